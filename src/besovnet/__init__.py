@@ -1,0 +1,1 @@
+"""Bayesian regression with sparse deep ReLU networks."""

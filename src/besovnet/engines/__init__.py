@@ -1,0 +1,1 @@
+"""The samplers: each turns data, a model and a seed into draws."""

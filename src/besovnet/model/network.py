@@ -1,0 +1,200 @@
+"""Layered ReLU networks, one at a time and packed by the hundred."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from besovnet._compile import entry_point, kernel
+
+# Rows are evaluated in full tiles, so a row's value never depends on its neighbours.
+_TILE = 128
+
+
+class Layer(NamedTuple):
+    """One affine map: `weights` is (units, units below) and `biases` is (units,)."""
+
+    weights: csr_array
+    biases: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Affine maps with a ReLU between each two. The last map has one unit, the output.
+
+    Units that do not reach the output may be left out, so layers can differ in size.
+    """
+
+    layers: tuple[Layer, ...]
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """The output at each row of X, (rows, inputs) -> (rows,)."""
+        return NetworkStack.of([self])(X)[0]
+
+    @property
+    def inputs(self) -> int:
+        return int(self.layers[0].weights.shape[1])
+
+    @property
+    def depth(self) -> int:
+        """L, the number of affine maps: one more than the hidden layers."""
+        return len(self.layers)
+
+    @property
+    def width(self) -> int:
+        """W, the size of the largest hidden layer."""
+        return max((len(layer.biases) for layer in self.layers[:-1]), default=0)
+
+    @property
+    def nonzeros(self) -> int:
+        """S, the number of parameters that are not zero."""
+        return int(np.count_nonzero(self._parameters()))
+
+    @property
+    def bound(self) -> float:
+        """B, the size of the largest parameter."""
+        return float(np.abs(self._parameters()).max())
+
+    def _parameters(self) -> np.ndarray:
+        return np.concatenate([part for w, b in self.layers for part in (w.data, b)])
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkStack:
+    """Networks of one depth on the same inputs, in five flat arrays.
+
+    Units are listed network by network and layer by layer, and edges unit by unit.
+    """
+
+    sizes: np.ndarray  # (networks, depth + 1) int32: the inputs, each hidden layer, then 1
+    biases: np.ndarray  # (units,) float64
+    fan_ins: np.ndarray  # (units,) int32
+    parents: np.ndarray  # (edges,) int32: the position in the layer below
+    weights: np.ndarray  # (edges,) float64
+
+    def __post_init__(self) -> None:
+        """Refuse arrays that do not fit together: the compiled loop checks no index."""
+        sizes, fan_ins, parents = self.sizes, self.fan_ins, self.parents
+        consistent = (
+            sizes.ndim == 2
+            and sizes.shape[0] >= 1
+            and sizes.shape[1] >= 2
+            and all(part.dtype == np.int32 for part in (sizes, fan_ins, parents))
+            and all(part.dtype == np.float64 for part in (self.biases, self.weights))
+            and all((part >= 0).all() for part in (sizes, fan_ins, parents))
+            and (sizes[:, 0] == sizes[0, 0]).all()
+            and (sizes[:, -1] == 1).all()
+            and self.biases.shape == fan_ins.shape == (sizes[:, 1:].sum(),)
+            and self.weights.shape == parents.shape == (fan_ins.sum(),)
+            and (parents < sizes[:, :-1].repeat(sizes[:, 1:].ravel()).repeat(fan_ins)).all()
+        )
+        if not consistent:
+            raise ValueError("the arrays do not describe a stack of layered networks")
+
+    @classmethod
+    def of(cls, networks: Sequence[Network]) -> NetworkStack:
+        layers = [layer for network in networks for layer in network.layers]
+        sizes = [[net.inputs, *(len(layer.biases) for layer in net.layers)] for net in networks]
+        return cls(
+            np.array(sizes, np.int32),
+            np.concatenate([layer.biases for layer in layers], dtype=np.float64),
+            np.concatenate([np.diff(layer.weights.indptr) for layer in layers], dtype=np.int32),
+            np.concatenate([layer.weights.indices for layer in layers], dtype=np.int32),
+            np.concatenate([layer.weights.data for layer in layers], dtype=np.float64),
+        )
+
+    @classmethod
+    def join(cls, stacks: Sequence[NetworkStack]) -> NetworkStack:
+        return cls(*(np.concatenate([getattr(s, f.name) for s in stacks]) for f in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, index: int) -> Network:
+        index = range(len(self))[index]
+        unit, edge = (int(starts[index]) for starts in self._starts)
+        layers = []
+        for below, size in zip(self.sizes[index, :-1], self.sizes[index, 1:], strict=True):
+            ends = np.concatenate([[0], np.cumsum(self.fan_ins[unit : unit + size])])
+            edges = slice(edge, edge + ends[-1])
+            matrix = csr_array((self.weights[edges], self.parents[edges], ends), (size, below))
+            layers.append(Layer(matrix.copy(), self.biases[unit : unit + size].copy()))
+            unit, edge = unit + size, edge + ends[-1]
+        return Network(tuple(layers))
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """Every network at every row of X, (rows, inputs) -> (networks, rows)."""
+        X = np.require(X, np.float64, ["C", "W"])
+        if X.ndim != 2 or X.shape[1] != self.sizes[0, 0]:
+            raise ValueError(f"X must have shape (rows, {self.sizes[0, 0]}), not {X.shape}")
+        out = np.empty((len(self), len(X)))
+        inputs = np.zeros((X.shape[1], _TILE))
+        hidden = np.empty((2, self.sizes[:, 1:].max(), _TILE))
+        arrays = (self.sizes, self.biases, self.fan_ins, self.parents, self.weights)
+        sizes, biases, fan_ins, parents, weights = (np.require(a, None, ["C", "W"]) for a in arrays)
+        _evaluate(sizes, biases, fan_ins, parents, weights, X, inputs, hidden, out)
+        return out
+
+    @cached_property
+    def _starts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each network's first unit and first edge."""
+        units = np.concatenate([[0], np.cumsum(self.sizes[:, 1:].sum(axis=1))])
+        return units, np.concatenate([[0], np.cumsum(self.fan_ins)])[units]
+
+
+@kernel
+def _unit_on_tile(
+    bias: float,
+    parents: np.ndarray,
+    weights: np.ndarray,
+    below: np.ndarray,
+    floor: float,
+    out: np.ndarray,
+) -> None:
+    for row in range(len(out)):
+        out[row] = bias
+    for edge in range(len(parents)):
+        weight, parent = weights[edge], below[parents[edge]]
+        for row in range(len(out)):
+            out[row] += weight * parent[row]
+    for row in range(len(out)):
+        out[row] = floor if out[row] < floor else out[row]
+
+
+@entry_point
+def _evaluate(
+    sizes: np.ndarray,
+    biases: np.ndarray,
+    fan_ins: np.ndarray,
+    parents: np.ndarray,
+    weights: np.ndarray,
+    X: np.ndarray,
+    inputs: np.ndarray,
+    hidden: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    depth = sizes.shape[1] - 1
+    for start in range(0, len(X), _TILE):
+        rows = min(_TILE, len(X) - start)
+        for row in range(rows):
+            for column in range(X.shape[1]):
+                inputs[column, row] = X[start + row, column]
+        unit = edge = 0
+        for network in range(len(sizes)):
+            below = inputs
+            for layer in range(1, depth + 1):
+                above, floor = hidden[layer % 2], 0.0 if layer < depth else -np.inf
+                for position in range(sizes[network, layer]):
+                    edges = slice(edge, edge + fan_ins[unit])
+                    _unit_on_tile(
+                        biases[unit], parents[edges], weights[edges], below, floor, above[position]
+                    )
+                    unit, edge = unit + 1, edges.stop
+                below = above
+            for row in range(rows):
+                out[network, start + row] = below[0, row]

@@ -1,0 +1,76 @@
+"""The whole model: the network's shape, a prior for each layer, and the noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Literal
+
+from besovnet.errors import InputError
+from besovnet.model.priors import Prior
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`hidden_layers` layers of `width` ReLU units. The theorem's L is `hidden_layers + 1`."""
+
+    hidden_layers: int
+    width: int
+
+    def __post_init__(self) -> None:
+        for name in ("hidden_layers", "width"):
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+
+    def parameters(self, inputs: int) -> int:
+        """T, the number of weights and biases."""
+        width, hidden = int(self.width), int(self.hidden_layers)
+        return (inputs + 1) * width + (hidden - 1) * width * (width + 1) + width + 1
+
+
+@dataclass(frozen=True)
+class Hyperprior:
+    """Finite menus from which the data choose the inclusion rate and slab of a layer's weights.
+
+    In the first layer each input takes its own rate from the menu.
+    """
+
+    inclusions: tuple[float, ...]
+    inclusion_probabilities: tuple[float, ...]
+    slabs: tuple[Prior, ...]
+    slab_probabilities: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class LayerPrior:
+    """The densities of one affine map's weights and biases, all drawn independently.
+
+    With a `hyperprior`, `weights` is a spike-and-slab whose rate and slab are starting values.
+    """
+
+    weights: Prior
+    biases: Prior
+    hyperprior: Hyperprior | None = None
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The law of y - f(x), in units of the standardised y.
+
+    `sd` is σ where it is known. Otherwise σ² is inverse-gamma with `shape` and `rate`.
+    """
+
+    kind: Literal["constant", "varying", "student"] = "constant"
+    sd: float | None = None
+    shape: float = 1.0
+    rate: float = 1e-5
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Everything that defines the posterior, apart from the data."""
+
+    architecture: Architecture
+    layers: tuple[LayerPrior, ...]  # one for each affine map, the output's last
+    noise: Noise

@@ -1,0 +1,1 @@
+"""From kept draws to predictions, intervals and diagnostics."""
