@@ -1,0 +1,120 @@
+"""Exact readings of the theorem's inputs, and the precision at which the theory is worked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import wraps
+from numbers import Integral
+from typing import Any, ParamSpec, TypeVar
+
+import mpmath
+
+from besovnet.errors import InputError
+from besovnet.model.reals import Real, to_json
+
+Number = int | float | str | Fraction
+
+# T has about twice the digits of n, and Python prints no integer of more than 4,300.
+MAX_DIGITS = 2000
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def precise(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Run `function` at 60 digits, and leave the caller's mpmath precision as it was."""
+
+    @wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with mpmath.workdps(60):
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def fraction(value: Number, name: str) -> Fraction:
+    """`value` as it is written: 0.1 is one tenth, and "1/3" is one third."""
+    if isinstance(value, Fraction):
+        return value
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return Fraction(int(value))
+    try:
+        top, slash, bottom = str(value).partition("/")
+        parts = Decimal(top), Decimal(bottom if slash else 1)
+        if all(abs(part.adjusted()) <= MAX_DIGITS for part in parts):
+            return Fraction(parts[0]) / Fraction(parts[1])
+    except (ArithmeticError, ValueError):
+        raise InputError(f"{name} must be a finite number, not {value!r}.") from None
+    raise InputError(f"{name} must have an exponent within ±{MAX_DIGITS}, not {value}.")
+
+
+def whole(value: Number, name: str, least: int) -> int:
+    """`value` as an integer. "1e26" and 1e26 both mean exactly 10²⁶."""
+    number = fraction(value, name)
+    if number.denominator != 1 or number < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value}.")
+    return int(number)
+
+
+def reciprocal(value: Number, name: str) -> Fraction:
+    """1/p for an index 0 < p ≤ ∞."""
+    if str(value).strip().lower() in ("inf", "+inf", "infinity", "∞"):
+        return Fraction(0)
+    try:
+        number = fraction(value, name)
+    except InputError:
+        raise InputError(f"{name} must be a positive number or inf, not {value!r}.") from None
+    if number <= 0:
+        raise InputError(f"The theorem needs 0 < {name} ≤ ∞, but {name} = {value}.")
+    return 1 / number
+
+
+def as_mpf(value: Fraction) -> Real:
+    return mpmath.mpf(value.numerator) / value.denominator
+
+
+def ceil_power(base: int, exponent: Fraction) -> tuple[int, bool]:
+    """⌈base^exponent⌉ for 0 < exponent < 1, and whether the power is itself an integer."""
+    spare = 64
+    while True:
+        with mpmath.workprec(base.bit_length() + 2 * spare):
+            if exponent.denominator < base.bit_length():
+                root = int(mpmath.nint(mpmath.power(base, 1 / mpmath.mpf(exponent.denominator))))
+                if root**exponent.denominator == base:
+                    return root**exponent.numerator, True
+            power = mpmath.power(base, as_mpf(exponent))
+            if abs(power - mpmath.nint(power)) > mpmath.ldexp(1, -spare):
+                return int(mpmath.ceil(power)), False
+        spare *= 4  # the power is irrational, so enough digits set it apart from an integer
+
+
+def plain(value: Any) -> Any:
+    """Results as strict JSON: exact integers, text for what leaves float64, null for NaN."""
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    number = to_json(as_mpf(value) if isinstance(value, Fraction) else value)
+    return None if number == "nan" else number
+
+
+def show(value: Real, digits: int = 4) -> str:
+    """A number of any size, for people."""
+    if isinstance(value, int) and abs(value) < 10**24:
+        return f"{value:,}"
+    number = as_mpf(value) if isinstance(value, Fraction) else mpmath.mpf(value)
+    if mpmath.isnan(number):
+        return "unknown"
+    if abs(number) == math.inf:
+        return "∞" if number > 0 else "−∞"
+    if number == 0 or 1e-300 < abs(number) < 1e300:
+        return f"{float(number):.{digits}g}"
+    return str(mpmath.nstr(number, digits))
