@@ -1,0 +1,83 @@
+"""The command line, and the one place where errors become messages and exit codes."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from besovnet.cli.output import note, say
+from besovnet.errors import BesovWarning, InputError
+
+_MODULES = ("fit", "predict", "evaluate", "report", "theory", "studies")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: 0 on success, 1 on failure, 2 on bad usage, 130 on Ctrl-C."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        warnings.simplefilter("default", BesovWarning)
+        try:
+            _build_app()(args=arguments, prog_name="besovnet")
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except Exception as error:
+            if os.environ.get("BESOVNET_DEBUG"):
+                raise
+            note(f"Error: {_explain(error)}")
+            sys.exit(1)
+
+
+def _build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for name in _MODULES:
+        if importlib.util.find_spec(f"besovnet.cli.{name}"):
+            importlib.import_module(f"besovnet.cli.{name}").register(app)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"besovnet {version('besovnet')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Bayesian regression with sparse deep ReLU networks."""
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError | ImportError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer rows, columns, chains or draws."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: '{error.filename}'." if error.filename else f"{error.strerror}."
+    return (
+        f"besovnet failed unexpectedly ({type(error).__name__}: {error}). "
+        "Run again with BESOVNET_DEBUG=1 for a traceback to put in a bug report."
+    )
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    note(f"Warning: {message}")

@@ -1,0 +1,84 @@
+"""Printing. Whatever passes through here is text: never markup, never a terminal's control code."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+# Control characters other than the line feed, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """`text` with its control characters spelled out, as in `\\x1b`."""
+    return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+def say(text: object = "") -> None:
+    """Print a result on standard output."""
+    _write(sys.stdout, printable(text))
+
+
+def note(text: object) -> None:
+    """Print a remark on standard error, out of the way of piped results."""
+    _write(sys.stderr, printable(text))
+
+
+def print_table(
+    header: Sequence[object], rows: Iterable[Sequence[object]], *, title: str | None = None
+) -> None:
+    """Print aligned columns. Floats get four significant digits, and no cell is cut short."""
+    from rich.cells import cell_len
+
+    body = [list(row) for row in rows]
+    lines = [[_cell(value) for value in row] for row in [header, *body]]
+    places = range(len(header))
+    widths = [max(cell_len(line[place]) for line in lines) for place in places]
+    numeric = [any(_is_number(row[place]) for row in body) for place in places]
+    lines.insert(1, ["-" * width for width in widths])
+    if title:
+        say(title)
+    for line in lines:
+        cells = []
+        for text, width, right in zip(line, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            cells.append(padding + text if right else text + padding)
+        say("  ".join(cells).rstrip())
+
+
+def print_json(value: object) -> None:
+    """Print strict JSON: NaN and infinities become null, and unknown objects their `str`."""
+    _write(sys.stdout, json.dumps(_plain(value), indent=2, allow_nan=False))
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _is_number(value: object) -> bool:
+    return hasattr(value, "__float__") and not isinstance(value, bool | str)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return printable(value).replace("\n", "\\n")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)

@@ -1,0 +1,343 @@
+"""From a user's table to the network's inputs."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from besovnet.data import limits
+from besovnet.data.cells import Cells, Kind, StrayCell, Style
+from besovnet.data.columns import (
+    CYCLES,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    unify_spellings,
+)
+from besovnet.data.flags import Flags
+from besovnet.data.frames import as_frame, is_frame
+from besovnet.data.scaling import MOST_FOLDS, Scale
+from besovnet.data.wording import SLICE, count, find_name, from_file, listing, quote, suggestion
+from besovnet.errors import InputError
+
+# Under this key of `DataFrame.attrs`, a table read from a file carries the style it was read in.
+STYLE = "besovnet.style"
+
+_IDENTIFIER = re.compile(
+    r"(?i:^(|#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"
+    r"|case|record|key|unnamed: \d+|\.\.\.1)$|(^|[\W_])(id|identifier|uuid)($|[\W_]))|[a-z]I[dD]$"
+)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Maps columns to inputs that lie within [-1, 1] on the training rows."""
+
+    parts: tuple[Column, ...]  # one for each column in use
+    names: tuple[str, ...]  # every column seen in training, in order
+    named: bool  # whether the names came with the data
+    notices: tuple[str, ...] = ()
+    style: Style = Style()  # noqa: RUF009
+
+    @classmethod
+    def fit(cls, X: Any) -> Encoder:
+        """Learn the columns of an array, a pandas frame or a Polars frame.
+
+        Of a frame, identifiers and constant columns are left out. An array keeps every column.
+        """
+        frame, named = as_frame(X), is_frame(X)
+        _check_size(*frame.shape)
+        style = frame.attrs.get(STYLE, Style())
+        parts: list[Column] = []
+        identifiers: list[Column] = []
+        notices: list[str] = []
+        for name, values in frame.items():
+            cells = Cells(values)
+            kind = cells.kind()
+            read = cells.read(kind, Style(decimal=_usual_mark(values))).to_numpy()
+            if named and _is_identifier(cells.values, kind, read):
+                if kind == "number":
+                    identifiers.append(NumberColumn.fit(name, read))
+                else:
+                    identifiers.append(CategoryColumn(name, ()))
+                continue
+            notices += cells.notices
+            parts.append(_fit_column(values, kind, read, notices))
+
+        if named:
+            if not parts:  # A lone running number is the only input there is.
+                parts = [part for part in identifiers if part.kind == "number"][:1]
+            left_out = [part.name for part in identifiers if part not in parts]
+            if not parts:
+                raise InputError(
+                    f"No input is left: {listing(left_out)} only identifies rows, with nearly "
+                    "every value different. Add a column of numbers, dates or categories."
+                )
+            if left_out:
+                remedy = (
+                    "name it in --features"
+                    if from_file(frame)
+                    else "give it the dtype float or 'category'"
+                )
+                notices.append(
+                    f"Left out as identifiers: {listing(left_out)}. To use one, {remedy}."
+                )
+            constant = [part.name for part in parts if part.constant]
+            if constant and len(constant) < len(parts):
+                parts = [part for part in parts if not part.constant]
+                notices.append(f"Left out as empty or constant: {listing(constant)}.")
+        encoder = cls(tuple(parts), tuple(frame.columns), named, tuple(notices), style)
+        _check_size(len(frame), encoder.inputs)
+        return encoder
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns in use."""
+        return tuple(part.name for part in self.parts)
+
+    @property
+    def inputs(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    @cached_property
+    def groups(self) -> dict[str, list[int]]:
+        """Each column's positions among the inputs. A number's or date's own value comes first."""
+        groups, start = {}, 0
+        for part in self.parts:
+            groups[part.name] = list(range(start, start + part.width))
+            start += part.width
+        return groups
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return {part.name: cast(Kind, part.kind) for part in self.parts}
+
+    def transform(self, X: Any, first_row: int = 0) -> np.ndarray:
+        """(rows, inputs). A frame's columns match by name, and an array's by position.
+
+        Where `X` is a slice of a longer table, `first_row` keeps row numbers in errors true.
+        """
+        frame = self._align(X, first_row)
+        inputs = np.empty((len(frame), self.inputs))
+        for part, values in self._read(frame):
+            start = self.groups[part.name][0]
+            inputs[:, start : start + part.width] = part.encode(values)
+        return inputs
+
+    def table(self, X: Any) -> pd.DataFrame:
+        """The columns in use as floats, datetime64 or labels. `transform` treats it as `X`."""
+        return pd.DataFrame(
+            {
+                part.name: pd.Series(values, dtype=values.dtype)
+                for part, values in self._read(self._align(X))
+            }
+        )
+
+    def flags(self, X: Any, margin: float = 0.0, first_row: int = 0) -> Flags:
+        """The rows with unseen categories, unexpected gaps, or values out of the training range.
+
+        `margin` widens the range at each end by that share of its length.
+        """
+        frame = self._align(X, first_row)
+        flags = Flags(len(frame), {}, {}, {})
+        for part, values in self._read(frame):
+            for flag, mask in part.flags(values, margin).items():
+                if mask.any():
+                    getattr(flags, flag)[part.name] = mask
+        return flags
+
+    def decode(self, inputs: np.ndarray, name: str) -> np.ndarray:
+        """One column's values (floats, datetime64 or labels) from (rows, inputs)."""
+        part = self._part(name)
+        return part.decode(inputs[:, self.groups[part.name]])
+
+    def grid(self, name: str, size: int = 100) -> np.ndarray:
+        """`size` values across a column's training range, or all of its categories."""
+        return self._part(name).grid(size)
+
+    def encode(self, name: str, values: Any) -> np.ndarray:
+        """(len(values), len(groups[name])): the inputs that stand for values of one column."""
+        part = self._part(name)
+        return part.encode(self._values(part, pd.Series(values, name=part.name)))
+
+    def match(self, names: list[str]) -> dict[str, str]:
+        """For each column in use, its name among `names`, which may differ in case and spacing."""
+        given = set(names)
+        spare = sorted(given - set(self.names))
+        found = {name: name if name in given else find_name(name, spare) for name in self.columns}
+        if absent := [name for name, match in found.items() if match is None]:
+            raise InputError(
+                f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which "
+                f"the data lack. {suggestion(absent[0], names)}"
+            )
+        matched = cast(dict[str, str], found)
+        if len(set(matched.values())) < len(matched):
+            raise InputError(f"Name the columns exactly as in training: {listing(self.columns)}.")
+        return matched
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values."""
+        return {
+            "columns": [{"kind": part.kind, **_listed(asdict(part))} for part in self.parts],
+            "names": list(self.names),
+            "named": self.named,
+            "notices": list(self.notices),
+            "style": _listed(asdict(self.style)),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Encoder:
+        try:
+            style = saved["style"]
+            encoder = cls(
+                tuple(_column_from_dict(column) for column in saved["columns"]),
+                tuple(map(str, saved["names"])),
+                bool(saved["named"]),
+                tuple(map(str, saved["notices"])),
+                Style(style["decimal"], style["date_order"], tuple(map(str, style["missing"]))),
+            )
+            if not encoder.parts or not set(encoder.columns) <= set(encoder.names):
+                raise ValueError("its columns do not agree with its names")
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The description of the columns is damaged: {error}.") from None
+        return encoder
+
+    def _part(self, name: str) -> Column:
+        found = find_name(name, self.columns)
+        if found is None:
+            raise InputError(
+                f"The model uses no column {quote(name)}. {suggestion(name, self.columns)}"
+            )
+        return self.parts[self.columns.index(found)]
+
+    def _align(self, X: Any, first_row: int = 0) -> pd.DataFrame:
+        """`X` with the training names on the columns in use."""
+        frame = as_frame(X)
+        names = list(frame.columns)
+        if first_row and not from_file(frame):
+            frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name=SLICE))
+        if is_frame(X) and (self.named or set(self.names) <= set(names)):
+            return frame[list(self.match(names).values())].set_axis(self.columns, axis=1)
+        for expected in (self.names, self.columns):
+            if len(names) == len(expected):
+                return frame.set_axis(expected, axis=1)
+        raise InputError(
+            f"X has {len(names)} features, but BesovRegressor is expecting {len(self.names)} "
+            f"features as input: {listing(self.names)}."
+        )
+
+    def _read(self, frame: pd.DataFrame) -> Iterator[tuple[Column, np.ndarray]]:
+        for part in self.parts:
+            yield part, self._values(part, frame[part.name])
+
+    def _values(self, part: Column, values: pd.Series) -> np.ndarray:
+        likely = self.style.over(Style(decimal=_usual_mark(values)))
+        try:
+            cells = Cells(values, Style(missing=self.style.missing))
+            return cells.read(self.kinds[part.name], likely).to_numpy()
+        except StrayCell as error:
+            raise InputError(error.message) from None
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if not rows or not columns:
+        raise InputError(f"X has {count(rows, 'row')} and {count(columns, 'column')}: no data.")
+    if columns > limits.COLUMNS or rows * columns > limits.CELLS:
+        raise InputError(
+            f"{count(rows, 'row')} of {count(columns, 'input')} are past the limit of "
+            f"{limits.COLUMNS:,} inputs and {limits.CELLS:,} cells. Use fewer rows or columns."
+        )
+
+
+def _usual_mark(values: pd.Series) -> str | None:
+    """In a frame's text, 1.234 is what it is in Python, but 1,234 is open to doubt."""
+    if pd.api.types.is_numeric_dtype(values.dtype):
+        return None
+    return None if values.astype(str).str.contains(",", regex=False).any() else "."
+
+
+def _is_identifier(values: pd.Series, kind: Kind, read: np.ndarray) -> bool:
+    """Text that hardly repeats, or distinct whole numbers under a name such as "id"."""
+    if kind == "date" or isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    by_name = _IDENTIFIER.search(str(values.name)) is not None
+    if kind == "number":
+        return (
+            by_name
+            and values.dtype.kind != "f"
+            and len(read) > 2
+            and values.is_unique
+            and (bool((read == np.round(read)).all()))
+        )
+    present = read[~pd.isna(read)]
+    distinct = len(set(present))
+    return distinct >= (3 if by_name else 10) and distinct > 0.9 * len(present)
+
+
+def _fit_column(values: pd.Series, kind: Kind, read: np.ndarray, notices: list[str]) -> Column:
+    name = str(values.name)
+    if kind == "number":
+        return NumberColumn.fit(name, read)
+    if kind == "date":
+        return DateColumn.fit(name, read)
+    order = None
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        read, merged = unify_spellings(read)
+        if merged:
+            old, new = merged[0]
+            more = f", and likewise {count(len(merged) - 1, 'other spelling')}"
+            notices.append(
+                f"In column {quote(name)}, {quote(old)} is read as {quote(new)}"
+                f"{more if len(merged) > 1 else ''}."
+            )
+    elif values.dtype.ordered:
+        order = list(Cells(pd.Series(values.dtype.categories)).read("category"))
+    column = CategoryColumn.fit(name, read, order)
+    total = len(column.levels) + len(column.pooled)
+    if total > limits.CATEGORIES:
+        raise InputError(
+            f"Column {quote(name)} has {total:,} categories, past the limit of "
+            f"{limits.CATEGORIES:,}. Group them, or leave the column out."
+        )
+    if column.pooled:
+        notices.append(
+            f"Column {quote(name)} has {total:,} categories: the {len(column.pooled):,} rarest "
+            "are treated as one."
+        )
+    return column
+
+
+def _listed(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: list(item) if isinstance(item, tuple) else item for key, item in fields.items()}
+
+
+def _column_from_dict(saved: dict[str, Any]) -> Column:
+    name = str(saved["name"])
+    if saved["kind"] == "number":
+        return _number_from_dict(saved)
+    if saved["kind"] == "date" and set(saved["cycles"]) <= set(CYCLES):
+        return DateColumn(name, _number_from_dict(saved["time"]), tuple(saved["cycles"]))
+    if saved["kind"] == "category" and saved["levels"]:
+        levels, pooled = (
+            tuple(None if level is None else str(level) for level in saved[key])
+            for key in ("levels", "pooled")
+        )
+        return CategoryColumn(name, levels, pooled, bool(saved["ordered"]))
+    raise ValueError(f"column {quote(name)} is of no known kind")
+
+
+def _number_from_dict(saved: dict[str, Any]) -> NumberColumn:
+    scale, median = Scale(**saved["scale"]), float(saved["median"])
+    finite = all(map(math.isfinite, (scale.low, scale.high, scale.centre, scale.spread, median)))
+    ordered = scale.spread > 0 and scale.low <= scale.high
+    if not (finite and ordered and scale.folds in range(MOST_FOLDS + 1)):
+        raise ValueError(f"column {quote(saved['name'])} has an impossible scale")
+    return NumberColumn(str(saved["name"]), scale, median, bool(saved["has_gaps"]))

@@ -1,0 +1,51 @@
+"""The rows whose inputs the training data cannot vouch for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from besovnet.data.wording import count, listing
+
+_WORDS = {
+    "unseen": ("unseen category", "a category that was not seen in training"),
+    "outside": ("outside training range", "a value outside the training range"),
+    "missing": ("missing", "a gap where training had none"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Flags:
+    """For each kind of doubt, the columns that raise it, each with a mask over the rows."""
+
+    rows: int
+    unseen: dict[str, np.ndarray]
+    outside: dict[str, np.ndarray]
+    missing: dict[str, np.ndarray]
+
+    def any(self) -> np.ndarray:
+        """(rows,), true where a row has any flag."""
+        masks = [mask for kind in _WORDS for mask in getattr(self, kind).values()]
+        return np.any([np.zeros(self.rows, bool), *masks], axis=0)
+
+    def by_row(self) -> np.ndarray:
+        """(rows,) of text such as "unseen category: island", empty where there is no flag."""
+        text = np.full(self.rows, "", dtype=object)
+        for kind, (short, _) in _WORDS.items():
+            for name, mask in getattr(self, kind).items():
+                text[mask & (text != "")] += " | "
+                text[mask] += f"{short}: {name}"
+        return text
+
+    def sentences(self) -> list[str]:
+        """One sentence for each kind of flag that was raised."""
+        sentences = []
+        for kind, (_, long) in _WORDS.items():
+            if masks := getattr(self, kind):
+                rows = int(np.any(list(masks.values()), axis=0).sum())
+                sentences.append(
+                    f"{rows:,} of {count(self.rows, 'row')} {'has' if rows == 1 else 'have'} "
+                    f"{long}, in {listing(masks)}."
+                )
+        return sentences

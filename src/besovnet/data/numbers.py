@@ -1,0 +1,85 @@
+"""Numbers as people write them: either decimal mark, grouped digits, currency and per cent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_CURRENCY = r"(?:(?:US|[RACS])?\p{Sc}|USD|EUR|GBP|CHF)"
+_TIDYING = (
+    (r"[\x{2212}\x{2013}]", "-"),
+    (r"^'", ""),  # a spreadsheet's mark for "keep as text"
+    (r'^="(.*)"$', r"\1"),
+    (rf"^([-+(]?) ?{_CURRENCY} ?", r"\1"),
+    (rf" ?(?:{_CURRENCY}|%)(\)?)$", r"\1"),
+    (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
+    (r"^([\d.,]+)-$", r"-\1"),
+    (r"^([+-]) ", r"\1"),
+    (r"\x{221e}", "inf"),
+    (r"\x{2019}", "'"),
+)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Each cell's value under each decimal mark; NaN where it is no number under that mark."""
+
+    point: np.ndarray
+    comma: np.ndarray
+
+    @property
+    def numeric(self) -> np.ndarray:
+        return ~(np.isnan(self.point) & np.isnan(self.comma))
+
+    @property
+    def ambiguous(self) -> np.ndarray:
+        """Cells such as 1,234, with a different value under each mark."""
+        return (self.point < self.comma) | (self.point > self.comma)
+
+    def under(self, mark: str) -> np.ndarray:
+        return self.point if mark == "." else self.comma
+
+    def only(self, mark: str) -> np.ndarray:
+        """Cells that prove `mark` to be the decimal mark."""
+        return self.numeric & np.isnan(self.under("," if mark == "." else "."))
+
+
+def read_numbers(text: pa.Array) -> Readings:
+    """Read trimmed cells, which may be null."""
+    if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():
+        point = _floats(text)
+        comma = np.where(matches(text, r"\."), np.nan, point)
+        grouped = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+        comma[grouped] = np.round(point[grouped] * 1000)
+        return Readings(point, comma)
+    percent = matches(text, r"%\)?$")
+    for pattern, replacement in _TIDYING:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return Readings(_read_under(text, ".", ",", percent), _read_under(text, ",", ".", percent))
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    found = pc.fill_null(pc.match_substring_regex(text, pattern), False)
+    return found.to_numpy(zero_copy_only=False)
+
+
+def _read_under(text: pa.Array, mark: str, other: str, percent: np.ndarray) -> np.ndarray:
+    group = f"[{other} ']"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    pattern = rf"(?i)^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)$"
+    text = pc.if_else(matches(text, pattern), text, None)
+    text = pc.replace_substring(pc.replace_substring_regex(text, group, ""), mark, ".")
+    if not percent.any():
+        return _floats(text)
+    # Shifting the point in the text gives 12.3% exactly the value of 0.123.
+    exact = percent & ~matches(text, "(?i)e|inf")
+    values = _floats(pc.if_else(exact, pc.replace_substring_regex(text, "(.)$", r"\1e-2"), text))
+    return np.where(percent & ~exact, values / 100, values)
+
+
+def _floats(text: pa.Array) -> np.ndarray:
+    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)

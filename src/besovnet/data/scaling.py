@@ -1,0 +1,93 @@
+"""The monotone map from a numeric column onto [-1, 1]."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+# The share of the range that the middle half of the values must fill for a linear map. It is 0.5
+# for uniform values, and for a million Gaussian ones still 0.14.
+_LINEAR_SHARE = 0.1
+_SQUASHED_SHARE = 0.2  # what squashing aims for
+_SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
+MOST_FOLDS = 4
+_FARTHEST = 1e6  # keeps the network's arithmetic finite, however wild a new value is
+
+
+@dataclass(frozen=True)
+class Scale:
+    """asinh, applied `folds` times to (x - centre) / spread, then stretched to fill [-1, 1].
+
+    With no folds the map is linear. Values beyond `low` and `high` continue along the same curve.
+    """
+
+    low: float
+    high: float
+    centre: float
+    spread: float
+    folds: int = 0
+
+    @classmethod
+    def linear(cls, low: float, high: float) -> Scale:
+        return cls(low, high, low / 2 + high / 2, (high / 2 - low / 2) or 1.0)
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Scale:
+        """Choose the map from ratios of differences alone, so that it follows a change of units.
+
+        Distinct values count once each: a column that is mostly zeros is judged by the rest.
+        """
+        distinct = np.unique(values)
+        scale = cls.linear(float(distinct[0]), float(distinct[-1]))
+        if len(distinct) < 3:
+            return scale
+        levels = np.linspace(0, len(distinct) - 1, 201)
+        below, above = distinct[np.floor(levels).astype(int)], distinct[np.ceil(levels).astype(int)]
+        halves = below / 4 + above / 4  # Halved quantiles, whose differences cannot overflow.
+        if len(distinct) < len(halves):
+            halves = distinct / 2
+        deviation = float(np.median(np.abs(halves - np.median(halves))))
+        # A handful of values is often uneven by chance, so it takes more to squash them.
+        needed = _LINEAR_SHARE * min(1.0, len(distinct) / 20)
+        if deviation == 0 or 2 * deviation / scale.spread >= needed:
+            return scale
+
+        first, lower, median, upper, last = np.quantile(halves, [0.01, 0.25, 0.5, 0.75, 0.99])
+        skew = ((upper - median) - (median - lower)) / (upper - lower)
+        if skew > _SKEWED:  # Like a logarithm, starting from the crowded end.
+            centre, spread = first, lower - first
+        elif skew < -_SKEWED:
+            centre, spread = last, last - upper
+        else:  # Nearly linear over the bulk, with both tails drawn in.
+            centre, spread = median, 2 * deviation
+        spread = max(spread, scale.spread * 1e-290)
+        for folds in range(1, MOST_FOLDS + 1):
+            scale = replace(scale, centre=2 * float(centre), spread=2 * float(spread), folds=folds)
+            quartiles = scale.forward(2 * np.array([lower, upper]))
+            if (quartiles[1] - quartiles[0]) / 2 >= _SQUASHED_SHARE:
+                break
+        return scale
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        if self.low == self.high:
+            return np.zeros(len(values))
+        start, end = self._fold(np.array([self.low, self.high]))
+        with np.errstate(over="ignore"):
+            inputs = (self._fold(values) - start) / (end - start) * 2 - 1
+        return np.clip(inputs, -_FARTHEST, _FARTHEST, out=inputs)
+
+    def inverse(self, inputs: np.ndarray) -> np.ndarray:
+        start, end = self._fold(np.array([self.low, self.high]))
+        values = start + (inputs + 1) / 2 * (end - start)
+        with np.errstate(over="ignore"):
+            for _ in range(self.folds):
+                values = np.sinh(values)
+            return self.centre + self.spread * values
+
+    def _fold(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            values = (values / 2 - self.centre / 2) / self.spread * 2
+        for _ in range(self.folds):
+            values = np.arcsinh(values)
+        return values
