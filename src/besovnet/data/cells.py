@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,10 +52,24 @@ class Style:
         )
 
 
-class Cells:
-    """One column. `stated` is the style that the user gave, and binds every cell."""
+class Assumption(NamedTuple):
+    """A cell that could be read two ways, and was read in the style that was likely."""
 
-    def __init__(self, values: pd.Series, stated: Style | None = None) -> None:
+    setting: str  # the field of Style that settled it
+    reading: str
+
+
+class Cells:
+    """One column. `stated` is the style that the user gave, and binds every cell.
+
+    Where `point_is_usual`, 1.234 needs no further proof to be a little more than one.
+    """
+
+    def __init__(
+        self, values: pd.Series, stated: Style | None = None, point_is_usual: bool = True
+    ) -> None:
+        self.point_is_usual = point_is_usual
+        self.assumed: Assumption | None = None
         self.values = _native(values)
         self.stated = stated or Style()
         self.notices: list[str] = []
@@ -105,8 +119,14 @@ class Cells:
         orders = self._possible_orders()
         return Style(date_order=orders[0] if len(orders) == 1 else None)
 
-    def is_text(self) -> bool:
-        return self._typed is None
+    def present(self) -> np.ndarray:
+        """Which cells hold a value, in a column of numbers or dates."""
+        if self._typed == "number":
+            return ~np.isnan(self._numbers(Style()))
+        return self._present
+
+    def has_numbers(self) -> bool:
+        return bool(self._readings.numeric.any())
 
     def _numbers(self, likely: Style) -> np.ndarray:
         if self._typed == "number":
@@ -148,14 +168,22 @@ class Cells:
             return "." if points.any() else ","
         if not readings.ambiguous.any():
             return "."
-        # Whoever keeps the last zero of a decimal 1,120 would not write 963 without decimals.
-        bare = matches(self._text, r"^-?[1-9]\d\d$").any()
-        if bare and matches(self._text, r"\d,\d\d0$").any() and likely.decimal != ",":
-            return "."
-        if likely.decimal:
-            return likely.decimal
         first = int(readings.ambiguous.argmax())
         remedy = "Say which with --decimal point or --decimal comma."
+        if likely.decimal:
+            value = readings.under(likely.decimal)[first]
+            reading = f"{holds(self.values, first)}, which is read as {value:g}"
+            if likely.decimal == "," or not matches(self._text, r"\.").any():
+                self.assumed = Assumption("decimal", reading)
+            return likely.decimal
+        # Whoever keeps the last zero of a decimal 1,120 would not write 963 without decimals.
+        grouped = matches(self._text, r"^-?[1-9]\d\d$").any()
+        grouped &= matches(self._text, r"\d[.,]\d\d0$").any()
+        has_comma = matches(self._text, ",").any()
+        if grouped and (has_comma or not self.point_is_usual):
+            return "." if has_comma else ","
+        if self.point_is_usual and not has_comma and not grouped:
+            return "."
         raise InputError(
             f"{holds(self.values, first)}, which is {readings.point[first]:g} with a decimal "
             f"point and {readings.comma[first]:g} with a decimal comma. "
@@ -167,25 +195,25 @@ class Cells:
             return dates.as_utc(self.values)
         times = self._times
         orders = [self.stated.date_order] if self.stated.date_order else self._possible_orders()
-        if not orders:
-            best = min(times, key=lambda order: np.isnat(times[order]).sum())
-            orders = [best]
-        if likely.date_order in orders:
-            orders = [likely.date_order]
-        first = times[orders[0]]
-        self._refuse_strays(~np.isnat(first), "a date")
-        for order in orders[1:]:
-            differ = self._present & (times[order] != first)
-            if differ.any():
-                at = int(differ.argmax())
-                options = " or ".join(f"--date-order {order}" for order in orders)
-                remedy = f"Say which with {options}."
-                raise InputError(
-                    f"{holds(self.values, at)}, which is {first[at].astype('datetime64[D]')} or "
-                    f"{times[order][at].astype('datetime64[D]')}. "
-                    + (remedy if from_file(self.values) else "Convert it with pandas.to_datetime.")
-                )
-        return first
+        orders = orders or [min(times, key=lambda order: np.isnat(times[order]).sum())]
+        chosen = likely.date_order if likely.date_order in orders else orders[0]
+        self._refuse_strays(~np.isnat(times[chosen]), "a date")
+        for order in orders:
+            differ = self._present & (times[order] != times[chosen])
+            if not differ.any():
+                continue
+            at = int(differ.argmax())
+            day, other = (times[o][at].astype("datetime64[D]") for o in (chosen, order))
+            if chosen == likely.date_order:
+                reading = f"{holds(self.values, at)}, which is read as {day}"
+                self.assumed = Assumption("date_order", reading)
+                break
+            remedy = f"Say which with {' or '.join(f'--date-order {o}' for o in orders)}."
+            raise InputError(
+                f"{holds(self.values, at)}, which is {day} or {other}. "
+                + (remedy if from_file(self.values) else "Convert it with pandas.to_datetime.")
+            )
+        return times[chosen]
 
     def _possible_orders(self) -> list[str]:
         valid = [o for o, times in self._times.items() if not np.isnat(times[self._present]).any()]
@@ -232,6 +260,7 @@ class Cells:
             f"{holds(self.values, first)}, which is not {expected}{also if others else ''}. "
             f"Correct it, or {remedy}.",
             f"If the column holds categories, {categories}.",
+            str(self.values.name),
         )
 
     def _refuse_mixed_units(self) -> None:
@@ -260,7 +289,7 @@ class Cells:
     @cached_property
     def _text(self) -> pa.Array:
         """The cells as tidy text, null where they are missing."""
-        text = _tidy(_strings(self.values))
+        text = _tidy(as_text(self.values))
         spellings = [*_MISSING, *(word.strip().lower() for word in self.stated.missing)]
         return pc.if_else(_among(text, spellings), None, text)
 
@@ -290,9 +319,9 @@ class Cells:
 class StrayCell(InputError):
     """A cell that is not of its column's kind. `message` leaves out the advice on categories."""
 
-    def __init__(self, message: str, advice: str = "") -> None:
+    def __init__(self, message: str, advice: str = "", column: str = "") -> None:
         super().__init__(f"{message} {advice}".strip())
-        self.message = message
+        self.message, self.column = message, column
 
 
 def label(cell: object) -> str | None:
@@ -312,7 +341,7 @@ def label(cell: object) -> str | None:
 
 def _native(values: pd.Series) -> pd.Series:
     """`values` in a numeric or date dtype, if its cells are all numbers or all dates."""
-    if isinstance(values.dtype, pd.ArrowDtype):
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
         values = pa.array(values).to_pandas().set_axis(values.index).rename(values.name)
     if types.is_complex_dtype(values.dtype):
         raise InputError(f"Column {quote(values.name)} is complex. Split it into two real ones.")
@@ -323,7 +352,7 @@ def _native(values: pd.Series) -> pd.Series:
     if values.dtype == object:
         inferred = types.infer_dtype(values, skipna=True)
         if inferred == "integer":
-            return pd.to_numeric(values)
+            return pd.to_numeric(values, dtype_backend="numpy_nullable")
         if inferred in ("floating", "mixed-integer-float", "decimal"):
             return values.where(values.notna(), np.nan).astype(np.float64)
         if inferred in ("date", "datetime", "datetime64"):
@@ -342,20 +371,24 @@ def _native(values: pd.Series) -> pd.Series:
     return values
 
 
-def _strings(values: pd.Series) -> pa.Array:
+def as_text(values: pd.Series) -> pa.Array:
+    """The `label` of each cell."""
     if isinstance(values.dtype, pd.StringDtype):
         text = pa.array(values).cast(pa.large_string())
         return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     if values.dtype == object and types.infer_dtype(values, skipna=True) != "string":
         return pa.array([label(cell) for cell in values], pa.large_string())
+    if values.dtype.kind in "iu":
+        values = values.astype(object)
     codes, distinct = pd.factorize(values)
     labels = pa.array([label(cell) for cell in distinct], pa.large_string())
     return labels.take(pa.array(codes, mask=codes < 0))
 
 
 def _tidy(text: pa.Array) -> pa.Array:
-    if not matches(text, r"[^!-~]").any():
+    if not matches(text, r"[^!-~]|^'").any():
         return text
+    text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # a defused formula
     text = pc.replace_substring_regex(text, r"[\x{feff}\x{200b}\x{200e}\x{200f}]", "")
     text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
     return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")

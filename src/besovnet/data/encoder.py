@@ -28,12 +28,14 @@ from besovnet.data.scaling import MOST_FOLDS, Scale
 from besovnet.data.wording import SLICE, count, find_name, from_file, listing, quote, suggestion
 from besovnet.errors import InputError
 
-# Under this key of `DataFrame.attrs`, a table read from a file carries the style it was read in.
-STYLE = "besovnet.style"
+# In `DataFrame.attrs`, a table read from a file carries the style that it was read in, and the
+# columns that its user asked for by name.
+STYLE, KEEP = "besovnet.style", "besovnet.keep"
 
 _IDENTIFIER = re.compile(
     r"(?i:^(|#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"
-    r"|case|record|key|unnamed: \d+|\.\.\.1)$|(^|[\W_])(id|identifier|uuid)($|[\W_]))|[a-z]I[dD]$"
+    r"|case|record|key|unnamed: \d+|\.\.\.1|__index_level_\d+__)$"
+    r"|(^|[\W_])(id|identifier|uuid)($|[\W_]))|[a-z]I[dD]$"
 )
 
 
@@ -62,8 +64,12 @@ class Encoder:
         for name, values in frame.items():
             cells = Cells(values)
             kind = cells.kind()
-            read = cells.read(kind, Style(decimal=_usual_mark(values))).to_numpy()
-            if named and _is_identifier(cells.values, kind, read):
+            read = cells.read(kind).to_numpy()
+            if (
+                named
+                and name not in frame.attrs.get(KEEP, ())
+                and _is_identifier(cells.values, kind, read)
+            ):
                 if kind == "number":
                     identifiers.append(NumberColumn.fit(name, read))
                 else:
@@ -239,10 +245,9 @@ class Encoder:
             yield part, self._values(part, frame[part.name])
 
     def _values(self, part: Column, values: pd.Series) -> np.ndarray:
-        likely = self.style.over(Style(decimal=_usual_mark(values)))
         try:
             cells = Cells(values, Style(missing=self.style.missing))
-            return cells.read(self.kinds[part.name], likely).to_numpy()
+            return cells.read(self.kinds[part.name], self.style).to_numpy()
         except StrayCell as error:
             raise InputError(error.message) from None
 
@@ -257,29 +262,18 @@ def _check_size(rows: int, columns: int) -> None:
         )
 
 
-def _usual_mark(values: pd.Series) -> str | None:
-    """In a frame's text, 1.234 is what it is in Python, but 1,234 is open to doubt."""
-    if pd.api.types.is_numeric_dtype(values.dtype):
-        return None
-    return None if values.astype(str).str.contains(",", regex=False).any() else "."
-
-
 def _is_identifier(values: pd.Series, kind: Kind, read: np.ndarray) -> bool:
-    """Text that hardly repeats, or distinct whole numbers under a name such as "id"."""
+    """Text that hardly repeats, or whole numbers that hardly do under a name such as "id"."""
+    by_name = _IDENTIFIER.search(str(values.name)) is not None
     if kind == "date" or isinstance(values.dtype, pd.CategoricalDtype):
         return False
-    by_name = _IDENTIFIER.search(str(values.name)) is not None
-    if kind == "number":
-        return (
-            by_name
-            and values.dtype.kind != "f"
-            and len(read) > 2
-            and values.is_unique
-            and (bool((read == np.round(read)).all()))
-        )
+    if kind == "number" and (not by_name or values.dtype.kind == "f" or np.nansum(read % 1)):
+        return False
     present = read[~pd.isna(read)]
-    distinct = len(set(present))
-    return distinct >= (3 if by_name else 10) and distinct > 0.9 * len(present)
+    distinct = len(pd.unique(present))
+    if by_name:
+        return distinct >= 3 and distinct > (0.9 if kind == "number" else 0.5) * len(present)
+    return distinct >= 10 and distinct > 0.9 * len(present)
 
 
 def _fit_column(values: pd.Series, kind: Kind, read: np.ndarray, notices: list[str]) -> Column:

@@ -57,7 +57,7 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> str | 
     """The name that equals `wanted`, or else the one that differs only in case and spacing."""
     if wanted in names:
         return wanted
-    matches = [name for name in names if _fold(name) == _fold(wanted)]
+    matches = [name for name in names if fold(name) == fold(wanted)]
     if len(matches) > 1:
         raise InputError(
             f"The {noun} {quote(wanted)} could be any of {listing(matches)}. Spell it exactly."
@@ -67,11 +67,12 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> str | 
 
 def suggestion(wanted: str, names: Sequence[str], noun: str = "column") -> str:
     """What to say after `wanted` was not found among `names`."""
-    folded = {_fold(name): name for name in names}
-    close = difflib.get_close_matches(_fold(wanted), folded, n=1, cutoff=0.7)
+    folded = {fold(name): name for name in names}
+    close = difflib.get_close_matches(fold(wanted), folded, n=1, cutoff=0.7)
     guess = f"Did you mean {quote(folded[close[0]])}? " if close else ""
     return f"{guess}The {noun}s are {listing(names, 20)}."
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
+    """`name` without its differences of case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())

@@ -1,0 +1,120 @@
+"""Splitting CSV, TSV and their kin into rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from besovnet.data import limits
+from besovnet.data.layout import Header, Row
+from besovnet.data.wording import quote
+from besovnet.errors import InputError
+
+ONE_COLUMN = "\x1f"  # a delimiter that no text has
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_CANDIDATES = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # the earlier is the less likely by chance
+_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Text:
+    content: bytes
+    encoding: str
+    shown: str
+
+    def find_delimiter(self, stated: str | None, header: Header) -> str:
+        """The delimiter that yields the expected names, and rows as long as the header."""
+        if stated is not None:
+            delimiter = _NAMED.get(stated.lower(), stated)
+            if len(delimiter) != 1 or delimiter in '"\r\n':
+                raise InputError(
+                    f"--delimiter must be one character, 'tab' or 'space', not {quote(stated)}."
+                )
+            return delimiter
+        if declared := _DECLARATION.fullmatch(self._open().readline(20).lstrip("\ufeff")):
+            return self.find_delimiter(declared[1], header)
+        return max(_CANDIDATES, key=lambda delimiter: self._merit(delimiter, header))
+
+    def rows(self, delimiter: str, checked: bool = True) -> Iterator[Row]:
+        """Each record, with the number of the line on which it starts."""
+        start = self.content[:65536].decode(self.encoding, "ignore")
+        padded = delimiter == " " or bool(re.search(re.escape(delimiter) + ' +"', start))
+        record: list[str] = []
+        reader = csv.reader(
+            self._lines(record, delimiter), delimiter=delimiter, skipinitialspace=padded
+        )
+        number = 1
+        try:
+            for cells in reader:
+                if checked and len(record) > 1:
+                    # A quote that was never meant to open a cell would swallow the next lines.
+                    next(csv.reader(record, reader.dialect, strict=True))
+                if number > 1 or not _DECLARATION.fullmatch(record[0]):
+                    yield number, cells
+                number += len(record)
+                record.clear()
+        except csv.Error:
+            if len(record) == 1:
+                raise InputError(
+                    f"Line {number} of {self.shown} has a cell past the limit of "
+                    f"{limits.CELL_CHARACTERS:,} characters. Shorten it, or check --delimiter."
+                ) from None
+            raise InputError(
+                f"A quote that opens in line {number} of {self.shown} is not properly closed. "
+                'Close it, or remove it; inside a quoted cell, write it twice ("").'
+            ) from None
+
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
+
+    def _lines(self, record: list[str], delimiter: str) -> Iterator[str]:
+        text = self._open()
+        first = True
+        while line := text.readline(limits.LINE_CHARACTERS):
+            if len(line) == limits.LINE_CHARACTERS:
+                raise InputError(
+                    f"A line of {self.shown} is past the limit of {len(line):,} characters. "
+                    "Check that the file is a table, with one row on each line."
+                )
+            if first:
+                line, first = line.lstrip("\ufeff"), False
+            if delimiter == " ":
+                line = line.strip() + "\n"
+            record.append(line)
+            yield line
+
+    def _merit(self, delimiter: str, header: Header) -> tuple[int, bool, float]:
+        try:
+            sample = header.sample(self.rows(delimiter, checked=False))
+        except InputError:
+            sample = []
+        if not sample:
+            return -1, False, 0
+        at, hits = header.locate(sample)
+        width = len(sample[at][1])
+        body = [cells for _, cells in sample[at + 1 :]] or [sample[at][1]]
+        even = sum(len(cells) == width or _reach(cells) == width for cells in body) / len(body)
+        if delimiter == ONE_COLUMN:
+            return hits, False, 1
+        if width == 1 or (delimiter == " " and even < 0.9):
+            return -1, False, 0
+        # Most lines without the delimiter would make this header a line of a longer preamble.
+        return hits, even >= 0.5 and (at < len(body) or hits > 0), 2 * (at == 0)
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Raise the csv module's limit on a cell, which is global, for the length of a read."""
+    before = csv.field_size_limit(limits.CELL_CHARACTERS)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _reach(cells: list[str]) -> int:
+    return max((j + 1 for j, cell in enumerate(cells) if cell.strip()), default=0)

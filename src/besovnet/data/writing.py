@@ -1,0 +1,132 @@
+"""Writing a table, in which no text can turn into a formula."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from besovnet.data.cells import Cells, as_text, label
+from besovnet.data.files import PathLike, atomic_write
+from besovnet.data.numbers import matches, read_numbers
+from besovnet.errors import InputError
+
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_BLOCK = 200_000  # cells
+_UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".html", ".gz", ".bz2", ".xz", ".zip")
+
+
+def check_format(path: PathLike, rows: int = 0, columns: int = 0) -> None:
+    """Refuse a name whose ending promises a format that cannot be written, or is too small."""
+    suffix = _suffix(path)
+    if suffix in _UNWRITTEN:
+        raise InputError(f"Cannot write {suffix} files. Use .csv, .tsv, .xlsx or .parquet.")
+    if suffix == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):
+        raise InputError("The table is too large for an Excel sheet. Use .csv or .parquet.")
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write atomically as TSV, Excel or Parquet if the name ends so, and otherwise as CSV."""
+    check_format(path, *frame.shape)
+    suffix = _suffix(path)
+    with atomic_write(path) as file:
+        if suffix == ".xlsx":
+            _write_sheet(_typed(frame), file)
+        elif suffix in (".parquet", ".pq"):
+            _write_parquet(_typed(frame), file)
+        else:
+            for block in csv_blocks(frame, "\t" if suffix in (".tsv", ".tab") else ","):
+                file.write(block.encode())
+
+
+def csv_blocks(frame: pd.DataFrame, delimiter: str = ",") -> Iterator[str]:
+    """The table as CSV text, in pieces that each end a line."""
+    yield _lines([_defused(pd.Series(frame.columns, dtype=object))], delimiter)
+    step = max(1, _BLOCK // frame.shape[1])
+    for start in range(0, len(frame), step):
+        columns = [_defused(values) for _, values in frame.iloc[start : start + step].items()]
+        yield _lines(zip(*columns, strict=True), delimiter)
+
+
+def _suffix(path: PathLike) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def _lines(rows: Any, delimiter: str) -> str:
+    class Sink(io.StringIO):
+        # The writer quotes only the characters of its own terminator, so it is given both.
+        def write(self, line: str) -> int:
+            return super().write(line[:-2] + "\n")
+
+    sink = Sink(newline="")
+    csv.writer(sink, delimiter=delimiter, lineterminator="\r\n").writerows(rows)
+    return sink.getvalue()
+
+
+def _defused(values: pd.Series) -> list[Any]:
+    """The cells, with an apostrophe before any text that a spreadsheet would evaluate."""
+    if values.dtype == "float64":
+        return [None if value != value else value for value in values.tolist()]
+    text = as_text(values)
+    risky = matches(text, r"^[\s\p{Z}\x{feff}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]")
+    if risky.any():
+        trimmed = pc.utf8_trim(text, " ")
+        number = matches(trimmed, "^[-+]") & read_numbers(trimmed).numeric
+        risky &= ~number & ~matches(trimmed, r"^[-+]+$")
+        text = pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+    return text.to_pylist()
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Columns of text become numbers where that is beyond doubt and loses no digit."""
+    frame = frame.copy(deep=False)
+    for name, values in frame.items():
+        if isinstance(values.dtype, pd.StringDtype):
+            cells = Cells(values)
+            try:
+                if cells.kind() == "number" and not values.str.contains(r":|\d{16}$").any():
+                    frame[name] = cells.read("number")
+            except InputError:
+                continue
+    return frame
+
+
+def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    columns = {}
+    for name, values in frame.items():
+        try:
+            columns[name] = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # A sheet's column may mix types.
+            columns[name] = as_text(values)
+    pyarrow.parquet.write_table(pa.table(columns), file)
+
+
+def _write_sheet(frame: pd.DataFrame, file: BinaryIO) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES, WriteOnlyCell
+
+    def cell(value: Any) -> Any:
+        if pd.api.types.is_scalar(value) and pd.isna(value):
+            return None
+        long = isinstance(value, int) and abs(value) >= 10**15
+        zoned = getattr(value, "tzinfo", None) is not None
+        if isinstance(value, KNOWN_TYPES) and not (isinstance(value, str | bytes) or long or zoned):
+            return value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", label(value) or ""))
+        text.data_type = "s"
+        return text
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Sheet1")
+    sheet.append([cell(name) for name in frame.columns])
+    for row in frame.itertuples(index=False, name=None):
+        sheet.append([cell(value) for value in row])
+    book.save(file)
