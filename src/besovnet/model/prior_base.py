@@ -55,6 +55,6 @@ class Prior(ABC):
         parts = [
             f"{name}={value if isinstance(value, Prior) else mpmath.nstr(mpmath.mpf(value), 4)}"
             for name, value in values
-            if value != math.inf
+            if isinstance(value, Prior | float | mpmath.mpf) and value != math.inf
         ]
         return f"{type(self).__name__}({', '.join(parts)})"

@@ -5,13 +5,18 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
 from besovnet.errors import InputError
+from besovnet.model.custom_prior import CustomPrior
+from besovnet.model.density_table import DensityTable
 from besovnet.model.families import Gaussian, Horseshoe, Laplace, Student, Uniform
 from besovnet.model.prior_base import Prior
 from besovnet.model.reals import to_json
 from besovnet.model.spike_and_slab import SpikeAndSlab
 
 __all__ = [
+    "CustomPrior",
     "Gaussian",
     "Horseshoe",
     "Laplace",
@@ -35,7 +40,18 @@ _KINDS: dict[str, Any] = {
 
 
 def prior_to_dict(prior: Prior) -> dict[str, Any]:
-    """The prior as plain JSON. A number outside float64 becomes text, such as "1.3e-483"."""
+    """The prior as plain JSON. A number outside float64 becomes text, such as "1.3e-483".
+
+    A user's own density is written as its table, never as code.
+    """
+    if isinstance(prior, CustomPrior):
+        return {
+            "kind": "table",
+            "scale": to_json(prior.scale),
+            "bound": to_json(prior.bound),
+            "nodes": prior.table.nodes.tolist(),
+            "heights": prior.table.heights.tolist(),
+        }
     for kind, family in _KINDS.items():
         if type(prior) is family:
             values = {field.name: getattr(prior, field.name) for field in fields(family)}
@@ -43,18 +59,19 @@ def prior_to_dict(prior: Prior) -> dict[str, Any]:
                 name: prior_to_dict(value) if isinstance(value, Prior) else to_json(value)
                 for name, value in values.items()
             }
-    raise InputError(
-        f"A prior of type {type(prior).__name__} cannot be saved. Give its density to CustomPrior."
-    )
+    return prior_to_dict(CustomPrior(prior.log_density, bound=prior.support))
 
 
 def prior_from_dict(description: dict[str, Any]) -> Prior:
     """The inverse of `prior_to_dict`."""
     try:
         values = dict(description)
-        family = _KINDS[values.pop("kind")]
+        kind = values.pop("kind")
+        if kind == "table":
+            columns = (np.array(values.pop(name), float) for name in ("nodes", "heights"))
+            return CustomPrior(DensityTable(*columns), **values)
         if "slab" in values:
             values["slab"] = prior_from_dict(values["slab"])
-        return family(**values)
+        return _KINDS[kind](**values)
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"This does not describe a prior that besovnet knows: {error}") from error
