@@ -1,0 +1,126 @@
+"""Run a block's chains and studies on a Dask cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from joblib import ParallelBackendBase, parallel_config
+
+from besovnet.errors import InputError
+
+__all__ = ["scheduler"]
+
+_WORKER_SECONDS = 60
+_EXAMPLE = "tcp://HOST:8786"
+
+
+@contextmanager
+def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
+    """Within the block, joblib sends its work to the Dask scheduler at `address`.
+
+    The results are the same as on one machine. With no address the block runs here. `timeout` is
+    how many seconds the scheduler has to answer.
+    """
+    if address is None:
+        yield
+        return
+    with _connect(address, timeout) as client:
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler at {address} has had no workers for {_WORKER_SECONDS} s. "
+                f"Start some with: dask worker {address}"
+            ) from None
+        _check_versions(client)
+        with parallel_config(_Backend(client, address), n_jobs=-1):
+            yield
+
+
+def _connect(address: str, timeout: float) -> Any:
+    if not isinstance(address, str) or not address.strip():
+        raise InputError(f"A scheduler's address looks like {_EXAMPLE}, not {address!r}.")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "Running on a cluster needs Dask, from besovnet's extra `cluster`. "
+            'Install it with: pip install "dask[distributed]"'
+        ) from None
+    try:
+        return Client(address, timeout=timeout, set_as_default=False)
+    except OSError:
+        raise InputError(
+            f"No Dask scheduler answered at {address} within {timeout:g} s. "
+            "Check the address, and that `dask scheduler` is running there."
+        ) from None
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"{address!r} is not a scheduler's address ({error}). One looks like {_EXAMPLE}."
+        ) from None
+
+
+def _check_versions(client: Any) -> None:
+    def installed() -> str:  # nested, so that it travels as code to a worker that lacks besovnet
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            return f"besovnet {version('besovnet')}"
+        except PackageNotFoundError:
+            return "no besovnet"
+
+    for worker, theirs in client.run(installed, on_error="ignore").items():
+        if theirs != installed():
+            raise InputError(
+                f"The worker at {worker} has {theirs}, but this machine has {installed()}. "
+                "Install the same release on every worker."
+            )
+
+
+class _Backend(ParallelBackendBase):
+    """Sends each job whole, so that the scheduler can run it again when a worker is lost.
+
+    joblib's own Dask backend parks large arguments on the workers, and they are lost with them.
+    """
+
+    supports_retrieve_callback = True
+    default_n_jobs = -1
+
+    def __init__(self, client: Any, address: str) -> None:
+        super().__init__()
+        self._client, self._address = client, address
+        self._pending: set[Any] = set()
+
+    def effective_n_jobs(self, n_jobs: int | None) -> int:
+        # joblib would run the jobs here, and not on the cluster, if this were 1.
+        return max(2, sum(self._client.nthreads().values()))
+
+    def submit(self, func: Callable[[], Any], callback: Callable[[Any], None]) -> Any:
+        future = self._client.submit(func, pure=False)
+        self._pending.add(future)
+        future.add_done_callback(callback)
+        return future
+
+    apply_async = submit  # its name before joblib 1.5
+
+    def retrieve_result_callback(self, future: Any) -> Any:
+        from concurrent.futures import CancelledError
+
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except (CancelledError, KilledWorker) as error:
+            raise InputError(
+                f"The cluster at {self._address} gave up on a job: its scheduler was lost, or the "
+                "job's workers kept dying. Check their logs and memory limits, and run again."
+            ) from error
+        finally:
+            self._pending.discard(future)
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        pending, self._pending = list(self._pending), set()
+        if pending and self._client.status == "running":
+            self._client.cancel(pending)

@@ -1,0 +1,1 @@
+"""The scikit-learn face: settings and tables in, predictions out."""

@@ -1,0 +1,158 @@
+"""From a table and settings to a finished fit, and from a fit to a longer one."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+
+import besovnet
+from besovnet.data.encoder import Encoder
+from besovnet.engines.base import Run, Task
+from besovnet.engines.driver import drive
+from besovnet.errors import BesovWarning, InputError
+from besovnet.estimator import inputs, settings, target
+from besovnet.model.specification import Specification
+from besovnet.posterior.draws import Draws
+from besovnet.posterior.predictive import Posterior
+from besovnet.storage.archive import PathLike
+from besovnet.storage.checkpoint import Checkpoint
+from besovnet.storage.model_file import Fit
+from besovnet.storage.records import check_draws
+
+
+def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None) -> Fit:
+    chosen = settings.checked(given)
+    seed = settings.seed_from(chosen["random_state"])
+    engine = settings.engine_named(chosen["engine"])
+    checkpoint = _checkpoint(checkpoint_path)
+    if checkpoint and checkpoint.seed is not None and chosen["random_state"] is None:
+        seed = checkpoint.seed
+    if chosen["random_state"] is not None:
+        chosen["random_state"] = seed  # a generator has moved on, and cannot repeat the fit
+
+    X = inputs.checked_table(X, least_rows=2)
+    values = target.checked_target(y, len(X))
+    center, scale, clip, noise = target.units_of(values, chosen["noise"])
+    encoder = Encoder.fit(X)
+    encoded = target.on_grid(encoder.transform(X))
+    names = ("architecture", "prior", "s", "p", "bound_constant")
+    specification = engine.specify(*encoded.shape, noise=noise, **{n: chosen[n] for n in names})
+
+    for notice in encoder.notices:
+        warnings.warn(notice, BesovWarning, stacklevel=3)
+
+    task = _task(chosen, seed, specification, encoded, (values - center) / scale)
+    if checkpoint:
+        checkpoint.claim(chosen["engine"], task)
+    run = engine.start(task)
+    if checkpoint:
+        checkpoint.resume(run)
+    draws = _sample(run, chosen["verbose"], checkpoint, kept_before=0)
+    return Fit(
+        settings=chosen,
+        seed=seed,
+        specification=specification,
+        encoder=encoder,
+        table=encoder.table(X),
+        inputs=encoded,
+        target=values,
+        target_name=target.target_name(y),
+        posterior=_posterior(draws, center, scale, clip, encoded),
+        interrupted=not run.finished,
+        state=run.state(),
+        state_release=besovnet.__version__,
+    )
+
+
+def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:
+    more = settings.more_draws(more)
+    chosen = fit.settings | {"n_jobs": settings.jobs(n_jobs)}
+    verbose = settings.verbosity(verbose)
+    engine = settings.engine_named(chosen["engine"])
+    checkpoint = _checkpoint(checkpoint_path)
+    if fit.state_release != besovnet.__version__:
+        raise InputError(
+            f"This model was fitted by besovnet {fit.state_release}, whose chains besovnet "
+            f"{besovnet.__version__} cannot continue. It still predicts. For more draws, fit again."
+        )
+    old = fit.posterior
+    task = _task(chosen, fit.seed, fit.specification, fit.inputs, old.standardise(fit.target))
+    if checkpoint:
+        checkpoint.claim(chosen["engine"], task, extension=(len(old.draws), more))
+    run = engine.start(task)
+    if not (checkpoint and checkpoint.resume(run)):
+        try:
+            run.restore({name: np.array(array) for name, array in fit.state.items()}, old.draws)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                "The chains of this model cannot be continued: their saved state does not fit "
+                "this sampler. The model still predicts. For more draws, fit again."
+            ) from error
+        run.extend(more)
+    draws = _sample(run, verbose, checkpoint, kept_before=len(old.draws))
+    posterior = _posterior(draws, old.center, old.scale, old.clip, fit.inputs)
+    return replace(fit, posterior=posterior, interrupted=not run.finished, state=run.state())
+
+
+def _checkpoint(path: Any) -> Checkpoint | None:
+    return None if path is None else Checkpoint(settings.file_path("checkpoint", path))
+
+
+def _task(
+    chosen: dict[str, Any], seed: int, specification: Specification, X: np.ndarray, y: np.ndarray
+) -> Task:
+    # As in scikit-learn, None is one core unless an enclosing joblib context says otherwise.
+    n_jobs = chosen["n_jobs"] or effective_n_jobs(None)
+    return Task(
+        np.array(X, order="C"),
+        target.on_grid(y),
+        specification,
+        seed,
+        chains=chosen["chains"],
+        draws=chosen["draws"],
+        n_jobs=n_jobs,
+        sampler=chosen["sampler"],
+    )
+
+
+def _sample(
+    run: Run, verbose: bool | None, checkpoint: Checkpoint | None, kept_before: int
+) -> Draws:
+    """Drive the run, and tell the user how it ended."""
+    drive(run, verbose=verbose, checkpoint=checkpoint.save if checkpoint else None)
+    draws = run.draws()
+    resume = "Run the same fit again to resume from its checkpoint."
+    if draws is None or (not run.finished and len(draws) <= kept_before):
+        what = "no new draws yet; the model is as it was" if kept_before else "no draws to keep yet"
+        raise KeyboardInterrupt(
+            f"Stopped while {run.progress.phase}, with {what}. "
+            + (resume if checkpoint else "With a checkpoint, a stopped fit can be resumed.")
+        )
+    try:
+        check_draws(draws)
+    except ValueError as error:
+        raise InputError(
+            f"Sampling broke down: {error}. Try the default prior and architecture."
+        ) from error
+    if not run.finished:
+        _warn(
+            f"Stopped early: the model holds the {len(draws):,} draws made so far "
+            f"({len(draws) // draws.chains:,} a chain). "
+            + (resume if checkpoint else "Extend it for more.")
+        )
+    for trouble in draws.troubles:
+        _warn(trouble)
+    return draws
+
+
+def _posterior(draws: Draws, center: float, scale: float, clip: float, Z: np.ndarray) -> Posterior:
+    posterior = Posterior(draws, center, scale, clip, n_jobs=1)
+    return replace(posterior, noise_range=posterior.noise_range_at(Z))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, BesovWarning, stacklevel=5)  # the caller of fit() or extend()

@@ -1,0 +1,151 @@
+"""The estimator's settings, checked when a fit begins."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from besovnet.errors import InputError
+from besovnet.model.priors import Prior
+from besovnet.model.specification import Architecture, LayerPrior
+
+ENGINES = ("sparse", "dense")
+NOISES = ("constant", "varying", "student")
+# Far above real use: a slip of the finger past them would exhaust the machine.
+_MOST_CHAINS = 1024
+_MOST_DRAWS = 1_000_000
+
+
+def checked(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings in their plainest form. Each engine then checks what it alone knows."""
+    plain = dict(settings)
+    if not is_one_of(settings["engine"], ENGINES):
+        raise refusal("engine", "'sparse' or 'dense'", settings["engine"])
+    plain["prior"] = _prior(settings["prior"])
+    plain["architecture"] = _architecture(settings["architecture"])
+    if not is_one_of(settings["noise"], NOISES):
+        choices = "'constant', 'varying', 'student', or the known noise sd as a positive number"
+        plain["noise"] = _positive("noise", settings["noise"], choices)
+    for name, most in (("chains", _MOST_CHAINS), ("draws", _MOST_DRAWS)):
+        if settings[name] is not None:
+            plain[name] = whole_number(name, settings[name], most=most)
+    if not isinstance(settings["sampler"], str | None):
+        raise refusal("sampler", "None or the name of a sampler", settings["sampler"])
+    for name in ("s", "bound_constant"):
+        if settings[name] is not None:
+            plain[name] = _positive(name, settings[name], "None or a positive, finite number")
+    if not (is_number(settings["p"]) and settings["p"] > 0):
+        raise refusal("p", "a positive number or math.inf", settings["p"])
+    plain["p"] = float(settings["p"])
+    plain["n_jobs"] = jobs(settings["n_jobs"])
+    plain["verbose"] = verbosity(settings["verbose"])
+    return plain
+
+
+def jobs(n_jobs: Any) -> int | None:
+    if n_jobs is not None and not (_is_whole(n_jobs) and n_jobs != 0):
+        raise refusal("n_jobs", "a number of cores, or -1 for all of them", n_jobs)
+    return None if n_jobs is None else int(n_jobs)
+
+
+def verbosity(verbose: Any) -> bool | None:
+    if not isinstance(verbose, Integral | np.bool_ | None):
+        raise refusal("verbose", "None (progress on a terminal only), True or False", verbose)
+    return None if verbose is None else bool(verbose)
+
+
+def seed_from(random_state: Any) -> int:
+    """An integer is the seed itself. A generator, or NumPy's global one for None, gives one."""
+    if _is_whole(random_state) and 0 <= random_state < 2**63:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    choices = "None, a whole number from 0 to 2**63 - 1, or a NumPy RandomState or Generator"
+    raise refusal("random_state", choices, random_state)
+
+
+def engine_named(name: str) -> ModuleType:
+    """The dense engine says how to install JAX, if it must, when it is imported."""
+    return import_module(f"besovnet.engines.{name}")
+
+
+def file_path(name: str, path: Any) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
+        raise refusal(name, "the path of a file", path)
+    return os.path.expanduser(path)
+
+
+def more_draws(draws: Any) -> int:
+    return whole_number("draws", draws, most=_MOST_DRAWS)
+
+
+def whole_number(name: str, value: Any, *, least: int = 1, most: int) -> int:
+    if not (_is_whole(value) and least <= value <= most):
+        raise refusal(name, f"a whole number from {least} to {most:,}", value)
+    return int(value)
+
+
+def probability(name: str, value: Any) -> float:
+    if not (is_number(value) and 0 < value < 1):
+        raise refusal(name, "strictly between 0 and 1, such as 0.95", value)
+    return float(value)
+
+
+def probabilities(name: str, values: Any) -> list[float]:
+    listed = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    if not listed or not all(is_number(value) and 0 < value < 1 for value in listed):
+        raise refusal(name, "numbers strictly between 0 and 1, such as [0.1, 0.5, 0.9]", values)
+    return [float(value) for value in listed]
+
+
+def refusal(name: str, wanted: str, value: Any) -> InputError:
+    shown = repr(value)
+    return InputError(f"{name} must be {wanted}, not {shown[:80]}{'...' * (len(shown) > 80)}.")
+
+
+def is_one_of(value: Any, names: tuple[str, ...]) -> bool:
+    return isinstance(value, str) and value in names
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _positive(name: str, value: Any, wanted: str) -> float:
+    if not (is_number(value) and 0 < value < math.inf):
+        raise refusal(name, wanted, value)
+    return float(value)
+
+
+def _prior(prior: Any) -> str | Prior | tuple[LayerPrior, ...] | None:
+    if isinstance(prior, str | Prior | None):
+        return prior
+    if isinstance(prior, Sequence) and prior and all(isinstance(p, LayerPrior) for p in prior):
+        return tuple(prior)
+    choices = "None, the name of a prior, a Prior, or a sequence with one LayerPrior a layer"
+    raise refusal("prior", choices, prior)
+
+
+def _architecture(architecture: Any) -> Architecture | str | None:
+    if architecture is None or is_one_of(architecture, ("theorem",)):
+        return architecture
+    if isinstance(architecture, tuple | list) and len(architecture) == 2:
+        architecture = Architecture(*architecture)
+    if isinstance(architecture, Architecture):
+        return Architecture(int(architecture.hidden_layers), int(architecture.width))
+    choices = "None, an Architecture, a pair (hidden_layers, width) or 'theorem'"
+    raise refusal("architecture", choices, architecture)

@@ -1,0 +1,1 @@
+"""Model files and checkpoints: JSON and plain arrays in a zip archive."""

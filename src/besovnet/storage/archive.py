@@ -1,0 +1,168 @@
+"""The container: a zip archive of one JSON document and named arrays, with no pickle in it."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+import besovnet
+from besovnet.data.files import atomic_write
+from besovnet.errors import InputError
+
+FORMAT = 1
+MOST_BYTES = 8 * 2**30  # unpacked
+MOST_DOCUMENT_BYTES = 256 * 2**20
+
+_DOCUMENT = "besovnet.json"
+_NAME_OFFSET = 30  # of the first member's name, in any zip file
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # to the container
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),  # to what it holds
+)
+
+Arrays = dict[str, np.ndarray]
+PathLike = str | os.PathLike[str]
+
+
+def write(path: PathLike, kind: str, document: dict[str, Any], arrays: Arrays) -> None:
+    """Replace the file at `path` in one step. The same contents always give the same bytes."""
+    heading = {"format": FORMAT, "kind": kind, "besovnet": besovnet.__version__}
+    text = json.dumps(heading | document | {"arrays": list(arrays)}, allow_nan=False).encode()
+    size = len(text) + sum(array.nbytes + 256 for array in arrays.values())
+    if size > MOST_BYTES or len(text) > MOST_DOCUMENT_BYTES:
+        raise InputError(f"Cannot write {path}: {_too_large(size)} Keep fewer draws or rows.")
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_member(_DOCUMENT, packed=True), text)
+        for name, array in arrays.items():
+            # Floating-point digits hardly shrink, and take long to pack.
+            member = _member(f"{name}.npy", packed=array.dtype.kind != "f")
+            with archive.open(member, "w", force_zip64=array.nbytes > 2**30) as stream:
+                npy.write_array(stream, np.asarray(array), (1, 0), allow_pickle=False)
+
+
+@contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
+    """A file's document and arrays. What the block fails to make sense of counts as damage."""
+    with _opened(path, kind) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                document = _document(archive, path, kind)
+                arrays = {name: _array(archive, f"{name}.npy") for name in document["arrays"]}
+            yield document, arrays
+        except _Refusal as refusal:
+            raise InputError(str(refusal)) from None
+        except _DAMAGE as error:
+            remedy = "Delete it to start afresh" if kind == "checkpoint" else "Copy it again"
+            raise InputError(
+                f"{path} is truncated or damaged, and cannot be read as a besovnet {kind}. "
+                f"{remedy}, or restore it from a backup."
+            ) from error
+
+
+class _Refusal(Exception):
+    """The file may well be intact, but is not one to read."""
+
+
+@contextmanager
+def _opened(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
+    """The file, if it begins as besovnet's files do."""
+    path = Path(path)
+    try:
+        if not path.is_file():
+            fault = "is not a file" if path.exists() else "does not exist"
+            raise InputError(f"{path} {fault}. Give the path of a besovnet {kind}.")
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    with file:
+        start = file.read(_NAME_OFFSET + len(_DOCUMENT))
+        if not start:
+            raise InputError(f"{path} is empty, so it is not a besovnet {kind}.")
+        ours = b"PK\3\4".startswith(start[:4]) and (
+            _DOCUMENT.encode().startswith(start[_NAME_OFFSET:]) or _is_repacked(file)
+        )
+        if not ours:
+            raise InputError(_foreign(path, kind))
+        yield file
+
+
+def _is_repacked(file: IO[bytes]) -> bool:
+    """Whether this is one of ours that a zip tool has put into another order."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _DOCUMENT in archive.namelist()
+    except _DAMAGE:
+        return False
+
+
+def _document(archive: zipfile.ZipFile, path: PathLike, kind: str) -> dict[str, Any]:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > MOST_BYTES or archive.getinfo(_DOCUMENT).file_size > MOST_DOCUMENT_BYTES:
+        raise _Refusal(f"Cannot read {path}: {_too_large(size)}")
+    with _stream(archive, _DOCUMENT) as stream:
+        document = json.loads(stream.read(MOST_DOCUMENT_BYTES))
+    if document["format"] > FORMAT:
+        raise _Refusal(
+            f"{path} is in format {document['format']}, from a newer besovnet. This release "
+            f"reads formats up to {FORMAT}. Upgrade besovnet to read it."
+        )
+    if document["kind"] != kind:
+        raise _Refusal(_foreign(path, kind, is_the_other=True))
+    if document["format"] < 1 or len(set(document["arrays"])) != len(document["arrays"]):
+        raise ValueError("the heading is wrong")
+    return document
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """Read an array of plain numbers, once its header is known to claim no more than is there."""
+    with _stream(archive, name) as stream:
+        npy.read_magic(stream)
+        shape, _, dtype = npy.read_array_header_1_0(stream)
+        claimed = stream.tell() + math.prod(shape) * dtype.itemsize
+        if claimed != archive.getinfo(name).file_size:
+            raise ValueError(f"{name} has the wrong size")
+    with _stream(archive, name) as stream:
+        array = npy.read_array(stream, allow_pickle=False)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _stream(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is packed by a method whose output cannot be limited")
+    return archive.open(name)
+
+
+def _member(name: str, packed: bool) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(name)
+    member.compress_type = zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED
+    member.external_attr = 0o644 << 16
+    return member
+
+
+def _too_large(size: int) -> str:
+    return (
+        f"unpacked it takes {size / 2**20:,.0f} MiB. The limit is {MOST_BYTES / 2**20:,.0f} MiB, "
+        f"of which {MOST_DOCUMENT_BYTES / 2**20:,.0f} MiB may be text."
+    )
+
+
+def _foreign(path: PathLike, kind: str, is_the_other: bool = False) -> str:
+    if kind == "checkpoint":
+        what = "a saved model, not a checkpoint" if is_the_other else "not a besovnet checkpoint"
+        return f"{path} is {what}, and is left as it is. Give the checkpoint another path."
+    if is_the_other:
+        return (
+            f"{path} is a checkpoint, not a model. Run the same fit again with this checkpoint "
+            "to finish it, and save the result."
+        )
+    return f"{path} is not a besovnet model. Give a file written by `besovnet fit` or by save()."

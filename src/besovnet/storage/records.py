@@ -1,0 +1,152 @@
+"""Settings, specifications and draws as plain JSON and named arrays, and back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from besovnet.model.network import NetworkStack
+from besovnet.model.priors import Prior, prior_from_dict, prior_to_dict
+from besovnet.model.specification import (
+    Architecture,
+    Hyperprior,
+    LayerPrior,
+    Noise,
+    Specification,
+)
+from besovnet.posterior.draws import Draws
+from besovnet.storage.archive import Arrays
+
+Record = dict[str, Any]
+
+
+def filed_under(folder: str, arrays: Arrays) -> Arrays:
+    return {f"{folder}/{name}": array for name, array in arrays.items()}
+
+
+def found_under(folder: str, arrays: Arrays) -> Arrays:
+    prefix = f"{folder}/"
+    return {name[len(prefix) :]: a for name, a in arrays.items() if name.startswith(prefix)}
+
+
+def settings_record(settings: Record) -> Record:
+    prior, architecture = settings["prior"], settings["architecture"]
+    if isinstance(prior, Prior):
+        prior = prior_to_dict(prior)
+    elif isinstance(prior, tuple):
+        prior = [_layer_record(layer) for layer in prior]
+    if isinstance(architecture, Architecture):
+        architecture = _architecture_record(architecture)
+    p = "inf" if settings["p"] == math.inf else settings["p"]
+    return settings | {"prior": prior, "architecture": architecture, "p": p}
+
+
+def settings_from(record: Record) -> Record:
+    prior, architecture = record["prior"], record["architecture"]
+    if isinstance(prior, dict):
+        prior = prior_from_dict(prior)
+    elif isinstance(prior, list):
+        prior = tuple(_layer_from(layer) for layer in prior)
+    if isinstance(architecture, dict):
+        architecture = Architecture(**architecture)
+    return record | {"prior": prior, "architecture": architecture, "p": float(record["p"])}
+
+
+def specification_record(specification: Specification) -> Record:
+    return vars(specification) | {
+        "architecture": _architecture_record(specification.architecture),
+        "layers": [_layer_record(layer) for layer in specification.layers],
+        "noise": asdict(specification.noise),
+    }
+
+
+def specification_from(record: Record) -> Specification:
+    parts = {
+        "architecture": Architecture(**record["architecture"]),
+        "layers": tuple(_layer_from(layer) for layer in record["layers"]),
+        "noise": Noise(**record["noise"]),
+    }
+    return Specification(**record | parts)
+
+
+def draws_record(draws: Draws) -> tuple[Record, Arrays]:
+    record = {
+        "chains": int(draws.chains),
+        "method": draws.method,
+        "exact": bool(draws.exact),
+        "troubles": list(draws.troubles),
+    }
+    arrays = {"noise_scale": draws.noise_scale}
+    if draws.noise_df is not None:
+        arrays["noise_df"] = draws.noise_df
+    for name, stack in (("networks", draws.networks), ("noise_networks", draws.noise_networks)):
+        if stack is not None:
+            arrays |= filed_under(name, {f.name: getattr(stack, f.name) for f in fields(stack)})
+    return record, filed_under("draws", arrays)
+
+
+def draws_from(record: Record, arrays: Arrays) -> Draws:
+    """Raises ValueError where the parts do not fit together."""
+    arrays = found_under("draws", arrays)
+    noise_arrays = found_under("noise_networks", arrays)
+    draws = Draws(
+        networks=NetworkStack(**found_under("networks", arrays)),
+        chains=record["chains"],
+        noise_scale=arrays["noise_scale"],
+        noise_networks=NetworkStack(**noise_arrays) if noise_arrays else None,
+        noise_df=arrays.get("noise_df"),
+        method=str(record["method"]),
+        exact=bool(record["exact"]),
+        troubles=tuple(str(trouble) for trouble in record["troubles"]),
+    )
+    check_draws(draws)
+    return draws
+
+
+def check_draws(draws: Draws) -> None:
+    """Raise ValueError for draws that would predict nonsense."""
+    if not isinstance(draws.chains, int) or draws.chains < 1 or len(draws) % draws.chains:
+        raise ValueError("the chains differ in length")
+    for stack in (draws.networks, draws.noise_networks):
+        if stack is None:
+            continue
+        if len(stack) != len(draws) or stack.sizes[0, 0] != draws.networks.sizes[0, 0]:
+            raise ValueError("the noise's networks do not match those of f")
+        if not (np.isfinite(stack.weights).all() and np.isfinite(stack.biases).all()):
+            raise ValueError("some weights are not finite")
+    for values, least in ((draws.noise_scale, 0), (draws.noise_df, 2)):
+        if values is not None and not (
+            values.shape == (len(draws),) and ((least < values) & (values < np.inf)).all()
+        ):
+            raise ValueError("some of the noise's parameters are out of range")
+
+
+def _architecture_record(architecture: Architecture) -> Record:
+    return {name: int(value) for name, value in asdict(architecture).items()}
+
+
+def _layer_record(layer: LayerPrior) -> Record:
+    record: Record = {
+        "weights": prior_to_dict(layer.weights),
+        "biases": prior_to_dict(layer.biases),
+    }
+    if menus := layer.hyperprior:
+        record["hyperprior"] = {
+            "inclusions": [float(x) for x in menus.inclusions],
+            "inclusion_probabilities": [float(x) for x in menus.inclusion_probabilities],
+            "slabs": [prior_to_dict(slab) for slab in menus.slabs],
+            "slab_probabilities": [float(x) for x in menus.slab_probabilities],
+        }
+    return record
+
+
+def _layer_from(record: Record) -> LayerPrior:
+    hyperprior = None
+    if menus := record.get("hyperprior"):
+        menus = menus | {"slabs": [prior_from_dict(slab) for slab in menus["slabs"]]}
+        hyperprior = Hyperprior(**{name: tuple(menu) for name, menu in menus.items()})
+    weights, biases = prior_from_dict(record["weights"]), prior_from_dict(record["biases"])
+    return LayerPrior(weights, biases, hyperprior)
