@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from besovnet.cli.output import note, say
 from besovnet.errors import BesovWarning, InputError
@@ -34,8 +35,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.exit(1)
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as stop:  # Typer would drop what it says about the work so far.
+            note(str(stop) or "Stopped.")
+            sys.exit(130)
+
+
 def _build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

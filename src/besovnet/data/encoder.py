@@ -126,6 +126,14 @@ class Encoder:
     def kinds(self) -> dict[str, Kind]:
         return {part.name: cast(Kind, part.kind) for part in self.parts}
 
+    def describe(self) -> str:
+        """The columns in use, kind by kind."""
+        titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+        names = {kind: [p.name for p in self.parts if p.kind == kind] for kind in titles}
+        return " ".join(
+            f"{titles[kind]}: {listing(names[kind])}." for kind in titles if names[kind]
+        )
+
     def transform(self, X: Any, first_row: int = 0) -> np.ndarray:
         """(rows, inputs). A frame's columns match by name, and an array's by position.
 

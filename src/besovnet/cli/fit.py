@@ -1,0 +1,111 @@
+"""`besovnet fit` and `besovnet extend`."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from besovnet.cli import options
+from besovnet.cli.options import Columns, Reading, Settings, option
+from besovnet.cli.output import note, say
+from besovnet.data.files import check_outputs
+from besovnet.errors import BesovWarning, InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from besovnet.estimator.regressor import BesovRegressor
+
+Out = Annotated[str, option("MODEL", "Where to save the model.")]
+Report = Annotated[str | None, option("PAGE.html", "Also write a report.")]
+Checkpoint = Annotated[
+    str | None, option("FILE", "Save progress here; the same command then resumes from it.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(options.with_groups(fit))
+    app.command()(extend)
+
+
+def fit(
+    data: options.Data,
+    *,
+    out: Out,
+    columns: Columns,
+    report: Report = None,
+    settings: Settings,
+    checkpoint: Checkpoint = None,
+    scheduler: options.Scheduler = None,
+    reading: Reading,
+) -> None:
+    """Fit a model to a table, save it, and say what it found."""
+    _check_paths(data, out, report, checkpoint)
+    from besovnet import cluster
+
+    model = settings.model()
+    X, y = columns.read(data, reading)
+    with announcing_columns(X), cluster.scheduler(scheduler):
+        model.fit(X, y, checkpoint=checkpoint)
+        model.save(out)
+    _conclude(model, out, report)
+
+
+def extend(
+    model: options.Model,
+    draws: Annotated[int, option("N", "How many more draws to keep from each chain.")],
+    out: Out,
+    report: Report = None,
+    jobs: options.Jobs = -1,
+    checkpoint: Checkpoint = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Continue a saved model's chains for more draws."""
+    _check_paths(model, out, report, checkpoint)
+    from besovnet import cluster, load
+
+    fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs), verbose=None)
+    with cluster.scheduler(scheduler):
+        fitted.extend(draws, checkpoint=checkpoint)
+        fitted.save(out)
+    _conclude(fitted, out, report)
+
+
+@contextmanager
+def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
+    """Say how the columns are read before the long work, and not again as warnings during it."""
+    from besovnet.data.encoder import Encoder
+
+    encoder = Encoder.fit(X)
+    with warnings.catch_warnings():
+        for notice in encoder.notices:
+            note(f"Note: {notice}")
+            warnings.filterwarnings("ignore", re.escape(notice), BesovWarning)
+        note(f"Using {len(X):,} rows. {encoder.describe()}")
+        yield
+
+
+def _check_paths(source: str, out: str, report: str | None, checkpoint: str | None) -> None:
+    outputs = {"--out": out, "--report": report, "--checkpoint": checkpoint}
+    for name, path in outputs.items():
+        if path == "-":
+            raise InputError(f"{name} needs the name of a file, not '-'.")
+    check_outputs(outputs, inputs=[source])
+
+
+def _conclude(model: BesovRegressor, out: str, report: str | None) -> None:
+    """The model is saved by now, so nothing that goes wrong here can lose it."""
+    note(f"Saved the model to {out}.")
+    if model.interrupted_:
+        raise KeyboardInterrupt(f"For more draws: besovnet extend {out} --draws N --out NEW_MODEL")
+    say(model.summary())
+    if report is not None:
+        from besovnet.report import write_report
+
+        write_report(model, report)
+        note(f"Wrote the report to {report}.")

@@ -1,0 +1,218 @@
+"""The groups of options that several commands share."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from besovnet.cli.output import note
+from besovnet.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from besovnet.data.table import Table
+    from besovnet.estimator.regressor import BesovRegressor
+
+
+def option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Data = Annotated[
+    str,
+    typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file; - for standard input."),
+]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `besovnet fit` wrote.")]
+Level = Annotated[float, typer.Option(metavar="P", help="The probability of the intervals.")]
+Jobs = Annotated[int, option("N", "Cores to use (default: all). The result is the same.")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Run the chains on this Dask scheduler.")]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which columns to use, and as what."""
+
+    target: Annotated[str, option("COLUMN", "The column to predict.")]
+    features: Annotated[
+        list[str] | None, option("A,B", "Use only these columns (default: all the others).")
+    ] = None
+    drop: Annotated[list[str] | None, option("A,B", "Leave these columns out.")] = None
+    categorical: Annotated[list[str] | None, option("A,B", "Read these as categories.")] = None
+    numeric: Annotated[list[str] | None, option("A,B", "Read these as numbers.")] = None
+
+    def read(self, path: str, reading: Reading) -> tuple[pd.DataFrame, pd.Series]:
+        table = reading.read(path, [self.target])
+        with remarks_of(table):
+            return table.training_data(
+                self.target,
+                features=self.features or (),
+                drop=self.drop or (),
+                numeric=self.numeric or (),
+                categorical=self.categorical or (),
+            )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What settles a file that could be read in several ways."""
+
+    sheet: Annotated[str | None, option("NAME", "The sheet of an Excel workbook.")] = None
+    header_row: Annotated[
+        int | None, option("N", "The line with the names, from 1; 0 if there is none.")
+    ] = None
+    delimiter: Annotated[
+        str | None, option("CHAR", "Between cells: a character, tab or space.")
+    ] = None
+    decimal: Annotated[str | None, option("point|comma", "The decimal mark.")] = None
+    date_order: Annotated[str | None, option("dmy|mdy|ymd", "How to read 01/02/03.")] = None
+    missing: Annotated[
+        list[str] | None, option("TEXT", "One more spelling of 'no value', such as -999.")
+    ] = None
+    encoding: Annotated[str | None, option("NAME", "The text's encoding, such as cp1250.")] = None
+
+    def read(self, path: str, expected: Sequence[str]) -> Table:
+        from besovnet.data.cells import Style
+        from besovnet.data.reading import read_table
+
+        marks = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
+        if self.decimal not in marks:
+            raise InputError(f"--decimal must be point or comma, not {self.decimal!r}.")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
+        if self.header_row is not None and self.header_row < 0:
+            raise InputError("--header-row counts lines from 1, and 0 means that there is none.")
+        return read_table(
+            path,
+            expected,
+            style=Style(marks[self.decimal], self.date_order, tuple(self.missing or ())),
+            delimiter=self.delimiter,
+            encoding=self.encoding,
+            header_row=self.header_row,
+            sheet=self.sheet,
+        )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The model and its sampler."""
+
+    seed: Annotated[int | None, option("N", "Makes the result repeatable.")] = None
+    noise: Annotated[
+        str | None, option("KIND", "constant, varying, student (outliers), or the known sd.")
+    ] = None
+    engine: Annotated[str, typer.Option(metavar="sparse|dense", help="The sampler's family.")] = (
+        "sparse"
+    )
+    prior: Annotated[str | None, option("NAME", "The prior on the network's parameters.")] = None
+    sampler: Annotated[
+        str | None, option("nuts|mclmc", "The dense engine's sampler: exact, or approximate.")
+    ] = None
+    architecture: Annotated[
+        str | None,
+        option("SHAPE", "Hidden layers and their width, as in 3x64; or theorem, with --s."),
+    ] = None
+    s: Annotated[float | None, option("S", "The smoothness in the theorem's design.", "--s")] = None
+    p: Annotated[float, option("P", "Its integrability (default: inf).", "--p")] = math.inf
+    bound_constant: Annotated[float | None, option("C", "The constant in its bound B.")] = None
+    chains: Annotated[int | None, option("N", "The number of chains.")] = None
+    draws: Annotated[int | None, option("N", "The draws to keep from each chain.")] = None
+    jobs: Jobs = -1
+
+    def model(self) -> BesovRegressor:
+        """An estimator whose settings have been checked, before any table is read."""
+        from besovnet.estimator import settings
+        from besovnet.estimator.regressor import BesovRegressor
+
+        if self.seed is not None:
+            settings.whole_number("--seed", self.seed, least=0, most=2**63 - 1)
+        if self.architecture == "theorem" and self.s is None:
+            raise InputError("--architecture theorem needs the smoothness, as in --s 0.5.")
+        model = BesovRegressor(
+            engine=self.engine,
+            prior=self.prior,
+            architecture=_architecture(self.architecture),
+            chains=self.chains,
+            draws=self.draws,
+            sampler=self.sampler,
+            s=self.s,
+            p=self.p,
+            bound_constant=self.bound_constant,
+            n_jobs=checked_jobs(self.jobs),
+            random_state=self.seed,
+        )
+        if self.noise is not None:
+            model.set_params(noise=_noise(self.noise))
+        settings.checked(model.get_params(deep=False))
+        return model
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` as Typer needs it: each dataclass argument spread into one option a field."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(groups[name], eval_str=True).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    def spread(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    spread.__name__, spread.__doc__ = command.__name__, command.__doc__
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    spread.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    return spread
+
+
+@contextmanager
+def remarks_of(table: Table) -> Iterator[None]:
+    """Print the table's notices when the block ends. They help to explain an error too."""
+    try:
+        yield
+    finally:
+        for notice in table.notices:
+            note(f"Note: {notice}")
+
+
+def checked_jobs(jobs: int) -> int:
+    if jobs == 0:
+        raise InputError("--jobs must be a number of cores, or -1 for all of them, not 0.")
+    return jobs
+
+
+def checked_probability(name: str, value: float) -> float:
+    if not 0 < value < 1:
+        example = value / 100 if 1 < value < 100 else 0.95
+        raise InputError(f"{name} must lie between 0 and 1, such as {example:g}, not {value:g}.")
+    return value
+
+
+def _architecture(text: str | None) -> tuple[int, int] | str | None:
+    if text is None or text == "theorem":
+        return text
+    try:
+        hidden_layers, width = map(int, text.lower().replace("×", "x").split("x"))
+    except ValueError:
+        raise InputError(
+            f"--architecture must be hidden layers and width, as in 3x64, or theorem; not {text!r}."
+        ) from None
+    return hidden_layers, width
+
+
+def _noise(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
