@@ -1,0 +1,138 @@
+"""A function named in text: a built-in name, a formula in x, or a function in a Python file."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import difflib
+import re
+import runpy
+from collections.abc import Callable
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from besovnet.errors import InputError
+from besovnet.studies.functions import FUNCTIONS, KnownFunction
+from besovnet.theory._calling import inputs_of
+
+_LONGEST_FORMULA = 2000
+_INPUT = re.compile(r"x([1-9]\d?)?")
+_CONSTANTS = {"pi": np.pi, "e": np.e}
+_UNARY = ["abs", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sign", "floor"]
+_CALLS: dict[tuple[str, int], Callable[..., Any]] = {
+    **{(name, 1): getattr(np, name) for name in _UNARY},
+    ("min", 2): np.minimum,
+    ("max", 2): np.maximum,
+    ("where", 3): np.where,
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+
+
+def read_function(
+    text: str, *, d: int | None = None, s: float | None = None, p: float | None = None
+) -> KnownFunction:
+    """The function that `text` names, with d, s and p where they are given.
+
+    `text` is a built-in name, a formula such as "abs(x - 0.5)^0.3" or "x1 * x2", or
+    "FILE.py:NAME". A formula is never run as Python; the file is.
+    """
+    if text.strip().lower() in FUNCTIONS:
+        function = FUNCTIONS[text.strip().lower()]
+    elif re.search(r"\.py(:\w*)?$", text):
+        function = _from_file(text, d)
+    else:
+        function = _from_formula(text.strip(), d)
+    inputs_of(function, d)
+    if s is None and p not in (None, function.p):
+        function = dataclasses.replace(function, s=None)  # the known s belongs to another p
+    given: dict[str, Any] = {
+        key: value for key, value in {"s": s, "p": p}.items() if value is not None
+    }
+    return dataclasses.replace(function, **given)
+
+
+def _from_file(text: str, d: int | None) -> KnownFunction:
+    file, _, name = text.rpartition(".py")
+    path, name = Path(file + ".py"), name.removeprefix(":")
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if not name:
+        raise InputError(f"Name the function in the file too, as in {path}:f.")
+    try:
+        names = runpy.run_path(str(path))
+    except Exception as error:
+        raise InputError(f"Running {path} raised {type(error).__name__}: {error}") from error
+    found = names.get(name)
+    if not callable(found):
+        raise InputError(f"{path} defines no function {name!r}.")
+    if isinstance(found, KnownFunction):
+        return found
+    return KnownFunction(found, inputs_of(found, d), name=name)
+
+
+def _from_formula(text: str, d: int | None) -> KnownFunction:
+    if len(text) > _LONGEST_FORMULA:
+        raise InputError("The formula is too long. Put it in a file, and pass FILE.py:NAME.")
+    try:
+        tree = ast.parse(text.replace("^", "**"), mode="eval").body
+        names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        used = max((int(name[1:] or 1) for name in names if _INPUT.fullmatch(name)), default=1)
+        with np.errstate(all="ignore"):
+            _evaluate(tree, np.full((1, used), 0.5))
+    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
+        raise InputError(_not_understood(text, error)) from None
+    if d is not None and d < used:
+        raise InputError(f"The formula uses x{used}, so d cannot be {d}.")
+    return KnownFunction(partial(_evaluate, tree), used if d is None else d, name=text)
+
+
+def _not_understood(text: str, error: Exception) -> str:
+    close = difflib.get_close_matches(text.lower(), FUNCTIONS, n=1)
+    reason = error.msg if isinstance(error, SyntaxError) else str(error)
+    return (
+        f"{text!r} is not a built-in function, and not a formula ({reason}). "
+        + (f"Did you mean {close[0]}? " if close else "")
+        + f"Give one of {', '.join(FUNCTIONS)}; or FILE.py:NAME; or a formula in x (or x1, x2, …) "
+        + f"with + - * / ^ % < >, pi, e and {', '.join(name for name, _ in _CALLS)}."
+    )
+
+
+def _evaluate(node: ast.expr, X: np.ndarray) -> np.ndarray:
+    """The expression at each row of X. Comparisons give 0 or 1."""
+    value: Any
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            value = float(number)
+        case ast.Name(id=name) if name in _CONSTANTS:
+            value = _CONSTANTS[name]
+        case ast.Name(id=name) if _INPUT.fullmatch(name):
+            value = X[:, int(name[1:] or 1) - 1]
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            value = _OPERATORS[type(op)](_evaluate(operand, X))
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            value = _OPERATORS[type(op)](_evaluate(left, X), _evaluate(right, X))
+        case ast.Compare(left, ops, rest) if all(type(op) in _OPERATORS for op in ops):
+            sides = [_evaluate(side, X) for side in (left, *rest)]
+            links = zip(ops, sides, sides[1:], strict=False)
+            value = reduce(np.logical_and, (_OPERATORS[type(op)](a, b) for op, a, b in links))
+        case ast.Call(ast.Name(id=name), arguments, []) if (name, len(arguments)) in _CALLS:
+            value = _CALLS[name, len(arguments)](*(_evaluate(a, X) for a in arguments))
+        case _:
+            raise ValueError(f"{ast.unparse(node)} is unknown")
+    return np.broadcast_to(np.asarray(value, dtype=np.float64), len(X))

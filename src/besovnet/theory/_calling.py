@@ -1,0 +1,77 @@
+"""Calling a user's function on [0,1]^d, and checking the numbers that describe it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Integral, Real
+
+import numpy as np
+
+from besovnet.errors import InputError
+
+Function = Callable[[np.ndarray], np.ndarray]  # (rows, d) -> (rows,)
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def values_of(f: Function, X: np.ndarray) -> np.ndarray:
+    """f at each row of X, (rows, d) -> (rows,), known to be real and finite."""
+    parts = [_checked(f, X[i : i + _ROWS_AT_ONCE]) for i in range(0, len(X), _ROWS_AT_ONCE)]
+    return np.concatenate(parts) if parts else np.empty(0)
+
+
+def _checked(f: Function, X: np.ndarray) -> np.ndarray:
+    contract = f"It must take an array of shape (rows, {X.shape[1]}) and return one number a row."
+    try:
+        with np.errstate(all="ignore"):
+            values = np.asarray(f(X.copy()))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"The function raised {type(error).__name__}: {error}. {contract}"
+        ) from error
+    if values.shape not in {(len(X),), (len(X), 1)}:
+        raise InputError(
+            f"The function returned shape {values.shape} for {len(X)} rows. {contract}"
+        )
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"The function returned {values.dtype} values, not real ones. {contract}")
+    values = values.reshape(len(X)).astype(np.float64)
+    bad = np.flatnonzero(~np.isfinite(values))
+    if len(bad):
+        point = ", ".join(f"{x:.6g}" for x in X[bad[0]])
+        raise InputError(
+            f"The function is {values[bad[0]]} at x = ({point}). It must be finite on [0,1]^d."
+        )
+    return values
+
+
+def inputs_of(f: Function, d: int | None) -> int:
+    """The number of inputs: as given, else as a known function or a network declares, else 1."""
+    declared = getattr(f, "d", getattr(f, "inputs", None))
+    if d is not None and declared is not None and d != declared:
+        raise InputError(f"The function has d = {declared}, not {d}. Leave d out.")
+    return whole_number("d", d if d is not None else declared or 1, 1)
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def positive(name: str, value: object, *, infinite: bool = False) -> float:
+    if not isinstance(value, Real) or not float(value) > 0 or (value == np.inf and not infinite):
+        allowed = "a positive number or inf" if infinite else "a positive, finite number"
+        raise InputError(f"{name} must be {allowed}, not {value!r}.")
+    return float(value)
+
+
+def lebesgue_norm(values: np.ndarray, p: float, weights: np.ndarray | float) -> float:
+    """(Σ weights·|values|^p)^(1/p), or the largest size for p = ∞, safe from overflow."""
+    sizes = np.abs(values)
+    largest = float(sizes.max(initial=0.0))
+    if p == np.inf or largest == 0:
+        return largest
+    return largest * float(np.sum(weights * (sizes / largest) ** p)) ** (1 / p)
