@@ -1,0 +1,149 @@
+"""Lemma 6, built: a ReLU network of N B-spline blocks that approximates a given function."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import qmc
+
+from besovnet.errors import InputError
+from besovnet.model.network import Network
+from besovnet.theory import relu_blocks
+from besovnet.theory._calling import Function, inputs_of, lebesgue_norm, values_of, whole_number
+from besovnet.theory.exact import Number, plain, reciprocal
+from besovnet.theory.sizing import BesovClass, Sizes, sizes
+from besovnet.theory.splines import Level, adaptive_terms, overlaps, uniform_terms
+
+_MOST_TENTS = 26  # 4^(−27) is below float64's rounding
+_MOST_DEGREE = 10
+_MOST_OVERLAP = 1024  # B-splines of one level that are not zero at a point
+_MOST_NONZEROS = 60_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """A network from Lemma 6's construction, and its error.
+
+    Its true L, W, S and B are the network's `depth`, `width`, `nonzeros` and `bound`. `lemma` holds
+    those of (11) and (12), where B = N^Ξ stands for a bound up to a constant.
+    """
+
+    network: Network
+    error: float  # ‖f − network‖ in L^r, by quadrature
+    N: int
+    terms: int  # the B-splines used, at most N
+    levels: int
+    adaptive: bool
+    m: int
+    lemma: Sizes
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the network's parameters, as strict JSON."""
+        network = self.network
+        true = {"L": network.depth, "W": network.width, "S": network.nonzeros, "B": network.bound}
+        lemma = {letter: getattr(self.lemma, letter) for letter in true}
+        return plain(vars(self) | {"network": true, "lemma": lemma})
+
+
+def approximate(
+    f: Function,
+    N: int,
+    *,
+    d: int | None = None,
+    s: Number | None = None,
+    p: Number | None = None,
+    r: Number = 2,
+    m: int | None = None,
+    adaptive: bool | None = None,
+) -> Approximation:
+    """Approximate f ∈ B^s_{p,q}([0,1]^d) in L^r by a ReLU network of at most N spline blocks.
+
+    f maps an array (rows, d) to one value a row. A `studies.KnownFunction` brings its own d, s and
+    p; otherwise s must be given, and d and p default to 1 and ∞. `m` is the spline degree. Terms
+    are chosen adaptively where p < r, and on uniform knots otherwise or with `adaptive=False`.
+    """
+    space = _space(f, d, s, p, m, r)
+    d, m = space.d, space.m
+    if adaptive and not space.w:
+        raise InputError(
+            "Adaptive selection needs p < r: where p ≥ r, uniform knots already reach the rate. "
+            "Give the function's s for a smaller p."
+        )
+    adaptive = space.w > 0 if adaptive is None else bool(adaptive)
+    N = whole_number(f"With d = {d} and m = {m}, N", N, (m + 1) ** d)
+    lemma = sizes(N, space)
+    block = relu_blocks.spline(d, m, _tents(lemma, max(d, m)))
+    one_spline = relu_blocks.as_network(block)
+    if N * one_spline.nonzeros > _MOST_NONZEROS:
+        most = _MOST_NONZEROS // one_spline.nonzeros
+        raise InputError(f"The network would be too large. Take N of at most about {most:,}.")
+
+    if adaptive:
+        levels = adaptive_terms(f, N, d, m, float(1 / space.inverse_nu))
+    else:
+        levels = [uniform_terms(f, N, d, m)]
+    cells = np.concatenate([np.full(len(level.shifts), float(level.cells)) for level in levels])
+    shifts = np.concatenate([level.shifts for level in levels])
+    coefficients = np.concatenate([level.coefficients for level in levels])
+    network = relu_blocks.spline_sum(block, cells, shifts, coefficients)
+    inverse_r = float(reciprocal(r, "r"))
+    error = _error(f, one_spline, levels, m, 1 / inverse_r if inverse_r else math.inf)
+    return Approximation(network, error, N, len(cells), len(levels), adaptive, m, lemma)
+
+
+def _space(
+    f: Function, d: int | None, s: Number | None, p: Number | None, m: int | None, r: Number
+) -> BesovClass:
+    if not callable(f):
+        raise InputError(f"f must be a function, such as studies.FUNCTIONS['cantor'], not {f!r}.")
+    own_p = getattr(f, "p", math.inf)
+    if s is None and (p is None or reciprocal(p, "p") == reciprocal(own_p, "p")):
+        s = getattr(f, "s", None)
+    if s is None:
+        raise InputError(
+            "The construction needs the function's smoothness s for this p. Give s; "
+            "`besovnet smoothness` estimates it."
+        )
+    space = BesovClass.of(inputs_of(f, d), s, own_p if p is None else p, m, r)
+    if space.m > _MOST_DEGREE or (space.m + 1) ** min(space.d, 64) > _MOST_OVERLAP:
+        raise InputError(
+            f"The construction needs m ≤ {_MOST_DEGREE} and (m + 1)^d ≤ {_MOST_OVERLAP}, but "
+            f"m = {space.m} and d = {space.d}. Give a smaller s or m."
+        )
+    return space
+
+
+def _tents(lemma: Sizes, larger: int) -> int:
+    """The k that gives each multiplication the bits of accuracy for which (11) allows depth."""
+    rounds = (larger - 1).bit_length()
+    bits = (lemma.L - 3) // (2 * rounds) if rounds else 0
+    return int(np.clip(math.ceil(bits / 2) - 1, 1, _MOST_TENTS))
+
+
+def _error(f: Function, one_spline: Network, levels: list[Level], m: int, r: float) -> float:
+    """‖f − network‖_r by quasi-Monte Carlo, with extra points in every finer term's support.
+
+    A block is exactly 0 off its support, so each point goes only through the blocks that cover it.
+    """
+    d = one_spline.inputs
+    wanted = max(2**16 if d == 1 else 2**13, 8 * len(levels[0].shifts))
+    parts = [qmc.Sobol(d, seed=0).random_base2(math.ceil(math.log2(wanted)))]
+    even, each = len(parts[0]), 64 if d == 1 else 8
+    for level in levels[1:]:
+        count = each * len(level.shifts)
+        offsets = qmc.Sobol(d, seed=level.cells).random_base2(math.ceil(math.log2(count)))[:count]
+        parts.append((level.shifts.repeat(each, axis=0) + (m + 1) * offsets) / level.cells)
+    X = np.concatenate(parts)
+    X = X[((X >= 0) & (X <= 1)).all(axis=1)]
+
+    residuals, density = values_of(f, X), np.full(len(X), float(even))
+    for level in levels:
+        for rows, terms in overlaps(level, X, m):
+            local = level.cells * X[rows] - level.shifts[terms]
+            residuals[rows] -= level.coefficients[terms] * one_spline(local)
+            if level is not levels[0]:
+                density[rows] += each * (level.cells / (m + 1)) ** d
+    return lebesgue_norm(residuals, r, 1 / density)

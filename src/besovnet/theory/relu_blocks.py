@@ -1,0 +1,121 @@
+"""Small ReLU networks that square, multiply, and compute a B-spline: the parts of Lemma 6.
+
+Every signal in them is non-negative, so a ReLU follows every layer, the last included. Blocks
+then chain by concatenation, and the identity carries a signal through a layer.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.sparse import csr_array, eye_array, kron
+
+from besovnet.model.network import Layer, Network
+
+Block = list[tuple[np.ndarray, np.ndarray]]  # each layer's weights (units, below) and biases
+
+
+def square(k: int) -> Block:
+    """x − Σ_{j≤k} t_j(x)/4^j, where t_j is the j-fold tent: x² on [0,1], within 4^(−k−1).
+
+    A layer holds t_j, (t_j − ½)₊ and the sum so far.
+    """
+    block = [_layer([[1], [1], [1]], [0, -0.5, 0])]
+    for j in range(1, k + 1):
+        tent, total = [2, -4, 0], [-2 / 4**j, 4 / 4**j, 1]
+        block.append(_layer([tent, tent, total], [0, -0.5, 0]) if j < k else _layer([total], [0]))
+    return block
+
+
+def product(k: int) -> Block:
+    """xy = ((x+y)/2)² − (|x−y|/2)² on [0,1]², within 4^(−k−1). A zero factor gives exactly 0."""
+    halves = _layer([[0.5, 0.5], [0.5, -0.5], [-0.5, 0.5]], [0, 0, 0])
+    squares = _fed([[1, 0, 0], [0, 1, 1]], _beside(square(k), square(k)))
+    return [halves, *squares, _layer([[1, -1]], [0])]
+
+
+def spline(d: int, m: int, k: int) -> Block:
+    """The product of d cardinal B-splines of degree m. It is exactly 0 outside [0, m+1]^d."""
+    return _beside(*[_cardinal_spline(m, k)] * d) + _product_of(d, k)
+
+
+def spline_sum(
+    block: Block, cells: np.ndarray, shifts: np.ndarray, coefficients: np.ndarray
+) -> Network:
+    """Σ_i coefficients[i] · block(cells[i]·x − shifts[i]), the copies side by side.
+
+    `cells` and `coefficients` are (terms,), and `shifts` is (terms, d).
+    """
+    (weights, biases), *rest = block
+    first = Layer(
+        csr_array(np.kron(cells[:, None], weights)), (biases - shifts @ weights.T).ravel()
+    )
+    copies = eye_array(len(cells))
+    middle = [
+        Layer(csr_array(kron(copies, csr_array(w), format="csr")), np.tile(b, len(cells)))
+        for w, b in rest
+    ]
+    return Network((first, *middle, Layer(csr_array(coefficients[None, :]), np.zeros(1))))
+
+
+def as_network(block: Block) -> Network:
+    """A block with one output, as a network."""
+    inputs = block[0][0].shape[1]
+    return spline_sum(block, np.ones(1), np.zeros((1, inputs)), np.ones(1))
+
+
+def _cardinal_spline(m: int, k: int) -> Block:
+    """(1/m!) Σ_j (−1)^j C(m+1, j) (u − j)₊^m at the folded u = min(x, m+1−x).
+
+    u is at most c = (m+1)/2, so only j < c count, and (u − j)₊/(c − j) lies in [0,1].
+    """
+    centre = (m + 1) / 2
+    reaches = [centre - j for j in range(math.ceil(centre))]
+    distance = _layer([[1], [-1]], [-centre, centre])
+    ramps = _layer([[-1 / reach, -1 / reach] for reach in reaches], [1] * len(reaches))
+    if m == 1:
+        return [distance, ramps]
+    weights = [
+        (-1) ** j * math.comb(m + 1, j) * reach**m / math.factorial(m)
+        for j, reach in enumerate(reaches)
+    ]
+    return [distance, ramps, *_beside(*[_power(m, k)] * len(reaches)), _layer([weights], [0])]
+
+
+def _power(m: int, k: int) -> Block:
+    """x^m on [0,1], in ⌈log₂ m⌉ rounds of multiplication."""
+    if m == 1:
+        return []
+    if m % 2 == 0:
+        return _power(m // 2, k) + square(k)
+    return _fed([[1], [1]], _beside(_power(m // 2 + 1, k), _power(m // 2, k)) + product(k))
+
+
+def _product_of(factors: int, k: int) -> Block:
+    """The product of the inputs, in ⌈log₂ factors⌉ rounds of multiplication."""
+    if factors == 1:
+        return []
+    half = factors // 2
+    return _beside(_product_of(factors - half, k), _product_of(half, k)) + product(k)
+
+
+def _beside(*blocks: Block) -> Block:
+    """Blocks with one output each, on separate inputs. The shorter ones carry their output on."""
+    depth = max(map(len, blocks))
+    padded = [block + [_layer([[1]], [0])] * (depth - len(block)) for block in blocks]
+    return [
+        (block_diag(*(w for w, _ in layers)), np.concatenate([b for _, b in layers]))
+        for layers in zip(*padded, strict=True)
+    ]
+
+
+def _fed(matrix: list[list[float]], block: Block) -> Block:
+    """The block on the inputs `matrix @ x`."""
+    (weights, biases), *rest = block
+    return [(weights @ np.array(matrix), biases), *rest]
+
+
+def _layer(weights: list[list[float]], biases: list[float]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(weights, dtype=np.float64), np.array(biases, dtype=np.float64)
