@@ -1,0 +1,262 @@
+"""The modulus of smoothness, the Besov norm, and an estimate of s.
+
+Each takes a function on [0,1]^d, or an array with d axes of samples on a regular grid. The scale
+2^(−j) is a share of the grid's extent.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from besovnet.errors import InputError
+from besovnet.theory._calling import (
+    Function,
+    inputs_of,
+    lebesgue_norm,
+    positive,
+    values_of,
+    whole_number,
+)
+
+Source = Function | ArrayLike
+
+_MOST_POINTS = 1 << 25
+_POINTS_AN_AXIS = {1: 1 << 18, 2: 1024, 3: 128, 4: 32}
+_MOST_ORDER = 20
+_SCALES_USED = 6
+_FEWEST_SCALES = 3
+_CLEARANCE = 3  # a scale counts where its modulus is this many times that of the noise
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothness:
+    """An estimate of s: minus the slope of log₂ ω_r(2^(−j))_p against j."""
+
+    s: float
+    standard_error: float  # of the fitted slope; it does not count the bias of the scales chosen
+    p: float
+    order: int  # r; the estimate cannot exceed it
+    scales: tuple[int, int]  # the first and last j used
+    moduli: np.ndarray  # ω_r(2^(−j))_p for j = 0, 1, …
+    notes: tuple[str, ...]
+
+
+def modulus(
+    source: Source,
+    p: float = math.inf,
+    *,
+    order: int = 4,
+    d: int | None = None,
+    points: int | None = None,
+) -> np.ndarray:
+    """ω_r(2^(−j))_p = sup over |h|_∞ ≤ 2^(−j) of ‖Δ_h^r f‖_p, for j = 0, 1, … down to one step.
+
+    r is `order`. The supremum runs over two lengths of h an octave, along the axes and diagonals.
+    A function is sampled at `points` points an axis; by default at 2^18, 1024, 128 or 32 as d
+    is 1, 2, 3 or 4.
+    """
+    values = grid_values(source, d, points)
+    positive("p", p, infinite=True)
+    if whole_number("The order", order, 1) > _MOST_ORDER:
+        raise InputError(f"The order must be at most {_MOST_ORDER}: higher ones amplify rounding.")
+    if min(values.shape) <= order:
+        raise InputError(
+            f"Differences of order {order} need more than {order} points on every axis, and the "
+            f"grid is {_shape(values)}. Lower the order, or give more points."
+        )
+    moduli = np.zeros(int(math.log2(min(values.shape))) + 1)
+    for j in range(len(moduli)):
+        lengths = {
+            tuple(min(int(share * n) >> j, (n - 1) // order) for n in values.shape)
+            for share in (1, 0.75)
+        }
+        for steps, direction in product(lengths, _directions(values.ndim)):
+            differences = _differences(values, np.multiply(steps, direction), order)
+            moduli[j] = max(moduli[j], lebesgue_norm(differences, p, 1 / values.size))
+    return np.maximum.accumulate(moduli[::-1])[::-1]
+
+
+def besov_norm(
+    source: Source,
+    s: float,
+    p: float = math.inf,
+    q: float = math.inf,
+    *,
+    order: int | None = None,
+    d: int | None = None,
+    points: int | None = None,
+) -> float:
+    """‖f‖_p + ‖(2^(js) ω_r(2^(−j))_p)_j‖_q over the grid's scales, with r = ⌊s⌋ + 1 by default.
+
+    A grid gives a finite value for every s. Where f is outside B^s_{p,q}, the value grows as the
+    grid is refined.
+    """
+    positive("s", s)
+    positive("q", q, infinite=True)
+    order = math.floor(s) + 1 if order is None else order
+    if order <= s:
+        raise InputError(f"The order must exceed s = {s:g}. Raise it to {math.floor(s) + 1}.")
+    values = grid_values(source, d, points)
+    moduli = modulus(values, p, order=order)
+    terms = moduli * 2.0 ** (s * np.arange(len(moduli)))
+    return lebesgue_norm(values, p, 1 / values.size) + lebesgue_norm(terms, q, 1.0)
+
+
+def estimate_smoothness(
+    source: Source,
+    p: float = math.inf,
+    *,
+    order: int = 4,
+    scales: tuple[int, int] | None = None,
+    d: int | None = None,
+    points: int | None = None,
+) -> Smoothness:
+    """Estimate the largest s with f in B^s_{p,∞}. No estimate can identify q.
+
+    `scales` is the first and last j to use. By default they are up to six, the finest that
+    the grid resolves and that stand clear of noise and rounding.
+    """
+    values = grid_values(source, d, points)
+    moduli = modulus(values, p, order=order)
+    rounding = 2**order * np.finfo(np.float64).eps * np.abs(values).max()
+    if moduli[0] <= _CLEARANCE * rounding:
+        note = f"The values are a polynomial of degree under {order}, so every s holds."
+        return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
+
+    noise_sd = _noise_sd(values)
+    floor = max(rounding, noise_sd * _modulus_of_noise(values.size, p, order))
+    clear = int(np.sum(moduli > _CLEARANCE * floor)) - 1
+    notes = []
+    if scales is None:
+        first, last = default_scales(min(clear, _finest_resolved(len(moduli) - 1, order)), order)
+        if last - first + 1 < _FEWEST_SCALES:
+            raise InputError(_too_few_scales(values, clear < len(moduli) - 1, noise_sd))
+    else:
+        first, last = _checked_scales(scales, moduli)
+    if last > clear:
+        notes.append(f"Noise or rounding dominates from j = {clear + 1} on, which lowers s.")
+    elif floor > max(rounding, 1e-9 * moduli[0]) and clear < len(moduli) - 1:
+        notes.append(f"Noise of sd about {noise_sd:.2g} hides the scales from j = {clear + 1} on.")
+
+    j, heights = np.arange(first, last + 1), np.log2(moduli[first : last + 1])
+    (slope, _), covariance = np.polyfit(j, heights, 1, cov=True)
+    if -slope > order - 0.25:
+        notes.append(f"The estimate saturates at the order, {order}: s may be larger.")
+    elif abs(np.polyfit(j, heights, 2)[0]) * (last - first) > 0.5:
+        notes.append("The slope changes across these scales, so no single s describes them.")
+    s, error = abs(float(slope)), math.sqrt(covariance[0, 0])
+    return Smoothness(s, error, p, order, (first, last), moduli, tuple(notes))
+
+
+def default_scales(finest: int, order: int) -> tuple[int, int]:
+    """The scales that an estimate uses, given the finest that can be trusted."""
+    least = _coarsest(order)
+    # Long differences fit in only part of the cube, so use them only for want of others.
+    first = min(least + 2, max(least, finest - _FEWEST_SCALES + 1))
+    return max(first, finest - _SCALES_USED + 1), finest
+
+
+def grid_values(source: Source, d: int | None = None, points: int | None = None) -> np.ndarray:
+    """The samples as they are, or the function on a grid that includes the cube's faces."""
+    if callable(source):
+        d = inputs_of(source, d)
+        _check_axes(d)
+        side = _POINTS_AN_AXIS[d] if points is None else whole_number("points", points, 2)
+        if side**d > _MOST_POINTS:
+            raise InputError(f"The grid may have {_MOST_POINTS:,} points in all. Lower points.")
+        X = np.indices((side,) * d).reshape(d, -1).T / (side - 1)
+        return values_of(source, X).reshape((side,) * d)
+    values = np.asarray(source)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"Give a function, or an array of real numbers, not {values.dtype} data.")
+    values = np.atleast_1d(values.astype(np.float64).squeeze())
+    _check_axes(values.ndim)
+    if d not in (None, values.ndim) or points is not None:
+        raise InputError(f"The samples fix the grid, {_shape(values)}. Leave out d and points.")
+    if not np.isfinite(values).all():
+        where = np.argwhere(~np.isfinite(values))[0].tolist()
+        raise InputError(f"The sample at {where} is not finite. Every grid point needs a value.")
+    return values
+
+
+def _check_axes(d: int) -> None:
+    if d not in _POINTS_AN_AXIS:
+        raise InputError(f"A grid can have at most {max(_POINTS_AN_AXIS)} axes, not {d}.")
+
+
+def _directions(d: int) -> list[tuple[int, ...]]:
+    """The axes and diagonals, one of each opposite pair."""
+    return [signs for signs in product((-1, 0, 1), repeat=d) if signs > (0,) * d]
+
+
+def _differences(values: np.ndarray, steps: np.ndarray, order: int) -> np.ndarray:
+    """Δ_h^r at every grid point from which r steps stay on the grid."""
+    behind = tuple(slice(max(-h, 0), -h if h > 0 else None) for h in steps)
+    ahead = tuple(slice(max(h, 0), h if h < 0 else None) for h in steps)
+    for _ in range(order):
+        values = values[ahead] - values[behind]
+    return values
+
+
+def _noise_sd(values: np.ndarray) -> float:
+    """The sd of white noise in the samples, or 0 where the typical difference grows with the step.
+
+    Medians ignore isolated singularities.
+    """
+    order, axis = 4, np.eye(values.ndim, dtype=int)[np.argmax(values.shape)]
+    if max(values.shape) <= 4 * order:
+        return 0.0
+    near, far = (np.median(np.abs(_differences(values, h * axis, order))) for h in (1, 2))
+    if far > near * (1.15 + 3 / math.sqrt(values.size)):
+        return 0.0
+    return float(near / 0.6745 / math.sqrt(math.comb(2 * order, order)))
+
+
+def _modulus_of_noise(points: int, p: float, order: int) -> float:
+    """The modulus of standard white noise, which is the same at every scale."""
+    size = math.sqrt(2 * math.log(points))
+    if p < math.inf:
+        log_moment = math.lgamma((p + 1) / 2) - math.lgamma(0.5)
+        size = min(size, math.sqrt(2) * math.exp(log_moment / p))
+    return size * math.sqrt(math.comb(2 * order, order))
+
+
+def _coarsest(order: int) -> int:
+    """The least j at which r steps span at most half the cube."""
+    return math.ceil(math.log2(2 * order))
+
+
+def _finest_resolved(one_step: int, order: int) -> int:
+    """The j of eight grid steps, which resolve a singularity; of fewer where the grid is small."""
+    finest = min(max(_coarsest(order) + 5, one_step - 3), one_step - 1)
+    return finest if finest >= _coarsest(order) + _FEWEST_SCALES - 1 else one_step
+
+
+def _checked_scales(scales: tuple[int, int], moduli: np.ndarray) -> tuple[int, int]:
+    first, last = (whole_number("A scale", j, 0) for j in scales)
+    finest = int(np.count_nonzero(moduli)) - 1
+    if not first + _FEWEST_SCALES - 1 <= last <= finest:
+        raise InputError(
+            f"The scales must be at least {_FEWEST_SCALES} values of j within 0 to {finest}, "
+            f"not {first} to {last}."
+        )
+    return first, last
+
+
+def _too_few_scales(values: np.ndarray, hidden: bool, noise_sd: float) -> str:
+    if not hidden:
+        return f"A grid of {_shape(values)} has too few scales. Give more points, or a lower order."
+    return (
+        f"Noise or rounding, of sd about {noise_sd:.2g}, leaves fewer than {_FEWEST_SCALES} scales "
+        "to estimate s from. Lower the order, name the scales yourself, or fit a model to the "
+        "data and ask for the smoothness of its curve."
+    )
+
+
+def _shape(values: np.ndarray) -> str:
+    return " × ".join(map(str, values.shape)) + " points"
