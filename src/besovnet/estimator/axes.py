@@ -1,0 +1,117 @@
+"""One original column as an axis to vary along: its values, and the inputs that they set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.data.columns import Column, DateColumn
+from besovnet.data.encoder import Encoder
+from besovnet.data.wording import find_name, listing, quote, suggestion
+from besovnet.errors import InputError
+
+_EPOCH = np.datetime64(0, "us")
+_MICROSECOND = np.timedelta64(1, "us")
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A date varies as a trend only: its place in the year, week and day is left as it was."""
+
+    encoder: Encoder
+    name: str
+    training: np.ndarray  # floats, datetime64 or labels
+
+    @classmethod
+    def of(cls, encoder: Encoder, table: pd.DataFrame, column: str | int | None) -> Axis:
+        name = _name_of(encoder, column)
+        return cls(encoder, name, table[name].to_numpy())
+
+    @property
+    def kind(self) -> str:
+        return self.encoder.kinds[self.name]
+
+    @property
+    def cycles(self) -> tuple[str, ...]:
+        part = self._part
+        return part.cycles if isinstance(part, DateColumn) else ()
+
+    @property
+    def group(self) -> list[int]:
+        """The positions of the inputs that vary."""
+        part = self._part
+        width = part.time.width if isinstance(part, DateColumn) else part.width
+        return self.encoder.groups[self.name][:width]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return self.encoder.encode(self.name, values)[:, : len(self.group)]
+
+    def grid(self, size: int) -> np.ndarray:
+        """All categories, the values of a column that has few, or points across the range."""
+        if self.kind == "category":
+            return self.encoder.grid(self.name)
+        observed = self.observed(size)
+        if 0 < len(observed) <= min(20, len(self.training) // 3):
+            return observed
+        return np.unique(self.encoder.grid(self.name, size))
+
+    def observed(self, most: int) -> np.ndarray:
+        """Distinct training values in ascending order, thinned evenly to at most `most`."""
+        values = np.unique(self.training[~pd.isna(self.training)])
+        return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+
+    def checked(self, values: Any) -> pd.Series:
+        """A user's values. A category that the fit never saw has no effect to show."""
+        if np.ndim(values) != 1 or not len(values):
+            raise InputError(f"values must be a list of values for column {quote(self.name)}.")
+        series = pd.Series(values, name=self.name).reset_index(drop=True)
+        if self.kind == "category":
+            known = self.encoder.grid(self.name)
+            labels = self.encoder.table(self._rows_with(series))[self.name].to_numpy()
+            unseen = (
+                self._part.flags(labels, 0.0)["unseen"] & ~pd.Series(labels).isin(known).to_numpy()
+            )
+            if unseen.any():
+                raise InputError(
+                    f"Column {quote(self.name)} had no category {quote(labels[unseen][0])} in "
+                    f"training. It had {listing(known)}."
+                )
+        return series
+
+    def to_numbers(self, values: np.ndarray) -> np.ndarray:
+        return (values - _EPOCH) / _MICROSECOND if self.kind == "date" else values
+
+    def from_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        return _EPOCH + numbers.round() * _MICROSECOND if self.kind == "date" else numbers
+
+    @property
+    def _part(self) -> Column:
+        return self.encoder.parts[self.encoder.columns.index(self.name)]
+
+    def _rows_with(self, values: pd.Series) -> pd.DataFrame:
+        blank = dict.fromkeys(self.encoder.columns, np.nan)
+        return pd.DataFrame(blank | {self.name: values})
+
+
+def _name_of(encoder: Encoder, column: Any) -> str:
+    if column is None:
+        if len(encoder.columns) > 1:
+            raise InputError(f"Name one of the model's columns: {listing(encoder.columns)}.")
+        return encoder.columns[0]
+    name = find_name(str(column), encoder.names)
+    if name is None and isinstance(column, Integral) and not isinstance(column, bool):
+        if not 0 <= int(column) < len(encoder.names):
+            raise InputError(
+                f"X has no column {column}: positions run from 0 to {len(encoder.names) - 1}."
+            )
+        name = encoder.names[int(column)]
+    if name is None:
+        hint = suggestion(str(column), encoder.columns)
+        raise InputError(f"The model has no column {quote(column)}. {hint}")
+    if name not in encoder.columns:
+        raise InputError(f"Column {quote(name)} was left out of the fit, so it has no effect.")
+    return name

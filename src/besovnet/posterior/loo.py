@@ -1,0 +1,76 @@
+"""Each training row predicted as if it had been left out, and comparisons of such predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.psis import leave_one_out_weights
+
+_MOST_ROWS = 5000
+_FEWEST_ROWS = 500
+_MOST_VALUES = 4_000_000  # draws times rows
+_OUTLIER = 5  # in scales of Student noise
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """PSIS-LOO at some training rows, in units of the standardised y."""
+
+    y: np.ndarray  # (rows,)
+    function: np.ndarray  # (draws, rows)
+    noise_scale: np.ndarray  # (draws, rows or 1): the sd of normal noise, the scale of Student's
+    log_likelihood: np.ndarray  # (draws, rows)
+    weights: np.ndarray  # (draws, rows), each column summing to 1
+    pareto_k: np.ndarray  # (rows,)
+    mean: np.ndarray  # (rows,)
+    log_density: np.ndarray  # (rows,)
+    cdf: np.ndarray  # (rows,): uniform on (0, 1) where the intervals are calibrated
+    target: np.ndarray  # (rows,): y, with outliers pulled in where the noise model expects them
+
+
+def leave_one_out(posterior: Posterior, inputs: np.ndarray, y: np.ndarray) -> LeaveOneOut:
+    """`inputs` and `y`, in y's own units, must be rows that the posterior was fitted to."""
+    y, posterior = posterior.standardise(y), replace(posterior, center=0.0, scale=1.0)
+    function, noise_scale = posterior.function(inputs), posterior.noise_sd(inputs)
+    log_likelihood = np.maximum(posterior.log_likelihood(inputs, y), -1e100)
+    log_weights, pareto_k = leave_one_out_weights(log_likelihood)
+    weights = np.exp(log_weights)
+    mean, target = (weights * function).sum(axis=0), y
+    if (df := posterior.draws.noise_df) is not None:
+        noise_scale = noise_scale * np.sqrt((df - 2) / df)[:, None]
+        limit = _OUTLIER * noise_scale.mean(axis=0)
+        target = np.clip(y, mean - limit, mean + limit)
+    return LeaveOneOut(
+        y=y,
+        function=function,
+        noise_scale=noise_scale,
+        log_likelihood=log_likelihood,
+        weights=weights,
+        pareto_k=pareto_k,
+        mean=mean,
+        log_density=np.logaddexp.reduce(log_weights + log_likelihood, axis=0),
+        cdf=(weights * posterior.pointwise_cdf(inputs, y)).sum(axis=0).clip(0, 1),
+        target=target,
+    )
+
+
+def rows_to_check(draws: int) -> int:
+    """The most rows that an analysis looks at, so that its arrays stay small."""
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // draws))
+
+
+def some_rows(rows: int, most: int) -> np.ndarray:
+    """At most `most` row numbers, ascending: always the same, and within any larger choice."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
+def clearly_worse(residuals: np.ndarray, shifts: np.ndarray) -> bool:
+    """Whether moving the predictions by `shifts`, (trials, rows), raises their squared error.
+
+    The rise must exceed twice its standard error, which comes from the noise in the residuals.
+    """
+    rise = np.mean(shifts**2 - 2 * shifts * residuals, axis=0).sum()
+    return bool(rise > 2 * np.linalg.norm(2 * shifts.mean(axis=0) * residuals))

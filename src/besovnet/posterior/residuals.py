@@ -1,0 +1,89 @@
+"""Do the residuals call for another noise model?
+
+Both checks take leave-one-out residuals on the normal scale, which are standard normal where the
+noise model is right. Each asks for strong evidence and for a departure large enough to matter:
+with many rows, a test alone would reject every model.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import ndtri
+
+_FALSE_ALARMS = 0.001
+_WORTHWHILE_GAIN = 0.03  # in log score per row
+_ROWS_PER_BIN = 12
+_MOST_BINS = 8
+
+
+class UnevenSpread(NamedTuple):
+    along: int  # the covariate's position
+    ratio: float  # of the widest bin's spread to the narrowest's
+    gain: float  # in log score per row, from giving each bin its own spread
+    levelled: np.ndarray  # the residuals, each divided by its bin's spread
+
+
+class HeavyTails(NamedTuple):
+    df: float  # of the Student-t law that fits best
+    gain: float  # in log score per row, over the normal law
+
+
+def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread | None:
+    """The covariate, of (rows, covariates), along which the spread changes most, if it does.
+
+    The test is Fligner and Killeen's, on bins of equal count, with Bonferroni's correction. It
+    works on ranks, so outliers alone do not trip it.
+    """
+    rows = len(residuals)
+    count = min(_MOST_BINS, rows // _ROWS_PER_BIN)
+    sizes = np.abs(residuals - np.median(residuals))
+    if count < 2 or np.ptp(sizes) == 0:
+        return None
+    scores = ndtri(0.5 + stats.rankdata(sizes) / (2 * (rows + 1)))
+    scores = (scores - scores.mean()) / scores.std(ddof=1)
+    sizes = np.clip(sizes, 1e-3 * sizes.mean(), np.quantile(sizes, 0.99))
+    found = []
+    for position, covariate in enumerate(covariates.T):
+        bins = _bins(covariate, count)
+        members = np.bincount(bins)
+        if len(members) < 2:
+            continue
+        statistic = (np.bincount(bins, scores) ** 2 / members).sum()
+        if stats.chi2.sf(statistic, len(members) - 1) * covariates.shape[1] > _FALSE_ALARMS:
+            continue
+        spreads = np.bincount(bins, sizes) / members
+        row_spreads = spreads[bins]
+        gain = np.log(np.mean(row_spreads**2)) / 2 - np.mean(np.log(row_spreads))
+        if gain > _WORTHWHILE_GAIN:
+            ratio = spreads.max() / spreads.min()
+            found.append(UnevenSpread(position, float(ratio), float(gain), residuals / row_spreads))
+    return max(found, key=lambda spread: spread.gain, default=None)
+
+
+def heavy_tails(residuals: np.ndarray) -> HeavyTails | None:
+    """The Student-t law that fits clearly better than the normal one, if there is one."""
+    squares = (residuals - np.median(residuals)) ** 2
+    if np.median(squares) == 0:
+        return None
+    normal = -0.5 * (np.log(2 * np.pi * residuals.var()) + 1)
+    df = np.array([2.5, 3, 4, 5, 7, 10])[:, None]
+    variance = np.full(df.shape, np.median(squares))
+    for _ in range(40):  # expectation-maximisation of the scale
+        variance = np.mean((df + 1) * squares / (df + squares / variance), axis=1, keepdims=True)
+    gains = stats.t.logpdf(np.sqrt(squares), df, scale=np.sqrt(variance)).mean(axis=1) - normal
+    gain = float(gains.max())
+    if gain < _WORTHWHILE_GAIN or 2 * len(residuals) * gain < stats.chi2.isf(_FALSE_ALARMS, 1):
+        return None
+    return HeavyTails(float(df[gains.argmax(), 0]), gain)
+
+
+def _bins(covariate: np.ndarray, count: int) -> np.ndarray:
+    """Each row's bin, numbered from 0. Ties share a bin, and a small bin joins its neighbour."""
+    _, value, repeats = np.unique(covariate, return_inverse=True, return_counts=True)
+    middle_ranks = np.cumsum(repeats) - repeats / 2
+    bins = (middle_ranks * count / len(covariate)).astype(int)[value]
+    large = np.flatnonzero(np.bincount(bins) >= _ROWS_PER_BIN // 2)
+    return np.minimum(np.searchsorted(large, bins), len(large) - 1)
