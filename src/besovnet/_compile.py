@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -46,3 +47,10 @@ def _source_digest(folder: Path) -> str:
     sources = [path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))]]
     compiled = [source for source in sources if b"besovnet._compile" in source]
     return hashlib.sha256(b"".join([sources[0], *compiled])).hexdigest()[:12]
+
+
+def is_ready(function: Any) -> bool:
+    """Whether an entry point's machine code is in memory or on disk already."""
+    folder = function.stats.cache_path
+    pattern = f"*{function.py_func.__qualname__}*.py{sys.version_info[0]}{sys.version_info[1]}*.nbc"
+    return bool(function.signatures) or (folder is not None and any(Path(folder).glob(pattern)))

@@ -1,0 +1,187 @@
+"""The network and the prior that follow from the number of rows and inputs alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from besovnet.engines.sparse.priors import prior_tables, spike_and_slab
+from besovnet.errors import InputError
+from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
+from besovnet.model.reals import real
+from besovnet.model.specification import (
+    Architecture,
+    Hyperprior,
+    LayerPrior,
+    Noise,
+    Specification,
+)
+
+PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
+_SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any float64
+_ROUNDING = 2.0**-53
+_USE_DENSE = 'Use engine="dense" for it.'
+
+K = dict(H=2, W=256, B=4.0, b1=0.6, dfs=(0.3, 0.6, 1.5, 5), fan=2.0, fanp=1.5, lamp=0.0, lam=160, odf=3, s2=1.0, b2=1.0, inp=1.5, smin=0.003)
+
+
+def specify(
+    rows: int,
+    inputs: int,
+    *,
+    architecture: Architecture | str | None = None,
+    prior: str | Prior | Sequence[LayerPrior] | None = None,
+    noise: Noise,
+    s: float | None = None,
+    p: float = math.inf,
+    bound_constant: float | None = None,
+) -> Specification:
+    """Fill in the defaults, and refuse what the sparse engine cannot sample."""
+    if isinstance(architecture, str):
+        raise InputError(
+            f'The sparse engine cannot sample architecture="{architecture}": the theorem\'s '
+            f"network has too many live weights. {_USE_DENSE}"
+        )
+    if s is not None or p != math.inf or bound_constant is not None:
+        raise InputError(
+            's, p and bound_constant belong to architecture="theorem" with engine="dense". '
+            "The sparse engine learns the smoothness, so leave them out."
+        )
+    if architecture is None:
+        given = not (prior is None or isinstance(prior, str | Prior))
+        architecture = Architecture(len(prior) - 1 if given else K["H"], K["W"])  # type: ignore
+    if prior is None or isinstance(prior, str):
+        layers = _named_prior(prior or PRIOR_NAMES[0], architecture, rows, inputs)
+    elif isinstance(prior, Prior):
+        layers = (LayerPrior(prior, prior),) * (architecture.hidden_layers + 1)
+    else:
+        layers = tuple(prior)
+    if len(layers) != architecture.hidden_layers + 1:
+        raise InputError(
+            f"{architecture.hidden_layers} hidden layers need {architecture.hidden_layers + 1} "
+            f"layer priors, the output's included, not {len(layers)}."
+        )
+    prior_tables(layers, inputs)
+    _check_spikes(layers, architecture, inputs)
+    return Specification(architecture, layers, noise)
+
+
+def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[LayerPrior, ...]]:
+    """The network for the log of the noise sd: few units, unless the residuals ask for more."""
+    architecture, bound = Architecture(2, 64), _bound(rows)
+    width = architecture.width
+    deep = LayerPrior(SpikeAndSlab(1.5 / width, Student(1, 1, bound)), _bias(4, 1, bound))
+    counts = _geometric(0.25, width / 4, 2)
+    slab = Student(4, 0.4, bound)
+    menus = Hyperprior(tuple(counts / width), _shares(counts**-0.5), (slab,), (1.0,))
+    output = LayerPrior(SpikeAndSlab(2 / width, slab), _bias(8, 3, bound), menus)
+    return architecture, (_first_layer(inputs, bound), deep, output)
+
+
+def _bound(rows: int) -> float:
+    """B. A ramp as steep as this can rise between two neighbouring rows."""
+    return max(200.0, K["B"] * rows)
+
+
+def _named_prior(
+    name: str, architecture: Architecture, rows: int, inputs: int
+) -> tuple[LayerPrior, ...]:
+    if name not in PRIOR_NAMES:
+        raise InputError(
+            f'The sparse engine cannot sample the prior "{name}". It takes '
+            f'{", ".join(PRIOR_NAMES)}. For priors without a spike, use engine="dense".'
+        )
+    bound, width, depth = _bound(rows), architecture.width, architecture.hidden_layers
+    deep = [_deep_layer(width, bound, last=layer == depth) for layer in range(2, depth + 1)]
+    layers = (_first_layer(inputs, bound), *deep, _output_layer(width, bound))
+    if name == "spike-and-slab":
+        return layers
+    if name == "spike-uniform":
+        bounds = (2.0, *[20.0] * len(deep), 3.0)
+        layers = tuple(map(_with_uniform_slab, layers, bounds))
+    spike_sd = _widest_spike(architecture, inputs, bound)
+    return tuple(
+        replace(
+            layer,
+            weights=replace(spike_and_slab(layer.weights), spike_sd=spike_sd),
+            biases=replace(spike_and_slab(layer.biases), spike_sd=spike_sd),
+        )
+        for layer in layers
+    )
+
+
+def _first_layer(inputs: int, bound: float) -> LayerPrior:
+    """Weights and biases of order 1, which place the kinks. Each input has a rate of its own."""
+    rates = np.append(_geometric(0.03 / max(inputs, 3), 0.5, 2), [0.7, 0.9, 0.97])
+    mean = min(0.9, K["inp"] / inputs)
+    power = brentq(lambda power: np.dot(rates, _shares(rates**power)) - mean, -10, 20)
+    slab = Student(8, 1, bound)
+    menus = Hyperprior(tuple(rates), _shares(rates**power), (slab,), (1.0,))
+    return LayerPrior(SpikeAndSlab(mean, slab), _bias(8, K["b1"], bound), menus)
+
+
+def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
+    """Few parents, through weights whose tail the data choose: heavy tails make steep ramps."""
+    usual = K["fan"] if last else 1.0
+    fan_ins = usual * _geometric(0.5, 8, 2**0.5)
+    rates = fan_ins / (width + fan_ins)
+    slabs = tuple(Student(df, K["s2"], bound) for df in K["dfs"])
+    closeness = np.exp(-K["fanp"] * np.log(fan_ins / usual) ** 2)
+    menus = Hyperprior(tuple(rates), _shares(closeness), slabs, _shares(np.ones(len(slabs))))
+    return LayerPrior(SpikeAndSlab(usual / (width + usual), slabs[0]), _bias(4, K["b2"], bound), menus)
+
+
+def _output_layer(width: int, bound: float) -> LayerPrior:
+    """A few large units or many small ones, as the data ask."""
+    counts = _geometric(1, K["lam"], 1.15)
+    slabs = tuple(Student(K["odf"], float(scale), bound) for scale in _geometric(K["smin"], 2, 1.25))
+    rates = counts / (width + counts)
+    menus = Hyperprior(tuple(rates), _shares(counts ** K["lamp"]), slabs, _shares(np.ones(len(slabs))))
+    start = SpikeAndSlab(20 / (width + 20), Student(3, 0.3, bound))
+    return LayerPrior(start, _bias(4, 1, bound), menus)
+
+
+def _with_uniform_slab(layer: LayerPrior, bound: float) -> LayerPrior:
+    weights = replace(spike_and_slab(layer.weights), slab=Uniform(bound))
+    menus = layer.hyperprior and replace(
+        layer.hyperprior, slabs=(weights.slab,), slab_probabilities=(1.0,)
+    )
+    return LayerPrior(weights, SpikeAndSlab(1.0, Uniform(2.0)), menus)
+
+
+def _bias(df: float, scale: float, bound: float) -> Prior:
+    return SpikeAndSlab(1.0, Student(df, scale, bound))
+
+
+def _geometric(first: float, last: float, ratio: float) -> np.ndarray:
+    return np.geomspace(first, last, 1 + round(math.log(last / first, ratio)))
+
+
+def _shares(weights: np.ndarray) -> tuple[float, ...]:
+    return tuple(map(float, weights / weights.sum()))
+
+
+def _widest_spike(architecture: Architecture, inputs: int, bound: float):  # type: ignore
+    """The spike's sd at which the perturbation bound ε L (B ∨ 1)^(L-1) (W + 1)^L is rounding."""
+    import mpmath
+
+    depth, width = architecture.hidden_layers + 1, max(architecture.width, inputs)
+    gain = depth * mpmath.mpf(max(bound, 1)) ** (depth - 1) * mpmath.mpf(width + 1) ** depth
+    return real(_ROUNDING / (_SPIKE_REACH * gain))
+
+
+def _check_spikes(layers: Sequence[LayerPrior], architecture: Architecture, inputs: int) -> None:
+    priors = [spike_and_slab(part) for layer in layers for part in (layer.weights, layer.biases)]
+    menus = [slab for layer in layers if layer.hyperprior for slab in layer.hyperprior.slabs]
+    bound = max(float(slab.support) for slab in [*menus, *(prior.slab for prior in priors)])
+    widest, spike_sd = _widest_spike(architecture, inputs, bound), max(p.spike_sd for p in priors)
+    if spike_sd > widest:
+        raise InputError(
+            f"The sparse engine treats the spike as zero, which needs spike_sd of at most "
+            f"{float(widest):.1e} here, not {float(spike_sd):.1e}. Narrow the spike, or use "
+            'engine="dense".'
+        )

@@ -1,0 +1,73 @@
+"""Densities and draws of the slabs, and the other small random choices that moves share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import kernel
+
+Slab = Any  # one SLAB record
+
+
+@kernel
+def log_density(slab: Slab, value: float) -> float:
+    if not abs(value) <= slab.bound:
+        return -np.inf
+    if slab.flat:
+        return slab.log_peak
+    square = (value / slab.scale) ** 2
+    if slab.df == np.inf:
+        return slab.log_peak - square / 2
+    return slab.log_peak - (slab.df + 1) / 2 * math.log1p(square / slab.df)
+
+
+@kernel
+def log_excess(slab: Slab, value: float) -> float:
+    """The log of the slab over the unbounded Gaussian scale mixture that stands in for it."""
+    if not abs(value) <= slab.bound:
+        return -np.inf
+    return slab.log_excess + ((value / slab.scale) ** 2 / 2 if slab.flat else 0.0)
+
+
+@kernel
+def draw_variance(slab: Slab, count: float, squares: float, rng: Generator) -> float:
+    """The mixture's variance, given `count` values (0 or 1) with this sum of squares."""
+    if slab.df == np.inf:
+        return slab.scale**2
+    return (slab.df * slab.scale**2 + squares) / (2 * rng.standard_gamma((slab.df + count) / 2))
+
+
+@kernel
+def draw(slab: Slab, rng: Generator) -> float:
+    if slab.flat:
+        return slab.bound * (2 * rng.random() - 1)
+    while True:
+        value = rng.standard_normal() * math.sqrt(draw_variance(slab, 0.0, 0.0, rng))
+        if abs(value) < slab.bound:
+            return value
+
+
+@kernel
+def log_odds(rate: float) -> float:
+    return np.log(rate) - np.log1p(-rate)
+
+
+@kernel
+def pick(count: int, rng: Generator) -> int:
+    return int(rng.random() * count)
+
+
+@kernel
+def step(decades: float, rng: Generator) -> float:
+    """A symmetric step whose size is spread log-uniformly over `decades` below about 2."""
+    return 2 * rng.standard_normal() * math.exp(-2.302585092994046 * decades * rng.random())
+
+
+@kernel
+def accepts(log_ratio: float, rng: Generator) -> bool:
+    """The Metropolis-Hastings decision. NaN is refused."""
+    return np.log(rng.random()) < log_ratio

@@ -1,0 +1,82 @@
+"""A chain's state as plain arrays, and back, for checkpoints and saved fits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from besovnet.engines.sparse.chain import ChainState
+from besovnet.engines.sparse.sampler import NetworkState
+from besovnet.engines.sparse.state import EDGE, FREE, INTERCEPT, UNIT
+
+Arrays = dict[str, np.ndarray]
+
+_UNIT_FIELDS = ("layer", "fan_in", "bias", "outgoing")
+
+
+def pack(state: ChainState, prefix: str) -> Arrays:
+    random = state.random_state
+    words = [*random["state"]["state"], random["has_uint32"], random["uinteger"]]
+    arrays = {
+        "scale": np.array(state.scale),
+        "labels": np.array(state.labels),
+        "random": np.array(words, np.uint64),
+        **_pack_network(state.network, "mean_"),
+        **(_pack_network(state.noise_network, "noise_") if state.noise_network else {}),
+    }
+    return {prefix + name: values for name, values in arrays.items()}
+
+
+def unpack(arrays: Arrays, prefix: str, start: ChainState) -> ChainState:
+    """Rebuild a state of the same model as `start`. The kernels check no index, so this does."""
+    *words, has_half, half = (int(word) for word in arrays[prefix + "random"])
+    random = start.random_state | {"has_uint32": has_half, "uinteger": half}
+    random["state"] = {"state": np.array(words, np.uint64)}
+    scale, labels = float(arrays[prefix + "scale"]), int(arrays[prefix + "labels"])
+    _require(len(words) == 4 and scale > 0 and 0 < labels <= start.network.width)
+    network = _unpack_network(arrays, prefix + "mean_", start.network)
+    noise = start.noise_network and _unpack_network(arrays, prefix + "noise_", start.noise_network)
+    return ChainState(network, noise, scale, labels, random)
+
+
+def _pack_network(state: NetworkState, prefix: str) -> Arrays:
+    present = np.arange(state.edges.shape[1]) < state.units["fan_in"][:, None]
+    arrays = {name: state.units[name].copy() for name in _UNIT_FIELDS} | {
+        "parent": state.edges["parent"][present],
+        "weight": state.edges["weight"][present],
+        "rate": state.priors.layers["rate"].copy(),
+        "slab": state.priors.layers["slab"].copy(),
+        "input_rates": state.priors.input_rates.copy(),
+    }
+    return {prefix + name: values for name, values in arrays.items()}
+
+
+def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> NetworkState:
+    units = np.zeros(len(arrays[prefix + "layer"]), UNIT)
+    for name in _UNIT_FIELDS:
+        units[name] = arrays[prefix + name]
+    layers, input_rates = start.priors.layers.copy(), np.empty_like(start.priors.input_rates)
+    layers["rate"], layers["slab"] = arrays[prefix + "rate"], arrays[prefix + "slab"]
+    input_rates[:] = arrays[prefix + "input_rates"]
+    layer, fan_in, depth = units["layer"], units["fan_in"], len(layers) - 2
+    _require(len(units) > 0 and layer[INTERCEPT] == depth + 1 and fan_in[INTERCEPT] == 0)
+    _require(np.all((layer[1:] >= FREE) & (layer[1:] <= depth)) and np.all(fan_in >= 0))
+    _require(fan_in.sum() == len(arrays[prefix + "parent"]) and not fan_in[layer == FREE].any())
+    _require(np.all((layers["slab"] >= 0) & (layers["slab"] < len(start.priors.slabs))))
+    _require(all(np.all((rates >= 0) & (rates <= 1)) for rates in (layers["rate"], input_rates)))
+
+    edges = np.zeros((len(units), max(1, fan_in.max())), EDGE)
+    present = np.arange(edges.shape[1]) < fan_in[:, None]
+    for name in ("parent", "weight"):
+        edges[name][present] = arrays[prefix + name]
+    parents, readers = edges["parent"][present], layer.repeat(fan_in)
+    limits = np.where(readers == 1, len(input_rates), len(units))
+    _require(np.all((parents >= 0) & (parents < limits)))
+    _require(np.all(layer[parents[readers > 1]] == readers[readers > 1] - 1))
+    units["children"] = np.bincount(parents[readers > 1], minlength=len(units))
+    priors = start.priors._replace(layers=layers, input_rates=input_rates)
+    return NetworkState(units, edges, priors, start.width)
+
+
+def _require(condition: bool | np.bool_) -> None:
+    if not condition:
+        raise ValueError("the arrays do not describe a state of the sparse engine")

@@ -1,0 +1,145 @@
+"""The arrays that the compiled kernels work on. Kernels allocate nothing themselves.
+
+Only *live* units, those with a path to the output, are stored. The weights into any other unit
+do not touch the likelihood, so they are integrated out, and drawn when a move connects the unit.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+FREE = 0  # the `layer` of an empty slot; hidden layers count from 1
+INTERCEPT = 0  # the slot of the constant column that carries the output's bias
+TILE = 32  # rows are padded to whole tiles, and supports rounded to them, to suit vector loops
+
+
+def _record(**fields: type) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+UNIT = _record(
+    bias=np.float64,  # exactly 0 when it is in the spike
+    outgoing=np.float64,  # last hidden layer: the weight into the output
+    variance=np.float64,  # ... and the variance of the Gaussian that it is drawn from
+    layer=np.int32,
+    fan_in=np.int32,
+    children=np.int32,  # live hidden units that read this one
+    column=np.int32,  # where its activations are in `Rows.columns`
+    start=np.int32,  # its activations are 0 outside rows start to stop
+    stop=np.int32,
+    member=np.bool_,  # its outgoing weight is integrated out in the current block
+    touched=np.bool_,  # the current move has saved it
+    stale=np.bool_,  # the current move changes its activations
+)
+EDGE = _record(weight=np.float64, parent=np.int64)  # a slot; in the first layer, an input
+TALLY = _record(
+    inputs=np.int64,
+    depth=np.int64,  # hidden layers
+    width=np.int64,
+    top=np.int64,  # every slot from here on is free
+    touched=np.int64,
+    spare=np.int64,
+)
+SLAB = _record(
+    df=np.float64,  # infinite for a Gaussian
+    scale=np.float64,
+    bound=np.float64,
+    flat=np.bool_,  # uniform on [-bound, bound]; df and scale then give its Gaussian stand-in
+    log_peak=np.float64,  # the log density at 0
+    log_excess=np.float64,  # ... less that of the unbounded Student or Gaussian
+    log_probability=np.float64,  # on its layer's menu
+)
+RATE = _record(rate=np.float64, log_probability=np.float64)
+LAYER = _record(
+    rate=np.float64,
+    bias_rate=np.float64,
+    slab=np.int64,
+    bias_slab=np.int64,
+    first_slab=np.int64,  # the menus, as ranges of `Priors.slabs` and `Priors.rates`
+    end_slab=np.int64,
+    first_rate=np.int64,
+    end_rate=np.int64,
+)
+MOVE = _record(
+    probability=np.float64,
+    log_factor=np.float64,  # the constant part of its log acceptance ratio
+    proposed=np.int64,
+    accepted=np.int64,
+)
+
+
+class OutOfRoom(Exception):
+    """A move needs more slots or edges than the arrays hold. The caller enlarges and repeats."""
+
+
+class Graph(NamedTuple):
+    """The live network, and a journal that can take one move back."""
+
+    units: np.ndarray  # (slots,) UNIT
+    edges: np.ndarray  # (slots, most parents) EDGE
+    old_units: np.ndarray
+    old_edges: np.ndarray
+    touched: np.ndarray  # the slots in the journal
+    spare: np.ndarray  # a stack of the columns not in use
+    tally: np.ndarray  # (1,) TALLY
+
+
+class Priors(NamedTuple):
+    layers: np.ndarray  # (depth + 2,) LAYER: entry 0 is unused, the last is the output's
+    slabs: np.ndarray  # SLAB
+    rates: np.ndarray  # RATE
+    input_rates: np.ndarray  # (inputs,): the first layer's inclusion rate for each input
+
+
+class Rows(NamedTuple):
+    """Everything with one value a row. Padding rows have precision 0."""
+
+    columns: np.ndarray  # (columns, rows): ones, the inputs, then activations
+    y: np.ndarray
+    precision: np.ndarray
+    fitted: np.ndarray
+    weighted: np.ndarray  # scratch
+
+
+class Factor(NamedTuple):
+    """The Gaussian posterior of a block's output weights, with A = ΦᵀPΦ + diag(1 / variance)."""
+
+    members: np.ndarray  # slots, in the factor's order
+    size: np.ndarray  # (1,)
+    upper: np.ndarray  # R, with RᵀR = A
+    projection: np.ndarray  # R⁻ᵀ ΦᵀP target
+    target: np.ndarray  # (rows,): y, less the units outside the block
+
+
+def empty_graph(inputs: int, depth: int, width: int, slots: int, most_parents: int) -> Graph:
+    units, edges = np.zeros(slots, UNIT), np.zeros((slots, most_parents), EDGE)
+    units["layer"][INTERCEPT] = depth + 1
+    tally = np.array([(inputs, depth, width, 1, 0, 0)], TALLY)
+    touched, spare = np.zeros(slots, np.int64), np.zeros(2 * slots, np.int64)
+    return Graph(units, edges, units.copy(), edges.copy(), touched, spare, tally)
+
+
+def empty_factor(slots: int, rows: int) -> Factor:
+    upper = np.empty((slots, slots + 9))  # an odd stride keeps its rows apart in the cache
+    return Factor(
+        np.zeros(slots, np.int64), np.zeros(1, np.int64), upper, np.empty(slots), _aligned(rows)
+    )
+
+
+def padded_rows(X: np.ndarray, slots: int) -> Rows:
+    count, inputs = X.shape
+    rows = -(-count // TILE) * TILE
+    columns = _aligned((1 + inputs + 2 * slots) * rows).reshape(-1, rows)
+    columns[0] = 1.0
+    columns[1 : 1 + inputs, :count] = X.T
+    columns[1 : 1 + inputs, count:] = X[-1][:, None]
+    return Rows(columns, *(_aligned(rows) for _ in range(4)))
+
+
+def _aligned(size: int) -> np.ndarray:
+    """Zeros that start on a cache line. Pages that are never written take no memory."""
+    memory = np.zeros(size + 8)
+    offset = -memory.ctypes.data % 64 // 8
+    return memory[offset : offset + size]
