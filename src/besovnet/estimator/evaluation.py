@@ -78,7 +78,7 @@ def evaluate(
     settings.checked(model.get_params(deep=False))
     level = settings.probability("level", level)
     X = inputs.checked_table(X, least_rows=3)
-    values = checked_target(y, len(X))
+    values = checked_target(y, X)
     folds = settings.whole_number("folds", folds, least=2, most=len(X))
     if len(X) - math.ceil(len(X) / folds) < 2:
         raise InputError(f"{folds} folds of {len(X)} rows leave one row to fit to. Use more folds.")

@@ -35,7 +35,7 @@ def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None)
         chosen["random_state"] = seed  # a generator has moved on, and cannot repeat the fit
 
     X = inputs.checked_table(X, least_rows=2)
-    values = target.checked_target(y, len(X))
+    values = target.checked_target(y, X)
     center, scale, clip, noise = target.units_of(values, chosen["noise"])
     encoder = Encoder.fit(X)
     encoded = target.on_grid(encoder.transform(X))
@@ -125,12 +125,12 @@ def _sample(
     """Drive the run, and tell the user how it ended."""
     drive(run, verbose=verbose, checkpoint=checkpoint.save if checkpoint else None)
     draws = run.draws()
-    resume = "Run the same fit again to resume from its checkpoint."
+    resume = "Run the same command again to resume from its checkpoint."
     if draws is None or (not run.finished and len(draws) <= kept_before):
         what = "no new draws yet; the model is as it was" if kept_before else "no draws to keep yet"
         raise KeyboardInterrupt(
             f"Stopped while {run.progress.phase}, with {what}. "
-            + (resume if checkpoint else "With a checkpoint, a stopped fit can be resumed.")
+            + (resume if checkpoint else "With a checkpoint, a stopped run can be resumed.")
         )
     try:
         check_draws(draws)
@@ -142,7 +142,7 @@ def _sample(
         _warn(
             f"Stopped early: the model holds the {len(draws):,} draws made so far "
             f"({len(draws) // draws.chains:,} a chain). "
-            + (resume if checkpoint else "Extend it for more.")
+            + (resume if checkpoint and not kept_before else "Extend it for more.")
         )
     for trouble in draws.troubles:
         _warn(trouble)

@@ -212,7 +212,7 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
         else:
             posterior = replace(self.posterior_, n_jobs=n_jobs)
         X = inputs.checked_table(X, least_rows=0)
-        values = [checked_target(y, len(X)) for y in targets]
+        values = [checked_target(y, X) for y in targets]
         out = np.empty(0)
         for rows, Z in inputs.encoded_blocks(self.encoder_, X, stacklevel=3):
             part = work(posterior, Z, *(y[rows] for y in values))

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from besovnet.data.wording import from_file, place
-from besovnet.errors import InputError
+from besovnet.errors import BesovWarning, InputError
 from besovnet.model.specification import Noise
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
@@ -36,10 +36,12 @@ def target_name(y: Any) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
-def checked_target(y: Any, rows: int) -> np.ndarray:
-    """y as a fresh array of `rows` finite numbers."""
+def checked_target(y: Any, X: Any) -> np.ndarray:
+    """y as a fresh array with one finite number for each row of X."""
     if y is None:
         raise InputError("BesovRegressor requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise InputError(f"y must be the target's values, not a column's name: pass X[{y!r}].")
     name = "y" if target_name(y) is None else f"The target {target_name(y)!r}"
     try:
         values = np.asarray(y)
@@ -52,17 +54,23 @@ def checked_target(y: Any, rows: int) -> np.ndarray:
             "A column-vector y was passed when a 1d array was expected. "
             "Its one column is used; pass y with shape (rows,) to avoid this warning."
         )
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
         values = values[:, 0]
     if values.ndim != 1:
         raise InputError(
             f"y must hold one number a row, but its shape is {values.shape}. "
             "For several targets, fit one model to each."
         )
-    if len(values) != rows:
+    if len(values) != len(X):
         raise InputError(
-            f"X has {rows:,} rows but y has {len(values):,}. Give one value of y for each row."
+            f"X has {len(X):,} rows but y has {len(values):,}. Give one value of y for each row."
         )
+    if _is_reordered(X, y):
+        message = (
+            "X and y have the same row labels, but in another order. Rows are paired by "
+            "position; to pair them by label, pass y.loc[X.index]."
+        )
+        warnings.warn(message, BesovWarning, stacklevel=4)
     numbers = _as_numbers(values, name, y)
     if len(bad := np.flatnonzero(~np.isfinite(numbers))):
         fault = "missing (NaN)" if np.isnan(numbers[bad[0]]) else "infinite"
@@ -111,6 +119,12 @@ def on_grid(values: np.ndarray) -> np.ndarray:
     different draws. Rounded, the same data in other units nearly always give the same draws.
     """
     return np.round(np.clip(values, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
+
+
+def _is_reordered(X: Any, y: Any) -> bool:
+    if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)):
+        return False
+    return not X.index.equals(y.index) and X.index.is_unique and bool(X.index.isin(y.index).all())
 
 
 def _as_numbers(values: np.ndarray, name: str, y: Any) -> np.ndarray:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ class Checkpoint:
     """The file at `path`. It is read, or its place found writable, before any work begins."""
 
     def __init__(self, path: archive.PathLike) -> None:
-        self._path = Path(path)
-        self._saved = self._read() if self._path.is_file() else None
+        self._path = path
+        self._saved = self._read() if os.path.isfile(path) else None
         self._heading: dict[str, Any] = {}
         self._has_warned = False
         check_writable(self._path)
