@@ -5,12 +5,8 @@ Files and data frames both come through here, so a cell means the same in either
 
 from __future__ import annotations
 
-import datetime
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property
-from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +17,7 @@ from pandas.api import types
 
 from besovnet.data import dates
 from besovnet.data.numbers import Readings, matches, read_numbers
+from besovnet.data.values import among, as_text, is_number, native, tidy
 from besovnet.data.wording import count, from_file, holds, place, quote
 from besovnet.errors import InputError
 
@@ -33,6 +30,7 @@ _MISSING = (
 )
 # Among categories these may well be meant, so they are missing only among numbers and dates.
 _NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
+_WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³°]{0,5}$"
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Cells:
     ) -> None:
         self.point_is_usual = point_is_usual
         self.assumed: Assumption | None = None
-        self.values = _native(values)
+        self.values = native(values)
         self.stated = stated or Style()
         self.notices: list[str] = []
 
@@ -84,7 +82,7 @@ class Cells:
             return "category" if self._text.null_count < len(self._text) else "number"
         if self._dominate(self._readings.numeric | ~np.isnan(self._clock)):
             padded = matches(self._text, r"^0\d+$")
-            if not padded.any() or matches(self._text, r"\d[.,]\d").any():
+            if not padded.any() or not self._are_codes(padded):
                 return "number"
             remedy = "--numeric" if from_file(self.values) else "a numeric dtype"
             self.notices.append(
@@ -92,8 +90,14 @@ class Cells:
                 f"zeros as in {quote(self.values.iloc[padded.argmax()])}. If it holds "
                 f"quantities, use {remedy}."
             )
-        elif self._dominate(dates.look_like_dates(self._text)):
+        elif self._dominate(np.any([~np.isnat(times) for times in self._times.values()], axis=0)):
             return "date"
+        elif len(self._text.unique()) > 10 and matches(self._text, _WITH_UNIT).mean() > 0.5:
+            first = int(matches(self._text, _WITH_UNIT).argmax())
+            self.notices.append(
+                f"{holds(self.values, first)}, and is read as text. If it holds quantities, "
+                "take the units out of the cells."
+            )
         return "category"
 
     def read(self, kind: Kind, likely: Style | None = None) -> pd.Series:
@@ -132,8 +136,7 @@ class Cells:
         if self._typed == "number":
             numbers = self.values.to_numpy(np.float64, na_value=np.nan)
             if self.stated.missing:
-                codes = read_numbers(pa.array(self.stated.missing, pa.large_string()))
-                numbers = np.where(np.isin(numbers, codes.point), np.nan, numbers)
+                numbers = np.where(np.isin(numbers, self._missing_codes()), np.nan, numbers)
         elif self._present.any() and not np.isnan(self._clock[self._present]).any():
             numbers = self._clock
         else:
@@ -227,6 +230,14 @@ class Cells:
         labels = np.array([*coded.dictionary.to_pylist(), None], dtype=object)
         return labels[coded.indices.fill_null(len(labels) - 1).to_numpy()]
 
+    def _are_codes(self, padded: np.ndarray) -> bool:
+        """Whether digits with leading zeros are the rule here, and not one typist's slip."""
+        digits = matches(self._text, r"^\d+$")
+        if (self._readings.numeric & ~digits).any():
+            return False
+        lengths = pc.utf8_length(self._text.filter(digits)).unique()
+        return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
+
     def _dominate(self, readable: np.ndarray) -> bool:
         """Whether the other cells look like slips among `readable` ones, and not like labels."""
         strays = self._present & ~readable
@@ -289,14 +300,23 @@ class Cells:
     @cached_property
     def _text(self) -> pa.Array:
         """The cells as tidy text, null where they are missing."""
-        text = _tidy(as_text(self.values))
+        text = tidy(as_text(self.values))
         spellings = [*_MISSING, *(word.strip().lower() for word in self.stated.missing)]
-        return pc.if_else(_among(text, spellings), None, text)
+        gaps = among(text, spellings)
+        if self.stated.missing:  # -999 stands for -999.0 and -999,00 too.
+            gaps |= np.isin(
+                read_numbers(text).under_either(self.stated.decimal), self._missing_codes()
+            )
+        return pc.if_else(gaps, None, text)
+
+    def _missing_codes(self) -> np.ndarray:
+        words = pa.array([word.strip() for word in self.stated.missing], pa.large_string())
+        return read_numbers(words).under_either(self.stated.decimal)
 
     @cached_property
     def _present(self) -> np.ndarray:
         valid = self._text.is_valid().to_numpy(zero_copy_only=False)
-        return valid & ~_among(self._text, _NO_VALUE)
+        return valid & ~among(self._text, _NO_VALUE)
 
     @cached_property
     def _readings(self) -> Readings:
@@ -304,7 +324,7 @@ class Cells:
         if self.values.dtype != object:
             return readings
         # A number that was stored as a number has no decimal mark to be in doubt about.
-        stored = np.array([_is_number(cell) for cell in self.values], bool) & self._present
+        stored = np.array([is_number(cell) for cell in self.values], bool) & self._present
         return replace(readings, comma=np.where(stored, readings.point, readings.comma))
 
     @cached_property
@@ -322,82 +342,3 @@ class StrayCell(InputError):
     def __init__(self, message: str, advice: str = "", column: str = "") -> None:
         super().__init__(f"{message} {advice}".strip())
         self.message, self.column = message, column
-
-
-def label(cell: object) -> str | None:
-    """Any cell as text, such that 1 and 1.0 are the same category."""
-    if isinstance(cell, str):
-        return cell.encode("utf-8", "replace").decode()
-    if isinstance(cell, bytes):
-        return cell.decode("utf-8", "replace")
-    if types.is_scalar(cell) and pd.isna(cell):
-        return None
-    if isinstance(cell, float | np.floating):
-        return repr(float(cell)).removesuffix(".0")
-    if isinstance(cell, datetime.datetime):
-        return str(cell).removesuffix(" 00:00:00")
-    return str(cell)
-
-
-def _native(values: pd.Series) -> pd.Series:
-    """`values` in a numeric or date dtype, if its cells are all numbers or all dates."""
-    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
-        values = pa.array(values).to_pandas().set_axis(values.index).rename(values.name)
-    if types.is_complex_dtype(values.dtype):
-        raise InputError(f"Column {quote(values.name)} is complex. Split it into two real ones.")
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
-    if types.is_bool_dtype(values.dtype):
-        return values.astype(object)
-    if values.dtype == object:
-        inferred = types.infer_dtype(values, skipna=True)
-        if inferred == "integer":
-            return pd.to_numeric(values, dtype_backend="numpy_nullable")
-        if inferred in ("floating", "mixed-integer-float", "decimal"):
-            return values.where(values.notna(), np.nan).astype(np.float64)
-        if inferred in ("date", "datetime", "datetime64"):
-            return pd.to_datetime(values, utc=True)
-        if inferred == "timedelta":
-            values = pd.to_timedelta(values)
-        elif inferred.startswith("mixed") or inferred == "unknown-array":
-            nested = values.map(types.is_list_like).to_numpy(bool)
-            if nested.any():
-                raise InputError(
-                    f"{holds(values, int(nested.argmax()))}, which is not a single value. "
-                    "Spread the column over several, or leave it out."
-                )
-    if types.is_timedelta64_dtype(values.dtype):
-        return values.dt.total_seconds() / 3600
-    return values
-
-
-def as_text(values: pd.Series) -> pa.Array:
-    """The `label` of each cell."""
-    if isinstance(values.dtype, pd.StringDtype):
-        text = pa.array(values).cast(pa.large_string())
-        return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    if values.dtype == object and types.infer_dtype(values, skipna=True) != "string":
-        return pa.array([label(cell) for cell in values], pa.large_string())
-    if values.dtype.kind in "iu":
-        values = values.astype(object)
-    codes, distinct = pd.factorize(values)
-    labels = pa.array([label(cell) for cell in distinct], pa.large_string())
-    return labels.take(pa.array(codes, mask=codes < 0))
-
-
-def _tidy(text: pa.Array) -> pa.Array:
-    if not matches(text, r"[^!-~]|^'").any():
-        return text
-    text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # a defused formula
-    text = pc.replace_substring_regex(text, r"[\x{feff}\x{200b}\x{200e}\x{200f}]", "")
-    text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
-    return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
-
-
-def _among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
-    found = pc.is_in(pc.utf8_lower(text), pa.array(words, text.type))
-    return found.to_numpy(zero_copy_only=False)
-
-
-def _is_number(cell: object) -> bool:
-    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)

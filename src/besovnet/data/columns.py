@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -203,12 +204,13 @@ class CategoryColumn:
         exact.setdefault(MISSING_LABEL, exact.get(None, -1))
         positions, distinct = pd.factorize(values)
         loose: dict[str, int] = {}
+        gist = _truth if _are_truths(filter(None, self.levels)) else _gist
         if any(value not in exact for value in distinct):
             for level, code in exact.items():
                 if level is not None:
-                    key = _gist(level)
+                    key = gist(level)
                     loose[key] = code if loose.get(key, code) == code else -1
-        codes = [exact[x] if x in exact else loose.get(_gist(x), -1) for x in distinct]
+        codes = [exact[x] if x in exact else loose.get(gist(x), -1) for x in distinct]
         return np.array([*codes, exact.get(None, -1)])[positions]
 
 
@@ -221,10 +223,10 @@ def unify_spellings(labels: np.ndarray) -> tuple[np.ndarray, list[tuple[str, str
     Short codes, such as the genotypes Aa and AA, stay apart. Also returns the merged pairs.
     """
     positions, distinct = pd.factorize(labels)
-    truths = all(_gist(text) in ("0", "1") for text in distinct)
+    truths = _are_truths(distinct)
     first: dict[str, str] = {}
     unified = [
-        first.setdefault(_gist(text) if truths else text.lower() if len(text) > 2 else text, text)
+        first.setdefault(_truth(text) if truths else text.lower() if len(text) > 2 else text, text)
         for text in distinct
     ]
     merged = [(old, new) for old, new in zip(distinct, unified, strict=True) if old != new]
@@ -236,7 +238,17 @@ def _gist(label: str) -> str:
     label = label.casefold()
     if number := re.fullmatch(r"0*(\d+)(?:[.,](\d*?)0*)?", label):
         return f"{number[1]}.{number[2]}" if number[2] else number[1]
-    return _TRUTH.get(label, label)
+    return label
+
+
+def _truth(label: str) -> str:
+    return _TRUTH.get(_gist(label), _gist(label))
+
+
+def _are_truths(labels: Iterable[str]) -> bool:
+    """Whether every label says yes or no. Digits alone are codes, in which 1 and 01 differ."""
+    gists = set(map(_gist, labels))
+    return gists <= {"0", "1", *_TRUTH} and not gists <= {"0", "1"}
 
 
 def _natural(label: str) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from besovnet.data.numbers import matches
 
-ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+ORDERS = ("dmy", "mdy", "ymd")
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?"
 _TIME = rf"(?:(?:,? |T){_CLOCK}(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?"
@@ -30,16 +30,18 @@ _WORDS = (
 _QUARTER = r"(?i)^([12]\d{3})[- ]?Q([1-4])$"
 
 
-def look_like_dates(text: pa.Array) -> np.ndarray:
+def _look_like_dates(text: pa.Array) -> np.ndarray:
     return np.any([matches(text, form) for form in (_ISO, _DIGITS, _WORDS, _QUARTER)], axis=0)
 
 
 def read_dates(text: pa.Array) -> dict[str, np.ndarray]:
     """Each cell's time under each order of day, month and year; NaT where it has none."""
     coded = text.dictionary_encode()
+    dated = _look_like_dates(coded.dictionary)
+    if not dated.any():
+        return dict.fromkeys(ORDERS, np.full(len(text), "NaT", "datetime64[us]"))
     cells = coded.dictionary.to_pylist()
     positions = coded.indices.fill_null(len(cells)).to_numpy()
-    dated = look_like_dates(coded.dictionary)
     cells = [cell if is_date else None for cell, is_date in zip(cells, dated, strict=True)]
     if not matches(coded.dictionary, r"^\d\d?[-/.] ?\d").any():
         return dict.fromkeys(ORDERS, _read_in_order([*cells, None], "ymd")[positions])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -14,13 +13,13 @@ import pandas as pd
 
 from besovnet.data import limits
 from besovnet.data.cells import Cells, Kind, StrayCell, Style
+from besovnet.data.choosing import choose_columns
 from besovnet.data.columns import (
     CYCLES,
     CategoryColumn,
     Column,
     DateColumn,
     NumberColumn,
-    unify_spellings,
 )
 from besovnet.data.flags import Flags
 from besovnet.data.frames import as_frame, is_frame
@@ -31,12 +30,6 @@ from besovnet.errors import InputError
 # In `DataFrame.attrs`, a table read from a file carries the style that it was read in, and the
 # columns that its user asked for by name.
 STYLE, KEEP = "besovnet.style", "besovnet.keep"
-
-_IDENTIFIER = re.compile(
-    r"(?i:^(|#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"
-    r"|case|record|key|unnamed: \d+|\.\.\.1|__index_level_\d+__)$"
-    r"|(^|[\W_])(id|identifier|uuid)($|[\W_]))|[a-z]I[dD]$"
-)
 
 
 @dataclass(frozen=True)
@@ -57,49 +50,8 @@ class Encoder:
         """
         frame, named = as_frame(X), is_frame(X)
         _check_size(*frame.shape)
+        parts, notices = choose_columns(frame, named, frame.attrs.get(KEEP, ()))
         style = frame.attrs.get(STYLE, Style())
-        parts: list[Column] = []
-        identifiers: list[Column] = []
-        notices: list[str] = []
-        for name, values in frame.items():
-            cells = Cells(values)
-            kind = cells.kind()
-            read = cells.read(kind).to_numpy()
-            if (
-                named
-                and name not in frame.attrs.get(KEEP, ())
-                and _is_identifier(cells.values, kind, read)
-            ):
-                if kind == "number":
-                    identifiers.append(NumberColumn.fit(name, read))
-                else:
-                    identifiers.append(CategoryColumn(name, ()))
-                continue
-            notices += cells.notices
-            parts.append(_fit_column(values, kind, read, notices))
-
-        if named:
-            if not parts:  # A lone running number is the only input there is.
-                parts = [part for part in identifiers if part.kind == "number"][:1]
-            left_out = [part.name for part in identifiers if part not in parts]
-            if not parts:
-                raise InputError(
-                    f"No input is left: {listing(left_out)} only identifies rows, with nearly "
-                    "every value different. Add a column of numbers, dates or categories."
-                )
-            if left_out:
-                remedy = (
-                    "name it in --features"
-                    if from_file(frame)
-                    else "give it the dtype float or 'category'"
-                )
-                notices.append(
-                    f"Left out as identifiers: {listing(left_out)}. To use one, {remedy}."
-                )
-            constant = [part.name for part in parts if part.constant]
-            if constant and len(constant) < len(parts):
-                parts = [part for part in parts if not part.constant]
-                notices.append(f"Left out as empty or constant: {listing(constant)}.")
         encoder = cls(tuple(parts), tuple(frame.columns), named, tuple(notices), style)
         _check_size(len(frame), encoder.inputs)
         return encoder
@@ -253,6 +205,8 @@ class Encoder:
             yield part, self._values(part, frame[part.name])
 
     def _values(self, part: Column, values: pd.Series) -> np.ndarray:
+        if part.kind == "number" and values.dtype == bool:
+            values = values.astype(np.float64)
         try:
             cells = Cells(values, Style(missing=self.style.missing))
             return cells.read(self.kinds[part.name], self.style).to_numpy()
@@ -268,53 +222,6 @@ def _check_size(rows: int, columns: int) -> None:
             f"{count(rows, 'row')} of {count(columns, 'input')} are past the limit of "
             f"{limits.COLUMNS:,} inputs and {limits.CELLS:,} cells. Use fewer rows or columns."
         )
-
-
-def _is_identifier(values: pd.Series, kind: Kind, read: np.ndarray) -> bool:
-    """Text that hardly repeats, or whole numbers that hardly do under a name such as "id"."""
-    by_name = _IDENTIFIER.search(str(values.name)) is not None
-    if kind == "date" or isinstance(values.dtype, pd.CategoricalDtype):
-        return False
-    if kind == "number" and (not by_name or values.dtype.kind == "f" or np.nansum(read % 1)):
-        return False
-    present = read[~pd.isna(read)]
-    distinct = len(pd.unique(present))
-    if by_name:
-        return distinct >= 3 and distinct > (0.9 if kind == "number" else 0.5) * len(present)
-    return distinct >= 10 and distinct > 0.9 * len(present)
-
-
-def _fit_column(values: pd.Series, kind: Kind, read: np.ndarray, notices: list[str]) -> Column:
-    name = str(values.name)
-    if kind == "number":
-        return NumberColumn.fit(name, read)
-    if kind == "date":
-        return DateColumn.fit(name, read)
-    order = None
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        read, merged = unify_spellings(read)
-        if merged:
-            old, new = merged[0]
-            more = f", and likewise {count(len(merged) - 1, 'other spelling')}"
-            notices.append(
-                f"In column {quote(name)}, {quote(old)} is read as {quote(new)}"
-                f"{more if len(merged) > 1 else ''}."
-            )
-    elif values.dtype.ordered:
-        order = list(Cells(pd.Series(values.dtype.categories)).read("category"))
-    column = CategoryColumn.fit(name, read, order)
-    total = len(column.levels) + len(column.pooled)
-    if total > limits.CATEGORIES:
-        raise InputError(
-            f"Column {quote(name)} has {total:,} categories, past the limit of "
-            f"{limits.CATEGORIES:,}. Group them, or leave the column out."
-        )
-    if column.pooled:
-        notices.append(
-            f"Column {quote(name)} has {total:,} categories: the {len(column.pooled):,} rarest "
-            "are treated as one."
-        )
-    return column
 
 
 def _listed(fields: dict[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from besovnet.data.cells import label
+from besovnet.data.margins import without_totals, without_units
 from besovnet.data.sources import check_shape
-from besovnet.data.wording import LINE, count, fold, listing, quote
+from besovnet.data.values import label
+from besovnet.data.wording import LINE, UNNAMED, count, fold, listing
 from besovnet.errors import InputError
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
@@ -22,7 +23,7 @@ Row = tuple[int, list[Any]]  # its number in the file, and its cells
 SAMPLE = 200  # rows in which to look for the header
 _BLOCK = 200_000  # cells held as Python objects at a time
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean", re.IGNORECASE)
+_REMARK = re.compile(r"# |(source|note)s?: ", re.IGNORECASE)  # even if it has several cells
 _FOOTNOTE = re.compile(r"#|\*|©|\(?\d+ rows?\b|(source|note|generated|exported)s?\b", re.IGNORECASE)
 
 
@@ -41,13 +42,17 @@ class Header:
         filled = [_texts(cells) for _, cells in sample]
         usual = sorted(map(len, filled))[len(filled) * 3 // 4]
         full = [at for at, texts in enumerate(filled) if len(texts) > usual / 2]
-        hits = {at: len(wanted & set(map(fold, filled[at]))) for at in full or [0]}
+        hits = {
+            at: len(wanted & set(map(fold, texts)))
+            for at, texts in enumerate(filled)
+            if at in full or len(texts) > 1
+        }
         if any(hits.values()):
             best = max(hits, key=lambda at: (hits[at], len(filled[at]), -at))
             return best, hits[best]
         # Failing that, it is the first full row, unless a fuller row of words follows at once.
-        best = next(iter(hits))
-        for at in list(hits)[1:]:
+        best = full[0]
+        for at in full[1:]:
             if any(map(_NUMBER.fullmatch, filled[at])) or len(filled[at]) <= len(filled[best]) + 1:
                 break
             best = at
@@ -87,14 +92,14 @@ def build_frame(
     check_shape(0, len(titles), shown)
     body = dropwhile(lambda row: row[0] <= start, rows)
     frame = _collect(_regular(body, cells, len(titles), unit, notices), len(titles), shown, unit)
-    frame = _without_total(frame, word, notices)
+    frame = without_totals(without_units(frame, notices), notices)
     return name_columns(frame, titles, shown), notices
 
 
 def name_columns(frame: pd.DataFrame, titles: list[str], shown: str) -> pd.DataFrame:
     """Put `titles` on `frame`. A column with no title gets one, or goes if it is empty too."""
     kept = [j for j, title in enumerate(titles) if title or _texts(frame.iloc[:, j].unique())]
-    names = [titles[j] or f"Unnamed: {j}" for j in kept]
+    names = [titles[j] or f"{UNNAMED}{j}" for j in kept]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(
             f"In {shown}, several columns are named {listing(repeated)}. Give each its own name, "
@@ -127,6 +132,7 @@ def _regular(
     named = max(j + 1 for j, cell in enumerate(header) if _texts([cell]))
     skipped: list[int] = []
     short: list[int] = []
+    beside: list[int] = []
     held: list[Row] = []  # rows of one cell, which are footnotes if no data follow
     after_blank = False
 
@@ -137,8 +143,7 @@ def _regular(
 
     for number, cells in rows:
         whole = len(cells) == width > 1 and cells[0] and cells[-1] and str(cells[-1]).strip()
-        if whole and not held and cells[-1] != header[-1]:  # By far the commonest case.
-            after_blank = False
+        if whole and not (held or after_blank) and cells[-1] != header[-1]:  # The commonest case.
             yield number, cells
             continue
         texts = _texts(cells)
@@ -149,12 +154,19 @@ def _regular(
         if comment or (texts == names and width > 1):
             skipped.append(number)
             continue
-        if _texts(cells[width:]):
+        if (after_blank or held or len(cells) != width) and _REMARK.match(
+            texts[0] if texts else ""
+        ):
+            skipped.append(number)
+            continue
+        if unit == LINE and _texts(cells[width:]):
             raise InputError(
-                f"{word.capitalize()} {number} has {len(cells)} cells, but the header has {width}. "
+                f"Line {number} has {len(cells)} cells, but the header has {width}. "
                 "Put quotes around cells that contain the delimiter (decimal commas too), or "
                 "check --delimiter and --header-row."
             )
+        if _texts(cells[width:]):
+            beside.append(number)
         lone = width > 1 and len(texts) == 1 and not _NUMBER.fullmatch(texts[0])
         cut = unit == LINE and len(cells) == 1
         if lone and (held or after_blank or cut or _FOOTNOTE.match(texts[0])):
@@ -169,6 +181,8 @@ def _regular(
             f"Skipped {count(len(skipped), word)} of notes or repeated headers, "
             f"starting at {word} {min(skipped)}."
         )
+    if beside:
+        notices.append(f"Ignored cells to the right of the table, starting at row {beside[0]}.")
     if short:
         notices.append(
             f"Found {count(len(short), word)} with fewer cells than the header, starting at "
@@ -196,21 +210,3 @@ def _collect(rows: Iterator[Row], width: int, shown: str, unit: str) -> pd.DataF
     ]
     frame = pd.DataFrame(dict(enumerate(columns)))
     return frame.set_axis(pd.Index(numbers, dtype="int64", name=unit))
-
-
-def _without_total(frame: pd.DataFrame, word: str, notices: list[str]) -> pd.DataFrame:
-    """Drop closing rows labelled Total, Average or the like, unless the label is a category."""
-    while len(frame) > 2 and frame.shape[1] > 1:
-        words = [
-            (j, texts[0])
-            for j, cell in enumerate(frame.iloc[-1])
-            if (texts := _texts([cell])) and any(map(str.isalpha, texts[0]))
-        ]
-        if not words or not _TOTAL.fullmatch(words[0][1].rstrip(":")):
-            break
-        column, text = words[0]
-        if len(words) > 1 or (frame.iloc[:-1, column] == frame.iloc[-1, column]).any():
-            break
-        notices.append(f"Skipped {word} {frame.index[-1]}, which is labelled {quote(text)}.")
-        frame = frame.iloc[:-1]
-    return frame

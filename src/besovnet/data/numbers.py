@@ -43,6 +43,10 @@ class Readings:
     def under(self, mark: str) -> np.ndarray:
         return self.point if mark == "." else self.comma
 
+    def under_either(self, preferred: str | None) -> np.ndarray:
+        first, second = (self.comma, self.point) if preferred == "," else (self.point, self.comma)
+        return np.where(np.isnan(first), second, first)
+
     def only(self, mark: str) -> np.ndarray:
         """Cells that prove `mark` to be the decimal mark."""
         return self.numeric & np.isnan(self.under("," if mark == "." else "."))
@@ -50,12 +54,18 @@ class Readings:
 
 def read_numbers(text: pa.Array) -> Readings:
     """Read trimmed cells, which may be null."""
+    if not matches(text, r"(?i)\p{Nd}|inf|\x{221e}").any():
+        return Readings(*np.full((2, len(text)), np.nan))
     if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():
         point = _floats(text)
         comma = np.where(matches(text, r"\."), np.nan, point)
         grouped = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
         comma[grouped] = np.round(point[grouped] * 1000)
         return Readings(point, comma)
+    # Full-width digits are digits. Other compatibility forms, such as the ² of 10², are not.
+    wide = matches(text, r"^[ -~\x{ff01}-\x{ff5e}]*[\x{ff01}-\x{ff5e}][ -~\x{ff01}-\x{ff5e}]*$")
+    if wide.any():
+        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     percent = matches(text, r"%\)?$")
     for pattern, replacement in _TIDYING:
         text = pc.replace_substring_regex(text, pattern, replacement)

@@ -68,7 +68,13 @@ def _read_parquet(content: bytes, shown: str) -> pd.DataFrame:
         sources.check_shape(about.num_rows, about.num_columns, shown)
         unpacked = sum(about.row_group(j).total_byte_size for j in range(about.num_row_groups))
         sources.check_bytes(unpacked, f"Unpacked, {shown}")
-        stored = file.read()
+        # A repeated string is stored once, so the true size shows only while reading.
+        batches, unpacked = [], 0
+        for batch in file.iter_batches(batch_size=4096):
+            batches.append(batch)
+            unpacked += batch.nbytes
+            sources.check_bytes(unpacked, f"Unpacked, {shown}")
+        stored = pa.Table.from_batches(batches, file.schema_arrow)
         frame = stored.to_pandas(types_mapper=_exact_dtype, ignore_metadata=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(

@@ -105,7 +105,7 @@ def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, 
             "Give the right --encoding, or save it again as UTF-8."
         )
     start = content[:8192].decode(encoding, "ignore").lstrip("\ufeff")
-    if re.search(r"[\x00-\x08]", start.rstrip("\x00")):
+    if len(re.findall(r"[\x00-\x08]+", start)) > 1 + len(start) / 100 or start[:1] == "\x00":
         raise InputError(f"Cannot read {shown}: it is not a table in a known format. {_SUPPORTED}")
     for pattern, what in _FOREIGN:
         if re.match(pattern, start):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from besovnet.data.cells import Cells, Kind, StrayCell, Style
 from besovnet.data.encoder import KEEP, STYLE, Encoder
-from besovnet.data.wording import count, find_name, listing, place, quote, suggestion
+from besovnet.data.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
 from besovnet.errors import InputError
 
 
@@ -88,6 +88,8 @@ class Table:
         if both := [name for name in numbers if name in categories]:
             raise InputError(f"--numeric and --categorical both name {listing(both)}. Choose one.")
         names = [name for name in chosen or self.names if name != target and name not in dropped]
+        if not chosen:
+            names = self._without_margin_notes(names)
         if not names:
             raise InputError(
                 f"No column is left to predict {quote(target)} from. The columns of {self.shown} "
@@ -127,6 +129,18 @@ class Table:
 
     def _column(self, name: str) -> Cells:
         return Cells(self.cells[name], self.stated, point_is_usual=self.delimiter != ";")
+
+    def _without_margin_notes(self, names: list[str]) -> list[str]:
+        unnamed = [name for name in names if name.startswith(UNNAMED)]
+        notes = [
+            name for name in unnamed if 2 * self._column(name).present().sum() < len(self.cells)
+        ]
+        if notes:
+            self.notices.append(
+                f"Left out {listing(notes)}: no header, and few values. If those are not remarks, "
+                "some rows have too many cells."
+            )
+        return [name for name in names if name not in notes]
 
     def _has_target(self, target: str) -> np.ndarray:
         if not len(self.cells):

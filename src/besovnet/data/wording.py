@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # A table read from a file gives its index one of these names, and the file's own numbering.
 LINE, SHEET_ROW = "file line", "file row"
+UNNAMED = "Unnamed: "  # followed by the position of a column with no header, as in pandas
 SLICE = "row of the whole"  # an index that counts from the start of a longer table
 
 
@@ -38,7 +40,7 @@ def from_file(cells: pd.Series | pd.DataFrame) -> bool:
     return cells.index.name in (LINE, SHEET_ROW)
 
 
-def place(cells: pd.Series, position: int) -> str:
+def place(cells: pd.Series | pd.DataFrame, position: int) -> str:
     """Where a cell is, as its owner would look for it."""
     if from_file(cells):
         return f"{'line' if cells.index.name == LINE else 'row'} {cells.index[position]}"
@@ -75,4 +77,5 @@ def suggestion(wanted: str, names: Sequence[str], noun: str = "column") -> str:
 
 def fold(name: str) -> str:
     """`name` without its differences of case and spacing."""
+    name = re.sub(r"^'(?=[-=+@])", "", name)  # A written CSV defuses formulas so.
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())

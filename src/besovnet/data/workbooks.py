@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from besovnet.data.layout import Header, Row
@@ -44,21 +44,22 @@ def read_sheet(
 
 def _open_xlsx(content: bytes) -> tuple[Sheets, set[str]]:
     import openpyxl
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    formulas = cache(partial(_formula_cells, content))
 
     def rows(name: str) -> Iterator[Row]:
-        values, formulas = book[name], None
+        values = book[name]
         values.reset_dimensions()  # Some programs record the wrong size.
         for number, cells in enumerate(values.iter_rows(), 1):
             # A cell that is in the file but has no value is either just formatted, or a formula.
-            if any(cell.value is None and hasattr(cell, "column") for cell in cells):
-                formulas = _formula_cells(content, name) if formulas is None else formulas
-                for cell in cells:
-                    empty = cell.value is None and cell.data_type == "n"
-                    if empty and getattr(cell, "coordinate", None) in formulas:
-                        raise InputError(
-                            f"The formula in cell {cell.coordinate} has no saved value. "
-                            "Open the workbook in a spreadsheet program and save it again."
-                        )
+            for cell in cells:
+                empty = cell.value is None and cell.data_type == "n" and cell is not EMPTY_CELL
+                if empty and cell.coordinate in formulas(name):
+                    raise InputError(
+                        f"The formula in cell {cell.coordinate} of the sheet {quote(name)} has no "
+                        "saved value. Open the workbook in a spreadsheet program and save it again."
+                    )
             yield number, _trimmed([cell.value for cell in cells])
 
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)

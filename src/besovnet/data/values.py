@@ -1,0 +1,100 @@
+"""Bringing a column of any dtype to one of three forms: numbers, times or tidy text."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api import types
+
+from besovnet.data.numbers import matches
+from besovnet.data.wording import holds, quote
+from besovnet.errors import InputError
+
+
+def label(cell: object) -> str | None:
+    """Any cell as text, such that 1 and 1.0 are the same category."""
+    if isinstance(cell, str):
+        return cell.encode("utf-8", "replace").decode()
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "replace")
+    if types.is_scalar(cell) and pd.isna(cell):
+        return None
+    if isinstance(cell, float | np.floating):
+        return str(cell).removesuffix(".0")
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell)
+
+
+def native(values: pd.Series) -> pd.Series:
+    """`values` in a numeric or date dtype, if its cells are all numbers or all dates."""
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
+        values = pa.array(values).to_pandas().set_axis(values.index).rename(values.name)
+    if types.is_complex_dtype(values.dtype):
+        raise InputError(f"Column {quote(values.name)} is complex. Split it into two real ones.")
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    if types.is_bool_dtype(values.dtype):
+        return values.astype(object)
+    if values.dtype == object:
+        inferred = types.infer_dtype(values, skipna=True)
+        if inferred == "integer":
+            return pd.to_numeric(values, dtype_backend="numpy_nullable")
+        if inferred in ("floating", "mixed-integer-float", "decimal"):
+            return values.where(values.notna(), np.nan).astype(np.float64)
+        if inferred in ("date", "datetime", "datetime64"):
+            return pd.to_datetime(values, utc=True)
+        if inferred == "timedelta":
+            values = pd.to_timedelta(values)
+        elif inferred.startswith("mixed") or inferred == "unknown-array":
+            nested = values.map(types.is_list_like).to_numpy(bool)
+            if nested.any():
+                raise InputError(
+                    f"{holds(values, int(nested.argmax()))}, which is not a single value. "
+                    "Spread the column over several, or leave it out."
+                )
+    if types.is_timedelta64_dtype(values.dtype):
+        return values.dt.total_seconds() / 3600
+    return values
+
+
+def as_text(values: pd.Series) -> pa.Array:
+    """The `label` of each cell."""
+    if isinstance(values.dtype, pd.StringDtype):
+        text = pa.array(values).cast(pa.large_string())
+        return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    if values.dtype == object and types.infer_dtype(values, skipna=True) != "string":
+        return pa.array([label(cell) for cell in values], pa.large_string())
+    if values.dtype == np.float32:  # Widened, 0.1 would be spelled 0.10000000149011612.
+        return pa.array([label(cell) for cell in values.to_numpy()], pa.large_string())
+    if values.dtype.kind in "iu":
+        values = values.astype(object)
+    codes, distinct = pd.factorize(values)
+    labels = pa.array([label(cell) for cell in distinct], pa.large_string())
+    return labels.take(pa.array(codes, mask=codes < 0))
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Without stray spaces and invisible marks, and with accents composed."""
+    if not matches(text, r"[^!-~]|^'").any():
+        return text
+    text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # a defused formula
+    text = pc.replace_substring_regex(text, r"[\x00\x1a\x{feff}\x{200b}\x{200e}\x{200f}]", "")
+    text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
+    return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
+
+
+def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
+    found = pc.is_in(pc.utf8_lower(text), pa.array(words, text.type))
+    return found.to_numpy(zero_copy_only=False)
+
+
+def is_number(cell: object) -> bool:
+    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
