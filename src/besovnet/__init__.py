@@ -21,7 +21,7 @@ _HOMES = {
     "evaluate": "besovnet.estimator.evaluation",
     "load": "besovnet.estimator.regressor",
 }
-_MODULES = ("cluster", "report", "theory")
+_MODULES = ("cluster", "report", "studies", "theory")
 
 
 def __getattr__(name: str) -> Any:

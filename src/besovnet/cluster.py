@@ -8,6 +8,7 @@ from typing import Any
 
 from joblib import ParallelBackendBase, parallel_config
 
+import besovnet
 from besovnet.errors import InputError
 
 __all__ = ["scheduler"]
@@ -72,9 +73,9 @@ def _check_versions(client: Any) -> None:
             return "no besovnet"
 
     for worker, theirs in client.run(installed, on_error="ignore").items():
-        if theirs != installed():
+        if theirs != (ours := f"besovnet {besovnet.__version__}"):
             raise InputError(
-                f"The worker at {worker} has {theirs}, but this machine has {installed()}. "
+                f"The worker at {worker} has {theirs}, but this machine has {ours}. "
                 "Install the same release on every worker."
             )
 

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from besovnet.errors import InputError
 from besovnet.estimator import fitting, inputs, settings
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.estimator.target import checked_target
@@ -231,4 +232,6 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
 def load(path: PathLike) -> BesovRegressor:
     """Read a model that `BesovRegressor.save` or `besovnet fit` wrote. No code in it is run."""
     fit = model_file.load(settings.file_path("path", path))
+    if fit.settings.keys() - BesovRegressor().get_params().keys():
+        raise InputError(f"{path} has settings that this release lacks. Upgrade besovnet.")
     return BesovRegressor(**fit.settings)._adopt(fit)

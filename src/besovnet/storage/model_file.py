@@ -85,6 +85,7 @@ def _check(fit: Fit) -> None:
     inputs = posterior.draws.networks.sizes[0, 0]
     sound = (
         fit.inputs.shape == (*fit.target.shape, inputs)
+        and all(a.dtype == np.float64 and np.isfinite(a).all() for a in (fit.inputs, fit.target))
         and fit.encoder.transform(fit.table.iloc[:1]).shape == (1, inputs)
         and math.isfinite(posterior.center)
         and 0 < posterior.scale < math.inf

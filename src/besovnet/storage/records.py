@@ -37,7 +37,7 @@ def settings_record(settings: Record) -> Record:
     if isinstance(prior, Prior):
         prior = prior_to_dict(prior)
     elif isinstance(prior, tuple):
-        prior = [_layer_record(layer) for layer in prior]
+        prior = _layers_record(prior)
     if isinstance(architecture, Architecture):
         architecture = _architecture_record(architecture)
     p = "inf" if settings["p"] == math.inf else settings["p"]
@@ -47,9 +47,7 @@ def settings_record(settings: Record) -> Record:
 def settings_from(record: Record) -> Record:
     prior, architecture = record["prior"], record["architecture"]
     if isinstance(prior, dict):
-        prior = prior_from_dict(prior)
-    elif isinstance(prior, list):
-        prior = tuple(_layer_from(layer) for layer in prior)
+        prior = prior_from_dict(prior) if "kind" in prior else _layers_from(prior)
     if isinstance(architecture, dict):
         architecture = Architecture(**architecture)
     return record | {"prior": prior, "architecture": architecture, "p": float(record["p"])}
@@ -58,7 +56,7 @@ def settings_from(record: Record) -> Record:
 def specification_record(specification: Specification) -> Record:
     return vars(specification) | {
         "architecture": _architecture_record(specification.architecture),
-        "layers": [_layer_record(layer) for layer in specification.layers],
+        "layers": _layers_record(specification.layers),
         "noise": asdict(specification.noise),
     }
 
@@ -66,7 +64,7 @@ def specification_record(specification: Specification) -> Record:
 def specification_from(record: Record) -> Specification:
     parts = {
         "architecture": Architecture(**record["architecture"]),
-        "layers": tuple(_layer_from(layer) for layer in record["layers"]),
+        "layers": _layers_from(record["layers"]),
         "noise": Noise(**record["noise"]),
     }
     return Specification(**record | parts)
@@ -128,25 +126,37 @@ def _architecture_record(architecture: Architecture) -> Record:
     return {name: int(value) for name, value in asdict(architecture).items()}
 
 
-def _layer_record(layer: LayerPrior) -> Record:
-    record: Record = {
-        "weights": prior_to_dict(layer.weights),
-        "biases": prior_to_dict(layer.biases),
-    }
-    if menus := layer.hyperprior:
-        record["hyperprior"] = {
-            "inclusions": [float(x) for x in menus.inclusions],
-            "inclusion_probabilities": [float(x) for x in menus.inclusion_probabilities],
-            "slabs": [prior_to_dict(slab) for slab in menus.slabs],
-            "slab_probabilities": [float(x) for x in menus.slab_probabilities],
-        }
-    return record
+def _layers_record(layers: tuple[LayerPrior, ...]) -> Record:
+    """Each distinct prior is written once: one given as a table may serve dozens of layers."""
+    priors: list[Record] = []
+
+    def position(prior: Prior) -> int:
+        if (description := prior_to_dict(prior)) not in priors:
+            priors.append(description)
+        return priors.index(description)
+
+    def record_of(layer: LayerPrior) -> Record:
+        record: Record = {"weights": position(layer.weights), "biases": position(layer.biases)}
+        if menus := layer.hyperprior:
+            record["hyperprior"] = {
+                "inclusions": [float(x) for x in menus.inclusions],
+                "inclusion_probabilities": [float(x) for x in menus.inclusion_probabilities],
+                "slabs": [position(slab) for slab in menus.slabs],
+                "slab_probabilities": [float(x) for x in menus.slab_probabilities],
+            }
+        return record
+
+    return {"maps": [record_of(layer) for layer in layers], "priors": priors}
 
 
-def _layer_from(record: Record) -> LayerPrior:
-    hyperprior = None
-    if menus := record.get("hyperprior"):
-        menus = menus | {"slabs": [prior_from_dict(slab) for slab in menus["slabs"]]}
-        hyperprior = Hyperprior(**{name: tuple(menu) for name, menu in menus.items()})
-    weights, biases = prior_from_dict(record["weights"]), prior_from_dict(record["biases"])
-    return LayerPrior(weights, biases, hyperprior)
+def _layers_from(record: Record) -> tuple[LayerPrior, ...]:
+    priors = [prior_from_dict(description) for description in record["priors"]]
+
+    def layer_from(layer: Record) -> LayerPrior:
+        hyperprior = None
+        if menus := layer.get("hyperprior"):
+            menus = menus | {"slabs": [priors[position] for position in menus["slabs"]]}
+            hyperprior = Hyperprior(**{name: tuple(menu) for name, menu in menus.items()})
+        return LayerPrior(priors[layer["weights"]], priors[layer["biases"]], hyperprior)
+
+    return tuple(layer_from(layer) for layer in record["maps"])

@@ -1,0 +1,163 @@
+"""Real processes: a fit that is interrupted, one that is killed, and one on a Dask cluster."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pytest
+
+import besovnet
+from besovnet import BesovRegressor, InputError
+from besovnet.cluster import scheduler
+
+SETTINGS = {"chains": 4, "draws": 10, "random_state": 5, "noise": "varying"}
+
+# After a round that kept its first draws the fit dawdles, so that a signal finds it unfinished.
+CHILD = f"""
+import signal, sys, time
+import numpy as np
+from besovnet import BesovRegressor
+from besovnet.engines import driver
+from besovnet.engines.sparse import run
+
+def advance(self, advance=run.SparseRun.advance):
+    if self.draws() is not None:
+        print("sampling", flush=True)
+        time.sleep(600)
+    advance(self)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run.SparseRun.advance, run._ROUND_SECONDS = advance, 0
+driver.CHECKPOINT_SECONDS = driver._WORK_PER_WRITE = 0
+X, y = np.load("X.npy"), np.load("y.npy")
+BesovRegressor(**{SETTINGS}).fit(X, y, checkpoint="run").save("model")
+"""
+
+
+@pytest.fixture(scope="module")
+def expected(data):
+    return BesovRegressor(**SETTINGS).fit(*data).sample_function(data[0])
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_a_signalled_process_loses_nothing(data, expected, tmp_path, name):
+    np.save(tmp_path / "X.npy", data[0]), np.save(tmp_path / "y.npy", data[1])
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", CHILD], cwd=tmp_path, **pipes) as child:
+        try:
+            assert child.stdout.readline() == "sampling\n", child.stderr.read()
+            child.send_signal(getattr(signal, name))
+            errors = child.communicate(timeout=300)[1]
+        finally:
+            child.kill()
+    if name == "SIGINT":
+        assert "Stopped early" in errors
+        stopped = besovnet.load(tmp_path / "model")
+        assert stopped.interrupted_
+        stopped.extend(SETTINGS["draws"] - len(stopped.draws_) // SETTINGS["chains"])
+        np.testing.assert_array_equal(stopped.sample_function(data[0]), expected)
+    assert (tmp_path / "run").exists()
+    resumed = BesovRegressor(**SETTINGS).fit(*data, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(resumed.sample_function(data[0]), expected)
+
+
+@pytest.fixture(scope="module")
+def client(expected, tmp_path_factory):
+    """Two worker processes on loopback. `expected` has compiled the sampler for them."""
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            local_directory=tmp_path_factory.mktemp("dask"),
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def jobs_done(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+@pytest.mark.parametrize("way", ["scheduler", "joblib"])
+def test_a_cluster_gives_the_same_draws(data, expected, client, way):
+    before = jobs_done(client)
+    address = client.scheduler.address
+    with (
+        scheduler(address) if way == "scheduler" else joblib.parallel_config("dask", client=client)
+    ):
+        draws = BesovRegressor(**SETTINGS).fit(*data).sample_function(data[0])
+    np.testing.assert_array_equal(draws, expected)
+    assert jobs_done(client) >= before + SETTINGS["chains"]
+
+
+def test_a_jobs_error_comes_back_as_itself(client):
+    with scheduler(client.scheduler.address), pytest.raises(ZeroDivisionError):
+        joblib.Parallel()(joblib.delayed(divmod)(1, below) for below in (1, 0))
+
+
+def test_a_worker_with_another_release_is_refused(client, monkeypatch):
+    monkeypatch.setattr(besovnet, "__version__", "99", raising=False)
+    with pytest.raises(InputError, match="has besovnet 99"), scheduler(client.scheduler.address):
+        pass
+
+
+def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
+    data, expected, client, monkeypatch, tmp_path
+):
+    from besovnet.engines.sparse import run
+
+    run_sweeps, workers = run.run_sweeps, set(client.run(os.getpid).values())
+
+    def dying_once(*arguments):
+        result = run_sweeps(*arguments)
+        has_draws = bool(result[1])
+        if has_draws and os.getpid() == min(workers):
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return result
+
+    monkeypatch.setattr(run, "run_sweeps", dying_once)
+    with scheduler(client.scheduler.address):
+        model = BesovRegressor(**SETTINGS).fit(*data)
+    assert (tmp_path / "died").exists()
+    np.testing.assert_array_equal(model.sample_function(data[0]), expected)
+
+
+def test_without_an_address_the_block_runs_here():
+    with scheduler(None):
+        assert joblib.Parallel(1)([joblib.delayed(os.getpid)()]) == [os.getpid()]
+
+
+def test_a_scheduler_that_does_not_answer_is_named():
+    pytest.importorskip("distributed")
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, but not listening
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        with (
+            pytest.raises(InputError, match=f"answered at {address}"),
+            scheduler(address, timeout=1),
+        ):
+            pass
+
+
+@pytest.mark.parametrize("address", ["", 8786, "pigeon://127.0.0.1:0", "tcp://127.0.0.1:port"])
+def test_a_malformed_address_is_refused(address):
+    pytest.importorskip("distributed")
+    with pytest.raises(InputError, match="looks like tcp://"), scheduler(address):
+        pass
+
+
+def test_without_dask_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match="pip install"), scheduler("tcp://127.0.0.1:0"):
+        pass
