@@ -13,7 +13,7 @@ import numpy as np
 from besovnet.errors import InputError
 from besovnet.model.density_table import DEPTH, REACH, DensityTable
 from besovnet.model.prior_base import Prior
-from besovnet.model.reals import Real, float_log, positive
+from besovnet.model.reals import Real, float_log, log_ratio, positive
 
 _NEGLIGIBLE = 20.0  # in logs
 _FAR = 100.0  # beyond e^±_FAR, a function that stops answering has overflowed: it has not ended
@@ -57,7 +57,7 @@ class CustomPrior(Prior):
 
     @cached_property
     def _top(self) -> float:
-        return float_log(mpmath.mpf(self.bound) / self.scale)
+        return float(log_ratio(self.bound, self.scale))
 
     @cached_property
     def _is_open(self) -> bool:
@@ -85,8 +85,10 @@ class CustomPrior(Prior):
         return mpmath.mpf(value) - self.table.log_total - mpmath.log(2 * self.scale)
 
     def log_tail(self, t: Real) -> Real:
-        tabled = super().log_tail(t)
-        if t >= self.support or not self._is_open:
+        if t >= self.support:
+            return mpmath.mpf("-inf")
+        tabled = mpmath.mpf(float(self.table.log_tail_at(log_ratio(t, self.scale))))
+        if not self._is_open:
             return tabled
         unseen = self.table.heights[-1] - self.table.log_total
         if tabled > max(unseen, -DEPTH) + _NEGLIGIBLE:

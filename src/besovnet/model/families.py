@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from besovnet.model.prior_base import Prior
-from besovnet.model.reals import Real, float_log, log_complement, positive
+from besovnet.model.reals import Real, float_log, log_complement, log_ratio, positive
 
 _LOG_2 = math.log(2)
 _LOG_TINY = -600.0  # below this log probability, SciPy's functions give way to series
@@ -118,17 +118,23 @@ class Student(Prior):
         kernel = -(self.df + 1) / 2 * mpmath.log1p(x * x / self.df)
         return kernel - float(constant) - mpmath.log(self.scale)
 
-    @np.errstate(invalid="ignore")
+    def log_tail(self, t: Real) -> Real:
+        return mpmath.mpf(float(self._unit_tail(log_ratio(t, self.scale))))
+
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
         log_size = np.asarray(log_size, float)
-        whole = _student_log_tail(self.df, log_size - float_log(self.scale))
+        inside = self._unit_tail(log_size - float_log(self.scale))
+        return np.where(log_size >= float_log(self.bound), -np.inf, inside)
+
+    @np.errstate(invalid="ignore")
+    def _unit_tail(self, log_x: np.ndarray) -> np.ndarray:
+        whole = _student_log_tail(self.df, log_x)
         if self.bound == math.inf:
             return whole
         lost, kept = self._cut()
         centre = log_complement(whole) - kept
-        far = whole + log_complement(lost - whole) - kept
-        inside = np.where(centre < -_LOG_2, log_complement(centre), far)
-        return np.where(log_size < float_log(self.bound), inside, -np.inf)
+        far = np.where(whole > lost, whole + log_complement(lost - whole) - kept, -np.inf)
+        return np.where(centre < -_LOG_2, log_complement(centre), far)
 
     def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
         log_tail = np.asarray(log_tail, float)
@@ -139,7 +145,7 @@ class Student(Prior):
 
     def _cut(self) -> tuple[float, float]:
         """The logs of the uncut law's mass beyond the bound, and within it."""
-        lost = _student_log_tail(self.df, np.array(float_log(mpmath.mpf(self.bound) / self.scale)))
+        lost = _student_log_tail(self.df, log_ratio(self.bound, self.scale))
         return float(lost), float(log_complement(lost))
 
 
@@ -201,8 +207,14 @@ class Horseshoe(Prior):
         kernel = (1 - 1 / v) / v if v > 1e9 else mpmath.exp(v) * mpmath.e1(v)
         return mpmath.log(kernel / self.scale / mpmath.sqrt(2 * mpmath.pi**3))
 
+    def log_tail(self, t: Real) -> Real:
+        return mpmath.mpf(float(self._unit_tail(log_ratio(t, self.scale))))
+
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
-        log_x = np.asarray(log_size, float) - float_log(self.scale)
+        return self._unit_tail(np.asarray(log_size, float) - float_log(self.scale))
+
+    @staticmethod
+    def _unit_tail(log_x: np.ndarray) -> np.ndarray:
         inside = _horseshoe_tables()[0](np.clip(log_x, -_EDGE, _EDGE))
         near = log_x + _horseshoe_centre(np.clip(log_x, -1e300, -_EDGE))
         log_odds = np.select([log_x < -_EDGE, log_x > _EDGE], [near, log_x - _FAR], inside)

@@ -9,7 +9,7 @@ from dataclasses import fields
 import mpmath
 import numpy as np
 
-from besovnet.model.reals import Real, float_log
+from besovnet.model.reals import Real
 
 
 class Prior(ABC):
@@ -22,11 +22,9 @@ class Prior(ABC):
     def log_density(self, t: Real) -> Real:
         """log g(t), as an mpf."""
 
+    @abstractmethod
     def log_tail(self, t: Real) -> Real:
         """log P(|θ| > t) for t ≥ 0, as an mpf."""
-        if t >= self.support:
-            return mpmath.mpf("-inf")
-        return mpmath.mpf(float(self.log_tail_at(np.array([float_log(t)]))[0]))
 
     @abstractmethod
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:

@@ -52,6 +52,11 @@ def float_log(value: Real) -> float:
     return float(mpmath.log(value))
 
 
+def log_ratio(value: Real, unit: Real) -> np.ndarray:
+    """log(value / unit) as a 0-d array. Dividing first keeps the digits that huge logs lose."""
+    return np.array(float_log(mpmath.mpf(value) / unit))
+
+
 def log_add(first: Real, second: Real) -> Real:
     """log(e^first + e^second). Never raises e to a huge power, on which mpmath would stall."""
     if mpmath.isnan(first) or mpmath.isnan(second):

@@ -11,6 +11,18 @@ from typing import Any
 _MODULES = {
     "sizing": ("Design", "design", "n_for_epsilon"),
     "calibration": ("PRIOR_NAMES", "calibrate"),
+    "lemmas": (
+        "log_binomial_tail_bound",
+        "log_covering_bound",
+        "perturbation_bound",
+        "prior_mass_bound",
+        "relative_entropy",
+        "sieve_bound",
+    ),
+    "proof": ("Lemma3", "lemma3"),
+    "conditions": ("Condition", "check_conditions"),
+    "verdicts": ("PriorCheck", "check_prior"),
+    "coverage": ("Hypotheses", "Hypothesis", "check_fit", "hypotheses"),
     "approximation": ("Approximation", "approximate"),
     "smoothness": ("Smoothness", "besov_norm", "estimate_smoothness", "modulus"),
 }

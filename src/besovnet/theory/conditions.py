@@ -1,0 +1,151 @@
+"""The theorem's conditions on a prior, at one n: its shape, and (16) to (19)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import mpmath
+import numpy as np
+
+from besovnet.errors import InputError
+from besovnet.model.priors import Prior
+from besovnet.model.reals import Real, positive, real
+from besovnet.theory.exact import precise, show
+from besovnet.theory.shape import shape_flaw
+from besovnet.theory.sizing import Design
+
+MORE_AT_B = "Put a slab under the spike that keeps its height out to B: uniform, or Student's t."
+CUT_AT_B = "Cut the density off at ±B, as spike-uniform and spike-student do."
+OUT_OF_REACH = (
+    "Write the prior with mpmath's functions, so that it works outside float64. A CustomPrior "
+    "reaches to e^5000 times its scale: use it as a slab, where that is enough."
+)
+_NARROW = "Narrow the spike, or lower the inclusion rate: `calibrate` solves for both."
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One condition at one n. `holds` is None where it cannot be decided there.
+
+    `margin` is negative where it fails. It is a log ratio for the shape, (16) and (17), and the
+    gap to the user's constant for (18) and (19). A value that the prior cannot give is NaN.
+    """
+
+    statement: str
+    holds: bool | None
+    value: Real | None
+    margin: Real | None
+    detail: str
+    remedy: str = ""
+    exponent: Real | None = None  # the numerator of R18, R18′ or R19
+
+
+@precise
+def check_conditions(
+    prior: Prior,
+    design: Design,
+    *,
+    K0: float | None = None,
+    max_r18: float | None = None,
+    max_r18_prime: float | None = None,
+) -> dict[str, Condition]:
+    """The conditions for `prior` just as it is, with no calibration.
+
+    The keys are "shape", "16", "17_printed", "17", "18", "18_prime" and "19". The last three are
+    about the limit, so at one n they pass or fail only against the constants given here.
+    """
+    if not isinstance(prior, Prior):
+        raise InputError(f"prior must be a prior such as Uniform(1), not {prior!r}.")
+    if K0 is not None and not 4 < real(K0, "K0") < math.inf:
+        raise InputError(f"The theorem needs a finite K0 > 4, but K0 = {K0}.")
+    height = -prior.log_density(design.B)
+    r18, r18_prime = height / mpmath.log(design.n) ** 2, design.S * height / design.n_eps2
+    return {
+        "shape": _shape(prior, design),
+        **_spike(prior, design),
+        "18": _bounded("R18", "−log g(B) / log²n", r18, height, max_r18),
+        "18_prime": _bounded(
+            "R18′", "−S log g(B) / nε²", r18_prime, design.S * height, max_r18_prime
+        ),
+        "19": _beyond_bound(prior, design, K0),
+    }
+
+
+def _shape(prior: Prior, design: Design) -> Condition:
+    statement = "g is symmetric, never rises, and is continuous on [−B, B]"
+    if flaw := shape_flaw(prior, design.B):
+        return Condition(statement, False, None, -flaw.size, flaw.what, flaw.remedy)
+    return Condition(statement, True, None, 0.0, "no rise and no jump")
+
+
+def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
+    """(16) allows any a up to a_n. Take the one that serves (17) best."""
+    log_a_n, log_share = mpmath.log(design.a_n), design.log_share
+    log_tail = prior.log_tail(design.a_n)
+    if abs(log_tail - log_share) <= 1e-11 * (1 - log_share):  # calibrated, up to rounding
+        log_own, gap = log_a_n, mpmath.mpf(0)
+    else:
+        log_own = mpmath.mpf(float(prior.log_size_at(np.array([float(log_share)]))[0]))
+        if log_tail < log_share:
+            log_own = min(log_own, log_a_n)
+            log_tail = prior.log_tail(0) if log_own == -math.inf else log_share
+        gap = log_share - log_tail
+
+    known = not mpmath.isnan(gap)
+    own, room = mpmath.exp(log_own), gap - design.log_eta_n
+    tail = real(mpmath.exp(log_tail)) if not log_tail < -1e18 else 0.0
+    share, density = show(mpmath.exp(log_share), 6), show(mpmath.mpf(design.S) / design.T, 6)
+
+    def decided(statement: str, holds: bool, value: Real, margin: Real, detail: str) -> Condition:
+        if not known:
+            return Condition(
+                statement, None, math.nan, None, "the prior cannot give its tail there"
+            )
+        remedy = "Raise the inclusion rate, or widen the spike." if gap > 0 else _NARROW
+        return Condition(statement, holds, value, real(margin), detail, "" if holds else remedy)
+
+    return {
+        "16": decided(
+            "the size a that |θ| exceeds with chance ηS/T is at most a_n",
+            gap >= 0,
+            real(own),
+            log_a_n - log_own,
+            f"a = {show(own)} and a_n = {show(design.a_n)}",
+        ),
+        "17_printed": decided(
+            "S/T > 1 − u ≥ ηS/T",
+            room > 0 and gap <= 0,
+            tail,
+            min(room, -gap),
+            f"1 − u = {show(tail, 6)}, S/T = {density} and ηS/T = {share}",
+        ),
+        "17": decided(
+            "1 − u ≤ ηS/T", gap >= 0, tail, gap, f"1 − u = {show(tail, 6)} and ηS/T = {share}"
+        ),
+    }
+
+
+def _bounded(name: str, formula: str, ratio: Real, exponent: Real, most: float | None) -> Condition:
+    statement, detail = f"{name} = {formula} stays bounded", f"{name} = {show(ratio)}"
+    margin = None if most is None else positive(most, f"The bound on {name}") - ratio
+    if margin is None or mpmath.isnan(margin):
+        return Condition(statement, None, real(ratio), None, detail, exponent=real(exponent))
+    holds = bool(margin >= 0)
+    detail += f", against at most {show(most)}"
+    remedy = "" if holds else MORE_AT_B
+    return Condition(statement, holds, real(ratio), real(margin), detail, remedy, real(exponent))
+
+
+def _beyond_bound(prior: Prior, design: Design, K0: float | None) -> Condition:
+    exponent = -prior.log_tail(design.B)
+    ratio = exponent / design.n_eps2
+    statement, detail = "R19 = −log v / nε² exceeds K₀ > 4", f"R19 = {show(ratio)}"
+    if K0 is None or mpmath.isnan(ratio):
+        return Condition(statement, None, real(ratio), None, detail, exponent=real(exponent))
+    holds = bool(ratio > K0)
+    detail += f", against K₀ = {show(K0)}"
+    remedy = "" if holds else CUT_AT_B
+    return Condition(
+        statement, holds, real(ratio), real(ratio - K0), detail, remedy, real(exponent)
+    )

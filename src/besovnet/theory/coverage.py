@@ -1,0 +1,291 @@
+"""Does the theorem cover this fit? Each hypothesis, met or not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, Literal
+
+import mpmath
+import numpy as np
+
+from besovnet.errors import InputError
+from besovnet.model.priors import (
+    Gaussian,
+    Horseshoe,
+    Laplace,
+    Prior,
+    SpikeAndSlab,
+    Student,
+    Uniform,
+)
+from besovnet.model.reals import Real, safe_exp
+from besovnet.model.specification import LayerPrior, Noise, Specification
+from besovnet.theory.calibration import is_cut_at
+from besovnet.theory.conditions import check_conditions
+from besovnet.theory.exact import Number, plain, precise, show, whole
+from besovnet.theory.shape import shape_flaw
+from besovnet.theory.sizing import Design, design
+
+Status = Literal["met", "not met", "undecided", "assumed"]
+
+_GIVE_S = "give the smoothness s to decide"
+_BLOCK_VALUES = 2**22  # draws times rows evaluated at a time
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One hypothesis. It is "assumed" where no fit can show it, being about the unknown truth."""
+
+    name: str
+    status: Status
+    detail: str
+
+    @property
+    def met(self) -> bool | None:
+        return {"met": True, "not met": False}.get(self.status)
+
+
+class Hypotheses(list[Hypothesis]):
+    """The list of hypotheses, and the answer that they add up to."""
+
+    @property
+    def covered(self) -> bool | None:
+        """False if any is not met, None if any is undecided, and True given those assumed."""
+        statuses = {hypothesis.status for hypothesis in self}
+        return False if "not met" in statuses else None if "undecided" in statuses else True
+
+    @property
+    def summary(self) -> str:
+        if self.covered is None:
+            return "No hypothesis fails, but some are undecided, so the theorem is not claimed."
+        if self.covered:
+            return (
+                "This fit meets every hypothesis that can be checked. The theorem is about the "
+                "limit of many rows, and gives no error bar at this n."
+            )
+        failed = sum(hypothesis.met is False for hypothesis in self)
+        return (
+            f"The theorem does not cover this fit: it misses {failed} of the {len(self)} "
+            "hypotheses. That says nothing against the fit. Judge it by its diagnostics and by "
+            "cross-validation."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        items = [plain(hypothesis) | {"met": hypothesis.met} for hypothesis in self]
+        return {"covered": self.covered, "summary": self.summary, "hypotheses": items}
+
+    def __str__(self) -> str:
+        lines = (f"{item.status:<9}  {item.name}: {item.detail}" for item in self)
+        return "\n".join([*lines, "", self.summary])
+
+
+def check_fit(
+    model: Any,
+    s: Number | None = None,
+    p: Number | None = None,
+    m: Number | None = None,
+    K: float = 5,
+) -> Hypotheses:
+    """The hypotheses of Theorem 3 for a fitted `BesovRegressor`.
+
+    `s` and `p` name the Besov space, and default to the model's own settings.
+    """
+    if not hasattr(model, "specification_"):
+        raise InputError("check_fit needs a fitted BesovRegressor. Call fit(X, y) first.")
+    draws, X = model.draws_, model.inputs_
+    step = max(1, _BLOCK_VALUES // len(draws))
+    blocks = (draws.networks(X[start : start + step]) for start in range(0, len(X), step))
+    return hypotheses(
+        model.specification_,
+        rows=len(X),
+        inputs=X.shape[1],
+        bound=model.clip_,
+        s=model.s if s is None else s,
+        p=model.p if p is None else p,
+        m=m,
+        K=K,
+        c=model.bound_constant,
+        largest=float(np.max([np.abs(block).max() for block in blocks])),
+        exact=draws.exact,
+    )
+
+
+@precise
+def hypotheses(
+    specification: Specification,
+    *,
+    rows: int,
+    inputs: int,
+    bound: float | None,
+    s: Number | None = None,
+    p: Number = math.inf,
+    m: Number | None = None,
+    K: float = 5,
+    c: Real | None = None,
+    largest: float | None = None,
+    exact: bool | None = None,
+) -> Hypotheses:
+    """The hypotheses of Theorem 3 for a model of `rows` rows and `inputs` encoded inputs.
+
+    `bound` is F. Without `c`, B is where the priors are cut off. Once there are draws, `largest`
+    is their largest unclipped |f| on the rows, and `exact` says whether they target the posterior.
+    """
+    rows, inputs = whole(rows, "rows", 2), whole(inputs, "inputs", 1)
+    priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
+    cuts = [cut for prior in priors if (cut := _body(prior).support) < math.inf]
+    B, plan = max(cuts, default=1.0), None
+    if s is not None:
+        plan = design(rows, inputs, s, p, m, K, 1 if c is None else c)
+        if c is None and cuts:
+            plan = replace(design(rows, inputs, s, p, m, K, mpmath.mpf(B) / plan.B), B=B)
+        B = plan.B
+
+    found = Hypotheses(_noise(specification.noise))
+    found += _architecture(specification, rows, inputs, plan)
+    found.append(_one_density(specification))
+    for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
+        first, *rest = (position for position, _ in run)
+        name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
+        found.append(Hypothesis(name, *_layer(layer, B, plan)))
+    found.append(_bounded(bound, largest))
+    if exact is not None:
+        detail = "the sampler targets the posterior" if exact else "the sampler is approximate"
+        found.append(_decided("Posterior", exact, detail))
+    space = (
+        f"the Besov space with s = {plan.s:g} and p = {show(plan.p)}" if plan else "a Besov space"
+    )
+    rows_are = "the rows are independent, with a bounded density of inputs and fixed units"
+    found.append(Hypothesis("True function", "assumed", f"it lies in {space}, and within ±F"))
+    found.append(Hypothesis("Data", "assumed", rows_are))
+    return found
+
+
+def _decided(name: str, met: bool, detail: str) -> Hypothesis:
+    return Hypothesis(name, "met" if met else "not met", detail)
+
+
+def _body(prior: Prior) -> Prior:
+    return prior.slab if isinstance(prior, SpikeAndSlab) else prior
+
+
+def _noise(noise: Noise) -> Iterator[Hypothesis]:
+    law = {
+        "constant": "the model's noise is Gaussian, with one variance",
+        "varying": "the variance changes with x, and (1) has one variance",
+        "student": "the noise is Student's t, and (1) has Gaussian noise",
+    }
+    yield _decided("Gaussian noise", noise.kind == "constant", law[noise.kind])
+    known = noise.sd is not None
+    yield _decided("Known σ", known, "σ is given" if known else "σ is learned from the data")
+
+
+def _architecture(
+    specification: Specification, rows: int, inputs: int, plan: Design | None
+) -> Iterator[Hypothesis]:
+    L, W = specification.architecture.hidden_layers + 1, int(specification.architecture.width)
+    if plan is None:
+        # As s falls, L falls to this. The one exception is d = m = 1, where L = 3.
+        least = design(rows, inputs, 1e-6, 2, m=2 if inputs == 1 else 1).L
+        if least > L and (inputs, L) != (1, 3):
+            yield _decided("Depth", False, f"L = {L}, and (4) has {least} or more here for any s")
+        else:
+            yield Hypothesis("Depth", "undecided", f"L = {L}; {_GIVE_S}")
+        if W % (2 * inputs) or 40 * inputs > W:
+            need = f"a multiple of {2 * inputs:,} from {40 * inputs:,} on"
+            yield _decided("Width", False, f"W = {W:,}, and (4) has {need} for any s")
+        else:
+            yield Hypothesis("Width", "undecided", f"W = {W:,}; {_GIVE_S}")
+        return
+
+    yield _decided("Depth", L == plan.L, f"L = {L}, and (4) has {plan.L:,}, of order log n")
+    order = f"of order N = {plan.N:,}"
+    yield _decided("Width", W == plan.W, f"W = {W:,}, and (4) has {plan.W:,}, {order}")
+    sizes = [inputs, *[W] * (L - 1), 1]
+    large = sum(
+        size * (below * _share(layer.weights, plan) + _share(layer.biases, plan))
+        for below, size, layer in zip(sizes, sizes[1:], specification.layers, strict=False)
+    )
+    detail = f"about {show(large)} parameters exceed a_n a priori, and (4) allows S = {plan.S:,}"
+    if mpmath.isnan(large):
+        yield Hypothesis("Sparsity", "undecided", "a prior cannot give its tail at a_n")
+    else:
+        yield _decided("Sparsity", large <= plan.S, f"{detail}, of order N log n")
+
+
+def _share(prior: Prior, plan: Design) -> Real:
+    return safe_exp(prior.log_tail(plan.a_n))
+
+
+def _one_density(specification: Specification) -> Hypothesis:
+    layers = specification.layers
+    faults = []
+    if any(
+        prior != layers[0].weights for layer in layers for prior in (layer.weights, layer.biases)
+    ):
+        faults.append("the density differs between layers, or between weights and biases")
+    if any(layer.hyperprior for layer in layers):
+        faults.append("hyperpriors make the parameters of a layer dependent")
+    detail = "; ".join(faults) or "all parameters are independent draws from one density, as in (3)"
+    return _decided("One density", not faults, detail)
+
+
+def _layer(layer: LayerPrior, B: Real, plan: Design | None) -> tuple[Status, str]:
+    results = {"weights": _prior(layer.weights, B, plan)}
+    results["biases"] = (
+        results["weights"] if layer.biases == layer.weights else _prior(layer.biases, B, plan)
+    )
+    if layer.hyperprior:
+        learned = "their rate and slab are learned, and the theorem fixes g by n alone"
+        status, detail = results["weights"]
+        results["weights"] = "not met", f"{learned}; {detail}" if status == "not met" else learned
+    if results["weights"] == results["biases"]:
+        return results["weights"]
+    statuses = {status for status, _ in results.values()}
+    worst: Status = (
+        "not met" if "not met" in statuses else "undecided" if "undecided" in statuses else "met"
+    )
+    return worst, ". ".join(f"{part.title()}: {detail}" for part, (_, detail) in results.items())
+
+
+def _prior(prior: Prior, B: Real, plan: Design | None) -> tuple[Status, str]:
+    body, faults = _body(prior), []
+    if flaw := shape_flaw(prior, B):
+        faults.append(flaw.what)
+    if isinstance(body, Gaussian | Laplace | Horseshoe | Student) and body.support == math.inf:
+        faults.append("with no cut at B, (18′) and (19) cannot both hold")
+    if plan is None:
+        if faults:
+            return "not met", "; ".join(faults)
+        return "undecided", f"the shape is admitted; {_GIVE_S} (16) to (19)"
+
+    at = check_conditions(prior, plan)
+    if at["17"].holds is False:
+        faults.append(
+            f"(16) and (17) fail, as P(|θ| > a_n = {show(plan.a_n)}) is {show(at['17'].value)} "
+            f"and may be {show(mpmath.exp(plan.log_share))}"
+        )
+    if faults:
+        return "not met", "; ".join(faults)
+    if at["16"].margin == 0 and is_cut_at(prior, B) and isinstance(body, Uniform | Student):
+        return "met", f"{prior} is calibrated, from a family proved to meet the conditions"
+    ratios = f"{at['18_prime'].detail} and {at['19'].detail}"
+    return "undecided", f"{ratios}; one n cannot decide these, so give the family to check_prior"
+
+
+def _bounded(bound: float | None, largest: float | None) -> Hypothesis:
+    """The likelihood sees the unclipped network, so the theorem speaks of the draws within ±F."""
+    name = "Bound F"
+    if bound is None or not 0 < bound < math.inf:
+        return _decided(name, False, "f has no bound 0 < F < ∞")
+    detail = (
+        f"predictions are clipped at F = {bound:.4g} in standardised units, the likelihood is not"
+    )
+    if largest is None:
+        return Hypothesis(name, "undecided", f"{detail}, so the draws must stay within ±F")
+    within = "every draw stays within it" if largest <= bound else "some draws pass it"
+    return _decided(
+        name, largest <= bound, f"{detail}, and {within} on the rows (largest |f|: {largest:.4g})"
+    )

@@ -1,0 +1,267 @@
+"""The prior checker: the conditions at one n, and a verdict on the family as n grows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Literal
+
+import mpmath
+
+from besovnet.errors import InputError
+from besovnet.model.priors import Prior, SpikeAndSlab, Uniform, prior_to_dict
+from besovnet.model.reals import Real, real
+from besovnet.theory import closed_forms
+from besovnet.theory.calibration import calibrate, is_cut_at
+from besovnet.theory.conditions import (
+    CUT_AT_B,
+    MORE_AT_B,
+    OUT_OF_REACH,
+    Condition,
+    check_conditions,
+)
+from besovnet.theory.exact import plain, precise, show
+from besovnet.theory.sizing import Design
+
+Verdict = Literal[
+    "proved", "refuted", "numerically consistent", "numerically inconsistent", "inconclusive"
+]
+Family = Callable[[Design], Prior]
+
+LABELS = {
+    "shape": "shape",
+    "16": "(16)",
+    "17_printed": "(17) as printed",
+    "17": "(17)",
+    "18": "(18) as printed",
+    "18_prime": "(18′)",
+    "19": "(19)",
+}
+_NEEDED = ("shape", "16", "17", "18_prime", "19")  # what the proof uses
+_PRINTED = ("shape", "17_printed", "18", "19")
+_WORST_FIRST: tuple[Verdict, ...] = (
+    "refuted",
+    "numerically inconsistent",
+    "inconclusive",
+    "numerically consistent",
+    "proved",
+)
+_MEETS = dict(zip(_WORST_FIRST, (False, False, None, True, True), strict=True))
+
+# n = 10^k, with log n rising geometrically from 10 to 10⁴.
+_GRID = tuple(round(10 ** (1 + step / 4) / math.log(10)) for step in range(13))
+_LEAST_REACH = 500  # in log n: shorter grids mislead
+_FLAT, _STEEP = 0.05, 0.25  # slopes of a ratio's log against log log n
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The verdict on one condition, for the family."""
+
+    verdict: Verdict
+    reason: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class PriorCheck:
+    """`conditions` are at the design's n. `family` and the verdict are about the limit.
+
+    The verdict rests on what the proof needs: the shape, (16), the corrected (17), (18′) and (19).
+    """
+
+    prior: Prior
+    design: Design
+    conditions: dict[str, Condition]
+    family: dict[str, Finding]
+    trend: tuple[dict[str, Real], ...]  # log n, R18, R18′ and R19 along the grid
+    verdict: Verdict
+    printed_verdict: Verdict  # on (17) and (18) as printed
+    summary: str
+
+    @property
+    def meets_conditions(self) -> bool | None:
+        """True, False, or None if inconclusive."""
+        return _MEETS[self.verdict]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON. A number outside float64 becomes text, and an unknown one null."""
+        return {
+            "meets_conditions": self.meets_conditions,
+            "verdict": self.verdict,
+            "printed_verdict": self.printed_verdict,
+            "summary": self.summary,
+            "prior": prior_to_dict(self.prior),
+            "conditions": {
+                key: plain(condition) | {"family": plain(self.family[key])}
+                for key, condition in self.conditions.items()
+            },
+            "trend": plain(self.trend),
+            "design": self.design.to_dict(),
+        }
+
+
+@precise
+def check_prior(
+    prior: str | Prior | Family,
+    design: Design,
+    *,
+    K0: float | None = None,
+    max_r18: float | None = None,
+    max_r18_prime: float | None = None,
+) -> PriorCheck:
+    """Check a family of priors against Theorem 3, at the design's n and as n grows.
+
+    A name or a prior is calibrated at every n, and a bound equal to `design.B` follows B. A
+    function from a `Design` to a prior is taken as it is. Without `K0`, any K₀ > 4 will do.
+    """
+    family = _family(prior, design)
+    member = _member(family, design)
+    conditions = check_conditions(
+        member, design, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime
+    )
+    grid = _along_grid(family, design)
+    findings = {key: _trend(key, grid, K0 or 4) for key in conditions}
+    if isinstance(prior, str | Prior):
+        settled = closed_forms.proofs(member, design, K0, tuned=prior == "gaussian-mixture")
+        for key, proof in settled.items():
+            findings[key] = Finding("proved" if proof.holds else "refuted", *proof[1:])
+
+    verdict, printed = (
+        min((findings[key].verdict for key in keys), key=_WORST_FIRST.index)
+        for keys in (_NEEDED, _PRINTED)
+    )
+    summary = _summary(findings, verdict)
+    is_one_shape = isinstance(prior, Prior) and not isinstance(prior, SpikeAndSlab)
+    if is_one_shape and not is_cut_at(member, design.B) and verdict != "refuted":
+        failures = summary if _MEETS[verdict] is False else _giving_way(conditions, grid)
+        verdict = printed = "refuted"
+        summary = f"{closed_forms.ONE_SHAPE} {failures}"
+    trend = tuple(
+        {"log_n": log_n, "R18": at["18"].value, "R18_prime": at["18_prime"].value}
+        | {"R19": at["19"].value}
+        for log_n, at in grid.items()
+    )
+    return PriorCheck(member, design, conditions, findings, trend, verdict, printed, summary)
+
+
+def _family(prior: str | Prior | Family, design: Design) -> Family:
+    if callable(prior):
+        return prior
+    if not isinstance(prior, Prior) or isinstance(prior, Uniform) or not is_cut_at(prior, design.B):
+        return lambda at: calibrate(prior, at)
+
+    def cut(part: Any, B: Real) -> Prior:
+        if isinstance(part, SpikeAndSlab):
+            return replace(part, slab=cut(part.slab, B))
+        return replace(part, bound=B)
+
+    return lambda at: calibrate(cut(prior, at.B), at)
+
+
+def _member(family: Family, design: Design) -> Prior:
+    advice = "A function must map a Design to a prior. For a density, use CustomPrior(log_density)."
+    try:
+        member = family(design)
+    except TypeError as error:
+        raise InputError(f"{advice} This one failed: {error}") from error
+    if not isinstance(member, Prior):
+        raise InputError(f"{advice} This one returned {member!r}.")
+    return member
+
+
+def _along_grid(family: Family, design: Design) -> dict[float, dict[str, Condition]]:
+    """The conditions at each log n where the family can be built: a user's may overflow."""
+    grid = {}
+    for digits in _GRID:
+        at = design.at(10**digits)
+        try:
+            member = family(at)
+        except (ArithmeticError, ValueError):
+            continue
+        grid[digits * math.log(10)] = check_conditions(member, at)
+    return grid
+
+
+def _trend(key: str, grid: dict[float, dict[str, Condition]], K0: float) -> Finding:
+    """Judge a condition by the last three grid points at which it could be evaluated."""
+    known = [
+        (log_n, at[key])
+        for log_n, at in grid.items()
+        if at[key].value is None or not mpmath.isnan(at[key].value)
+    ][-3:]
+    if len(known) < 3 or known[-1][0] < _LEAST_REACH:
+        reach = f"only up to log n = {known[-1][0]:,.0f}" if known else "at no large n"
+        return Finding("inconclusive", f"it could be evaluated {reach}", OUT_OF_REACH)
+
+    (start, first), (end, last) = known[0], known[-1]
+    span = f"from log n = {start:,.0f} to {end:,.0f}"
+    if key in ("18", "18_prime", "19"):
+        reason = f"its ratio goes from {show(first.value)} to {show(last.value)} {span}"
+        ratios = [(log_n, condition.value) for log_n, condition in known]
+        holds = _exceeds(ratios, K0) if key == "19" else _is_bounded(ratios)
+        remedy = CUT_AT_B if key == "19" else MORE_AT_B
+    else:
+        outcomes = {condition.holds for _, condition in known}
+        holds = outcomes.pop() if len(outcomes) == 1 else None
+        word = {True: "holds", False: "fails", None: "comes and goes"}[holds]
+        reason, remedy = f"it {word} {span}, where {last.detail}", last.remedy
+    if holds is None:
+        return Finding("inconclusive", reason)
+    if holds:
+        return Finding("numerically consistent", reason)
+    return Finding("numerically inconsistent", reason, remedy)
+
+
+def _slopes(ratios: list[tuple[float, Real]]) -> list[Real]:
+    logs = [(math.log(log_n), mpmath.log(ratio) if ratio > 0 else None) for log_n, ratio in ratios]
+    return [
+        0.0 if low == high or low is None or high is None else real((high - low) / (right - left))
+        for (left, low), (right, high) in pairwise(logs)
+    ]
+
+
+def _is_bounded(ratios: list[tuple[float, Real]]) -> bool | None:
+    slopes = _slopes(ratios)
+    if ratios[-1][1] == math.inf or min(slopes) > _STEEP:
+        return False
+    return True if max(slopes) < _FLAT else None
+
+
+def _exceeds(ratios: list[tuple[float, Real]], K0: float) -> bool | None:
+    slopes = _slopes(ratios)
+    if all(ratio > K0 for _, ratio in ratios) and min(slopes) > -_FLAT:
+        return True
+    return False if all(ratio < K0 for _, ratio in ratios) and max(slopes) < _FLAT else None
+
+
+def _giving_way(here: dict[str, Condition], grid: dict[float, dict[str, Condition]]) -> str:
+    """Which of (18′) and (19) a rescaled shape breaks, from the last n that tells."""
+    for at in (*reversed(grid.values()), here):
+        height, tail = at["18_prime"], at["19"]
+        if tail.value <= 4:
+            return f"This tail is too heavy for (19), with {tail.detail}. {CUT_AT_B}"
+        if tail.value > 4 and not mpmath.isnan(height.value):
+            return f"This tail is too light for (18′), with {height.detail}. {MORE_AT_B}"
+    return "Use it as the slab of a SpikeAndSlab, cut at B: a heavy tail there can meet both."
+
+
+def _summary(findings: dict[str, Finding], verdict: Verdict) -> str:
+    meets = _MEETS[verdict]
+    if meets:
+        met = "The family meets the shape, (16), (17), (18′) and (19)."
+        if _MEETS[findings["18"].verdict] is False:
+            met += (
+                f" (18) as printed fails, which the proof does not need: {findings['18'].reason}."
+            )
+        return met
+    sentences = []
+    for key in _NEEDED:
+        finding = findings[key]
+        if _MEETS[finding.verdict] is meets:
+            name = "The shape" if key == "shape" else LABELS[key]
+            outcome = "is undecided" if meets is None else "is not met"
+            sentences += [f"{name} {outcome}: {finding.reason}.", finding.remedy]
+    return " ".join(dict.fromkeys(filter(None, sentences)))

@@ -1,0 +1,113 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from besovnet import BesovRegressor, theory
+from besovnet.cli import main
+from besovnet.errors import InputError
+from besovnet.model.priors import CustomPrior, Gaussian, SpikeAndSlab, Uniform
+from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise, Specification
+
+DESIGN = theory.design(100, 1, 0.63, c=0.043)
+PRIOR = theory.calibrate("spike-uniform", DESIGN)
+
+
+def literal(prior=PRIOR, depth=DESIGN.L, width=DESIGN.W):
+    layers = (LayerPrior(prior, prior),) * depth
+    return Specification(Architecture(depth - 1, width), layers, Noise(sd=0.2))
+
+
+def check(specification, **changes):
+    settings = {"rows": 100, "inputs": 1, "bound": 5, "s": 0.63, "largest": 2, "exact": True}
+    return theory.hypotheses(specification, **settings | changes)
+
+
+def named(found, status):
+    return [item.name for item in found if item.status == status]
+
+
+@pytest.mark.parametrize("c", [None, 0.043])
+def test_the_theorems_own_model_is_covered(c):
+    found = check(literal(), c=c)
+    assert found.covered is True
+    assert named(found, "assumed") == ["True function", "Data"]
+    assert "no error bar" in str(found)
+
+
+LAYERS = "Prior of layers 1 to 39"
+
+
+@pytest.mark.parametrize(
+    ("specification", "changes", "missed"),
+    [
+        (replace(literal(), noise=Noise()), {}, ["Known σ"]),
+        (replace(literal(), noise=Noise("student")), {}, ["Gaussian noise", "Known σ"]),
+        (literal(depth=38), {}, ["Depth"]),
+        (literal(width=200), {}, ["Width"]),
+        (literal(replace(PRIOR, spike_sd=0)), {}, [LAYERS]),
+        (literal(replace(PRIOR, spike_sd=1e-20)), {}, ["Sparsity", LAYERS]),
+        (literal(theory.calibrate("gaussian-mixture", DESIGN)), {"c": 0.043}, [LAYERS]),
+        (literal(theory.calibrate("student", DESIGN)), {"c": 0.043}, [LAYERS]),
+        (literal(), {"c": 0.05}, [LAYERS]),
+        (literal(), {"bound": None}, ["Bound F"]),
+        (literal(), {"largest": 6}, ["Bound F"]),
+        (literal(), {"exact": False}, ["Posterior"]),
+    ],
+)
+def test_each_departure_is_named(specification, changes, missed):
+    found = check(specification, **changes)
+    assert named(found, "not met") == missed
+    assert found.covered is False
+
+
+def test_each_layer_is_judged_apart():
+    menus = Hyperprior((0.01, 0.1), (0.5, 0.5), (PRIOR.slab,), (1.0,))
+    first, last = LayerPrior(PRIOR, PRIOR, menus), LayerPrior(PRIOR, Gaussian(1))
+    found = check(replace(literal(), layers=(first, *literal().layers[2:], last)))
+    assert named(found, "not met") == ["One density", "Prior of layer 1", "Prior of layer 39"]
+    assert "Prior of layers 2 to 38" in named(found, "met")
+
+
+def test_what_cannot_be_decided_is_never_claimed():
+    assert named(check(literal(), s=None), "undecided") == ["Depth", "Width", LAYERS]
+    assert named(check(literal(), largest=None), "undecided") == ["Bound F"]
+    thin = SpikeAndSlab(1e-200, Uniform(DESIGN.B), 1e-200)
+    own = theory.calibrate(SpikeAndSlab(1, CustomPrior(lambda t: -abs(t), bound=DESIGN.B)), DESIGN)
+    for prior in (thin, own):
+        found = check(literal(prior))
+        assert (named(found, "undecided"), found.covered) == ([LAYERS], None)
+
+
+@pytest.mark.parametrize("d", [1, 2, 7])
+@pytest.mark.parametrize(("s", "p"), [(0.001, 2), (0.001, "inf"), (0.9, 2), (4, 1)])
+def test_without_s_no_real_design_is_ruled_out(d, s, p):
+    design = theory.design(50, d, s, p)
+    found = check(literal(depth=design.L, width=design.W), rows=50, inputs=d, s=None)
+    assert {"Depth", "Width"} <= set(named(found, "undecided"))
+
+
+def test_without_s_a_small_network_is_ruled_out():
+    found = check(literal(depth=4, width=32), inputs=2, s=None)
+    assert named(found, "not met") == ["Depth", "Width"]
+
+
+def test_the_default_fit_falls_outside_from_python_and_from_its_file(tmp_path, capsys):
+    model = BesovRegressor(chains=2, draws=20, random_state=0)
+    with pytest.raises(InputError, match="fitted"):
+        theory.check_fit(model)
+    X = np.linspace(0, 1, 40)[:, None]
+    model.fit(X, (X[:, 0] > 0.5) + 0.1 * np.random.default_rng(0).standard_normal(40))
+    found = theory.check_fit(model, s=0.63)
+    assert found.covered is False
+    assert {"Known σ", "Depth", "One density", "Prior of layer 1"} <= set(named(found, "not met"))
+    assert "Posterior" in named(found, "met")
+
+    model.save(tmp_path / "model")
+    with pytest.raises(SystemExit, match="0"):
+        main(["check-fit", str(tmp_path / "model"), "--s", "0.63", "--json"])
+    assert json.loads(capsys.readouterr().out) == found.to_dict()
+    with pytest.raises(SystemExit, match="0"):
+        main(["check-fit", str(tmp_path / "model")])
+    assert "not met    Known σ" in capsys.readouterr().out
