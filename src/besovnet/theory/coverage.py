@@ -27,7 +27,7 @@ from besovnet.theory.calibration import is_cut_at
 from besovnet.theory.conditions import check_conditions
 from besovnet.theory.exact import Number, plain, precise, show, whole
 from besovnet.theory.shape import shape_flaw
-from besovnet.theory.sizing import Design, design
+from besovnet.theory.sizing import BesovClass, Design, design, sizes
 
 Status = Literal["met", "not met", "undecided", "assumed"]
 
@@ -144,7 +144,7 @@ def hypotheses(
         B = plan.B
 
     found = Hypotheses(_noise(specification.noise))
-    found += _architecture(specification, rows, inputs, plan)
+    found += _architecture(specification, inputs, plan)
     found.append(_one_density(specification))
     for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
         first, *rest = (position for position, _ in run)
@@ -183,14 +183,14 @@ def _noise(noise: Noise) -> Iterator[Hypothesis]:
 
 
 def _architecture(
-    specification: Specification, rows: int, inputs: int, plan: Design | None
+    specification: Specification, inputs: int, plan: Design | None
 ) -> Iterator[Hypothesis]:
     L, W = specification.architecture.hidden_layers + 1, int(specification.architecture.width)
     if plan is None:
-        # As s falls, L falls to this. The one exception is d = m = 1, where L = 3.
-        least = design(rows, inputs, 1e-6, 2, m=2 if inputs == 1 else 1).L
+        # L is least for two terms, as s and 1/p vanish. The exception is d = m = 1, where L = 3.
+        least = sizes(2, BesovClass.of(inputs, 1e-6, 1e5, m=2 if inputs == 1 else 1)).L
         if least > L and (inputs, L) != (1, 3):
-            yield _decided("Depth", False, f"L = {L}, and (4) has {least} or more here for any s")
+            yield _decided("Depth", False, f"L = {L}, and (4) has {least} or more for any s")
         else:
             yield Hypothesis("Depth", "undecided", f"L = {L}; {_GIVE_S}")
         if W % (2 * inputs) or 40 * inputs > W:
@@ -203,10 +203,10 @@ def _architecture(
     yield _decided("Depth", L == plan.L, f"L = {L}, and (4) has {plan.L:,}, of order log n")
     order = f"of order N = {plan.N:,}"
     yield _decided("Width", W == plan.W, f"W = {W:,}, and (4) has {plan.W:,}, {order}")
-    sizes = [inputs, *[W] * (L - 1), 1]
+    units = [inputs, *[W] * (L - 1), 1]
     large = sum(
         size * (below * _share(layer.weights, plan) + _share(layer.biases, plan))
-        for below, size, layer in zip(sizes, sizes[1:], specification.layers, strict=False)
+        for below, size, layer in zip(units, units[1:], specification.layers, strict=False)
     )
     detail = f"about {show(large)} parameters exceed a_n a priori, and (4) allows S = {plan.S:,}"
     if mpmath.isnan(large):
