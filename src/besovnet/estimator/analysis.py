@@ -51,6 +51,7 @@ class AnalysisMixin:
     y_train_: np.ndarray
     target_name_: str | None
     interrupted_: bool
+    seed_: int
 
     def summary(self) -> str:
         """A few sentences on what was fitted, what it found, and what to change."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.data.columns import Column, DateColumn
+from besovnet.data.columns import CYCLES, Column, DateColumn
 from besovnet.data.encoder import Encoder
 from besovnet.data.wording import find_name, listing, quote, suggestion
 from besovnet.errors import InputError
@@ -46,6 +46,12 @@ class Axis:
         part = self._part
         width = part.time.width if isinstance(part, DateColumn) else part.width
         return self.encoder.groups[self.name][:width]
+
+    def cycle_places(self, cycle: str) -> list[int]:
+        """Where a cycle's inputs stand among the column's own."""
+        earlier = self.cycles[: self.cycles.index(cycle)]
+        start = len(self.group) + sum(CYCLES[name] for name in earlier)
+        return list(range(start, start + CYCLES[cycle]))
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         return self.encoder.encode(self.name, values)[:, : len(self.group)]

@@ -99,7 +99,9 @@ def _columns(model: AnalysisMixin) -> list[str]:
         return ["No column stands out as important."]
     named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in shares.items()]
     more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    return [f"Most important, by share of the variance: {', '.join(named[:_MOST_NAMED])}{more}."]
+    return [
+        f"Most important (each one's own share of the variance): {', '.join(named[:_MOST_NAMED])}{more}."
+    ]
 
 
 def _jumps(model: AnalysisMixin) -> list[str]:

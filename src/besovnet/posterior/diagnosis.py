@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 from sklearn.linear_model import RidgeCV
+from threadpoolctl import threadpool_limits
 
 from besovnet.posterior import residuals, verdicts
 from besovnet.posterior.loo import (
@@ -174,8 +175,11 @@ def _skill(
         rmse=scale * float(_rms(errors)),
         constant_rmse=scale * float(_rms(loo.target - constant)),
         linear_rmse=scale * float(_rms(loo.target - linear)),
-        beats_constant=clearly_worse(errors, (constant - loo.mean)[None]),
-        beats_linear=clearly_worse(errors, (linear - loo.mean)[None]),
+        # Importance sampling leaves a row out less fully than the baselines do. Against their
+        # exact figures, a flat fit would beat a constant by a hair, yet in every single row.
+        beats_constant=clearly_worse(errors, (loo.target.mean() - loo.mean)[None]),
+        beats_linear=clearly_worse(errors, (linear - loo.mean)[None])
+        and bool(_rms(errors) < 0.97 * _rms(loo.target - linear)),
         loses_to_linear=clearly_worse(loo.target - linear, (loo.mean - linear)[None]),
         outliers_aside=tamed,
     )
@@ -193,7 +197,8 @@ def _baselines(
     penalties = np.geomspace(1e-6, 1e4, 21)
     # With a scorer, the stored results are the predictions rather than their squared errors.
     ridge = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True)
-    predictions = ridge.fit(inputs[fitted], y[fitted]).cv_results_
+    with threadpool_limits(1):  # the result must not depend on the number of cores
+        predictions = ridge.fit(inputs[fitted], y[fitted]).cv_results_
     best = predictions[:, np.argmin(np.abs(penalties - ridge.alpha_))]
     return constant, best[np.searchsorted(fitted, rows)]
 

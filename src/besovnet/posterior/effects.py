@@ -12,6 +12,7 @@ from besovnet.posterior.usage import costs, inputs_read, select
 
 _BUDGET = 2e9  # weights times rows
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
+_ROWS_FOR_HEIGHT = 3000
 
 
 def partial_dependence(
@@ -29,18 +30,22 @@ def partial_dependence(
     networks = posterior.draws.networks
     used = inputs_read(networks)[:, group].any(axis=1)
     affordable = _BUDGET / max(costs(networks)[used].sum() * len(settings), 1)
-    background = inputs[some_rows(len(inputs), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))]
-    level = posterior.standard_function(background).mean(axis=1)
-    curves = np.repeat(level[:, None], len(settings), axis=1)
-    if used.any():
-        readers = select(posterior, used)
-        for position, setting in enumerate(settings):
-            background[:, group] = setting
-            curves[used, position] = readers.standard_function(background).mean(axis=1)
+    rows = min(int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)), len(inputs))
+
+    def average(draws: Posterior, setting: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(draws.draws))
+        for start in range(0, len(chosen), _MOST_ROWS):
+            block = inputs[chosen[start : start + _MOST_ROWS]]
+            block[:, group] = setting
+            total += draws.standard_function(block).sum(axis=1)
+        return total / len(chosen)
+
     # A few rows give the curve's shape, but its height needs more of them.
-    plenty = inputs[some_rows(len(inputs), 10 * _MOST_ROWS)]
-    if len(plenty) > len(background):
-        blocks = np.array_split(plenty, -(-len(plenty) // _MOST_ROWS))
-        total = sum(posterior.standard_function(block).sum(axis=1) for block in blocks)
-        curves += (total / len(plenty) - level)[:, None]
-    return curves, len(background)
+    middle = len(settings) // 2
+    height = average(posterior, settings[middle], some_rows(len(inputs), _ROWS_FOR_HEIGHT))
+    curves = np.repeat(height[:, None], len(settings), axis=1)
+    if used.any():
+        readers, few = select(posterior, used), some_rows(len(inputs), rows)
+        shape = np.column_stack([average(readers, setting, few) for setting in settings])
+        curves[used] += shape - shape[:, [middle]]
+    return curves, rows

@@ -27,7 +27,7 @@ class Importance(NamedTuple):
     `shares` is half the rise in leave-one-out squared error, over the variance of y: for
     independent columns, the share of that variance that involves the column. It is 0 where the
     rise is within its own noise. `probabilities` is the share of draws whose log-likelihood
-    drops by more than log(rows), which is about what the luckiest useless column could earn.
+    drops by more than log(rows), the usual price of a parameter, after allowing for overfitting.
     """
 
     shares: np.ndarray
@@ -64,8 +64,11 @@ def importance(
         changes = function.reshape(-1, shuffles, len(rows)) - loo.function[used, None]
         misfit = (loo.target - loo.function[used])[:, None]
         rises = (changes * (changes - 2 * misfit)).mean(axis=1)
-        drops = (rises / (2 * loo.noise_scale[used] ** 2)).sum(axis=1)
-        probabilities[column] = np.sum(drops > math.log(len(rows))) / len(used)
+        drops = rises / (2 * loo.noise_scale[used] ** 2)
+        # What the column earned by fitting noise: the part of the drop that left-out rows lack.
+        overfit = np.sum(drops * (1 - len(used) * loo.weights[used])) / used.sum()
+        needed = drops.sum(axis=1) > math.log(len(rows)) + max(overfit, 0)
+        probabilities[column] = needed.sum() / len(used)
         shifts = np.einsum("dsr,dr->sr", changes, loo.weights[used])
         if clearly_worse(errors, shifts):
             shares[column] = np.mean(shifts * (shifts - 2 * errors)) / (2 * variance)

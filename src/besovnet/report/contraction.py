@@ -1,0 +1,104 @@
+"""The plot of a contraction study."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
+
+from besovnet.data.files import PathLike, atomic_write
+from besovnet.errors import InputError
+from besovnet.report.panel import (
+    BLUE,
+    INK,
+    MUTED,
+    ORANGE,
+    Panel,
+    dots,
+    gather,
+    label,
+    legend,
+    shorten,
+)
+from besovnet.studies.outcome import Slope, Study
+
+
+def plot_contraction(study: Study) -> Figure:
+    """The posterior's distance from f₀ against n beside the theorem's rate, and the coverage."""
+    if not isinstance(study, Study):
+        raise InputError(f"Give the result of besovnet.studies.study, not {type(study).__name__}.")
+    title = f"Contraction on {shorten(study.function.name, 28)}"
+    return gather(
+        [
+            Panel(title, "", partial(_distances, study), height=4.0),
+            Panel("Coverage of f₀ by the 95% band", "", partial(_coverage, study)),
+        ]
+    )
+
+
+def image_format(path: PathLike) -> str:
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in (".png", ".svg", ".pdf"):
+        raise InputError(f"The plot's name must end in .png, .svg or .pdf, unlike '{path}'.")
+    return ending[1:]
+
+
+def save_contraction(study: Study, path: PathLike) -> None:
+    with atomic_write(path) as file:
+        plot_contraction(study).savefig(file, format=image_format(path), dpi=150)
+
+
+def _distances(study: Study, axes: Axes) -> None:
+    fits, n = study.by_fit, study.table["n"].to_numpy()
+
+    def line(column: str, slope: float) -> np.ndarray:
+        """Through the centre of the fits, as the least-squares line is."""
+        centre = np.exp(np.log(fits[["n", column]].clip(lower=1e-300)).mean())
+        return centre[column] * (n / centre["n"]) ** slope
+
+    for column, name, slope, colour in (
+        ("distance", "Draws", study.slope, BLUE),
+        ("distance_of_mean", "Posterior mean", study.slope_of_mean, MUTED),
+    ):
+        dots(axes, fits["n"], fits[column], color=colour)
+        axes.plot(n, line(column, slope.estimate), color=colour, label=name + _described(slope))
+    if (rate := study.function.rate) is not None:
+        text = f"Minimax rate, at any height: slope {rate:.2f}".replace("-", "−")
+        axes.plot(n, line("distance", rate), "--", color=ORANGE, label=text)
+    axes.set_yscale("log")
+    decades = np.ptp(np.log10(axes.get_ylim()))
+    steps = (1,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 4, 5, 7)
+    axes.yaxis.set_major_locator(LogLocator(subs=steps))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+    _rows_axis(axes, n, "‖f − f₀‖ₙ")
+
+
+def _coverage(study: Study, axes: Axes) -> None:
+    fits, table = study.by_fit, study.table
+    dots(axes, fits["n"], fits["coverage"], color=BLUE, label="One data set")
+    axes.plot(table["n"], table["coverage"], color=BLUE, label="Average")
+    axes.axhline(0.95, color=INK, linewidth=0.8, linestyle=":", label="95%")
+    axes.set_ylim(min(0.7, fits["coverage"].min() - 0.03), 1.01)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _rows_axis(axes, table["n"].to_numpy(), "Share of the points")
+
+
+def _rows_axis(axes: Axes, n: np.ndarray, y: str) -> None:
+    shown = n[:: math.ceil(len(n) / 7)]
+    axes.set_xscale("log")
+    axes.set_xticks(shown, [f"{rows:,}" for rows in shown])
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_locator(NullLocator())
+    label(axes, "n", y)
+    legend(axes, ncols=1)
+
+
+def _described(slope: Slope) -> str:
+    estimate = "" if math.isnan(slope.estimate) else f": slope {slope.estimate:.2f}"
+    interval = "" if math.isnan(slope.low) else f" ({slope.low:.2f} to {slope.high:.2f})"
+    return (estimate + interval).replace("-", "−")

@@ -1,0 +1,154 @@
+import numpy as np
+import pandas as pd
+import pytest
+from report import conjugate
+
+from besovnet import InputError
+from besovnet.posterior import effects, importance
+
+USEFUL = np.array([False, True, False, True, True, False])
+
+
+@pytest.fixture(scope="module")
+def shares(table, table_model):
+    """The fit is additive, so a column's share is the variance of its own term."""
+    X, y = table
+    first = X.iloc[[0] * len(X)]
+    terms = [table_model.predict(first.assign(**{name: X[name].to_numpy()})) for name in X]
+    return np.var(terms, axis=1) / y.var(ddof=0)
+
+
+def test_importance_is_each_columns_share_of_the_variance(table_model, shares):
+    assert table_model.feature_importances_ == pytest.approx(shares, abs=0.02)
+    assert list(table_model.feature_importances_ > 0) == list(USEFUL)
+
+
+def test_live_weights_on_a_useless_column_are_no_inclusion(table_model):
+    probabilities = table_model.inclusion_probabilities_
+    assert (probabilities[USEFUL] == 1).all()
+    assert probabilities[~USEFUL].max() < 0.15
+
+
+def test_inclusion_counts_the_draws_that_need_the_column():
+    x = np.linspace(-1, 1, 100)
+    X = np.column_stack([x, x, np.random.default_rng(0).permutation(x)])
+    slope = 1 / x.std()
+    # The second unit is live in every draw, with a huge weight, but silent on all rows.
+    first, second = (
+        conjugate.network(([weights, [0, 0, 1]], [1, -2]), ([[slope, 1000]], [-slope]))
+        for weights in ([1, 0, 0], [0, 1, 0])
+    )
+    model = conjugate.fit(X, x, edit=conjugate.given([first, first, first, second]))
+    np.testing.assert_array_equal(model.inclusion_probabilities_, [0.75, 0.25, 0])
+    assert model.feature_importances_ == pytest.approx([9 / 16, 1 / 16, 0], abs=0.04)
+
+
+def test_an_interaction_counts_for_both_columns():
+    X = np.random.default_rng(0).choice([-1.0, 1.0], (400, 3))
+    y = np.abs(X[:, 0] - X[:, 1])
+    truth = conjugate.network(([[1, -1, 0], [-1, 1, 0]], [0, 0]), ([[1, 1]], [-y.mean()]))
+    model = conjugate.fit(X, y, edit=conjugate.given([truth]))
+    assert model.feature_importances_ == pytest.approx([1, 1, 0], abs=0.07)
+
+
+def test_a_tight_budget_thins_the_draws_and_says_so(table, shares, monkeypatch):
+    monkeypatch.setattr(importance, "_BUDGET", 1)
+    model = conjugate.fit(*table)
+    assert model.feature_importances_ == pytest.approx(shares, abs=0.08)
+    assert "importance uses 40 draws" in model.summary()
+
+
+@pytest.mark.parametrize(("column", "values"), [("size", [11, 20.5]), ("kind", ["c", "a"])])
+def test_partial_dependence_is_the_average_over_rows(table, table_model, column, values):
+    found = table_model.partial_dependence(column, values, level=0.8)
+    curves = [table_model.sample_function(table[0].assign(**{column: v})).mean(1) for v in values]
+    assert list(found["value"]) == values
+    np.testing.assert_allclose(found["mean"], np.mean(curves, axis=1))
+    np.testing.assert_allclose(found[["lower", "upper"]].T, np.quantile(curves, [0.1, 0.9], axis=1))
+
+
+def test_few_rows_give_the_same_curve_of_an_additive_fit(table_model, monkeypatch):
+    full = table_model.partial_dependence("size")
+    monkeypatch.setattr(effects, "_BUDGET", 1)
+    cheap = table_model.partial_dependence("size")
+    assert (full.attrs["rows"], cheap.attrs["rows"]) == (400, 25)
+    pd.testing.assert_frame_equal(cheap, full)
+
+
+def test_draws_that_ignore_a_column_are_flat_in_it():
+    X = np.random.default_rng(0).uniform(-1, 1, (50, 2))
+    reads, ignores = (conjugate.network(([w], [1]), ([[1]], [-1])) for w in ([1, 0], [0, 1]))
+    model = conjugate.fit(X, X[:, 0], edit=conjugate.given([reads, ignores]))
+    expected = [
+        model.predict(np.column_stack([np.full(50, v), X[:, 1]])).mean() for v in (-0.5, 0.5)
+    ]
+    np.testing.assert_allclose(model.partial_dependence(0, [-0.5, 0.5])["mean"], expected)
+
+
+def test_default_values_suit_each_kind(table, table_model):
+    kinds = table_model.partial_dependence("kind")
+    assert list(kinds["value"]) == ["a", "b", "c"]
+    assert np.diff(kinds["mean"]) == pytest.approx([2, -1.5], abs=0.1)
+    assert list(table_model.partial_dependence("flag")["value"]) == ["False", "True"]
+    dates = table_model.partial_dependence("when")
+    assert list(dates["value"].iloc[[0, -1]]) == [table[0]["when"].min(), table[0]["when"].max()]
+    assert dates["mean"].iloc[-1] - dates["mean"].iloc[0] == pytest.approx(1.5, abs=0.2)
+    by_position = table_model.partial_dependence(1)
+    pd.testing.assert_frame_equal(by_position, table_model.partial_dependence("Size"))
+
+
+def test_given_values_may_be_dates_booleans_or_missing(table_model):
+    for column, values in (("when", ["2020-02-01", "2021-02-01"]), ("flag", [True, False])):
+        assert table_model.partial_dependence(column, values)["mean"].nunique() == 2
+    assert table_model.partial_dependence("idle", [np.nan, 0.0])["mean"].nunique() == 2
+
+
+def test_a_simultaneous_band_holds_whole_new_draws(table, table_model):
+    band = table_model.predict_band(table[0], 0.9)
+    draws = conjugate.fit(*table, random_state=1).sample_function(table[0])
+    assert 0.85 < ((band[:, 0] <= draws) & (draws <= band[:, 1])).all(axis=1).mean() < 0.95
+    pointwise = table_model.predict_interval(table[0], 0.9, kind="credible")
+    assert (np.diff(band) > 1.5 * np.diff(pointwise)).all()
+    assert table_model.predict_band(table[0].iloc[:0]).shape == (0, 2)
+    narrow, wide = (table_model.partial_dependence("size", simultaneous=s) for s in (False, True))
+    assert (wide["upper"] > narrow["upper"]).all()
+
+
+def test_a_jump_is_given_in_the_datas_units(step, step_model):
+    (jump,) = step_model.jumps().to_dict("records")
+    expected = {"location": 1950.5, "lower": 1950, "upper": 1951, "size": -250, "probability": 1}
+    assert jump == expected | {"size": pytest.approx(-250, abs=15)}
+
+    dates = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100, freq="7D")})
+    model = conjugate.fit(dates, step[1], knots=(-1 / 99, 1 / 99), prior_sd=1e4)
+    assert list(model.jumps().loc[0, ["lower", "upper"]]) == list(dates["day"][49:51])
+    assert "between day 2020-12-09 and 2020-12-16" in model.summary()
+
+
+@pytest.mark.parametrize("column", ["size", "when", "idle"])
+def test_smooth_effects_have_no_jumps(table_model, column):
+    jumps = table_model.jumps(column, min_probability=0.05)
+    assert jumps.empty
+    assert list(jumps) == ["location", "lower", "upper", "size", "probability"]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda m: m.partial_dependence(), "Name one of the model's columns"),
+        (lambda m: m.partial_dependence("sizes"), "Did you mean 'size'"),
+        (lambda m: m.partial_dependence("id"), "left out of the fit"),
+        (lambda m: m.partial_dependence(6), "from 0 to 5"),
+        (lambda m: m.partial_dependence("kind", ["z"]), "no category 'z'"),
+        (lambda m: m.partial_dependence("size", 3), "list of values"),
+        (lambda m: m.partial_dependence("size", ["big"]), "'big'"),
+        (lambda m: m.partial_dependence("size", level=95), "level must"),
+        (lambda m: m.jumps("kind"), "holds categories"),
+        (lambda m: m.jumps("size", min_probability=2), "min_probability must"),
+        (lambda m: m.predict_band(m.X_train_, level="high"), "level must"),
+        (lambda m: m.predict_band(m.X_train_.drop(columns="size")), "needs the column 'size'"),
+    ],
+)
+def test_bad_arguments_are_explained(table_model, call, words):
+    with pytest.raises(InputError, match=words):
+        call(table_model)
