@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import os
 import sys
 import warnings
@@ -13,10 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from besovnet.cli import evaluate, fit, predict, report, studies, theory
 from besovnet.cli.output import note, say
 from besovnet.errors import BesovWarning, InputError
-
-_MODULES = ("fit", "predict", "evaluate", "report", "theory", "studies")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -54,9 +51,8 @@ def _build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for name in _MODULES:
-        if importlib.util.find_spec(f"besovnet.cli.{name}"):
-            importlib.import_module(f"besovnet.cli.{name}").register(app)
+    for module in (fit, predict, evaluate, report, theory, studies):
+        module.register(app)
     return app
 
 

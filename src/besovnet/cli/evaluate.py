@@ -27,7 +27,7 @@ def evaluate(
     scheduler: options.Scheduler = None,
     reading: Reading,
 ) -> None:
-    """Cross-validate: RMSE, log score, CRPS and coverage, beside a constant's."""
+    """Cross-validate: RMSE, log score, CRPS and coverage."""
     options.checked_probability("--level", level)
     import besovnet
 
