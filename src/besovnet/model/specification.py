@@ -74,3 +74,4 @@ class Specification:
     architecture: Architecture
     layers: tuple[LayerPrior, ...]  # one for each affine map, the output's last
     noise: Noise
+    unit_cube: bool = False  # the priors are for a network on [0, 1]^d, not on [-1, 1]^d
