@@ -244,6 +244,7 @@ def test_the_week_runs_from_monday_to_sunday():
         (pd.DataFrame({"a": [1, 2, "oops", 4]}), "'a' has 'oops' in row 2.*dtype 'category'"),
         (pd.DataFrame({"a": ["1,234", "2,345"]}), "decimal"),
         (pd.DataFrame({"a": [[1], [2]]}), "not a single value"),
+        (pd.DataFrame({"a": [10**400, 1]}, dtype=object), "not finite"),
         (pd.DataFrame({"a": [1j, 2]}), "complex"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "several columns named 'a'"),
         ([1.0, 2.0], "Reshape"),

@@ -66,6 +66,7 @@ SAVED = {
     "spaces before quotes": AMERICAN.replace(',"', ', "'),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "units": CLEAN.replace("price\n", "price\n,m²,,[CHF]\n"),
+    "underlined header": CLEAN.replace("price\n", "price\n----,----,---,-----\n"),
     "total": CLEAN + "Total,1203.25,,41129.5\n",
     "footnotes": CLEAN + "\nSource: the land registry, 2023\nAll prices are gross\n",
     "repeated header": CLEAN.replace("Bern", "city,area,day,price\nBern"),
@@ -180,6 +181,7 @@ def test_a_formula_with_no_saved_value_is_not_taken_for_a_gap(read):
         (["007", *map(str, range(10, 30))], ",", [7, *range(10, 30)]),
         (["01", "02", "10"], ",", ["01", "02", "10"]),
         (["None", "Brick", "+", "-"], ",", ["None", "Brick", "+", "-"]),
+        (["Jan-20", "2020 Q2"], ",", [pd.Timestamp("2020-01-01"), pd.Timestamp("2020-04-01")]),
         (["1.2.3", "1.2.4"], ",", ["1.2.3", "1.2.4"]),
     ],
 )
@@ -240,6 +242,11 @@ def test_choosing_columns(read):
             used(**options)
 
 
+@pytest.mark.parametrize("expected", ["y", "mistyped"])
+def test_a_series_as_pandas_writes_it(read, expected):
+    assert read(",y\n0,1\n1,2\n2,5\n", [expected]).names == ["Unnamed: 0", "y"]
+
+
 def test_a_file_with_no_header(read):
     with pytest.raises(InputError, match="--header-row 0"):
         read("1,2\n3,4\n", ["2"])
@@ -268,6 +275,8 @@ def test_a_last_row_that_only_looks_like_a_summary_is_kept(read, label):
         ("x,y\n1e999,2\n2,3\n", "'x' has '1e999' in line 2"),
         ('x,y\n"a\nb",1\nc,2\nd,oops\n', "'y' has 'oops' in line 5"),
         (with_y(["1,5", "2.5"]), "one decimal mark"),
+        (with_y(["1.234"] * 5 + ["1,5"]), "only '1,5' in line 7"),
+        (with_y(["59:30", "1:02:10"]), "hours or minutes"),
         (with_y(["5%", "7"]), "one unit"),
         (with_y(["$5", "€7"]), "one unit"),
         (with_y(["10²", "7", "8"]), "not a number"),

@@ -80,7 +80,7 @@ class Cells:
             return "category"
         if not self._present.any():
             return "category" if self._text.null_count < len(self._text) else "number"
-        if self._dominate(self._readings.numeric | ~np.isnan(self._clock)):
+        if self._dominate(self._readings.numeric) or self._dominate(~np.isnan(self._clock)):
             padded = matches(self._text, r"^0\d+$")
             if not padded.any() or not self._are_codes(padded):
                 return "number"
@@ -137,8 +137,8 @@ class Cells:
             numbers = self.values.to_numpy(np.float64, na_value=np.nan)
             if self.stated.missing:
                 numbers = np.where(np.isin(numbers, self._missing_codes()), np.nan, numbers)
-        elif self._present.any() and not np.isnan(self._clock[self._present]).any():
-            numbers = self._clock
+        elif not self.has_numbers() and not np.isnan(self._clock).all():
+            numbers = self._hours()
         else:
             self._refuse_strays(self._readings.numeric, "a number")
             self._refuse_mixed_units()
@@ -149,6 +149,21 @@ class Cells:
                 "Correct it, or leave the cell empty."
             )
         return numbers
+
+    def _hours(self) -> np.ndarray:
+        self._refuse_strays(~np.isnan(self._clock), "a time")
+        with_seconds = matches(self._text, ":.*:")
+        doubtful = ~with_seconds & (self._clock > 24) & with_seconds.any()
+        if doubtful.any():
+            raise InputError(
+                f"{holds(self.values, int(doubtful.argmax()))}, which may be hours or minutes. "
+                "Write every time as hours:minutes:seconds."
+            )
+        first = int(self._present.argmax())
+        self.notices.append(
+            f"{holds(self.values, first)}, which is read as {self._clock[first]:.4g} hours."
+        )
+        return self._clock
 
     def _decimal_mark(self, likely: Style) -> str:
         readings, mark = self._readings, self.stated.decimal
@@ -167,11 +182,21 @@ class Cells:
                 f"{holds(self.values, int(commas.argmax()))} but {quote(self.values.iloc[other])} "
                 f"in {place(self.values, other)}. Use one decimal mark throughout the column."
             )
-        if points.any() or commas.any():
-            return "." if points.any() else ","
+        proven = "." if points.any() else "," if commas.any() else None
         if not readings.ambiguous.any():
-            return "."
+            return proven or "."
         first = int(readings.ambiguous.argmax())
+        if proven:
+            # One mistyped cell must not make thousands of all the others.
+            at_stake = readings.ambiguous & (np.abs(readings.under(proven)) >= 1000)
+            if (points | commas).sum() > 1 or at_stake.sum() < 5:
+                return proven
+            other = int((points | commas).argmax())
+            raise InputError(
+                f"{holds(self.values, first)}, and only {quote(self.values.iloc[other])} in "
+                f"{place(self.values, other)} suggests that it is a thousand or more. Correct that "
+                f"cell, or confirm it with --decimal '{proven}'."
+            )
         remedy = "Say which with --decimal point or --decimal comma."
         if likely.decimal:
             value = readings.under(likely.decimal)[first]
@@ -275,6 +300,8 @@ class Cells:
         )
 
     def _refuse_mixed_units(self) -> None:
+        if not matches(self._text, r"[^-+.,\deE]").any():
+            return
         signs = pc.struct_field(pc.extract_regex(self._text, r"(?P<sign>[\p{Sc}%])"), "sign")
         found = signs.drop_null().unique().to_pylist()
         if len(found) < 2 and "%" not in found:

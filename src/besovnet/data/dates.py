@@ -25,7 +25,7 @@ _ISO = rf"(?i)^[12]\d{{3}}-(?:\d\d-\d\d{_TIME}|(?:0[1-9]|1[0-2]))$"
 _DIGITS = rf"(?i)^(\d{{4}}|\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{{4}}|\d\d?)({_TIME})$"
 _WORDS = (
     rf"(?i)^{_WEEKDAY}(?:{_DAY}[- /]?{_MONTH},?[- /]?\d\d(?:\d\d)?|{_MONTH} {_DAY},? \d{{4}}"
-    rf"|{_MONTH}[- ]\d{{4}}|\d{{4}}[- ]{_MONTH}(?:[- ]\d\d?)?){_TIME}$"
+    rf"|{_MONTH}[- ]\d{{4}}|{_MONTH}-\d\d|\d{{4}}[- ]{_MONTH}(?:[- ]\d\d?)?){_TIME}$"
 )
 _QUARTER = r"(?i)^([12]\d{3})[- ]?Q([1-4])$"
 
@@ -95,6 +95,8 @@ def _year_first(cell: str, order: str) -> str | None:
         return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
     if short := re.match(rf"(?i)^({_WEEKDAY}{_DAY}[- /]?{_MONTH},?[- /]?)(\d\d)({_TIME})$", cell):
         return f"{short[1]}{_full_year(short[2])}{short[3]}"
+    if month := re.match(rf"(?i)^({_MONTH})-(\d\d)$", cell):  # as Excel shows a month
+        return f"{month[1]} {_full_year(month[2])}"
     digits = re.match(_DIGITS, cell)
     if not digits:
         return cell

@@ -21,8 +21,8 @@ from besovnet.errors import InputError
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
 
 SAMPLE = 200  # rows in which to look for the header
-_BLOCK = 200_000  # cells held as Python objects at a time
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_BLOCK = 20_000  # cells held as Python objects at a time
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _REMARK = re.compile(r"# |(source|note)s?: ", re.IGNORECASE)  # even if it has several cells
 _FOOTNOTE = re.compile(r"#|\*|©|\(?\d+ rows?\b|(source|note|generated|exported)s?\b", re.IGNORECASE)
 
@@ -42,13 +42,14 @@ class Header:
         filled = [_texts(cells) for _, cells in sample]
         usual = sorted(map(len, filled))[len(filled) * 3 // 4]
         full = [at for at, texts in enumerate(filled) if len(texts) > usual / 2]
-        hits = {
-            at: len(wanted & set(map(fold, texts)))
-            for at, texts in enumerate(filled)
-            if at in full or len(texts) > 1
-        }
-        if any(hits.values()):
-            best = max(hits, key=lambda at: (hits[at], len(filled[at]), -at))
+        hits = [len(wanted.intersection(map(fold, _words(texts)))) for texts in filled]
+        # A lone name is a title, unless it stands above its column as in ",flow".
+        lone = [
+            len(texts) == 1 < usual and bool(_texts(row[1][:1]))
+            for texts, row in zip(filled, sample, strict=True)
+        ]
+        if named := [at for at, hit in enumerate(hits) if hit and not lone[at]]:
+            best = max(named, key=lambda at: (hits[at], len(filled[at]), -at))
             return best, hits[best]
         # Failing that, it is the first full row, unless a fuller row of words follows at once.
         best = full[0]
@@ -56,6 +57,8 @@ class Header:
             if any(map(_NUMBER.fullmatch, filled[at])) or len(filled[at]) <= len(filled[best]) + 1:
                 break
             best = at
+        if best and not _words(filled[best]) and not lone[best - 1]:
+            best -= 1
         return best, 0
 
     def sample(self, rows: Iterator[Row]) -> list[Row]:
@@ -111,6 +114,10 @@ def name_columns(frame: pd.DataFrame, titles: list[str], shown: str) -> pd.DataF
 def _texts(cells: Sequence[Any]) -> list[str]:
     texts = (cell if isinstance(cell, str) else label(cell) or "" for cell in cells)
     return [stripped for text in texts if (stripped := text.strip().strip("\ufeff\x00\x1a"))]
+
+
+def _words(texts: list[str]) -> list[str]:
+    return [text for text in texts if not _NUMBER.fullmatch(text)]
 
 
 def _refuse_numeric_header(cells: list[Any], where: str, number: int) -> None:
@@ -194,7 +201,7 @@ def _collect(rows: Iterator[Row], width: int, shown: str, unit: str) -> pd.DataF
     """Text is packed into Arrow arrays block by block; a sheet's cells keep their types."""
     numbers: list[int] = []
     blocks: list[list[Any]] = [[] for _ in range(width)]
-    while block := list(islice(rows, max(100, _BLOCK // width))):
+    while block := list(islice(rows, max(500, _BLOCK // width))):
         numbers += [number for number, _ in block]
         check_shape(len(numbers), width, shown)
         for column, cells in zip(blocks, zip(*(c for _, c in block), strict=True), strict=True):

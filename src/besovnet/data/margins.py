@@ -15,15 +15,18 @@ _UNIT = re.compile(
     r"\(\D+\)|\[\D+\]|[-%‰$€£¥]|°[CF]?|USD|EUR|GBP|CHF|ppm|ppb|years?|days?|hours?|min|ft|lbs?|mph"
     r"|([nµmchkMG]?(m|g|s|h|[lL]|W|Wh|J|N|Pa|V|Hz|mol)[23²³]?/?)+"
 )
+_RULE = re.compile(r":?[-=]{3,}:?")
 _SUM = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _MEAN = re.compile(r"(average|mean|avg):?", re.IGNORECASE)
 
 
 def without_units(frame: pd.DataFrame, notices: list[str]) -> pd.DataFrame:
-    """Drop a first row in which every cell is a unit, such as "kg" or "[m/s]", above numbers."""
+    """Drop a first row that underlines the header, or gives units such as "kg" above numbers."""
     if len(frame) < 2:
         return frame
     filled = _filled(frame, 0)
+    if len(filled) > 1 and all(map(_RULE.fullmatch, filled.values())):
+        return frame.iloc[1:]
     if not all(map(_UNIT.fullmatch, filled.values())):
         return frame
     above_numbers = [

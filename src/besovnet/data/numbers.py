@@ -54,7 +54,7 @@ class Readings:
 
 def read_numbers(text: pa.Array) -> Readings:
     """Read trimmed cells, which may be null."""
-    if not matches(text, r"(?i)\p{Nd}|inf|\x{221e}").any():
+    if not matches(text, r"(?i)[\d\x{ff10}-\x{ff19}\x{221e}]|inf").any():
         return Readings(*np.full((2, len(text)), np.nan))
     if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():
         point = _floats(text)

@@ -30,7 +30,7 @@ class Table:
 
     def find(self, name: str, option: str = "") -> str:
         """The column that a user means by `name`, whatever its case and spacing."""
-        found = find_name(name, self.names)
+        found = name if name in self.cells.columns else find_name(name, self.names)
         if found is None:
             purpose = f" for {option}" if option else ""
             raise InputError(
@@ -57,14 +57,17 @@ class Table:
             for name, c in columns.items()
         }
         style = self._style(columns, kinds)
-        frame = self._read(columns, kinds, style)
+        read = {name: column.read(kinds[name], style) for name, column in columns.items()}
         for name, column in columns.items():
             if name in categorical:
-                frame[name] = frame[name].astype("category")
+                read[name] = read[name].astype("category")
             elif kinds[name] == "category" and column.values.dtype == "category":
-                frame[name] = column.values
+                read[name] = column.values
             elif kinds[name] == "number" and name not in numeric:
-                frame[name] = _whole_if_possible(frame[name])
+                read[name] = _whole_if_possible(read[name])
+            if kinds[name] == "number":  # The encoder reads text again, and gives its notices.
+                self.notices += column.notices
+        frame = pd.DataFrame(read, index=self.cells.index)
         frame.attrs[STYLE] = style
         return frame
 
@@ -116,7 +119,8 @@ class Table:
         if (self.delimiter, trained.decimal) in ((",", ","), (";", ".")):
             trained = replace(trained, decimal=None)
         try:
-            frame = self._read(columns, encoder.kinds, own.over(trained))
+            style = own.over(trained)
+            read = {name: cells.read(encoder.kinds[name], style) for name, cells in columns.items()}
         except StrayCell as error:
             raise InputError(error.message) from None
         for column in columns.values():
@@ -125,7 +129,7 @@ class Table:
                 self.notices.append(
                     f"{column.assumed.reading}, as in training. To change that, give {option}."
                 )
-        return frame
+        return pd.DataFrame(read, index=self.cells.index)
 
     def _column(self, name: str) -> Cells:
         return Cells(self.cells[name], self.stated, point_is_usual=self.delimiter != ";")
@@ -175,16 +179,11 @@ class Table:
         agreed = [found.pop() if len(found) == 1 else None for found in (marks, orders)]
         return self.stated.over(Style(decimal=agreed[0], date_order=agreed[1]))
 
-    def _read(
-        self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind], style: Style
-    ) -> pd.DataFrame:
-        read = {name: column.read(kinds[name], style) for name, column in columns.items()}
-        return pd.DataFrame(read, index=self.cells.index)
-
 
 def _whole_if_possible(numbers: pd.Series) -> pd.Series:
     """Only whole numbers can be taken for identifiers."""
-    present = numbers.dropna()
-    if len(present) and (present.abs() < 2**63).all() and (present % 1 == 0).all():
+    values = numbers.to_numpy()
+    present = values[~np.isnan(values)]
+    if len(present) and (np.abs(present) < 2**63).all() and (present == np.round(present)).all():
         return numbers.astype("Int64" if len(present) < len(numbers) else "int64")
     return numbers

@@ -45,6 +45,8 @@ def native(values: pd.Series) -> pd.Series:
         return values.astype(object)
     if values.dtype == object:
         inferred = types.infer_dtype(values, skipna=True)
+        if inferred == "integer" and (values.dropna().abs() >= 2**63).any():
+            return values.map(label)  # Their digits are read as any others, up to infinity.
         if inferred == "integer":
             return pd.to_numeric(values, dtype_backend="numpy_nullable")
         if inferred in ("floating", "mixed-integer-float", "decimal"):
