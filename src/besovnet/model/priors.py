@@ -54,7 +54,7 @@ def prior_to_dict(prior: Prior) -> dict[str, Any]:
         }
     for kind, family in _KINDS.items():
         if type(prior) is family:
-            values = {field.name: getattr(prior, field.name) for field in fields(family)}
+            values = {field.name: getattr(prior, field.name) for field in fields(_KINDS[kind])}
             return {"kind": kind} | {
                 name: prior_to_dict(value) if isinstance(value, Prior) else to_json(value)
                 for name, value in values.items()

@@ -29,12 +29,13 @@ class Condition:
     """One condition at one n. `holds` is None where it cannot be decided there.
 
     `margin` is negative where it fails. It is a log ratio for the shape, (16) and (17), and the
-    gap to the user's constant for (18) and (19). A value that the prior cannot give is NaN.
+    gap to the user's constant for (18) and (19). A value that the prior cannot give is NaN, and
+    the shape has none.
     """
 
     statement: str
     holds: bool | None
-    value: Real | None
+    value: Real
     margin: Real | None
     detail: str
     remedy: str = ""

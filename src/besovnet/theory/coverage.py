@@ -208,7 +208,7 @@ def _architecture(
         size * (below * _share(layer.weights, plan) + _share(layer.biases, plan))
         for below, size, layer in zip(units, units[1:], specification.layers, strict=False)
     )
-    detail = f"about {show(large)} parameters exceed a_n a priori, and (4) allows S = {plan.S:,}"
+    detail = f"about {show(large, 7)} parameters exceed a_n a priori, and (4) allows S = {plan.S:,}"
     if mpmath.isnan(large):
         yield Hypothesis("Sparsity", "undecided", "a prior cannot give its tail at a_n")
     else:
@@ -265,7 +265,7 @@ def _prior(prior: Prior, B: Real, plan: Design | None) -> tuple[Status, str]:
     if at["17"].holds is False:
         faults.append(
             f"(16) and (17) fail, as P(|θ| > a_n = {show(plan.a_n)}) is {show(at['17'].value)} "
-            f"and may be {show(mpmath.exp(plan.log_share))}"
+            f"and must not pass {show(mpmath.exp(plan.log_share))}"
         )
     if faults:
         return "not met", "; ".join(faults)

@@ -102,11 +102,12 @@ def prior_mass_bound(
     It holds where the density does not rise on (0, B].
     """
     S, T, B, a = _sieve(S, T, B, a)
-    t = min(positive(epsilon, "epsilon") / mpmath.mpf(4) / mpmath.exp(log_lipschitz(L, W, B)), B)
+    t = positive(epsilon, "epsilon") / mpmath.mpf(4) / mpmath.exp(log_lipschitz(L, W, B))
     if a > t * (1 + mpmath.mpf(1e-12)):
         raise InputError(
             f"(28) needs a ≤ t = ε/(4L(B∨1)^(L−1)(W+1)^L) = {show(t)}, but a = {show(a)}. Lower a."
         )
+    t = min(t, B)
     log_y = mpmath.log(t) + prior.log_density(B)
     log_beyond = prior.log_tail(a)
     if log_beyond < -1:

@@ -46,9 +46,10 @@ class BesovClass:
         d, s, inverse_p = whole(d, "d", 1), fraction(s, "s"), reciprocal(p, "p")
         if s <= 0:
             raise InputError(f"The theorem needs 0 < s, but s = {show(s, 6)}.")
-        least = math.floor(s + max(0, 1 - inverse_p)) + 1
+        least = math.floor(s + max(Fraction(0), 1 - inverse_p)) + 1
         m = least if m is None else whole(m, "m", 1)
-        for name, value in {"d": d, "s": s, "m": m, "1/s": 1 / s, "1/p": inverse_p}.items():
+        limited: dict[str, Real] = {"d": d, "s": s, "m": m, "1/s": 1 / s, "1/p": inverse_p}
+        for name, value in limited.items():
             if value > _LARGEST:
                 raise InputError(f"{name} can be at most {_LARGEST:,}, not {show(value)}.")
         w = d * max(inverse_p - reciprocal(r, "r"), Fraction(0))

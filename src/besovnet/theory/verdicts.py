@@ -78,7 +78,7 @@ class PriorCheck:
     family: dict[str, Finding]
     trend: tuple[dict[str, Real], ...]  # log n, R18, R18′ and R19 along the grid
     verdict: Verdict
-    printed_verdict: Verdict  # on (17) and (18) as printed
+    printed_verdict: Verdict  # with (17) and (18) as printed in their place
     summary: str
 
     @property
