@@ -16,7 +16,7 @@ PRIOR = theory.calibrate("spike-uniform", DESIGN)
 
 def literal(prior=PRIOR, depth=DESIGN.L, width=DESIGN.W):
     layers = (LayerPrior(prior, prior),) * depth
-    return Specification(Architecture(depth - 1, width), layers, Noise(sd=0.2))
+    return Specification(Architecture(depth - 1, width), layers, Noise(sd=0.2), unit_cube=True)
 
 
 def check(specification, **changes):
@@ -44,6 +44,7 @@ LAYERS = "Prior of layers 1 to 39"
     [
         (replace(literal(), noise=Noise()), {}, ["Known σ"]),
         (replace(literal(), noise=Noise("student")), {}, ["Gaussian noise", "Known σ"]),
+        (replace(literal(), unit_cube=False), {}, ["Domain"]),
         (literal(depth=38), {}, ["Depth"]),
         (literal(width=200), {}, ["Width"]),
         (literal(replace(PRIOR, spike_sd=0)), {}, [LAYERS]),

@@ -144,6 +144,8 @@ def hypotheses(
         B = plan.B
 
     found = Hypotheses(_noise(specification.noise))
+    cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
+    found.append(_decided("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
     found += _architecture(specification, inputs, plan)
     found.append(_one_density(specification))
     for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
