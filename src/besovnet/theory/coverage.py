@@ -210,11 +210,12 @@ def _architecture(
         size * (below * _share(layer.weights, plan) + _share(layer.biases, plan))
         for below, size, layer in zip(units, units[1:], specification.layers, strict=False)
     )
-    detail = f"about {show(large, 7)} parameters exceed a_n a priori, and (4) allows S = {plan.S:,}"
     if mpmath.isnan(large):
         yield Hypothesis("Sparsity", "undecided", "a prior cannot give its tail at a_n")
-    else:
-        yield _decided("Sparsity", large <= plan.S, f"{detail}, of order N log n")
+        return
+    expected = f"about {int(mpmath.nint(large)):,} parameters exceed a_n a priori"
+    allowed = f"(4) allows S = {plan.S:,}, of order N log n"
+    yield _decided("Sparsity", large <= plan.S, f"{expected}, and {allowed}")
 
 
 def _share(prior: Prior, plan: Design) -> Real:
