@@ -1,0 +1,80 @@
+"""A study's results file: JSON lines, the settings first and then one line a finished fit."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from besovnet.data.files import PathLike, check_writable, write_text
+from besovnet.errors import InputError
+from besovnet.studies.outcome import Fit
+
+_KIND = "besovnet study"
+_FORMAT = 1
+_LONGEST_HEADING = 1 << 24
+
+
+class Ledger:
+    """The fits finished so far, by (n, replicate). With a path, each is on disk once added."""
+
+    def __init__(self, path: PathLike | None, settings: dict[str, Any]) -> None:
+        self.fits: dict[tuple[int, int], Fit] = {}
+        self._path = None if path is None else Path(path)
+        self._heading = json.loads(json.dumps({"kind": _KIND, "format": _FORMAT} | settings))
+        self._started = False
+        if path is not None and self._path is not None:
+            check_writable(path)
+            if self._path.is_file() and self._path.stat().st_size:
+                self._resume(self._path)
+
+    def add(self, fit: Fit) -> None:
+        self.fits[fit.n, fit.replicate] = fit
+        if self._path is None:
+            return
+        line = json.dumps(asdict(fit), allow_nan=False) + "\n"
+        if not self._started:  # only now, so that settings which cannot be fitted claim no file
+            write_text(self._path, json.dumps(self._heading) + "\n" + line)
+            self._started = True
+            return
+        with open(self._path, "a", encoding="utf-8") as file:
+            file.write(line)
+            file.flush()
+            if self._path.is_file():
+                os.fsync(file.fileno())
+
+    def _resume(self, path: Path) -> None:
+        with open(path, "rb") as file:
+            self._check_heading(file.readline(_LONGEST_HEADING))
+            *lines, unfinished = file.read().split(b"\n")
+        for number, line in enumerate(lines, start=2):
+            try:
+                fit = Fit.from_record(json.loads(line))
+            except (ValueError, TypeError, KeyError):
+                raise InputError(
+                    f"Line {number} of {path} is damaged. Delete that line, and its fit runs again."
+                ) from None
+            self.fits[fit.n, fit.replicate] = fit
+        if unfinished:  # the run was killed in the middle of a write
+            os.truncate(path, path.stat().st_size - len(unfinished))
+        self._started = True
+
+    def _check_heading(self, line: bytes) -> None:
+        try:
+            found = json.loads(line) if line.endswith(b"\n") else None
+        except (ValueError, RecursionError):
+            found = None
+        if not isinstance(found, dict) or found.get("kind") != _KIND:
+            raise InputError(f"{self._path} is not a study's results file. Choose another name.")
+        changes = [
+            f"{name} was {found.get(name)!r:.60} and is now {self._heading.get(name)!r:.60}"
+            for name in self._heading | found
+            if found.get(name) != self._heading.get(name)
+        ]
+        if changes:
+            raise InputError(
+                f"{self._path} holds a study with other settings: {'; '.join(changes)}. "
+                "Use the same settings to resume it, or name another results file."
+            )

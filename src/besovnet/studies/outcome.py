@@ -1,0 +1,145 @@
+"""What a contraction study found: each fit, a table by n, and the log-log slope."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from besovnet.studies.functions import KnownFunction
+from besovnet.theory.exact import plain
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fit, measured at its own design points."""
+
+    n: int
+    replicate: int
+    distances: tuple[float, ...]  # ‖f − f₀‖_n for each draw
+    distance_of_mean: float
+    coverage: float  # the share of points at which the pointwise 95% band holds f₀
+    rhat: float | None  # of f(x): the median over the points
+    exact: bool  # False where the sampler only approximates the posterior
+    seconds: float
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Fit:
+        fit = cls(**record | {"distances": tuple(map(float, record["distances"]))})
+        numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
+        if not fit.distances or not all(0 <= number < math.inf for number in numbers):
+            raise ValueError("not the record of a fit")
+        return fit
+
+
+class Slope(NamedTuple):
+    """The slope of log distance against log n, with its 95% confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A contraction study's results. `besovnet.report.plot_contraction` draws them."""
+
+    function: KnownFunction
+    noise_sd: float
+    M: float
+    fits: tuple[Fit, ...]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each n, averaged over the replicates.
+
+        `distance` is the posterior mean of ‖f − f₀‖_n, `distance_95` its 95% quantile, and
+        `distance_of_mean` that of the posterior mean of f. `mass_outside` is the posterior mass
+        beyond M·ε_n, and `M_95` the M that would leave 5% outside. These two and `epsilon_n` are
+        NaN where the function's s is unknown.
+        """
+        groups = self.by_fit.drop(columns="replicate").groupby("n")
+        table = groups.mean()
+        table.insert(0, "replicates", groups.size())
+        return table.reset_index()
+
+    @cached_property
+    def by_fit(self) -> pd.DataFrame:
+        """The same quantities, one row for each fit."""
+        return pd.DataFrame([self._measures(fit) for fit in self.fits])
+
+    @property
+    def slope(self) -> Slope:
+        """Of the draws' distance, which is what the theorem is about."""
+        return log_log_slope(self.by_fit["n"].to_numpy(), self.by_fit["distance"].to_numpy())
+
+    @property
+    def slope_of_mean(self) -> Slope:
+        """Of the posterior mean's distance."""
+        distances = self.by_fit["distance_of_mean"].to_numpy()
+        return log_log_slope(self.by_fit["n"].to_numpy(), distances)
+
+    @property
+    def reaches_rate(self) -> bool | None:
+        """Whether the slope is as steep as −s/(2s+d), within its interval. None if unknown."""
+        rate, low = self.function.rate, self.slope.low
+        return None if rate is None or math.isnan(low) else low <= rate
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON, without each draw's distance."""
+        function = vars(self.function)
+        return plain(
+            {
+                "function": {key: function[key] for key in ("name", "d", "s", "p")},
+                "noise_sd": self.noise_sd,
+                "M": self.M,
+                "exact": all(fit.exact for fit in self.fits),
+                "rate": self.function.rate,
+                "slope": self.slope._asdict(),
+                "slope_of_mean": self.slope_of_mean._asdict(),
+                "reaches_rate": self.reaches_rate,
+                "table": self.table.to_dict("records"),
+                "fits": self.by_fit.to_dict("records"),
+            }
+        )
+
+    def _measures(self, fit: Fit) -> dict[str, float]:
+        distances, rate = np.array(fit.distances), self.function.rate
+        epsilon = math.nan if rate is None else fit.n**rate * math.log(fit.n) ** 1.5
+        radius = float(np.quantile(distances, 0.95))
+        return {
+            "n": fit.n,
+            "replicate": fit.replicate,
+            "distance": distances.mean(),
+            "distance_95": radius,
+            "distance_of_mean": fit.distance_of_mean,
+            "epsilon_n": epsilon,
+            "mass_outside": math.nan if rate is None else np.mean(distances > self.M * epsilon),
+            "M_95": radius / epsilon,
+            "coverage": fit.coverage,
+            "rhat": math.nan if fit.rhat is None else fit.rhat,
+            "seconds": fit.seconds,
+        }
+
+
+def log_log_slope(sizes: np.ndarray, distances: np.ndarray) -> Slope:
+    """Least squares over independent fits. What the fits cannot determine is NaN.
+
+    The spread between replicates differs with n, so the standard error is the sandwich estimate
+    with the leverage correction HC3.
+    """
+    if len(set(sizes)) < 2 or not (distances > 0).all():
+        return Slope(math.nan, math.nan, math.nan)
+    x, y = np.log(sizes) - np.log(sizes).mean(), np.log(distances)
+    weights = x / (x @ x)
+    slope, leverage = float(weights @ y), 1 / len(x) + x * weights
+    if leverage.max() > 1 - 1e-9:
+        return Slope(slope, math.nan, math.nan)
+    residuals = (y - y.mean() - slope * x) / (1 - leverage)
+    half = float(stats.t.ppf(0.975, len(x) - 2) * np.linalg.norm(weights * residuals))
+    return Slope(slope, slope - half, slope + half)
