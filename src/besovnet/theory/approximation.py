@@ -65,7 +65,7 @@ def approximate(
     p; otherwise s must be given, and d and p default to 1 and ∞. `m` is the spline degree. Terms
     are chosen adaptively where p < r, and on uniform knots otherwise or with `adaptive=False`.
     """
-    space = _space(f, d, s, p, m, r)
+    space = class_of(f, d, s, p, m, r)
     d, m = space.d, space.m
     if adaptive and not space.w:
         raise InputError(
@@ -94,9 +94,10 @@ def approximate(
     return Approximation(network, error, N, len(cells), len(levels), adaptive, m, lemma)
 
 
-def _space(
+def class_of(
     f: Function, d: int | None, s: Number | None, p: Number | None, m: int | None, r: Number
 ) -> BesovClass:
+    """The class to build for: as given, or else as the function declares."""
     if not callable(f):
         raise InputError(f"f must be a function, such as studies.FUNCTIONS['cantor'], not {f!r}.")
     own_p = getattr(f, "p", math.inf)

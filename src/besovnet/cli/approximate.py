@@ -1,0 +1,99 @@
+"""`besovnet approximate`."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from besovnet.cli import functions
+from besovnet.cli.options import option
+from besovnet.cli.output import note, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from besovnet.model.network import Network
+    from besovnet.theory.approximation import Approximation
+
+_USUAL_BUDGETS = {1: "16..512", 2: "64..1024"}
+
+
+def approximate(
+    function: functions.Function,
+    budgets: Annotated[
+        list[str] | None,
+        option("N", "The number of B-splines: 64, or 16,64, or doubling as in 16..512.", "--N"),
+    ] = None,
+    d: functions.Inputs = None,
+    s: Annotated[str | None, option("S", "The smoothness of your own function.", "--s")] = None,
+    p: Annotated[str | None, option("P", "Its integrability (default: inf).", "--p")] = None,
+    r: Annotated[str, typer.Option("--r", metavar="R", help="The error's norm, L^r.")] = "2",
+    m: Annotated[int | None, option("M", "The spline degree (default: the least).", "--m")] = None,
+    uniform: Annotated[
+        bool, typer.Option("--uniform", help="Use uniform knots even where p < r.")
+    ] = False,
+    out: Annotated[str | None, option("FILE.npz", "Save the network of the largest N.")] = None,
+    as_json: functions.Json = False,
+) -> None:
+    """Build Lemma 6's ReLU network for a function: its size and its error."""
+    import numpy as np
+
+    from besovnet.data.files import check_outputs
+    from besovnet.studies.formulas import read_function
+    from besovnet.studies.outcome import log_log_slope
+    from besovnet.theory import approximation
+
+    check_outputs({"--out": out}, [functions.source_file(function)])
+    known = read_function(function, d=d, s=functions.number(s, "--s"), p=functions.number(p, "--p"))
+    least = (approximation.class_of(known, None, None, None, m, r).m + 1) ** known.d
+    usual = _USUAL_BUDGETS.get(known.d, f"{2 * least}..{8 * least}")
+    sizes = functions.whole_numbers(budgets or [usual], "--N")
+    results = [
+        approximation.approximate(known, N, r=r, m=m, adaptive=False if uniform else None)
+        for N in sizes
+        if budgets or least <= N
+    ]
+    if out is not None:
+        _save(results[-1].network, out)
+    assert known.s is not None
+    rate = -known.s / known.d
+    slope = log_log_slope(*np.array([(result.N, result.error) for result in results]).T).estimate
+    if as_json:
+        print_json(
+            {
+                "function": functions.described(known),
+                "r": functions.index(functions.number(r, "--r") or 0),
+                "rate": rate,
+                "slope": slope,
+                "approximations": [result.to_dict() for result in results],
+            }
+        )
+        return
+    knots = "chosen adaptively" if results[0].adaptive else "on uniform knots"
+    print_table(
+        ["N", "splines", "error", "L", "L (11)", "W", "W (11)", "S", "S (12)", "B", "B (12)"],
+        [_row(result) for result in results],
+        title=f"{known.name} (d = {known.d}, s = {known.s:.4g}, p = {known.p:g}): B-splines of "
+        f"degree {results[0].m}, {knots}; error in L^{r}.",
+    )
+    say("\n(12) bounds B only up to a constant, taken here as 1.")
+    if not np.isnan(slope):
+        say(f"The error goes as N^{slope:.2f} here. Lemma 6 gives N^{rate:.2f} for large N.")
+
+
+def _row(result: Approximation) -> list[object]:
+    about = result.to_dict()
+    sizes = [about[source][letter] for letter in "LWSB" for source in ("network", "lemma")]
+    return [result.N, result.terms, result.error, *sizes]
+
+
+def _save(network: Network, path: str) -> None:
+    import numpy as np
+
+    from besovnet.data.files import atomic_write
+    from besovnet.model.network import NetworkStack
+
+    stack = NetworkStack.of([network])
+    with atomic_write(path) as file:
+        np.savez_compressed(file, **{f.name: getattr(stack, f.name) for f in fields(stack)})
+    note(f"Wrote {path}. In Python: besovnet.model.network.NetworkStack(**numpy.load(path))[0]")

@@ -1,0 +1,154 @@
+"""`besovnet study`, and the registration of the other commands on known functions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from besovnet.cli import functions, options
+from besovnet.cli.approximate import approximate
+from besovnet.cli.options import Settings, option
+from besovnet.cli.output import note, print_json, print_table, say
+from besovnet.cli.smoothness import smoothness
+
+if TYPE_CHECKING:
+    from besovnet.studies.outcome import Slope, Study
+
+_HEADINGS = {
+    "n": "n",
+    "distance": "draws",
+    "distance_of_mean": "mean",
+    "epsilon_n": "eps_n",
+    "mass_outside": "outside",
+    "M_95": "M_95",
+    "coverage": "coverage",
+    "rhat": "R-hat",
+    "seconds": "seconds",
+}
+_LEGEND = """
+draws, mean: the distance ||f - f0||_n of the posterior's draws on average, and of its mean.
+coverage: of f0 by the pointwise 95% band. R-hat: of f(x), the median over the points."""
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(approximate)
+    app.command()(options.with_groups(smoothness))
+    app.command()(functions.simulate)
+    app.command()(options.with_groups(study))
+
+
+def study(
+    function: functions.Function,
+    *,
+    sizes: Annotated[
+        list[str] | None,
+        option("N", "The rows: 200,800, or doubling as in the default, 256..4096.", "--n"),
+    ] = None,
+    replicates: Annotated[int, typer.Option(metavar="N", help="Data sets at each n.")] = 5,
+    noise_sd: functions.NoiseSd = None,
+    known_noise: Annotated[
+        bool, typer.Option("--known-noise", help="Tell the fit the noise's sd.")
+    ] = False,
+    radius: Annotated[
+        float, typer.Option("--M", metavar="M", help="Report the mass outside M times eps_n.")
+    ] = 1.0,
+    d: functions.Inputs = None,
+    results: Annotated[
+        str | None, option("FILE", "Keep each finished fit here, and resume from it.")
+    ] = None,
+    plot: Annotated[str | None, option("FILE", "Write the plot, as .png, .svg or .pdf.")] = None,
+    as_json: functions.Json = False,
+    settings: Settings,
+    scheduler: Annotated[str | None, option("ADDRESS", "Fit on this Dask scheduler.")] = None,
+) -> None:
+    """Measure how fast the posterior contracts on a known function as n grows.
+
+    --s and --p give the class of your own function, and so the rate to compare with. The fit is
+    told them only with --architecture theorem.
+    """
+    from besovnet.data.files import check_outputs
+    from besovnet.studies import contraction
+    from besovnet.studies.formulas import read_function
+
+    check_outputs({"--results": results, "--plot": plot}, [functions.source_file(function)])
+    if plot is not None:
+        from besovnet.report import contraction as drawing
+
+        drawing.image_format(plot)
+    p = None if settings.s is None and settings.p == math.inf else settings.p
+    known = read_function(function, d=d, s=settings.s, p=p)
+    told = settings.architecture == "theorem"
+    model = replace(settings, s=known.s if told else None, p=known.p if told else math.inf).model()
+    try:
+        outcome = contraction.study(
+            known,
+            functions.whole_numbers(sizes or ["256..4096"], "--n"),
+            replicates=replicates,
+            model=model,
+            noise_sd=noise_sd,
+            known_noise=known_noise,
+            M=radius,
+            results=results,
+            n_jobs=settings.jobs,
+            scheduler=scheduler,
+            random_state=settings.seed or 0,
+            progress=lambda done, total: note(f"{done} of {total} fits done"),
+        )
+    except KeyboardInterrupt:
+        if results is None:
+            note("Stopped. With --results FILE, a study keeps its finished fits and can resume.")
+        else:
+            note(f"Stopped. The same command resumes from the fits in {results}.")
+        raise
+    if as_json:
+        print_json(outcome.to_dict())
+    else:
+        _print(outcome)
+    if plot is not None:
+        drawing.save_contraction(outcome, plot)
+        note(f"Wrote {plot}.")
+
+
+def _print(outcome: Study) -> None:
+    function, rate = outcome.function, outcome.function.rate
+    table = outcome.table[list(_HEADINGS)].round({"coverage": 3, "rhat": 2, "seconds": 1})
+    table = table.dropna(axis=1, how="all")
+    replicates = outcome.table["replicates"].max()
+    print_table(
+        [_HEADINGS[name] for name in table],
+        table.itertuples(index=False),
+        title=f"{function.name}, with noise sd {outcome.noise_sd:g}: the average over "
+        f"{replicates} data set{'s' * int(replicates > 1)} at each n.",
+    )
+    say(_LEGEND)
+    if rate is not None:
+        say(
+            f"outside: the posterior mass beyond M eps_n, at M = {outcome.M:g}. "
+            "M_95: the M that leaves 5% outside.\n"
+            "eps_n is the theorem's rate, whose constant is open. It is not an error bar."
+        )
+    if not all(fit.exact for fit in outcome.fits):
+        say("This sampler only approximates the posterior.")
+    say(f"\nSlope of the draws' distance:  {_slope(outcome.slope)}")
+    say(f"Slope of the mean's distance:  {_slope(outcome.slope_of_mean)}")
+    if rate is None:
+        say("Give the function's smoothness with --s to compare these with the theorem.")
+        return
+    say(f"The rate, -s/(2s+d):           {rate:.3f} for s = {function.s:.4g}, d = {function.d}")
+    if outcome.slope.high < rate:
+        say("The draws' slope is steeper than the rate, which is the worst case in the class.")
+    elif outcome.reaches_rate:
+        say("The rate lies within the interval of the draws' slope.")
+    elif outcome.reaches_rate is not None:
+        say("Over this range of n, the draws' slope is shallower than the rate.")
+
+
+def _slope(slope: Slope) -> str:
+    if math.isnan(slope.estimate):
+        return "unknown: it takes at least two values of n"
+    if math.isnan(slope.low):
+        return f"{slope.estimate:.3f} (too few fits for an interval)"
+    return f"{slope.estimate:.3f} (95% interval {slope.low:.3f} to {slope.high:.3f})"

@@ -1,0 +1,99 @@
+"""The smoothness of a fitted model's curve along one input."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from besovnet.errors import InputError
+from besovnet.estimator.regressor import BesovRegressor
+from besovnet.theory.smoothness import Smoothness, default_scales, estimate_smoothness, modulus
+
+_POINTS = 1 << 14
+_VALUES_IN_A_STEP = 4  # a scale counts where its step spans this many distinct training values
+_CLEARANCE = 2
+_DRAWS_MEASURED = 20
+
+
+def fitted_curve(model: BesovRegressor, column: str | int | None = None) -> np.ndarray:
+    """The posterior mean on an even grid across a numeric column's training range.
+
+    Other columns are held at the most central training row. `theory.modulus` and
+    `theory.besov_norm` take the result.
+    """
+    return model.posterior_.mean(_line(model, _numeric_column(model, column)))
+
+
+def fitted_smoothness(
+    model: BesovRegressor,
+    column: str | int | None = None,
+    p: float = math.inf,
+    *,
+    order: int = 2,
+    scales: tuple[int, int] | None = None,
+) -> Smoothness:
+    """Estimate s for `fitted_curve`, by default on the finest scales that the data determine.
+
+    Those are the scales at which the curve's modulus is twice that of the draws' scatter about it.
+    On finer ones every fit is piecewise linear, whatever the function behind it.
+    """
+    name = _numeric_column(model, column)
+    line, count = _line(model, name), len(model.draws_)
+    chosen = np.linspace(0, count - 1, min(count, _DRAWS_MEASURED)).astype(int)
+    mean = model.posterior_.mean(line)
+    curves = np.hstack([model.posterior_.function(Z)[chosen] for Z in np.split(line, 8)])
+
+    scatter = np.median([modulus(curve - mean, p, order=order) for curve in curves], axis=0)
+    stands_out = modulus(mean, p, order=order) > _CLEARANCE * scatter
+    clear = int(np.logical_and.accumulate(stands_out).sum()) - 1
+    resolved = min(clear, int(math.log2(model.X_train_[name].nunique() / _VALUES_IN_A_STEP)))
+    if scales is None:
+        first, last = default_scales(resolved, order)
+        scales = first, max(last, first + 2)
+    estimate = estimate_smoothness(mean, p, order=order, scales=scales)
+    if estimate.s == math.inf:
+        return estimate
+
+    each = [estimate_smoothness(curve, p, order=order, scales=scales).s for curve in curves]
+    low, high = np.quantile(each, [0.1, 0.9], method="nearest")
+    notes = [
+        f"Single draws give {low:.2f} to {high:.2f} (their middle 80%). "
+        "The function behind the fit may be rougher."
+    ]
+    if scales[1] > resolved:
+        notes.append(f"From j = {resolved + 1} on, the prior shapes the curve as much as the data.")
+    return replace(estimate, notes=(*estimate.notes, *notes))
+
+
+def _numeric_column(model: BesovRegressor, column: str | int | None) -> str:
+    check_is_fitted(model)
+    encoder = model.encoder_
+    table = model.X_train_
+    numeric = [
+        c for c in encoder.columns if encoder.kinds[c] == "number" and table[c].nunique() > 1
+    ]
+    if not numeric:
+        raise InputError("The model has no numeric input that varies, so it has no curve.")
+    if column is None and len(numeric) == 1:
+        return numeric[0]
+    if isinstance(column, int | np.integer) and 0 <= column < len(encoder.names):
+        column = encoder.names[column]
+    matches = [c for c in numeric if c == column]
+    matches = matches or [c for c in numeric if c.lower() == str(column).lower()]
+    if column is None or len(matches) != 1:
+        raise InputError(f"Name the column for the curve: one of {', '.join(map(repr, numeric))}.")
+    return matches[0]
+
+
+def _line(model: BesovRegressor, name: str) -> np.ndarray:
+    """Encoded inputs, (points, inputs), evenly spaced in the column's own units."""
+    inputs, values = model.inputs_, model.X_train_[name]
+    own = model.encoder_.groups[name]
+    others = np.delete(inputs, own, axis=1)
+    central = np.abs(others - np.median(others, axis=0)).sum(axis=1).argmin()
+    line = np.tile(inputs[central], (_POINTS, 1))
+    line[:, own] = model.encoder_.encode(name, np.linspace(values.min(), values.max(), _POINTS))
+    return line

@@ -1,0 +1,68 @@
+"""Samples on a regular grid, from the rows of a table."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from besovnet.data.table import Table
+from besovnet.data.wording import listing, quote
+from besovnet.errors import InputError
+
+_SLACK = 0.1  # of a step: room for rounded coordinates, and for months of unequal length
+_REMEDY = "For scattered data, fit a model and give its file instead."
+
+
+def grid_samples(table: Table, target: str | None, inputs: Sequence[str]) -> np.ndarray:
+    """The target as an array with one axis for each input. The rows may come in any order.
+
+    With no `inputs` they are the columns x, x1, x2, …, or else the only other column. A lone
+    column is taken in the order of its rows.
+    """
+    names = table.names
+    if target is None and len(names) > 1 and "y" not in names:
+        raise InputError(f"Name the column of values with --target: one of {listing(names)}.")
+    target = table.find(target or ("y" if len(names) > 1 else names[0]), "--target")
+    others = [name for name in names if name != target]
+    axes = table.find_all(inputs, "--inputs") or [n for n in others if re.fullmatch(r"x\d*", n)]
+    if not axes and len(others) > 1:
+        raise InputError(f"Name the grid's coordinates with --inputs, from {listing(others)}.")
+    axes = axes or others
+    if target in axes:
+        raise InputError(f"{quote(target)} cannot be both the values and a coordinate.")
+    frame = table.frame([*axes, target], numeric=[target])
+    if frame.empty:
+        raise InputError("The table has no rows.")
+    for name in frame.columns[frame.isna().any()]:
+        raise InputError(f"Column {quote(name)} has missing values, and a grid has none. {_REMEDY}")
+    values = frame[target].to_numpy(np.float64)
+    if not axes:
+        return values
+
+    places = [_places(frame[name]) for name in axes]
+    shape = tuple(int(place.max()) + 1 for place in places)
+    if math.prod(shape) != len(frame) or frame.duplicated(axes).any():
+        raise InputError(
+            f"The {len(frame):,} rows do not give one value for each of the "
+            f"{' × '.join(map(str, shape))} grid points. {_REMEDY}"
+        )
+    grid = np.empty(shape)
+    grid[tuple(places)] = values
+    return grid
+
+
+def _places(column: pd.Series) -> np.ndarray:
+    """Each row's position along an evenly spaced axis."""
+    if column.dtype.kind == "M":
+        column = (column - column.min()).dt.total_seconds()
+    if column.dtype.kind not in "iuf":
+        raise InputError(f"Column {quote(str(column.name))} is text, so it is no coordinate.")
+    ticks, places = np.unique(column.to_numpy(np.float64), return_inverse=True)
+    even = np.linspace(ticks[0], ticks[-1], len(ticks))
+    if not np.abs(ticks - even).max() * (len(ticks) - 1) <= _SLACK * np.ptp(ticks):
+        raise InputError(f"Column {quote(str(column.name))} is not evenly spaced. {_REMEDY}")
+    return places
