@@ -42,11 +42,11 @@ def fit(X, y, knots=(-1.0, -0.5, 0.0, 0.5), prior_sd=10.0, edit=None, **argument
 
 
 def shifted(draws, offsets):
-    """The same draws with `offsets[chain]` added to f, in sds of y."""
+    """The same draws with an offset for each chain, or each draw, added to f, in sds of y."""
     networks = draws.networks
     biases = networks.biases.copy()
     outputs = networks.sizes[:, 1:].sum(axis=1).cumsum() - 1
-    biases[outputs] += np.repeat(offsets, len(draws) // draws.chains)
+    biases[outputs] += np.repeat(offsets, len(draws) // len(offsets))
     return replace(draws, networks=replace(networks, biases=biases))
 
 

@@ -91,7 +91,7 @@ def test_a_fit_that_interpolates_is_not_believed():
 
 
 def apart(offsets, **arguments):
-    """Chains moved apart by so many sds of the noise."""
+    """Chains, or single draws, moved apart by so many sds of the noise."""
     X, y = bend()
     steps = np.array(offsets) * 0.2 / y.std()
     return conjugate.fit(X, y, edit=lambda draws: conjugate.shifted(draws, steps), **arguments)
@@ -102,6 +102,8 @@ def test_chains_that_differ_slightly_are_shown_but_not_warned_of():
     assert model.diagnose().rhat["f"] > 1.3
     assert model.diagnose().chain_gap == pytest.approx(0.26, abs=0.03)
     assert verdict(model, "chains").level == "note"
+    assert "optimistic" in verdict(model, "leave-one-out").text
+    assert not model.diagnose().warnings
     assert f"R-hat of f {model.diagnose().rhat['f']:.2f}" in flat(model.summary())
 
 
@@ -115,6 +117,11 @@ def test_a_chain_that_fits_worse_is_named():
     found = verdict(apart([0, 0, 1, 0]), "chains")
     assert found.level == "warning"
     assert "chain 3 fits worse" in found.text
+
+
+def test_chains_that_are_still_improving_are_warned_of():
+    warnings = apart(np.tile(np.linspace(1, 0, 50), 4)).diagnose().warnings
+    assert any(found.text.startswith("The warm-up was too short") for found in warnings)
 
 
 def test_one_chain_cannot_earn_a_clean_verdict():

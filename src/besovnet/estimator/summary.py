@@ -99,9 +99,12 @@ def _columns(model: AnalysisMixin) -> list[str]:
         return ["No column stands out as important."]
     named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in shares.items()]
     more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    return [
-        f"Most important (each one's own share of the variance): {', '.join(named[:_MOST_NAMED])}{more}."
-    ]
+    text = f"Most important, by share of the variance: {', '.join(named[:_MOST_NAMED])}{more}."
+    diagnosis = model.diagnose()
+    explained = 1 - (diagnosis.rmse / diagnosis.constant_rmse) ** 2
+    if model._importance().shares.sum() < 0.5 * explained:
+        text += " The shares are small because columns stand in for each other."
+    return [text]
 
 
 def _jumps(model: AnalysisMixin) -> list[str]:

@@ -100,7 +100,8 @@ def diagnose(
             verdicts.on_calibration(coverage, len(rows), noise_given),
         ]
         found += _on_noise(posterior, loo, inputs[rows], names)
-        found += [verdicts.on_chains(mixing), *verdicts.on_leave_one_out(high_k, loo.pareto_k)]
+        found += [verdicts.on_chains(mixing), *verdicts.on_drift(mixing)]
+        found += verdicts.on_leave_one_out(high_k, loo.pareto_k, mixing.rhat)
     table = {
         "y": y[rows],
         "prediction": posterior.center + scale * loo.mean,
@@ -145,7 +146,8 @@ def _mixing(
     parts = function if chains > 1 else np.array_split(function[0], min(2, draws))
     means = np.array([part.mean(axis=0) for part in parts])
     spread = float(_rms(means.std(axis=0, ddof=min(1, len(means) - 1))))
-    errors = _rms(function - loo.target, axis=2).mean(axis=1)
+    each_error = _rms(function - loo.target, axis=2)
+    errors, noise = each_error.mean(axis=1), float(_rms(loo.noise_scale))
     # Chains that agree still differ in their error, by more where rows are few.
     ratio = errors.max() / max(errors.min(), np.finfo(float).tiny)
     lagging = ratio > 1.25 and max(rhats["noise_sd"], rhats["log_likelihood"]) > 1.2
@@ -155,10 +157,22 @@ def _mixing(
         rhat=rhats["f"],
         scalar_rhat=max(rhats["noise_sd"], rhats["log_likelihood"]),
         ess=ess,
-        gap=spread / float(_rms(loo.noise_scale)),
-        gap_in_y=spread,
+        gap=spread / noise,
+        noise=noise,
+        drift=_drift(each_error),
         lagging=(int(errors.argmax()), float(ratio)) if lagging else None,
     )
+
+
+def _drift(errors: np.ndarray) -> float:
+    """The fall from the first quarter to the last, if in each chain it outweighs the jitter."""
+    quarter = errors.shape[1] // 4
+    if quarter < 5:
+        return 0.0
+    first, last = errors[:, :quarter], errors[:, -quarter:]
+    falls = first.mean(axis=1) - last.mean(axis=1)
+    steady = (falls > np.maximum(first.std(axis=1), last.std(axis=1))).all()
+    return float(falls.mean() / first.mean()) if steady else 0.0
 
 
 def _skill(

@@ -28,7 +28,7 @@ def partial_dependence(
         return posterior.standard_function(points), len(inputs)
 
     networks = posterior.draws.networks
-    used = inputs_read(networks)[:, group].any(axis=1)
+    used = inputs_read(networks)[:, group].sum(axis=1) > 0
     affordable = _BUDGET / max(costs(networks)[used].sum() * len(settings), 1)
     rows = min(int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)), len(inputs))
 

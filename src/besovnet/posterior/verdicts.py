@@ -40,7 +40,8 @@ class Mixing(NamedTuple):
     scalar_rhat: float  # the larger of the noise's and the log-likelihood's
     ess: float
     gap: float  # between the chains' predictions, in sds of the noise
-    gap_in_y: float  # the same in sds of y
+    noise: float  # its sd, in sds of y
+    drift: float  # the share by which the training error fell along the chains, or 0
     lagging: tuple[int, float] | None  # a chain that fits worse, and its error over the best's
 
 
@@ -172,7 +173,7 @@ def on_chains(mixing: Mixing) -> Verdict:
     if mixing.scalar_rhat > max(mixing.rhat, _AGREEING_RHAT):
         rhat += f", of the noise or likelihood {mixing.scalar_rhat:.2f}"
     gap = f"{mixing.gap:.2g} times the noise's sd"
-    matters = mixing.gap_in_y > _NEGLIGIBLE_IN_Y
+    matters = mixing.gap * mixing.noise > _NEGLIGIBLE_IN_Y
     if mixing.lagging is not None and matters:
         chain, ratio = mixing.lagging
         text = f"{who} disagree ({rhat}): chain {chain + 1} fits worse than the best"
@@ -184,8 +185,8 @@ def on_chains(mixing: Mixing) -> Verdict:
         return Verdict("chains", "note", f"{text} Only more chains can show other good fits.")
     cost = math.sqrt(1 + mixing.gap**2 / chains) - 1
     if cost <= _TOLERABLE_COST:
-        text = f"{who} found somewhat different fits ({rhat}), but their predictions differ by "
-        text += f"only {gap}. The intervals include that difference."
+        text = f"{who} found different fits ({rhat}), but their predictions differ by "
+        text += f"only {gap}. The intervals allow for that."
         return Verdict("chains", "note", text)
     text = f"{who} disagree ({rhat}): their predictions differ by {gap}"
     if not matters:
@@ -195,15 +196,26 @@ def on_chains(mixing: Mixing) -> Verdict:
     return Verdict("chains", "warning", f"{text}, so another seed would change them. {remedy}")
 
 
-def on_leave_one_out(high_share: float, pareto_k: np.ndarray) -> list[Verdict]:
-    """Importance sampling cannot undo a row that every draw has fitted, so it errs on one side."""
-    if high_share <= 0.1:
+def on_drift(mixing: Mixing) -> list[Verdict]:
+    if mixing.drift < 0.02 or mixing.noise <= _NEGLIGIBLE_IN_Y:
         return []
-    cause = (
-        "there are too few different draws to find Pareto k"
-        if np.isinf(pareto_k).all()
-        else f"Pareto k is high in {percent(high_share)} of the rows"
+    text = (
+        f"The warm-up was too short: the training error fell by a further {mixing.drift:.0%} "
+        f"while draws were being kept. {_LONGER}."
     )
+    return [Verdict("chains", "warning" if mixing.drift > 0.1 else "note", text)]
+
+
+def on_leave_one_out(high_share: float, pareto_k: np.ndarray, rhat: float) -> list[Verdict]:
+    """Importance sampling cannot undo a row that every draw has fitted, so it errs on one side."""
+    if np.isinf(pareto_k).all():
+        cause = "there are too few different draws to find Pareto k"
+    elif high_share > 0.1:
+        cause = f"Pareto k is high in {percent(high_share)} of the rows"
+    elif rhat > 1.2:
+        cause = "the chains move slowly"
+    else:
+        return []
     if high_share <= 1 / 3:
         text = f"The leave-one-out figures are somewhat optimistic: {cause}. {_CROSS_VALIDATE}."
         return [Verdict("leave-one-out", "note", text)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -27,7 +29,7 @@ from besovnet.report.panel import (
     scale_x,
 )
 
-_DASHED = {"lw": 1, "ls": (0, (4, 3))}
+_DASHED: dict[str, Any] = {"lw": 1, "ls": (0, (4, 3))}
 _LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # larger values are drawn at these
 
 
@@ -141,7 +143,7 @@ def chain_panels(model: AnalysisMixin) -> list[Panel]:
     ]
 
 
-def _chain_style(chain: int) -> dict[str, object]:
+def _chain_style(chain: int) -> dict[str, Any]:
     name = f"Chain {chain + 1}" if chain < len(CHAINS) else "_"
     return {"color": CHAINS[chain % len(CHAINS)], "label": name}
 

@@ -79,10 +79,10 @@ def importance_panel(model: AnalysisMixin) -> Panel:
         axes.set_yticks(places, names, color=INK, **LITERAL)
         axes.tick_params(axis="y", length=0)
         axes.set(
-            xlim=(0, max(1.03 * shown["importance"].max(), 0.1)), ylim=(len(shown) - 0.4, -0.6)
+            xlim=(0, max(1.03 * shown["importance"].max(), 0.02)), ylim=(len(shown) - 0.4, -0.6)
         )
         axes.xaxis.set_major_locator(MaxNLocator(4 if is_narrow(axes) else 8, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="x", color=RULE)
         label(axes, "Share of the variance")
         side = axes.secondary_yaxis("right")
@@ -108,7 +108,7 @@ def effect_panels(model: AnalysisMixin, columns: Sequence[str | int]) -> list[Pa
     effects = []
     for column in columns:
         axis = model._axis(column)
-        table = model.partial_dependence(axis.name)
+        table = model.partial_dependence(axis.name, _bulk(axis))
         effects.append((_categories if axis.kind == "category" else _trend)(model, axis, table))
         effects += [_cycle(model, axis, cycle) for cycle in axis.cycles]
     low = min(effect.table["lower"].min() for effect in effects)
@@ -117,6 +117,18 @@ def effect_panels(model: AnalysisMixin, columns: Sequence[str | int]) -> list[Pa
         0.06 * (high - low), 0.05 * model.posterior_.scale, 1e-9 * abs(high) * (low == high)
     )
     return [_panel(effect, (low - margin, high + margin)) for effect in effects]
+
+
+def _bulk(axis: Axis) -> np.ndarray | None:
+    """A grid without a numeric column's far ends, whose wide bands would dwarf every effect."""
+    if axis.kind != "number" or np.count_nonzero(~np.isnan(axis.training)) < 100:
+        return None
+    low, high = np.nanquantile(axis.training, [0.01, 0.99], method="nearest")
+    grid = axis.grid(400)
+    inside = grid[(low <= grid) & (grid <= high)]
+    if not 2 <= len(inside) < 0.8 * len(grid):
+        return None
+    return inside[np.linspace(0, len(inside) - 1, min(len(inside), 60)).round().astype(int)]
 
 
 class _Effect(NamedTuple):
@@ -143,21 +155,23 @@ def _band(axes: Axes, x: np.ndarray, table: pd.DataFrame) -> None:
 
 def _trend(model: AnalysisMixin, axis: Axis, table: pd.DataFrame) -> _Effect:
     present = axis.training[~pd.isna(axis.training)]
-    rug = present[some_rows(len(present), 300)]
+    x = table["value"].to_numpy()
+    shown = present[(x[0] <= present) & (present <= x[-1])]
+    rug = shown[some_rows(len(shown), 300)]
 
     def draw(axes: Axes) -> None:
-        _band(axes, table["value"].to_numpy(), table)
+        _band(axes, x, table)
         floor = axes.get_xaxis_transform()
         axes.vlines(rug, 0, 0.03, transform=floor, color=INK, alpha=0.25, lw=0.7)
         if present.dtype.kind == "f" and np.all(present == present.round()):
             axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-        scale_x(axes, present)
+        scale_x(axes, shown)
         label(axes, axis.name, target_of(model))
 
-    caption = ""
+    caption = "" if _bulk(axis) is None else "The most extreme values are not shown. "
     if 0 < len(present) < len(axis.training):
         missing = percent(1 - len(present) / len(axis.training))
-        caption = f"It is missing in {missing} of the rows."
+        caption += f"It is missing in {missing} of the rows."
     return _Effect(plain(axis.name) + ": trend" * bool(axis.cycles), caption, table, draw)
 
 

@@ -57,7 +57,7 @@ def network_panel(model: AnalysisMixin) -> Panel:
         _name(axes, shorten(target_of(model), most), (len(layers), 0), 1)
 
     units = sum(len(layer.biases) for layer in network.layers[:-1])
-    weights = sum(np.count_nonzero(layer.weights.data) for layer in network.layers)
+    weights = sum(int(np.count_nonzero(layer.weights.data)) for layer in network.layers)
     caption = (
         f"Of the {count(len(function), 'draw')}, the one nearest to the average fit. It has "
         f"{count(units, 'live unit')} in {count(network.depth - 1, 'hidden layer')}, and "
@@ -82,7 +82,8 @@ def main_paths(network: Network, inputs: np.ndarray, column_of: np.ndarray) -> l
         spreads.append((values - values[:, :1]).std(axis=1))
         values = np.maximum(weights @ values + biases[:, None], 0)
 
-    layers, importance = [], np.ones(1)
+    layers: list[Edges] = []
+    importance: np.ndarray = np.ones(1)
     for depth in reversed(range(network.depth)):
         matrix = network.layers[depth].weights.tocoo()
         signal = np.nan_to_num(np.abs(matrix.data) * spreads[depth][matrix.col], posinf=0)

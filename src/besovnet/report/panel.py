@@ -72,10 +72,10 @@ def paint(panel: Panel, axes: Axes) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         low, high = sorted(axis.get_view_interval())
         # Prices and populations read better in full than as multiples of 1e6.
-        ordinary = isinstance(axis.get_major_locator(), MaxNLocator) and high - low >= 1e4
-        if ordinary and max(-low, high) < 1e12:
+        locator = axis.get_major_locator()
+        if isinstance(locator, MaxNLocator) and high - low >= 1e4 and max(-low, high) < 1e12:
+            locator.set_params(nbins=4 if axis is axes.xaxis else 6)
             axis.set_major_formatter(FuncFormatter(lambda value, _: _grouped(value)))
-            axis.get_major_locator().set_params(nbins=4 if axis is axes.xaxis else 6)
 
 
 def is_narrow(axes: Axes) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 
+import numpy as np
 from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
@@ -45,7 +45,7 @@ def plot_effects(
     if columns is None:
         chosen = leading_columns(model) or list(ranked_columns(model).index[:1])
     else:
-        chosen = [columns] if isinstance(columns, str | Integral) else list(columns)
+        chosen = list(np.atleast_1d(np.asarray(columns, object)))
     if not chosen:
         raise InputError("columns is empty. Name at least one, or leave the argument out.")
     return gather(effect_panels(model, chosen))
