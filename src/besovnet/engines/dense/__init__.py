@@ -1,0 +1,23 @@
+"""The dense engine: gradient MCMC on every parameter of a network, under any prior."""
+
+from __future__ import annotations
+
+from besovnet.errors import InputError
+
+
+class _MissingExtra(InputError, ImportError):
+    """Both a message for the user and a failed import."""
+
+
+try:
+    from besovnet.engines.dense.defaults import specify
+    from besovnet.engines.dense.run import start
+except ModuleNotFoundError as error:
+    if (error.name or "").partition(".")[0] not in ("jax", "jaxlib", "blackjax", "optax"):
+        raise
+    raise _MissingExtra(
+        "The dense engine needs JAX, BlackJAX and Optax. Install them by running "
+        'pip install ".[dense]" in a checkout of besovnet, or use engine="sparse".'
+    ) from error
+
+__all__ = ["specify", "start"]

@@ -1,0 +1,161 @@
+"""From the user's settings to a full specification: default shapes, named priors, refusals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from besovnet import theory
+from besovnet.engines.dense.plan import check_size
+from besovnet.errors import InputError
+from besovnet.model.priors import (
+    Gaussian,
+    Horseshoe,
+    Laplace,
+    Prior,
+    SpikeAndSlab,
+    Student,
+    Uniform,
+)
+from besovnet.model.specification import Architecture, LayerPrior, Noise, Specification
+
+_ARCHITECTURE = Architecture(hidden_layers=3, width=32)
+_BIASES = Gaussian(0.3)
+_FAN_IN = 8  # the mean number of a unit's weights that are in a slab
+_THEOREM_PRIOR = "spike-uniform"
+
+# Each takes a typical size for the weights, and the share of them that a slab should hold.
+_FAMILIES: dict[str, Callable[[float, float], Prior]] = {
+    "spike-uniform": lambda size, share: SpikeAndSlab(share, Uniform(size * math.sqrt(6 / share))),
+    "spike-student": lambda size, share: SpikeAndSlab(share, Student(3, size / math.sqrt(share))),
+    "gaussian-mixture": lambda size, share: SpikeAndSlab(
+        share, Gaussian(size * math.sqrt(2 / share)), spike_sd=size / 100
+    ),
+    "gaussian": lambda size, share: Gaussian(size * math.sqrt(2)),
+    "laplace": lambda size, share: Laplace(size),
+    "student": lambda size, share: Student(3, size),
+    "horseshoe": lambda size, share: Horseshoe(size * math.sqrt(share)),
+}
+
+
+def specify(
+    rows: int,
+    inputs: int,
+    *,
+    architecture: Architecture | str | None = None,
+    prior: str | Prior | Sequence[LayerPrior] | None = None,
+    noise: Noise,
+    s: float | None = None,
+    p: float = math.inf,
+    bound_constant: float | None = None,
+) -> Specification:
+    """The model for these settings. Only `architecture="theorem"` reads the last three."""
+    if isinstance(prior, str) and prior not in _FAMILIES:
+        raise InputError(f"There is no prior {prior!r}. Choose from {', '.join(_FAMILIES)}.")
+    literal = architecture == "theorem"
+    if literal:
+        shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
+    elif isinstance(architecture, str):
+        raise InputError(f"The only named architecture is 'theorem', not {architecture!r}.")
+    elif architecture is None and not isinstance(prior, str | Prior | None):
+        shape = Architecture(max(len(prior) - 1, 1), _ARCHITECTURE.width)
+    else:
+        shape = architecture or _ARCHITECTURE
+    check_size(shape, rows, inputs)
+    specification = Specification(shape, _layers(shape, inputs, prior), noise, unit_cube=literal)
+    check_supported(specification)
+    return specification
+
+
+def check_supported(specification: Specification) -> None:
+    maps, noise = specification.architecture.hidden_layers + 1, specification.noise
+    if len(specification.layers) != maps:
+        raise InputError(
+            f"The network has {maps} affine maps, the output's included, so prior needs {maps} "
+            f"LayerPriors, not {len(specification.layers)}."
+        )
+    if any(layer.hyperprior is not None for layer in specification.layers):
+        raise InputError(
+            'The dense engine does not sample hyperpriors. Leave them out, or use engine="sparse".'
+        )
+    if noise.kind != "constant":
+        raise InputError(
+            f"The dense engine samples constant Gaussian noise only, not noise={noise.kind!r}. "
+            'Use engine="sparse" for that.'
+        )
+    if noise.sd is not None and not 1e-6 <= noise.sd <= 1e15:
+        raise InputError(
+            f"The known noise sd is {noise.sd:.3g} times the sd of y. The dense engine works in "
+            'float32, and needs 1e-6 to 1e15 times. Check its units, or use engine="sparse".'
+        )
+
+
+def _layers(
+    shape: Architecture, inputs: int, prior: str | Prior | Sequence[LayerPrior] | None
+) -> tuple[LayerPrior, ...]:
+    fan_ins = [inputs, *[shape.width] * shape.hidden_layers]
+    if isinstance(prior, Prior):
+        return (LayerPrior(prior, prior),) * len(fan_ins)
+    if prior is None:
+        weights = _default_weights(fan_ins)
+    elif isinstance(prior, str):
+        weights = [_named(prior, fan_in) for fan_in in fan_ins]
+    else:
+        return tuple(prior)
+    return tuple(LayerPrior(layer, _BIASES) for layer in weights)
+
+
+def _default_weights(fan_ins: list[int]) -> list[Prior]:
+    """A sparse, heavy-tailed first layer, which picks the inputs, under milder ones."""
+    inputs, *hidden, last = fan_ins
+    used = min(inputs, _FAN_IN)
+    first = SpikeAndSlab(used / inputs, Student(1.5, 0.4 / math.sqrt(used)))
+    middle = [Student(4, 1.2 / math.sqrt(fan_in)) for fan_in in hidden]
+    return [first, *middle, Student(4, 1 / math.sqrt(last))]
+
+
+def _named(name: str, fan_in: int) -> Prior:
+    """The family at a scale where a layer passes on a signal at about its size."""
+    return _FAMILIES[name](1 / math.sqrt(fan_in), min(0.5, _FAN_IN / fan_in))
+
+
+def _theorem(
+    rows: int,
+    inputs: int,
+    prior: str | Prior | Sequence[LayerPrior] | None,
+    s: float | None,
+    p: float,
+    constant: float | None,
+) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
+    """The network (4), and the calibrated prior where it is given by name."""
+    if s is None:
+        raise InputError('architecture="theorem" needs the smoothness s, such as s=0.63.')
+    design = theory.design(rows, inputs, s, p)
+    shape = Architecture(design.L - 1, design.W)
+    check_size(shape, rows, inputs)
+    if not isinstance(prior, str | None):
+        return shape, prior
+    name = prior or _THEOREM_PRIOR
+    if constant is None:
+        constant = default_bound_constant(rows, inputs, s, p, name)
+    return shape, theory.calibrate(name, theory.design(rows, inputs, s, p, c=constant))
+
+
+def default_bound_constant(rows: int, inputs: int, s: float, p: float, name: str) -> float:
+    """The c in B = c·N^Ξ at which a layer's gain, W·E[θ²]/2, is 1.
+
+    Over dozens of layers, a larger gain blows the output up and a smaller one loses the input.
+    Without a slab the gain does not depend on c, which is then left at 1.
+    """
+    constant = 1.0
+    log_tails = np.log((np.arange(1000) + 0.5) / 1000)
+    for _ in range(8):
+        design = theory.design(rows, inputs, s, p, c=constant)
+        prior = theory.calibrate(name, design)
+        if not isinstance(prior, SpikeAndSlab):
+            break
+        square = float(prior.inclusion) * np.mean(np.exp(2 * prior.slab.log_size_at(log_tails)))
+        constant /= math.sqrt(design.W * square / 2)
+    return float(f"{constant:.3g}")

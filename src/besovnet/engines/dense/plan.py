@@ -1,0 +1,127 @@
+"""How long the chains run, and whether the machine can hold them."""
+
+from __future__ import annotations
+
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from joblib import effective_n_jobs
+
+from besovnet.engines.base import Task
+from besovnet.engines.dense import mclmc
+from besovnet.engines.dense.transform import nonzero_share
+from besovnet.errors import InputError
+from besovnet.model.specification import Architecture
+
+SAMPLERS = ("mclmc", "nuts")
+_DRAWS = 50
+_DESCENT = 200
+_BURSTS = (300, 600)  # the least and the most in a default chain, warm-up included
+_WORK = 6e9  # the bursts of a chain times the cost of a gradient, between those limits
+_ROWS_A_PARAMETER = 150  # moving a parameter costs as much as this many rows of the network
+_LARGE = 10**6  # parameters, beyond which the default is two short chains
+_LARGE_BURSTS = 40
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A chain's timeline, in ticks: one step of Adam, one MCLMC burst or one NUTS transition."""
+
+    sampler: str
+    chains: int
+    draws: int
+    descent: int
+    warm_up: int
+    tuning: int  # of NUTS's step size
+    thinning: int
+
+    @property
+    def sampling_from(self) -> int:
+        return self.descent + self.warm_up + self.tuning
+
+    def draws_by(self, tick: int) -> int:
+        return max(tick - self.sampling_from, 0) // self.thinning
+
+    def gradients_by(self, tick: int) -> int:
+        """The work done before `tick`, counting NUTS trajectories at a usual length."""
+        each = mclmc.STEPS if self.sampler == "mclmc" else 200
+        bursts = min(max(tick - self.descent, 0), self.warm_up)
+        rest = max(tick - self.descent - self.warm_up, 0)
+        return min(tick, self.descent) + mclmc.STEPS * bursts + each * rest
+
+
+def plan_for(task: Task) -> Plan:
+    """Costly networks get fewer steps. Warm-up shrinks with the draws, down to a minimum."""
+    sampler = SAMPLERS[0] if task.sampler is None else task.sampler
+    if sampler not in SAMPLERS:
+        raise InputError(
+            f"The dense engine has no sampler {sampler!r}. Choose 'mclmc' (fast, approximate) "
+            "or 'nuts' (exact, slow)."
+        )
+    rows, inputs = task.X.shape
+    parameters = task.specification.architecture.parameters(inputs)
+    affordable = int(_WORK / (parameters * (rows + _ROWS_A_PARAMETER)))
+    bursts = min(max(affordable, _BURSTS[0]), _BURSTS[1])
+    chains = 8 if affordable >= bursts else 4
+    warm_up = bursts // 3
+    if parameters > _LARGE:
+        chains, bursts, warm_up = 2, _LARGE_BURSTS, _LARGE_BURSTS // 2
+    draws = task.draws or min(_DRAWS, bursts - warm_up)
+    thinning = max((bursts - warm_up) // _DRAWS, 1)
+    warm_up = min(warm_up, max(draws * thinning // 2, 60))
+    chains = task.chains or chains
+    descent = min(_DESCENT, 5 * warm_up)
+    if sampler == "nuts":
+        return Plan(sampler, chains, draws, descent, warm_up, min(max(draws // 2, 30), 300), 1)
+    return Plan(sampler, chains, draws, descent, warm_up, 0, thinning)
+
+
+def check_room(task: Task, plan: Plan, draws: int) -> None:
+    """Refuse a run whose chains and kept draws would not fit in memory."""
+    rows, inputs = task.X.shape
+    shape, layers = task.specification.architecture, task.specification.layers
+    counts = [inputs * shape.width, *[shape.width**2] * (shape.hidden_layers - 1), shape.width]
+    edges = sum(n * nonzero_share(layer.weights) for n, layer in zip(counts, layers, strict=True))
+    kept = 3 * 12 * math.ceil(edges + shape.width * shape.hidden_layers) * plan.chains * draws
+    running = min(effective_n_jobs(task.n_jobs), plan.chains)
+    vectors = 10 * plan.chains + (14 if plan.sampler == "mclmc" else 60) * running
+    _refuse_beyond_memory(shape, inputs, _working(shape, rows, inputs, vectors, running) + kept)
+
+
+def check_size(shape: Architecture, rows: int, inputs: int) -> None:
+    """Refuse a network of which not even one chain would fit in memory."""
+    _refuse_beyond_memory(shape, inputs, _working(shape, rows, inputs, 24, 1))
+
+
+def _working(shape: Architecture, rows: int, inputs: int, vectors: int, running: int) -> int:
+    activations = 3 * running * rows * int(shape.width) * int(shape.hidden_layers)
+    return 4 * (vectors * shape.parameters(inputs) + activations)
+
+
+def _refuse_beyond_memory(shape: Architecture, inputs: int, needed: int) -> None:
+    parameters, memory = shape.parameters(inputs), _memory()
+    if needed <= memory and parameters < 2**31:
+        return
+    raise InputError(
+        f"A network with {shape.hidden_layers + 1:,} layers, width {shape.width:,} and "
+        f"{Decimal(parameters):.3g} parameters is too large here: this fit needs about "
+        f"{Decimal(needed) / 10**9:.3g} GB, the machine has {memory / 1e9:.3g} GB, and the dense "
+        'engine can index 2.1e+9 parameters. Use engine="sparse" with its default architecture, '
+        "whose cost does not grow with the width; or a smaller architecture, such as (3, 32); "
+        "or fewer rows, chains and draws."
+    )
+
+
+def _memory() -> int:
+    """Bytes of physical memory or the container's limit, or 16 GB where the system won't say."""
+    limits = []
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits, default=16 * 10**9)

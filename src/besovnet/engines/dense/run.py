@@ -1,0 +1,145 @@
+"""The chains of one fit, advanced together in short rounds."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from joblib import Parallel, delayed
+
+from besovnet.engines.base import Progress, Run, Task
+from besovnet.engines.dense import troubles
+from besovnet.engines.dense.chain import Chain, Draw, advance, state_type
+from besovnet.engines.dense.defaults import check_supported
+from besovnet.engines.dense.plan import Plan, check_room, plan_for
+from besovnet.engines.dense.target import target_of
+from besovnet.model.network import NetworkStack
+from besovnet.posterior.draws import Draws
+
+_METHODS = {"mclmc": "unadjusted MCLMC", "nuts": "NUTS"}
+_ROUND_SECONDS = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class _Standing:
+    """All that a round changes. It is replaced in one assignment, which Ctrl-C cannot split."""
+
+    tick: int
+    chains: tuple[Chain, ...]
+    kept: tuple[tuple[Draw, ...], ...]  # by chain
+
+
+class _DenseRun:
+    def __init__(self, task: Task) -> None:
+        check_supported(task.specification)
+        self._task, self._plan = task, plan_for(task)
+        check_room(task, self._plan, self._plan.draws)
+        self._target = target_of(task)
+        chains = tuple(Chain(task.seed, number) for number in range(self._plan.chains))
+        self._standing = _Standing(0, chains, ((),) * len(chains))
+        self._end = self._plan.sampling_from + self._plan.draws * self._plan.thinning
+        self._pace = 0.0  # gradients a second, in each chain
+
+    @property
+    def progress(self) -> Progress:
+        plan, tick = self._plan, self._standing.tick
+        phase = "warming up" if tick < plan.sampling_from else "sampling"
+        return Progress(phase, plan.gradients_by(tick) / plan.gradients_by(self._end))
+
+    @property
+    def finished(self) -> bool:
+        return self._standing.tick >= self._end
+
+    def advance(self) -> None:
+        if self.finished:
+            return
+        now, work, began = self._standing, self._plan.gradients_by, time.perf_counter()
+        stop, goal = now.tick + 1, work(now.tick) + self._pace * _ROUND_SECONDS
+        while stop < self._end and work(stop + 1) <= goal:
+            stop += 1
+        common = (self._target, self._plan, self._task.specification.unit_cube)
+        results = Parallel(self._task.n_jobs, prefer="threads")(
+            delayed(advance)(chain, *common, range(now.tick, stop)) for chain in now.chains
+        )
+        chains, fresh = zip(*results, strict=True)
+        kept = tuple((*old, *new) for old, new in zip(now.kept, fresh, strict=True))
+        self._pace = (work(stop) - work(now.tick)) / (time.perf_counter() - began)
+        self._standing = _Standing(stop, chains, kept)
+
+    def draws(self) -> Draws | None:
+        now, task, sampler = self._standing, self._task, self._plan.sampler
+        kept = [draw for chain in now.kept for draw in chain]
+        if not kept:
+            return None
+        known = task.specification.noise.sd
+        return Draws(
+            networks=NetworkStack.join([draw.network for draw in kept]),
+            chains=len(now.chains),
+            noise_scale=np.array([known or draw.noise_sd for draw in kept], np.float64),
+            method=_METHODS[sampler],
+            exact=sampler == "nuts",
+            troubles=troubles.describe([c.tally for c in now.chains], sampler, task.y.any()),
+        )
+
+    def extend(self, draws: int) -> None:
+        total = self._plan.draws_by(self._standing.tick) + draws
+        check_room(self._task, self._plan, total)
+        self._end = self._plan.sampling_from + total * self._plan.thinning
+
+    def state(self) -> dict[str, np.ndarray]:
+        now, plan = self._standing, self._plan
+        arrays = {
+            "ticks": np.array([now.tick, self._end]),
+            "plan": np.array([plan.descent, plan.warm_up, plan.tuning, plan.thinning]),
+            "tallies": np.array([chain.tally for chain in now.chains], np.float64),
+        }
+        for name in state_type(plan, now.tick)._fields if now.tick else ():
+            arrays[name] = np.stack([getattr(chain.state, name) for chain in now.chains])
+        return arrays
+
+    def restore(self, state: dict[str, np.ndarray], draws: Draws | None) -> None:
+        (tick, end), lengths = state["ticks"].tolist(), state["plan"].tolist()
+        names = ("descent", "warm_up", "tuning", "thinning")
+        plan = replace(self._plan, **dict(zip(names, lengths, strict=True)))
+        kind, chains = state_type(plan, tick), []
+        self._check_fit(state, plan, draws)
+        for number, tally in enumerate(state["tallies"].tolist()):
+            arrays = kind(*(state[name][number] for name in kind._fields)) if tick else None
+            chain = Chain(self._task.seed, number, jax.device_put(arrays), troubles.Tally(*tally))
+            chains.append(chain)
+        old = [] if draws is None else _taken_apart(draws)
+        each = len(old) // len(chains)
+        kept = tuple(tuple(old[i * each : (i + 1) * each]) for i in range(len(chains)))
+        self._plan, self._end, self._standing = plan, end, _Standing(tick, tuple(chains), kept)
+
+    def _check_fit(self, state: dict[str, np.ndarray], plan: Plan, draws: Draws | None) -> None:
+        """The arrays come from a file, which may be damaged or belong to another task."""
+        tick, vector = int(state["ticks"][0]), self._target.table_rows.shape
+        shapes = {"logdensity": (), "step": (), "averaging": (5,)}
+        fits = (
+            min(tick, plan.tuning) >= 0
+            and min(plan.descent, plan.warm_up, plan.thinning) >= 1
+            and state["tallies"].shape == (plan.chains, len(troubles.Tally._fields))
+            and (0 if draws is None else len(draws)) == plan.chains * plan.draws_by(tick)
+            and all(
+                state[name].shape == (plan.chains, *shapes.get(name, vector))
+                and state[name].dtype == np.float32
+                for name in (state_type(plan, tick)._fields if tick else ())
+            )
+        )
+        if not fits:
+            raise ValueError("the saved state does not belong to this task")
+
+
+def _taken_apart(draws: Draws) -> list[Draw]:
+    return [
+        Draw(NetworkStack.of([draws.networks[index]]), float(sd))
+        for index, sd in enumerate(draws.noise_scale)
+    ]
+
+
+def start(task: Task) -> Run:
+    """The chains for `task`, not yet advanced."""
+    return _DenseRun(task)

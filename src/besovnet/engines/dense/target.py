@@ -1,0 +1,125 @@
+"""The posterior density of the normal scores z, with σ integrated out where it is unknown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from besovnet.engines.base import Task
+from besovnet.engines.dense.transform import Tables, tabulate, transform
+from besovnet.model.network import NetworkStack
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Data and priors. Only `widths` and the arrays' shapes decide what is compiled.
+
+    Parameters lie in one vector, map by map: the weights (units, units below), then the biases.
+    """
+
+    inputs: jax.Array  # (inputs, rows)
+    y: jax.Array  # (rows,)
+    tables: Tables  # two priors a map
+    table_rows: jax.Array  # (parameters,)
+    noise_shape: jax.Array  # of σ² given the network
+    noise_rate: jax.Array  # of the prior of σ²
+    known_variance: jax.Array  # 0 where σ is unknown
+    widths: tuple[int, ...] = field(metadata={"static": True})  # the inputs first, then each map
+
+
+class Evaluation(NamedTuple):
+    logdensity: jax.Array
+    gradient: jax.Array
+    parameters: jax.Array
+    fitted: jax.Array  # f at the training rows
+
+
+def target_of(task: Task) -> Target:
+    specification, noise = task.specification, task.specification.noise
+    shape = specification.architecture
+    widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
+    priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
+    inputs = (task.X + 1) / 2 if specification.unit_cube else task.X
+    arrays = (
+        np.ascontiguousarray(inputs.T, np.float32),
+        np.asarray(task.y, np.float32),
+        tabulate(priors),
+        np.arange(len(priors), dtype=np.int32).repeat(_counts(widths)),
+        np.float32(noise.shape + len(task.y) / 2),
+        np.float32(noise.rate),
+        np.float32(0 if noise.sd is None else noise.sd**2),
+    )
+    return Target(*jax.device_put(arrays), widths=widths)
+
+
+def log_density(z: jax.Array, target: Target, floor: jax.Array) -> jax.Array:
+    """Up to a constant. Warm-up holds σ² above `floor`, which is 0 for the posterior itself."""
+    return _log_density_and_fit(z, target, floor)[0]
+
+
+@jax.jit
+def evaluate(z: jax.Array, target: Target, floor: jax.Array) -> Evaluation:
+    (value, fit), gradient = jax.value_and_grad(_log_density_and_fit, has_aux=True)(
+        z, target, floor
+    )
+    return Evaluation(value, gradient, *fit)
+
+
+def _log_density_and_fit(
+    z: jax.Array, target: Target, floor: jax.Array
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    """Integrating σ² out gives -shape·log(spread): the Gaussian form at its best variance."""
+    parameters = transform(z, target.table_rows, target.tables)
+    fitted = _network(parameters, target)
+    spread = (target.noise_rate + jnp.sum((fitted - target.y) ** 2) / 2) / target.noise_shape
+    variance = jnp.where(target.known_variance > 0, target.known_variance, spread)
+    variance = jax.lax.stop_gradient(jnp.maximum(variance, floor))
+    likelihood = -target.noise_shape * (jnp.log(variance) + spread / variance)
+    return likelihood - jnp.sum(z**2) / 2, (parameters, fitted)
+
+
+def _network(parameters: jax.Array, target: Target) -> jax.Array:
+    parts = jnp.split(parameters, np.cumsum(_counts(target.widths))[:-1])
+    values = target.inputs
+    for layer, (weights, biases) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
+        below = jax.nn.relu(values) if layer else values
+        # A GPU would otherwise round the products to 10 bits.
+        product = jnp.matmul(weights.reshape(len(biases), -1), below, precision="highest")
+        values = product + biases[:, None]
+    return values[0]
+
+
+def _counts(widths: tuple[int, ...]) -> list[int]:
+    return [count for below, units in pairwise(widths) for count in (units * below, units)]
+
+
+def as_network(parameters: np.ndarray, widths: tuple[int, ...], unit_cube: bool) -> NetworkStack:
+    """One network on inputs in [-1, 1], without the weights that lie in a spike."""
+    parts = np.split(np.asarray(parameters, np.float64), np.cumsum(_counts(widths))[:-1])
+    biases = parts[1::2]
+    matrices = [w.reshape(len(b), -1) for w, b in zip(parts[::2], biases, strict=True)]
+    if unit_cube:
+        matrices[0] = matrices[0] / 2
+        biases[0] = biases[0] + matrices[0].sum(axis=1)
+    return NetworkStack(
+        np.array([widths], np.int32),
+        np.concatenate(biases),
+        np.concatenate([np.count_nonzero(matrix, axis=1) for matrix in matrices], dtype=np.int32),
+        np.concatenate([np.nonzero(matrix)[1] for matrix in matrices], dtype=np.int32),
+        np.concatenate([matrix[matrix != 0] for matrix in matrices]),
+    )
+
+
+def noise_sd(fitted: np.ndarray, target: Target, rng: np.random.Generator) -> float:
+    """A draw of σ given the network's values at the training rows."""
+    if float(target.known_variance) > 0:
+        return float(np.sqrt(float(target.known_variance)))
+    residuals = np.asarray(fitted, np.float64) - np.asarray(target.y)
+    rate = float(target.noise_rate) + np.sum(residuals**2) / 2
+    return float(np.sqrt(rate / rng.gamma(float(target.noise_shape))))
