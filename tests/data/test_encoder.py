@@ -115,7 +115,7 @@ def test_each_kind_of_column(frame):
         lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
         lambda X: X.astype({"colour": "category"}),
         lambda X: pl.from_pandas(X).cast({"colour": pl.Categorical, "day": pl.Date}),
-        lambda X: X.astype(str),
+        lambda X: X.astype("string"),
         lambda X: X.assign(size=[Decimal(1), Decimal(2), None, Decimal(5)]),
         lambda X: X.assign(sold=["yes", "NO", "Y", "TRUE"]),
         lambda X: X.assign(day=X["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),

@@ -260,7 +260,7 @@ class Cells:
         digits = matches(self._text, r"^\d+$")
         if (self._readings.numeric & ~digits).any():
             return False
-        lengths = pc.utf8_length(self._text.filter(digits)).unique()
+        lengths = pc.utf8_length(self._text.filter(pa.array(digits))).unique()
         return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
 
     def _dominate(self, readable: np.ndarray) -> bool:
@@ -268,9 +268,9 @@ class Cells:
         strays = self._present & ~readable
         if not strays.any() or not readable.any():
             return bool(readable.any())
-        words = len(self._text.filter(strays).unique())
+        words = len(self._text.filter(pa.array(strays)).unique())
         share = strays.sum() / self._present.sum()
-        values = len(self._text.filter(readable).unique())
+        values = len(self._text.filter(pa.array(readable)).unique())
         if share <= 0.1 or (share <= 0.5 and words <= 10) or (words <= 3 and values > 10):
             return True
         if share <= 0.9:

@@ -61,7 +61,7 @@ def read_clock(text: pa.Array) -> np.ndarray:
     """Times such as 13:30 or 1:30 pm, in hours; NaN for other cells."""
     hours = np.full(len(text), np.nan)
     found = matches(text, rf"(?i)^{_CLOCK}$")
-    hours[found] = [_hours(cell.lower()) for cell in text.filter(found).to_pylist()]
+    hours[found] = [_hours(cell.lower()) for cell in text.filter(pa.array(found)).to_pylist()]
     return hours
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
@@ -71,7 +72,9 @@ def as_text(values: pd.Series) -> pa.Array:
     """The `label` of each cell."""
     if isinstance(values.dtype, pd.StringDtype):
         text = pa.array(values).cast(pa.large_string())
-        return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        # Older releases of Arrow garble a slice in `if_else`, so it is copied.
+        return pa.concat_arrays([text]) if text.offset else text
     if values.dtype == object and types.infer_dtype(values, skipna=True) != "string":
         return pa.array([label(cell) for cell in values], pa.large_string())
     if values.dtype == np.float32:  # Widened, 0.1 would be spelled 0.10000000149011612.
@@ -90,7 +93,12 @@ def tidy(text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # a defused formula
     text = pc.replace_substring_regex(text, r"[\x00\x1a\x{feff}\x{200b}\x{200e}\x{200f}]", "")
     text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
-    return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
+    text = pc.utf8_trim_whitespace(text)
+    if not matches(text, r"[^ -~]").any():
+        return text
+    coded = text.dictionary_encode()  # Older releases of Arrow cannot compose accents.
+    composed = [unicodedata.normalize("NFC", cell) for cell in coded.dictionary.to_pylist()]
+    return pa.array(composed, text.type).take(coded.indices)
 
 
 def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
