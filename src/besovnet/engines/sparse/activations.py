@@ -40,15 +40,18 @@ def _edit_children(graph: Graph, layer: int) -> None:
 
 @kernel
 def propagate(graph: Graph, rows: Rows) -> None:
-    """Recompute the edited units and all that read them."""
+    """Recompute the edited units and all that read them.
+
+    A move reaches a unit through one of its children, and has marked that one already.
+    """
     tally = graph.tally[0]
     for layer in range(1, tally.depth + 1):
-        has_readers = False
+        is_shared = False
         for slot in graph.touched[: tally.touched]:
             if graph.units[slot].layer == layer and graph.units[slot].stale:
                 _activate(graph, rows, slot)
-                has_readers |= graph.old_units[slot].children > 0
-        if has_readers:
+                is_shared |= graph.old_units[slot].children > 1
+        if is_shared:
             _edit_children(graph, layer)
 
 

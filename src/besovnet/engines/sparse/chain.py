@@ -32,11 +32,16 @@ class Draw(NamedTuple):
     df: float
 
 
+def generator(state: ChainState) -> np.random.Generator:
+    rng = np.random.Generator(np.random.SFC64(0))
+    rng.bit_generator.state = state.random_state
+    return rng
+
+
 class Chain:
     def __init__(self, state: ChainState, X: np.ndarray, y: np.ndarray, noise: Noise) -> None:
         self.noise, self.scale, self.labels, self.df = noise, state.scale, state.labels, np.inf
-        self.rng = np.random.Generator(np.random.SFC64(0))
-        self.rng.bit_generator.state = state.random_state
+        self.rng = generator(state)
         self.mean = NetworkSampler(state.network, X)
         self.mean.y[:] = y
         self.log_sd = NetworkSampler(state.noise_network, X) if state.noise_network else None

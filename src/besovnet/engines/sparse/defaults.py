@@ -26,7 +26,7 @@ _SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any flo
 _ROUNDING = 2.0**-53
 _USE_DENSE = 'Use engine="dense" for it.'
 
-K = dict(H=2, W=256, B=4.0, b1=0.6, dfs=(0.3, 0.6, 1.5, 5), fan=2.0, fanp=1.5, lamp=0.0, lam=160, odf=3, s2=1.0, b2=1.0, inp=1.5, smin=0.003)
+K = dict(H=2, W=1024, B=4.0, b1=0.6, dfs=(0.3, 0.6, 1.5, 5), fan=2.0, fanp=1.5, lamp=0.0, lam=100, odf=3, s2=1.0, b2=1.0, inp=1.5, smin=0.003, cap=1.7, capmin=0.3)
 
 
 def specify(
@@ -116,8 +116,9 @@ def _named_prior(
 
 def _first_layer(inputs: int, bound: float) -> LayerPrior:
     """Weights and biases of order 1, which place the kinks. Each input has a rate of its own."""
-    rates = np.append(_geometric(0.03 / max(inputs, 3), 0.5, 2), [0.7, 0.9, 0.97])
-    mean = min(0.9, K["inp"] / inputs)
+    most = float(np.clip(K["cap"] / inputs, K["capmin"], 0.98))
+    rates = _geometric(0.03 / max(inputs, 3), most, 1.6)
+    mean = min(0.8 * most, K["inp"] / inputs) if inputs > 1 else 0.95
     power = brentq(lambda power: np.dot(rates, _shares(rates**power)) - mean, -10, 20)
     slab = Student(8, 1, bound)
     menus = Hyperprior(tuple(rates), _shares(rates**power), (slab,), (1.0,))
@@ -126,19 +127,17 @@ def _first_layer(inputs: int, bound: float) -> LayerPrior:
 
 def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
     """Few parents, through weights whose tail the data choose: heavy tails make steep ramps."""
-    usual = K["fan"] if last else 1.0
-    fan_ins = usual * _geometric(0.5, 8, 2**0.5)
-    rates = fan_ins / (width + fan_ins)
+    fan_in = K["fan"] if last else 1.0
+    rate = fan_in / (width + fan_in)
     slabs = tuple(Student(df, K["s2"], bound) for df in K["dfs"])
-    closeness = np.exp(-K["fanp"] * np.log(fan_ins / usual) ** 2)
-    menus = Hyperprior(tuple(rates), _shares(closeness), slabs, _shares(np.ones(len(slabs))))
-    return LayerPrior(SpikeAndSlab(usual / (width + usual), slabs[0]), _bias(4, K["b2"], bound), menus)
+    menus = Hyperprior((rate,), (1.0,), slabs, _shares(np.ones(len(slabs))))
+    return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, K["b2"], bound), menus)
 
 
 def _output_layer(width: int, bound: float) -> LayerPrior:
     """A few large units or many small ones, as the data ask."""
     counts = _geometric(1, K["lam"], 1.15)
-    slabs = tuple(Student(K["odf"], float(scale), bound) for scale in _geometric(K["smin"], 2, 1.25))
+    slabs = tuple(Student(K["odf"], float(scale), bound) for scale in _geometric(K["smin"], 4, 1.25))
     rates = counts / (width + counts)
     menus = Hyperprior(tuple(rates), _shares(counts ** K["lamp"]), slabs, _shares(np.ones(len(slabs))))
     start = SpikeAndSlab(20 / (width + 20), Student(3, 0.3, bound))

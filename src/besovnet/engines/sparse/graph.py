@@ -83,14 +83,15 @@ def parent_column(graph: Graph, slot: int, parent: int) -> int:
 
 @kernel
 def ancestor(graph: Graph, slot: int, layer: int, rng: Generator) -> int:
-    """Walk down random edges to `layer`; 0 if the way ends early.
+    """Walk down random edges to `layer`, announcing a change to each unit passed; 0 at a dead end.
 
-    No move changes the units that the walk passed through, so the reverse move takes the same
+    No move changes the edges of the units passed through, so the reverse move takes the same
     walk with the same probability, and the walk drops out of every acceptance ratio.
     """
     while graph.units[slot].layer > layer:
         if graph.units[slot].fan_in == 0:
             return 0
+        edit(graph, slot)
         slot = graph.edges[slot, pick(graph.units[slot].fan_in, rng)].parent
     return slot
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet.engines.sparse.activations import refresh
-from besovnet.engines.sparse.block import Move, update_block
+from besovnet.engines.sparse.block import update_block
 from besovnet.engines.sparse.gibbs import update_priors
+from besovnet.engines.sparse.move_table import Move, new_table
 from besovnet.engines.sparse.priors import prior_tables
 from besovnet.engines.sparse.state import (
     EDGE,
     INTERCEPT,
-    MOVE,
     UNIT,
     OutOfRoom,
     Priors,
@@ -26,22 +26,8 @@ from besovnet.engines.sparse.state import (
 from besovnet.model.network import NetworkStack
 from besovnet.model.specification import LayerPrior
 
-_FREQUENCIES = {
-    Move.BIRTH: 10.0,
-    Move.DEATH: 10.0,
-    Move.ADD_EDGE: 10.0,
-    Move.DROP_EDGE: 10.0,
-    Move.SWAP_INPUT: 2.0,
-    Move.TOGGLE_BIAS: 6.0,
-    Move.TOGGLE_INTERCEPT: 1.0,
-    Move.NUDGE: 18.0,
-    Move.TILT: 18.0,
-    Move.STEEPEN: 12.0,
-    Move.FLIP: 2.0,
-    Move.SLIDE: 6.0,
-}
-_SCOUTING_FREQUENCY = 15.0
-_SCOUTING_PENALTY = 0.0
+
+_SPARE_SLOTS = 64
 
 
 class NetworkState(NamedTuple):
@@ -50,6 +36,7 @@ class NetworkState(NamedTuple):
     units: np.ndarray
     edges: np.ndarray
     priors: Priors
+    moves: np.ndarray
     width: int
 
     @classmethod
@@ -60,7 +47,7 @@ class NetworkState(NamedTuple):
         output = priors.layers[-1]
         if output["bias_rate"] > 0:
             units["outgoing"] = 1e-3 * min(1.0, priors.slabs[output["bias_slab"]]["scale"])
-        return cls(units, np.zeros((1, 1), EDGE), priors, width)
+        return cls(units, np.zeros((1, 1), EDGE), priors, new_table(priors), width)
 
 
 class NetworkSampler:
@@ -70,13 +57,13 @@ class NetworkSampler:
         self.X = X
         self.priors = Priors(*(table.copy() for table in state.priors))
         self.depth, self.width = len(self.priors.layers) - 2, state.width
-        self.moves = np.zeros(len(Move), MOVE)
-        self.choose_moves(scouting=False)
+        self.moves = state.moves.copy()
+        self._rescale = int(np.argmax(self.moves["kind"] == Move.RESCALE))
         self._allocate(state.units, state.edges)
 
     def _allocate(self, units: np.ndarray, edges: np.ndarray) -> None:
         """Make a workspace with room for this graph to double. Room never changes a draw."""
-        slots, most_parents = 2 * len(units) + 32, 2 * edges.shape[1] + 4
+        slots, most_parents = 2 * len(units) + _SPARE_SLOTS, 2 * edges.shape[1] + 4
         self.graph = empty_graph(self.X.shape[1], self.depth, self.width, slots, most_parents)
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
@@ -91,22 +78,13 @@ class NetworkSampler:
     def refresh(self) -> None:
         refresh(self.graph, self.rows)
 
-    def choose_moves(self, scouting: bool) -> None:
-        frequencies = np.array([_FREQUENCIES.get(move, 0.0) for move in Move])
-        frequencies[Move.SCOUT] = _SCOUTING_FREQUENCY * scouting
-        optional_biases = self.priors.layers["bias_rate"][1:] < 1
-        frequencies[Move.TOGGLE_BIAS] *= optional_biases[:-1].any()
-        frequencies[Move.TOGGLE_INTERCEPT] *= optional_biases[-1]
-        frequencies[Move.SWAP_INPUT] *= self.X.shape[1] > 1
-        frequencies[Move.STEEPEN] *= self.depth > 1
-        self.moves["probability"] = frequencies / frequencies.sum()
-        self.moves["log_factor"][Move.SCOUT] = -_SCOUTING_PENALTY
-
-    def live_outputs(self) -> int:
-        return int(np.count_nonzero(self.graph.units["layer"] == self.depth))
+    def active_outputs(self) -> int:
+        """The number of last-layer units that are not 0 on every row."""
+        units = self.graph.units
+        return int(np.count_nonzero((units["layer"] == self.depth) & (units["stop"] > 0)))
 
     def update_priors(self, rng: Generator) -> None:
-        update_priors(self.graph, self.priors, self.moves["log_factor"][Move.RESCALE], rng)
+        update_priors(self.graph, self.priors, self.moves["log_factor"][self._rescale], rng)
         self.refresh()
 
     def update_block(
@@ -122,7 +100,8 @@ class NetworkSampler:
         over the Gaussian one, as a function of the fitted values.
         """
         before, random_state = log_weight(self.fitted), rng.bit_generator.state
-        saved = [part.view(np.uint8).copy() for part in (self.graph.units, self.graph.edges)]
+        changing = (self.graph.units, self.graph.edges, self.moves)
+        saved = [part.view(np.uint8).copy() for part in changing]
         workspace = (self.graph, self.priors, self.rows, self.factor, self.trial, self.moves)
         try:
             log_ratio = update_block(*workspace, labels, proposals, rng)
@@ -130,7 +109,7 @@ class NetworkSampler:
             y, precision = self.y, self.precision
             self._allocate(saved[0].view(UNIT), saved[1].view(EDGE))
             self.y[:], self.precision[:] = y, precision
-            rng.bit_generator.state = random_state
+            self.moves[:], rng.bit_generator.state = saved[2].view(self.moves.dtype), random_state
             self.update_block(labels, proposals, rng, log_weight)
             return
         if not -rng.standard_exponential() < log_ratio + log_weight(self.fitted) - before:
@@ -140,7 +119,7 @@ class NetworkSampler:
     def state(self) -> NetworkState:
         units = self.graph.units[: self.graph.tally[0]["top"]].copy()
         edges = self.graph.edges[: len(units), : max(1, units["fan_in"].max())].copy()
-        return NetworkState(units, edges, self.priors, self.width)
+        return NetworkState(units, edges, self.priors, self.moves, self.width)
 
     def network(self) -> NetworkStack:
         """The live network, packed as a stack of one."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import kernel
+from besovnet.engines.sparse.graph import connect, count_live, draw_new_units, new_unit
 from besovnet.engines.sparse.slabs import pick
 from besovnet.engines.sparse.state import FREE, Graph, Priors, Rows
 from besovnet.engines.sparse.structure_moves import REFUSED
@@ -33,7 +34,27 @@ def aim(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator) -> flo
 
     Return the log of a rough stand-in for the prior chance of so narrow a shape.
     """
-    tally, log_zoom = graph.tally[0], _LOG_ZOOM * rng.random()
+    return _zoom_in(graph, priors, anchor, _LOG_ZOOM * rng.random(), rng)
+
+
+@kernel
+def trim(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Generator) -> float:
+    """Give a last-layer unit a new parent that cuts it off near the anchor."""
+    unit, log_zoom = graph.units[slot], _LOG_ZOOM * rng.random()
+    prior, weight = priors.layers[unit.layer], -math.exp(log_zoom) * abs(unit.bias)
+    full = count_live(graph, unit.layer - 1) == graph.tally[0].width
+    if full or prior.rate == 0 or not 0 < -weight < priors.slabs[prior.slab].bound:
+        return REFUSED
+    connect(graph, slot, new_unit(graph, unit.layer - 1), weight)
+    draw_new_units(graph, priors, rng)
+    return _zoom_in(graph, priors, anchor, log_zoom, rng)
+
+
+@kernel
+def _zoom_in(
+    graph: Graph, priors: Priors, anchor: np.ndarray, log_zoom: float, rng: Generator
+) -> float:
+    tally = graph.tally[0]
     zoom, log_chance = math.exp(log_zoom), 0.0
     for slot in graph.touched[: tally.touched]:
         unit = graph.units[slot]

@@ -62,12 +62,6 @@ def pick(count: int, rng: Generator) -> int:
 
 
 @kernel
-def step(decades: float, rng: Generator) -> float:
-    """A symmetric step whose size is spread log-uniformly over `decades` below about 2."""
-    return 2 * rng.standard_normal() * math.exp(-2.302585092994046 * decades * rng.random())
-
-
-@kernel
 def accepts(log_ratio: float, rng: Generator) -> bool:
     """The Metropolis-Hastings decision. NaN is refused."""
     return np.log(rng.random()) < log_ratio

@@ -11,6 +11,7 @@ from besovnet.engines.sparse.state import EDGE, FREE, INTERCEPT, UNIT
 Arrays = dict[str, np.ndarray]
 
 _UNIT_FIELDS = ("layer", "fan_in", "bias", "outgoing")
+_MOVE_FIELDS = ("frequency", "proposed", "accepted")
 
 
 def pack(state: ChainState, prefix: str) -> Arrays:
@@ -47,6 +48,7 @@ def _pack_network(state: NetworkState, prefix: str) -> Arrays:
         "slab": state.priors.layers["slab"].copy(),
         "input_rates": state.priors.input_rates.copy(),
     }
+    arrays |= {name: state.moves[name].copy() for name in _MOVE_FIELDS}
     return {prefix + name: values for name, values in arrays.items()}
 
 
@@ -74,7 +76,10 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
     _require(np.all(layer[parents[readers > 1]] == readers[readers > 1] - 1))
     units["children"] = np.bincount(parents[readers > 1], minlength=len(units))
     priors = start.priors._replace(layers=layers, input_rates=input_rates)
-    return NetworkState(units, edges, priors, start.width)
+    moves = start.moves.copy()
+    for name in _MOVE_FIELDS:
+        moves[name] = arrays[prefix + name]
+    return NetworkState(units, edges, priors, moves, start.width)
 
 
 def _require(condition: bool | np.bool_) -> None:

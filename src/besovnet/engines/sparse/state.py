@@ -41,6 +41,7 @@ TALLY = _record(
     top=np.int64,  # every slot from here on is free
     touched=np.int64,
     spare=np.int64,
+    members=np.int64,  # live last-layer units in the current block
 )
 SLAB = _record(
     df=np.float64,  # infinite for a Gaussian
@@ -63,7 +64,10 @@ LAYER = _record(
     end_rate=np.int64,
 )
 MOVE = _record(
-    probability=np.float64,
+    kind=np.int64,
+    layer=np.int64,
+    step=np.float64,
+    frequency=np.float64,
     log_factor=np.float64,  # the constant part of its log acceptance ratio
     proposed=np.int64,
     accepted=np.int64,
@@ -106,7 +110,7 @@ class Rows(NamedTuple):
 class Factor(NamedTuple):
     """The Gaussian posterior of a block's output weights, with A = ΦᵀPΦ + diag(1 / variance)."""
 
-    members: np.ndarray  # slots, in the factor's order
+    members: np.ndarray  # slots, in the factor's order; members that are 0 on every row stay out
     size: np.ndarray  # (1,)
     upper: np.ndarray  # R, with RᵀR = A
     projection: np.ndarray  # R⁻ᵀ ΦᵀP target
@@ -116,7 +120,7 @@ class Factor(NamedTuple):
 def empty_graph(inputs: int, depth: int, width: int, slots: int, most_parents: int) -> Graph:
     units, edges = np.zeros(slots, UNIT), np.zeros((slots, most_parents), EDGE)
     units["layer"][INTERCEPT] = depth + 1
-    tally = np.array([(inputs, depth, width, 1, 0, 0)], TALLY)
+    tally = np.array([(inputs, depth, width, 1, 0, 0, 0)], TALLY)
     touched, spare = np.zeros(slots, np.int64), np.zeros(2 * slots, np.int64)
     return Graph(units, edges, units.copy(), edges.copy(), touched, spare, tally)
 

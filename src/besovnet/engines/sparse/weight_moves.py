@@ -12,42 +12,47 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import kernel
-from besovnet.engines.sparse.graph import edit, parent_column, set_weight, shift_bias, touch
-from besovnet.engines.sparse.slabs import step
+from besovnet.engines.sparse.graph import edit, parent_column, set_weight, shift_bias
 from besovnet.engines.sparse.state import Graph, Priors
 
 
 @kernel
-def nudge(graph: Graph, priors: Priors, slot: int, rng: Generator) -> float:
+def nudge(graph: Graph, priors: Priors, slot: int, step: float) -> float:
     """Add a symmetric step to a bias. Ratio: the prior's."""
-    return shift_bias(graph, priors, slot, step(3.0 if graph.units[slot].layer == 1 else 2.0, rng))
+    return shift_bias(graph, priors, slot, step)
 
 
 @kernel
 def tilt(
-    graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, rng: Generator
+    graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, step: float
 ) -> float:
     """Add a symmetric step to a weight, holding the unit's value at the anchor row.
 
     Ratio: the prior's.
     """
-    change, link = step(2.5, rng), graph.edges[slot, edge]
-    offset = -change * anchor[parent_column(graph, slot, link.parent)]
-    ratio = set_weight(graph, priors, slot, edge, link.weight + change)
+    link = graph.edges[slot, edge]
+    offset = -step * anchor[parent_column(graph, slot, link.parent)]
+    ratio = set_weight(graph, priors, slot, edge, link.weight + step)
     return ratio + shift_bias(graph, priors, slot, offset)
 
 
 @kernel
-def steepen(graph: Graph, priors: Priors, slot: int, edge: int, rng: Generator) -> float:
-    """Multiply a deep weight by c, and shift its parent to hold the ramp's head, middle or foot.
+def steepen(graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator) -> float:
+    """Multiply one or all of a deep unit's weights by exp(step), holding part of each ramp still.
 
-    Ratio: the prior's, times the Jacobian c.
+    Holding its head, middle or foot takes a shift of the parent, which is left alone if shared.
+
+    Ratio: the prior's, times the Jacobian exp(step) for each weight.
     """
-    log_factor, link = step(1.5, rng), graph.edges[slot, edge]
-    old, new = link.weight, link.weight * math.exp(log_factor)
-    held = int(3 * rng.random()) / 2 * abs(graph.units[slot].bias)
-    ratio = log_factor + set_weight(graph, priors, slot, edge, new)
-    return ratio + shift_bias(graph, priors, link.parent, held * (1 / abs(new) - 1 / abs(old)))
+    held, ratio = int(3 * rng.random()) / 2 * abs(graph.units[slot].bias), 0.0
+    first, end = (0, graph.units[slot].fan_in) if rng.random() < 0.25 else (edge, edge + 1)
+    for index in range(first, end):
+        link = graph.edges[slot, index]
+        old, new = link.weight, link.weight * math.exp(step)
+        ratio += step + set_weight(graph, priors, slot, index, new)
+        if graph.units[link.parent].children == 1:
+            ratio += shift_bias(graph, priors, link.parent, held * (1 / abs(new) - 1 / abs(old)))
+    return ratio
 
 
 @kernel
@@ -61,19 +66,18 @@ def flip(graph: Graph, slot: int) -> float:
 
 
 @kernel
-def slide(graph: Graph, priors: Priors, slot: int, along: int, rng: Generator) -> float:
+def slide(graph: Graph, priors: Priors, along: int, step: float) -> float:
     """Translate a member's unshared ancestors along one input. Ratio: the prior's."""
-    distance, ratio, tally = step(3.0, rng), 0.0, graph.tally[0]
-    touch(graph, slot)
+    ratio, tally = 0.0, graph.tally[0]
     index = 0
-    while index < tally.touched:  # the journal doubles as the queue of ancestors
+    while index < tally.touched:  # the journal, which starts at the member, is the queue
         slot = graph.touched[index]
         index += 1
         for edge in range(graph.units[slot].fan_in):
             link = graph.edges[slot, edge]
             if graph.units[slot].layer > 1:
                 if graph.units[link.parent].children == 1:
-                    touch(graph, link.parent)
+                    edit(graph, link.parent)
             elif link.parent == along:
-                ratio += shift_bias(graph, priors, slot, -link.weight * distance)
+                ratio += shift_bias(graph, priors, slot, -link.weight * step)
     return ratio
