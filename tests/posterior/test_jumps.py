@@ -22,6 +22,12 @@ def test_finds_place_size_and_probability():
     assert find_jumps(X, curves, 0.2, 0.8) == [up]
 
 
+def test_a_ramp_centred_on_a_point_lies_between_its_neighbours():
+    x = np.arange(100.0)
+    (jump,) = find_jumps(x, ramps([50], width=2, x=x), 0.1, 0.5)
+    assert jump == (50, 49, 51, 1, 1)
+
+
 def test_close_jumps_stay_apart():
     x = np.linspace(0, 1, 500)
     found = find_jumps(x, np.array([[1, 1, -3]]) @ ramps([0.40, 0.42, 0.44], x=x), 0.1, 0.5)

@@ -122,7 +122,26 @@ def test_a_jump_is_given_in_the_datas_units(step, step_model):
     dates = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100, freq="7D")})
     model = conjugate.fit(dates, step[1], knots=(-1 / 99, 1 / 99), prior_sd=1e4)
     assert list(model.jumps().loc[0, ["lower", "upper"]]) == list(dates["day"][49:51])
-    assert "between day 2020-12-09 and 2020-12-16" in model.summary()
+    assert "between day 2020-12-09 and 2020-12-16" in " ".join(model.summary().split())
+
+
+def steps(*places):
+    """A network that rises by 1 at each place, between two neighbours among 200 rows."""
+    biases = [-400 * place + shift for place in places for shift in (0.5, -0.5)]
+    return conjugate.network(([[400]] * len(biases), biases), ([[1, -1] * len(places)], [-1]))
+
+
+def test_the_summary_hedges_a_doubtful_jump_and_counts_many():
+    X = np.arange(200.0)[:, None]
+    y = steps(-100 / 199, 0, 100 / 199)(X / 99.5 - 1)
+
+    def summary(*networks):
+        return " ".join(conjugate.fit(X, y, edit=conjugate.given(networks)).summary().split())
+
+    assert "3 probable jumps, near x0 49.5, 99.5, 149.5" in summary(steps(-100 / 199, 0, 100 / 199))
+    line = conjugate.network(([[1]], [1]), ([[1.5]], [-1.5]))
+    doubtful = summary(steps(0), line, steps(0), line, line)
+    assert "may jump up by 1.12 between x0 99 and 100 (probability 40%)" in doubtful
 
 
 @pytest.mark.parametrize("column", ["size", "when", "idle"])

@@ -73,7 +73,7 @@ def test_pure_noise_is_no_better_than_a_constant_and_nothing_is_important(seed):
 @pytest.mark.parametrize("draws", [5, 50])
 def test_a_flat_fit_never_beats_a_constant(draws):
     y = np.random.default_rng(0).normal(size=300)
-    assert not conjugate.fit(np.ones((300, 1)), y, draws=draws).diagnose().beats_constant
+    assert conjugate.fit(np.ones((300, 1)), y, draws=draws).diagnose().explained == 0
 
 
 def test_a_fit_that_loses_to_a_line_says_so():

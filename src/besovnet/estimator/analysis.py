@@ -22,6 +22,7 @@ from besovnet.posterior.diagnosis import Diagnosis, diagnose
 from besovnet.posterior.effects import partial_dependence
 from besovnet.posterior.importance import Importance, importance
 from besovnet.posterior.jumps import Jump, find_jumps
+from besovnet.posterior.usage import select, spaced_draws
 
 if TYPE_CHECKING:
     from besovnet.data.encoder import Encoder
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _BAND_VALUES = 2**20  # draws times rows held at a time
+_JUMP_DRAWS = 1000
 _POINTS = 2000  # along a curve
 _AVERAGED_POINTS = 240  # where each point is an average over the other columns
 
@@ -105,7 +107,9 @@ class AnalysisMixin:
         _check_probability("level", level)
         axis = self._axis(column)
         grid = axis.grid(self._points(axis) // 4) if values is None else axis.checked(values)
-        curves, rows = self._curves(axis, grid)
+        curves, rows = partial_dependence(
+            self.posterior_, self.inputs_, axis.group, axis.encode(grid)
+        )
         if simultaneous:
             lower, upper = simultaneous_band([curves], level).T
         else:
@@ -131,7 +135,7 @@ class AnalysisMixin:
         )
         return posterior.center + posterior.scale * simultaneous_band(chunks, level)
 
-    def jumps(self, column: str | int | None = None, min_probability: float = 0.5) -> pd.DataFrame:
+    def jumps(self, column: str | int | None = None, min_probability: float = 0.25) -> pd.DataFrame:
         """Where f jumps along a numeric or date column, one row for each jump.
 
         The columns are location, lower and upper (its 95% interval), size and probability.
@@ -148,7 +152,8 @@ class AnalysisMixin:
         points = axis.observed(self._points(axis))
         found = []
         if len(points) > 1:
-            curves, _ = self._curves(axis, points)
+            posterior = select(self.posterior_, spaced_draws(len(self.draws_), _JUMP_DRAWS))
+            curves, _ = partial_dependence(posterior, self.inputs_, axis.group, axis.encode(points))
             noise = float(self.diagnose().traces["noise_sd"].mean()) / self.posterior_.scale
             found = find_jumps(axis.to_numbers(points), curves, noise, min_probability)
         table = pd.DataFrame(found, columns=Jump._fields, dtype=float)
@@ -192,9 +197,6 @@ class AnalysisMixin:
 
     def _points(self, axis: Axis) -> int:
         return _POINTS if len(axis.group) == self.encoder_.inputs else _AVERAGED_POINTS
-
-    def _curves(self, axis: Axis, values: Any) -> tuple[np.ndarray, int]:
-        return partial_dependence(self.posterior_, self.inputs_, axis.group, axis.encode(values))
 
 
 def _check_probability(name: str, value: Any) -> None:

@@ -30,7 +30,7 @@ def summary(model: AnalysisMixin) -> str:
         [*checks, *subsampling(model)],
         [str(verdict) for verdict in diagnosis.warnings],
     ]
-    wrapper = textwrap.TextWrapper(100, subsequent_indent="  ", break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(80, subsequent_indent="  ", break_on_hyphens=False)
     return "\n\n".join("\n".join(map(wrapper.fill, lines)) for lines in paragraphs if lines)
 
 
@@ -55,7 +55,7 @@ def findings(model: AnalysisMixin) -> list[str]:
 
 def important_columns(model: AnalysisMixin) -> dict[str, float]:
     """The columns worth naming, with their importance, the largest first."""
-    if not model.diagnose().beats_constant:
+    if model.diagnose().explained == 0:
         return {}
     shares = dict(zip(model.encoder_.columns, model._importance().shares.tolist(), strict=True))
     ranked = sorted(shares, key=lambda name: -shares[name])
@@ -100,18 +100,18 @@ def _columns(model: AnalysisMixin) -> list[str]:
     named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in shares.items()]
     more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
     text = f"Most important, by share of the variance: {', '.join(named[:_MOST_NAMED])}{more}."
-    diagnosis = model.diagnose()
-    explained = 1 - (diagnosis.rmse / diagnosis.constant_rmse) ** 2
-    if model._importance().shares.sum() < 0.5 * explained:
+    if model._importance().shares.sum() < 0.5 * model.diagnose().explained:
         text += " The shares are small because columns stand in for each other."
     return [text]
 
 
 def _jumps(model: AnalysisMixin) -> list[str]:
     name = model.encoder_.columns[0]
-    if model.encoder_.kinds[name] == "category" or not model.diagnose().beats_constant:
+    if model.encoder_.kinds[name] == "category" or model.diagnose().explained == 0:
         return []
     jumps = model.jumps().to_dict("records")
+    if len(jumps) > 2:
+        jumps = [jump for jump in jumps if jump["probability"] >= 0.5]
     if len(jumps) > 2:
         largest = sorted(jumps, key=lambda jump: -abs(jump["size"]))[:_MOST_NAMED]
         places = [place(j["location"], j["upper"] - j["lower"]) for j in jumps if j in largest]
@@ -119,13 +119,16 @@ def _jumps(model: AnalysisMixin) -> list[str]:
         return [
             f"There are {len(jumps)} probable jumps, {which} {plain(name)} {', '.join(places)}."
         ]
-    return [
-        f"It {'jumps up' if jump['size'] > 0 else 'drops'} by {figure(abs(jump['size']))} between "
-        f"{plain(name)} {place(jump['lower'], jump['upper'] - jump['lower'])} and "
-        f"{place(jump['upper'], jump['upper'] - jump['lower'])} "
-        f"(probability {percent(min(jump['probability'], 0.999))})."
-        for jump in jumps
-    ]
+    return [_jump(name, jump) for jump in jumps]
+
+
+def _jump(name: str, jump: dict[Any, Any]) -> str:
+    verbs = ("drops", "jumps up") if jump["probability"] >= 0.5 else ("may drop", "may jump up")
+    lower, upper = (place(jump[end], jump["upper"] - jump["lower"]) for end in ("lower", "upper"))
+    return (
+        f"It {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
+        f"{lower} and {upper} (probability {percent(min(jump['probability'], 0.999))})."
+    )
 
 
 def _noise(model: AnalysisMixin, diagnosis: Diagnosis) -> str:

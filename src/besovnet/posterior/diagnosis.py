@@ -44,7 +44,7 @@ class Diagnosis:
     rmse: float
     constant_rmse: float
     linear_rmse: float
-    beats_constant: bool  # by more than twice the standard error
+    explained: float  # the share of y's variance; 0 unless the fit clearly beats a constant
     log_score: float  # the mean log predictive density
     log_score_se: float
     coverage: dict[float, float]  # an interval's level -> the share of rows inside it
@@ -80,7 +80,7 @@ def diagnose(
     row_rhat, row_ess = rhat(function), effective_sample_size(function)
     log_scores = loo.log_density - math.log(scale)
     traces = {
-        "noise_sd": by_chain(scale * _rms(posterior.noise_sd(inputs[rows]) / scale, axis=1)),
+        "noise_sd": by_chain(scale * _rms(loo.noise_sd, axis=1)),
         "log_likelihood": by_chain(loo.log_likelihood.sum(axis=1) - len(rows) * math.log(scale)),
     }
     rhats = {"f": float(np.median(row_rhat))} | {k: float(rhat(v)) for k, v in traces.items()}
@@ -119,7 +119,7 @@ def diagnose(
         rmse=scale * float(_rms(loo.y - loo.mean)),
         constant_rmse=scale * constant,
         linear_rmse=scale * linear,
-        beats_constant=skill.beats_constant,
+        explained=skill.explained,
         log_score=float(log_scores.mean()),
         log_score_se=float(log_scores.std() / math.sqrt(max(len(rows) - 1, 1))),
         coverage=coverage,
@@ -208,7 +208,7 @@ def _baselines(
     if len(y) < 3 or not np.ptp(inputs, axis=0).any():
         return constant, constant
     fitted = some_rows(len(y), max(len(rows), _MOST_LINEAR_VALUES // inputs.shape[1]))
-    penalties = np.geomspace(1e-6, 1e4, 21)
+    penalties = np.geomspace(1e-5, 1e4, 10)
     # With a scorer, the stored results are the predictions rather than their squared errors.
     ridge = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True)
     with threadpool_limits(1):  # the result must not depend on the number of cores

@@ -42,7 +42,8 @@ def partial_dependence(
 
     # A few rows give the curve's shape, but its height needs more of them.
     middle = len(settings) // 2
-    height = average(posterior, settings[middle], some_rows(len(inputs), _ROWS_FOR_HEIGHT))
+    plenty = int(np.clip(_BUDGET / costs(networks).sum(), _MOST_ROWS, _ROWS_FOR_HEIGHT))
+    height = average(posterior, settings[middle], some_rows(len(inputs), plenty))
     curves = np.repeat(height[:, None], len(settings), axis=1)
     if used.any():
         readers, few = select(posterior, used), some_rows(len(inputs), rows)

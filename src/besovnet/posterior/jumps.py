@@ -51,8 +51,8 @@ def find_jumps(
             jumps.append(
                 Jump(
                     location=float(np.interp(middle, np.arange(len(x)), x)),
-                    lower=float(x[int(np.floor(first))]),
-                    upper=float(x[int(np.ceil(last))]),
+                    lower=float(x[int(np.ceil(first)) - 1]),
+                    upper=float(x[int(np.floor(last)) + 1]),
                     size=float(np.median([ramp.size for ramp in group])),
                     probability=len(group) / len(curves),
                 )

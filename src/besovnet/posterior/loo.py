@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from besovnet.posterior.mixture import Mixture, StandardNoise
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.psis import leave_one_out_weights
 
@@ -21,7 +22,8 @@ class LeaveOneOut:
 
     y: np.ndarray  # (rows,)
     function: np.ndarray  # (draws, rows)
-    noise_scale: np.ndarray  # (draws, rows or 1): the sd of normal noise, the scale of Student's
+    noise_sd: np.ndarray  # (draws, rows or 1)
+    noise_scale: np.ndarray  # the same, but smaller for Student noise: it ignores the outliers
     log_likelihood: np.ndarray  # (draws, rows)
     weights: np.ndarray  # (draws, rows), each column summing to 1
     pareto_k: np.ndarray  # (rows,)
@@ -34,25 +36,27 @@ class LeaveOneOut:
 def leave_one_out(posterior: Posterior, inputs: np.ndarray, y: np.ndarray) -> LeaveOneOut:
     """`inputs` and `y`, in y's own units, must be rows that the posterior was fitted to."""
     y, posterior = posterior.standardise(y), replace(posterior, center=0.0, scale=1.0)
-    function, noise_scale = posterior.function(inputs), posterior.noise_sd(inputs)
-    log_likelihood = np.maximum(posterior.log_likelihood(inputs, y), -1e100)
+    noise = StandardNoise(len(posterior.draws), posterior.draws.noise_df)
+    function, noise_sd = posterior.function(inputs), posterior.noise_sd(inputs)
+    mixture = Mixture(function, noise_sd / noise.sd, noise)
+    log_likelihood = np.maximum(mixture.pointwise_log_density(y), -1e100)
     log_weights, pareto_k = leave_one_out_weights(log_likelihood)
     weights = np.exp(log_weights)
     mean, target = (weights * function).sum(axis=0), y
-    if (df := posterior.draws.noise_df) is not None:
-        noise_scale = noise_scale * np.sqrt((df - 2) / df)[:, None]
-        limit = _OUTLIER * noise_scale.mean(axis=0)
+    if noise.df is not None:
+        limit = _OUTLIER * mixture.scales.mean(axis=0)
         target = np.clip(y, mean - limit, mean + limit)
     return LeaveOneOut(
         y=y,
         function=function,
-        noise_scale=noise_scale,
+        noise_sd=noise_sd,
+        noise_scale=mixture.scales,
         log_likelihood=log_likelihood,
         weights=weights,
         pareto_k=pareto_k,
         mean=mean,
         log_density=np.logaddexp.reduce(log_weights + log_likelihood, axis=0),
-        cdf=(weights * posterior.pointwise_cdf(inputs, y)).sum(axis=0).clip(0, 1),
+        cdf=(weights * mixture.pointwise_cdf(y)).sum(axis=0).clip(0, 1),
         target=target,
     )
 

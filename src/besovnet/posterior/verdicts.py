@@ -54,6 +54,10 @@ class Skill(NamedTuple):
     loses_to_linear: bool
     outliers_aside: bool
 
+    @property
+    def explained(self) -> float:
+        return 1 - (self.rmse / self.constant_rmse) ** 2 if self.beats_constant else 0.0
+
 
 CONSTANT_TARGET = Verdict(
     "skill",
@@ -101,8 +105,7 @@ def on_skill(skill: Skill) -> Verdict:
         )
         text = f"The fit is no better than a constant, as far as these rows can tell. {errors}"
         return Verdict("skill", "warning", f"{text} {remedy}")
-    explained = 1 - (skill.rmse / skill.constant_rmse) ** 2
-    text = f"The fit explains {percent(min(explained, 0.999))} of the variance. {errors}"
+    text = f"The fit explains {percent(min(skill.explained, 0.999))} of the variance. {errors}"
     if skill.loses_to_linear and skill.rmse > 1.1 * skill.linear_rmse:
         return Verdict("skill", "warning", f"{text} The linear fit is better: prefer it here.")
     if not skill.beats_linear:

@@ -78,10 +78,13 @@ def _along(model: AnalysisMixin, curve: Curve) -> Panel:
         dots(axes, seen[present], rows["y"][present], label="Data")
         for position, jump in enumerate(jumps.to_dict("records")):
             name = (
-                "Jump" if len(jumps) > 1 else f"Jump ({percent(min(jump['probability'], 0.999))})"
+                "Jump"
+                if len(jumps) > 1
+                else f"Jump (probability {percent(min(jump['probability'], 0.999))})"
             )
             name = name if position == 0 else "_"
-            axes.axvline(jump["location"], color=ORANGE, lw=1, ls=(0, (4, 3)), label=name)
+            strength = 0.4 + 0.6 * jump["probability"]
+            axes.axvline(jump["location"], color=ORANGE, alpha=strength, lw=1, ls="--", label=name)
         axes.margins(x=0.01)
         scale_x(axes, seen[present])
         label(axes, axis.name, target_of(model))

@@ -86,7 +86,6 @@ def _render(model: AnalysisMixin) -> str:
         diagnosis=diagnosis,
         verdicts=sorted(diagnosis.verdicts, key=lambda verdict: verdict.level != "warning"),
         topics=_TOPICS,
-        explained=_explained(model, diagnosis),
         images=images,
         jumps=[] if curve is None else _jumps(model),
         columns=list(ranked_columns(model).itertuples()) if len(columns) > 1 else [],
@@ -105,12 +104,6 @@ def _svg(panel: Panel, width: float) -> str:
     paint(panel, sheet.add_subplot())
     sheet.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
-def _explained(model: AnalysisMixin, diagnosis: Diagnosis) -> str:
-    if not diagnosis.beats_constant:
-        return "None"
-    return percent(min(max(1 - (diagnosis.rmse / diagnosis.constant_rmse) ** 2, 0), 0.999))
 
 
 def _jumps(model: AnalysisMixin) -> list[dict[str, Any]]:
