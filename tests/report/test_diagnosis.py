@@ -66,8 +66,8 @@ def test_pure_noise_is_no_better_than_a_constant_and_nothing_is_important(seed):
     model = conjugate.fit(rng.uniform(size=(200, 10)), rng.normal(size=200), draws=100)
     assert "Warning: The fit is no better than a constant" in model.summary()
     assert "No column stands out" in model.summary()
-    assert model.feature_importances_.max() < 0.04
-    assert np.count_nonzero(model.feature_importances_) <= 1
+    assert not model.feature_importances_.any()
+    assert model.inclusion_probabilities_.mean() < 0.2
 
 
 @pytest.mark.parametrize("draws", [5, 50])

@@ -80,7 +80,8 @@ class AnalysisMixin:
         """For each column of X, about the share of y's variance that involves it.
 
         It is half the rise in leave-one-out squared error when the column is shuffled, over the
-        variance of y, and 0 where that rise is not clear. The values do not sum to 1.
+        variance of y, and 0 where that rise is not clear or the fit is no better than a
+        constant. The values do not sum to 1.
         """
         return self._for_all_columns(self._importance().shares)
 
@@ -183,7 +184,9 @@ class AnalysisMixin:
 
         def compute() -> Importance:
             groups = [list(group) for group in self.encoder_.groups.values()]
-            return importance(self.posterior_, self.inputs_, self.y_train_, groups)
+            found = importance(self.posterior_, self.inputs_, self.y_train_, groups)
+            # Among many useless columns one will look useful, so the fit must prove itself first.
+            return found._replace(shares=found.shares * (self.diagnose().explained > 0))
 
         return self._remembered("importance", compute)
 

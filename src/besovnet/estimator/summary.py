@@ -55,8 +55,6 @@ def findings(model: AnalysisMixin) -> list[str]:
 
 def important_columns(model: AnalysisMixin) -> dict[str, float]:
     """The columns worth naming, with their importance, the largest first."""
-    if model.diagnose().explained == 0:
-        return {}
     shares = dict(zip(model.encoder_.columns, model._importance().shares.tolist(), strict=True))
     ranked = sorted(shares, key=lambda name: -shares[name])
     return {name: shares[name] for name in ranked if shares[name] > _SMALLEST_SHARE}
@@ -126,7 +124,7 @@ def _jump(name: str, jump: dict[Any, Any]) -> str:
     verbs = ("drops", "jumps up") if jump["probability"] >= 0.5 else ("may drop", "may jump up")
     lower, upper = (place(jump[end], jump["upper"] - jump["lower"]) for end in ("lower", "upper"))
     return (
-        f"It {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
+        f"The mean {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
         f"{lower} and {upper} (probability {percent(min(jump['probability'], 0.999))})."
     )
 

@@ -180,7 +180,8 @@ def on_chains(mixing: Mixing) -> Verdict:
     if mixing.lagging is not None and matters:
         chain, ratio = mixing.lagging
         text = f"{who} disagree ({rhat}): chain {chain + 1} fits worse than the best"
-        return Verdict("chains", "warning", f"{text}, with {ratio:.1f} times its error. {_LONGER}.")
+        text += f", with {ratio:.1f} times its training error. One is stuck, or the other overfits."
+        return Verdict("chains", "warning", f"{text} {_LONGER}.")
     if max(mixing.rhat, mixing.scalar_rhat) <= _AGREEING_RHAT:
         text = f"{who} agree ({rhat}, {mixing.ess:,.0f} effective draws)."
         if chains > 1:
