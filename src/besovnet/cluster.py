@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,8 +37,13 @@ def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
                 f"Start some with: dask worker {address}"
             ) from None
         _check_versions(client)
-        with parallel_config(_Backend(client, address), n_jobs=-1):
-            yield
+        try:
+            with parallel_config(_Backend(client, address), n_jobs=-1):
+                yield
+        except Exception as error:
+            if isinstance(error, InputError) or client.status == "running":
+                raise
+            raise _gave_up(address) from error
 
 
 def _connect(address: str, timeout: float) -> Any:
@@ -80,6 +86,13 @@ def _check_versions(client: Any) -> None:
             )
 
 
+def _gave_up(address: str) -> InputError:
+    return InputError(
+        f"The cluster at {address} gave up on a job: its scheduler was lost, or the job's "
+        "workers kept dying. Check their logs and memory limits, and run again."
+    )
+
+
 class _Backend(ParallelBackendBase):
     """Sends each job whole, so that the scheduler can run it again when a worker is lost.
 
@@ -107,17 +120,12 @@ class _Backend(ParallelBackendBase):
     apply_async = submit  # its name before joblib 1.5
 
     def retrieve_result_callback(self, future: Any) -> Any:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         try:
             return future.result()
         except (CancelledError, KilledWorker) as error:
-            raise InputError(
-                f"The cluster at {self._address} gave up on a job: its scheduler was lost, or the "
-                "job's workers kept dying. Check their logs and memory limits, and run again."
-            ) from error
+            raise _gave_up(self._address) from error
         finally:
             self._pending.discard(future)
 

@@ -63,12 +63,13 @@ def test_it_repeats_follows_units_and_leaves_the_model_unfitted(data):
 
 @pytest.mark.parametrize("table", [lambda frame: frame, pl.from_pandas])
 def test_columns_are_read_once_for_all_folds(data, table):
-    code = ["007"] + ["1", "2"] * 59 + ["3"]  # without its first row this looks like numbers
-    frame = pd.DataFrame({"x": data[0][:, 0], "code": code, "id": range(120)})
-    with pytest.warns(BesovWarning) as caught:
+    x = np.append(1.5, np.round(1 + data[0][1:, 0], 3))
+    text = ["1,5", *(f"{value:.3f}".replace(".", ",") for value in x[1:])]  # one row shows the mark
+    frame = pd.DataFrame({"x": text, "site": ["north", "South", "south"] * 40})
+    with pytest.warns(BesovWarning, match="'south' is read as 'South'") as caught:
         found = evaluate(BesovRegressor(draws=3), table(frame), data[1])
-    assert len(caught) == 2  # the leading zeros and the identifier, once each
-    typed = frame[["x", "code"]].astype({"code": "category"})
+    assert len(caught) == 1
+    typed = frame.assign(x=x, site=frame.site.str.lower().astype("category"))
     assert found == evaluate(BesovRegressor(draws=3), typed, data[1])
 
 

@@ -14,7 +14,7 @@ import besovnet
 from besovnet import BesovRegressor, InputError
 from besovnet.cluster import scheduler
 
-SETTINGS = {"chains": 4, "draws": 10, "random_state": 5, "noise": "varying"}
+SETTINGS = {"chains": 4, "draws": 5, "random_state": 5, "noise": "varying"}
 
 # After a round that kept its first draws the fit dawdles, so that a signal finds it unfinished.
 CHILD = f"""

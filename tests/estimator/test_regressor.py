@@ -90,7 +90,9 @@ def test_extrapolation_is_clipped_at_f_and_flagged():
     model = fit(x, 100 + 3 * x[:, 0])
     with pytest.warns(BesovWarning, match="2 of 2 rows have a value outside") as caught:
         far = model.sample_function([[-1e300], [1e300]])
-    assert caught[0].filename == __file__
+    with pytest.warns(BesovWarning) as caught_too:
+        model.predict_interval([[9.0]])
+    assert caught[0].filename == caught_too[0].filename == __file__
     assert model.clip_ * model.posterior_.scale == pytest.approx(4 * 1.5)
     np.testing.assert_allclose(np.abs(far - 101.5), 4 * 1.5)
 
@@ -179,6 +181,12 @@ def test_a_bad_target_is_refused_with_its_row(data, change, message):
         fit(data[0], change(data[1]))
 
 
+def test_a_target_left_among_the_inputs_is_pointed_out(data):
+    frame = frame_of(data[0])
+    with pytest.warns(BesovWarning, match="'age' is also a column of X"):
+        fit(frame, frame.age)
+
+
 def test_rows_that_are_labelled_in_another_order_are_pointed_out(data):
     frame, y = frame_of(data[0]), pd.Series(data[1])
     with pytest.warns(BesovWarning, match="another order"):
@@ -195,7 +203,7 @@ def test_rows_that_are_labelled_in_another_order_are_pointed_out(data):
         "chains": [0, 2.5, "4", True, 10**6],
         "draws": [-1, 1.0, 10**12],
         "sampler": [1],
-        "s": [0, math.inf, "1"],
+        "s": [0, math.inf, "1", 10**400],
         "p": [0, math.nan, None],
         "bound_constant": [-1],
         "n_jobs": [0, 1.5, "all"],

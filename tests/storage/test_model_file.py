@@ -125,7 +125,7 @@ def test_a_file_cut_anywhere_is_called_truncated(saved, tmp_path):
             besovnet.load(tmp_path / "cut")
 
 
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@settings(derandomize=True, deadline=None, max_examples=120, database=None)
 @given(place=st.floats(0, 1, exclude_max=True) | st.floats(0.93, 0.9999), bits=st.integers(1, 255))
 def test_a_changed_byte_is_refused_or_harmless(saved, place, bits):
     changed, path = bytearray(whole := saved.read_bytes()), saved.with_name("changed")

@@ -42,7 +42,11 @@ def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None)
     names = ("architecture", "prior", "s", "p", "bound_constant")
     specification = engine.specify(*encoded.shape, noise=noise, **{n: chosen[n] for n in names})
 
-    for notice in encoder.notices:
+    table, name = encoder.table(X), target.target_name(y)
+    notices = list(encoder.notices)
+    if name in encoder.columns and np.array_equal(table[name], values):
+        notices.append(f"The target {name!r} is also a column of X. Drop it from X.")
+    for notice in notices:
         warnings.warn(notice, BesovWarning, stacklevel=3)
 
     task = _task(chosen, seed, specification, encoded, (values - center) / scale)
@@ -57,10 +61,10 @@ def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None)
         seed=seed,
         specification=specification,
         encoder=encoder,
-        table=encoder.table(X),
+        table=table,
         inputs=encoded,
         target=values,
-        target_name=target.target_name(y),
+        target_name=name,
         posterior=_posterior(draws, center, scale, clip, encoded),
         interrupted=not run.finished,
         state=run.state(),
@@ -70,7 +74,7 @@ def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None)
 
 def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:
     more = settings.more_draws(more)
-    chosen = fit.settings | {"n_jobs": settings.jobs(n_jobs)}
+    chosen: dict[str, Any] = fit.settings | {"n_jobs": settings.jobs(n_jobs)}
     verbose = settings.verbosity(verbose)
     engine = settings.engine_named(chosen["engine"])
     checkpoint = _checkpoint(checkpoint_path)

@@ -134,7 +134,7 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
     ) -> np.ndarray:
         """Central intervals, (rows, 2), for a new y ("predictive") or for f ("credible")."""
         tail = max((1 - settings.probability("level", level)) / 2, np.finfo(float).epsneg)
-        return self.predict_quantiles(X, [tail, 1 - tail], kind)
+        return self._over_rows(X, _quantiles([tail, 1 - tail], kind)).T.copy()
 
     def predict_quantiles(
         self, X: Any, quantiles: Sequence[float] | np.ndarray, kind: Kind = "predictive"
@@ -143,13 +143,8 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
 
         Predictive quantiles are those of the mixture over all draws, with no simulation.
         """
-        if not settings.is_one_of(kind, ("predictive", "credible")):
-            raise settings.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
         probabilities = settings.probabilities("quantiles", quantiles)
-        ends = self._over_rows(
-            X, lambda posterior, Z: posterior.quantiles(Z, probabilities, kind).T
-        )
-        return np.ascontiguousarray(ends.T)
+        return self._over_rows(X, _quantiles(probabilities, kind)).T.copy()
 
     def sample_function(self, X: Any) -> np.ndarray:
         """The draws of f, (draws, rows), chain after chain."""
@@ -227,6 +222,12 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
 
     def _encode(self, X: Any) -> np.ndarray:
         return self._over_rows(X, lambda _, Z: Z.T).T
+
+
+def _quantiles(probabilities: list[float], kind: Kind) -> Callable[..., np.ndarray]:
+    if not settings.is_one_of(kind, ("predictive", "credible")):
+        raise settings.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
+    return lambda posterior, Z: posterior.quantiles(Z, probabilities, kind).T
 
 
 def load(path: PathLike) -> BesovRegressor:

@@ -44,7 +44,7 @@ def checked(settings: dict[str, Any]) -> dict[str, Any]:
             plain[name] = _positive(name, settings[name], "None or a positive, finite number")
     if not (is_number(settings["p"]) and settings["p"] > 0):
         raise refusal("p", "a positive number or math.inf", settings["p"])
-    plain["p"] = float(settings["p"])
+    plain["p"] = _as_float(settings["p"])
     plain["n_jobs"] = jobs(settings["n_jobs"])
     plain["verbose"] = verbosity(settings["verbose"])
     return plain
@@ -125,8 +125,15 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
 def _positive(name: str, value: Any, wanted: str) -> float:
-    if not (is_number(value) and 0 < value < math.inf):
+    if not (is_number(value) and 0 < _as_float(value) < math.inf):
         raise refusal(name, wanted, value)
     return float(value)
 

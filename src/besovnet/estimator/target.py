@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
+from besovnet.data.frames import is_frame
 from besovnet.data.wording import from_file, place
 from besovnet.errors import BesovWarning, InputError
 from besovnet.model.specification import Noise
@@ -31,7 +32,7 @@ class Units(NamedTuple):
 
 
 def target_name(y: Any) -> str | None:
-    columns = list(getattr(y, "columns", ()))
+    columns = list(y.columns) if is_frame(y) else []
     name = columns[0] if len(columns) == 1 else getattr(y, "name", None)
     return name if isinstance(name, str) and name else None
 
@@ -48,7 +49,7 @@ def checked_target(y: Any, X: Any) -> np.ndarray:
     except ValueError:
         raise InputError(f"{name} must hold one number a row, but its rows are uneven.") from None
     if np.ma.is_masked(y):
-        values = np.where(np.ma.getmaskarray(y), None, values)
+        values = np.where(np.ma.getmaskarray(y), np.nan, values.astype(object))
     if values.ndim == 2 and values.shape[1] == 1:
         message = (
             "A column-vector y was passed when a 1d array was expected. "

@@ -213,7 +213,7 @@ def _add_tabulated(
             position[i] = w * _CELLS if w > 0.0 else 0.0
             stretch[i] *= w * w * (_CELLS / _BEND)
         for i in range(len(rows)):
-            cell = np.uintp(min(np.intp(position[i]), _CELLS - 1))
+            cell = np.uintp(min(int(position[i]), _CELLS - 1))
             t = position[i] - np.intp(cell)
             c0, c1, c2, c3 = cubic[cell, 0], cubic[cell, 1], cubic[cell, 2], cubic[cell, 3]
             tail = c0 + t * (c1 + t * (c2 + t * c3))

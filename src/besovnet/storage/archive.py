@@ -87,7 +87,7 @@ def _opened(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
     with file:
         start = file.read(_NAME_OFFSET + len(_DOCUMENT))
         if not start:
-            raise InputError(f"{path} is empty, so it is not a besovnet {kind}.")
+            raise InputError(f"{_foreign(path, kind)} (The file is empty.)")
         ours = b"PK\3\4".startswith(start[:4]) and (
             _DOCUMENT.encode().startswith(start[_NAME_OFFSET:]) or _is_repacked(file)
         )

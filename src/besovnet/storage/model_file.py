@@ -69,7 +69,9 @@ def load(path: archive.PathLike) -> Fit:
             target_name=document["target_name"],
             posterior=Posterior(
                 records.draws_from(document["draws"], arrays),
-                *(float(document[name]) for name in ("center", "scale", "clip")),
+                center=float(document["center"]),
+                scale=float(document["scale"]),
+                clip=float(document["clip"]),
                 noise_range=(float(least), float(greatest)),
             ),
             interrupted=bool(document["interrupted"]),

@@ -62,7 +62,7 @@ def specification_record(specification: Specification) -> Record:
 
 
 def specification_from(record: Record) -> Specification:
-    parts = {
+    parts: Record = {
         "architecture": Architecture(**record["architecture"]),
         "layers": _layers_from(record["layers"]),
         "noise": Noise(**record["noise"]),
