@@ -42,16 +42,16 @@ def _edit_children(graph: Graph, layer: int) -> None:
 def propagate(graph: Graph, rows: Rows) -> None:
     """Recompute the edited units and all that read them.
 
-    A move reaches a unit through one of its children, and has marked that one already.
+    A move has marked the path by which it reached a unit. Other readers need looking for only
+    above a shared unit.
     """
-    tally = graph.tally[0]
+    tally, branches = graph.tally[0], False
     for layer in range(1, tally.depth + 1):
-        is_shared = False
         for slot in graph.touched[: tally.touched]:
             if graph.units[slot].layer == layer and graph.units[slot].stale:
                 _activate(graph, rows, slot)
-                is_shared |= graph.old_units[slot].children > 1
-        if is_shared:
+                branches |= graph.old_units[slot].children > 1
+        if branches and layer < tally.depth:
             _edit_children(graph, layer)
 
 

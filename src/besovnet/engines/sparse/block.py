@@ -6,8 +6,6 @@ network. Every move is drawn afresh from one table, so the update as a whole is 
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 
@@ -15,33 +13,20 @@ from besovnet._compile import entry_point, kernel
 from besovnet.engines.sparse.activations import add_unit, predict, propagate
 from besovnet.engines.sparse.factor import (
     append,
-    copy_factor,
+    belongs,
+    copy_tail,
     draw_outgoing,
     log_evidence,
+    move_to_end,
     project,
-    remove,
 )
-from besovnet.engines.sparse.graph import ancestor, edit, settle
+from besovnet.engines.sparse.graph import settle
 from besovnet.engines.sparse.move_table import Move
-from besovnet.engines.sparse.scouting import aim, badly_fitted_row, trim
-from besovnet.engines.sparse.slabs import accepts, log_excess, pick
+from besovnet.engines.sparse.proposals import chance_of, choose_member, choose_move, propose
+from besovnet.engines.sparse.slabs import accepts, log_excess
 from besovnet.engines.sparse.state import INTERCEPT, Factor, Graph, Priors, Rows
-from besovnet.engines.sparse.structure_moves import (
-    REFUSED,
-    add_edge,
-    birth,
-    death,
-    drop_edge,
-    swap_input,
-    toggle_bias,
-    toggle_intercept,
-)
+from besovnet.engines.sparse.structure_moves import REFUSED
 from besovnet.engines.sparse.vectors import copy, dot, multiply
-from besovnet.engines.sparse.weight_moves import flip, nudge, slide, steepen, tilt
-
-
-# Moves on a member's ancestors mostly pick a member that is not 0 on every row.
-_PICK_ANY = 0.1
 
 
 @entry_point
@@ -50,7 +35,7 @@ def update_block(
     priors: Priors,
     rows: Rows,
     factor: Factor,
-    trial: Factor,
+    backup: Factor,
     moves: np.ndarray,
     labels: int,
     proposals: int,
@@ -67,50 +52,36 @@ def update_block(
     for index in range(len(moves)):
         total += moves[index].frequency
     for _ in range(proposals):
-        move = moves[_choose_move(moves, total * rng.random())]
-        member = _choose_member(graph, factor, move.kind, rng)
-        chance = _chance_of(graph, factor, member)
-        ratio = move.log_factor + _propose(graph, priors, rows, move, member, labels, rng)
+        move = moves[choose_move(moves, total * rng.random())]
+        member = choose_member(graph, factor, move.kind, rng)
+        chance = chance_of(graph, factor, member)
+        ratio = move.log_factor + propose(graph, priors, rows, move, member, labels, rng)
         keep = False
         if ratio > REFUSED:
             propagate(graph, rows)
-            if member > 0 and move.kind != Move.DEATH or _reaches_factor(graph):
-                moved, misfit = _try_factor(graph, rows, factor, trial)
-                new_evidence = log_evidence(trial, graph.units)
-                if move.kind != Move.DEATH:
-                    ratio += np.log(_chance_of(graph, trial, member) / chance)
-                keep = accepts(ratio + new_evidence - evidence - misfit / 2, rng)
-                if keep:
-                    evidence = new_evidence
-                    copy_factor(factor, trial)
-                    if moved:
-                        copy(factor.target, trial.target)
+            unchanged = _set_aside(graph, factor, backup)
+            target, misfit = _refactor(graph, rows, factor, backup)
+            new_evidence = log_evidence(factor, graph.units)
+            if move.kind != Move.DEATH:
+                ratio += np.log(chance_of(graph, factor, member) / chance)
+            keep = accepts(ratio + new_evidence - evidence - misfit / 2, rng)
+            if not keep:
+                copy_tail(factor, backup, unchanged)
             else:
-                keep = accepts(ratio, rng)
-        if keep:
-            tally.members += (move.kind == Move.BIRTH or move.kind == Move.SCOUT) - (move.kind == Move.DEATH)
+                evidence = new_evidence
+                tally.members += move.kind == Move.BIRTH or move.kind == Move.SCOUT
+                tally.members -= move.kind == Move.DEATH
+                if target is not factor.target:
+                    copy(factor.target, target)
         settle(graph, keep)
         move.proposed += 1
         move.accepted += keep
-    for slot in range(tally.top):
+    for slot in range(tally.top):  # members outside the factor follow their prior
         if graph.units[slot].member:
             graph.units[slot].outgoing = np.sqrt(graph.units[slot].variance) * rng.standard_normal()
     draw_outgoing(factor, graph.units, rng)
     predict(graph, rows)
     return _log_excess(graph, priors) - excess
-
-
-@kernel
-def _in_factor(units: np.ndarray, slot: int) -> bool:
-    return units[slot].member and units[slot].stop > units[slot].start
-
-
-@kernel
-def _reaches_factor(graph: Graph) -> bool:
-    reaches = False
-    for slot in graph.touched[: graph.tally[0].touched]:
-        reaches |= _in_factor(graph.units, slot) or _in_factor(graph.old_units, slot)
-    return reaches
 
 
 @kernel
@@ -131,7 +102,7 @@ def _open_block(graph: Graph, rows: Rows, factor: Factor, labels: int, rng: Gene
             add_unit(factor.target, -unit.outgoing, rows, graph.units, slot)
     factor.size[0] = 0
     for slot in range(tally.top):
-        if _in_factor(graph.units, slot):
+        if belongs(graph.units, slot):
             append(factor, graph.units, rows, factor.target, slot)
 
 
@@ -146,119 +117,38 @@ def _log_excess(graph: Graph, priors: Priors) -> float:
 
 
 @kernel
-def _choose_move(moves: np.ndarray, left: float) -> int:
-    for index in range(len(moves)):
-        left -= moves[index].frequency
-        if left < 0:
-            return index
-    return 0
+def _set_aside(graph: Graph, factor: Factor, backup: Factor) -> int:
+    """Take the members that the move changed out of the factor, and return how many remain."""
+    unchanged = factor.size[0]
+    for slot in graph.touched[: graph.tally[0].touched]:
+        if graph.units[slot].stale and belongs(graph.old_units, slot):
+            move_to_end(factor, slot)
+            unchanged -= 1
+    copy_tail(backup, factor, unchanged)
+    factor.size[0] = unchanged
+    return unchanged
 
 
 @kernel
-def _choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> int:
-    """The last-layer unit that a move starts from; 0 if it needs none, or there is none."""
-    tally = graph.tally[0]
-    if kind == Move.BIRTH or kind == Move.SCOUT or kind == Move.TOGGLE_INTERCEPT:
-        return 0
-    if kind == Move.DEATH or rng.random() < _PICK_ANY:
-        while tally.members > 0:
-            slot = 1 + pick(tally.top - 1, rng)
-            if graph.units[slot].member:
-                return slot
-        return 0
-    active = factor.size[0] - graph.units[INTERCEPT].member
-    if active == 0:
-        return 0
-    slot = factor.members[pick(active, rng)]
-    return factor.members[active] if slot == INTERCEPT else slot
+def _refactor(graph: Graph, rows: Rows, factor: Factor, backup: Factor) -> tuple[np.ndarray, float]:
+    """Put the changed members back. Return the target, and the growth of its weighted square.
 
-
-@kernel
-def _chance_of(graph: Graph, factor: Factor, member: int) -> float:
-    """The probability with which `_choose_member` starts a move on ancestors from this member."""
-    if member == 0:
-        return 1.0
-    chance = _PICK_ANY / graph.tally[0].members
-    if _in_factor(graph.units, member):
-        chance += (1 - _PICK_ANY) / (factor.size[0] - graph.units[INTERCEPT].member)
-    return chance
-
-
-@kernel
-def _propose(
-    graph: Graph, priors: Priors, rows: Rows, row: Any, member: int, labels: int, rng: Generator
-) -> float:
-    """Pick what the move acts on, make it, and return its ratio without the likelihood."""
-    move, members = row.kind, graph.tally[0].members
-    if move == Move.BIRTH or move == Move.SCOUT:
-        ratio = birth(graph, priors, members, labels, rng)
-        if move == Move.SCOUT:
-            ratio += aim(graph, priors, rows.columns[:, badly_fitted_row(rows, rng)], rng)
-        return ratio
-    if move == Move.TOGGLE_INTERCEPT:
-        return toggle_intercept(graph, priors, rng)
-    if member == 0:
-        return REFUSED
-    if move == Move.DEATH:
-        return death(graph, priors, member, members, labels)
-
-    slot, step = ancestor(graph, member, row.layer, rng), row.step * rng.standard_normal()
-    # A unit with many children is dear to move, so it moves less often. No move on a unit
-    # changes its number of children, so this favours neither direction.
-    if slot == 0 or rng.random() * graph.units[slot].children > 2:
-        return REFUSED
-    if move == Move.TRIM:
-        return trim(graph, priors, slot, rows.columns[:, badly_fitted_row(rows, rng)], rng)
-    if move == Move.TOGGLE_BIAS:
-        return toggle_bias(graph, priors, slot, rng)
-    if move == Move.NUDGE:
-        return nudge(graph, priors, slot, step)
-    if move == Move.FLIP:
-        return flip(graph, slot)
-    anchor = rows.columns[:, pick(len(rows.y), rng)]
-    if move == Move.ADD_EDGE:
-        return add_edge(graph, priors, slot, anchor, rng)
-
-    if graph.units[slot].fan_in == 0:
-        return REFUSED
-    edge = pick(graph.units[slot].fan_in, rng)
-    if move == Move.DROP_EDGE:
-        return drop_edge(graph, priors, slot, edge, anchor)
-    if move == Move.SWAP_INPUT:
-        return swap_input(graph, priors, slot, edge, anchor, rng)
-    if move == Move.TILT:
-        return tilt(graph, priors, slot, edge, anchor, step)
-    if move == Move.STEEPEN:
-        return steepen(graph, priors, slot, edge, step, rng)
-    edit(graph, member)
-    return slide(graph, priors, graph.edges[slot, edge].parent, step)
-
-
-@kernel
-def _try_factor(graph: Graph, rows: Rows, factor: Factor, trial: Factor) -> tuple[bool, float]:
-    """Build the edited network's factor in `trial`.
-
-    A shared unit may feed last-layer units outside the block, and so move the target. Return
-    whether it did, and by how much the target's weighted square grew.
+    The target moves when a shared unit feeds last-layer units outside the block.
     """
-    tally, moved, misfit = graph.tally[0], False, 0.0
-    copy_factor(trial, factor)
+    tally, target, misfit = graph.tally[0], factor.target, 0.0
     for slot in graph.touched[: tally.touched]:
         unit, old = graph.units[slot], graph.old_units[slot]
-        if unit.stale and _in_factor(graph.old_units, slot):
-            remove(trial, slot)
-        elif unit.stale and old.layer == tally.depth and not old.member:
-            if not moved:
-                copy(trial.target, factor.target)
-            moved = True
-            add_unit(trial.target, unit.outgoing, rows, graph.old_units, slot)
-            add_unit(trial.target, -unit.outgoing, rows, graph.units, slot)
-    target = trial.target if moved else factor.target
-    if moved:
+        if unit.stale and old.layer == tally.depth and not old.member:
+            if target is factor.target:
+                target = backup.target
+                copy(target, factor.target)
+            add_unit(target, unit.outgoing, rows, graph.old_units, slot)
+            add_unit(target, -unit.outgoing, rows, graph.units, slot)
+    if target is not factor.target:
         multiply(rows.weighted, factor.target, rows.precision)
         misfit = -dot(rows.weighted, factor.target)
-        misfit += project(trial, graph.units, rows, target)
+        misfit += project(factor, graph.units, rows, target)
     for slot in graph.touched[: tally.touched]:
-        if graph.units[slot].stale and _in_factor(graph.units, slot):
-            append(trial, graph.units, rows, target, slot)
-    return moved, misfit
+        if graph.units[slot].stale and belongs(graph.units, slot):
+            append(factor, graph.units, rows, target, slot)
+    return target, misfit

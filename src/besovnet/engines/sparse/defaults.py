@@ -26,7 +26,7 @@ _SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any flo
 _ROUNDING = 2.0**-53
 _USE_DENSE = 'Use engine="dense" for it.'
 
-K = dict(H=2, W=1024, B=4.0, b1=0.6, dfs=(0.3, 0.6, 1.5, 5), fan=2.0, fanp=1.5, lamp=0.0, lam=100, odf=3, s2=1.0, b2=1.0, inp=1.5, smin=0.003, cap=1.7, capmin=0.3)
+K = dict(H=2, W=256, B=4.0, b1=0.6, dfs=(0.3, 0.6, 1.2, 3), fan=2.0, fanp=1.5, lamp=0.7, lam=200, odf=3, s2=1.0, b2=1.0, inp=1.5, smin=0.003, cap=1.7, capmin=0.3)
 
 
 def specify(

@@ -20,14 +20,15 @@ _SMALLEST_PIVOT = 1e-13
 
 
 @kernel
-def copy_factor(out: Factor, factor: Factor) -> None:
-    """Copy all but the target, which most moves leave alone."""
+def copy_tail(out: Factor, factor: Factor, first: int) -> None:
+    """Copy the columns from `first` on, and the projection: what a move may overwrite."""
     size = out.size[0] = factor.size[0]
-    for row in range(size):
-        out.members[row], out.projection[row] = factor.members[row], factor.projection[row]
-        source, destination = factor.upper[row, row:size], out.upper[row, row:size]
-        for column in range(len(source)):
-            destination[column] = source[column]
+    for column in range(size):
+        out.projection[column] = factor.projection[column]
+    for column in range(first, size):
+        out.members[column] = factor.members[column]
+        for row in range(column + 1):
+            out.upper[row, column] = factor.upper[row, column]
 
 
 @kernel
@@ -41,10 +42,16 @@ def _solve_products(
         shared = slice(max(start, unit.start), min(stop, unit.stop))
         out[index] = dot(rows.columns[unit.column][shared], rows.weighted[shared])
     for index in range(size):
-        solved = out[index] = out[index] / factor.upper[index, index]
+        solved = out[index] = out[index] * (1 / factor.upper[index, index])
         rest, row = out[index + 1 : size], factor.upper[index, index + 1 : size]
         for column in range(len(rest)):
             rest[column] -= solved * row[column]
+
+
+@kernel
+def belongs(units: np.ndarray, slot: int) -> bool:
+    """Whether a unit has a column in the factor: it is in the block, and not 0 on every row."""
+    return units[slot].member and units[slot].stop > units[slot].start
 
 
 @kernel
@@ -67,28 +74,31 @@ def append(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, sl
 
 
 @kernel
-def remove(factor: Factor, slot: int) -> None:
-    size = factor.size[0] = factor.size[0] - 1
-    upper, projection = factor.upper, factor.projection
-    gap = 0
-    while factor.members[gap] != slot:
-        gap += 1
-    for row in range(gap + 1):
-        values = upper[row, gap : size + 1]
+def move_to_end(factor: Factor, slot: int) -> None:
+    """Reorder the factor so that this member is the last, and can be dropped at no cost."""
+    upper, projection, last = factor.upper, factor.projection, factor.size[0] - 1
+    place = 0
+    while factor.members[place] != slot:
+        place += 1
+    for row in range(place + 1):
+        values, moved = upper[row, place : last + 1], upper[row, place]
         for column in range(len(values) - 1):
             values[column] = values[column + 1]
-    for row in range(gap, size):  # the row below is still one column too far to the right
+        upper[row, last] = moved
+    for row in range(place, last):  # the row below is still one column too far to the right
         factor.members[row] = factor.members[row + 1]
-        above, below = upper[row, row:size], upper[row + 1, row : size + 1]
-        length = math.sqrt(above[0] ** 2 + below[1] ** 2)
-        cosine, sine = above[0] / length, below[1] / length
+        above, below = upper[row, row:last], upper[row + 1, row : last + 1]
+        scale = 1 / math.sqrt(above[0] ** 2 + below[1] ** 2)
+        cosine, sine = above[0] * scale, below[1] * scale
         for column in range(len(above)):
             first, second = above[column], below[column + 1]
             above[column] = cosine * first + sine * second
             below[column] = cosine * second - sine * first
+        upper[row, last], upper[row + 1, last] = cosine * upper[row, last], -sine * upper[row, last]
         first, second = projection[row], projection[row + 1]
         projection[row] = cosine * first + sine * second
         projection[row + 1] = cosine * second - sine * first
+    factor.members[last] = slot
 
 
 @kernel

@@ -68,7 +68,7 @@ class NetworkSampler:
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
         self.rows = padded_rows(self.X, slots)
-        self.factor, self.trial = (empty_factor(slots, len(self.rows.y)) for _ in range(2))
+        self.factor, self.backup = (empty_factor(slots, len(self.rows.y)) for _ in range(2))
         self.y, self.precision, self.fitted = (
             values[: len(self.X)]
             for values in (self.rows.y, self.rows.precision, self.rows.fitted)
@@ -102,7 +102,7 @@ class NetworkSampler:
         before, random_state = log_weight(self.fitted), rng.bit_generator.state
         changing = (self.graph.units, self.graph.edges, self.moves)
         saved = [part.view(np.uint8).copy() for part in changing]
-        workspace = (self.graph, self.priors, self.rows, self.factor, self.trial, self.moves)
+        workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
         try:
             log_ratio = update_block(*workspace, labels, proposals, rng)
         except OutOfRoom:

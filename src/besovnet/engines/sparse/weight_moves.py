@@ -66,9 +66,10 @@ def flip(graph: Graph, slot: int) -> float:
 
 
 @kernel
-def slide(graph: Graph, priors: Priors, along: int, step: float) -> float:
+def slide(graph: Graph, priors: Priors, member: int, along: int, step: float) -> float:
     """Translate a member's unshared ancestors along one input. Ratio: the prior's."""
     ratio, tally = 0.0, graph.tally[0]
+    edit(graph, member)
     index = 0
     while index < tally.touched:  # the journal, which starts at the member, is the queue
         slot = graph.touched[index]
