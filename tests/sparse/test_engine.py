@@ -1,0 +1,135 @@
+"""The sparse engine as the estimator uses it: its defaults, its runs and its refusals."""
+
+import numpy as np
+import pytest
+
+from besovnet.engines import sparse
+from besovnet.engines.base import Task
+from besovnet.engines.sparse import run as run_module
+from besovnet.engines.sparse import sampler, schedule
+from besovnet.errors import InputError
+from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student
+from besovnet.model.specification import Architecture, Noise
+
+
+def step(rows, inputs, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, inputs))
+    f = np.sign(X[:, 0] - 0.1) + 0.5 * X[:, -1]
+    return X, f, rng.normal(f, 0.15)
+
+
+def start(X, y, draws=15, noise=Noise(), **settings):  # noqa: B008
+    specification = sparse.specify(*X.shape, noise=noise, **settings)
+    return sparse.start(Task(X, y, specification, seed=0, chains=2, draws=draws, n_jobs=1))
+
+
+def finish(run):
+    while not run.finished:
+        run.advance()
+    return run.draws()
+
+
+def error(draws, X, f):
+    return np.sqrt(np.mean((draws.networks(X).mean(axis=0) - f) ** 2))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"prior": "spike-and-slab"},
+        {"prior": "spike-uniform"},
+        {"architecture": Architecture(4, 30)},
+        {"architecture": Architecture(2, 10**9)},
+        {"noise": Noise(sd=0.15)},
+        {"prior": SpikeAndSlab(0.2, Student(1, 1, 100)), "architecture": Architecture(2, 12)},
+    ],
+    ids=str,
+)
+def test_every_kind_of_model_finds_a_step(settings):
+    X, f, y = step(200, 2)
+    assert error(finish(start(X, y, draws=30, **settings)), X, f) < 0.1
+
+
+def test_one_hidden_layer_fits_a_curve():
+    X = np.linspace(-1, 1, 100)[:, None]
+    f = np.sin(3 * X[:, 0])
+    y = np.random.default_rng(0).normal(f, 0.1)
+    assert error(finish(start(X, y, architecture=Architecture(1, 50))), X, f) < 0.05
+
+
+@pytest.mark.parametrize("inputs", [1, 4])
+def test_large_tables_resume_from_any_sweep_to_the_same_draws(inputs, monkeypatch):
+    """With one input warm-up sees a thinned table first; with four it starts from Adam's fit."""
+    X, f, y = step(4200, inputs)
+    whole = finish(start(X, y, draws=6))
+    monkeypatch.setattr(run_module, "_ROUND_SECONDS", 0.0)
+    run = start(X, y, draws=6)
+    while not run.finished:
+        run.advance()
+        state, draws = run.state(), run.draws()
+        run = start(X, y, draws=6)
+        run.restore(state, draws)
+    np.testing.assert_array_equal(run.draws().networks.weights, whole.networks.weights)
+    assert error(whole, X, f) < 0.1
+
+
+def test_running_out_of_room_changes_no_draw(monkeypatch):
+    X, _, y = step(100, 6)
+    roomy = finish(start(X, y, draws=5))
+    sizes, empty_graph = [], sampler.empty_graph
+    monkeypatch.setattr(sampler, "_SPARE_SLOTS", 1)
+    monkeypatch.setattr(sampler, "empty_graph", lambda *a: sizes.append(a[3]) or empty_graph(*a))
+    cramped = finish(start(X, y, draws=5))
+    assert sizes[:3] == [3, 7, 15]
+    np.testing.assert_array_equal(cramped.networks.weights, roomy.networks.weights)
+
+
+def test_kept_draws_use_no_warm_up_move():
+    X, _, y = step(50, 1)
+    run = start(X, y, draws=2)
+    finish(run)
+    for state in run._position.states:
+        moves = state.network.moves
+        assert not moves["frequency"][moves["kind"] >= sampler.Move.SCOUT].any()
+        assert not moves["log_factor"][moves["frequency"] > 0].any()
+
+
+@pytest.mark.parametrize("name", ["mean_parent", "mean_layer", "mean_slab", "mean_fan_in"])
+def test_a_damaged_state_is_refused(name):
+    X, _, y = step(50, 2)
+    run = start(X, y, draws=2)
+    draws, state = finish(run), run.state()
+    state["chain0_" + name] = state["chain0_" + name] + 1000
+    with pytest.raises(ValueError, match="state of the sparse engine"):
+        start(X, y, draws=2).restore(state, draws)
+
+
+def test_the_default_spike_cannot_move_f_by_a_rounding_error():
+    specification = sparse.specify(1000, 5, noise=Noise())
+    weights, width = specification.layers[0].weights, specification.architecture.width
+    depth, bound = len(specification.layers), weights.slab.bound
+    assert 0 < 30 * weights.spike_sd * depth * bound ** (depth - 1) * (width + 1) ** depth < 2**-53
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"prior": "horseshoe"},
+        {"prior": Gaussian(1)},
+        {"prior": SpikeAndSlab(0.1, Laplace(1))},
+        {"prior": SpikeAndSlab(0.1, Student(3, 1, 10), spike_sd=1e-6)},
+        {"architecture": "theorem"},
+        {"s": 1.0},
+    ],
+    ids=str,
+)
+def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
+    with pytest.raises(InputError, match='engine="dense"'):
+        sparse.specify(100, 2, noise=Noise(), **settings)
+
+
+def test_work_grows_more_slowly_than_the_rows():
+    small, large = (schedule.Schedule.of(rows, 100) for rows in (2_000, 20_000))
+    assert large.proposals < small.proposals
