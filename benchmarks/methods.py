@@ -4,7 +4,8 @@
 
 It needs only NumPy and the method's own package, so it runs in the peers' environment too. A
 method returns `f`, draws at the test rows (draws, rows), and `sd`, the noise's sd, which broadcasts
-against them. A point estimate returns one draw and no `sd`.
+against them. Where a new y is exactly normal, `total_sd` takes the place of `sd`. A point estimate
+returns one draw and neither.
 """
 
 from __future__ import annotations
@@ -75,10 +76,10 @@ def gaussian_process(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> Predic
     model = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, y)
     mean, total_sd = model.predict(X_test, return_std=True)
     noise_variance = model.kernel_.k2.noise_level * y.var()
-    # Every score is pointwise, so even quantiles of each row's normal law can stand for draws.
+    # The band is pointwise, so even quantiles of each row's normal law can stand for draws.
     scores = np.array([NormalDist().inv_cdf((i + 0.5) / 1000) for i in range(1000)])
     spread = np.sqrt(np.maximum(total_sd**2 - noise_variance, 0))
-    return {"f": mean + scores[:, None] * spread, "sd": np.sqrt(noise_variance)}
+    return {"f": mean + scores[:, None] * spread, "total_sd": total_sd}
 
 
 def wavelets(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, wavelet: str) -> Prediction:

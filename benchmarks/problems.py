@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -107,13 +107,9 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
     f, known = prediction["f"].astype(np.float64), problem.truth is not None
     errors = f.mean(axis=0) - (problem.truth if known else problem.y_test)
     scores = {"rmse": np.linalg.norm(errors) / np.sqrt(len(errors))}
-    if "sd" in prediction:
-        if "df" in prediction:
-            df = prediction["df"]
-            law = stats.t(df, f, prediction["sd"] * np.sqrt(1 - 2 / df))
-        else:
-            law = stats.norm(f, prediction["sd"])
-        scores["log_score"] = -logsumexp(law.logpdf(problem.y_test), axis=0, b=1 / len(f)).mean()
+    if (law := _law_of_y(f, prediction)) is not None:
+        terms = law.logpdf(problem.y_test)
+        scores["log_score"] = -logsumexp(terms, axis=0, b=1 / len(terms)).mean()
         below = law.cdf(problem.y_test).mean(axis=0)
         scores["cover_y"] = np.mean((below >= 0.025) & (below <= 0.975))
         if known:
@@ -123,3 +119,13 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
         some = f[:, :_RHAT_POINTS]
         scores["rhat"] = np.median(rhat(some.reshape(prediction["chains"], -1, some.shape[1])))
     return {name: float(value) for name, value in scores.items()}
+
+
+def _law_of_y(f: np.ndarray, prediction: dict[str, np.ndarray]) -> Any:
+    """The components, (components, rows), of the predictive mixture; None for a point estimate."""
+    if "total_sd" in prediction:
+        return stats.norm(f.mean(axis=0, keepdims=True), prediction["total_sd"])
+    if "df" in prediction:
+        df = prediction["df"]
+        return stats.t(df, f, prediction["sd"] * np.sqrt(1 - 2 / df))
+    return stats.norm(f, prediction["sd"]) if "sd" in prediction else None

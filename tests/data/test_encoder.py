@@ -200,6 +200,13 @@ def test_only_a_yes_or_no_column_answers_to_other_spellings_of_yes_and_no():
     assert list(Encoder.fit(X).flags(pd.DataFrame({"sex": [0], "smokes": [0]})).unseen) == ["sex"]
 
 
+def test_a_dash_is_a_gap_or_a_sign_as_it_was_in_training():
+    encoder = Encoder.fit(pd.DataFrame({"sign": ["+", "-", None], "kind": ["a", "-", None]}))
+    assert list(encoder.grid("kind")) == ["a", "(missing)"]
+    dashes = pd.DataFrame({"sign": ["-"], "kind": ["-"]})
+    np.testing.assert_array_equal(encoder.transform(dashes), [[-1, 1, -1, 1]])
+
+
 def test_ordered_categories_lie_in_their_order():
     X = pd.DataFrame({"q": pd.Categorical(["mid", "top", "low"], ["low", "mid", "top"], True)})
     np.testing.assert_array_equal(Encoder.fit(X).transform(X), [[0], [1], [-1]])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from report import conjugate
 
-from besovnet import InputError
+from besovnet import BesovRegressor, InputError
 from besovnet.posterior import effects, importance
 
 USEFUL = np.array([False, True, False, True, True, False])
@@ -123,6 +123,17 @@ def test_a_jump_is_given_in_the_datas_units(step, step_model):
     model = conjugate.fit(dates, step[1], knots=(-1 / 99, 1 / 99), prior_sd=1e4)
     assert list(model.jumps().loc[0, ["lower", "upper"]]) == list(dates["day"][49:51])
     assert "between day 2020-12-09 and 2020-12-16" in " ".join(model.summary().split())
+
+
+def test_a_sampled_fit_finds_its_column_and_its_jump():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(200, 4))
+    y = 3 * (X[:, 2] > 0.4) + rng.normal(0, 0.2, 200)
+    model = BesovRegressor(chains=2, draws=20, random_state=0).fit(X, y)
+    assert model.feature_importances_ == pytest.approx([0, 0, 1, 0], abs=0.1)
+    assert model.inclusion_probabilities_[2] == 1
+    (jump,) = model.jumps(2).to_dict("records")
+    assert (jump["location"], jump["size"]) == pytest.approx((0.4, 3), rel=0.1)
 
 
 def steps(*places):

@@ -70,6 +70,7 @@ def test_a_noiseless_grid_of_a_plain_function():
         (lambda: simulate(lambda x: 1.0, 10), "one number a row"),
         (lambda: simulate(lambda x: x[:, 3], 10), "raised IndexError"),
         (lambda: simulate(lambda x: np.log(x - 0.5), 10, random_state=0), "is nan at x"),
+        (lambda: KnownFunction(np.sin, d=10**5), "d can be at most"),
         (lambda: KnownFunction(np.sin, s=-1), "s must be"),
     ],
 )

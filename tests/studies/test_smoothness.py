@@ -105,6 +105,8 @@ def test_saturation_is_reported():
         (lambda: estimate_smoothness(np.random.default_rng(0).random(999), 2), "Noise or rounding"),
         (lambda: estimate_smoothness(step, points=16), "too few scales"),
         (lambda: estimate_smoothness(step, scales=(5, 40)), "within 0 to 18"),
+        (lambda: estimate_smoothness(lambda x: x > 0.999, 0.1, points=4096), "rounding"),
+        (lambda: besov_norm(step, 1e9), "s must be under"),
         (lambda: modulus([1, 2, 3]), "more than 4 points"),
         (lambda: modulus([1, 2, math.nan, 4, 5, 6]), r"at \[2\] is not finite"),
         (lambda: modulus("cantor"), "array of real numbers"),

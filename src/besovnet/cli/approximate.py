@@ -45,8 +45,9 @@ def approximate(
 
     check_outputs({"--out": out}, [functions.source_file(function)])
     known = read_function(function, d=d, s=functions.number(s, "--s"), p=functions.number(p, "--p"))
-    least = (approximation.class_of(known, None, None, None, m, r).m + 1) ** known.d
-    usual = _USUAL_BUDGETS.get(known.d, f"{2 * least}..{8 * least}")
+    degree = approximation.class_of(known, None, None, None, m, r).m
+    least, *cubes = ((degree + cells) ** known.d for cells in (1, 2, 3, 4))
+    usual = _USUAL_BUDGETS.get(known.d, ",".join(map(str, cubes)))
     sizes = functions.whole_numbers(budgets or [usual], "--N")
     results = [
         approximation.approximate(known, N, r=r, m=m, adaptive=False if uniform else None)

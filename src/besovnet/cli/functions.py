@@ -72,7 +72,7 @@ def described(function: KnownFunction) -> dict[str, object]:
 
 
 def index(p: float) -> float | str:
-    """p, q or r for JSON, which has no infinity."""
+    """s, p, q or r for JSON, which has no infinity."""
     return "inf" if p == math.inf else p
 
 

@@ -156,7 +156,7 @@ class Settings:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """`command` as Typer needs it: each dataclass argument spread into one option a field."""
     groups: dict[str, Any] = {}
-    parameters = []
+    parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
         if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation

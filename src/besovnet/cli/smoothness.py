@@ -55,10 +55,11 @@ def smoothness(
     values, estimate = _open(source, d, points, target, inputs or [], reading)
     results = []
     for index in indices:
-        result = vars(estimate(p=index, **chosen)) | {"p": functions.index(index)}
+        found = estimate(p=index, **chosen)
+        result = vars(found) | {"s": functions.index(found.s), "p": functions.index(index)}
         if norm_s is not None:
             result["norm"] = besov_norm(values, norm_s, index, norm_q)
-        results.append(result | {"s": functions.index(result["s"])})
+        results.append(result)
     if as_json:
         norm = None if norm_s is None else {"s": norm_s, "q": functions.index(norm_q)}
         print_json({"source": source, "grid": values.shape, "norm": norm, "estimates": results})

@@ -98,11 +98,10 @@ def study(
             progress=lambda done, total: note(f"{done} of {total} fits done"),
         )
     except KeyboardInterrupt:
+        advice = f"The same command resumes from the fits in {results}."
         if results is None:
-            note("Stopped. With --results FILE, a study keeps its finished fits and can resume.")
-        else:
-            note(f"Stopped. The same command resumes from the fits in {results}.")
-        raise
+            advice = "With --results FILE, a study keeps its finished fits and can resume."
+        raise KeyboardInterrupt(f"Stopped. {advice}") from None
     if as_json:
         print_json(outcome.to_dict())
     else:

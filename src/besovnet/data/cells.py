@@ -248,10 +248,7 @@ class Cells:
         return [order for order in valid if order in dates.usual_orders(self._text)] or valid
 
     def _labels(self) -> np.ndarray:
-        text = self._text
-        if not matches(text, r"^\+$").any():
-            text = pc.if_else(matches(text, "^-$"), None, text)
-        coded = text.dictionary_encode()
+        coded = self._text.dictionary_encode()
         labels = np.array([*coded.dictionary.to_pylist(), None], dtype=object)
         return labels[coded.indices.fill_null(len(labels) - 1).to_numpy()]
 

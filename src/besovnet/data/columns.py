@@ -143,6 +143,8 @@ class CategoryColumn:
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, order: list[str] | None = None) -> CategoryColumn:
+        if "+" not in values:  # A dash is a gap, except where it is a sign.
+            values = np.where(values == "-", np.array(None), values)
         # Levels stand in order of appearance, so that their spelling cannot change a fit.
         counts = Counter(values)
         if order is not None and None not in counts:
@@ -201,7 +203,8 @@ class CategoryColumn:
         """Each value's place in `levels`; the next place if it is pooled; -1 if it is new."""
         exact = dict.fromkeys(self.pooled, len(self.levels))
         exact |= {level: code for code, level in enumerate(self.levels)}
-        exact.setdefault(MISSING_LABEL, exact.get(None, -1))
+        for gap in (MISSING_LABEL, "-"):
+            exact.setdefault(gap, exact.get(None, -1))
         positions, distinct = pd.factorize(values)
         loose: dict[str, int] = {}
         gist = _truth if _are_truths(filter(None, self.levels)) else _gist

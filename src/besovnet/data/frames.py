@@ -38,7 +38,7 @@ def _as_array(X: Any) -> np.ndarray:
     if hasattr(X, "collect"):
         raise InputError("X is a lazy frame. Convert it with X.collect().")
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(X)
     except ValueError:

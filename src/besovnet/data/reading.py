@@ -43,8 +43,9 @@ def read_table(
         raise InputError(f"--sheet is for Excel workbooks, and {shown} is not one.")
 
     notices: list[str] = []
+    more: list[str] = []
     if form == "parquet":
-        cells, more, delimiter = _read_parquet(content, shown), [], None
+        cells, delimiter = _read_parquet(content, shown), None
     elif form == "text":
         encoding, notices = sources.find_encoding(content, encoding, shown)
         text = Text(content, encoding, shown)

@@ -63,7 +63,7 @@ def study(
     if noise_sd == 0:
         raise InputError("A study needs noise. Give a positive noise sd.")
     template = _template(model, noise_sd if known_noise else None)
-    n_jobs = settings.jobs(n_jobs)
+    cores = settings.jobs(n_jobs)
     ledger = Ledger(results, _identity(function, noise_sd, seed, template))
 
     def job(n: int, replicate: int) -> Any:
@@ -79,7 +79,7 @@ def study(
     tell(len(wanted) - len(missing), len(wanted))
     if missing:
         with cluster.scheduler(scheduler):
-            run = Parallel(n_jobs, batch_size=1, max_nbytes=None, return_as="generator_unordered")
+            run = Parallel(cores, batch_size=1, max_nbytes=None, return_as="generator_unordered")
             for count, fit in enumerate(run(job(*key) for key in missing), start=1):
                 ledger.add(fit)
                 tell(len(wanted) - len(missing) + count, len(wanted))
@@ -141,7 +141,7 @@ def _measure(
         low, high = np.quantile(errors, [0.025, 0.975], axis=0)
         squares += np.square(errors).sum(axis=1)
         square_of_mean += np.square(errors.mean(axis=0)).sum()
-        covered += np.count_nonzero((low <= 0) & (high >= 0))
+        covered += int(np.count_nonzero((low <= 0) & (high >= 0)))
     some = model.sample_function(X[:_RHAT_POINTS])
     mixing = float(np.median(rhat(some.reshape(draws.chains, -1, some.shape[1]))))
     return Fit(
@@ -149,7 +149,7 @@ def _measure(
         replicate=replicate,
         distances=tuple(np.sqrt(squares / n).tolist()),
         distance_of_mean=math.sqrt(square_of_mean / n),
-        coverage=float(covered / n),
+        coverage=covered / n,
         rhat=mixing if math.isfinite(mixing) else None,
         exact=bool(draws.exact),
         seconds=seconds,

@@ -14,6 +14,7 @@ from besovnet.errors import InputError
 from besovnet.theory._calling import Function, positive, values_of, whole_number
 
 _NOISE_SHARE = 0.2  # of the function's standard deviation, where no noise level is given
+_MOST_INPUTS = 1000
 _MOST_CELLS = 200_000_000
 
 
@@ -35,7 +36,8 @@ class KnownFunction:
     def __post_init__(self) -> None:
         if not callable(self.formula):
             raise InputError(f"formula must be a function of an array, not {self.formula!r}.")
-        whole_number("d", self.d, 1)
+        if whole_number("d", self.d, 1) > _MOST_INPUTS:
+            raise InputError(f"d can be at most {_MOST_INPUTS:,}, not {self.d:,}.")
         positive("p", self.p, infinite=True)
         if self.s is not None:
             positive("s", self.s)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Fit:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Fit:
-        fit = cls(**record | {"distances": tuple(map(float, record["distances"]))})
+        fit = replace(cls(**record), distances=tuple(map(float, record["distances"])))
         numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
         if not fit.distances or not all(0 <= number < math.inf for number in numbers):
             raise ValueError("not the record of a fit")

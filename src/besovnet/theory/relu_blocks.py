@@ -24,7 +24,7 @@ def square(k: int) -> Block:
     """
     block = [_layer([[1], [1], [1]], [0, -0.5, 0])]
     for j in range(1, k + 1):
-        tent, total = [2, -4, 0], [-2 / 4**j, 4 / 4**j, 1]
+        tent, total = [2.0, -4.0, 0.0], [-2 / 4**j, 4 / 4**j, 1]
         block.append(_layer([tent, tent, total], [0, -0.5, 0]) if j < k else _layer([total], [0]))
     return block
 

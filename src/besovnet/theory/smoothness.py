@@ -96,7 +96,8 @@ def besov_norm(
     A grid gives a finite value for every s. Where f is outside B^s_{p,q}, the value grows as the
     grid is refined.
     """
-    positive("s", s)
+    if positive("s", s) >= _MOST_ORDER:
+        raise InputError(f"s must be under {_MOST_ORDER}: past that the norm measures rounding.")
     positive("q", q, infinite=True)
     order = math.floor(s) + 1 if order is None else order
     if order <= s:
@@ -124,7 +125,8 @@ def estimate_smoothness(
     values = grid_values(source, d, points)
     moduli = modulus(values, p, order=order)
     rounding = 2**order * np.finfo(np.float64).eps * np.abs(values).max()
-    if moduli[0] <= _CLEARANCE * rounding:
+    negligible = _CLEARANCE * rounding  # with a tiny p, even a jump's modulus is below this
+    if moduli[0] <= negligible and modulus(values, math.inf, order=order)[0] <= negligible:
         note = f"The values are a polynomial of degree under {order}, so every s holds."
         return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
 

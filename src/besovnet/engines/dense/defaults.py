@@ -51,10 +51,18 @@ def specify(
     p: float = math.inf,
     bound_constant: float | None = None,
 ) -> Specification:
-    """The model for these settings. Only `architecture="theorem"` reads the last three."""
+    """Fill in the defaults, and refuse what the dense engine cannot sample."""
     if isinstance(prior, str) and prior not in _FAMILIES:
-        raise InputError(f"There is no prior {prior!r}. Choose from {', '.join(_FAMILIES)}.")
+        other = ', or use engine="sparse"' if prior == "spike-and-slab" else ""
+        raise InputError(
+            f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}{other}."
+        )
     literal = architecture == "theorem"
+    if not literal and (s is not None or p != math.inf or bound_constant is not None):
+        raise InputError(
+            's, p and bound_constant size the theorem\'s network. Add architecture="theorem", or '
+            "leave them out."
+        )
     if literal:
         shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
     elif isinstance(architecture, str):
@@ -136,14 +144,19 @@ def _theorem(
     shape = Architecture(design.L - 1, design.W)
     check_size(shape, rows, inputs)
     if not isinstance(prior, str | None):
+        if constant is not None:
+            raise InputError(
+                "bound_constant calibrates a prior that is given by name. A Prior is used as it "
+                "is: leave bound_constant out, and see besovnet.theory.calibrate."
+            )
         return shape, prior
     name = prior or _THEOREM_PRIOR
     if constant is None:
-        constant = default_bound_constant(rows, inputs, s, p, name)
+        constant = _unit_gain_constant(rows, inputs, s, p, name)
     return shape, theory.calibrate(name, theory.design(rows, inputs, s, p, c=constant))
 
 
-def default_bound_constant(rows: int, inputs: int, s: float, p: float, name: str) -> float:
+def _unit_gain_constant(rows: int, inputs: int, s: float, p: float, name: str) -> float:
     """The c in B = c·N^Ξ at which a layer's gain, W·E[θ²]/2, is 1.
 
     Over dozens of layers, a larger gain blows the output up and a smaller one loses the input.

@@ -24,7 +24,7 @@ _BURSTS = (300, 600)  # the least and the most in a default chain, warm-up inclu
 _WORK = 6e9  # the bursts of a chain times the cost of a gradient, between those limits
 _ROWS_A_PARAMETER = 150  # moving a parameter costs as much as this many rows of the network
 _LARGE = 10**6  # parameters, beyond which the default is two short chains
-_LARGE_BURSTS = 40
+_LARGE_BURSTS = 30
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -59,9 +60,11 @@ class _DenseRun:
         stop, goal = now.tick + 1, work(now.tick) + self._pace * _ROUND_SECONDS
         while stop < self._end and work(stop + 1) <= goal:
             stop += 1
-        common = (self._target, self._plan, self._task.specification.unit_cube)
+        unit_cube = self._task.specification.unit_cube
+        common = (self._target, self._plan, unit_cube, range(now.tick, stop))
+        # Bound into the function, the arguments survive the loss of a Dask worker.
         results = Parallel(self._task.n_jobs, prefer="threads")(
-            delayed(advance)(chain, *common, range(now.tick, stop)) for chain in now.chains
+            delayed(partial(advance, chain, *common))() for chain in now.chains
         )
         chains, fresh = zip(*results, strict=True)
         kept = tuple((*old, *new) for old, new in zip(now.kept, fresh, strict=True))
