@@ -194,15 +194,22 @@ def without_data(chain, sweeps):
 
 
 def with_fresh_data(chain, sweeps):
-    """Geweke's chain: a sweep given y, then a new y given the state. It should keep the prior."""
+    """Geweke's chain: a sweep given y, then a new y given the state. It should keep the prior.
+
+    Where f is far above the noise, y pins it down, and the chain stays longer than batch means
+    can see. So now and then, before the new y, the network also moves with the data switched off.
+    """
     rng, draws, ys, sds = np.random.default_rng(2), [], [], []
     is_student = chain.noise.kind == "student"
-    for _ in range(sweeps):
+    for sweep in range(sweeps):
         chain.sweep(1, 150)
         sd = np.sqrt(varying_variance(chain.log_sd.fitted)) if chain.log_sd else [chain.scale]
         draws.append(chain.draw())
         ys.append(chain.mean.y.copy())
         sds.append(sd)
+        if sweep % 8 == 0:
+            chain.mean.precision[:] = 0
+            chain.mean.update_block(chain.labels, 300, chain.rng)
         df = chain.df if is_student else None
         chain.mean.y[:] = _simulate(chain.mean.fitted, np.array(sd), df, rng)
     networks = NetworkStack.join([draw.network for draw in draws])

@@ -67,7 +67,8 @@ def importance(
         drops = rises / (2 * loo.noise_scale[used] ** 2)
         # What the column earned by fitting noise: the part of the drop that left-out rows lack.
         overfit = np.sum(drops * (1 - len(used) * loo.weights[used])) / used.sum()
-        needed = drops.sum(axis=1) > math.log(len(rows)) + max(overfit, 0)
+        overfit = max(overfit, 0)  # a sum of squares, so its spread is about its root
+        needed = drops.sum(axis=1) > math.log(len(rows)) + overfit + math.sqrt(2 * overfit)
         probabilities[column] = needed.sum() / len(used)
         shifts = np.einsum("dsr,dr->sr", changes, loo.weights[used])
         if clearly_worse(errors, shifts):
