@@ -24,7 +24,7 @@ from besovnet.engines.sparse.graph import settle
 from besovnet.engines.sparse.move_table import Move
 from besovnet.engines.sparse.proposals import chance_of, choose_member, choose_move, propose
 from besovnet.engines.sparse.slabs import accepts, log_excess
-from besovnet.engines.sparse.state import INTERCEPT, Factor, Graph, Priors, Rows
+from besovnet.engines.sparse.state import FREE, INTERCEPT, Factor, Graph, Priors, Rows
 from besovnet.engines.sparse.structure_moves import REFUSED
 from besovnet.engines.sparse.vectors import copy, dot, multiply
 
@@ -88,6 +88,8 @@ def update_block(
 def _open_block(graph: Graph, rows: Rows, factor: Factor, labels: int, rng: Generator) -> None:
     """Choose the members, take the other units out of the target, and factorise."""
     tally = graph.tally[0]
+    while graph.units[tally.top - 1].layer == FREE:  # moves pick slots below it: no history
+        tally.top -= 1
     undecided, tally.members = tally.width, 0
     graph.units[INTERCEPT].member = graph.units[INTERCEPT].outgoing != 0
     for slot in range(tally.top):
