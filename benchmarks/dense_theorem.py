@@ -36,9 +36,13 @@ def main() -> None:
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)
         covered = np.mean((low <= truth) & (truth <= high))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # KiB on Linux
-        print(f"{name:14} {rmse:6.3f} {covered:9.0%} {wall:7.0f} {cpu:7.0f} {peak:8.2f}", flush=True)
+        print(
+            f"{name:14} {rmse:6.3f} {covered:9.0%} {wall:7.0f} {cpu:7.0f} {peak:8.2f}", flush=True
+        )
         if name == "theorem":
-            print(f"  {model.specification_.architecture}, {model.specification_.layers[0].weights}")
+            print(
+                f"  {model.specification_.architecture}, {model.specification_.layers[0].weights}"
+            )
 
 
 if __name__ == "__main__":

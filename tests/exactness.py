@@ -147,7 +147,9 @@ def _direct_networks(model, count, rng):
 
 def _stack_summaries(stack):
     depth = stack.sizes.shape[1] - 1
-    owner, layer = np.divmod(np.arange(len(stack) * depth).repeat(stack.sizes[:, 1:].ravel()), depth)
+    owner, layer = np.divmod(
+        np.arange(len(stack) * depth).repeat(stack.sizes[:, 1:].ravel()), depth
+    )
     edge_owner, edge_layer = owner.repeat(stack.fan_ins), layer.repeat(stack.fan_ins)
     layers = [
         (owner[layer == i], stack.biases[layer == i], edge_owner[at], stack.weights[at])

@@ -131,5 +131,5 @@ def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
 
 
 def test_work_grows_more_slowly_than_the_rows():
-    small, large = (schedule.Schedule.of(rows, 100) for rows in (2_000, 20_000))
+    small, large = (schedule.Schedule.of(rows, 1, 100) for rows in (2_000, 20_000))
     assert large.proposals < small.proposals

@@ -42,7 +42,10 @@ def test_joint_distribution_of_network_noise_and_data(name):
     assert gap < LIMIT, feature
     if model is ex.NARROW:
         in_blocks = [move for move in ex.EXACT_MOVES if move != Move.RESCALE]
-        assert np.bincount(chain.mean.moves["kind"], chain.mean.moves["accepted"])[in_blocks].min() > 500
+        assert (
+            np.bincount(chain.mean.moves["kind"], chain.mean.moves["accepted"])[in_blocks].min()
+            > 500
+        )
 
 
 def test_a_tiny_posterior_matches_importance_sampling():
@@ -79,7 +82,9 @@ def gap_with_mostly(move, log_factor):
     if move == Move.RESCALE:  # made once a sweep, so the others must be made less
         moves["frequency"][np.isin(moves["kind"], PAIRS[0])] /= 10
     else:
-        moves["frequency"][stressed] *= 3 * moves["frequency"].sum() / moves["frequency"][stressed].sum()
+        moves["frequency"][stressed] *= (
+            3 * moves["frequency"].sum() / moves["frequency"][stressed].sum()
+        )
     ex.spoil(chain.mean, move, log_factor)
     return worst_gap(with_fresh_data(chain, SWEEPS // 2), reference(ex.NARROW))
 
@@ -114,5 +119,7 @@ def test_a_wrong_ratio_in_the_noise_network_is_caught():
 
 def test_the_noise_network_is_exact_even_with_a_poor_mixture(monkeypatch):
     monkeypatch.setattr(noise, "_MEANS", noise._MEANS + 0.6)
-    gap, feature = worst_gap(with_fresh_data(new_chain(ex.VARYING, 0), SWEEPS), reference(ex.VARYING))
+    gap, feature = worst_gap(
+        with_fresh_data(new_chain(ex.VARYING, 0), SWEEPS), reference(ex.VARYING)
+    )
     assert gap < LIMIT, feature

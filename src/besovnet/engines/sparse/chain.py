@@ -46,10 +46,14 @@ class Chain:
         self.mean.y[:] = y
         self.log_sd = NetworkSampler(state.noise_network, X) if state.noise_network else None
 
-    def sweep(self, blocks: int, proposals: int, sharpen: float = 1.0) -> None:
-        """Update everything once. Only with `sharpen` at 1 is the target the posterior."""
+    def sweep(self, blocks: int, proposals: int, sharpen: float = 1.0, pool: bool = False) -> None:
+        """Update everything once. With either of the last two set, the target is not the posterior.
+
+        `sharpen` multiplies the rows' precisions, and `pool` gives all rows the mean variance.
+        """
         self.mean.update_priors(self.rng)
-        self.mean.precision[:] = sharpen * self._update_noise(proposals)
+        precision = sharpen * self._update_noise(proposals)
+        self.mean.precision[:] = 1 / np.mean(1 / precision) if pool else precision
         for _ in range(blocks):
             self.mean.update_block(self.labels, proposals, self.rng)
 

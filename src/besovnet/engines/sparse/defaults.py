@@ -6,13 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import mpmath
 import numpy as np
 from scipy.optimize import brentq
 
 from besovnet.engines.sparse.priors import prior_tables, spike_and_slab
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
-from besovnet.model.reals import real
+from besovnet.model.reals import Real, real
 from besovnet.model.specification import (
     Architecture,
     Hyperprior,
@@ -20,13 +21,14 @@ from besovnet.model.specification import (
     Noise,
     Specification,
 )
+from besovnet.theory.lemmas import perturbation_bound
 
 PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
 _SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any float64
 _ROUNDING = 2.0**-53
 _USE_DENSE = 'Use engine="dense" for it.'
-
-K = dict(H=2, W=256, B=4.0, b1=0.6, dfs=(0.3, 0.6, 1.2, 3), fan=2.0, fanp=1.5, lamp=0.7, lam=200, odf=3, s2=1.0, b2=1.0, inp=1.5, smin=0.003, cap=1.7, capmin=0.3)
+_HIDDEN_LAYERS = 2
+_FAN_IN = 2.5  # the mean number of parents of a last-layer unit
 
 
 def specify(
@@ -52,8 +54,8 @@ def specify(
             "The sparse engine learns the smoothness, so leave them out."
         )
     if architecture is None:
-        given = not (prior is None or isinstance(prior, str | Prior))
-        architecture = Architecture(len(prior) - 1 if given else K["H"], K["W"])  # type: ignore
+        depth = _HIDDEN_LAYERS if isinstance(prior, str | Prior | None) else len(prior) - 1
+        architecture = Architecture(depth, _width(rows))
     if prior is None or isinstance(prior, str):
         layers = _named_prior(prior or PRIOR_NAMES[0], architecture, rows, inputs)
     elif isinstance(prior, Prior):
@@ -74,7 +76,7 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
     """The network for the log of the noise sd: few units, unless the residuals ask for more."""
     architecture, bound = Architecture(2, 64), _bound(rows)
     width = architecture.width
-    deep = LayerPrior(SpikeAndSlab(1.5 / width, Student(1, 1, bound)), _bias(4, 1, bound))
+    deep = LayerPrior(SpikeAndSlab(1.5 / width, Student(2, 1, bound)), _bias(4, 1, bound))
     counts = _geometric(0.25, width / 4, 2)
     slab = Student(4, 0.4, bound)
     menus = Hyperprior(tuple(counts / width), _shares(counts**-0.5), (slab,), (1.0,))
@@ -84,7 +86,12 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
 
 def _bound(rows: int) -> float:
     """B. A ramp as steep as this can rise between two neighbouring rows."""
-    return max(200.0, K["B"] * rows)
+    return max(200.0, 4.0 * rows)
+
+
+def _width(rows: int) -> int:
+    """W grows with the table, until the memory for each live unit's column holds it back."""
+    return max(256, min(rows // 8, 1024, 40_000_000 // rows))
 
 
 def _named_prior(
@@ -97,7 +104,7 @@ def _named_prior(
         )
     bound, width, depth = _bound(rows), architecture.width, architecture.hidden_layers
     deep = [_deep_layer(width, bound, last=layer == depth) for layer in range(2, depth + 1)]
-    layers = (_first_layer(inputs, bound), *deep, _output_layer(width, bound))
+    layers = (_first_layer(inputs, bound), *deep, _output_layer(width, rows))
     if name == "spike-and-slab":
         return layers
     if name == "spike-uniform":
@@ -116,31 +123,31 @@ def _named_prior(
 
 def _first_layer(inputs: int, bound: float) -> LayerPrior:
     """Weights and biases of order 1, which place the kinks. Each input has a rate of its own."""
-    most = float(np.clip(K["cap"] / inputs, K["capmin"], 0.98))
+    most = float(np.clip(1.7 / inputs, 0.5, 0.98))
     rates = _geometric(0.03 / max(inputs, 3), most, 1.6)
-    mean = min(0.8 * most, K["inp"] / inputs) if inputs > 1 else 0.95
+    mean = min(0.8 * most, 2 / inputs) if inputs > 1 else 0.95
     power = brentq(lambda power: np.dot(rates, _shares(rates**power)) - mean, -10, 20)
     slab = Student(8, 1, bound)
     menus = Hyperprior(tuple(rates), _shares(rates**power), (slab,), (1.0,))
-    return LayerPrior(SpikeAndSlab(mean, slab), _bias(8, K["b1"], bound), menus)
+    return LayerPrior(SpikeAndSlab(mean, slab), _bias(8, 0.6, bound), menus)
 
 
 def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
     """Few parents, through weights whose tail the data choose: heavy tails make steep ramps."""
-    fan_in = K["fan"] if last else 1.0
+    fan_in = _FAN_IN if last else 1.0
     rate = fan_in / (width + fan_in)
-    slabs = tuple(Student(df, K["s2"], bound) for df in K["dfs"])
+    slabs = tuple(Student(df, 1, bound) for df in (0.3, 0.6, 1.2, 3))
     menus = Hyperprior((rate,), (1.0,), slabs, _shares(np.ones(len(slabs))))
-    return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, K["b2"], bound), menus)
+    return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, 1, bound), menus)
 
 
-def _output_layer(width: int, bound: float) -> LayerPrior:
+def _output_layer(width: int, rows: int) -> LayerPrior:
     """A few large units or many small ones, as the data ask."""
-    counts = _geometric(1, K["lam"], 1.15)
-    slabs = tuple(Student(K["odf"], float(scale), bound) for scale in _geometric(K["smin"], 4, 1.25))
+    counts, bound = _geometric(1, 0.8 * _width(rows), 1.15), _bound(rows)
+    slabs = tuple(Student(4, float(scale), bound) for scale in _geometric(0.003, 4, 1.25))
     rates = counts / (width + counts)
-    menus = Hyperprior(tuple(rates), _shares(counts ** K["lamp"]), slabs, _shares(np.ones(len(slabs))))
-    start = SpikeAndSlab(20 / (width + 20), Student(3, 0.3, bound))
+    menus = Hyperprior(tuple(rates), _shares(counts), slabs, _shares(np.ones(len(slabs))))
+    start = SpikeAndSlab(20 / (width + 20), Student(4, 0.3, bound))
     return LayerPrior(start, _bias(4, 1, bound), menus)
 
 
@@ -164,12 +171,10 @@ def _shares(weights: np.ndarray) -> tuple[float, ...]:
     return tuple(map(float, weights / weights.sum()))
 
 
-def _widest_spike(architecture: Architecture, inputs: int, bound: float):  # type: ignore
-    """The spike's sd at which the perturbation bound ε L (B ∨ 1)^(L-1) (W + 1)^L is rounding."""
-    import mpmath
-
+def _widest_spike(architecture: Architecture, inputs: int, bound: float) -> Real:
+    """The spike's sd at which the perturbation bound (13) falls to rounding."""
     depth, width = architecture.hidden_layers + 1, max(architecture.width, inputs)
-    gain = depth * mpmath.mpf(max(bound, 1)) ** (depth - 1) * mpmath.mpf(width + 1) ** depth
+    gain = mpmath.mpf(perturbation_bound(1, depth, width, bound))
     return real(_ROUNDING / (_SPIKE_REACH * gain))
 
 

@@ -18,12 +18,10 @@ from besovnet.engines.sparse.slabs import pick
 from besovnet.engines.sparse.state import EDGE, INTERCEPT, UNIT
 
 _BATCH = 64
-_STAGES = 40
+_STAGES, _STEPS = 40, 1500  # the network is pruned after each stage's steps
 _RATE = 0.006
-_DECAY = 5.0
-_STEPS_DESCENT = 60_000
-_ROWS_PER_EDGE = 12
-_SIZE = 1.6
+_DECAY = 5.0  # the precision of a Gaussian prior on the weights
+_ROWS_PER_EDGE = 12  # of the pruned network
 _MOST_EDGES = 4000
 
 
@@ -40,7 +38,7 @@ class _Net(NamedTuple):
 def descend(start: NetworkState, X: np.ndarray, y: np.ndarray, rng: Generator) -> NetworkState:
     (rows, inputs), depth = X.shape, len(start.priors.layers) - 2
     edges = min(rows // _ROWS_PER_EDGE, _MOST_EDGES)
-    size = min(start.width, round(_SIZE * math.sqrt(edges / max(1, depth - 1))))
+    size = min(start.width, round(1.6 * math.sqrt(edges / max(1, depth - 1))))
     layer = np.repeat(np.arange(-1, depth + 2), [1, inputs, *[size] * depth, 1])
     net = _random_net(layer, rng)
     first_edges, X, y = len(net.weight), X.astype(np.float32), y.astype(np.float32)
@@ -50,15 +48,16 @@ def descend(start: NetworkState, X: np.ndarray, y: np.ndarray, rng: Generator) -
         done = (stage + 1) / _STAGES
         rate = _RATE * min(1.0, 2.5 * (1 - stage / _STAGES))
         gradient, decay = np.empty_like(net.weight), _DECAY * variance / rows
-        steps = _STEPS_DESCENT // _STAGES
-        variance = _adam(net, X, y, values, errors, gradient, steps, rate, decay, rng)
+        variance = _adam(net, X, y, values, errors, gradient, _STEPS, rate, decay, rng)
         pruned = np.clip(2 * done - 0.4, 0, 1)
         net = _prune(net, round(edges + (first_edges - edges) * (1 - pruned) ** 3))
     return _as_state(net, layer, start)
 
 
 def _random_net(layer: np.ndarray, rng: Generator) -> _Net:
-    child, parent = np.nonzero((layer[:, None] >= 1) & ((layer[:, None] == layer + 1) | (layer < 0)))
+    child, parent = np.nonzero(
+        (layer[:, None] >= 1) & ((layer[:, None] == layer + 1) | (layer < 0))
+    )
     weight = rng.standard_normal(len(child)) / np.sqrt(np.bincount(child)[child])
     weight = weight.astype(np.float32)
     return _Net(child.copy(), parent.copy(), weight, 0 * weight, 0 * weight + 1e-2)

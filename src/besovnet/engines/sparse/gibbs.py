@@ -68,13 +68,16 @@ def _scale_outgoing(graph: Graph, slab: Slab, slot: int, factor: float, apply: b
         ratio = _log_scaling(slab, unit.outgoing, factor)
         unit.outgoing *= factor if apply else 1.0
         return ratio
-    for child in range(1, graph.tally[0].top):
+    child, left = 0, unit.children
+    while left > 0:
+        child += 1
         if graph.units[child].layer == unit.layer + 1:
             for index in range(graph.units[child].fan_in):
                 edge = graph.edges[child, index]
                 if edge.parent == slot:
                     ratio += _log_scaling(slab, edge.weight, factor)
                     edge.weight *= factor if apply else 1.0
+                    left -= 1
     return ratio
 
 

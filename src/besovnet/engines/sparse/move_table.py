@@ -45,10 +45,9 @@ _FREQUENCIES = {
     Move.SCOUT: 15.0,
     Move.TRIM: 15.0,
 }
-_SCOUTING_PENALTY = 2.0
+_SCOUTING_PENALTY = 2.0  # off the log ratio of a move that has no reverse to balance it
 _STEPPED = (Move.NUDGE, Move.TILT, Move.STEEPEN, Move.SLIDE)
 _STEPS = 2.0 / 3.0 ** np.arange(8)
-_ADAPT = 1
 
 
 def new_table(priors: Priors) -> np.ndarray:
@@ -74,6 +73,13 @@ def new_table(priors: Priors) -> np.ndarray:
     return np.array(rows, MOVE)
 
 
+def penalise_growth(table: np.ndarray, penalty: float) -> None:
+    """Charge this much log probability for each last-layer unit. At 0, births are exact again."""
+    factors = {Move.BIRTH: -penalty, Move.DEATH: penalty, Move.SCOUT: -penalty - _SCOUTING_PENALTY}
+    for kind, log_factor in factors.items():
+        table["log_factor"][table["kind"] == kind] = log_factor
+
+
 def stop_scouting(table: np.ndarray) -> None:
     table["frequency"][table["kind"] >= Move.SCOUT] = 0.0
 
@@ -89,6 +95,6 @@ def adapt_steps(table: np.ndarray) -> None:
     padded = np.column_stack([np.zeros(len(rows)), rates, rates[:, -1]])
     shares = np.maximum(padded[:, 2:] - padded[:, :-2], 0) + 0.02
     totals = rows["frequency"].sum(axis=1, keepdims=True)
-    if _ADAPT: table["frequency"][stepped] = (totals * shares / shares.sum(axis=1, keepdims=True)).ravel()
+    table["frequency"][stepped] = (totals * shares / shares.sum(axis=1, keepdims=True)).ravel()
     table["proposed"] //= 2
     table["accepted"] //= 2

@@ -16,7 +16,7 @@ from besovnet.engines.sparse import block, snapshot
 from besovnet.engines.sparse.chain import ChainState, Draw
 from besovnet.engines.sparse.defaults import noise_network_prior
 from besovnet.engines.sparse.sampler import NetworkState
-from besovnet.engines.sparse.schedule import CHAINS, DRAWS, Schedule, run_sweeps
+from besovnet.engines.sparse.schedule import Schedule, default_effort, run_sweeps
 from besovnet.errors import InputError
 from besovnet.model.network import NetworkStack
 from besovnet.posterior.draws import Draws
@@ -39,11 +39,12 @@ class SparseRun:
                 f'The sparse engine has one sampler. Leave out sampler="{task.sampler}", '
                 'or use engine="dense".'
             )
-        self._task, self._draws = task, task.draws or DRAWS
-        self._schedule = Schedule.of(len(task.y), self._draws)
+        chains, draws = default_effort(*task.X.shape)
+        self._task, self._draws = task, task.draws or draws
+        self._schedule = Schedule.of(len(task.y), task.X.shape[1], self._draws)
         order = _row_order(task.X, task.y)
         self._X, self._y = task.X[order], task.y[order]
-        seeds = np.random.SeedSequence(task.seed).spawn(task.chains or CHAINS)
+        seeds = np.random.SeedSequence(task.seed).spawn(task.chains or chains)
         self._position = _Position(0, [first_state(task, s) for s in seeds], [[] for _ in seeds])
         self._round = 1  # sweeps
         self._compiling = not is_ready(block.update_block)

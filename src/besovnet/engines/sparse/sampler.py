@@ -26,7 +26,6 @@ from besovnet.engines.sparse.state import (
 from besovnet.model.network import NetworkStack
 from besovnet.model.specification import LayerPrior
 
-
 _SPARE_SLOTS = 64
 
 
@@ -70,8 +69,7 @@ class NetworkSampler:
         self.rows = padded_rows(self.X, slots)
         self.factor, self.backup = (empty_factor(slots, len(self.rows.y)) for _ in range(2))
         self.y, self.precision, self.fitted = (
-            values[: len(self.X)]
-            for values in (self.rows.y, self.rows.precision, self.rows.fitted)
+            values[: len(self.X)] for values in (self.rows.y, self.rows.precision, self.rows.fitted)
         )
         self.refresh()
 

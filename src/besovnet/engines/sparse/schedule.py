@@ -10,23 +10,24 @@ import numpy as np
 
 from besovnet.engines.sparse.chain import Chain, ChainState, Draw, generator
 from besovnet.engines.sparse.descent import descend
-from besovnet.engines.sparse.move_table import adapt_steps, stop_scouting
+from besovnet.engines.sparse.move_table import adapt_steps, penalise_growth, stop_scouting
 from besovnet.model.specification import Noise
 
-CHAINS = 4
-DRAWS = 100
-_BLOCK_MEMBERS = 40
-_PROPOSALS = 400
-_BLOCKS = 2
-_THIN = 2
-_WARM = 2.0
-_SHARPEN = 3.0
-_FIRST_ROWS = 2048
-_FULL_ROWS = 1024
-_SHRINK = 0.4
-_DESCENT_ROWS = 2500
-_SEARCH = 0.75
+_BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
+_LARGE_TABLE = 2500  # rows
+_FIRST_ROWS = 2048  # about how many rows a warm-up begins with
+
+# Shares of the warm-up. Its last part is the exact kernel, with only the step sizes adapting.
+_THRIFTY = 0.45  # new units pay a fading penalty, so that a few take on the large features
+_SEARCHING = 0.7  # births are aimed, and the likelihood is sharpened
+_POOLED = 0.85  # varying noise counts as constant, or it would explain away what f has yet to fit
 _THRIFT = 8.0
+_SHARPEN = 3.0
+
+
+def default_effort(rows: int, inputs: int) -> tuple[int, int]:
+    """Chains, and draws from each. A small table of several inputs has many modes to visit."""
+    return (8, 60) if inputs >= 3 and rows < _LARGE_TABLE else (4, 100)
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ class Schedule:
     proposals: int  # in a block
 
     @classmethod
-    def of(cls, rows: int, draws: int) -> Schedule:
-        proposals = round(_PROPOSALS * min(1.0, (_FULL_ROWS / rows) ** _SHRINK))
-        return cls(max(10, round(_WARM * min(draws, 10 * DRAWS))), _THIN, _BLOCKS, proposals)
+    def of(cls, rows: int, inputs: int, draws: int) -> Schedule:
+        """Past 1,024 rows there are fewer proposals, so that time grows more slowly than rows."""
+        proposals = (260 if inputs == 1 else 400) * min(1.0, (1024 / rows) ** 0.4)
+        return cls(max(10, 2 * min(draws, 1000)), 2, 2, round(proposals))
 
     def sweeps(self, draws: int) -> int:
         return self.warm_up + self.thinning * draws
@@ -74,10 +76,12 @@ def run_sweeps(
 
 
 def _starts_by_descent(state: ChainState, X: np.ndarray) -> bool:
-    """Whether the table is large, and the prior admits whatever network Adam finds."""
+    """Whether the table is large and wide, and the prior admits whatever network Adam finds."""
     layers, slabs = state.network.priors.layers[1:], state.network.priors.slabs
     adapts = np.all(layers["end_rate"] > layers["first_rate"]) and np.all(layers["bias_rate"] > 0)
-    return bool(len(X) >= _DESCENT_ROWS and X.shape[1] >= 3 and adapts and slabs["bound"].min() >= 100)
+    return bool(
+        len(X) >= _LARGE_TABLE and X.shape[1] >= 5 and adapts and slabs["bound"].min() >= 100
+    )
 
 
 def _stride(rows: int, warmed: float, descends: bool) -> int:
@@ -88,22 +92,19 @@ def _stride(rows: int, warmed: float, descends: bool) -> int:
 
 
 def _warm_up(chain: Chain, schedule: Schedule, sweep: int) -> None:
-    searching = sweep < _SEARCH * schedule.warm_up
+    warmed = sweep / schedule.warm_up
     share = min(1.0, _BLOCK_MEMBERS / max(1, chain.mean.active_outputs()))
     chain.labels = math.ceil(share * chain.mean.width)
     for sampler in filter(None, (chain.mean, chain.log_sd)):
-        if not searching:
+        if warmed >= _SEARCHING:
             stop_scouting(sampler.moves)
         if sweep % 10 == 9:
             adapt_steps(sampler.moves)
-    thrift = _THRIFT * max(0.0, 1 - sweep / (_SEARCH * schedule.warm_up))
-    mv = chain.mean.moves
-    mv["log_factor"][mv["kind"] == 0] = -thrift
-    mv["log_factor"][mv["kind"] == 1] = thrift
-    mv["log_factor"][mv["kind"] == 13] = -2 - thrift
-    sharpen = _SHARPEN if searching else 1.0
-    if searching and chain.noise.sd is not None:
+    penalise_growth(chain.mean.moves, _THRIFT * max(0.0, 1 - warmed / _THRIFTY))
+    sharpen = _SHARPEN if warmed < _SEARCHING else 1.0
+    if warmed < _SEARCHING and chain.noise.sd is not None:
         # A learned σ starts large and falls as the fit improves. A known one needs that help.
         misfit = np.mean((chain.mean.y - chain.mean.fitted) ** 2)
         sharpen *= chain.noise.sd**2 / max(misfit, chain.noise.sd**2)
-    chain.sweep(schedule.blocks, schedule.proposals, sharpen)
+    pool = chain.log_sd is not None and warmed < _POOLED
+    chain.sweep(schedule.blocks, schedule.proposals, sharpen, pool)

@@ -65,7 +65,9 @@ def _zoom_in(
             edge = graph.edges[slot, index]
             if unit.layer == 1:
                 at_anchor += edge.weight * anchor[1 + edge.parent]
-            elif graph.old_units[edge.parent].layer != FREE and graph.units[edge.parent].children > 1:
+            elif (
+                graph.old_units[edge.parent].layer != FREE and graph.units[edge.parent].children > 1
+            ):
                 return REFUSED
             elif unit.layer == tally.depth:
                 edge.weight = -zoom * (0.5 + rng.random())

@@ -37,7 +37,9 @@ def tilt(
 
 
 @kernel
-def steepen(graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator) -> float:
+def steepen(
+    graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator
+) -> float:
     """Multiply one or all of a deep unit's weights by exp(step), holding part of each ramp still.
 
     Holding its head, middle or foot takes a shift of the parent, which is left alone if shared.
