@@ -192,7 +192,7 @@ def test_refusals_name_the_remedy(settings, message):
 
 
 def test_an_unknown_sampler_and_too_many_draws_are_refused():
-    with pytest.raises(InputError, match="'mclmc'.*'nuts'"):
+    with pytest.raises(InputError, match=r"'mclmc'.*'nuts'"):
         dense.start(task_for(sampler="gibbs"))
     with pytest.raises(InputError, match="fewer rows, chains and draws"):
         dense.start(task_for(chains=1000, draws=10**9))

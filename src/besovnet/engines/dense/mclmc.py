@@ -89,4 +89,6 @@ def burst(
     step = state.step * jnp.exp(-jnp.where(learning, 0.1, 0.05) * surprise)
     news = jnp.minimum(kept.logdensity_grad**2, 1e30) - state.squares
     squares = jnp.where(learning, state.squares + 0.04 * news, state.squares)
-    return Motion(*kept, squares, jnp.clip(step, 1e-12, _LONGEST_STEP)), ~sound
+    position, momentum, logdensity, gradient = kept
+    step = jnp.clip(step, 1e-12, _LONGEST_STEP)
+    return Motion(position, momentum, logdensity, gradient, squares, step), ~sound

@@ -49,5 +49,6 @@ def transition(
         MOST_STEPS.bit_length(),
     )
     tuned = jnp.stack(_tune(averaging, jnp.nan_to_num(info.acceptance_rate)))
-    walk = Walk(*moved, state.squares, jnp.where(learning, tuned, state.averaging))
+    following = jnp.where(learning, tuned, state.averaging)
+    walk = Walk(moved.position, moved.logdensity, moved.logdensity_grad, state.squares, following)
     return walk, info.is_divergent, ~(info.is_turning | info.is_divergent)

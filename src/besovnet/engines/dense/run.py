@@ -83,7 +83,7 @@ class _DenseRun:
             noise_scale=np.array([known or draw.noise_sd for draw in kept], np.float64),
             method=_METHODS[sampler],
             exact=sampler == "nuts",
-            troubles=troubles.describe([c.tally for c in now.chains], sampler, task.y.any()),
+            troubles=troubles.describe([c.tally for c in now.chains], sampler, bool(task.y.any())),
         )
 
     def extend(self, draws: int) -> None:

@@ -46,16 +46,16 @@ def target_of(task: Task) -> Target:
     widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
     inputs = (task.X + 1) / 2 if specification.unit_cube else task.X
-    arrays = (
-        np.ascontiguousarray(inputs.T, np.float32),
-        np.asarray(task.y, np.float32),
-        tabulate(priors),
-        np.arange(len(priors), dtype=np.int32).repeat(_counts(widths)),
-        np.float32(noise.shape + len(task.y) / 2),
-        np.float32(noise.rate),
-        np.float32(0 if noise.sd is None else noise.sd**2),
-    )
-    return Target(*jax.device_put(arrays), widths=widths)
+    arrays = {
+        "inputs": np.ascontiguousarray(inputs.T, np.float32),
+        "y": np.asarray(task.y, np.float32),
+        "tables": tabulate(priors),
+        "table_rows": np.arange(len(priors), dtype=np.int32).repeat(_counts(widths)),
+        "noise_shape": np.float32(noise.shape + len(task.y) / 2),
+        "noise_rate": np.float32(noise.rate),
+        "known_variance": np.float32(0 if noise.sd is None else noise.sd**2),
+    }
+    return Target(**jax.device_put(arrays), widths=widths)
 
 
 def log_density(z: jax.Array, target: Target, floor: jax.Array) -> jax.Array:

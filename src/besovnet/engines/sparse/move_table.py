@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -53,7 +54,7 @@ _STEPS = 2.0 / 3.0 ** np.arange(8)
 def new_table(priors: Priors) -> np.ndarray:
     depth, optional_bias = len(priors.layers) - 2, priors.layers["bias_rate"] < 1
     hidden = range(1, depth + 1)
-    layers: dict[Move, range | list[int]] = {
+    layers: dict[Move, Sequence[int]] = {
         Move.SWAP_INPUT: [1] * (len(priors.input_rates) > 1),
         Move.TOGGLE_BIAS: [layer for layer in hidden if optional_bias[layer]],
         Move.TOGGLE_INTERCEPT: [depth + 1] * int(optional_bias[-1]),
