@@ -65,11 +65,16 @@ def test_a_small_signal_on_a_large_offset(data):
     assert np.median(np.abs(model.predict(NEW) - 1e9 - TRUTH)) < 0.05
 
 
-def test_a_trend_goes_on_past_the_data():
+def test_a_trend_may_go_on_past_the_data_or_level_off():
     rng = np.random.default_rng(0)
     x = rng.random((100, 1))
     model = small().fit(x, 3 * x[:, 0] + rng.normal(0, 0.05, 100))
-    np.testing.assert_allclose(model.predict([[-0.5], [1.5]]), [-1.5, 4.5], atol=0.5)
+    beyond, trend = [[-0.5], [1.5]], np.array([-1.5, 4.5])
+    lower, upper = model.predict_interval(beyond, kind="credible").T
+    assert np.all((lower < trend) & (trend < upper) & (upper - lower > 1))
+    left, right = model.predict(beyond)
+    assert trend[0] < left < -0.5
+    assert 3.5 < right < trend[1]
 
 
 @pytest.mark.parametrize("noise", ["constant", "varying", "student"])

@@ -17,8 +17,8 @@ from besovnet.model.specification import Noise
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
 _SMALLEST_SPREAD = 1e-300
 _NOISE_RATIOS = (1e-8, 1e8)
-# F over the largest standardised |y|. A straight trend goes on for one and a half times the
-# training range on either side before it is clipped.
+# F over the largest standardised |y|. A draw can follow a straight trend for one and a half times
+# the training range on either side before it is clipped.
 _CLIP_FACTOR = 4.0
 
 

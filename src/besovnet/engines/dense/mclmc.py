@@ -19,7 +19,7 @@ from besovnet.engines.dense.target import Target, evaluate, log_density
 
 STEPS = 10  # gradients in a burst
 _MEMORY = 200  # steps for which the direction persists
-_LONGEST_STEP = 0.2  # in prior standard deviations of z
+_LONGEST_STEP = 0.1  # in prior standard deviations of z; longer ones bias small networks
 _DIVERGENT = 10  # times the energy error aimed at
 _TOLERANCE = 0.7  # that error, for each constrained direction
 
