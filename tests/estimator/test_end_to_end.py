@@ -65,6 +65,20 @@ def test_a_small_signal_on_a_large_offset(data):
     assert np.median(np.abs(model.predict(NEW) - 1e9 - TRUTH)) < 0.05
 
 
+@pytest.mark.parametrize("noise", ["constant", "student", "varying"])
+def test_small_noisy_tables_are_not_interpolated(noise):
+    covered = []  # 95% is a promise over tables, not for each one
+    for rows, inputs in [(30, 5), (30, 30), (100, 5)]:
+        rng = np.random.default_rng(rows + inputs)
+        X = rng.random((rows + 500, inputs))
+        y = rng.normal(3 * X[:, 0], 1)
+        model = small(draws=60, noise=noise).fit(X[:rows], y[:rows])
+        assert np.median(model.sample_noise_sd(X[:rows])) > 0.4
+        lower, upper = model.predict_interval(X[rows:]).T
+        covered.append((lower < y[rows:]) & (y[rows:] < upper))
+    assert np.mean(covered) > 0.88
+
+
 def test_a_trend_may_go_on_past_the_data_or_level_off():
     rng = np.random.default_rng(0)
     x = rng.random((100, 1))

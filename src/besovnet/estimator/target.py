@@ -103,7 +103,9 @@ def units_of(y: np.ndarray, noise: Any) -> Units:
     if scale < _SMALLEST_SPREAD:
         raise InputError(f"y varies by less than {_SMALLEST_SPREAD:g}. Use smaller units for it.")
     if isinstance(noise, str):
-        return Units(center, scale, _CLIP_FACTOR * reach / scale, Noise(noise))  # type: ignore[arg-type]
+        # A few rows can be interpolated by chance, so they need a prior that doubts a tiny σ.
+        law = Noise(noise, rate=float(np.clip(20 / len(y) ** 2, Noise.rate, 0.3)))  # type: ignore[arg-type]
+        return Units(center, scale, _CLIP_FACTOR * reach / scale, law)
     if not _NOISE_RATIOS[0] <= known_sd / scale <= _NOISE_RATIOS[1]:
         raise InputError(
             f"noise={known_sd:g} is out of all proportion to y, whose sd is {scale:g}. Give the "

@@ -63,7 +63,7 @@ class Noise:
 
     kind: Literal["constant", "varying", "student"] = "constant"
     sd: float | None = None
-    shape: float = 1.0
+    shape: float = 0.01
     rate: float = 1e-5
 
 

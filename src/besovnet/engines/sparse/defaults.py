@@ -80,7 +80,8 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
     counts = _geometric(0.25, width / 4, 2)
     slab = Student(4, 0.4, bound)
     menus = Hyperprior(tuple(counts / width), _shares(counts**-0.5), (slab,), (1.0,))
-    output = LayerPrior(SpikeAndSlab(2 / width, slab), _bias(8, 3, bound), menus)
+    level = _bias(8, min(3.0, 0.5 + rows / 100), bound)  # a small table doubts a tiny sd
+    output = LayerPrior(SpikeAndSlab(2 / width, slab), level, menus)
     return architecture, (_first_layer(inputs, bound), deep, output)
 
 

@@ -23,6 +23,7 @@ _SEARCHING = 0.7  # births are aimed, and the likelihood is sharpened
 _POOLED = 0.85  # varying noise counts as constant, or it would explain away what f has yet to fit
 _THRIFT = 8.0
 _SHARPEN = 3.0
+_ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
 
 
 def default_effort(rows: int, inputs: int) -> tuple[int, int]:
@@ -93,7 +94,8 @@ def _stride(rows: int, warmed: float, descends: bool) -> int:
 
 def _warm_up(chain: Chain, schedule: Schedule, sweep: int) -> None:
     warmed = sweep / schedule.warm_up
-    share = min(1.0, _BLOCK_MEMBERS / max(1, chain.mean.active_outputs()))
+    units = chain.mean.active_outputs()
+    share = min(1.0, _BLOCK_MEMBERS / max(1, units))
     chain.labels = math.ceil(share * chain.mean.width)
     for sampler in filter(None, (chain.mean, chain.log_sd)):
         if warmed >= _SEARCHING:
@@ -101,7 +103,8 @@ def _warm_up(chain: Chain, schedule: Schedule, sweep: int) -> None:
         if sweep % 10 == 9:
             adapt_steps(sampler.moves)
     penalise_growth(chain.mean.moves, _THRIFT * max(0.0, 1 - warmed / _THRIFTY))
-    sharpen = _SHARPEN if warmed < _SEARCHING else 1.0
+    room = max(0.0, 1 - _ROWS_A_UNIT * units / len(chain.mean.y))
+    sharpen = _SHARPEN**room if warmed < _SEARCHING else 1.0
     if warmed < _SEARCHING and chain.noise.sd is not None:
         # A learned σ starts large and falls as the fit improves. A known one needs that help.
         misfit = np.mean((chain.mean.y - chain.mean.fitted) ** 2)
