@@ -27,8 +27,13 @@ _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would 
 
 
 def default_effort(rows: int, inputs: int) -> tuple[int, int]:
-    """Chains, and draws from each. A small table of several inputs has many modes to visit."""
-    return (8, 60) if inputs >= 3 and rows < _LARGE_TABLE else (4, 100)
+    """Chains, and draws from each. A small table of several inputs has many modes to visit.
+
+    A very large one gets fewer draws, so that its fit still takes minutes.
+    """
+    if inputs >= 3 and rows < _LARGE_TABLE:
+        return 8, 60
+    return 4, round(np.clip(100 * math.sqrt(10_000 / rows), 40, 100))
 
 
 @dataclass(frozen=True)
