@@ -143,9 +143,9 @@ METHODS = {
     # Its 256 bins are too coarse for a rough curve, and its flat prior too weak for many inputs.
     "bartz-1024bins": Method(partial(bartz, bins=1024), "bartz", "bartz", _one_input),
     "bartz-sparse": Method(partial(bartz, sparse=True), "bartz", "bartz", lambda _, d: d >= 10),
-    # The kernel's gradient holds rows² × inputs numbers, and 100 length scales take 10 minutes.
+    # The kernel's gradient holds rows² × inputs numbers. Past this, a fit takes many minutes.
     "gp": Method(
-        gaussian_process, "scikit-learn", "sklearn.gaussian_process", lambda n, d: n * n * d < 2.5e7
+        gaussian_process, "scikit-learn", "sklearn.gaussian_process", lambda n, d: n * n * d < 2e7
     ),
     "wavelet-haar": Method(partial(wavelets, wavelet="haar"), "PyWavelets", "pywt", _one_input),
     "wavelet-sym8": Method(partial(wavelets, wavelet="sym8"), "PyWavelets", "pywt", _one_input),
