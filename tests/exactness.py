@@ -65,7 +65,7 @@ NOISE_NETWORK = Model(
     3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), labels=3
 )
 STUDENT = replace(LEARNED, noise=replace(LEARNED.noise, kind="student"))
-VARYING = replace(LEARNED, noise=Noise("varying"))
+VARYING = replace(LEARNED, noise=replace(LEARNED.noise, kind="varying"))
 
 
 def new_chain(model, seed):

@@ -79,8 +79,9 @@ def gap_with_mostly(move, log_factor):
     chain = new_chain(ex.NARROW, 0)
     moves, pair = chain.mean.moves, next((pair for pair in PAIRS if move in pair), [move])
     stressed = np.isin(moves["kind"], pair) & ((moves["step"] == 0) | (moves["step"] > 0.5))
-    if move == Move.RESCALE:  # made once a sweep, so the others must be made less
-        moves["frequency"][np.isin(moves["kind"], PAIRS[0])] /= 10
+    if move == Move.RESCALE:  # made with the priors' update, and not from the table
+        once = chain.mean.update_priors
+        chain.mean.update_priors = lambda rng: [once(rng) for _ in range(10)]
     else:
         moves["frequency"][stressed] *= (
             3 * moves["frequency"].sum() / moves["frequency"][stressed].sum()
