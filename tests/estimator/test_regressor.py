@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 import besovnet
 from besovnet import Architecture, BesovRegressor, BesovWarning, InputError
-from besovnet.estimator import inputs
+from besovnet.encoding import inputs
 
 pytestmark = [pytest.mark.usefixtures("toy"), pytest.mark.filterwarnings("error")]
 

@@ -38,9 +38,9 @@ def approximate(
     """Build Lemma 6's ReLU network for a function: its size and its error."""
     import numpy as np
 
-    from besovnet.data.files import check_outputs
     from besovnet.studies.formulas import read_function
     from besovnet.studies.outcome import log_log_slope
+    from besovnet.tables.files import check_outputs
     from besovnet.theory import approximation
 
     check_outputs({"--out": out}, [functions.source_file(function)])
@@ -91,8 +91,8 @@ def _row(result: Approximation) -> list[object]:
 def _save(network: Network, path: str) -> None:
     import numpy as np
 
-    from besovnet.data.files import atomic_write
     from besovnet.model.network import NetworkStack
+    from besovnet.tables.files import atomic_write
 
     stack = NetworkStack.of([network])
     with atomic_write(path) as file:

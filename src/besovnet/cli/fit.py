@@ -13,8 +13,8 @@ import typer
 from besovnet.cli import options
 from besovnet.cli.options import Columns, Reading, Settings, option
 from besovnet.cli.output import note, say
-from besovnet.data.files import check_outputs
 from besovnet.errors import BesovWarning, InputError
+from besovnet.tables.files import check_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +79,7 @@ def extend(
 @contextmanager
 def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
     """Say how the columns are read before the long work, and not again as warnings during it."""
-    from besovnet.data.encoder import Encoder
+    from besovnet.encoding.encoder import Encoder
 
     encoder = Encoder.fit(X)
     with warnings.catch_warnings():

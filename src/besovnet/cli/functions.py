@@ -47,9 +47,9 @@ def simulate(
         return
     if function is None:
         raise InputError("Name a function. `besovnet simulate --list` shows the built-in ones.")
-    from besovnet.data import files, writing
     from besovnet.studies import functions
     from besovnet.studies.formulas import read_function
+    from besovnet.tables import files, writing
 
     out = None if out == "-" else out
     files.check_outputs({"--out": out}, [source_file(function)])

@@ -17,7 +17,7 @@ from besovnet.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from besovnet.data.table import Table
+    from besovnet.encoding.table import Table
     from besovnet.estimator.regressor import BesovRegressor
 
 
@@ -78,8 +78,8 @@ class Reading:
     encoding: Annotated[str | None, option("NAME", "The text's encoding, such as cp1250.")] = None
 
     def read(self, path: str, expected: Sequence[str]) -> Table:
-        from besovnet.data.cells import Style
-        from besovnet.data.reading import read_table
+        from besovnet.tables.cells import Style
+        from besovnet.tables.reading import read_table
 
         marks = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
         if self.decimal not in marks:

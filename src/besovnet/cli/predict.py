@@ -12,9 +12,9 @@ import typer
 from besovnet.cli import options
 from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, printable
-from besovnet.data.files import check_outputs
-from besovnet.data.wording import count, fold, listing
 from besovnet.errors import BesovWarning, InputError
+from besovnet.tables.files import check_outputs
+from besovnet.tables.wording import count, fold, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ def predict(
     import pandas as pd
 
     from besovnet import load
-    from besovnet.data.writing import check_format, write_table
+    from besovnet.tables.writing import check_format, write_table
 
     check_format(out)
     fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs))
@@ -104,7 +104,7 @@ def _free_prefix(new: list[str], names: list[str]) -> str:
 
 
 def _print_csv(frame: pd.DataFrame) -> None:
-    from besovnet.data.writing import csv_blocks
+    from besovnet.tables.writing import csv_blocks
 
     for block in csv_blocks(frame):
         sys.stdout.buffer.write((printable(block) if sys.stdout.isatty() else block).encode())

@@ -8,8 +8,8 @@ import typer
 
 from besovnet.cli import options
 from besovnet.cli.output import note, say
-from besovnet.data.files import check_outputs
 from besovnet.errors import InputError
+from besovnet.tables.files import check_outputs
 
 
 def register(app: typer.Typer) -> None:

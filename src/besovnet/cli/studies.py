@@ -69,9 +69,9 @@ def study(
     --s and --p give the class of your own function, and so the rate to compare with. The fit is
     told them only with --architecture theorem.
     """
-    from besovnet.data.files import check_outputs
     from besovnet.studies import contraction
     from besovnet.studies.formulas import read_function
+    from besovnet.tables.files import check_outputs
 
     check_outputs({"--results": results, "--plot": plot}, [functions.source_file(function)])
     if plot is not None:

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from besovnet.encoding.inputs import checked_table, encoded_blocks
 from besovnet.errors import InputError
 from besovnet.estimator.axes import Axis
 from besovnet.estimator.export import to_arviz
-from besovnet.estimator.inputs import checked_table, encoded_blocks
 from besovnet.estimator.summary import plain, summary
 from besovnet.posterior.bands import simultaneous_band
 from besovnet.posterior.diagnosis import Diagnosis, diagnose
@@ -25,7 +25,7 @@ from besovnet.posterior.jumps import Jump, find_jumps
 from besovnet.posterior.usage import select, spaced_draws
 
 if TYPE_CHECKING:
-    from besovnet.data.encoder import Encoder
+    from besovnet.encoding.encoder import Encoder
     from besovnet.model.specification import Specification
     from besovnet.posterior.draws import Draws
     from besovnet.posterior.predictive import Posterior

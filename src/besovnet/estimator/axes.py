@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.data.columns import CYCLES, Column, DateColumn
-from besovnet.data.encoder import Encoder
-from besovnet.data.wording import find_name, listing, quote, suggestion
+from besovnet.encoding.columns import CYCLES, Column, DateColumn
+from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
+from besovnet.tables.wording import find_name, listing, quote, suggestion
 
 _EPOCH = np.datetime64(0, "us")
 _MICROSECOND = np.timedelta64(1, "us")

@@ -12,9 +12,10 @@ import numpy as np
 from scipy import special
 from sklearn.base import clone
 
-from besovnet.data.encoder import Encoder
+from besovnet.encoding import inputs
+from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import inputs, settings
+from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
 from besovnet.estimator.target import checked_target, units_of
 from besovnet.posterior.predictive import Posterior

@@ -10,11 +10,12 @@ import numpy as np
 from joblib import effective_n_jobs
 
 import besovnet
-from besovnet.data.encoder import Encoder
+from besovnet.encoding import inputs
+from besovnet.encoding.encoder import Encoder
 from besovnet.engines.base import Run, Task
 from besovnet.engines.driver import drive
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import inputs, settings, target
+from besovnet.estimator import settings, target
 from besovnet.model.specification import Specification
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
@@ -38,7 +39,7 @@ def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None)
     values = target.checked_target(y, X)
     center, scale, clip, noise = target.units_of(values, chosen["noise"])
     encoder = Encoder.fit(X)
-    encoded = target.on_grid(encoder.transform(X))
+    encoded = inputs.on_grid(encoder.transform(X))
     names = ("architecture", "prior", "s", "p", "bound_constant")
     specification = engine.specify(*encoded.shape, noise=noise, **{n: chosen[n] for n in names})
 
@@ -113,7 +114,7 @@ def _task(
     n_jobs = chosen["n_jobs"] or effective_n_jobs(None)
     return Task(
         np.array(X, order="C"),
-        target.on_grid(y),
+        inputs.on_grid(y),
         specification,
         seed,
         chains=chosen["chains"],

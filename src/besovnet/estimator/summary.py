@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from besovnet.data.wording import count
 from besovnet.posterior.diagnosis import Diagnosis
 from besovnet.posterior.verdicts import figure, percent
+from besovnet.tables.wording import count
 
 if TYPE_CHECKING:
     from besovnet.estimator.analysis import AnalysisMixin

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
-from besovnet.data.frames import is_frame
-from besovnet.data.wording import from_file, place
+from besovnet.encoding.frames import is_frame
 from besovnet.errors import BesovWarning, InputError
 from besovnet.model.specification import Noise
+from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
 _SMALLEST_SPREAD = 1e-300
@@ -113,15 +113,6 @@ def units_of(y: np.ndarray, noise: Any) -> Units:
         )
     sd = float(f"{known_sd / scale:.10g}")  # rounded for the same reason as in `on_grid`
     return Units(center, scale, _CLIP_FACTOR * max(reach / scale, sd), Noise("constant", sd))
-
-
-def on_grid(values: np.ndarray) -> np.ndarray:
-    """Round standardised values to about ten decimals.
-
-    A change of units disturbs their last digits, and a Markov chain would blow that up into
-    different draws. Rounded, the same data in other units nearly always give the same draws.
-    """
-    return np.round(np.clip(values, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
 
 
 def _is_reordered(X: Any, y: Any) -> bool:

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
-from besovnet.data.files import PathLike, atomic_write
 from besovnet.errors import InputError
 from besovnet.report.panel import (
     BLUE,
@@ -26,6 +25,7 @@ from besovnet.report.panel import (
     shorten,
 )
 from besovnet.studies.outcome import Slope, Study
+from besovnet.tables.files import PathLike, atomic_write
 
 
 def plot_contraction(study: Study) -> Figure:

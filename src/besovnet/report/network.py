@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from besovnet.data.wording import count
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.model.network import Network
 from besovnet.posterior.loo import some_rows
 from besovnet.report.fit import target_of
 from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
+from besovnet.tables.wording import count
 
 _MOST_UNITS, _MOST_COLUMNS = 24, 16  # in a layer
 _MOST_EDGES, _FEWEST_EDGES = 320, 12  # in the drawing, and in a layer

@@ -16,8 +16,6 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from besovnet.data.files import check_writable, write_text
-from besovnet.data.wording import count
 from besovnet.estimator import summary
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.posterior.diagnosis import Diagnosis
@@ -28,6 +26,8 @@ from besovnet.report.fit import curve_of, fit_panels, target_of
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
 from besovnet.report.plots import fitted
+from besovnet.tables.files import check_writable, write_text
+from besovnet.tables.wording import count
 
 # Text stays text in the images, so the browser's fonts supply any script that Matplotlib's lack.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "besovnet", "svg.image_inline": True}

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 import besovnet
-from besovnet.data.files import atomic_write
 from besovnet.errors import InputError
+from besovnet.tables.files import atomic_write
 
 FORMAT = 1
 MOST_BYTES = 8 * 2**30  # unpacked

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 import besovnet
-from besovnet.data.files import check_writable
 from besovnet.engines.base import Run, Task
 from besovnet.errors import BesovWarning, InputError
 from besovnet.posterior.draws import Draws
 from besovnet.storage import archive, records
+from besovnet.tables.files import check_writable
 
 _REMEDY = "Repeat the first command exactly to resume, or give the checkpoint another path."
 

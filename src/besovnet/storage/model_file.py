@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.data.encoder import Encoder
+from besovnet.encoding.encoder import Encoder
 from besovnet.model.specification import Specification
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage import archive, records, training

@@ -14,7 +14,6 @@ from sklearn.base import clone
 
 import besovnet
 from besovnet import cluster
-from besovnet.data.files import PathLike
 from besovnet.errors import InputError
 from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
@@ -23,6 +22,7 @@ from besovnet.storage.records import settings_record
 from besovnet.studies.functions import KnownFunction, as_known, noise_level, simulate
 from besovnet.studies.ledger import Ledger
 from besovnet.studies.outcome import Fit, Study
+from besovnet.tables.files import PathLike
 from besovnet.theory._calling import Function, positive, whole_number
 
 _ROWS_AT_ONCE = 2048

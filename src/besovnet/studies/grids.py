@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from besovnet.data.table import Table
-from besovnet.data.wording import listing, quote
+from besovnet.encoding.table import Table
 from besovnet.errors import InputError
+from besovnet.tables.wording import listing, quote
 
 _SLACK = 0.1  # of a step: room for rounded coordinates, and for months of unequal length
 _REMEDY = "For scattered data, fit a model and give its file instead."

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from besovnet.data.files import PathLike, check_writable, write_text
 from besovnet.errors import InputError
 from besovnet.studies.outcome import Fit
+from besovnet.tables.files import PathLike, check_writable, write_text
 
 _KIND = "besovnet study"
 _FORMAT = 1

@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, Literal
 
-from besovnet.data import limits
-from besovnet.data.wording import listing, quote
 from besovnet.errors import InputError
+from besovnet.tables import limits
+from besovnet.tables.wording import listing, quote
 
 Format = Literal["text", "xlsx", "xls", "parquet"]
 

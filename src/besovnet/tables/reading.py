@@ -9,15 +9,15 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from besovnet.data import sources
-from besovnet.data.cells import Style
-from besovnet.data.delimited import Text, long_cells
-from besovnet.data.files import PathLike
-from besovnet.data.layout import Header, build_frame, name_columns
-from besovnet.data.table import Table
-from besovnet.data.wording import LINE, SHEET_ROW, quote
-from besovnet.data.workbooks import read_sheet
+from besovnet.encoding.table import Table
 from besovnet.errors import InputError
+from besovnet.tables import sources
+from besovnet.tables.cells import Style
+from besovnet.tables.delimited import Text, long_cells
+from besovnet.tables.files import PathLike
+from besovnet.tables.layout import Header, build_frame, name_columns
+from besovnet.tables.wording import LINE, SHEET_ROW, quote
+from besovnet.tables.workbooks import read_sheet
 
 
 def read_table(

@@ -8,11 +8,17 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from besovnet.data import limits
-from besovnet.data.cells import Cells, Kind
-from besovnet.data.columns import CategoryColumn, Column, DateColumn, NumberColumn, unify_spellings
-from besovnet.data.wording import count, from_file, listing, quote
+from besovnet.encoding.columns import (
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    unify_spellings,
+)
 from besovnet.errors import InputError
+from besovnet.tables import limits
+from besovnet.tables.cells import Cells, Kind
+from besovnet.tables.wording import count, from_file, listing, quote
 
 _IDENTIFIER = re.compile(
     r"(?i:^(|#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"

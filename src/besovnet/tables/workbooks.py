@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
-from besovnet.data.layout import Header, Row
-from besovnet.data.wording import find_name, listing, quote, suggestion
 from besovnet.errors import InputError
+from besovnet.tables.layout import Header, Row
+from besovnet.tables.wording import find_name, listing, quote, suggestion
 
 Sheets = dict[str, Callable[[], Iterator[Row]]]
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from besovnet.data.cells import Cells, Kind, StrayCell, Style
-from besovnet.data.encoder import KEEP, STYLE, Encoder
-from besovnet.data.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
+from besovnet.encoding.encoder import KEEP, STYLE, Encoder
 from besovnet.errors import InputError
+from besovnet.tables.cells import Cells, Kind, StrayCell, Style
+from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
 
 
 @dataclass(eq=False)

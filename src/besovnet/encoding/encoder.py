@@ -11,21 +11,21 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from besovnet.data import limits
-from besovnet.data.cells import Cells, Kind, StrayCell, Style
-from besovnet.data.choosing import choose_columns
-from besovnet.data.columns import (
+from besovnet.encoding.choosing import choose_columns
+from besovnet.encoding.columns import (
     CYCLES,
     CategoryColumn,
     Column,
     DateColumn,
     NumberColumn,
 )
-from besovnet.data.flags import Flags
-from besovnet.data.frames import as_frame, is_frame
-from besovnet.data.scaling import MOST_FOLDS, Scale
-from besovnet.data.wording import SLICE, count, find_name, from_file, listing, quote, suggestion
+from besovnet.encoding.flags import Flags
+from besovnet.encoding.frames import as_frame, is_frame
+from besovnet.encoding.scaling import MOST_FOLDS, Scale
 from besovnet.errors import InputError
+from besovnet.tables import limits
+from besovnet.tables.cells import Cells, Kind, StrayCell, Style
+from besovnet.tables.wording import SLICE, count, find_name, from_file, listing, quote, suggestion
 
 # In `DataFrame.attrs`, a table read from a file carries the style that it was read in, and the
 # columns that its user asked for by name.

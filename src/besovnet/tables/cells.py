@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from besovnet.data import dates
-from besovnet.data.numbers import Readings, matches, read_numbers
-from besovnet.data.values import among, as_text, is_number, native, tidy
-from besovnet.data.wording import count, from_file, holds, place, quote
 from besovnet.errors import InputError
+from besovnet.tables import dates
+from besovnet.tables.numbers import Readings, matches, read_numbers
+from besovnet.tables.values import among, as_text, is_number, native, tidy
+from besovnet.tables.wording import count, from_file, holds, place, quote
 
 Kind = Literal["number", "date", "category"]
 

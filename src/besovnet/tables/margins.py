@@ -7,9 +7,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from besovnet.data.numbers import matches, read_numbers
-from besovnet.data.values import as_text, label, tidy
-from besovnet.data.wording import place, quote
+from besovnet.tables.numbers import matches, read_numbers
+from besovnet.tables.values import as_text, label, tidy
+from besovnet.tables.wording import place, quote
 
 _UNIT = re.compile(
     r"\(\D+\)|\[\D+\]|[-%‰$€£¥]|°[CF]?|USD|EUR|GBP|CHF|ppm|ppb|years?|days?|hours?|min|ft|lbs?|mph"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.data.wording import listing
 from besovnet.errors import InputError
+from besovnet.tables.wording import listing
 
 
 def is_frame(X: Any) -> bool:

@@ -12,11 +12,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from besovnet.data.margins import without_totals, without_units
-from besovnet.data.sources import check_shape
-from besovnet.data.values import label
-from besovnet.data.wording import LINE, UNNAMED, count, fold, listing
 from besovnet.errors import InputError
+from besovnet.tables.margins import without_totals, without_units
+from besovnet.tables.sources import check_shape
+from besovnet.tables.values import label
+from besovnet.tables.wording import LINE, UNNAMED, count, fold, listing
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
 

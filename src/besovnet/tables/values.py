@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from besovnet.data.numbers import matches
-from besovnet.data.wording import holds, quote
 from besovnet.errors import InputError
+from besovnet.tables.numbers import matches
+from besovnet.tables.wording import holds, quote
 
 
 def label(cell: object) -> str | None:

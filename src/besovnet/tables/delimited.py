@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from besovnet.data import limits
-from besovnet.data.layout import Header, Row
-from besovnet.data.wording import quote
 from besovnet.errors import InputError
+from besovnet.tables import limits
+from besovnet.tables.layout import Header, Row
+from besovnet.tables.wording import quote
 
 ONE_COLUMN = "\x1f"  # a delimiter that no text has
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

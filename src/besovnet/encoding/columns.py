@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from besovnet.data.scaling import Scale
+from besovnet.encoding.scaling import Scale
 
 MISSING_LABEL = "(missing)"
 OTHER_LABEL = "(other)"

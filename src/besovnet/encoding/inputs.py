@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.data.columns import CategoryColumn, unify_spellings
-from besovnet.data.encoder import Encoder
-from besovnet.data.flags import Flags
-from besovnet.data.frames import as_frame, is_frame
+from besovnet.encoding.columns import CategoryColumn, unify_spellings
+from besovnet.encoding.encoder import Encoder
+from besovnet.encoding.flags import Flags
+from besovnet.encoding.frames import as_frame, is_frame
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator.target import on_grid
 
 _BLOCK_CELLS = 2**21
 # A new value earns a warning when it is outside the training range by this share of that range.
@@ -58,6 +57,15 @@ def settled(encoder: Encoder, X: Any) -> Any:
             order = part.levels if part.ordered else None
             table[part.name] = pd.Categorical(labels, order, ordered=part.ordered)
     return table
+
+
+def on_grid(values: np.ndarray) -> np.ndarray:
+    """Round standardised values to about ten decimals.
+
+    A change of units disturbs their last digits, and a Markov chain would blow that up into
+    different draws. Rounded, the same data in other units nearly always give the same draws.
+    """
+    return np.round(np.clip(values, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
 
 
 def encoded_blocks(encoder: Encoder, X: Any, stacklevel: int) -> Iterator[tuple[slice, np.ndarray]]:

@@ -6,10 +6,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from besovnet.data.files import atomic_write, check_outputs, write_text
-from besovnet.data.reading import read_table
-from besovnet.data.writing import write_table
 from besovnet.errors import InputError
+from besovnet.tables.files import atomic_write, check_outputs, write_text
+from besovnet.tables.reading import read_table
+from besovnet.tables.writing import write_table
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-A1", "@A1", " =A1", "\t=A1", '="1"', "-1+1"]
 HARMLESS = ["-5", "+1,5", "-1e-3", "-", "a=b", "two\nlines", "old\rline", 'a "b", c', "007"]

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from besovnet.data.cells import Cells
-from besovnet.data.files import PathLike, atomic_write
-from besovnet.data.numbers import matches, read_numbers
-from besovnet.data.values import as_text, label
 from besovnet.errors import InputError
+from besovnet.tables.cells import Cells
+from besovnet.tables.files import PathLike, atomic_write
+from besovnet.tables.numbers import matches, read_numbers
+from besovnet.tables.values import as_text, label
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _BLOCK = 200_000  # cells

@@ -13,11 +13,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from besovnet.data import limits
-from besovnet.data.cells import Style
-from besovnet.data.encoder import Encoder
-from besovnet.data.reading import read_table
+from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
+from besovnet.tables import limits
+from besovnet.tables.cells import Style
+from besovnet.tables.reading import read_table
 
 CLEAN = """\
 city,area,day,price

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from besovnet.data.numbers import matches
+from besovnet.tables.numbers import matches
 
 ORDERS = ("dmy", "mdy", "ymd")
 

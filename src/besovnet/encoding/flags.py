@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from besovnet.data.wording import count, listing
+from besovnet.tables.wording import count, listing
 
 _WORDS = {
     "unseen": ("unseen category", "a category that was not seen in training"),

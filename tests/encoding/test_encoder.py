@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from besovnet.data import limits
-from besovnet.data.encoder import Encoder
+from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
+from besovnet.tables import limits
 
 RNG = np.random.default_rng(0)
 EVEN = {
