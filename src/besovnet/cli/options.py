@@ -17,8 +17,8 @@ from besovnet.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from besovnet.encoding.table import Table
     from besovnet.estimator.regressor import BesovRegressor
+    from besovnet.tables.table import Table
 
 
 def option(metavar: str, help: str, *names: str) -> Any:

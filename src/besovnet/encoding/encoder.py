@@ -25,11 +25,17 @@ from besovnet.encoding.scaling import MOST_FOLDS, Scale
 from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.cells import Cells, Kind, StrayCell, Style
-from besovnet.tables.wording import SLICE, count, find_name, from_file, listing, quote, suggestion
-
-# In `DataFrame.attrs`, a table read from a file carries the style that it was read in, and the
-# columns that its user asked for by name.
-STYLE, KEEP = "besovnet.style", "besovnet.keep"
+from besovnet.tables.wording import (
+    KEEP,
+    SLICE,
+    STYLE,
+    count,
+    find_name,
+    from_file,
+    listing,
+    quote,
+    suggestion,
+)
 
 
 @dataclass(frozen=True)

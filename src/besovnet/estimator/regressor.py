@@ -11,8 +11,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from besovnet.encoding import inputs
 from besovnet.errors import InputError
-from besovnet.estimator import fitting, inputs, settings
+from besovnet.estimator import fitting, settings
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.estimator.target import checked_target
 from besovnet.model.priors import Prior

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.table import Table
 from besovnet.errors import InputError
+from besovnet.tables.table import Table
 from besovnet.tables.wording import listing, quote
 
 _SLACK = 0.1  # of a step: room for rounded coordinates, and for months of unequal length

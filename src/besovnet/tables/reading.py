@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from besovnet.encoding.table import Table
 from besovnet.errors import InputError
 from besovnet.tables import sources
 from besovnet.tables.cells import Style
 from besovnet.tables.delimited import Text, long_cells
 from besovnet.tables.files import PathLike
 from besovnet.tables.layout import Header, build_frame, name_columns
+from besovnet.tables.table import Table
 from besovnet.tables.wording import LINE, SHEET_ROW, quote
 from besovnet.tables.workbooks import read_sheet
 

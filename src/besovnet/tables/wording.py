@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # A table read from a file gives its index one of these names, and the file's own numbering.
 LINE, SHEET_ROW = "file line", "file row"
 UNNAMED = "Unnamed: "  # followed by the position of a column with no header, as in pandas
+STYLE, KEEP = "besovnet.style", "besovnet.keep"  # keys of `DataFrame.attrs`
 SLICE = "row of the whole"  # an index that counts from the start of a longer table
 
 

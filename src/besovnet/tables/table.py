@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.encoder import KEEP, STYLE, Encoder
 from besovnet.errors import InputError
 from besovnet.tables.cells import Cells, Kind, StrayCell, Style
-from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
+from besovnet.tables.wording import (
+    KEEP,
+    STYLE,
+    UNNAMED,
+    count,
+    find_name,
+    listing,
+    place,
+    quote,
+    suggestion,
+)
 
 
 @dataclass(eq=False)
@@ -108,7 +118,7 @@ class Table:
         X.attrs[KEEP] = (*chosen, *numbers)
         return X, y
 
-    def inputs_for(self, encoder: Encoder) -> pd.DataFrame:
+    def inputs_for(self, encoder: Any) -> pd.DataFrame:
         """Every row of the columns that a fitted model uses, read as they were in training."""
         stated = self.stated.over(Style(missing=encoder.style.missing))
         table = replace(self, stated=stated)
