@@ -213,13 +213,17 @@ def test_ordered_categories_lie_in_their_order():
 
 
 def test_rare_categories_share_an_input_and_too_many_are_refused(monkeypatch):
-    X = pd.DataFrame({"town": [f"t{j}" for j in [*range(150), *range(99), *range(99)]]})
+    X = pd.DataFrame({"town": [f"t{j}" for j in [*range(550), *range(499), *range(499)]]})
     encoder = Encoder.fit(X)
-    assert encoder.inputs == 100
+    assert encoder.inputs == 500
     assert (encoder.transform(X)[:, -1] == 1).sum() == 51
     assert not encoder.flags(X).any().any()
-    monkeypatch.setattr(limits, "CATEGORIES", 149)
-    with pytest.raises(InputError, match="'town' has 150 categories"):
+    assert (encoder.encode("town", ["new"]) == -1).all()
+    saved = encoder.to_dict()
+    del saved["columns"][0]["pools_unseen"]  # as in format 1
+    assert Encoder.from_dict(saved).encode("town", ["new"])[0, -1] == 1
+    monkeypatch.setattr(limits, "CATEGORIES", 549)
+    with pytest.raises(InputError, match="'town' has 550 categories"):
         Encoder.fit(X)
 
 
@@ -277,3 +281,36 @@ def test_json_round_trip_and_damage(frame):
     for damaged in (saved, {}, {**saved, "columns": []}):
         with pytest.raises(InputError, match="damaged"):
             Encoder.from_dict(damaged)
+
+
+def test_levels_are_the_inputs_of_unordered_categories(frame):
+    assert Encoder.fit(frame).levels == [[2, 3, 4]]
+    pairs = pd.DataFrame({"subject_id": [f"s{j // 2}" for j in range(60)]})
+    assert Encoder.fit(pairs).levels == [list(range(30))]
+    codes = pd.DataFrame({"subject_id": pd.Categorical(np.arange(60) // 2)})
+    assert Encoder.fit(codes).levels == [list(range(30))]
+
+
+def test_only_uneven_numbers_get_a_ranked_input():
+    rng = np.random.default_rng(1)
+    skewed = rng.exponential(size=400)
+    X = pd.DataFrame(
+        {
+            "even": rng.uniform(size=400),
+            "skewed": np.where(np.arange(400) == 3, np.nan, skewed),
+            "few": rng.poisson(0.3, 400),
+            "zeros": skewed * (rng.uniform(size=400) < 0.08),
+        }
+    )
+    assert Encoder.fit(X).ranked == {}
+    encoder = Encoder.fit(X, ranks=True)
+    assert encoder.groups == {"even": [0], "skewed": [1, 2, 3], "few": [4], "zeros": [5, 6]}
+    assert encoder.ranked == {1: 3, 5: 6}
+    assert Encoder.from_dict(json.loads(json.dumps(encoder.to_dict()))) == encoder
+
+    scaled, _, ranked = encoder.encode("skewed", np.sort(skewed)).T
+    np.testing.assert_allclose(ranked, 0.3 * scaled + 0.7 * np.linspace(-1, 1, 400), atol=0.1)
+    scaled, _, ranked = encoder.encode("skewed", np.linspace(-2, 20, 2000)).T
+    assert (np.diff(ranked) > 0).all()
+    np.testing.assert_array_equal(ranked[abs(scaled) > 1], scaled[abs(scaled) > 1])
+    np.testing.assert_allclose(encoder.decode(encoder.transform(X), "skewed"), X["skewed"])

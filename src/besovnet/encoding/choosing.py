@@ -28,7 +28,7 @@ _IDENTIFIER = re.compile(
 
 
 def choose_columns(
-    frame: pd.DataFrame, selective: bool, keep: Collection[str]
+    frame: pd.DataFrame, selective: bool, keep: Collection[str], ranks: bool
 ) -> tuple[list[Column], list[str]]:
     """If `selective`, constant columns are left out, and so are identifiers not in `keep`."""
     parts: list[Column] = []
@@ -45,7 +45,7 @@ def choose_columns(
                 counters.append(NumberColumn.fit(name, read))
         else:
             notices += cells.notices
-            parts.append(_fit_column(cells.values, kind, read, notices))
+            parts.append(_fit_column(cells.values, kind, read, ranks, notices))
     if not selective:
         return parts, notices
 
@@ -82,10 +82,12 @@ def _is_identifier(values: pd.Series, kind: Kind, read: np.ndarray) -> bool:
     return distinct >= 10 and distinct > 0.9 * len(present)
 
 
-def _fit_column(values: pd.Series, kind: Kind, read: np.ndarray, notices: list[str]) -> Column:
+def _fit_column(
+    values: pd.Series, kind: Kind, read: np.ndarray, ranks: bool, notices: list[str]
+) -> Column:
     name = str(values.name)
     if kind == "number":
-        return NumberColumn.fit(name, read)
+        return NumberColumn.fit(name, read, ranks)
     if kind == "date":
         return DateColumn.fit(name, read)
     order = None
@@ -100,7 +102,7 @@ def _fit_column(values: pd.Series, kind: Kind, read: np.ndarray, notices: list[s
             )
     elif values.dtype.ordered:
         order = list(Cells(pd.Series(values.dtype.categories)).read("category"))
-    column = CategoryColumn.fit(name, read, order)
+    column = CategoryColumn.fit(name, read, min(500, max(20, 20_000_000 // len(read))), order)
     total = len(column.levels) + len(column.pooled)
     if total > limits.CATEGORIES:
         raise InputError(

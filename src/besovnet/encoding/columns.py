@@ -11,11 +11,10 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.scaling import Scale
+from besovnet.encoding.scaling import Ranks, Scale
 
 MISSING_LABEL = "(missing)"
 OTHER_LABEL = "(other)"
-MOST_LEVELS = 100  # categories with an input of their own; rarer ones share one
 
 Flag = Literal["unseen", "outside", "missing"]
 
@@ -29,25 +28,30 @@ _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai"), "1") | dict.fr
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """One scaled input. A gap takes the median, and if training had gaps an input marks them."""
+    """One scaled input. A gap takes the median, and if training had gaps an input marks them.
+
+    With `ranks`, a last input repeats the first, more evenly spread.
+    """
 
     kind: ClassVar[str] = "number"
     name: str
     scale: Scale
     median: float
     has_gaps: bool
+    ranks: Ranks | None = None
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray) -> NumberColumn:
+    def fit(cls, name: str, values: np.ndarray, ranks: bool = False) -> NumberColumn:
         present = values[~np.isnan(values)]
         if not len(present):
             return cls(name, Scale.linear(0.0, 0.0), 0.0, False)
-        median = 2 * float(np.median(present / 2))
-        return cls(name, Scale.fit(present), median, len(present) < len(values))
+        scale, median = Scale.fit(present), 2 * float(np.median(present / 2))
+        ranked = Ranks.fit(scale.forward(present)) if ranks else None
+        return cls(name, scale, median, len(present) < len(values), ranked)
 
     @property
     def width(self) -> int:
-        return 1 + self.has_gaps
+        return 1 + self.has_gaps + (self.ranks is not None)
 
     @property
     def constant(self) -> bool:
@@ -56,7 +60,8 @@ class NumberColumn:
     def encode(self, values: np.ndarray) -> np.ndarray:
         gaps = np.isnan(values)
         scaled = self.scale.forward(np.where(gaps, self.median, values))
-        return np.column_stack([scaled, 2.0 * gaps - 1]) if self.has_gaps else scaled[:, None]
+        inputs = [scaled, 2.0 * gaps - 1] if self.has_gaps else [scaled]
+        return np.column_stack([*inputs, self.ranks.forward(scaled)] if self.ranks else inputs)
 
     def decode(self, block: np.ndarray) -> np.ndarray:
         values = self.scale.inverse(block[:, 0])
@@ -132,7 +137,7 @@ class CategoryColumn:
     """An input for each level, 1 on its rows and -1 elsewhere; None is the level of gaps.
 
     Two levels, or `ordered` ones, lie along a single input, on which a new category is at 0.
-    Otherwise a new category joins the `pooled` rare ones, or is -1 on every input.
+    Otherwise it is -1 on every input. The `pooled` rare levels share the last input.
     """
 
     kind: ClassVar[str] = "category"
@@ -140,18 +145,21 @@ class CategoryColumn:
     levels: tuple[str | None, ...]
     pooled: tuple[str | None, ...] = ()
     ordered: bool = False
+    pools_unseen: bool = False  # in models of format 1, a new category joins the pooled ones
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray, order: list[str] | None = None) -> CategoryColumn:
+    def fit(
+        cls, name: str, values: np.ndarray, most: int, order: list[str] | None = None
+    ) -> CategoryColumn:
         if "+" not in values:  # A dash is a gap, except where it is a sign.
             values = np.where(values == "-", np.array(None), values)
         # Levels stand in order of appearance, so that their spelling cannot change a fit.
         counts = Counter(values)
         if order is not None and None not in counts:
             return cls(name, tuple(x for x in dict.fromkeys(order) if x in counts), ordered=True)
-        if len(counts) <= MOST_LEVELS:
+        if len(counts) <= most:
             return cls(name, tuple(counts))
-        common = {level for level, _ in counts.most_common(MOST_LEVELS - 1)}
+        common = {level for level, _ in counts.most_common(most - 1)}
         levels = tuple(level for level in counts if level in common)
         return cls(name, levels, tuple(level for level in counts if level not in common))
 
@@ -167,7 +175,7 @@ class CategoryColumn:
         codes = self._codes(values)
         if self._on_a_line:
             return np.append(self._positions, 0.0)[codes][:, None]
-        if self.pooled:
+        if self.pooled and self.pools_unseen:
             codes = np.where(codes < 0, len(self.levels), codes)
         return np.where(codes[:, None] == np.arange(self.width), 1.0, -1.0)
 

@@ -21,7 +21,7 @@ from besovnet.encoding.columns import (
 )
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_frame, is_frame
-from besovnet.encoding.scaling import MOST_FOLDS, Scale
+from besovnet.encoding.scaling import MOST_FOLDS, Ranks, Scale
 from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.cells import Cells, Kind, StrayCell, Style
@@ -49,14 +49,15 @@ class Encoder:
     style: Style = Style()  # noqa: RUF009
 
     @classmethod
-    def fit(cls, X: Any) -> Encoder:
+    def fit(cls, X: Any, ranks: bool = False) -> Encoder:
         """Learn the columns of an array, a pandas frame or a Polars frame.
 
         Of a frame, identifiers and constant columns are left out. An array keeps every column.
+        With `ranks`, each unevenly spread column of numbers gets one more input, nearer its ranks.
         """
         frame, named = as_frame(X), is_frame(X)
         _check_size(*frame.shape)
-        parts, notices = choose_columns(frame, named, frame.attrs.get(KEEP, ()))
+        parts, notices = choose_columns(frame, named, frame.attrs.get(KEEP, ()), ranks)
         style = frame.attrs.get(STYLE, Style())
         encoder = cls(tuple(parts), tuple(frame.columns), named, tuple(notices), style)
         _check_size(len(frame), encoder.inputs)
@@ -79,6 +80,20 @@ class Encoder:
             groups[part.name] = list(range(start, start + part.width))
             start += part.width
         return groups
+
+    @property
+    def levels(self) -> list[list[int]]:
+        """For each category with an input a level, the positions of those inputs."""
+        categories = [part for part in self.parts if isinstance(part, CategoryColumn)]
+        return [
+            self.groups[part.name] for part in categories if part.width > 1 and not part.ordered
+        ]
+
+    @property
+    def ranked(self) -> dict[int, int]:
+        """From the position of a number's scaled input to that of its ranked one, if it has one."""
+        names = [part.name for part in self.parts if isinstance(part, NumberColumn) and part.ranks]
+        return {self.groups[name][0]: self.groups[name][-1] for name in names}
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -245,7 +260,8 @@ def _column_from_dict(saved: dict[str, Any]) -> Column:
             tuple(None if level is None else str(level) for level in saved[key])
             for key in ("levels", "pooled")
         )
-        return CategoryColumn(name, levels, pooled, bool(saved["ordered"]))
+        pools_unseen = bool(saved.get("pools_unseen", True))
+        return CategoryColumn(name, levels, pooled, bool(saved["ordered"]), pools_unseen)
     raise ValueError(f"column {quote(name)} is of no known kind")
 
 
@@ -255,4 +271,6 @@ def _number_from_dict(saved: dict[str, Any]) -> NumberColumn:
     ordered = scale.spread > 0 and scale.low <= scale.high
     if not (finite and ordered and scale.folds in range(MOST_FOLDS + 1)):
         raise ValueError(f"column {quote(saved['name'])} has an impossible scale")
-    return NumberColumn(str(saved["name"]), scale, median, bool(saved["has_gaps"]))
+    line = saved.get("ranks")
+    ranks = Ranks(tuple(line["knots"]), tuple(line["heights"])) if line else None
+    return NumberColumn(str(saved["name"]), scale, median, bool(saved["has_gaps"]), ranks)

@@ -1,4 +1,4 @@
-"""The monotone map from a numeric column onto [-1, 1]."""
+"""The monotone maps from a numeric column onto [-1, 1]."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ _LINEAR_SHARE = 0.1
 _SQUASHED_SHARE = 0.2  # what squashing aims for
 _SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
 MOST_FOLDS = 4
+_UNEVEN = 0.12  # the Kolmogorov distance from uniform past which ranks say something new
+_TOWARDS_RANKS = 0.7  # all the way would flatten the tails, where values are few
 _FARTHEST = 1e6  # keeps the network's arithmetic finite, however wild a new value is
 
 
@@ -91,3 +93,40 @@ class Scale:
         for _ in range(self.folds):
             values = np.arcsinh(values)
         return values
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """A broken line through (`knots`, `heights`), which takes scaled values towards their ranks.
+
+    Both run from -1 to 1. Beyond them the line continues with slope 1.
+    """
+
+    knots: tuple[float, ...]
+    heights: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        points = np.array([self.knots, self.heights])
+        if not ((np.diff(points) > 0).all() and (points[:, [0, -1]] == [-1, 1]).all()):
+            raise ValueError("a column has impossible ranks")
+
+    @classmethod
+    def fit(cls, scaled: np.ndarray) -> Ranks | None:
+        """None unless the values, which fill [-1, 1], are clearly unevenly spread."""
+        distinct, counts = np.unique(scaled, return_counts=True)
+        after = np.cumsum(counts) / len(scaled)
+        before, even = after - counts / len(scaled), (distinct + 1) / 2
+        distance = max((after - even).max(), (even - before).max())
+        # 1.63 / √n is the Kolmogorov distance that uniform values pass once in a hundred times.
+        if len(distinct) < 10 or distance <= max(_UNEVEN, 1.63 / np.sqrt(len(scaled))):
+            return None
+        # A heap of values at one end, such as zeros, would otherwise take up all the knots.
+        inner = np.quantile(scaled[np.abs(scaled) < 1], np.arange(1, 10) / 10)
+        knots = np.unique(np.round([-1, *inner, 1], 12))
+        ranks = np.interp(knots, distinct, before + after)
+        ranks = 2 * (ranks - ranks[0]) / (ranks[-1] - ranks[0]) - 1
+        heights = knots + _TOWARDS_RANKS * (ranks - knots)
+        return cls(tuple(knots.tolist()), tuple(heights.tolist()))
+
+    def forward(self, scaled: np.ndarray) -> np.ndarray:
+        return np.where(np.abs(scaled) > 1, scaled, np.interp(scaled, self.knots, self.heights))
