@@ -120,8 +120,7 @@ def test_the_default_spike_cannot_move_f_by_a_rounding_error():
         {"prior": Gaussian(1)},
         {"prior": SpikeAndSlab(0.1, Laplace(1))},
         {"prior": SpikeAndSlab(0.1, Student(3, 1, 10), spike_sd=1e-6)},
-        {"architecture": "theorem"},
-        {"s": 1.0},
+        {"architecture": "theorem", "s": 1.0},
     ],
     ids=str,
 )

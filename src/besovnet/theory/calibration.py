@@ -71,10 +71,27 @@ def _with_spike(slab: Prior, design: Design) -> Prior:
     inclusion = real(mpmath.exp(design.log_share) / 2)
     rest = inclusion * (2 - safe_exp(slab.log_tail(design.a_n))) / (1 - mpmath.mpf(inclusion))
     if not rest < 1:
-        raise InputError(
-            f"The slab {slab} must reach beyond a_n = {show(design.a_n)}. Widen it, or raise c."
-        )
+        raise _too_short(slab, design)
     return SpikeAndSlab(inclusion, slab, _stretch(Gaussian(1), design.a_n, mpmath.log(rest)))
+
+
+@precise
+def with_narrow_spike(slab: Prior, design: Design, widest: Real) -> Prior:
+    """The slab takes all of the mass η_n·S/T beyond a_n, under a spike of sd at most `widest`.
+
+    (16) bounds the spike's width only from above, so this meets the same conditions.
+    """
+    log_inclusion = design.log_share - slab.log_tail(design.a_n)
+    if not log_inclusion < 0:
+        raise _too_short(slab, design)
+    spike_sd = min(widest, real(mpmath.mpf(design.a_n) / 40))  # 40 sds leave no mass beyond a_n
+    return SpikeAndSlab(real(mpmath.exp(log_inclusion)), slab, spike_sd)
+
+
+def _too_short(slab: Prior, design: Design) -> InputError:
+    return InputError(
+        f"The slab {slab} must reach beyond a_n = {show(design.a_n)}. Widen it, or raise c."
+    )
 
 
 def _gaussian_mixture(design: Design) -> Prior:

@@ -6,14 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import mpmath
 import numpy as np
 from scipy.optimize import brentq
 
 from besovnet.engines.sparse.priors import prior_tables, spike_and_slab
+from besovnet.engines.sparse.theorem import theorem_network, widest_spike
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
-from besovnet.model.reals import Real, real
 from besovnet.model.specification import (
     Architecture,
     Hyperprior,
@@ -21,12 +20,8 @@ from besovnet.model.specification import (
     Noise,
     Specification,
 )
-from besovnet.theory.lemmas import perturbation_bound
 
 PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
-_SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any float64
-_ROUNDING = 2.0**-53
-_USE_DENSE = 'Use engine="dense" for it.'
 _HIDDEN_LAYERS = 2
 _FAN_IN = 2.5  # the mean number of parents of a last-layer unit
 
@@ -43,15 +38,13 @@ def specify(
     bound_constant: float | None = None,
 ) -> Specification:
     """Fill in the defaults, and refuse what the sparse engine cannot sample."""
+    literal = isinstance(architecture, str)
     if isinstance(architecture, str):
+        architecture, prior = theorem_network(rows, inputs, prior, s, p, bound_constant)
+    elif s is not None or p != math.inf or bound_constant is not None:
         raise InputError(
-            f'The sparse engine cannot sample architecture="{architecture}": the theorem\'s '
-            f"network has too many live weights. {_USE_DENSE}"
-        )
-    if s is not None or p != math.inf or bound_constant is not None:
-        raise InputError(
-            's, p and bound_constant belong to architecture="theorem" with engine="dense". '
-            "The sparse engine learns the smoothness, so leave them out."
+            's, p and bound_constant size the theorem\'s network. Add architecture="theorem", or '
+            "leave them out: the default model learns the smoothness."
         )
     if architecture is None:
         depth = _HIDDEN_LAYERS if isinstance(prior, str | Prior | None) else len(prior) - 1
@@ -69,7 +62,7 @@ def specify(
         )
     prior_tables(layers, inputs)
     _check_spikes(layers, architecture, inputs)
-    return Specification(architecture, layers, noise)
+    return Specification(architecture, layers, noise, unit_cube=literal)
 
 
 def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[LayerPrior, ...]]:
@@ -111,7 +104,7 @@ def _named_prior(
     if name == "spike-uniform":
         bounds = (2.0, *[20.0] * len(deep), 3.0)
         layers = tuple(map(_with_uniform_slab, layers, bounds))
-    spike_sd = _widest_spike(architecture, inputs, bound)
+    spike_sd = widest_spike(architecture, inputs, bound)
     return tuple(
         replace(
             layer,
@@ -172,18 +165,11 @@ def _shares(weights: np.ndarray) -> tuple[float, ...]:
     return tuple(map(float, weights / weights.sum()))
 
 
-def _widest_spike(architecture: Architecture, inputs: int, bound: float) -> Real:
-    """The spike's sd at which the perturbation bound (13) falls to rounding."""
-    depth, width = architecture.hidden_layers + 1, max(architecture.width, inputs)
-    gain = mpmath.mpf(perturbation_bound(1, depth, width, bound))
-    return real(_ROUNDING / (_SPIKE_REACH * gain))
-
-
 def _check_spikes(layers: Sequence[LayerPrior], architecture: Architecture, inputs: int) -> None:
     priors = [spike_and_slab(part) for layer in layers for part in (layer.weights, layer.biases)]
     menus = [slab for layer in layers if layer.hyperprior for slab in layer.hyperprior.slabs]
     bound = max(float(slab.support) for slab in [*menus, *(prior.slab for prior in priors)])
-    widest, spike_sd = _widest_spike(architecture, inputs, bound), max(p.spike_sd for p in priors)
+    widest, spike_sd = widest_spike(architecture, inputs, bound), max(p.spike_sd for p in priors)
     if spike_sd > widest:
         raise InputError(
             f"The sparse engine treats the spike as zero, which needs spike_sd of at most "

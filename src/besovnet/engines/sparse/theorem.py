@@ -1,0 +1,117 @@
+"""The theorem's own network (4) and prior, for the designs in which few of its weights are live."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import mpmath
+
+from besovnet.engines.sparse.priors import spike_and_slab
+from besovnet.errors import InputError
+from besovnet.model.priors import Prior, Student, Uniform
+from besovnet.model.reals import Real, real
+from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.theory.calibration import with_narrow_spike
+from besovnet.theory.exact import show
+from besovnet.theory.lemmas import perturbation_bound
+from besovnet.theory.sizing import Design, design
+
+_SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any float64
+_ROUNDING = 2.0**-53
+# A design with L = 3 expects at most 1,700 live weights, and a deeper one tens of thousands.
+_MOST_LIVE_WEIGHTS = 5000
+_BOUNDS = (0.01, 1e100)  # for B: a Student slab must keep some mass, and B² must fit a float
+_SLABS = {"spike-student": lambda B: Student(3, 1, B), "spike-uniform": Uniform}
+
+
+def theorem_network(
+    rows: int,
+    inputs: int,
+    prior: str | Prior | Sequence[LayerPrior] | None,
+    s: float | None,
+    p: float,
+    bound_constant: float | None,
+) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
+    """The network (4), and the calibrated prior where it is given by name."""
+    if s is None:
+        raise InputError('architecture="theorem" needs the smoothness s, such as s=0.6 with p=1.5.')
+    plan = design(rows, inputs, s, p, c=1 if bound_constant is None else bound_constant)
+    architecture = Architecture(plan.L - 1, plan.W)
+    if isinstance(prior, str | None):
+        _check_size(plan, float(mpmath.exp(plan.log_share)))
+        return architecture, theorem_prior(prior or "spike-student", plan)
+    if bound_constant is not None:
+        raise InputError(
+            "bound_constant calibrates a prior that is given by name. A Prior is used as it is, "
+            "so leave bound_constant out."
+        )
+    weights = [prior] if isinstance(prior, Prior) else [layer.weights for layer in prior]
+    _check_size(plan, max(float(spike_and_slab(part).inclusion) for part in weights))
+    return architecture, prior
+
+
+def theorem_prior(name: str, plan: Design) -> Prior:
+    """The named slab, cut at B, under a spike that meets (16) and can be stored as zero."""
+    if name not in _SLABS:
+        raise InputError(
+            f'With architecture="theorem" the sparse engine takes the priors {" and ".join(_SLABS)}'
+            f', which meet the theorem\'s conditions, and not "{name}". For the others, use '
+            'engine="dense".'
+        )
+    if not _BOUNDS[0] <= plan.B <= _BOUNDS[1]:
+        raise InputError(
+            f"The theorem's bound on a parameter is B = {show(plan.B)} here, and the sparse engine "
+            f"needs {_BOUNDS[0]:g} to {_BOUNDS[1]:g}. B is proportional to bound_constant, and "
+            "grows without limit as s comes down to 1/p − 1/2."
+        )
+    spike_sd = widest_spike(Architecture(plan.L - 1, plan.W), plan.d, plan.B)
+    return with_narrow_spike(_SLABS[name](plan.B), plan, spike_sd)
+
+
+def widest_spike(architecture: Architecture, inputs: int, bound: Real) -> Real:
+    """The spike's sd at which the perturbation bound (13) falls to rounding."""
+    depth, width = architecture.hidden_layers + 1, max(architecture.width, inputs)
+    gain = mpmath.mpf(perturbation_bound(1, depth, width, bound))
+    return real(_ROUNDING / (_SPIKE_REACH * gain))
+
+
+def live_weights(plan: Design, inclusion: float) -> float:
+    """About how many weights have a path to the output a priori, counting down from it."""
+    units, weights = 1.0, 0.0
+    for above_first in range(plan.L - 1, 0, -1):
+        edges = units * plan.W * inclusion
+        before, units = units, -plan.W * math.expm1(-edges / plan.W)
+        if math.isclose(units, before, rel_tol=1e-6, abs_tol=1e-9):  # and so on, all the way down
+            weights += above_first * edges
+            break
+        weights += edges
+    return weights + units * plan.d * inclusion
+
+
+def _check_size(plan: Design, inclusion: float) -> None:
+    live = live_weights(plan, inclusion)
+    if live <= _MOST_LIVE_WEIGHTS:
+        return
+    remedy = f"No s and p make it sparse enough for {plan.d:,} inputs: that takes one input."
+    if plan.d == 1:
+        s, p = _shallow_class(plan.s, plan.p)
+        remedy = (
+            f"It is sparse enough where s < min(1, 1/p): s={s:g} with p={p:g} would fit, and that "
+            "Besov space contains yours."
+        )
+    raise InputError(
+        f"The theorem's network for n = {plan.n:,}, d = {plan.d:,}, s = {plan.s:g} and "
+        f"p = {show(plan.p)} has {plan.L:,} layers of width {plan.W:,}. About {show(live, 2)} of "
+        f"its weights reach the output, and the sparse engine takes {_MOST_LIVE_WEIGHTS:,}. "
+        f'{remedy} To keep this network, use engine="dense", which samples every parameter.'
+    )
+
+
+def _shallow_class(s: float, p: float) -> tuple[float, float]:
+    """A Besov space on [0, 1] that contains B^s_p and admits m = 1, and so L = 3.
+
+    Lowering s or p only widens the space. Raising p is paid for in s, which keeps s − 1/p.
+    """
+    lower = min(s, 0.9)
+    return lower, math.floor(100 / max(lower + 0.02, 1 / p - (s - lower))) / 100
