@@ -48,6 +48,15 @@ def test_check_prior(run, name):
     assert name in "".join(run("check-prior --help").split())
 
 
+def test_check_prior_gives_each_condition_one_answer(run):
+    lines = run(f"check-prior horseshoe {CANTOR}").splitlines()
+    first = {line.split("  ")[0]: line for line in reversed(lines)}
+    assert "yes, by proof" in first["(18′)"]
+    assert "no, by proof" in first["(19)"]
+    assert not any("undecided" in line for line in lines)
+    assert "fails (margin" in run(f"check-prior student {CANTOR} --K0 5")
+
+
 def test_check_prior_against_constants(run):
     found = run(f"check-prior student {CANTOR} --K0 5 --max-r18 99 --max-r18-prime 9 --json")
     holds = [found["conditions"][key]["holds"] for key in ("18", "18_prime", "19")]

@@ -34,6 +34,7 @@ def test_the_theorems_own_model_is_covered(c):
     assert found.covered is True
     assert named(found, "assumed") == ["True function", "Data"]
     assert "no error bar" in str(found)
+    assert "rests on (18′)" in found.summary
 
 
 LAYERS = "Prior of layers 1 to 39"

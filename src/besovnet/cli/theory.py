@@ -15,8 +15,17 @@ from besovnet.cli.output import print_json, print_table, say
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
+    from besovnet.theory.conditions import Condition
     from besovnet.theory.sizing import Design
     from besovnet.theory.verdicts import PriorCheck
+
+_ANSWERS = {
+    "proved": "yes, by proof",
+    "refuted": "no, by proof",
+    "numerically consistent": "yes, by its trend",
+    "numerically inconsistent": "no, by its trend",
+    "inconclusive": "cannot tell",
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -132,17 +141,10 @@ def _print_check(name: str, check: PriorCheck) -> None:
     from besovnet.theory.verdicts import LABELS
 
     say(f"{name} at {options.setting(check.design)}\nCalibrated: {check.prior}\n")
-    outcomes = {True: "holds", False: "fails", None: "undecided"}
     print_table(
-        ["Condition", "At this n", "Margin", "As n grows", "Figures at this n"],
+        ["Condition", "Met as n grows?", "At this n"],
         [
-            [
-                LABELS[key],
-                outcomes[condition.holds],
-                None if condition.margin is None else show(condition.margin),
-                check.family[key].verdict,
-                condition.detail,
-            ]
+            [LABELS[key], _ANSWERS[check.family[key].verdict], _at_this_n(condition)]
             for key, condition in check.conditions.items()
         ],
     )
@@ -164,6 +166,16 @@ def _print_check(name: str, check: PriorCheck) -> None:
         f"Verdict: {check.verdict}. {name} {answer[check.meets_conditions]} the conditions. "
         + check.summary
     )
+
+
+def _at_this_n(condition: Condition) -> str:
+    """A condition on the limit has only a figure at one n, unless the user gave it a constant."""
+    from besovnet.theory.exact import show
+
+    if condition.holds is None or condition.margin is None:
+        return condition.detail
+    outcome = "holds" if condition.holds else "fails"
+    return f"{outcome} (margin {show(condition.margin)}): {condition.detail}"
 
 
 def _paragraph(text: str, indent: int = 2) -> None:

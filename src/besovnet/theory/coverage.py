@@ -63,8 +63,9 @@ class Hypotheses(list[Hypothesis]):
             return "No hypothesis fails, but some are undecided, so the theorem is not claimed."
         if self.covered:
             return (
-                "This fit meets every hypothesis that can be checked. The theorem is about the "
-                "limit of many rows, and gives no error bar at this n."
+                "This fit meets every hypothesis that can be checked. The verdict rests on (18′), "
+                "the form of (18) that the proof uses. The theorem is about the limit of many "
+                "rows, and gives no error bar at this n."
             )
         failed = sum(hypothesis.met is False for hypothesis in self)
         return (
@@ -273,7 +274,8 @@ def _prior(prior: Prior, B: Real, plan: Design | None) -> tuple[Status, str]:
     if faults:
         return "not met", "; ".join(faults)
     if at["16"].margin == 0 and is_cut_at(prior, B) and isinstance(body, Uniform | Student):
-        return "met", f"{prior} is calibrated, from a family proved to meet the conditions"
+        proved = f"{prior} is calibrated, from a family proved to meet (16), (17), (18′) and (19)"
+        return "met", proved + "; no prior meets (18) as printed when L = 3" * (plan.L == 3)
     ratios = f"{at['18_prime'].detail} and {at['19'].detail}"
     return "undecided", f"{ratios}; one n cannot decide these, so give the family to check_prior"
 
