@@ -1,6 +1,7 @@
 import io
 import json
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,19 @@ def test_smoothness_of_a_shuffled_table_is_that_of_its_array(command):
         assert row["s"] == pytest.approx(expected)
 
 
+def test_smoothness_along_each_input(command):
+    result = command("smoothness", "(x2 > 0.3) * x1", "--p", 2, "--points", 256, "--json")
+    (found,) = result["by_input"]
+    assert found["inputs"]["x1"]["s"] == "inf"
+    assert [found["effective_s"], found["inputs"]["x2"]["s"]] == pytest.approx([0.5, 0.5])
+    assert found["anisotropic_rate"] == pytest.approx(-0.25, abs=0.01)
+    table = simulate("anisotropic", 128**2, noise_sd=0, grid=True)
+    table.rename(columns={"x1": "rough", "x2": "even"}).to_csv("grid.csv", index=False)
+    printed = command("smoothness", "grid.csv", "--inputs", "even,rough", "--p", 2)
+    s = dict(re.findall(r"^(even|rough) +([\d.]+) ±", printed, re.MULTILINE))
+    assert float(s["rough"]) < 1 < 2.5 < float(s["even"])
+
+
 def test_a_table_that_is_no_grid_is_refused(command):
     simulate("cusp", 200, random_state=0).to_csv("scattered.csv", index=False)
     assert "not evenly spaced" in command("smoothness", "scattered.csv", code=1)
@@ -95,6 +109,9 @@ def test_a_fitted_jump_is_rougher_than_a_fitted_wave(command):
     model.save("model")
     (row,) = command("smoothness", "model", "--inputs", "A", "--p", 2, "--json")["estimates"]
     assert row["s"] == jump.s
+    (both,) = command("smoothness", "model", "--p", 2, "--json")["by_input"]
+    assert [found["s"] for found in both["inputs"].values()] == [jump.s, wave.s]
+    assert both["effective_s"] == pytest.approx(1 / (1 / jump.s + 1 / wave.s))
 
 
 def test_study_prints_plots_and_resumes(command, tmp_path):
@@ -108,6 +125,17 @@ def test_study_prints_plots_and_resumes(command, tmp_path):
     heading = json.loads((tmp_path / "results.jsonl").read_text().splitlines()[0])
     assert heading["s"] is None  # the fit is not told the smoothness
     assert "other settings" in command(*arguments, "--seed", 5, code=1)
+
+
+def test_study_among_irrelevant_inputs_shows_both_rates(command):
+    arguments = ["study", "x1 * x2", "--s-by-input", "1,3", "--irrelevant", 2, *QUICK, "--n", 24]
+    printed = command(*arguments, "--results", "results.jsonl")
+    assert "-0.167 for s = 1, d = 4" in printed
+    assert "-0.300 for s_j = 1, 3 and inf for the rest" in printed
+    assert "rotate was False" in command(
+        *arguments, "--results", "results.jsonl", "--rotate", code=1
+    )
+    assert command("simulate", "cusp", "--irrelevant", 2, "--rotate").startswith("x1,x2,x3,y\n")
 
 
 def test_study_of_ones_own_function(command, tmp_path):

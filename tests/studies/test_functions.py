@@ -53,6 +53,37 @@ def test_simulated_data_follow_the_model():
     assert data.equals(simulate("ring", 4000, random_state=1))
 
 
+def test_irrelevant_inputs_and_rotation_change_the_inputs_alone():
+    plain, wide, turned = (
+        simulate("ring", 2000, random_state=1, **options)
+        for options in ({}, {"irrelevant": 3}, {"irrelevant": 3, "rotate": True})
+    )
+    assert wide[list(plain)].equals(plain)
+    assert turned[["y", "f"]].equals(plain[["y", "f"]])
+    assert stats.kstest(np.ravel(wide[["x3", "x4", "x5"]]), "uniform").pvalue > 0.01
+    before, after = (data.to_numpy()[:, :5] - 0.5 for data in (wide, turned))
+    turn = np.linalg.lstsq(before, after)[0]
+    np.testing.assert_allclose(turn @ turn.T / (turn[0] @ turn[0]), np.eye(5), atol=1e-9)
+    assert np.abs(turn).min() > 1e-4  # every column carries some of every input
+    assert np.abs(turn).sum(axis=0).max() == pytest.approx(1)  # so the corners stay in the cube
+
+
+def test_the_structured_functions_have_their_structure():
+    a, b = np.random.default_rng(0).random((2, 50, 4))
+    first_two = np.arange(4) < 2
+    swapped = np.where(first_two, a, b), np.where(first_two, b, a)
+    additive, index = FUNCTIONS["additive"], FUNCTIONS["single-index"]
+    np.testing.assert_allclose(additive(a) + additive(b), sum(map(additive, swapped)), atol=1e-12)
+    np.testing.assert_allclose(index(a + np.array([0.1, 0, -0.2, 0])), index(a))
+
+
+def test_the_anisotropic_rate():
+    assert FUNCTIONS["anisotropic"].anisotropic_rate == pytest.approx(-0.6 / 2.2)
+    even = KnownFunction(np.sin, d=3, s_by_input=(2, 2, 2))
+    assert even.anisotropic_rate == pytest.approx(even.rate) == pytest.approx(-2 / 7)
+    assert read_function("anisotropic", s=0.5).anisotropic_rate == -0.5 / 3
+
+
 def test_a_noiseless_grid_of_a_plain_function():
     data = simulate(lambda x: 2 * x, 4, noise_sd=0, grid=True)
     assert data["y"].tolist() == [0.25, 0.75, 1.25, 1.75]
@@ -71,6 +102,11 @@ def test_a_noiseless_grid_of_a_plain_function():
         (lambda: simulate(lambda x: x[:, 3], 10), "raised IndexError"),
         (lambda: simulate(lambda x: np.log(x - 0.5), 10, random_state=0), "is nan at x"),
         (lambda: KnownFunction(np.sin, d=10**5), "d can be at most"),
+        (lambda: simulate("cusp", 10, rotate=True), "Add irrelevant"),
+        (lambda: simulate("cusp", 10, irrelevant=-1), "at least 0"),
+        (lambda: simulate("cusp", 10, irrelevant=10**6), "at most 1,000"),
+        (lambda: KnownFunction(np.sin, s_by_input=(1, 2)), "one s for each"),
+        (lambda: KnownFunction(np.sin, s=2, s_by_input=(1,)), "exceeds the least"),
         (lambda: KnownFunction(np.sin, s=-1), "s must be"),
     ],
 )

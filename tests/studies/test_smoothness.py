@@ -47,6 +47,23 @@ def test_built_in_classes_are_the_critical_ones(name):
     assert estimate_smoothness(f, f.p).s == pytest.approx(f.s, abs=0.06)
 
 
+@pytest.mark.parametrize("power", [0.1, 0.5, 1])
+@pytest.mark.parametrize("p", INDICES)
+def test_the_standard_error_counts_the_bias_of_a_cusp_between_grid_points(power, p):
+    for place in (0.3, 0.4321, 0.777):
+        found = estimate_smoothness(lambda x, c=place: abs(x - c) ** power, p, points=2**14)
+        miss = abs(found.s - power - 1 / p)
+        assert miss < 1.5 * found.standard_error < 10 * miss + 0.001
+
+
+def test_each_input_has_its_own_smoothness():
+    f = FUNCTIONS["anisotropic"]
+    found = [estimate_smoothness(f, f.p, axis=axis).s for axis in range(f.d)]
+    assert found == pytest.approx(f.s_by_input, abs=0.05)
+    ignored = estimate_smoothness(lambda X: step(X[:, 0]), d=2, points=64, axis=1)
+    assert ignored.s == math.inf
+
+
 def test_moduli_in_closed_form():
     t = 2.0 ** -np.arange(3, 10)
     np.testing.assert_allclose(modulus(step, 2, order=1)[3:10], np.sqrt(t), rtol=1e-3)
@@ -110,6 +127,7 @@ def test_saturation_is_reported():
         (lambda: modulus([1, 2, 3]), "more than 4 points"),
         (lambda: modulus([1, 2, math.nan, 4, 5, 6]), r"at \[2\] is not finite"),
         (lambda: modulus("cantor"), "array of real numbers"),
+        (lambda: modulus(step, axis=1), "from 0"),
         (lambda: modulus(step, 0), "p must be"),
         (lambda: modulus(step, d=9), "at most 4 axes"),
         (lambda: modulus(step, points=10**10), "Lower points"),

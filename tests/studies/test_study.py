@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from besovnet import BesovRegressor, InputError
+from besovnet.report import plot_contraction
 from besovnet.studies import FUNCTIONS, KnownFunction, Study, contraction, simulate, study
 from besovnet.studies.outcome import Fit, log_log_slope
 from besovnet.theory import design
@@ -84,6 +85,18 @@ def test_mass_outside_and_the_verdict():
     assert unknown["reaches_rate"] is unknown["table"][0]["mass_outside"] is None
 
 
+def test_irrelevant_inputs_slow_the_theorems_rate_and_not_the_anisotropic_one():
+    alone = invented(-0.2)
+    wide = replace(alone, irrelevant=9)
+    turned = replace(wide, rotate=True)
+    assert (wide.rate, wide.anisotropic_rate) == pytest.approx((-1 / 12, -1 / 3))
+    assert turned.anisotropic_rate == turned.rate == wide.rate
+    assert (alone.reaches_rate, wide.reaches_rate) == (False, True)
+    assert (alone.class_is_admitted, wide.class_is_admitted) == (True, False)
+    lines = plot_contraction({"one": alone, "ten": wide}).axes[0].get_lines()
+    assert [line.get_label()[:16] for line in lines] == ["one: slope −0.20", "ten: slope −0.20"]
+
+
 def test_the_slopes_interval_covers_when_the_spread_changes_with_n():
     rng, n = np.random.default_rng(0), np.repeat(256 * 2 ** np.arange(7), 5)
     spread, trials = 0.3 * np.sqrt(256 / n), 2000
@@ -136,8 +149,9 @@ def test_a_fit_cut_short_is_not_kept(tmp_path, monkeypatch):
     ("change", "message"),
     [
         ({"random_state": 1}, "seed was 0 and is now 1"),
+        ({"irrelevant": 2}, "irrelevant was 0 and is now 2"),
         ({"noise_sd": 0.5}, "noise_sd was"),
-        ({"known_noise": True}, "noise was 'constant'"),
+        ({"known_noise": True}, "noise was '"),
         ({"model": BesovRegressor(chains=2, draws=11)}, "draws was 10 and is now 11"),
         ({"function": replace(FUNCTIONS["blocks"], name="heavisine")}, "function_digest"),
     ],

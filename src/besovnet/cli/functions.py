@@ -24,6 +24,10 @@ FUNCTION_HELP = (
 Function = Annotated[str, typer.Argument(metavar="FUNCTION", help=FUNCTION_HELP)]
 Inputs = Annotated[int | None, option("D", "The number of inputs of your own function.", "--d")]
 NoiseSd = Annotated[float | None, option("SD", "The noise's sd (default: a fifth of f's).")]
+Irrelevant = Annotated[int, option("K", "Add K inputs that the function ignores.")]
+Rotate = Annotated[
+    bool, typer.Option("--rotate", help="Rotate the inputs, so that f depends on all of them.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -36,6 +40,8 @@ def simulate(
     grid: Annotated[bool, typer.Option("--grid", help="Space x evenly, not at random.")] = False,
     truth: Annotated[bool, typer.Option("--truth", help="Add the noiseless column f.")] = False,
     d: Inputs = None,
+    irrelevant: Irrelevant = 0,
+    rotate: Rotate = False,
     list_functions: Annotated[
         bool, typer.Option("--list", help="List the built-in functions and their classes.")
     ] = False,
@@ -55,9 +61,18 @@ def simulate(
     files.check_outputs({"--out": out}, [source_file(function)])
     known = read_function(function, d=d)
     noise_sd = functions.noise_level(known, noise_sd)
-    data = functions.simulate(known, n, noise_sd=noise_sd, grid=grid, random_state=seed)
+    data = functions.simulate(
+        known,
+        n,
+        noise_sd=noise_sd,
+        grid=grid,
+        random_state=seed,
+        irrelevant=irrelevant,
+        rotate=rotate,
+    )
     data = data if truth else data.drop(columns="f")
     about = {"function": described(known), "n": n, "noise_sd": noise_sd}
+    about |= {"irrelevant": irrelevant, "rotate": rotate}
     if out is not None:
         writing.write_table(data, out)
         note(f"Wrote {n:,} rows of {known.name}, with noise sd {noise_sd:g}, to {out}.")

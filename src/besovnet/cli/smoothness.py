@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -27,6 +28,14 @@ _SOURCE_HELP = (
 _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*")
 
 
+class _Source(NamedTuple):
+    """What to measure. A model of several inputs has a curve along each, but no grid."""
+
+    values: np.ndarray | None
+    estimate: Callable[..., Smoothness] | None
+    by_input: dict[str, Callable[..., Smoothness]]
+
+
 def smoothness(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP)],
     *,
@@ -41,30 +50,57 @@ def smoothness(
     points: Annotated[int | None, option("N", "A function's grid points on each axis.")] = None,
     target: Annotated[str | None, option("COLUMN", "A table's values (default: y).")] = None,
     inputs: Annotated[
-        list[str] | None, option("A,B", "A table's coordinates, or the input of a model's curve.")
+        list[str] | None, option("A,B", "A table's coordinates, or the inputs of a model's curves.")
     ] = None,
     as_json: functions.Json = False,
     reading: Reading,
 ) -> None:
-    """The modulus of smoothness, an estimate of s, and the Besov norm."""
+    """The modulus of smoothness, an estimate of s in all and for each input, and the Besov norm."""
     from besovnet.theory.smoothness import besov_norm
 
     indices = [functions.number(part, "--p") or 0.0 for part in p.split(",")]
     norm_s, norm_q = functions.number(s, "--s"), functions.number(q, "--q") or 0.0
     chosen = {"scales": _scales(scales)} | ({} if order is None else {"order": order})
-    values, estimate = _open(source, d, points, target, inputs or [], reading)
+    values, estimate, by_input = _open(source, d, points, target, inputs or [], reading)
+    if norm_s is not None and values is None:
+        raise InputError("The norm is that of one curve. Name its input with --inputs.")
     results = []
-    for index in indices:
-        found = estimate(p=index, **chosen)
-        result = vars(found) | {"s": functions.index(found.s), "p": functions.index(index)}
-        if norm_s is not None:
-            result["norm"] = besov_norm(values, norm_s, index, norm_q)
-        results.append(result)
+    if values is not None and estimate is not None:
+        for index in indices:
+            results.append(_record(estimate(p=index, **chosen)))
+            if norm_s is not None:
+                results[-1]["norm"] = besov_norm(values, norm_s, index, norm_q)
+    along = [_along_inputs(by_input, index, chosen) for index in indices if by_input]
+    shape = None if values is None else values.shape
     if as_json:
         norm = None if norm_s is None else {"s": norm_s, "q": functions.index(norm_q)}
-        print_json({"source": source, "grid": values.shape, "norm": norm, "estimates": results})
-    else:
-        _print(results, values.shape, None if s is None else f"norm (s = {s}, q = {q})")
+        about = {"source": source, "grid": shape, "norm": norm}
+        print_json(about | {"estimates": results, "by_input": along})
+        return
+    if shape:
+        _print(results, shape, None if s is None else f"norm (s = {s}, q = {q})")
+    if along:
+        say()
+        _print_by_input(along)
+
+
+def _record(found: Smoothness) -> dict[str, Any]:
+    return vars(found) | {"s": functions.index(found.s), "p": functions.index(found.p)}
+
+
+def _along_inputs(
+    by_input: dict[str, Callable[..., Smoothness]], p: float, chosen: dict[str, Any]
+) -> dict[str, Any]:
+    from besovnet.theory.smoothness import anisotropic_rate, effective_smoothness
+
+    found = {name: estimate(p=p, **chosen) for name, estimate in by_input.items()}
+    each = [one.s for one in found.values()]
+    return {
+        "p": functions.index(p),
+        "inputs": {name: _record(one) for name, one in found.items()},
+        "effective_s": functions.index(effective_smoothness(each)),
+        "anisotropic_rate": anisotropic_rate(each),
+    }
 
 
 def _open(
@@ -74,8 +110,7 @@ def _open(
     target: str | None,
     inputs: list[str],
     reading: Reading,
-) -> tuple[np.ndarray, Callable[..., Smoothness]]:
-    """The values on a grid, and the way to estimate s from them."""
+) -> _Source:
     from besovnet.studies.formulas import read_function
     from besovnet.studies.functions import FUNCTIONS
     from besovnet.studies.grids import grid_samples
@@ -83,27 +118,43 @@ def _open(
 
     is_file = source == "-" or os.path.exists(source) or _FILE_NAME.fullmatch(source)
     samples: Any
+    names: list[str] = []
     if source.lower() in FUNCTIONS or source.endswith(".py") or not is_file:
         samples = read_function(source, d=d)
     elif _is_model(source):
-        from besovnet import load
-        from besovnet.studies.curves import fitted_curve, fitted_smoothness
-
-        if len(inputs) > 1 or (d, points, target) != (None, None, None):
-            raise InputError("A model's curve takes one name in --inputs, and no grid or target.")
-        model, column = load(source), inputs[0] if inputs else None
-        return fitted_curve(model, column), partial(fitted_smoothness, model, column)
+        if (d, points, target) != (None, None, None):
+            raise InputError("A model's curves take names in --inputs, and no grid or target.")
+        return _open_model(source, inputs)
     elif source.lower().endswith(".npy"):
         samples = _array(source)
     else:
         table = reading.read(source, [target] if target else [])
         with remarks_of(table):
-            samples = grid_samples(table, target, inputs)
+            samples, names = grid_samples(table, target, inputs)
         target, inputs = None, []
     if target or inputs:
         raise InputError(f"--target and --inputs name columns, and {source} has none.")
     values = grid_values(samples, d, points)
-    return values, partial(estimate_smoothness, values)
+    estimate = partial(estimate_smoothness, values)
+    if len(names) != values.ndim:
+        names = [f"x{axis + 1}" for axis in range(values.ndim)]
+    by_input = {name: partial(estimate, axis=axis) for axis, name in enumerate(names)}
+    return _Source(values, estimate, dict(by_input) if values.ndim > 1 else {})
+
+
+def _open_model(path: str, inputs: list[str]) -> _Source:
+    from besovnet import load
+    from besovnet.studies.curves import fitted_curve, fitted_smoothness, numeric_columns
+
+    model = load(path)
+    numeric = numeric_columns(model)
+    # A column's own name may hold a comma.
+    names = [n for entry in inputs for n in ([entry] if entry in numeric else entry.split(","))]
+    by_input = {name: partial(fitted_smoothness, model, name) for name in names or numeric}
+    if len(by_input) > 1:
+        return _Source(None, None, dict(by_input))
+    ((name, estimate),) = by_input.items()
+    return _Source(fitted_curve(model, name), estimate, {})
 
 
 def _is_model(path: str) -> bool:
@@ -165,3 +216,26 @@ def _print(results: list[dict[str, Any]], shape: tuple[int, ...], norm: str | No
         )
     if remarks:
         say("\n" + "\n".join(remarks))
+
+
+def _print_by_input(along: list[dict[str, Any]]) -> None:
+    def cell(found: dict[str, Any]) -> str:
+        s = float(found["s"])
+        return "inf" if s == math.inf else f"{s:.2f} ± {found['standard_error']:.2f}"
+
+    print_table(
+        ["s along", *(f"p = {float(at['p']):g}" for at in along)],
+        [
+            *([name, *(cell(at["inputs"][name]) for at in along)] for name in along[0]["inputs"]),
+            ["t = 1/sum(1/s_j)", *(f"{float(at['effective_s']):.2f}" for at in along)],
+            ["rate -t/(2t+1)", *(f"{at['anisotropic_rate']:.2f}" for at in along)],
+        ],
+        title="The smoothness along each input, with its standard error:",
+    )
+    remarks = [
+        f"{name}, p = {float(at['p']):g}: {text}"
+        for at in along
+        for name, found in at["inputs"].items()
+        for text in found["notes"]
+    ]
+    say("\n" + "\n".join([*remarks, "Theorem 3 does not promise this anisotropic rate."]))

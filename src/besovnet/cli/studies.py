@@ -56,6 +56,11 @@ def study(
         float, typer.Option("--M", metavar="M", help="Report the mass outside M times eps_n.")
     ] = 1.0,
     d: functions.Inputs = None,
+    s_by_input: Annotated[
+        str | None, option("S,S", "Your function's smoothness along each input.")
+    ] = None,
+    irrelevant: functions.Irrelevant = 0,
+    rotate: functions.Rotate = False,
     results: Annotated[
         str | None, option("FILE", "Keep each finished fit here, and resume from it.")
     ] = None,
@@ -79,7 +84,10 @@ def study(
 
         drawing.image_format(plot)
     p = None if settings.s is None and settings.p == math.inf else settings.p
-    known = read_function(function, d=d, s=settings.s, p=p)
+    each = None
+    if s_by_input is not None:
+        each = tuple(functions.number(s, "--s-by-input") or 0.0 for s in s_by_input.split(","))
+    known = read_function(function, d=d, s=settings.s, p=p, s_by_input=each)
     told = settings.architecture == "theorem"
     model = replace(settings, s=known.s if told else None, p=known.p if told else math.inf).model()
     try:
@@ -96,6 +104,8 @@ def study(
             scheduler=scheduler,
             random_state=settings.seed or 0,
             progress=lambda done, total: note(f"{done} of {total} fits done"),
+            irrelevant=irrelevant,
+            rotate=rotate,
         )
     except KeyboardInterrupt:
         advice = f"The same command resumes from the fits in {results}."
@@ -112,15 +122,15 @@ def study(
 
 
 def _print(outcome: Study) -> None:
-    function, rate = outcome.function, outcome.function.rate
+    function, rate = outcome.function, outcome.rate
     table = outcome.table[list(_HEADINGS)].round({"coverage": 3, "rhat": 2, "seconds": 1})
     table = table.dropna(axis=1, how="all")
     replicates = outcome.table["replicates"].max()
     print_table(
         [_HEADINGS[name] for name in table],
         table.itertuples(index=False),
-        title=f"{function.name}, with noise sd {outcome.noise_sd:g}: the average over "
-        f"{replicates} data set{'s' * int(replicates > 1)} at each n.",
+        title=f"{function.name}{_among(outcome)}, with noise sd {outcome.noise_sd:g}: the "
+        f"average over {replicates} data set{'s' * int(replicates > 1)} at each n.",
     )
     say(_LEGEND)
     if rate is not None:
@@ -136,13 +146,29 @@ def _print(outcome: Study) -> None:
     if rate is None:
         say("Give the function's smoothness with --s to compare these with the theorem.")
         return
-    say(f"The rate, -s/(2s+d):           {rate:.3f} for s = {function.s:.4g}, d = {function.d}")
+    say(f"The rate, -s/(2s+d):           {rate:.3f} for s = {function.s:.4g}, d = {outcome.inputs}")
+    if not math.isclose(anisotropic := outcome.anisotropic_rate or rate, rate):
+        each = ", ".join(f"{s:.4g}" for s in function.s_by_input or [function.s] * function.d)
+        rest = " and inf for the rest" * bool(outcome.irrelevant)
+        say(f"The anisotropic rate:          {anisotropic:.3f} for s_j = {each}{rest}")
+        say("That is -t/(2t+1) with t = 1/sum(1/s_j). Theorem 3 does not promise it.")
+    if not outcome.class_is_admitted:
+        say(
+            f"Theorem 3 needs s > d(1/p - 1/2), which fails for p = {function.p:g}, so it does not "
+            "promise -s/(2s+d) here."
+        )
     if outcome.slope.high < rate:
-        say("The draws' slope is steeper than the rate, which is the worst case in the class.")
+        say("The draws' slope is steeper than -s/(2s+d), which is the worst case in the class.")
     elif outcome.reaches_rate:
-        say("The rate lies within the interval of the draws' slope.")
+        say("-s/(2s+d) lies within the interval of the draws' slope.")
     elif outcome.reaches_rate is not None:
-        say("Over this range of n, the draws' slope is shallower than the rate.")
+        say("Over this range of n, the draws' slope is shallower than -s/(2s+d).")
+
+
+def _among(outcome: Study) -> str:
+    if not (outcome.irrelevant or outcome.rotate):
+        return ""
+    return f" within {outcome.inputs} {'rotated ' * outcome.rotate}inputs"
 
 
 def _slope(slope: Slope) -> str:

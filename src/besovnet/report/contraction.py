@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Mapping
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +16,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 from besovnet.errors import InputError
 from besovnet.report.panel import (
     BLUE,
+    CHAINS,
     INK,
     MUTED,
     ORANGE,
@@ -28,10 +31,30 @@ from besovnet.studies.outcome import Slope, Study
 from besovnet.tables.files import PathLike, atomic_write
 
 
-def plot_contraction(study: Study) -> Figure:
-    """The posterior's distance from f₀ against n beside the theorem's rate, and the coverage."""
+def plot_contraction(study: Study | Mapping[str, Study]) -> Figure:
+    """The posterior's distance from f₀ against n beside the theorem's rate, and the coverage.
+
+    `study` is the result of `besovnet.studies.study`, or a mapping from labels to several results,
+    which are then drawn together.
+
+    >>> found = {f"{k + 1} inputs": study("cusp", irrelevant=k) for k in (1, 9)}  # doctest: +SKIP
+    >>> plot_contraction(found).savefig("inputs.png")  # doctest: +SKIP
+    """
+    several = study if isinstance(study, Mapping) and study else {"": study}
+    for one in several.values():
+        if not isinstance(one, Study):
+            raise InputError(
+                f"Give the result of besovnet.studies.study, not {type(one).__name__}."
+            )
     if not isinstance(study, Study):
-        raise InputError(f"Give the result of besovnet.studies.study, not {type(study).__name__}.")
+        return gather(
+            [
+                Panel(
+                    "The draws' distance from f₀", "", partial(_all_distances, study), height=4.4
+                ),
+                Panel("Coverage of f₀ by the 95% band", "", partial(_all_coverages, study)),
+            ]
+        )
     title = f"Contraction on {shorten(study.function.name, 28)}"
     return gather(
         [
@@ -67,9 +90,36 @@ def _distances(study: Study, axes: Axes) -> None:
     ):
         dots(axes, fits["n"], fits[column], color=colour)
         axes.plot(n, line(column, slope.estimate), color=colour, label=name + _described(slope))
-    if (rate := study.function.rate) is not None:
+    if (rate := study.rate) is not None:
         text = f"Minimax rate, at any height: slope {rate:.2f}".replace("-", "−")
         axes.plot(n, line("distance", rate), "--", color=ORANGE, label=text)
+        if not math.isclose(anisotropic := study.anisotropic_rate or rate, rate):
+            text = f"Anisotropic rate: slope {anisotropic:.2f}".replace("-", "−")
+            axes.plot(n, line("distance", anisotropic), ":", color=ORANGE, label=text)
+    _distance_axes(axes, n)
+
+
+def _all_distances(studies: Mapping[str, Study], axes: Axes) -> None:
+    names = [shorten(str(name), 28) + _described(one.slope) for name, one in studies.items()]
+    _distance_axes(
+        axes, _overlay(axes, dict(zip(names, studies.values(), strict=True)), "distance")
+    )
+
+
+def _all_coverages(studies: Mapping[str, Study], axes: Axes) -> None:
+    n = _overlay(axes, studies, "coverage")
+    _coverage_axes(axes, n, min(one.by_fit["coverage"].min() for one in studies.values()))
+
+
+def _overlay(axes: Axes, studies: Mapping[str, Study], column: str) -> np.ndarray:
+    """Draw one column of each study: its fits, and their average at each n. Return every n."""
+    for (name, one), colour in zip(studies.items(), cycle(CHAINS)):
+        dots(axes, one.by_fit["n"], one.by_fit[column], color=colour)
+        axes.plot(one.table["n"], one.table[column], color=colour, label=name)
+    return np.unique(np.concatenate([one.table["n"] for one in studies.values()]))
+
+
+def _distance_axes(axes: Axes, n: np.ndarray) -> None:
     axes.set_yscale("log")
     decades = np.ptp(np.log10(axes.get_ylim()))
     steps = (1,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 4, 5, 7)
@@ -82,10 +132,14 @@ def _coverage(study: Study, axes: Axes) -> None:
     fits, table = study.by_fit, study.table
     dots(axes, fits["n"], fits["coverage"], color=BLUE, label="One data set")
     axes.plot(table["n"], table["coverage"], color=BLUE, label="Average")
+    _coverage_axes(axes, table["n"].to_numpy(), fits["coverage"].min())
+
+
+def _coverage_axes(axes: Axes, n: np.ndarray, least: float) -> None:
     axes.axhline(0.95, color=INK, linewidth=0.8, linestyle=":", label="95%")
-    axes.set_ylim(min(0.7, fits["coverage"].min() - 0.03), 1.01)
+    axes.set_ylim(min(0.7, least - 0.03), 1.01)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    _rows_axis(axes, table["n"].to_numpy(), "Share of the points")
+    _rows_axis(axes, n, "Share of the points")
 
 
 def _rows_axis(axes: Axes, n: np.ndarray, y: str) -> None:

@@ -19,7 +19,7 @@ from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
 from besovnet.posterior.mixing import rhat
 from besovnet.storage.records import settings_record
-from besovnet.studies.functions import KnownFunction, as_known, noise_level, simulate
+from besovnet.studies.functions import KnownFunction, as_known, count_inputs, noise_level, simulate
 from besovnet.studies.ledger import Ledger
 from besovnet.studies.outcome import Fit, Study
 from besovnet.tables.files import PathLike
@@ -45,18 +45,27 @@ def study(
     scheduler: str | None = None,
     random_state: int = 0,
     progress: Callable[[int, int], None] | None = None,
+    irrelevant: int = 0,
+    rotate: bool = False,
 ) -> Study:
     """Fit `replicates` fresh data sets at each n in `sizes`, and measure each posterior.
 
-    The data are those of `simulate`. `model` gives the fit's settings, apart from its seed and
-    cores; it is not told the function's s, nor σ unless `known_noise`. The fits run in parallel,
-    on the Dask cluster at `scheduler` if there is one, and the outcome does not depend on where.
+    The data are those of `simulate`, with its `noise_sd`, `irrelevant` and `rotate`. `model` gives
+    the fit's settings, apart from its seed and cores; it is not told the function's s, nor σ unless
+    `known_noise`. `M` sets the radius M·ε_n outside which the posterior's mass is reported. The
+    fits run on `n_jobs` cores, or on the Dask cluster at `scheduler`, and the outcome depends on
+    `random_state` but not on where they run.
 
     Each finished fit is added to the file `results`. The same call then resumes an interrupted
     study, and one with more sizes or replicates extends it. `progress(done, total)` is called at
     the start and after each fit.
+
+    >>> found = study("cusp", [256, 1024], replicates=2, irrelevant=9)  # doctest: +SKIP
+    >>> found.slope.estimate, found.rate, found.anisotropic_rate  # doctest: +SKIP
     """
     function = as_known(function)
+    count_inputs(function, irrelevant, rotate)
+    setting: dict[str, Any] = {"irrelevant": int(irrelevant), "rotate": bool(rotate)}
     wanted = _wanted(sizes, replicates)
     M, seed = positive("M", M), whole_number("The seed", random_state, 0)
     noise_sd = noise_level(function, noise_sd)
@@ -64,12 +73,13 @@ def study(
         raise InputError("A study needs noise. Give a positive noise sd.")
     template = _template(model, noise_sd if known_noise else None)
     cores = settings.jobs(n_jobs)
-    ledger = Ledger(results, _identity(function, noise_sd, seed, template))
+    ledger = Ledger(results, _identity(function, noise_sd, seed, template) | setting)
 
     def job(n: int, replicate: int) -> Any:
         # The data are made here, so that a worker never needs the user's function.
         data_seed, fit_seed = np.random.SeedSequence([seed, n, replicate]).spawn(2)
-        data = simulate(function, n, noise_sd=noise_sd, random_state=data_seed).to_numpy()
+        table = simulate(function, n, noise_sd=noise_sd, random_state=data_seed, **setting)
+        data = table.to_numpy()
         seeded = clone(template).set_params(random_state=int(fit_seed.generate_state(1)[0]))
         return delayed(_measure)(seeded, data[:, :-2], data[:, -2], data[:, -1], replicate)
 
@@ -83,7 +93,7 @@ def study(
             for count, fit in enumerate(run(job(*key) for key in missing), start=1):
                 ledger.add(fit)
                 tell(len(wanted) - len(missing) + count, len(wanted))
-    return Study(function, noise_sd, M, tuple(ledger.fits[key] for key in wanted))
+    return Study(function, noise_sd, M, tuple(ledger.fits[key] for key in wanted), **setting)
 
 
 def _wanted(sizes: Iterable[int], replicates: int) -> list[tuple[int, int]]:
@@ -101,7 +111,7 @@ def _template(model: BesovRegressor | None, known_sd: float | None) -> BesovRegr
         raise InputError(f"model must be a BesovRegressor, not {model!r}.")
     template = BesovRegressor() if model is None else clone(model)
     if known_sd is not None:
-        if template.noise not in ("constant", known_sd):
+        if template.noise not in ("auto", "constant", known_sd):
             raise InputError(f"A known σ cannot be combined with noise={template.noise!r}.")
         template.set_params(noise=known_sd)
     return template.set_params(**_OWN_SETTINGS)

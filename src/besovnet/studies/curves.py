@@ -50,6 +50,10 @@ def fitted_smoothness(
     stands_out = modulus(mean, p, order=order) > _CLEARANCE * scatter
     clear = int(np.logical_and.accumulate(stands_out).sum()) - 1
     resolved = min(clear, int(math.log2(model.X_train_[name].nunique() / _VALUES_IN_A_STEP)))
+    if scales is None and clear < 0:
+        note = f"The curve cannot be told from a polynomial of degree under {order}."
+        moduli = modulus(mean, p, order=order)
+        return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
     if scales is None:
         first, last = default_scales(resolved, order)
         scales = first, max(last, first + 2)
@@ -68,7 +72,8 @@ def fitted_smoothness(
     return replace(estimate, notes=(*estimate.notes, *notes))
 
 
-def _numeric_column(model: BesovRegressor, column: str | int | None) -> str:
+def numeric_columns(model: BesovRegressor) -> list[str]:
+    """The inputs along which the model has a curve."""
     check_is_fitted(model)
     encoder = model.encoder_
     table = model.X_train_
@@ -77,6 +82,11 @@ def _numeric_column(model: BesovRegressor, column: str | int | None) -> str:
     ]
     if not numeric:
         raise InputError("The model has no numeric input that varies, so it has no curve.")
+    return numeric
+
+
+def _numeric_column(model: BesovRegressor, column: str | int | None) -> str:
+    numeric, encoder = numeric_columns(model), model.encoder_
     if column is None and len(numeric) == 1:
         return numeric[0]
     if isinstance(column, int | np.integer) and 0 <= column < len(encoder.names):

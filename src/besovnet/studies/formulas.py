@@ -45,9 +45,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def read_function(
-    text: str, *, d: int | None = None, s: float | None = None, p: float | None = None
+    text: str,
+    *,
+    d: int | None = None,
+    s: float | None = None,
+    p: float | None = None,
+    s_by_input: tuple[float, ...] | None = None,
 ) -> KnownFunction:
-    """The function that `text` names, with d, s and p where they are given.
+    """The function that `text` names, with d, s, p and each input's s where they are given.
 
     `text` is a built-in name, a formula such as "abs(x - 0.5)^0.3" or "x1 * x2", or
     "FILE.py:NAME". A formula is never run as Python; the file is.
@@ -59,12 +64,11 @@ def read_function(
     else:
         function = _from_formula(text.strip(), d)
     inputs_of(function, d)
-    if s is None and p not in (None, function.p):
-        function = dataclasses.replace(function, s=None)  # the known s belongs to another p
-    given: dict[str, Any] = {
-        key: value for key, value in {"s": s, "p": p}.items() if value is not None
-    }
-    return dataclasses.replace(function, **given)
+    if s is None and s_by_input is None and p in (None, function.p):
+        return function
+    # Whatever the function declares belongs to another class, so none of its smoothness is kept.
+    p = function.p if p is None else p
+    return dataclasses.replace(function, s=s, p=p, s_by_input=s_by_input)
 
 
 def _from_file(text: str, d: int | None) -> KnownFunction:

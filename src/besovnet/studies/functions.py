@@ -8,10 +8,11 @@ from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
+from scipy.stats import qmc, special_ortho_group
 
 from besovnet.errors import InputError
 from besovnet.theory._calling import Function, positive, values_of, whole_number
+from besovnet.theory.smoothness import anisotropic_rate
 
 _NOISE_SHARE = 0.2  # of the function's standard deviation, where no noise level is given
 _MOST_INPUTS = 1000
@@ -23,7 +24,12 @@ class KnownFunction:
     """A function on [0,1]^d that lies in the Besov space B^s_{p,∞}.
 
     `formula` maps an array of shape (rows, d) to one value a row. Leave `s` out where the class
-    is unknown: a study then shows no rate beside its slope.
+    is unknown: a study then shows no rate beside its slope. `s_by_input` gives the smoothness
+    along each input, for the same p, where they differ. s is then the least of them.
+
+    >>> f = KnownFunction(lambda X: abs(X[:, 0] - 0.5) * X[:, 1], d=2, s_by_input=(1, math.inf))
+    >>> f.rate, round(f.anisotropic_rate, 3)
+    (-0.25, -0.333)
     """
 
     formula: Function
@@ -32,6 +38,7 @@ class KnownFunction:
     p: float = math.inf
     name: str = "f"
     description: str = ""
+    s_by_input: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.formula):
@@ -41,6 +48,15 @@ class KnownFunction:
         positive("p", self.p, infinite=True)
         if self.s is not None:
             positive("s", self.s)
+        if self.s_by_input is not None:
+            each = tuple(positive("Each s", s, infinite=True) for s in np.ravel(self.s_by_input))
+            if len(each) != self.d:
+                raise InputError(f"Give one s for each of the {self.d} inputs, not {len(each)}.")
+            least = positive("The least s by input", min(each))
+            if self.s is not None and self.s > least:
+                raise InputError(f"s = {self.s:g} exceeds the least s by input, {least:g}.")
+            object.__setattr__(self, "s_by_input", each)
+            object.__setattr__(self, "s", self.s or least)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """The value at each row, (rows, d) -> (rows,). With one input X may be flat."""
@@ -57,6 +73,11 @@ class KnownFunction:
     def rate(self) -> float | None:
         """−s/(2s+d), the exponent of n in the minimax rate."""
         return None if self.s is None else -self.s / (2 * self.s + self.d)
+
+    @property
+    def anisotropic_rate(self) -> float | None:
+        """−s̃/(2s̃+1) with s̃ = 1/Σ(1/s_j). It is `rate` where all inputs are equally smooth."""
+        return self.rate if self.s_by_input is None else anisotropic_rate(self.s_by_input)
 
     def probe(self) -> np.ndarray:
         """The values at a fixed, evenly spread set of points."""
@@ -126,9 +147,22 @@ def _wave(X: np.ndarray) -> np.ndarray:
     return np.sin(np.pi * (X[:, 0] + X[:, 1])) * np.exp(-X[:, 2])
 
 
+def _additive(X: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.abs(X - (0.3, 0.45, 0.6, 0.7))) @ (1, -1, 1, -1)
+
+
+def _single_index(X: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.abs(X @ (0.4, 0.3, 0.2, 0.1) - 0.45))
+
+
+def _anisotropic(X: np.ndarray) -> np.ndarray:
+    return np.abs(X[:, 0] - 0.3) ** 0.25 * (1 + 4 * np.abs(X[:, 1] - 0.4) ** 2.5)
+
+
 # A singularity |distance|^a along a set of codimension c has the critical s = a + c/p, given here
-# for p = 1. The Cantor function is given its Hölder class, and the smooth functions, which lie in
-# every class, s = 2.5. Doppler vanishes as |distance|^(3/2) at both ends.
+# for p = 1, or for p = 2 where the theorem would not admit p = 1. The Cantor function is given its
+# Hölder class, and the smooth functions, which lie in every class, s = 2.5. Doppler vanishes as
+# |distance|^(3/2) at both ends.
 _BUILT_IN = (
     KnownFunction(_cantor, 1, math.log(2) / math.log(3), math.inf, "cantor", "the Cantor function"),
     KnownFunction(_logcusp, 1, 1.0, 1.0, "logcusp", "1/log(x/2), in no Hölder class"),
@@ -141,6 +175,11 @@ _BUILT_IN = (
     KnownFunction(_ring, 2, 1.5, 1.0, "ring", "|‖x − 1/2‖ − 0.3|^(1/2): a cusp along a circle"),
     KnownFunction(_spire, 2, 2.5, 1.0, "spire", "−‖x − 1/3‖^(1/2): a cusp at a point"),
     KnownFunction(_wave, 3, 2.5, math.inf, "wave", "sin π(x1 + x2)·exp(−x3), smooth: any s holds"),
+    KnownFunction(_additive, 4, 1.0, 2.0, "additive", "a sum of cusps ±|x_j − c_j|^(1/2)"),
+    KnownFunction(_single_index, 4, 1.0, 2.0, "single-index", "|a·x − c|^(1/2): a slanted cusp"),
+    KnownFunction(
+        _anisotropic, 2, 0.75, 2.0, "anisotropic", "a cusp in x1, with s = 3 along x2", (0.75, 3.0)
+    ),
 )
 FUNCTIONS = MappingProxyType({function.name: function for function in _BUILT_IN})
 
@@ -175,24 +214,52 @@ def simulate(
     noise_sd: float | None = None,
     grid: bool = False,
     random_state: int | np.random.SeedSequence | None = None,
+    irrelevant: int = 0,
+    rotate: bool = False,
 ) -> pd.DataFrame:
     """n rows of y = f(x) + Gaussian noise, in the columns x (or x1, x2, …), y and f.
 
     x is uniform on [0,1]^d, or with `grid` at the centres of n equal cubes. The noise's standard
     deviation is by default a fifth of the function's. Drop the column f before fitting.
+
+    `irrelevant` adds that many uniform inputs which f ignores. `rotate` then turns the cube about
+    its centre, and shrinks it to fit [0,1]^d, so that f depends on every column. The rotation
+    depends on the number of inputs alone. A seed gives the same y and f with or without either.
+
+    >>> list(simulate("cusp", 100, irrelevant=2, random_state=0))
+    ['x1', 'x2', 'x3', 'y', 'f']
     """
     function = as_known(function)
-    d = function.d
+    d = count_inputs(function, irrelevant, rotate)
     if whole_number("n", n, 1) * (d + 2) > _MOST_CELLS:
         raise InputError(f"n = {n:,} is too many rows: at most {_MOST_CELLS // (d + 2):,}.")
     if not isinstance(random_state, np.random.SeedSequence | None):
         whole_number("The seed", random_state, 0)
     rng = np.random.default_rng(random_state)
-    X = _grid(n, d) if grid else rng.random((n, d))
+    X = _grid(n, function.d) if grid else rng.random((n, function.d))
     truth = function(X)
     y = truth + noise_level(function, noise_sd) * rng.standard_normal(n)
+    X = np.hstack([X, rng.random((n, irrelevant))])
+    if rotate:
+        X = 0.5 + (X - 0.5) @ _rotation(d)
     names = ["x"] if d == 1 else [f"x{i + 1}" for i in range(d)]
     return pd.DataFrame(X, columns=names).assign(y=y, f=truth)
+
+
+def count_inputs(function: KnownFunction, irrelevant: int, rotate: bool) -> int:
+    """The number of inputs in simulated data, once the two settings have been checked."""
+    d = function.d + whole_number("The number of irrelevant inputs", irrelevant, 0)
+    if d > _MOST_INPUTS:
+        raise InputError(f"There can be at most {_MOST_INPUTS:,} inputs in all, not {d:,}.")
+    if rotate and d == 1:
+        raise InputError("One input cannot be rotated. Add irrelevant inputs to mix it with.")
+    return d
+
+
+def _rotation(d: int) -> np.ndarray:
+    """A fixed rotation, drawn uniformly, and scaled so that the turned cube stays in the cube."""
+    turn = special_ortho_group.rvs(d, random_state=0)
+    return turn / np.abs(turn).sum(axis=0).max()
 
 
 def _grid(n: int, d: int) -> np.ndarray:

@@ -17,11 +17,13 @@ _SLACK = 0.1  # of a step: room for rounded coordinates, and for months of unequ
 _REMEDY = "For scattered data, fit a model and give its file instead."
 
 
-def grid_samples(table: Table, target: str | None, inputs: Sequence[str]) -> np.ndarray:
-    """The target as an array with one axis for each input. The rows may come in any order.
+def grid_samples(
+    table: Table, target: str | None, inputs: Sequence[str]
+) -> tuple[np.ndarray, list[str]]:
+    """The target as an array with one axis for each input, and those inputs' names.
 
-    With no `inputs` they are the columns x, x1, x2, …, or else the only other column. A lone
-    column is taken in the order of its rows.
+    The rows may come in any order. With no `inputs` they are the columns x, x1, x2, …, or else the
+    only other column. A lone column is taken in the order of its rows.
     """
     names = table.names
     if target is None and len(names) > 1 and "y" not in names:
@@ -41,7 +43,7 @@ def grid_samples(table: Table, target: str | None, inputs: Sequence[str]) -> np.
         raise InputError(f"Column {quote(name)} has missing values, and a grid has none. {_REMEDY}")
     values = frame[target].to_numpy(np.float64)
     if not axes:
-        return values
+        return values, []
 
     places = [_places(frame[name]) for name in axes]
     shape = tuple(int(place.max()) + 1 for place in places)
@@ -52,7 +54,7 @@ def grid_samples(table: Table, target: str | None, inputs: Sequence[str]) -> np.
         )
     grid = np.empty(shape)
     grid[tuple(places)] = values
-    return grid
+    return grid, axes
 
 
 def _places(column: pd.Series) -> np.ndarray:

@@ -53,6 +53,33 @@ class Study:
     noise_sd: float
     M: float
     fits: tuple[Fit, ...]
+    irrelevant: int = 0
+    rotate: bool = False
+
+    @property
+    def inputs(self) -> int:
+        """The number of inputs that each fit saw, which is the theorem's d."""
+        return self.function.d + self.irrelevant
+
+    @property
+    def rate(self) -> float | None:
+        """The theorem's exponent −s/(2s+d), in which irrelevant inputs count. None without s."""
+        s = self.function.s
+        return None if s is None else -s / (2 * s + self.inputs)
+
+    @property
+    def anisotropic_rate(self) -> float | None:
+        """−s̃/(2s̃+1) with s̃ = 1/Σ(1/s_j), which Theorem 3 does not promise.
+
+        An irrelevant input has s_j = ∞. After a rotation every input is as rough as the roughest.
+        """
+        return self.rate if self.rotate else self.function.anisotropic_rate
+
+    @property
+    def class_is_admitted(self) -> bool | None:
+        """Whether s > d(1/p − 1/2)₊, as the theorem needs. None without s."""
+        s, p = self.function.s, self.function.p
+        return None if s is None else s > self.inputs * max(1 / p - 0.5, 0)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -87,7 +114,7 @@ class Study:
     @property
     def reaches_rate(self) -> bool | None:
         """Whether the slope is as steep as −s/(2s+d), within its interval. None if unknown."""
-        rate, low = self.function.rate, self.slope.low
+        rate, low = self.rate, self.slope.low
         return None if rate is None or math.isnan(low) else low <= rate
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,11 +122,15 @@ class Study:
         function = vars(self.function)
         return plain(
             {
-                "function": {key: function[key] for key in ("name", "d", "s", "p")},
+                "function": {key: function[key] for key in ("name", "d", "s", "p", "s_by_input")},
+                "irrelevant": self.irrelevant,
+                "rotate": self.rotate,
                 "noise_sd": self.noise_sd,
                 "M": self.M,
                 "exact": all(fit.exact for fit in self.fits),
-                "rate": self.function.rate,
+                "rate": self.rate,
+                "anisotropic_rate": self.anisotropic_rate,
+                "class_is_admitted": self.class_is_admitted,
                 "slope": self.slope._asdict(),
                 "slope_of_mean": self.slope_of_mean._asdict(),
                 "reaches_rate": self.reaches_rate,
@@ -109,7 +140,7 @@ class Study:
         )
 
     def _measures(self, fit: Fit) -> dict[str, float]:
-        distances, rate = np.array(fit.distances), self.function.rate
+        distances, rate = np.array(fit.distances), self.rate
         epsilon = math.nan if rate is None else fit.n**rate * math.log(fit.n) ** 1.5
         radius = float(np.quantile(distances, 0.95))
         return {

@@ -7,7 +7,9 @@ Each takes a function on [0,1]^d, or an array with d axes of samples on a regula
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -38,7 +40,7 @@ class Smoothness:
     """An estimate of s: minus the slope of log₂ ω_r(2^(−j))_p against j."""
 
     s: float
-    standard_error: float  # of the fitted slope; it does not count the bias of the scales chosen
+    standard_error: float  # counts the scatter about the line, and the slope's drift with j
     p: float
     order: int  # r; the estimate cannot exceed it
     scales: tuple[int, int]  # the first and last j used
@@ -53,10 +55,12 @@ def modulus(
     order: int = 4,
     d: int | None = None,
     points: int | None = None,
+    axis: int | None = None,
 ) -> np.ndarray:
     """ω_r(2^(−j))_p = sup over |h|_∞ ≤ 2^(−j) of ‖Δ_h^r f‖_p, for j = 0, 1, … down to one step.
 
-    r is `order`. The supremum runs over two lengths of h an octave, along the axes and diagonals.
+    r is `order`. The supremum runs over two lengths of h an octave, along the axes and diagonals,
+    or along one input alone if `axis` gives its position, from 0.
     A function is sampled at `points` points an axis; by default at 2^18, 1024, 128 or 32 as d
     is 1, 2, 3 or 4.
     """
@@ -64,18 +68,20 @@ def modulus(
     positive("p", p, infinite=True)
     if whole_number("The order", order, 1) > _MOST_ORDER:
         raise InputError(f"The order must be at most {_MOST_ORDER}: higher ones amplify rounding.")
-    if min(values.shape) <= order:
+    directions = _directions(values.ndim, axis)
+    side = min(values.shape) if axis is None else values.shape[axis]
+    if side <= order:
         raise InputError(
             f"Differences of order {order} need more than {order} points on every axis, and the "
             f"grid is {_shape(values)}. Lower the order, or give more points."
         )
-    moduli = np.zeros(int(math.log2(min(values.shape))) + 1)
+    moduli = np.zeros(int(math.log2(side)) + 1)
     for j in range(len(moduli)):
         lengths = {
             tuple(min(int(share * n) >> j, (n - 1) // order) for n in values.shape)
             for share in (1, 0.75)
         }
-        for steps, direction in product(lengths, _directions(values.ndim)):
+        for steps, direction in product(lengths, directions):
             differences = _differences(values, np.multiply(steps, direction), order)
             moduli[j] = max(moduli[j], lebesgue_norm(differences, p, 1 / values.size))
     return np.maximum.accumulate(moduli[::-1])[::-1]
@@ -116,21 +122,28 @@ def estimate_smoothness(
     scales: tuple[int, int] | None = None,
     d: int | None = None,
     points: int | None = None,
+    axis: int | None = None,
 ) -> Smoothness:
     """Estimate the largest s with f in B^s_{p,∞}. No estimate can identify q.
 
     `scales` is the first and last j to use. By default they are up to six, the finest that
-    the grid resolves and that stand clear of noise and rounding.
+    the grid resolves and that stand clear of noise and rounding. With `axis`, the estimate is
+    the smoothness along that input alone, counting inputs from 0.
+
+    >>> found = estimate_smoothness(lambda X: (X[:, 0] > 0.3) * X[:, 1], 2, d=2, axis=0)
+    >>> round(found.s, 1)
+    0.5
     """
     values = grid_values(source, d, points)
-    moduli = modulus(values, p, order=order)
+    measure = partial(modulus, values, order=order, axis=axis)
+    moduli = measure(p)
     rounding = 2**order * np.finfo(np.float64).eps * np.abs(values).max()
     negligible = _CLEARANCE * rounding  # with a tiny p, even a jump's modulus is below this
-    if moduli[0] <= negligible and modulus(values, math.inf, order=order)[0] <= negligible:
+    if moduli[0] <= negligible and measure(math.inf)[0] <= negligible:
         note = f"The values are a polynomial of degree under {order}, so every s holds."
         return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
 
-    noise_sd = _noise_sd(values)
+    noise_sd = _noise_sd(values, int(np.argmax(values.shape)) if axis is None else axis)
     floor = max(rounding, noise_sd * _modulus_of_noise(values.size, p, order))
     clear = int(np.sum(moduli > _CLEARANCE * floor)) - 1
     notes = []
@@ -151,8 +164,36 @@ def estimate_smoothness(
         notes.append(f"The estimate saturates at the order, {order}: s may be larger.")
     elif abs(np.polyfit(j, heights, 2)[0]) * (last - first) > 0.5:
         notes.append("The slope changes across these scales, so no single s describes them.")
-    s, error = abs(float(slope)), math.sqrt(covariance[0, 0])
+    s = abs(float(slope))
+    error = math.hypot(math.sqrt(covariance[0, 0]), _bias(j, heights, s))
     return Smoothness(s, error, p, order, (first, last), moduli, tuple(notes))
+
+
+def _bias(j: np.ndarray, heights: np.ndarray, s: float) -> float:
+    """How far the slope may lie from its limit, judged by how it drifts across the scales.
+
+    A grid that just misses a singularity takes the same amount off every modulus. The slope's
+    error then changes by a factor of 2^s an octave, so it is the drift an octave over s·log 2.
+    Other errors fade more slowly than a large s suggests, which is why s is capped.
+    """
+    if len(j) == _FEWEST_SCALES:
+        bend, doubt = np.polyfit(j, heights, 2)[0], 0.0
+    else:  # a self-similar function wobbles about its line, and a wobble is no drift
+        (bend, *_), ((doubt, *_), *_) = np.polyfit(j, heights, 2, cov=True)
+    drift = 2 * math.sqrt(max(bend**2 - doubt, 0))
+    return drift / (math.log(2) * float(np.clip(s, 0.05, 0.5)))
+
+
+def effective_smoothness(by_input: Iterable[float]) -> float:
+    """s̃ = 1/Σ(1/s_j), which takes the place of s/d where each input has a smoothness of its own."""
+    roughness = sum(1 / s if s > 0 else math.inf for s in by_input)
+    return 1 / roughness if roughness else math.inf
+
+
+def anisotropic_rate(by_input: Iterable[float]) -> float:
+    """−s̃/(2s̃ + 1), the exponent of n in the minimax rate over the anisotropic Besov space."""
+    s = effective_smoothness(by_input)
+    return -0.5 if s == math.inf else -s / (2 * s + 1)
 
 
 def default_scales(finest: int, order: int) -> tuple[int, int]:
@@ -191,9 +232,13 @@ def _check_axes(d: int) -> None:
         raise InputError(f"A grid can have at most {max(_POINTS_AN_AXIS)} axes, not {d}.")
 
 
-def _directions(d: int) -> list[tuple[int, ...]]:
-    """The axes and diagonals, one of each opposite pair."""
-    return [signs for signs in product((-1, 0, 1), repeat=d) if signs > (0,) * d]
+def _directions(d: int, axis: int | None) -> list[tuple[int, ...]]:
+    """The one axis, or else all axes and diagonals, one of each opposite pair."""
+    if axis is None:
+        return [signs for signs in product((-1, 0, 1), repeat=d) if signs > (0,) * d]
+    if whole_number("axis", axis, 0) >= d:
+        raise InputError(f"axis counts the inputs from 0, so it must be under {d}, not {axis}.")
+    return [tuple(int(other == axis) for other in range(d))]
 
 
 def _differences(values: np.ndarray, steps: np.ndarray, order: int) -> np.ndarray:
@@ -205,13 +250,13 @@ def _differences(values: np.ndarray, steps: np.ndarray, order: int) -> np.ndarra
     return values
 
 
-def _noise_sd(values: np.ndarray) -> float:
+def _noise_sd(values: np.ndarray, along: int) -> float:
     """The sd of white noise in the samples, or 0 where the typical difference grows with the step.
 
     Medians ignore isolated singularities.
     """
-    order, axis = 4, np.eye(values.ndim, dtype=int)[np.argmax(values.shape)]
-    if max(values.shape) <= 4 * order:
+    order, axis = 4, np.eye(values.ndim, dtype=int)[along]
+    if values.shape[along] <= 4 * order:
         return 0.0
     near, far = (np.median(np.abs(_differences(values, h * axis, order))) for h in (1, 2))
     if far > near * (1.15 + 3 / math.sqrt(values.size)):
