@@ -1,15 +1,29 @@
-"""Numba's settings for every compiled function, and a cache that cannot go stale."""
+"""Numba's settings for every compiled function, and a cache that cannot go stale or block a fit.
+
+Numba has no public way to do either of the things that the classes here do, so they extend its
+own. tests/test_compile.py checks them, and `make test-floors` does so on the oldest Numba too.
+"""
 
 from __future__ import annotations
 
+import copy
+import gc
 import hashlib
+import inspect
+import pickle
+import re
 import sys
-from collections.abc import Callable
-from functools import cache
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
+from numba.core import caching, codegen, compiler, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,37 +34,227 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
-    return cast(Function, numba.njit(**_OPTIONS, **_INNER)(function))
+    return _compiled(function, **_INNER, pipeline_class=_KernelCompiler)
 
 
 def vector_kernel(function: Function) -> Function:
-    """A `kernel` whose sums may be reordered, so that its loops use vector instructions."""
-    fastmath = {"reassoc", "contract", "nsz"}
-    return cast(Function, numba.njit(**_OPTIONS, **_INNER, fastmath=fastmath)(function))
+    """A `kernel` whose sums may be reordered, so that its loops use vector instructions.
+
+    It is optimised on its own, so that the order of a sum does not depend on who calls it.
+    """
+    return _compiled(function, **_INNER, fastmath={"reassoc", "contract", "nsz"})
 
 
 def entry_point(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the machine code on disk where possible.
-
-    Numba's cache watches only the function's own file. The cache's name therefore carries a
-    digest of all compiled source in the function's folder, where its callees live.
-    """
-    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    try:
-        return cast(Function, numba.njit(**_OPTIONS, cache=True)(function))
-    except RuntimeError:  # no folder is writable: compile in every process instead
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-
-
-@cache
-def _source_digest(folder: Path) -> str:
-    sources = [path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))]]
-    compiled = [source for source in sources if b"besovnet._compile" in source]
-    return hashlib.sha256(b"".join([sources[0], *compiled])).hexdigest()[:12]
+    """Compile a function that Python calls, and keep the machine code on disk where possible."""
+    dispatcher: Any = _compiled(function, no_cfunc_wrapper=True, pipeline_class=_EntryCompiler)
+    with suppress(RuntimeError):  # no folder is writable: compile in every process instead
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def is_ready(function: Any) -> bool:
     """Whether an entry point's machine code is in memory or on disk already."""
-    folder = function.stats.cache_path
-    pattern = f"*{function.py_func.__qualname__}*.py{sys.version_info[0]}{sys.version_info[1]}*.nbc"
-    return bool(function.signatures) or (folder is not None and any(Path(folder).glob(pattern)))
+    on_disk = isinstance(function._cache, _Cache) and function._cache.holds_code()
+    return bool(function.signatures) or on_disk
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    # The source is read now, while it is still what was imported.
+    for used in (function, *_uses(function)):
+        _own_digest(used, function)
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+# Compiling each kernel once
+
+
+class _Code(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Nothing is done function by function: the passes over the whole module cover it."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _EntryCode(_Code):
+    """An entry point with all of its kernels, which are optimised together, in one run."""
+
+    def _optimize_final_module(self) -> None:
+        # A kernel that is private to this module can lose the arguments that it does not use.
+        _relink(self._final_module, llvm.Linkage.linkonce_odr, llvm.Linkage.internal)
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization, options.slp_vectorization = True, False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _KernelCode(_Code):
+    """A kernel's code, left as it is until an entry point links it in.
+
+    Numba would optimise each kernel and make machine code of it, together with all that it calls.
+    That repeats the work at every level of calls, and no Python code can run the result.
+    """
+
+    def __init__(self, machine: Any, name: str) -> None:
+        super().__init__(copy.copy(machine), name)
+        self._codegen.set_env = lambda *_: None  # it would write to the machine code
+
+    def finalize(self) -> None:
+        _relink(self._final_module, llvm.Linkage.external, llvm.Linkage.weak_odr)
+        self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        """This kernel with all that it calls, each once."""
+        module, kernels, others = self._final_module.clone(), [self], []
+        for caller in kernels:  # the list grows
+            for callee in caller._linking_libraries:
+                if callee not in (*kernels, *others):
+                    (kernels if isinstance(callee, _KernelCode) else others).append(callee)
+        for callee in kernels[1:]:
+            module.link_in(callee._final_module, preserve=True)
+        for callee in others:
+            module.link_in(callee._get_module_for_linking(), preserve=True)
+        _relink(module, llvm.Linkage.weak_odr, llvm.Linkage.linkonce_odr)  # dropped if unused
+        return module
+
+
+def _relink(module: Any, old: Any, new: Any) -> None:
+    for function in module.functions:
+        if function.linkage == old and not function.is_declaration:
+            function.linkage = new
+
+
+class _EntryCompiler(compiler.Compiler):
+    code_class: type[_Code] = _EntryCode
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.code_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        collecting = gc.isenabled()
+        gc.disable()  # a compiler makes many objects, and searching them for garbage is slow
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class _KernelCompiler(_EntryCompiler):
+    code_class = _KernelCode
+
+
+# Keeping machine code on disk
+
+
+class _Cache(caching.FunctionCache):
+    """One file for each signature, named by all that the code depends on, with a checksum.
+
+    Numba's own cache watches only the function's file, and fails on a damaged or unwritable one.
+    """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._function = function
+        self._family = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        payload = _intact_contents(self._path(signature, context.codegen()))
+        return None if payload is None else self._impl.rebuild(context, pickle.loads(payload))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not self._impl.check_cachable(result):
+            return
+        payload = serialize.dumps(self._impl.reduce(result))
+        path = self._path(signature, result.codegen)
+        unfinished = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
+        with suppress(OSError):  # as on a full disk: the next process compiles again
+            for outdated in set(self._files("*")) - set(self._files(self._version)):
+                outdated.unlink()
+        with suppress(OSError):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                unfinished.write_bytes(hashlib.sha256(payload).digest() + payload)
+                unfinished.replace(path)
+            finally:
+                unfinished.unlink(missing_ok=True)
+
+    def holds_code(self) -> bool:
+        return any(_intact_contents(path) for path in self._files(self._version))
+
+    @cached_property
+    def _version(self) -> str:
+        """Taken at the first call, when the kernels further down each file have been defined."""
+        found, waiting = {}, [self._function]
+        while waiting:
+            if id(used := waiting.pop()) not in found:
+                found[id(used)] = _own_digest(used, self._function)
+                waiting += _uses(used) if _is_ours(used, self._function) else ()
+        libraries = [sys.modules[name].__version__ for name in ("numba", "llvmlite", "numpy")]
+        return _digest([_file_digest(__file__), *libraries, *found.values()])
+
+    def _path(self, signature: Any, machine: Any) -> Path:
+        variant = _digest([signature, machine.magic_tuple()])
+        return Path(self.cache_path, f"{self._family}.{self._version}.{variant}.nbc")
+
+    def _files(self, version: str) -> Iterator[Path]:
+        return Path(self.cache_path).glob(f"{self._family}.{version}.*.nbc")
+
+
+def _intact_contents(path: Path) -> bytes | None:
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    return None
+
+
+def _uses(thing: Any) -> list[Any]:
+    """The kernels, classes, modules and constants that a function or a class names."""
+    if isinstance(thing, ModuleType):
+        return []
+    names = re.findall(r"\w+", str([*inspect.get_annotations(thing).values()]))
+    found, namespaces = [], [vars(sys.modules[thing.__module__])]
+    if inspect.isfunction(thing):
+        names += _names_in(thing.__code__)
+        found += [thing.__defaults__, *(cell.cell_contents for cell in thing.__closure__ or ())]
+    for namespace in namespaces:  # the list grows, to reach a name such as `state.TILE`
+        for value in (namespace[name] for name in names if name in namespace):
+            found.append(getattr(value, "py_func", value))
+            is_our_module = isinstance(value, ModuleType) and _is_ours(value, thing)
+            if is_our_module and not any(vars(value) is other for other in namespaces):
+                namespaces.append(vars(value))
+    return found
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [*code.co_names, *(name for constant in inner for name in _names_in(constant))]
+
+
+def _home(thing: Any) -> ModuleType | None:
+    is_defined = inspect.isfunction(thing) or inspect.isclass(thing) or inspect.ismodule(thing)
+    return inspect.getmodule(thing) if is_defined else None
+
+
+def _is_ours(thing: Any, function: Any) -> bool:
+    """Whether `thing` is a function, class or module from the same package as `function`."""
+    home = _home(thing)
+    return home is not None and home.__name__.split(".")[0] == function.__module__.split(".")[0]
+
+
+def _own_digest(thing: Any, function: Any) -> str:
+    """Of the file that defines it, or for a constant of its value, which Numba compiles in."""
+    if _is_ours(thing, function):
+        return _file_digest(inspect.getfile(thing))
+    if callable(thing) or isinstance(thing, ModuleType):
+        return ""
+    return _digest(pickle.dumps(thing))
+
+
+@cache
+def _file_digest(path: str) -> str:
+    return _digest(Path(path).read_bytes())
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
