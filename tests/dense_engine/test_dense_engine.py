@@ -12,7 +12,13 @@ from besovnet import BesovRegressor, load, theory
 from besovnet.engines import dense
 from besovnet.engines.base import Task
 from besovnet.engines.dense import run as run_module
-from besovnet.engines.dense.target import as_network, evaluate, target_of
+from besovnet.engines.dense.target import (
+    as_network,
+    evaluate,
+    noise_sd,
+    padded_length,
+    target_of,
+)
 from besovnet.errors import BesovWarning, InputError
 from besovnet.model.priors import CustomPrior, Gaussian, Horseshoe, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise
@@ -57,14 +63,69 @@ def test_every_prior_learns_the_function_and_the_noise(prior):
     assert 0.07 < draws.noise_scale.mean() < 0.15
 
 
-def test_a_second_fit_of_the_same_shape_compiles_nothing(caplog):
+def test_a_second_fit_of_nearly_the_same_shape_compiles_nothing(caplog):
     finish(dense.start(task_for(n_jobs=1)))
     other = task_for("horseshoe", Noise(sd=0.3), y=-Y, seed=5, chains=3, draws=7, n_jobs=1)
+    other = replace(other, X=other.X[:71], y=other.y[:71])
     with jax.log_compiles():
         finish(dense.start(other))
         assert "Compiling" not in caplog.text
         jax.jit(lambda x: x + 1)(1)
         assert "Compiling" in caplog.text
+
+
+def test_rows_are_padded_to_a_few_sizes_at_little_cost():
+    rows = np.arange(256, 2**16 + 1)
+    padded = np.array([padded_length(int(count)) for count in rows])
+    assert len(set(padded)) == 1 + 4 * 8
+    assert np.all((rows <= padded) & (padded < 1.25 * rows))
+
+
+@pytest.mark.parametrize("noise", [Noise(), Noise(sd=0.3)])
+def test_padding_leaves_the_posterior_as_it_is(noise, monkeypatch):
+    padded = target_of(task_for(noise=noise))
+    monkeypatch.setattr("besovnet.engines.dense.target.padded_length", lambda rows: rows)
+    bare = target_of(task_for(noise=noise))
+    assert len(bare.y) == len(Y) < len(padded.y)
+    z = np.random.default_rng(1).standard_normal(SHAPE.parameters(2), np.float32)
+    found = []
+    for target in (padded, bare):
+        here = evaluate(z, target, np.float32(0))
+        sd = noise_sd(here.fitted, target, np.random.default_rng(2))
+        found.append(np.array([here.logdensity, sd, *here.gradient]))
+    np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-4)
+
+
+FORKING = """
+import multiprocessing, jax, numpy as np
+from besovnet import BesovRegressor, InputError
+
+def fit(**settings):
+    try:
+        BesovRegressor(engine="dense", **settings).fit(np.arange(20.0)[:, None], np.arange(20.0))
+    except InputError as error:
+        print(error, flush=True)
+
+def in_a_fork(**settings):
+    child = multiprocessing.get_context("fork").Process(target=fit, kwargs=settings, daemon=True)
+    child.start()
+    child.join(120)
+
+in_a_fork(sampler="gibbs")  # it gets past the check, and as far as the choice of a sampler
+jax.numpy.ones(3).sum()
+in_a_fork()
+import besovnet.engines.dense
+in_a_fork()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_a_forked_child_is_refused_only_if_its_parent_had_used_jax():
+    result = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True)
+    unused, used, used_by_us = result.stdout.splitlines()
+    assert "no sampler 'gibbs'" in unused
+    assert 'get_context("spawn")' in used
+    assert used_by_us == used
 
 
 def test_the_seed_alone_decides_the_draws():
@@ -137,7 +198,7 @@ def test_the_stored_network_is_the_sampled_one(unit_cube):
     z = np.random.default_rng(1).standard_normal(SHAPE.parameters(2), np.float32)
     here = evaluate(z, target, np.float32(0))
     stack = as_network(here.parameters, target.widths, unit_cube)
-    np.testing.assert_allclose(stack(X)[0], here.fitted, atol=1e-5)
+    np.testing.assert_allclose(stack(X)[0], here.fitted[: len(X)], atol=1e-5)
     assert np.ptp(here.fitted) > 0.1
     assert stack[0].nonzeros == np.count_nonzero(here.parameters) < 0.7 * len(z)
 

@@ -10,6 +10,9 @@ class _MissingExtra(InputError, ImportError):
 
 
 try:
+    from besovnet.engines.dense.forks import check_not_forked
+
+    check_not_forked()  # importing BlackJAX already computes with JAX
     from besovnet.engines.dense.defaults import specify
     from besovnet.engines.dense.run import start
 except ModuleNotFoundError as error:

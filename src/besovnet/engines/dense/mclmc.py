@@ -63,7 +63,7 @@ def burst(
 
     A divergent burst is undone and reversed. The preconditioner changes only while `learning`.
     """
-    size, rows = len(state.position), len(target.y)
+    size = len(state.position)
     integrator = integrators.isokinetic_velocity_verlet(
         lambda z: log_density(z, target, floor), inverse_mass(state.squares)
     )
@@ -79,7 +79,7 @@ def burst(
 
     last, kinetic = jax.lax.fori_loop(0, STEPS, advance, (first, jnp.float32(0)))
     # Only the directions that the data constrain add to the error; float32 adds the second term.
-    tolerance = _TOLERANCE * math.sqrt(min(size / 3, rows)) + 1e-6 * size
+    tolerance = _TOLERANCE * jnp.sqrt(jnp.minimum(size / 3, target.rows)) + 1e-6 * size
     error = jnp.abs(kinetic - last.logdensity + first.logdensity) / tolerance
     sound = error < _DIVERGENT
     kept = jax.tree.map(

@@ -13,6 +13,7 @@ from joblib import effective_n_jobs
 
 from besovnet.engines.base import Task
 from besovnet.engines.dense import mclmc
+from besovnet.engines.dense.target import padded_length
 from besovnet.engines.dense.transform import nonzero_share
 from besovnet.errors import InputError
 from besovnet.model.specification import Architecture
@@ -98,7 +99,7 @@ def check_size(shape: Architecture, rows: int, inputs: int) -> None:
 
 
 def _working(shape: Architecture, rows: int, inputs: int, vectors: int, running: int) -> int:
-    activations = 3 * running * rows * int(shape.width) * int(shape.hidden_layers)
+    activations = 3 * running * padded_length(rows) * int(shape.width) * int(shape.hidden_layers)
     return 4 * (vectors * shape.parameters(inputs) + activations)
 
 

@@ -14,6 +14,7 @@ from besovnet.engines.base import Progress, Run, Task
 from besovnet.engines.dense import troubles
 from besovnet.engines.dense.chain import Chain, Draw, advance, state_type
 from besovnet.engines.dense.defaults import check_supported
+from besovnet.engines.dense.forks import check_not_forked
 from besovnet.engines.dense.plan import Plan, check_room, plan_for
 from besovnet.engines.dense.target import target_of
 from besovnet.model.network import NetworkStack
@@ -34,6 +35,7 @@ class _Standing:
 
 class _DenseRun:
     def __init__(self, task: Task) -> None:
+        check_not_forked()
         check_supported(task.specification)
         self._task, self._plan = task, plan_for(task)
         check_room(task, self._plan, self._plan.draws)

@@ -20,11 +20,14 @@ from besovnet.model.network import NetworkStack
 class Target:
     """Data and priors. Only `widths` and the arrays' shapes decide what is compiled.
 
+    The rows are padded to one of a few sizes, so that tables of nearly the same length, such as
+    the folds of a cross-validation, share a program. Padding has no part in the density.
     Parameters lie in one vector, map by map: the weights (units, units below), then the biases.
     """
 
-    inputs: jax.Array  # (inputs, rows)
-    y: jax.Array  # (rows,)
+    inputs: jax.Array  # (inputs, padded rows)
+    y: jax.Array  # (padded rows,)
+    rows: jax.Array  # how many are real: they come first
     tables: Tables  # two priors a map
     table_rows: jax.Array  # (parameters,)
     noise_shape: jax.Array  # of σ² given the network
@@ -37,7 +40,13 @@ class Evaluation(NamedTuple):
     logdensity: jax.Array
     gradient: jax.Array
     parameters: jax.Array
-    fitted: jax.Array  # f at the training rows
+    fitted: jax.Array  # f at the training rows, and at the padding
+
+
+def padded_length(rows: int) -> int:
+    """A multiple of 64, with four sizes to each doubling from 256 on: 320, 384, 448, 512, 640."""
+    step = max(64, 2 ** (rows.bit_length() - 3))
+    return -(-rows // step) * step
 
 
 def target_of(task: Task) -> Target:
@@ -46,9 +55,12 @@ def target_of(task: Task) -> Target:
     widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
     inputs = (task.X + 1) / 2 if specification.unit_cube else task.X
+    # Padding repeats the last row, so f is finite there, and has the same range, as on the data.
+    order = np.minimum(np.arange(padded_length(len(task.y))), len(task.y) - 1)
     arrays = {
-        "inputs": np.ascontiguousarray(inputs.T, np.float32),
-        "y": np.asarray(task.y, np.float32),
+        "inputs": np.ascontiguousarray(inputs[order].T, np.float32),
+        "y": np.asarray(task.y[order], np.float32),
+        "rows": np.int32(len(task.y)),
         "tables": tabulate(priors),
         "table_rows": np.arange(len(priors), dtype=np.int32).repeat(_counts(widths)),
         "noise_shape": np.float32(noise.shape + len(task.y) / 2),
@@ -77,7 +89,8 @@ def _log_density_and_fit(
     """Integrating σ² out gives -shape·log(spread): the Gaussian form at its best variance."""
     parameters = transform(z, target.table_rows, target.tables)
     fitted = _network(parameters, target)
-    spread = (target.noise_rate + jnp.sum((fitted - target.y) ** 2) / 2) / target.noise_shape
+    residuals = jnp.where(jnp.arange(len(fitted)) < target.rows, fitted - target.y, 0)
+    spread = (target.noise_rate + jnp.sum(residuals**2) / 2) / target.noise_shape
     variance = jnp.where(target.known_variance > 0, target.known_variance, spread)
     variance = jax.lax.stop_gradient(jnp.maximum(variance, floor))
     likelihood = -target.noise_shape * (jnp.log(variance) + spread / variance)
@@ -120,6 +133,6 @@ def noise_sd(fitted: np.ndarray, target: Target, rng: np.random.Generator) -> fl
     """A draw of σ given the network's values at the training rows."""
     if float(target.known_variance) > 0:
         return float(np.sqrt(float(target.known_variance)))
-    residuals = np.asarray(fitted, np.float64) - np.asarray(target.y)
+    residuals = (np.asarray(fitted, np.float64) - np.asarray(target.y))[: int(target.rows)]
     rate = float(target.noise_rate) + np.sum(residuals**2) / 2
     return float(np.sqrt(rate / rng.gamma(float(target.noise_shape))))
