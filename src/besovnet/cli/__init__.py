@@ -12,12 +12,13 @@ import typer
 from typer.core import TyperGroup
 
 from besovnet.cli import evaluate, fit, predict, report, studies, theory
-from besovnet.cli.output import note, say
+from besovnet.cli.output import escape_unencodable, note, say
 from besovnet.errors import BesovWarning, InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 1 on failure, 2 on bad usage, 130 on Ctrl-C."""
+    escape_unencodable()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.simplefilter("default", BesovWarning)

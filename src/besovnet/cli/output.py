@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TextIO
+from typing import Any
 
 # Control characters other than the line feed, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape_unencodable() -> None:
+    """From now on, a character that the output's encoding lacks is spelled out, as in `\\u03c3`.
+
+    A pipe on Windows is cp1252, which has no Greek letters. This covers Typer's help too.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def printable(text: object) -> str:
@@ -20,12 +31,12 @@ def printable(text: object) -> str:
 
 def say(text: object = "") -> None:
     """Print a result on standard output."""
-    _write(sys.stdout, printable(text))
+    print(printable(text), flush=True)
 
 
 def note(text: object) -> None:
     """Print a remark on standard error, out of the way of piped results."""
-    _write(sys.stderr, printable(text))
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_table(
@@ -52,12 +63,7 @@ def print_table(
 
 def print_json(value: object) -> None:
     """Print strict JSON: NaN and infinities become null, and unknown objects their `str`."""
-    _write(sys.stdout, json.dumps(_plain(value), indent=2, allow_nan=False))
-
-
-def _write(stream: TextIO, text: str) -> None:
-    encoding = getattr(stream, "encoding", None) or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(json.dumps(_plain(value), indent=2, allow_nan=False), flush=True)
 
 
 def _is_number(value: object) -> bool:
