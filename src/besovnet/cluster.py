@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from joblib import ParallelBackendBase, parallel_config
@@ -14,7 +17,8 @@ from besovnet.errors import InputError
 
 __all__ = ["scheduler"]
 
-_WORKER_SECONDS = 60
+_WORKER_SECONDS = 60  # how long a cluster may be without workers
+_LOOK_SECONDS = 1.0
 _EXAMPLE = "tcp://HOST:8786"
 
 
@@ -29,16 +33,16 @@ def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
         yield
         return
     with _connect(address, timeout) as client:
+        if not client.nthreads():
+            _announce_wait(address)
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
-            raise InputError(
-                f"The scheduler at {address} has had no workers for {_WORKER_SECONDS} s. "
-                f"Start some with: dask worker {address}"
-            ) from None
+            raise _no_workers(address) from None
         _check_versions(client)
+        backend = _Backend(client, address)
         try:
-            with parallel_config(_Backend(client, address), n_jobs=-1):
+            with backend.watching_workers(), parallel_config(backend, n_jobs=-1):
                 yield
         except Exception as error:
             if isinstance(error, InputError) or client.status == "running":
@@ -86,6 +90,22 @@ def _check_versions(client: Any) -> None:
             )
 
 
+def _announce_wait(address: str) -> None:
+    print(
+        f"besovnet: the cluster at {address} has no workers. "
+        f"Waiting up to {_WORKER_SECONDS} s for one.",
+        file=sys.stderr,
+        flush=True,
+    )
+
+
+def _no_workers(address: str) -> InputError:
+    return InputError(
+        f"The scheduler at {address} has had no workers for {_WORKER_SECONDS} s. Start some with "
+        f"`dask worker {address}`, and run again. A run with a checkpoint goes on from there."
+    )
+
+
 def _gave_up(address: str) -> InputError:
     return InputError(
         f"The cluster at {address} gave up on a job: its scheduler was lost, or the job's "
@@ -106,6 +126,30 @@ class _Backend(ParallelBackendBase):
         super().__init__()
         self._client, self._address = client, address
         self._pending: set[Any] = set()
+        self._deserted = False
+
+    @contextmanager
+    def watching_workers(self) -> Iterator[None]:
+        """Dask holds a job for ever when it has no workers, so a thread sets a limit."""
+        done = threading.Event()
+        threading.Thread(target=self._watch, args=[done], daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _watch(self, done: threading.Event) -> None:
+        deadline = None
+        while not done.wait(_LOOK_SECONDS):
+            with suppress(Exception):  # a lost scheduler fails the jobs, which then report it
+                if not self._pending or self._client.nthreads():
+                    deadline, self._deserted = None, False
+                elif deadline is None:
+                    deadline = time.monotonic() + _WORKER_SECONDS
+                    _announce_wait(self._address)
+                elif time.monotonic() >= deadline:
+                    self._deserted = True
+                    self._client.cancel(list(self._pending))
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         # joblib would run the jobs here, and not on the cluster, if this were 1.
@@ -125,7 +169,7 @@ class _Backend(ParallelBackendBase):
         try:
             return future.result()
         except (CancelledError, KilledWorker) as error:
-            raise _gave_up(self._address) from error
+            raise (_no_workers if self._deserted else _gave_up)(self._address) from error
         finally:
             self._pending.discard(future)
 

@@ -3,8 +3,8 @@
 import io
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -37,6 +37,7 @@ def at_step(step, act):
 
 def ctrl_c():
     signal.raise_signal(signal.SIGINT)
+    time.sleep(0)  # as joblib waits for its workers
 
 
 def kill():
@@ -93,18 +94,14 @@ def test_fits_on_other_threads_draw_no_bar(data, monkeypatch):
     assert "\x1b" not in terminal.getvalue()
 
 
-def swallowed():
-    with suppress(KeyboardInterrupt):
-        ctrl_c()
+def killing_the_workers():
+    signal.raise_signal(signal.SIGINT)
+    raise RuntimeError("a worker was terminated")
 
 
-def disguised():
-    swallowed()
-    raise RuntimeError("no compiled object yet")
-
-
-@pytest.mark.parametrize(("press", "kept"), [(ctrl_c, 4), (swallowed, 5), (disguised, 4)])
-def test_ctrl_c_keeps_the_draws_so_far_and_the_fit_can_go_on(data, toy, press, kept):
+@pytest.mark.parametrize("press", [ctrl_c, killing_the_workers])
+def test_ctrl_c_keeps_the_draws_so_far_and_the_fit_can_go_on(data, toy, press):
+    kept = 4
     toy(before_step=at_step(WARM_UP + 4, press))
     with pytest.warns(BesovWarning, match=f"Stopped early.* {2 * kept} draws"):
         stopped = model().fit(*data)
@@ -126,10 +123,17 @@ def test_ctrl_c_before_any_draw_says_so_and_loses_no_earlier_fit(data, toy):
     assert len(fitted.draws_) == 20
 
 
-def test_an_engines_error_is_not_taken_for_ctrl_c(data, toy):
+def test_an_engines_error_is_not_taken_for_ctrl_c_and_saves_the_checkpoint(
+    data, toy, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 1e9)
     toy(before_step=at_step(WARM_UP + 4, lambda: 1 / 0))
     with pytest.raises(ZeroDivisionError):
-        model().fit(*data)
+        model().fit(*data, checkpoint=tmp_path / "run")
+    steps = []
+    toy(before_step=lambda run: steps.append(run.step))
+    model().fit(*data, checkpoint=tmp_path / "run")
+    assert steps[0] == WARM_UP + 4
 
 
 @pytest.mark.parametrize(("step", "stop"), [(2, kill), (WARM_UP + 4, kill), (2, ctrl_c)])

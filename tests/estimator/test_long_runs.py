@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import besovnet
-from besovnet import BesovRegressor, InputError
+from besovnet import BesovRegressor, InputError, cluster
 from besovnet.cluster import scheduler
+from besovnet.engines import driver
 
 SETTINGS = {"chains": 4, "draws": 5, "random_state": 5, "noise": "varying"}
 
@@ -27,7 +28,8 @@ from besovnet.engines.sparse import run
 def advance(self, advance=run.SparseRun.advance):
     if self.draws() is not None:
         print("sampling", flush=True)
-        time.sleep(600)
+        for _ in range(60_000):  # as joblib waits for its workers
+            time.sleep(0.01)
     advance(self)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -78,8 +80,8 @@ def client(expected, tmp_path_factory):
             worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             local_directory=tmp_path_factory.mktemp("dask"),
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
+        ) as machines,
+        distributed.Client(machines, set_as_default=False) as client,
     ):
         yield client
 
@@ -130,6 +132,63 @@ def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
     with scheduler(client.scheduler.address):
         model = BesovRegressor(**SETTINGS).fit(*data)
     assert (tmp_path / "died").exists()
+    np.testing.assert_array_equal(model.sample_function(data[0]), expected)
+
+
+@pytest.fixture
+def machines(monkeypatch, tmp_path):
+    """A cluster of one worker, in this process, that is missed at once when it goes."""
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "_LOOK_SECONDS", 0.02)
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        local_directory=tmp_path,
+    ) as machines:
+        yield machines
+
+
+def lose_the_workers_in_warm_up(machines, monkeypatch):
+    from besovnet.engines.sparse.run import SparseRun
+
+    rounds = []
+
+    def advance(run, advance=SparseRun.advance):
+        rounds.append(run.progress.fraction)
+        if len(rounds) == 3:
+            machines.scale(0)
+            machines.sync(machines._correct_state)
+        advance(run)
+
+    monkeypatch.setattr(SparseRun, "advance", advance)
+    return rounds
+
+
+def test_a_fit_that_loses_every_worker_says_so_and_stops_with_its_checkpoint(
+    data, expected, machines, monkeypatch, tmp_path, capsys
+):
+    monkeypatch.setattr(cluster, "_WORKER_SECONDS", 1)
+    monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 1e9)
+    rounds = lose_the_workers_in_warm_up(machines, monkeypatch)
+    with pytest.raises(InputError, match="no workers"), scheduler(machines.scheduler_address):
+        BesovRegressor(**SETTINGS).fit(*data, checkpoint=tmp_path / "run")
+    assert capsys.readouterr().err.count("has no workers. Waiting up to 1 s") == 1
+    resumed = BesovRegressor(**SETTINGS).fit(*data, checkpoint=tmp_path / "run")
+    assert rounds[3] == rounds[2] > 0
+    np.testing.assert_array_equal(resumed.sample_function(data[0]), expected)
+
+
+def test_a_worker_that_comes_in_time_carries_the_fit_on(data, expected, machines, monkeypatch):
+    lose_the_workers_in_warm_up(machines, monkeypatch)
+    monkeypatch.setattr(cluster, "_announce_wait", lambda address: machines.scale(1))
+    with scheduler(machines.scheduler_address):
+        model = BesovRegressor(**SETTINGS).fit(*data)
     np.testing.assert_array_equal(model.sample_function(data[0]), expected)
 
 

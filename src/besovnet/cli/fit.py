@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +15,7 @@ import typer
 from besovnet.cli import options
 from besovnet.cli.options import Columns, Reading, Settings, option
 from besovnet.cli.output import note, say
+from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
 from besovnet.tables.files import check_outputs
 
@@ -51,9 +54,8 @@ def fit(
     model = settings.model()
     X, y = columns.read(data, reading)
     with announcing_columns(X), cluster.scheduler(scheduler):
-        model.fit(X, y, checkpoint=checkpoint)
-        model.save(out)
-    _conclude(model, out, report)
+        _sample_and_save(lambda: model.fit(X, y, checkpoint=checkpoint), out)
+    _conclude(model, report)
 
 
 def extend(
@@ -71,9 +73,8 @@ def extend(
 
     fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs), verbose=None)
     with cluster.scheduler(scheduler):
-        fitted.extend(draws, checkpoint=checkpoint)
-        fitted.save(out)
-    _conclude(fitted, out, report)
+        _sample_and_save(lambda: fitted.extend(draws, checkpoint=checkpoint), out)
+    _conclude(fitted, report)
 
 
 @contextmanager
@@ -98,11 +99,29 @@ def _check_paths(source: str, out: str, report: str | None, checkpoint: str | No
     check_outputs(outputs, inputs=[source])
 
 
-def _conclude(model: BesovRegressor, out: str, report: str | None) -> None:
-    """The model is saved by now, so nothing that goes wrong here can lose it."""
-    note(f"Saved the model to {out}.")
+def _sample_and_save(sample: Callable[[], BesovRegressor], out: str) -> None:
+    """However often Ctrl-C is pressed, the draws are saved. A partial model replaces nothing."""
+    with guarding() as ctrl_c:
+        model = sample()
+        path = _unused_beside(out) if model.interrupted_ and os.path.isfile(out) else out
+        model.save(path)
+        note(f"Saved the model to {path}." + ("" if path == out else f" {out} is unchanged."))
     if model.interrupted_:
-        raise KeyboardInterrupt(f"For more draws: besovnet extend {out} --draws N --out NEW_MODEL")
+        raise KeyboardInterrupt(f"For more draws: besovnet extend {path} --draws N --out NEW_MODEL")
+    if ctrl_c.pressed:
+        raise KeyboardInterrupt("Stopped after the fit had finished. The model is complete.")
+
+
+def _unused_beside(path: str) -> str:
+    """model.partial.bn for model.bn, or model.partial-2.bn if that is taken, and so on."""
+    stem, suffix = os.path.splitext(path)
+    marks = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    names = (f"{stem}.partial{mark}{suffix}" for mark in marks)
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _conclude(model: BesovRegressor, report: str | None) -> None:
+    """The model is saved by now, so nothing that goes wrong here can lose it."""
     say(model.summary())
     if report is not None:
         from besovnet.report import write_report

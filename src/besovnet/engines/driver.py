@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 import threading
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from besovnet.engines.base import Progress, Run
+from besovnet.engines.interrupts import Guard, guarding
 
 CHECKPOINT_SECONDS = 5.0
 _WORK_PER_WRITE = 20  # a slow write spaces the checkpoints out, so that they cost at most 5%
@@ -21,46 +21,35 @@ def drive(
 ) -> None:
     """Advance `run` to its end, or until Ctrl-C, after which `run.finished` is false.
 
-    `checkpoint` is called every few seconds, and once more on stopping. With `verbose` None a
-    bar is drawn on a terminal only, True reports anywhere, and False says nothing at all.
+    `checkpoint` is called every few seconds, and once more on stopping or failing. With `verbose`
+    None a bar is drawn on a terminal only, True reports anywhere, and False says nothing at all.
     """
-    due = time.monotonic() + CHECKPOINT_SECONDS
-    with suppress(KeyboardInterrupt), _noting_ctrl_c() as pressed, _display(verbose) as show:
-        while not run.finished and not pressed.is_set():
-            show(run.progress)
-            try:
-                run.advance()
-            except Exception:
-                if not pressed.is_set():  # a compiler that is cut short fails in its own words
-                    raise
-            if checkpoint and not run.finished and (began := time.monotonic()) >= due:
+    with guarding() as ctrl_c:
+        try:
+            with suppress(KeyboardInterrupt), _display(verbose) as show:
+                _advance(run, ctrl_c, show, checkpoint)
+        except Exception:
+            if checkpoint:  # a round that fails, as on a lost cluster, leaves the run as it was
                 checkpoint(run)
-                ended = time.monotonic()
-                due = ended + max(CHECKPOINT_SECONDS, _WORK_PER_WRITE * (ended - began))
-    if checkpoint:
-        checkpoint(run)
+            raise
+        if checkpoint:
+            checkpoint(run)
 
 
-@contextmanager
-def _noting_ctrl_c() -> Iterator[threading.Event]:
-    """Ctrl-C raises as ever, and is also noted: callbacks from C code swallow exceptions."""
-    pressed = threading.Event()
-
-    def note(*_: object) -> None:
-        pressed.set()
-        raise KeyboardInterrupt
-
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if ours:
-        signal.signal(signal.SIGINT, note)
-    try:
-        yield pressed
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+def _advance(
+    run: Run,
+    ctrl_c: Guard,
+    show: Callable[[Progress], None],
+    checkpoint: Callable[[Run], None] | None,
+) -> None:
+    due = time.monotonic() + CHECKPOINT_SECONDS
+    while not run.finished and not ctrl_c.pressed:
+        if checkpoint and (began := time.monotonic()) >= due:
+            checkpoint(run)
+            ended = time.monotonic()
+            due = ended + max(CHECKPOINT_SECONDS, _WORK_PER_WRITE * (ended - began))
+        show(run.progress)
+        ctrl_c.attempt(run.advance)
 
 
 @contextmanager

@@ -1,0 +1,77 @@
+"""Ctrl-C during a fit: it stops the sampler soon, and never where that would crash or lose work.
+
+Python raises KeyboardInterrupt in whatever code is running. Numba crashes if that code is a helper
+that it called for an argument, and a model that is being gathered or saved is lost. So from the
+first round of sampling until the fit is safe, Ctrl-C is noted, and acted on at a place of our own.
+"""
+
+from __future__ import annotations
+
+import inspect
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+class Guard:
+    """The handler of Ctrl-C. Until the first `attempt` it raises, as Python's own does."""
+
+    def __init__(self) -> None:
+        self.pressed = False
+        self._holding = self._attempting = False
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """Do `work`, or give it up soon after Ctrl-C."""
+        self._holding = self._attempting = True
+        try:
+            if not self.pressed:
+                work()
+        except KeyboardInterrupt:
+            self.pressed = True
+        except Exception:
+            if not self.pressed:  # the same Ctrl-C may have killed the worker processes
+                raise
+        finally:
+            self._attempting = False
+            if sys.getprofile() is _stop_where_safe:
+                sys.setprofile(None)
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if not self._holding:
+            raise KeyboardInterrupt
+        self.pressed = True
+        if self._attempting and sys.getprofile() is None:  # under a profiler, the work runs on
+            sys.setprofile(_stop_where_safe)
+
+
+@contextmanager
+def guarding() -> Iterator[Guard]:
+    """Once sampling has begun within the block, Ctrl-C cannot cut the block short.
+
+    Blocks may be nested, and then share the outermost one's guard. A program's own handler of
+    Ctrl-C is left in place.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    handler = signal.getsignal(signal.SIGINT) if is_main else None
+    if handler is not signal.default_int_handler:
+        yield handler if isinstance(handler, Guard) else Guard()
+        return
+    try:
+        signal.signal(signal.SIGINT, guard := Guard())
+        yield guard
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _stop_where_safe(frame: FrameType, event: str, argument: object) -> None:
+    """Python calls this at every call and return. It raises as one of our own functions begins,
+    or as joblib is about to sleep while its workers run."""
+    module = frame.f_globals.get("__name__", "")
+    is_ours = module.startswith("besovnet.") and module != __name__
+    begins = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+    if (is_ours and begins) or (event == "c_call" and argument is time.sleep):
+        raise KeyboardInterrupt
