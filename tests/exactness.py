@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from besovnet.engines.sparse.noise import STUDENT_DFS, varying_variance
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.chain import Chain
 from besovnet.engines.sparse.move_table import Move, stop_scouting
-from besovnet.engines.sparse.noise import STUDENT_DFS, varying_variance
 from besovnet.engines.sparse.run import first_state
 from besovnet.engines.sparse.sampler import NetworkState
 from besovnet.model.network import NetworkStack

@@ -8,18 +8,29 @@ from typing import TYPE_CHECKING, Any
 from besovnet.errors import BesovWarning, InputError
 
 if TYPE_CHECKING:
+    from besovnet.estimator.classifier import BesovClassifier
     from besovnet.estimator.evaluation import evaluate
-    from besovnet.estimator.regressor import BesovRegressor, load
+    from besovnet.estimator.loading import load
+    from besovnet.estimator.regressor import BesovRegressor
     from besovnet.model.specification import Architecture
 
-__all__ = ["Architecture", "BesovRegressor", "BesovWarning", "InputError", "evaluate", "load"]
+__all__ = [
+    "Architecture",
+    "BesovClassifier",
+    "BesovRegressor",
+    "BesovWarning",
+    "InputError",
+    "evaluate",
+    "load",
+]
 
 # Each name is imported on first use, so that `besovnet --help` waits for no numerical library.
 _HOMES = {
     "Architecture": "besovnet.model.specification",
+    "BesovClassifier": "besovnet.estimator.classifier",
     "BesovRegressor": "besovnet.estimator.regressor",
     "evaluate": "besovnet.estimator.evaluation",
-    "load": "besovnet.estimator.regressor",
+    "load": "besovnet.estimator.loading",
 }
 _MODULES = ("cluster", "report", "studies", "theory")
 

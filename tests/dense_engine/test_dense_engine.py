@@ -20,6 +20,7 @@ from besovnet.engines.dense.target import (
     target_of,
 )
 from besovnet.errors import BesovWarning, InputError
+from besovnet.model.observations import Observations
 from besovnet.model.priors import CustomPrior, Gaussian, Horseshoe, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise
 
@@ -33,7 +34,9 @@ Y = TRUTH + 0.1 * _rng.standard_normal(len(X))
 
 def task_for(prior=None, noise=Noise(), y=Y, **settings):  # noqa: B008
     specification = dense.specify(*X.shape, architecture=SHAPE, prior=prior, noise=noise)
-    return Task(X, y, specification, **({"seed": 1, "chains": 2, "draws": 10} | settings))
+    return Task(
+        Observations(X, y), specification, **({"seed": 1, "chains": 2, "draws": 10} | settings)
+    )
 
 
 def finish(run):

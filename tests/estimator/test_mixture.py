@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
-from besovnet.posterior.mixture import Mixture, StandardNoise
+from besovnet.likelihoods.mixture import Mixture, StandardNoise
 
 KINDS = ["constant", "varying", "student"]
 

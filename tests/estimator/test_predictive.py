@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from besovnet.model.network import Layer, Network, NetworkStack
+from besovnet.model.specification import Noise
 from besovnet.posterior import predictive
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
@@ -24,12 +25,11 @@ def lines(slopes):
 
 
 def posterior(kind="constant", **changes):
-    noise = {
-        "constant": {},
-        "varying": {"noise_networks": lines(SLOPES / 2)},
-        "student": {"noise_df": np.linspace(2.5, 30, 50)},
-    }
-    return replace(Posterior(Draws(lines(SLOPES), 2, SCALES, **noise[kind]), 10, 2, 5), **changes)
+    parameters = {"noise_scale": SCALES}
+    if kind == "student":
+        parameters["noise_df"] = np.linspace(2.5, 30, 50)
+    draws = Draws(lines(SLOPES), 2, parameters, lines(SLOPES / 2) if kind == "varying" else None)
+    return replace(Posterior(draws, 10, 2, 5, noise=Noise(kind)), **changes)
 
 
 def everything(model, Z, y):

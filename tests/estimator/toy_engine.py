@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from besovnet.engines.base import Progress
 from besovnet.estimator import settings
+from besovnet.likelihoods import likelihood_of
 from besovnet.model.network import Layer, Network, NetworkStack
 from besovnet.model.priors import Gaussian
 from besovnet.model.specification import Architecture, LayerPrior, Specification
@@ -62,13 +63,18 @@ class ToyRun:
         if not self.kept:
             return None
         networks, scales = zip(*(k[c] for c in range(self.chains) for k in self.kept), strict=True)
-        stack, kind = NetworkStack.of(networks), self.task.specification.noise.kind
+        stack, likelihood = NetworkStack.of(networks), likelihood_of(self.task.specification.noise)
+        blank = likelihood.start(self.task.data).items()
+        parameters = {name: np.repeat(value[None], len(stack), 0) for name, value in blank}
+        parameters["noise_scale"] = np.array(scales)
+        if "noise_df" in parameters:
+            parameters["noise_df"] = np.resize([3.0, 5.0, 12.0], len(stack))
+        flat = NetworkStack.join([NetworkStack.zero(self.task.X.shape[1], 2)] * len(stack))
         return Draws(
             stack,
             self.chains,
-            np.array(scales),
-            noise_networks=stack if kind == "varying" else None,
-            noise_df=np.resize([3.0, 5.0, 12.0], len(stack)) if kind == "student" else None,
+            parameters,
+            noise_networks={"varying": stack, "auto": flat}.get(likelihood.kind),
             method="toy",
             troubles=self.troubles,
         )

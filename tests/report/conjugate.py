@@ -37,7 +37,7 @@ def fit(X, y, knots=(-1.0, -0.5, 0.0, 0.5), prior_sd=10.0, edit=None, **argument
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         patch.setattr(settings, "engine_named", lambda name: engine)
         warnings.simplefilter("ignore", BesovWarning)
-        defaults = {"chains": 4, "draws": 50, "random_state": 0, "n_jobs": 1}
+        defaults = {"chains": 4, "draws": 50, "random_state": 0, "n_jobs": 1, "noise": "constant"}
         return BesovRegressor(**defaults | arguments).fit(X, y)
 
 
@@ -62,7 +62,11 @@ def given(networks, noise_sd=0.1):
 
     def edit(draws):
         stack = NetworkStack.of([networks[i % len(networks)] for i in range(len(draws))])
-        return replace(draws, networks=stack, noise_scale=np.full(len(draws), noise_sd))
+        return replace(
+            draws,
+            networks=stack,
+            parameters=draws.parameters | {"noise_scale": np.full(len(draws), noise_sd)},
+        )
 
     return edit
 
@@ -84,8 +88,8 @@ def _draws(task, knots, prior_sd):
     return Draws(
         NetworkStack.of(networks),
         task.chains,
-        sds,
+        {"noise_scale": sds}
+        | ({"noise_df": np.full(count, 4.0)} if noise.kind == "student" else {}),
         noise_networks=NetworkStack.of([flat] * count) if noise.kind == "varying" else None,
-        noise_df=np.full(count, 4.0) if noise.kind == "student" else None,
         method="conjugate",
     )

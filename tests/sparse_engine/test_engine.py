@@ -8,6 +8,7 @@ from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse import sampler, schedule
 from besovnet.errors import InputError
+from besovnet.model.observations import Observations
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student
 from besovnet.model.specification import Architecture, Noise
 
@@ -21,7 +22,9 @@ def step(rows, inputs, seed=0):
 
 def start(X, y, draws=15, noise=Noise(), **settings):  # noqa: B008
     specification = sparse.specify(*X.shape, noise=noise, **settings)
-    return sparse.start(Task(X, y, specification, seed=0, chains=2, draws=draws, n_jobs=1))
+    return sparse.start(
+        Task(Observations(X, y), specification, seed=0, chains=2, draws=draws, n_jobs=1)
+    )
 
 
 def finish(run):

@@ -9,6 +9,7 @@ from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import noise
 from besovnet.engines.sparse.move_table import Move
+from besovnet.model.observations import Observations
 from besovnet.model.specification import Architecture, Specification
 
 SWEEPS, DIRECT = 8_000, 30_000
@@ -56,7 +57,9 @@ def test_a_tiny_posterior_matches_importance_sampling():
     weights = rate**-shape / np.sum(rate**-shape)  # σ² is integrated out
 
     specification = Specification(Architecture(3, model.width), model.layers, model.noise)
-    run = sparse.start(Task(ex.X, y, specification, seed=0, chains=1, draws=1500, n_jobs=1))
+    run = sparse.start(
+        Task(Observations(ex.X, y), specification, seed=0, chains=1, draws=1500, n_jobs=1)
+    )
     while not run.finished:
         run.advance()
     draws = run.draws()

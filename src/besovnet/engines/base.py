@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from besovnet.model.observations import Observations
 from besovnet.model.specification import Specification
 from besovnet.posterior.draws import Draws
 
@@ -15,14 +17,25 @@ from besovnet.posterior.draws import Draws
 class Task:
     """One sampling job. Where `chains`, `draws` or `sampler` is None, the engine chooses."""
 
-    X: np.ndarray  # (rows, inputs), each input within [-1, 1]
-    y: np.ndarray  # (rows,), standardised
+    data: Observations  # each input within [-1, 1], and the rest in the likelihood's units
     specification: Specification
     seed: int
     chains: int | None = None
     draws: int | None = None  # kept from each chain
     n_jobs: int = -1
     sampler: str | None = None
+    levels: tuple[tuple[int, ...], ...] = ()  # each category's inputs, 1 on one level's rows
+    ranks: tuple[tuple[int, int], ...] = ()  # an input, and the one that holds its ranks
+    clip: float = math.inf  # with `usual`, how predictions will be limited: see `Posterior`
+    usual: tuple[float, float] | None = None
+
+    @property
+    def X(self) -> np.ndarray:
+        return self.data.inputs
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.data.y
 
 
 class Progress(NamedTuple):

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from copy import deepcopy
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,10 +20,11 @@ from besovnet.posterior.diagnosis import Diagnosis, diagnose
 from besovnet.posterior.effects import partial_dependence
 from besovnet.posterior.importance import Importance, importance
 from besovnet.posterior.jumps import Jump, find_jumps
-from besovnet.posterior.usage import select, spaced_draws
+from besovnet.posterior.usage import spaced_draws
 
 if TYPE_CHECKING:
     from besovnet.encoding.encoder import Encoder
+    from besovnet.fit import Fit
     from besovnet.model.specification import Specification
     from besovnet.posterior.draws import Draws
     from besovnet.posterior.predictive import Posterior
@@ -37,13 +36,11 @@ _JUMP_DRAWS = 1000
 _POINTS = 2000  # along a curve
 _AVERAGED_POINTS = 240  # where each point is an average over the other columns
 
-# Results live as long as their draws, and stay out of the model's state and its pickles.
-_RESULTS: WeakKeyDictionary[Draws, dict[Hashable, Any]] = WeakKeyDictionary()
-
 
 class AnalysisMixin:
     """The methods of `BesovRegressor` that read a fit. They need no data but its own."""
 
+    _fit: Fit
     draws_: Draws
     posterior_: Posterior
     specification_: Specification
@@ -153,7 +150,7 @@ class AnalysisMixin:
         points = axis.observed(self._points(axis))
         found = []
         if len(points) > 1:
-            posterior = select(self.posterior_, spaced_draws(len(self.draws_), _JUMP_DRAWS))
+            posterior = self.posterior_.select(spaced_draws(len(self.draws_), _JUMP_DRAWS))
             curves, _ = partial_dependence(posterior, self.inputs_, axis.group, axis.encode(points))
             noise = float(self.diagnose().traces["noise_sd"].mean()) / self.posterior_.scale
             found = find_jumps(axis.to_numbers(points), curves, noise, min_probability)
@@ -174,10 +171,7 @@ class AnalysisMixin:
 
     def _remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         check_is_fitted(self)
-        results = _RESULTS.setdefault(self.draws_, {})
-        if key not in results:
-            results[key] = compute()
-        return deepcopy(results[key])
+        return self._fit.remembered(key, compute)
 
     def _importance(self) -> Importance:
         """In the order of the encoder's groups."""

@@ -17,7 +17,9 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
-from besovnet.estimator.target import checked_target, units_of
+from besovnet.estimator.target import checked_target
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 
 
@@ -125,7 +127,7 @@ def _model_terms(posterior: Posterior, Z: np.ndarray, y: np.ndarray, level: floa
 
 
 def _constant_terms(training: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
-    center, scale, _, _ = units_of(training, "constant")
+    center, scale, *_ = Gaussian.units(Observations(training[:, None], training))
     sd = scale * np.sqrt((len(training) + 1) / (len(training) - 1))  # of a new y about the mean
     z, reach = (y - center) / sd, special.ndtri((1 + level) / 2)
     log_density = -0.5 * (z * z + np.log(2 * np.pi))

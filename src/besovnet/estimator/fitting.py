@@ -15,58 +15,66 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.engines.base import Run, Task
 from besovnet.engines.driver import drive
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import settings, target
+from besovnet.estimator import doubts, settings
+from besovnet.estimator.target import Target
+from besovnet.fit import Fit
+from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods.base import Units
+from besovnet.model.observations import Observations
 from besovnet.model.specification import Specification
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage.archive import PathLike
 from besovnet.storage.checkpoint import Checkpoint
-from besovnet.storage.model_file import Fit
 from besovnet.storage.records import check_draws
 
 
-def fit(given: dict[str, Any], X: Any, y: Any, checkpoint_path: PathLike | None) -> Fit:
-    chosen = settings.checked(given)
+def fit(chosen: dict[str, Any], X: Any, target: Target, checkpoint_path: PathLike | None) -> Fit:
+    """`chosen` holds checked settings, X is a checked table, and `target` goes with its rows."""
     seed = settings.seed_from(chosen["random_state"])
     engine = settings.engine_named(chosen["engine"])
     checkpoint = _checkpoint(checkpoint_path)
     if checkpoint and checkpoint.seed is not None and chosen["random_state"] is None:
         seed = checkpoint.seed
-    if chosen["random_state"] is not None:
-        chosen["random_state"] = seed  # a generator has moved on, and cannot repeat the fit
+    if chosen["random_state"] is not None:  # a generator has moved on, and cannot repeat the fit
+        chosen = chosen | {"random_state": seed}
 
-    X = inputs.checked_table(X, least_rows=2)
-    values = target.checked_target(y, X)
-    center, scale, clip, noise = target.units_of(values, chosen["noise"])
+    if len(target.rows) < len(X):
+        X = inputs.take(X, target.rows)
     encoder = Encoder.fit(X)
-    encoded = inputs.on_grid(encoder.transform(X))
+    observations = target.with_inputs(inputs.on_grid(encoder.transform(X)))
+    wild = target.family.wild(observations)
+    set_aside = wild & target.family.sets_wild_rows_aside
+    data = observations[~set_aside] if set_aside.any() else observations
+    units = target.family.units(data, settings.known_sd(chosen))
     names = ("architecture", "prior", "s", "p", "bound_constant")
-    specification = engine.specify(*encoded.shape, noise=noise, **{n: chosen[n] for n in names})
+    shape = len(data), encoder.inputs - len(encoder.ranked)
+    specification = engine.specify(*shape, noise=units.noise, **{n: chosen[n] for n in names})
 
-    table, name = encoder.table(X), target.target_name(y)
-    notices = list(encoder.notices)
-    if name in encoder.columns and np.array_equal(table[name], values):
-        notices.append(f"The target {name!r} is also a column of X. Drop it from X.")
-    for notice in notices:
+    table = encoder.table(X)
+    notices = doubts.about(target, table, observations, wild)
+    for notice in (*encoder.notices, *notices):
         warnings.warn(notice, BesovWarning, stacklevel=3)
 
-    task = _task(chosen, seed, specification, encoded, (values - center) / scale)
+    task = _task(chosen, seed, specification, encoder, data, units)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task)
     run = engine.start(task)
     if checkpoint:
         checkpoint.resume(run)
-    draws = _sample(run, chosen["verbose"], checkpoint, kept_before=0)
+    draws = _sample(run, task, chosen["verbose"], checkpoint, kept_before=0)
     return Fit(
         settings=chosen,
         seed=seed,
         specification=specification,
         encoder=encoder,
         table=table,
-        inputs=encoded,
-        target=values,
-        target_name=name,
-        posterior=_posterior(draws, center, scale, clip, encoded),
+        observations=observations,
+        target_name=target.name,
+        classes=target.classes,
+        set_aside=set_aside,
+        notices=tuple(notices),
+        posterior=_posterior(draws, units, data),
         interrupted=not run.finished,
         state=run.state(),
         state_release=besovnet.__version__,
@@ -85,7 +93,8 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
             f"{besovnet.__version__} cannot continue. It still predicts. For more draws, fit again."
         )
     old = fit.posterior
-    task = _task(chosen, fit.seed, fit.specification, fit.inputs, old.standardise(fit.target))
+    units = Units(old.center, old.scale, old.clip, old.noise, old.usual)
+    task = _task(chosen, fit.seed, fit.specification, fit.encoder, fit.data, units)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task, extension=(len(old.draws), more))
     run = engine.start(task)
@@ -98,8 +107,8 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
                 "this sampler. The model still predicts. For more draws, fit again."
             ) from error
         run.extend(more)
-    draws = _sample(run, verbose, checkpoint, kept_before=len(old.draws))
-    posterior = _posterior(draws, old.center, old.scale, old.clip, fit.inputs)
+    draws = _sample(run, task, verbose, checkpoint, kept_before=len(old.draws))
+    posterior = _posterior(draws, units, fit.data)
     return replace(fit, posterior=posterior, interrupted=not run.finished, state=run.state())
 
 
@@ -108,24 +117,33 @@ def _checkpoint(path: Any) -> Checkpoint | None:
 
 
 def _task(
-    chosen: dict[str, Any], seed: int, specification: Specification, X: np.ndarray, y: np.ndarray
+    chosen: dict[str, Any],
+    seed: int,
+    specification: Specification,
+    encoder: Encoder,
+    data: Observations,
+    units: Units,
 ) -> Task:
-    # As in scikit-learn, None is one core unless an enclosing joblib context says otherwise.
-    n_jobs = chosen["n_jobs"] or effective_n_jobs(None)
+    likelihood = likelihood_of(units.noise)
+    standard = likelihood.standard(data, units.center, units.scale)
     return Task(
-        np.array(X, order="C"),
-        inputs.on_grid(y),
+        replace(likelihood.rounded(standard), inputs=np.array(data.inputs, order="C")),
         specification,
         seed,
         chains=chosen["chains"],
         draws=chosen["draws"],
-        n_jobs=n_jobs,
+        # As in scikit-learn, None is one core unless an enclosing joblib context says otherwise.
+        n_jobs=chosen["n_jobs"] or effective_n_jobs(None),
         sampler=chosen["sampler"],
+        levels=tuple(map(tuple, encoder.levels)),
+        ranks=tuple(encoder.ranked.items()),
+        clip=units.clip,
+        usual=units.usual,
     )
 
 
 def _sample(
-    run: Run, verbose: bool | None, checkpoint: Checkpoint | None, kept_before: int
+    run: Run, task: Task, verbose: bool | None, checkpoint: Checkpoint | None, kept_before: int
 ) -> Draws:
     """Drive the run, and tell the user how it ended."""
     drive(run, verbose=verbose, checkpoint=checkpoint.save if checkpoint else None)
@@ -138,7 +156,7 @@ def _sample(
             + (resume if checkpoint else "With a checkpoint, a stopped run can be resumed.")
         )
     try:
-        check_draws(draws)
+        check_draws(draws, task.specification.noise)
     except ValueError as error:
         raise InputError(
             f"Sampling broke down: {error}. Try the default prior and architecture."
@@ -154,9 +172,8 @@ def _sample(
     return draws
 
 
-def _posterior(draws: Draws, center: float, scale: float, clip: float, Z: np.ndarray) -> Posterior:
-    posterior = Posterior(draws, center, scale, clip, n_jobs=1)
-    return replace(posterior, noise_range=posterior.noise_range_at(Z))
+def _posterior(draws: Draws, units: Units, data: Observations) -> Posterior:
+    return Posterior(draws, **units._asdict(), n_jobs=1).with_noise_range(data.inputs)
 
 
 def _warn(message: str) -> None:

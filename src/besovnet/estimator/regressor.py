@@ -1,31 +1,26 @@
-"""BesovRegressor, and loading one from its file."""
+"""BesovRegressor."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import RegressorMixin
 
 from besovnet.encoding import inputs
-from besovnet.errors import InputError
-from besovnet.estimator import fitting, settings
-from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.estimator.target import checked_target
+from besovnet.estimator import fitting, settings, target
+from besovnet.estimator.base import Estimator
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.posterior.predictive import Posterior
-from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
 
 Kind = Literal["predictive", "credible"]
 
 
-class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
+class BesovRegressor(RegressorMixin, Estimator):
     """Bayesian regression with a sparse deep ReLU network. The defaults need no tuning.
 
     X may be an array, or a pandas or Polars frame with text, category, Boolean and date columns
@@ -41,9 +36,13 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
         densities layer by layer.
     architecture : Architecture, (hidden_layers, width) or "theorem", optional
         By default it follows from the data's shape. "theorem" needs `s`.
-    noise : "constant", "varying", "student" or float
-        Normal noise with one learned sd, normal noise whose sd depends on x, Student-t noise for
-        outliers, or the known sd in y's units.
+    family : "gaussian", "poisson", "negbin" or "lognormal"
+        For a real number, a count, a count with more spread than Poisson's, or a positive amount.
+    noise : "auto", "constant", "varying", "student" or float
+        For the Gaussian family. "auto" copes with skew, heavy tails, changing spread and wild rows,
+        by a stack of models that held-out rows weigh. The others are normal noise with one learned
+        sd, normal noise whose sd depends on x, and Student-t noise. A number is the known sd in
+        y's units, and 0 says that y is a deterministic function of X.
     chains, draws : int, optional
         The number of chains, and of draws kept from each. By default the engine chooses.
     sampler : str, optional
@@ -77,6 +76,12 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
         As `random_state`, it repeats the fit.
     interrupted_ : bool
         Whether Ctrl-C cut the sampling short.
+
+    Examples
+    --------
+    >>> model = BesovRegressor(random_state=0).fit(X, y)
+    >>> print(model.summary())
+    >>> lower, upper = model.predict_interval(X_new).T
     """
 
     def __init__(
@@ -85,7 +90,8 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
         engine: str = "sparse",
         prior: str | Prior | Sequence[LayerPrior] | None = None,
         architecture: Architecture | tuple[int, int] | str | None = None,
-        noise: str | float = "constant",
+        family: str = "gaussian",
+        noise: str | float = "auto",
         chains: int | None = None,
         draws: int | None = None,
         sampler: str | None = None,
@@ -99,6 +105,7 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
         self.engine = engine
         self.prior = prior
         self.architecture = architecture
+        self.family = family
         self.noise = noise
         self.chains = chains
         self.draws = draws
@@ -110,130 +117,156 @@ class BesovRegressor(AnalysisMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, checkpoint: PathLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        checkpoint: PathLike | None = None,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Sample the posterior. Ctrl-C stops it, and keeps the draws so far.
 
-        With `checkpoint`, a path, the run is saved every few seconds. The same call then resumes
-        a run that was killed, and gives the same result as one that was not.
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+        y : array or series of shape (rows,)
+        checkpoint : path, optional
+            The run is saved there every few seconds. The same call then resumes a run that was
+            killed, and gives the same result as one that was not.
+        sample_weight : array of shape (rows,), optional
+            As in R's glm. A count's row stands for that many rows. Otherwise the weight, in any
+            units, divides the variance of the row's noise. A weight of 0 leaves the row out.
+        exposure : number or array of shape (rows,), optional
+            For counts: it multiplies the mean, as years at risk do.
+
+        Examples
+        --------
+        >>> BesovRegressor(family="negbin").fit(X, claims, exposure=years)
         """
-        return self._adopt(fitting.fit(self.get_params(deep=False), X, y, checkpoint))
+        chosen = settings.checked(self.get_params(deep=False))
+        X = inputs.checked_table(X, least_rows=2)
+        numbers = target.numbers(y, X, settings.family_of(chosen), sample_weight, exposure)
+        return self._adopt(fitting.fit(chosen, X, numbers, checkpoint))
 
-    def extend(self, draws: int, checkpoint: PathLike | None = None) -> Self:
-        """Continue the chains for `draws` more draws each. A loaded model can be extended too."""
-        check_is_fitted(self)
-        return self._adopt(fitting.extend(self._fit, draws, self.n_jobs, self.verbose, checkpoint))
+    def predict(
+        self, X: Any, return_std: bool = False, *, exposure: Any = None, sample_weight: Any = None
+    ) -> Any:
+        """The posterior mean of y, (rows,).
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The posterior mean, (rows,). With `return_std`, a pair: that, and the sd of a new y."""
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+        return_std : bool
+            Return a pair: the mean, and the sd of a new y.
+        exposure : number or array of shape (rows,), optional
+            For counts. By default 1, which gives rates.
+        sample_weight : number or array of shape (rows,), optional
+            Where weights divide the noise's variance. By default the training rows' mean weight.
+
+        Examples
+        --------
+        >>> mean, sd = model.predict(X_new, return_std=True)
+        """
+        known = {"exposure": exposure, "sample_weight": sample_weight}
         if not return_std:
-            return self._over_rows(X, Posterior.mean)
-        mean, sd = self._over_rows(X, lambda posterior, Z: np.array(posterior.mean_and_sd(Z)))
+            return self._over_rows(X, Posterior.mean, **known)
+        mean, sd = self._over_rows(X, lambda each, rows: np.array(each.mean_and_sd(rows)), **known)
         return mean, sd
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, kind: Kind = "predictive"
+        self,
+        X: Any,
+        level: float = 0.95,
+        kind: Kind = "predictive",
+        *,
+        exposure: Any = None,
+        sample_weight: Any = None,
     ) -> np.ndarray:
-        """Central intervals, (rows, 2), for a new y ("predictive") or for f ("credible")."""
-        tail = max((1 - settings.probability("level", level)) / 2, np.finfo(float).epsneg)
-        return self._over_rows(X, _quantiles([tail, 1 - tail], kind)).T.copy()
+        """Central intervals, (rows, 2).
+
+        Parameters
+        ----------
+        X, exposure, sample_weight
+            As in `predict`.
+        level : float
+            The probability that each interval holds.
+        kind : "predictive" or "credible"
+            For a new y, or for its mean.
+
+        Examples
+        --------
+        >>> lower, upper = model.predict_interval(X_new, level=0.9).T
+        """
+        work = _quantiles(settings.central("level", level), kind)
+        return self._over_rows(X, work, exposure=exposure, sample_weight=sample_weight).T.copy()
 
     def predict_quantiles(
-        self, X: Any, quantiles: Sequence[float] | np.ndarray, kind: Kind = "predictive"
+        self,
+        X: Any,
+        quantiles: Sequence[float] | np.ndarray,
+        kind: Kind = "predictive",
+        *,
+        exposure: Any = None,
+        sample_weight: Any = None,
     ) -> np.ndarray:
-        """Quantiles, (rows, quantiles), of a new y ("predictive") or of f ("credible").
+        """Quantiles, (rows, quantiles). Those of a new y solve the mixture over all draws.
 
-        Predictive quantiles are those of the mixture over all draws, with no simulation.
+        Parameters
+        ----------
+        X, kind, exposure, sample_weight
+            As in `predict_interval`.
+        quantiles : sequence of float
+            Their levels, between 0 and 1.
+
+        Examples
+        --------
+        >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
         """
-        probabilities = settings.probabilities("quantiles", quantiles)
-        return self._over_rows(X, _quantiles(probabilities, kind)).T.copy()
+        work = _quantiles(settings.probabilities("quantiles", quantiles), kind)
+        return self._over_rows(X, work, exposure=exposure, sample_weight=sample_weight).T.copy()
 
-    def sample_function(self, X: Any) -> np.ndarray:
-        """The draws of f, (draws, rows), chain after chain."""
-        return self._over_rows(X, Posterior.function)
+    def sample_function(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """The draws of the mean of y, (draws, rows), chain after chain. See `predict`.
 
-    def sample_noise_sd(self, X: Any) -> np.ndarray:
-        """The draws of the noise's sd: (draws, rows) for varying noise, and otherwise (draws, 1).
-
-        For Student noise this is the standard deviation, and not the scale.
+        Examples
+        --------
+        >>> np.quantile(model.sample_function(X_new).sum(axis=1), [0.025, 0.975])  # of the total
         """
-        check_is_fitted(self)
-        if self.draws_.noise_networks is not None:
-            return self._over_rows(X, Posterior.noise_sd)
-        self._over_rows(X, lambda _, Z: np.empty((0, len(Z))))  # unused, but checked all the same
-        return self.posterior_.noise_sd(self.inputs_)
+        return self._over_rows(X, Posterior.function, exposure=exposure)
 
-    def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
-        """The log density of each y under the posterior predictive law at its row, (rows,)."""
-        return self._over_rows(X, Posterior.log_density, y)
+    def sample_noise_sd(
+        self, X: Any, *, exposure: Any = None, sample_weight: Any = None
+    ) -> np.ndarray:
+        """The draws of y's sd about its mean. See `predict`.
 
-    def save(self, path: PathLike) -> None:
-        """Write the model, with its training data, to a file that `besovnet.load` reads."""
-        check_is_fitted(self)
-        model_file.save(self._fit, settings.file_path("path", path))
+        The shape is (draws, 1) for constant and Student noise, and otherwise (draws, rows).
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit")
+        Examples
+        --------
+        >>> model.sample_noise_sd(X_new).mean(axis=0)
+        """
+        known = {"exposure": exposure, "sample_weight": sample_weight}
+        if sample_weight is None and self.__sklearn_is_fitted__() and self.posterior_.has_one_sd:
+            self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)  # only checked
+            return self.posterior_.noise_sd(self.inputs_)
+        return self._over_rows(X, Posterior.noise_sd, **known)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        return tags
+    def log_predictive_density(
+        self, X: Any, y: Any, *, exposure: Any = None, sample_weight: Any = None
+    ) -> np.ndarray:
+        """The log predictive density of each y, or a count's log probability. See `predict`.
 
-    def _adopt(self, fit: model_file.Fit) -> Self:
-        """Become this fit, all at once: a fit that fails leaves the earlier one whole."""
-        self._fit = fit
-        self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"])
-        self.draws_ = fit.posterior.draws
-        self.clip_ = fit.posterior.clip
-        self.specification_ = fit.specification
-        self.encoder_ = fit.encoder
-        self.X_train_ = fit.table
-        self.inputs_ = fit.inputs
-        self.y_train_ = fit.target
-        self.target_name_ = fit.target_name
-        self.seed_ = fit.seed
-        self.interrupted_ = fit.interrupted
-        self.n_features_in_ = len(fit.encoder.names)
-        if fit.encoder.named:
-            self.feature_names_in_ = np.array(fit.encoder.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        return self
-
-    def _over_rows(self, X: Any, work: Callable[..., np.ndarray], *targets: Any) -> np.ndarray:
-        """Gather `work(posterior, encoded rows, *their targets)`, of shape (..., rows), over X."""
-        check_is_fitted(self)
-        if (n_jobs := settings.jobs(self.n_jobs)) == self.posterior_.n_jobs:
-            posterior = self.posterior_
-        else:
-            posterior = replace(self.posterior_, n_jobs=n_jobs)
-        X = inputs.checked_table(X, least_rows=0)
-        values = [checked_target(y, X) for y in targets]
-        out = np.empty(0)
-        for rows, Z in inputs.encoded_blocks(self.encoder_, X, stacklevel=3):
-            part = work(posterior, Z, *(y[rows] for y in values))
-            if len(Z) == len(X):
-                out = part
-                continue
-            if not rows.start:
-                out = np.empty((*part.shape[:-1], len(X)))
-            out[..., rows] = part
-        return out
-
-    def _encode(self, X: Any) -> np.ndarray:
-        return self._over_rows(X, lambda _, Z: Z.T).T
+        Examples
+        --------
+        >>> log_score = model.log_predictive_density(X_test, y_test).mean()
+        """
+        known = {"y": y, "exposure": exposure, "sample_weight": sample_weight}
+        return self._over_rows(X, lambda each, rows: each.log_density(rows, rows.y), **known)
 
 
-def _quantiles(probabilities: list[float], kind: Kind) -> Callable[..., np.ndarray]:
+def _quantiles(probabilities: list[float], kind: Kind) -> Any:
     if not settings.is_one_of(kind, ("predictive", "credible")):
         raise settings.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
-    return lambda posterior, Z: posterior.quantiles(Z, probabilities, kind).T
-
-
-def load(path: PathLike) -> BesovRegressor:
-    """Read a model that `BesovRegressor.save` or `besovnet fit` wrote. No code in it is run."""
-    fit = model_file.load(settings.file_path("path", path))
-    if fit.settings.keys() - BesovRegressor().get_params().keys():
-        raise InputError(f"{path} has settings that this release lacks. Upgrade besovnet.")
-    return BesovRegressor(**fit.settings)._adopt(fit)
+    return lambda posterior, rows: posterior.quantiles(rows, probabilities, kind).T

@@ -14,26 +14,49 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from besovnet.errors import InputError
+from besovnet.likelihoods import KINDS
+from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 
 ENGINES = ("sparse", "dense")
-NOISES = ("constant", "varying", "student")
+FAMILIES = ("gaussian", "poisson", "negbin", "lognormal")
+NOISES = ("auto", "constant", "varying", "student")
 # Far above real use: a slip of the finger past them would exhaust the machine.
 _MOST_CHAINS = 1024
 _MOST_DRAWS = 1_000_000
+# The regressor's settings that a classifier does not have, as they stand for it.
+_OF_A_CLASSIFIER = {"family": "classes", "noise": "auto", "p": math.inf} | dict.fromkeys(
+    ("sampler", "s", "bound_constant")
+)
 
 
 def checked(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings in their plainest form. Each engine then checks what it alone knows."""
+    if "family" in settings and not is_one_of(settings["family"], FAMILIES):
+        choices = "'gaussian', 'poisson', 'negbin' or 'lognormal' (classes take BesovClassifier)"
+        raise refusal("family", choices, settings["family"])
+    settings = settings | {k: v for k, v in _OF_A_CLASSIFIER.items() if k not in settings}
     plain = dict(settings)
     if not is_one_of(settings["engine"], ENGINES):
         raise refusal("engine", "'sparse' or 'dense'", settings["engine"])
     plain["prior"] = _prior(settings["prior"])
     plain["architecture"] = _architecture(settings["architecture"])
-    if not is_one_of(settings["noise"], NOISES):
-        choices = "'constant', 'varying', 'student', or the known noise sd as a positive number"
+    if is_number(settings["noise"]) and settings["noise"] == 0:
+        plain["noise"] = 0.0
+    elif not is_one_of(settings["noise"], NOISES):
+        choices = "'auto', 'constant', 'varying', 'student', or the known noise sd as a number"
         plain["noise"] = _positive("noise", settings["noise"], choices)
+    if plain["family"] != "gaussian" and plain["noise"] != "auto":
+        raise InputError(
+            f"noise={plain['noise']!r} belongs to the Gaussian family, and "
+            f"family={plain['family']!r} has a noise of its own. Leave out one of the two."
+        )
+    if plain["family"] != "gaussian" and plain["engine"] == "dense":
+        what = "classes" if plain["family"] == "classes" else f"family={plain['family']!r}"
+        raise InputError(
+            f'The dense engine fits the Gaussian family only. For {what}, use engine="sparse".'
+        )
     for name, most in (("chains", _MOST_CHAINS), ("draws", _MOST_DRAWS)):
         if settings[name] is not None:
             plain[name] = whole_number(name, settings[name], most=most)
@@ -48,6 +71,19 @@ def checked(settings: dict[str, Any]) -> dict[str, Any]:
     plain["n_jobs"] = jobs(settings["n_jobs"])
     plain["verbose"] = verbosity(settings["verbose"])
     return plain
+
+
+def family_of(chosen: dict[str, Any]) -> type[Likelihood]:
+    """The likelihood that a regressor's checked settings ask for."""
+    noise, is_literal = chosen["noise"], chosen["architecture"] == "theorem"
+    if chosen["family"] != "gaussian":
+        return KINDS[chosen["family"]]
+    is_plain = noise == "auto" and (is_literal or chosen["engine"] == "dense")
+    return KINDS["constant" if is_plain or known_sd(chosen) is not None else noise]
+
+
+def known_sd(chosen: dict[str, Any]) -> float | None:
+    return None if isinstance(chosen["noise"], str) else chosen["noise"]
 
 
 def jobs(n_jobs: Any) -> int | None:
@@ -99,6 +135,12 @@ def probability(name: str, value: Any) -> float:
     if not (is_number(value) and 0 < value < 1):
         raise refusal(name, "strictly between 0 and 1, such as 0.95", value)
     return float(value)
+
+
+def central(name: str, level: Any) -> list[float]:
+    """The probabilities at the ends of a central interval."""
+    tail = max((1 - probability(name, level)) / 2, float(np.finfo(float).epsneg))
+    return [tail, 1 - tail]
 
 
 def probabilities(name: str, values: Any) -> list[float]:

@@ -1,9 +1,11 @@
-"""The target y: its checks, and the units in which an engine sees it."""
+"""The target y, the weights and the exposure, as the user gave them: their checks."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,24 +13,123 @@ from sklearn.exceptions import DataConversionWarning
 
 from besovnet.encoding.frames import is_frame
 from besovnet.errors import BesovWarning, InputError
-from besovnet.model.specification import Noise
+from besovnet.fit import Fit
+from besovnet.likelihoods.base import Likelihood
+from besovnet.likelihoods.classes import Classes
+from besovnet.likelihoods.ordinal import Ordinal
+from besovnet.model.observations import Observations
 from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
-_SMALLEST_SPREAD = 1e-300
-_NOISE_RATIOS = (1e-8, 1e8)
-# F over the largest standardised |y|. A draw can follow a straight trend for one and a half times
-# the training range on either side before it is clipped.
-_CLIP_FACTOR = 4.0
+_SIZES = (1e-100, 1e100)  # of a weight or an exposure
+_MOST_CLASSES = 100
+_ROWS_A_CLASS, _FEW_CLASSES = 2, 10  # more classes than this need that many rows each, on average
 
 
-class Units(NamedTuple):
-    """y is `center + scale * standard`. The noise and the clip F are in standardised units."""
+@dataclass(frozen=True, eq=False)
+class Target:
+    """All that is known of the rows that count, but for their inputs."""
 
-    center: float
-    scale: float
-    clip: float
-    noise: Noise
+    family: type[Likelihood]
+    given: Any  # y as it came, which has the name and the rows' labels
+    rows: np.ndarray  # their positions in the user's table: those of weight 0 are gone
+    y: np.ndarray  # numbers, or positions among the classes
+    weight: np.ndarray | None = None
+    exposure: np.ndarray | None = None
+    classes: np.ndarray | None = None
+
+    @property
+    def name(self) -> str | None:
+        return target_name(self.given)
+
+    @property
+    def title(self) -> str:
+        return _title(self.given)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.y if self.classes is None else self.classes[self.y.astype(int)]
+
+    def place(self, row: int) -> str:
+        return _row(self.given, self.rows[row])
+
+    def with_inputs(self, inputs: np.ndarray) -> Observations:
+        return Observations(inputs, self.y, self.weight, self.exposure)
+
+
+def numbers(y: Any, X: Any, family: type[Likelihood], weight: Any, exposure: Any) -> Target:
+    """A regressor's target."""
+    values, (rows, weight) = checked_target(y, X), _weighted_rows(weight, X)
+    exposure = _exposure(exposure, X, family, may_be_zero=True)
+    if len(bad := rows[family.impossible(values[rows])]):
+        raise InputError(
+            f"{_title(y)} is {values[bad[0]]:.10g} in {_row(y, bad[0])}, but with "
+            f'family="{family.kind}" it {family.requirement}.'
+        )
+    if exposure is not None:
+        if len(bad := rows[(exposure[rows] == 0) & (values[rows] > 0)]):
+            raise InputError(
+                f"{_title(y)} is {values[bad[0]]:g} in {_row(y, bad[0])}, whose exposure is 0. "
+                "Correct the exposure, or drop the row."
+            )
+        exposed = exposure[rows] > 0  # the others say nothing of the rate
+        rows, weight = rows[exposed], None if weight is None else weight[exposed]
+        exposure = exposure[rows]
+    _need_two(rows)
+    return Target(family, y, rows, values[rows], weight, exposure)
+
+
+def classes(y: Any, X: Any, weight: Any) -> Target:
+    """A classifier's target. Only the classes that some row has are fitted."""
+    values, (rows, weight) = _checked_labels(y, X), _weighted_rows(weight, X)
+    _need_two(rows)
+    codes, labels = pd.factorize(values[rows])
+    if len(labels) == 1:
+        raise InputError(
+            f"{_title(y)} has only one class, {labels.tolist()[0]!r}. A classifier needs rows of "
+            "two or more."
+        )
+    if labels.dtype.kind == "f" and len(labels) > 2 and np.any(labels != np.round(labels)):
+        raise InputError(
+            f"Unknown label type: continuous. {_title(y)} holds fractions, which calls for "
+            "BesovRegressor. If they are labels, pass them as text."
+        )
+    if len(labels) > min(_MOST_CLASSES, max(_FEW_CLASSES, len(rows) // _ROWS_A_CLASS)):
+        raise InputError(
+            f"{_title(y)} has {len(labels):,} classes in {len(rows):,} rows. A classifier takes up "
+            f"to {_MOST_CLASSES}, with several rows each. Check that it is not an identifier, "
+            "merge the rare classes, or for numbers use BesovRegressor."
+        )
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    order = np.argsort(dtype.categories.get_indexer(labels)) if ordered else sorted_order(labels)  # type: ignore[union-attr]
+    family = Ordinal if ordered and len(labels) > 2 else Classes
+    return Target(family, y, rows, np.argsort(order)[codes] * 1.0, weight, None, labels[order])
+
+
+def sorted_order(labels: np.ndarray) -> np.ndarray:
+    """Numbers come before text, so that any labels can be sorted."""
+    keys = [(isinstance(label, str), label) for label in labels.tolist()]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def of_new_rows(
+    fit: Fit, X: Any, sample_weight: Any = None, exposure: Any = None, **given: Any
+) -> Observations:
+    """What is known of rows to predict, perhaps with their `y`. The inputs are left empty."""
+    family, y = type(fit.likelihood), np.full(len(X), np.nan)
+    if "y" in given and fit.classes is None:
+        y = checked_target(given["y"], X)
+    elif "y" in given:
+        labels = _checked_labels(given["y"], X)
+        y = pd.Index(fit.classes, dtype=object).get_indexer(labels.astype(object)) * 1.0
+        if len(bad := np.flatnonzero(y < 0)):
+            raise InputError(
+                f"y is {labels.tolist()[bad[0]]!r} in {_row(given['y'], bad[0])}, a class that "
+                "the training rows did not have. Drop that row, or fit again with it."
+            )
+    weight = _sizes("sample_weight", sample_weight, X, may_be_zero=False)
+    return Observations(np.empty((len(X), 0)), y, weight, _exposure(exposure, X, family, False))
 
 
 def target_name(y: Any) -> str | None:
@@ -39,11 +140,76 @@ def target_name(y: Any) -> str | None:
 
 def checked_target(y: Any, X: Any) -> np.ndarray:
     """y as a fresh array with one finite number for each row of X."""
+    return _finite(_as_numbers(_column(y, X), _title(y), y), _title(y), y)
+
+
+def _title(y: Any) -> str:
+    return "y" if target_name(y) is None else f"The target {target_name(y)!r}"
+
+
+def _checked_labels(y: Any, X: Any) -> np.ndarray:
+    values = _column(y, X)
+    if len(bad := np.flatnonzero(pd.isna(values))):
+        raise InputError(
+            f"{_title(y)} is missing (NaN) in {_row(y, bad[0])}. Drop the rows without a class."
+        )
+    if values.dtype.kind in "fc":
+        _finite(_as_numbers(values, _title(y), y), _title(y), y)
+    if values.dtype == object and not isinstance(values[0] if len(values) else "", str):
+        return pd.Series(values).infer_objects().to_numpy()
+    return values
+
+
+def _weighted_rows(weight: Any, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The positions of the rows whose weight is not 0, and those weights."""
+    if (weights := _sizes("sample_weight", weight, X, may_be_zero=True)) is None:
+        return np.arange(len(X)), None
+    if not weights.any():
+        raise InputError("Every weight is zero. At least two rows need a positive sample_weight.")
+    return np.flatnonzero(weights), weights[weights > 0]
+
+
+def _need_two(rows: np.ndarray) -> None:
+    if len(rows) < 2:
+        raise InputError("A fit needs at least 2 rows whose weight and exposure are above zero.")
+
+
+def _exposure(
+    exposure: Any, X: Any, family: type[Likelihood], may_be_zero: bool
+) -> np.ndarray | None:
+    if exposure is not None and not family.takes_exposure:
+        raise InputError(
+            'An exposure multiplies the mean of a count. Use family="poisson" or "negbin", or fit '
+            "y over the exposure, with the exposure as sample_weight."
+        )
+    return _sizes("exposure", exposure, X, may_be_zero)
+
+
+def _sizes(name: str, given: Any, X: Any, may_be_zero: bool) -> np.ndarray | None:
+    """Weights or exposures: one number for all rows, or one for each."""
+    if given is None:
+        return None
+    if isinstance(given, Real):
+        given = np.full(len(X), given)
+    if np.ndim(np.asarray(given, object)) > 1:
+        raise InputError(f"{name} must hold one number a row, but it has more than one dimension.")
+    sizes = _finite(_as_numbers(_column(given, X, name), name, given), name, given)
+    fine = ((_SIZES[0] < sizes) & (sizes < _SIZES[1])) | ((sizes == 0) & may_be_zero)
+    if len(bad := np.flatnonzero(~fine)):
+        raise InputError(
+            f"{name} is {sizes[bad[0]]:g} in {_row(given, bad[0])}. It must be positive, from "
+            f"{_SIZES[0]:g} to {_SIZES[1]:g}{', or 0 to leave the row out' * may_be_zero}."
+        )
+    return sizes
+
+
+def _column(y: Any, X: Any, role: str = "y") -> np.ndarray:
+    """One value for each row of X."""
     if y is None:
-        raise InputError("BesovRegressor requires y to be passed, but the target y is None.")
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(y, str):
-        raise InputError(f"y must be the target's values, not a column's name: pass X[{y!r}].")
-    name = "y" if target_name(y) is None else f"The target {target_name(y)!r}"
+        raise InputError(f"{role} must be values, not a column's name: pass X[{y!r}].")
+    name = _title(y) if role == "y" else role
     try:
         values = np.asarray(y)
     except ValueError:
@@ -55,24 +221,27 @@ def checked_target(y: Any, X: Any) -> np.ndarray:
             "A column-vector y was passed when a 1d array was expected. "
             "Its one column is used; pass y with shape (rows,) to avoid this warning."
         )
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
         values = values[:, 0]
     if values.ndim != 1:
         raise InputError(
-            f"y must hold one number a row, but its shape is {values.shape}. "
+            f"{role} must hold one number a row, but its shape is {values.shape}. "
             "For several targets, fit one model to each."
         )
     if len(values) != len(X):
         raise InputError(
-            f"X has {len(X):,} rows but y has {len(values):,}. Give one value of y for each row."
+            f"X has {len(X):,} rows but {role} has {len(values):,}. Give one value for each row."
         )
     if _is_reordered(X, y):
         message = (
-            "X and y have the same row labels, but in another order. Rows are paired by "
-            "position; to pair them by label, pass y.loc[X.index]."
+            f"X and {role} have the same row labels, but in another order. Rows are paired by "
+            f"position; to pair them by label, pass {role}.loc[X.index]."
         )
-        warnings.warn(message, BesovWarning, stacklevel=4)
-    numbers = _as_numbers(values, name, y)
+        warnings.warn(message, BesovWarning, stacklevel=5)
+    return values
+
+
+def _finite(numbers: np.ndarray, name: str, y: Any) -> np.ndarray:
     if len(bad := np.flatnonzero(~np.isfinite(numbers))):
         fault = "missing (NaN)" if np.isnan(numbers[bad[0]]) else "infinite"
         others = f", and not finite in {len(bad) - 1:,} more" * (len(bad) > 1)
@@ -86,33 +255,6 @@ def checked_target(y: Any, X: Any) -> np.ndarray:
             "If that stands for a missing value, drop the row; otherwise use larger units."
         )
     return numbers
-
-
-def units_of(y: np.ndarray, noise: Any) -> Units:
-    """Standardise y without squaring it, which could overflow or underflow."""
-    known_sd = 0.0 if isinstance(noise, str) else noise
-    if y.min() == y.max():
-        # Without a known σ, F is then 0 and every prediction is the constant itself.
-        center, reach = float(y[0]), 0.0
-        scale = known_sd or max(1e-12 * (abs(center) or 1.0), _SMALLEST_SPREAD)
-    else:
-        middle, span = y.min() / 2 + y.max() / 2, y.max() - y.min()
-        unit = (y - middle) / span
-        center, scale = float(middle + span * unit.mean()), float(span * unit.std())
-        reach = float(np.abs(y - center).max())
-    if scale < _SMALLEST_SPREAD:
-        raise InputError(f"y varies by less than {_SMALLEST_SPREAD:g}. Use smaller units for it.")
-    if isinstance(noise, str):
-        # A few rows can be interpolated by chance, so they need a prior that doubts a tiny σ.
-        law = Noise(noise, rate=float(np.clip(20 / len(y) ** 2, Noise.rate, 0.3)))  # type: ignore[arg-type]
-        return Units(center, scale, _CLIP_FACTOR * reach / scale, law)
-    if not _NOISE_RATIOS[0] <= known_sd / scale <= _NOISE_RATIOS[1]:
-        raise InputError(
-            f"noise={known_sd:g} is out of all proportion to y, whose sd is {scale:g}. Give the "
-            "noise sd in y's units, within a factor of 1e8 of that, or let it be learned."
-        )
-    sd = float(f"{known_sd / scale:.10g}")  # rounded for the same reason as in `on_grid`
-    return Units(center, scale, _CLIP_FACTOR * max(reach / scale, sd), Noise("constant", sd))
 
 
 def _is_reordered(X: Any, y: Any) -> bool:
@@ -135,7 +277,7 @@ def _as_numbers(values: np.ndarray, name: str, y: Any) -> np.ndarray:
         except (TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{name} must hold numbers, but {_row(y, row)} has {repr(value)[:40]}. "
-                "Correct that value. A target of categories calls for a classifier instead."
+                "Correct that value. A target of categories calls for BesovClassifier."
             ) from None
     return numbers
 

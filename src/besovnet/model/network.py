@@ -112,8 +112,21 @@ class NetworkStack:
     def join(cls, stacks: Sequence[NetworkStack]) -> NetworkStack:
         return cls(*(np.concatenate([getattr(s, f.name) for s in stacks]) for f in fields(cls)))
 
+    @classmethod
+    def zero(cls, inputs: int, depth: int) -> NetworkStack:
+        """One network of `depth` affine maps, with no hidden unit and the value 0."""
+        sizes = np.array([[inputs, *[0] * (depth - 1), 1]], np.int32)
+        return cls(sizes, np.zeros(1), np.zeros(1, np.int32), np.zeros(0, np.int32), np.zeros(0))
+
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def select(self, keep: np.ndarray) -> NetworkStack:
+        """The networks in the mask `keep`."""
+        units = keep.repeat(self.sizes[:, 1:].sum(axis=1))
+        edges = units.repeat(self.fan_ins)
+        parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
+        return NetworkStack(self.sizes[keep], *parts)
 
     def __getitem__(self, index: int) -> Network:
         index = range(len(self))[index]

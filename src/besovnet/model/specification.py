@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal
 
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
@@ -56,15 +55,31 @@ class LayerPrior:
 
 @dataclass(frozen=True)
 class Noise:
-    """The law of y - f(x), in units of the standardised y.
+    """The law of y given f(x), as plain figures. `kind` names the likelihood that reads them.
 
-    `sd` is σ where it is known. Otherwise σ² is inverse-gamma with `shape` and `rate`.
+    `sd` is σ, in units of the standardised y, where it is known. Otherwise σ² is inverse-gamma
+    with `shape` and `rate`.
     """
 
-    kind: Literal["constant", "varying", "student"] = "constant"
+    kind: str = "constant"
     sd: float | None = None
     shape: float = 0.01
     rate: float = 1e-5
+    floor: float = 0.0  # the sd of y's rounding, which keeps a flexible noise from fitting ties
+    weight: float = 1.0  # that of an ordinary row, whose noise has the sd σ
+    offset: float = 0.0  # under a log link, the log of the mean is offset + spread * f
+    spread: float = 1.0
+    classes: int = 0
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model of a stack. Each is sampled exactly, and held-out rows weigh them."""
+
+    name: str
+    likelihood: str  # its kind
+    layers: tuple[LayerPrior, ...]
+    ranked: bool = False  # it reads an unevenly spread column by its ranks
 
 
 @dataclass(frozen=True)
@@ -75,3 +90,10 @@ class Specification:
     layers: tuple[LayerPrior, ...]  # one for each affine map, the output's last
     noise: Noise
     unit_cube: bool = False  # the priors are for a network on [0, 1]^d, not on [-1, 1]^d
+    linear: bool = False  # f has a linear part beside the network, with learned variances
+    members: tuple[Member, ...] = ()  # of a stack; `layers` is then the first one's
+
+    @property
+    def stack(self) -> tuple[Member, ...]:
+        """The models to sample: the members, or this one alone."""
+        return self.members or (Member(self.noise.kind, self.noise.kind, self.layers),)

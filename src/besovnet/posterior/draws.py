@@ -2,30 +2,120 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
 from besovnet.model.network import NetworkStack
 
+Arrays = dict[str, np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Draws of f and of the noise, chain after chain, every chain of the same length.
+    """Draws of the networks and of the likelihood's parameters, chain after chain.
 
-    They map the encoded inputs to the standardised y, and are not yet clipped at F. The noise at
-    x is `noise_scale * exp(noise_networks(x))` times a standard normal variable, or times a
-    Student-t variable with `noise_df` degrees of freedom (always above 2).
+    Every chain has the same length. The networks read the encoded inputs, work in the likelihood's
+    units, and are not yet clipped.
     """
 
     networks: NetworkStack
     chains: int
-    noise_scale: np.ndarray  # (draws,)
-    noise_networks: NetworkStack | None = None
-    noise_df: np.ndarray | None = None  # (draws,)
+    parameters: Arrays = field(default_factory=dict)  # each (draws, ...)
+    noise_networks: NetworkStack | None = None  # the log of a factor in the noise's scale
+    class_networks: tuple[NetworkStack, ...] = ()  # of three or more classes, those after the first
     method: str = ""  # the sampler's name, for people
     exact: bool = True  # False where the sampler only approximates the posterior
     troubles: tuple[str, ...] = ()  # what went wrong in sampling, each with its remedy
+    members: tuple[str, ...] = ()  # for each chain, the model that it samples
+    held_out: HeldOut | None = None
 
     def __len__(self) -> int:
         return len(self.networks)
+
+    @property
+    def outputs(self) -> tuple[NetworkStack, ...]:
+        """The networks that make the mean."""
+        return self.networks, *self.class_networks
+
+    @property
+    def noise_scale(self) -> np.ndarray:
+        """(draws,): σ, or 1 for a likelihood that has none."""
+        return self.parameters.get("noise_scale", np.ones(len(self)))
+
+    @property
+    def noise_df(self) -> np.ndarray | None:
+        """(draws,): the degrees of freedom of Student noise."""
+        return self.parameters.get("noise_df")
+
+    @classmethod
+    def join(cls, parts: Sequence[Draws]) -> Draws:
+        """One after another, as one chain."""
+        first = parts[0]
+        stacks = [NetworkStack.join(each) for each in zip(*(p._stacks for p in parts), strict=True)]
+        parameters = {
+            name: np.concatenate([part.parameters[name] for part in parts])
+            for name in first.parameters
+        }
+        return first._as_one_chain(stacks, parameters)
+
+    def select(self, keep: np.ndarray) -> Draws:
+        """The draws in the mask `keep`, as one chain."""
+        parameters = {name: values[keep] for name, values in self.parameters.items()}
+        return self._as_one_chain([stack.select(keep) for stack in self._stacks], parameters)
+
+    def by_chain(self) -> list[Draws]:
+        chain_of_draw = np.arange(self.chains).repeat(len(self) // self.chains)
+        return [self.select(chain_of_draw == chain) for chain in range(self.chains)]
+
+    def arrays(self, folder: str) -> Arrays:
+        """The networks and parameters, under names that begin with `folder`."""
+        stacks = {"networks": self.networks, "noise_networks": self.noise_networks}
+        stacks |= {f"class_networks{i}": stack for i, stack in enumerate(self.class_networks)}
+        arrays = dict(self.parameters)
+        for name, stack in stacks.items():
+            if stack is not None:
+                arrays |= {f"{name}/{f.name}": getattr(stack, f.name) for f in fields(stack)}
+        return {f"{folder}/{name}": array for name, array in arrays.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, folder: str, **description: Any) -> Draws:
+        """The reverse of `arrays`, given the other fields."""
+        found: dict[str, Arrays] = {"": {}}
+        for name, array in arrays.items():
+            if name.startswith(f"{folder}/"):
+                stack, _, part = name.removeprefix(f"{folder}/").rpartition("/")
+                found.setdefault(stack, {})[part] = array
+        parameters = found.pop("")
+        stacks = {name: NetworkStack(**parts) for name, parts in found.items()}
+        networks, noise_networks = stacks.pop("networks"), stacks.pop("noise_networks", None)
+        others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
+        parts = {"noise_networks": noise_networks, "class_networks": others}
+        return cls(networks, parameters=parameters, **parts | description)
+
+    @property
+    def _stacks(self) -> list[NetworkStack]:
+        return [*self.outputs, *filter(None, [self.noise_networks])]
+
+    def _as_one_chain(self, stacks: list[NetworkStack], parameters: Arrays) -> Draws:
+        outputs = len(self.outputs)
+        return replace(
+            self,
+            networks=stacks[0],
+            chains=1,
+            parameters=parameters,
+            noise_networks=stacks[outputs] if len(stacks) > outputs else None,
+            class_networks=tuple(stacks[1:outputs]),
+            members=(),
+            held_out=None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Draws from late in the warm-up of the pilots: chains that each left some rows out."""
+
+    draws: Draws  # a chain for each pilot
+    rows: np.ndarray  # (pilots, rows): which rows it had not seen

@@ -8,7 +8,7 @@ import numpy as np
 
 from besovnet.posterior.loo import some_rows
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.usage import costs, inputs_read, select
+from besovnet.posterior.usage import costs, inputs_read
 
 _BUDGET = 2e9  # weights times rows
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
@@ -46,7 +46,7 @@ def partial_dependence(
     height = average(posterior, settings[middle], some_rows(len(inputs), plenty))
     curves = np.repeat(height[:, None], len(settings), axis=1)
     if used.any():
-        readers, few = select(posterior, used), some_rows(len(inputs), rows)
+        readers, few = posterior.select(used), some_rows(len(inputs), rows)
         shape = np.column_stack([average(readers, setting, few) for setting in settings])
         curves[used] += shape - shape[:, [middle]]
     return curves, rows

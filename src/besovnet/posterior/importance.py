@@ -14,7 +14,7 @@ import numpy as np
 
 from besovnet.posterior.loo import clearly_worse, leave_one_out, rows_to_check, some_rows
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.usage import costs, inputs_read, select, spaced_draws
+from besovnet.posterior.usage import costs, inputs_read, spaced_draws
 
 _BUDGET = 1e10  # weights times rows
 _FEWEST_ROWS, _FEWEST_DRAWS, _MOST_DRAWS = 500, 40, 1000
@@ -45,7 +45,7 @@ def importance(
     row_cost = max((readers @ costs(posterior.draws.networks)).mean(dtype=float) * len(groups), 1)
     most_draws = count * _BUDGET / (row_cost * min(len(y), 2 * _FEWEST_ROWS))
     keep = spaced_draws(count, np.clip(most_draws, _FEWEST_DRAWS, _MOST_DRAWS))
-    posterior, readers = select(posterior, keep), readers[:, keep]
+    posterior, readers = posterior.select(keep), readers[:, keep]
     affordable = max(int(_BUDGET / (row_cost * keep.mean())), _FEWEST_ROWS)
     rows = some_rows(len(y), min(affordable, rows_to_check(len(posterior.draws))))
     shuffles = int(np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES))
@@ -60,7 +60,7 @@ def importance(
             continue
         shuffled = np.tile(inputs, (shuffles, 1))
         shuffled[:, group] = inputs[:, group][donors.ravel()]
-        function = select(posterior, used).standard_function(shuffled)
+        function = posterior.select(used).standard_function(shuffled)
         changes = function.reshape(-1, shuffles, len(rows)) - loo.function[used, None]
         misfit = (loo.target - loo.function[used])[:, None]
         rises = (changes * (changes - 2 * misfit)).mean(axis=1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from besovnet.posterior.mixture import Mixture, StandardNoise
+from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.psis import leave_one_out_weights
 
@@ -36,21 +36,21 @@ class LeaveOneOut:
 def leave_one_out(posterior: Posterior, inputs: np.ndarray, y: np.ndarray) -> LeaveOneOut:
     """`inputs` and `y`, in y's own units, must be rows that the posterior was fitted to."""
     y, posterior = posterior.standardise(y), replace(posterior, center=0.0, scale=1.0)
-    noise = StandardNoise(len(posterior.draws), posterior.draws.noise_df)
-    function, noise_sd = posterior.function(inputs), posterior.noise_sd(inputs)
-    mixture = Mixture(function, noise_sd / noise.sd, noise)
+    mixture = posterior.law(Observations(inputs, y))
+    function, noise_sd, df = mixture.means, mixture.noise_sd, posterior.draws.noise_df
+    scales = noise_sd if df is None else posterior.draws.noise_scale[:, None]
     log_likelihood = np.maximum(mixture.pointwise_log_density(y), -1e100)
     log_weights, pareto_k = leave_one_out_weights(log_likelihood)
     weights = np.exp(log_weights)
     mean, target = (weights * function).sum(axis=0), y
-    if noise.df is not None:
-        limit = _OUTLIER * mixture.scales.mean(axis=0)
+    if df is not None:
+        limit = _OUTLIER * scales.mean(axis=0)
         target = np.clip(y, mean - limit, mean + limit)
     return LeaveOneOut(
         y=y,
         function=function,
         noise_sd=noise_sd,
-        noise_scale=mixture.scales,
+        noise_scale=scales,
         log_likelihood=log_likelihood,
         weights=weights,
         pareto_k=pareto_k,

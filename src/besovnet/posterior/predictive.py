@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
 
+from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods.base import Likelihood, Values
+from besovnet.likelihoods.law import Law, average
+from besovnet.model.observations import Observations
+from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws
-from besovnet.posterior.mixture import Mixture, StandardNoise, average
+
+Rows = np.ndarray | Observations
 
 _CHUNK_VALUES = 2**18  # draws times rows held at a time by each thread
 _TILE = 128  # networks are evaluated on this many rows at once
@@ -20,11 +26,15 @@ _FARTHEST_INPUT = 1e30  # beyond it a network could overflow, and give inf - inf
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws, and the way back to y's units: y = center + scale * (f + noise), with |f| ≤ clip.
+    """Draws, and the way from them to y = center + scale * (the likelihood's y).
 
-    Every method takes encoded inputs Z, (rows, inputs). The sums are all done in standardised
-    units, so neither y's offset nor its size costs any digits. Varying noise keeps its scale
-    within `noise_range`, for the same reason that f is clipped.
+    The methods take encoded inputs, (rows, inputs), or `Observations` where rows have a weight or
+    an exposure. The sums are all done in the likelihood's units, so neither y's offset nor its size
+    costs any digits.
+
+    A steep unit that is nearly silent on the training rows can be huge between or beyond them. So
+    a network is held within ±`clip`, and varying noise within `noise_range`. With `usual`, it is
+    also held to those limits within the training range, and they open out beyond it.
     """
 
     draws: Draws
@@ -33,107 +43,131 @@ class Posterior:
     clip: float
     noise_range: tuple[float, float] = (1e-100, 1e100)
     n_jobs: int | None = -1
+    noise: Noise = Noise()  # noqa: RUF009
+    usual: tuple[float, float] | None = None
+    focus: int = -1  # of classes, the one whose probability is taken as the mean of y
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return likelihood_of(self.noise)
+
+    @property
+    def has_one_sd(self) -> bool:
+        """Whether each draw gives all rows of equal weight the same noise."""
+        return self.likelihood.is_additive and self.draws.noise_networks is None
+
+    def select(self, keep: np.ndarray) -> Posterior:
+        """With only the draws in the mask `keep`, pooled as one chain."""
+        return self if keep.all() else replace(self, draws=self.draws.select(keep))
+
+    def standard(self, data: Observations) -> Observations:
+        return self.likelihood.standard(data, self.center, self.scale)
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            standard = (np.asarray(y, np.float64) - self.center) / self.scale
-        return np.clip(standard, -1e200, 1e200)
+        return self.standard(Observations(np.empty((len(y), 0)), np.asarray(y, np.float64))).y
 
-    def standard_function(self, Z: np.ndarray) -> np.ndarray:
-        """Draws of f in standardised units, (draws, rows)."""
-        return self._by_chunks(Z, lambda rows: self._function(Z[rows]), len(self.draws))
+    def over(self, Z: Rows, work: Callable[[Law, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Gather `work(law, y)`, of shape (..., rows), over all rows, in the likelihood's units."""
+        data = self.standard(Observations.at(Z))
+        return self._by_chunks(len(data), lambda rows: work(self.law(data[rows]), data.y[rows]))
 
-    def function(self, Z: np.ndarray) -> np.ndarray:
-        """Draws of f, (draws, rows)."""
+    def law(self, data: Observations) -> Law:
+        """The predictive law at a few rows, which `standard` has put in the likelihood's units."""
+        inputs = np.clip(data.inputs, -_FARTHEST_INPUT, _FARTHEST_INPUT)
+        values = Values(self._outputs(inputs), self._scales(inputs), self.focus)
+        return self.likelihood.law(self.draws.parameters, values, data)
+
+    def standard_function(self, Z: Rows) -> np.ndarray:
+        """Draws of the mean of y in the likelihood's units, (draws, rows)."""
+        return self._over_means(Z, lambda means: means)
+
+    def function(self, Z: Rows) -> np.ndarray:
+        """Draws of the mean of y, (draws, rows)."""
         return self._in_units(self.standard_function(Z))
 
-    def noise_sd(self, Z: np.ndarray) -> np.ndarray:
+    def mean(self, Z: Rows) -> np.ndarray:
+        return self._in_units(self._over_means(Z, average))
+
+    def noise_sd(self, Z: Rows) -> np.ndarray:
         """Draws of the noise's sd: (draws, rows) where it varies, and otherwise (draws, 1)."""
-        factor = self.scale * self._noise.sd
-        if self.draws.noise_networks is None:
-            return factor * self._scales(Z)
-        return self._by_chunks(Z, lambda rows: factor * self._scales(Z[rows]), len(self.draws))
+        data = Observations.at(Z)
+        if self.has_one_sd and data.weight is None:
+            data = Observations.at(np.zeros((1, data.inputs.shape[1])))
+        return self.scale * self.over(data, lambda law, _: law.noise_sd)
 
-    def mean(self, Z: np.ndarray) -> np.ndarray:
-        return self._in_units(self._by_chunks(Z, lambda rows: average(self._function(Z[rows]))))
-
-    def mean_and_sd(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def mean_and_sd(self, Z: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of a new y."""
-
-        def moments(rows: slice) -> np.ndarray:
-            mixture = self._mixture(Z[rows])
-            return np.array([mixture.mean, mixture.sd])
-
-        mean, sd = self._by_chunks(Z, moments, 2)
+        mean, sd = self.over(Z, lambda law, _: np.array([law.mean, law.sd]))
         return self._in_units(mean), self.scale * sd
 
     def quantiles(
-        self, Z: np.ndarray, probabilities: Sequence[float] | np.ndarray, kind: str = "predictive"
+        self, Z: Rows, probabilities: Sequence[float] | np.ndarray, kind: str = "predictive"
     ) -> np.ndarray:
-        """Quantiles of a new y ("predictive") or of f ("credible"), (rows, probabilities)."""
+        """Quantiles of a new y ("predictive") or its mean ("credible"), (rows, probabilities)."""
+        if kind == "credible":
+            found = self._over_means(Z, lambda means: draw_quantiles(means, probabilities))
+        else:
+            found = self.over(Z, lambda law, _: np.array([law.quantile(p) for p in probabilities]))
+        return self._in_units(found).T
 
-        def predictive(rows: slice) -> np.ndarray:
-            mixture = self._mixture(Z[rows])
-            return np.array([mixture.quantile(p) for p in probabilities])
-
-        def credible(rows: slice) -> np.ndarray:
-            ordered = np.ascontiguousarray(self._function(Z[rows]).T)
-            ordered.sort()
-            ranks = np.asarray(probabilities) * (len(self.draws) - 1)
-            below, above = (ordered[:, to(ranks).astype(int)] for to in (np.floor, np.ceil))
-            return (below + ranks % 1 * (above - below)).T
-
-        work = {"predictive": predictive, "credible": credible}[kind]
-        return self._in_units(self._by_chunks(Z, work, len(probabilities))).T
-
-    def log_likelihood(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def log_likelihood(self, Z: Rows, y: np.ndarray) -> np.ndarray:
         """Each draw's log density of each y, (draws, rows)."""
-        terms = self._at(Z, y, Mixture.pointwise_log_density, len(self.draws))
-        terms -= np.log(self.scale)
-        return terms
+        return self._at(Z, y, lambda law, y: law.pointwise_log_density(y)) - np.log(self.scale)
 
-    def log_density(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._at(Z, y, Mixture.log_density) - np.log(self.scale)
+    def log_density(self, Z: Rows, y: np.ndarray) -> np.ndarray:
+        return self._at(Z, y, lambda law, y: law.log_density(y)) - np.log(self.scale)
 
-    def pointwise_cdf(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Each draw's probability of a value below each y, (draws, rows)."""
-        return self._at(Z, y, Mixture.pointwise_cdf, len(self.draws))
+    def pointwise_cdf(self, Z: Rows, y: np.ndarray) -> np.ndarray:
+        """Each draw's probability of a value of at most each y, (draws, rows)."""
+        return self._at(Z, y, lambda law, y: law.pointwise_cdf(y))
 
-    def cdf(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._at(Z, y, lambda mixture, y: average(mixture.pointwise_cdf(y)))
+    def cdf(self, Z: Rows, y: np.ndarray) -> np.ndarray:
+        return self._at(Z, y, lambda law, y: law.cdf(y))
 
-    def crps(self, Z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def crps(self, Z: Rows, y: np.ndarray) -> np.ndarray:
         """The continuous ranked probability score of each y, in y's units."""
-        return self.scale * self._at(Z, y, Mixture.crps)
+        return self.scale * self._at(Z, y, lambda law, y: law.crps(y))
 
-    def noise_range_at(self, Z: np.ndarray) -> tuple[float, float]:
-        """The least and the greatest standardised noise scale, over all draws and rows."""
+    def with_noise_range(self, Z: np.ndarray) -> Posterior:
+        """With the noise's scale held to the range that it takes at these rows, over all draws."""
+        free = replace(self, noise_range=Posterior.noise_range)
 
         def extremes(rows: slice) -> np.ndarray:
-            scales = self._scales(Z[rows])
+            scales = np.broadcast_to(free._scales(Z[rows]), (len(self.draws), len(Z[rows])))
             return np.array([scales.min(axis=0), scales.max(axis=0)])
 
-        least, greatest = self._by_chunks(Z, extremes, 2)
-        return float(least.min()), float(greatest.max())
+        least, greatest = self._by_chunks(len(Z), extremes)
+        return replace(self, noise_range=(float(least.min()), float(greatest.max())))
 
-    @cached_property
-    def _noise(self) -> StandardNoise:
-        return StandardNoise(len(self.draws), self.draws.noise_df)
+    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """(draws, outputs, rows)"""
+        each = [networks(inputs) for networks in self.draws.outputs]
+        values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
+        low, high = np.array([[-self.clip], [self.clip]])
+        if self.usual is not None:
+            # Each unit past an input's range allows twice the rise of a straight trend along it.
+            beyond = np.maximum(np.abs(inputs) - 1, 0).cumsum(axis=1)[:, -1]
+            slack = (self.usual[1] - self.usual[0]) * beyond
+            low, high = np.clip([self.usual[0] - slack, self.usual[1] + slack], low, high)
+        return np.clip(values, low, high, out=values)
 
-    def _function(self, Z: np.ndarray) -> np.ndarray:
-        values = self.draws.networks(np.clip(Z, -_FARTHEST_INPUT, _FARTHEST_INPUT))
-        return np.clip(values, -self.clip, self.clip, out=values)
-
-    def _scales(self, Z: np.ndarray) -> np.ndarray:
+    def _scales(self, inputs: np.ndarray) -> np.ndarray:
         scales = self.draws.noise_scale[:, None]
         if self.draws.noise_networks is None:
             return scales
-        logs = self.draws.noise_networks(np.clip(Z, -_FARTHEST_INPUT, _FARTHEST_INPUT))
         with np.errstate(over="ignore"):
-            return np.clip(scales * np.exp(logs), *self.noise_range)
+            return np.clip(scales * np.exp(self.draws.noise_networks(inputs)), *self.noise_range)
 
-    def _mixture(self, Z: np.ndarray) -> Mixture:
-        return Mixture(self._function(Z), self._scales(Z), self._noise)
+    def _over_means(self, Z: Rows, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        if not self.likelihood.is_additive:
+            return self.over(Z, lambda law, _: work(law.means))
+        inputs = Observations.at(Z).inputs  # the noise's networks need not be evaluated
+
+        def chunk(rows: slice) -> np.ndarray:
+            near = np.clip(inputs[rows], -_FARTHEST_INPUT, _FARTHEST_INPUT)
+            return work(self._outputs(near)[:, 0])
+
+        return self._by_chunks(len(inputs), chunk)
 
     def _in_units(self, standard: np.ndarray) -> np.ndarray:
         standard *= self.scale
@@ -141,24 +175,22 @@ class Posterior:
         return standard
 
     def _at(
-        self,
-        Z: np.ndarray,
-        y: np.ndarray,
-        work: Callable[[Mixture, np.ndarray], np.ndarray],
-        *leading: int,
+        self, Z: Rows, y: np.ndarray, work: Callable[[Law, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        y = self.standardise(y)
+        y = np.asarray(y, np.float64)
         if y.shape != (len(Z),):
             raise ValueError(f"y must have shape ({len(Z)},), not {y.shape}")
-        return self._by_chunks(Z, lambda rows: work(self._mixture(Z[rows]), y[rows]), *leading)
+        return self.over(replace(Observations.at(Z), y=y), work)
 
-    def _by_chunks(
-        self, Z: np.ndarray, work: Callable[[slice], np.ndarray], *leading: int
-    ) -> np.ndarray:
-        """Gather `work(rows)`, of shape (*leading, rows), over all rows."""
-        out = np.empty((*leading, len(Z)))
+    def _by_chunks(self, count: int, work: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """Gather `work(rows)`, of shape (..., rows), over all rows."""
         size = _TILE * max(1, _CHUNK_VALUES // (_TILE * len(self.draws)))
-        chunks = [slice(start, start + size) for start in range(0, len(Z), size)]
+        first = work(slice(0, size))
+        if count <= size:
+            return np.require(first, None, "W")
+        out = np.empty((*first.shape[:-1], count))
+        out[..., :size] = first
+        chunks = [slice(start, start + size) for start in range(size, count, size)]
 
         def fill(rows: slice) -> None:
             out[..., rows] = work(rows)
@@ -172,3 +204,11 @@ class Posterior:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(fill, chunks))
         return out
+
+
+def draw_quantiles(values: np.ndarray, probabilities: Sequence[float] | np.ndarray) -> np.ndarray:
+    """`numpy.quantile` over the draws, (draws, ...) -> (probabilities, ...), but much faster."""
+    ordered = np.sort(np.ascontiguousarray(np.moveaxis(values, 0, -1)))
+    ranks = np.asarray(probabilities) * (len(values) - 1)
+    below, above = (ordered[..., to(ranks).astype(int)] for to in (np.floor, np.ceil))
+    return np.moveaxis(below + ranks % 1 * (above - below), -1, 0)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 import besovnet
 from besovnet.engines.base import Run, Task
 from besovnet.errors import BesovWarning, InputError
+from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws
 from besovnet.storage import archive, records
 from besovnet.tables.files import check_writable
@@ -53,7 +51,7 @@ class Checkpoint:
         model = records.specification_record(task.specification)
         identity = {
             "engine": engine,
-            "data": _digest(task.X, task.y),
+            "data": task.data.digest(),
             **{"prior" if name == "layers" else name: part for name, part in model.items()},
             "chains": task.chains,
             "draws": task.draws,
@@ -107,12 +105,13 @@ class Checkpoint:
 
     def _read(self) -> _Saved:
         with archive.reading(self._path, "checkpoint") as (document, arrays):
+            identity, draws = dict(document["identity"]), document["draws"]
             return _Saved(
                 str(document["besovnet"]),
                 int(document["seed"]),
-                dict(document["identity"]),
+                identity,
                 records.found_under("state", arrays),
-                records.draws_from(document["draws"], arrays) if document["draws"] else None,
+                draws and records.draws_from(draws, arrays, Noise(**identity["noise"])),
             )
 
 
@@ -124,10 +123,3 @@ def _other(name: str, theirs: Any) -> str:
     if isinstance(theirs, dict | list):
         return f"a fit with another {name} setting"
     return f"a fit with {name}={theirs!r}"
-
-
-def _digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256(repr([array.shape for array in arrays]).encode())
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array, "<f8").data)
-    return digest.hexdigest()

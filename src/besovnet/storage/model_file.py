@@ -1,35 +1,20 @@
-"""Everything that a fit leaves behind, and its file."""
+"""A fit to and from its file."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from besovnet.encoding.encoder import Encoder
-from besovnet.model.specification import Specification
+from besovnet.fit import Fit
+from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage import archive, records, training
 
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    settings: dict[str, Any]  # the estimator's, as they were for this fit
-    seed: int
-    specification: Specification
-    encoder: Encoder
-    table: pd.DataFrame  # the training columns in use
-    inputs: np.ndarray  # (rows, inputs): the same, encoded
-    target: np.ndarray  # (rows,)
-    target_name: str | None
-    posterior: Posterior
-    interrupted: bool
-    # Only extending a fit reads the engine's state, and only the release that wrote it can.
-    state: archive.Arrays
-    state_release: str
+# What a file of format 1 leaves unsaid. Its specification and draws have defaults of their own.
+_FORMAT_1: dict[str, Any] = {"usual": None, "classes": None, "set_aside": [], "notices": []}
 
 
 def save(fit: Fit, path: archive.PathLike) -> None:
@@ -43,36 +28,52 @@ def save(fit: Fit, path: archive.PathLike) -> None:
         "encoder": fit.encoder.to_dict(),
         "table": table,
         "target_name": fit.target_name,
+        "classes": None if fit.classes is None else training.classes_record(fit.classes),
+        "set_aside": np.flatnonzero(fit.set_aside).tolist(),
+        "notices": list(fit.notices),
         "center": posterior.center,
         "scale": posterior.scale,
         "clip": posterior.clip,
+        "usual": posterior.usual,
         "noise_range": posterior.noise_range,
         "draws": draws,
         "interrupted": fit.interrupted,
         "state_release": fit.state_release,
     }
-    arrays |= {"inputs": fit.inputs, "target": fit.target} | table_arrays
-    archive.write(path, "model", document, arrays | records.filed_under("state", fit.state))
+    rows = fit.observations.arrays()
+    rows["target"] = rows.pop("y")
+    arrays |= rows | table_arrays | records.filed_under("state", fit.state)
+    archive.write(path, "model", document, arrays)
 
 
 def load(path: archive.PathLike) -> Fit:
     with archive.reading(path, "model") as (document, arrays):
-        least, greatest = document["noise_range"]
+        document = _FORMAT_1 | document if document["format"] == 1 else document
+        specification = records.specification_from(document["specification"])
+        y, classes, usual = arrays["target"], document["classes"], document["usual"]
+        set_aside = np.zeros(len(y), bool)
+        set_aside[document["set_aside"]] = True
         fit = Fit(
             settings=records.settings_from(document["settings"]),
             seed=int(document["seed"]),
-            specification=records.specification_from(document["specification"]),
+            specification=specification,
             encoder=Encoder.from_dict(document["encoder"]),
-            table=training.table_from(document["table"], arrays, len(arrays["target"])),
-            inputs=arrays["inputs"],
-            target=arrays["target"],
+            table=training.table_from(document["table"], arrays, len(y)),
+            observations=Observations(
+                arrays["inputs"], y, arrays.get("weight"), arrays.get("exposure")
+            ),
             target_name=document["target_name"],
+            classes=classes and training.classes_from(classes),
+            set_aside=set_aside,
+            notices=tuple(map(str, document["notices"])),
             posterior=Posterior(
-                records.draws_from(document["draws"], arrays),
+                records.draws_from(document["draws"], arrays, specification.noise),
                 center=float(document["center"]),
                 scale=float(document["scale"]),
                 clip=float(document["clip"]),
-                noise_range=(float(least), float(greatest)),
+                noise_range=_pair(*document["noise_range"]),
+                noise=specification.noise,
+                usual=usual and _pair(*usual),
             ),
             interrupted=bool(document["interrupted"]),
             state=records.found_under("state", arrays),
@@ -82,17 +83,30 @@ def load(path: archive.PathLike) -> Fit:
     return fit
 
 
+def _pair(low: float, high: float) -> tuple[float, float]:
+    if not -math.inf < low <= high < math.inf:
+        raise ValueError("a range is out of order")
+    return float(low), float(high)
+
+
 def _check(fit: Fit) -> None:
-    posterior = fit.posterior
-    inputs = posterior.draws.networks.sizes[0, 0]
+    posterior, held_out = fit.posterior, fit.draws.held_out
+    rows, inputs = len(fit.table), fit.draws.networks.sizes[0, 0]
     sound = (
-        fit.inputs.shape == (*fit.target.shape, inputs)
-        and all(a.dtype == np.float64 and np.isfinite(a).all() for a in (fit.inputs, fit.target))
+        all(
+            array.shape == ((rows, inputs) if name == "inputs" else (rows,))
+            and array.dtype == np.float64
+            and np.isfinite(array).all()
+            for name, array in fit.observations.arrays().items()
+        )
         and fit.encoder.transform(fit.table.iloc[:1]).shape == (1, inputs)
         and math.isfinite(posterior.center)
         and 0 < posterior.scale < math.inf
         and 0 <= posterior.clip < math.inf
-        and 0 < posterior.noise_range[0] <= posterior.noise_range[1] < math.inf
+        and posterior.noise_range[0] > 0
+        and posterior.noise.classes == (0 if fit.classes is None else len(fit.classes))
+        and (held_out is None or held_out.rows.shape == (held_out.draws.chains, len(fit.data)))
     )
     if not sound:
         raise ValueError("the parts of the model do not fit together")
+    posterior.log_density(fit.data[:1], fit.data.y[:1])  # fails if a parameter has the wrong shape

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from besovnet.model.network import NetworkStack
+from besovnet.likelihoods import likelihood_of
 from besovnet.model.priors import Prior, prior_from_dict, prior_to_dict
 from besovnet.model.specification import (
     Architecture,
     Hyperprior,
     LayerPrior,
+    Member,
     Noise,
     Specification,
 )
-from besovnet.posterior.draws import Draws
+from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.storage.archive import Arrays
 
 Record = dict[str, Any]
@@ -58,6 +59,10 @@ def specification_record(specification: Specification) -> Record:
         "architecture": _architecture_record(specification.architecture),
         "layers": _layers_record(specification.layers),
         "noise": asdict(specification.noise),
+        "members": [
+            vars(member) | {"layers": _layers_record(member.layers)}
+            for member in specification.members
+        ],
     }
 
 
@@ -66,59 +71,67 @@ def specification_from(record: Record) -> Specification:
         "architecture": Architecture(**record["architecture"]),
         "layers": _layers_from(record["layers"]),
         "noise": Noise(**record["noise"]),
+        "members": tuple(
+            Member(**member | {"layers": _layers_from(member["layers"])})
+            for member in record.get("members", ())
+        ),
     }
     return Specification(**record | parts)
 
 
-def draws_record(draws: Draws) -> tuple[Record, Arrays]:
+def draws_record(draws: Draws, folder: str = "draws") -> tuple[Record, Arrays]:
     record = {
         "chains": int(draws.chains),
         "method": draws.method,
         "exact": bool(draws.exact),
         "troubles": list(draws.troubles),
+        "members": list(draws.members),
+        "held_out": None,
     }
-    arrays = {"noise_scale": draws.noise_scale}
-    if draws.noise_df is not None:
-        arrays["noise_df"] = draws.noise_df
-    for name, stack in (("networks", draws.networks), ("noise_networks", draws.noise_networks)):
-        if stack is not None:
-            arrays |= filed_under(name, {f.name: getattr(stack, f.name) for f in fields(stack)})
-    return record, filed_under("draws", arrays)
+    arrays = draws.arrays(folder)
+    if draws.held_out:
+        record["held_out"], pilots = draws_record(draws.held_out.draws, "pilots")
+        arrays |= pilots | {"held_out": draws.held_out.rows}
+    return record, arrays
 
 
-def draws_from(record: Record, arrays: Arrays) -> Draws:
+def draws_from(record: Record, arrays: Arrays, noise: Noise, folder: str = "draws") -> Draws:
     """Raises ValueError where the parts do not fit together."""
-    arrays = found_under("draws", arrays)
-    noise_arrays = found_under("noise_networks", arrays)
-    draws = Draws(
-        networks=NetworkStack(**found_under("networks", arrays)),
+    held_out = None
+    if pilots := record.get("held_out"):
+        held_out = HeldOut(draws_from(pilots, arrays, noise, "pilots"), arrays["held_out"] != 0)
+    draws = Draws.from_arrays(
+        arrays,
+        folder,
         chains=record["chains"],
-        noise_scale=arrays["noise_scale"],
-        noise_networks=NetworkStack(**noise_arrays) if noise_arrays else None,
-        noise_df=arrays.get("noise_df"),
         method=str(record["method"]),
         exact=bool(record["exact"]),
-        troubles=tuple(str(trouble) for trouble in record["troubles"]),
+        troubles=tuple(map(str, record["troubles"])),
+        members=tuple(map(str, record.get("members", ()))),
+        held_out=held_out,
     )
-    check_draws(draws)
+    check_draws(draws, noise)
     return draws
 
 
-def check_draws(draws: Draws) -> None:
+def check_draws(draws: Draws, noise: Noise) -> None:
     """Raise ValueError for draws that would predict nonsense."""
+    likelihood = likelihood_of(noise)
     if not isinstance(draws.chains, int) or draws.chains < 1 or len(draws) % draws.chains:
         raise ValueError("the chains differ in length")
-    for stack in (draws.networks, draws.noise_networks):
-        if stack is None:
-            continue
+    networks = (len(draws.outputs), draws.noise_networks is not None)
+    if networks != (likelihood.outputs, likelihood.has_noise_network):
+        raise ValueError("the networks are not those of the likelihood")
+    for stack in filter(None, (*draws.outputs, draws.noise_networks)):
         if len(stack) != len(draws) or stack.sizes[0, 0] != draws.networks.sizes[0, 0]:
-            raise ValueError("the noise's networks do not match those of f")
+            raise ValueError("the networks do not match each other")
         if not (np.isfinite(stack.weights).all() and np.isfinite(stack.biases).all()):
             raise ValueError("some weights are not finite")
-    for values, least in ((draws.noise_scale, 0), (draws.noise_df, 2)):
-        if values is not None and not (
-            values.shape == (len(draws),) and ((least < values) & (values < np.inf)).all()
-        ):
+    if draws.parameters.keys() != likelihood.ranges.keys():
+        raise ValueError("the parameters are not those of the likelihood")
+    for name, (least, most) in likelihood.ranges.items():
+        values = draws.parameters[name]
+        if len(values) != len(draws) or not np.all((least < values) & (values < most)):
             raise ValueError("some of the noise's parameters are out of range")
 
 

@@ -17,6 +17,7 @@ from besovnet.engines.dense.defaults import check_supported
 from besovnet.engines.dense.forks import check_not_forked
 from besovnet.engines.dense.plan import Plan, check_room, plan_for
 from besovnet.engines.dense.target import target_of
+from besovnet.errors import InputError
 from besovnet.model.network import NetworkStack
 from besovnet.posterior.draws import Draws
 
@@ -82,7 +83,7 @@ class _DenseRun:
         return Draws(
             networks=NetworkStack.join([draw.network for draw in kept]),
             chains=len(now.chains),
-            noise_scale=np.array([known or draw.noise_sd for draw in kept], np.float64),
+            parameters={"noise_scale": np.array([known or d.noise_sd for d in kept], np.float64)},
             method=_METHODS[sampler],
             exact=sampler == "nuts",
             troubles=troubles.describe([c.tally for c in now.chains], sampler, bool(task.y.any())),
@@ -147,4 +148,6 @@ def _taken_apart(draws: Draws) -> list[Draw]:
 
 def start(task: Task) -> Run:
     """The chains for `task`, not yet advanced."""
+    if task.data.weight is not None:
+        raise InputError('The dense engine takes no weights. Use engine="sparse" for them.')
     return _DenseRun(task)

@@ -7,7 +7,7 @@ import numpy as np
 from besovnet._compile import entry_point, kernel
 from besovnet.engines.sparse.graph import edit, parent_column, settle
 from besovnet.engines.sparse.state import FREE, INTERCEPT, TILE, Graph, Rows
-from besovnet.engines.sparse.vectors import add_multiple, fill, rectify
+from besovnet.engines.sparse.vectors import add_multiple, copy, fill, rectify
 
 
 @kernel
@@ -63,8 +63,8 @@ def add_unit(out: np.ndarray, weight: float, rows: Rows, units: np.ndarray, slot
 
 @kernel
 def predict(graph: Graph, rows: Rows) -> None:
-    """Sum the last hidden layer and the intercept into `rows.fitted`."""
-    fill(rows.fitted, 0.0)
+    """Sum the linear part, the last hidden layer and the intercept into `rows.fitted`."""
+    copy(rows.fitted, rows.linear)
     for slot in range(graph.tally[0].top):
         if graph.units[slot].layer >= graph.tally[0].depth:
             add_unit(rows.fitted, graph.units[slot].outgoing, rows, graph.units, slot)
@@ -77,7 +77,11 @@ def refresh(graph: Graph, rows: Rows) -> None:
     tally.touched, tally.spare = 0, len(graph.spare)
     for index in range(len(graph.spare)):
         graph.spare[index] = len(rows.columns) - 1 - index
-    for slot in range(len(graph.units)):
+    fill(rows.linear, 0.0)
+    for slot in range(tally.slots, len(graph.units)):
+        graph.units[slot].stop = len(rows.y)
+        add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
+    for slot in range(tally.slots):
         unit = graph.units[slot]
         unit.column, unit.touched, unit.stale = 0, False, False
         if unit.layer != FREE:

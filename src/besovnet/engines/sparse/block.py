@@ -1,7 +1,8 @@
 """One block update: many Metropolis-Hastings moves with some output weights integrated out.
 
 A block is a random set of last-layer labels, live or idle, chosen without looking at the
-network. Every move is drawn afresh from one table, so the update as a whole is reversible.
+network, and a random set of the linear part's terms. Every move is drawn afresh from one table, so
+the update as a whole is reversible.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from besovnet.engines.sparse.proposals import chance_of, choose_member, choose_m
 from besovnet.engines.sparse.slabs import accepts, log_excess
 from besovnet.engines.sparse.state import FREE, INTERCEPT, Factor, Graph, Priors, Rows
 from besovnet.engines.sparse.structure_moves import REFUSED
-from besovnet.engines.sparse.vectors import copy, dot, multiply
+from besovnet.engines.sparse.vectors import add_multiple, copy, dot, multiply
 
 
 @entry_point
@@ -38,16 +39,17 @@ def update_block(
     backup: Factor,
     moves: np.ndarray,
     labels: int,
+    terms: int,
     proposals: int,
     rng: Generator,
 ) -> float:
-    """Update a block of `labels` last-layer labels, and draw its output weights.
+    """Update a block of `labels` last-layer labels and `terms` terms, and draw their weights.
 
     The output slab is taken as an unbounded Gaussian scale mixture. The result is the log ratio
     with which the caller must accept or undo the whole update to put the true slab in its place.
     """
     tally = graph.tally[0]
-    _open_block(graph, rows, factor, labels, rng)
+    _open_block(graph, rows, factor, labels, terms, rng)
     excess, evidence, total = _log_excess(graph, priors), log_evidence(factor, graph.units), 0.0
     for index in range(len(moves)):
         total += moves[index].frequency
@@ -76,16 +78,24 @@ def update_block(
         settle(graph, keep)
         move.proposed += 1
         move.accepted += keep
+    slab = priors.slabs[priors.layers[-1].slab]
     for slot in range(tally.top):  # members outside the factor follow their prior
-        if graph.units[slot].member:
-            graph.units[slot].outgoing = np.sqrt(graph.units[slot].variance) * rng.standard_normal()
+        unit = graph.units[slot]
+        if unit.member and slab.flat:
+            unit.outgoing = slab.bound * (2 * rng.random() - 1)
+        elif unit.member:
+            unit.outgoing = np.sqrt(unit.variance) * rng.standard_normal()
     draw_outgoing(factor, graph.units, rng)
+    for slot in factor.members[: tally.terms]:
+        add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
     predict(graph, rows)
     return _log_excess(graph, priors) - excess
 
 
 @kernel
-def _open_block(graph: Graph, rows: Rows, factor: Factor, labels: int, rng: Generator) -> None:
+def _open_block(
+    graph: Graph, rows: Rows, factor: Factor, labels: int, terms: int, rng: Generator
+) -> None:
     """Choose the members, take the other units out of the target, and factorise."""
     tally = graph.tally[0]
     while graph.units[tally.top - 1].layer == FREE:  # moves pick slots below it: no history
@@ -97,13 +107,22 @@ def _open_block(graph: Graph, rows: Rows, factor: Factor, labels: int, rng: Gene
             graph.units[slot].member = member = rng.random() * undecided < labels
             labels, undecided = labels - member, undecided - 1
             tally.members += member
+    tally.terms = 0
+    for slot in range(tally.slots, len(graph.units)):
+        unit = graph.units[slot]
+        unit.member = rng.random() * (len(graph.units) - slot) < terms - tally.terms
+        if unit.member:
+            add_unit(rows.linear, -unit.outgoing, rows, graph.units, slot)
+            tally.terms += 1
     copy(factor.target, rows.y)
+    add_multiple(factor.target, -1.0, rows.linear)
     for slot in range(tally.top):
         unit = graph.units[slot]
         if unit.layer == tally.depth and not unit.member:
             add_unit(factor.target, -unit.outgoing, rows, graph.units, slot)
     factor.size[0] = 0
-    for slot in range(tally.top):
+    for index in range(tally.slots, len(graph.units) + tally.top):  # the terms, then the units
+        slot = index % len(graph.units)
         if belongs(graph.units, slot):
             append(factor, graph.units, rows, factor.target, slot)
 
@@ -114,7 +133,8 @@ def _log_excess(graph: Graph, priors: Priors) -> float:
     for slot in range(graph.tally[0].top):
         if graph.units[slot].member:
             slab = priors.slabs[output.bias_slab if slot == INTERCEPT else output.slab]
-            total += log_excess(slab, graph.units[slot].outgoing)
+            if not slab.flat or belongs(graph.units, slot):  # the others need no stand-in
+                total += log_excess(slab, graph.units[slot].outgoing)
     return total
 
 

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from besovnet.engines.sparse.noise import (
-    draw_scale,
-    draw_student,
-    update_noise_network,
-    varying_variance,
-)
-from besovnet.engines.sparse.sampler import NetworkSampler, NetworkState
-from besovnet.model.network import NetworkStack
-from besovnet.model.specification import Noise
+from besovnet.engines.sparse.effort import Effort
+from besovnet.engines.sparse.model import Model
+from besovnet.engines.sparse.sampler import MOST_TERMS, NetworkSampler, NetworkState
+from besovnet.likelihoods.base import Conditionals, Parameters
+from besovnet.likelihoods.conditionals import Conditional, Expansion
+from besovnet.model.observations import Observations
+from besovnet.posterior.draws import Draws
+
+_TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move
 
 
 class ChainState(NamedTuple):
-    network: NetworkState
-    noise_network: NetworkState | None
-    scale: float
-    labels: int  # last-layer labels in a block
+    member: int  # its place in the stack
+    networks: tuple[NetworkState, ...]
+    parameters: Parameters
+    expansions: tuple[Expansion, ...]
+    blocks: np.ndarray  # how many of the outputs' blocks were run, and how many refused
     random_state: Any
 
-
-class Draw(NamedTuple):
-    network: NetworkStack
-    noise_network: NetworkStack | None
-    scale: float
-    df: float
+    @classmethod
+    def first(
+        cls, member: int, model: Model, data: Observations, seed: np.random.SeedSequence
+    ) -> ChainState:
+        expansions = (Expansion(np.zeros(0), 1.0),) * len(model.networks)
+        parameters, random_state = model.likelihood.start(data), np.random.SFC64(seed).state
+        return cls(member, model.networks, parameters, expansions, np.zeros(2, int), random_state)
 
 
 def generator(state: ChainState) -> np.random.Generator:
@@ -39,41 +42,59 @@ def generator(state: ChainState) -> np.random.Generator:
 
 
 class Chain:
-    def __init__(self, state: ChainState, X: np.ndarray, y: np.ndarray, noise: Noise) -> None:
-        self.noise, self.scale, self.labels, self.df = noise, state.scale, state.labels, np.inf
-        self.rng = generator(state)
-        self.mean = NetworkSampler(state.network, X)
-        self.mean.y[:] = y
-        self.log_sd = NetworkSampler(state.noise_network, X) if state.noise_network else None
+    def __init__(self, state: ChainState, model: Model, data: Observations, effort: Effort) -> None:
+        self.member, self.model, self.effort = state.member, model, effort
+        self.data, self.rng = model.view(data), generator(state)
+        self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
+        self.blocks = state.blocks.copy()
+        self.samplers = [NetworkSampler(s, self.data.inputs, model.terms) for s in state.networks]
+        self.fitted = np.array([sampler.fitted for sampler in self.samplers])
 
-    def sweep(self, blocks: int, proposals: int, sharpen: float = 1.0, pool: bool = False) -> None:
-        """Update everything once. With either of the last two set, the target is not the posterior.
+    def sweep(self) -> None:
+        """Update everything once."""
+        for network, conditional in self.conditionals():
+            self.update(network, conditional)
 
-        `sharpen` multiplies the rows' precisions, and `pool` gives all rows the mean variance.
-        """
-        self.mean.update_priors(self.rng)
-        precision = sharpen * self._update_noise(proposals)
-        self.mean.precision[:] = 1 / np.mean(1 / precision) if pool else precision
-        for _ in range(blocks):
-            self.mean.update_block(self.labels, proposals, self.rng)
+    def conditionals(self) -> Conditionals:
+        """Update the priors and the likelihood's parameters, and yield the networks' turns."""
+        for sampler, fitted in zip(self.samplers, self.fitted, strict=True):
+            sampler.update_priors(self.rng)
+            fitted[:] = sampler.fitted
+        return self.model.likelihood.conditionals(self.parameters, self.data, self.fitted, self.rng)
 
-    def _update_noise(self, proposals: int) -> float | np.ndarray:
-        residuals = self.mean.y - self.mean.fitted
-        if self.log_sd is not None:
-            update_noise_network(self.log_sd, residuals, proposals // 2, self.rng)
-            return 1 / varying_variance(self.log_sd.fitted)
-        weights: float | np.ndarray = 1.0
-        if self.noise.kind == "student":
-            self.df, weights = draw_student(residuals, self.scale, self.rng)
-        squares = float(np.sum(weights * residuals**2))
-        self.scale = draw_scale(self.noise, len(residuals), squares, self.rng)
-        return weights / self.scale**2
+    def update(self, network: int, conditional: Conditional) -> float:
+        """Update one network, and return the share of its blocks that were accepted."""
+        sampler, rng, outputs = self.samplers[network], self.rng, self.model.likelihood.outputs
+        blocks, proposals = self.effort.of_network(network, outputs)
+        terms = len(self.model.terms.groups)
+        moving_terms = terms if terms <= _TERMS_WITH_MOVES else 0
+        plan = [(0, terms, 0)] * math.ceil((terms - moving_terms) / (2 * MOST_TERMS))
+        plan += [(sampler.labels, moving_terms, proposals)] * blocks
+        accepted = []
+        for block in plan:
+            working = conditional.working(sampler.fitted, self.expansions[network], rng)
+            accepted.append(sampler.update_block(working, *block, rng))
+        if terms:
+            sampler.stretch_linear(working, rng)
+        self.fitted[network] = sampler.fitted
+        if network < outputs:
+            self.blocks += blocks, accepted[-blocks:].count(False)
+        return sum(accepted[-blocks:]) / blocks
 
-    def draw(self) -> Draw:
-        noise_network = self.log_sd.network() if self.log_sd else None
-        return Draw(self.mean.network(), noise_network, self.scale, self.df)
+    def draw(self) -> Draws:
+        networks, outputs = (
+            self.model.export(self.samplers, self.rng),
+            self.model.likelihood.outputs,
+        )
+        return Draws(
+            networks[0],
+            chains=1,
+            parameters={name: value[None] for name, value in self.parameters.items()},
+            noise_networks=networks[outputs] if len(networks) > outputs else None,
+            class_networks=tuple(networks[1:outputs]),
+        )
 
     def state(self) -> ChainState:
-        noise_network = self.log_sd.state() if self.log_sd else None
-        random_state = self.rng.bit_generator.state
-        return ChainState(self.mean.state(), noise_network, self.scale, self.labels, random_state)
+        networks = tuple(sampler.state() for sampler in self.samplers)
+        tuning = (tuple(self.expansions), self.blocks, self.rng.bit_generator.state)
+        return ChainState(self.member, networks, self.parameters, *tuning)

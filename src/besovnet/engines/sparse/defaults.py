@@ -9,14 +9,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
+from besovnet.engines.sparse import effort
 from besovnet.engines.sparse.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import theorem_network, widest_spike
 from besovnet.errors import InputError
+from besovnet.likelihoods import likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
     Hyperprior,
     LayerPrior,
+    Member,
     Noise,
     Specification,
 )
@@ -48,7 +51,7 @@ def specify(
         )
     if architecture is None:
         depth = _HIDDEN_LAYERS if isinstance(prior, str | Prior | None) else len(prior) - 1
-        architecture = Architecture(depth, _width(rows))
+        architecture = Architecture(depth, effort.width(rows))
     if prior is None or isinstance(prior, str):
         layers = _named_prior(prior or PRIOR_NAMES[0], architecture, rows, inputs)
     elif isinstance(prior, Prior):
@@ -62,7 +65,10 @@ def specify(
         )
     prior_tables(layers, inputs)
     _check_spikes(layers, architecture, inputs)
-    return Specification(architecture, layers, noise, unit_cube=literal)
+    linear = isinstance(prior, str | None)
+    kinds = likelihood_of(noise).members
+    members = tuple(Member(kind, kind, layers) for kind in kinds if len(kinds) > 1)
+    return Specification(architecture, layers, noise, literal, linear, members)
 
 
 def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[LayerPrior, ...]]:
@@ -81,11 +87,6 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
 def _bound(rows: int) -> float:
     """B. A ramp as steep as this can rise between two neighbouring rows."""
     return max(200.0, 4.0 * rows)
-
-
-def _width(rows: int) -> int:
-    """W grows with the table, until the memory for each live unit's column holds it back."""
-    return max(256, min(rows // 8, 1024, 40_000_000 // rows))
 
 
 def _named_prior(
@@ -137,7 +138,7 @@ def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
 
 def _output_layer(width: int, rows: int) -> LayerPrior:
     """A few large units or many small ones, as the data ask."""
-    counts, bound = _geometric(1, 0.8 * _width(rows), 1.15), _bound(rows)
+    counts, bound = _geometric(1, 0.8 * effort.width(rows), 1.15), _bound(rows)
     slabs = tuple(Student(4, float(scale), bound) for scale in _geometric(0.003, 4, 1.25))
     rates = counts / (width + counts)
     menus = Hyperprior(tuple(rates), _shares(counts), slabs, _shares(np.ones(len(slabs))))

@@ -123,7 +123,7 @@ def new_unit(graph: Graph, layer: int) -> int:
     slot = 1
     while graph.units[slot].layer != FREE:
         slot += 1
-        if slot == len(graph.units):
+        if slot == graph.tally[0].slots:
             raise OutOfRoom
     edit(graph, slot)
     unit = graph.units[slot]

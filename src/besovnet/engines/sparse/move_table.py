@@ -1,9 +1,10 @@
-"""How often each move is proposed, in which layer, and with what size of step."""
+"""The moves: each one's reverse, how often it is proposed, in which layers, and its steps."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,52 +24,86 @@ class Move(IntEnum):
     STEEPEN = 9
     FLIP = 10
     SLIDE = 11
-    RESCALE = 12  # made between blocks
-    SCOUT = 13  # warm-up only, like the next
+    RESCALE = 12
+    SCOUT = 13
     TRIM = 14
 
 
-# A move and its reverse must be equally frequent: their ratios assume it.
-_FREQUENCIES = {
-    Move.BIRTH: 12.0,
-    Move.DEATH: 12.0,
-    Move.ADD_EDGE: 10.0,
-    Move.DROP_EDGE: 10.0,
-    Move.SWAP_INPUT: 2.0,
-    Move.TOGGLE_BIAS: 6.0,
-    Move.TOGGLE_INTERCEPT: 1.0,
-    Move.NUDGE: 16.0,
-    Move.TILT: 16.0,
-    Move.STEEPEN: 10.0,
-    Move.FLIP: 2.0,
-    Move.SLIDE: 5.0,
-    Move.RESCALE: 0.0,
-    Move.SCOUT: 15.0,
-    Move.TRIM: 15.0,
+def _hidden(priors: Priors) -> Sequence[int]:
+    return range(1, len(priors.layers) - 1)
+
+
+def _first(priors: Priors) -> Sequence[int]:
+    return [1]
+
+
+def _first_of_several_inputs(priors: Priors) -> Sequence[int]:
+    return [1] * (len(priors.input_rates) > 1)
+
+
+def _deep(priors: Priors) -> Sequence[int]:
+    return _hidden(priors)[1:]
+
+
+def _last(priors: Priors) -> Sequence[int]:
+    return _hidden(priors)[-1:]
+
+
+def _last_if_deep(priors: Priors) -> Sequence[int]:
+    return _deep(priors)[-1:]
+
+
+def _with_optional_bias(priors: Priors) -> Sequence[int]:
+    return [layer for layer in _hidden(priors) if priors.layers["bias_rate"][layer] < 1]
+
+
+def _with_optional_intercept(priors: Priors) -> Sequence[int]:
+    return [len(priors.layers) - 1] * int(priors.layers["bias_rate"][-1] < 1)
+
+
+class Rule(NamedTuple):
+    """A move and its reverse must have the same frequency and layers: their ratios assume it."""
+
+    reverse: Move | None  # None for a move that is not exact, and so serves in warm-up only
+    frequency: float
+    layers: Callable[[Priors], Sequence[int]]
+    stepped: bool = False  # it has a step size to adapt
+
+    @property
+    def is_exact(self) -> bool:
+        return self.reverse is not None
+
+
+RULES = {
+    Move.BIRTH: Rule(Move.DEATH, 12, _last),
+    Move.DEATH: Rule(Move.BIRTH, 12, _last),
+    Move.ADD_EDGE: Rule(Move.DROP_EDGE, 10, _hidden),
+    Move.DROP_EDGE: Rule(Move.ADD_EDGE, 10, _hidden),
+    Move.SWAP_INPUT: Rule(Move.SWAP_INPUT, 2, _first_of_several_inputs),
+    Move.TOGGLE_BIAS: Rule(Move.TOGGLE_BIAS, 6, _with_optional_bias),
+    Move.TOGGLE_INTERCEPT: Rule(Move.TOGGLE_INTERCEPT, 1, _with_optional_intercept),
+    Move.NUDGE: Rule(Move.NUDGE, 16, _hidden, stepped=True),
+    Move.TILT: Rule(Move.TILT, 16, _hidden, stepped=True),
+    Move.STEEPEN: Rule(Move.STEEPEN, 10, _deep, stepped=True),
+    Move.FLIP: Rule(Move.FLIP, 2, _hidden),
+    Move.SLIDE: Rule(Move.SLIDE, 5, _first, stepped=True),
+    Move.RESCALE: Rule(Move.RESCALE, 0, _last),  # made between blocks, once for each unit
+    Move.SCOUT: Rule(None, 15, _last),
+    Move.TRIM: Rule(None, 15, _last_if_deep),
 }
+_INEXACT = [move for move in Move if not RULES[move].is_exact]  # fails if a move has no rule
 _SCOUTING_PENALTY = 2.0  # off the log ratio of a move that has no reverse to balance it
-_STEPPED = (Move.NUDGE, Move.TILT, Move.STEEPEN, Move.SLIDE)
 _STEPS = 2.0 / 3.0 ** np.arange(8)
 
 
 def new_table(priors: Priors) -> np.ndarray:
-    depth, optional_bias = len(priors.layers) - 2, priors.layers["bias_rate"] < 1
-    hidden = range(1, depth + 1)
-    layers: dict[Move, Sequence[int]] = {
-        Move.SWAP_INPUT: [1] * (len(priors.input_rates) > 1),
-        Move.TOGGLE_BIAS: [layer for layer in hidden if optional_bias[layer]],
-        Move.TOGGLE_INTERCEPT: [depth + 1] * int(optional_bias[-1]),
-        Move.STEEPEN: hidden[1:],
-        Move.SLIDE: [1],
-        Move.TRIM: hidden[1:][-1:],
-    } | dict.fromkeys((Move.BIRTH, Move.DEATH, Move.RESCALE, Move.SCOUT), (depth,))
     rows = []
-    for kind, frequency in _FREQUENCIES.items():
-        steps, places = _STEPS if kind in _STEPPED else [0.0], layers.get(kind, hidden)
-        penalty = _SCOUTING_PENALTY if kind >= Move.SCOUT else 0.0
+    for move, rule in RULES.items():
+        steps, layers = _STEPS if rule.stepped else [0.0], rule.layers(priors)
+        penalty = 0.0 if rule.is_exact else _SCOUTING_PENALTY
         rows += [
-            (kind, layer, step, frequency / len(places) / len(steps), -penalty, 0, 0)
-            for layer in places
+            (move, layer, step, rule.frequency / len(layers) / len(steps), -penalty, 0, 0)
+            for layer in layers
             for step in steps
         ]
     return np.array(rows, MOVE)
@@ -82,7 +117,7 @@ def penalise_growth(table: np.ndarray, penalty: float) -> None:
 
 
 def stop_scouting(table: np.ndarray) -> None:
-    table["frequency"][table["kind"] >= Move.SCOUT] = 0.0
+    table["frequency"][np.isin(table["kind"], _INEXACT)] = 0.0
 
 
 def adapt_steps(table: np.ndarray) -> None:

@@ -51,11 +51,17 @@ def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> in
             if graph.units[slot].member:
                 return slot
         return 0
-    active = factor.size[0] - graph.units[INTERCEPT].member
+    active = _active_members(graph, factor)
     if active == 0:
         return 0
-    slot = factor.members[pick(active, rng)]
-    return factor.members[active] if slot == INTERCEPT else slot
+    slot = factor.members[tally.terms + pick(active, rng)]
+    return factor.members[tally.terms + active] if slot == INTERCEPT else slot
+
+
+@kernel
+def _active_members(graph: Graph, factor: Factor) -> int:
+    """The units in the factor: its columns, less the terms and the intercept."""
+    return factor.size[0] - graph.tally[0].terms - graph.units[INTERCEPT].member
 
 
 @kernel
@@ -65,7 +71,7 @@ def chance_of(graph: Graph, factor: Factor, member: int) -> float:
         return 1.0
     chance = _PICK_ANY / graph.tally[0].members
     if belongs(graph.units, member):
-        chance += (1 - _PICK_ANY) / (factor.size[0] - graph.units[INTERCEPT].member)
+        chance += (1 - _PICK_ANY) / _active_members(graph, factor)
     return chance
 
 
@@ -115,4 +121,6 @@ def propose(
         return tilt(graph, priors, slot, edge, anchor, step)
     if move == Move.STEEPEN:
         return steepen(graph, priors, slot, edge, step, rng)
-    return slide(graph, priors, member, graph.edges[slot, edge].parent, step)
+    if move == Move.SLIDE:
+        return slide(graph, priors, member, graph.edges[slot, edge].parent, step)
+    raise NotImplementedError("a move in the table has no proposal")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.random import Generator
 from besovnet.engines.sparse.activations import refresh
 from besovnet.engines.sparse.block import update_block
 from besovnet.engines.sparse.gibbs import update_priors
+from besovnet.engines.sparse.linear import Linear, Terms, draw_variances, stretch
 from besovnet.engines.sparse.move_table import Move, new_table
 from besovnet.engines.sparse.priors import prior_tables
 from besovnet.engines.sparse.state import (
@@ -23,10 +24,12 @@ from besovnet.engines.sparse.state import (
     empty_graph,
     padded_rows,
 )
+from besovnet.likelihoods.conditionals import Working
 from besovnet.model.network import NetworkStack
 from besovnet.model.specification import LayerPrior
 
 _SPARE_SLOTS = 64
+MOST_TERMS = 64  # in a block
 
 
 class NetworkState(NamedTuple):
@@ -37,41 +40,58 @@ class NetworkState(NamedTuple):
     priors: Priors
     moves: np.ndarray
     width: int
+    labels: int  # how many of the last layer's `width` places a block takes
+    linear: Linear
 
     @classmethod
-    def empty(cls, layers: Sequence[LayerPrior], inputs: int, width: int) -> NetworkState:
+    def empty(
+        cls, layers: Sequence[LayerPrior], inputs: int, width: int, terms: Terms
+    ) -> NetworkState:
         """The network with no live unit."""
         units, priors = np.zeros(1, UNIT), prior_tables(layers, inputs)
         units["layer"], units["variance"] = len(layers), 1.0
         output = priors.layers[-1]
         if output["bias_rate"] > 0:
             units["outgoing"] = 1e-3 * min(1.0, priors.slabs[output["bias_slab"]]["scale"])
-        return cls(units, np.zeros((1, 1), EDGE), priors, new_table(priors), width)
+        edges = np.zeros((1, 1), EDGE)
+        return cls(units, edges, priors, new_table(priors), width, width, Linear.start(terms))
 
 
 class NetworkSampler:
-    """Samples a network given `y` and each row's `precision`, which the caller fills in."""
+    """Samples a network, and its linear part, given a working response."""
 
-    def __init__(self, state: NetworkState, X: np.ndarray) -> None:
-        self.X = X
+    def __init__(self, state: NetworkState, X: np.ndarray, terms: Terms) -> None:
+        self.X, self.terms, self._linear = X, terms, state.linear
         self.priors = Priors(*(table.copy() for table in state.priors))
-        self.depth, self.width = len(self.priors.layers) - 2, state.width
+        self.depth, self.width, self.labels = len(self.priors.layers) - 2, state.width, state.labels
         self.moves = state.moves.copy()
         self._rescale = int(np.argmax(self.moves["kind"] == Move.RESCALE))
-        self._allocate(state.units, state.edges)
+        self._allocate(state.units, state.edges, state.linear)
 
-    def _allocate(self, units: np.ndarray, edges: np.ndarray) -> None:
+    def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
         """Make a workspace with room for this graph to double. Room never changes a draw."""
         slots, most_parents = 2 * len(units) + _SPARE_SLOTS, 2 * edges.shape[1] + 4
-        self.graph = empty_graph(self.X.shape[1], self.depth, self.width, slots, most_parents)
+        shape = (self.X.shape[1], self.depth, self.width)
+        self.graph = empty_graph(*shape, slots, most_parents, len(linear.slopes))
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
-        self.rows = padded_rows(self.X, slots)
-        self.factor, self.backup = (empty_factor(slots, len(self.rows.y)) for _ in range(2))
-        self.y, self.precision, self.fitted = (
-            values[: len(self.X)] for values in (self.rows.y, self.rows.precision, self.rows.fitted)
+        self.rows = padded_rows(self.X, self.terms.columns(self.X), slots)
+        self.factor, self.backup = (
+            empty_factor(slots + MOST_TERMS, len(self.rows.y)) for _ in range(2)
         )
+        self.fitted = self.rows.fitted[: len(self.X)]
+        self._term_units = self.graph.units[slots:]
+        self._set_linear(linear)
         self.refresh()
+
+    @property
+    def linear(self) -> Linear:
+        return self._linear._replace(slopes=self._term_units["outgoing"].copy())
+
+    def _set_linear(self, linear: Linear) -> None:
+        self._linear = linear
+        self._term_units["outgoing"] = linear.slopes
+        self._term_units["variance"] = linear.variances[self.terms.groups]
 
     def refresh(self) -> None:
         refresh(self.graph, self.rows)
@@ -83,44 +103,53 @@ class NetworkSampler:
 
     def update_priors(self, rng: Generator) -> None:
         update_priors(self.graph, self.priors, self.moves["log_factor"][self._rescale], rng)
+        if len(self._term_units):
+            self._set_linear(draw_variances(self.linear, self.terms, rng))
         self.refresh()
 
     def update_block(
-        self,
-        labels: int,
-        proposals: int,
-        rng: Generator,
-        log_weight: Callable[[np.ndarray], float] = lambda fitted: 0.0,
-    ) -> None:
-        """Run one block as a single proposal, and correct it for what the kernels left out.
+        self, working: Working, labels: int, terms: int, proposals: int, rng: Generator
+    ) -> bool:
+        """Run one block as a single proposal, and say whether it was accepted.
 
-        That is the output slab's truncation, and `log_weight`: the log of the true likelihood
-        over the Gaussian one, as a function of the fitted values.
+        It is corrected for what the kernels leave out: the output slab's truncation, and the
+        likelihood's own correction.
         """
-        before, random_state = log_weight(self.fitted), rng.bit_generator.state
-        changing = (self.graph.units, self.graph.edges, self.moves)
-        saved = [part.view(np.uint8).copy() for part in changing]
+        count, correction = len(self.X), working.correction or (lambda fitted: 0.0)
+        self.rows.y[:count], self.rows.precision[:count] = working.response, working.precision
+        before, random_state = correction(self.fitted), rng.bit_generator.state
+        changing = (self.graph.units, self.graph.edges, self.moves, self.rows.linear)
+        units, edges, moves, linear = (_copy(part) for part in changing)
         workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
         try:
-            log_ratio = update_block(*workspace, labels, proposals, rng)
+            log_ratio = update_block(*workspace, labels, min(terms, MOST_TERMS), proposals, rng)
         except OutOfRoom:
-            y, precision = self.y, self.precision
-            self._allocate(saved[0].view(UNIT), saved[1].view(EDGE))
-            self.y[:], self.precision[:] = y, precision
-            self.moves[:], rng.bit_generator.state = saved[2].view(self.moves.dtype), random_state
-            self.update_block(labels, proposals, rng, log_weight)
-            return
-        if not -rng.standard_exponential() < log_ratio + log_weight(self.fitted) - before:
-            self.graph.units[:], self.graph.edges[:] = saved[0].view(UNIT), saved[1].view(EDGE)
-            self.refresh()
+            self.graph.units[:], self.moves[:], rng.bit_generator.state = units, moves, random_state
+            self._allocate(units[: len(edges)], edges, self.linear)
+            self.rows.linear[:] = linear
+            return self.update_block(working, labels, terms, proposals, rng)
+        if -rng.standard_exponential() < log_ratio + correction(self.fitted) - before:
+            return True
+        self.graph.units[:], self.graph.edges[:] = units, edges
+        self.refresh()
+        return False
+
+    def stretch_linear(self, working: Working, rng: Generator) -> None:
+        """Rescale the linear part and its prior together."""
+        values = self.rows.linear[: len(self.X)]
+        factor, linear = stretch(self.linear, values, self.fitted, working, rng)
+        self.fitted += (factor - 1) * values
+        self.rows.linear[:] *= factor
+        self._set_linear(linear)
 
     def state(self) -> NetworkState:
         units = self.graph.units[: self.graph.tally[0]["top"]].copy()
         edges = self.graph.edges[: len(units), : max(1, units["fan_in"].max())].copy()
-        return NetworkState(units, edges, self.priors, self.moves, self.width)
+        sizes = (self.width, self.labels)
+        return NetworkState(units, edges, self.priors, self.moves, *sizes, self.linear)
 
     def network(self) -> NetworkStack:
-        """The live network, packed as a stack of one."""
+        """The live network without its linear part, packed as a stack of one."""
         units, edges = self.graph.units, self.graph.edges
         layers = [np.flatnonzero(units["layer"] == layer) for layer in range(1, self.depth + 1)]
         position = np.zeros(len(units), np.int32)
@@ -139,3 +168,8 @@ class NetworkSampler:
             np.append(parents, position[last]).astype(np.int32),
             np.append(edges["weight"][order][present], units["outgoing"][last]),
         )
+
+
+def _copy(records: np.ndarray) -> np.ndarray:
+    """NumPy copies bytes far faster than records."""
+    return records.view(np.uint8).copy().view(records.dtype)

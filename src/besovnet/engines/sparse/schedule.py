@@ -1,118 +1,67 @@
-"""How long a chain works, and what it does in each sweep: warm-up first, then kept draws."""
+"""What a chain does in each sweep: warm-up with rows held out, warm-up on all rows, kept draws."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from besovnet.engines.sparse.chain import Chain, ChainState, Draw, generator
+from besovnet.engines.sparse.chain import Chain, ChainState, generator
 from besovnet.engines.sparse.descent import descend
-from besovnet.engines.sparse.move_table import adapt_steps, penalise_growth, stop_scouting
-from besovnet.model.specification import Noise
+from besovnet.engines.sparse.effort import Effort, starts_by_descent, stride
+from besovnet.engines.sparse.model import Model
+from besovnet.engines.sparse.warm_up import warm_sweep
+from besovnet.model.observations import Observations
+from besovnet.posterior.draws import Draws
 
-_BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
-_LARGE_TABLE = 2500  # rows
-_FIRST_ROWS = 2048  # about how many rows a warm-up begins with
-
-# Shares of the warm-up. Its last part is the exact kernel, with only the step sizes adapting.
-_THRIFTY = 0.45  # new units pay a fading penalty, so that a few take on the large features
-_SEARCHING = 0.7  # births are aimed, and the likelihood is sharpened
-_POOLED = 0.85  # varying noise counts as constant, or it would explain away what f has yet to fit
-_THRIFT = 8.0
-_SHARPEN = 3.0
-_ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
+_RECORDED = (0.72, 0.88)  # the shares of the warm-up between which a pilot's draws are recorded
+_MOST_RECORDS = 8
 
 
-def default_effort(rows: int, inputs: int) -> tuple[int, int]:
-    """Chains, and draws from each. A small table of several inputs has many modes to visit.
-
-    A very large one gets fewer draws, so that its fit still takes minutes.
-    """
-    if inputs >= 3 and rows < _LARGE_TABLE:
-        return 8, 60
-    return 4, round(np.clip(100 * math.sqrt(10_000 / rows), 40, 100))
+def last_pilot_sweep(effort: Effort) -> int:
+    """After it the stack is weighed, and the chains that go on take their rows back."""
+    return round(_RECORDED[1] * effort.warm_up) - 1
 
 
-@dataclass(frozen=True)
-class Schedule:
-    warm_up: int  # sweeps
-    thinning: int  # sweeps for each kept draw
-    blocks: int  # in a sweep
-    proposals: int  # in a block
-
-    @classmethod
-    def of(cls, rows: int, inputs: int, draws: int) -> Schedule:
-        """Past 1,024 rows there are fewer proposals, so that time grows more slowly than rows."""
-        proposals = (260 if inputs == 1 else 400) * min(1.0, (1024 / rows) ** 0.4)
-        return cls(max(10, 2 * min(draws, 1000)), 2, 2, round(proposals))
-
-    def sweeps(self, draws: int) -> int:
-        return self.warm_up + self.thinning * draws
+def recorded_sweeps(effort: Effort) -> set[int]:
+    first, last = _RECORDED[0] * effort.warm_up, last_pilot_sweep(effort)
+    return set(np.linspace(min(first, last), last, _MOST_RECORDS).round().astype(int).tolist())
 
 
 def run_sweeps(
-    state: ChainState,
-    X: np.ndarray,
-    y: np.ndarray,
-    noise: Noise,
-    schedule: Schedule,
-    sweeps: range,
-) -> tuple[ChainState, list[Draw]]:
+    state: ChainState, model: Model, data: Observations, effort: Effort, sweeps: range
+) -> tuple[ChainState, list[Draws]]:
     """Advance a chain. The outcome does not depend on how the sweeps are divided among calls."""
-    descends = _starts_by_descent(state, X)
+    descends = _admits_descent(model) and starts_by_descent(len(data), len(model.reads))
     if descends and sweeps.start == 0:
-        rng = generator(state)
-        network = descend(state.network, X, y, rng)
-        state = state._replace(network=network, random_state=rng.bit_generator.state)
-    kept = []
-    for stride, stage in groupby(sweeps, lambda s: _stride(len(y), s / schedule.warm_up, descends)):
-        chain = Chain(state, X[::stride], y[::stride], noise)
+        state = _descended(state, model, data)
+    drawn, recorded = [], recorded_sweeps(effort)
+    for step, stage in groupby(
+        sweeps, lambda sweep: 1 if descends else stride(len(data), sweep / effort.warm_up)
+    ):
+        chain = Chain(state, model, data[::step], effort)
         for sweep in stage:
-            if sweep < schedule.warm_up:
-                _warm_up(chain, schedule, sweep)
-                continue
-            chain.sweep(schedule.blocks, schedule.proposals)
-            if (sweep + 1 - schedule.warm_up) % schedule.thinning == 0:
-                kept.append(chain.draw())
+            if sweep < effort.warm_up:
+                warm_sweep(chain, sweep)
+                chain.blocks[:] = 0
+            else:
+                chain.sweep()
+            since = sweep + 1 - effort.warm_up
+            if sweep in recorded or (since > 0 and since % effort.thinning == 0):
+                drawn.append(chain.draw())
         state = chain.state()
-    return state, kept
+    return state, drawn
 
 
-def _starts_by_descent(state: ChainState, X: np.ndarray) -> bool:
-    """Whether the table is large and wide, and the prior admits whatever network Adam finds."""
-    layers, slabs = state.network.priors.layers[1:], state.network.priors.slabs
+def _admits_descent(model: Model) -> bool:
+    """Whether the prior admits whatever network Adam finds."""
+    layers, slabs = model.networks[0].priors.layers[1:], model.networks[0].priors.slabs
     adapts = np.all(layers["end_rate"] > layers["first_rate"]) and np.all(layers["bias_rate"] > 0)
-    return bool(
-        len(X) >= _LARGE_TABLE and X.shape[1] >= 5 and adapts and slabs["bound"].min() >= 100
-    )
+    return bool(adapts and slabs["bound"].min() >= 100)
 
 
-def _stride(rows: int, warmed: float, descends: bool) -> int:
-    """A network that grows from nothing first sees a thinned table, where moves are cheap."""
-    if descends or warmed >= 0.5:
-        return 1
-    return 2 ** max(0, math.floor((1 - 2 * warmed) * math.log2(2 * rows / _FIRST_ROWS)))
-
-
-def _warm_up(chain: Chain, schedule: Schedule, sweep: int) -> None:
-    warmed = sweep / schedule.warm_up
-    units = chain.mean.active_outputs()
-    share = min(1.0, _BLOCK_MEMBERS / max(1, units))
-    chain.labels = math.ceil(share * chain.mean.width)
-    for sampler in filter(None, (chain.mean, chain.log_sd)):
-        if warmed >= _SEARCHING:
-            stop_scouting(sampler.moves)
-        if sweep % 10 == 9:
-            adapt_steps(sampler.moves)
-    penalise_growth(chain.mean.moves, _THRIFT * max(0.0, 1 - warmed / _THRIFTY))
-    room = max(0.0, 1 - _ROWS_A_UNIT * units / len(chain.mean.y))
-    sharpen = _SHARPEN**room if warmed < _SEARCHING else 1.0
-    if warmed < _SEARCHING and chain.noise.sd is not None:
-        # A learned σ starts large and falls as the fit improves. A known one needs that help.
-        misfit = np.mean((chain.mean.y - chain.mean.fitted) ** 2)
-        sharpen *= chain.noise.sd**2 / max(misfit, chain.noise.sd**2)
-    pool = chain.log_sd is not None and warmed < _POOLED
-    chain.sweep(schedule.blocks, schedule.proposals, sharpen, pool)
+def _descended(state: ChainState, model: Model, data: Observations) -> ChainState:
+    rng, data, networks = generator(state), model.view(data), list(state.networks)
+    for output, rough in enumerate(model.likelihood.rough(data)):
+        networks[output] = descend(networks[output], data.inputs, rough, rng)
+    return state._replace(networks=tuple(networks), random_state=rng.bit_generator.state)

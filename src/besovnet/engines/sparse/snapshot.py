@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from besovnet.engines.sparse.chain import ChainState
+from besovnet.engines.sparse.linear import Linear
 from besovnet.engines.sparse.sampler import NetworkState
 from besovnet.engines.sparse.state import EDGE, FREE, INTERCEPT, UNIT
+from besovnet.likelihoods.conditionals import Expansion
 
 Arrays = dict[str, np.ndarray]
 
@@ -17,26 +19,29 @@ _MOVE_FIELDS = ("frequency", "proposed", "accepted")
 def pack(state: ChainState, prefix: str) -> Arrays:
     random = state.random_state
     words = [*random["state"]["state"], random["has_uint32"], random["uinteger"]]
-    arrays = {
-        "scale": np.array(state.scale),
-        "labels": np.array(state.labels),
-        "random": np.array(words, np.uint64),
-        **_pack_network(state.network, "mean_"),
-        **(_pack_network(state.noise_network, "noise_") if state.noise_network else {}),
-    }
+    arrays = {"random": np.array(words, np.uint64), "blocks": state.blocks, **state.parameters}
+    for index, (reference, damping) in enumerate(state.expansions):
+        arrays |= _pack_network(state.networks[index], f"network{index}_")
+        arrays[f"expansion{index}"] = np.append(reference, damping)
     return {prefix + name: values for name, values in arrays.items()}
 
 
 def unpack(arrays: Arrays, prefix: str, start: ChainState) -> ChainState:
     """Rebuild a state of the same model as `start`. The kernels check no index, so this does."""
     *words, has_half, half = (int(word) for word in arrays[prefix + "random"])
+    _require(len(words) == 4)
     random = start.random_state | {"has_uint32": has_half, "uinteger": half}
     random["state"] = {"state": np.array(words, np.uint64)}
-    scale, labels = float(arrays[prefix + "scale"]), int(arrays[prefix + "labels"])
-    _require(len(words) == 4 and scale > 0 and 0 < labels <= start.network.width)
-    network = _unpack_network(arrays, prefix + "mean_", start.network)
-    noise = start.noise_network and _unpack_network(arrays, prefix + "noise_", start.noise_network)
-    return ChainState(network, noise, scale, labels, random)
+    parameters = {
+        name: _like(value, arrays[prefix + name]) for name, value in start.parameters.items()
+    }
+    networks, expansions = [], []
+    for index, network in enumerate(start.networks):
+        networks.append(_unpack_network(arrays, f"{prefix}network{index}_", network))
+        expansion = arrays[f"{prefix}expansion{index}"]
+        expansions.append(Expansion(expansion[:-1], float(expansion[-1])))
+    blocks = _like(start.blocks, arrays[prefix + "blocks"])
+    return ChainState(start.member, tuple(networks), parameters, tuple(expansions), blocks, random)
 
 
 def _pack_network(state: NetworkState, prefix: str) -> Arrays:
@@ -47,6 +52,10 @@ def _pack_network(state: NetworkState, prefix: str) -> Arrays:
         "rate": state.priors.layers["rate"].copy(),
         "slab": state.priors.layers["slab"].copy(),
         "input_rates": state.priors.input_rates.copy(),
+        "labels": np.array(state.labels),
+        "slopes": state.linear.slopes,
+        "variances": state.linear.variances,
+        "scale": np.array(state.linear.scale),
     }
     arrays |= {name: state.moves[name].copy() for name in _MOVE_FIELDS}
     return {prefix + name: values for name, values in arrays.items()}
@@ -79,7 +88,19 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
     moves = start.moves.copy()
     for name in _MOVE_FIELDS:
         moves[name] = arrays[prefix + name]
-    return NetworkState(units, edges, priors, moves, start.width)
+    slopes, variances, scale = (
+        _like(np.asarray(value), arrays[prefix + name])
+        for name, value in start.linear._asdict().items()
+    )
+    labels = int(arrays[prefix + "labels"])
+    _require(0 < labels <= start.width and scale > 0 and np.all(variances > 0))
+    linear = Linear(slopes, variances, float(scale))
+    return NetworkState(units, edges, priors, moves, start.width, labels, linear)
+
+
+def _like(model: np.ndarray, values: np.ndarray) -> np.ndarray:
+    _require(values.shape == model.shape and np.all(np.isfinite(values)))
+    return values.astype(model.dtype)
 
 
 def _require(condition: bool | np.bool_) -> None:

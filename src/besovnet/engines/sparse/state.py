@@ -2,6 +2,7 @@
 
 Only *live* units, those with a path to the output, are stored. The weights into any other unit
 do not touch the likelihood, so they are integrated out, and drawn when a move connects the unit.
+A term of the linear part is stored as a unit with a fixed column, which no move reaches.
 """
 
 from __future__ import annotations
@@ -38,10 +39,12 @@ TALLY = _record(
     inputs=np.int64,
     depth=np.int64,  # hidden layers
     width=np.int64,
-    top=np.int64,  # every slot from here on is free
+    top=np.int64,  # every unit's slot from here on is free
+    slots=np.int64,  # for units; the linear part's terms come after them
     touched=np.int64,
     spare=np.int64,
     members=np.int64,  # live last-layer units in the current block
+    terms=np.int64,  # linear terms in the current block, which stand first in its factor
 )
 SLAB = _record(
     df=np.float64,  # infinite for a Gaussian
@@ -100,10 +103,11 @@ class Priors(NamedTuple):
 class Rows(NamedTuple):
     """Everything with one value a row. Padding rows have precision 0."""
 
-    columns: np.ndarray  # (columns, rows): ones, the inputs, then activations
+    columns: np.ndarray  # (columns, rows): ones, the inputs, the terms, then activations
     y: np.ndarray
     precision: np.ndarray
     fitted: np.ndarray
+    linear: np.ndarray  # the linear part's share of `fitted`
     weighted: np.ndarray  # scratch
 
 
@@ -117,12 +121,15 @@ class Factor(NamedTuple):
     target: np.ndarray  # (rows,): y, less the units outside the block
 
 
-def empty_graph(inputs: int, depth: int, width: int, slots: int, most_parents: int) -> Graph:
-    units, edges = np.zeros(slots, UNIT), np.zeros((slots, most_parents), EDGE)
+def empty_graph(
+    inputs: int, depth: int, width: int, slots: int, most_parents: int, terms: int
+) -> Graph:
+    units, edges = np.zeros(slots + terms, UNIT), np.zeros((slots, most_parents), EDGE)
     units["layer"][INTERCEPT] = depth + 1
-    tally = np.array([(inputs, depth, width, 1, 0, 0, 0)], TALLY)
+    units["column"][slots:] = 1 + inputs + np.arange(terms)
+    tally = np.array([(inputs, depth, width, 1, slots, 0, 0, 0, 0)], TALLY)
     touched, spare = np.zeros(slots, np.int64), np.zeros(2 * slots, np.int64)
-    return Graph(units, edges, units.copy(), edges.copy(), touched, spare, tally)
+    return Graph(units, edges, units[:slots].copy(), edges.copy(), touched, spare, tally)
 
 
 def empty_factor(slots: int, rows: int) -> Factor:
@@ -132,14 +139,16 @@ def empty_factor(slots: int, rows: int) -> Factor:
     )
 
 
-def padded_rows(X: np.ndarray, slots: int) -> Rows:
+def padded_rows(X: np.ndarray, terms: np.ndarray, slots: int) -> Rows:
+    """`terms` is (terms, rows): the linear part's columns."""
     count, inputs = X.shape
-    rows = -(-count // TILE) * TILE
-    columns = _aligned((1 + inputs + 2 * slots) * rows).reshape(-1, rows)
+    rows, fixed = -(-count // TILE) * TILE, 1 + inputs + len(terms)
+    columns = _aligned((fixed + 2 * slots) * rows).reshape(-1, rows)
     columns[0] = 1.0
     columns[1 : 1 + inputs, :count] = X.T
     columns[1 : 1 + inputs, count:] = X[-1][:, None]
-    return Rows(columns, *(_aligned(rows) for _ in range(4)))
+    columns[1 + inputs : fixed, :count] = terms
+    return Rows(columns, *(_aligned(rows) for _ in range(5)))
 
 
 def _aligned(size: int) -> np.ndarray:

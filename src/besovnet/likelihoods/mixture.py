@@ -1,8 +1,4 @@
-"""The predictive law at each row: an equal mixture of one normal or Student law for each draw.
-
-Every sum over the draws runs in the same order for every row, so that a row's result does not
-depend, even in its last digit, on the rows beside it.
-"""
+"""The predictive law of a real y: a mixture of normal or Student laws."""
 
 from __future__ import annotations
 
@@ -10,9 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import entry_point
+from besovnet.likelihoods.law import Law, average
 
 # The tail P(e > z) is tabulated as a cubic spline in w = _BEND / (_BEND + z), on _CELLS cells.
 _BEND = 3.0
@@ -76,20 +74,27 @@ class StandardNoise:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Mixture(Law):
     """At each row, the law of `locations + scales * noise` for a draw chosen at random."""
 
     locations: np.ndarray  # (draws, rows)
     scales: np.ndarray  # (draws, rows), or (draws, 1) where the noise is the same at all rows
     noise: StandardNoise
-
-    @cached_property
-    def mean(self) -> np.ndarray:
-        return average(self.locations)
+    # For `quantile` and `crps` alone: (draws,), averaging 1, where draws are not equally likely.
+    odds: np.ndarray | None = None
 
     @property
-    def sd(self) -> np.ndarray:
-        return np.sqrt(self._location_variance + average((self.scales * self.noise.sd) ** 2))
+    def means(self) -> np.ndarray:
+        return self.locations
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        return self.scales * self.noise.sd
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        df, shape = self.noise.df, self.locations.shape
+        errors = rng.standard_normal(shape) if df is None else rng.standard_t(df[:, None], shape)
+        return self.locations + self.scales * errors
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
         return self.noise.cdf((y - self.locations) / self.scales)
@@ -97,24 +102,19 @@ class Mixture:
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
         return self.noise.log_density((y - self.locations) / self.scales) - np.log(self.scales)
 
-    def log_density(self, y: np.ndarray) -> np.ndarray:
-        terms = self.pointwise_log_density(y)
-        peak = np.maximum(terms.max(axis=0), np.finfo(float).min)
-        with np.errstate(divide="ignore"):
-            return peak + np.log(average(np.exp(terms - peak)))
-
     def quantile(self, probability: float) -> np.ndarray:
         """Solve cdf = probability at each row, by Newton's method inside a shrinking bracket.
 
         An upper quantile is found as a lower one of the mirrored law, which keeps its digits.
         """
         sign, tail = (1.0, probability) if probability <= 0.5 else (-1.0, 1 - probability)
-        rows = np.arange(len(self.mean))
+        rows = np.arange(self.locations.shape[1])
         offsets = self.scales * self.noise.quantile(tail)
         lowest, highest = np.sort(sign * self._location_range, axis=0)
         low, high = lowest + offsets.min(axis=0), highest + offsets.max(axis=0)
-        spread = np.sqrt(average(offsets) ** 2 + self._location_variance * special.ndtri(tail) ** 2)
-        point = np.clip(sign * self.mean - spread, low, high)
+        centre, variance = self._location_moments
+        spread = np.sqrt(self._average(offsets) ** 2 + variance * special.ndtri(tail) ** 2)
+        point = np.clip(sign * centre - spread, low, high)
         tolerance = np.broadcast_to(1e-6 * self.scales.min(axis=0), rows.shape)
         last_step = 2 * (high - low)
         evaluate = self._tabulated if tail >= _RAREST_TABULATED else self._exact
@@ -150,8 +150,12 @@ class Mixture:
         return total
 
     @cached_property
-    def _location_variance(self) -> np.ndarray:
-        return average((self.locations - self.mean) ** 2)
+    def _location_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        centre = self._average(self.locations)
+        return centre, self._average((self.locations - centre) ** 2)
+
+    def _average(self, values: np.ndarray) -> np.ndarray:
+        return average(values if self.odds is None else values * self.odds[:, None])
 
     @cached_property
     def _location_range(self) -> np.ndarray:
@@ -166,7 +170,8 @@ class Mixture:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The cdf and density of `sign` times the mixture, at one point for each of `rows`."""
         cdf, density, scratch = np.zeros(len(rows)), np.zeros(len(rows)), np.empty((3, len(rows)))
-        mixture = (self.locations, self._inverse_scales, *self.noise.table)
+        odds = np.ones(self.noise.draws) if self.odds is None else self.odds
+        mixture = (self.locations, self._inverse_scales, odds, *self.noise.table)
         _add_tabulated(*mixture, points, rows, sign, scratch, cdf, density)
         return cdf / self.noise.draws, density / self.noise.draws
 
@@ -176,20 +181,15 @@ class Mixture:
         """As `_tabulated`, but slow, and accurate however far out in the lower tail."""
         scales = np.broadcast_to(self.scales, self.locations.shape)[:, rows]
         z = (points - sign * self.locations[:, rows]) / scales
-        return average(self.noise.cdf(z)), average(np.exp(self.noise.log_density(z)) / scales)
-
-
-def average(values: np.ndarray) -> np.ndarray:
-    """The mean over the draws, (draws, rows) -> (rows,)."""
-    if values.shape[1] == 1:  # NumPy would add up a lone column in another order
-        return np.cumsum(values, axis=0)[-1] / len(values)
-    return np.ascontiguousarray(values).sum(axis=0) / len(values)
+        density = np.exp(self.noise.log_density(z)) / scales
+        return self._average(self.noise.cdf(z)), self._average(density)
 
 
 @entry_point
 def _add_tabulated(
     locations: np.ndarray,
     inverse_scales: np.ndarray,
+    odds: np.ndarray,
     cubics: np.ndarray,
     law_of_draw: np.ndarray,
     points: np.ndarray,
@@ -217,5 +217,5 @@ def _add_tabulated(
             t = position[i] - np.intp(cell)
             c0, c1, c2, c3 = cubic[cell, 0], cubic[cell, 1], cubic[cell, 2], cubic[cell, 3]
             tail = c0 + t * (c1 + t * (c2 + t * c3))
-            cdf[i] += tail if z[i] < 0.0 else 1.0 - tail
-            density[i] += (c1 + t * (2 * c2 + 3 * t * c3)) * stretch[i]
+            cdf[i] += odds[draw] * (tail if z[i] < 0.0 else 1.0 - tail)
+            density[i] += odds[draw] * (c1 + t * (2 * c2 + 3 * t * c3)) * stretch[i]

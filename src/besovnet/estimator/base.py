@@ -1,0 +1,117 @@
+"""What the two estimators share: they adopt a `Fit`, and put questions to it row by row."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from besovnet.encoding import inputs
+from besovnet.errors import BesovWarning
+from besovnet.estimator import fitting, settings, target
+from besovnet.estimator.analysis import AnalysisMixin
+from besovnet.fit import Fit
+from besovnet.model.observations import Observations
+from besovnet.posterior.predictive import Posterior
+from besovnet.storage import model_file
+from besovnet.storage.archive import PathLike
+
+
+class Estimator(AnalysisMixin, BaseEstimator):
+    n_jobs: int | None
+    verbose: bool | None
+
+    def extend(self, draws: int, checkpoint: PathLike | None = None) -> Self:
+        """Continue the chains. A loaded model can be extended too.
+
+        Parameters
+        ----------
+        draws : int
+            How many more draws to keep from each chain.
+        checkpoint : path, optional
+            As in `fit`.
+
+        Examples
+        --------
+        >>> model.extend(100).save("longer.model")
+        """
+        check_is_fitted(self)
+        return self._adopt(fitting.extend(self._fit, draws, self.n_jobs, self.verbose, checkpoint))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, with its training data, to a file that `besovnet.load` reads.
+
+        Examples
+        --------
+        >>> model.save("houses.model")
+        """
+        check_is_fitted(self)
+        model_file.save(self._fit, settings.file_path("path", path))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fit")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def _adopt(self, fit: Fit) -> Self:
+        """Become this fit, all at once: a fit that fails leaves the earlier one whole."""
+        self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"])
+        self._fit = replace(fit, posterior=self.posterior_)
+        self.draws_ = fit.draws
+        self.clip_ = fit.posterior.clip
+        self.specification_ = fit.specification
+        self.encoder_ = fit.encoder
+        self.X_train_ = fit.table
+        self.inputs_, y = fit.observations.inputs, fit.observations.y
+        self.y_train_ = y if fit.classes is None else fit.classes[y.astype(int)]
+        self.target_name_ = fit.target_name
+        self.seed_ = fit.seed
+        self.interrupted_ = fit.interrupted
+        self.n_features_in_ = len(fit.encoder.names)
+        if fit.encoder.named:
+            self.feature_names_in_ = np.array(fit.encoder.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def _over_rows(
+        self, X: Any, work: Callable[[Posterior, Observations], np.ndarray], **known: Any
+    ) -> np.ndarray:
+        """Gather `work(posterior, rows)`, of shape (..., rows), over X, a block at a time.
+
+        `known` may hold the rows' y, sample_weight and exposure, as the user gave them.
+        """
+        check_is_fitted(self)
+        posterior = self.posterior_
+        if (n_jobs := settings.jobs(self.n_jobs)) != posterior.n_jobs:
+            posterior = replace(posterior, n_jobs=n_jobs)
+        X = inputs.checked_table(X, least_rows=0)
+        data = target.of_new_rows(self._fit, X, **known)
+        if "exposure" in known and data.exposure is None and self._fit.data.exposure is not None:
+            message = (
+                "The model was fitted with an exposure, and none is given, so these results are "
+                "for an exposure of 1. Pass each row's exposure, or exposure=1 for rates."
+            )
+            warnings.warn(message, BesovWarning, stacklevel=3)
+        out = np.empty(0)
+        for rows, Z in inputs.encoded_blocks(self.encoder_, X, stacklevel=3):
+            part = work(posterior, replace(data[rows], inputs=Z))
+            if len(Z) == len(X):
+                out = part
+                continue
+            if not rows.start:
+                out = np.empty((*part.shape[:-1], len(X)))
+            out[..., rows] = part
+        return out
+
+    def _encode(self, X: Any) -> np.ndarray:
+        return self._over_rows(X, lambda _, rows: rows.inputs.T).T

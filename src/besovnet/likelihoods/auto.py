@@ -1,0 +1,64 @@
+"""The default for a real y: a stack of plain Gaussian noise and flexible noise.
+
+A prior that can make a spike fits one to each outlier, unless the noise explains it first. Noise
+that can explain outliers explains real spikes away too. No chain crosses between those two
+accounts, so both are sampled, and held-out rows decide how many chains each keeps.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from besovnet.likelihoods.base import Parameters, Units
+from besovnet.likelihoods.flexible import SDS, Flexible
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.model.observations import Observations
+
+_MARGIN = 0.2  # of the distance from the mean to each end of y's range
+_FLOOR = 0.4  # of the resolution: a tied value's density times that width is then at most 1
+_TIED_SHARE = 0.02
+_LEAST_FLOOR = 1e-4
+
+
+class Auto(Flexible):
+    """Gaussian noise is a case of the flexible one, so that law serves the draws of both."""
+
+    kind = "auto"
+    title = "chosen by held-out rows"
+    sets_wild_rows_aside = True
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return Gaussian.kind, Flexible.kind
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        units = super().units(data, sd)
+        y = (data.y - units.center) / units.scale
+        floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
+        return units._replace(noise=replace(units.noise, floor=floor), usual=usual_range(y))
+
+    def start(self, data: Observations) -> Parameters:
+        """The parameters that make the law Gaussian, for the draws that have no others."""
+        return super().start(data) | {"shares": 1.0 * (SDS == 1), "floor": np.array(0.0)}
+
+
+def usual_range(values: np.ndarray) -> tuple[float, float]:
+    """A little more than the range of values about 0, and more so where they are few."""
+    stretch = 1 + _MARGIN + 5 / len(values)
+    return stretch * float(values.min()), stretch * float(values.max())
+
+
+def _resolution(y: np.ndarray) -> float:
+    """How wide a stretch the commonest value stands for, or 0 if y has no ties to speak of.
+
+    On a grid that is the step. For a heap of zeros it reaches a quarter of the way into the rest.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    ties, distances = counts.max(), np.abs(y - values[counts.argmax()])
+    others = np.sort(distances[distances > 0])
+    if ties < max(3, _TIED_SHARE * len(y)) or not len(others):
+        return 0.0
+    return float(others[min(ties, len(others)) // 4])

@@ -1,0 +1,130 @@
+"""What every likelihood offers: to prepare y, to be sampled, and to predict."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet.likelihoods.conditionals import Conditional
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.wild import wild_rows
+from besovnet.model.observations import Observations
+from besovnet.model.specification import Noise
+
+Parameters = dict[str, np.ndarray]  # a chain's, or with a first axis of draws, a posterior's
+Conditionals = Iterator[tuple[int, Conditional]]
+
+
+class Units(NamedTuple):
+    """A likelihood works on (y - center) / scale."""
+
+    center: float
+    scale: float
+    clip: float  # F: no draw of a network is ever larger
+    noise: Noise
+    usual: tuple[float, float] | None = None  # its limits, at inputs within the training range
+
+
+class Values(NamedTuple):
+    """What each draw's networks give at some rows."""
+
+    outputs: np.ndarray  # (draws, outputs, rows)
+    scales: np.ndarray  # the noise's scale, (draws, rows) or (draws, 1)
+    focus: int = -1  # the class whose probability counts as the mean
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    noise: Noise
+
+    kind: ClassVar[str]
+    title: ClassVar[str]  # for people
+    outcome: ClassVar[str] = "number"  # or "count" or "class": the terms in which a fit is judged
+    has_noise_network: ClassVar[bool] = False  # it comes after the outputs' networks
+    is_additive: ClassVar[bool] = False  # the network's value is the mean of y itself
+    weight_counts_rows: ClassVar[bool] = False  # otherwise it divides the noise's variance
+    takes_exposure: ClassVar[bool] = False
+    sets_wild_rows_aside: ClassVar[bool] = False
+    requirement: ClassVar[str] = ""  # what `impossible` asks of y, and the remedy
+    # The open interval that each parameter lies in.
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+
+    @property
+    def outputs(self) -> int:
+        """How many networks the mean needs."""
+        return 1
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The kinds of likelihood that are sampled for this one: its own, unless it is a stack."""
+        return (self.kind,)
+
+    @classmethod
+    def impossible(cls, y: np.ndarray) -> np.ndarray:
+        """A mask of the values that the likelihood cannot give."""
+        return np.zeros(len(y), bool)
+
+    @classmethod
+    def wild(cls, data: Observations) -> np.ndarray:
+        """A mask of the rows whose y is so far from all others that it looks like a mistake."""
+        return wild_rows(data.inputs, data.y)
+
+    @classmethod
+    @abstractmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        """Fix the figures that follow from y. `sd` is the noise's, in y's units, if it is known."""
+
+    @abstractmethod
+    def rough(self, data: Observations) -> np.ndarray:
+        """Noisy guesses of each output, (outputs, rows), to sort the rows by and to start from."""
+
+    def targets(self, y: np.ndarray) -> np.ndarray:
+        """What a law's `expectations` are the means of, (outcomes, rows)."""
+        return y[None]
+
+    def start(self, data: Observations) -> Parameters:
+        """The parameters that a chain begins with."""
+        return {}
+
+    def standard(self, data: Observations, center: float, scale: float) -> Observations:
+        """Rows in the units that the likelihood works in."""
+        with np.errstate(over="ignore"):
+            y = np.clip((data.y - center) / scale, -1e200, 1e200)
+        weight = None if data.weight is None else data.weight / self.noise.weight
+        return replace(data, y=y, weight=weight)
+
+    def rounded(self, data: Observations) -> Observations:
+        """Standard rows without their last digits.
+
+        A change of units disturbs those, and a Markov chain would blow that up into other draws.
+        """
+        weight = None if data.weight is None else significant(data.weight)
+        return replace(data, y=self._rounded_y(data.y), weight=weight)
+
+    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
+        return np.round(np.clip(y, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
+
+    @abstractmethod
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        """Update the parameters in place, and yield each network's number and its conditional.
+
+        `fitted` is (networks, rows). The caller updates a network, and its row of `fitted`, before
+        it asks for the next.
+        """
+
+    @abstractmethod
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        """The law of y at these rows, under each draw."""
+
+
+def significant(values: np.ndarray) -> np.ndarray:
+    """Rounded to about ten significant digits."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.round(fractions * 2.0**32), exponents - 32)

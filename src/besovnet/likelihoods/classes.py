@@ -1,0 +1,97 @@
+"""Unordered classes: the softmax of one network for each, or for two classes the sigmoid of one.
+
+The networks share one prior, so no class is a reference, and their order cannot matter.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.logistic import Logistic
+from besovnet.model.observations import Observations
+from besovnet.model.specification import Noise
+
+
+class Classes(Likelihood):
+    kind = "classes"
+    title = "logistic"
+    outcome = "class"
+    weight_counts_rows = True
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.noise.classes == 2 else self.noise.classes
+
+    @classmethod
+    def wild(cls, data: Observations) -> np.ndarray:
+        return np.zeros(len(data), bool)
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        """n rows cannot show odds much beyond n to 1, so log odds are clipped a little above."""
+        classes = int(data.y.max()) + 1
+        clip = math.log1p(data.weights.sum()) + math.log(classes) + 3
+        return Units(0.0, 1.0, clip, Noise(cls.kind, classes=classes))
+
+    def targets(self, y: np.ndarray) -> np.ndarray:
+        return 1.0 * (y == np.arange(self.noise.classes)[:, None])
+
+    def rough(self, data: Observations) -> np.ndarray:
+        return 4 * self.targets(data.y)[-self.outputs :] - 2
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        """Given the other networks, a class against the rest is a logistic regression."""
+        for output, signs in enumerate(np.sign(self.rough(data))):
+            others = np.delete(fitted, output, axis=0)
+            rest = np.logaddexp.reduce(others) if len(others) else np.zeros(len(data))
+            yield output, Logistic(rest[None], signs[None], data.weights[None])
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        logits = values.outputs
+        if self.outputs == 1:
+            logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
+        return ClassLaw(special.log_softmax(logits, axis=1), values.focus)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassLaw(Law):
+    """y is the position of a class."""
+
+    log_probabilities: np.ndarray  # (draws, classes, rows)
+    focus: int
+
+    @cached_property
+    def expectations(self) -> np.ndarray:
+        return np.exp(self.log_probabilities)
+
+    @property
+    def means(self) -> np.ndarray:
+        return np.exp(self.log_probabilities[:, self.focus])
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        return np.sqrt(self.means * (1 - self.means))
+
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        return self.log_probabilities[:, y.astype(int), np.arange(len(y))]
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        return self.expectations.cumsum(axis=1)[:, y.astype(int), np.arange(len(y))]
+
+    def quantile(self, probability: float) -> np.ndarray:
+        below = self.expectations.mean(axis=0).cumsum(axis=0)[:-1] < probability
+        return below.sum(axis=0).astype(float)
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        noise = rng.gumbel(size=self.log_probabilities.shape)
+        return np.argmax(self.log_probabilities + noise, axis=1).astype(float)

@@ -1,0 +1,195 @@
+"""Noise of nearly any shape, with mean 0 and a size that follows a second network, g.
+
+    y = f + exp(g) (shift[k] + SDS[k] z) + floor z'
+
+The component k has learned shares. The shifts give skew, and the wide components heavy tails.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet.likelihoods.base import Conditionals, Parameters, Values
+from besovnet.likelihoods.conditionals import Curved, Working
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.mixture import Mixture, StandardNoise
+from besovnet.model.observations import Observations
+
+SDS = 2.0 ** np.arange(-1, 5)
+# The shares are Dirichlet. A wide component adds little to the variance until a row asks for it.
+CONCENTRATIONS = np.array([1.0, 2.0, 0.7, 0.25, 0.08, 0.03])
+# The components' centres are Gaussian: one skew that they share, and a part of their own. The
+# shifts are the centres less their mean.
+CENTRE_COVARIANCE = 0.7**2 * np.outer(SDS, SDS) + 0.5**2 * np.diag(SDS**2)
+_CENTRE_PRECISION = np.linalg.inv(CENTRE_COVARIANCE)
+_SHARE_PROPOSALS = 12
+_LARGEST_LOG_SD = 100.0
+
+
+class Flexible(Gaussian):
+    kind = "flexible"
+    title = "skewed and heavy-tailed, with a size that varies"
+    has_noise_network = True
+    ranges: ClassVar = Gaussian.ranges | {
+        "shares": (-1e-300, 1.001),
+        "centres": (-np.inf, np.inf),
+        "floor": (-1e-300, np.inf),
+    }
+
+    def start(self, data: Observations) -> Parameters:
+        return super().start(data) | {
+            "shares": CONCENTRATIONS / CONCENTRATIONS.sum(),
+            "centres": np.zeros(len(SDS)),
+            "floor": np.array(self.noise.floor),
+        }
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        residuals, floor = data.y - fitted[0], self.noise.floor**2
+        root = 1 / np.sqrt(data.weights)
+
+        def sizes(log_sd: np.ndarray) -> np.ndarray:
+            return root * np.exp(np.clip(log_sd, -_LARGEST_LOG_SD, _LARGEST_LOG_SD))
+
+        size = sizes(fitted[1])
+        component = _draw_components(parameters, residuals / size, floor / size**2, rng)
+        sd = SDS[component]
+        precision = 1 / (sd**2 + floor / size**2)
+        _draw_shape(parameters, component, residuals / size, precision, rng)
+        shift = _shifts(parameters)[component]
+
+        def log_likelihood(log_sd: np.ndarray) -> float:
+            size = sizes(log_sd)
+            variance = (size * sd) ** 2 + floor
+            return -float(np.sum(np.log(variance) + (residuals - size * shift) ** 2 / variance)) / 2
+
+        def derivatives(log_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            size = sizes(log_sd)
+            mean, error = size * shift, residuals - size * shift
+            variance = (size * sd) ** 2 + floor
+            share = 1 - floor / variance
+            score = share * (error**2 / variance - 1) + mean * error / variance
+            expected = 2 * share**2 + mean**2 / variance
+            # A row far out has more curvature than expected, and would otherwise overshoot.
+            return score, expected + np.maximum(score, 0) + 1e-6
+
+        yield 1, Curved(log_likelihood, derivatives)
+        size = sizes(fitted[1])
+        yield 0, Working(data.y - size * shift, 1 / ((size * sd) ** 2 + floor))
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        sizes = values.scales / np.sqrt(data.weights)
+        shape = (parameters["shares"], _shifts(parameters), parameters["floor"])
+        return _Components(values.outputs[:, 0], sizes, *shape)
+
+
+def _shifts(parameters: Parameters) -> np.ndarray:
+    centres = parameters["centres"]
+    return centres - np.sum(parameters["shares"] * centres, axis=-1, keepdims=True)
+
+
+def _draw_components(
+    parameters: Parameters, errors: np.ndarray, floor: np.ndarray, rng: Generator
+) -> np.ndarray:
+    variances = SDS[:, None] ** 2 + floor
+    exponents = (errors - _shifts(parameters)[:, None]) ** 2 / (2 * variances)
+    exponents -= np.log(np.maximum(parameters["shares"], 1e-300))[:, None]
+    cumulative = (np.exp(exponents.min(axis=0) - exponents) / np.sqrt(variances)).cumsum(axis=0)
+    return (cumulative < rng.random(len(errors)) * cumulative[-1]).sum(axis=0)
+
+
+def _draw_shape(
+    parameters: Parameters,
+    component: np.ndarray,
+    errors: np.ndarray,
+    precision: np.ndarray,
+    rng: Generator,
+) -> None:
+    """Draw the shares with the centres integrated out, and then the centres.
+
+    The shares are proposed from the Dirichlet that the counts give. They also set the mean that
+    the shifts leave out, so the ratio is that of the errors' marginal likelihoods.
+    """
+    counts, weight, total = (
+        np.bincount(component, values, len(SDS)) for values in (None, precision, precision * errors)
+    )
+    gammas = rng.standard_gamma(CONCENTRATIONS + counts, (_SHARE_PROPOSALS, len(SDS)))
+    shares = np.vstack([parameters["shares"], gammas / gammas.sum(axis=1, keepdims=True)])
+    to_shifts = np.eye(len(SDS)) - shares[:, None, :]
+    roots = np.linalg.cholesky(_CENTRE_PRECISION + to_shifts.mT @ (weight[:, None] * to_shifts))
+    projections = np.linalg.solve(roots, (total @ to_shifts)[..., None])[..., 0]
+    log_determinants = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    evidence, chosen = (projections**2).sum(axis=1) / 2 - log_determinants, 0
+    for proposal, slack in enumerate(rng.standard_exponential(_SHARE_PROPOSALS), 1):
+        if evidence[proposal] - evidence[chosen] > -slack:
+            chosen = proposal
+    noisy = projections[chosen] + rng.standard_normal(len(SDS))
+    parameters["shares"] = shares[chosen]
+    parameters["centres"] = np.linalg.solve(roots[chosen].T, noisy)
+
+
+@dataclass(frozen=True, eq=False)
+class _Components(Law):
+    f: np.ndarray  # (draws, rows)
+    sizes: np.ndarray  # (draws, rows)
+    shares: np.ndarray  # (draws, components)
+    shifts: np.ndarray  # (draws, components)
+    floor: np.ndarray  # (draws,)
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.f
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        variance = np.sum(self.shares * (self.shifts**2 + SDS**2), axis=1)
+        return np.sqrt(self.sizes**2 * variance[:, None] + self.floor[:, None] ** 2)
+
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        terms = self._mixture.pointwise_log_density(y) + np.log(self.shares[self._present])[:, None]
+        return np.logaddexp.reduceat(terms, self._firsts)
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        terms = self._mixture.pointwise_cdf(y) * self.shares[self._present][:, None]
+        return np.add.reduceat(terms, self._firsts)
+
+    def quantile(self, probability: float) -> np.ndarray:
+        return self._mixture.quantile(probability)
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        return self._mixture.crps(y)
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        chosen = (self.shares.cumsum(axis=1)[:, :-1, None] < rng.random(self.f.shape)[:, None]).sum(
+            1
+        )
+        sds = np.hypot(self.sizes * SDS[chosen], self.floor[:, None])
+        shifts = np.take_along_axis(self.shifts, chosen, axis=1)
+        return self.f + self.sizes * shifts + sds * rng.standard_normal(self.f.shape)
+
+    @cached_property
+    def _present(self) -> tuple[np.ndarray, ...]:
+        return np.nonzero(self.shares > 0)
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.searchsorted(self._present[0], np.arange(len(self.f)))
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        """One normal law for each component of each draw."""
+        draw, component = self._present
+        sizes = self.sizes[draw]
+        return Mixture(
+            self.f[draw] + sizes * self.shifts[draw, component, None],
+            np.sqrt((sizes * SDS[component, None]) ** 2 + self.floor[draw, None] ** 2),
+            StandardNoise(len(draw)),
+            self.shares[draw, component] * (len(draw) / len(self.f)),
+        )

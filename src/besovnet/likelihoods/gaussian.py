@@ -1,0 +1,94 @@
+"""Gaussian noise with one sd, learned or known."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet.errors import InputError
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.conditionals import Working
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.mixture import Mixture, StandardNoise
+from besovnet.model.observations import Observations
+from besovnet.model.specification import Noise
+
+_SMALLEST_SPREAD = 1e-300
+_NOISE_RATIOS = (1e-8, 1e8)
+# F over the largest standardised |y|. A draw can follow a straight trend for one and a half times
+# the training range on either side before it is clipped.
+_CLIP_FACTOR = 4.0
+
+
+class Gaussian(Likelihood):
+    kind = "constant"
+    title = "normal, with one sd"
+    is_additive = True
+    ranges: ClassVar = {"noise_scale": (0, np.inf)}
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        """Standardise y without squaring it, which could overflow or underflow."""
+        y = data.y
+        if y.min() == y.max():
+            # Without a known σ, F is then 0 and every prediction is the constant itself.
+            center, reach = float(y[0]), 0.0
+            scale = sd or max(1e-12 * (abs(center) or 1.0), _SMALLEST_SPREAD)
+        else:
+            middle, span = y.min() / 2 + y.max() / 2, y.max() - y.min()
+            unit = (y - middle) / span
+            center, scale = float(middle + span * unit.mean()), float(span * unit.std())
+            reach = float(np.abs(y - center).max())
+        if scale < _SMALLEST_SPREAD:
+            raise InputError(
+                f"y varies by less than {_SMALLEST_SPREAD:g}. Use smaller units for it."
+            )
+        if not sd:
+            # A few rows can be interpolated by chance, so they need a prior that doubts a tiny σ.
+            # Where y has no noise, σ is left with the network's own error, however small.
+            rate = float(np.clip(20 / len(y) ** 2, Noise.rate, 0.3)) if sd is None else 1e-8
+            noise = Noise(cls.kind, rate=rate, weight=float(data.weights.mean()))
+            return Units(center, scale, _CLIP_FACTOR * reach / scale, noise)
+        if not _NOISE_RATIOS[0] <= sd / scale <= _NOISE_RATIOS[1]:
+            raise InputError(
+                f"noise={sd:g} is out of all proportion to y, whose sd is {scale:g}. Give the "
+                "noise sd in y's units, within a factor of 1e8 of that, or let it be learned."
+            )
+        known = float(f"{sd / scale:.10g}")  # rounded, so that other units give the same draws
+        noise = Noise(cls.kind, sd=known)
+        return Units(center, scale, _CLIP_FACTOR * max(reach / scale, known), noise)
+
+    def rough(self, data: Observations) -> np.ndarray:
+        return data.y[None]
+
+    def start(self, data: Observations) -> Parameters:
+        return {"noise_scale": np.array(1.0)}
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        yield 0, self._with_new_scale(parameters, data.y, fitted[0], data.weights, rng)
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        scales = values.scales if data.weight is None else values.scales / np.sqrt(data.weight)
+        noise = StandardNoise(len(scales), parameters.get("noise_df"))
+        return Mixture(values.outputs[:, 0], scales, noise)
+
+    def _with_new_scale(
+        self,
+        parameters: Parameters,
+        y: np.ndarray,
+        f: np.ndarray,
+        weights: np.ndarray,
+        rng: Generator,
+    ) -> Working:
+        """Draw σ, where each row's variance is σ² over its weight."""
+        noise = self.noise
+        if (scale := noise.sd) is None:
+            rate = noise.rate + float(np.sum(weights * (y - f) ** 2)) / 2
+            scale = math.sqrt(rate / rng.standard_gamma(noise.shape + len(y) / 2))
+        parameters["noise_scale"] = np.array(scale)
+        return Working(y, weights / scale**2)

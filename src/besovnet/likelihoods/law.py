@@ -1,0 +1,82 @@
+"""The law of a new y at some rows: one law for each posterior draw, mixed equally.
+
+Every sum over the draws runs in the same order for every row, so that a row's result does not
+depend, even in its last digit, on the rows beside it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+_CRPS_LEVELS = 40
+
+
+class Law(ABC):
+    """The "pointwise" methods give one value for each draw and row, and the others for each row."""
+
+    @property
+    @abstractmethod
+    def means(self) -> np.ndarray:
+        """Each draw's mean of y, (draws, rows). For classes, the probability of one of them."""
+
+    @property
+    @abstractmethod
+    def noise_sd(self) -> np.ndarray:
+        """Each draw's sd of y: (draws, rows), or (draws, 1) where it is the same at all rows."""
+
+    @abstractmethod
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        """For counts and classes, the log of a probability."""
+
+    @abstractmethod
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        """The probability of a value of at most y."""
+
+    @abstractmethod
+    def quantile(self, probability: float) -> np.ndarray: ...
+
+    @abstractmethod
+    def simulate(self, rng: Generator) -> np.ndarray:
+        """A new y from each draw, (draws, rows)."""
+
+    @property
+    def expectations(self) -> np.ndarray:
+        """(draws, outcomes, rows): the mean of y, or the probability of every class."""
+        return self.means[:, None]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return average(self.means)
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(average((self.means - self.mean) ** 2) + average(self.noise_sd**2))
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return average(self.pointwise_cdf(y))
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        terms = self.pointwise_log_density(y)
+        peak = np.maximum(terms.max(axis=0), np.finfo(float).min)
+        with np.errstate(divide="ignore"):
+            return peak + np.log(average(np.exp(terms - peak)))
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        """Twice the quantile loss, integrated over the levels by Gauss's rule."""
+        total = np.zeros(len(y))
+        for level, weight in zip(*special.roots_sh_legendre(_CRPS_LEVELS), strict=True):
+            error = y - self.quantile(level)
+            total += 2 * weight * error * (level - (error < 0))
+        return total
+
+
+def average(values: np.ndarray) -> np.ndarray:
+    """The mean over the draws, (draws, ...) -> (...)."""
+    if values[0].size == 1:  # NumPy would add up a lone column in another order
+        return np.cumsum(values, axis=0)[-1] / len(values)
+    return np.ascontiguousarray(values).sum(axis=0) / len(values)

@@ -1,0 +1,93 @@
+"""Positive amounts whose log has Gaussian noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet.likelihoods.auto import usual_range
+from besovnet.likelihoods.base import Conditionals, Parameters, Units, Values, significant
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.law import Law
+from besovnet.model.observations import Observations
+
+_LARGEST_LOG = 300.0  # so that squares stay finite
+
+
+class Lognormal(Gaussian):
+    """y is scaled by its geometric mean, and the log of that is `spread` times f plus noise."""
+
+    kind = "lognormal"
+    title = "lognormal"
+    is_additive = False
+    requirement = (
+        'must be positive. If it holds zeros, use family="gaussian", or "negbin" for counts'
+    )
+
+    @classmethod
+    def impossible(cls, y: np.ndarray) -> np.ndarray:
+        return y <= 0
+
+    @classmethod
+    def wild(cls, data: Observations) -> np.ndarray:
+        return super().wild(data) & (data.y > np.median(data.y))
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        logs = np.log(data.y)
+        center, spread, clip, noise, _ = super().units(replace(data, y=logs), sd)
+        usual = usual_range((logs - center) / spread)
+        noise = replace(noise, spread=float(f"{spread:.10g}"))
+        return Units(0.0, float(np.exp(center)), clip, noise, usual)
+
+    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
+        return significant(y)
+
+    def rough(self, data: Observations) -> np.ndarray:
+        return np.log(data.y)[None] / self.noise.spread
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        return super().conditionals(parameters, replace(data, y=self.rough(data)[0]), fitted, rng)
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        return _Exponentiated(super().law(parameters, values, data), self.noise.spread)
+
+
+@dataclass(frozen=True, eq=False)
+class _Exponentiated(Law):
+    logs: Law  # of log(y) / spread, which is normal in each draw
+    spread: float
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self._exp(self.logs.means + self.spread * self.logs.noise_sd**2 / 2)
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        variance = np.minimum((self.spread * self.logs.noise_sd) ** 2, _LARGEST_LOG / 4)
+        return self.means * np.sqrt(np.expm1(variance))
+
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        logs = self._log(y)
+        terms = self.logs.pointwise_log_density(logs) - self.spread * logs - np.log(self.spread)
+        return np.where(y > 0, terms, -np.inf)
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        return self.logs.pointwise_cdf(self._log(y))
+
+    def quantile(self, probability: float) -> np.ndarray:
+        return self._exp(self.logs.quantile(probability))
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        return self._exp(self.logs.simulate(rng))
+
+    def _log(self, y: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(y, np.finfo(float).tiny)) / self.spread
+
+    def _exp(self, values: np.ndarray) -> np.ndarray:
+        return np.exp(np.clip(self.spread * values, -_LARGEST_LOG, _LARGEST_LOG))

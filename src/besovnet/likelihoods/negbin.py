@@ -1,0 +1,94 @@
+"""Negative binomial counts: Poisson counts whose rate has a gamma factor of its own."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Conditionals, Parameters, Values
+from besovnet.likelihoods.conditionals import Curved, metropolis
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.poisson import Poisson, PoissonLaw
+from besovnet.model.observations import Observations
+
+_MOST_SIZE = 1e9
+
+
+class NegativeBinomial(Poisson):
+    """The variance is mean + mean² / size. The factor's sd, 1 / √size, is exponential a priori."""
+
+    kind = "negbin"
+    title = "negative binomial"
+    ranges: ClassVar = {"size": (0, np.inf)}
+
+    def start(self, data: Observations) -> Parameters:
+        return {"size": np.array(1.0)}
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        y, weights, means = data.y, data.weights, self._means(fitted[0], data)
+        counts, position = np.unique(y, return_inverse=True)
+        repeats = np.bincount(position, weights)
+
+        def varying_part(size: float, means: np.ndarray) -> float:
+            return -float(np.sum(weights * (y + size) * np.log1p(means / size)))
+
+        def log_posterior(log_size: float) -> float:
+            if not abs(log_size) < math.log(_MOST_SIZE):
+                return -math.inf
+            size = math.exp(log_size)
+            prior = -log_size / 2 - 1 / math.sqrt(size)
+            return prior + repeats @ _log_rising(size, counts) + varying_part(size, means)
+
+        step = 4 / math.sqrt(weights.sum())
+        size = math.exp(metropolis(math.log(parameters["size"]), log_posterior, step, rng))
+        parameters["size"] = np.array(size)
+
+        def log_likelihood(f: np.ndarray) -> float:
+            return float(np.sum(weights * y * f)) + varying_part(size, self._means(f, data))
+
+        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            means = self._means(f, data)
+            share = size / (size + means)
+            return weights * (y - means) * share, weights * (y + size) * share * means / (
+                size + means
+            )
+
+        yield 0, Curved(log_likelihood, derivatives)
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        return _Law(self._means(values.outputs[:, 0], data), parameters["size"][:, None])
+
+
+def _log_rising(size: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """log Γ(size + count) / (Γ(size) size^count), without the cancellation at a large size."""
+    some = np.maximum(counts, 1)
+    return (counts > 0) * (special.gammaln(some) - special.betaln(size, some) - some * np.log(size))
+
+
+@dataclass(frozen=True, eq=False)
+class _Law(PoissonLaw):
+    size: np.ndarray  # (draws, 1)
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        return np.sqrt(self.rates * (1 + self.rates / self.size))
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        return PoissonLaw(rng.gamma(self.size, self.rates / self.size)).simulate(rng)
+
+    def _log_probability(self, y: np.ndarray) -> np.ndarray:
+        counts, position = np.unique(y, return_inverse=True)
+        constant = (_log_rising(self.size, counts) - special.gammaln(counts + 1))[:, position]
+        return (
+            constant + y * np.log(self.rates) - (y + self.size) * np.log1p(self.rates / self.size)
+        )
+
+    def _at_most(self, counts: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+        return special.betainc(self.size, counts + 1, self.size / (self.size + self.rates[:, rows]))

@@ -1,0 +1,81 @@
+"""Ordered classes, by proportional odds: P(y ≤ k) = sigmoid(cut[k] - f)."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Conditionals, Parameters, Units, Values
+from besovnet.likelihoods.classes import Classes, ClassLaw
+from besovnet.likelihoods.conditionals import metropolis
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.logistic import Logistic
+from besovnet.model.observations import Observations
+
+CUT_SD = 10.0  # the cuts are sorted Gaussian draws a priori
+
+
+class Ordinal(Classes):
+    kind = "ordinal"
+    title = "ordinal logistic"
+    ranges: ClassVar = {"cuts": (-np.inf, np.inf)}
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        """f has to reach past every cut, and well separated classes put those far apart."""
+        units = super().units(data)
+        return units._replace(clip=units.clip + 6 * CUT_SD)
+
+    def rough(self, data: Observations) -> np.ndarray:
+        shares = self._shares(data)
+        return special.logit(shares.cumsum() - shares / 2)[data.y.astype(int)][None]
+
+    def start(self, data: Observations) -> Parameters:
+        return {"cuts": special.logit(self._shares(data).cumsum()[:-1])}
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        """A class's probability is two sigmoids of f, times a factor that depends on its width."""
+        y, weights, f = data.y.astype(int), data.weights, fitted[0]
+        edges = np.array([-np.inf, *parameters["cuts"], np.inf])
+
+        def log_posterior(index: int, rows: np.ndarray, cut: float) -> float:
+            if not edges[index - 1] < cut < edges[index + 1]:
+                return -math.inf
+            moved = np.where(np.arange(len(edges)) == index, cut, edges)
+            logs = _log_between(moved[y[rows]], moved[y[rows] + 1], f[rows])
+            return float(np.sum(weights[rows] * logs)) - (cut / CUT_SD) ** 2 / 2
+
+        for index in range(1, len(edges) - 1):
+            rows = np.flatnonzero((y == index - 1) | (y == index))
+            step = 3 / math.sqrt(1 + weights[rows].sum())
+            edges[index] = metropolis(edges[index], partial(log_posterior, index, rows), step, rng)
+        parameters["cuts"] = edges[1:-1]
+        offsets = np.array([edges[y], edges[y + 1]])
+        finite = np.isfinite(offsets)
+        yield 0, Logistic(np.where(finite, offsets, 0), np.array([[1.0], [-1.0]]), weights * finite)
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        edges = np.pad(parameters["cuts"], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+        reach = math.log(1e6)  # no class is ever certain
+        f = np.clip(values.outputs, edges[:, 1:2, None] - reach, edges[:, -2:-1, None] + reach)
+        return ClassLaw(_log_between(edges[:, :-1, None], edges[:, 1:, None], f), values.focus)
+
+    def _shares(self, data: Observations) -> np.ndarray:
+        counts = np.bincount(data.y.astype(int), data.weights, self.noise.classes) + 0.5
+        return counts / counts.sum()
+
+
+def _log_between(lower: np.ndarray, upper: np.ndarray, f: np.ndarray) -> np.ndarray:
+    width = np.log(-np.expm1(lower - upper))
+    return special.log_expit(upper - f) + special.log_expit(f - lower) + width

@@ -1,0 +1,120 @@
+"""Poisson counts, whose mean is the exposure times exp(offset + f)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.conditionals import Curved
+from besovnet.likelihoods.law import Law
+from besovnet.model.observations import Observations
+from besovnet.model.specification import Noise
+
+_LARGEST_COUNT = 2.0**50
+_LARGEST_LOG = 60.0
+_MARGIN = 0.2  # in the log of the rate
+
+
+class Poisson(Likelihood):
+    kind = "poisson"
+    title = "Poisson"
+    outcome = "count"
+    weight_counts_rows = True
+    takes_exposure = True
+    requirement = (
+        "must hold counts: whole numbers from 0 to 10¹⁵. For a rate, fit the count and give the "
+        'exposure. For other numbers, use family="gaussian"'
+    )
+
+    @classmethod
+    def impossible(cls, y: np.ndarray) -> np.ndarray:
+        return (y < 0) | (y > _LARGEST_COUNT) | (y != np.floor(y))
+
+    @classmethod
+    def wild(cls, data: Observations) -> np.ndarray:
+        return super().wild(data) & (data.exposure is None)
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        events, exposure = data.weights @ data.y + 0.5, data.weights @ data.exposures
+        offset = float(f"{np.log(events / exposure):.10g}")
+        top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
+        clip = 3 * top + float(np.log1p(events))
+        return Units(0.0, 1.0, clip, Noise(cls.kind, offset=offset), (-clip, top))
+
+    def rough(self, data: Observations) -> np.ndarray:
+        expected = self._means(np.zeros(1), data)
+        return np.log((data.y + 0.5) / (expected + 0.5))[None]
+
+    def conditionals(
+        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        y, weights = data.y, data.weights
+
+        def log_likelihood(f: np.ndarray) -> float:
+            return float(np.sum(weights * (y * f - self._means(f, data))))
+
+        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            means = self._means(f, data)
+            return weights * (y - means), weights * means
+
+        yield 0, Curved(log_likelihood, derivatives)
+
+    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+        return PoissonLaw(self._means(values.outputs[:, 0], data))
+
+    def _means(self, f: np.ndarray, data: Observations) -> np.ndarray:
+        return data.exposures * np.exp(self.noise.offset + np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonLaw(Law):
+    rates: np.ndarray  # (draws, rows)
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.rates
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        return np.sqrt(self.rates)
+
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        possible = ~Poisson.impossible(y)
+        return np.where(possible, self._log_probability(np.where(possible, y, 0)), -np.inf)
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y >= 0, self._at_most(np.floor(np.maximum(y, 0)), slice(None)), 0.0)
+
+    def quantile(self, probability: float) -> np.ndarray:
+        """The least count whose cdf reaches the probability.
+
+        The search starts from a gamma law with the same moments, strides out, and then bisects.
+        """
+        shape = (self.mean / self.sd) ** 2
+        guess = special.gammaincinv(shape, probability) * self.mean / shape
+        point = np.clip(np.nan_to_num(guess).round(), 0, _LARGEST_COUNT)
+        low, high = np.full(len(point), -1.0), np.full(len(point), _LARGEST_COUNT + 1)
+        rows, stride = np.arange(len(point)), 1.0
+        while len(rows):
+            enough = self._at_most(point[rows], rows).cumsum(axis=0)[-1] >= probability * len(
+                self.rates
+            )
+            high[rows[enough]], low[rows[~enough]] = point[rows[enough]], point[rows[~enough]]
+            step = np.minimum(stride, (high[rows] - low[rows]) // 2)
+            point[rows] += np.where(enough, -step, step)
+            rows, stride = rows[step > 0], 3 * stride
+        return high
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        return rng.poisson(np.minimum(self.rates, _LARGEST_COUNT)).astype(float)
+
+    def _log_probability(self, y: np.ndarray) -> np.ndarray:
+        return y * np.log(self.rates) - self.rates - special.gammaln(y + 1)
+
+    def _at_most(self, counts: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+        return special.gammaincc(counts + 1, self.rates[:, rows])
