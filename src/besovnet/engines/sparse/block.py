@@ -22,7 +22,7 @@ from besovnet.engines.sparse.factor import (
     project,
 )
 from besovnet.engines.sparse.graph import settle
-from besovnet.engines.sparse.move_table import Move
+from besovnet.engines.sparse.move_table import BIRTHS, DEATHS
 from besovnet.engines.sparse.proposals import chance_of, choose_member, choose_move, propose
 from besovnet.engines.sparse.slabs import accepts, log_excess
 from besovnet.engines.sparse.state import FREE, INTERCEPT, Factor, Graph, Priors, Rows
@@ -64,15 +64,15 @@ def update_block(
             unchanged = _set_aside(graph, factor, backup)
             target, misfit = _refactor(graph, rows, factor, backup)
             new_evidence = log_evidence(factor, graph.units)
-            if move.kind != Move.DEATH:
+            if move.kind not in DEATHS:
                 ratio += np.log(chance_of(graph, factor, member) / chance)
             keep = accepts(ratio + new_evidence - evidence - misfit / 2, rng)
             if not keep:
                 copy_tail(factor, backup, unchanged)
             else:
                 evidence = new_evidence
-                tally.members += move.kind == Move.BIRTH or move.kind == Move.SCOUT
-                tally.members -= move.kind == Move.DEATH
+                tally.members += move.kind in BIRTHS
+                tally.members -= move.kind in DEATHS
                 if target is not factor.target:
                     copy(factor.target, target)
         settle(graph, keep)

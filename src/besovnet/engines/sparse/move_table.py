@@ -27,6 +27,14 @@ class Move(IntEnum):
     RESCALE = 12
     SCOUT = 13
     TRIM = 14
+    WIRED_BIRTH = 15
+    WIRED_DEATH = 16
+    WIRED_SCOUT = 17
+
+
+# The moves that add a last-layer unit, and those that remove one, as integers for the kernels.
+BIRTHS = tuple(map(int, (Move.BIRTH, Move.SCOUT, Move.WIRED_BIRTH, Move.WIRED_SCOUT)))
+DEATHS = tuple(map(int, (Move.DEATH, Move.WIRED_DEATH)))
 
 
 def _hidden(priors: Priors) -> Sequence[int]:
@@ -51,6 +59,12 @@ def _last(priors: Priors) -> Sequence[int]:
 
 def _last_if_deep(priors: Priors) -> Sequence[int]:
     return _deep(priors)[-1:]
+
+
+def _last_if_kinks_are_rare(priors: Priors) -> Sequence[int]:
+    """The second of two hidden layers, where a first-layer unit may lack the bias for a kink."""
+    layers = priors.layers
+    return [2] * int(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
 
 
 def _with_optional_bias(priors: Priors) -> Sequence[int]:
@@ -90,6 +104,9 @@ RULES = {
     Move.RESCALE: Rule(Move.RESCALE, 0, _last),  # made between blocks, once for each unit
     Move.SCOUT: Rule(None, 15, _last),
     Move.TRIM: Rule(None, 15, _last_if_deep),
+    Move.WIRED_BIRTH: Rule(Move.WIRED_DEATH, 25, _last_if_kinks_are_rare),
+    Move.WIRED_DEATH: Rule(Move.WIRED_BIRTH, 25, _last_if_kinks_are_rare),
+    Move.WIRED_SCOUT: Rule(None, 25, _last_if_kinks_are_rare),
 }
 _INEXACT = [move for move in Move if not RULES[move].is_exact]  # fails if a move has no rule
 _SCOUTING_PENALTY = 2.0  # off the log ratio of a move that has no reverse to balance it
@@ -111,8 +128,9 @@ def new_table(priors: Priors) -> np.ndarray:
 
 def penalise_growth(table: np.ndarray, penalty: float) -> None:
     """Charge this much log probability for each last-layer unit. At 0, births are exact again."""
-    factors = {Move.BIRTH: -penalty, Move.DEATH: penalty, Move.SCOUT: -penalty - _SCOUTING_PENALTY}
-    for kind, log_factor in factors.items():
+    for kind in (*BIRTHS, *DEATHS):
+        unbalanced = 0.0 if RULES[Move(kind)].is_exact else _SCOUTING_PENALTY
+        log_factor = penalty if kind in DEATHS else -penalty - unbalanced
         table["log_factor"][table["kind"] == kind] = log_factor
 
 

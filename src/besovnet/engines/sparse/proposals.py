@@ -10,7 +10,7 @@ from numpy.random import Generator
 from besovnet._compile import kernel
 from besovnet.engines.sparse.factor import belongs
 from besovnet.engines.sparse.graph import ancestor
-from besovnet.engines.sparse.move_table import Move
+from besovnet.engines.sparse.move_table import BIRTHS, DEATHS, Move
 from besovnet.engines.sparse.scouting import aim, badly_fitted_row, trim
 from besovnet.engines.sparse.slabs import pick
 from besovnet.engines.sparse.state import INTERCEPT, Factor, Graph, Priors, Rows
@@ -25,6 +25,7 @@ from besovnet.engines.sparse.structure_moves import (
     toggle_intercept,
 )
 from besovnet.engines.sparse.weight_moves import flip, nudge, slide, steepen, tilt
+from besovnet.engines.sparse.wiring import wired_birth, wired_death, wired_scout
 
 # Moves on a member's ancestors mostly start from a member that is not 0 on every row.
 _PICK_ANY = 0.1
@@ -43,9 +44,9 @@ def choose_move(moves: np.ndarray, left: float) -> int:
 def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> int:
     """The last-layer unit that a move starts from; 0 if it needs none, or there is none."""
     tally = graph.tally[0]
-    if kind == Move.BIRTH or kind == Move.SCOUT or kind == Move.TOGGLE_INTERCEPT:
+    if kind in BIRTHS or kind == Move.TOGGLE_INTERCEPT:
         return 0
-    if kind == Move.DEATH or rng.random() < _PICK_ANY:
+    if kind in DEATHS or rng.random() < _PICK_ANY:
         while tally.members > 0:
             slot = 1 + pick(tally.top - 1, rng)
             if graph.units[slot].member:
@@ -86,12 +87,19 @@ def propose(
         if move == Move.SCOUT:
             ratio += aim(graph, priors, rows.columns[:, badly_fitted_row(rows, rng)], rng)
         return ratio
+    if move == Move.WIRED_BIRTH:
+        return wired_birth(graph, priors, members, labels, rng)
+    if move == Move.WIRED_SCOUT:
+        anchor = rows.columns[:, badly_fitted_row(rows, rng)]
+        return wired_scout(graph, priors, members, labels, anchor, rng)
     if move == Move.TOGGLE_INTERCEPT:
         return toggle_intercept(graph, priors, rng)
     if member == 0:
         return REFUSED
     if move == Move.DEATH:
         return death(graph, priors, member, members, labels)
+    if move == Move.WIRED_DEATH:
+        return wired_death(graph, priors, member, members, labels)
 
     slot, step = ancestor(graph, member, row.layer, rng), row.step * rng.standard_normal()
     # A unit with many children is dear to move, so it moves less often. No move on a unit
