@@ -4,7 +4,7 @@ import pytest
 from report import conjugate
 
 from besovnet import BesovRegressor, InputError
-from besovnet.posterior import effects, importance
+from besovnet.analysis import effects, importance
 
 USEFUL = np.array([False, True, False, True, True, False])
 

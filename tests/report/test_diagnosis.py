@@ -12,8 +12,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import besovnet
-from besovnet.posterior import loo
-from besovnet.posterior.verdicts import figure, percent
+from besovnet.analysis import subsets
+from besovnet.analysis.wording import figure, percent
 
 
 def bend(rows=300, noise=lambda rng, x: rng.normal(0, 0.2, len(x)), seed=0):
@@ -191,7 +191,7 @@ def test_results_follow_the_units_of_y(offset, factor):
 
 
 def test_a_large_table_is_subsampled_and_says_so(monkeypatch):
-    monkeypatch.setattr(loo, "_MOST_ROWS", 120)
+    monkeypatch.setattr(subsets, "_MOST_ROWS", 120)
     X, y = bend(rows=600)
     model = conjugate.fit(X, y)
     rows = model.diagnose().rows

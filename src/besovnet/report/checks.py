@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy import stats
 
+from besovnet.analysis.diagnosis import normal_residuals
+from besovnet.analysis.psis import pareto_k_limit
+from besovnet.analysis.subsets import some_rows
 from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.posterior.diagnosis import normal_residuals
-from besovnet.posterior.loo import some_rows
-from besovnet.posterior.psis import pareto_k_limit
 from besovnet.report.fit import curve_of, target_of
 from besovnet.report.panel import (
     BLUE,

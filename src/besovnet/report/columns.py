@@ -10,12 +10,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from besovnet.analysis.axes import Axis
+from besovnet.analysis.effects import dependence_curves
+from besovnet.analysis.importance import importance
+from besovnet.analysis.subsets import some_rows
+from besovnet.analysis.summary import important_columns
+from besovnet.analysis.wording import percent, plain
 from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.estimator.axes import Axis
-from besovnet.estimator.summary import important_columns, plain
-from besovnet.posterior.effects import partial_dependence
-from besovnet.posterior.loo import some_rows
-from besovnet.posterior.verdicts import percent
 from besovnet.report.fit import target_of
 from besovnet.report.panel import (
     BLUE,
@@ -61,7 +62,7 @@ _CYCLES = {
 
 def ranked_columns(model: AnalysisMixin) -> pd.DataFrame:
     """The importance and probability of each column in use, the most important first."""
-    found = model._importance()
+    found = importance(model._fitted)
     table = pd.DataFrame(
         {"importance": found.shares, "probability": found.probabilities}, model.encoder_.columns
     )
@@ -100,14 +101,14 @@ def importance_panel(model: AnalysisMixin) -> Panel:
 
 
 def leading_columns(model: AnalysisMixin) -> list[str]:
-    return list(important_columns(model))[:_MOST_EFFECTS]
+    return list(important_columns(model._fitted))[:_MOST_EFFECTS]
 
 
 def effect_panels(model: AnalysisMixin, columns: Sequence[str | int]) -> list[Panel]:
     """All on one scale of y, so that a small effect looks small."""
     effects = []
     for column in columns:
-        axis = model._axis(column)
+        axis = Axis.of(model._fitted, column)
         table = model.partial_dependence(axis.name, _bulk(axis))
         effects.append((_categories if axis.kind == "category" else _trend)(model, axis, table))
         effects += [_cycle(model, axis, cycle) for cycle in axis.cycles]
@@ -201,7 +202,7 @@ def _cycle(model: AnalysisMixin, axis: Axis, name: str) -> _Effect:
     cycle, posterior, places = _CYCLES[name], model.posterior_, axis.cycle_places(name)
     settings = model.encoder_.encode(axis.name, cycle.times)[:, places]
     group = [model.encoder_.groups[axis.name][place] for place in places]
-    curves, _ = partial_dependence(posterior, model.inputs_, group, settings)
+    curves, _ = dependence_curves(posterior, model.inputs_, group, settings)
     lower, upper = np.quantile(curves, [0.025, 0.975], axis=0)
     table = pd.DataFrame({"mean": curves.mean(axis=0), "lower": lower, "upper": upper})
     table = posterior.center + posterior.scale * table

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from besovnet.analysis.axes import Axis
+from besovnet.analysis.wording import percent, plain
 from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.estimator.axes import Axis
-from besovnet.estimator.summary import plain
-from besovnet.posterior.verdicts import percent
 from besovnet.report.panel import (
     BLUE,
     INK,
@@ -46,7 +45,7 @@ def curve_of(model: AnalysisMixin) -> Curve | None:
     """None unless the model has one column, of numbers or dates."""
     if len(model.encoder_.columns) > 1:
         return None
-    axis = model._axis(None)
+    axis = Axis.of(model._fitted, None)
     observed = axis.observed(1000) if axis.kind != "category" else np.empty(0)
     if len(observed) < 2:
         return None

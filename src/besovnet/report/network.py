@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
+from besovnet.analysis.subsets import some_rows
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.model.network import Network
-from besovnet.posterior.loo import some_rows
 from besovnet.report.fit import target_of
 from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
 from besovnet.tables.wording import count

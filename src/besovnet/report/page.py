@@ -16,10 +16,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from besovnet.estimator import summary
+from besovnet.analysis import summary
+from besovnet.analysis.diagnosis import Diagnosis
+from besovnet.analysis.wording import figure, percent, place, plain
 from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.posterior.diagnosis import Diagnosis
-from besovnet.posterior.verdicts import figure, percent
 from besovnet.report.checks import calibration_panels, chain_panels, residual_panels
 from besovnet.report.columns import effect_panels, importance_panel, leading_columns, ranked_columns
 from besovnet.report.fit import curve_of, fit_panels, target_of
@@ -76,13 +76,13 @@ def _render(model: AnalysisMixin) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(figure=figure, percent=percent, plain=summary.plain)
+    environment.filters.update(figure=figure, percent=percent, plain=plain)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     return template.render(
         target=target_of(model),
-        scope=summary.scope(model),
-        findings=summary.findings(model),
-        notices=[*model.encoder_.notices, *summary.subsampling(model)],
+        scope=summary.scope(model._fit),
+        findings=summary.findings(model._fit),
+        notices=[*model.encoder_.notices, *summary.subsampling(model._fit)],
         diagnosis=diagnosis,
         verdicts=sorted(diagnosis.verdicts, key=lambda verdict: verdict.level != "warning"),
         topics=_TOPICS,
@@ -110,7 +110,7 @@ def _jumps(model: AnalysisMixin) -> list[dict[str, Any]]:
     return [
         jump
         | {
-            end: summary.place(jump[end], jump["upper"] - jump["lower"])
+            end: place(jump[end], jump["upper"] - jump["lower"])
             for end in ("location", "lower", "upper")
         }
         for jump in model.jumps().to_dict("records")

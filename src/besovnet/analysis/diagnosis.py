@@ -12,18 +12,19 @@ from scipy.special import ndtri
 from sklearn.linear_model import RidgeCV
 from threadpoolctl import threadpool_limits
 
-from besovnet.posterior import residuals, verdicts
-from besovnet.posterior.loo import (
+from besovnet.analysis import residuals, verdicts
+from besovnet.analysis.loo import (
     LeaveOneOut,
     clearly_worse,
     leave_one_out,
-    rows_to_check,
-    some_rows,
 )
+from besovnet.analysis.psis import pareto_k_limit
+from besovnet.analysis.subsets import rows_to_check, some_rows
+from besovnet.analysis.verdicts import Verdict
+from besovnet.analysis.wording import plain
+from besovnet.fit import Fit
 from besovnet.posterior.mixing import effective_sample_size, rhat
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.psis import pareto_k_limit
-from besovnet.posterior.verdicts import Verdict
 
 LEVELS = (0.5, 0.8, 0.95)
 _MOST_LINEAR_VALUES = 6_000_000  # rows times inputs in the linear fit
@@ -61,7 +62,21 @@ class Diagnosis:
         return "\n".join(str(verdict) for verdict in self.verdicts)
 
 
-def diagnose(
+def diagnosis(fit: Fit) -> Diagnosis:
+    """The verdicts on a fit, which are computed once."""
+
+    def compute() -> Diagnosis:
+        names = [""] * fit.encoder.inputs
+        for name, group in fit.encoder.groups.items():
+            for position in group:
+                names[position] = plain(name)
+        given, data = fit.specification.noise.sd is not None, fit.observations
+        return _diagnose(fit.posterior, data.inputs, data.y, names, given)
+
+    return fit.remembered("diagnosis", compute)
+
+
+def _diagnose(
     posterior: Posterior,
     inputs: np.ndarray,
     y: np.ndarray,
@@ -180,7 +195,7 @@ def _skill(
 ) -> tuple[verdicts.Skill, float, float]:
     """The comparison behind the verdict, then the constant's and the linear fit's plain RMSE."""
     constant, linear = _baselines(inputs, y, rows)
-    plain = float(_rms(loo.y - constant)), float(_rms(loo.y - linear))
+    errors_of_both = float(_rms(loo.y - constant)), float(_rms(loo.y - linear))
     tamed = not np.array_equal(loo.target, loo.y)
     if tamed:  # or the baselines would lose for their outliers alone
         constant, linear = _baselines(inputs[rows], loo.target, np.arange(len(rows)))
@@ -197,7 +212,7 @@ def _skill(
         loses_to_linear=clearly_worse(loo.target - linear, (loo.mean - linear)[None]),
         outliers_aside=tamed,
     )
-    return skill, *plain
+    return skill, *errors_of_both
 
 
 def _baselines(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from besovnet.posterior.residuals import heavy_tails, uneven_spread
+from besovnet.analysis.residuals import heavy_tails, uneven_spread
 
 
 def table(rng, rows):

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from besovnet.posterior.loo import rows_to_check, some_rows
-from besovnet.posterior.predictive import Posterior
+from besovnet.analysis.subsets import rows_to_check, some_rows
+from besovnet.fit import Fit
 
 
-def to_arviz(posterior: Posterior, inputs: np.ndarray, y: np.ndarray) -> Any:
+def to_arviz(fit: Fit) -> Any:
     """The groups posterior, posterior_predictive, log_likelihood and observed_data."""
     try:
         import arviz
     except ImportError as error:
         raise ImportError("to_arviz() needs ArviZ. Install it with: pip install arviz") from error
 
-    draws = posterior.draws
+    posterior, draws, inputs, y = fit.posterior, fit.draws, fit.data.inputs, fit.data.y
     rows = some_rows(len(y), rows_to_check(len(draws)))
     inputs, y = inputs[rows], y[rows]
     function, noise_sd = posterior.function(inputs), posterior.noise_sd(inputs)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from besovnet.posterior.jumps import find_jumps
+from besovnet.analysis.jumps import find_jumps
 
 X = np.sort(np.random.default_rng(0).uniform(size=500))
 

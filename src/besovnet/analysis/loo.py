@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from besovnet.analysis.psis import leave_one_out_weights
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.psis import leave_one_out_weights
 
-_MOST_ROWS = 5000
-_FEWEST_ROWS = 500
-_MOST_VALUES = 4_000_000  # draws times rows
 _OUTLIER = 5  # in scales of Student noise
 
 
@@ -59,16 +56,6 @@ def leave_one_out(posterior: Posterior, inputs: np.ndarray, y: np.ndarray) -> Le
         cdf=(weights * mixture.pointwise_cdf(y)).sum(axis=0).clip(0, 1),
         target=target,
     )
-
-
-def rows_to_check(draws: int) -> int:
-    """The most rows that an analysis looks at, so that its arrays stay small."""
-    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // draws))
-
-
-def some_rows(rows: int, most: int) -> np.ndarray:
-    """At most `most` row numbers, ascending: always the same, and within any larger choice."""
-    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
 def clearly_worse(residuals: np.ndarray, shifts: np.ndarray) -> bool:

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from besovnet.posterior.psis import leave_one_out_weights
+from besovnet.analysis.psis import leave_one_out_weights
 
 
 def normal_mean_problem(draws):

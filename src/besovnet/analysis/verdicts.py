@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import stats
 
+from besovnet.analysis.residuals import HeavyTails, UnevenSpread
+from besovnet.analysis.wording import figure, percent
 from besovnet.posterior.draws import Draws
-from besovnet.posterior.residuals import HeavyTails, UnevenSpread
 
 _AGREEING_RHAT = 1.05
 _TOLERABLE_COST = 0.05  # what the luck of the chains may add to the error of a prediction
@@ -65,21 +66,6 @@ CONSTANT_TARGET = Verdict(
     "The target has the same value in every row, so the fit is no better than a constant. "
     "Check that it is the column you meant.",
 )
-
-
-def figure(value: float) -> str:
-    """Three significant digits, with no exponent at everyday sizes."""
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.3g}"
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
-
-
-def percent(share: float) -> str:
-    """A whole percentage that is 0% or 100% only where that is exact."""
-    if 0 < share <= 0.005:
-        return "under 1%"
-    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def on_sampler(draws: Draws) -> list[Verdict]:

@@ -12,8 +12,11 @@ import pandas as pd
 from besovnet.encoding.columns import CYCLES, Column, DateColumn
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
+from besovnet.fit import Fit
 from besovnet.tables.wording import find_name, listing, quote, suggestion
 
+_POINTS = 2000
+_AVERAGED_POINTS = 240  # where each point is an average over the other columns
 _EPOCH = np.datetime64(0, "us")
 _MICROSECOND = np.timedelta64(1, "us")
 
@@ -27,9 +30,14 @@ class Axis:
     training: np.ndarray  # floats, datetime64 or labels
 
     @classmethod
-    def of(cls, encoder: Encoder, table: pd.DataFrame, column: str | int | None) -> Axis:
-        name = _name_of(encoder, column)
-        return cls(encoder, name, table[name].to_numpy())
+    def of(cls, fit: Fit, column: str | int | None) -> Axis:
+        name = _name_of(fit.encoder, column)
+        return cls(fit.encoder, name, fit.table[name].to_numpy())
+
+    @property
+    def points(self) -> int:
+        """How many a curve along the column can afford."""
+        return _POINTS if len(self.group) == self.encoder.inputs else _AVERAGED_POINTS
 
     @property
     def kind(self) -> str:

@@ -9,6 +9,17 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+
+from besovnet.analysis.arguments import check_probability
+from besovnet.analysis.axes import Axis
+from besovnet.analysis.diagnosis import diagnosis
+from besovnet.analysis.effects import dependence_curves
+from besovnet.errors import InputError
+from besovnet.fit import Fit
+from besovnet.posterior.usage import spaced_draws
+
+_JUMP_DRAWS = 1000
 
 _CALM = 1 / 3  # each flank may move by this share of the jump
 _MIN_FLANK = 2  # gaps between points
@@ -28,6 +39,31 @@ class _Ramp(NamedTuple):
     draw: int
     position: float  # of its middle, counted in points from the first
     size: float
+
+
+def jumps(fit: Fit, column: str | int | None = None, min_probability: float = 0.25) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes."""
+    check_probability("min_probability", min_probability)
+    axis = Axis.of(fit, column)
+    if axis.kind == "category":
+        raise InputError(
+            f"Column {axis.name!r} holds categories, which have no order to jump along. "
+            "Compare them with partial_dependence()."
+        )
+    points = axis.observed(axis.points)
+    found = []
+    if len(points) > 1:
+        posterior = fit.posterior.select(spaced_draws(len(fit.draws), _JUMP_DRAWS))
+        curves, _ = dependence_curves(
+            posterior, fit.observations.inputs, axis.group, axis.encode(points)
+        )
+        noise = float(diagnosis(fit).traces["noise_sd"].mean()) / fit.posterior.scale
+        found = find_jumps(axis.to_numbers(points), curves, noise, min_probability)
+    table = pd.DataFrame(found, columns=Jump._fields, dtype=float)
+    for name in ("location", "lower", "upper"):
+        table[name] = axis.from_numbers(table[name].to_numpy())
+    table["size"] *= fit.posterior.scale
+    return table
 
 
 def find_jumps(

@@ -12,7 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from besovnet.posterior.loo import clearly_worse, leave_one_out, rows_to_check, some_rows
+from besovnet.analysis.diagnosis import diagnosis
+from besovnet.analysis.loo import clearly_worse, leave_one_out
+from besovnet.analysis.subsets import rows_to_check, some_rows
+from besovnet.fit import Fit
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.usage import costs, inputs_read, spaced_draws
 
@@ -36,7 +39,19 @@ class Importance(NamedTuple):
     draws: int
 
 
-def importance(
+def importance(fit: Fit) -> Importance:
+    """In the order of `fit.encoder.columns`. It is computed once."""
+
+    def compute() -> Importance:
+        groups = [list(group) for group in fit.encoder.groups.values()]
+        found = _importance(fit.posterior, fit.observations.inputs, fit.observations.y, groups)
+        # Among many useless columns one will look useful, so the fit must prove itself first.
+        return found._replace(shares=found.shares * (diagnosis(fit).explained > 0))
+
+    return fit.remembered("importance", compute)
+
+
+def _importance(
     posterior: Posterior, inputs: np.ndarray, y: np.ndarray, groups: Sequence[Sequence[int]]
 ) -> Importance:
     """`groups` lists each column's encoded inputs, which are shuffled together."""

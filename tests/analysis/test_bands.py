@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from besovnet.posterior.bands import simultaneous_band
+from besovnet.analysis.bands import simultaneous_band
 
 X = np.linspace(0, 1, 200)
 

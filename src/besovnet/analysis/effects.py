@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from besovnet.posterior.loo import some_rows
+from besovnet.analysis.arguments import check_probability
+from besovnet.analysis.axes import Axis
+from besovnet.analysis.bands import simultaneous_band
+from besovnet.analysis.subsets import some_rows
+from besovnet.fit import Fit
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.usage import costs, inputs_read
 
@@ -16,6 +22,31 @@ _ROWS_FOR_HEIGHT = 3000
 
 
 def partial_dependence(
+    fit: Fit,
+    column: str | int | None = None,
+    values: Sequence[Any] | np.ndarray | None = None,
+    level: float = 0.95,
+    simultaneous: bool = False,
+) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes."""
+    check_probability("level", level)
+    axis = Axis.of(fit, column)
+    grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
+    curves, rows = dependence_curves(
+        fit.posterior, fit.observations.inputs, axis.group, axis.encode(grid)
+    )
+    if simultaneous:
+        lower, upper = simultaneous_band([curves], level).T
+    else:
+        lower, upper = np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    table = pd.DataFrame({"mean": curves.mean(axis=0), "lower": lower, "upper": upper})
+    table = fit.posterior.center + fit.posterior.scale * table
+    table.insert(0, "value", grid)
+    table.attrs["rows"] = rows
+    return table
+
+
+def dependence_curves(
     posterior: Posterior, inputs: np.ndarray, group: Sequence[int], settings: np.ndarray
 ) -> tuple[np.ndarray, int]:
     """Draws of the curve in standardised units, (draws, settings), and the rows averaged over.

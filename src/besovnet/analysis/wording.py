@@ -1,0 +1,41 @@
+"""Figures and names, as sentences show them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pandas as pd
+
+
+def figure(value: float) -> str:
+    """Three significant digits, with no exponent at everyday sizes."""
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.3g}"
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def percent(share: float) -> str:
+    """A whole percentage that is 0% or 100% only where that is exact."""
+    if 0 < share <= 0.005:
+        return "under 1%"
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def plain(name: str) -> str:
+    """A user's name for something, on one line and with no control codes."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def place(value: Any, width: Any) -> str:
+    """A number or a time, to the precision that an interval of `width` warrants."""
+    if isinstance(value, pd.Timestamp):
+        fine = width < pd.Timedelta(days=1)
+        return value.strftime("%Y-%m-%d %H:%M:%S" if fine else "%Y-%m-%d")
+    decimals = 1 - math.floor(math.log10(width))
+    if decimals > 9 or abs(value) >= 1e15:
+        return f"{value:.6g}"
+    text = f"{value:.{max(decimals, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
