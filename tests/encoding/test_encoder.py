@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array, csr_matrix
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
@@ -118,7 +119,7 @@ def test_each_kind_of_column(frame):
         lambda X: X.astype("string"),
         lambda X: X.assign(size=[Decimal(1), Decimal(2), None, Decimal(5)]),
         lambda X: X.assign(sold=["yes", "NO", "Y", "TRUE"]),
-        lambda X: X.assign(day=X["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+        lambda X: X.assign(day=X["day"].dt.tz_localize("UTC")),
         lambda X: X.assign(day=X["day"].dt.to_period("D")),
         lambda X: X.set_axis([7, 7, 3, 1]),
     ],
@@ -198,13 +199,6 @@ def test_a_code_survives_a_reader_that_dropped_its_zero():
 def test_only_a_yes_or_no_column_answers_to_other_spellings_of_yes_and_no():
     X = pd.DataFrame({"sex": ["M", "F"], "smokes": ["T", "F"]})
     assert list(Encoder.fit(X).flags(pd.DataFrame({"sex": [0], "smokes": [0]})).unseen) == ["sex"]
-
-
-def test_a_dash_is_a_gap_or_a_sign_as_it_was_in_training():
-    encoder = Encoder.fit(pd.DataFrame({"sign": ["+", "-", None], "kind": ["a", "-", None]}))
-    assert list(encoder.grid("kind")) == ["a", "(missing)"]
-    dashes = pd.DataFrame({"sign": ["-"], "kind": ["-"]})
-    np.testing.assert_array_equal(encoder.transform(dashes), [[-1, 1, -1, 1]])
 
 
 def test_ordered_categories_lie_in_their_order():
@@ -314,3 +308,64 @@ def test_only_uneven_numbers_get_a_ranked_input():
     assert (np.diff(ranked) > 0).all()
     np.testing.assert_array_equal(ranked[abs(scaled) > 1], scaled[abs(scaled) > 1])
     np.testing.assert_allclose(encoder.decode(encoder.transform(X), "skewed"), X["skewed"])
+
+
+def berlin(*times):
+    return pd.DataFrame({"t": pd.to_datetime(list(times)).tz_localize("Europe/Berlin")})
+
+
+def test_zoned_times_follow_their_local_clock():
+    hours = pd.date_range("2024-03-25", "2024-04-05", freq="h", tz="Europe/Berlin")
+    encoder = Encoder.from_dict(Encoder.fit(pd.DataFrame({"t": hours})).to_dict())
+    noons = berlin("2024-03-28 12:00", "2024-04-02 12:00")  # either side of the change
+    expected = encoder.transform(noons)
+    np.testing.assert_allclose(expected[:, -2:], [[0, -1], [0, -1]], atol=1e-9)
+    for same in (
+        noons["t"].dt.tz_localize(None),
+        noons["t"].dt.tz_convert("Asia/Tokyo"),
+        noons["t"].dt.tz_convert("UTC").astype(str),
+    ):
+        np.testing.assert_array_equal(encoder.transform(same.to_frame()), expected)
+
+
+def test_a_zone_is_refused_if_training_had_none_but_format_1_converts_to_utc():
+    encoder = Encoder.fit(pd.DataFrame({"t": pd.date_range("2024-01-01", periods=99, freq="h")}))
+    with pytest.raises(InputError, match="time zone that the training times did not have"):
+        encoder.transform(berlin("2024-01-02 12:00"))
+    saved = encoder.to_dict()
+    del saved["style"]["zones"]
+    assert Encoder.from_dict(saved).table(berlin("2024-01-02 12:00"))["t"][0].hour == 11
+
+
+@pytest.mark.parametrize("dtype", ["category", object, "string"])
+@pytest.mark.parametrize("times", [1, 50])
+def test_a_frames_labels_are_taken_as_they_are(dtype, times):
+    X = pd.DataFrame({"country": pd.Series(["NA", "DE", None] * times, dtype=dtype)})
+    encoder = Encoder.fit(X)
+    assert list(encoder.grid("country")) == ["DE", "NA", "(missing)"]
+    np.testing.assert_array_equal(encoder.transform(X)[:3], 2 * np.eye(3) - 1)
+
+
+def test_an_order_survives_absent_levels_and_gaps():
+    grades = pd.CategoricalDtype(list("abcde"), ordered=True)
+    encoder = Encoder.fit(pd.DataFrame({"q": pd.Series(["e", None, "a", "c", "b"], dtype=grades)}))
+    new = pd.DataFrame({"q": [*"abcde", None]})
+    expected = [[-1, -1], [-0.5, -1], [0, -1], [0.5, -1], [1, -1], [0, 1]]
+    np.testing.assert_array_equal(encoder.transform(new), expected)
+    assert list(encoder.decode(np.array(expected), "q")) == [*"abcde", "(missing)"]
+    assert list(encoder.flags(new).unseen["q"]) == [0, 0, 0, 1, 0, 0]
+    assert encoder.levels == []
+
+
+def test_a_sparse_matrix_is_an_array_within_the_limits():
+    X = np.eye(4)
+    np.testing.assert_array_equal(Encoder.fit(csr_matrix(X)).transform(csr_array(X)), 2 * X - 1)
+    with pytest.raises(InputError, match="past the limit"):
+        Encoder.fit(csr_array((10**6, 10**4)))
+
+
+def test_one_row_is_encoded_as_it_is_among_many(frame):
+    X = frame.sample(200, replace=True, random_state=0).assign(wide=UNEVEN["log-normal"][:200])
+    encoder = Encoder.fit(X, ranks=True)
+    rows = [encoder.transform(X.iloc[[j]]) for j in range(8)]
+    np.testing.assert_array_equal(np.vstack(rows), encoder.transform(X)[:8])

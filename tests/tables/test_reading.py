@@ -1,11 +1,14 @@
 """A file as people save it gives the same table as a clean one, or a message with the remedy."""
 
+import bz2
 import datetime
 import gzip
 import io
+import lzma
 import random
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ import pandas as pd
 import pytest
 
 from besovnet.encoding.encoder import Encoder
+from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.cells import Style
@@ -58,6 +62,9 @@ SAVED = {
     "utf-16 without its mark": CLEAN.encode("utf-16-be"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "utf-32": CLEAN.encode("utf-32"),
     "title": "Flats, by price\n\n" + CLEAN,
     "padded title": "price,,,\nExported:,today,,\n,,,\n" + CLEAN,
     "comments": "# made by a script\n" + CLEAN.replace("Bern", "# checked\nBern"),
@@ -78,18 +85,8 @@ SAVED = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, expected=("y",), **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, expected, **options)
-
-    return read
-
-
 def assert_is_the_clean_table(table):
-    X, y = table.training_data("price")
+    X, y, *_ = table.training_data("price")
     assert list(X.columns) == ["city", "area", "day"]
     assert list(X["city"]) == ["Zürich", "Genève", "Zürich", "Bern"]
     np.testing.assert_array_equal(X["area"], [143.5, np.nan, -20.25, 1080])
@@ -182,6 +179,13 @@ def test_a_formula_with_no_saved_value_is_not_taken_for_a_gap(read):
         (["01", "02", "10"], ",", ["01", "02", "10"]),
         (["None", "Brick", "+", "-"], ",", ["None", "Brick", "+", "-"]),
         (["Jan-20", "2020 Q2"], ",", [pd.Timestamp("2020-01-01"), pd.Timestamp("2020-04-01")]),
+        (
+            ["01/2020", "2020M02", "Q3 2020"],
+            ",",
+            list(pd.to_datetime(["2020-01", "2020-02", "2020-07"])),
+        ),
+        (["1 days 18:45:00", "2 days", "1 day, 0:30:00"], ";", [42.75, 48, 24.5]),
+        (["-1 days +23:00:00", "100:30:00"], ",", [-1, 100.5]),
         (["1.2.3", "1.2.4"], ",", ["1.2.3", "1.2.4"]),
     ],
 )
@@ -209,7 +213,9 @@ def test_a_stray_word_is_refused_and_both_remedies_work(read):
     content = with_y(["1", "2", "oops", "4"])
     with pytest.raises(InputError, match=r"'oops' in line 4.*--missing 'oops'.*--categorical 'x'"):
         column(read(content))
-    assert column(read(content, style=Style(missing=("oops",)))) == [1, 2, pd.NA, 4]
+    np.testing.assert_equal(
+        column(read(content, style=Style(missing=("oops",)))), [1, 2, np.nan, 4]
+    )
     assert column(read(content), categorical=["X"]) == ["1", "2", "oops", "4"]
 
 
@@ -326,7 +332,7 @@ def test_damaged_files_raise_nothing_but_input_errors(read):
             at = rng.randrange(len(content))
             content[at : at + rng.randint(0, 6)] = rng.choices(b'\n",;.-0 9\x00\xffe', k=2)
         try:
-            X, _ = read(bytes(content), ["price"]).training_data("price")
+            X, *_ = read(bytes(content), ["price"]).training_data("price")
             assert np.abs(Encoder.fit(X).transform(X)).max() <= 1
             outcomes.add("read")
         except InputError:
@@ -336,9 +342,10 @@ def test_damaged_files_raise_nothing_but_input_errors(read):
 
 class TestAtPrediction:
     def values(self, read, training, new):
-        encoder = Encoder.from_dict(Encoder.fit(read(training).training_data("y")[0]).to_dict())
+        data = read(training).training_data("y")
+        encoder = Encoder.from_dict(replace(Encoder.fit(data.X), style=data.style).to_dict())
         table = read(new, encoder.columns)
-        return encoder.table(table.inputs_for(encoder))["x"].tolist(), table.notices
+        return encoder.table(from_table(encoder, table))["x"].tolist(), table.notices
 
     def test_codes_stay_categories(self, read):
         assert self.values(read, with_y(["01", "02", "10"]), "x\n10\n")[0] == ["10"]

@@ -97,3 +97,18 @@ def test_bad_outputs_are_refused(tmp_path, monkeypatch, out, message):
     with pytest.raises(InputError, match=message):
         check_outputs({"--report": "page", "--out": out, "--checkpoint": None}, ["data.csv"])
     assert sorted(os.listdir()) == ["data.csv", "hard", "soft"]
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.parquet"])
+def test_columns_that_were_not_read_keep_their_text(tmp_path, name):
+    text = {
+        "phone": ["+14155550100", "+4930123"],
+        "version": ["1.1", "1.10"],
+        "note": ["(1)", "unknown"],
+        "well": ["1E1", "2E3"],
+        "price": ["$5", "$6"],
+    }
+    frame = pd.DataFrame({**text, "plain": ["12", "0.5"], "used": ["$7", "$8"]}, dtype="string")
+    write_table(frame, tmp_path / name, {"used": pd.Series([7.0, 8.0])})
+    written = read_table(tmp_path / name).cells.to_dict("list")
+    assert written == {**text, "plain": [12, 0.5], "used": [7, 8]}

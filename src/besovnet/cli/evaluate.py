@@ -32,7 +32,8 @@ def evaluate(
     import besovnet
 
     model = settings.model()
-    X, y = columns.read(data, reading)
+    training = columns.read(data, reading)
+    X, y = training.X, training.y
     with announcing_columns(X), besovnet.cluster.scheduler(scheduler):
         result = besovnet.evaluate(
             model, X, y, folds=folds, level=level, random_state=settings.seed or 0

@@ -8,7 +8,8 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from besovnet.estimator.regressor import BesovRegressor
+    from besovnet.tables.table import Training
 
 Out = Annotated[str, option("MODEL", "Where to save the model.")]
 Report = Annotated[str | None, option("PAGE.html", "Also write a report.")]
@@ -52,9 +54,9 @@ def fit(
     from besovnet import cluster
 
     model = settings.model()
-    X, y = columns.read(data, reading)
-    with announcing_columns(X), cluster.scheduler(scheduler):
-        _sample_and_save(lambda: model.fit(X, y, checkpoint=checkpoint), out)
+    training = columns.read(data, reading)
+    with announcing_columns(training.X), cluster.scheduler(scheduler):
+        _sample_and_save(lambda: _fitted(model, training, checkpoint=checkpoint), out)
     _conclude(model, report)
 
 
@@ -89,6 +91,14 @@ def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
             warnings.filterwarnings("ignore", re.escape(notice), BesovWarning)
         note(f"Using {len(X):,} rows. {encoder.describe()}")
         yield
+
+
+def _fitted(model: BesovRegressor, training: Training, **options: Any) -> BesovRegressor:
+    """The model remembers how its file was read, so that later files are read in the same way."""
+    model.fit(training.X, training.y, **options)
+    notices = training.notices + model.encoder_.notices
+    encoder = replace(model.encoder_, style=training.style, notices=notices)
+    return model._adopt(replace(model._fit, encoder=encoder))
 
 
 def _check_paths(source: str, out: str, report: str | None, checkpoint: str | None) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,10 +16,8 @@ from besovnet.cli.output import note
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from besovnet.estimator.regressor import BesovRegressor
-    from besovnet.tables.table import Table
+    from besovnet.tables.table import Table, Training
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
@@ -47,7 +46,14 @@ class Columns:
     categorical: Annotated[list[str] | None, option("A,B", "Read these as categories.")] = None
     numeric: Annotated[list[str] | None, option("A,B", "Read these as numbers.")] = None
 
-    def read(self, path: str, reading: Reading) -> tuple[pd.DataFrame, pd.Series]:
+    def read(
+        self,
+        path: str,
+        reading: Reading,
+        others: Mapping[str, str | None] | None = None,
+        classes: bool = False,
+    ) -> Training:
+        """`others` and `classes` are as in `Table.training_data`."""
         table = reading.read(path, [self.target])
         with remarks_of(table):
             return table.training_data(
@@ -56,6 +62,8 @@ class Columns:
                 drop=self.drop or (),
                 numeric=self.numeric or (),
                 categorical=self.categorical or (),
+                others=others,
+                classes=classes,
             )
 
 
@@ -75,9 +83,12 @@ class Reading:
     missing: Annotated[
         list[str] | None, option("TEXT", "One more spelling of 'no value', such as -999.")
     ] = None
+    strip: Annotated[
+        list[str] | None, option("TEXT", "A mark or unit to drop from numbers, such as * or kg.")
+    ] = None
     encoding: Annotated[str | None, option("NAME", "The text's encoding, such as cp1250.")] = None
 
-    def read(self, path: str, expected: Sequence[str]) -> Table:
+    def read(self, path: str, expected: Sequence[str], labels: Collection[str] = ()) -> Table:
         from besovnet.tables.cells import Style
         from besovnet.tables.reading import read_table
 
@@ -88,10 +99,14 @@ class Reading:
             raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
         if self.header_row is not None and self.header_row < 0:
             raise InputError("--header-row counts lines from 1, and 0 means that there is none.")
+        missing, strip = tuple(self.missing or ()), tuple(self.strip or ())
+        if bad := [mark for mark in strip if not re.search(r"[^-+.,\d\s]", mark)]:
+            raise InputError(f"--strip {bad[0]!r} would change the numbers. Give a mark or a unit.")
         return read_table(
             path,
             expected,
-            style=Style(marks[self.decimal], self.date_order, tuple(self.missing or ())),
+            labels=labels,
+            style=Style(marks[self.decimal], self.date_order, missing, strip),
             delimiter=self.delimiter,
             encoding=self.encoding,
             header_row=self.header_row,

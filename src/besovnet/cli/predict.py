@@ -52,13 +52,15 @@ def predict(
     import pandas as pd
 
     from besovnet import load
+    from besovnet.encoding import inputs
     from besovnet.tables.writing import check_format, write_table
 
     check_format(out)
     fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs))
-    table = reading.read(data, fitted.encoder_.columns)
+    encoder = fitted.encoder_
+    table = reading.read(data, encoder.columns, inputs.known_labels(encoder))
     with options.remarks_of(table):
-        X = table.inputs_for(fitted.encoder_)
+        X = inputs.from_table(encoder, table)
     check_format(out, *table.cells.shape)
 
     kind: Literal["credible", "predictive"] = "credible" if credible else "predictive"
@@ -68,7 +70,7 @@ def predict(
         ends = fitted.predict_quantiles(X, [tail, min(1 - tail, 1 - 2**-53), *wanted], kind)
     names = ["lower", "upper", *(f"q{probability}" for probability in wanted)]
     added = pd.DataFrame({"mean": mean, "sd": sd, **dict(zip(names, ends.T, strict=True))}, X.index)
-    flags = fitted.encoder_.flags(X)
+    flags = encoder.flags(X)
     if flags.any().any():
         added["flags"] = flags.by_row()
     added = added.add_prefix(prefix := _free_prefix(list(added.columns), table.names))
@@ -79,7 +81,8 @@ def predict(
     if out == "-":
         _print_csv(result)
     else:
-        write_table(result, out)
+        used = encoder.match(table.names).items()
+        write_table(result, out, {own: X[name] for name, own in used if X[name].dtype.kind == "f"})
         note(f"Wrote {count(len(result), 'row')} to {out}.")
 
 

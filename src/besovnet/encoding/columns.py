@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.scaling import Ranks, Scale
+from besovnet.encoding.scaling import Ranks, Scale, Scales
+from besovnet.tables.cells import Kind
+from besovnet.tables.labels import are_truths, gist, truth
+from besovnet.tables.values import as_objects, as_text
 
 MISSING_LABEL = "(missing)"
 OTHER_LABEL = "(other)"
 
 Flag = Literal["unseen", "outside", "missing"]
+Labels = tuple[str | None, ...]
 
 _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
 CYCLES = {"year": 2, "week": 1, "day": 2}  # how many inputs each takes
-_TRUTH = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai"), "1") | dict.fromkeys(
-    ("false", "no", "n", "f", "falsch", "faux"), "0"
-)
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ class NumberColumn:
     With `ranks`, a last input repeats the first, more evenly spread.
     """
 
-    kind: ClassVar[str] = "number"
+    kind: ClassVar[Kind] = "number"
     name: str
     scale: Scale
     median: float
     has_gaps: bool
     ranks: Ranks | None = None
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.median):
+            raise ValueError("a column has an impossible median")
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, ranks: bool = False) -> NumberColumn:
@@ -58,10 +64,9 @@ class NumberColumn:
         return self.scale.low == self.scale.high and not self.has_gaps
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        gaps = np.isnan(values)
-        scaled = self.scale.forward(np.where(gaps, self.median, values))
-        inputs = [scaled, 2.0 * gaps - 1] if self.has_gaps else [scaled]
-        return np.column_stack([*inputs, self.ranks.forward(scaled)] if self.ranks else inputs)
+        inputs = np.empty((len(values), self.width))
+        self._alone.encode(values[:, None], inputs)
+        return inputs
 
     def decode(self, block: np.ndarray) -> np.ndarray:
         values = self.scale.inverse(block[:, 0])
@@ -72,20 +77,48 @@ class NumberColumn:
         return np.clip(values, self.scale.low, self.scale.high)
 
     def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
-        outside = (values < self.scale.low) | (values > self.scale.high)
-        if margin and self.scale.low < self.scale.high:
-            outside[outside] = np.abs(self.scale.forward(values[outside])) > 1 + 2 * margin
-        return {"outside": outside, "missing": np.isnan(values) & (not self.has_gaps)}
+        return {k: masks[:, 0] for k, masks in self._alone.flags(values[:, None], margin).items()}
+
+    @cached_property
+    def _alone(self) -> Numbers:
+        return Numbers([self], [0])
+
+
+class Numbers:
+    """Columns of numbers side by side. One row of many columns then costs as little as one cell."""
+
+    def __init__(self, parts: Sequence[NumberColumn], starts: Sequence[int]) -> None:
+        self.names, self.starts = [part.name for part in parts], np.array(starts, int)
+        self.scales = Scales([part.scale for part in parts])
+        self.medians = np.array([part.median for part in parts])
+        self.gapped = np.array([part.has_gaps for part in parts], bool)
+        self.ranked = np.array([part.ranks is not None for part in parts], bool)
+        self.lines = Ranks.stacked([part.ranks for part in parts if part.ranks])
+
+    def encode(self, values: np.ndarray, inputs: np.ndarray) -> None:
+        """Fill these columns' places in `inputs`, from values of shape (rows, columns)."""
+        gaps = np.isnan(values)
+        inputs[:, self.starts] = scaled = self.scales.forward(np.where(gaps, self.medians, values))
+        inputs[:, self.starts[self.gapped] + 1] = 2.0 * gaps[:, self.gapped] - 1
+        if self.ranked.any():
+            last = (self.starts + 1 + self.gapped)[self.ranked]
+            inputs[:, last] = Ranks.along(self.lines, scaled[:, self.ranked])
+
+    def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
+        outside = (values < self.scales.low) | (values > self.scales.high)
+        if margin and outside.any():
+            outside &= self.scales.flat | (np.abs(self.scales.forward(values)) > 1 + 2 * margin)
+        return {"outside": outside, "missing": np.isnan(values) & ~self.gapped}
 
 
 @dataclass(frozen=True)
 class DateColumn:
     """The time as a number, then its place in each cycle that the training dates went through."""
 
-    kind: ClassVar[str] = "date"
+    kind: ClassVar[Kind] = "date"
     name: str
-    time: NumberColumn  # in seconds since 1970
-    cycles: tuple[str, ...]
+    time: NumberColumn  # in seconds since 1970, on the column's own clock
+    cycles: tuple[Literal["year", "week", "day"], ...]
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray) -> DateColumn:
@@ -100,7 +133,7 @@ class DateColumn:
             "week": span >= 21 * _DAY and step < 4 * _DAY,
             "day": span >= 2 * _DAY and len(np.unique(distinct % _DAY // 3600)) > 2,
         }
-        return cls(name, time, tuple(cycle for cycle in CYCLES if seen[cycle]))
+        return cls(name, time, tuple(c for c in CYCLES if seen[c]))  # type: ignore[misc]
 
     @property
     def width(self) -> int:
@@ -136,130 +169,101 @@ class DateColumn:
 class CategoryColumn:
     """An input for each level, 1 on its rows and -1 elsewhere; None is the level of gaps.
 
-    Two levels, or `ordered` ones, lie along a single input, on which a new category is at 0.
-    Otherwise it is -1 on every input. The `pooled` rare levels share the last input.
+    A new category is -1 on every input, and the `pooled` rare levels share the last. Two levels,
+    or `ordered` ones, lie along a single input, on which a new category is at 0. So is a gap among
+    ordered levels, which a second input marks.
     """
 
-    kind: ClassVar[str] = "category"
+    kind: ClassVar[Kind] = "category"
     name: str
-    levels: tuple[str | None, ...]
-    pooled: tuple[str | None, ...] = ()
+    levels: Labels
+    pooled: Labels = ()
     ordered: bool = False
-    pools_unseen: bool = False  # in models of format 1, a new category joins the pooled ones
+    absent: Labels = ()  # ordered levels that have their place, though no training row had them
+    pools_unseen: bool = True  # in models of format 1, a new category joins the pooled ones
+
+    def __post_init__(self) -> None:
+        if not self.levels:
+            raise ValueError("a category has no levels")
 
     @classmethod
-    def fit(
-        cls, name: str, values: np.ndarray, most: int, order: list[str] | None = None
-    ) -> CategoryColumn:
-        if "+" not in values:  # A dash is a gap, except where it is a sign.
-            values = np.where(values == "-", np.array(None), values)
+    def fit(cls, name: str, values: pd.Series, most: int) -> CategoryColumn:
+        """`values` have the dtype category. Past `most` levels, the rarest are pooled."""
         # Levels stand in order of appearance, so that their spelling cannot change a fit.
-        counts = Counter(values)
-        if order is not None and None not in counts:
-            return cls(name, tuple(x for x in dict.fromkeys(order) if x in counts), ordered=True)
-        if len(counts) <= most:
-            return cls(name, tuple(counts))
-        common = {level for level, _ in counts.most_common(most - 1)}
-        levels = tuple(level for level in counts if level in common)
-        return cls(name, levels, tuple(level for level in counts if level not in common))
+        counts = Counter(as_objects(as_text(values)))
+        if values.dtype.ordered and len(counts) > 1:
+            order = (*values.dtype.categories, *[None] * (None in counts))
+            return cls(name, order, (), True, tuple(x for x in order if x not in counts), False)
+        common = dict(counts.most_common(most - (len(counts) > most)))
+        pooled = tuple(level for level in counts if level not in common)
+        return cls(name, tuple(x for x in counts if x in common), pooled, pools_unseen=False)
 
     @property
     def width(self) -> int:
-        return 1 if self._on_a_line else len(self.levels) + bool(self.pooled)
+        return self._inputs.shape[1]
 
     @property
     def constant(self) -> bool:
         return len(self.levels) < 2
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        codes = self._codes(values)
-        if self._on_a_line:
-            return np.append(self._positions, 0.0)[codes][:, None]
-        if self.pooled and self.pools_unseen:
-            codes = np.where(codes < 0, len(self.levels), codes)
-        return np.where(codes[:, None] == np.arange(self.width), 1.0, -1.0)
+        return self._inputs[self._codes(values)]
 
     def decode(self, block: np.ndarray) -> np.ndarray:
-        labels = np.array([*self._labels, OTHER_LABEL], dtype=object)
-        if self._on_a_line:
-            return labels[np.abs(block - self._positions).argmin(axis=1)]
-        return labels[np.where(block.max(axis=1) > 0, block.argmax(axis=1), -1)]
+        known = self._inputs[: len(self.levels) + (not self.ordered and self.width > 1)]
+        nearest = (block @ known.T - (known**2).sum(axis=1) / 2).argmax(axis=1)
+        if len(known) > len(self.levels):
+            nearest[block.max(axis=1) <= 0] = -1
+        labels = [MISSING_LABEL if level is None else level for level in self.levels]
+        return np.array([*labels, OTHER_LABEL], dtype=object)[nearest]
 
     def grid(self, size: int) -> np.ndarray:
-        labels = self._labels
+        labels = [MISSING_LABEL if x is None else x for x in self.levels if x not in self.absent]
         if not self.ordered:
             labels.sort(key=lambda text: (text == MISSING_LABEL, _natural(text)))
         return np.array(labels + [OTHER_LABEL] * bool(self.pooled), dtype=object)
 
     def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
-        unknown, gaps = self._codes(values) < 0, pd.isna(values)
+        codes, gaps = self._codes(values), pd.isna(values)
+        unknown = np.isin(codes, [-1, *(self._exact[level] for level in self.absent)])
         return {"unseen": unknown & ~gaps, "missing": unknown & gaps}
 
-    @property
-    def _on_a_line(self) -> bool:
-        return self.ordered or len(self.levels) <= 2
+    @cached_property
+    def _inputs(self) -> np.ndarray:
+        """A row of inputs for each level, then one for pooled levels and one for new ones."""
+        size, gaps = len(self.levels), self.ordered and None in self.levels
+        if not self.ordered and size > 2:
+            inputs = 2 * np.eye(size + 2, size + bool(self.pooled)) - 1
+            return inputs[[*range(size + 1), size if self.pools_unseen else -1]]
+        line = np.linspace(-1, 1, size - gaps) * (size - gaps > 1)
+        marks = np.where(np.arange(size + 2) == size - 1, 1.0, -1.0)
+        return np.column_stack([np.append(line, np.zeros(2 + gaps)), marks])[:, : 1 + gaps]
 
-    @property
-    def _positions(self) -> np.ndarray:
-        return np.zeros(1) if self.constant else np.linspace(-1, 1, len(self.levels))
-
-    @property
-    def _labels(self) -> list[str]:
-        return [MISSING_LABEL if level is None else level for level in self.levels]
+    @cached_property
+    def _exact(self) -> dict[str | None, int]:
+        exact = dict.fromkeys(self.pooled, len(self.levels))
+        exact |= {level: code for code, level in enumerate(self.levels)}
+        for gap in (None, MISSING_LABEL, "-"):
+            exact.setdefault(gap, exact.get(None, -1))
+        if self.pooled:
+            exact.setdefault(OTHER_LABEL, len(self.levels))
+        return exact
 
     def _codes(self, values: np.ndarray) -> np.ndarray:
         """Each value's place in `levels`; the next place if it is pooled; -1 if it is new."""
-        exact = dict.fromkeys(self.pooled, len(self.levels))
-        exact |= {level: code for code, level in enumerate(self.levels)}
-        for gap in (MISSING_LABEL, "-"):
-            exact.setdefault(gap, exact.get(None, -1))
         positions, distinct = pd.factorize(values)
-        loose: dict[str, int] = {}
-        gist = _truth if _are_truths(filter(None, self.levels)) else _gist
-        if any(value not in exact for value in distinct):
-            for level, code in exact.items():
+        codes = [self._exact.get(label) for label in [*distinct, None]]
+        if None in codes:
+            loose: dict[str, int] = {}
+            key = truth if are_truths(filter(None, self.levels)) else gist
+            for level, code in self._exact.items():
                 if level is not None:
-                    key = gist(level)
-                    loose[key] = code if loose.get(key, code) == code else -1
-        codes = [exact[x] if x in exact else loose.get(gist(x), -1) for x in distinct]
-        return np.array([*codes, exact.get(None, -1)])[positions]
+                    loose[key(level)] = code if loose.get(key(level), code) == code else -1
+            codes = [*(self._exact.get(x, loose.get(key(x), -1)) for x in distinct), codes[-1]]
+        return np.array(codes)[positions]
 
 
 Column = NumberColumn | DateColumn | CategoryColumn
-
-
-def unify_spellings(labels: np.ndarray) -> tuple[np.ndarray, list[tuple[str, str]]]:
-    """Merge labels that differ only in case, and the spellings of true and false.
-
-    Short codes, such as the genotypes Aa and AA, stay apart. Also returns the merged pairs.
-    """
-    positions, distinct = pd.factorize(labels)
-    truths = _are_truths(distinct)
-    first: dict[str, str] = {}
-    unified = [
-        first.setdefault(_truth(text) if truths else text.lower() if len(text) > 2 else text, text)
-        for text in distinct
-    ]
-    merged = [(old, new) for old, new in zip(distinct, unified, strict=True) if old != new]
-    return np.array([*unified, None], dtype=object)[positions], merged
-
-
-def _gist(label: str) -> str:
-    """What survives when another program rewrites a label: 01 as 1, TRUE as True, 2,5 as 2.5."""
-    label = label.casefold()
-    if number := re.fullmatch(r"0*(\d+)(?:[.,](\d*?)0*)?", label):
-        return f"{number[1]}.{number[2]}" if number[2] else number[1]
-    return label
-
-
-def _truth(label: str) -> str:
-    return _TRUTH.get(_gist(label), _gist(label))
-
-
-def _are_truths(labels: Iterable[str]) -> bool:
-    """Whether every label says yes or no. Digits alone are codes, in which 1 and 01 differ."""
-    gists = set(map(_gist, labels))
-    return gists <= {"0", "1", *_TRUTH} and not gists <= {"0", "1"}
 
 
 def _natural(label: str) -> str:

@@ -2,40 +2,35 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+import json
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.choosing import choose_columns
-from besovnet.encoding.columns import (
-    CYCLES,
-    CategoryColumn,
-    Column,
-    DateColumn,
-    NumberColumn,
-)
+from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberColumn, Numbers
 from besovnet.encoding.flags import Flags
-from besovnet.encoding.frames import as_frame, is_frame
-from besovnet.encoding.scaling import MOST_FOLDS, Ranks, Scale
+from besovnet.encoding.frames import as_frame, is_frame, with_names
 from besovnet.errors import InputError
 from besovnet.tables import limits
-from besovnet.tables.cells import Cells, Kind, StrayCell, Style
-from besovnet.tables.wording import (
-    KEEP,
-    SLICE,
-    STYLE,
-    count,
-    find_name,
-    from_file,
-    listing,
-    quote,
-    suggestion,
-)
+from besovnet.tables.cells import Cells, Kind, Style, Trained
+from besovnet.tables.dates import Zone
+from besovnet.tables.table import Table
+from besovnet.tables.values import label
+from besovnet.tables.wording import count, find_name, listing, quote, suggestion
+
+# A category's levels each get an input up to this many, and fewer if all categories' inputs
+# would take more than these cells. The model shrinks rare levels, so the bound is only on cost.
+_MOST_LEVELS, _LEVEL_CELLS = 500, 20_000_000
+
+
+class Values(NamedTuple):
+    """The columns in use, parsed."""
+
+    numbers: np.ndarray  # (rows, columns of numbers)
+    others: dict[str, np.ndarray]  # datetime64 or labels
 
 
 @dataclass(frozen=True)
@@ -46,29 +41,43 @@ class Encoder:
     names: tuple[str, ...]  # every column seen in training, in order
     named: bool  # whether the names came with the data
     notices: tuple[str, ...] = ()
-    style: Style = Style()  # noqa: RUF009
+    style: Style = field(default_factory=Style)
 
     @classmethod
     def fit(cls, X: Any, ranks: bool = False) -> Encoder:
-        """Learn the columns of an array, a pandas frame or a Polars frame.
+        """Learn the columns of an array, a sparse matrix, a pandas frame or a Polars frame.
 
         Of a frame, identifiers and constant columns are left out. An array keeps every column.
         With `ranks`, each unevenly spread column of numbers gets one more input, nearer its ranks.
         """
-        frame, named = as_frame(X), is_frame(X)
-        _check_size(*frame.shape)
-        parts, notices = choose_columns(frame, named, frame.attrs.get(KEEP, ()), ranks)
-        style = frame.attrs.get(STYLE, Style())
-        encoder = cls(tuple(parts), tuple(frame.columns), named, tuple(notices), style)
-        _check_size(len(frame), encoder.inputs)
-        return encoder
+        return cls.fit_typed(X, ranks)[0]
 
-    @property
+    @classmethod
+    def fit_typed(cls, X: Any, ranks: bool = False) -> tuple[Encoder, pd.DataFrame]:
+        """Like `fit`, and also the typed columns in use, which stand for `X` with no parsing."""
+        table, named = Table(as_frame(X)), is_frame(X)
+        rows, columns = table.cells.shape
+        if not rows or not columns:
+            raise InputError(f"X has {count(rows, 'row')} and {count(columns, 'column')}: no data.")
+        limits.check_shape(rows, columns, "X")
+        dtypes = table.cells.dtypes.items()
+        optional = {n for n, dtype in dtypes if named and dtype.kind != "f" and dtype != "category"}
+        typed = table.frame(table.names, optional=optional)
+        parts = _fit_columns(typed, ranks, table.notices)
+        if named and (varying := [part for part in parts if not part.constant]):
+            if constant := [part.name for part in parts if part.constant]:
+                table.notices.append(f"Left out as empty or constant: {listing(constant)}.")
+            parts = varying
+        encoder = cls(tuple(parts), tuple(table.names), named, tuple(table.notices), table.style)
+        limits.check_shape(rows, encoder.inputs, "the encoded X", "inputs")
+        return encoder, typed[list(encoder.columns)]
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The names of the columns in use."""
         return tuple(part.name for part in self.parts)
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         return sum(part.width for part in self.parts)
 
@@ -97,7 +106,7 @@ class Encoder:
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
-        return {part.name: cast(Kind, part.kind) for part in self.parts}
+        return {part.name: part.kind for part in self.parts}
 
     def describe(self) -> str:
         """The columns in use, kind by kind."""
@@ -112,34 +121,20 @@ class Encoder:
 
         Where `X` is a slice of a longer table, `first_row` keeps row numbers in errors true.
         """
-        frame = self._align(X, first_row)
-        inputs = np.empty((len(frame), self.inputs))
-        for part, values in self._read(frame):
-            start = self.groups[part.name][0]
-            inputs[:, start : start + part.width] = part.encode(values)
-        return inputs
+        return self._inputs(self._parse(X, first_row))
 
     def table(self, X: Any) -> pd.DataFrame:
         """The columns in use as floats, datetime64 or labels. `transform` treats it as `X`."""
-        return pd.DataFrame(
-            {
-                part.name: pd.Series(values, dtype=values.dtype)
-                for part, values in self._read(self._align(X))
-            }
-        )
+        numbers, others = self._parse(X)
+        read = dict(zip(self._numbers.names, numbers.T, strict=True)) | others
+        return pd.DataFrame({n: pd.Series(read[n], dtype=read[n].dtype) for n in self.columns})
 
     def flags(self, X: Any, margin: float = 0.0, first_row: int = 0) -> Flags:
         """The rows with unseen categories, unexpected gaps, or values out of the training range.
 
         `margin` widens the range at each end by that share of its length.
         """
-        frame = self._align(X, first_row)
-        flags = Flags(len(frame), {}, {}, {})
-        for part, values in self._read(frame):
-            for flag, mask in part.flags(values, margin).items():
-                if mask.any():
-                    getattr(flags, flag)[part.name] = mask
-        return flags
+        return self._flags(self._parse(X, first_row), margin)
 
     def decode(self, inputs: np.ndarray, name: str) -> np.ndarray:
         """One column's values (floats, datetime64 or labels) from (rows, inputs)."""
@@ -153,124 +148,167 @@ class Encoder:
     def encode(self, name: str, values: Any) -> np.ndarray:
         """(len(values), len(groups[name])): the inputs that stand for values of one column."""
         part = self._part(name)
-        return part.encode(self._values(part, pd.Series(values, name=part.name)))
+        return part.encode(self._column(part.name, pd.Series(values)))
 
     def match(self, names: list[str]) -> dict[str, str]:
         """For each column in use, its name among `names`, which may differ in case and spacing."""
         given = set(names)
-        spare = sorted(given - set(self.names))
+        spare = sorted(given.difference(self.names))
         found = {name: name if name in given else find_name(name, spare) for name in self.columns}
         if absent := [name for name, match in found.items() if match is None]:
             raise InputError(
                 f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which "
                 f"the data lack. {suggestion(absent[0], names)}"
             )
-        matched = cast(dict[str, str], found)
-        if len(set(matched.values())) < len(matched):
+        if len(set(found.values())) < len(found):
             raise InputError(f"Name the columns exactly as in training: {listing(self.columns)}.")
-        return matched
+        return cast(dict[str, str], found)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
-        return {
-            "columns": [{"kind": part.kind, **_listed(asdict(part))} for part in self.parts],
-            "names": list(self.names),
-            "named": self.named,
-            "notices": list(self.notices),
-            "style": _listed(asdict(self.style)),
-        }
+        saved = json.loads(json.dumps(asdict(self)))
+        columns = zip(self.parts, saved.pop("parts"), strict=True)
+        return {"columns": [{"kind": part.kind, **fields} for part, fields in columns], **saved}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Encoder:
+        """Read what `to_dict` gave, in this release or an earlier one."""
+        import cattrs
+
+        kinds = {kind.kind: kind for kind in (NumberColumn, DateColumn, CategoryColumn)}
+        reader = cattrs.Converter(detailed_validation=False)
+        reader.register_structure_hook(Column, lambda c, _: reader.structure(c, kinds[c["kind"]]))
         try:
-            style = saved["style"]
-            encoder = cls(
-                tuple(_column_from_dict(column) for column in saved["columns"]),
-                tuple(map(str, saved["names"])),
-                bool(saved["named"]),
-                tuple(map(str, saved["notices"])),
-                Style(style["decimal"], style["date_order"], tuple(map(str, style["missing"]))),
-            )
+            encoder = reader.structure({**saved, "parts": saved["columns"]}, cls)
             if not encoder.parts or not set(encoder.columns) <= set(encoder.names):
                 raise ValueError("its columns do not agree with its names")
-        except (KeyError, TypeError, ValueError) as error:
+        except Exception as error:  # cattrs raises a bare Exception for some faults.
             raise InputError(f"The description of the columns is damaged: {error}.") from None
         return encoder
 
-    def _part(self, name: str) -> Column:
-        found = find_name(name, self.columns)
-        if found is None:
-            raise InputError(
-                f"The model uses no column {quote(name)}. {suggestion(name, self.columns)}"
+    @cached_property
+    def _trained(self) -> dict[str, Trained]:
+        """Format 1 recorded no zones, and converted all times to UTC."""
+        return {
+            part.name: Trained(
+                part.kind,
+                frozenset((None, *getattr(part, "levels", ()), *getattr(part, "pooled", ()))),
+                self.style.zones.get(part.name) or Zone("UTC"),
             )
+            for part in self.parts
+        }
+
+    @cached_property
+    def _numbers(self) -> Numbers:
+        parts = [part for part in self.parts if isinstance(part, NumberColumn)]
+        return Numbers(parts, [self.groups[part.name][0] for part in parts])
+
+    @cached_property
+    def _others(self) -> list[Column]:
+        return [part for part in self.parts if part.kind != "number"]
+
+    @cached_property
+    def _stated(self) -> Style:
+        return replace(self.style, decimal=None, date_order=None)
+
+    def _part(self, name: str) -> Column:
+        if (found := find_name(name, self.columns)) is None:
+            hint = suggestion(name, self.columns)
+            raise InputError(f"The model uses no column {quote(name)}. {hint}")
         return self.parts[self.columns.index(found)]
 
-    def _align(self, X: Any, first_row: int = 0) -> pd.DataFrame:
-        """`X` with the training names on the columns in use."""
-        frame = as_frame(X)
-        names = list(frame.columns)
-        if first_row and not from_file(frame):
-            frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name=SLICE))
-        if is_frame(X) and (self.named or set(self.names) <= set(names)):
-            return frame[list(self.match(names).values())].set_axis(self.columns, axis=1)
+    def _places(self, names: list[str], named: bool) -> dict[str, int]:
+        """Where each column in use stands among `names`."""
+        if named and (self.named or set(self.columns) <= set(names)):
+            places = {name: place for place, name in enumerate(names)}
+            return {name: places[own] for name, own in self.match(names).items()}
         for expected in (self.names, self.columns):
             if len(names) == len(expected):
-                return frame.set_axis(expected, axis=1)
+                return {name: place for place, name in enumerate(expected)}
         raise InputError(
             f"X has {len(names)} features, but BesovRegressor is expecting {len(self.names)} "
             f"features as input: {listing(self.names)}."
         )
 
-    def _read(self, frame: pd.DataFrame) -> Iterator[tuple[Column, np.ndarray]]:
-        for part in self.parts:
-            yield part, self._values(part, frame[part.name])
+    def _parse(self, X: Any, first_row: int = 0) -> Values:
+        data, names = with_names(X)
+        places = self._places(names, is_frame(X))
 
-    def _values(self, part: Column, values: pd.Series) -> np.ndarray:
-        if part.kind == "number" and values.dtype == bool:
+        def column(name: str) -> np.ndarray:
+            at = places[name]
+            values = data[data.columns[at]] if is_frame(data) else pd.Series(data[:, at])  # type: ignore[union-attr]
+            return self._column(name, values, first_row)
+
+        # Columns that already hold numbers are taken all at once, and only the rest one by one.
+        wanted = np.array([places[name] for name in self._numbers.names], int)
+        dtypes = data.dtypes.tolist() if is_frame(data) else [data.dtype] * len(names)  # type: ignore[union-attr]
+        ready = np.array([dtypes[at].kind in "biuf" for at in wanted.tolist()], bool)
+        numbers = np.zeros((len(data), len(wanted)))
+        block = data.take(wanted[ready], axis=1)
+        numbers[:, ready] = block.to_numpy(np.float64, na_value=np.nan) if is_frame(data) else block  # type: ignore[union-attr]
+        if self.style.missing:
+            numbers[np.isin(numbers, self._stated.missing_codes)] = np.nan
+        for j in np.flatnonzero(~ready | np.isinf(numbers).any(axis=0)):
+            numbers[:, j] = column(self._numbers.names[j])
+        return Values(numbers, {part.name: column(part.name) for part in self._others})
+
+    def _column(self, name: str, values: pd.Series, first_row: int = 0) -> np.ndarray:
+        trained = self._trained[name]
+        if trained.kind == "category" and len(values) < 100:  # For few rows, Python is quicker.
+            labels = [label(cell) for cell in values.array]
+            if trained.labels.issuperset(labels):
+                return np.array(labels, dtype=object)
+        if trained.kind == "number" and values.dtype.kind == "b":
             values = values.astype(np.float64)
-        try:
-            cells = Cells(values, Style(missing=self.style.missing))
-            return cells.read(self.kinds[part.name], self.style).to_numpy()
-        except StrayCell as error:
-            raise InputError(error.message) from None
+        values = values if values.name == name else values.rename(name)
+        return Cells(values, self._stated, first_row=first_row).read_as(trained, self.style)
+
+    def _inputs(self, values: Values) -> np.ndarray:
+        inputs = np.empty((len(values.numbers), self.inputs))
+        self._numbers.encode(values.numbers, inputs)
+        for part in self._others:
+            start = self.groups[part.name][0]
+            inputs[:, start : start + part.width] = part.encode(values.others[part.name])
+        return inputs
+
+    def _flags(self, values: Values, margin: float) -> Flags:
+        found = [
+            (self._numbers.names[j], flag, masks[:, j])
+            for flag, masks in self._numbers.flags(values.numbers, margin).items()
+            for j in np.flatnonzero(masks.any(axis=0))
+        ]
+        for part in self._others:
+            masks = part.flags(values.others[part.name], margin)
+            found += [(part.name, flag, mask) for flag, mask in masks.items() if mask.any()]
+        flags = Flags(len(values.numbers), {}, {}, {})
+        for name, flag, mask in sorted(found, key=lambda entry: self.groups[entry[0]]):
+            getattr(flags, flag)[name] = mask
+        return flags
 
 
-def _check_size(rows: int, columns: int) -> None:
-    if not rows or not columns:
-        raise InputError(f"X has {count(rows, 'row')} and {count(columns, 'column')}: no data.")
-    if columns > limits.COLUMNS or rows * columns > limits.CELLS:
-        raise InputError(
-            f"{count(rows, 'row')} of {count(columns, 'input')} are past the limit of "
-            f"{limits.COLUMNS:,} inputs and {limits.CELLS:,} cells. Use fewer rows or columns."
-        )
-
-
-def _listed(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: list(item) if isinstance(item, tuple) else item for key, item in fields.items()}
-
-
-def _column_from_dict(saved: dict[str, Any]) -> Column:
-    name = str(saved["name"])
-    if saved["kind"] == "number":
-        return _number_from_dict(saved)
-    if saved["kind"] == "date" and set(saved["cycles"]) <= set(CYCLES):
-        return DateColumn(name, _number_from_dict(saved["time"]), tuple(saved["cycles"]))
-    if saved["kind"] == "category" and saved["levels"]:
-        levels, pooled = (
-            tuple(None if level is None else str(level) for level in saved[key])
-            for key in ("levels", "pooled")
-        )
-        pools_unseen = bool(saved.get("pools_unseen", True))
-        return CategoryColumn(name, levels, pooled, bool(saved["ordered"]), pools_unseen)
-    raise ValueError(f"column {quote(name)} is of no known kind")
-
-
-def _number_from_dict(saved: dict[str, Any]) -> NumberColumn:
-    scale, median = Scale(**saved["scale"]), float(saved["median"])
-    finite = all(map(math.isfinite, (scale.low, scale.high, scale.centre, scale.spread, median)))
-    ordered = scale.spread > 0 and scale.low <= scale.high
-    if not (finite and ordered and scale.folds in range(MOST_FOLDS + 1)):
-        raise ValueError(f"column {quote(saved['name'])} has an impossible scale")
-    line = saved.get("ranks")
-    ranks = Ranks(tuple(line["knots"]), tuple(line["heights"])) if line else None
-    return NumberColumn(str(saved["name"]), scale, median, bool(saved["has_gaps"]), ranks)
+def _fit_columns(typed: pd.DataFrame, ranks: bool, notices: list[str]) -> list[Column]:
+    sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
+    room = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2)
+    fitting = (
+        k for k in range(_MOST_LEVELS, 20, -1) if sum(min(k, n) for n in sizes.values()) <= room
+    )
+    most = next(fitting, 20)
+    parts: list[Column] = []
+    for name, values in typed.items():
+        if values.dtype.kind == "f":
+            parts.append(NumberColumn.fit(name, values.to_numpy(), ranks))
+        elif values.dtype.kind == "M":
+            parts.append(DateColumn.fit(name, values.to_numpy()))
+        elif sizes[name] > limits.CATEGORIES:
+            raise InputError(
+                f"Column {quote(name)} has {sizes[name]:,} categories, past the limit of "
+                f"{limits.CATEGORIES:,}. Group them, or leave the column out."
+            )
+        else:
+            parts.append(part := CategoryColumn.fit(name, values, most))
+            if part.pooled:
+                notices.append(
+                    f"Column {quote(name)} has {sizes[name]:,} categories: the "
+                    f"{len(part.pooled):,} rarest are treated as one."
+                )
+    return parts

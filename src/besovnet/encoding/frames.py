@@ -1,4 +1,4 @@
-"""One view of arrays, pandas frames and Polars frames: named columns."""
+"""One view of arrays, sparse matrices, pandas frames and Polars frames: named columns."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError
+from besovnet.tables.limits import check_shape
 from besovnet.tables.wording import listing
 
 
@@ -17,24 +18,30 @@ def is_frame(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or (hasattr(X, "columns") and hasattr(X, "to_pandas"))
 
 
-def as_frame(X: Any) -> pd.DataFrame:
-    """`X` as a pandas frame with distinct names that are text. An array's are x0, x1, ..."""
+def with_names(X: Any) -> tuple[pd.DataFrame | np.ndarray, list[str]]:
+    """`X` as a pandas frame or an array, and its columns' names. An array's are x0, x1, ..."""
     if not is_frame(X):
-        array = _as_array(X)
-        return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)
+        array = as_array(X)
+        return array, [f"x{j}" for j in range(array.shape[1])]
     frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
-    names = [str(name) for name in frame.columns]
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+    names = list(map(str, frame.columns.tolist()))
+    if len(set(names)) < len(names):
+        repeated = [name for name, times in Counter(names).items() if times > 1]
         raise InputError(f"X has several columns named {listing(repeated)}. Rename them.")
-    if names != list(frame.columns):
-        frame = frame.copy(deep=False)
-        frame.columns = pd.Index(names)
-    return frame
+    return frame, names
 
 
-def _as_array(X: Any) -> np.ndarray:
+def as_frame(X: Any) -> pd.DataFrame:
+    data, names = with_names(X)
+    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+        data = data.astype(np.float64, copy=False)
+    return pd.DataFrame(data, copy=False).set_axis(names, axis=1)
+
+
+def as_array(X: Any) -> np.ndarray:
     if hasattr(X, "toarray"):
-        raise InputError("X is a sparse matrix. Convert it with X.toarray().")
+        check_shape(X.shape[0], X.shape[-1], "X")
+        X = X.toarray()
     if hasattr(X, "collect"):
         raise InputError("X is a lazy frame. Convert it with X.collect().")
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
@@ -48,4 +55,6 @@ def _as_array(X: Any) -> np.ndarray:
             f"X must have the shape (rows, columns), not {array.shape}. "
             "Reshape your data: X.reshape(-1, 1) makes one column, and X.reshape(1, -1) one row."
         )
-    return array.astype(np.float64, copy=False) if array.dtype.kind in "biuf" else array
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must hold real numbers.")
+    return array

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.columns import CategoryColumn, unify_spellings
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.flags import Flags
-from besovnet.encoding.frames import as_frame, is_frame
+from besovnet.encoding.frames import as_array, is_frame
 from besovnet.errors import BesovWarning, InputError
+from besovnet.tables.table import Table
 
 _BLOCK_CELLS = 2**21
 # A new value earns a warning when it is outside the training range by this share of that range.
@@ -22,12 +22,7 @@ _MARGIN = 0.1
 
 def checked_table(X: Any, least_rows: int) -> Any:
     """A frame as it came, and anything else as an array of shape (rows, columns)."""
-    if not is_frame(X):
-        if not (isinstance(X, np.ndarray) and X.ndim == 2 and not np.ma.isMaskedArray(X)):
-            X = as_frame(X).to_numpy()
-        X = np.asarray(X)
-        if X.dtype.kind == "c":
-            raise InputError("Complex data not supported: X must hold real numbers.")
+    X = X if is_frame(X) else as_array(X)
     rows, columns = X.shape
     if not columns:
         raise InputError(
@@ -46,17 +41,18 @@ def take(X: Any, rows: slice | np.ndarray) -> Any:
 
 def settled(encoder: Encoder, X: Any) -> Any:
     """The columns in use, typed so that any subset of the rows is read as `encoder` read them."""
-    if not is_frame(X) and X.dtype.kind in "biuf":
-        return X
-    table, dtypes = encoder.table(X), as_frame(X).dtypes
-    for part in encoder.parts:
-        if isinstance(part, CategoryColumn):
-            labels = table[part.name].to_numpy()
-            if not isinstance(dtypes[part.name], pd.CategoricalDtype):
-                labels, _ = unify_spellings(labels)
-            order = part.levels if part.ordered else None
-            table[part.name] = pd.Categorical(labels, order, ordered=part.ordered)
-    return table
+    return X if not is_frame(X) and X.dtype.kind in "biuf" else Encoder.fit_typed(X)[1]
+
+
+def known_labels(encoder: Encoder) -> set[str]:
+    return {label for column in encoder._trained.values() for label in column.labels if label}
+
+
+def from_table(encoder: Encoder, table: Table) -> pd.DataFrame:
+    """Every row of a file's columns that a fitted model uses, read as they were in training."""
+    names = encoder.match(table.names)
+    trained = {own: encoder._trained[name] for name, own in names.items()}
+    return table.as_trained(trained, encoder.style).set_axis(list(names), axis=1)
 
 
 def on_grid(values: np.ndarray) -> np.ndarray:
@@ -74,15 +70,13 @@ def encoded_blocks(encoder: Encoder, X: Any, stacklevel: int) -> Iterator[tuple[
     flags = Flags(len(X), {}, {}, {})
     for start in range(0, max(len(X), 1), size):
         rows = slice(start, start + size)
-        block = take(X, rows)
-        yield rows, on_grid(encoder.transform(block, first_row=start))
-        found = encoder.flags(block, margin=_MARGIN, first_row=start)
+        values = encoder._parse(take(X, rows) if len(X) > size else X, first_row=start)
+        yield rows, on_grid(encoder._inputs(values))
+        found = encoder._flags(values, _MARGIN)
         for kind in ("unseen", "outside", "missing"):
             masks = getattr(flags, kind)
             for name, mask in getattr(found, kind).items():
-                if name not in masks:
-                    masks[name] = np.zeros(len(X), bool)
-                masks[name][rows] = mask
+                masks.setdefault(name, np.zeros(len(X), bool))[rows] = mask
     doubts = flags.sentences()
     if encoder.named and not is_frame(X) and len(encoder.names) > 1:
         doubts.append(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ import numpy as np
 _LINEAR_SHARE = 0.1
 _SQUASHED_SHARE = 0.2  # what squashing aims for
 _SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
-MOST_FOLDS = 4
+_MOST_FOLDS = 4
 _UNEVEN = 0.12  # the Kolmogorov distance from uniform past which ranks say something new
 _TOWARDS_RANKS = 0.7  # all the way would flatten the tails, where values are few
 _FARTHEST = 1e6  # keeps the network's arithmetic finite, however wild a new value is
@@ -29,6 +30,11 @@ class Scale:
     centre: float
     spread: float
     folds: int = 0
+
+    def __post_init__(self) -> None:
+        sound = self.spread > 0 and self.low <= self.high and 0 <= self.folds <= _MOST_FOLDS
+        if not (sound and np.isfinite([self.low, self.high, self.centre, self.spread]).all()):
+            raise ValueError("a column has an impossible scale")
 
     @classmethod
     def linear(cls, low: float, high: float) -> Scale:
@@ -64,7 +70,7 @@ class Scale:
         else:  # Nearly linear over the bulk, with both tails drawn in.
             centre, spread = median, 2 * deviation
         spread = max(spread, scale.spread * 1e-290)
-        for folds in range(1, MOST_FOLDS + 1):
+        for folds in range(1, _MOST_FOLDS + 1):
             scale = replace(scale, centre=2 * float(centre), spread=2 * float(spread), folds=folds)
             quartiles = scale.forward(2 * np.array([lower, upper]))
             if (quartiles[1] - quartiles[0]) / 2 >= _SQUASHED_SHARE:
@@ -72,26 +78,37 @@ class Scale:
         return scale
 
     def forward(self, values: np.ndarray) -> np.ndarray:
-        if self.low == self.high:
-            return np.zeros(len(values))
-        start, end = self._fold(np.array([self.low, self.high]))
-        with np.errstate(over="ignore"):
-            inputs = (self._fold(values) - start) / (end - start) * 2 - 1
-        return np.clip(inputs, -_FARTHEST, _FARTHEST, out=inputs)
+        return Scales([self]).forward(values[:, None])[:, 0]
 
     def inverse(self, inputs: np.ndarray) -> np.ndarray:
-        start, end = self._fold(np.array([self.low, self.high]))
+        start, end = Scales([self]).ends
         values = start + (inputs + 1) / 2 * (end - start)
         with np.errstate(over="ignore"):
             for _ in range(self.folds):
                 values = np.sinh(values)
             return self.centre + self.spread * values
 
+
+class Scales:
+    """One `Scale` for each column of an array."""
+
+    def __init__(self, scales: Sequence[Scale]) -> None:
+        fields = np.reshape([astuple(scale) for scale in scales], (-1, 5)).T.copy()
+        self.low, self.high, self.centre, self.spread, folds = fields
+        self.folded = [folds > times for times in range(int(folds.max(initial=0)))]
+        self.ends, self.flat = self._fold(fields[:2]), self.low == self.high
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        start, end = self.ends
+        with np.errstate(all="ignore"):
+            inputs = (self._fold(values) - start) / (end - start) * 2 - 1
+        return np.where(self.flat, 0.0, inputs.clip(-_FARTHEST, _FARTHEST))
+
     def _fold(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             values = (values / 2 - self.centre / 2) / self.spread * 2
-        for _ in range(self.folds):
-            values = np.arcsinh(values)
+        for columns in self.folded:
+            values[:, columns] = np.arcsinh(values[:, columns])
         return values
 
 
@@ -128,5 +145,19 @@ class Ranks:
         heights = knots + _TOWARDS_RANKS * (ranks - knots)
         return cls(tuple(knots.tolist()), tuple(heights.tolist()))
 
-    def forward(self, scaled: np.ndarray) -> np.ndarray:
-        return np.where(np.abs(scaled) > 1, scaled, np.interp(scaled, self.knots, self.heights))
+    @staticmethod
+    def stacked(ranks: Sequence[Ranks]) -> np.ndarray:
+        """(segments, 3, columns): each segment's first knot, its height there, and its slope."""
+        lines = np.full((max((len(r.knots) for r in ranks), default=1) - 1, 3, len(ranks)), 1.0)
+        for j, line in enumerate(ranks):
+            slopes = np.diff(line.heights) / np.diff(line.knots)
+            lines[: len(slopes), :, j] = np.transpose([line.knots[:-1], line.heights[:-1], slopes])
+        return lines
+
+    @staticmethod
+    def along(lines: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        """Each column of `scaled`, mapped by its own of the `stacked` lines."""
+        ranked = scaled
+        for knot, height, slope in lines:
+            ranked = np.where(scaled > knot, height + slope * (scaled - knot), ranked)
+        return np.where(scaled < 1, ranked, scaled)

@@ -60,6 +60,7 @@ class Estimator(AnalysisMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
         return tags
 
     def _adopt(self, fit: Fit) -> Self:

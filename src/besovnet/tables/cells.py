@@ -1,11 +1,12 @@
 """Deciding whether a column holds numbers, dates or categories, and reading it as such.
 
-Files and data frames both come through here, so a cell means the same in either.
+Text means the same in a file as in a data frame. Typed values are taken as they are.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -13,13 +14,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api import types
 
 from besovnet.errors import InputError
 from besovnet.tables import dates
+from besovnet.tables.labels import unify_spellings
 from besovnet.tables.numbers import Readings, matches, read_numbers
-from besovnet.tables.values import among, as_text, is_number, native, tidy
-from besovnet.tables.wording import count, from_file, holds, place, quote
+from besovnet.tables.values import among, as_objects, as_text, is_number, native, tidy
+from besovnet.tables.wording import count, place, quote
 
 Kind = Literal["number", "date", "category"]
 
@@ -31,6 +32,7 @@ _MISSING = (
 # Among categories these may well be meant, so they are missing only among numbers and dates.
 _NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³°]{0,5}$"
+_MARKED = re.compile(r"([^-+\d]*)[-+]?\d(?:[\d.,]*\d)?(\D*)")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Style:
     decimal: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # further spellings of "missing"
+    marks: tuple[str, ...] = ()  # to strip from either end of a number
+    zones: dict[str, dates.Zone] = field(default_factory=dict)  # of each column of dates
 
     def over(self, other: Style) -> Style:
         """This style, with `other` filling in what it leaves open."""
@@ -47,217 +51,249 @@ class Style:
             self.decimal or other.decimal,
             self.date_order or other.date_order,
             tuple(dict.fromkeys(self.missing + other.missing)),
+            tuple(dict.fromkeys(self.marks + other.marks)),
         )
 
-
-class Assumption(NamedTuple):
-    """A cell that could be read two ways, and was read in the style that was likely."""
-
-    setting: str  # the field of Style that settled it
-    reading: str
+    @cached_property
+    def missing_codes(self) -> np.ndarray:
+        words = pa.array([word.strip() for word in self.missing], pa.large_string())
+        return read_numbers(words).under_either(self.decimal)
 
 
+class Trained(NamedTuple):
+    """What a column was in training, which settles how new rows of it are read."""
+
+    kind: Kind
+    labels: frozenset[str | None] = frozenset()
+    zone: dates.Zone = dates.Zone()
+
+
+class StrayCell(InputError):
+    """A cell that is not of its column's kind."""
+
+
+@dataclass(eq=False)
 class Cells:
-    """One column. `stated` is the style that the user gave, and binds every cell.
+    """One column. `stated` is the style that the user gave, and binds every cell."""
 
-    Where `point_is_usual`, 1.234 needs no further proof to be a little more than one.
-    """
+    values: pd.Series
+    stated: Style
+    from_file: bool = False  # whether a remedy is one of the command line's options
+    point_is_usual: bool = True  # whether 1.234 needs no proof to be a little more than one
+    first_row: int = 0  # of a longer frame, for messages
 
-    def __init__(
-        self, values: pd.Series, stated: Style | None = None, point_is_usual: bool = True
-    ) -> None:
-        self.point_is_usual = point_is_usual
-        self.assumed: Assumption | None = None
-        self.values = native(values)
-        self.stated = stated or Style()
+    def __post_init__(self) -> None:
+        self.values = native(self.values)
+        self.categorical = isinstance(self.values.dtype, pd.CategoricalDtype)
         self.notices: list[str] = []
+        self.assumed: dict[str, str] = {}  # from a field of Style to the cell that it settled
 
     def kind(self) -> Kind:
         """What the column holds. A few words among numbers leave it numeric, to be refused."""
-        if self._typed:
-            return self._typed
-        if isinstance(self.values.dtype, pd.CategoricalDtype):
-            return "category"
+        if self._typed or self.categorical:
+            return self._typed or "category"
         if not self._present.any():
             return "category" if self._text.null_count < len(self._text) else "number"
-        if self._dominate(self._readings.numeric) or self._dominate(~np.isnan(self._clock)):
+        if self._dominate(self.readings.numeric) or self._dominate(~np.isnan(self._hours)):
             padded = matches(self._text, r"^0\d+$")
             if not padded.any() or not self._are_codes(padded):
                 return "number"
-            remedy = "--numeric" if from_file(self.values) else "a numeric dtype"
             self.notices.append(
                 f"Column {quote(self.values.name)} is read as categories, because of leading "
                 f"zeros as in {quote(self.values.iloc[padded.argmax()])}. If it holds "
-                f"quantities, use {remedy}."
+                f"quantities, use {'--numeric' if self.from_file else 'a numeric dtype'}."
             )
-        elif self._dominate(np.any([~np.isnat(times) for times in self._times.values()], axis=0)):
+        elif self._dominate(~np.isnat([*self._times.clock.values()]).all(axis=0)):
+            if self.stated.date_order != "dmy" and dates.may_lack_years(self._text):
+                raise self._error(
+                    self._present,
+                    "in which the number may be a year or a day",
+                    "If it is a year, give --date-order dmy. If it is a day, add the year.",
+                    "Convert the column with pandas.to_datetime.",
+                )
             return "date"
-        elif len(self._text.unique()) > 10 and matches(self._text, _WITH_UNIT).mean() > 0.5:
-            first = int(matches(self._text, _WITH_UNIT).argmax())
-            self.notices.append(
-                f"{holds(self.values, first)}, and is read as text. If it holds quantities, "
-                "take the units out of the cells."
-            )
+        elif (
+            len(self._text.unique()) > 10
+            and (units := matches(self._text, _WITH_UNIT)).mean() > 0.5
+        ):
+            remedy = self._strip_option(units) if self.from_file else "take out the units"
+            self._note(units, f"and is read as text. If it holds quantities, {remedy}")
         return "category"
 
-    def read(self, kind: Kind, likely: Style | None = None) -> pd.Series:
-        """The column as `kind`. `likely` settles what the column's own cells leave ambiguous."""
-        likely = likely or Style()
-        values: np.ndarray | pd.Series
-        if kind == "number":
-            values = self._numbers(likely)
-        elif kind == "date":
-            values = self._dates(likely)
-        else:
-            values = self._labels()
-            return pd.Series(values, self.values.index, name=self.values.name, dtype=object)
-        return pd.Series(values, self.values.index, name=self.values.name)
+    def read(self, kind: Kind, likely: Style) -> np.ndarray | pd.Categorical:
+        """The training column as `kind`. `likely` settles what its own cells leave ambiguous."""
+        if kind != "category":
+            return self._numbers(likely) if kind == "number" else self._dates(likely)
+        if self.categorical:
+            levels = as_text(self.values.dtype.categories.to_series()).unique().to_pylist()
+            labels = as_objects(self._without(as_text(self.values), ()))
+            return pd.Categorical(labels, levels, self.values.dtype.ordered)
+        # Only a file has to spell its gaps. There a dash is one too, except where it is a sign.
+        text = self._without(self._tidy, [""])
+        if self.from_file:
+            text = self._text if among(text, ["+"]).any() else self._without(self._text, ["-"])
+        labels, merged = unify_spellings(as_objects(text))
+        for old, new in merged[:1]:
+            more = f", and likewise {count(len(merged) - 1, 'other spelling')}" * (len(merged) > 1)
+            self.notices.append(
+                f"In column {quote(self.values.name)}, {quote(old)} is read as {quote(new)}{more}."
+            )
+        return pd.Categorical(labels, pd.unique(labels[pd.notna(labels)]))
+
+    def read_as(self, trained: Trained, likely: Style) -> np.ndarray:
+        """New rows of a column. A label that training had is that label, however it is spelled."""
+        if trained.kind == "number":
+            return self._numbers(likely)
+        if trained.kind == "category":
+            text, known = self._text, pa.array(trained.labels - {None}, pa.large_string())
+            for spelling in (self._tidy, as_text(self.values)):
+                text = pc.if_else(pc.is_in(spelling, known), spelling, text)
+            return as_objects(text)
+        written = self._dates(likely)
+        times = trained.zone.clock(written, self._times.offsets)
+        if (lost := np.isnat(times) & ~np.isnat(written)).any():
+            raise self._error(
+                lost,
+                "in a time zone that the training times did not have",
+                "Give the times on the training rows' clock, with no zone.",
+            )
+        return times
+
+    def zone(self) -> dates.Zone:
+        zone, offsets = getattr(self.values.dtype, "tz", None), self._times.offsets
+        if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+            return dates.Zone(name)
+        return dates.Zone(None, tuple(np.unique(offsets[~np.isnan(offsets)]).tolist()))
 
     def evidence(self, kind: Kind) -> Style:
         """The decimal mark or the order of dates that this column proves, if it proves one."""
         if self._typed or kind == "category":
             return Style()
         if kind == "number":
-            marks = [mark for mark in ".," if self._readings.only(mark).any()]
+            marks = [mark for mark in ".," if self.readings.only(mark).any()]
             return Style(decimal=marks[0] if len(marks) == 1 else None)
         orders = self._possible_orders()
         return Style(date_order=orders[0] if len(orders) == 1 else None)
 
     def present(self) -> np.ndarray:
         """Which cells hold a value, in a column of numbers or dates."""
-        if self._typed == "number":
-            return ~np.isnan(self._numbers(Style()))
-        return self._present
+        return ~np.isnan(self._numbers(Style())) if self._typed == "number" else self._present
 
-    def has_numbers(self) -> bool:
-        return bool(self._readings.numeric.any())
+    def holds(self, where: np.ndarray) -> str:
+        """The start of a message about the first of some cells."""
+        return f"Column {quote(self.values.name)} has {self._cell(where)}"
+
+    def _cell(self, where: np.ndarray) -> str:
+        at = int(where.argmax())
+        return f"{quote(self.values.iloc[at])} in {place(self.values, at, self.first_row)}"
+
+    def _note(self, where: np.ndarray, remark: str) -> None:
+        self.notices.append(f"{self.holds(where)}, {remark}.")
+
+    def _error(self, where: np.ndarray, fault: str, remedy: str, in_python: str = "") -> InputError:
+        remedy = remedy if self.from_file else in_python or remedy
+        return InputError(f"{self.holds(where)}, {fault}. {remedy}")
 
     def _numbers(self, likely: Style) -> np.ndarray:
         if self._typed == "number":
             numbers = self.values.to_numpy(np.float64, na_value=np.nan)
             if self.stated.missing:
-                numbers = np.where(np.isin(numbers, self._missing_codes()), np.nan, numbers)
-        elif not self.has_numbers() and not np.isnan(self._clock).all():
-            numbers = self._hours()
+                numbers = np.where(np.isin(numbers, self.stated.missing_codes), np.nan, numbers)
+        elif not self.readings.numeric.any() and not np.isnan(numbers := self._hours).all():
+            self._refuse_strays(~np.isnan(numbers), "a time")
+            short = matches(self._text, r"^\d+:\d+$") & (numbers > 24)
+            if short.any() and matches(self._text, ":.*:").any():
+                remedy = "Write every time as hours:minutes:seconds."
+                raise self._error(short, "which may be hours or minutes", remedy)
+            self._note(self._present, f"which is read as {numbers[self._present][0]:.4g} hours")
         else:
-            self._refuse_strays(self._readings.numeric, "a number")
+            self._refuse_strays(self.readings.numeric, "a number")
             self._refuse_mixed_units()
-            numbers = self._readings.under(self._decimal_mark(likely))
-        if np.isinf(numbers).any():
-            raise InputError(
-                f"{holds(self.values, int(np.isinf(numbers).argmax()))}, which is not finite. "
-                "Correct it, or leave the cell empty."
-            )
+            numbers = self.readings.under(self._decimal_mark(likely))
+        if (infinite := np.isinf(numbers)).any():
+            raise self._error(infinite, "which is not finite", "Correct it, or leave it empty.")
         return numbers
 
-    def _hours(self) -> np.ndarray:
-        self._refuse_strays(~np.isnan(self._clock), "a time")
-        with_seconds = matches(self._text, ":.*:")
-        doubtful = ~with_seconds & (self._clock > 24) & with_seconds.any()
-        if doubtful.any():
-            raise InputError(
-                f"{holds(self.values, int(doubtful.argmax()))}, which may be hours or minutes. "
-                "Write every time as hours:minutes:seconds."
-            )
-        first = int(self._present.argmax())
-        self.notices.append(
-            f"{holds(self.values, first)}, which is read as {self._clock[first]:.4g} hours."
-        )
-        return self._clock
-
     def _decimal_mark(self, likely: Style) -> str:
-        readings, mark = self._readings, self.stated.decimal
+        readings, ambiguous = self.readings, self.readings.ambiguous
         points, commas = readings.only("."), readings.only(",")
-        if mark:
-            wrong = commas if mark == "." else points
-            if wrong.any():
-                raise InputError(
-                    f"{holds(self.values, int(wrong.argmax()))}, which is not a number with "
-                    f"--decimal '{mark}'. Correct the cell or the option."
-                )
+        if mark := self.stated.decimal:
+            if (wrong := commas if mark == "." else points).any():
+                fault = f"which is not a number with --decimal '{mark}'"
+                raise self._error(wrong, fault, "Correct the cell or the option.")
             return mark
         if points.any() and commas.any():
-            other = int(points.argmax())
-            raise InputError(
-                f"{holds(self.values, int(commas.argmax()))} but {quote(self.values.iloc[other])} "
-                f"in {place(self.values, other)}. Use one decimal mark throughout the column."
-            )
-        proven = "." if points.any() else "," if commas.any() else None
-        if not readings.ambiguous.any():
-            return proven or "."
-        first = int(readings.ambiguous.argmax())
-        if proven:
+            remedy = "Use one decimal mark throughout the column."
+            raise self._error(commas, f"but {self._cell(points)}", remedy)
+        if points.any() or commas.any() or not ambiguous.any():
             # One mistyped cell must not make thousands of all the others.
-            at_stake = readings.ambiguous & (np.abs(readings.under(proven)) >= 1000)
-            if (points | commas).sum() > 1 or at_stake.sum() < 5:
-                return proven
-            other = int((points | commas).argmax())
-            raise InputError(
-                f"{holds(self.values, first)}, and only {quote(self.values.iloc[other])} in "
-                f"{place(self.values, other)} suggests that it is a thousand or more. Correct that "
-                f"cell, or confirm it with --decimal '{proven}'."
-            )
-        remedy = "Say which with --decimal point or --decimal comma."
-        if likely.decimal:
-            value = readings.under(likely.decimal)[first]
-            reading = f"{holds(self.values, first)}, which is read as {value:g}"
-            if likely.decimal == "," or not matches(self._text, r"\.").any():
-                self.assumed = Assumption("decimal", reading)
-            return likely.decimal
+            mark, proof = (",", commas) if commas.any() else (".", points)
+            if proof.sum() == 1 and (np.abs(readings.under(mark)[ambiguous]) >= 1000).sum() >= 5:
+                fault = f"and only {self._cell(proof)} suggests that it is a thousand or more"
+                remedy = f"Correct that cell, or confirm it with --decimal '{mark}'."
+                raise self._error(ambiguous, fault, remedy, "Convert the column to numbers first.")
+            return mark
+
         # Whoever keeps the last zero of a decimal 1,120 would not write 963 without decimals.
-        grouped = matches(self._text, r"^-?[1-9]\d\d$").any()
-        grouped &= matches(self._text, r"\d[.,]\d\d0$").any()
+        grouped = all(matches(self._text, form).any() for form in (r"^-?[1-9]\d\d$", r"[.,]\d\d0$"))
         has_comma = matches(self._text, ",").any()
-        if grouped and (has_comma or not self.point_is_usual):
-            return "." if has_comma else ","
-        if self.point_is_usual and not has_comma and not grouped:
-            return "."
-        raise InputError(
-            f"{holds(self.values, first)}, which is {readings.point[first]:g} with a decimal "
-            f"point and {readings.comma[first]:g} with a decimal comma. "
-            + (remedy if from_file(self.values) else "Convert the column to numbers first.")
-        )
+        if mark := likely.decimal:
+            if mark == "," or has_comma:
+                value = readings.under(mark)[ambiguous][0]
+                self.assumed["decimal"] = f"{self.holds(ambiguous)}, which is read as {value:g}"
+        elif grouped and (has_comma or not self.point_is_usual):
+            mark = "." if has_comma else ","
+        elif self.point_is_usual and not has_comma and not grouped:
+            mark = "."
+        else:
+            raise self._error(
+                ambiguous,
+                f"which is {readings.point[ambiguous][0]:g} with a decimal point and "
+                f"{readings.comma[ambiguous][0]:g} with a decimal comma",
+                "Say which with --decimal point or --decimal comma.",
+                "Convert the column to numbers first.",
+            )
+        # Three decimals that nothing proves are worth a note, and in money they always are.
+        value = readings.under(mark)[ambiguous][0]
+        if abs(value) < 1000 and (not likely.decimal or matches(self._text, r"\p{Sc}|EUR").any()):
+            other = "comma" if mark == "." else "point"
+            remedy = (
+                f"give --decimal {other}" if self.from_file else "convert the column to numbers"
+            )
+            self._note(ambiguous, f"which is read as {value:g}. For {value * 1e3:.0f}, {remedy}")
+        return mark
 
     def _dates(self, likely: Style) -> np.ndarray:
+        times = self._times.clock
         if self._typed == "date":
-            return dates.as_utc(self.values)
-        times = self._times
+            return times["ymd"]
         orders = [self.stated.date_order] if self.stated.date_order else self._possible_orders()
         orders = orders or [min(times, key=lambda order: np.isnat(times[order]).sum())]
         chosen = likely.date_order if likely.date_order in orders else orders[0]
         self._refuse_strays(~np.isnat(times[chosen]), "a date")
         for order in orders:
-            differ = self._present & (times[order] != times[chosen])
-            if not differ.any():
-                continue
-            at = int(differ.argmax())
-            day, other = (times[o][at].astype("datetime64[D]") for o in (chosen, order))
-            if chosen == likely.date_order:
-                reading = f"{holds(self.values, at)}, which is read as {day}"
-                self.assumed = Assumption("date_order", reading)
-                break
-            remedy = f"Say which with {' or '.join(f'--date-order {o}' for o in orders)}."
-            raise InputError(
-                f"{holds(self.values, at)}, which is {day} or {other}. "
-                + (remedy if from_file(self.values) else "Convert it with pandas.to_datetime.")
-            )
+            if (differ := self._present & (times[order] != times[chosen])).any():
+                day, other = (times[o][differ][0].astype("M8[D]") for o in (chosen, order))
+                if chosen != likely.date_order:
+                    raise self._error(
+                        differ,
+                        f"which is {day} or {other}",
+                        f"Say which with {' or '.join(f'--date-order {o}' for o in orders)}.",
+                        "Convert it with pandas.to_datetime.",
+                    )
+                self.assumed["date_order"] = f"{self.holds(differ)}, which is read as {day}"
         return times[chosen]
 
     def _possible_orders(self) -> list[str]:
-        valid = [o for o, times in self._times.items() if not np.isnat(times[self._present]).any()]
+        valid = [o for o, at in self._times.clock.items() if not np.isnat(at[self._present]).any()]
         return [order for order in valid if order in dates.usual_orders(self._text)] or valid
-
-    def _labels(self) -> np.ndarray:
-        coded = self._text.dictionary_encode()
-        labels = np.array([*coded.dictionary.to_pylist(), None], dtype=object)
-        return labels[coded.indices.fill_null(len(labels) - 1).to_numpy()]
 
     def _are_codes(self, padded: np.ndarray) -> bool:
         """Whether digits with leading zeros are the rule here, and not one typist's slip."""
         digits = matches(self._text, r"^\d+$")
-        if (self._readings.numeric & ~digits).any():
+        if (self.readings.numeric & ~digits).any():
             return False
-        lengths = pc.utf8_length(self._text.filter(pa.array(digits))).unique()
+        lengths = pc.utf8_length(self._text.filter(digits)).unique()
         return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
 
     def _dominate(self, readable: np.ndarray) -> bool:
@@ -265,86 +301,82 @@ class Cells:
         strays = self._present & ~readable
         if not strays.any() or not readable.any():
             return bool(readable.any())
-        words = len(self._text.filter(pa.array(strays)).unique())
+        words, values = (len(self._text.filter(mask).unique()) for mask in (strays, readable))
         share = strays.sum() / self._present.sum()
-        values = len(self._text.filter(pa.array(readable)).unique())
         if share <= 0.1 or (share <= 0.5 and words <= 10) or (words <= 3 and values > 10):
             return True
         if share <= 0.9:
-            self.notices.append(
-                f"Column {quote(self.values.name)} is read as categories: it mixes values with "
-                f"text, such as {quote(self.values.iloc[strays.argmax()])} in "
-                f"{place(self.values, int(strays.argmax()))}."
-            )
+            option = self._strip_option(strays)
+            advice = f". If it holds quantities, {option}" * bool(option and values > 10)
+            self._note(strays, f"beside other values, and so is read as categories{advice}")
         return False
 
     def _refuse_strays(self, readable: np.ndarray, expected: str) -> None:
-        strays = self._present & ~readable
-        if not strays.any():
+        if not (strays := self._present & ~readable).any():
             return
-        first, others = int(strays.argmax()), int(strays.sum()) - 1
+        others, remedy = int(strays.sum()) - 1, "set it to NaN"
         also = f" (nor {'is' if others == 1 else 'are'} {count(others, 'other cell')})"
-        if from_file(self.values):
-            remedy = f"pass --missing {quote(self._text[first].as_py())} if it means 'no value'"
-            categories = f"fit with --categorical {quote(self.values.name)}"
-        else:
-            remedy, categories = "set it to NaN", "fit with the dtype 'category'"
+        if self.from_file:
+            remedy = f"pass --missing {quote(self._text.filter(strays)[0])} if it means 'no value'"
+        remedy = (expected == "a number" and self._strip_option(strays)) or remedy
         raise StrayCell(
-            f"{holds(self.values, first)}, which is not {expected}{also if others else ''}. "
-            f"Correct it, or {remedy}.",
-            f"If the column holds categories, {categories}.",
-            str(self.values.name),
+            f"{self.holds(strays)}, which is not {expected}{also if others else ''}. "
+            f"Correct it, or {remedy}."
         )
 
+    def _strip_option(self, where: np.ndarray) -> str:
+        """The remedy for numbers with marks, such as 7.0* or 12 kg, if the first cell is one."""
+        found = [_MARKED.fullmatch(cell) for cell in self._text.filter(where)[:999].to_pylist()]
+        marks = dict.fromkeys(mark.strip() for cell in found if cell for mark in cell.groups())
+        options = " ".join(f"--strip {quote(mark)}" for mark in list(marks)[:5] if mark)
+        return f"drop the marks with {options}" if self.from_file and found[0] and options else ""
+
     def _refuse_mixed_units(self) -> None:
-        if not matches(self._text, r"[^-+.,\deE]").any():
-            return
-        signs = pc.struct_field(pc.extract_regex(self._text, r"(?P<sign>[\p{Sc}%])"), "sign")
+        signs = pc.struct_field(pc.extract_regex(self._bare, r"(?P<sign>[\p{Sc}%])"), "sign")
         found = signs.drop_null().unique().to_pylist()
-        if len(found) < 2 and "%" not in found:
-            return
-        first = pc.fill_null(pc.equal(signs, found[0]), False).to_numpy(zero_copy_only=False)
-        others = self._present & ~first & (self._readings.point != 0)
-        if len(found) > 1 and "%" not in found:
-            others &= signs.is_valid().to_numpy(zero_copy_only=False)
-        if others.any():
-            other = int(others.argmax())
-            raise InputError(
-                f"{holds(self.values, int(first.argmax()))} but {quote(self.values.iloc[other])} "
-                f"in {place(self.values, other)}. Use one unit throughout the column."
-            )
+        if len(found) > 1 or "%" in found:
+            first = among(signs, found[:1])
+            others = self._present if "%" in found else among(signs, found)
+            if (others := others & ~first & (self.readings.point != 0)).any():
+                remedy = "Use one unit throughout the column."
+                raise self._error(first, f"but {self._cell(others)}", remedy)
+
+    def _without(self, text: pa.Array, words: tuple[str, ...] | list[str]) -> pa.Array:
+        """Null where a cell is one of `words`, or one that the user stated to be missing."""
+        gaps = among(text, [*words, *(word.strip().lower() for word in self.stated.missing)])
+        if self.stated.missing:  # -999 stands for -999.0 and -999,00 too.
+            numbers = read_numbers(text).under_either(self.stated.decimal)
+            gaps |= np.isin(numbers, self.stated.missing_codes)
+        return pc.if_else(gaps, None, text)
 
     @cached_property
     def _typed(self) -> Kind | None:
-        dtype = self.values.dtype
-        if types.is_datetime64_any_dtype(dtype):
-            return "date"
-        return "number" if types.is_numeric_dtype(dtype) else None
+        kind = self.values.dtype.kind
+        return "date" if kind == "M" else "number" if kind in "iuf" else None
+
+    @cached_property
+    def _tidy(self) -> pa.Array:
+        return tidy(as_text(self.values))
 
     @cached_property
     def _text(self) -> pa.Array:
-        """The cells as tidy text, null where they are missing."""
-        text = tidy(as_text(self.values))
-        spellings = [*_MISSING, *(word.strip().lower() for word in self.stated.missing)]
-        gaps = among(text, spellings)
-        if self.stated.missing:  # -999 stands for -999.0 and -999,00 too.
-            gaps |= np.isin(
-                read_numbers(text).under_either(self.stated.decimal), self._missing_codes()
-            )
-        return pc.if_else(gaps, None, text)
-
-    def _missing_codes(self) -> np.ndarray:
-        words = pa.array([word.strip() for word in self.stated.missing], pa.large_string())
-        return read_numbers(words).under_either(self.stated.decimal)
+        return self._without(self._tidy, _MISSING)
 
     @cached_property
     def _present(self) -> np.ndarray:
-        valid = self._text.is_valid().to_numpy(zero_copy_only=False)
-        return valid & ~among(self._text, _NO_VALUE)
+        return self._text.is_valid().to_numpy(zero_copy_only=False) & ~among(self._text, _NO_VALUE)
 
     @cached_property
-    def _readings(self) -> Readings:
-        readings = read_numbers(pc.if_else(self._present, self._text, None))
+    def _bare(self) -> pa.Array:
+        """The cells that are present, without the marks that the user asked to strip."""
+        text = pc.if_else(self._present, self._text, None)
+        if marks := "|".join(rf"\Q{mark.strip()}\E" for mark in self.stated.marks):
+            text = pc.replace_substring_regex(text, rf"^(?:(?:{marks}) ?)+|(?: ?(?:{marks}))+$", "")
+        return text
+
+    @cached_property
+    def readings(self) -> Readings:
+        readings = read_numbers(self._bare)
         if self.values.dtype != object:
             return readings
         # A number that was stored as a number has no decimal mark to be in doubt about.
@@ -352,17 +384,10 @@ class Cells:
         return replace(readings, comma=np.where(stored, readings.point, readings.comma))
 
     @cached_property
-    def _clock(self) -> np.ndarray:
-        return dates.read_clock(self._text)
+    def _hours(self) -> np.ndarray:
+        return dates.read_hours(self._text)
 
     @cached_property
-    def _times(self) -> dict[str, np.ndarray]:
-        return dates.read_dates(self._text)
-
-
-class StrayCell(InputError):
-    """A cell that is not of its column's kind. `message` leaves out the advice on categories."""
-
-    def __init__(self, message: str, advice: str = "", column: str = "") -> None:
-        super().__init__(f"{message} {advice}".strip())
-        self.message, self.column = message, column
+    def _times(self) -> dates.Times:
+        typed = self._typed == "date"
+        return dates.typed_dates(self.values) if typed else dates.read_dates(self._text)

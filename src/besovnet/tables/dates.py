@@ -1,113 +1,155 @@
-"""Dates and times of day as people write them."""
+"""Dates, times of day and durations as people write them, and the clocks of time zones."""
 
 from __future__ import annotations
 
+import datetime
 import re
-import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from besovnet.tables.numbers import matches
 
 ORDERS = ("dmy", "mdy", "ymd")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?"
-_TIME = rf"(?:(?:,? |T){_CLOCK}(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?"
+_CLOCK = r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
+_ZONE = r"(?P<zone>Z|UTC|GMT|(?P<east>[+-]\d\d)(?::?(?P<minutes>\d\d))?)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"(?P<m>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_ISO = rf"(?i)^[12]\d{{3}}-(?:\d\d-\d\d{_TIME}|(?:0[1-9]|1[0-2]))$"
-_DIGITS = rf"(?i)^(\d{{4}}|\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{{4}}|\d\d?)({_TIME})$"
-_WORDS = (
-    rf"(?i)^{_WEEKDAY}(?:{_DAY}[- /]?{_MONTH},?[- /]?\d\d(?:\d\d)?|{_MONTH} {_DAY},? \d{{4}}"
-    rf"|{_MONTH}[- ]\d{{4}}|{_MONTH}-\d\d|\d{{4}}[- ]{_MONTH}(?:[- ]\d\d?)?){_TIME}$"
+_DAY, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<y>\d{4})"
+_FORMS = (  # The groups a, b and c take their meaning from the order of day, month and year.
+    rf"{_YEAR}[-/.] ?(?P<m>\d\d?)[-/.] ?(?P<d>\d\d?)",
+    r"(?P<a>\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<c>\d{4}|\d\d?)",
+    r"(?P<y>[12]\d{3})[-M](?P<m>\d\d)",
+    r"(?P<m>\d\d?)[-/](?P<y>[12]\d{3})",
+    rf"{_DAY}[- /]?{_MONTH},?[- /]?(?P<y>\d{{4}}|\d\d)",
+    rf"{_MONTH}(?:-| (?:{_DAY},? )?){_YEAR}",
+    rf"{_MONTH}-(?P<y>\d\d)",
+    rf"{_YEAR}[- ]{_MONTH}(?:[- ](?P<d>\d\d?))?",
+    rf"{_YEAR}[- ]?Q(?P<q>[1-4])",
+    rf"Q(?P<q>[1-4])[- /]{_YEAR}",
 )
-_QUARTER = r"(?i)^([12]\d{3})[- ]?Q([1-4])$"
+_ANY_FORM = re.sub(r"\?P<\w+>", "?:", "|".join(_FORMS))
+_MOMENT = rf"(?i)^{_WEEKDAY}(?P<day>{_ANY_FORM})(?:(?:,? |T){_CLOCK} ?{_ZONE})?$"
 
 
-def _look_like_dates(text: pa.Array) -> np.ndarray:
-    return np.any([matches(text, form) for form in (_ISO, _DIGITS, _WORDS, _QUARTER)], axis=0)
+class Times(NamedTuple):
+    clock: dict[str, np.ndarray]  # the time as written, under each order; NaT where there is none
+    offsets: np.ndarray  # hours east of UTC; NaN where no zone is given
 
 
-def read_dates(text: pa.Array) -> dict[str, np.ndarray]:
-    """Each cell's time under each order of day, month and year; NaT where it has none."""
-    coded = text.dictionary_encode()
-    dated = _look_like_dates(coded.dictionary)
-    if not dated.any():
-        return dict.fromkeys(ORDERS, np.full(len(text), "NaT", "datetime64[us]"))
-    cells = coded.dictionary.to_pylist()
-    positions = coded.indices.fill_null(len(cells)).to_numpy()
-    cells = [cell if is_date else None for cell, is_date in zip(cells, dated, strict=True)]
-    if not matches(coded.dictionary, r"^\d\d?[-/.] ?\d").any():
-        return dict.fromkeys(ORDERS, _read_in_order([*cells, None], "ymd")[positions])
-    return {order: _read_in_order([*cells, None], order)[positions] for order in ORDERS}
+@dataclass(frozen=True)
+class Zone:
+    """The clock that a column's training times were on: a named zone, offsets from UTC, or none."""
+
+    name: str | None = None
+    offsets: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        pd.Timestamp(0, tz=self.name)  # Fails on a name that is no zone.
+
+    def clock(self, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Each time on this clock, or NaT where that cannot be told. One with no zone is on it."""
+        foreign = ~np.isnan(offsets) & ~np.isnat(times)
+        if not self.name and foreign.any():
+            foreign &= ~np.isin(offsets, self.offsets or [0])
+        if not foreign.any():
+            return times
+        times, utc = times.copy(), times[foreign] - _span(offsets[foreign])
+        if self.name:
+            times[foreign] = pd.DatetimeIndex(utc, tz="UTC").tz_convert(self.name).tz_localize(None)
+        else:
+            times[foreign] = utc + _span(self.offsets[0] if len(self.offsets) == 1 else np.nan)
+        return times
+
+
+def read_dates(text: pa.Array) -> Times:
+    """Each distinct day is read once for each order, and the clocks all at once."""
+    parts = pc.extract_regex(text, _MOMENT)
+    days = pc.struct_field(parts, "day").dictionary_encode()
+    cells = days.dictionary.to_pylist()
+    positions = days.indices.fill_null(len(cells)).to_numpy()
+    hours = np.nan_to_num(_hours(parts))
+    hours[(hours > 24) | (_field(parts, "m") > 59) | (_field(parts, "s") > 60)] = np.nan
+    found = [next(filter(None, (re.fullmatch(f, c, re.I) for f in _FORMS)), None) for c in cells]
+    clock = {
+        order: np.array([*(_day(f, order) for f in found), None], "M8[us]")[positions]
+        + _span(hours)
+        for order in ORDERS
+    }
+    east = np.nan_to_num(_field(parts, "east"))
+    offsets = east + np.copysign(np.nan_to_num(_field(parts, "minutes")) / 60, east)
+    return Times(clock, np.where(matches(pc.struct_field(parts, "zone"), "."), offsets, np.nan))
+
+
+def typed_dates(values: pd.Series) -> Times:
+    if getattr(values.dtype, "tz", None) is None:
+        times, offsets = values.to_numpy("M8[us]"), np.full(len(values), np.nan)
+    else:
+        times = values.dt.tz_localize(None).to_numpy("M8[us]")
+        offsets = (times - values.dt.tz_convert(None).to_numpy("M8[us]")) / _span(1)
+    return Times(dict.fromkeys(ORDERS, times), offsets)
+
+
+def read_hours(text: pa.Array) -> np.ndarray:
+    """Times and durations such as 13:30, 1:30 pm and 2 days 04:00, in hours; NaN for the rest."""
+    parts = pc.extract_regex(text, rf"(?i)^(?:(?P<days>-?\d+) days?,? ?\+?)?(?:{_CLOCK})?$")
+    days, hours = _field(parts, "days"), _hours(parts)
+    return np.where(np.isnan(days), hours, 24 * days + np.nan_to_num(hours))
 
 
 def usual_orders(text: pa.Array) -> tuple[str, ...]:
     """The orders in which anybody writes dates of this shape."""
     if matches(text, r"^\d\d?\. ?\d").any():
         return ("dmy",)
-    if matches(text, r"^\d\d-\d\d-\d\d\b").any():
-        return ("dmy", "mdy", "ymd")
-    return ("dmy", "mdy")
+    return ORDERS if matches(text, r"^\d\d-\d\d-\d\d\b").any() else ("dmy", "mdy")
 
 
-def read_clock(text: pa.Array) -> np.ndarray:
-    """Times such as 13:30 or 1:30 pm, in hours; NaN for other cells."""
-    hours = np.full(len(text), np.nan)
-    found = matches(text, rf"(?i)^{_CLOCK}$")
-    hours[found] = [_hours(cell.lower()) for cell in text.filter(pa.array(found)).to_pylist()]
-    return hours
+def may_lack_years(text: pa.Array) -> bool:
+    """Whether cells such as Jan-02 could as well be days of the year as months of several years."""
+    cells = text.drop_null().unique()
+    if not matches(cells, r"(?i)^[a-z]+\.?-(0[1-9]|[12]\d|3[01])$").all():
+        return False
+    pairs = [(c[:3].lower(), int(c[-2:])) for c in cells.to_pylist()]
+    month, number = np.array([(MONTHS.index(m), n) for m, n in pairs if m in MONTHS]).T
+    steps, days = np.diff(np.unique(12 * number + month)), np.ptp(31 * month + number)
+    regular = len(steps) > 1 and steps.min() == steps.max() < 12
+    return not (regular or 2 * steps.sum() < days)
 
 
-def as_utc(times: pd.Series) -> np.ndarray:
-    """Times as datetime64[us], those with a zone converted to UTC."""
-    return pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
-
-
-def _hours(cell: str) -> float:
-    parts = [float(part) for part in cell.rstrip(" apm.").replace(",", ".").split(":")]
-    if "m" in cell:
-        parts[0] = parts[0] % 12 + 12 * ("p" in cell)
-    return sum(part / 60**power for power, part in enumerate(parts))
-
-
-def _read_in_order(cells: list[str | None], order: str) -> np.ndarray:
-    spelled = pd.Series([cell and _year_first(cell, order) for cell in cells], dtype=object)
-    times = as_utc(pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True)).copy()
-    # Names of months and twelve-hour clocks need the slower, general parser.
-    rest = np.isnat(times) & spelled.str.contains("[A-SU-Ya-su-y]", na=False).to_numpy(bool)
-    if rest.any():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            parsed = pd.to_datetime(spelled[rest], format="mixed", errors="coerce", utc=True)
-        times[rest] = as_utc(parsed)
-    return times
-
-
-def _year_first(cell: str, order: str) -> str | None:
-    if quarter := re.match(_QUARTER, cell):
-        return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
-    if short := re.match(rf"(?i)^({_WEEKDAY}{_DAY}[- /]?{_MONTH},?[- /]?)(\d\d)({_TIME})$", cell):
-        return f"{short[1]}{_full_year(short[2])}{short[3]}"
-    if month := re.match(rf"(?i)^({_MONTH})-(\d\d)$", cell):  # as Excel shows a month
-        return f"{month[1]} {_full_year(month[2])}"
-    digits = re.match(_DIGITS, cell)
-    if not digits:
-        return cell
-    first, _, second, third, time = digits.groups()
-    parts = dict(zip("ymd" if len(first) == 4 else order, (first, second, third), strict=True))
-    if len(parts["y"]) == 1 or len(parts["d"]) > 2 or int(parts["m"]) > 12:
+def _day(found: re.Match[str] | None, order: str) -> datetime.date | None:
+    parts = found.groupdict() if found else {}
+    if "a" in parts:
+        parts = dict(zip(order, parts.values(), strict=True))
+    try:
+        year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts["q"]) - 2)
+        if len(parts["y"]) < 4:  # Two digits are read as POSIX reads them, from 1969 to 2068.
+            year = (year + (1900 if year >= 69 else 2000)) * (len(parts["y"]) == 2)
+        number = int(month) if month.isdigit() else MONTHS.index(month[:3].lower()) + 1
+        return datetime.date(year, number, int(parts.get("d") or 1))
+    except (KeyError, ValueError):
         return None
-    time = re.sub(r"^(?:,? |[Tt])", " ", time).replace(",", ".")
-    return f"{_full_year(parts['y'])}-{int(parts['m']):02}-{int(parts['d']):02}{time}"
 
 
-def _full_year(year: str) -> str:
-    """Two digits are read as POSIX reads them, from 1969 to 2068."""
-    return year if len(year) == 4 else ("19" if int(year) >= 69 else "20") + year
+def _hours(parts: pa.StructArray) -> np.ndarray:
+    hours, half = _field(parts, "h"), pc.struct_field(parts, "half")
+    hours = np.where(matches(half, "."), hours % 12 + 12 * matches(half, "(?i)p"), hours)
+    return hours + _field(parts, "m") / 60 + np.nan_to_num(_field(parts, "s")) / 3600
+
+
+def _field(parts: pa.StructArray, name: str) -> np.ndarray:
+    text = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _span(hours: np.ndarray | float) -> np.ndarray:
+    return np.round(np.multiply(hours, 3.6e9)).astype("m8[us]")

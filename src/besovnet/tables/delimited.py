@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from besovnet.errors import InputError
 from besovnet.tables import limits
-from besovnet.tables.layout import Header, Row
+from besovnet.tables.layout import NUMBER, Header, Layout, Row, is_comment, reach
 from besovnet.tables.wording import quote
 
 ONE_COLUMN = "\x1f"  # a delimiter that no text has
@@ -26,6 +27,10 @@ class Text:
     encoding: str
     shown: str
 
+    @property
+    def quoted(self) -> bool:
+        return self.content[:16].decode(self.encoding, "ignore").lstrip("\ufeff").startswith('"')
+
     def find_delimiter(self, stated: str | None, header: Header) -> str:
         """The delimiter that yields the expected names, and rows as long as the header."""
         if stated is not None:
@@ -35,7 +40,7 @@ class Text:
                     f"--delimiter must be one character, 'tab' or 'space', not {quote(stated)}."
                 )
             return delimiter
-        if declared := _DECLARATION.fullmatch(self._open().readline(20).lstrip("\ufeff")):
+        if declared := _DECLARATION.fullmatch(next(self._lines([], ""), "")):
             return self.find_delimiter(declared[1], header)
         return max(_CANDIDATES, key=lambda delimiter: self._merit(delimiter, header))
 
@@ -53,6 +58,8 @@ class Text:
                 if checked and len(record) > 1:
                     # A quote that was never meant to open a cell would swallow the next lines.
                     next(csv.reader(record, reader.dialect, strict=True))
+                    if _are_rows(record, delimiter, len(cells)):
+                        raise csv.Error
                 if number > 1 or not _DECLARATION.fullmatch(record[0]):
                     yield number, cells
                 number += len(record)
@@ -64,28 +71,27 @@ class Text:
                     f"{limits.CELL_CHARACTERS:,} characters. Shorten it, or check --delimiter."
                 ) from None
             raise InputError(
-                f"A quote that opens in line {number} of {self.shown} is not properly closed. "
-                'Close it, or remove it; inside a quoted cell, write it twice ("").'
+                f"A quote that opens in line {number} of {self.shown} runs on into the next lines. "
+                'Close it, or replace it if it is a ditto mark; in a quoted cell, write it as "".'
             ) from None
 
-    def _open(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
-
     def _lines(self, record: list[str], delimiter: str) -> Iterator[str]:
-        text = self._open()
-        first = True
-        while line := text.readline(limits.LINE_CHARACTERS):
-            if len(line) == limits.LINE_CHARACTERS:
-                raise InputError(
-                    f"A line of {self.shown} is past the limit of {len(line):,} characters. "
-                    "Check that the file is a table, with one row on each line."
-                )
-            if first:
-                line, first = line.lstrip("\ufeff"), False
-            if delimiter == " ":
-                line = line.strip() + "\n"
-            record.append(line)
-            yield line
+        text = io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
+        try:
+            for line in iter(partial(text.readline, limits.LINE_CHARACTERS), ""):
+                if len(line) == limits.LINE_CHARACTERS:
+                    raise InputError(
+                        f"A line of {self.shown} is past the limit of {len(line):,} characters. "
+                        "Check that the file is a table, with one row on each line."
+                    )
+                line = line.lstrip("\ufeff")
+                record.append(line.strip() + "\n" if delimiter == " " else line)
+                yield record[-1]
+        except UnicodeError:
+            raise InputError(
+                f"Cannot read {self.shown} as {self.encoding} text. "
+                "Give the right --encoding, or save it again as UTF-8."
+            ) from None
 
     def _merit(self, delimiter: str, header: Header) -> tuple[int, bool, float]:
         try:
@@ -95,9 +101,9 @@ class Text:
         if not sample:
             return -1, False, 0
         at, hits = header.locate(sample)
-        width = len(sample[at][1])
-        body = [cells for _, cells in sample[at + 1 :]] or [sample[at][1]]
-        even = sum(len(cells) == width or _reach(cells) == width for cells in body) / len(body)
+        body = [cells for _, cells in sample[at + 1 :] if not is_comment(cells)] or [sample[at][1]]
+        width = len(Layout(self.shown, [], delimiter, self.quoted).aligned(sample[at][1], body))
+        even = sum(width in (len(cells), reach(cells)) for cells in body) / len(body)
         if delimiter == ONE_COLUMN:
             return hits, False, 1
         if width == 1 or (delimiter == " " and even < 0.9):
@@ -116,5 +122,13 @@ def long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _reach(cells: list[str]) -> int:
-    return max((j + 1 for j, cell in enumerate(cells) if cell.strip()), default=0)
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether the lines of one record are each a row, joined by ditto marks or stray quotes."""
+    rows = [
+        line.split() if delimiter == " " else line.strip("\r\n").split(delimiter) for line in lines
+    ]
+    if width == 1 or any(len(row) != width for row in rows):
+        return False
+    first, last = ([bool(NUMBER.fullmatch(cell.strip())) for cell in rows[j]] for j in (0, -1))
+    ditto = any(a.strip() == b.strip() == '"' for a, b in zip(rows[0], rows[-1], strict=True))
+    return ditto or (first == last and any(first))

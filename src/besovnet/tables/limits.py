@@ -1,8 +1,26 @@
 """The largest inputs that besovnet accepts. Past them it refuses at once."""
 
+from besovnet.errors import InputError
+
 FILE_BYTES = 2 * 2**30  # of a table on disk, and again once unpacked
 COLUMNS = 20_000
 CELLS = 250_000_000  # rows times columns, as read and again as encoded
 CELL_CHARACTERS = 1_000_000
 LINE_CHARACTERS = 16_000_000
 CATEGORIES = 50_000  # in one column
+
+
+def check_bytes(size: int, subject: str) -> None:
+    if size > FILE_BYTES:
+        raise InputError(
+            f"{subject} is past the limit of {FILE_BYTES / 2**30:g} GiB. Use fewer rows or columns."
+        )
+
+
+def check_shape(rows: int, columns: int, shown: str, noun: str = "columns") -> None:
+    if columns > COLUMNS or rows * columns > CELLS:
+        size = f"{columns:,} {noun}" + f" of {rows:,} rows or more" * (columns <= COLUMNS)
+        raise InputError(
+            f"There are {size} in {shown}, past the limit of {COLUMNS:,} {noun} and {CELLS:,} "
+            "cells. Use fewer rows or columns."
+        )

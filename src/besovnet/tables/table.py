@@ -4,39 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError
-from besovnet.tables.cells import Cells, Kind, StrayCell, Style
-from besovnet.tables.wording import (
-    KEEP,
-    STYLE,
-    UNNAMED,
-    count,
-    find_name,
-    listing,
-    place,
-    quote,
-    suggestion,
-)
+from besovnet.tables.cells import Cells, Kind, StrayCell, Style, Trained
+from besovnet.tables.labels import is_identifier
+from besovnet.tables.margins import sums_among
+from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
+
+
+class Training(NamedTuple):
+    """The typed columns of the rows that have a target, and how they were read."""
+
+    X: pd.DataFrame
+    y: pd.Series  # floats, or categories if it holds classes
+    others: dict[str, pd.Series]  # by the option that named each
+    style: Style
+    notices: tuple[str, ...]
 
 
 @dataclass(eq=False)
 class Table:
-    """`cells` are as they stand in the file. `notices` grows as columns are interpreted."""
+    """`cells` are as they stand. `style` and `notices` record what interpreting them found."""
 
     cells: pd.DataFrame
-    shown: str  # the source, as messages name it
+    shown: str | None = None  # the file, as messages name it; None for a user's own frame
     stated: Style = field(default_factory=Style)
     delimiter: str | None = None
     notices: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.style = self.stated
+        self._columns: dict[str, Cells] = {}
+
     @property
     def names(self) -> list[str]:
-        return list(self.cells.columns)
+        return self.cells.columns.tolist()
 
     def find(self, name: str, option: str = "") -> str:
         """The column that a user means by `name`, whatever its case and spacing."""
@@ -58,28 +63,34 @@ class Table:
         return list(dict.fromkeys(names))
 
     def frame(
-        self, names: Sequence[str], numeric: Collection[str] = (), categorical: Collection[str] = ()
+        self,
+        names: Sequence[str],
+        numeric: Collection[str] = (),
+        categorical: Collection[str] = (),
+        optional: Collection[str] = (),
     ) -> pd.DataFrame:
-        """The named columns as numbers, dates or text, under the names given."""
+        """The named columns as floats, times on their own clock, or categories.
+
+        Those of the `optional` columns that are identifiers are left out.
+        """
         columns = {name: self._column(self.find(name)) for name in names}
         kinds: dict[str, Kind] = {
             name: "number" if name in numeric else "category" if name in categorical else c.kind()
             for name, c in columns.items()
         }
-        style = self._style(columns, kinds)
-        read = {name: column.read(kinds[name], style) for name, column in columns.items()}
+        style, read = self._proven(columns, kinds), {}
         for name, column in columns.items():
-            if name in categorical:
-                read[name] = read[name].astype("category")
-            elif kinds[name] == "category" and column.values.dtype == "category":
-                read[name] = column.values
-            elif kinds[name] == "number" and name not in numeric:
-                read[name] = _whole_if_possible(read[name])
-            if kinds[name] == "number":  # The encoder reads text again, and gives its notices.
-                self.notices += column.notices
-        frame = pd.DataFrame(read, index=self.cells.index)
-        frame.attrs[STYLE] = style
-        return frame
+            try:
+                read[name] = pd.Series(column.read(kinds[name], style), copy=False)
+            except StrayCell as error:
+                how = f"--categorical {quote(name)}" if self.shown else "the dtype 'category'"
+                raise InputError(f"{error} If it holds categories, fit with {how}.") from None
+        for name in self._identifiers(read, optional):
+            del read[name]
+        self.notices += [notice for name in read for notice in dict.fromkeys(columns[name].notices)]
+        zones = {name: columns[name].zone() for name in read if kinds[name] == "date"}
+        self.style = replace(style, zones=zones)
+        return pd.DataFrame(read, copy=False).set_axis(self.cells.index)
 
     def training_data(
         self,
@@ -89,84 +100,121 @@ class Table:
         drop: Iterable[str] = (),
         numeric: Iterable[str] = (),
         categorical: Iterable[str] = (),
-    ) -> tuple[pd.DataFrame, pd.Series]:
-        """Inputs and target, without the rows that have no target."""
-        target = self.find(target, "--target")
+        others: Mapping[str, str | None] | None = None,
+        classes: bool = False,
+    ) -> Training:
+        """Split the table into inputs, target and `others`, such as {"--weights": "size"}.
+
+        The others are inputs only if `features` has them too. With `classes`, a target of text
+        or Booleans, or one in `categorical`, is read as categories; without, it is refused.
+        """
+        target, earlier = self.find(target, "--target"), len(self.notices)
         chosen, dropped = self.find_all(features, "--features"), self.find_all(drop, "--drop")
         numbers = self.find_all(numeric, "--numeric")
         categories = self.find_all(categorical, "--categorical")
-        for option, names in {"--features": chosen, "--categorical": categories}.items():
+        named = {option: self.find(name, option) for option, name in (others or {}).items() if name}
+        uses = {"--features": chosen, "--categorical": [] if classes else categories}
+        for option, names in (uses | {option: [name] for option, name in named.items()}).items():
             if target in names:
                 raise InputError(f"The target {quote(target)} cannot also be in {option}.")
         if both := [name for name in numbers if name in categories]:
             raise InputError(f"--numeric and --categorical both name {listing(both)}. Choose one.")
-        names = [name for name in chosen or self.names if name != target and name not in dropped]
-        if not chosen:
-            names = self._without_margin_notes(names)
-        if not names:
+        names = chosen or self._likely_inputs({target, *named.values(), *dropped})
+        if not (names := [name for name in names if name not in dropped]):
             raise InputError(
                 f"No column is left to predict {quote(target)} from. The columns of {self.shown} "
                 f"are {listing(self.names)}: check --features, --drop and --delimiter."
             )
 
-        try:
-            labelled = replace(self, cells=self.cells[self._has_target(target)])
-            X = labelled.frame([target, *names], [target, *numbers], categories)
-        except StrayCell as error:
-            raise InputError(error.message) if error.column == target else error from None
-        y = X.pop(target)
-        X.attrs[KEEP] = (*chosen, *numbers)
-        return X, y
+        labelled = target in categories or (target not in numbers and self._holds_labels(target))
+        self._keep_rows_with(target, labelled, classes)
+        (categories if labelled else numbers).append(target)
+        asked = {*chosen, *numbers, *categories}
+        optional = {n for n in names if n not in asked and not self._column(n).categorical}
+        frame = self.frame([target, *named.values(), *names], numbers, categories, optional)
+        y = frame[target]
+        if not labelled and len(sums := sums_among(y.to_numpy())):
+            more = f", and likewise in {len(sums) - 1:,} more" * (len(sums) > 1)
+            self.notices.append(
+                f"In {place(y, sums[0])}, {quote(target)} is the sum of other rows{more}. "
+                "It is kept as data: if it is a total, delete it."
+            )
+        X = frame[[name for name in names if name in frame]]
+        rest = {option: frame[name] for option, name in named.items()}
+        return Training(X, y, rest, self.style, tuple(self.notices[earlier:]))
 
-    def inputs_for(self, encoder: Any) -> pd.DataFrame:
-        """Every row of the columns that a fitted model uses, read as they were in training."""
-        stated = self.stated.over(Style(missing=encoder.style.missing))
-        table = replace(self, stated=stated)
-        columns = {name: table._column(own) for name, own in encoder.match(self.names).items()}
-        own = table._style(columns, encoder.kinds)
-        trained = encoder.style
+    def as_trained(self, trained: Mapping[str, Trained], style: Style) -> pd.DataFrame:
+        """Every row of the columns in `trained`. The training file's `style` settles doubts."""
+        self.stated = self.stated.over(Style(missing=style.missing, marks=style.marks))
+        columns = {name: self._column(name) for name in trained}
+        own = self._proven(columns, {name: column.kind for name, column in trained.items()})
         # Another delimiter than the decimal mark suggests means that another program wrote this.
-        if (self.delimiter, trained.decimal) in ((",", ","), (";", ".")):
-            trained = replace(trained, decimal=None)
-        try:
-            style = own.over(trained)
-            read = {name: cells.read(encoder.kinds[name], style) for name, cells in columns.items()}
-        except StrayCell as error:
-            raise InputError(error.message) from None
-        for column in columns.values():
-            if column.assumed and getattr(own, column.assumed.setting) is None:
-                option = "--" + column.assumed.setting.replace("_", "-")
-                self.notices.append(
-                    f"{column.assumed.reading}, as in training. To change that, give {option}."
-                )
-        return pd.DataFrame(read, index=self.cells.index)
+        if (self.delimiter, style.decimal) in ((",", ","), (";", ".")):
+            style = replace(style, decimal=None)
+        read = {name: c.read_as(trained[name], own.over(style)) for name, c in columns.items()}
+        self.notices += [
+            f"{reading}, as in training. To change that, give --{setting.replace('_', '-')}."
+            for column in columns.values()
+            for setting, reading in column.assumed.items()
+            if getattr(own, setting) is None
+        ]
+        return pd.DataFrame({n: pd.Series(v, self.cells.index, v.dtype) for n, v in read.items()})
 
     def _column(self, name: str) -> Cells:
-        return Cells(self.cells[name], self.stated, point_is_usual=self.delimiter != ";")
+        """Each column is parsed once, however often it is asked about."""
+        if name not in self._columns:
+            cells = Cells(self.cells[name], self.stated, bool(self.shown), self.delimiter != ";")
+            self._columns[name] = cells
+        return self._columns[name]
 
-    def _without_margin_notes(self, names: list[str]) -> list[str]:
+    def _likely_inputs(self, taken: Collection[str]) -> list[str]:
+        """The other columns, but for remarks in the margin and the index that pandas saved."""
+        names = [name for name in self.names if name not in taken]
         unnamed = [name for name in names if name.startswith(UNNAMED)]
-        notes = [
-            name for name in unnamed if 2 * self._column(name).present().sum() < len(self.cells)
-        ]
-        if notes:
+        if notes := [name for name in unnamed if self._column(name).present().mean() < 0.5]:
             self.notices.append(
                 f"Left out {listing(notes)}: no header, and few values. If those are not remarks, "
                 "some rows have too many cells."
             )
-        return [name for name in names if name not in notes]
+        index = [name for name in names if name.startswith("__index_level_")]
+        if index := index if index != names else []:
+            self.notices.append(f"Left out the index {listing(index)}. To use it, give --features.")
+        return [name for name in names if name not in notes + index]
 
-    def _has_target(self, target: str) -> np.ndarray:
+    def _identifiers(self, read: Mapping[str, pd.Series], optional: Collection[str]) -> list[str]:
+        found = [name for name in read if name in optional and is_identifier(name, read[name])]
+        rest = [name for name in (optional if self.shown else read) if name not in found]
+        remedy = "name it in --features" if self.shown else "give it the dtype float or 'category'"
+        if found and not any(read[name].nunique(dropna=False) > 1 for name in rest):
+            if counters := [name for name in found if read[name].dtype.kind == "f"]:
+                found.remove(counters[0])  # A running number is the only input that there is.
+            elif len(found) == len(read) - bool(self.shown):
+                raise InputError(
+                    f"No input is left: nearly every value differs in {listing(found)}, as in an "
+                    f"identifier. Add a column of numbers, dates or categories; or {remedy}."
+                )
+        if found:
+            self.notices.append(f"Left out as identifiers: {listing(found)}. To use one, {remedy}.")
+        return found
+
+    def _holds_labels(self, target: str) -> bool:
+        column = self._column(target)
+        if (kind := column.kind()) == "date":
+            raise InputError(
+                f"The target must be numeric. {column.holds(column.present())}, which is a date."
+            )
+        # Whatever might be quantities, such as 12 kg or 007, is not taken for classes unasked.
+        doubts, column.notices = column.notices, []
+        return kind == "category" and not doubts and not column.readings.numeric.all()
+
+    def _keep_rows_with(self, target: str, labelled: bool, classes: bool) -> None:
         if not len(self.cells):
             raise InputError(f"There are no rows below the header of {self.shown}.")
         column = self._column(target)
-        present = column.present()
-        if present.any() and column.kind() != "number" and not column.has_numbers():
+        present = pd.notna(column.read("category", Style())) if labelled else column.present()
+        if labelled and not classes and present.any():
             raise InputError(
-                f"The target {quote(target)} must be numeric, but it has "
-                f"{quote(self.cells[target].iloc[present.argmax()])} in "
-                f"{place(column.values, int(present.argmax()))}. besovnet predicts quantities, "
-                "not classes or dates."
+                f"The target {quote(target)} must be numeric. {column.holds(present)}."
             )
         if present.sum() < 2:
             raise InputError(
@@ -176,24 +224,14 @@ class Table:
         if not present.all():
             self.notices.append(
                 f"Dropped {count(int((~present).sum()), 'row')} with no {quote(target)}, "
-                f"starting at {place(column.values, int(present.argmin()))}; "
-                f"{present.sum():,} remain."
+                f"starting at {place(self.cells, int(present.argmin()))}; {present.sum():,} remain."
             )
-        return present
+            self.cells, self._columns = self.cells[present], {}
 
-    def _style(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:
+    def _proven(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:
         """What the user stated, and then whatever the columns prove without contradiction."""
         proofs = [column.evidence(kinds[name]) for name, column in columns.items()]
         marks = {proof.decimal for proof in proofs} - {None}
         orders = {proof.date_order for proof in proofs} - {None}
         agreed = [found.pop() if len(found) == 1 else None for found in (marks, orders)]
         return self.stated.over(Style(decimal=agreed[0], date_order=agreed[1]))
-
-
-def _whole_if_possible(numbers: pd.Series) -> pd.Series:
-    """Only whole numbers can be taken for identifiers."""
-    values = numbers.to_numpy()
-    present = values[~np.isnan(values)]
-    if len(present) and (np.abs(present) < 2**63).all() and (present == np.round(present)).all():
-        return numbers.astype("Int64" if len(present) < len(numbers) else "int64")
-    return numbers

@@ -16,7 +16,7 @@ from pandas.api import types
 
 from besovnet.errors import InputError
 from besovnet.tables.numbers import matches
-from besovnet.tables.wording import holds, quote
+from besovnet.tables.wording import quote
 
 
 def label(cell: object) -> str | None:
@@ -35,13 +35,16 @@ def label(cell: object) -> str | None:
 
 
 def native(values: pd.Series) -> pd.Series:
-    """`values` in a numeric or date dtype, if its cells are all numbers or all dates."""
+    """`values` in a numeric or date dtype, if its cells are all numbers or durations."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufM":
+        return values
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
         values = pa.array(values).to_pandas().set_axis(values.index).rename(values.name)
     if types.is_complex_dtype(values.dtype):
         raise InputError(f"Column {quote(values.name)} is complex. Split it into two real ones.")
     if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
+        starts = values.dt.asfreq("us", how="start").array.asi8.view("M8[us]")
+        return pd.Series(starts, values.index, name=values.name)
     if types.is_bool_dtype(values.dtype):
         return values.astype(object)
     if values.dtype == object:
@@ -52,16 +55,14 @@ def native(values: pd.Series) -> pd.Series:
             return pd.to_numeric(values, dtype_backend="numpy_nullable")
         if inferred in ("floating", "mixed-integer-float", "decimal"):
             return values.where(values.notna(), np.nan).astype(np.float64)
-        if inferred in ("date", "datetime", "datetime64"):
-            return pd.to_datetime(values, utc=True)
         if inferred == "timedelta":
             values = pd.to_timedelta(values)
         elif inferred.startswith("mixed") or inferred == "unknown-array":
             nested = values.map(types.is_list_like).to_numpy(bool)
             if nested.any():
                 raise InputError(
-                    f"{holds(values, int(nested.argmax()))}, which is not a single value. "
-                    "Spread the column over several, or leave it out."
+                    f"Column {quote(values.name)} has {quote(values[nested].iloc[0])}, which is "
+                    "not a single value. Spread the column over several, or leave it out."
                 )
     if types.is_timedelta64_dtype(values.dtype):
         return values.dt.total_seconds() / 3600
@@ -84,6 +85,13 @@ def as_text(values: pd.Series) -> pa.Array:
     codes, distinct = pd.factorize(values)
     labels = pa.array([label(cell) for cell in distinct], pa.large_string())
     return labels.take(pa.array(codes, mask=codes < 0))
+
+
+def as_objects(text: pa.Array) -> np.ndarray:
+    """The cells as Python's strings, each distinct one made once, and None for a gap."""
+    coded = text.dictionary_encode()
+    labels = np.array([*coded.dictionary.to_pylist(), None], dtype=object)
+    return labels[coded.indices.fill_null(len(labels) - 1).to_numpy()]
 
 
 def tidy(text: pa.Array) -> pa.Array:

@@ -13,11 +13,9 @@ from besovnet.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-# A table read from a file gives its index one of these names, and the file's own numbering.
+# A file's rows are labelled with their numbers in it, under one of these names.
 LINE, SHEET_ROW = "file line", "file row"
 UNNAMED = "Unnamed: "  # followed by the position of a column with no header, as in pandas
-STYLE, KEEP = "besovnet.style", "besovnet.keep"  # keys of `DataFrame.attrs`
-SLICE = "row of the whole"  # an index that counts from the start of a longer table
 
 
 def quote(value: object) -> str:
@@ -37,23 +35,15 @@ def count(number: int, noun: str) -> str:
 
 
 def from_file(cells: pd.Series | pd.DataFrame) -> bool:
-    """Whether remedies should name the command line's options."""
+    """Whether the rows are labelled with their numbers in a file."""
     return cells.index.name in (LINE, SHEET_ROW)
 
 
-def place(cells: pd.Series | pd.DataFrame, position: int) -> str:
+def place(cells: pd.Series | pd.DataFrame, position: int, first_row: int = 0) -> str:
     """Where a cell is, as its owner would look for it."""
     if from_file(cells):
-        return f"{'line' if cells.index.name == LINE else 'row'} {cells.index[position]}"
-    row = cells.index[position] if cells.index.name == SLICE else position
-    return f"row {row} (counting from 0)"
-
-
-def holds(cells: pd.Series, position: int) -> str:
-    """The start of a message about one cell."""
-    return (
-        f"Column {quote(cells.name)} has {quote(cells.iloc[position])} in {place(cells, position)}"
-    )
+        return f"{cells.index.name.removeprefix('file ')} {cells.index[position]}"
+    return f"row {first_row + position} (counting from 0)"
 
 
 def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> str | None:

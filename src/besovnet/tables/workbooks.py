@@ -1,121 +1,122 @@
-"""The rows of an Excel workbook's sheets. Cells keep their types; formulas give saved values."""
+"""The rows of an Excel workbook's sheets. Cells keep their types; formulas give saved values.
+
+python-calamine reads .xls. For .xlsx it cannot tell a formula from its value, and it fills the
+whole rectangle up to a stray cell, which can take gigabytes; so openpyxl streams those.
+"""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
 from typing import Any
+from xml.etree import ElementTree
 
 from besovnet.errors import InputError
 from besovnet.tables.layout import Header, Row
 from besovnet.tables.wording import find_name, listing, quote, suggestion
 
-Sheets = dict[str, Callable[[], Iterator[Row]]]
+Merged = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), from 0
 
 
 def read_sheet(
     content: bytes, old: bool, sheet: str | None, header: Header, shown: str
 ) -> tuple[Iterator[Row], list[str]]:
     """The rows of the named sheet, or else of the only one with the expected columns."""
-    with _reading(shown):
-        sheets, hidden = _open_xls(content) if old else _open_xlsx(content)
-    names = list(sheets)
-    if sheet is not None:
-        found = find_name(sheet, names, "sheet")
-        if found is None:
+    book = _Xls(content) if old else _Xlsx(content)
+    names, notices = list(book.visible), []
+    if sheet is None:
+        samples = {n: header.sample(_filled(book.rows(n), [])) for n in names if book.visible[n]}
+        hits = {name: header.locate(sample)[1] for name, sample in samples.items() if sample}
+        best = [name for name in hits if hits[name] == max(hits.values())]
+        if not best:
+            raise InputError(f"There is nothing in {shown}.")
+        if len(best) > 1:
+            raise InputError(f"In {shown}, the sheets {listing(best)} hold data. Give --sheet.")
+        sheet = best[0]
+        notices += [f"Read the sheet {quote(sheet)}. For another, give --sheet."] * (len(hits) > 1)
+    if (found := find_name(sheet, names, "sheet")) is None:
+        hint = suggestion(sheet, names, "sheet")
+        raise InputError(f"There is no sheet {quote(sheet)} in {shown}. {hint}")
+    return _filled(book.rows(found), book.merged(found)), notices
+
+
+def _filled(rows: Iterator[Any], merged: list[Merged]) -> Iterator[Row]:
+    """Each row up to its last value, with a merged range's value in each of its cells."""
+    waiting = sorted(merged, reverse=True)
+    ranges: list[tuple[int, slice, Any]] = []
+    for number, row in enumerate(rows):
+        cells = [None if cell == "" else cell for cell in row]
+        alone = len(cells) - cells.count(None) == 1 and not ranges
+        while waiting and waiting[-1][0][0] == number:
+            (_, left), (bottom, right) = waiting.pop()
+            # A title or a footnote is merged across the table too, and stays a single cell.
+            if left < len(cells) and not alone:
+                ranges.append((bottom, slice(left, right + 1), cells[left]))
+        for _, span, value in ranges:
+            cells += [None] * (span.stop - len(cells))
+            cells[span] = [value] * (span.stop - span.start)
+        ranges = [entry for entry in ranges if entry[0] > number]
+        while cells and cells[-1] is None:
+            cells.pop()
+        yield number + 1, cells
+
+
+class _Xls:
+    def __init__(self, content: bytes) -> None:
+        from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+        self.book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = self.book.sheets_metadata
+        self.visible = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets}
+
+    def rows(self, name: str) -> Iterator[Any]:
+        for row in self.book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+            yield [int(c) if isinstance(c, float) and c.is_integer() else c for c in row]
+
+    def merged(self, name: str) -> list[Merged]:
+        return self.book.get_sheet_by_name(name).merged_cell_ranges or []
+
+
+class _Xlsx:
+    def __init__(self, content: bytes) -> None:
+        import openpyxl
+
+        self.archive = zipfile.ZipFile(io.BytesIO(content))
+        self.book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        self.visible = {each.title: each.sheet_state == "visible" for each in self.book.worksheets}
+
+    def rows(self, name: str) -> Iterator[Any]:
+        self.book[name].reset_dimensions()  # Some programs record the wrong size.
+        return self.book[name].iter_rows(values_only=True)
+
+    def merged(self, name: str) -> list[Merged]:
+        """The merged ranges. The same pass over the sheet refuses uncalculated formulas."""
+        from openpyxl.utils import range_boundaries
+
+        about = self.archive.read("xl/workbook.xml")
+        sheet = next(s for s in ElementTree.fromstring(about).iter() if s.get("name") == name)
+        links = ElementTree.fromstring(self.archive.read("xl/_rels/workbook.xml.rels"))
+        target = next(
+            link.attrib["Target"] for link in links if link.get("Id") in sheet.attrib.values()
+        )
+        merged, saved = [], {}
+        for _, part in ElementTree.iterparse(self.archive.open(posixpath.join("/xl", target)[1:])):
+            tag = part.tag.rpartition("}")[2]
+            if tag == "c" and part.find("{*}f") is not None:
+                saved.setdefault(part.findtext("{*}v") or part.get("t") == "str", part.get("r"))
+            elif tag == "mergeCell":
+                left, top, right, bottom = range_boundaries(part.attrib["ref"])
+                merged.append(((top - 1, left - 1), (bottom - 1, right - 1)))
+            elif tag == "row":
+                part.clear()
+        # A program that cannot calculate saves no value, or zeros and a request to calculate.
+        zeros = set(saved) == {"0"} and re.search(rb'fullCalcOnLoad="(1|true)"', about)
+        if zeros or False in saved:
             raise InputError(
-                f"There is no sheet {quote(sheet)} in {shown}. {suggestion(sheet, names, 'sheet')}"
+                f"The formula in cell {saved['0' if zeros else False]} of the sheet {quote(name)} "
+                "was never calculated. Open the workbook in a spreadsheet program and save it."
             )
-        return _guarded(sheets[found], shown), []
-
-    visible = [name for name in names if name not in hidden]
-    samples = {name: header.sample(_guarded(sheets[name], shown)) for name in visible}
-    hits = {name: header.locate(sample)[1] for name, sample in samples.items() if sample}
-    if not hits:
-        raise InputError(f"There is nothing in {shown}.")
-    best = [name for name in hits if hits[name] == max(hits.values())]
-    if len(best) > 1:
-        raise InputError(f"In {shown}, the sheets {listing(best)} hold data. Choose with --sheet.")
-    notices = [f"Read the sheet {quote(best[0])}. For another, give --sheet."] * (len(hits) > 1)
-    return _guarded(sheets[best[0]], shown), notices
-
-
-def _open_xlsx(content: bytes) -> tuple[Sheets, set[str]]:
-    import openpyxl
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    formulas = cache(partial(_formula_cells, content))
-
-    def rows(name: str) -> Iterator[Row]:
-        values = book[name]
-        values.reset_dimensions()  # Some programs record the wrong size.
-        for number, cells in enumerate(values.iter_rows(), 1):
-            # A cell that is in the file but has no value is either just formatted, or a formula.
-            for cell in cells:
-                empty = cell.value is None and cell.data_type == "n" and cell is not EMPTY_CELL
-                if empty and cell.coordinate in formulas(name):
-                    raise InputError(
-                        f"The formula in cell {cell.coordinate} of the sheet {quote(name)} has no "
-                        "saved value. Open the workbook in a spreadsheet program and save it again."
-                    )
-            yield number, _trimmed([cell.value for cell in cells])
-
-    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    hidden = {sheet.title for sheet in book.worksheets if sheet.sheet_state != "visible"}
-    return {sheet.title: partial(rows, sheet.title) for sheet in book.worksheets}, hidden
-
-
-def _formula_cells(content: bytes, name: str) -> set[str]:
-    import openpyxl
-
-    sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True)[name]
-    sheet.reset_dimensions()
-    return {cell.coordinate for row in sheet.iter_rows() for cell in row if cell.data_type == "f"}
-
-
-def _open_xls(content: bytes) -> tuple[Sheets, set[str]]:
-    import xlrd
-
-    def value(cell: Any) -> Any:
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
-        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
-            return bool(cell.value)
-        if cell.ctype == xlrd.XL_CELL_NUMBER and cell.value.is_integer():
-            return int(cell.value)
-        return "#N/A" if cell.ctype == xlrd.XL_CELL_ERROR else cell.value
-
-    def rows(sheet: Any) -> Iterator[Row]:
-        for number, cells in enumerate(sheet.get_rows(), 1):
-            yield number, _trimmed([value(cell) for cell in cells])
-
-    book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), ragged_rows=True)
-    hidden = {sheet.name for sheet in book.sheets() if sheet.visibility}
-    return {sheet.name: partial(rows, sheet) for sheet in book.sheets()}, hidden
-
-
-def _trimmed(cells: list[Any]) -> list[Any]:
-    while cells and cells[-1] in (None, ""):
-        cells.pop()
-    return cells
-
-
-def _guarded(rows: Callable[[], Iterator[Row]], shown: str) -> Iterator[Row]:
-    with _reading(shown):
-        yield from rows()
-
-
-@contextmanager
-def _reading(shown: str) -> Iterator[None]:
-    """Damage surfaces from the zip, XML and workbook layers as errors of many types."""
-    try:
-        yield
-    except (InputError, MemoryError, ImportError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot read the workbook {shown}: it is damaged or has a password "
-            f"({quote(error)}). Save it again as .xlsx or CSV."
-        ) from None
+        return merged

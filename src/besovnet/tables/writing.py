@@ -5,15 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from besovnet.errors import InputError
-from besovnet.tables.cells import Cells
 from besovnet.tables.files import PathLike, atomic_write
 from besovnet.tables.numbers import matches, read_numbers
 from besovnet.tables.values import as_text, label
@@ -32,15 +32,20 @@ def check_format(path: PathLike, rows: int = 0, columns: int = 0) -> None:
         raise InputError("The table is too large for an Excel sheet. Use .csv or .parquet.")
 
 
-def write_table(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write atomically as TSV, Excel or Parquet if the name ends so, and otherwise as CSV."""
+def write_table(
+    frame: pd.DataFrame, path: PathLike, numbers: Mapping[str, pd.Series] | None = None
+) -> None:
+    """Write atomically as TSV, Excel or Parquet if the name ends so, and otherwise as CSV.
+
+    `numbers` are the values that columns of text were read as, for the formats that have types.
+    """
     check_format(path, *frame.shape)
     suffix = _suffix(path)
     with atomic_write(path) as file:
         if suffix == ".xlsx":
-            _write_sheet(_typed(frame), file)
+            _write_sheet(_typed(frame, numbers or {}), file)
         elif suffix in (".parquet", ".pq"):
-            _write_parquet(_typed(frame), file)
+            _write_parquet(_typed(frame, numbers or {}), file)
         else:
             for block in csv_blocks(frame, "\t" if suffix in (".tsv", ".tab") else ","):
                 file.write(block.encode())
@@ -84,17 +89,20 @@ def _defused(values: pd.Series) -> list[Any]:
     return text.to_pylist()
 
 
-def _typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Columns of text become numbers where that is beyond doubt and loses no digit."""
+def _typed(frame: pd.DataFrame, numbers: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """Text stays text, unless it was read as `numbers` or is exactly how its numbers print."""
     frame = frame.copy(deep=False)
     for name, values in frame.items():
-        if isinstance(values.dtype, pd.StringDtype):
-            cells = Cells(values)
-            try:
-                if cells.kind() == "number" and not values.str.contains(r":|\d{16}$").any():
-                    frame[name] = cells.read("number")
-            except InputError:
-                continue
+        if not isinstance(values.dtype, pd.StringDtype) or values.str.contains(r":|\d{16}$").any():
+            continue
+        if name in numbers:
+            frame[name] = numbers[name]
+            continue
+        text = as_text(values.where(values != ""))
+        read = read_numbers(text).point
+        printed = [str(number) for number in read[~np.isnan(read)].tolist() if abs(number) < 1e15]
+        if text.drop_null().to_pylist() in (printed, [x.removesuffix(".0") for x in printed]):
+            frame[name] = read
     return frame
 
 
