@@ -39,11 +39,6 @@ def take(X: Any, rows: slice | np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def settled(encoder: Encoder, X: Any) -> Any:
-    """The columns in use, typed so that any subset of the rows is read as `encoder` read them."""
-    return X if not is_frame(X) and X.dtype.kind in "biuf" else Encoder.fit_typed(X)[1]
-
-
 def known_labels(encoder: Encoder) -> set[str]:
     return {label for column in encoder._trained.values() for label in column.labels if label}
 

@@ -90,10 +90,10 @@ def evaluate(
 
     # The columns are read once, so that an error names its true row, and so that no fold reads
     # a column as another kind. Their scales and categories are still learned within each fold.
-    encoder = Encoder.fit(X)
+    encoder, typed = Encoder.fit_typed(X)
     for notice in encoder.notices:
         warnings.warn(notice, BesovWarning, stacklevel=2)
-    table = inputs.settled(encoder, X)
+    table = typed if encoder.named or X.dtype.kind not in "biuf" else X
 
     ours, theirs = np.empty((2, len(Scores._fields), len(X)))
     troubles: dict[str, None] = {}

@@ -103,7 +103,7 @@ class Cells:
                 f"zeros as in {quote(self.values.iloc[padded.argmax()])}. If it holds "
                 f"quantities, use {'--numeric' if self.from_file else 'a numeric dtype'}."
             )
-        elif self._dominate(~np.isnat([*self._times.clock.values()]).all(axis=0)):
+        elif self._dominate(np.max(~np.isnat([*self._times.clock.values()]), axis=0)):
             if self.stated.date_order != "dmy" and dates.may_lack_years(self._text):
                 raise self._error(
                     self._present,

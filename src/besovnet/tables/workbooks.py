@@ -102,7 +102,8 @@ class _Xlsx:
         target = next(
             link.attrib["Target"] for link in links if link.get("Id") in sheet.attrib.values()
         )
-        merged, saved = [], {}
+        merged: list[Merged] = []
+        saved: dict[str | bool, str | None] = {}  # from each value to the first formula with it
         for _, part in ElementTree.iterparse(self.archive.open(posixpath.join("/xl", target)[1:])):
             tag = part.tag.rpartition("}")[2]
             if tag == "c" and part.find("{*}f") is not None:
