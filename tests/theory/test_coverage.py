@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from besovnet import BesovRegressor, theory
+from besovnet import BesovClassifier, BesovRegressor, theory
 from besovnet.cli import main
 from besovnet.errors import InputError
 from besovnet.model.priors import CustomPrior, Gaussian, SpikeAndSlab, Uniform
@@ -45,6 +45,11 @@ LAYERS = "Prior of layers 1 to 39"
     [
         (replace(literal(), noise=Noise()), {}, ["Known σ"]),
         (replace(literal(), noise=Noise("student")), {}, ["Gaussian noise", "Known σ"]),
+        (replace(literal(), noise=Noise("poisson")), {}, ["Gaussian noise", "Known σ"]),
+        (literal(), {"weighted": True}, ["Gaussian noise"]),
+        (literal(), {"set_aside": 1}, ["Data"]),
+        (replace(literal(), linear=True), {}, ["Network alone"]),
+        (replace(literal(), members=literal().stack * 2), {}, ["Posterior"]),
         (replace(literal(), unit_cube=False), {}, ["Domain"]),
         (literal(depth=38), {}, ["Depth"]),
         (literal(width=200), {}, ["Width"]),
@@ -104,7 +109,7 @@ def test_the_default_fit_falls_outside_from_python_and_from_its_file(tmp_path, c
     found = theory.check_fit(model, s=0.63)
     assert found.covered is False
     assert {"Known σ", "Depth", "One density", "Prior of layer 1"} <= set(named(found, "not met"))
-    assert "Posterior" in named(found, "met")
+    assert {"Gaussian noise", "Network alone", "Posterior"} <= set(named(found, "not met"))
 
     model.save(tmp_path / "model")
     with pytest.raises(SystemExit, match="0"):
@@ -113,3 +118,16 @@ def test_the_default_fit_falls_outside_from_python_and_from_its_file(tmp_path, c
     with pytest.raises(SystemExit, match="0"):
         main(["check-fit", str(tmp_path / "model")])
     assert "not met    Known σ" in capsys.readouterr().out
+
+
+def test_weights_families_and_classes_take_a_fit_outside():
+    X = np.linspace(0, 1, 40)[:, None] ** 4  # uneven, so that the encoder adds the column's ranks
+    y, quick = np.arange(40) // 10, {"chains": 2, "draws": 5, "random_state": 0}
+    model = BesovRegressor(architecture="theorem", s=0.9, p=1, noise=0.5, **quick)
+    assert theory.check_fit(model.fit(X, y, sample_weight=np.full(40, 2.0))).covered is True
+    weighted = theory.check_fit(model.fit(X, y, sample_weight=1 + y))
+    assert named(weighted, "not met") == ["Gaussian noise"]
+    counts = theory.check_fit(model.set_params(noise="auto", family="poisson").fit(X, y))
+    assert {"Gaussian noise", "Known σ"} <= set(named(counts, "not met"))
+    classes = theory.check_fit(BesovClassifier(**quick).fit(X, y > 1))
+    assert "Gaussian noise" in named(classes, "not met")

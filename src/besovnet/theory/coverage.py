@@ -12,6 +12,7 @@ import mpmath
 import numpy as np
 
 from besovnet.errors import InputError
+from besovnet.likelihoods import gaussian, likelihood_of
 from besovnet.model.priors import (
     Gaussian,
     Horseshoe,
@@ -90,27 +91,33 @@ def check_fit(
     m: Number | None = None,
     K: float = 5,
 ) -> Hypotheses:
-    """The hypotheses of Theorem 3 for a fitted `BesovRegressor`.
+    """The hypotheses of Theorem 3 for a fitted `BesovRegressor` or `BesovClassifier`.
 
-    `s` and `p` name the Besov space, and default to the model's own settings.
+    `s` and `p` name the Besov space, and default to the model's own settings. `m` and `K` are as
+    in `design`.
+
+    >>> print(check_fit(BesovRegressor().fit(X, y), s=0.63))  # doctest: +SKIP
     """
     if not hasattr(model, "specification_"):
-        raise InputError("check_fit needs a fitted BesovRegressor. Call fit(X, y) first.")
-    draws, X = model.draws_, model.inputs_
+        raise InputError("check_fit needs a fitted model. Call fit(X, y) first.")
+    fit = model._fit
+    draws, X, settings = fit.draws, fit.data.inputs, fit.settings
     step = max(1, _BLOCK_VALUES // len(draws))
     blocks = (draws.networks(X[start : start + step]) for start in range(0, len(X), step))
     return hypotheses(
-        model.specification_,
+        fit.specification,
         rows=len(X),
-        inputs=X.shape[1],
-        bound=model.clip_,
-        s=model.s if s is None else s,
-        p=model.p if p is None else p,
+        inputs=X.shape[1] - len(fit.encoder.ranked),  # a column's ranks stand in for the column
+        bound=fit.posterior.clip,
+        s=settings.get("s") if s is None else s,
+        p=settings.get("p", math.inf) if p is None else p,
         m=m,
         K=K,
-        c=model.bound_constant,
+        c=settings.get("bound_constant"),
         largest=float(np.max([np.abs(block).max() for block in blocks])),
         exact=draws.exact,
+        weighted=bool(np.ptp(fit.data.weights) > 0),
+        set_aside=int(fit.set_aside.sum()),
     )
 
 
@@ -128,11 +135,14 @@ def hypotheses(
     c: Real | None = None,
     largest: float | None = None,
     exact: bool | None = None,
+    weighted: bool = False,
+    set_aside: int = 0,
 ) -> Hypotheses:
     """The hypotheses of Theorem 3 for a model of `rows` rows and `inputs` encoded inputs.
 
     `bound` is F. Without `c`, B is where the priors are cut off. Once there are draws, `largest`
     is their largest unclipped |f| on the rows, and `exact` says whether they target the posterior.
+    `weighted` says that the rows' weights differ, and `set_aside` counts the wild rows left out.
     """
     rows, inputs = whole(rows, "rows", 2), whole(inputs, "inputs", 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
@@ -144,17 +154,23 @@ def hypotheses(
             plan = replace(design(rows, inputs, s, p, m, K, mpmath.mpf(B) / plan.B), B=B)
         B = plan.B
 
-    found = Hypotheses(_noise(specification.noise))
+    found = Hypotheses(_noise(specification.noise, weighted))
     cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
     found.append(_decided("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
     found += _architecture(specification, inputs, plan)
+    if specification.linear:
+        detail = "f has a linear part with a prior of its own, and (2) has the network alone"
+        found.append(_decided("Network alone", False, detail))
     found.append(_one_density(specification))
     for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
         first, *rest = (position for position, _ in run)
         name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
         found.append(Hypothesis(name, *_layer(layer, B, plan)))
     found.append(_bounded(bound, largest))
-    if exact is not None:
+    if len(specification.stack) > 1:
+        detail = f"the draws pool {len(specification.stack)} models, weighted by held-out rows"
+        found.append(_decided("Posterior", False, f"{detail}, so they are no single posterior"))
+    elif exact is not None:
         detail = "the sampler targets the posterior" if exact else "the sampler is approximate"
         found.append(_decided("Posterior", exact, detail))
     space = (
@@ -162,7 +178,11 @@ def hypotheses(
     )
     rows_are = "the rows are independent, with a bounded density of inputs and fixed units"
     found.append(Hypothesis("True function", "assumed", f"it lies in {space}, and within ±F"))
-    found.append(Hypothesis("Data", "assumed", rows_are))
+    if set_aside:
+        detail = f"{set_aside:,} of the rows were set aside for their y, and (1) keeps every row"
+        found.append(_decided("Data", False, detail))
+    else:
+        found.append(Hypothesis("Data", "assumed", rows_are))
     return found
 
 
@@ -174,15 +194,17 @@ def _body(prior: Prior) -> Prior:
     return prior.slab if isinstance(prior, SpikeAndSlab) else prior
 
 
-def _noise(noise: Noise) -> Iterator[Hypothesis]:
-    law = {
-        "constant": "the model's noise is Gaussian, with one variance",
-        "varying": "the variance changes with x, and (1) has one variance",
-        "student": "the noise is Student's t, and (1) has Gaussian noise",
-    }
-    yield _decided("Gaussian noise", noise.kind == "constant", law[noise.kind])
+def _noise(noise: Noise, weighted: bool) -> Iterator[Hypothesis]:
+    fault = None
+    if noise.kind != gaussian.Gaussian.kind:
+        fault = f"the law of y is {likelihood_of(noise).title}"
+    elif weighted:
+        fault = "weights give the rows different variances"
+    stated = "Gaussian noise, with one variance"
+    detail = f"{fault}, and (1) has {stated}" if fault else f"the model has {stated}"
+    yield _decided("Gaussian noise", not fault, detail)
     known = noise.sd is not None
-    yield _decided("Known σ", known, "σ is given" if known else "σ is learned from the data")
+    yield _decided("Known σ", known, "σ is given" if known else "no σ is given")
 
 
 def _architecture(
