@@ -4,14 +4,19 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from besovnet.engines.sparse.noise import STUDENT_DFS, varying_variance
+from stated_likelihoods import STATED
 
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.chain import Chain
-from besovnet.engines.sparse.move_table import Move, stop_scouting
-from besovnet.engines.sparse.run import first_state
+from besovnet.engines.sparse import linear as linear_part
+from besovnet.engines.sparse.chain import Chain, ChainState
+from besovnet.engines.sparse.effort import Effort
+from besovnet.engines.sparse.model import Model
+from besovnet.engines.sparse.move_table import RULES, stop_scouting
 from besovnet.engines.sparse.sampler import NetworkState
+from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods.conditionals import Expansion, Working
 from besovnet.model.network import NetworkStack
+from besovnet.model.observations import Observations
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
@@ -22,16 +27,44 @@ from besovnet.model.specification import (
 )
 
 X = np.array([[-0.9, 0.5], [-0.4, -0.8], [0.1, 0.9], [0.5, -0.2], [0.9, 0.6]])
+LEVELS = np.where(np.array([[0], [1], [0], [2], [1]]) == np.arange(3), 1.0, -1.0)
+GROUPS = np.array([0, 1, 1, 1])  # with a category: a number, and then three levels
 LIMIT = 4.5  # standard errors; a correct sampler passes some fifty comparisons 999 times in 1,000
-EXACT_MOVES = [move for move in Move if move < Move.SCOUT]
+EXACT_MOVES = [move for move, rule in RULES.items() if rule.is_exact]
+NOISE = Noise(shape=4.0, rate=0.5)
+EPISODE = 8  # sweeps of Geweke's chain between two moves without the data
 
 
 @dataclass(frozen=True)
-class Model:
+class Case:
     width: int
     layers: tuple
     labels: int
-    noise: Noise = Noise(shape=4.0, rate=0.5)  # noqa: RUF009
+    noise: Noise = NOISE
+    linear: bool = False  # with it, the second input is a category
+    weight: tuple | None = None
+    exposure: tuple | None = None
+    proposals: int = 150
+
+    @property
+    def X(self):
+        return np.column_stack([X[:, 0], LEVELS]) if self.linear else X
+
+    @property
+    def data(self):
+        weight, exposure = (part and np.array(part) for part in (self.weight, self.exposure))
+        return Observations(self.X, np.ones(len(X)), weight, exposure)
+
+    @property
+    def stated(self):
+        return STATED[self.noise.kind](self.noise, self.data)
+
+    @property
+    def networks(self):
+        """A case for each of the likelihood's networks."""
+        likelihood = likelihood_of(self.noise)
+        cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
+        return [Case(case.width, case.layers, case.labels, linear=self.linear) for case in cases]
 
 
 def _layer(rate, slab, bias_rate=0.8, menus=None):
@@ -45,14 +78,14 @@ def _menus(rates, *slabs):
 SLAB, HEAVY, SHORT = Student(4, 1, 5), Student(1, 1, 20), Student(3, 1, 1.5)
 
 # Three hidden layers of three units: most parents are shared, and blocks leave a unit out.
-NARROW = Model(
+NARROW = Case(
     3,
     (_layer(0.6, SLAB), _layer(0.5, HEAVY), _layer(0.5, Gaussian(1)), _layer(0.6, SHORT)),
     labels=2,
 )
-WIDE = Model(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), labels=100)
-UNIFORM = Model(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), labels=4)
-LEARNED = Model(
+WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), labels=100)
+UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), labels=4)
+LEARNED = Case(
     5,
     (
         _layer(0.5, SLAB, 1.0, _menus((0.25, 0.85), SLAB, Gaussian(0.6))),
@@ -61,23 +94,35 @@ LEARNED = Model(
     ),
     labels=4,
 )
-NOISE_NETWORK = Model(
+NOISE_NETWORK = Case(
     3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), labels=3
 )
-STUDENT = replace(LEARNED, noise=replace(LEARNED.noise, kind="student"))
-VARYING = replace(LEARNED, noise=replace(LEARNED.noise, kind="varying"))
 
 
-def new_chain(model, seed):
-    architecture = Architecture(len(model.layers) - 1, model.width)
-    task = Task(X, np.zeros(len(X)), Specification(architecture, model.layers, model.noise), seed)
-    state = first_state(task, np.random.SeedSequence(seed))._replace(labels=model.labels)
-    if model.noise.kind == "varying":
-        empty = NetworkState.empty(NOISE_NETWORK.layers, X.shape[1], NOISE_NETWORK.width)
-        state = state._replace(noise_network=empty)
-    for network in filter(None, (state.network, state.noise_network)):
-        stop_scouting(network.moves)
-    return Chain(state, X, task.y, model.noise)
+def new_chain(case, seed):
+    architecture = Architecture(len(case.layers) - 1, case.width)
+    specification = Specification(architecture, case.layers, case.noise, linear=case.linear)
+    task = Task(case.data, specification, seed, levels=((1, 2, 3),) * case.linear)
+    model = Model.of(task, specification.stack[0])
+    networks = [
+        NetworkState.empty(each.layers, case.X.shape[1], each.width, model.terms)._replace(
+            labels=each.labels
+        )
+        for each in case.networks
+    ]
+    model = replace(model, networks=tuple(networks))
+    return exact_chain(model, task.data, seed, case.proposals)
+
+
+def exact_chain(model, data, seed, proposals):
+    """A chain of the exact kernel, with one block a sweep."""
+    state = ChainState.first(0, model, data, np.random.SeedSequence(seed))
+    effort = replace(Effort.of(*data.inputs.shape, 1, 1, 1), blocks=1, proposals=proposals)
+    chain = Chain(state, model, data, effort)
+    chain.expansions = [Expansion(np.zeros(len(data)), 1.0)] * len(chain.samplers)
+    for sampler in chain.samplers:
+        stop_scouting(sampler.moves)
+    return chain
 
 
 def spoil(sampler, move, log_factor):
@@ -126,26 +171,57 @@ def _summaries(f, layers):
     return features
 
 
-def _direct_networks(model, count, rng):
-    sizes = [X.shape[1], *[model.width] * (len(model.layers) - 1), 1]
+def direct_linear(count, rng, groups=GROUPS):
+    """Slopes, variances and scales from the linear part's prior."""
+    df = linear_part.DF
+    squares = rng.gamma(linear_part.SHAPE, 1 / linear_part.RATE, (count, 1))
+    variances = squares * df / rng.chisquare(df, (count, groups.max() + 1))
+    slopes = rng.normal(0, np.sqrt(variances[:, groups]))
+    return linear_part.Linear(slopes, variances, np.sqrt(squares[:, 0]))
+
+
+def linear_values(slopes, X):
+    """A level's slope is its effect, and each term is centred."""
+    terms = np.column_stack([X[:, 0], X[:, 1:] > 0])
+    return slopes @ (terms - terms.mean(axis=0)).T
+
+
+def linear_summaries(linear):
+    slopes, variances, scale = linear
+    features = {"scale": np.tanh(scale), "tiny scale": np.exp(-10 * scale)}
+    features |= {f"slope {i}": np.tanh(slopes[:, i]) for i in (0, 1)}
+    features |= {f"|slope {i}|": np.tanh(np.abs(slopes[:, i])) for i in (0, 1, 3)}
+    for group in (0, 1):
+        features[f"variance {group}"] = np.tanh(np.log(variances[:, group] / scale**2) / 2)
+        features[f"slope {group} / sd"] = np.tanh(slopes[:, group] ** 2 / variances[:, group] / 2)
+    return features
+
+
+def direct_networks(case, count, rng):
+    """The values and the features of networks from the prior."""
+    sizes = [case.X.shape[1], *[case.width] * (len(case.layers) - 1), 1]
     drawn = [
         _direct_layer(layer, (count, sizes[i + 1], sizes[i]), i == 0, rng)
-        for i, layer in enumerate(model.layers)
+        for i, layer in enumerate(case.layers)
     ]
-    values = X.T
+    values = case.X.T
     for weights, biases in drawn:
-        linear = weights @ values + biases[..., None]
-        values = np.maximum(linear, 0)
+        f = weights @ values + biases[..., None]
+        values = np.maximum(f, 0)
     live, layers = np.ones((count, 1), bool), []
     for weights, biases in reversed(drawn):
         edges = (weights != 0) & live[..., None]
         layers.insert(0, (live.nonzero()[0], biases[live], edges.nonzero()[0], weights[edges]))
         live = edges.any(axis=1)
-    first_input = edges[..., 0].sum(axis=1)
-    return linear[:, 0], _summaries(linear[:, 0], layers) | {"input 0": first_input}
+    f, features = f[:, 0], {"input 0": edges[..., 0].sum(axis=1)}
+    if case.linear:
+        linear = direct_linear(count, rng)
+        f, features = f + linear_values(linear.slopes, case.X), features | linear_summaries(linear)
+    return f, features | _summaries(f, layers)
 
 
-def _stack_summaries(stack):
+def stack_summaries(stack, X=X, linear=None):
+    """The same for networks that the engine drew."""
     depth = stack.sizes.shape[1] - 1
     owner, layer = np.divmod(
         np.arange(len(stack) * depth).repeat(stack.sizes[:, 1:].ravel()), depth
@@ -156,71 +232,131 @@ def _stack_summaries(stack):
         for i, at in ((i, edge_layer == i) for i in range(depth))
     ]
     first_input = np.bincount(edge_owner, (edge_layer == 0) & (stack.parents == 0), len(stack))
-    return _summaries(stack(X), layers) | {"input 0": first_input}
+    f, features = stack(X), {"input 0": first_input}
+    if linear:
+        f, features = f + linear_values(linear.slopes, X), features | linear_summaries(linear)
+    return f, features | _summaries(f, layers)
 
 
-def _simulate(f, sd, df, rng):
-    return f + sd * (rng.standard_normal(f.shape) if df is None else rng.standard_t(df, f.shape))
+def _joined(networks):
+    """The networks' values as (draws, networks, rows), and their features under distinct names."""
+    features = {
+        f"network {index}: {key}" if index else key: values
+        for index, (_, each) in enumerate(networks)
+        for key, values in each.items()
+    }
+    return np.stack([f for f, _ in networks], axis=1), features
 
 
-def _data_summaries(f, y, sd, df):
-    features = {"log sd": np.log(sd)[:, 0], "log sd²": np.log(sd)[:, -1] ** 2}
-    features["misfit"] = np.tanh(((y - f) / sd) ** 2 / 2).mean(axis=1)
-    return features | ({} if df is None else {"1 / df": 1 / df[:, 0]})
+def data_summaries(stated, parameters, fitted, y):
+    """Features of the likelihood's parameters, and of how the state agrees with y."""
+    errors = np.tanh(stated.errors(parameters, fitted, y) / 2)
+    surprise = np.tanh(stated.log_density(parameters, fitted, y) / 4)
+    features = {"error": errors.mean(axis=1), "misfit": (errors**2).mean(axis=1)}
+    features |= {f"misfit {row}": errors[:, row] ** 2 for row in (0, 3)}
+    features["error by f"] = (errors * np.tanh(fitted[:, 0])).mean(axis=1)
+    return features | {"density": surprise.mean(axis=1)} | stated.features(parameters)
 
 
 @cache
-def direct(model, count):
+def _many_networks(case, count, seed):
+    rng, size = np.random.default_rng([1, seed]), min(count, 500_000 // case.width**2)
+    batches = [direct_networks(case, size, rng) for _ in range(-(-count // size))]
+    features = {key: np.concatenate([each[key] for _, each in batches]) for key in batches[0][1]}
+    return np.concatenate([f for f, _ in batches]), features
+
+
+def _direct_states(case, count, rng):
+    networks = [_many_networks(each, count, seed) for seed, each in enumerate(case.networks)]
+    fitted, features = _joined(networks)
+    return case.stated.prior(len(fitted), rng), fitted, features
+
+
+def direct(case, count):
     """Features of independent draws of (network, noise, y), made with no help from the engine."""
-    rng, batches, size = np.random.default_rng(1), [], 2_000_000 // model.width**2 // 4
-    for _ in range(-(-count // min(size, count))):
-        f, features = _direct_networks(model, min(size, count), rng)
-        sd = np.sqrt(model.noise.rate / rng.gamma(model.noise.shape, size=(len(f), 1)))
-        df = rng.choice(STUDENT_DFS, (len(f), 1)) if model.noise.kind == "student" else None
-        if model.noise.kind == "varying":
-            log_sd, noise_features = _direct_networks(NOISE_NETWORK, len(f), rng)
-            features |= {f"noise {key}": values for key, values in noise_features.items()}
-            sd = np.sqrt(varying_variance(log_sd))
-        batches.append(features | _data_summaries(f, _simulate(f, sd, df, rng), sd, df))
-    return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+    rng, stated = np.random.default_rng(1), case.stated
+    parameters, fitted, features = _direct_states(case, count, rng)
+    y = stated.simulate(parameters, fitted, rng)
+    return features | data_summaries(stated, parameters, fitted, y)
+
+
+def importance_sample(case, y, count):
+    """Features of draws from the prior, and the weights that make them the posterior's."""
+    parameters, fitted, features = _direct_states(case, count, np.random.default_rng(3))
+    logs = case.stated.log_density(parameters, fitted, y).sum(axis=1)
+    weights = np.exp(logs - logs.max())
+    return features | data_summaries(case.stated, parameters, fitted, y), weights / weights.sum()
+
+
+def move_without_data(chain, proposals):
+    nothing = Working(np.zeros(len(chain.data)), np.zeros(len(chain.data)))
+    for sampler in chain.samplers:
+        sampler.update_block(nothing, sampler.labels, 0, proposals, chain.rng)
 
 
 def without_data(chain, sweeps):
     """Features along a chain whose rows all have precision 0."""
-    networks = []
+    networks, sampler = [], chain.samplers[0]
     for _ in range(sweeps):
-        chain.mean.update_priors(chain.rng)
-        chain.mean.update_block(chain.labels, 150, chain.rng)
-        networks.append(chain.mean.network())
-    return _stack_summaries(NetworkStack.join(networks))
+        sampler.update_priors(chain.rng)
+        move_without_data(chain, 150)
+        networks.append(sampler.network())
+    return stack_summaries(NetworkStack.join(networks))[1]
 
 
-def with_fresh_data(chain, sweeps):
+def _record(chain):
+    samplers = chain.samplers
+    states = [s.network() for s in samplers], [s.linear for s in samplers]
+    return *states, dict(chain.parameters), chain.data.y.copy()
+
+
+def _recorded_features(case, records):
+    networks, linears, parameters, ys = zip(*records, strict=True)
+    summaries = []
+    for index in range(len(networks[0])):
+        parts = zip(*(each[index] for each in linears), strict=True)
+        linear = linear_part.Linear(*map(np.array, parts)) if case.linear else None
+        stack = NetworkStack.join([each[index] for each in networks])
+        summaries.append(stack_summaries(stack, case.X, linear))
+    fitted, features = _joined(summaries)
+    parameters = {name: np.array([each[name] for each in parameters]) for name in parameters[0]}
+    return features | data_summaries(case.stated, parameters, fitted, np.array(ys))
+
+
+def with_fresh_data(case, chain, sweeps):
     """Geweke's chain: a sweep given y, then a new y given the state. It should keep the prior.
 
     Where f is far above the noise, y pins it down, and the chain stays longer than batch means
-    can see. So now and then, before the new y, the network also moves with the data switched off.
+    can see. So now and then, before the new y, the networks also move with the data switched off,
+    and all else is drawn anew from its prior.
     """
-    rng, draws, ys, sds = np.random.default_rng(2), [], [], []
-    is_student = chain.noise.kind == "student"
+    rng, stated, records = np.random.default_rng(2), case.stated, []
     for sweep in range(sweeps):
-        chain.sweep(1, 150)
-        sd = np.sqrt(varying_variance(chain.log_sd.fitted)) if chain.log_sd else [chain.scale]
-        draws.append(chain.draw())
-        ys.append(chain.mean.y.copy())
-        sds.append(sd)
-        if sweep % 8 == 0:
-            chain.mean.precision[:] = 0
-            chain.mean.update_block(chain.labels, 300, chain.rng)
-        df = chain.df if is_student else None
-        chain.mean.y[:] = _simulate(chain.mean.fitted, np.array(sd), df, rng)
-    networks = NetworkStack.join([draw.network for draw in draws])
-    dfs = np.array([[draw.df] for draw in draws]) if is_student else None
-    features = _data_summaries(networks(X), np.array(ys), np.array(sds), dfs)
-    if chain.log_sd:
-        noise_features = _stack_summaries(NetworkStack.join([d.noise_network for d in draws]))
-        features |= {f"noise {key}": values for key, values in noise_features.items()}
-    return features | _stack_summaries(networks)
+        if sweep % EPISODE == 0:
+            move_without_data(chain, 2 * case.proposals)
+            chain.parameters |= {name: each[0] for name, each in stated.prior(1, rng).items()}
+            for sampler in chain.samplers if case.linear else ():
+                set_linear(sampler, direct_linear(1, rng))
+        parameters = {name: np.asarray(value)[None] for name, value in chain.parameters.items()}
+        fitted = np.array([[sampler.fitted for sampler in chain.samplers]])
+        chain.data.y[:] = stated.simulate(parameters, fitted, rng)[0]
+        chain.sweep()
+        records.append(_record(chain))
+    return _recorded_features(case, records)
+
+
+def with_fixed_data(case, chain, y, sweeps):
+    """Features along an ordinary chain."""
+    chain.data.y[:], records = y, []
+    for _ in range(sweeps):
+        chain.sweep()
+        records.append(_record(chain))
+    return _recorded_features(case, records)
+
+
+def set_linear(sampler, drawn):
+    sampler._set_linear(linear_part.Linear(*(part[0] for part in drawn)))
+    sampler.refresh()
 
 
 def mean_and_error(values, batches=40):
@@ -230,12 +366,27 @@ def mean_and_error(values, batches=40):
     return means.mean(), means.std(ddof=1) / np.sqrt(batches)
 
 
-def worst_gap(sampled, reference):
+def worst_gap(sampled, reference, weights=None):
     """The feature whose two means are the most standard errors apart, and by how many."""
     gaps = {}
     for key, values in sampled.items():
         (mean, error), other = mean_and_error(values), reference[key]
-        gap, error = abs(mean - other.mean()), np.hypot(error, other.std() / np.sqrt(len(other)))
-        gaps[key] = gap / max(error, 1e-12)
-    worst = max(gaps, key=gaps.get)
-    return gaps[worst], worst
+        shares = np.full(len(other), 1 / len(other)) if weights is None else weights
+        expected = shares @ other
+        error = np.hypot(error, np.sqrt(shares**2 @ (other - expected) ** 2))
+        gaps[key] = abs(mean - expected) / max(error, 1e-9)
+    return worst(gaps)
+
+
+def worst_change(before, after):
+    """The same for independent pairs, of which each should be as likely in either order."""
+    changes = {key: 1.0 * after[key] - before[key] for key in before}
+    return worst(
+        {key: abs(d.mean()) * len(d) ** 0.5 / max(d.std(), 1e-9) for key, d in changes.items()}
+    )
+
+
+def worst(gaps):
+    assert np.isfinite(list(gaps.values())).all(), gaps
+    feature = max(gaps, key=gaps.get)
+    return float(gaps[feature]), feature

@@ -6,7 +6,9 @@ import pytest
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
-from besovnet.engines.sparse import sampler, schedule
+from besovnet.engines.sparse import sampler
+from besovnet.engines.sparse.effort import Effort
+from besovnet.engines.sparse.move_table import RULES
 from besovnet.errors import InputError
 from besovnet.model.observations import Observations
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student
@@ -89,22 +91,23 @@ def test_running_out_of_room_changes_no_draw(monkeypatch):
     np.testing.assert_array_equal(cramped.networks.weights, roomy.networks.weights)
 
 
-def test_kept_draws_use_no_warm_up_move():
+def test_kept_draws_use_no_inexact_move():
     X, _, y = step(50, 1)
-    run = start(X, y, draws=2)
+    run = start(X, y, draws=2, noise=Noise("auto", floor=0.01))
     finish(run)
     for state in run._position.states:
-        moves = state.network.moves
-        assert not moves["frequency"][moves["kind"] >= sampler.Move.SCOUT].any()
-        assert not moves["log_factor"][moves["frequency"] > 0].any()
+        for network in state.networks:
+            used = network.moves[network.moves["frequency"] > 0]
+            assert all(RULES[kind].is_exact for kind in used["kind"])
+            assert not used["log_factor"].any()
 
 
-@pytest.mark.parametrize("name", ["mean_parent", "mean_layer", "mean_slab", "mean_fan_in"])
+@pytest.mark.parametrize("name", ["parent", "layer", "slab", "fan_in"])
 def test_a_damaged_state_is_refused(name):
     X, _, y = step(50, 2)
     run = start(X, y, draws=2)
     draws, state = finish(run), run.state()
-    state["chain0_" + name] = state["chain0_" + name] + 1000
+    state["chain0_network0_" + name] = state["chain0_network0_" + name] + 1000
     with pytest.raises(ValueError, match="state of the sparse engine"):
         start(X, y, draws=2).restore(state, draws)
 
@@ -133,5 +136,5 @@ def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
 
 
 def test_work_grows_more_slowly_than_the_rows():
-    small, large = (schedule.Schedule.of(rows, 1, 100) for rows in (2_000, 20_000))
+    small, large = (Effort.of(rows, 1, 1, None, None) for rows in (2_000, 20_000))
     assert large.proposals < small.proposals

@@ -5,9 +5,12 @@ import pytest
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.chain import Chain
-from besovnet.engines.sparse.run import first_state
-from besovnet.engines.sparse.schedule import Schedule, run_sweeps
+from besovnet.engines.sparse.chain import Chain, ChainState
+from besovnet.engines.sparse.effort import Effort
+from besovnet.engines.sparse.model import Model
+from besovnet.engines.sparse.schedule import run_sweeps
+from besovnet.likelihoods.conditionals import Working
+from besovnet.model.observations import Observations
 from besovnet.model.specification import Architecture, Noise
 from besovnet.studies.functions import FUNCTIONS
 
@@ -18,29 +21,32 @@ def test_no_drift_after_a_long_block_on_bumps(width, labels):
     x = np.sort(rng.random((512, 1)), axis=0)
     f = FUNCTIONS["bumps"].formula(x)
     X, y = 2 * x - 1, rng.normal((f - f.mean()) / f.std(), 0.2)
-    model = sparse.specify(*X.shape, architecture=Architecture(2, width), noise=Noise())
-    state = first_state(Task(X, y, model, 0), np.random.SeedSequence(0))
-    state, _ = run_sweeps(state, X, y, model.noise, Schedule(100, 1, 2, 400), range(100))
-    chain = Chain(state, X, y, model.noise)
-    chain.sweep(1, 10)
-    assert chain.scale < 0.3  # the spikes are fitted, so the columns are steep
+    specification = sparse.specify(*X.shape, architecture=Architecture(2, width), noise=Noise())
+    data, effort = Observations(X, y), Effort.of(*X.shape, 1, 1, 50)
+    model = Model.of(Task(data, specification, 0), specification.stack[0])
+    state = ChainState.first(0, model, data, np.random.SeedSequence(0))
+    state, _ = run_sweeps(state, model, data, effort, range(effort.warm_up))
+    chain = Chain(state, model, data, effort)
+    chain.sweep()
+    scale = chain.parameters["noise_scale"]
+    assert scale < 0.3  # the spikes are fitted, so the columns are steep
 
-    sampler = chain.mean
+    sampler, working = chain.samplers[0], Working(y, np.full(len(y), scale**-2))
     accepted = sampler.moves["accepted"].sum()
-    sampler.update_block(labels, 100_000, chain.rng)  # 250 times the usual length
+    assert sampler.update_block(working, labels, 1, 100_000, chain.rng)  # 250 times the usual
     assert sampler.moves["accepted"].sum() - accepted > 10_000
 
     size, units = sampler.factor.size[0], sampler.graph.units
     members, upper = sampler.factor.members[:size], np.triu(sampler.factor.upper[:size, :size])
-    np.testing.assert_allclose(sampler.fitted, sampler.network()(X)[0], atol=1e-9)
+    np.testing.assert_allclose(sampler.fitted, chain.draw().networks(X)[0], atol=1e-9)
     sampler.refresh()
     columns = sampler.rows.columns[units["column"][members], : len(y)].T
     target = y - sampler.fitted + columns @ units["outgoing"][members]
-    stacked = np.vstack([columns / chain.scale, np.diag(units["variance"][members] ** -0.5)])
+    stacked = np.vstack([columns / scale, np.diag(units["variance"][members] ** -0.5)])
     orthogonal, fresh = np.linalg.qr(stacked)
     signs = np.sign(np.diag(fresh) * np.diag(upper))
 
     np.testing.assert_allclose(sampler.factor.target[: len(y)], target, atol=1e-8)
     np.testing.assert_allclose(np.diag(upper), signs * np.diag(fresh), rtol=1e-5)
-    projection = signs * (orthogonal[: len(y)].T @ target) / chain.scale
+    projection = signs * (orthogonal[: len(y)].T @ target) / scale
     np.testing.assert_allclose(sampler.factor.projection[:size], projection, atol=1e-4)
