@@ -25,21 +25,6 @@ def exit_code(*arguments):
     return stop.value.code
 
 
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Run a command in a scratch folder, check its exit code, and return what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, code=0):
-        actual = exit_code(*arguments)
-        printed = capsys.readouterr()
-        assert actual == code, printed.err
-        assert "unexpectedly" not in printed.err
-        return printed
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def shops():
     rng = np.random.default_rng(0)

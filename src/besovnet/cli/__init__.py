@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from besovnet.cli import evaluate, fit, predict, report, studies, theory
-from besovnet.cli.output import escape_unencodable, note, say
+from besovnet.cli.output import escape_unencodable, note, say, with_flags
 from besovnet.errors import BesovWarning, InputError
 
 
@@ -71,12 +71,12 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Bayesian regression with sparse deep ReLU networks."""
+    """Bayesian regression and classification with sparse deep ReLU networks."""
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError | ImportError):
-        return str(error)
+        return with_flags(str(error))
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer rows, columns, chains or draws."
     if isinstance(error, OSError) and error.strerror:
@@ -88,4 +88,4 @@ def _explain(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    note(f"Warning: {message}")
+    note(f"Warning: {with_flags(str(message))}")

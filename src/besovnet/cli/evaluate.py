@@ -10,6 +10,7 @@ from besovnet.cli import options
 from besovnet.cli.fit import announcing_columns
 from besovnet.cli.options import Columns, Reading, Settings
 from besovnet.cli.output import print_json, say
+from besovnet.cli.problem import read_problem
 
 
 def register(app: typer.Typer) -> None:
@@ -31,12 +32,11 @@ def evaluate(
     options.checked_probability("--level", level)
     import besovnet
 
-    model = settings.model()
-    training = columns.read(data, reading)
+    model, training, known = read_problem(data, columns, settings, reading)
     X, y = training.X, training.y
     with announcing_columns(X), besovnet.cluster.scheduler(scheduler):
         result = besovnet.evaluate(
-            model, X, y, folds=folds, level=level, random_state=settings.seed or 0
+            model, X, y, folds=folds, level=level, random_state=settings.seed or 0, **known
         )
     if not as_json:
         say(result)

@@ -9,13 +9,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from besovnet.cli import options
 from besovnet.cli.options import Columns, Reading, Settings, option
 from besovnet.cli.output import note, say
+from besovnet.cli.problem import Problem, read_problem
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
 from besovnet.tables.files import check_outputs
@@ -23,8 +24,7 @@ from besovnet.tables.files import check_outputs
 if TYPE_CHECKING:
     import pandas as pd
 
-    from besovnet.estimator.regressor import BesovRegressor
-    from besovnet.tables.table import Training
+    from besovnet.estimator.base import Estimator
 
 Out = Annotated[str, option("MODEL", "Where to save the model.")]
 Report = Annotated[str | None, option("PAGE.html", "Also write a report.")]
@@ -53,11 +53,10 @@ def fit(
     _check_paths(data, out, report, checkpoint)
     from besovnet import cluster
 
-    model = settings.model()
-    training = columns.read(data, reading)
-    with announcing_columns(training.X), cluster.scheduler(scheduler):
-        _sample_and_save(lambda: _fitted(model, training, checkpoint=checkpoint), out)
-    _conclude(model, report)
+    problem = read_problem(data, columns, settings, reading)
+    with announcing_columns(problem.training.X), cluster.scheduler(scheduler):
+        _sample_and_save(lambda: _fitted(problem, checkpoint), out)
+    _conclude(problem.model, report)
 
 
 def extend(
@@ -93,9 +92,10 @@ def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
         yield
 
 
-def _fitted(model: BesovRegressor, training: Training, **options: Any) -> BesovRegressor:
+def _fitted(problem: Problem, checkpoint: str | None) -> Estimator:
     """The model remembers how its file was read, so that later files are read in the same way."""
-    model.fit(training.X, training.y, **options)
+    model, training, known = problem
+    model.fit(training.X, training.y, checkpoint, **known)
     notices = training.notices + model.encoder_.notices
     encoder = replace(model.encoder_, style=training.style, notices=notices)
     return model._adopt(replace(model._fit, encoder=encoder))
@@ -109,7 +109,7 @@ def _check_paths(source: str, out: str, report: str | None, checkpoint: str | No
     check_outputs(outputs, inputs=[source])
 
 
-def _sample_and_save(sample: Callable[[], BesovRegressor], out: str) -> None:
+def _sample_and_save(sample: Callable[[], Estimator], out: str) -> None:
     """However often Ctrl-C is pressed, the draws are saved. A partial model replaces nothing."""
     with guarding() as ctrl_c:
         model = sample()
@@ -130,7 +130,7 @@ def _unused_beside(path: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def _conclude(model: BesovRegressor, report: str | None) -> None:
+def _conclude(model: Estimator, report: str | None) -> None:
     """The model is saved by now, so nothing that goes wrong here can lose it."""
     say(model.summary())
     if report is not None:

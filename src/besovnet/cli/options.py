@@ -16,8 +16,12 @@ from besovnet.cli.output import note
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
+    from besovnet.estimator.classifier import BesovClassifier
     from besovnet.estimator.regressor import BesovRegressor
     from besovnet.tables.table import Table, Training
+
+CLASS_FAMILIES = ("classes", "ordinal")
+_FAMILIES = ("gaussian", "poisson", "negbin", "lognormal", *CLASS_FAMILIES)
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
@@ -45,25 +49,35 @@ class Columns:
     drop: Annotated[list[str] | None, option("A,B", "Leave these columns out.")] = None
     categorical: Annotated[list[str] | None, option("A,B", "Read these as categories.")] = None
     numeric: Annotated[list[str] | None, option("A,B", "Read these as numbers.")] = None
+    weights: Annotated[
+        str | None,
+        option("COLUMN", "Each row's precision; for classes and counts, the rows it stands for."),
+    ] = None
+    exposure: Annotated[
+        str | None, option("COLUMN", "What multiplies a count's mean, such as years at risk.")
+    ] = None
 
     def read(
         self,
         path: str,
         reading: Reading,
         others: Mapping[str, str | None] | None = None,
-        classes: bool = False,
+        as_labels: bool = False,
     ) -> Training:
-        """`others` and `classes` are as in `Table.training_data`."""
+        """`others` is as in `Table.training_data`. `as_labels` makes classes of numbers too."""
+        sizes = {"--weights": self.weights, "--exposure": self.exposure}
         table = reading.read(path, [self.target])
         with remarks_of(table):
+            target = table.find(self.target, "--target")
+            numbers = [table.find(name, flag) for flag, name in sizes.items() if name is not None]
             return table.training_data(
-                self.target,
+                target,
                 features=self.features or (),
                 drop=self.drop or (),
-                numeric=self.numeric or (),
-                categorical=self.categorical or (),
-                others=others,
-                classes=classes,
+                numeric=[*(self.numeric or ()), *numbers],
+                categorical=[*(self.categorical or ()), *[target] * as_labels],
+                others={**sizes, **(others or {})},
+                classes=True,
             )
 
 
@@ -119,8 +133,20 @@ class Settings:
     """The model and its sampler."""
 
     seed: Annotated[int | None, option("N", "Makes the result repeatable.")] = None
+    family: Annotated[
+        str | None,
+        option(
+            "NAME",
+            "gaussian (the default for numbers), poisson or negbin (counts), lognormal (positive "
+            "amounts), classes (the default for text) or ordinal.",
+        ),
+    ] = None
+    order: Annotated[
+        list[str] | None, option("A,B", "The classes of an ordinal target, from the lowest up.")
+    ] = None
     noise: Annotated[
-        str | None, option("KIND", "constant, varying, student (outliers), or the known sd.")
+        str | None,
+        option("KIND", "auto (the default), constant, varying, student, or the known sd, even 0."),
     ] = None
     engine: Annotated[str, typer.Option(metavar="sparse|dense", help="The sampler's family.")] = (
         "sparse"
@@ -140,30 +166,50 @@ class Settings:
     draws: Annotated[int | None, option("N", "The draws to keep from each chain.")] = None
     jobs: Jobs = -1
 
-    def model(self) -> BesovRegressor:
-        """An estimator whose settings have been checked, before any table is read."""
+    def chosen_family(self) -> str | None:
+        """None leaves the choice to the target's values."""
+        if self.family not in (None, *_FAMILIES):
+            raise InputError(
+                f"--family must be one of {', '.join(_FAMILIES)}; not {self.family!r}. "
+                "For yes and no, give classes."
+            )
+        if self.order and self.family not in (None, "ordinal"):
+            raise InputError(f"--order is for --family ordinal, not {self.family}.")
+        return "ordinal" if self.order else self.family
+
+    def model(self, classify: bool = False) -> BesovRegressor | BesovClassifier:
+        """An estimator whose settings have been checked."""
         from besovnet.estimator import settings
+        from besovnet.estimator.classifier import BesovClassifier
         from besovnet.estimator.regressor import BesovRegressor
 
         if self.seed is not None:
             settings.whole_number("--seed", self.seed, least=0, most=2**63 - 1)
         if self.architecture == "theorem" and self.s is None:
             raise InputError("--architecture theorem needs the smoothness, as in --s 0.5.")
-        model = BesovRegressor(
-            engine=self.engine,
-            prior=self.prior,
-            architecture=_architecture(self.architecture),
-            chains=self.chains,
-            draws=self.draws,
-            sampler=self.sampler,
-            s=self.s,
-            p=self.p,
-            bound_constant=self.bound_constant,
-            n_jobs=checked_jobs(self.jobs),
-            random_state=self.seed,
-        )
-        if self.noise is not None:
-            model.set_params(noise=_noise(self.noise))
+        given = {
+            "engine": self.engine,
+            "prior": self.prior,
+            "architecture": _architecture(self.architecture),
+            "family": None if classify else self.family,
+            "noise": None if self.noise in (None, "auto") else _noise(str(self.noise)),
+            "chains": self.chains,
+            "draws": self.draws,
+            "sampler": self.sampler,
+            "s": self.s,
+            "p": None if self.p == math.inf else self.p,
+            "bound_constant": self.bound_constant,
+            "n_jobs": checked_jobs(self.jobs),
+            "random_state": self.seed,
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        model = BesovClassifier() if classify else BesovRegressor()
+        if foreign := [name for name in given if name not in model.get_params()]:
+            raise InputError(
+                f"The target holds classes, and --{foreign[0].replace('_', '-')} is for numbers. "
+                "Leave it out, or fit yes and no as 1 and 0 with --family gaussian."
+            )
+        model.set_params(**given)
         settings.checked(model.get_params(deep=False))
         return model
 

@@ -12,6 +12,8 @@ from typing import Any
 
 # Control characters other than the line feed, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SETTING = re.compile(r"""\b(family|noise|engine)=(["'])(\w+)\2""")
+_ARGUMENT = re.compile(r"(?<!['\w])sample_weight(?!['\w])")  # in quotes it is a user's column
 
 
 def escape_unencodable() -> None:
@@ -27,6 +29,14 @@ def escape_unencodable() -> None:
 def printable(text: object) -> str:
     """`text` with its control characters spelled out, as in `\\x1b`."""
     return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+def with_flags(message: str) -> str:
+    """A message of the library, with its Python spellings turned into the command line's."""
+    message = _ARGUMENT.sub("--weights", _SETTING.sub(r"--\1 \3", message))
+    return message.replace("BesovRegressor", "--family gaussian").replace(
+        "BesovClassifier", "--family classes"
+    )
 
 
 def say(text: object = "") -> None:

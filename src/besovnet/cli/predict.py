@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,10 +15,17 @@ from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, printable
 from besovnet.errors import BesovWarning, InputError
 from besovnet.tables.files import check_outputs
-from besovnet.tables.wording import count, fold, listing
+from besovnet.tables.wording import count, find_name, fold, listing
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from besovnet.estimator.classifier import BesovClassifier
+    from besovnet.estimator.regressor import BesovRegressor
+    from besovnet.fit import Fit
+    from besovnet.tables.table import Table
+
+_USUAL_LEVEL = 0.95
 
 
 def register(app: typer.Typer) -> None:
@@ -31,45 +39,57 @@ def predict(
     out: Annotated[
         str, option("FILE", "A .csv, .tsv, .xlsx or .parquet file (default: standard output).")
     ] = "-",
-    level: options.Level = 0.95,
+    level: options.Level = _USUAL_LEVEL,
     quantiles: Annotated[
         list[str] | None, option("P,Q", "Add these quantiles, as in 0.1,0.5,0.9.")
     ] = None,
     credible: Annotated[
         bool,
         typer.Option(
-            "--credible", help="Give the interval and quantiles of f, and not of a new observation."
+            "--credible",
+            help="Give the interval and quantiles of the mean, and not of a new observation. "
+            "For classes, add the probabilities' intervals.",
         ),
     ] = False,
+    exposure: Annotated[
+        str | None, option("COLUMN", "The exposure of a count: a column, or 1 for rates.")
+    ] = None,
+    weights: Annotated[
+        str | None, option("COLUMN", "A column or a number that divides the noise's variance.")
+    ] = None,
     jobs: options.Jobs = -1,
     reading: Reading,
 ) -> None:
-    """Add the columns mean, sd, lower and upper to a table."""
-    tail = (1 - options.checked_probability("--level", level)) / 2
+    """Add predictions to a table: mean, sd and interval, or the class and probabilities."""
+    options.checked_probability("--level", level)
     wanted = _probabilities(quantiles or ())
     if out != "-":
         check_outputs({"--out": out}, inputs=[model, data])
     import pandas as pd
 
-    from besovnet import load
+    from besovnet import BesovClassifier, load
     from besovnet.encoding import inputs
     from besovnet.tables.writing import check_format, write_table
 
     check_format(out)
     fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs))
     encoder = fitted.encoder_
+    _check_options(fitted._fit, exposure, weights, wanted)
     table = reading.read(data, encoder.columns, inputs.known_labels(encoder))
     with options.remarks_of(table):
         X = inputs.from_table(encoder, table)
+        known = {
+            "exposure": _sizes(table, exposure, "--exposure"),
+            "sample_weight": _sizes(table, weights, "--weights"),
+        }
     check_format(out, *table.cells.shape)
 
-    kind: Literal["credible", "predictive"] = "credible" if credible else "predictive"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BesovWarning)  # The flags below say the same, row by row.
-        mean, sd = fitted.predict(X, return_std=True)
-        ends = fitted.predict_quantiles(X, [tail, min(1 - tail, 1 - 2**-53), *wanted], kind)
-    names = ["lower", "upper", *(f"q{probability}" for probability in wanted)]
-    added = pd.DataFrame({"mean": mean, "sd": sd, **dict(zip(names, ends.T, strict=True))}, X.index)
+        if isinstance(fitted, BesovClassifier):
+            added = _classes(fitted, X, level if credible or level != _USUAL_LEVEL else None)
+        else:
+            added = _numbers(fitted, X, known, level, wanted, credible)
     flags = encoder.flags(X)
     if flags.any().any():
         added["flags"] = flags.by_row()
@@ -84,6 +104,82 @@ def predict(
         used = encoder.match(table.names).items()
         write_table(result, out, {own: X[name] for name, own in used if X[name].dtype.kind == "f"})
         note(f"Wrote {count(len(result), 'row')} to {out}.")
+
+
+def _check_options(
+    fit: Fit, exposure: str | None, weights: str | None, quantiles: list[float]
+) -> None:
+    """No option is ignored, and none that changes the answer is assumed in silence."""
+    likelihood = fit.likelihood
+    if exposure is None and fit.observations.exposure is not None:
+        raise InputError(
+            "The model was fitted with an exposure. Give --exposure COLUMN for each row's count, "
+            "or --exposure 1 for rates."
+        )
+    if exposure is not None and not likelihood.takes_exposure:
+        raise InputError("--exposure is for a model of counts, and this is not one. Leave it out.")
+    if quantiles and fit.classes is not None:
+        raise InputError(
+            "Classes have no --quantiles. For the probabilities' intervals, give --credible."
+        )
+    if likelihood.weight_counts_rows:
+        if weights is not None:
+            raise InputError("--weights changes no prediction of classes or counts. Leave it out.")
+    elif weights is None and fit.observations.weight is not None:
+        note(
+            "Note: The model was fitted with weights, so sd and the interval are for a row of "
+            "average weight. For each row's own, give --weights COLUMN."
+        )
+
+
+def _sizes(table: Table, given: str | None, flag: str) -> pd.Series | None:
+    """The column of that name, or else that number in every row."""
+    import pandas as pd
+
+    if given is None:
+        return None
+    if find_name(given, table.names) is None:
+        with suppress(ValueError):
+            return pd.Series(float(given), table.cells.index)
+    name = table.find(given, flag)
+    return table.frame([name], numeric=[name])[name]
+
+
+def _numbers(
+    model: BesovRegressor,
+    X: pd.DataFrame,
+    known: dict[str, pd.Series | None],
+    level: float,
+    quantiles: list[float],
+    credible: bool,
+) -> pd.DataFrame:
+    import pandas as pd
+
+    exposure = known["exposure"]
+    if exposure is not None:  # With no exposure a count is 0, whatever its rate.
+        known = known | {"exposure": exposure.mask(exposure == 0, 1.0)}
+    tail = (1 - level) / 2
+    levels = [tail, min(1 - tail, 1 - 2**-53), *quantiles]
+    mean, sd = model.predict(X, return_std=True, **known)
+    ends = model.predict_quantiles(X, levels, "credible" if credible else "predictive", **known)
+    names = ["lower", "upper", *(f"q{probability}" for probability in quantiles)]
+    added = pd.DataFrame({"mean": mean, "sd": sd, **dict(zip(names, ends.T, strict=True))}, X.index)
+    return added if exposure is None else added.mul(exposure != 0, axis=0)
+
+
+def _classes(model: BesovClassifier, X: pd.DataFrame, level: float | None) -> pd.DataFrame:
+    """Ordinal classes come in their own order."""
+    import pandas as pd
+
+    labels, probabilities = model.classes_.tolist(), model.predict_proba(X)
+    parts = {"probability": probabilities}
+    if level is not None:
+        parts["lower"], parts["upper"] = model.predict_proba_interval(X, level).transpose(2, 0, 1)
+    added = {"class": model.classes_[probabilities.argmax(axis=1)]}
+    assert model._fit.classes is not None
+    for label in model._fit.classes.tolist():
+        added |= {f"{name}_{label}": part[:, labels.index(label)] for name, part in parts.items()}
+    return pd.DataFrame(added, X.index)
 
 
 def _probabilities(lists: Iterable[str]) -> list[float]:

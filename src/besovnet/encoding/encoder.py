@@ -33,6 +33,9 @@ class Values(NamedTuple):
     others: dict[str, np.ndarray]  # datetime64 or labels
 
 
+_MOST_LISTED = 500  # of each kind: users check this list, unless it is too long to read
+
+
 @dataclass(frozen=True)
 class Encoder:
     """Maps columns to inputs that lie within [-1, 1] on the training rows."""
@@ -113,7 +116,9 @@ class Encoder:
         titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
         names = {kind: [p.name for p in self.parts if p.kind == kind] for kind in titles}
         return " ".join(
-            f"{titles[kind]}: {listing(names[kind])}." for kind in titles if names[kind]
+            f"{titles[kind]}: {listing(names[kind], _MOST_LISTED)}."
+            for kind in titles
+            if names[kind]
         )
 
     def transform(self, X: Any, first_row: int = 0) -> np.ndarray:
