@@ -2,12 +2,9 @@
 
 import ctypes
 import gc
-import os
 import signal
+import subprocess
 import sys
-import threading
-import time
-import warnings
 
 import numpy as np
 import pytest
@@ -72,6 +69,16 @@ def test_before_sampling_ctrl_c_raises_as_ever():
         signal.raise_signal(signal.SIGINT)
 
 
+# A thread of this process could press only while Python's lock is free, which is never at the
+# dangerous moments. So another process does, after each delay that it is sent.
+PRESSER = """
+import os, signal, sys, time
+for delay in sys.stdin:
+    time.sleep(float(delay))
+    os.kill(os.getppid(), signal.SIGINT)
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_200_presses_at_random_moments(data, n_jobs, monkeypatch):
@@ -82,13 +89,14 @@ def test_200_presses_at_random_moments(data, n_jobs, monkeypatch):
 
     def advance(run, advance=SparseRun.advance):
         if run.progress.fraction == 0:
-            threading.Timer(delays.pop(), os.kill, [os.getpid(), signal.SIGINT]).start()
+            print(delays.pop(), file=presser.stdin, flush=True)
         advance(run)
 
-    with monkeypatch.context() as patch, warnings.catch_warnings(action="ignore"):
-        patch.setattr(SparseRun, "advance", advance)
+    command = [sys.executable, "-c", PRESSER]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as presser:
+        monkeypatch.setattr(SparseRun, "advance", advance)
         while delays:
             with pytest.raises(KeyboardInterrupt, match="Stopped while warming up"):
                 model(draws=5000, n_jobs=n_jobs).fit(*data)
-            time.sleep(0.01)
+    monkeypatch.undo()
     np.testing.assert_array_equal(model(draws=3).fit(*data).predict(data[0]), expected)
