@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv-floors
+TESTS ?= tests
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-floors lint
 
 demo: .venv/installed
 	mkdir -p demo
@@ -13,6 +15,20 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 -m slow
+
+# Install the lowest version of everything that pyproject.toml names, do the main job on both
+# engines, and run the tests. What those libraries need in turn comes at its newest.
+test-floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python -m pip install --quiet uv
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct --all-extras \
+		--requirements pyproject.toml --editable .
+	set -e; for engine in sparse dense; do \
+		$(FLOORS)/bin/besovnet fit examples/nile.csv --target flow --engine $$engine --chains 2 \
+			--draws 20 --out $(FLOORS)/nile.model --report $(FLOORS)/nile.html; \
+		$(FLOORS)/bin/besovnet predict $(FLOORS)/nile.model examples/nile.csv --out $(FLOORS)/nile.csv; \
+	done
+	$(FLOORS)/bin/pytest $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -161,8 +161,6 @@ class _Backend(ParallelBackendBase):
         future.add_done_callback(callback)
         return future
 
-    apply_async = submit  # its name before joblib 1.5
-
     def retrieve_result_callback(self, future: Any) -> Any:
         from distributed import KilledWorker
 
