@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from estimator.toy_engine import WARM_UP
+from estimator.toy_engine import WARM_UP, ToyRun
 
 import besovnet
 from besovnet import BesovRegressor, BesovWarning, InputError
@@ -110,6 +110,20 @@ def test_ctrl_c_keeps_the_draws_so_far_and_the_fit_can_go_on(data, toy, press):
     assert_same(stopped, model(draws=kept).fit(*data), data[0])
     assert_same(stopped.extend(10 - kept), model().fit(*data), data[0])
     assert not stopped.interrupted_
+
+
+def test_more_presses_while_the_draws_are_gathered_lose_nothing(data, toy, monkeypatch):
+    def draws(run, draws=ToyRun.draws):
+        ctrl_c()
+        return draws(run)
+
+    toy(before_step=at_step(WARM_UP + 4, ctrl_c))
+    monkeypatch.setattr(ToyRun, "draws", draws)
+    with pytest.warns(BesovWarning, match="Stopped early"):
+        stopped = model().fit(*data)
+    toy()
+    assert len(stopped.draws_) == 8
+    assert len(stopped.extend(1).draws_) == 10
 
 
 def test_ctrl_c_before_any_draw_says_so_and_loses_no_earlier_fit(data, toy):

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from besovnet.encoding import inputs
+from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning
 from besovnet.estimator import fitting, settings, target
 from besovnet.estimator.analysis import AnalysisMixin
@@ -41,7 +42,10 @@ class Estimator(AnalysisMixin, BaseEstimator):
         >>> model.extend(100).save("longer.model")
         """
         check_is_fitted(self)
-        return self._adopt(fitting.extend(self._fit, draws, self.n_jobs, self.verbose, checkpoint))
+        with guarding():
+            return self._adopt(
+                fitting.extend(self._fit, draws, self.n_jobs, self.verbose, checkpoint)
+            )
 
     def save(self, path: PathLike) -> None:
         """Write the model, with its training data, to a file that `besovnet.load` reads.

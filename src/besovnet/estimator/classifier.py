@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from besovnet.encoding import inputs
+from besovnet.engines.interrupts import guarding
 from besovnet.estimator import fitting, settings, target
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
@@ -80,7 +81,10 @@ class BesovClassifier(ClassifierMixin, Estimator):
         """
         chosen = settings.checked(self.get_params(deep=False))
         X = inputs.checked_table(X, least_rows=2)
-        return self._adopt(fitting.fit(chosen, X, target.classes(y, X, sample_weight), checkpoint))
+        with guarding():
+            return self._adopt(
+                fitting.fit(chosen, X, target.classes(y, X, sample_weight), checkpoint)
+            )
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row of X, (rows,)."""

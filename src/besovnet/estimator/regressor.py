@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from besovnet.encoding import inputs
+from besovnet.engines.interrupts import guarding
 from besovnet.estimator import fitting, settings, target
 from besovnet.estimator.base import Estimator
 from besovnet.model.priors import Prior
@@ -148,7 +149,8 @@ class BesovRegressor(RegressorMixin, Estimator):
         chosen = settings.checked(self.get_params(deep=False))
         X = inputs.checked_table(X, least_rows=2)
         numbers = target.numbers(y, X, settings.family_of(chosen), sample_weight, exposure)
-        return self._adopt(fitting.fit(chosen, X, numbers, checkpoint))
+        with guarding():
+            return self._adopt(fitting.fit(chosen, X, numbers, checkpoint))
 
     def predict(
         self, X: Any, return_std: bool = False, *, exposure: Any = None, sample_weight: Any = None
