@@ -33,6 +33,9 @@ class Text:
 
     def find_delimiter(self, stated: str | None, header: Header) -> str:
         """The delimiter that yields the expected names, and rows as long as the header."""
+        first = next(self._lines([], ""), "")
+        widest = max(map(re.sub('"[^"]*"', "", first).count, _CANDIDATES[:4])) + 1
+        limits.check_shape(0, widest, self.shown)
         if stated is not None:
             delimiter = _NAMED.get(stated.lower(), stated)
             if len(delimiter) != 1 or delimiter in '"\r\n':
@@ -40,7 +43,7 @@ class Text:
                     f"--delimiter must be one character, 'tab' or 'space', not {quote(stated)}."
                 )
             return delimiter
-        if declared := _DECLARATION.fullmatch(next(self._lines([], ""), "")):
+        if declared := _DECLARATION.fullmatch(first):
             return self.find_delimiter(declared[1], header)
         return max(_CANDIDATES, key=lambda delimiter: self._merit(delimiter, header))
 
