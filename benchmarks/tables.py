@@ -58,9 +58,14 @@ def one_row() -> None:
     kinds = {f"x{j}": pd.Categorical(rng.choice(list("abcd"), 1000)) for j in range(90, 100)}
     cases = {"array": array, "frame": numbers, "ten categories": numbers.assign(**kinds)}
     for name, X in cases.items():
-        models = [besovnet.BesovRegressor(random_state=0, n_jobs=1), HistGradientBoostingRegressor()]
+        models = [
+            besovnet.BesovRegressor(random_state=0, n_jobs=1),
+            HistGradientBoostingRegressor(),
+        ]
         ours, theirs = milliseconds([model.fit(X, y) for model in models], X[:1])
-        print(f"One row, {name}: {ours:.2f} ms against {theirs:.2f} ms, a ratio of {ours / theirs:.2f}")
+        print(
+            f"One row, {name}: {ours:.2f} ms against {theirs:.2f} ms, a ratio of {ours / theirs:.2f}"
+        )
 
 
 def limits(folder: Path) -> None:

@@ -293,7 +293,7 @@ class Cells:
         digits = matches(self._text, r"^\d+$")
         if (self.readings.numeric & ~digits).any():
             return False
-        lengths = pc.utf8_length(self._text.filter(digits)).unique()
+        lengths = pc.utf8_length(self._text.filter(pa.array(digits))).unique()
         return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
 
     def _dominate(self, readable: np.ndarray) -> bool:
@@ -301,7 +301,9 @@ class Cells:
         strays = self._present & ~readable
         if not strays.any() or not readable.any():
             return bool(readable.any())
-        words, values = (len(self._text.filter(mask).unique()) for mask in (strays, readable))
+        words, values = (
+            len(self._text.filter(pa.array(mask)).unique()) for mask in (strays, readable)
+        )
         share = strays.sum() / self._present.sum()
         if share <= 0.1 or (share <= 0.5 and words <= 10) or (words <= 3 and values > 10):
             return True
@@ -317,7 +319,7 @@ class Cells:
         others, remedy = int(strays.sum()) - 1, "set it to NaN"
         also = f" (nor {'is' if others == 1 else 'are'} {count(others, 'other cell')})"
         if self.from_file:
-            remedy = f"pass --missing {quote(self._text.filter(strays)[0])} if it means 'no value'"
+            remedy = f"pass --missing {quote(self._text.filter(pa.array(strays))[0])} if it means 'no value'"
         remedy = (expected == "a number" and self._strip_option(strays)) or remedy
         raise StrayCell(
             f"{self.holds(strays)}, which is not {expected}{also if others else ''}. "
@@ -326,7 +328,9 @@ class Cells:
 
     def _strip_option(self, where: np.ndarray) -> str:
         """The remedy for numbers with marks, such as 7.0* or 12 kg, if the first cell is one."""
-        found = [_MARKED.fullmatch(cell) for cell in self._text.filter(where)[:999].to_pylist()]
+        found = [
+            _MARKED.fullmatch(cell) for cell in self._text.filter(pa.array(where))[:999].to_pylist()
+        ]
         marks = dict.fromkeys(mark.strip() for cell in found if cell for mark in cell.groups())
         options = " ".join(f"--strip {quote(mark)}" for mark in list(marks)[:5] if mark)
         return f"drop the marks with {options}" if self.from_file and found[0] and options else ""

@@ -181,7 +181,8 @@ class Layout:
                 after_blank = True
                 continue
             first, apart = "".join(texts[:1]), after_blank or held or len(cells) != width
-            comment = first[:1] == "#" and (len(cells) < width or self.delimiter == " ")
+            spaced = self.delimiter == " " and is_comment(cells)  # It may have any number of cells.
+            comment = spaced or (first[:1] == "#" and len(cells) < width)
             if comment or (texts == names and width > 1) or (apart and _REMARK.match(first)):
                 skipped.append(number)
                 continue

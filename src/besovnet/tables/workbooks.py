@@ -53,7 +53,7 @@ def _filled(rows: Iterator[Any], merged: list[Merged]) -> Iterator[Row]:
         while waiting and waiting[-1][0][0] == number:
             (_, left), (bottom, right) = waiting.pop()
             # A title or a footnote is merged across the table too, and stays a single cell.
-            if left < len(cells) and not alone:
+            if left < len(cells) and not (alone and right > left):
                 ranges.append((bottom, slice(left, right + 1), cells[left]))
         for _, span, value in ranges:
             cells += [None] * (span.stop - len(cells))
