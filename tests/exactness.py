@@ -130,7 +130,7 @@ def spoil(sampler, move, log_factor):
     sampler.moves["log_factor"][sampler.moves["kind"] == move] = log_factor
 
 
-def _draw_parameters(rates, slab, shape, rng):
+def draw_parameters(rates, slab, shape, rng):
     present = rng.random(shape) < rates
     values = np.zeros(shape)
     values[present] = slab.sample(rng, present.sum())
@@ -140,13 +140,13 @@ def _draw_parameters(rates, slab, shape, rng):
 def _direct_layer(layer, shape, first, rng):
     """Every weight and bias of one affine map, for `shape` = (networks, units, units below)."""
     weights, menus = layer.weights, layer.hyperprior
-    biases = _draw_parameters(layer.biases.inclusion, layer.biases.slab, shape[:2], rng)
+    biases = draw_parameters(layer.biases.inclusion, layer.biases.slab, shape[:2], rng)
     if menus is None:
-        return _draw_parameters(weights.inclusion, weights.slab, shape, rng), biases
+        return draw_parameters(weights.inclusion, weights.slab, shape, rng), biases
     rate_shape = (shape[0], 1, shape[2] if first else 1)
     rates = rng.choice(menus.inclusions, rate_shape, p=menus.inclusion_probabilities)
     chosen = rng.choice(len(menus.slabs), (shape[0], 1, 1), p=menus.slab_probabilities)
-    return np.choose(chosen, [_draw_parameters(rates, s, shape, rng) for s in menus.slabs]), biases
+    return np.choose(chosen, [draw_parameters(rates, s, shape, rng) for s in menus.slabs]), biases
 
 
 def _summaries(f, layers):
@@ -190,7 +190,7 @@ def linear_summaries(linear):
     slopes, variances, scale = linear
     features = {"scale": np.tanh(scale), "tiny scale": np.exp(-10 * scale)}
     features |= {f"slope {i}": np.tanh(slopes[:, i]) for i in (0, 1)}
-    features |= {f"|slope {i}|": np.tanh(np.abs(slopes[:, i])) for i in (0, 1, 3)}
+    features |= {f"|slope {i}|": np.tanh(np.abs(slopes[:, i])) for i in (0, 1, -1)}
     for group in (0, 1):
         features[f"variance {group}"] = np.tanh(np.log(variances[:, group] / scale**2) / 2)
         features[f"slope {group} / sd"] = np.tanh(slopes[:, group] ** 2 / variances[:, group] / 2)

@@ -1,0 +1,190 @@
+"""Every likelihood that is sampled keeps the posterior that it states."""
+
+from dataclasses import replace
+
+import exactness as ex
+import numpy as np
+import pytest
+from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
+from stated_likelihoods import STATED
+
+from besovnet.engines.sparse.move_table import Move
+from besovnet.likelihoods import KINDS, flexible, likelihood_of, logistic, negbin, ordinal, varying
+from besovnet.likelihoods.conditionals import Curved, Expansion
+from besovnet.likelihoods.logistic import Logistic
+from besovnet.model.priors import Gaussian, SpikeAndSlab, Student
+from besovnet.model.specification import LayerPrior, Noise
+
+SAMPLED = sorted({member for kind in KINDS for member in likelihood_of(Noise(kind)).members})
+CASES = [*SAMPLED, "two classes"]
+WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
+Y = {"number": [0.4, 0.2, 1.2, 0.7, 1.6], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
+# Light tails: under a log link a heavy one gives counts that no number holds.
+TAME = tuple(
+    LayerPrior(SpikeAndSlab(0.6, slab), SpikeAndSlab(0.8, Gaussian(0.7)))
+    for slab in (Gaussian(1), Student(4, 0.8, 3), Student(4, 0.6, 1.5))
+)
+slow = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def cuts_near_the_networks(monkeypatch):
+    """Under the usual wide prior nearly all of five rows would fall in one class."""
+    monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
+
+
+def case_of(name, linear=False, simulated=True):
+    """With weights and exposure wherever they apply. A row that counts twice cannot be drawn."""
+    kind, classes = ("classes", 2) if name == "two classes" else (name, 3)
+    noise = replace(ex.NOISE, kind=kind, floor=0.2, offset=0.4, spread=0.7, classes=classes)
+    weight = None if simulated and KINDS[kind].weight_counts_rows else WEIGHT
+    exposure = EXPOSURE if KINDS[kind].takes_exposure else None
+    return ex.Case(3, TAME, 3, noise, linear, weight, exposure, proposals=40)
+
+
+def joint_gap(case, sweeps, chain=None):
+    sampled = with_fresh_data(case, chain or new_chain(case, 0), sweeps)
+    return worst_gap(sampled, direct(case, 30_000))
+
+
+def posterior_gap(case, sweeps, chain=None):
+    y = np.array(Y[KINDS[case.noise.kind].outcome], float)
+    y = np.minimum(y, 1) if case.noise.classes == 2 else y
+    features, weights = ex.importance_sample(case, y, 100_000)
+    assert 1 / np.sum(weights**2) > 500  # the effective number of draws
+    sampled = ex.with_fixed_data(case, chain or new_chain(case, 0), y, sweeps)
+    return worst_gap(sampled, features, weights)
+
+
+def test_every_sampled_likelihood_is_stated_afresh():
+    assert sorted(STATED) == SAMPLED
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("linear", "sweeps"),
+    [(False, 2000), pytest.param(False, 12_000, marks=slow), pytest.param(True, 8000, marks=slow)],
+)
+def test_joint_distribution(name, linear, sweeps):
+    gap, feature = joint_gap(case_of(name, linear), sweeps)
+    assert gap < LIMIT, feature
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if KINDS[name].weight_counts_rows else slow)
+        for name in SAMPLED
+    ]
+    + [pytest.param("two classes", marks=slow)],
+)
+def test_weights_exposure_and_levels_match_importance_sampling(name):
+    gap, feature = posterior_gap(case_of(name, linear=True, simulated=False), 2400)
+    assert gap < LIMIT, feature
+
+
+def test_weights_that_are_left_out_are_caught():
+    case = case_of("poisson", linear=True, simulated=False)
+    assert posterior_gap(case, 1200, new_chain(replace(case, weight=None), 0))[0] > LIMIT
+
+
+def parameter_change(name, pairs=400, updates=6):
+    """With the networks held still, parameters from the prior and their y stay a fair pair."""
+    case, rng = case_of(name), np.random.default_rng(4)
+    likelihood, stated = likelihood_of(case.noise), case.stated
+    fitted = rng.normal(0, 0.7, (pairs, len(case.networks), len(ex.X)))
+    before = stated.prior(pairs, rng)
+    y, after = stated.simulate(before, fitted, rng), {key: [] for key in before}
+    for pair in range(pairs):
+        parameters, data = {key: before[key][pair] for key in before}, replace(case.data, y=y[pair])
+        for _ in range(updates):
+            next(likelihood.conditionals(parameters, data, fitted[pair], rng))
+        for key in before:
+            after[key].append(parameters[key])
+    after = {key: np.array(values) for key, values in after.items()}
+    assert all(np.mean(after[key] != before[key]) > 0.7 for key in before)
+    return ex.worst_change(*(ex.data_summaries(stated, p, fitted, y) for p in (before, after)))
+
+
+@pytest.mark.parametrize("pairs", [400, pytest.param(5000, marks=slow)])
+@pytest.mark.parametrize(
+    "name", [name for name in SAMPLED if case_of(name).stated.prior(1, np.random.default_rng(0))]
+)
+def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
+    gap, feature = parameter_change(name, pairs)
+    assert gap < LIMIT, feature
+
+
+@pytest.mark.parametrize("module", [negbin, ordinal])
+def test_a_wrong_density_for_a_parameter_is_caught(module, monkeypatch):
+    def tilted(value, log_density, *rest, right=module.metropolis):
+        return right(value, lambda x: log_density(x) + x / 2, *rest)
+
+    monkeypatch.setattr(module, "metropolis", tilted)
+    assert parameter_change(module.__name__.rpartition(".")[2])[0] > LIMIT
+
+
+def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):
+    monkeypatch.setattr(flexible, "_CENTRE_PRECISION", 2 * flexible._CENTRE_PRECISION)
+    assert parameter_change("flexible")[0] > LIMIT
+
+
+def with_poor_approximation(name, monkeypatch):
+    """A chain whose Gaussian stand-in is far from the likelihood, so that the correction works."""
+    monkeypatch.setattr(logistic, "_POWERS", 0.6 * logistic._POWERS)
+    monkeypatch.setattr(varying, "_MEANS", varying._MEANS + 0.6)
+    chain = new_chain(case_of(name), 0)
+    chain.expansions = [Expansion(np.linspace(1.5, -1, len(ex.X)), 0.3)] * len(chain.samplers)
+    return chain
+
+
+APPROXIMATED = [
+    "poisson",
+    "two classes",
+    *(pytest.param(name, marks=slow) for name in ("negbin", "flexible", "ordinal", "varying")),
+]
+
+
+@pytest.mark.parametrize("name", APPROXIMATED)
+def test_a_poor_approximation_leaves_no_trace(name, monkeypatch):
+    gap, feature = joint_gap(case_of(name), 2400, with_poor_approximation(name, monkeypatch))
+    assert gap < LIMIT, feature
+
+
+@pytest.mark.parametrize("name", APPROXIMATED)
+def test_a_missing_correction_is_caught(name, monkeypatch):
+    chain = with_poor_approximation(name, monkeypatch)
+    for sampler in chain.samplers:
+        sampler.update_block = lambda working, *rest, update=sampler.update_block: update(
+            working._replace(correction=None), *rest
+        )
+    assert joint_gap(case_of(name), 1600, chain)[0] > LIMIT
+
+
+def test_a_wrong_ratio_in_the_noise_network_is_caught():
+    case = case_of("varying")
+    chain = new_chain(case, 0)
+    ex.spoil(chain.samplers[1], Move.BIRTH, np.log(2))
+    gap, feature = joint_gap(case, 1200, chain)
+    assert gap > LIMIT
+    assert feature.startswith("network 1")
+
+
+@pytest.mark.parametrize("name", SAMPLED)
+def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
+    """A wrong slope would cost no exactness, but the chain would hardly move."""
+    case, rng = case_of(name, simulated=False), np.random.default_rng(0)
+    likelihood = likelihood_of(case.noise)
+    data = replace(case.data, y=np.array(Y[likelihood.outcome], float))
+    fitted = rng.normal(size=(len(case.networks), len(data)))
+    turns = likelihood.conditionals(likelihood.start(data), data, fitted, rng)
+    for network, conditional in turns:
+        f = fitted[network]
+        if isinstance(conditional, Curved):
+            log_likelihood, steps = conditional.log_likelihood, 1e-6 * np.eye(len(f))
+            slopes = [(log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps]
+            np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=1e-6)
+            assert all(log_likelihood(f + far) < log_likelihood(f) for far in (-1e4, 50, 1e4))
+        if isinstance(conditional, Logistic):
+            correction = conditional.working(f, Expansion(f, 1.0), rng).correction
+            assert abs(correction(f) - correction(f + 3)) < 0.02  # so hardly a block is refused

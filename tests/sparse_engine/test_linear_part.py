@@ -1,0 +1,114 @@
+"""The linear part is sampled exactly, and folding it into the network changes no value."""
+
+from dataclasses import replace
+
+import exactness as ex
+import numpy as np
+import pytest
+from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
+
+from besovnet.engines.sparse import chain as chain_module
+from besovnet.engines.sparse import linear, sampler
+from besovnet.likelihoods.conditionals import Working
+
+CASE = replace(ex.NARROW, linear=True, proposals=40)
+TERMS = linear.Terms.of(CASE.X, [(1, 2, 3)])
+PRECISION = 4.0
+
+
+def change_under(update, pairs=1000, updates=8):
+    """A linear part from the prior, and its y, should be as fair a pair after the updates."""
+    rng = np.random.default_rng(0)
+    before = ex.direct_linear(pairs, rng)
+    ys, after = rng.normal(ex.linear_values(before.slopes, CASE.X), PRECISION**-0.5), []
+    for y, *parts in zip(ys, *before, strict=True):
+        state = linear.Linear(*parts)
+        for _ in range(updates):
+            state = update(state, y, rng)
+        after.append(state)
+    after = linear.Linear(*map(np.array, zip(*after, strict=True)))
+    assert np.mean(after.scale != before.scale) > 0.8
+
+    def features(state):
+        errors = ys - ex.linear_values(state.slopes, CASE.X)
+        return ex.linear_summaries(state) | {"misfit": np.tanh((errors**2).mean(axis=1))}
+
+    return ex.worst_change(features(before), features(after))
+
+
+def gibbs(state, y, rng):
+    return linear.draw_variances(state, TERMS, rng)
+
+
+def stretching(precision, corrected):
+    """With a working precision that may fall short of the true one."""
+
+    def update(state, y, rng):
+        def correction(values):
+            return -(PRECISION - precision) * np.sum((y - values) ** 2) / 2
+
+        values = state.slopes @ TERMS.columns(CASE.X)
+        working = Working(y, np.full(len(y), precision), correction if corrected else None)
+        return linear.stretch(state, values, values, working, rng)[1]
+
+    return update
+
+
+@pytest.mark.parametrize(
+    "update",
+    [gibbs, stretching(PRECISION, False), stretching(0.2, True)],
+    ids=["variances", "stretch", "corrected stretch"],
+)
+def test_each_update_keeps_the_prior(update):
+    gap, feature = change_under(update)
+    assert gap < LIMIT, feature
+
+
+def test_a_stretch_without_its_correction_is_caught():
+    assert change_under(stretching(0.2, False))[0] > LIMIT
+
+
+def test_variances_drawn_without_regard_to_the_category_are_caught():
+    def wrong(state, y, rng):
+        return gibbs(state._replace(slopes=state.slopes * [1, 1, 0, 0]), y, rng)._replace(
+            slopes=state.slopes
+        )
+
+    assert change_under(wrong)[0] > LIMIT
+
+
+@pytest.mark.parametrize("terms", ["with the moves", "in blocks of their own"])
+@pytest.mark.parametrize("name", ["NARROW", pytest.param("UNIFORM", marks=pytest.mark.slow)])
+def test_joint_distribution_with_a_category(name, terms, monkeypatch):
+    if terms != "with the moves":  # as in a wide table, where a block takes only some of them
+        monkeypatch.setattr(chain_module, "_TERMS_WITH_MOVES", 0)
+        for module in (chain_module, sampler):
+            monkeypatch.setattr(module, "MOST_TERMS", 2)
+    case = replace(getattr(ex, name), linear=True, proposals=40)
+    gap, feature = worst_gap(with_fresh_data(case, new_chain(case, 0), 3000), direct(case, 30_000))
+    assert gap < LIMIT, feature
+
+
+@pytest.mark.parametrize("unit_cube", [False, True])
+@pytest.mark.parametrize("name", ["NARROW", "UNIFORM", "LEARNED"])
+def test_an_exported_network_gives_the_sampled_values(name, unit_cube):
+    case = replace(getattr(ex, name), linear=not unit_cube)
+    model = replace(new_chain(case, 0).model, unit_cube=unit_cube)
+    chain = ex.exact_chain(model, replace(case.data, y=np.arange(5.0)), 0, 40)
+    for _ in range(40):
+        chain.sweep()
+        np.testing.assert_allclose(chain.draw().networks(case.X), chain.fitted, atol=1e-9)
+
+
+def test_an_unseen_level_is_a_known_one_to_the_units_and_draws_a_new_effect():
+    chain = new_chain(CASE, 0)
+    chain.data.y[:] = 3 * np.arange(5.0)
+    for _ in range(30):
+        chain.sweep()
+    state = chain.samplers[0].linear
+    known = np.column_stack([np.full(3, 0.3), 2 * np.eye(3) - 1])
+    without_effect = chain.draw().networks(known)[0] - state.slopes[1:]
+    unseen = np.array([chain.draw().networks(np.array([[0.3, -1, -1, -1]]))[0, 0] for _ in range(600)])
+    sd = np.sqrt(state.variances[1] + without_effect.var())
+    assert unseen.mean() == pytest.approx(without_effect.mean(), abs=LIMIT * sd / 600**0.5)
+    assert unseen.std() == pytest.approx(sd, rel=0.12)
