@@ -6,7 +6,8 @@ import pytest
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
-from besovnet.engines.sparse import sampler
+from besovnet.engines.sparse import sampler, schedule, snapshot
+from besovnet.engines.sparse.chain import Chain
 from besovnet.engines.sparse.effort import Effort
 from besovnet.engines.sparse.move_table import RULES
 from besovnet.errors import InputError
@@ -64,9 +65,29 @@ def test_one_hidden_layer_fits_a_curve():
     assert error(finish(start(X, y, architecture=Architecture(1, 50))), X, f) < 0.05
 
 
-@pytest.mark.parametrize("inputs", [1, 4])
+def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypatch):
+    X, f, y = step(4200, 8)
+    starts = []
+
+    def descend(*arguments, descend=schedule.descend):
+        starts.append(descend(*arguments))
+        return starts[-1]
+
+    monkeypatch.setattr(schedule, "descend", descend)
+    run = start(X, y, draws=2)
+    state, draws = run._position.states[0], finish(run)
+    assert len(starts) == draws.held_out.draws.chains
+    chain = Chain(state._replace(networks=(starts[0],)), run._models[0], run._data, run._effort)
+    assert error(chain.draw(), X, f) < 0.2 * f.std()
+    assert error(draws, X, f) < 0.2 * f.std()
+    saved = snapshot.pack(chain.state(), "")  # unpacking checks the graph, and counts the children
+    restored = snapshot.unpack(saved, "", state).networks[0]
+    np.testing.assert_array_equal(restored.units["children"], starts[0].units["children"])
+
+
+@pytest.mark.parametrize("inputs", [1, pytest.param(8, marks=pytest.mark.slow)])
 def test_large_tables_resume_from_any_sweep_to_the_same_draws(inputs, monkeypatch):
-    """With one input warm-up sees a thinned table first; with four it starts from Adam's fit."""
+    """With one input warm-up sees a thinned table first; with eight it starts from Adam's fit."""
     X, f, y = step(4200, inputs)
     whole = finish(start(X, y, draws=6))
     monkeypatch.setattr(run_module, "_ROUND_SECONDS", 0.0)

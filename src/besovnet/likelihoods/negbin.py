@@ -51,7 +51,8 @@ class NegativeBinomial(Poisson):
         parameters["size"] = np.array(size)
 
         def log_likelihood(f: np.ndarray) -> float:
-            return float(np.sum(weights * y * f)) + varying_part(size, self._means(f, data))
+            means = self._means(f, data)  # they are clipped, so f itself would rise unchecked
+            return float(np.sum(weights * y * np.log(means))) + varying_part(size, means)
 
         def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             means = self._means(f, data)
