@@ -83,6 +83,7 @@ NARROW = Case(
     (_layer(0.6, SLAB), _layer(0.5, HEAVY), _layer(0.5, Gaussian(1)), _layer(0.6, SHORT)),
     labels=2,
 )
+SHALLOW = Case(4, (_layer(0.6, SLAB, 0.4), _layer(0.35, HEAVY, 0.6), _layer(0.5, SHORT)), labels=3)
 WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), labels=100)
 UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), labels=4)
 LEARNED = Case(

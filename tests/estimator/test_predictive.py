@@ -56,8 +56,7 @@ def test_noise_sd_is_the_standard_deviation_for_every_kind():
 
 
 def test_varying_noise_stays_within_its_range_far_from_the_data():
-    model = posterior("varying")
-    model = replace(model, noise_range=model.noise_range_at(Z))
+    model = posterior("varying").with_noise_range(Z)
     near, far = model.noise_sd(Z), model.noise_sd(np.array([[-1e6], [1e6]]))
     np.testing.assert_array_equal(near, posterior("varying").noise_sd(Z))
     np.testing.assert_allclose(far, np.tile([near.min(), near.max()], (50, 1)))

@@ -199,7 +199,8 @@ def test_rows_that_are_labelled_in_another_order_are_pointed_out(data):
         "engine": ["Sparse", None, ["sparse"]],
         "prior": [3, [], ["horseshoe"], stats.norm()],
         "architecture": ["deep", 3, (1, 2, 3), np.ones((2, 2))],
-        "noise": ["gaussian", "0.1", 0, -1, math.nan, math.inf, True, None, np.ones(120), 1e-12],
+        "family": ["binomial", "classes", None],
+        "noise": ["gaussian", "0.1", -1, math.nan, math.inf, True, None, np.ones(120), 1e-12],
         "chains": [0, 2.5, "4", True, 10**6],
         "draws": [-1, 1.0, 10**12],
         "sampler": [1],
@@ -286,4 +287,4 @@ def test_the_package_is_light_until_a_name_is_used():
     code = "import sys, besovnet; assert not {'numpy', 'sklearn', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert all(getattr(besovnet, name) for name in dir(besovnet))
-    assert not hasattr(besovnet, "fit")
+    assert not hasattr(besovnet, "predict")

@@ -27,7 +27,7 @@ def test_a_move_and_its_reverse_are_proposed_alike(move):
     rule, reverse = RULES[move], RULES[RULES[move].reverse]
     assert reverse.reverse == move
     assert (rule.frequency, rule.stepped) == (reverse.frequency, reverse.stepped)
-    for case in (ex.NARROW, ex.UNIFORM, ex.LEARNED):
+    for case in (ex.NARROW, ex.SHALLOW, ex.UNIFORM, ex.LEARNED):
         table = new_chain(case, 0).samplers[0].moves
         rows, back = (table[table["kind"] == kind] for kind in (move, rule.reverse))
         for field in ("layer", "step", "frequency", "log_factor"):
@@ -53,13 +53,8 @@ def test_sharing_is_common_in_the_narrow_network_and_rare_in_the_wide_one():
 @pytest.mark.parametrize("name", ["NARROW", "WIDE", "UNIFORM", "LEARNED"])
 def test_joint_distribution_of_network_noise_and_data(name):
     case = getattr(ex, name)
-    chain = new_chain(case, 0)
-    gap, feature = worst_gap(with_fresh_data(case, chain, SWEEPS), reference(case))
+    gap, feature = worst_gap(with_fresh_data(case, new_chain(case, 0), SWEEPS), reference(case))
     assert gap < LIMIT, feature
-    if case is ex.NARROW:
-        in_blocks = [move for move in ex.EXACT_MOVES if RULES[move].frequency]
-        moves = chain.samplers[0].moves
-        assert np.bincount(moves["kind"], moves["accepted"])[in_blocks].min() > 400
 
 
 def test_a_whole_run_matches_importance_sampling():
@@ -83,7 +78,8 @@ def test_a_whole_run_matches_importance_sampling():
 
 def gap_with_mostly(move, log_factor):
     """The joint-distribution check, on a chain that makes mostly one move and its reverse."""
-    chain = new_chain(ex.NARROW, 0)
+    chains = ((case, new_chain(case, 0)) for case in (ex.NARROW, ex.SHALLOW))
+    case, chain = next(pair for pair in chains if move in pair[1].samplers[0].moves["kind"])
     sampler = chain.samplers[0]
     moves, pair = sampler.moves, [move, RULES[move].reverse]
     stressed = np.isin(moves["kind"], pair) & ((moves["step"] == 0) | (moves["step"] > 0.5))
@@ -95,7 +91,10 @@ def gap_with_mostly(move, log_factor):
             3 * moves["frequency"].sum() / moves["frequency"][stressed].sum()
         )
     ex.spoil(sampler, move, log_factor)
-    return worst_gap(with_fresh_data(ex.NARROW, chain, SWEEPS // 2), reference(ex.NARROW))
+    sampled = with_fresh_data(case, chain, SWEEPS // 2)
+    accepted = sampler.moves["accepted"][moves["kind"] == move].sum()
+    assert accepted > 1000 or not RULES[move].frequency
+    return worst_gap(sampled, reference(case))
 
 
 def each_move(*quick):

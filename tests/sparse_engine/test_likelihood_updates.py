@@ -72,10 +72,7 @@ def test_joint_distribution(name, linear, sweeps):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=() if KINDS[name].weight_counts_rows else slow)
-        for name in SAMPLED
-    ]
+    [pytest.param(name, marks=() if KINDS[name].weight_counts_rows else slow) for name in SAMPLED]
     + [pytest.param("two classes", marks=slow)],
 )
 def test_weights_exposure_and_levels_match_importance_sampling(name):
@@ -182,7 +179,9 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
         f = fitted[network]
         if isinstance(conditional, Curved):
             log_likelihood, steps = conditional.log_likelihood, 1e-6 * np.eye(len(f))
-            slopes = [(log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps]
+            slopes = [
+                (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps
+            ]
             np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=1e-6)
             assert all(log_likelihood(f + far) < log_likelihood(f) for far in (-1e4, 50, 1e4))
         if isinstance(conditional, Logistic):

@@ -108,7 +108,9 @@ def test_an_unseen_level_is_a_known_one_to_the_units_and_draws_a_new_effect():
     state = chain.samplers[0].linear
     known = np.column_stack([np.full(3, 0.3), 2 * np.eye(3) - 1])
     without_effect = chain.draw().networks(known)[0] - state.slopes[1:]
-    unseen = np.array([chain.draw().networks(np.array([[0.3, -1, -1, -1]]))[0, 0] for _ in range(600)])
+    unseen = np.array(
+        [chain.draw().networks(np.array([[0.3, -1, -1, -1]]))[0, 0] for _ in range(600)]
+    )
     sd = np.sqrt(state.variances[1] + without_effect.var())
     assert unseen.mean() == pytest.approx(without_effect.mean(), abs=LIMIT * sd / 600**0.5)
     assert unseen.std() == pytest.approx(sd, rel=0.12)
