@@ -2,7 +2,7 @@
 
 The method is that of Vehtari, Simpson, Gelman, Yao and Gabry (2024), with the generalised Pareto
 fit of Zhang and Stephens (2009), here for all rows at once. That is why it is written here: it is
-about ten times as fast as ArviZ's, which takes one row at a time.
+several times as fast as ArviZ's, which takes one row at a time.
 """
 
 from __future__ import annotations

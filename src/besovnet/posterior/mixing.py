@@ -2,7 +2,7 @@
 
 Both follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Every function takes an array
 of shape (chains, draws, ...) and returns one value for each trailing position. Taking all
-positions at once is why they are written here: it is about ten times as fast as ArviZ.
+positions at once is why they are written here: it is several times as fast as ArviZ.
 """
 
 from __future__ import annotations
