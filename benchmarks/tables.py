@@ -63,9 +63,7 @@ def one_row() -> None:
             HistGradientBoostingRegressor(),
         ]
         ours, theirs = milliseconds([model.fit(X, y) for model in models], X[:1])
-        print(
-            f"One row, {name}: {ours:.2f} ms against {theirs:.2f} ms, a ratio of {ours / theirs:.2f}"
-        )
+        print(f"One row, {name}: {ours:.2f} ms against {theirs:.2f} ms; ratio {ours / theirs:.2f}")
 
 
 def limits(folder: Path) -> None:

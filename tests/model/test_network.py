@@ -35,6 +35,7 @@ def test_a_stack_computes_what_dense_matrices_do(hidden, rows, seed):
     np.testing.assert_allclose(stack(X), [obvious(one, X) for one in maps], atol=1e-12)
     np.testing.assert_array_equal(stack[-1](X), stack(X)[1])
     np.testing.assert_array_equal(stack(X[::3]), stack(X)[:, ::3])
+    np.testing.assert_array_equal(stack(X[:1]), stack(X)[:, :1])
 
 
 def test_a_network_reports_its_class():

@@ -209,8 +209,8 @@ class Encoder:
         return Numbers(parts, [self.groups[part.name][0] for part in parts])
 
     @cached_property
-    def _others(self) -> list[Column]:
-        return [part for part in self.parts if part.kind != "number"]
+    def _others(self) -> dict[str, Column]:
+        return {part.name: part for part in self.parts if part.kind != "number"}
 
     @cached_property
     def _stated(self) -> Style:
@@ -222,40 +222,53 @@ class Encoder:
             raise InputError(f"The model uses no column {quote(name)}. {hint}")
         return self.parts[self.columns.index(found)]
 
-    def _places(self, names: list[str], named: bool) -> dict[str, int]:
-        """Where each column in use stands among `names`."""
+    @cached_property
+    def _usual_places(self) -> np.ndarray:
+        return pd.Index(self.names).get_indexer([*self._numbers.names, *self._others])
+
+    def _places(self, names: list[str], named: bool) -> np.ndarray:
+        """Where among `names` the columns of numbers stand, and then the others in use."""
+        if names == list(self.names) or (not named and len(names) == len(self.names)):
+            return self._usual_places
         if named and (self.named or set(self.columns) <= set(names)):
-            places = {name: place for place, name in enumerate(names)}
-            return {name: places[own] for name, own in self.match(names).items()}
-        for expected in (self.names, self.columns):
-            if len(names) == len(expected):
-                return {name: place for place, name in enumerate(expected)}
-        raise InputError(
-            f"X has {len(names)} features, but BesovRegressor is expecting {len(self.names)} "
-            f"features as input: {listing(self.names)}."
-        )
+            own = {theirs: ours for ours, theirs in self.match(names).items()}
+            places = {own[name]: at for at, name in enumerate(names) if name in own}
+        elif len(names) in (len(self.names), len(self.columns)):
+            expected = self.names if len(names) == len(self.names) else self.columns
+            places = {name: at for at, name in enumerate(expected)}
+        else:
+            raise InputError(
+                f"X has {len(names)} features, but BesovRegressor is expecting {len(self.names)} "
+                f"features as input: {listing(self.names)}."
+            )
+        return np.array([places[name] for name in [*self._numbers.names, *self._others]])
 
     def _parse(self, X: Any, first_row: int = 0) -> Values:
+        """Columns that already hold numbers are taken all at once, and the rest one by one."""
         data, names = with_names(X)
-        places = self._places(names, is_frame(X))
+        places, size = self._places(names, is_frame(X)), len(self._numbers.names)
+        if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+            numbers = data.take(places[:size], axis=1).astype(np.float64, copy=False)
+        else:
+            data = data if is_frame(data) else pd.DataFrame(data)
+            ready = np.array([dtype.kind in "biuf" for dtype in data.dtypes.tolist()])[
+                places[:size]
+            ]
+            numbers = np.full((len(data), size), np.inf)
+            block = data.take(places[:size][ready], axis=1)
+            numbers[:, ready] = block.to_numpy(np.float64, na_value=np.nan)
 
-        def column(name: str) -> np.ndarray:
-            at = places[name]
-            values = data[data.columns[at]] if is_frame(data) else pd.Series(data[:, at])  # type: ignore[union-attr]
+        def column(name: str, at: int) -> np.ndarray:
+            values = data[data.columns[at]] if is_frame(data) else pd.Series(data[:, at])
             return self._column(name, values, first_row)
 
-        # Columns that already hold numbers are taken all at once, and only the rest one by one.
-        wanted = np.array([places[name] for name in self._numbers.names], int)
-        dtypes = data.dtypes.tolist() if is_frame(data) else [data.dtype] * len(names)  # type: ignore[union-attr]
-        ready = np.array([dtypes[at].kind in "biuf" for at in wanted.tolist()], bool)
-        numbers = np.zeros((len(data), len(wanted)))
-        block = data.take(wanted[ready], axis=1)
-        numbers[:, ready] = block.to_numpy(np.float64, na_value=np.nan) if is_frame(data) else block  # type: ignore[union-attr]
         if self.style.missing:
             numbers[np.isin(numbers, self._stated.missing_codes)] = np.nan
-        for j in np.flatnonzero(~ready | np.isinf(numbers).any(axis=0)):
-            numbers[:, j] = column(self._numbers.names[j])
-        return Values(numbers, {part.name: column(part.name) for part in self._others})
+        # Infinity stands for text that is still to be parsed. A true one is refused there.
+        for j in np.isinf(numbers).any(axis=0).nonzero()[0]:
+            numbers[:, j] = column(self._numbers.names[j], places[j])
+        others = zip(self._others, places[size:], strict=True)
+        return Values(numbers, {name: column(name, at) for name, at in others})
 
     def _column(self, name: str, values: pd.Series, first_row: int = 0) -> np.ndarray:
         trained = self._trained[name]
@@ -271,7 +284,7 @@ class Encoder:
     def _inputs(self, values: Values) -> np.ndarray:
         inputs = np.empty((len(values.numbers), self.inputs))
         self._numbers.encode(values.numbers, inputs)
-        for part in self._others:
+        for part in self._others.values():
             start = self.groups[part.name][0]
             inputs[:, start : start + part.width] = part.encode(values.others[part.name])
         return inputs
@@ -282,7 +295,7 @@ class Encoder:
             for flag, masks in self._numbers.flags(values.numbers, margin).items()
             for j in np.flatnonzero(masks.any(axis=0))
         ]
-        for part in self._others:
+        for part in self._others.values():
             masks = part.flags(values.others[part.name], margin)
             found += [(part.name, flag, mask) for flag, mask in masks.items() if mask.any()]
         flags = Flags(len(values.numbers), {}, {}, {})

@@ -18,7 +18,7 @@ def is_frame(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or (hasattr(X, "columns") and hasattr(X, "to_pandas"))
 
 
-def with_names(X: Any) -> tuple[pd.DataFrame | np.ndarray, list[str]]:
+def with_names(X: Any) -> tuple[Any, list[str]]:
     """`X` as a pandas frame or an array, and its columns' names. An array's are x0, x1, ..."""
     if not is_frame(X):
         array = as_array(X)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from besovnet._compile import entry_point, kernel
 
-# Rows are evaluated in full tiles, so a row's value never depends on its neighbours.
+# Rows are evaluated a tile at a time. No sum is reordered, so neighbours never change a value.
 _TILE = 128
 
 
@@ -146,8 +146,8 @@ class NetworkStack:
         if X.ndim != 2 or X.shape[1] != self.sizes[0, 0]:
             raise ValueError(f"X must have shape (rows, {self.sizes[0, 0]}), not {X.shape}")
         out = np.empty((len(self), len(X)))
-        inputs = np.zeros((X.shape[1], _TILE))
-        hidden = np.empty((2, self.sizes[:, 1:].max(), _TILE))
+        inputs = np.zeros((X.shape[1], min(_TILE, len(X))))
+        hidden = np.empty((2, self.sizes[:, 1:].max(), inputs.shape[1]))
         arrays = (self.sizes, self.biases, self.fan_ins, self.parents, self.weights)
         sizes, biases, fan_ins, parents, weights = (np.require(a, None, ["C", "W"]) for a in arrays)
         _evaluate(sizes, biases, fan_ins, parents, weights, X, inputs, hidden, out)
@@ -204,9 +204,14 @@ def _evaluate(
                 above, floor = hidden[layer % 2], 0.0 if layer < depth else -np.inf
                 for position in range(sizes[network, layer]):
                     edges = slice(edge, edge + fan_ins[unit])
-                    _unit_on_tile(
-                        biases[unit], parents[edges], weights[edges], below, floor, above[position]
-                    )
+                    bias = biases[unit]
+                    if rows == 1:  # The same sum, without the cost of setting up loops over rows.
+                        for k in range(np.uint64(edge), np.uint64(edges.stop)):
+                            bias += weights[k] * below[np.uint32(parents[k]), 0]
+                        above[position, 0] = floor if bias < floor else bias
+                    else:
+                        values = above[position]
+                        _unit_on_tile(bias, parents[edges], weights[edges], below, floor, values)
                     unit, edge = unit + 1, edges.stop
                 below = above
             for row in range(rows):

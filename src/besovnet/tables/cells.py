@@ -319,7 +319,8 @@ class Cells:
         others, remedy = int(strays.sum()) - 1, "set it to NaN"
         also = f" (nor {'is' if others == 1 else 'are'} {count(others, 'other cell')})"
         if self.from_file:
-            remedy = f"pass --missing {quote(self._text.filter(pa.array(strays))[0])} if it means 'no value'"
+            word = self._text[int(strays.argmax())].as_py()
+            remedy = f"pass --missing {quote(word)} if it means 'no value'"
         remedy = (expected == "a number" and self._strip_option(strays)) or remedy
         raise StrayCell(
             f"{self.holds(strays)}, which is not {expected}{also if others else ''}. "
