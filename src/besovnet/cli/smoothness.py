@@ -79,8 +79,9 @@ def smoothness(
         return
     if shape:
         _print(results, shape, None if s is None else f"norm (s = {s}, q = {q})")
-    if along:
+    if shape and along:
         say()
+    if along:
         _print_by_input(along)
 
 

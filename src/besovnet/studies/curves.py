@@ -50,8 +50,8 @@ def fitted_smoothness(
     stands_out = modulus(mean, p, order=order) > _CLEARANCE * scatter
     clear = int(np.logical_and.accumulate(stands_out).sum()) - 1
     resolved = min(clear, int(math.log2(model.X_train_[name].nunique() / _VALUES_IN_A_STEP)))
-    if scales is None and clear < 0:
-        note = f"The curve cannot be told from a polynomial of degree under {order}."
+    if scales is None and not stands_out.any():
+        note = "No roughness stands out from the draws' scatter, so the data put no limit on s."
         moduli = modulus(mean, p, order=order)
         return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
     if scales is None:
