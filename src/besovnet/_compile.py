@@ -95,8 +95,9 @@ class _KernelCode(_Code):
     """
 
     def __init__(self, machine: Any, name: str) -> None:
-        super().__init__(copy.copy(machine), name)
-        self._codegen.set_env = lambda *_: None  # it would write to the machine code
+        machine = copy.copy(machine)
+        machine.set_env = lambda *_: None  # it would write to the machine code
+        super().__init__(machine, name)
 
     def finalize(self) -> None:
         _relink(self._final_module, llvm.Linkage.external, llvm.Linkage.weak_odr)
@@ -104,7 +105,8 @@ class _KernelCode(_Code):
 
     def _get_module_for_linking(self) -> Any:
         """This kernel with all that it calls, each once."""
-        module, kernels, others = self._final_module.clone(), [self], []
+        module, kernels = self._final_module.clone(), [self]
+        others: list[Any] = []
         for caller in kernels:  # the list grows
             for callee in caller._linking_libraries:
                 if callee not in (*kernels, *others):

@@ -69,7 +69,7 @@ def test_every_prior_learns_the_function_and_the_noise(prior):
 def test_a_second_fit_of_nearly_the_same_shape_compiles_nothing(caplog):
     finish(dense.start(task_for(n_jobs=1)))
     other = task_for("horseshoe", Noise(sd=0.3), y=-Y, seed=5, chains=3, draws=7, n_jobs=1)
-    other = replace(other, X=other.X[:71], y=other.y[:71])
+    other = replace(other, data=other.data[np.arange(71)])
     with jax.log_compiles():
         finish(dense.start(other))
         assert "Compiling" not in caplog.text
