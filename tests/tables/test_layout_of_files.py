@@ -45,6 +45,7 @@ def test_each_name_stands_over_its_own_values(read, content):
         ("x\ty\n" + lines("{x}\t{y}\tok"), {}, "Line 2 has 3 cells"),
         ('town,y\nBern,1\n",2\n",3\nChur,4\n', {}, "line 3.*ditto"),
         ('y;town\n1;Bern\n2;"\n3;"\n4;Chur\n', {}, "line 3.*ditto"),
+        ('land,town,y\nCH,Bern,1\n",",2\nCH,Chur,4\n', {}, "Line 3 has ditto"),
         ('pipe,y\n"steel,1\niron,2\n5",3\n', {}, "line 2"),
     ],
     ids=lambda value: ascii(value)[:14],
@@ -60,7 +61,7 @@ def test_a_quoted_cell_may_still_span_lines(read):
 
 
 def test_comments_above_a_file_with_no_header(read):
-    content = "# Gauge readings\n# taken at the north end\n#\n" + lines("{n}  {x}  {y}")
+    content = "#Gauge\n# taken at the north end\n#\n" + lines("{n}  {x}  {y}")
     table = read(content, ["column3"], header_row=0)
     assert table.cells.shape == (6, 3)
     assert table.training_data("column3").y.tolist() == Y

@@ -1,11 +1,14 @@
 """What a cell means: marks, money, months and zones; and the columns that a fit takes."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from besovnet import load
+from besovnet.cli import main
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
@@ -117,3 +120,20 @@ def test_each_column_of_a_file_is_parsed_once(read, monkeypatch):
     encoder = Encoder.fit(X)
     encoder.transform(X), encoder.table(X)
     assert len(calls) == 3
+
+
+def test_a_saved_model_reads_new_files_as_it_read_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{j},5 kg;{j + 10}/01/2024;{j * j}\n" for j in range(9))
+    Path("old.csv").write_text("x;day;y\n" + rows)
+    Path("new.csv").write_text("x;day;phone\n1,250 kg;01/02/2024;+4930123\n")
+    for command in (
+        "fit old.csv --target y --strip kg --chains 1 --draws 4 --jobs 1 --out model",
+        "predict model new.csv --out out.parquet",
+    ):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(command.split())
+    out = pd.read_parquet("out.parquet")
+    assert (out["x"][0], out["phone"][0]) == (1.25, "+4930123")
+    read = load("model").encoder_.table(pd.DataFrame({"x": ["1,250 kg"], "day": ["01/02/2024"]}))
+    assert read.iloc[0].tolist() == [1.25, pd.Timestamp("2024-02-01")]

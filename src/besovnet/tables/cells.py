@@ -350,9 +350,15 @@ class Cells:
         """Null where a cell is one of `words`, or one that the user stated to be missing."""
         gaps = among(text, [*words, *(word.strip().lower() for word in self.stated.missing)])
         if self.stated.missing:  # -999 stands for -999.0 and -999,00 too.
-            numbers = read_numbers(text).under_either(self.stated.decimal)
+            numbers = read_numbers(self._stripped(text)).under_either(self.stated.decimal)
             gaps |= np.isin(numbers, self.stated.missing_codes)
-        return pc.if_else(gaps, None, text)
+        return pc.if_else(gaps, None, text) if gaps.any() else text
+
+    def _stripped(self, text: pa.Array) -> pa.Array:
+        """Without the marks that the user asked to strip."""
+        marks = "|".join(re.escape(mark.strip()) for mark in self.stated.marks)
+        ends = rf"^(?:(?:{marks}) ?)+|(?: ?(?:{marks}))+$"
+        return pc.replace_substring_regex(text, ends, "") if marks else text
 
     @cached_property
     def _typed(self) -> Kind | None:
@@ -373,11 +379,8 @@ class Cells:
 
     @cached_property
     def _bare(self) -> pa.Array:
-        """The cells that are present, without the marks that the user asked to strip."""
-        text = pc.if_else(self._present, self._text, None)
-        if marks := "|".join(rf"\Q{mark.strip()}\E" for mark in self.stated.marks):
-            text = pc.replace_substring_regex(text, rf"^(?:(?:{marks}) ?)+|(?: ?(?:{marks}))+$", "")
-        return text
+        present, text = self._present, self._text
+        return self._stripped(text if present.all() else pc.if_else(present, text, None))
 
     @cached_property
     def readings(self) -> Readings:

@@ -103,6 +103,8 @@ def read_hours(text: pa.Array) -> np.ndarray:
     """Times and durations such as 13:30, 1:30 pm and 2 days 04:00, in hours; NaN for the rest."""
     parts = pc.extract_regex(text, rf"(?i)^(?:(?P<days>-?\d+) days?,? ?\+?)?(?:{_CLOCK})?$")
     days, hours = _field(parts, "days"), _hours(parts)
+    if np.isnan(hours).all() and np.isnan(days).sum() > text.null_count:
+        return hours  # "30 days" beside "1 year" is a category.
     return np.where(np.isnan(days), hours, 24 * days + np.nan_to_num(hours))
 
 

@@ -192,6 +192,8 @@ class Layout:
                     "column, put quotes around cells that contain the delimiter (decimal commas "
                     "too), or check --delimiter and --header-row."
                 )
+            if len(cells) < width and self.delimiter and self.delimiter in cells:
+                raise InputError(f'Line {number} has ditto marks ("). Write out their values.')
             lone = width > 1 and len(texts) == 1 and not NUMBER.fullmatch(first)
             held.append((number, cells))
             cut = self.delimiter and len(cells) == 1
@@ -258,4 +260,4 @@ def reach(cells: Sequence[Any]) -> int:
 
 
 def is_comment(cells: Sequence[Any]) -> bool:
-    return bool(re.match(r"#(?![A-Z]{2}|N/A|\w+$)", str(cells[0])))  # not #DIV/0!, nor #12
+    return bool(re.match(r"#(?![A-Z]{2}|N/A|\d|\w{6}$)", str(cells[0])))  # not #REF!, #12, #ff0000
