@@ -265,7 +265,7 @@ class Encoder:
         if self.style.missing:
             numbers[np.isin(numbers, self._stated.missing_codes)] = np.nan
         # Infinity stands for text that is still to be parsed. A true one is refused there.
-        for j in np.isinf(numbers).any(axis=0).nonzero()[0]:
+        for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
             numbers[:, j] = column(self._numbers.names[j], places[j])
         others = zip(self._others, places[size:], strict=True)
         return Values(numbers, {name: column(name, at) for name, at in others})
