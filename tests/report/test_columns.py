@@ -4,58 +4,7 @@ import pytest
 from report import conjugate
 
 from besovnet import BesovRegressor, InputError
-from besovnet.analysis import effects, importance
-
-USEFUL = np.array([False, True, False, True, True, False])
-
-
-@pytest.fixture(scope="module")
-def shares(table, table_model):
-    """The fit is additive, so a column's share is the variance of its own term."""
-    X, y = table
-    first = X.iloc[[0] * len(X)]
-    terms = [table_model.predict(first.assign(**{name: X[name].to_numpy()})) for name in X]
-    return np.var(terms, axis=1) / y.var(ddof=0)
-
-
-def test_importance_is_each_columns_share_of_the_variance(table_model, shares):
-    assert table_model.feature_importances_ == pytest.approx(shares, abs=0.02)
-    assert list(table_model.feature_importances_ > 0) == list(USEFUL)
-
-
-def test_live_weights_on_a_useless_column_are_no_inclusion(table_model):
-    probabilities = table_model.inclusion_probabilities_
-    assert (probabilities[USEFUL] == 1).all()
-    assert probabilities[~USEFUL].max() < 0.15
-
-
-def test_inclusion_counts_the_draws_that_need_the_column():
-    x = np.linspace(-1, 1, 100)
-    X = np.column_stack([x, x, np.random.default_rng(0).permutation(x)])
-    slope = 1 / x.std()
-    # The second unit is live in every draw, with a huge weight, but silent on all rows.
-    first, second = (
-        conjugate.network(([weights, [0, 0, 1]], [1, -2]), ([[slope, 1000]], [-slope]))
-        for weights in ([1, 0, 0], [0, 1, 0])
-    )
-    model = conjugate.fit(X, x, edit=conjugate.given([first, first, first, second]))
-    np.testing.assert_array_equal(model.inclusion_probabilities_, [0.75, 0.25, 0])
-    assert model.feature_importances_ == pytest.approx([9 / 16, 1 / 16, 0], abs=0.04)
-
-
-def test_an_interaction_counts_for_both_columns():
-    X = np.random.default_rng(0).choice([-1.0, 1.0], (400, 3))
-    y = np.abs(X[:, 0] - X[:, 1])
-    truth = conjugate.network(([[1, -1, 0], [-1, 1, 0]], [0, 0]), ([[1, 1]], [-y.mean()]))
-    model = conjugate.fit(X, y, edit=conjugate.given([truth]))
-    assert model.feature_importances_ == pytest.approx([1, 1, 0], abs=0.07)
-
-
-def test_a_tight_budget_thins_the_draws_and_says_so(table, shares, monkeypatch):
-    monkeypatch.setattr(importance, "_BUDGET", 1)
-    model = conjugate.fit(*table)
-    assert model.feature_importances_ == pytest.approx(shares, abs=0.08)
-    assert "importance uses 40 draws" in model.summary()
+from besovnet.analysis import effects
 
 
 @pytest.mark.parametrize(("column", "values"), [("size", [11, 20.5]), ("kind", ["c", "a"])])

@@ -35,6 +35,7 @@ def flat(text):
 def test_a_good_fit_gets_no_warning(seed):
     diagnosis = conjugate.fit(*bend(seed=seed)).diagnose()
     assert [(v.topic, v.level) for v in diagnosis.verdicts] == [
+        ("leave-one-out", "note"),
         ("skill", "good"),
         ("intervals", "good"),
         ("chains", "good"),
@@ -97,14 +98,14 @@ def apart(offsets, **arguments):
     return conjugate.fit(X, y, edit=lambda draws: conjugate.shifted(draws, steps), **arguments)
 
 
-def test_chains_that_differ_slightly_are_shown_but_not_warned_of():
+def test_chains_that_differ_slightly_are_not_warned_of():
     model = apart([-0.3, -0.1, 0.1, 0.3])
     assert model.diagnose().rhat["f"] > 1.3
     assert model.diagnose().chain_gap == pytest.approx(0.26, abs=0.03)
-    assert verdict(model, "chains").level == "note"
+    assert verdict(model, "chains").level == "good"
     assert "optimistic" in verdict(model, "leave-one-out").text
     assert not model.diagnose().warnings
-    assert f"R-hat of f {model.diagnose().rhat['f']:.2f}" in flat(model.summary())
+    assert "different fits" not in flat(model.summary())
 
 
 def test_chains_that_differ_by_as_much_as_the_noise_are_warned_of():
@@ -128,28 +129,28 @@ def test_one_chain_cannot_earn_a_clean_verdict():
     assert verdict(conjugate.fit(*bend(), chains=1, draws=200), "chains").level == "note"
 
 
-def test_varying_noise_is_called_for():
+def test_changing_spread_calls_for_the_default_noise():
     data = bend(noise=lambda rng, v: rng.normal(0, 0.2 * np.exp(v)))
     found = verdict(conjugate.fit(*data), "noise")
     assert found.level == "warning"
     assert "with v" in found.text
-    assert 'noise="varying"' in found.text
+    assert 'noise="auto"' in found.text
 
 
-def test_student_noise_is_called_for():
+def test_outliers_call_for_the_default_noise():
     data = bend(noise=lambda rng, v: 0.1 * rng.standard_t(2, len(v)))
-    assert 'noise="student"' in verdict(conjugate.fit(*data), "noise").text
-    assert 'noise="student"' not in conjugate.fit(*data, noise="student").summary()
+    assert 'noise="auto"' in verdict(conjugate.fit(*data), "noise").text
+    assert "outliers" not in conjugate.fit(*data, noise="student").summary()
 
 
 def test_a_wild_outlier_does_not_hide_the_skill_of_a_student_fit():
     X, y = bend()
     y = np.append(500.0, y[1:])
-    slope = 2 / y.std()
-    truth = conjugate.network(([[1, 0], [-1, 0]], [0, 0]), ([[slope] * 2], [-y.mean() / y.std()]))
-    model = conjugate.fit(X, y, noise="student", edit=conjugate.given([truth], 0.2 / y.std()))
-    assert verdict(model, "skill").text.startswith("The fit explains 89%")
-    assert "Outliers aside" in verdict(model, "skill").text
+    mean, sd = y[1:].mean(), y[1:].std()
+    truth = conjugate.network(([[1, 0], [-1, 0]], [0, 0]), ([[2 / sd] * 2], [-mean / sd]))
+    model = conjugate.fit(X, y, noise="student", edit=conjugate.given([truth], 0.2 / sd))
+    assert verdict(model, "skill").text.startswith("The fit explains 90%")
+    assert "Wild rows aside" in verdict(model, "skill").text
     assert model.feature_importances_ == pytest.approx([0.9, 0], abs=0.1)
 
 

@@ -3,36 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
-from sklearn.linear_model import RidgeCV
-from threadpoolctl import threadpool_limits
 
-from besovnet.analysis import residuals, verdicts
-from besovnet.analysis.loo import (
-    LeaveOneOut,
-    clearly_worse,
-    leave_one_out,
-)
+from besovnet.analysis import chains, residuals, verdicts
+from besovnet.analysis.chains import Mixing
 from besovnet.analysis.psis import pareto_k_limit
-from besovnet.analysis.subsets import rows_to_check, some_rows
+from besovnet.analysis.skill import Skill, calibration, standard_error
+from besovnet.analysis.unseen import Unseen
 from besovnet.analysis.verdicts import Verdict
 from besovnet.analysis.wording import plain
 from besovnet.fit import Fit
-from besovnet.posterior.mixing import effective_sample_size, rhat
-from besovnet.posterior.predictive import Posterior
 
 LEVELS = (0.5, 0.8, 0.95)
-_MOST_LINEAR_VALUES = 6_000_000  # rows times inputs in the linear fit
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    """Verdicts on a fit, and the figures behind them. Errors are leave-one-out, in y's units.
+    """Verdicts on a fit, and the figures behind them, from rows that the fit had not seen.
+
+    `scores` has the columns "model", "linear" and "constant". Its first row is the headline
+    figure: "rmse" for numbers, "deviance" for counts and amounts, and "log_loss" for classes. It
+    always has "rmse", and for classes "auc", "accuracy" and "calibration_error" too.
 
     `rhat` and `ess` have the keys "f" (the median over the rows), "noise_sd" and
     "log_likelihood". They are NaN for chains of fewer than 4 draws.
@@ -42,16 +37,23 @@ class Diagnosis:
     rhat: dict[str, float]
     ess: dict[str, float]
     chain_gap: float  # the sd of the chains' own predictions about their mean, over the noise's
-    rmse: float
+    rmse: float  # in y's units; for classes, of the probabilities
     constant_rmse: float
     linear_rmse: float
-    explained: float  # the share of y's variance; 0 unless the fit clearly beats a constant
-    log_score: float  # the mean log predictive density
+    explained: float  # the share of the variance or deviance; 0 unless it clearly beats a constant
+    log_score: float  # the mean log predictive density: higher is better
     log_score_se: float
     coverage: dict[float, float]  # an interval's level -> the share of rows inside it
-    high_pareto_k: float  # the share of rows whose leave-one-out figures are unreliable
-    rows: pd.DataFrame = field(repr=False)  # y, prediction, log_score, cdf, pareto_k, rhat, ess
+    high_pareto_k: float  # the share of rows where PSIS is unreliable
+    # y, prediction, log_score, cdf, pareto_k, rhat, ess, psis_log_score. For classes y is the
+    # position in `probabilities.columns`, and the prediction is the last one's probability.
+    rows: pd.DataFrame = field(repr=False)
     traces: dict[str, np.ndarray] = field(repr=False)  # (chains, draws) of the two scalars
+    outcome: str  # "number", "amount", "count" or "class"
+    method: str  # "held-out", or "psis" where the figures come from importance sampling
+    scores: pd.DataFrame = field(repr=False)
+    probabilities: pd.DataFrame | None = field(repr=False)  # for classes: a column for each
+    calibration: pd.DataFrame | None = field(repr=False)  # predicted, observed, share, rows
 
     @property
     def warnings(self) -> tuple[Verdict, ...]:
@@ -64,84 +66,7 @@ class Diagnosis:
 
 def diagnosis(fit: Fit) -> Diagnosis:
     """The verdicts on a fit, which are computed once."""
-
-    def compute() -> Diagnosis:
-        names = [""] * fit.encoder.inputs
-        for name, group in fit.encoder.groups.items():
-            for position in group:
-                names[position] = plain(name)
-        given, data = fit.specification.noise.sd is not None, fit.observations
-        return _diagnose(fit.posterior, data.inputs, data.y, names, given)
-
-    return fit.remembered("diagnosis", compute)
-
-
-def _diagnose(
-    posterior: Posterior,
-    inputs: np.ndarray,
-    y: np.ndarray,
-    names: Sequence[str],
-    noise_given: bool = False,
-) -> Diagnosis:
-    """Check a posterior against all its training rows. `names` has one entry for each input."""
-    draws, scale = posterior.draws, posterior.scale
-    rows = some_rows(len(y), rows_to_check(len(draws)))
-    loo = leave_one_out(posterior, inputs[rows], y[rows])
-
-    def by_chain(values: np.ndarray) -> np.ndarray:
-        return values.reshape(draws.chains, -1, *values.shape[1:])
-
-    function = by_chain(loo.function)
-    row_rhat, row_ess = rhat(function), effective_sample_size(function)
-    log_scores = loo.log_density - math.log(scale)
-    traces = {
-        "noise_sd": by_chain(scale * _rms(loo.noise_sd, axis=1)),
-        "log_likelihood": by_chain(loo.log_likelihood.sum(axis=1) - len(rows) * math.log(scale)),
-    }
-    rhats = {"f": float(np.median(row_rhat))} | {k: float(rhat(v)) for k, v in traces.items()}
-    sizes = {"f": float(np.median(row_ess))}
-    sizes |= {name: float(effective_sample_size(trace)) for name, trace in traces.items()}
-    mixing = _mixing(loo, function, rhats, sizes["f"])
-    skill, constant, linear = _skill(loo, inputs, posterior.standardise(y), rows, scale)
-    coverage = {level: float(np.mean(np.abs(loo.cdf - 0.5) <= level / 2)) for level in LEVELS}
-    high_k = float(np.mean(loo.pareto_k > pareto_k_limit(len(draws))))
-
-    found = [*verdicts.on_sampler(draws)]
-    if np.all(y == y[0]):
-        found.append(verdicts.CONSTANT_TARGET)
-    else:
-        found += [
-            verdicts.on_skill(skill),
-            verdicts.on_calibration(coverage, len(rows), noise_given),
-        ]
-        found += _on_noise(posterior, loo, inputs[rows], names)
-        found += [verdicts.on_chains(mixing), *verdicts.on_drift(mixing)]
-        found += verdicts.on_leave_one_out(high_k, loo.pareto_k, mixing.rhat)
-    table = {
-        "y": y[rows],
-        "prediction": posterior.center + scale * loo.mean,
-        "log_score": log_scores,
-        "cdf": loo.cdf,
-        "pareto_k": loo.pareto_k,
-        "rhat": row_rhat,
-        "ess": row_ess,
-    }
-    return Diagnosis(
-        verdicts=tuple(found),
-        rhat=rhats,
-        ess=sizes,
-        chain_gap=mixing.gap,
-        rmse=scale * float(_rms(loo.y - loo.mean)),
-        constant_rmse=scale * constant,
-        linear_rmse=scale * linear,
-        explained=skill.explained,
-        log_score=float(log_scores.mean()),
-        log_score_se=float(log_scores.std() / math.sqrt(max(len(rows) - 1, 1))),
-        coverage=coverage,
-        high_pareto_k=high_k,
-        rows=pd.DataFrame(table, index=pd.Index(rows, name="row")),
-        traces=traces,
-    )
+    return fit.remembered("diagnosis", lambda: _diagnose(Unseen(fit)))
 
 
 def normal_residuals(cdf: np.ndarray) -> np.ndarray:
@@ -149,97 +74,132 @@ def normal_residuals(cdf: np.ndarray) -> np.ndarray:
     return ndtri(np.clip(cdf, 1e-15, 1 - 1e-15))
 
 
-def _rms(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    return np.sqrt(np.mean(np.square(values), axis=axis))
+def coverage_of(cdf_limits: np.ndarray, level: float) -> np.ndarray:
+    """Whether each row is inside its central interval.
+
+    A discrete y takes up a stretch of the cdf, and counts by the part of that which is inside.
+    This is the mean of the randomised probability integral transform, so it holds the level.
+    """
+    (lower, upper), low, high = cdf_limits, (1 - level) / 2, (1 + level) / 2
+    inside, width = np.clip(upper, low, high) - np.clip(lower, low, high), upper - lower
+    return np.divide(inside, width, out=1.0 * ((low <= upper) & (upper <= high)), where=width > 0)
 
 
-def _mixing(
-    loo: LeaveOneOut, function: np.ndarray, rhats: dict[str, float], ess: float
-) -> verdicts.Mixing:
-    chains, draws = function.shape[:2]
-    # A lone chain is compared with itself, half against half.
-    parts = function if chains > 1 else np.array_split(function[0], min(2, draws))
-    means = np.array([part.mean(axis=0) for part in parts])
-    spread = float(_rms(means.std(axis=0, ddof=min(1, len(means) - 1))))
-    each_error = _rms(function - loo.target, axis=2)
-    errors, noise = each_error.mean(axis=1), float(_rms(loo.noise_scale))
-    # Chains that agree still differ in their error, by more where rows are few.
-    ratio = errors.max() / max(errors.min(), np.finfo(float).tiny)
-    lagging = ratio > 1.25 and max(rhats["noise_sd"], rhats["log_likelihood"]) > 1.2
-    return verdicts.Mixing(
-        chains=chains,
-        draws=draws,
-        rhat=rhats["f"],
-        scalar_rhat=max(rhats["noise_sd"], rhats["log_likelihood"]),
-        ess=ess,
-        gap=spread / noise,
-        noise=noise,
-        drift=_drift(each_error),
-        lagging=(int(errors.argmax()), float(ratio)) if lagging else None,
+def _diagnose(unseen: Unseen) -> Diagnosis:
+    fit, kept, posterior = unseen.fit, unseen.kept, unseen.fit.posterior
+    skill = _skill(unseen, unseen.means)
+    mixing = chains.mixing(unseen, skill.rmse("model") / posterior.scale)
+    # A weight that is a precision is in the row's density already.
+    cases = unseen.weights if fit.likelihood.weight_counts_rows else 1.0 * ~unseen.is_wild
+    cases = cases / cases.sum()
+    coverage = {level: float(cases @ coverage_of(unseen.cdf_limits, level)) for level in LEVELS}
+    lower, upper = unseen.cdf_limits
+    cdf = lower + np.random.default_rng(0).random(len(lower)) * (upper - lower)
+    high_k = kept.pareto_k > pareto_k_limit(len(fit.draws))
+    log_scores = unseen.log_density - math.log(posterior.scale)
+    with np.errstate(divide="ignore"):
+        by_psis = np.logaddexp.reduce(np.log(kept.weights) + kept.log_likelihood, axis=0)
+    table = {
+        "y": fit.data.y[unseen.rows],
+        "prediction": posterior.center + posterior.scale * unseen.means[-1],
+        "log_score": log_scores,
+        "cdf": cdf,
+        "pareto_k": kept.pareto_k,
+        "rhat": mixing.row_rhat,
+        "ess": mixing.row_ess,
+        "psis_log_score": by_psis - math.log(posterior.scale),
+    }
+    index, probabilities, bins = pd.Index(unseen.numbers, name="row"), None, None
+    if fit.classes is not None:
+        probabilities = pd.DataFrame(unseen.means.T, index, fit.classes)
+        bins = calibration(unseen.targets, unseen.means, cases)
+
+    found = [*verdicts.on_sampler(fit.draws)]
+    if np.all(fit.data.y == fit.data.y[0]):
+        found.append(verdicts.CONSTANT_TARGET)
+    else:
+        found += _on_skill(unseen, skill, high_k, mixing)
+        rows = 1 / float(np.sum(cases**2 / unseen.repeats))
+        if bins is not None:
+            found.append(verdicts.on_calibration(bins, rows, len(unseen.targets)))
+        else:
+            found.append(verdicts.on_intervals(coverage, rows, fit))
+            found += _on_residuals(unseen, normal_residuals(cdf))
+        found += chains.on_chains(mixing)
+    found += [Verdict("data", "warning", notice) for notice in fit.notices]
+    return Diagnosis(
+        verdicts=tuple(found),
+        rhat=mixing.rhat,
+        ess=mixing.ess,
+        chain_gap=mixing.gap / mixing.noise,
+        rmse=skill.rmse("model"),
+        constant_rmse=skill.rmse("constant"),
+        linear_rmse=skill.rmse("linear"),
+        explained=skill.explained,
+        log_score=float(cases @ log_scores),
+        log_score_se=standard_error(log_scores, cases, unseen.repeats),
+        coverage=coverage,
+        high_pareto_k=float(high_k.mean()),
+        rows=pd.DataFrame(table, index),
+        traces=mixing.traces,
+        outcome=unseen.terms.outcome,
+        method="held-out" if unseen.has_pilots else "psis",
+        scores=skill.scores(),
+        probabilities=probabilities,
+        calibration=bins,
     )
 
 
-def _drift(errors: np.ndarray) -> float:
-    """The fall from the first quarter to the last, if in each chain it outweighs the jitter."""
-    quarter = errors.shape[1] // 4
-    if quarter < 5:
-        return 0.0
-    first, last = errors[:, :quarter], errors[:, -quarter:]
-    falls = first.mean(axis=1) - last.mean(axis=1)
-    steady = (falls > np.maximum(first.std(axis=1), last.std(axis=1))).all()
-    return float(falls.mean() / first.mean()) if steady else 0.0
-
-
-def _skill(
-    loo: LeaveOneOut, inputs: np.ndarray, y: np.ndarray, rows: np.ndarray, scale: float
-) -> tuple[verdicts.Skill, float, float]:
-    """The comparison behind the verdict, then the constant's and the linear fit's plain RMSE."""
-    constant, linear = _baselines(inputs, y, rows)
-    errors_of_both = float(_rms(loo.y - constant)), float(_rms(loo.y - linear))
-    tamed = not np.array_equal(loo.target, loo.y)
-    if tamed:  # or the baselines would lose for their outliers alone
-        constant, linear = _baselines(inputs[rows], loo.target, np.arange(len(rows)))
-    errors = loo.target - loo.mean
-    skill = verdicts.Skill(
-        rmse=scale * float(_rms(errors)),
-        constant_rmse=scale * float(_rms(loo.target - constant)),
-        linear_rmse=scale * float(_rms(loo.target - linear)),
-        # Importance sampling leaves a row out less fully than the baselines do. Against their
-        # exact figures, a flat fit would beat a constant by a hair, yet in every single row.
-        beats_constant=clearly_worse(errors, (loo.target.mean() - loo.mean)[None]),
-        beats_linear=clearly_worse(errors, (linear - loo.mean)[None])
-        and bool(_rms(errors) < 0.97 * _rms(loo.target - linear)),
-        loses_to_linear=clearly_worse(loo.target - linear, (loo.mean - linear)[None]),
-        outliers_aside=tamed,
+def _skill(unseen: Unseen, means: np.ndarray) -> Skill:
+    constant, linear = unseen.baselines
+    return Skill(
+        unseen.terms,
+        unseen.targets,
+        {"model": means, "linear": linear, "constant": constant},
+        unseen.weights,
+        unseen.repeats,
+        unseen.fit.posterior.scale,
+        unseen.pooling,
     )
-    return skill, *errors_of_both
 
 
-def _baselines(
-    inputs: np.ndarray, y: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Exact leave-one-out predictions at `rows`, by the mean and by ridge regression."""
-    constant = (y.sum() - y[rows]) / max(len(y) - 1, 1)
-    if len(y) < 3 or not np.ptp(inputs, axis=0).any():
-        return constant, constant
-    fitted = some_rows(len(y), max(len(rows), _MOST_LINEAR_VALUES // inputs.shape[1]))
-    penalties = np.geomspace(1e-5, 1e4, 10)
-    # With a scorer, the stored results are the predictions rather than their squared errors.
-    ridge = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True)
-    with threadpool_limits(1):  # the result must not depend on the number of cores
-        predictions = ridge.fit(inputs[fitted], y[fitted]).cv_results_
-    best = predictions[:, np.argmin(np.abs(penalties - ridge.alpha_))]
-    return constant, best[np.searchsorted(fitted, rows)]
+def _on_skill(unseen: Unseen, skill: Skill, high_k: np.ndarray, mixing: Mixing) -> list[Verdict]:
+    """Where PSIS gives the figures, its caveat comes first."""
+    aside = bool(unseen.is_wild.any() or unseen.fit.set_aside.any())
+    if unseen.has_pilots:
+        return [verdicts.on_skill(skill, "held-out", aside)]
+    # A few rows that every draw has fitted can carry all of the skill that PSIS sees.
+    without = _skill(unseen, np.where(high_k, unseen.baselines[0], unseen.means))
+    rests_on_them = without.explained < skill.explained / 2
+    caveat = verdicts.on_psis(unseen.kept.pareto_k, high_k, rests_on_them, mixing.rhat["f"])
+    return [caveat, verdicts.on_skill(skill, "leave-one-out", aside, caveat.level == "warning")]
 
 
-def _on_noise(
-    posterior: Posterior, loo: LeaveOneOut, inputs: np.ndarray, names: Sequence[str]
-) -> list[Verdict]:
-    scores = normal_residuals(loo.cdf)
-    covariates = np.column_stack([inputs, loo.function.mean(axis=0)])
-    spread = residuals.uneven_spread(scores, covariates)
-    tails = residuals.heavy_tails(scores if spread is None else spread.levelled)
-    along = "" if spread is None else [*names, "the prediction"][spread.along]
-    draws = posterior.draws
-    varying, student = draws.noise_networks is not None, draws.noise_df is not None
-    return verdicts.on_noise(None if varying else spread, along, None if student else tails, draws)
+def _on_residuals(unseen: Unseen, scores: np.ndarray) -> list[Verdict]:
+    fit, data, terms, usual = unseen.fit, unseen.data, unseen.terms, ~unseen.is_wild
+    names = {i: plain(name) for name, group in fit.encoder.groups.items() for i in group}
+    spread = tails = None
+    if not fit.likelihood.has_noise_network:
+        covariates = np.column_stack([data.inputs, unseen.kept.means[:, 0].mean(axis=0)])
+        spread = residuals.uneven_spread(scores[usual], covariates[usual])
+    if not fit.likelihood.has_heavy_tails:
+        tails = residuals.heavy_tails(scores[usual] if spread is None else spread.levelled)
+    along = names.get(spread.along, "the prediction") if spread else ""
+    found = verdicts.on_noise(spread, along, tails, fit)
+
+    size = unseen.noise_sd if fit.likelihood.is_additive else 1.0
+    if terms.outcome == "amount":
+        size = 1 / np.sqrt(data.weights)
+    target = terms.levelled(data.y)
+    errors = (target - terms.levelled(unseen.means[0])) / size
+    if data.weight is not None and not fit.likelihood.weight_counts_rows:
+        found += verdicts.on_weights(residuals.precision_power(errors, data.weight))
+    # Beside a jump or on a spike a held-out row is far off too, but the final fit then follows it.
+    final = (target - terms.levelled(np.median(unseen.kept.means[:, 0], axis=0))) / size
+    errors = np.where(np.abs(final) < np.abs(errors), final, errors)
+    y, stray = fit.data.y[unseen.rows], np.zeros(len(data), bool)
+    stray[usual] = residuals.stray_rows(errors[usual], y[usual], data.inputs[usual])
+    if stray.any() and not terms.is_discrete:
+        expected = fit.posterior.center + fit.posterior.scale * unseen.means[0, stray]
+        found.append(verdicts.on_stray_rows(fit, unseen.numbers[stray], expected))
+    return found

@@ -1,37 +1,31 @@
-"""How much each column matters, from what happens to the fit when the column is shuffled.
-
-Weights cannot say: a live weight may feed a unit that is silent on the data, and in a dense
-network every weight is live.
-"""
+"""How much each column matters: its share of what the fit explains of left-out rows."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from besovnet.analysis.diagnosis import diagnosis
-from besovnet.analysis.loo import clearly_worse, leave_one_out
-from besovnet.analysis.subsets import rows_to_check, some_rows
+from besovnet.analysis.inclusion import inclusion
+from besovnet.analysis.shuffling import Trial, harms
 from besovnet.fit import Fit
-from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.usage import costs, inputs_read, spaced_draws
 
-_BUDGET = 1e10  # weights times rows
-_FEWEST_ROWS, _FEWEST_DRAWS, _MOST_DRAWS = 500, 40, 1000
-_SHUFFLED_ROWS, _MOST_SHUFFLES = 3000, 20
+_FALSE_ALARMS = 0.03  # that any useless column is named
+_LEAST_CLEAR = 2.5  # standard errors
+
+
+class Shares(NamedTuple):
+    """`values` has one entry for each column. With `rest`, they sum to the share explained."""
+
+    values: np.ndarray
+    rest: float  # the share of the columns that are not clearly needed one by one
+    rows: int  # how many they rest on
 
 
 class Importance(NamedTuple):
-    """One entry for each column, and the numbers of rows and draws that they rest on.
-
-    `shares` is half the rise in leave-one-out squared error, over the variance of y: for
-    independent columns, the share of that variance that involves the column. It is 0 where the
-    rise is within its own noise. `probabilities` is the share of draws whose log-likelihood
-    drops by more than log(rows), the usual price of a parameter, after allowing for overfitting.
-    """
+    """One entry for each column, and the numbers of rows and draws that they rest on."""
 
     shares: np.ndarray
     probabilities: np.ndarray
@@ -40,58 +34,59 @@ class Importance(NamedTuple):
 
 
 def importance(fit: Fit) -> Importance:
-    """In the order of `fit.encoder.columns`. It is computed once."""
-
-    def compute() -> Importance:
-        groups = [list(group) for group in fit.encoder.groups.values()]
-        found = _importance(fit.posterior, fit.observations.inputs, fit.observations.y, groups)
-        # Among many useless columns one will look useful, so the fit must prove itself first.
-        return found._replace(shares=found.shares * (diagnosis(fit).explained > 0))
-
-    return fit.remembered("importance", compute)
+    """The shares and the inclusion probabilities, in the order of `fit.encoder.columns`."""
+    found, included = shares(fit), inclusion(fit)
+    return Importance(found.values, included.probabilities, found.rows, included.draws)
 
 
-def _importance(
-    posterior: Posterior, inputs: np.ndarray, y: np.ndarray, groups: Sequence[Sequence[int]]
-) -> Importance:
-    """`groups` lists each column's encoded inputs, which are shuffled together."""
-    read, count = inputs_read(posterior.draws.networks), len(posterior.draws)
-    readers = np.array([read[:, group].any(axis=1) for group in groups]).reshape(-1, count)
-    row_cost = max((readers @ costs(posterior.draws.networks)).mean(dtype=float) * len(groups), 1)
-    most_draws = count * _BUDGET / (row_cost * min(len(y), 2 * _FEWEST_ROWS))
-    keep = spaced_draws(count, np.clip(most_draws, _FEWEST_DRAWS, _MOST_DRAWS))
-    posterior, readers = posterior.select(keep), readers[:, keep]
-    affordable = max(int(_BUDGET / (row_cost * keep.mean())), _FEWEST_ROWS)
-    rows = some_rows(len(y), min(affordable, rows_to_check(len(posterior.draws))))
-    shuffles = int(np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES))
-
-    inputs = inputs[rows]
-    loo = leave_one_out(posterior, inputs, y[rows])
-    errors, variance = loo.target - loo.mean, loo.target.var()
-    donors = _donors(len(rows), shuffles)
-    shares, probabilities = np.zeros((2, len(groups)))
-    for column, (group, used) in enumerate(zip(groups, readers, strict=True)):
-        if not used.any() or variance == 0:
-            continue
-        shuffled = np.tile(inputs, (shuffles, 1))
-        shuffled[:, group] = inputs[:, group][donors.ravel()]
-        function = posterior.select(used).standard_function(shuffled)
-        changes = function.reshape(-1, shuffles, len(rows)) - loo.function[used, None]
-        misfit = (loo.target - loo.function[used])[:, None]
-        rises = (changes * (changes - 2 * misfit)).mean(axis=1)
-        drops = rises / (2 * loo.noise_scale[used] ** 2)
-        # What the column earned by fitting noise: the part of the drop that left-out rows lack.
-        overfit = np.sum(drops * (1 - len(used) * loo.weights[used])) / used.sum()
-        overfit = max(overfit, 0)  # a sum of squares, so its spread is about its root
-        needed = drops.sum(axis=1) > math.log(len(rows)) + overfit + math.sqrt(2 * overfit)
-        probabilities[column] = needed.sum() / len(used)
-        shifts = np.einsum("dsr,dr->sr", changes, loo.weights[used])
-        if clearly_worse(errors, shifts):
-            shares[column] = np.mean(shifts * (shifts - 2 * errors)) / (2 * variance)
-    return Importance(shares, probabilities, len(rows), len(posterior.draws))
+def shares(fit: Fit) -> Shares:
+    """What the fit explains of left-out rows, shared out among the columns that those rows need."""
+    return fit.remembered("shares", lambda: _shares(fit))
 
 
-def _donors(rows: int, shuffles: int) -> np.ndarray:
-    """(shuffles, rows): the row that lends each row its value."""
-    rng = np.random.default_rng(0)
-    return np.array([rng.permutation(rows) for _ in range(shuffles)])
+def _shares(fit: Fit) -> Shares:
+    groups, found = [list(group) for group in fit.encoder.groups.values()], diagnosis(fit)
+    # Among many useless columns one will look useful, so the fit must prove itself first.
+    if found.explained == 0 or len(groups) == 1:
+        return Shares(np.full(len(groups), found.explained), 0.0, len(found.rows))
+    trial = Trial(fit)
+    clear = max(_LEAST_CLEAR, -ndtri(_FALSE_ALARMS / len(groups)))
+    needed = harms(fit, trial).values > clear
+    players = [group for group, keep in zip(groups, needed, strict=True) if keep]
+    players.append(
+        [i for group, keep in zip(groups, needed, strict=True) if not keep for i in group]
+    )
+    credits = _credits(trial, players)
+    credits *= found.explained / (credits.sum() or 1.0)
+    values = np.zeros(len(groups))
+    values[needed] = credits[:-1]
+    return Shares(values, float(credits[-1]), len(trial.repeats))
+
+
+def _credits(trial: Trial, players: list[list[int]]) -> np.ndarray:
+    """Shapley shares of the variance of the predictions, up to a common factor.
+
+    Each row turns into its donor, one player at a time, in an order of its own and then in the
+    reverse one. A player's credit is the covariance of its steps with the whole change, so columns
+    that move together earn from each other's effects, and an interaction is split evenly.
+    """
+    count, everyone = len(trial.weights), np.arange(len(trial.weights))
+    owner = np.empty(trial.inputs.shape[1], int)
+    for player, group in enumerate(players):
+        owner[group] = player
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
+    steps = np.zeros((len(players), count, len(trial.means)))
+    for order in (orders, orders[:, ::-1]):
+        inputs, before = trial.inputs.copy(), trial.terms.levelled(trial.means)
+        for movers in order.T:
+            np.copyto(inputs, trial.donated, where=owner == movers[:, None])
+            after = trial.terms.levelled(trial.predict(inputs))
+            steps[movers, everyone] += (after - before).T
+            before = after
+    flat = (steps * np.sqrt(trial.weights)[:, None]).reshape(len(players), -1)
+    covariance = flat @ flat.T
+    # A column that corrects a related one runs against the whole. It still earns its own part:
+    # the variance of its steps that the others' steps do not give.
+    ridge = 1e-9 * np.trace(covariance) + 1e-300
+    own = 1 / np.diag(np.linalg.inv(covariance + ridge * np.eye(len(players)))) - ridge
+    return np.maximum(covariance.sum(axis=1), np.maximum(own, 0))

@@ -1,4 +1,4 @@
-"""Each training row predicted as if it had been left out, and comparisons of such predictions."""
+"""The kept draws at their own training rows, and how to reweight them to leave each row out."""
 
 from __future__ import annotations
 
@@ -10,58 +10,42 @@ from besovnet.analysis.psis import leave_one_out_weights
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 
-_OUTLIER = 5  # in scales of Student noise
+_BLOCK_VALUES = 2**19  # draws times rows in one law
 
 
 @dataclass(frozen=True, eq=False)
-class LeaveOneOut:
-    """PSIS-LOO at some training rows, in units of the standardised y."""
+class InSample:
+    """In the likelihood's units. The arrays are (draws, rows) unless they say otherwise."""
 
-    y: np.ndarray  # (rows,)
-    function: np.ndarray  # (draws, rows)
-    noise_sd: np.ndarray  # (draws, rows or 1)
-    noise_scale: np.ndarray  # the same, but smaller for Student noise: it ignores the outliers
-    log_likelihood: np.ndarray  # (draws, rows)
-    weights: np.ndarray  # (draws, rows), each column summing to 1
+    means: np.ndarray  # (draws, outcomes, rows)
+    noise_sd: np.ndarray
+    log_likelihood: np.ndarray
+    weights: np.ndarray  # of PSIS-LOO: each row's sum to 1
     pareto_k: np.ndarray  # (rows,)
-    mean: np.ndarray  # (rows,)
-    log_density: np.ndarray  # (rows,)
-    cdf: np.ndarray  # (rows,): uniform on (0, 1) where the intervals are calibrated
-    target: np.ndarray  # (rows,): y, with outliers pulled in where the noise model expects them
 
 
-def leave_one_out(posterior: Posterior, inputs: np.ndarray, y: np.ndarray) -> LeaveOneOut:
-    """`inputs` and `y`, in y's own units, must be rows that the posterior was fitted to."""
-    y, posterior = posterior.standardise(y), replace(posterior, center=0.0, scale=1.0)
-    mixture = posterior.law(Observations(inputs, y))
-    function, noise_sd, df = mixture.means, mixture.noise_sd, posterior.draws.noise_df
-    scales = noise_sd if df is None else posterior.draws.noise_scale[:, None]
-    log_likelihood = np.maximum(mixture.pointwise_log_density(y), -1e100)
-    log_weights, pareto_k = leave_one_out_weights(log_likelihood)
-    weights = np.exp(log_weights)
-    mean, target = (weights * function).sum(axis=0), y
-    if df is not None:
-        limit = _OUTLIER * scales.mean(axis=0)
-        target = np.clip(y, mean - limit, mean + limit)
-    return LeaveOneOut(
-        y=y,
-        function=function,
-        noise_sd=noise_sd,
-        noise_scale=scales,
-        log_likelihood=log_likelihood,
-        weights=weights,
-        pareto_k=pareto_k,
-        mean=mean,
-        log_density=np.logaddexp.reduce(log_weights + log_likelihood, axis=0),
-        cdf=(weights * mixture.pointwise_cdf(y)).sum(axis=0).clip(0, 1),
-        target=target,
+def in_sample(posterior: Posterior, data: Observations) -> InSample:
+    """`posterior` and `data` are in the likelihood's units, as `in_own_units` puts them."""
+    parts, size = [], max(128, _BLOCK_VALUES // len(posterior.draws))
+    for start in range(0, len(data), size):
+        rows = data[start : start + size]
+        law = posterior.law(rows)
+        densities = np.maximum(law.pointwise_log_density(rows.y), -1e100)
+        parts.append((law.expectations, np.broadcast_to(law.noise_sd, densities.shape), densities))
+    means, noise_sd, log_likelihood = (
+        np.concatenate(each, -1) for each in zip(*parts, strict=True)
     )
+    log_weights, pareto_k = leave_one_out_weights(log_likelihood)
+    return InSample(means, noise_sd, log_likelihood, np.exp(log_weights), pareto_k)
 
 
-def clearly_worse(residuals: np.ndarray, shifts: np.ndarray) -> bool:
-    """Whether moving the predictions by `shifts`, (trials, rows), raises their squared error.
+def in_own_units(posterior: Posterior) -> Posterior:
+    """The same posterior, for rows that `posterior.standard` has converted already."""
+    return replace(posterior, center=0.0, scale=1.0, noise=replace(posterior.noise, weight=1.0))
 
-    The rise must exceed twice its standard error, which comes from the noise in the residuals.
-    """
-    rise = np.mean(shifts**2 - 2 * shifts * residuals, axis=0).sum()
-    return bool(rise > 2 * np.linalg.norm(2 * shifts.mean(axis=0) * residuals))
+
+def expectations(posterior: Posterior, data: Observations) -> np.ndarray:
+    """Each draw's mean of y, or its probability of every class: (draws, outcomes, rows)."""
+    if posterior.likelihood.is_additive:  # the noise's networks need not be evaluated
+        return posterior.standard_function(data)[:, None]
+    return posterior.over(data, lambda law, _: law.expectations)

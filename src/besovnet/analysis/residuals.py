@@ -1,8 +1,8 @@
-"""Do the residuals call for another noise model?
+"""Do the residuals call for another noise model, or for a look at the data?
 
-Both checks take leave-one-out residuals on the normal scale, which are standard normal where the
-noise model is right. Each asks for strong evidence and for a departure large enough to matter:
-with many rows, a test alone would reject every model.
+The checks take the residuals of left-out rows, scaled to be alike where the noise model is right.
+Each asks for strong evidence and for a departure large enough to matter: with many rows, a test
+alone would reject every model.
 """
 
 from __future__ import annotations
@@ -13,10 +13,14 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
+from besovnet.likelihoods.wild import looks_like_code, wild_rows
+
 _FALSE_ALARMS = 0.001
 _WORTHWHILE_GAIN = 0.03  # in log score per row
 _ROWS_PER_BIN = 12
 _MOST_BINS = 8
+_FAR = 6.0  # in robust sds
+_MOST_STRAY = 0.25  # of the rows
 
 
 class UnevenSpread(NamedTuple):
@@ -78,6 +82,34 @@ def heavy_tails(residuals: np.ndarray) -> HeavyTails | None:
     if gain < _WORTHWHILE_GAIN or 2 * len(residuals) * gain < stats.chi2.isf(_FALSE_ALARMS, 1):
         return None
     return HeavyTails(float(df[gains.argmax(), 0]), gain)
+
+
+def precision_power(residuals: np.ndarray, weights: np.ndarray) -> float | None:
+    """The p for which the noise's variance follows 1 / weight ** p, if it is clearly far from 1.
+
+    The residuals are scaled as if it were 1, so their log squares should not follow the weights.
+    """
+    squares = residuals**2
+    if len(weights) < 2 * _ROWS_PER_BIN or np.log(weights).std() < 0.1 or not np.median(squares):
+        return None
+    line = stats.linregress(np.log(weights), np.log(squares + np.median(squares) / 100))
+    return float(1 - line.slope) if line.slope > 0.5 and line.pvalue < 2 * _FALSE_ALARMS else None
+
+
+def stray_rows(residuals: np.ndarray, y: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose y is wild for their inputs, though perhaps ordinary for others.
+
+    Their residuals lie beyond a gap that the tail of the rest does not explain. A code for
+    "missing" leaves no gap, since it is near the truth in some rows. So a value that repeats, or
+    looks like a code, is also judged by its typical row, against the most extreme of the others.
+    """
+    stray, sizes = wild_rows(inputs, residuals), np.abs(residuals - np.median(residuals))
+    far = _FAR * np.median(sizes) / ndtri(0.75)
+    for value in np.unique(y[sizes > far]):
+        rows = y == value
+        if (rows.sum() >= 3 or looks_like_code(value)) and rows.mean() <= _MOST_STRAY:
+            stray |= rows & (np.median(sizes[rows]) > max(far, np.quantile(sizes[~rows], 0.995)))
+    return stray
 
 
 def _bins(covariate: np.ndarray, count: int) -> np.ndarray:

@@ -7,26 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from besovnet.analysis.diagnosis import Diagnosis, diagnosis
-from besovnet.analysis.importance import importance
+from besovnet.analysis import noise
+from besovnet.analysis.diagnosis import diagnosis
+from besovnet.analysis.importance import shares
 from besovnet.analysis.jumps import jumps
+from besovnet.analysis.terms import terms_of
 from besovnet.analysis.wording import figure, percent, place, plain
 from besovnet.fit import Fit
 from besovnet.tables.wording import count
 
 _MOST_NAMED = 5
 _SMALLEST_SHARE = 0.005
+_REST_WORTH_NAMING = 0.05
 
 
 def summary(fit: Fit) -> str:
     """What was fitted and found, then the checks. Warnings come last, where the eye rests."""
     found = diagnosis(fit)
-    skill = [str(v) for v in found.verdicts if v.topic == "skill" and v.level != "warning"]
-    checks = [str(v) for v in found.verdicts if v.topic != "skill" and v.level != "warning"]
+    # A caveat on the figures comes before them, whatever its level.
+    caveats = [v for v in found.verdicts if v.topic == "leave-one-out"]
+    warnings = [v for v in found.warnings if v not in caveats]
+    skill = [v for v in found.verdicts if v.topic == "skill" and v not in warnings]
+    checks = [v for v in found.verdicts if v not in (*caveats, *skill, *warnings)]
     paragraphs = [
-        [scope(fit), *skill, *findings(fit)],
-        [*checks, *subsampling(fit)],
-        [str(verdict) for verdict in found.warnings],
+        [scope(fit), *map(str, caveats + skill), *findings(fit)],
+        [*map(str, checks), *subsampling(fit)],
+        [*map(str, warnings)],
     ]
     wrapper = textwrap.TextWrapper(80, subsequent_indent="  ", break_on_hyphens=False)
     return "\n\n".join("\n".join(map(wrapper.fill, lines)) for lines in paragraphs if lines)
@@ -44,42 +50,40 @@ def scope(fit: Fit) -> str:
 
 
 def findings(fit: Fit) -> list[str]:
-    """The columns that matter, the jumps and the noise."""
-    if np.ptp(fit.observations.y) == 0:
+    """The columns that matter, the jumps, the noise and the stack."""
+    if np.ptp(fit.data.y) == 0:
         return []
     found = _columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)
-    return [*found, _noise(fit, diagnosis(fit))]
+    groups = noise.on_groups(fit, list(important_columns(fit)))
+    return [*found, *groups, *noise.on_noise(fit), *noise.on_stack(fit)]
 
 
 def important_columns(fit: Fit) -> dict[str, float]:
     """The columns worth naming, with their importance, the largest first."""
-    shares = dict(zip(fit.encoder.columns, importance(fit).shares.tolist(), strict=True))
-    ranked = sorted(shares, key=lambda name: -shares[name])
-    return {name: shares[name] for name in ranked if shares[name] > _SMALLEST_SHARE}
+    found = dict(zip(fit.encoder.columns, shares(fit).values.tolist(), strict=True))
+    ranked = sorted(found, key=lambda name: -found[name])
+    return {name: found[name] for name in ranked if found[name] > _SMALLEST_SHARE}
 
 
 def subsampling(fit: Fit) -> list[str]:
-    rows, draws, parts = len(fit.observations.y), len(fit.draws), []
-    if (checked := len(diagnosis(fit).rows)) < rows:
+    parts, checked = [], len(diagnosis(fit).rows)
+    if checked < len(fit.data):
         parts.append(f"the checks use {checked:,} of the rows")
-    if len(fit.encoder.columns) > 1:
-        used = importance(fit)
-        amounts = [f"{used.rows:,} rows"] * (used.rows < checked)
-        amounts += [f"{used.draws:,} draws"] * (used.draws < draws)
-        if amounts:
-            parts.append(f"importance uses {' and '.join(amounts)}")
+    if shares(fit).rows < 0.9 * checked:
+        parts.append(f"importance uses {shares(fit).rows:,} rows")
     return [f"For speed, {', and '.join(parts)}."] if parts else []
 
 
 def _columns(fit: Fit) -> list[str]:
-    shares = important_columns(fit)
-    if not shares:
+    found, rest = important_columns(fit), shares(fit).rest
+    if not found:
         return ["No column stands out as important."]
-    named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in shares.items()]
+    named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in found.items()]
     more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    text = f"Most important, by share of the variance: {', '.join(named[:_MOST_NAMED])}{more}."
-    if importance(fit).shares.sum() < 0.5 * diagnosis(fit).explained:
-        text += " The shares are small because columns stand in for each other."
+    whole = terms_of(fit.likelihood).whole
+    text = f"Most important, by share of {whole}: {', '.join(named[:_MOST_NAMED])}{more}."
+    if rest >= _REST_WORTH_NAMING:
+        text += f" Another {percent(rest)} comes from columns that are too weak to single out."
     return [text]
 
 
@@ -107,20 +111,3 @@ def _jump(name: str, jump: dict[Any, Any]) -> str:
         f"The mean {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
         f"{lower} and {upper} (probability {percent(min(jump['probability'], 0.999))})."
     )
-
-
-def _noise(fit: Fit, found: Diagnosis) -> str:
-    draws, trace = fit.draws, found.traces["noise_sd"]
-    if draws.noise_networks is not None:
-        inputs = fit.observations.inputs[found.rows.index]
-        low, high = np.quantile(np.median(fit.posterior.noise_sd(inputs), axis=0), [0.05, 0.95])
-        return (
-            f"The noise's sd varies from row to row, mostly from {figure(low)} to {figure(high)}."
-        )
-    if fit.specification.noise.sd is not None:
-        return f"The noise's sd was given as {figure(trace[0, 0])}."
-    low, middle, high = map(figure, np.quantile(trace, [0.025, 0.5, 0.975]))
-    text = f"The noise's sd is {middle} (95% interval {low} to {high})"
-    if draws.noise_df is not None:
-        text += f", with Student tails of about {np.median(draws.noise_df):.2g} degrees of freedom"
-    return f"{text}."

@@ -1,63 +1,39 @@
-"""From figures to plain words: every threshold and every remedy of the diagnosis."""
+"""From figures to plain words: the thresholds and remedies of the diagnosis."""
 
 from __future__ import annotations
 
-import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from besovnet.analysis.residuals import HeavyTails, UnevenSpread
-from besovnet.analysis.wording import figure, percent
+from besovnet.analysis.skill import MODELS, Skill
+from besovnet.analysis.wording import figure, percent, plain
+from besovnet.fit import Fit
+from besovnet.likelihoods.wild import looks_like_code
 from besovnet.posterior.draws import Draws
 
-_AGREEING_RHAT = 1.05
-_TOLERABLE_COST = 0.05  # what the luck of the chains may add to the error of a prediction
-_NEGLIGIBLE_IN_Y = 0.01
-_ENOUGH_DRAWS = 40
-
-_LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
+LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
 _CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
-_VARYING = 'noise="varying" (--noise varying)'
-_STUDENT = 'noise="student" (--noise student)'
+_RARE = 0.002  # a departure is believed where chance would give it less often than this
+_MOST_NAMED = 3
+
+Topic = Literal[
+    "sampler", "skill", "intervals", "calibration", "noise", "chains", "leave-one-out", "data"
+]
 
 
 class Verdict(NamedTuple):
     """A "warning" calls for a change, a "note" is worth knowing, and "good" needs nothing."""
 
-    topic: Literal["sampler", "skill", "intervals", "noise", "chains", "leave-one-out"]
+    topic: Topic
     level: Literal["good", "note", "warning"]
     text: str
 
     def __str__(self) -> str:
         return f"Warning: {self.text}" if self.level == "warning" else self.text
-
-
-class Mixing(NamedTuple):
-    chains: int
-    draws: int  # in each chain
-    rhat: float  # of f, the median over the rows
-    scalar_rhat: float  # the larger of the noise's and the log-likelihood's
-    ess: float
-    gap: float  # between the chains' predictions, in sds of the noise
-    noise: float  # its sd, in sds of y
-    drift: float  # the share by which the training error fell along the chains, or 0
-    lagging: tuple[int, float] | None  # a chain that fits worse, and its error over the best's
-
-
-class Skill(NamedTuple):
-    rmse: float
-    constant_rmse: float
-    linear_rmse: float
-    beats_constant: bool
-    beats_linear: bool
-    loses_to_linear: bool
-    outliers_aside: bool
-
-    @property
-    def explained(self) -> float:
-        return 1 - (self.rmse / self.constant_rmse) ** 2 if self.beats_constant else 0.0
 
 
 CONSTANT_TARGET = Verdict(
@@ -77,137 +53,177 @@ def on_sampler(draws: Draws) -> list[Verdict]:
     return found
 
 
-def on_skill(skill: Skill) -> Verdict:
+def on_skill(skill: Skill, how: str, wild_aside: bool = False, doubted: bool = False) -> Verdict:
+    """`how` says how the rows were left out, as in "held-out". `doubted` withholds any claim."""
+    terms, (ours, linear, constant) = skill.terms, map(skill.headline, MODELS)
     errors = (
-        f"{'Outliers aside, its' if skill.outliers_aside else 'Its'} leave-one-out error (RMSE) "
-        f"is {figure(skill.rmse)}, against {figure(skill.constant_rmse)} for a constant and "
-        f"{figure(skill.linear_rmse)} for a linear fit."
+        f"{'Wild rows aside, its' if wild_aside else 'Its'} {how} {terms.score_title} is "
+        f"{figure(ours)}, against {figure(constant)} for {terms.constant} and {figure(linear)} "
+        f"for {terms.linear}."
     )
-    if not skill.beats_constant:
-        remedy = (
-            "Check the target, or add rows or other columns."
-            if not (skill.loses_to_linear and skill.linear_rmse < 0.95 * skill.constant_rmse)
-            else f"{_LONGER}, or use the linear fit."
+    rival = terms.linear.replace("a ", "The ", 1)
+    if not skill.beats_constant():
+        return _on_no_skill(skill, errors, rival)
+    if doubted:
+        return Verdict("skill", "note", f"The fit's skill is not known. {errors}")
+    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {terms.whole}. {errors}"
+    if terms.outcome == "class":
+        scores = skill.scores()
+        accuracy, _, commonest = map(percent, scores.loc["accuracy"])
+        text += (
+            f" Its AUC is {scores['model']['auc']:.2f}, and it gets {accuracy} of rows right, "
+            f"where the commonest class gets {commonest}."
         )
-        text = f"The fit is no better than a constant, as far as these rows can tell. {errors}"
-        return Verdict("skill", "warning", f"{text} {remedy}")
-    text = f"The fit explains {percent(min(skill.explained, 0.999))} of the variance. {errors}"
-    if skill.loses_to_linear and skill.rmse > 1.1 * skill.linear_rmse:
-        return Verdict("skill", "warning", f"{text} The linear fit is better: prefer it here.")
-    if not skill.beats_linear:
-        return Verdict("skill", "note", f"{text} The linear fit does about as well.")
-    return Verdict("skill", "good", text)
+    if ours > 1.1 * linear and skill.leads("linear", "model"):
+        return Verdict("skill", "warning", f"{text} {rival} is better: prefer it here.")
+    if ours < 0.97 * linear and skill.leads("model", "linear"):
+        return Verdict("skill", "good", text)
+    if 0.9 * linear < ours < 1.1 * linear:
+        return Verdict("skill", "note", f"{text} {rival} does about as well.")
+    return Verdict("skill", "note", f"{text} Chance could explain the gap to {rival.lower()}.")
 
 
-def on_calibration(coverage: dict[float, float], rows: int, noise_given: bool) -> Verdict:
-    def misses(level: float, margin: float) -> int:
-        """-1 or 1 where coverage is clearly below or above the level, and by over `margin`."""
-        inside, law = round(coverage[level] * rows), stats.binom(rows, level)
-        rare = min(law.cdf(inside), law.sf(inside - 1)) < 0.002
-        error = coverage[level] - level
-        return int(np.sign(error)) if rare and abs(error) > margin else 0
+def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
+    text = f"The fit is no better than {skill.terms.constant}"
+    if skill.orders_rows:
+        text += (
+            f" by its mean error, although it tells high rows from low (rank correlation "
+            f"{skill.rank_correlation:.2f}). {errors} A few large errors can swamp that figure: "
+            "look at the rows that are furthest off."
+        )
+    elif skill.beats_constant("linear") and skill.leads("linear", "model"):
+        text += f". {errors} {LONGER}, or use {rival.lower()}."
+    else:
+        text += f", as far as these rows can tell. {errors} "
+        text += "Check the target, or add rows or other columns."
+    return Verdict("skill", "warning", text)
 
+
+def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: float) -> Verdict:
+    """Importance sampling cannot undo a row that every draw has fitted, so it errs on one side."""
+    text, share = "The figures below come from importance sampling (PSIS)", float(high.mean())
+    cause = f"Pareto k is high in {percent(share)} of the rows"
+    if np.isinf(pareto_k).all():
+        cause = "there are too few different draws to find Pareto k"
+    elif share <= 1 / 3 and rests_on_them:
+        cause = "most of the skill lies in rows whose Pareto k is high"
+    elif share <= 0.1 and rhat > 1.2:
+        cause = "the chains move slowly"
+    elif share <= 0.1:
+        return Verdict("leave-one-out", "note", f"{text}, which can flatter a fit.")
+    if share > 1 / 3 or rests_on_them:
+        text += f", and may be far too good: {cause}. {_CROSS_VALIDATE}."
+        return Verdict("leave-one-out", "warning", text)
+    text += f", and are somewhat optimistic: {cause}. {_CROSS_VALIDATE}."
+    return Verdict("leave-one-out", "note", text)
+
+
+def misses(coverage: float, level: float, rows: float, margin: float) -> int:
+    """-1 or 1 where coverage is clearly below or above the level, and by over `margin`."""
+    inside, law = round(coverage * round(rows)), stats.binom(round(rows), level)
+    is_rare = min(law.cdf(inside), law.sf(inside - 1)) < _RARE
+    return int(np.sign(coverage - level)) if is_rare and abs(coverage - level) > margin else 0
+
+
+def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict:
     held = f"The 95% intervals hold {percent(coverage[0.95])} of left-out rows"
     both = f"{held}, and the 50% intervals {percent(coverage[0.5])}"
     given = "Leave the noise's sd to be learned, or give a {} one."
-    if misses(0.95, 0.03) < 0:
-        remedy = given.format("larger") if noise_given else f"{_LONGER}, or try {_STUDENT}."
+    is_given, inner = fit.specification.noise.sd is not None, misses(coverage[0.5], 0.5, rows, 0.1)
+    if misses(coverage[0.95], 0.95, rows, 0.03) < 0:
+        remedy = f"Try {other}." if (other := _other_noise(fit)) else f"{LONGER}."
+        remedy = given.format("larger") if is_given else remedy
         return Verdict("intervals", "warning", f"{held}: they are too narrow. {remedy}")
-    if misses(0.5, 0.1) > 0:
+    if inner > 0:
         text = f"{both}: for most rows they are wider than they need be."
-        if noise_given:
+        if is_given:
             return Verdict("intervals", "warning", f"{text} {given.format('smaller')}")
         return Verdict("intervals", "note", text)
-    if misses(0.5, 0.1) < 0:
+    if inner < 0:
         return Verdict("intervals", "note", f"{both}: the inner intervals are too narrow.")
-    if rows < 20:
-        return Verdict("intervals", "note", f"{held}, but {rows} rows are too few to check them.")
+    if rows < 19.5:
+        text = f"{held}, but {rows:.0f} rows are too few to check them."
+        return Verdict("intervals", "note", text)
     return Verdict("intervals", "good", f"{held}.")
 
 
+def on_calibration(bins: pd.DataFrame, rows: float, classes: int) -> Verdict:
+    """Hosmer and Lemeshow's test, on `skill.calibration`'s bins of so many independent rows."""
+    predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
+    counts, gaps = share * rows, observed - predicted
+    # Half a case more keeps one surprise among near certainties from deciding the test.
+    statistic = np.sum((counts * gaps) ** 2 / (counts * predicted * (1 - predicted) + 0.5))
+    error = float(share @ np.abs(gaps))
+    off = f"on left-out rows they are off by {100 * error:.1f} points on average"
+    if stats.chi2.sf(statistic, len(bins)) >= _RARE:
+        if rows < 49.5:
+            text = f"{rows:.0f} rows are too few to check the probabilities."
+            return Verdict("calibration", "note", text)
+        return Verdict(
+            "calibration", "good", f"The probabilities are calibrated: {off}, within chance."
+        )
+    if error <= 0.05:
+        return Verdict("calibration", "good", f"The probabilities are nearly calibrated: {off}.")
+    outward = np.sign(predicted - share @ predicted) if classes == 2 else 1.0
+    if share @ (gaps * outward) > 0:
+        return Verdict("calibration", "note", f"The probabilities are too cautious: {off}.")
+    text = f"The probabilities are too sure: {off}. {LONGER}, and check for repeated rows."
+    return Verdict("calibration", "warning", text)
+
+
 def on_noise(
-    spread: UnevenSpread | None, along: str, tails: HeavyTails | None, draws: Draws
+    spread: UnevenSpread | None, along: str, tails: HeavyTails | None, fit: Fit
 ) -> list[Verdict]:
-    """One verdict at most. A fit has one noise model, so the one that gains more is named."""
+    """What the fit's law of y has no room for. One verdict at most."""
     findings = []
-    if spread is not None:
-        text = f"The residuals' spread changes {spread.ratio:.1f}-fold with {along}"
-        findings.append((spread.gain, text, _VARYING))
     if tails is not None:
-        text = "The residuals have outliers, more than normal noise would give"
-        findings.append((tails.gain, text, _STUDENT))
-    if not findings:
-        return []
-    _, text, remedy = max(findings)
-    if draws.noise_networks is not None or draws.noise_df is not None:
-        text += f". {_CROSS_VALIDATE} to compare this fit with {remedy}."
-        return [Verdict("noise", "note", text)]
-    if remedy == _VARYING:
-        text += ", so the intervals are too wide in places and too narrow in others"
-    return [Verdict("noise", "warning", f"{text}. Fit again with {remedy}.")]
+        findings.append("The residuals have outliers, more than the fitted noise would give.")
+    if spread is not None:
+        findings.append(
+            f"The residuals' spread changes {spread.ratio:.1f}-fold with {along}, so the "
+            "intervals are too wide in places and too narrow in others."
+        )
+    if findings and (other := _other_noise(fit)):
+        return [Verdict("noise", "warning", f"{' '.join(findings)} Fit again with {other}.")]
+    return [Verdict("noise", "note", " ".join(findings))] if findings else []
 
 
-def on_chains(mixing: Mixing) -> Verdict:
-    """R-hat says whether chains differ, and the gap says whether that matters.
-
-    The pooled prediction is off by gap / √chains noise sds, through the luck of the chains.
-    """
-    chains, total = mixing.chains, mixing.chains * mixing.draws
-    if math.isnan(mixing.rhat) or total < _ENOUGH_DRAWS:
-        text = f"There {'is 1 draw' if total == 1 else f'are {total} draws'}"
-        text += f", too few for intervals or for a check of the chains. {_LONGER}."
-        return Verdict("chains", "warning", text)
-    who = f"The {chains} chains" if chains > 1 else "The two halves of the only chain"
-    rhat = f"R-hat of f {mixing.rhat:.2f}"
-    if mixing.scalar_rhat > max(mixing.rhat, _AGREEING_RHAT):
-        rhat += f", of the noise or likelihood {mixing.scalar_rhat:.2f}"
-    gap = f"{mixing.gap:.2g} times the noise's sd"
-    matters = mixing.gap * mixing.noise > _NEGLIGIBLE_IN_Y
-    if mixing.lagging is not None and matters:
-        chain, ratio = mixing.lagging
-        text = f"{who} disagree ({rhat}): chain {chain + 1} fits worse than the best"
-        text += f", with {ratio:.1f} times its training error. One is stuck, or the other overfits."
-        return Verdict("chains", "warning", f"{text} {_LONGER}.")
-    if max(mixing.rhat, mixing.scalar_rhat) <= _AGREEING_RHAT:
-        text = f"{who} agree ({rhat}, {mixing.ess:,.0f} effective draws)."
-        if chains > 1:
-            return Verdict("chains", "good", text)
-        return Verdict("chains", "note", f"{text} Only more chains can show other good fits.")
-    cost = math.sqrt(1 + mixing.gap**2 / chains) - 1
-    if cost <= _TOLERABLE_COST:
-        text = f"{who} found different fits ({rhat}), but their predictions differ by "
-        text += f"only {gap}. The intervals allow for that."
-        return Verdict("chains", "note", text)
-    text = f"{who} disagree ({rhat}): their predictions differ by {gap}"
-    if not matters:
-        text += f", which is under {_NEGLIGIBLE_IN_Y:.0%} of the target's."
-        return Verdict("chains", "note", text)
-    remedy = "Fit again with more chains (chains=, --chains) or more draws (draws=, --draws)."
-    return Verdict("chains", "warning", f"{text}, so another seed would change them. {remedy}")
-
-
-def on_drift(mixing: Mixing) -> list[Verdict]:
-    if mixing.drift < 0.02 or mixing.noise <= _NEGLIGIBLE_IN_Y:
+def on_weights(power: float | None) -> list[Verdict]:
+    if power is None:
         return []
     text = (
-        f"The warm-up was too short: the training error fell by a further {mixing.drift:.0%} "
-        f"while draws were being kept. {_LONGER}."
+        "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
+        f"but on left-out rows it follows weight ** {-power + 0.0:.1f}. If they are survey "
+        "weights, the intervals of heavy rows are too narrow. Fit without them, and use them when "
+        "you average the predictions."
     )
-    return [Verdict("chains", "warning" if mixing.drift > 0.1 else "note", text)]
+    return [Verdict("data", "warning", text)]
 
 
-def on_leave_one_out(high_share: float, pareto_k: np.ndarray, rhat: float) -> list[Verdict]:
-    """Importance sampling cannot undo a row that every draw has fitted, so it errs on one side."""
-    if np.isinf(pareto_k).all():
-        cause = "there are too few different draws to find Pareto k"
-    elif high_share > 0.1:
-        cause = f"Pareto k is high in {percent(high_share)} of the rows"
-    elif rhat > 1.2:
-        cause = "the chains move slowly"
+def on_stray_rows(fit: Fit, rows: np.ndarray, expected: np.ndarray) -> Verdict:
+    """`rows` are positions in `fit.observations`, whose y is far from what was `expected`."""
+    y = fit.observations.y[rows]
+    named = [
+        f"{y[i]:.10g} in training row {rows[i]}{' (counting from 0)' * (place == 0)}, "
+        f"not about {figure(expected[i])}"
+        for place, i in enumerate(np.argsort(-np.abs(y - expected), kind="stable")[:_MOST_NAMED])
+    ]
+    more = f"; and as far off in {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
+    text = (
+        f"Far from what the other rows predict, {plain(fit.target_name or 'y')} is "
+        f"{'; '.join(named)}{more}. "
+    )
+    codes = [value for value in np.unique(y) if looks_like_code(value) or np.sum(y == value) > 1]
+    if not codes:
+        text += f"Check {'it' if len(rows) == 1 else 'them'} for a slip, such as other units."
     else:
-        return []
-    if high_share <= 1 / 3:
-        text = f"The leave-one-out figures are somewhat optimistic: {cause}. {_CROSS_VALIDATE}."
-        return [Verdict("leave-one-out", "note", text)]
-    text = f"The leave-one-out figures may be far too good: {cause}. {_CROSS_VALIDATE}."
-    return [Verdict("leave-one-out", "warning", text)]
+        flags = " ".join(f"--missing {code:.10g}" for code in codes[:_MOST_NAMED])
+        text += f'If that is a code for "missing", pass {flags}, or in Python drop those rows.'
+    return Verdict("data", "warning", text)
+
+
+def _other_noise(fit: Fit) -> str:
+    """The settings that give the noise more room, or nothing if it has all there is."""
+    if fit.settings["engine"] == "dense" or fit.settings["architecture"] == "theorem":
+        return "the default engine, architecture and noise"
+    return fit.likelihood.alternative

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,18 +10,22 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from besovnet.analysis.arguments import check_probability
-from besovnet.analysis.bands import simultaneous_band
+from besovnet.analysis.bands import Band
 from besovnet.analysis.diagnosis import Diagnosis, diagnosis
 from besovnet.analysis.effects import partial_dependence
 from besovnet.analysis.export import to_arviz
-from besovnet.analysis.importance import importance
+from besovnet.analysis.importance import shares
+from besovnet.analysis.inclusion import inclusion
 from besovnet.analysis.jumps import jumps
+from besovnet.analysis.loo import expectations
 from besovnet.analysis.summary import summary
-from besovnet.encoding.inputs import checked_table, encoded_blocks
+from besovnet.analysis.terms import terms_of
+from besovnet.estimator.target import sorted_order
 
 if TYPE_CHECKING:
     from besovnet.encoding.encoder import Encoder
     from besovnet.fit import Fit
+    from besovnet.model.observations import Observations
     from besovnet.model.specification import Specification
     from besovnet.posterior.draws import Draws
     from besovnet.posterior.predictive import Posterior
@@ -31,7 +35,7 @@ _BAND_VALUES = 2**20  # draws times rows held at a time
 
 
 class AnalysisMixin:
-    """The methods of `BesovRegressor` that read a fit. They need no data but its own."""
+    """The estimators' methods that read a fit. They need no data but its own."""
 
     _fit: Fit
     draws_: Draws
@@ -44,32 +48,43 @@ class AnalysisMixin:
     target_name_: str | None
     interrupted_: bool
     seed_: int
+    _over_rows: Callable[..., np.ndarray]
 
     def summary(self) -> str:
-        """A few sentences on what was fitted, what it found, and what to change."""
+        """A few sentences on what was fitted, what it found, and what to change.
+
+        Examples
+        --------
+        >>> print(model.summary())
+        """
         return summary(self._fitted)
 
     def diagnose(self) -> Diagnosis:
-        """Verdicts on the chains, the skill, the intervals and the noise, with their figures.
+        """Verdicts on the skill, the intervals, the noise and the chains, with their figures.
 
-        Of a large table, a fixed subsample of up to 5,000 rows is checked: see `Diagnosis.rows`.
+        The figures come from rows that were held out during the warm-up. Of a large table, a fixed
+        subsample of up to 5,000 rows is checked: see `Diagnosis.rows`.
+
+        Examples
+        --------
+        >>> found = model.diagnose()
+        >>> found.scores, found.explained, found.warnings
         """
         return diagnosis(self._fitted)
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """For each column of X, about the share of y's variance that involves it.
+        """For each column of X, its Shapley share of what the fit explains of held-out rows.
 
-        It is half the rise in leave-one-out squared error when the column is shuffled, over the
-        variance of y, and 0 where that rise is not clear or the fit is no better than a
-        constant. The values do not sum to 1.
+        The shares sum to at most `diagnose().explained`, and related columns share their credit.
+        A column gets 0 unless shuffling it clearly harms the predictions of those rows.
         """
-        return self._for_all_columns(importance(self._fitted).shares)
+        return self._for_all_columns(shares(self._fitted).values)
 
     @property
     def inclusion_probabilities_(self) -> np.ndarray:
         """For each column of X, the posterior probability that f needs it to fit the data."""
-        return self._for_all_columns(importance(self._fitted).probabilities)
+        return self._for_all_columns(inclusion(self._fitted).probabilities)
 
     def partial_dependence(
         self,
@@ -87,20 +102,39 @@ class AnalysisMixin:
         """
         return partial_dependence(self._fitted, column, values, level, simultaneous)
 
-    def predict_band(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """A simultaneous credible band, (rows, 2): it holds f at all rows of X at once.
+    def predict_band(self, X: Any, level: float = 0.95, *, exposure: Any = None) -> np.ndarray:
+        """A simultaneous credible band: it holds the mean of y at all rows of X at once.
 
-        Unlike every other prediction, a row's band therefore depends on the other rows.
+        The result is (rows, 2), or for a classifier's probabilities (rows, classes, 2). Unlike
+        every other prediction, a row's band depends on the other rows. A warning says so if the
+        draws cannot support the level.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+        level : float
+            The posterior probability that the band holds the whole curve.
+        exposure : number or array of shape (rows,), optional
+            For counts. By default 1, which gives rates.
+
+        Examples
+        --------
+        >>> lower, upper = model.predict_band(grid, level=0.9).T
         """
-        check_is_fitted(self)
+        fit = self._fitted
         check_probability("level", level)
-        posterior, size = self.posterior_, max(128, _BAND_VALUES // len(self.draws_))
-        chunks = (
-            posterior.standard_function(block[start : start + size])
-            for _, block in encoded_blocks(self.encoder_, checked_table(X, least_rows=0), 4)
-            for start in range(0, len(block), size)
-        )
-        return posterior.center + posterior.scale * simultaneous_band(chunks, level)
+        band, terms = Band(level, fit.draws.chains), terms_of(fit.likelihood)
+        size = max(128, _BAND_VALUES // len(fit.draws))
+
+        def measure(posterior: Posterior, rows: Observations) -> np.ndarray:
+            blocks = (rows[start : start + size] for start in range(0, len(rows) or 1, size))
+            found = [band.measure(terms.link(expectations(posterior, each))) for each in blocks]
+            return np.concatenate(found, axis=-1)
+
+        limits = terms.unlink(band.limits(self._over_rows(X, measure, exposure=exposure)))
+        if fit.classes is not None:
+            return limits[sorted_order(fit.classes)].transpose(1, 0, 2).copy()
+        return fit.posterior.center + fit.posterior.scale * limits[0]
 
     def jumps(self, column: str | int | None = None, min_probability: float = 0.25) -> pd.DataFrame:
         """Where f jumps along a numeric or date column, one row for each jump.
@@ -111,10 +145,15 @@ class AnalysisMixin:
         return jumps(self._fitted, column, min_probability)
 
     def to_arviz(self) -> Any:
-        """The draws of f, the noise and the log-likelihood, for ArviZ. Weights are left out.
+        """The draws of f, the noise and the log-likelihood, for ArviZ, without the networks.
 
-        The result is an `InferenceData` with ArviZ 0.x, and a `DataTree` with 1.x. Of a large
-        table it holds the rows that `diagnose` checks, numbered by the coordinate "row".
+        The result is an `InferenceData` with ArviZ 0.x, and a `DataTree` with 1.x. For classes, f
+        is their probabilities. Of a large table it holds up to 5,000 rows, numbered by the
+        coordinate "row".
+
+        Examples
+        --------
+        >>> arviz.plot_ppc(model.to_arviz())
         """
         return to_arviz(self._fitted)
 

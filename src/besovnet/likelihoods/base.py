@@ -46,11 +46,14 @@ class Likelihood(ABC):
     title: ClassVar[str]  # for people
     outcome: ClassVar[str] = "number"  # or "count" or "class": the terms in which a fit is judged
     has_noise_network: ClassVar[bool] = False  # it comes after the outputs' networks
+    has_heavy_tails: ClassVar[bool] = False
     is_additive: ClassVar[bool] = False  # the network's value is the mean of y itself
     weight_counts_rows: ClassVar[bool] = False  # otherwise it divides the noise's variance
     takes_exposure: ClassVar[bool] = False
     sets_wild_rows_aside: ClassVar[bool] = False
     requirement: ClassVar[str] = ""  # what `impossible` asks of y, and the remedy
+    alternative: ClassVar[str] = ""  # the setting to advise where residuals do not follow this law
+    exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
     # The open interval that each parameter lies in.
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
 
@@ -90,6 +93,10 @@ class Likelihood(ABC):
     def start(self, data: Observations) -> Parameters:
         """The parameters that a chain begins with."""
         return {}
+
+    def describe(self, parameters: Parameters) -> str:
+        """A sentence on what a posterior's parameters say of y, where an sd would not say it."""
+        return ""
 
     def standard(self, data: Observations, center: float, scale: float) -> Observations:
         """Rows in the units that the likelihood works in."""

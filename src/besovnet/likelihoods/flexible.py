@@ -36,6 +36,8 @@ class Flexible(Gaussian):
     kind = "flexible"
     title = "skewed and heavy-tailed, with a size that varies"
     has_noise_network = True
+    has_heavy_tails = True
+    alternative = ""
     ranges: ClassVar = Gaussian.ranges | {
         "shares": (-1e-300, 1.001),
         "centres": (-np.inf, np.inf),

@@ -27,6 +27,7 @@ class Gaussian(Likelihood):
     kind = "constant"
     title = "normal, with one sd"
     is_additive = True
+    alternative = 'noise="auto" (--noise auto), the default'
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
 
     @classmethod

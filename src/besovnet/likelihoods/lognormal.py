@@ -23,6 +23,7 @@ class Lognormal(Gaussian):
     kind = "lognormal"
     title = "lognormal"
     is_additive = False
+    alternative = 'family="gaussian" (--family gaussian), whose noise can take any shape'
     requirement = (
         'must be positive. If it holds zeros, use family="gaussian", or "negbin" for counts'
     )
@@ -53,6 +54,13 @@ class Lognormal(Gaussian):
         self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         return super().conditionals(parameters, replace(data, y=self.rough(data)[0]), fitted, rng)
+
+    def describe(self, parameters: Parameters) -> str:
+        sd = self.noise.spread * float(np.median(parameters["noise_scale"]))
+        return (
+            f"The noise is lognormal: two rows in three lie within a factor of {np.exp(sd):.3g} "
+            "of their median."
+        )
 
     def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
         return _Exponentiated(super().law(parameters, values, data), self.noise.spread)

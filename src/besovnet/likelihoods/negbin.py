@@ -24,6 +24,8 @@ class NegativeBinomial(Poisson):
 
     kind = "negbin"
     title = "negative binomial"
+    alternative = ""
+    exported = ("size",)
     ranges: ClassVar = {"size": (0, np.inf)}
 
     def start(self, data: Observations) -> Parameters:
@@ -62,6 +64,13 @@ class NegativeBinomial(Poisson):
             )
 
         yield 0, Curved(log_likelihood, derivatives)
+
+    def describe(self, parameters: Parameters) -> str:
+        low, middle, high = np.quantile(1 / parameters["size"], [0.025, 0.5, 0.975])
+        return (
+            f"The counts' dispersion is {middle:.2g} (95% interval {low:.2g} to {high:.2g}): their "
+            "variance is the mean, as for Poisson counts, plus that times the mean squared."
+        )
 
     def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
         return _Law(self._means(values.outputs[:, 0], data), parameters["size"][:, None])

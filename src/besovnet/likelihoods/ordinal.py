@@ -23,6 +23,7 @@ CUT_SD = 10.0  # the cuts are sorted Gaussian draws a priori
 class Ordinal(Classes):
     kind = "ordinal"
     title = "ordinal logistic"
+    exported = ("cuts",)
     ranges: ClassVar = {"cuts": (-np.inf, np.inf)}
 
     @property

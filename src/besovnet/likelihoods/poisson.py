@@ -25,6 +25,7 @@ class Poisson(Likelihood):
     outcome = "count"
     weight_counts_rows = True
     takes_exposure = True
+    alternative = 'family="negbin" (--family negbin)'
     requirement = (
         "must hold counts: whole numbers from 0 to 10¹⁵. For a rate, fit the count and give the "
         'exposure. For other numbers, use family="gaussian"'
@@ -63,6 +64,9 @@ class Poisson(Likelihood):
             return weights * (y - means), weights * means
 
         yield 0, Curved(log_likelihood, derivatives)
+
+    def describe(self, parameters: Parameters) -> str:
+        return "The counts are taken as Poisson, with a variance equal to their mean."
 
     def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
         return PoissonLaw(self._means(values.outputs[:, 0], data))

@@ -18,6 +18,8 @@ DFS = np.array([2.5, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0])  # equally likely a prior
 class Student(Gaussian):
     kind = "student"
     title = "Student-t"
+    has_heavy_tails = True
+    exported = ("noise_df",)
     ranges: ClassVar = Gaussian.ranges | {"noise_df": (2, np.inf)}
 
     @classmethod
