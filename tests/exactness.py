@@ -11,7 +11,7 @@ from besovnet.engines.sparse import linear as linear_part
 from besovnet.engines.sparse.chain import Chain, ChainState
 from besovnet.engines.sparse.effort import Effort
 from besovnet.engines.sparse.model import Model
-from besovnet.engines.sparse.move_table import RULES, stop_scouting
+from besovnet.engines.sparse.move_table import RULES, set_scouting
 from besovnet.engines.sparse.sampler import NetworkState
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.conditionals import Expansion, Working
@@ -20,6 +20,7 @@ from besovnet.model.observations import Observations
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
+    Boxes,
     Hyperprior,
     LayerPrior,
     Noise,
@@ -45,6 +46,7 @@ class Case:
     weight: tuple | None = None
     exposure: tuple | None = None
     proposals: int = 150
+    boxes: Boxes | None = None
 
     @property
     def X(self):
@@ -64,7 +66,10 @@ class Case:
         """A case for each of the likelihood's networks."""
         likelihood = likelihood_of(self.noise)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
-        return [Case(case.width, case.layers, case.labels, linear=self.linear) for case in cases]
+        return [
+            Case(case.width, case.layers, case.labels, linear=self.linear, boxes=case.boxes)
+            for case in cases
+        ]
 
 
 def _layer(rate, slab, bias_rate=0.8, menus=None):
@@ -95,6 +100,7 @@ LEARNED = Case(
     ),
     labels=4,
 )
+BOXES = replace(LEARNED, boxes=Boxes(height=0.7, concentration=0.6))
 NOISE_NETWORK = Case(
     3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), labels=3
 )
@@ -106,9 +112,9 @@ def new_chain(case, seed):
     task = Task(case.data, specification, seed, levels=((1, 2, 3),) * case.linear)
     model = Model.of(task, specification.stack[0])
     networks = [
-        NetworkState.empty(each.layers, case.X.shape[1], each.width, model.terms)._replace(
-            labels=each.labels
-        )
+        NetworkState.empty(
+            each.layers, case.X.shape[1], each.width, model.terms, each.boxes
+        )._replace(labels=each.labels)
         for each in case.networks
     ]
     model = replace(model, networks=tuple(networks))
@@ -122,7 +128,7 @@ def exact_chain(model, data, seed, proposals):
     chain = Chain(state, model, data, effort)
     chain.expansions = [Expansion(np.zeros(len(data)), 1.0)] * len(chain.samplers)
     for sampler in chain.samplers:
-        stop_scouting(sampler.moves)
+        set_scouting(sampler.moves, False)
     return chain
 
 
@@ -136,6 +142,12 @@ def draw_parameters(rates, slab, shape, rng):
     values = np.zeros(shape)
     values[present] = slab.sample(rng, present.sum())
     return values
+
+
+def one_input_each(boxes, shape, rng):
+    """A mask of `shape` = (networks, units, inputs), and each network's Dirichlet shares."""
+    shares = rng.dirichlet([boxes.concentration] * shape[2], shape[0])
+    return rng.multinomial(1, shares[:, None], shape[:2]), shares
 
 
 def _direct_layer(layer, shape, first, rng):
@@ -205,6 +217,13 @@ def direct_networks(case, count, rng):
         _direct_layer(layer, (count, sizes[i + 1], sizes[i]), i == 0, rng)
         for i, layer in enumerate(case.layers)
     ]
+    if case.boxes:
+        first = case.layers[0].hyperprior
+        slabs = rng.choice(len(first.slabs), (count, 1, 1), p=first.slab_probabilities)
+        shape = drawn[0][0].shape
+        weights = np.choose(slabs, [slab.sample(rng, shape) for slab in first.slabs])
+        drawn[0] = weights * one_input_each(case.boxes, shape, rng)[0], drawn[0][1]
+        drawn[-2] = -np.abs(drawn[-2][0]), drawn[-2][1] + case.boxes.height
     values = case.X.T
     for weights, biases in drawn:
         f = weights @ values + biases[..., None]

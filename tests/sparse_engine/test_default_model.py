@@ -38,7 +38,7 @@ def hyperparameters(layer, row, rates, rng):
     return menus.slabs[chosen], rng.choice(menus.inclusions, rates, p=menus.inclusion_probabilities)
 
 
-def from_prior(empty, layers, groups, rng):
+def from_prior(empty, layers, groups, rng, boxes):
     """The live units, from the output down: the weights into the others need not be drawn."""
     priors, parts, first_slot, count = empty.priors, [], 0, 1
     table = priors.layers.copy()
@@ -50,6 +50,11 @@ def from_prior(empty, layers, groups, rng):
         weights = ex.draw_parameters(rates, slab, shape, rng)
         weights = weights if is_first else weights[:, weights.any(axis=0)]
         biases = ex.draw_parameters(layer.biases.inclusion, layer.biases.slab, (count,), rng)
+        if boxes and is_first:
+            mask, (rates,) = ex.one_input_each(boxes, (1, *shape), rng)
+            weights = mask[0] * slab.sample(rng, shape)
+        elif boxes and number == len(layers) - 1:
+            weights, biases = -np.abs(weights), biases + boxes.height
         parts.append((number, first_slot, weights, biases))
         first_slot, count = first_slot + count, weights.shape[1]
 
@@ -99,8 +104,10 @@ def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
     priors, before, after = (member.layers, noise_network_prior(*X.shape)[1]), [], []
     for pair in range(pairs):
         networks = tuple(
-            from_prior(empty, layers, model.terms.groups, rng)
-            for empty, layers in zip(model.networks, priors, strict=False)
+            from_prior(empty, layers, model.terms.groups, rng, boxes)
+            for empty, layers, boxes in zip(
+                model.networks, priors, (member.boxes, None), strict=False
+            )
         )
         chain = ex.exact_chain(replace(model, networks=networks), data, pair, 1)
         chain.effort = Effort.of(*X.shape, len(SPECIFICATION.stack), None, None)

@@ -41,7 +41,7 @@ def fit(chosen: dict[str, Any], X: Any, target: Target, checkpoint_path: PathLik
 
     if len(target.rows) < len(X):
         X = inputs.take(X, target.rows)
-    encoder, X = Encoder.fit_typed(X)
+    encoder, X = Encoder.fit_typed(X, ranks=settings.is_open(chosen, target.family))
     observations = target.with_inputs(inputs.on_grid(encoder.transform(X)))
     wild = target.family.wild(observations)
     set_aside = wild & target.family.sets_wild_rows_aside

@@ -82,6 +82,11 @@ def family_of(chosen: dict[str, Any]) -> type[Likelihood]:
     return KINDS["constant" if is_plain or known_sd(chosen) is not None else noise]
 
 
+def is_open(chosen: dict[str, Any], family: type[Likelihood]) -> bool:
+    """Whether the whole model is left to the sparse engine, whose stack then reads ranks too."""
+    return family.is_open and chosen["prior"] is None and chosen["architecture"] is None
+
+
 def known_sd(chosen: dict[str, Any]) -> float | None:
     return None if isinstance(chosen["noise"], str) else chosen["noise"]
 

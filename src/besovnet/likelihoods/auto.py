@@ -27,6 +27,7 @@ class Auto(Flexible):
 
     kind = "auto"
     title = "chosen by held-out rows"
+    is_open = True
     sets_wild_rows_aside = True
 
     @property

@@ -12,6 +12,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.random import Generator
 
+# Now and then an update is far more cautious, so that a poorly tuned chain still moves.
+_CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
+
 
 class Expansion(NamedTuple):
     """Where a `Curved` likelihood is approximated, and how cautiously. Warm-up tunes both."""
@@ -50,7 +53,8 @@ class Curved(NamedTuple):
         reference = expansion.reference
         score, information = self.derivatives(reference)
         # Where a row has next to no information, the typical row's still has to hold it.
-        tether = expansion.damping * (information + information.mean()) / 2
+        damping = expansion.damping * _CAUTIONS[rng.integers(len(_CAUTIONS))]
+        tether = damping * (information + information.mean()) / 2
         latent = fitted + rng.standard_normal(len(fitted)) / np.sqrt(tether)
         precision = information + tether
         response = reference + (score + tether * (latent - reference)) / precision

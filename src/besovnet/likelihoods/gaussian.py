@@ -28,6 +28,7 @@ class Gaussian(Likelihood):
     title = "normal, with one sd"
     is_additive = True
     alternative = 'noise="auto" (--noise auto), the default'
+    is_open = False
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
 
     @classmethod

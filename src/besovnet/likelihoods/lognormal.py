@@ -24,6 +24,7 @@ class Lognormal(Gaussian):
     title = "lognormal"
     is_additive = False
     alternative = 'family="gaussian" (--family gaussian), whose noise can take any shape'
+    is_open = True
     requirement = (
         'must be positive. If it holds zeros, use family="gaussian", or "negbin" for counts'
     )

@@ -73,6 +73,19 @@ class Noise:
 
 
 @dataclass(frozen=True)
+class Boxes:
+    """A restriction of the prior under which each last-layer unit is a soft box, as in a tree.
+
+    Its weights are negative and its bias is centred on `height`, so it is bounded, and each parent
+    cuts one side off. With a `concentration`, a first-layer unit reads exactly one input, chosen by
+    shares that are Dirichlet with that parameter.
+    """
+
+    height: float = 1.0
+    concentration: float = 0.0
+
+
+@dataclass(frozen=True)
 class Member:
     """One model of a stack. Each is sampled exactly, and held-out rows weigh them."""
 
@@ -80,6 +93,7 @@ class Member:
     likelihood: str  # its kind
     layers: tuple[LayerPrior, ...]
     ranked: bool = False  # it reads an unevenly spread column by its ranks
+    boxes: Boxes | None = None
 
 
 @dataclass(frozen=True)

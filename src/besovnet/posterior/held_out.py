@@ -18,6 +18,9 @@ from besovnet.posterior.predictive import Posterior
 
 # The luck of a chain is estimated from few rows, and may not excuse more of its error than this.
 _MOST_LUCK = 0.6
+# Two pilots also differ in the other rows that they saw, which pooling does not average away. This
+# share of their spread made the estimate right on tables with a separate test set.
+_OWN_LUCK = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,17 @@ class MemberPredictions:
 
     def squared_error(self, shares: np.ndarray, chains: int) -> float:
         """The mean squared error to expect of `chains` chains, shared out like this."""
-        errors = np.sum((self.targets - np.tensordot(shares, self.means, 1)) ** 2, axis=0)
-        seen = np.average(errors, weights=self.weights)
-        few = shares**2 @ self.luck * np.average(1 / self.pilots, weights=self.weights)
-        return float(max(seen - few, (1 - _MOST_LUCK) * seen) + shares @ self.luck / chains)
+        seen = float(np.average(self.errors(shares), weights=self.weights))
+        return max(seen - self.excess(shares, chains), (1 - _MOST_LUCK) * seen)
+
+    def errors(self, shares: np.ndarray) -> np.ndarray:
+        """(rows,): the squared errors of the pilots, mixed like this."""
+        return np.sum((self.targets - np.tensordot(shares, self.means, 1)) ** 2, axis=0)
+
+    def excess(self, shares: np.ndarray, chains: int) -> float:
+        """By how much the mean of `errors` exceeds that of `chains` chains, through luck."""
+        few = shares**2 * np.average(1 / self.pilots, weights=self.weights)
+        return _OWN_LUCK * float((few - shares / chains) @ self.luck)
 
 
 def member_predictions(

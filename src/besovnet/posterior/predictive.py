@@ -22,6 +22,8 @@ Rows = np.ndarray | Observations
 _CHUNK_VALUES = 2**18  # draws times rows held at a time by each thread
 _TILE = 128  # networks are evaluated on this many rows at once
 _FARTHEST_INPUT = 1e30  # beyond it a network could overflow, and give inf - inf
+# One and a half ranges out. Past it, a slight slope times a wild input would swamp the rest.
+_FARTHEST_TREND = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Posterior:
 
     def law(self, data: Observations) -> Law:
         """The predictive law at a few rows, which `standard` has put in the likelihood's units."""
-        inputs = np.clip(data.inputs, -_FARTHEST_INPUT, _FARTHEST_INPUT)
+        inputs = self._within_reach(data.inputs)
         values = Values(self._outputs(inputs), self._scales(inputs), self.focus)
         return self.likelihood.law(self.draws.parameters, values, data)
 
@@ -162,12 +164,13 @@ class Posterior:
         if not self.likelihood.is_additive:
             return self.over(Z, lambda law, _: work(law.means))
         inputs = Observations.at(Z).inputs  # the noise's networks need not be evaluated
+        return self._by_chunks(
+            len(inputs), lambda rows: work(self._outputs(self._within_reach(inputs[rows]))[:, 0])
+        )
 
-        def chunk(rows: slice) -> np.ndarray:
-            near = np.clip(inputs[rows], -_FARTHEST_INPUT, _FARTHEST_INPUT)
-            return work(self._outputs(near)[:, 0])
-
-        return self._by_chunks(len(inputs), chunk)
+    def _within_reach(self, inputs: np.ndarray) -> np.ndarray:
+        farthest = _FARTHEST_INPUT if self.usual is None else _FARTHEST_TREND
+        return np.clip(inputs, -farthest, farthest)
 
     def _in_units(self, standard: np.ndarray) -> np.ndarray:
         standard *= self.scale

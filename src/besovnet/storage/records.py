@@ -12,6 +12,7 @@ from besovnet.likelihoods import likelihood_of
 from besovnet.model.priors import Prior, prior_from_dict, prior_to_dict
 from besovnet.model.specification import (
     Architecture,
+    Boxes,
     Hyperprior,
     LayerPrior,
     Member,
@@ -59,10 +60,7 @@ def specification_record(specification: Specification) -> Record:
         "architecture": _architecture_record(specification.architecture),
         "layers": _layers_record(specification.layers),
         "noise": asdict(specification.noise),
-        "members": [
-            vars(member) | {"layers": _layers_record(member.layers)}
-            for member in specification.members
-        ],
+        "members": [_member_record(member) for member in specification.members],
     }
 
 
@@ -71,10 +69,7 @@ def specification_from(record: Record) -> Specification:
         "architecture": Architecture(**record["architecture"]),
         "layers": _layers_from(record["layers"]),
         "noise": Noise(**record["noise"]),
-        "members": tuple(
-            Member(**member | {"layers": _layers_from(member["layers"])})
-            for member in record.get("members", ())
-        ),
+        "members": tuple(map(_member_from, record.get("members", ()))),
     }
     return Specification(**record | parts)
 
@@ -133,6 +128,16 @@ def check_draws(draws: Draws, noise: Noise) -> None:
         values = draws.parameters[name]
         if len(values) != len(draws) or not np.all((least < values) & (values < most)):
             raise ValueError("some of the noise's parameters are out of range")
+
+
+def _member_record(member: Member) -> Record:
+    boxes = member.boxes and asdict(member.boxes)
+    return vars(member) | {"layers": _layers_record(member.layers), "boxes": boxes}
+
+
+def _member_from(record: Record) -> Member:
+    boxes = record["boxes"] and Boxes(**record["boxes"])
+    return Member(**record | {"layers": _layers_from(record["layers"]), "boxes": boxes})
 
 
 def _architecture_record(architecture: Architecture) -> Record:

@@ -18,6 +18,12 @@ from besovnet.posterior.draws import Draws
 _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move
 
 
+class Block(NamedTuple):
+    labels: int
+    terms: int
+    proposals: int
+
+
 class ChainState(NamedTuple):
     member: int  # its place in the stack
     networks: tuple[NetworkState, ...]
@@ -62,24 +68,29 @@ class Chain:
             fitted[:] = sampler.fitted
         return self.model.likelihood.conditionals(self.parameters, self.data, self.fitted, self.rng)
 
-    def update(self, network: int, conditional: Conditional) -> float:
+    def update(
+        self, network: int, conditional: Conditional, plan: list[Block] | None = None
+    ) -> float:
         """Update one network, and return the share of its blocks that were accepted."""
-        sampler, rng, outputs = self.samplers[network], self.rng, self.model.likelihood.outputs
-        blocks, proposals = self.effort.of_network(network, outputs)
-        terms = len(self.model.terms.groups)
-        moving_terms = terms if terms <= _TERMS_WITH_MOVES else 0
-        plan = [(0, terms, 0)] * math.ceil((terms - moving_terms) / (2 * MOST_TERMS))
-        plan += [(sampler.labels, moving_terms, proposals)] * blocks
-        accepted = []
-        for block in plan:
-            working = conditional.working(sampler.fitted, self.expansions[network], rng)
-            accepted.append(sampler.update_block(working, *block, rng))
-        if terms:
-            sampler.stretch_linear(working, rng)
+        sampler, accepted = self.samplers[network], []
+        for block in plan or self._plan(network):
+            working = conditional.working(sampler.fitted, self.expansions[network], self.rng)
+            accepted.append(sampler.update_block(working, *block, self.rng))
+        if len(self.model.terms.groups):
+            sampler.stretch_linear(working, self.rng)
         self.fitted[network] = sampler.fitted
-        if network < outputs:
-            self.blocks += blocks, accepted[-blocks:].count(False)
-        return sum(accepted[-blocks:]) / blocks
+        if network < self.model.likelihood.outputs:
+            self.blocks += len(accepted), accepted.count(False)
+        return sum(accepted) / len(accepted)
+
+    def _plan(self, network: int) -> list[Block]:
+        """Many terms would slow every move, so they get blocks of their own."""
+        blocks, proposals = self.effort.of_network(network, self.model.likelihood.outputs)
+        terms, labels = len(self.model.terms.groups), self.samplers[network].labels
+        if terms <= _TERMS_WITH_MOVES:
+            return [Block(labels, terms, proposals)] * blocks
+        linear = [Block(0, terms, 0)] * math.ceil(terms / (2 * MOST_TERMS))
+        return linear + [Block(labels, 0, proposals)] * blocks
 
     def draw(self) -> Draws:
         networks, outputs = (

@@ -17,6 +17,7 @@ from besovnet.likelihoods import likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
+    Boxes,
     Hyperprior,
     LayerPrior,
     Member,
@@ -41,7 +42,7 @@ def specify(
     bound_constant: float | None = None,
 ) -> Specification:
     """Fill in the defaults, and refuse what the sparse engine cannot sample."""
-    literal = isinstance(architecture, str)
+    literal, default_shape = isinstance(architecture, str), architecture is None
     if isinstance(architecture, str):
         architecture, prior = theorem_network(rows, inputs, prior, s, p, bound_constant)
     elif s is not None or p != math.inf or bound_constant is not None:
@@ -65,10 +66,34 @@ def specify(
         )
     prior_tables(layers, inputs)
     _check_spikes(layers, architecture, inputs)
-    linear = isinstance(prior, str | None)
-    kinds = likelihood_of(noise).members
-    members = tuple(Member(kind, kind, layers) for kind in kinds if len(kinds) > 1)
-    return Specification(architecture, layers, noise, literal, linear, members)
+    linear, kinds = isinstance(prior, str | None), likelihood_of(noise).members
+    members = [Member(kind, kind, layers) for kind in kinds]
+    if likelihood_of(noise).is_open and prior is None and default_shape:
+        members = _stack(members, rows, inputs)
+    stack = tuple(members) if len(members) > 1 else ()
+    return Specification(architecture, layers, noise, literal, linear, stack)
+
+
+def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
+    """The default network under each likelihood, and soft boxes under the plainest.
+
+    The first member reads the inputs as they are, which keeps exact linear relations among them.
+    The others read ranks, which spread the units over the rows.
+    """
+    plain, *others = members
+    members = [replace(plain, name="plain"), *(replace(each, ranked=True) for each in others)]
+    if effort.starts_by_descent(rows, inputs) and others:  # boxes cannot start from Adam's fit
+        return members
+    first, deep, output = plain.layers
+    bound, width = _bound(rows), effort.width(rows)
+    slabs = tuple(Student(df, scale, bound) for df in (0.5, 2) for scale in (1, 3, 10))
+    rate = _FAN_IN / (width + _FAN_IN)
+    hyperprior = Hyperprior((rate,), (1.0,), slabs, _shares(np.ones(len(slabs))))
+    deep = LayerPrior(
+        replace(spike_and_slab(deep.weights), slab=slabs[4]), _bias(4, 0.15, bound), hyperprior
+    )
+    boxes = Boxes(concentration=min(1.0, 10 / inputs))
+    return [*members, Member("boxes", plain.likelihood, (first, deep, output), True, boxes)]
 
 
 def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[LayerPrior, ...]]:
@@ -99,7 +124,7 @@ def _named_prior(
         )
     bound, width, depth = _bound(rows), architecture.width, architecture.hidden_layers
     deep = [_deep_layer(width, bound, last=layer == depth) for layer in range(2, depth + 1)]
-    layers = (_first_layer(inputs, bound), *deep, _output_layer(width, rows))
+    layers = (_first_layer(inputs, bound), *deep, _output_layer(width, rows, inputs))
     if name == "spike-and-slab":
         return layers
     if name == "spike-uniform":
@@ -136,12 +161,17 @@ def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
     return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, 1, bound), menus)
 
 
-def _output_layer(width: int, rows: int) -> LayerPrior:
+def _output_layer(width: int, rows: int, inputs: int) -> LayerPrior:
     """A few large units or many small ones, as the data ask."""
     counts, bound = _geometric(1, 0.8 * effort.width(rows), 1.15), _bound(rows)
     slabs = tuple(Student(4, float(scale), bound) for scale in _geometric(0.003, 4, 1.25))
     rates = counts / (width + counts)
-    menus = Hyperprior(tuple(rates), _shares(counts), slabs, _shares(np.ones(len(slabs))))
+    menus = Hyperprior(
+        tuple(rates),
+        _shares(counts ** effort.appetite(rows * inputs)),
+        slabs,
+        _shares(np.ones(len(slabs))),
+    )
     start = SpikeAndSlab(20 / (width + 20), Student(4, 0.3, bound))
     return LayerPrior(start, _bias(4, 1, bound), menus)
 

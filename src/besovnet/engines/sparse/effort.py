@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,22 @@ _FEWER_PROPOSALS = 1024  # rows, past which time grows more slowly than they do
 _FEWER_DRAWS = 10_000  # rows, past which draws fall too, so that a fit still takes minutes
 _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
+_FEW_CELLS = 200  # rows times inputs, below which the prior favours few units
 _FEWEST_ROWS = 5  # to hold any out
+_LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
 _MOST_HELD_OUT = 2000  # rows a pilot: more would not make the figures any surer
+
+
+class _Usual(NamedTuple):
+    chains: int
+    draws: int
+    pilots: int
+    piloting: int  # sweeps
+    second: int  # sweeps of warm-up on all rows
+
+
+_MANY_SHORT = _Usual(12, 30, 5, 80, 24)
+_FEW_LONG = _Usual(6, 60, 4, 80, 80)  # a narrow feature may be among the rows that were left out
 
 
 @dataclass(frozen=True)
@@ -22,7 +37,8 @@ class Effort:
     chains: int
     draws: int  # kept from each chain
     pilots: int  # for each member of the stack: the chains that warm up with rows held out
-    warm_up: int  # sweeps
+    piloting: int  # sweeps, until the stack is weighed and the chains take their rows back
+    warm_up: int  # sweeps, those included
     thinning: int  # sweeps for each kept draw
     blocks: int  # in a sweep
     proposals: int  # in a block
@@ -32,15 +48,17 @@ class Effort:
         cls, rows: int, inputs: int, members: int, chains: int | None, draws: int | None
     ) -> Effort:
         """`chains` and `draws` are the user's, or None."""
-        if inputs >= _MANY_MODES and rows < _LARGE_TABLE:
-            usual_chains, usual_draws = 8, 60
-        else:
-            usual_chains = 4
+        if rows >= _LARGE_TABLE:
             usual_draws = round(np.clip(100 * math.sqrt(_FEWER_DRAWS / rows), 40, 100))
-        chains, draws = chains or usual_chains, draws or usual_draws
+            usual = _Usual(4, usual_draws, 3, usual_draws, round(0.8 * usual_draws))
+        else:
+            usual = _MANY_SHORT if inputs >= _MANY_MODES else _FEW_LONG
+        chains, draws = chains or usual.chains, draws or usual.draws
+        stretch = min(draws, _LONGEST_WARMED) / usual.draws
+        piloting, second = (max(5, round(stretch * n)) for n in (usual.piloting, usual.second))
+        pilots = max(math.ceil(chains / members), min(usual.pilots, 2 + chains // 2))
         proposals = (260 if inputs == 1 else 400) * min(1.0, (_FEWER_PROPOSALS / rows) ** 0.4)
-        pilots = max(math.ceil(chains / members), 2 if rows >= _LARGE_TABLE else 4)
-        return cls(chains, draws, pilots, max(10, 2 * min(draws, 1000)), 2, 2, round(proposals))
+        return cls(chains, draws, pilots, piloting, piloting + second, 2, 2, round(proposals))
 
     @property
     def sweeps(self) -> int:
@@ -49,7 +67,7 @@ class Effort:
     def of_network(self, network: int, outputs: int) -> tuple[int, int]:
         """Blocks, and proposals in each. The noise's network, after the outputs', is small."""
         if network >= outputs:
-            return 1, self.proposals // 2
+            return 1, self.proposals // 3
         return (self.blocks if outputs == 1 else 1), self.proposals
 
     def held_out_share(self, rows: int) -> float:
@@ -65,12 +83,21 @@ def width(rows: int) -> int:
     return max(256, min(rows // 8, 1024, 40_000_000 // rows))
 
 
+def appetite(cells: int) -> float:
+    """The prior weighs each doubling of the number of units by 2 to this power.
+
+    At 1, every number is as likely. On a short series that would smear one jump over many small
+    units, which its few rows cannot tell apart from the jump itself.
+    """
+    return float(np.clip(math.log2(cells / _FEW_CELLS), -1, 1))
+
+
 def starts_by_descent(rows: int, inputs: int) -> bool:
     return rows >= _LARGE_TABLE and inputs >= _WIDE_TABLE
 
 
-def stride(rows: int, warmed: float) -> int:
+def stride(rows: int, piloted: float) -> int:
     """A network that grows from nothing first sees a thinned table, where moves are cheap."""
-    if warmed >= 0.5:
+    if piloted >= 0.6:
         return 1
-    return 2 ** max(0, math.floor((1 - 2 * warmed) * math.log2(2 * rows / _FIRST_ROWS)))
+    return 2 ** max(0, math.floor((1 - piloted / 0.6) * math.log2(2 * rows / _FIRST_ROWS)))

@@ -121,7 +121,10 @@ def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> Non
         prior.rate = _draw_rate(priors, layer, edges, float(units) * tally.width, rng)
         return
     for parent in range(len(uses)):
-        uses[parent] = _draw_rate(priors, layer, int(uses[parent]), float(units), rng)
+        if prior.concentration:  # a Dirichlet's gammas: only their proportions matter
+            uses[parent] = rng.standard_gamma(prior.concentration + uses[parent]) + 1e-300
+        else:
+            uses[parent] = _draw_rate(priors, layer, int(uses[parent]), float(units), rng)
 
 
 @kernel

@@ -7,7 +7,7 @@ import math
 from numpy.random import Generator
 
 from besovnet._compile import kernel
-from besovnet.engines.sparse.slabs import draw, log_density, pick
+from besovnet.engines.sparse.slabs import draw, log_density, pick, pick_in_proportion
 from besovnet.engines.sparse.state import FREE, Graph, OutOfRoom, Priors
 
 
@@ -198,8 +198,10 @@ def draw_new_units(graph: Graph, priors: Priors, rng: Generator) -> None:
 
 @kernel
 def _draw_inputs(graph: Graph, priors: Priors, slot: int, rng: Generator) -> None:
-    for parent in range(len(priors.input_rates)):
-        if rng.random() < priors.input_rates[parent]:
+    rates = priors.input_rates
+    only = pick_in_proportion(rates, rng) if priors.layers[1].concentration else -1
+    for parent in range(len(rates)):
+        if parent == only or (only < 0 and rng.random() < rates[parent]):
             connect(graph, slot, parent, draw(priors.slabs[priors.layers[1].slab], rng))
 
 

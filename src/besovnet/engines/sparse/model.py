@@ -36,12 +36,12 @@ class Model:
         reads = np.delete(np.arange(inputs), [pair[not member.ranked] for pair in task.ranks])
         levels = tuple(np.searchsorted(reads, each) for each in task.levels if specification.linear)
         terms = Terms.of(task.X[:, reads], levels) if specification.linear else Terms.none()
-        priors = [(specification.architecture, member.layers)] * likelihood.outputs
-        priors += [noise_network_prior(rows, len(reads))] * likelihood.has_noise_network
-        networks = tuple(
-            NetworkState.empty(layers, len(reads), int(architecture.width), terms)
-            for architecture, layers in priors
-        )
+        width = int(specification.architecture.width)
+        networks = (NetworkState.empty(member.layers, len(reads), width, terms, member.boxes),)
+        networks *= likelihood.outputs
+        if likelihood.has_noise_network:
+            architecture, layers = noise_network_prior(rows, len(reads))
+            networks += (NetworkState.empty(layers, len(reads), architecture.width, terms),)
         view = (inputs, reads, levels, specification.unit_cube)
         return cls(member.name, likelihood, networks, terms, *view)
 

@@ -67,6 +67,15 @@ def _last_if_kinks_are_rare(priors: Priors) -> Sequence[int]:
     return [2] * int(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
 
 
+def _with_free_fan_in(priors: Priors) -> Sequence[int]:
+    return [layer for layer in _hidden(priors) if not priors.layers["concentration"][layer]]
+
+
+def _symmetric(priors: Priors) -> Sequence[int]:
+    negative = priors.slabs["negative"][priors.layers["slab"]]
+    return [layer for layer in _hidden(priors) if not negative[layer]]
+
+
 def _with_optional_bias(priors: Priors) -> Sequence[int]:
     return [layer for layer in _hidden(priors) if priors.layers["bias_rate"][layer] < 1]
 
@@ -91,15 +100,15 @@ class Rule(NamedTuple):
 RULES = {
     Move.BIRTH: Rule(Move.DEATH, 12, _last),
     Move.DEATH: Rule(Move.BIRTH, 12, _last),
-    Move.ADD_EDGE: Rule(Move.DROP_EDGE, 10, _hidden),
-    Move.DROP_EDGE: Rule(Move.ADD_EDGE, 10, _hidden),
+    Move.ADD_EDGE: Rule(Move.DROP_EDGE, 10, _with_free_fan_in),
+    Move.DROP_EDGE: Rule(Move.ADD_EDGE, 10, _with_free_fan_in),
     Move.SWAP_INPUT: Rule(Move.SWAP_INPUT, 2, _first_of_several_inputs),
     Move.TOGGLE_BIAS: Rule(Move.TOGGLE_BIAS, 6, _with_optional_bias),
     Move.TOGGLE_INTERCEPT: Rule(Move.TOGGLE_INTERCEPT, 1, _with_optional_intercept),
     Move.NUDGE: Rule(Move.NUDGE, 16, _hidden, stepped=True),
     Move.TILT: Rule(Move.TILT, 16, _hidden, stepped=True),
     Move.STEEPEN: Rule(Move.STEEPEN, 10, _deep, stepped=True),
-    Move.FLIP: Rule(Move.FLIP, 2, _hidden),
+    Move.FLIP: Rule(Move.FLIP, 2, _symmetric),
     Move.SLIDE: Rule(Move.SLIDE, 5, _first, stepped=True),
     Move.RESCALE: Rule(Move.RESCALE, 0, _last),  # made between blocks, once for each unit
     Move.SCOUT: Rule(None, 15, _last),
@@ -134,8 +143,10 @@ def penalise_growth(table: np.ndarray, penalty: float) -> None:
         table["log_factor"][table["kind"] == kind] = log_factor
 
 
-def stop_scouting(table: np.ndarray) -> None:
-    table["frequency"][np.isin(table["kind"], _INEXACT)] = 0.0
+def set_scouting(table: np.ndarray, allowed: bool) -> None:
+    """Switch the inexact moves on or off. Each is made in one layer, with no step."""
+    for move in _INEXACT:
+        table["frequency"][table["kind"] == move] = allowed * RULES[move].frequency
 
 
 def adapt_steps(table: np.ndarray) -> None:

@@ -11,12 +11,12 @@ from scipy import special
 from besovnet.engines.sparse.state import LAYER, RATE, SLAB, Priors
 from besovnet.errors import InputError
 from besovnet.model.priors import Gaussian, Prior, SpikeAndSlab, Student, Uniform
-from besovnet.model.specification import LayerPrior
+from besovnet.model.specification import Boxes, LayerPrior
 
 _LEAST_KEPT = 1e-3  # slabs are drawn by rejection, so truncation may not remove nearly all
 
 
-def prior_tables(layers: Sequence[LayerPrior], inputs: int) -> Priors:
+def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None = None) -> Priors:
     slabs: list[tuple] = []
     rates: list[tuple] = []
     table = np.zeros(len(layers) + 1, LAYER)
@@ -33,7 +33,15 @@ def prior_tables(layers: Sequence[LayerPrior], inputs: int) -> Priors:
     if not all(0 < rate < 1 for rate, _ in rates):
         raise InputError("A hyperprior's inclusion rates must lie strictly between 0 and 1.")
     input_rates = np.full(inputs, table[1]["rate"])
-    return Priors(table, np.array(slabs, SLAB), np.array(rates, RATE), input_rates)
+    priors = Priors(table, np.array(slabs, SLAB), np.array(rates, RATE), input_rates)
+    if boxes:
+        last = table[-2]
+        table["concentration"][1] = boxes.concentration
+        priors.slabs["centre"][last["bias_slab"]] = boxes.height
+        for index in (last["slab"], *range(last["first_slab"], last["end_slab"])):
+            priors.slabs["negative"][index] = True
+            priors.slabs["log_peak"][index] += math.log(2)
+    return priors
 
 
 def spike_and_slab(prior: Prior) -> SpikeAndSlab:
@@ -67,4 +75,4 @@ def _slab_row(slab: Prior, probability: float) -> tuple:
         if kept < _LEAST_KEPT:
             raise InputError(f"{slab} is flat within its bound. Use Uniform({bound:g}) instead.")
         peak = unbounded_peak - math.log(kept)
-    return df, scale, bound, flat, peak, peak - unbounded_peak, math.log(probability)
+    return df, scale, bound, 0.0, False, flat, peak, peak - unbounded_peak, math.log(probability)

@@ -20,7 +20,7 @@ from besovnet.engines.sparse import block, snapshot
 from besovnet.engines.sparse.chain import ChainState
 from besovnet.engines.sparse.effort import Effort
 from besovnet.engines.sparse.model import Model
-from besovnet.engines.sparse.schedule import last_pilot_sweep, run_sweeps
+from besovnet.engines.sparse.schedule import run_sweeps
 from besovnet.engines.sparse.stacking import held_out_rows, share_out
 from besovnet.errors import InputError
 from besovnet.likelihoods import likelihood_of
@@ -66,9 +66,7 @@ class SparseRun:
         done, effort = self._position.sweeps, self._effort
         phase = "warming up" if done < effort.warm_up else "sampling"
         extra = len(self._models) * effort.pilots / effort.chains - 1  # the pilots' share of work
-        work = [
-            each + extra * min(each, last_pilot_sweep(effort)) for each in (done, effort.sweeps)
-        ]
+        work = [each + extra * min(each, effort.piloting) for each in (done, effort.sweeps)]
         return Progress("compiling" if self._compiling else phase, work[0] / work[1])
 
     @property
@@ -77,7 +75,7 @@ class SparseRun:
 
     def advance(self) -> None:
         done, states, drawn, held_out = self._position
-        end = last_pilot_sweep(self._effort) + 1 if self._is_piloting else self._effort.sweeps
+        end = self._effort.piloting if self._is_piloting else self._effort.sweeps
         sweeps = range(done, min(done + self._round, end))
         began = time.perf_counter()
         # Arguments ride inside the callable: Dask would scatter them, and lose them with a worker.
@@ -141,7 +139,7 @@ class SparseRun:
         if any(name.startswith("pilots/") for name in state):
             names = tuple(m.name for m in self._models for _ in range(self._effort.pilots))
             pilots = Draws.from_arrays(state, "pilots", chains=len(names), members=names)
-        if sweeps <= last_pilot_sweep(self._effort):
+        if sweeps < self._effort.piloting:
             draws = pilots
         elif pilots:
             held_out = HeldOut(pilots, self._held)
@@ -152,7 +150,7 @@ class SparseRun:
 
     @property
     def _is_piloting(self) -> bool:
-        return self._position.sweeps <= last_pilot_sweep(self._effort)
+        return self._position.sweeps < self._effort.piloting
 
     @cached_property
     def _held(self) -> np.ndarray:

@@ -26,7 +26,7 @@ from besovnet.engines.sparse.state import (
 )
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.network import NetworkStack
-from besovnet.model.specification import LayerPrior
+from besovnet.model.specification import Boxes, LayerPrior
 
 _SPARE_SLOTS = 64
 MOST_TERMS = 64  # in a block
@@ -45,10 +45,15 @@ class NetworkState(NamedTuple):
 
     @classmethod
     def empty(
-        cls, layers: Sequence[LayerPrior], inputs: int, width: int, terms: Terms
+        cls,
+        layers: Sequence[LayerPrior],
+        inputs: int,
+        width: int,
+        terms: Terms,
+        boxes: Boxes | None = None,
     ) -> NetworkState:
         """The network with no live unit."""
-        units, priors = np.zeros(1, UNIT), prior_tables(layers, inputs)
+        units, priors = np.zeros(1, UNIT), prior_tables(layers, inputs, boxes)
         units["layer"], units["variance"] = len(layers), 1.0
         output = priors.layers[-1]
         if output["bias_rate"] > 0:

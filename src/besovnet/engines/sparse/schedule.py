@@ -14,18 +14,13 @@ from besovnet.engines.sparse.warm_up import warm_sweep
 from besovnet.model.observations import Observations
 from besovnet.posterior.draws import Draws
 
-_RECORDED = (0.72, 0.88)  # the shares of the warm-up between which a pilot's draws are recorded
+_RECORDED = 0.82  # the share of the pilots' stage from which their draws are recorded
 _MOST_RECORDS = 8
 
 
-def last_pilot_sweep(effort: Effort) -> int:
-    """After it the stack is weighed, and the chains that go on take their rows back."""
-    return round(_RECORDED[1] * effort.warm_up) - 1
-
-
-def recorded_sweeps(effort: Effort) -> set[int]:
-    first, last = _RECORDED[0] * effort.warm_up, last_pilot_sweep(effort)
-    return set(np.linspace(min(first, last), last, _MOST_RECORDS).round().astype(int).tolist())
+def _recorded_sweeps(effort: Effort) -> set[int]:
+    last = effort.piloting - 1
+    return set(np.linspace(_RECORDED * last, last, _MOST_RECORDS).round().astype(int).tolist())
 
 
 def run_sweeps(
@@ -35,9 +30,9 @@ def run_sweeps(
     descends = _admits_descent(model) and starts_by_descent(len(data), len(model.reads))
     if descends and sweeps.start == 0:
         state = _descended(state, model, data)
-    drawn, recorded = [], recorded_sweeps(effort)
+    drawn, recorded = [], _recorded_sweeps(effort)
     for step, stage in groupby(
-        sweeps, lambda sweep: 1 if descends else stride(len(data), sweep / effort.warm_up)
+        sweeps, lambda sweep: 1 if descends else stride(len(data), sweep / effort.piloting)
     ):
         chain = Chain(state, model, data[::step], effort)
         for sweep in stage:
@@ -57,7 +52,7 @@ def _admits_descent(model: Model) -> bool:
     """Whether the prior admits whatever network Adam finds."""
     layers, slabs = model.networks[0].priors.layers[1:], model.networks[0].priors.slabs
     adapts = np.all(layers["end_rate"] > layers["first_rate"]) and np.all(layers["bias_rate"] > 0)
-    return bool(adapts and slabs["bound"].min() >= 100)
+    return bool(adapts and not slabs["negative"].any() and slabs["bound"].min() >= 100)
 
 
 def _descended(state: ChainState, model: Model, data: Observations) -> ChainState:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from besovnet._compile import kernel
 from besovnet.engines.sparse.graph import connect, count_live, draw_new_units, new_unit
-from besovnet.engines.sparse.slabs import pick
+from besovnet.engines.sparse.slabs import log_density, pick
 from besovnet.engines.sparse.state import FREE, Graph, Priors, Rows
 from besovnet.engines.sparse.structure_moves import REFUSED
 
@@ -79,7 +79,7 @@ def _zoom_in(
             unit.bias = abs(unit.bias)
         elif unit.bias != 0:
             unit.bias = unit.bias / zoom - at_anchor
-        if abs(unit.bias) > priors.slabs[prior.bias_slab].bound:
+        if log_density(priors.slabs[prior.bias_slab], unit.bias) == -np.inf:
             return REFUSED
         if unit.layer == 1:
             log_chance -= log_zoom

@@ -15,7 +15,8 @@ Slab = Any  # one SLAB record
 
 @kernel
 def log_density(slab: Slab, value: float) -> float:
-    if not abs(value) <= slab.bound:
+    value -= slab.centre
+    if not -slab.bound <= value <= (0.0 if slab.negative else slab.bound):
         return -np.inf
     if slab.flat:
         return slab.log_peak
@@ -48,7 +49,7 @@ def draw(slab: Slab, rng: Generator) -> float:
     while True:
         value = rng.standard_normal() * math.sqrt(draw_variance(slab, 0.0, 0.0, rng))
         if abs(value) < slab.bound:
-            return value
+            return slab.centre + (-abs(value) if slab.negative else value)
 
 
 @kernel
@@ -59,6 +60,23 @@ def log_odds(rate: float) -> float:
 @kernel
 def pick(count: int, rng: Generator) -> int:
     return int(rng.random() * count)
+
+
+@kernel
+def pick_in_proportion(rates: np.ndarray, rng: Generator) -> int:
+    left, index = rng.random() * total(rates) - rates[0], 0
+    while left > 0 and index < len(rates) - 1:
+        index += 1
+        left -= rates[index]
+    return index
+
+
+@kernel
+def total(rates: np.ndarray) -> float:
+    added = 0.0
+    for rate in rates:
+        added += rate
+    return added
 
 
 @kernel

@@ -73,7 +73,7 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
     _require(np.all((layer[1:] >= FREE) & (layer[1:] <= depth)) and np.all(fan_in >= 0))
     _require(fan_in.sum() == len(arrays[prefix + "parent"]) and not fan_in[layer == FREE].any())
     _require(np.all((layers["slab"] >= 0) & (layers["slab"] < len(start.priors.slabs))))
-    _require(all(np.all((rates >= 0) & (rates <= 1)) for rates in (layers["rate"], input_rates)))
+    _require(np.all((layers["rate"] >= 0) & (layers["rate"] <= 1)) and np.all(input_rates >= 0))
 
     edges = np.zeros((len(units), max(1, fan_in.max())), EDGE)
     present = np.arange(edges.shape[1]) < fan_in[:, None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -16,7 +17,9 @@ _RANGE_ROWS = 2000
 _STRATUM = 16  # rows of like y, which are dealt out among the pilots
 _OVERLAP = 0.2  # the least share of a pilot's rows that the next one leaves out too
 _ERROR_WEIGHT = 3.0  # of the log RMSE, beside the log score: the mean is what most users read
-_EVENNESS = 0.5  # rows' worth of belief that each member deserves some chains
+_BOOTSTRAPS = 64
+_STEPS = 12  # in the grid of shares
+_EVENNESS = 2.0  # rows' worth of belief that each member deserves some chains
 
 
 def held_out_rows(y: np.ndarray, effort: Effort, seed: int) -> np.ndarray:
@@ -37,28 +40,27 @@ def held_out_rows(y: np.ndarray, effort: Effort, seed: int) -> np.ndarray:
 def share_out(held_out: HeldOut, task: Task, chains: int) -> np.ndarray:
     """How many chains each member keeps, so that their equal mixture predicts best.
 
-    Chains are given one at a time, and then moved between members while that helps.
+    The best shares move about with a few rows, so they are averaged over a Bayesian bootstrap.
     """
     noise = replace(task.specification.noise, weight=1.0)  # the task's weights are scaled already
     pilots = Posterior(held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, noise=noise, usual=task.usual)
     found = member_predictions(
         pilots.with_noise_range(task.X[:_RANGE_ROWS]), held_out.rows, task.data
     )
-    weights, members = found.weights / found.weights.sum(), len(found.means)
+    members, rng = len(found.means), np.random.default_rng([task.seed, 2])
+    weights = found.weights * rng.standard_exponential((_BOOTSTRAPS, len(found.rows)))
+    weights /= weights.sum(axis=1, keepdims=True)
 
-    def score(counts: np.ndarray) -> float:
-        shares = counts / counts.sum()
-        square = max(found.squared_error(shares, chains), 1e-300)
-        log_score = weights @ np.log(np.maximum(shares @ found.densities, 1e-30))
-        evenness = _EVENNESS * np.log(shares + 0.5 / chains).sum() / len(weights)
-        return float(log_score - _ERROR_WEIGHT * np.log(square) / 2 + evenness)
+    def scores(shares: np.ndarray) -> np.ndarray:
+        seen = weights @ found.errors(shares)
+        squares = np.maximum(seen - found.excess(shares, chains), seen / 2 + 1e-300)
+        log_scores = weights @ np.log(np.maximum(shares @ found.densities, 1e-30))
+        evenness = _EVENNESS * np.log(shares + 1 / _STEPS).sum() / len(found.rows)
+        return log_scores - _ERROR_WEIGHT * np.log(squares) / 2 + evenness
 
-    one = np.eye(members, dtype=int)
-    counts = np.zeros(members, int)
-    for _ in range(chains):
-        counts = max(counts + one, key=score)
-    while True:
-        moved = [counts - one[i] + other for i in np.flatnonzero(counts) for other in one]
-        if score(best := max(moved, key=score)) <= score(counts):
-            return counts
-        counts = best
+    mixes = combinations_with_replacement(range(members), _STEPS)
+    grid = np.array([np.bincount(mix, minlength=members) for mix in mixes]) / _STEPS
+    wanted = chains * grid[np.argmax([scores(shares) for shares in grid], axis=0)].mean(axis=0)
+    counts = np.floor(wanted).astype(int)
+    counts[np.argsort(counts - wanted, kind="stable")[: chains - counts.sum()]] += 1
+    return counts

@@ -50,6 +50,8 @@ SLAB = _record(
     df=np.float64,  # infinite for a Gaussian
     scale=np.float64,
     bound=np.float64,
+    centre=np.float64,  # about which it is symmetric and bounded
+    negative=np.bool_,  # only the half below the centre is left, at twice the density
     flat=np.bool_,  # uniform on [-bound, bound]; df and scale then give its Gaussian stand-in
     log_peak=np.float64,  # the log density at 0
     log_excess=np.float64,  # ... less that of the unbounded Student or Gaussian
@@ -59,6 +61,7 @@ RATE = _record(rate=np.float64, log_probability=np.float64)
 LAYER = _record(
     rate=np.float64,
     bias_rate=np.float64,
+    concentration=np.float64,  # above 0 where each unit reads one input: see `Boxes`
     slab=np.int64,
     bias_slab=np.int64,
     first_slab=np.int64,  # the menus, as ranges of `Priors.slabs` and `Priors.rates`

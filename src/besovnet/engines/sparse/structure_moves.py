@@ -26,7 +26,16 @@ from besovnet.engines.sparse.graph import (
     remove_unit,
     shift_bias,
 )
-from besovnet.engines.sparse.slabs import Slab, draw, draw_variance, log_density, log_odds, pick
+from besovnet.engines.sparse.slabs import (
+    Slab,
+    draw,
+    draw_variance,
+    log_density,
+    log_odds,
+    pick,
+    pick_in_proportion,
+    total,
+)
 from besovnet.engines.sparse.state import INTERCEPT, Graph, Priors
 
 REFUSED = -np.inf
@@ -88,7 +97,7 @@ def _propose_weight(slab: Slab, rng: Generator) -> float:
     if rng.random() >= _SMALL:
         return draw(slab, rng)
     size = slab.scale * math.exp(-_SMALL_RANGE * rng.random())
-    return size if rng.random() < 0.5 else -size
+    return size if rng.random() < 0.5 and not slab.negative else -size
 
 
 @kernel
@@ -96,7 +105,7 @@ def _log_slab_over_proposal(slab: Slab, weight: float) -> float:
     log_slab = log_density(slab, weight)
     proposal = (1 - _SMALL) * math.exp(log_slab)
     if slab.scale * math.exp(-_SMALL_RANGE) <= abs(weight) <= slab.scale:
-        proposal += _SMALL / (2 * _SMALL_RANGE * abs(weight))
+        proposal += _SMALL / ((1 if slab.negative else 2) * _SMALL_RANGE * abs(weight))
     return log_slab - np.log(proposal)
 
 
@@ -106,25 +115,14 @@ def _propose_input(priors: Priors, rng: Generator) -> int:
     rates = priors.input_rates
     if rng.random() < 0.5:
         return pick(len(rates), rng)
-    left, parent = rng.random() * _total(rates) - rates[0], 0
-    while left > 0 and parent < len(rates) - 1:
-        parent += 1
-        left -= rates[parent]
-    return parent
-
-
-@kernel
-def _total(rates: np.ndarray) -> float:
-    total = 0.0
-    for rate in rates:
-        total += rate
-    return total
+    return pick_in_proportion(rates, rng)
 
 
 @kernel
 def _log_input_over_proposal(priors: Priors, parent: int) -> float:
     rates = priors.input_rates
-    return log_odds(rates[parent]) - np.log((1 / len(rates) + rates[parent] / _total(rates)) / 2)
+    prior = np.log(rates[parent]) if priors.layers[1].concentration else log_odds(rates[parent])
+    return prior - np.log((1 / len(rates) + rates[parent] / total(rates)) / 2)
 
 
 @kernel

@@ -1,4 +1,8 @@
-"""Warm-up: a search for a good network, and the tuning of the kernel. It is not exact, or kept."""
+"""Warm-up: a search for a good network, and the tuning of the kernel. It is not exact, or kept.
+
+It has two stages: the pilots' on some of the rows, and then one on all of them. Each begins with a
+search, and ends on the exact kernel, with only its tuning adapting.
+"""
 
 from __future__ import annotations
 
@@ -8,70 +12,83 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.engines.sparse.chain import Chain
-from besovnet.engines.sparse.move_table import adapt_steps, penalise_growth, stop_scouting
+from besovnet.engines.sparse.chain import Block, Chain
+from besovnet.engines.sparse.move_table import adapt_steps, penalise_growth, set_scouting
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 
-# Shares of the warm-up. Its last part is the exact kernel, with only its tuning adapting.
+# Shares of the pilots' stage.
 _THRIFTY = 0.45  # new units pay a fading penalty, so that a few take on the large features
+_LEVEL_NOISE = 0.5  # the noise has one size, or it would explain away what f has yet to fit
 _SEARCHING = 0.7  # births are aimed, and the likelihood is sharpened
-_POOLED = 0.85  # varying noise counts as constant, or it would explain away what f has yet to fit
 
 _BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
 _THRIFT = 8.0
 _SHARPEN = 3.0
 _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
-_MEMORY = 8  # sweeps over which an expansion's reference is averaged
+_MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
-_DAMPINGS = (0.05, 1000.0)
+_DAMPINGS = (0.1, 1000.0)
+_LEVEL_ONLY = [Block(labels=0, terms=0, proposals=0)]
 
 
 def warm_sweep(chain: Chain, sweep: int) -> None:
-    warmed, outputs = sweep / chain.effort.warm_up, chain.model.likelihood.outputs
-    searching, units = warmed < _SEARCHING, [each.active_outputs() for each in chain.samplers]
+    effort, outputs = chain.effort, chain.model.likelihood.outputs
+    piloted = sweep / effort.piloting
+    settling = (1 - _SEARCHING) * effort.piloting  # the sweeps that end each stage
+    searching = piloted < _SEARCHING or effort.piloting <= sweep < effort.warm_up - settling - 1
+    units = [sampler.active_outputs() for sampler in chain.samplers]
     for network, sampler in enumerate(chain.samplers):
-        if not searching:
-            stop_scouting(sampler.moves)
+        set_scouting(sampler.moves, searching)
         if sweep % 10 == 9:
             adapt_steps(sampler.moves)
         if network < outputs:
             share = min(1.0, _BLOCK_MEMBERS / max(1, units[network]))
             sampler.labels = math.ceil(share * sampler.width)
-            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - warmed / _THRIFTY))
+            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY))
     for network, conditional in chain.conditionals():
+        is_output, fitted = network < outputs, chain.fitted[network]
+        plan = _LEVEL_ONLY if not is_output and piloted < _LEVEL_NOISE else None
         if isinstance(conditional, Curved):
-            _update_curved(chain, network, conditional, searching)
-        elif isinstance(conditional, Working) and network < outputs:
-            chain.update(network, _sharpened(chain, conditional, units[network], warmed))
+            eased = _eased(conditional, fitted, is_output) if searching else conditional
+            _update_and_tune(chain, network, eased, plan, restart=searching)
+        elif isinstance(conditional, Working) and is_output and searching:
+            chain.update(network, _sharpened(chain, conditional, units[network]))
         else:
-            chain.update(network, conditional)
+            chain.update(network, conditional, plan)
 
 
-def _sharpened(chain: Chain, working: Working, units: int, warmed: float) -> Working:
-    likelihood, precision = chain.model.likelihood, working.precision
-    if warmed < _SEARCHING:
-        precision = precision * _SHARPEN ** max(0.0, 1 - _ROWS_A_UNIT * units / len(precision))
-        if likelihood.noise.sd is not None:
-            # A learned σ starts large and falls as the fit improves. A known one needs that help.
-            misfit = np.mean(working.precision * (working.response - chain.fitted[0]) ** 2)
-            precision /= max(misfit, 1.0)
-    if likelihood.has_noise_network and warmed < _POOLED and likelihood.kind == "varying":
-        weights = chain.data.weights
-        precision = weights / np.mean(weights / precision)
-    return working._replace(precision=precision)
+def _sharpened(chain: Chain, working: Working, units: int) -> Working:
+    factor = _SHARPEN ** max(0.0, 1 - _ROWS_A_UNIT * units / len(chain.data))
+    if chain.model.likelihood.noise.sd is not None:
+        # A learned σ starts large and falls as the fit improves. A known one needs that help.
+        factor /= max(np.mean(working.precision * (working.response - chain.fitted[0]) ** 2), 1)
+    return working._replace(precision=factor * working.precision)
 
 
-def _update_curved(chain: Chain, network: int, curved: Curved, searching: bool) -> None:
+def _update_and_tune(
+    chain: Chain, network: int, conditional: Conditional, plan: list[Block] | None, restart: bool
+) -> None:
     """The expansion follows the network, and its damping rises with each refusal."""
     (reference, damping), fitted = chain.expansions[network], chain.fitted[network]
-    if searching or len(reference) != len(fitted):
+    if restart or len(reference) != len(fitted):
         reference = fitted.copy()
-    chain.expansions[network] = Expansion(reference + (fitted - reference) / _MEMORY, damping)
-    conditional: Conditional = _Uphill(curved) if searching else curved
-    damping *= math.exp(_ACCEPTANCE - chain.update(network, conditional))
-    chain.expansions[network] = chain.expansions[network]._replace(
-        damping=float(np.clip(damping, *_DAMPINGS))
-    )
+    reference = reference + (fitted - reference) / _MEMORY
+    chain.expansions[network] = Expansion(reference, damping)
+    damping *= math.exp(_ACCEPTANCE - chain.update(network, conditional, plan))
+    chain.expansions[network] = Expansion(reference, float(np.clip(damping, *_DAMPINGS)))
+
+
+def _eased(curved: Curved, fitted: np.ndarray, is_output: bool) -> Conditional:
+    """As for a known σ, large counts say too much at first, so the misfit tempers them."""
+    score, information = curved.derivatives(fitted)
+    misfit = float(np.sum(score**2) / np.sum(information)) if is_output else 1.0
+    power = 1 / max(misfit, 1.0)
+
+    def derivatives(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        score, information = curved.derivatives(values)
+        return power * score, power * information
+
+    return _Uphill(Curved(lambda values: power * curved.log_likelihood(values), derivatives))
 
 
 class _Uphill(NamedTuple):
@@ -80,12 +97,11 @@ class _Uphill(NamedTuple):
     curved: Curved
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
-        working, likelihood = (
-            self.curved.working(fitted, expansion, rng),
-            self.curved.log_likelihood,
-        )
-        exact = working.correction or likelihood
-        starts = exact(fitted), likelihood(fitted)
-        return working._replace(
-            correction=lambda values: max(exact(values) - starts[0], likelihood(values) - starts[1])
-        )
+        working = self.curved.working(fitted, expansion, rng)
+        measures = (working.correction or self.curved.log_likelihood, self.curved.log_likelihood)
+        starts = [measure(fitted) for measure in measures]
+
+        def gain(values: np.ndarray) -> float:
+            return max(each(values) - start for each, start in zip(measures, starts, strict=True))
+
+        return working._replace(correction=gain)
