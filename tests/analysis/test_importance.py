@@ -108,4 +108,4 @@ def test_a_tight_budget_thins_the_rows_and_says_so(table, shares, monkeypatch):
     monkeypatch.setattr(shuffling, "_FEWEST_ROWS", 300)
     model = conjugate.fit(*table)
     assert model.feature_importances_ == pytest.approx(shares, abs=0.08)
-    assert "importance uses 300 rows" in model.summary()
+    assert "importance uses 300." in model.summary()

@@ -198,7 +198,7 @@ def test_a_large_table_is_subsampled_and_says_so(monkeypatch):
     rows = model.diagnose().rows
     np.testing.assert_array_equal(rows["y"], y[rows.index])
     assert rows.index.max() > 500
-    assert "the checks use 120 of the rows" in model.summary()
+    assert "Of the 600 rows, the checks use 120" in model.summary()
     assert conjugate.fit(X, y).summary() == model.summary()
 
 

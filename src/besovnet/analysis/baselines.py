@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, RidgeCV
 from threadpoolctl import threadpool_limits
 
 from besovnet.analysis.subsets import some_rows
+from besovnet.analysis.tallies import is_tally
 from besovnet.analysis.terms import terms_of
 from besovnet.encoding.encoder import Encoder
 from besovnet.likelihoods.base import Likelihood, Values
@@ -98,14 +99,14 @@ def _with_normal_noise(noise: Likelihood, training: Observations, new: Observati
     return noise.law({}, Values(means[None, None], np.full((1, 1), sd)), new)
 
 
-def _negative_binomial(training: Observations, new: Observations, _: Likelihood) -> Law:
+def _negative_binomial(training: Observations, new: Observations, likelihood: Likelihood) -> Law:
     """A Poisson regression gives the means, and the dispersion is then fitted to its errors."""
     weights = training.weights * training.exposures
     rate = max(training.weights @ training.y, 0.5) / weights.sum()
     log_rates = [np.full(len(each), math.log(rate)) for each in (training, new)]
     if training.inputs.size and np.ptp(ratios := training.y / training.exposures / rate) > 0:
-        weights = weights / np.mean(training.exposures)
-        penalty = _penalty(training.inputs, ratios, weights, 1.0) / weights.sum()
+        weights = weights * rate  # each row's expected count, which is its curvature
+        penalty = _penalty(likelihood, training, ratios, weights) / weights.sum()
         model = PoissonRegressor(alpha=penalty, solver="newton-cholesky", tol=1e-6)
         model.fit(training.inputs, ratios, weights)
         log_rates = [
@@ -132,20 +133,26 @@ def _logistic(training: Observations, new: Observations, likelihood: Likelihood)
     if training.inputs.size and present.sum() > 1:
         curvature = float(np.mean(counts * (counts.sum() - counts))) / counts.sum() ** 2
         model = LogisticRegression(
-            C=1 / _penalty(training.inputs, targets.T, weights, curvature), max_iter=300
+            C=1 / _penalty(likelihood, training, targets.T, weights * curvature), max_iter=300
         )
         model.fit(training.inputs, training.y.astype(int), weights)
         logs[present] = np.log(np.maximum(model.predict_proba(new.inputs).T, 1e-15))
     return ClassLaw(special.log_softmax(logs, axis=0)[None], -1)
 
 
-def _penalty(X: np.ndarray, targets: np.ndarray, weights: np.ndarray, curvature: float) -> float:
+def _penalty(
+    likelihood: Likelihood, data: Observations, targets: np.ndarray, curvatures: np.ndarray
+) -> float:
     """The penalty for a generalised linear model, chosen without refitting it.
 
     Its first Newton step from the constant is a ridge regression, whose leave-one-out error is
-    known exactly. `curvature` is that of a row's log-likelihood there.
+    known exactly. That leaves out whole rows, so a tally gets a standard normal prior instead.
     """
-    return max(RidgeCV(_PENALTIES).fit(X, targets, weights).alpha_ * curvature, _LEAST_PENALTY)
+    if is_tally(likelihood, data):
+        return 1.0
+    usual = float(curvatures.mean())
+    ridge = RidgeCV(_PENALTIES).fit(data.inputs, targets, curvatures / usual)
+    return max(usual * ridge.alpha_, _LEAST_PENALTY)
 
 
 _FITTERS = {

@@ -168,6 +168,8 @@ def _on_skill(unseen: Unseen, skill: Skill, high_k: np.ndarray, mixing: Mixing) 
     aside = bool(unseen.is_wild.any() or unseen.fit.set_aside.any())
     if unseen.has_pilots:
         return [verdicts.on_skill(skill, "held-out", aside)]
+    if unseen.is_tally:  # one case in many hardly moves the weights, whatever shape their tail has
+        high_k = high_k & (unseen.kept.weights.max(axis=0) > 2 / len(unseen.fit.draws))
     # A few rows that every draw has fitted can carry all of the skill that PSIS sees.
     without = _skill(unseen, np.where(high_k, unseen.baselines[0], unseen.means))
     rests_on_them = without.explained < skill.explained / 2

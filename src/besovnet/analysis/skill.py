@@ -64,6 +64,8 @@ class Skill:
         The constant is taken at its best, in hindsight. On heavy tails a flat fit could otherwise
         win in every row, just by a steadier estimate of the mean.
         """
+        if self.clusters is not None and self.loss(name) < 0.9 * self.loss("constant"):
+            return self.leads(name, "constant")  # hindsight knows too much of new times and groups
         constant = self._best_constant
         rise = self.terms.losses(self.targets, constant)
         rise -= self.terms.losses(self.targets, self.means[name])
@@ -103,9 +105,8 @@ class Skill:
         for name in MODELS:
             table[name] = {self.terms.score: self.headline(name), "rmse": self.rmse(name)}
             if self.terms.outcome == "class":
-                table[name] |= class_scores(self.targets, self.means[name], self.weights)
-        if self.terms.outcome == "class":  # its folds differ a little, but it ranks no rows
-            table["constant"]["auc"] = 0.5
+                ranks = name != "constant"
+                table[name] |= class_scores(self.targets, self.means[name], self.weights, ranks)
         return pd.DataFrame(table)
 
     @cached_property
@@ -139,10 +140,15 @@ def noise_in_sum(
     return math.sqrt(np.sum(weights**2 / repeats * shifts * (covariance @ shifts)))
 
 
-def class_scores(targets: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    """AUC is each class's against the rest, averaged. It is NaN if the rows are of one class."""
+def class_scores(
+    targets: np.ndarray, chances: np.ndarray, weights: np.ndarray, ranks: bool
+) -> dict[str, float]:
+    """AUC is each class's against the rest, averaged. It is NaN if the rows are of one class.
+
+    Without `ranks` it is 0.5: a constant ranks no rows, although it differs between the folds.
+    """
     areas = [
-        roc_auc_score(truth, chance, sample_weight=weights)
+        roc_auc_score(truth, chance, sample_weight=weights) if ranks else 0.5
         for truth, chance in zip(targets, chances, strict=True)
         if np.ptp(truth)
     ]

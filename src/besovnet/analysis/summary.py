@@ -68,10 +68,10 @@ def important_columns(fit: Fit) -> dict[str, float]:
 def subsampling(fit: Fit) -> list[str]:
     parts, checked = [], len(diagnosis(fit).rows)
     if checked < len(fit.data):
-        parts.append(f"the checks use {checked:,} of the rows")
+        parts.append(f"the checks use {checked:,}")
     if shares(fit).rows < 0.9 * checked:
-        parts.append(f"importance uses {shares(fit).rows:,} rows")
-    return [f"For speed, {', and '.join(parts)}."] if parts else []
+        parts.append(f"importance uses {shares(fit).rows:,}")
+    return [f"Of the {len(fit.data):,} rows, {', and '.join(parts)}."] if parts else []
 
 
 def _columns(fit: Fit) -> list[str]:

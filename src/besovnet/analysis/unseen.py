@@ -18,9 +18,9 @@ import numpy as np
 from besovnet.analysis.baselines import baselines, leave_one_out_means
 from besovnet.analysis.loo import InSample, expectations, in_own_units, in_sample
 from besovnet.analysis.subsets import rows_to_check, some_rows
+from besovnet.analysis.tallies import is_tally, part_of, tally_folds
 from besovnet.analysis.terms import Terms, terms_of
 from besovnet.fit import Fit
-from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.law import Law
 from besovnet.model.observations import Observations
 from besovnet.posterior.held_out import member_names, member_predictions, member_shares
@@ -212,26 +212,3 @@ class Unseen:
         for part, values in zip(self.parts, sums, strict=True):
             total[..., part.rows] += values
         return total
-
-
-def is_tally(likelihood: Likelihood | type[Likelihood], data: Observations) -> bool:
-    """Whether the rows are a table of frequencies: each stands for several identical cases.
-
-    The same inputs then come again with other values of y, so a row cannot be left out whole.
-    """
-    if data.weight is None or not likelihood.weight_counts_rows:
-        return False
-    if np.any(data.weight != np.round(data.weight)) or not 2 <= data.weight.mean() < 2.0**50:
-        return False
-    return len(np.unique(data.inputs, axis=0)) <= 0.75 * len(data)
-
-
-def tally_folds(weights: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """(folds, rows): the share of each row's cases in each fold, dealt out at random."""
-    return rng.multinomial(weights.astype(np.int64), np.full(folds, 1 / folds)).T / weights
-
-
-def part_of(data: Observations, shares: np.ndarray) -> Observations:
-    """The rows with a positive share, each with that share of its weight."""
-    weight = None if data.weight is None else data.weight * shares
-    return replace(data, weight=weight)[shares > 0]

@@ -71,7 +71,7 @@ def on_skill(skill: Skill, how: str, wild_aside: bool = False, doubted: bool = F
         scores = skill.scores()
         accuracy, _, commonest = map(percent, scores.loc["accuracy"])
         text += (
-            f" Its AUC is {scores['model']['auc']:.2f}, and it gets {accuracy} of rows right, "
+            f" Its AUC is {scores['model']['auc']:.3f}, and it gets {accuracy} of rows right, "
             f"where the commonest class gets {commonest}."
         )
     if ours > 1.1 * linear and skill.leads("linear", "model"):

@@ -22,18 +22,29 @@ def evaluate(
     *,
     columns: Columns,
     folds: Annotated[int, typer.Option(metavar="K", help="The number of folds.")] = 5,
+    group: Annotated[
+        str | None, options.option("COLUMN", "Leave out whole groups, such as patients.")
+    ] = None,
+    time: Annotated[
+        str | None, options.option("COLUMN", "Always predict later rows from earlier ones.")
+    ] = None,
     level: options.Level = 0.95,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     settings: Settings,
     scheduler: options.Scheduler = None,
     reading: Reading,
 ) -> None:
-    """Cross-validate: RMSE, log score, CRPS and coverage."""
+    """Cross-validate, beside a linear model and a constant."""
     options.checked_probability("--level", level)
     import besovnet
 
-    model, training, known = read_problem(data, columns, settings, reading)
+    others = {"--group": group, "--time": time}
+    model, training, known = read_problem(data, columns, settings, reading, others)
     X, y = training.X, training.y
+    known = known | {
+        "groups": training.others.get("--group"),
+        "time": training.others.get("--time"),
+    }
     with announcing_columns(X), besovnet.cluster.scheduler(scheduler):
         result = besovnet.evaluate(
             model, X, y, folds=folds, level=level, random_state=settings.seed or 0, **known
@@ -48,5 +59,9 @@ def evaluate(
             "level": result.level,
             "model": result.model._asdict(),
             "baseline": result.baseline._asdict(),
+            "linear": result.linear._asdict(),
+            "standard_errors": result.standard_errors._asdict(),
+            "design": result.design,
+            "verdict": result.verdict,
         }
     )

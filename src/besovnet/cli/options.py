@@ -64,7 +64,7 @@ class Columns:
         others: Mapping[str, str | None] | None = None,
         as_labels: bool = False,
     ) -> Training:
-        """`others` is as in `Table.training_data`. `as_labels` makes classes of numbers too."""
+        """`others` names more columns, which stay inputs. `as_labels` makes classes of numbers."""
         sizes = {"--weights": self.weights, "--exposure": self.exposure}
         table = reading.read(path, [self.target])
         with remarks_of(table):
@@ -77,6 +77,7 @@ class Columns:
                 numeric=[*(self.numeric or ()), *numbers],
                 categorical=[*(self.categorical or ()), *[target] * as_labels],
                 others={**sizes, **(others or {})},
+                shared=others or (),
                 classes=True,
             )
 

@@ -101,12 +101,14 @@ class Table:
         numeric: Iterable[str] = (),
         categorical: Iterable[str] = (),
         others: Mapping[str, str | None] | None = None,
+        shared: Collection[str] = (),
         classes: bool = False,
     ) -> Training:
         """Split the table into inputs, target and `others`, such as {"--weights": "size"}.
 
-        The others are inputs only if `features` has them too. With `classes`, a target of text
-        or Booleans, or one in `categorical`, is read as categories; without, it is refused.
+        The others are inputs only if `features` has them too, or `shared` has their option. With
+        `classes`, a target of text or Booleans, or one in `categorical`, is read as categories;
+        without, it is refused.
         """
         target, earlier = self.find(target, "--target"), len(self.notices)
         chosen, dropped = self.find_all(features, "--features"), self.find_all(drop, "--drop")
@@ -119,7 +121,8 @@ class Table:
                 raise InputError(f"The target {quote(target)} cannot also be in {option}.")
         if both := [name for name in numbers if name in categories]:
             raise InputError(f"--numeric and --categorical both name {listing(both)}. Choose one.")
-        names = chosen or self._likely_inputs({target, *named.values(), *dropped})
+        apart = [name for option, name in named.items() if option not in shared]
+        names = chosen or self._likely_inputs({target, *apart, *dropped})
         if not (names := [name for name in names if name not in dropped]):
             raise InputError(
                 f"No column is left to predict {quote(target)} from. The columns of {self.shown} "
@@ -129,7 +132,7 @@ class Table:
         labelled = target in categories or (target not in numbers and self._holds_labels(target))
         self._keep_rows_with(target, labelled, classes)
         (categories if labelled else numbers).append(target)
-        asked = {*chosen, *numbers, *categories}
+        asked = {*chosen, *numbers, *categories, *named.values()}
         optional = {n for n in names if n not in asked and not self._column(n).categorical}
         frame = self.frame([target, *named.values(), *names], numbers, categories, optional)
         y = frame[target]

@@ -1,0 +1,72 @@
+"""What a cross-validation returns."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_DESIGNS = {
+    "random": "",
+    "stratified": ", with each class spread over the folds",
+    "groups": ", leaving out whole groups",
+    "time": ", each predicted from earlier ones",
+}
+
+
+class Scores(NamedTuple):
+    """Averages over the held-out rows. RMSE, CRPS and the width are in y's units."""
+
+    rmse: float
+    log_score: float  # the mean log predictive density: higher is better
+    crps: float
+    coverage: float  # the share of y within the predictive interval
+    interval_width: float
+
+
+class ClassScores(NamedTuple):
+    """Of a classifier, over the held-out rows."""
+
+    log_loss: float
+    auc: float  # of each class against the rest, averaged
+    accuracy: float
+    calibration_error: float  # the mean gap between predicted and observed shares, in bins
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The scores of the model, of a `baseline` that ignores X, and of a `linear` model."""
+
+    model: Scores | ClassScores
+    baseline: Scores | ClassScores
+    rows: int  # that were scored
+    folds: int
+    level: float
+    linear: Scores | ClassScores
+    standard_errors: Scores | ClassScores  # of the model's
+    design: str  # "random", "stratified", "groups" or "time"
+    verdict: str
+
+    def __str__(self) -> str:
+        level, lower, higher = f"{100 * self.level:g}%", "lower is better", "higher is better"
+        lines = {
+            "rmse": ("RMSE", ".4g", lower),
+            "log_score": ("Log score", ".3f", higher),
+            "crps": ("CRPS", ".4g", lower),
+            "coverage": (f"{level} coverage", ".1%", f"best near {level}"),
+            "interval_width": (f"{level} width", ".4g", lower),
+            "log_loss": ("Log loss", ".3f", lower),
+            "auc": ("AUC", ".3f", higher),
+            "accuracy": ("Accuracy", ".1%", higher),
+            "calibration_error": ("Miscalibration", ".1%", lower),
+        }
+        names = "".join(f"{name:>11}" for name in ("model", "std error", "linear", "constant"))
+        table = [f"{'':14}{names}"]
+        columns = self.model, self.standard_errors, self.linear, self.baseline
+        for key, *values in zip(self.model._fields, *columns, strict=True):
+            name, form, hint = lines[key]
+            table.append(f"{name:14}{''.join(f'{value:>11{form}}' for value in values)}   {hint}")
+        title = f"{self.folds}-fold cross-validation on {self.rows:,} rows{_DESIGNS[self.design]}"
+        return "\n".join(
+            [title, *table, "", textwrap.fill(self.verdict, 80, break_on_hyphens=False)]
+        )
