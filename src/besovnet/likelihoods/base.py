@@ -48,6 +48,7 @@ class Likelihood(ABC):
     has_noise_network: ClassVar[bool] = False  # it comes after the outputs' networks
     has_heavy_tails: ClassVar[bool] = False
     is_open: ClassVar[bool] = True  # the user has asked for no one model, so a stack may serve
+    usual_size: ClassVar[float] = 1.0  # of a network that explains y well
     is_additive: ClassVar[bool] = False  # the network's value is the mean of y itself
     weight_counts_rows: ClassVar[bool] = False  # otherwise it divides the noise's variance
     takes_exposure: ClassVar[bool] = False

@@ -24,6 +24,7 @@ class Classes(Likelihood):
     kind = "classes"
     title = "logistic"
     outcome = "class"
+    usual_size = 3.0
     weight_counts_rows = True
 
     @property

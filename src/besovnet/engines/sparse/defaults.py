@@ -13,7 +13,7 @@ from besovnet.engines.sparse import effort
 from besovnet.engines.sparse.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import theorem_network, widest_spike
 from besovnet.errors import InputError
-from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
@@ -27,6 +27,8 @@ from besovnet.model.specification import (
 
 PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
 _HIDDEN_LAYERS = 2
+_FAVOURED_INPUTS = 10  # about how many the boxes share out their edges among, a priori
+_FEWEST_BOXES, _WEAKEST_BOX = 30, 0.05
 _FAN_IN = 2.5  # the mean number of parents of a last-layer unit
 
 
@@ -84,16 +86,21 @@ def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
     members = [replace(plain, name="plain"), *(replace(each, ranked=True) for each in others)]
     if effort.starts_by_descent(rows, inputs) and others:  # boxes cannot start from Adam's fit
         return members
-    first, deep, output = plain.layers
-    bound, width = _bound(rows), effort.width(rows)
-    slabs = tuple(Student(df, scale, bound) for df in (0.5, 2) for scale in (1, 3, 10))
-    rate = _FAN_IN / (width + _FAN_IN)
-    hyperprior = Hyperprior((rate,), (1.0,), slabs, _shares(np.ones(len(slabs))))
-    deep = LayerPrior(
-        replace(spike_and_slab(deep.weights), slab=slabs[4]), _bias(4, 0.15, bound), hyperprior
-    )
-    boxes = Boxes(concentration=min(1.0, 10 / inputs))
-    return [*members, Member("boxes", plain.likelihood, (first, deep, output), True, boxes)]
+    layers = _box_layers(plain, rows, inputs)
+    boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
+    return [*members, Member("boxes", plain.likelihood, layers, True, boxes)]
+
+
+def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]:
+    """Edges from soft to sharp. On a table of several inputs, many weak boxes, as in a forest."""
+    (first, deep, output), bound, width = plain.layers, _bound(rows), effort.width(rows)
+    slabs = tuple(Student(df, scale, bound) for df in (2, 0.5) for scale in (3, 1, 10))
+    weights = replace(spike_and_slab(deep.weights), slab=slabs[0])
+    edges = Hyperprior((float(weights.inclusion),), (1.0,), slabs, _shares(np.ones(len(slabs))))
+    if effort.has_many_modes(inputs):
+        least = _WEAKEST_BOX * KINDS[plain.likelihood].usual_size
+        output = _output_layer(width, rows, inputs, _FEWEST_BOXES, least, df=12)
+    return first, LayerPrior(weights, _bias(4, 0.15, bound), edges), output
 
 
 def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[LayerPrior, ...]]:
@@ -161,19 +168,16 @@ def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
     return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, 1, bound), menus)
 
 
-def _output_layer(width: int, rows: int, inputs: int) -> LayerPrior:
-    """A few large units or many small ones, as the data ask."""
-    counts, bound = _geometric(1, 0.8 * effort.width(rows), 1.15), _bound(rows)
-    slabs = tuple(Student(4, float(scale), bound) for scale in _geometric(0.003, 4, 1.25))
-    rates = counts / (width + counts)
-    menus = Hyperprior(
-        tuple(rates),
-        _shares(counts ** effort.appetite(rows * inputs)),
-        slabs,
-        _shares(np.ones(len(slabs))),
-    )
+def _output_layer(
+    width: int, rows: int, inputs: int, fewest: int = 1, least: float = 0.003, df: float = 4
+) -> LayerPrior:
+    """A few large units or many small ones, as the data ask: from `fewest` of the scale `least`."""
+    counts, bound = _geometric(fewest, 0.8 * effort.width(rows), 1.15), _bound(rows)
+    slabs = tuple(Student(df, float(scale), bound) for scale in _geometric(least, 4, 1.25))
+    rates, chances = counts / (width + counts), _shares(counts ** effort.appetite(rows * inputs))
+    hyperprior = Hyperprior(tuple(rates), chances, slabs, _shares(np.ones(len(slabs))))
     start = SpikeAndSlab(20 / (width + 20), Student(4, 0.3, bound))
-    return LayerPrior(start, _bias(4, 1, bound), menus)
+    return LayerPrior(start, _bias(4, 1, bound), hyperprior)
 
 
 def _with_uniform_slab(layer: LayerPrior, bound: float) -> LayerPrior:

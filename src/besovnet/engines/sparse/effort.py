@@ -52,7 +52,7 @@ class Effort:
             usual_draws = round(np.clip(100 * math.sqrt(_FEWER_DRAWS / rows), 40, 100))
             usual = _Usual(4, usual_draws, 3, usual_draws, round(0.8 * usual_draws))
         else:
-            usual = _MANY_SHORT if inputs >= _MANY_MODES else _FEW_LONG
+            usual = _MANY_SHORT if has_many_modes(inputs) else _FEW_LONG
         chains, draws = chains or usual.chains, draws or usual.draws
         stretch = min(draws, _LONGEST_WARMED) / usual.draws
         piloting, second = (max(5, round(stretch * n)) for n in (usual.piloting, usual.second))
@@ -81,6 +81,10 @@ class Effort:
 def width(rows: int) -> int:
     """W grows with the table, until the memory for each live unit's column holds it back."""
     return max(256, min(rows // 8, 1024, 40_000_000 // rows))
+
+
+def has_many_modes(inputs: int) -> bool:
+    return inputs >= _MANY_MODES
 
 
 def appetite(cells: int) -> float:

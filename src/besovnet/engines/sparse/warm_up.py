@@ -15,6 +15,7 @@ from numpy.random import Generator
 from besovnet.engines.sparse.chain import Block, Chain
 from besovnet.engines.sparse.move_table import adapt_steps, penalise_growth, set_scouting
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
+from besovnet.likelihoods.logistic import Logistic
 
 # Shares of the pilots' stage.
 _THRIFTY = 0.45  # new units pay a fading penalty, so that a few take on the large features
@@ -25,6 +26,7 @@ _BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
 _THRIFT = 8.0
 _SHARPEN = 3.0
 _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
+_REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowly
 _MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
 _DAMPINGS = (0.1, 1000.0)
@@ -53,6 +55,8 @@ def warm_sweep(chain: Chain, sweep: int) -> None:
             _update_and_tune(chain, network, eased, plan, restart=searching)
         elif isinstance(conditional, Working) and is_output and searching:
             chain.update(network, _sharpened(chain, conditional, units[network]))
+        elif isinstance(conditional, Logistic) and searching:
+            chain.update(network, conditional._replace(weights=_REPEATS * conditional.weights))
         else:
             chain.update(network, conditional, plan)
 
