@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from besovnet import BesovWarning
 from besovnet.analysis.bands import simultaneous_band
 
 X = np.linspace(0, 1, 200)
@@ -45,3 +46,24 @@ def test_chunks_change_nothing():
 @pytest.mark.parametrize("draws", [1, 5])
 def test_equal_draws_give_a_line(draws):
     np.testing.assert_array_equal(simultaneous_band([np.full((draws, 3), 2.0)], 0.95), 2.0)
+
+
+def test_chains_that_keep_to_their_own_curves_widen_the_band():
+    rng = np.random.default_rng(3)
+    held = []
+    for _ in range(10):
+        band = simultaneous_band([wiggles(rng, 8).repeat(50, 0) + wiggles(rng, 400) / 2], 0.9, 8)
+        held.append(share_inside(band, wiggles(rng, 1000) + wiggles(rng, 1000) / 2))
+    assert np.mean(held) > 0.85
+
+
+def test_a_band_that_cannot_hold_its_level_says_so():
+    rng = np.random.default_rng(4)
+    curves = wiggles(rng, 400)
+    curves[np.arange(0, 400, 5), rng.permutation(200)[:80]] += (
+        30  # a fifth have a spike of their own
+    )
+    with pytest.warns(BesovWarning, match="probability of about 80%, not 95%"):
+        simultaneous_band([curves], 0.95)
+    with pytest.warns(BesovWarning, match="not 99.9%"):
+        simultaneous_band([wiggles(rng, 100)], 0.999)

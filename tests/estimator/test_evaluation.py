@@ -1,5 +1,6 @@
 """Cross-validation, against the same scores worked out by hand."""
 
+import itertools
 import signal
 
 import numpy as np
@@ -7,9 +8,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 
 from besovnet import BesovRegressor, BesovWarning, InputError, evaluate
+from besovnet.estimator import target
+from besovnet.estimator.folds import split
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -100,3 +103,92 @@ def test_a_trouble_is_reported_once(data, toy):
     with pytest.warns(BesovWarning, match="frozen") as caught:
         evaluate(BesovRegressor(draws=2), *data)
     assert len(caught) == 1
+
+
+def plan(y, folds=4, groups=None, time=None, weight=None, inputs=None):
+    X = np.arange(len(y), dtype=float)[:, None] if inputs is None else inputs
+    found = target.classes(y, X, weight)
+    return split(found, found.with_inputs(X[found.rows]), folds, 0, groups, time)
+
+
+def test_each_class_is_spread_over_the_folds():
+    y = np.arange(100) < 8
+    found = plan(y)
+    assert list(found.held @ y.astype(int)) == [2] * 4
+    assert (found.held.sum(axis=0) == 1).all()
+
+
+def test_no_group_is_on_both_sides():
+    groups = np.random.default_rng(0).choice(list("abcdefg"), 100)
+    found = plan(np.arange(100) % 2, groups=groups)
+    assert (found.held.sum(axis=0) == 1).all()
+    assert not any(set(groups[held]) & set(groups[~held]) for held in found.held)
+
+
+@pytest.mark.parametrize("days", [np.arange(100) // 7, np.maximum(np.arange(100), 95)])
+def test_rows_are_predicted_only_from_earlier_times(days):
+    time = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        np.random.default_rng(0).permutation(days), "D"
+    )
+    found = plan(np.arange(100) % 2, time=time)
+    for training, held in zip(found.training, found.held, strict=True):
+        np.testing.assert_array_equal(training, time < time[held].min())
+    np.testing.assert_array_equal(found.held.sum(axis=0), ~found.training[0])
+
+
+def test_a_table_of_frequencies_is_split_case_by_case():
+    found = plan([0, 1, 0, 1], weight=[400, 800, 0, 1200], inputs=np.ones((4, 1)))
+    np.testing.assert_allclose(found.held, 0.25, atol=0.06)
+    np.testing.assert_allclose(found.held.sum(axis=0), 1)
+
+
+def test_the_baselines_get_the_same_folds_and_weights(data):
+    X, y = data
+    weights = np.random.default_rng(0).choice([0.0, 1.0, 20.0], 120)
+    found = evaluate(BesovRegressor(draws=3), X, y, folds=3, sample_weight=weights, time=range(120))
+    X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+    starts, errors = np.ceil(np.arange(1, 5) * len(y) / 4).astype(int), []
+    for start, stop in itertools.pairwise(starts):
+        line = LinearRegression().fit(X[:start], y[:start], weights[:start])
+        constant = np.average(y[:start], weights=weights[:start])
+        errors.append(y[start:stop] - [line.predict(X[start:stop]), [constant] * (stop - start)])
+    linear, constant = np.average(np.hstack(errors) ** 2, 1, weights[starts[0] :]) ** 0.5
+    assert (found.rows, found.design) == (len(y) - starts[0], "time")
+    assert found.baseline.rmse == pytest.approx(constant)
+    assert found.linear.rmse == pytest.approx(linear, rel=0.1)
+
+
+def test_standard_errors_count_groups_and_not_their_rows(data):
+    (X, y), model, rows = data, BesovRegressor(draws=3), np.arange(120).repeat(4)
+    once, repeated = evaluate(model, X, y), evaluate(model, X[rows], y[rows], groups=rows)
+    assert once.standard_errors.rmse == pytest.approx(once.model.rmse / np.sqrt(240), rel=0.4)
+    assert repeated.standard_errors.rmse == pytest.approx(once.standard_errors.rmse, rel=0.3)
+    assert once.verdict.startswith("The fit explains")
+
+
+def test_a_wild_row_is_named_and_swamps_no_score(data):
+    X, y = data
+    with pytest.warns(BesovWarning) as caught:
+        found = evaluate(BesovRegressor(draws=3, noise="constant"), X, np.append(y[1:], -9999))
+    assert ["-9999 in row 119" in str(caught[0].message), found.rows] == [True, 119]
+    assert "The scores leave out 1 row" in str(caught[1].message)
+    assert found.baseline.rmse == pytest.approx(y.std(), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": np.arange(120) % 3}, "at most 3 folds"),
+        ({"groups": "site"}, "not a column's name"),
+        ({"groups": [1, 2]}, "each of the 120 rows"),
+        ({"time": np.where(np.arange(120) == 7, np.nan, 1)}, "missing in row 7"),
+        ({"time": ["May", "June"] * 60}, "numbers or dates"),
+        ({"time": np.arange(120) % 5}, "at most 4 folds"),
+        ({"time": np.arange(120), "groups": np.arange(120)}, "not both"),
+        ({"exposure": 2}, "mean of a count"),
+    ],
+)
+def test_bad_groups_and_times_are_refused(data, toy, options, message):
+    toy(before_step=lambda run: 1 / 0)
+    with pytest.raises(InputError, match=message):
+        evaluate(BesovRegressor(), *data, **options)

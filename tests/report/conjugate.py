@@ -17,11 +17,23 @@ from besovnet.estimator import settings
 from besovnet.model.network import Layer, Network, NetworkStack
 from besovnet.model.priors import Gaussian
 from besovnet.model.specification import Architecture, LayerPrior, Specification
-from besovnet.posterior.draws import Draws
+from besovnet.posterior.draws import Draws, HeldOut
 
 
-def fit(X, y, knots=(-1.0, -0.5, 0.0, 0.5), prior_sd=10.0, edit=None, **arguments):
-    """Each input gets a unit that bends at each knot. `edit(draws)` may replace the draws."""
+def fit(
+    X,
+    y,
+    knots=(-1.0, -0.5, 0.0, 0.5),
+    prior_sd=10.0,
+    edit=None,
+    pilots=0,
+    sample_weight=None,
+    **arguments,
+):
+    """Each input gets a unit that bends at each knot. `edit(draws)` may replace the draws.
+
+    Pilot k is fitted without the rows whose number leaves k when divided by `pilots`.
+    """
 
     def specify(rows, inputs, *, noise, **_):
         layer = LayerPrior(Gaussian(1.0), Gaussian(1.0))
@@ -29,6 +41,13 @@ def fit(X, y, knots=(-1.0, -0.5, 0.0, 0.5), prior_sd=10.0, edit=None, **argument
 
     def start(task):
         draws = _draws(task, np.array(knots), prior_sd)
+        if pilots:
+            held = np.arange(len(task.y)) % pilots == np.arange(pilots)[:, None]
+            parts = [
+                _draws(replace(task, data=task.data[~m]), np.array(knots), prior_sd) for m in held
+            ]
+            joined = replace(Draws.join(parts), chains=pilots, members=("exact",) * pilots)
+            draws = replace(draws, members=("exact",) * task.chains, held_out=HeldOut(joined, held))
         draws = edit(draws) if edit else draws
         done = {"finished": True, "progress": Progress("sampling", 1.0)}
         return SimpleNamespace(**done, draws=lambda: draws, state=dict, advance=lambda: None)
@@ -38,7 +57,7 @@ def fit(X, y, knots=(-1.0, -0.5, 0.0, 0.5), prior_sd=10.0, edit=None, **argument
         patch.setattr(settings, "engine_named", lambda name: engine)
         warnings.simplefilter("ignore", BesovWarning)
         defaults = {"chains": 4, "draws": 50, "random_state": 0, "n_jobs": 1, "noise": "constant"}
-        return BesovRegressor(**defaults | arguments).fit(X, y)
+        return BesovRegressor(**defaults | arguments).fit(X, y, sample_weight=sample_weight)
 
 
 def shifted(draws, offsets):
@@ -76,10 +95,11 @@ def _draws(task, knots, prior_sd):
     count, noise = task.chains * task.draws, task.specification.noise
     first = Layer(csr_array(np.eye(inputs).repeat(len(knots), axis=0)), -np.tile(knots, inputs))
     units = np.maximum(first.weights @ task.X.T + first.biases[:, None], 0).T
-    units = np.column_stack([units, np.ones(rows)])
+    roots = np.sqrt(task.data.weights)
+    units, y = roots[:, None] * np.column_stack([units, np.ones(rows)]), roots * task.y
     covariance = np.linalg.inv(units.T @ units + np.eye(units.shape[1]) / prior_sd**2)
-    mean = covariance @ units.T @ task.y
-    misfit = max(task.y @ (task.y - units @ mean), 0) + 1e-5
+    mean = covariance @ units.T @ y
+    misfit = max(y @ (y - units @ mean), 0) + 1e-5
     sds = np.full(count, noise.sd) if noise.sd else np.sqrt(misfit / rng.chisquare(rows, count))
     jitter = rng.standard_normal((count, len(mean))) @ np.linalg.cholesky(covariance).T
     outputs = mean + sds[:, None] * jitter

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from besovnet.analysis.diagnosis import diagnosis
 from besovnet.analysis.loo import expectations, in_own_units
 from besovnet.analysis.shuffling import harms
 from besovnet.analysis.subsets import some_rows
@@ -58,14 +59,26 @@ def _inclusion(fit: Fit) -> Inclusion:
 
     own = in_standard_errors(data.inputs)
     donated = data.inputs[np.random.default_rng(0).permutation(len(data))]
-    probabilities = np.zeros(len(groups))
+    probabilities, most = np.zeros(len(groups)), _most_evidence(fit, confirmed.cases)
     for column, (group, harm) in enumerate(zip(groups, confirmed.values, strict=True)):
         inputs = data.inputs.copy()
         inputs[:, group] = donated[:, group]
         sizes = _shared_sizes(own - in_standard_errors(inputs), chain)
-        evidence = max(sizes.mean(), 0) * harm - math.log(confirmed.cases)
+        evidence = min(max(sizes.mean(), 0) * harm, most) - math.log(confirmed.cases)
         probabilities[column] = expit(evidence / 2) * np.mean(sizes > 0)
     return Inclusion(probabilities, len(posterior.draws))
+
+
+def _most_evidence(fit: Fit, cases: float) -> float:
+    """Where the whole fit shows no skill, no column has more evidence than the fit has."""
+    found = diagnosis(fit)
+    if found.explained > 0:
+        return math.inf
+    return (
+        2 * cases * math.log(found.constant_rmse / found.rmse)
+        if 0 < found.rmse < found.constant_rmse
+        else 0.0
+    )
 
 
 def _shared_sizes(effects: np.ndarray, chain: np.ndarray) -> np.ndarray:
