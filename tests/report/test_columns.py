@@ -66,6 +66,7 @@ def test_a_simultaneous_band_holds_whole_new_draws(table, table_model):
 def test_a_jump_is_given_in_the_datas_units(step, step_model):
     (jump,) = step_model.jumps().to_dict("records")
     expected = {"location": 1950.5, "lower": 1950, "upper": 1951, "size": -250, "probability": 1}
+    assert jump.pop("size_lower") < -250 < jump.pop("size_upper")
     assert jump == expected | {"size": pytest.approx(-250, abs=15)}
 
     dates = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100, freq="7D")})
@@ -108,7 +109,7 @@ def test_the_summary_hedges_a_doubtful_jump_and_counts_many():
 def test_smooth_effects_have_no_jumps(table_model, column):
     jumps = table_model.jumps(column, min_probability=0.05)
     assert jumps.empty
-    assert list(jumps) == ["location", "lower", "upper", "size", "probability"]
+    assert list(jumps)[:5] == ["location", "lower", "upper", "size", "probability"]
 
 
 @pytest.mark.parametrize(

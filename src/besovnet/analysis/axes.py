@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.columns import CYCLES, Column, DateColumn
+from besovnet.analysis.wording import place
+from besovnet.encoding.columns import CYCLES, Column, DateColumn, NumberColumn
 from besovnet.encoding.encoder import Encoder
-from besovnet.errors import InputError
+from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.tables.wording import find_name, listing, quote, suggestion
 
@@ -19,6 +21,7 @@ _POINTS = 2000
 _AVERAGED_POINTS = 240  # where each point is an average over the other columns
 _EPOCH = np.datetime64(0, "us")
 _MICROSECOND = np.timedelta64(1, "us")
+_DAY = 86_400e6  # in microseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,20 @@ class Axis:
         return self.encoder.kinds[self.name]
 
     @property
+    def unit(self) -> float:
+        """What a slope is per, among `to_numbers`: 1, or for dates a day."""
+        return _DAY if self.kind == "date" else 1.0
+
+    def ordered(self, wanted: str, remedy: str) -> Axis:
+        """This axis, unless it holds categories."""
+        if self.kind == "category":
+            raise InputError(
+                f"Column {quote(self.name)} holds categories, but {wanted} needs numbers or "
+                f"dates. Compare its levels with {remedy}."
+            )
+        return self
+
+    @property
     def cycles(self) -> tuple[str, ...]:
         part = self._part
         return part.cycles if isinstance(part, DateColumn) else ()
@@ -61,7 +78,7 @@ class Axis:
         start = len(self.group) + sum(CYCLES[name] for name in earlier)
         return list(range(start, start + CYCLES[cycle]))
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
+    def encode(self, values: np.ndarray | pd.Series) -> np.ndarray:
         return self.encoder.encode(self.name, values)[:, : len(self.group)]
 
     def grid(self, size: int) -> np.ndarray:
@@ -83,18 +100,44 @@ class Axis:
         if np.ndim(values) != 1 or not len(values):
             raise InputError(f"values must be a list of values for column {quote(self.name)}.")
         series = pd.Series(values, name=self.name).reset_index(drop=True)
+        typed = self.typed(series)
+        flags = self._part.flags(typed, 0.0)
         if self.kind == "category":
             known = self.encoder.grid(self.name)
-            labels = self.encoder.table(self._rows_with(series))[self.name].to_numpy()
-            unseen = (
-                self._part.flags(labels, 0.0)["unseen"] & ~pd.Series(labels).isin(known).to_numpy()
-            )
+            unseen = flags["unseen"] & ~pd.Series(typed).isin(known).to_numpy()
             if unseen.any():
                 raise InputError(
-                    f"Column {quote(self.name)} had no category {quote(labels[unseen][0])} in "
+                    f"Column {quote(self.name)} had no category {quote(typed[unseen][0])} in "
                     f"training. It had {listing(known)}."
                 )
+        elif flags["outside"].any():
+            ends = pd.Series(self.observed(2))
+            low, high, value = (
+                place(each, (ends.max() - ends.min()) / 100) if len(ends) > 1 else each
+                for each in (ends.min(), ends.max(), pd.Series(typed[flags["outside"]])[0])
+            )
+            _warn(
+                f"Column {quote(self.name)} ran from {low} to {high} in training, so the answer "
+                f"at {value} is an extrapolation that the data cannot check."
+            )
+        if flags["missing"].any():
+            _warn(
+                f"Column {quote(self.name)} was never missing in training, so the answer for a "
+                "missing value is only that for a typical one."
+            )
         return series
+
+    def typed(self, values: pd.Series) -> np.ndarray:
+        """A user's values as floats, datetime64 or labels."""
+        return self.encoder.table(self._rows_with(values))[self.name].to_numpy()
+
+    def unscaled(self, inputs: np.ndarray) -> np.ndarray:
+        """The numbers that the column's first input stands for."""
+        part = self._part
+        if isinstance(part, DateColumn):
+            return part.time.scale.inverse(inputs) * 1e6
+        assert isinstance(part, NumberColumn)
+        return part.scale.inverse(inputs)
 
     def to_numbers(self, values: np.ndarray) -> np.ndarray:
         return (values - _EPOCH) / _MICROSECOND if self.kind == "date" else values
@@ -109,6 +152,10 @@ class Axis:
     def _rows_with(self, values: pd.Series) -> pd.DataFrame:
         blank = dict.fromkeys(self.encoder.columns, np.nan)
         return pd.DataFrame(blank | {self.name: values})
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, BesovWarning, stacklevel=3)
 
 
 def _name_of(encoder: Encoder, column: Any) -> str:

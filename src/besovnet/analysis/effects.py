@@ -1,4 +1,4 @@
-"""Partial dependence: f averaged over the training rows, with one column held at given values."""
+"""Partial dependence: f averaged over the training rows, with columns held at given values."""
 
 from __future__ import annotations
 
@@ -8,76 +8,99 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from besovnet.analysis import response
 from besovnet.analysis.arguments import check_probability
 from besovnet.analysis.axes import Axis
 from besovnet.analysis.bands import simultaneous_band
-from besovnet.analysis.subsets import some_rows
+from besovnet.errors import InputError
 from besovnet.fit import Fit
-from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.usage import costs, inputs_read
+from besovnet.model.observations import Observations
+from besovnet.posterior.predictive import Posterior, Rows
+from besovnet.posterior.usage import costs
 
-_BUDGET = 2e9  # weights times rows
+_BUDGET = 4e9  # weights times rows
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
 _ROWS_FOR_HEIGHT = 3000
+_SIDE_POINTS, _SIDE_POINTS_ALONE = 20, 60  # of a surface; alone, it needs no average over rows
 
 
 def partial_dependence(
     fit: Fit,
-    column: str | int | None = None,
+    column: str | int | Sequence[str | int] | None = None,
     values: Sequence[Any] | np.ndarray | None = None,
     level: float = 0.95,
     simultaneous: bool = False,
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
     check_probability("level", level)
-    axis = Axis.of(fit, column)
-    grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
-    curves, rows = dependence_curves(
-        fit.posterior, fit.observations.inputs, axis.group, axis.encode(grid)
-    )
-    if simultaneous:
-        lower, upper = simultaneous_band([curves], level).T
+    if isinstance(column, tuple | list):
+        places, group, settings = _surface(fit, column, values)
     else:
-        lower, upper = np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    table = pd.DataFrame({"mean": curves.mean(axis=0), "lower": lower, "upper": upper})
-    table = fit.posterior.center + fit.posterior.scale * table
-    table.insert(0, "value", grid)
+        axis = Axis.of(fit, column)  # type: ignore[arg-type]
+        grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
+        places, group, settings = pd.DataFrame({"value": grid}), axis.group, axis.encode(grid)
+    curves, rows = dependence_curves(fit.posterior, fit.observations, group, settings)
+    table = response.interval_table(curves, level)
+    if simultaneous:
+        table[["lower", "upper"]] = simultaneous_band([curves], level)
+    places.columns = pd.Index([response.free_name(name, table) for name in places.columns])
+    table = pd.concat([places, fit.posterior.center + fit.posterior.scale * table], axis=1)
     table.attrs["rows"] = rows
     return table
 
 
 def dependence_curves(
-    posterior: Posterior, inputs: np.ndarray, group: Sequence[int], settings: np.ndarray
+    posterior: Posterior, training: Rows, group: Sequence[int], settings: np.ndarray
 ) -> tuple[np.ndarray, int]:
     """Draws of the curve in standardised units, (draws, settings), and the rows averaged over.
 
     `settings` is (settings, len(group)): the values that the column's encoded inputs take.
     """
+    training, group, likelihood = Observations.at(training), list(group), posterior.likelihood
+    inputs, draws = training.inputs, len(posterior.draws)
     if len(group) == inputs.shape[1]:  # nothing else to average over
         points = np.empty_like(settings)
         points[:, group] = settings
         return posterior.standard_function(points), len(inputs)
 
-    networks = posterior.draws.networks
-    used = inputs_read(networks)[:, group].sum(axis=1) > 0
-    affordable = _BUDGET / max(costs(networks)[used].sum() * len(settings), 1)
-    rows = min(int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)), len(inputs))
-
-    def average(draws: Posterior, setting: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(draws.draws))
-        for start in range(0, len(chosen), _MOST_ROWS):
-            block = inputs[chosen[start : start + _MOST_ROWS]]
-            block[:, group] = setting
-            total += draws.standard_function(block).sum(axis=1)
-        return total / len(chosen)
-
-    # A few rows give the curve's shape, but its height needs more of them.
+    affordable = _BUDGET / sum(costs(networks).sum() for networks in posterior.draws.outputs)
+    plenty = int(np.clip(affordable, _MOST_ROWS, _ROWS_FOR_HEIGHT))
+    few = int(np.clip(affordable / len(settings), _FEWEST_ROWS, plenty))
+    rows, shares = response.representatives(response.row_counts(likelihood, training), plenty)
     middle = len(settings) // 2
-    plenty = int(np.clip(_BUDGET / costs(networks).sum(), _MOST_ROWS, _ROWS_FOR_HEIGHT))
-    height = average(posterior, settings[middle], some_rows(len(inputs), plenty))
-    curves = np.repeat(height[:, None], len(settings), axis=1)
-    if used.any():
-        readers, few = posterior.select(used), some_rows(len(inputs), rows)
-        shape = np.column_stack([average(readers, setting, few) for setting in settings])
-        curves[used] += shape - shape[:, [middle]]
-    return curves, rows
+    at_middle = posterior.standard_function(
+        response.replaced(inputs[rows], group, settings[middle])
+    )
+    height = at_middle @ shares
+    if few < len(rows):  # A few rows, from low predictions to high ones, give the curve's shape.
+        order = np.argsort(at_middle.mean(axis=0), kind="stable")
+        rows, shares = rows[order[response.evenly(shares[order], few)]], np.full(few, 1 / few)
+
+    curves = np.empty((draws, len(settings)))
+    for part in response.blocks(len(settings), len(rows) * max(draws, inputs.shape[1])):
+        points = np.tile(inputs[rows], (len(settings[part]), 1))
+        points[:, group] = settings[part].repeat(len(rows), axis=0)
+        curves[:, part] = posterior.standard_function(points).reshape(draws, -1, len(rows)) @ shares
+    shift = response.link(likelihood, height) - response.link(likelihood, curves[:, middle])
+    return response.shifted(likelihood, curves, shift[:, None]), len(rows)
+
+
+def _surface(
+    fit: Fit, columns: Sequence[Any], values: Any
+) -> tuple[pd.DataFrame, list[int], np.ndarray]:
+    """Every pair of two columns' values, the inputs that they set, and those inputs' settings."""
+    axes = [Axis.of(fit, column) for column in columns]
+    if len(axes) != 2 or axes[0].name == axes[1].name:
+        raise InputError("Give one column by its name, or two different columns as a pair.")
+    if values is None:
+        values = (None, None)
+    if not isinstance(values, tuple | list | np.ndarray) or len(values) != 2:
+        raise InputError("For two columns, values must be a pair: a list, or None, for each.")
+    group = axes[0].group + axes[1].group
+    size = _SIDE_POINTS_ALONE if len(group) == fit.encoder.inputs else _SIDE_POINTS
+    grids = [
+        pd.Series(axis.grid(size) if each is None else axis.checked(each), name=axis.name)
+        for axis, each in zip(axes, values, strict=True)
+    ]
+    places = pd.merge(*grids, how="cross")
+    return places, group, np.hstack([axis.encode(places[axis.name]) for axis in axes])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from besovnet.analysis.arguments import check_probability
 from besovnet.analysis.bands import Band
 from besovnet.analysis.diagnosis import Diagnosis, diagnosis
-from besovnet.analysis.effects import partial_dependence
 from besovnet.analysis.export import to_arviz
 from besovnet.analysis.importance import shares
 from besovnet.analysis.inclusion import inclusion
-from besovnet.analysis.jumps import jumps
 from besovnet.analysis.loo import expectations
 from besovnet.analysis.summary import summary
 from besovnet.analysis.terms import terms_of
@@ -86,22 +84,6 @@ class AnalysisMixin:
         """For each column of X, the posterior probability that f needs it to fit the data."""
         return self._for_all_columns(inclusion(self._fitted).probabilities)
 
-    def partial_dependence(
-        self,
-        column: str | int | None = None,
-        values: Sequence[Any] | np.ndarray | None = None,
-        level: float = 0.95,
-        simultaneous: bool = False,
-    ) -> pd.DataFrame:
-        """The average prediction over the training rows, with `column` set to each value.
-
-        `column` is a name or a position, and may be left out where there is only one. `values`
-        defaults to the column's categories, or to a grid over its range. The result has the
-        columns value, mean, lower and upper, the last two a credible band. Its
-        `attrs["rows"]` is the number of training rows that were averaged over.
-        """
-        return partial_dependence(self._fitted, column, values, level, simultaneous)
-
     def predict_band(self, X: Any, level: float = 0.95, *, exposure: Any = None) -> np.ndarray:
         """A simultaneous credible band: it holds the mean of y at all rows of X at once.
 
@@ -135,14 +117,6 @@ class AnalysisMixin:
         if fit.classes is not None:
             return limits[sorted_order(fit.classes)].transpose(1, 0, 2).copy()
         return fit.posterior.center + fit.posterior.scale * limits[0]
-
-    def jumps(self, column: str | int | None = None, min_probability: float = 0.25) -> pd.DataFrame:
-        """Where f jumps along a numeric or date column, one row for each jump.
-
-        The columns are location, lower and upper (its 95% interval), size and probability.
-        With several inputs, these are the jumps of `column`'s partial dependence.
-        """
-        return jumps(self._fitted, column, min_probability)
 
     def to_arviz(self) -> Any:
         """The draws of f, the noise and the log-likelihood, for ArviZ, without the networks.

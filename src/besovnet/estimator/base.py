@@ -16,6 +16,7 @@ from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning
 from besovnet.estimator import fitting, settings, target
 from besovnet.estimator.analysis import AnalysisMixin
+from besovnet.estimator.questions import QuestionsMixin
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
@@ -23,7 +24,7 @@ from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
 
 
-class Estimator(AnalysisMixin, BaseEstimator):
+class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
     n_jobs: int | None
     verbose: bool | None
 

@@ -141,17 +141,19 @@ class Posterior:
         least, greatest = self._by_chunks(len(Z), extremes)
         return replace(self, noise_range=(float(least.min()), float(greatest.max())))
 
+    def limits(self, beyond: np.ndarray) -> np.ndarray:
+        """(2, ...): what a network is held within, at inputs this far past their ranges in all."""
+        low, high = (-np.inf, np.inf) if self.usual is None else self.usual
+        # Each unit past an input's range allows twice the rise of a straight trend along it.
+        slack = beyond * (0 if self.usual is None else high - low)
+        return np.clip([low - slack, high + slack], -self.clip, self.clip)
+
     def _outputs(self, inputs: np.ndarray) -> np.ndarray:
         """(draws, outputs, rows)"""
         each = [networks(inputs) for networks in self.draws.outputs]
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
-        low, high = np.array([[-self.clip], [self.clip]])
-        if self.usual is not None:
-            # Each unit past an input's range allows twice the rise of a straight trend along it.
-            beyond = np.maximum(np.abs(inputs) - 1, 0).cumsum(axis=1)[:, -1]
-            slack = (self.usual[1] - self.usual[0]) * beyond
-            low, high = np.clip([self.usual[0] - slack, self.usual[1] + slack], low, high)
-        return np.clip(values, low, high, out=values)
+        beyond = np.maximum(np.abs(inputs) - 1, 0).cumsum(axis=1)[:, -1]
+        return np.clip(values, *self.limits(beyond), out=values)
 
     def _scales(self, inputs: np.ndarray) -> np.ndarray:
         scales = self.draws.noise_scale[:, None]

@@ -1,0 +1,277 @@
+"""The questions that people fit a model for. Each answer is a labelled frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.analysis.changes import changes
+from besovnet.analysis.contrasts import contrast
+from besovnet.analysis.effects import partial_dependence
+from besovnet.analysis.interactions import interactions
+from besovnet.analysis.jumps import jumps
+from besovnet.analysis.response import for_each_class
+from besovnet.analysis.shapley import explain
+from besovnet.analysis.slopes import slope
+from besovnet.analysis.sobol import sobol
+from besovnet.model.observations import Observations
+
+if TYPE_CHECKING:
+    from besovnet.fit import Fit
+
+Column = str | int
+Values = Sequence[Any] | np.ndarray
+
+
+class QuestionsMixin:
+    """Every answer is about the mean of y in its own units: for counts, at an exposure of 1.
+
+    A classifier answers about the probability of the class `label`. Left out, that is the last of
+    two classes. Of three or more, each is answered in turn, under the index level "class".
+    """
+
+    if TYPE_CHECKING:
+        _over_rows: Callable[..., np.ndarray]
+
+        @property
+        def _fitted(self) -> Fit: ...
+
+    def contrast(
+        self,
+        column: Column,
+        a: Any,
+        b: Any,
+        X: Any = None,
+        by: Column | None = None,
+        *,
+        per_row: bool = False,
+        ratio: bool = False,
+        corrected: bool = True,
+        level: float = 0.95,
+        label: Any = None,
+    ) -> pd.DataFrame:
+        """The average change in the mean of y when `column` goes from `a` to `b`.
+
+        The columns are mean, lower, upper and probability_positive. There is one row, or one for
+        each level of `by`. A warning says where the rows with the two values do not overlap.
+
+        Parameters
+        ----------
+        column : str or int
+            A name or a position.
+        a, b
+            Two of its values or levels.
+        X : array or frame, optional
+            The rows to average over. By default the training rows.
+        by : str or int, optional
+            A column to split the rows by. One with over 12 numbers or dates is cut at quartiles.
+        per_row : bool
+            Give each row's own change.
+        ratio : bool
+            Give the mean at `b` over that at `a`, and the probability that it is above 1.
+        corrected : bool
+            Undo the prior's shrinkage of the effect, with a model of how `column` depends on the
+            other columns. False gives the plain posterior. `attrs["corrected"]` says which it was.
+        level : float
+            The probability of the intervals.
+        label : optional
+            For a classifier, the class whose probability is meant.
+
+        Examples
+        --------
+        >>> model.contrast("treat", 0, 1)
+        >>> model.contrast("treat", 0, 1, by="married", ratio=True)
+        """
+        options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
+        return for_each_class(
+            self._fitted,
+            label,
+            lambda fit: contrast(fit, column, a, b, X, by, level=level, **options),
+        )
+
+    def explain(
+        self, X: Any, *, level: float | None = None, exposure: Any = None, label: Any = None
+    ) -> pd.DataFrame:
+        """Why each row of X gets its prediction: `baseline`, and each column's Shapley value.
+
+        Each row sums to the prediction. The baseline is the training rows' average prediction.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+        level : float, optional
+            Add intervals of this probability. The result's ["mean"], ["lower"] and ["upper"] are
+            then three tables of the usual shape.
+        exposure : number or array of shape (rows,), optional
+            For counts, as in `predict`.
+        label : optional
+            For a classifier, the class whose probability is meant.
+
+        Examples
+        --------
+        >>> model.explain(X_new).iloc[0].sort_values(key=abs)
+        >>> model.explain(X_new, level=0.9)["lower"]
+        """
+        known = self._over_rows(
+            X, lambda _, rows: np.vstack([rows.inputs.T, rows.exposures]), exposure=exposure
+        )
+        rows = Observations(known[:-1].T, np.full(known.shape[1], np.nan), exposure=known[-1])
+        index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
+        return for_each_class(
+            self._fitted, label, lambda fit: explain(fit, rows, level).set_axis(index)
+        )
+
+    def slope(
+        self,
+        column: Column | None = None,
+        values: Values | None = None,
+        *,
+        along: bool = False,
+        level: float = 0.95,
+        label: Any = None,
+    ) -> pd.DataFrame:
+        """The average derivative along a column: y's units for each of its units, or each day.
+
+        The columns are mean, lower, upper and probability_positive.
+
+        Parameters
+        ----------
+        column : str or int, optional
+            Of numbers or dates. It may be left out where the model has only one.
+        values : sequence, optional
+            Give the derivative of the partial dependence at each of these, in the column `value`.
+        along : bool
+            The same, on a grid over the column's range.
+        level, label
+            As in `contrast`.
+
+        Examples
+        --------
+        >>> model.slope("price")
+        >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
+        """
+        return for_each_class(
+            self._fitted, label, lambda fit: slope(fit, column, values, along, level)
+        )
+
+    def partial_dependence(
+        self,
+        column: Column | Sequence[Column] | None = None,
+        values: Values | None = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        *,
+        label: Any = None,
+    ) -> pd.DataFrame:
+        """The average prediction over the training rows, with `column` set to each value.
+
+        The columns are value, mean, lower and upper, the last two a credible band. For a pair of
+        columns, their two names take the place of value. `attrs["rows"]` is the number of
+        training rows that were averaged over.
+
+        Parameters
+        ----------
+        column : str, int or a pair of them, optional
+            It may be left out where the model has only one.
+        values : sequence, optional
+            By default the column's categories, or a grid over its range. For a pair of columns, a
+            pair of sequences, either of which may be None.
+        level, label
+            As in `contrast`.
+        simultaneous : bool
+            Give a band that holds the whole curve at once.
+
+        Examples
+        --------
+        >>> model.partial_dependence("age", [20, 40, 60])
+        >>> surface = model.partial_dependence(("age", "sex"))
+        >>> surface.pivot(index="age", columns="sex", values="mean")
+        """
+        return for_each_class(
+            self._fitted,
+            label,
+            lambda fit: partial_dependence(fit, column, values, level, simultaneous),
+        )
+
+    def interactions(self, *, level: float = 0.95, label: Any = None) -> pd.DataFrame:
+        """Pairs among the 12 most influential columns, the strongest interaction first.
+
+        The columns are column_a, column_b, strength, lower and upper. The strength is the sd, in
+        y's units, of the part of the prediction that needs both columns at once. A lower end of 0
+        says that the pair may not interact at all.
+
+        Parameters
+        ----------
+        level, label
+            As in `contrast`.
+
+        Examples
+        --------
+        >>> a, b = model.interactions().iloc[0, :2]
+        >>> model.partial_dependence((a, b))
+        """
+        return for_each_class(self._fitted, label, lambda fit: interactions(fit, level))
+
+    def sobol(self, X: Any = None, *, level: float = 0.95, label: Any = None) -> pd.DataFrame:
+        """Each column's share of the variance of the mean of y, where inputs vary independently.
+
+        `first` is the share that a column makes alone, and `total` includes its interactions.
+        Their intervals are first_lower, first_upper, total_lower and total_upper.
+
+        Parameters
+        ----------
+        X : array or frame, optional
+            A sample that shows how each column varies. By default the training rows. A column
+            that looks uniform is taken to be uniform over its range.
+        level, label
+            As in `contrast`.
+
+        Examples
+        --------
+        >>> BesovRegressor(noise=0).fit(runs, outputs).sobol()
+        """
+        return for_each_class(self._fitted, label, lambda fit: sobol(fit, X, level))
+
+    def changes(
+        self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None
+    ) -> pd.DataFrame:
+        """Where the mean of y jumps or changes its slope, allowing for correlated noise.
+
+        The columns are kind ("jump" or "slope"); location, with its 95% interval from lower to
+        upper; size, with size_lower and size_upper; and probability. A slope's size is its change,
+        for each unit of the column or each day. `attrs["correlation"]` is that between the noise
+        of neighbouring values.
+
+        Parameters
+        ----------
+        column : str or int, optional
+            Of numbers or dates. It may be left out where the model has only one. Otherwise these
+            are the changes of its partial dependence.
+        min_probability : float
+            Less probable changes are left out.
+        label
+            As in `contrast`.
+
+        Examples
+        --------
+        >>> BesovRegressor().fit(table[["month"]], table["deaths"]).changes()
+        """
+        return for_each_class(
+            self._fitted, label, lambda fit: changes(fit, column, min_probability)
+        )
+
+    def jumps(
+        self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None
+    ) -> pd.DataFrame:
+        """The rows of `changes` that are jumps. It takes the same arguments.
+
+        The columns are location, lower, upper, size, probability, size_lower and size_upper.
+
+        Examples
+        --------
+        >>> model.jumps("year", min_probability=0.5)
+        """
+        return for_each_class(self._fitted, label, lambda fit: jumps(fit, column, min_probability))
