@@ -20,7 +20,8 @@ from scipy.ndimage import median_filter
 _CHAINS, _WARM_UP, _KEPT = 4, 60, 200
 _EDGE = 2  # points that a change must leave on each side
 _WAVES = 48  # in the smooth curve, on an interval half as long again as the data's
-_WILD = 3  # a point is drawn in to this many sds from its neighbours' median
+_WILD = 4  # a point is drawn in to this many sds from its neighbours' median
+_LEAST_NOISE = 0.2  # as a share of its rough sd; with none, one jump would be split into many
 
 # Sizes are in sds of y, and x runs from 0 to 1. The three forms of change are a jump, a kink, and
 # a kink that is much steeper than the series as a whole.
@@ -69,8 +70,10 @@ def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -
     if len(x) < 2 * _EDGE + 2 or np.ptp(y) == 0:
         return Segmentation([], 1, 0.0, 0.0)
     sds = np.sqrt(variances / np.median(variances))
-    steps = np.diff(y) - np.median(np.diff(y))
-    noise = max(np.mean(np.abs(steps) / np.hypot(sds[1:], sds[:-1])) * 1.25, 1e-3 * np.std(y))
+    # Second differences of normal noise average twice its sd. The largest are changes or outliers.
+    wiggles = np.sort(np.abs(np.diff(y, 2)) / sds[1:-1])
+    usual = wiggles[: int(len(wiggles) * 0.92)].mean() / 0.84 if robust else wiggles.mean()
+    noise = max(usual / 2, 1e-3 * np.std(y))
     if robust:
         middle = median_filter(y, 5, mode="nearest")
         y = np.clip(y, middle - _WILD * noise * sds, middle + _WILD * noise * sds)
@@ -135,6 +138,7 @@ class _State:
         self.coefficients = lapack.dpotrs(self.factor, self.terms @ y, lower=True)[0]
         self.residuals = y - self.coefficients @ self.terms
         self.squares = self.residuals @ self.residuals + self.coefficients @ self.coefficients
+        self.squares += _LEAST_NOISE**2 * len(y)
         self.log_evidence = (
             np.log1p(-(self.correlation**2)) / 2
             - np.log(self.factor.diagonal()).sum()
