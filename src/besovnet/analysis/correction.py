@@ -22,6 +22,7 @@ from sklearn.isotonic import IsotonicRegression
 from besovnet.analysis import response
 from besovnet.analysis.axes import Axis
 from besovnet.analysis.propensity import expected_dose
+from besovnet.analysis.terms import terms_of
 from besovnet.analysis.wording import percent
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
@@ -154,7 +155,7 @@ def _outlook(
     if not likelihood.is_additive:
         tiny = np.finfo(float).tiny
         precision = precision * response.sensitivity(likelihood, means) / (variances + tiny)
-    return response.link(likelihood, means / data.exposures), precision
+    return terms_of(likelihood).link(means / data.exposures), precision
 
 
 def _outcomes(posterior: Posterior, data: Observations) -> np.ndarray:

@@ -12,6 +12,7 @@ from besovnet.analysis import response
 from besovnet.analysis.arguments import check_probability
 from besovnet.analysis.axes import Axis
 from besovnet.analysis.bands import simultaneous_band
+from besovnet.analysis.terms import terms_of
 from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
@@ -42,7 +43,7 @@ def partial_dependence(
     curves, rows = dependence_curves(fit.posterior, fit.observations, group, settings)
     table = response.interval_table(curves, level)
     if simultaneous:
-        table[["lower", "upper"]] = simultaneous_band([curves], level)
+        table[["lower", "upper"]] = simultaneous_band([curves], level, fit.draws.chains)
     places.columns = pd.Index([response.free_name(name, table) for name in places.columns])
     table = pd.concat([places, fit.posterior.center + fit.posterior.scale * table], axis=1)
     table.attrs["rows"] = rows
@@ -81,7 +82,8 @@ def dependence_curves(
         points = np.tile(inputs[rows], (len(settings[part]), 1))
         points[:, group] = settings[part].repeat(len(rows), axis=0)
         curves[:, part] = posterior.standard_function(points).reshape(draws, -1, len(rows)) @ shares
-    shift = response.link(likelihood, height) - response.link(likelihood, curves[:, middle])
+    link = terms_of(likelihood).link
+    shift = link(height) - link(curves[:, middle])
     return response.shifted(likelihood, curves, shift[:, None]), len(rows)
 
 

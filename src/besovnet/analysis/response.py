@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from besovnet.analysis.subsets import some_rows
+from besovnet.analysis.terms import terms_of
 from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.likelihoods.base import Likelihood
@@ -20,7 +20,6 @@ from besovnet.posterior.usage import spaced_draws
 from besovnet.tables.wording import find_name, listing, quote
 
 _BLOCK_VALUES = 2**21  # draws times rows held at a time
-_TINY = 1e-12
 
 
 def focused(fit: Fit, label: Any) -> Fit:
@@ -96,21 +95,10 @@ def replaced(inputs: np.ndarray, group: list[int], setting: np.ndarray) -> np.nd
     return changed
 
 
-def link(likelihood: Likelihood, means: np.ndarray) -> np.ndarray:
-    """Standard means on the scale where any shift is possible: as they are, logs, or log odds."""
-    if likelihood.is_additive:
-        return means
-    if likelihood.outcome == "class":
-        return special.logit(np.clip(means, _TINY, 1 - _TINY))
-    return np.log(np.maximum(means, np.finfo(float).tiny))
-
-
 def shifted(likelihood: Likelihood, means: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """Means moved on the scale of `link`, so that a probability or a rate stays one."""
-    if likelihood.is_additive:
-        return means + shift
-    inverse = special.expit if likelihood.outcome == "class" else np.exp
-    return inverse(link(likelihood, means) + shift)
+    """Means moved on the scale of their link, so that a probability or a rate stays one."""
+    terms = terms_of(likelihood)
+    return terms.unlink(terms.link(means) + shift)
 
 
 def sensitivity(likelihood: Likelihood, means: np.ndarray) -> np.ndarray:
