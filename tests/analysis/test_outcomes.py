@@ -109,7 +109,7 @@ def test_the_summary_describes_the_noise_the_stack_and_the_groups():
     y = effects[site] + np.exp(1.2 * X["u"]) * (rng.lognormal(0, 0.8, 300) - 1.38)
     model = BesovRegressor(**QUICK | {"chains": 4}).fit(X.assign(site=pd.Categorical(site)), y)
     summary = flat(model)
-    assert "The noise is skewed to the right" in summary
+    assert "The fitted noise is skewed to the right" in summary
     assert "varies from row to row" in summary
     assert "a stack of models, in shares that were chosen from the data" in summary
     assert "The 12 levels of site differ with an sd of 10." in summary

@@ -84,5 +84,6 @@ def _most_evidence(fit: Fit, cases: float) -> float:
 def _shared_sizes(effects: np.ndarray, chain: np.ndarray) -> np.ndarray:
     """Each draw's effect, (draws, values), projected on the mean effect in the other chains."""
     others = (chain != np.arange(chain.max() + 1)[:, None]) @ effects
+    others = others if chain.any() else effects.copy()  # a lone draw agrees with itself
     others /= np.maximum(np.linalg.norm(others, axis=1, keepdims=True), 1e-300)
     return np.einsum("dv,dv->d", effects, others[chain])

@@ -74,7 +74,7 @@ def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
     traits += ["skewed to the left"] * int(skew < 1 / _SKEWED)
     traits += ["heavy-tailed"] * int(tails > _HEAVY)
     low, middle, high = fit.posterior.scale * np.quantile(sds, [0.05, 0.5, 0.95])
-    text = f"The noise is {' and '.join(traits) or 'close to normal'}, and its sd{ordinary} "
+    text = f"The fitted noise is {' and '.join(traits) or 'close to normal'}, and its sd{ordinary} "
     if high > _VARYING * low:
         text += f"varies from row to row, mostly from {figure(low)} to {figure(high)}"
     else:
@@ -85,6 +85,8 @@ def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
 def _on_ties(y: np.ndarray, sd: float) -> str:
     values, counts = np.unique(y, return_counts=True)
     most, second = np.append(0, np.sort(counts))[[-1, -2]]
+    if len(values) == 2:
+        return "; y has only two values, which a classifier would fit better"
     if most >= max(5, _HEAP * len(y), 2 * second):
         return f"; y is exactly {values[counts.argmax()]:g} in {percent(most / len(y))} of the rows"
     step = np.diff(values).min()

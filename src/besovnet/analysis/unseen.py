@@ -27,6 +27,7 @@ from besovnet.posterior.held_out import member_names, member_predictions, member
 from besovnet.posterior.predictive import Posterior
 
 _FOLDS = 5  # for the baselines, where there are no pilots' folds to share
+_MOST_GAIN = 5.0  # in one row's log density, so that a few rows decide no comparison
 
 
 class Part(NamedTuple):
@@ -141,14 +142,19 @@ class Unseen:
     def cdf_limits(self) -> np.ndarray:
         """(2, rows): the probability of a value below y, and of one that is at most y.
 
-        A row's few pilots have narrower intervals than all the chains together. So the held-out
-        error of a real y is set against the intervals of the kept draws, which users get.
+        A row's few pilots can have narrower intervals than all the chains together. So the held-out
+        errors of a real y are set against the law of the kept draws, if that explains them better.
+        It does not where it is sharp, as at a heap of zeros: any shift then misses the heap.
         """
         terms = self.terms
         if self.has_pilots and not terms.is_discrete:
             errors = math.sqrt(self.pooling) * (terms.link(self.data.y) - terms.link(self.means[0]))
             y = terms.unlink(terms.link(self.kept.means[:, 0].mean(axis=0)) + errors)
-            return np.tile(in_own_units(self.fit.posterior).cdf(self.data, y).clip(0, 1), (2, 1))
+            posterior = in_own_units(self.fit.posterior)
+            gains = posterior.log_density(self.data, y) - self.log_density
+            gains += np.log(y / self.data.y) if terms.outcome == "amount" else 0  # the Jacobian
+            if np.mean(gains.clip(-_MOST_GAIN, _MOST_GAIN)) > 0:
+                return np.tile(posterior.cdf(self.data, y).clip(0, 1), (2, 1))
         upper = self.pooled(lambda law, y: law.pointwise_cdf(y))
         lower = upper - np.exp(self.log_density) if terms.is_discrete else upper
         return np.clip([lower, upper], 0, 1)

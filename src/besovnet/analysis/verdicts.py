@@ -193,7 +193,7 @@ def on_weights(power: float | None) -> list[Verdict]:
         return []
     text = (
         "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
-        f"but on left-out rows it follows weight ** {-power + 0.0:.1f}. If they are survey "
+        f"but on left-out rows it goes as weight to the power {round(-power, 1) + 0.0}. If they are survey "
         "weights, the intervals of heavy rows are too narrow. Fit without them, and use them when "
         "you average the predictions."
     )
