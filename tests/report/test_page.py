@@ -14,7 +14,7 @@ from report import conjugate
 
 from besovnet import BesovRegressor, InputError, report
 from besovnet.cli import main
-from besovnet.report.network import main_paths
+from besovnet.report.network import main_paths, with_one_lane
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -44,8 +44,7 @@ def test_the_page_is_whole_and_self_contained(table_model, tmp_path):
     settings = matplotlib.rcParams.copy()
     page = Page(table_model, tmp_path / "page.html")
     assert page.sections == [
-        *("fit", "trust", "importance", "effects"),
-        *("calibration", "residuals", "chains", "network"),
+        *("findings", "explained", "effects", "importance", "accuracy", "diagnostics"),
     ]
     anchors = {link[1:] for link in page.links if not link.startswith("data:image/svg+xml;")}
     assert anchors == set(page.sections)
@@ -59,12 +58,12 @@ def test_users_text_stays_text(table, tmp_path):
     X, y = table
     names = {"size": r"$\oops{$", "kind": "<script>流量</script>", "when": 'a"b\x1b[2J&'}
     X = X.assign(kind=X["kind"].map({"a": "$^_$", "b": "<img>", "c": "{{ 7*7 }}"}))
-    model = conjugate.fit(X.rename(columns=names), y.rename("</title><i>$_$"), draws=10)
+    model = conjugate.fit(X.rename(columns=names), y.rename("</title><em>$_$"), draws=10)
     page = Page(model, tmp_path / "page.html")
-    assert not {"script", "i"} & page.tags
+    assert not {"script", "em"} & page.tags
     assert "<script>流量</script>" in page.text
     assert "\x1b" not in page.text + model.summary()
-    assert {r"$\oops{$", "$^_$", "{{ 7*7 }}", "</title><i>$_$"} <= set(page.plot_texts)
+    assert {r"$\oops{$", "$^_$", "{{ 7*7 }}", "</title><em>$_$"} <= set(page.plot_texts)
     report.plot_effects(model, r"$\oops{$").savefig(io.BytesIO())
 
 
@@ -133,7 +132,7 @@ def dense(width, depth, inputs):
 @pytest.mark.parametrize(("width", "depth"), [(200, 3), (30, 80)])
 def test_a_large_network_is_cut_to_connected_paths(width, depth):
     inputs = np.random.default_rng(1).uniform(-1, 1, (50, 40))
-    layers = main_paths(dense(width, depth, 40), inputs, np.arange(40))
+    layers = main_paths(dense(width, depth, 40), inputs, [[column] for column in range(40)])
     assert len(layers) == depth + 1
     assert all(0 < len(edges.flow) <= 110 for edges in layers)
     for lower, upper in pairwise(layers):
@@ -142,9 +141,27 @@ def test_a_large_network_is_cut_to_connected_paths(width, depth):
 
 def test_silent_units_are_not_drawn():
     network = conjugate.network(([[1, 0], [0, 1]], [1, -2]), ([[-1, 50]], [0]))
-    first, last = main_paths(network, X, np.arange(2))
-    assert (list(first.parent), list(last.parent), list(last.positive)) == ([0], [0], [False])
-    assert main_paths(network, X - 3, np.arange(2)) == []
+    first, last = main_paths(network, X, [[0], [1]])
+    assert (list(first.parent), list(last.parent), list(last.sign)) == ([0], [0], [-1])
+    assert main_paths(network, X - 3, [[0], [1]]) == []
+
+
+def test_the_linear_part_is_one_lane_of_the_same_function():
+    inputs = 2 * X - 1
+    network = conjugate.network(
+        ([[1, 0], [0.5, -2], [-0.5, 2]], [0.2, 0, 0]),
+        (np.eye(3), [-0.1, 0, 0]),
+        ([[3, 1, -1]], [0]),
+    )
+    lane = with_one_lane(network, inputs)
+    assert [len(layer.biases) for layer in lane.layers] == [2, 2, 1]
+    assert np.ptp(lane(inputs) - network(inputs)) < 1e-12
+    first = main_paths(lane, inputs, [[0], [1]])[0]
+    assert set(zip(first.child, first.parent, first.sign, strict=True)) == {
+        (0, 0, 1),
+        (1, 0, 1),
+        (1, 1, -1),
+    }
 
 
 def test_only_fitted_models_are_plotted():
@@ -165,7 +182,7 @@ def test_the_command_writes_the_page_without_pyplot(step_model, tmp_path):
     assert done.stdout == f"{step_model.summary()}\npyplot: False\n"
     report.write_report(step_model, tmp_path / "again.html")
     assert (tmp_path / "page.html").read_bytes() == (tmp_path / "again.html").read_bytes()
-    assert "<td>1950 to 1951</td>" in (tmp_path / "page.html").read_text("utf-8")
+    assert "<small>1950 to 1951</small>" in (tmp_path / "page.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -51,11 +51,16 @@ def partial_dependence(
 
 
 def dependence_curves(
-    posterior: Posterior, training: Rows, group: Sequence[int], settings: np.ndarray
+    posterior: Posterior,
+    training: Rows,
+    group: Sequence[int],
+    settings: np.ndarray,
+    effort: float = 1.0,
 ) -> tuple[np.ndarray, int]:
     """Draws of the curve in standardised units, (draws, settings), and the rows averaged over.
 
-    `settings` is (settings, len(group)): the values that the column's encoded inputs take.
+    `settings` is (settings, len(group)): the values that the column's encoded inputs take. With
+    less `effort`, a large network is averaged over fewer rows.
     """
     training, group, likelihood = Observations.at(training), list(group), posterior.likelihood
     inputs, draws = training.inputs, len(posterior.draws)
@@ -64,7 +69,9 @@ def dependence_curves(
         points[:, group] = settings
         return posterior.standard_function(points), len(inputs)
 
-    affordable = _BUDGET / sum(costs(networks).sum() for networks in posterior.draws.outputs)
+    affordable = (
+        effort * _BUDGET / sum(costs(networks).sum() for networks in posterior.draws.outputs)
+    )
     plenty = int(np.clip(affordable, _MOST_ROWS, _ROWS_FOR_HEIGHT))
     few = int(np.clip(affordable / len(settings), _FEWEST_ROWS, plenty))
     rows, shares = response.representatives(response.row_counts(likelihood, training), plenty)

@@ -54,8 +54,13 @@ def findings(fit: Fit) -> list[str]:
     if np.ptp(fit.data.y) == 0:
         return []
     found = _columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)
+    return [*found, *remarks(fit)]
+
+
+def remarks(fit: Fit) -> list[str]:
+    """The groups, the noise and the stack."""
     groups = noise.on_groups(fit, list(important_columns(fit)))
-    return [*found, *groups, *noise.on_noise(fit), *noise.on_stack(fit)]
+    return [*groups, *noise.on_noise(fit), *noise.on_stack(fit)]
 
 
 def important_columns(fit: Fit) -> dict[str, float]:

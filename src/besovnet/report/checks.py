@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from besovnet.analysis.diagnosis import normal_residuals
+from besovnet.analysis.diagnosis import Diagnosis, diagnosis, normal_residuals
 from besovnet.analysis.psis import pareto_k_limit
+from besovnet.analysis.response import response_name
 from besovnet.analysis.subsets import some_rows
-from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.report.fit import curve_of, target_of
+from besovnet.fit import Fit
+from besovnet.report.classes import misfit_panel, reliability_panel
+from besovnet.report.columns import leading_columns
+from besovnet.report.fit import curve_of, scale_of_y
 from besovnet.report.panel import (
     BLUE,
     CHAINS,
+    DASHED,
     INK,
     MID_BLUE,
     MUTED,
@@ -24,98 +28,153 @@ from besovnet.report.panel import (
     PALE_BLUE,
     Panel,
     dots,
+    in_percent,
     label,
     legend,
     scale_x,
 )
+from besovnet.report.scales import Scale, cloud, on_crosses
+from besovnet.report.subject import unseen_word
 
-_DASHED: dict[str, Any] = {"lw": 1, "ls": (0, (4, 3))}
 _LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # larger values are drawn at these
+_MOST_RUNS, _ROWS_A_RUN = 8, 30
 
 
-def calibration_panels(model: AnalysisMixin) -> list[Panel]:
-    rows = model.diagnose().rows
-    levels = np.linspace(0, 1, 101)
-    held = (2 * np.abs(rows["cdf"].to_numpy()[:, None] - 0.5) <= levels).mean(axis=0)
-    by_chance = np.array(stats.binom.interval(0.95, len(rows), levels)) / len(rows)
-    pareto_k, limit = rows["pareto_k"].clip(upper=_LARGEST_K), pareto_k_limit(len(model.draws_))
+def calibration_panels(fit: Fit) -> list[Panel]:
+    found = diagnosis(fit)
+    first = _coverage(found) if fit.classes is None else reliability_panel(fit)
+    if found.method == "psis":
+        return [first, _pareto(found, len(fit.draws))]
+    return [first, _coverage_by_prediction(found)] if fit.classes is None else [first]
 
-    def coverage(axes: Axes) -> None:
+
+def residual_panels(fit: Fit) -> list[Panel]:
+    if fit.classes is not None:
+        return [
+            misfit_panel(fit, name) for name in leading_columns(fit)[:2] or fit.encoder.columns[:1]
+        ]
+    found = diagnosis(fit)
+    return [_pattern(fit, found), _tails(found)]
+
+
+def _central_levels(found: Diagnosis) -> np.ndarray:
+    """For each row, the level of the narrowest central interval that holds it."""
+    return 2 * np.abs(found.rows["cdf"].to_numpy() - 0.5)
+
+
+def _coverage(found: Diagnosis) -> Panel:
+    levels, rows = np.linspace(0, 1, 101), len(found.rows)
+    held = (_central_levels(found)[:, None] <= levels).mean(axis=0)
+    by_chance = np.array(stats.binom.interval(0.95, rows, levels)) / rows
+
+    def draw(axes: Axes) -> None:
         axes.fill_between(levels, *by_chance, color=PALE_BLUE, lw=0)
-        axes.plot([0, 1], [0, 1], color=MUTED, **_DASHED)
+        axes.plot([0, 1], [0, 1], color=MUTED, **DASHED)
         axes.plot(levels, held, color=BLUE, lw=1.8)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        label(axes, "The interval's stated level", "Left-out rows inside it")
+        in_percent(axes.xaxis, axes.yaxis)
+        label(
+            axes, "The interval's stated level", f"{unseen_word(found).capitalize()} rows inside it"
+        )
 
-    def reliability(axes: Axes) -> None:
-        dots(axes, rows.index + 1, pareto_k, color=np.where(pareto_k > limit, ORANGE, INK))
-        axes.axhline(limit, color=ORANGE, **_DASHED)
+    caption = (
+        "Honest intervals keep the curve near the diagonal, mostly in the shaded range. Below it "
+        "they are too narrow, and above it too wide."
+    )
+    caption += " A count on an interval's edge is partly inside." * (found.outcome == "count")
+    return Panel("Stated and actual coverage", caption, draw)
+
+
+def _coverage_by_prediction(found: Diagnosis) -> Panel:
+    ranked = _central_levels(found)[np.argsort(found.rows["prediction"].to_numpy(), kind="stable")]
+    runs = np.array_split(ranked, np.clip(len(ranked) // _ROWS_A_RUN, 1, _MOST_RUNS))
+
+    def draw(axes: Axes) -> None:
+        for level, colour in ((0.95, BLUE), (0.5, CHAINS[1])):
+            by_chance = np.array(stats.binom.interval(0.95, len(runs[0]), level)) / len(runs[0])
+            axes.axhspan(*by_chance, color=colour, alpha=0.13, lw=0)
+            held = [np.mean(run <= level) for run in runs]
+            axes.plot(held, "o-", color=colour, ms=4, lw=1.4, label=f"{level:.0%} intervals")
+        axes.set(xticks=[], ylim=(0, 1.03))
+        in_percent(axes.yaxis)
+        label(axes, "From the lowest predictions to the highest", "Held-out rows inside")
+        legend(axes)
+
+    caption = "Intervals can be right on average and wrong in places. Chance explains the shading."
+    return Panel("Coverage along the predictions", caption, draw)
+
+
+def _pareto(found: Diagnosis, draws: int) -> Panel:
+    pareto_k, limit = found.rows["pareto_k"].clip(upper=_LARGEST_K), pareto_k_limit(draws)
+
+    def draw(axes: Axes) -> None:
+        dots(axes, pareto_k.index + 1, pareto_k, color=np.where(pareto_k > limit, ORANGE, INK))
+        axes.axhline(limit, color=ORANGE, **DASHED)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         label(axes, "Training row", "Pareto k")
 
-    return [
-        Panel(
-            "Stated and actual coverage",
-            "Honest intervals keep the curve near the diagonal, mostly in the shaded range. "
-            "Below it they are too narrow, and above it too wide.",
-            coverage,
-        ),
-        Panel(
-            "Reliability of leaving rows out",
-            "Rows above the line sway the fit so much that their leave-one-out figures are "
-            "unreliable, and usually too good. A few such rows are normal.",
-            reliability,
-        ),
-    ]
+    caption = (
+        "Rows above the line sway the fit so much that their leave-one-out figures are "
+        "unreliable, and usually too good. A few such rows are normal."
+    )
+    return Panel("Reliability of leaving rows out", caption, draw)
 
 
-def residual_panels(model: AnalysisMixin) -> list[Panel]:
-    rows, curve = model.diagnose().rows, curve_of(model)
-    residuals = (rows["y"] - rows["prediction"]).to_numpy()
-    x, name = rows["prediction"].to_numpy(), "Predicted with the row left out"
+def _pattern(fit: Fit, found: Diagnosis) -> Panel:
+    """Where the spread is meant to differ from row to row, each residual is put on one scale."""
+    rows, curve, word = found.rows, curve_of(fit), unseen_word(found)
+    residuals, y_name = (rows["y"] - rows["prediction"]).to_numpy(), "Observed − predicted"
+    caption = "A bend is something that the fit missed. A funnel is noise that varies."
+    if not fit.likelihood.is_additive or fit.data.weight is not None:
+        residuals, y_name = (
+            normal_residuals(rows["cdf"].to_numpy()),
+            "Residual, on the normal scale",
+        )
+        caption = "A bend or a funnel is something that the fit missed."
+    x, x_name = rows["prediction"].to_numpy(), f"Predicted with the row {word.replace('-', ' ')}"
+    across, up = scale_of_y(fit, x), Scale.of(residuals, reach=1.5)
     if curve is not None:
-        x, name = curve.axis.training[rows.index], curve.axis.name
-    present = ~np.isnan(x)
-    ranks = np.arange(1, len(rows) + 1)
-    expected = stats.norm.ppf((ranks - 0.5) / len(rows))
+        x, x_name = curve.axis.training[rows.index], curve.axis.name
+        x, residuals = x[~np.isnan(x)], residuals[~np.isnan(x)]
+        across = Scale(curve.x[0], curve.x[-1])
+
+    def draw(axes: Axes) -> None:
+        cloud(axes, x, residuals, across, up)
+        axes.axhline(0, color=BLUE, lw=1.4)
+        if curve is not None:
+            axes.autoscale(axis="x")
+            scale_x(axes, x)
+        label(axes, x_name, y_name)
+
+    caption += on_crosses(x, residuals, across, up)
+    return Panel(f"Residuals of {word} rows", caption, draw)
+
+
+def _tails(found: Diagnosis) -> Panel:
+    ranks = np.arange(1, len(found.rows) + 1)
+    expected = stats.norm.ppf((ranks - 0.5) / len(ranks))
     some = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 100)))
     by_chance = stats.norm.ppf(stats.beta.interval(0.95, ranks[some], ranks[::-1][some]))
 
-    def pattern(axes: Axes) -> None:
-        dots(axes, x[present], residuals[present])
-        axes.axhline(0, color=BLUE, lw=1.4)
-        scale_x(axes, x[present])
-        label(axes, name, "Observed − predicted")
-
-    def tails(axes: Axes) -> None:
+    def draw(axes: Axes) -> None:
         axes.fill_between(expected[some], *by_chance, color=PALE_BLUE, lw=0)
-        axes.plot(expected[[0, -1]], expected[[0, -1]], color=MUTED, **_DASHED)
-        dots(axes, expected, np.sort(normal_residuals(rows["cdf"].to_numpy())), color=BLUE)
+        axes.plot(expected[[0, -1]], expected[[0, -1]], color=MUTED, **DASHED)
+        dots(axes, expected, np.sort(normal_residuals(found.rows["cdf"].to_numpy())), color=BLUE)
         label(axes, "Expected, on the normal scale", "Found")
 
-    return [
-        Panel(
-            "Leave-one-out residuals",
-            "A bend is something that the fit missed. A funnel is noise that varies.",
-            pattern,
-        ),
-        Panel(
-            "Residuals against the noise model",
-            "Points follow the line where the noise model is right. Ends that bend away from the "
-            "middle are outliers.",
-            tails,
-        ),
-    ]
+    caption = (
+        "Points follow the line where the noise model is right. Ends that bend away from the "
+        "middle are outliers."
+    )
+    return Panel("Residuals against the noise model", caption, draw)
 
 
-def chain_panels(model: AnalysisMixin) -> list[Panel]:
-    diagnosis = model.diagnose()
-    rhats = diagnosis.rows["rhat"].dropna().clip(upper=_LARGEST_RHAT)
+def chain_panels(fit: Fit) -> list[Panel]:
+    found = diagnosis(fit)
+    rhats = found.rows["rhat"].dropna().clip(upper=_LARGEST_RHAT)
 
     def trace(key: str, name: str, caption: str) -> Panel:
         def draw(axes: Axes) -> None:
-            for chain, values in enumerate(diagnosis.traces[key]):
+            for chain, values in enumerate(found.traces[key]):
                 steps, marker = np.arange(1, len(values) + 1), "." if len(values) < 10 else ""
                 axes.plot(steps, values, lw=0.9, marker=marker, **_chain_style(chain))
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -126,20 +185,23 @@ def chain_panels(model: AnalysisMixin) -> list[Panel]:
     def histogram(axes: Axes) -> None:
         edges = np.linspace(min([*rhats, 1.0]), max([*rhats, 1.1]), 31)
         axes.hist(rhats, edges.tolist(), color=MID_BLUE)
-        axes.axvline(1.05, color=MUTED, **_DASHED)
+        axes.axvline(1.05, color=MUTED, **DASHED)
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         label(axes, "R-hat of f", "Rows")
 
+    overlap = "Chains should overlap, with no drift."
+    if len(set(fit.draws.members)) > 1:
+        overlap = "No chain should drift. Chains of the stack's different models may lie apart."
     return [
-        _chain_fits(model),
+        _chain_fits(fit),
         Panel(
             "R-hat at each row",
             "Beyond the line at 1.05, the chains can be told apart. Whether that matters depends "
             "on how far apart their fits are.",
             histogram,
         ),
-        trace("noise_sd", "Noise sd", "Chains should overlap, with no drift."),
-        trace("log_likelihood", "Log-likelihood", "A chain that stays lower found a worse fit."),
+        *[trace("noise_sd", "Noise sd", overlap)] * (fit.classes is None),
+        trace("log_likelihood", "Log-likelihood", overlap),
     ]
 
 
@@ -148,25 +210,26 @@ def _chain_style(chain: int) -> dict[str, Any]:
     return {"color": CHAINS[chain % len(CHAINS)], "label": name}
 
 
-def _chain_fits(model: AnalysisMixin) -> Panel:
-    posterior, curve = model.posterior_, curve_of(model)
-    inputs = model.inputs_[some_rows(len(model.inputs_), 300)] if curve is None else curve.inputs
-    function = posterior.standard_function(inputs).reshape(model.draws_.chains, -1, len(inputs))
-    fits = posterior.center + posterior.scale * function.mean(axis=1)
-    pooled, noise = fits.mean(axis=0), model.diagnose().traces["noise_sd"].mean()
+def _chain_fits(fit: Fit) -> Panel:
+    posterior, curve = fit.posterior, curve_of(fit)
+    rows = fit.data[some_rows(len(fit.data), 300)] if curve is None else curve.inputs
+    fits = posterior.function(rows).reshape(fit.draws.chains, -1, len(rows)).mean(axis=1)
+    pooled, noise = fits.mean(axis=0), np.median(posterior.noise_sd(rows), axis=0)
+    across, gaps = scale_of_y(fit, pooled), (fits - pooled) / np.maximum(noise, 1e-300)
 
     def draw(axes: Axes) -> None:
         if curve is None:
-            axes.axhspan(-noise, noise, color=PALE_BLUE, lw=0)
-            for chain, fit in enumerate(fits):
-                dots(axes, pooled, fit - pooled, s=8, **_chain_style(chain))
-            label(axes, "Prediction of all chains", "One chain − all chains")
+            axes.axhspan(-1, 1, color=PALE_BLUE, lw=0)
+            for chain, gap in enumerate(gaps):
+                dots(axes, pooled, gap, s=8, **_chain_style(chain))
+            across.apply(axes, "x")
+            label(axes, "Prediction of all chains", "One chain − all, in noise sds")
         else:
             axes.fill_between(curve.x, pooled - noise, pooled + noise, color=PALE_BLUE, lw=0)
-            for chain, fit in enumerate(fits):
-                axes.plot(curve.x, fit, lw=1.1, **_chain_style(chain))
+            for chain, own in enumerate(fits):
+                axes.plot(curve.x, own, lw=1.1, **_chain_style(chain))
             scale_x(axes, curve.axis.observed(1000))
-            label(axes, curve.axis.name, target_of(model))
+            label(axes, curve.axis.name, response_name(fit))
         legend(axes, ncols=4)
 
     caption = "The shaded range is one sd of the noise. Differences well inside it hardly matter."

@@ -9,10 +9,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from besovnet.analysis.axes import Axis
+from besovnet.analysis.diagnosis import diagnosis
 from besovnet.analysis.wording import percent, plain
-from besovnet.estimator.analysis import AnalysisMixin
+from besovnet.fit import Fit
+from besovnet.report.classes import separation_panels
+from besovnet.report.effects import draw_curves
+from besovnet.report.findings import found_changes
 from besovnet.report.panel import (
     BLUE,
+    CHAINS,
     INK,
     MID_BLUE,
     MUTED,
@@ -20,13 +25,24 @@ from besovnet.report.panel import (
     PALE_BLUE,
     Panel,
     dots,
+    in_percent,
     label,
     legend,
     scale_x,
 )
+from besovnet.report.scales import Scale, cloud, on_crosses
+from besovnet.report.subject import (
+    class_views,
+    classes_shown,
+    has_several_means,
+    mean_name,
+    target_of,
+    unseen_word,
+)
 
 _TAILS = (0.025, 0.975)
 _RANKED_ROWS = 120
+_MOST_RUNS, _ROWS_A_RUN = 20, 15
 
 
 class Curve(NamedTuple):
@@ -37,90 +53,135 @@ class Curve(NamedTuple):
     inputs: np.ndarray
 
 
-def target_of(model: AnalysisMixin) -> str:
-    return model.target_name_ or "y"
-
-
-def curve_of(model: AnalysisMixin) -> Curve | None:
+def curve_of(fit: Fit) -> Curve | None:
     """None unless the model has one column, of numbers or dates."""
-    if len(model.encoder_.columns) > 1:
+    if len(fit.encoder.columns) > 1:
         return None
-    axis = Axis.of(model._fitted, None)
+    axis = Axis.of(fit, None)
     observed = axis.observed(1000) if axis.kind != "category" else np.empty(0)
     if len(observed) < 2:
         return None
     # A cycle is known only at the times that were observed, such as midnight or weekdays.
-    x = observed if axis.cycles else np.union1d(observed, model.encoder_.grid(axis.name, 400))
-    return Curve(axis, x, model.encoder_.encode(axis.name, x))
+    x = observed if axis.cycles else np.union1d(observed, fit.encoder.grid(axis.name, 400))
+    return Curve(axis, x, fit.encoder.encode(axis.name, x))
 
 
-def fit_panels(model: AnalysisMixin) -> list[Panel]:
-    curve = curve_of(model)
-    return (
-        [_against_predictions(model), _ranked(model)] if curve is None else [_along(model, curve)]
-    )
-
-
-def _along(model: AnalysisMixin, curve: Curve) -> Panel:
-    posterior, (axis, x, inputs) = model.posterior_, curve
-    mean = posterior.mean(inputs)
-    predictive = posterior.quantiles(inputs, _TAILS, "predictive").T
-    credible = posterior.quantiles(inputs, _TAILS, "credible").T
-    rows, jumps = model.diagnose().rows, model.jumps()
-    seen = axis.training[rows.index]
-    present = ~pd.isna(seen)
+def curve_panels(fit: Fit) -> list[Panel]:
+    """The fit along its only column, if it has one."""
+    if (curve := curve_of(fit)) is None:
+        return []
+    axis, rows = curve.axis, diagnosis(fit).rows.index.to_numpy()
+    rows = rows[~pd.isna(axis.training[rows])]
+    layer = (_numbers_along if fit.classes is None else _classes_along)(fit, curve, rows)
+    jumps = [each for each in found_changes(fit, fit) if each["kind"] == "jump"]
 
     def draw(axes: Axes) -> None:
-        axes.fill_between(x, *predictive, color=PALE_BLUE, lw=0, label="95% of new rows")
-        axes.fill_between(x, *credible, color=MID_BLUE, lw=0, label="95% band for the mean")
-        axes.plot(x, mean, color=BLUE, lw=1.8, label="Fit", zorder=3)
-        dots(axes, seen[present], rows["y"][present], label="Data")
-        for position, jump in enumerate(jumps.to_dict("records")):
-            name = (
-                "Jump"
-                if len(jumps) > 1
-                else f"Jump (probability {percent(min(jump['probability'], 0.999))})"
-            )
-            name = name if position == 0 else "_"
+        layer.draw(axes)
+        for position, jump in enumerate(jumps):
+            chance = percent(min(jump["probability"], 0.999))
+            name = "_" if position else "Jump" + f" (probability {chance})" * (len(jumps) == 1)
             strength = 0.4 + 0.6 * jump["probability"]
             axes.axvline(jump["location"], color=ORANGE, alpha=strength, lw=1, ls="--", label=name)
         axes.margins(x=0.01)
-        scale_x(axes, seen[present])
-        label(axes, axis.name, target_of(model))
+        scale_x(axes, axis.training[rows])
+        label(axes, axis.name, mean_name(fit))
         legend(axes)
 
-    caption = (
-        "The darker band is the uncertainty about the mean at each point. The paler one adds the "
-        "noise: it is where a new row should fall."
-    )
-    if not present.all():
+    caption = layer.caption
+    if pd.isna(axis.training).any():
         caption += f" Rows with no {plain(axis.name)} are not drawn."
-    title = f"{plain(target_of(model))} against {plain(axis.name)}"
-    return Panel(title, caption, draw, wide=True, height=4.0)
+    if fit.set_aside.any():
+        caption += " The wild rows that the fit left out are not drawn."
+    title = f"{plain(target_of(fit))} against {plain(axis.name)}"
+    return [Panel(title, caption, draw, wide=True, height=4.0)]
 
 
-def _against_predictions(model: AnalysisMixin) -> Panel:
-    rows = model.diagnose().rows
+def accuracy_panels(fit: Fit) -> list[Panel]:
+    if fit.classes is not None:
+        return separation_panels(fit)
+    return [_against_predictions(fit), _ranked(fit)]
+
+
+def scale_of_y(fit: Fit, values: np.ndarray) -> Scale:
+    return Scale.of(values, not fit.likelihood.is_additive and fit.classes is None, reach=1.0)
+
+
+def _numbers_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
+    """With an exposure the points are rates, whose spread differs from row to row."""
+    posterior, (axis, x, inputs), data = fit.posterior, curve, fit.observations[rows]
+    mean, credible = posterior.mean(inputs), posterior.quantiles(inputs, _TAILS, "credible").T
+    predictive = posterior.quantiles(inputs, _TAILS).T if data.exposure is None else None
 
     def draw(axes: Axes) -> None:
-        dots(axes, rows["prediction"], rows["y"], label="Data")
-        ends = [rows["prediction"].min(), rows["prediction"].max()]
-        axes.plot(ends, ends, color=BLUE, lw=1.6, label="A perfect prediction")
-        label(axes, "Predicted with the row left out", target_of(model))
+        if predictive is not None:
+            axes.fill_between(x, *predictive, color=PALE_BLUE, lw=0, label="95% of new rows")
+        axes.fill_between(x, *credible, color=MID_BLUE, lw=0, label="95% band for the mean")
+        axes.plot(x, mean, color=BLUE, lw=1.8, label="Fit", zorder=3)
+        dots(axes, axis.training[rows], data.y / data.exposures, label="Data")
+
+    caption = "The darker band is the uncertainty about the mean at each point."
+    if predictive is None:
+        caption = "Each point is a row's count over its exposure. The band is for the mean rate."
+    else:
+        is_precision = data.weight is not None and not fit.likelihood.weight_counts_rows
+        row = "a new row" + " of average weight" * is_precision
+        caption += f" The paler one adds the noise: it is where {row} should fall."
+    return Panel("", caption, draw)
+
+
+def _classes_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
+    (axis, x, inputs), data = curve, fit.observations[rows]
+    curves = {name: view.posterior.function(inputs) for name, view in class_views(fit).items()}
+    numbers, runs = (
+        axis.to_numbers(axis.training[rows]),
+        np.clip(len(rows) // _ROWS_A_RUN, 1, _MOST_RUNS),
+    )
+    run = np.unique((pd.Series(numbers).rank() - 1) * runs // len(rows), return_inverse=True)[1]
+
+    def averaged(values: np.ndarray) -> np.ndarray:
+        return np.bincount(run, data.weights * values) / np.bincount(run, data.weights)
+
+    def draw(axes: Axes) -> None:
+        draw_curves(axes, x, curves)
+        colours = dict(zip(classes_shown(fit), CHAINS, strict=False))
+        for index, colour in (colours if has_several_means(fit) else {1: INK}).items():
+            at = axis.from_numbers(averaged(numbers))
+            dots(axes, at, averaged(data.y == index), color=colour)
+        in_percent(axes.yaxis)
+
+    caption = "Each point is a class's share of some neighbouring rows. Bands are 95% intervals."
+    return Panel("", caption, draw)
+
+
+def _against_predictions(fit: Fit) -> Panel:
+    found = diagnosis(fit)
+    predicted, y = found.rows["prediction"].to_numpy(), found.rows["y"].to_numpy()
+    across, up, word = scale_of_y(fit, predicted), scale_of_y(fit, y), unseen_word(found)
+    up = up._replace(low=min(up.low, across.low), high=max(up.high, across.high))
+
+    def draw(axes: Axes) -> None:
+        line = np.linspace(across.low, across.high, 200)
+        axes.plot(line, line, color=BLUE, lw=1.6, label="A perfect prediction", zorder=3)
+        cloud(axes, predicted, y, across, up, label="Data")
+        label(axes, f"Predicted with the row {word.replace('-', ' ')}", target_of(fit))
         legend(axes)
 
-    caption = "Each row is predicted as if it had been left out. Near the line is good."
+    caption = "Each row is predicted as if it had been left out."
+    if found.method == "held-out":
+        caption = "Each row is predicted by draws that had not seen it."
+    caption += " Near the line is good." + on_crosses(predicted, y, across, up)
     return Panel("Observed against predicted", caption, draw, height=3.8)
 
 
-def _ranked(model: AnalysisMixin) -> Panel:
-    posterior, checked = model.posterior_, model.diagnose().rows.index.to_numpy()
-    ranked = checked[np.argsort(posterior.mean(model.inputs_[checked]), kind="stable")]
-    rows = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), _RANKED_ROWS)).astype(int)]
-    inputs, y, rank = model.inputs_[rows], model.y_train_[rows], np.arange(1, len(rows) + 1)
-    lower, upper = posterior.quantiles(inputs, _TAILS, "predictive").T
-    credible, mean = posterior.quantiles(inputs, _TAILS, "credible").T, posterior.mean(inputs)
-    outside = (y < lower) | (y > upper)
+def _ranked(fit: Fit) -> Panel:
+    posterior, checked = fit.posterior, fit.observations[diagnosis(fit).rows.index.to_numpy()]
+    order = np.argsort(posterior.mean(checked), kind="stable")
+    size = min(len(order), _RANKED_ROWS)
+    data = checked[order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]]
+    y, rank = data.y, np.arange(1, size + 1)
+    lower, upper = posterior.quantiles(data, _TAILS, "predictive").T
+    credible, mean = posterior.quantiles(data, _TAILS, "credible").T, posterior.mean(data)
+    outside, up = (y < lower) | (y > upper), scale_of_y(fit, np.concatenate([y, lower, upper]))
 
     def draw(axes: Axes) -> None:
         bars = {"x": np.repeat(rank, 2) + np.tile([-0.5, 0.5], len(rank)), "lw": 0}
@@ -131,13 +192,14 @@ def _ranked(model: AnalysisMixin) -> Panel:
             y1, y2 = np.repeat(ends, 2, axis=1)
             axes.fill_between(y1=y1, y2=y2, color=colour, label=name, **bars)
         axes.plot(rank, mean, color=BLUE, lw=1.6, label="Fit")
-        dots(axes, rank, y, color=np.where(outside, ORANGE, INK), s=10)
+        colours = np.where(outside, ORANGE, INK)[~up.hides(y)]
+        cloud(axes, rank, y, Scale(1, size), up, color=colours, s=10)
         axes.scatter([], [], color=MUTED, s=10, lw=0, label="Data")
         axes.set_xticks([])
-        axes.margins(x=0.01)
-        label(axes, "Rows, from the lowest prediction to the highest", target_of(model))
+        label(axes, "Rows, from the lowest prediction to the highest", target_of(fit))
         legend(axes)
 
-    which = "The" if len(rows) == len(model.y_train_) else f"{len(rows)} of the"
+    which = "The" if size == len(fit.observations) else f"{size} of the"
     caption = f"{which} training rows with their intervals. Orange points lie outside them."
+    caption += on_crosses(rank, y, Scale(1, size), up)
     return Panel("The fit and its bands", caption, draw, height=3.8)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +11,17 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
+from besovnet.analysis.response import response_name
 from besovnet.analysis.subsets import some_rows
-from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.model.network import Network
-from besovnet.report.fit import target_of
+from besovnet.fit import Fit
+from besovnet.model.network import Layer, Network
 from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
 from besovnet.tables.wording import count
 
 _MOST_UNITS, _MOST_COLUMNS = 24, 16  # in a layer
 _MOST_EDGES, _FEWEST_EDGES = 320, 12  # in the drawing, and in a layer
 _ROWS = 300
+_COLOURS = {1: BLUE, -1: ORANGE, 0: MUTED}
 
 
 class Edges(NamedTuple):
@@ -27,80 +30,116 @@ class Edges(NamedTuple):
     child: np.ndarray
     parent: np.ndarray
     flow: np.ndarray
-    positive: np.ndarray
+    sign: np.ndarray  # 0 from a category with several inputs
 
     def where(self, keep: np.ndarray) -> Edges:
         return Edges(*(part[keep] for part in self))
 
 
-def network_panel(model: AnalysisMixin) -> Panel:
-    """The draw whose f is nearest to the posterior mean."""
-    inputs = model.inputs_[some_rows(len(model.inputs_), _ROWS)]
-    function = model.posterior_.standard_function(inputs)
+def network_panel(fit: Fit) -> Panel:
+    """The draw whose f is nearest to the posterior mean. Of several classes, the last one's."""
+    encoder, has_lane = fit.encoder, fit.specification.linear
+    inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
+    function = fit.posterior.standard_function(inputs)
     nearest = np.square(function - function.mean(axis=0)).sum(axis=1).argmin()
-    network = model.draws_.networks[int(nearest)]
-    column_of = np.empty(network.inputs, int)
-    for column, group in enumerate(model.encoder_.groups.values()):
-        column_of[group] = column
-    layers = main_paths(network, inputs, column_of)
-    heights = _heights(layers) if layers else []
+    network = fit.draws.outputs[-1][int(nearest)]
+    units = sum(len(layer.biases) - 2 * has_lane for layer in network.layers[:-1])
+    if has_lane:
+        network = with_one_lane(network, inputs)
+    lane = [-1, *(len(layer.biases) - 1 if has_lane else -1 for layer in network.layers[:-1]), -1]
+    layers = main_paths(network, inputs, list(encoder.groups.values()), encoder.levels)
+    heights = _heights(layers, lane) if layers else []
 
     def draw(axes: Axes) -> None:
         axes.set_axis_off()
         if not layers:
             axes.text(0.5, 0.5, "This network is a constant.", ha="center", color=MUTED)
             return
-        _draw_graph(axes, layers, heights)
+        _draw_graph(axes, layers, heights, lane)
         most = 12 if is_narrow(axes) else 28
         for column, height in heights[0].items():
-            _name(axes, shorten(model.encoder_.columns[column], most), (0, height), -1)
-        _name(axes, shorten(target_of(model), most), (len(layers), 0), 1)
+            _name(axes, shorten(encoder.columns[column], most), (0, height), -1)
+        _name(axes, shorten(response_name(fit), most), (len(layers), 0), 1)
 
-    units = sum(len(layer.biases) for layer in network.layers[:-1])
-    weights = sum(int(np.count_nonzero(layer.weights.data)) for layer in network.layers)
     caption = (
         f"Of the {count(len(function), 'draw')}, the one nearest to the average fit. It has "
-        f"{count(units, 'live unit')} in {count(network.depth - 1, 'hidden layer')}, and "
-        f"{count(weights, 'weight')}."
+        f"{count(units, 'live unit')} in {count(network.depth - 1, 'hidden layer')}."
     )
+    if len(fit.draws.outputs) > 1:
+        caption += " Each of the other classes has a network of its own."
     if layers:
-        if (drawn := sum(len(edges.flow) for edges in layers)) < weights:
-            caption += f" The {drawn:,} that carry most of the signal are drawn."
-        caption += " Blue is positive and orange negative; a thicker line carries more."
+        if lane[1] in heights[1]:
+            caption += " The squares carry its linear part."
+        caption += " The strongest paths are drawn: blue is positive and orange negative"
+        caption += ", grey is a category" * any((edges.sign == 0).any() for edges in layers)
+        caption += ", and a thicker line carries more."
     tallest = max(map(len, heights), default=0)
     height = float(np.clip(0.6 + 0.2 * tallest, 1.8, 5.0))
     return Panel("One network from the posterior", caption, draw, wide=True, height=height)
 
 
-def main_paths(network: Network, inputs: np.ndarray, column_of: np.ndarray) -> list[Edges]:
+def with_one_lane(network: Network, inputs: np.ndarray) -> Network:
+    """The same up to a constant at `inputs`, with the linear part in one unit a layer, not two.
+
+    Of the pair relu(x) and relu(-x), the first is kept, and raised until it never bends.
+    """
+    (weights, biases), *middle, last = network.layers
+    biases = np.append(biases[:-2], -(weights[[-2]] @ inputs.T).min())
+    hidden = [Layer(layer.weights[:-1, :-1], layer.biases[:-1]) for layer in middle]
+    return Network((Layer(weights[:-1], biases), *hidden, Layer(last.weights[:, :-1], last.biases)))
+
+
+def main_paths(
+    network: Network,
+    inputs: np.ndarray,
+    groups: Sequence[list[int]],
+    unsigned: Sequence[list[int]] = (),
+) -> list[Edges]:
     """Each layer's edges to draw, from the inputs up, with columns as the first parents.
 
-    Every unit shown lies on a path from a column to the output. A constant has no layers.
+    `groups` has each column's inputs, and `unsigned` those that have no direction. Every unit
+    shown lies on a path from a column to the output. A constant has no layers.
     """
-    spreads, values = [], inputs.T
-    for weights, biases in network.layers:
-        spreads.append((values - values[:, :1]).std(axis=1))
-        values = np.maximum(weights @ values + biases[:, None], 0)
+    signals = [_from_columns(network.layers[0], inputs, groups, unsigned)]
+    values = inputs.T
+    for below, layer in pairwise(network.layers):
+        values = np.maximum(below.weights @ values + below.biases[:, None], 0)
+        matrix, spreads = layer.weights.tocoo(), (values - values[:, :1]).std(axis=1)
+        signal = np.abs(matrix.data) * spreads[matrix.col]
+        signals.append(Edges(matrix.row, matrix.col, signal, np.sign(matrix.data)))
 
     layers: list[Edges] = []
     importance: np.ndarray = np.ones(1)
     for depth in reversed(range(network.depth)):
-        matrix = network.layers[depth].weights.tocoo()
-        signal = np.nan_to_num(np.abs(matrix.data) * spreads[depth][matrix.col], posinf=0)
-        incoming = np.bincount(matrix.row, signal, len(importance))
-        flow = importance[matrix.row] * signal / np.maximum(incoming, 1e-300)[matrix.row]
-        parents = column_of[matrix.col] if depth == 0 else matrix.col
-        edges = Edges(matrix.row, parents, flow, matrix.data > 0).where(flow > 0)
+        edges, below = signals[depth], network.layers[depth].weights.shape[1]
+        signal = np.nan_to_num(edges.flow, posinf=0)
+        incoming = np.bincount(edges.child, signal, len(importance))
+        flow = importance[edges.child] * signal / np.maximum(incoming, 1e-300)[edges.child]
+        edges = edges._replace(flow=flow).where(flow > 0)
         if not len(edges.flow):
             return []
         most_edges = max(_MOST_EDGES // network.depth, _FEWEST_EDGES)
         edges = _strongest(edges, _MOST_UNITS if depth else _MOST_COLUMNS, most_edges)
-        importance = np.bincount(edges.parent, edges.flow / edges.flow.sum(), matrix.shape[1])
+        importance = np.bincount(edges.parent, edges.flow / edges.flow.sum(), below)
         layers.insert(0, edges)
     # A unit whose parents were all cut would seem to come from nowhere.
     for depth in range(1, len(layers)):
         layers[depth] = layers[depth].where(np.isin(layers[depth].parent, layers[depth - 1].child))
     return layers
+
+
+def _from_columns(
+    layer: Layer, inputs: np.ndarray, groups: Sequence[list[int]], unsigned: Sequence[list[int]]
+) -> Edges:
+    """One edge for all of a column's inputs, whose `flow` is the sd of what they give a unit."""
+    weights, centred, parts = layer.weights.tocsc(), inputs - inputs[:1], []
+    centred -= centred.mean(axis=0)
+    for column, group in enumerate(groups):
+        given = weights[:, group] @ centred[:, group].T
+        units = np.flatnonzero(given.any(axis=1))
+        signs = np.sign(given[units] @ centred[:, group[0]]) * (group not in unsigned)
+        parts.append((units, np.full(len(units), column), given[units].std(axis=1), signs))
+    return Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _strongest(edges: Edges, most_parents: int, most_edges: int) -> Edges:
@@ -112,33 +151,37 @@ def _strongest(edges: Edges, most_parents: int, most_edges: int) -> Edges:
     return edges.where(keep)
 
 
-def _heights(layers: list[Edges]) -> list[dict[int, float]]:
-    """Each unit near the average of its neighbours, so that few lines cross."""
+def _heights(layers: list[Edges], lane: list[int]) -> list[dict[int, float]]:
+    """Each unit near the average of its neighbours, so that few lines cross. The lane is last."""
     tallest = max(len(np.unique(edges.parent)) for edges in layers)
 
-    def ranked(units: np.ndarray, wishes: np.ndarray, pulls: np.ndarray) -> dict[int, float]:
+    def ranked(
+        depth: int, units: np.ndarray, wishes: np.ndarray, pulls: np.ndarray
+    ) -> dict[int, float]:
         distinct, index = np.unique(units, return_inverse=True)
         wish = np.bincount(index, wishes * pulls) / np.bincount(index, pulls)
-        order = distinct[np.argsort(wish, kind="stable")]
+        order = distinct[np.lexsort([wish, distinct == lane[depth]])]
         step = min(1 / len(order), 2.5 / tallest)
         return {int(unit): step * (i - (len(order) - 1) / 2) for i, unit in enumerate(order)}
 
     first = layers[0]
     heights = [
-        ranked(first.parent, -np.bincount(first.parent, first.flow)[first.parent], first.flow)
+        ranked(0, first.parent, -np.bincount(first.parent, first.flow)[first.parent], first.flow)
     ]
     heights += [{} for _ in layers]
     for _ in range(3):
         for depth, edges in enumerate(layers):
             below = np.array([heights[depth][unit] for unit in edges.parent])
-            heights[depth + 1] = ranked(edges.child, below, np.sqrt(edges.flow))
+            heights[depth + 1] = ranked(depth + 1, edges.child, below, np.sqrt(edges.flow))
         for depth, edges in reversed(list(enumerate(layers))[1:]):
             above = np.array([heights[depth + 1][unit] for unit in edges.child])
-            heights[depth] = ranked(edges.parent, above, np.sqrt(edges.flow))
+            heights[depth] = ranked(depth, edges.parent, above, np.sqrt(edges.flow))
     return heights
 
 
-def _draw_graph(axes: Axes, layers: list[Edges], heights: list[dict[int, float]]) -> None:
+def _draw_graph(
+    axes: Axes, layers: list[Edges], heights: list[dict[int, float]], lane: list[int]
+) -> None:
     along = np.linspace(0, 1, 13)
     ease = along**2 * (3 - 2 * along)
     thickest = 2.6 if len(layers) < 10 else 1.4
@@ -147,15 +190,17 @@ def _draw_graph(axes: Axes, layers: list[Edges], heights: list[dict[int, float]]
         end = np.array([heights[depth + 1][unit] for unit in edges.child])[:, None]
         lines = np.stack(np.broadcast_arrays(depth + along, start + (end - start) * ease), axis=2)
         strength = np.sqrt(edges.flow / edges.flow.max())
-        colours = to_rgba_array([BLUE if positive else ORANGE for positive in edges.positive])
+        colours = to_rgba_array([_COLOURS[sign] for sign in edges.sign])
         colours[:, 3] = 0.25 + 0.6 * strength
         widths = 0.4 + thickest * strength
         axes.add_collection(LineCollection(list(lines), colors=colours, linewidths=widths))
     size = float(np.clip(400 / len(layers), 3, 34))
     for depth, units in enumerate(heights):
         face = INK if depth in (0, len(layers)) else "white"
-        at = [depth] * len(units), list(units.values())
-        axes.scatter(*at, size, facecolors=face, edgecolors=INK, linewidths=size / 40, zorder=3)
+        look = {"facecolors": face, "edgecolors": INK, "linewidths": size / 40, "zorder": 3}
+        for marker, is_linear in (("o", False), ("s", True)):
+            at = [height for unit, height in units.items() if (unit == lane[depth]) == is_linear]
+            axes.scatter([depth] * len(at), at, size, marker=marker, **look)  # type: ignore[arg-type]
     axes.set(xlim=(-0.02 * len(layers), 1.02 * len(layers)), ylim=(0.52, -0.52))
 
 

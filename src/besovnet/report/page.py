@@ -7,9 +7,9 @@ import io
 import math
 import os
 import warnings
+from collections.abc import Callable
 from importlib.metadata import version
-from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import matplotlib.style
@@ -17,28 +17,28 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from besovnet.analysis import summary
-from besovnet.analysis.diagnosis import Diagnosis
-from besovnet.analysis.wording import figure, percent, place, plain
-from besovnet.estimator.analysis import AnalysisMixin
+from besovnet.analysis.diagnosis import Diagnosis, diagnosis
+from besovnet.analysis.response import response_name
+from besovnet.analysis.skill import MODELS
+from besovnet.analysis.terms import terms_of
+from besovnet.analysis.wording import figure, percent, plain
+from besovnet.estimator.base import Estimator
+from besovnet.fit import Fit
+from besovnet.report import findings
 from besovnet.report.checks import calibration_panels, chain_panels, residual_panels
-from besovnet.report.columns import effect_panels, importance_panel, leading_columns, ranked_columns
-from besovnet.report.fit import curve_of, fit_panels, target_of
+from besovnet.report.columns import importance_panel, leading_columns, ranked_columns
+from besovnet.report.effects import effect_panels, effects
+from besovnet.report.fit import accuracy_panels, curve_panels
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
-from besovnet.report.plots import fitted
+from besovnet.report.plots import fit_of
+from besovnet.report.subject import has_several_means, target_of, unseen_word, written
 from besovnet.tables.files import check_writable, write_text
-from besovnet.tables.wording import count
+from besovnet.tables.wording import count, listing
 
 # Text stays text in the images, so the browser's fonts supply any script that Matplotlib's lack.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "besovnet", "svg.image_inline": True}
-_TOPICS = {
-    "skill": "Accuracy",
-    "intervals": "Intervals",
-    "noise": "Noise",
-    "chains": "Chains",
-    "leave-one-out": "These checks",
-    "sampler": "Sampler",
-}
+_TOPICS = {"skill": "Accuracy", "leave-one-out": "These checks"}  # the others go by their names
 _QUANTITIES = {"f": "f (median of the rows)", "noise_sd": "Noise sd"}
 
 
@@ -49,49 +49,93 @@ class _Image(NamedTuple):
     wide: str | None
 
 
-def write_report(model: AnalysisMixin, path: str | os.PathLike[str]) -> None:
-    """Write a self-contained HTML page on a fitted model. It shows points of the training data."""
-    model = fitted(model)
+def write_report(model: Estimator, path: str | os.PathLike[str]) -> None:
+    """Write a self-contained HTML page on a fitted model. It shows rows of the training data.
+
+    Examples
+    --------
+    >>> besovnet.report.write_report(model, "report.html")
+    """
+    fit = fit_of(model)
     check_writable(path)
-    write_text(path, _render(model))
+    write_text(path, _render(fit))
 
 
-def _render(model: AnalysisMixin) -> str:
-    diagnosis, curve, columns = model.diagnose(), curve_of(model), model.encoder_.columns
+def _render(fit: Fit) -> str:
+    found, has_several = diagnosis(fit), len(fit.encoder.columns) > 1
+    leading, curve = leading_columns(fit), curve_panels(fit)
+    effect = effects(fit, leading)
+    view = findings.leading_view(fit, effect) if has_several else fit
+    interaction = findings.strongest_interaction(view) if has_several and leading else None
     # The fit along a lone column already is its effect, unless that hides cycles.
-    affected = leading_columns(model) if curve is None or curve.axis.cycles else []
+    plotted = effect if not curve or len(effect) > 1 else []
     panels = {
-        "fit": fit_panels(model),
-        "importance": [importance_panel(model)] if len(columns) > 1 else [],
-        "effects": effect_panels(model, affected) if affected else [],
-        "calibration": calibration_panels(model),
-        "residuals": residual_panels(model),
-        "chains": chain_panels(model),
-        "network": [network_panel(model)],
+        "curve": curve,
+        "effects": effect_panels(fit, plotted) if plotted else [],
+        "interaction": interaction.panels if interaction else [],
+        "importance": [importance_panel(fit)] if has_several else [],
+        "accuracy": accuracy_panels(fit) if not curve or fit.classes is not None else [],
+        "calibration": calibration_panels(fit),
+        "residuals": residual_panels(fit),
+        "chains": chain_panels(fit),
+        "network": [network_panel(fit)],
     }
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         images = {name: [_image(panel) for panel in group] for name, group in panels.items()}
 
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.filters.update(figure=figure, percent=percent, plain=plain)
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    return template.render(
-        target=target_of(model),
-        scope=summary.scope(model._fit),
-        findings=summary.findings(model._fit),
-        notices=[*model.encoder_.notices, *summary.subsampling(model._fit)],
-        diagnosis=diagnosis,
-        verdicts=sorted(diagnosis.verdicts, key=lambda verdict: verdict.level != "warning"),
+    environment.filters.update(percent=percent, plain=plain)
+    return environment.get_template("page.html").render(
+        kind="Regression" if fit.classes is None else "Classification",
+        target=target_of(fit),
+        response="probability" if has_several_means(fit) else response_name(fit),
+        view_response=response_name(view),
+        scope=summary.scope(fit),
+        diagnosis=found,
+        whole=terms_of(fit.likelihood).whole,
+        effects=findings.effect_rows(fit, effect),
+        interaction=interaction,
+        changes=findings.change_rows(fit, findings.found_changes(fit, view)),
+        explained=findings.explained_rows(fit) if has_several and leading else [],
+        columns=list(ranked_columns(fit).itertuples()) if has_several else [],
+        tiles=_tiles(fit, found),
+        remarks=summary.remarks(fit) if np.ptp(fit.data.y) else [],
         topics=_TOPICS,
         images=images,
-        jumps=[] if curve is None else _jumps(model),
-        columns=list(ranked_columns(model).itertuples()) if len(columns) > 1 else [],
-        mixing=_mixing(diagnosis),
-        settings=_settings(model, diagnosis),
+        mixing=_mixing(fit, found),
+        notices=[*fit.encoder.notices, *summary.subsampling(fit)],
+        settings=_settings(fit, found),
     )
+
+
+def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
+    """Three headline figures, each with a name above it and a comparison below."""
+    if np.ptp(fit.data.y) == 0:
+        return []
+    terms, word = terms_of(fit.likelihood), unseen_word(found)
+
+    def tile(name: str, score: str, form: Callable[[float], str]) -> tuple[str, str, str]:
+        ours, linear, constant = (form(found.scores[model][score]) for model in MODELS)
+        return name, ours, f"{linear} for {terms.linear}, {constant} for {terms.constant}"
+
+    loss = tile(terms.score_title[0].upper() + terms.score_title[1:], terms.score, figure)
+    if fit.classes is not None:
+        auc = tile("AUC", "auc", lambda value: "unknown" if math.isnan(value) else f"{value:.3f}")
+        return [tile("Rows classified rightly", "accuracy", percent), auc, loss]
+    explained = percent(min(found.explained, 0.999))
+    inner = f"and {percent(found.coverage[0.5])} inside the 50% interval"
+    return [
+        (f"Share of {terms.whole} explained", explained, f"of {word} rows"),
+        loss,
+        ("Rows inside the 95% interval", percent(found.coverage[0.95]), inner),
+    ]
 
 
 def _image(panel: Panel) -> _Image:
@@ -106,37 +150,36 @@ def _svg(panel: Panel, width: float) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _jumps(model: AnalysisMixin) -> list[dict[str, Any]]:
+def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     return [
-        jump
-        | {
-            end: place(jump[end], jump["upper"] - jump["lower"])
-            for end in ("location", "lower", "upper")
-        }
-        for jump in model.jumps().to_dict("records")
+        (_QUANTITIES.get(key, "Log-likelihood"), f"{rhat:.2f}", f"{found.ess[key]:,.0f}")
+        for key, rhat in found.rhat.items()
+        if not math.isnan(rhat) and (fit.classes is None or key != "noise_sd")
     ]
 
 
-def _mixing(diagnosis: Diagnosis) -> list[tuple[str, str, str]]:
-    return [
-        (_QUANTITIES.get(key, "Log-likelihood"), f"{rhat:.2f}", f"{diagnosis.ess[key]:,.0f}")
-        for key, rhat in diagnosis.rhat.items()
-        if not math.isnan(rhat)
-    ]
-
-
-def _settings(model: AnalysisMixin, diagnosis: Diagnosis) -> dict[str, str]:
-    draws, specification = model.draws_, model.specification_
-    architecture, noise = specification.architecture, specification.noise
-    units = draws.networks.sizes[:, 1:-1].sum(axis=1)
-    kinds = {"constant": "normal, one sd", "varying": "normal, varying sd", "student": "Student-t"}
-    return {
+def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
+    draws, specification, data = fit.draws, fit.specification, fit.observations
+    architecture, likelihood = specification.architecture, fit.likelihood
+    units = (draws.networks.sizes[:, 1:-1] - 2 * specification.linear).sum(axis=1)
+    weights = "rows that each stands for" if likelihood.weight_counts_rows else "precisions"
+    settings = {
+        "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
+        "Classes": "" if fit.classes is None else listing(fit.classes.tolist(), 20),
+        "Weights": "" if data.weight is None else f"{weights}, {_span(data.weight)}",
+        "Exposure": "" if data.exposure is None else _span(data.exposure),
         "Sampler": f"{draws.method or 'unnamed'} ({'exact' if draws.exact else 'approximate'})",
         "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "
-        f"{architecture.width:,}, on {count(model.encoder_.inputs, 'encoded input')}",
+        f"{architecture.width:,}, on {count(fit.encoder.inputs, 'encoded input')}"
+        + ", and a linear part"
+        * specification.linear,
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
-        "Noise": kinds[noise.kind] + (" (given)" if noise.sd is not None else ""),
-        "Log score": f"{diagnosis.log_score:.3f} ± {diagnosis.log_score_se:.3f} a row, left out",
-        "Seed": str(model.seed_),
+        "Log score": f"{found.log_score:.3f} ± {found.log_score_se:.3f} a {unseen_word(found)} row",
+        "Seed": str(fit.seed),
         "Page written by": f"besovnet {version('besovnet')}",
     }
+    return {name: text for name, text in settings.items() if text}
+
+
+def _span(values: np.ndarray) -> str:
+    return f"from {written(values.min())} to {written(values.max())}"

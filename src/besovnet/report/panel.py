@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
@@ -26,6 +27,7 @@ CHAINS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#66
 
 # For any text from a user: Matplotlib would otherwise read $...$ as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+DASHED: dict[str, Any] = {"lw": 1, "ls": (0, (4, 3))}
 
 NARROW, WIDE = 4.3, 9.2  # inches
 
@@ -75,7 +77,7 @@ def paint(panel: Panel, axes: Axes) -> None:
         locator = axis.get_major_locator()
         if isinstance(locator, MaxNLocator) and high - low >= 1e4 and max(-low, high) < 1e12:
             locator.set_params(nbins=4 if axis is axes.xaxis else 6)
-            axis.set_major_formatter(FuncFormatter(lambda value, _: _grouped(value)))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: grouped(value)))
 
 
 def is_narrow(axes: Axes) -> bool:
@@ -96,7 +98,7 @@ def shorten(text: str, most: int) -> str:
 def legend(axes: Axes, **options: Any) -> None:
     """Beneath the plot, where it covers no data."""
     beneath = axes.transAxes + ScaledTranslation(0, -0.45, axes.figure.dpi_scale_trans)
-    axes.legend(
+    drawn = axes.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=beneath,
@@ -108,6 +110,8 @@ def legend(axes: Axes, **options: Any) -> None:
         columnspacing=1.2,
         **options,
     )
+    for text in drawn.get_texts():
+        text.set(**LITERAL)
 
 
 def dots(axes: Axes, x: Any, y: Any, **style: Any) -> None:
@@ -127,9 +131,16 @@ def scale_x(axes: Axes, values: np.ndarray) -> None:
         low, upper_quartile, high = np.quantile(values, [0, 0.75, 1])
         if high > 100 * low and upper_quartile < 0.15 * high:
             axes.set_xscale("log")
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _grouped(value)))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: grouped(value)))
             axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _grouped(value: float) -> str:
+def in_percent(*sides: Axis) -> None:
+    for side in sides:
+        side.set_major_formatter(
+            FuncFormatter(lambda share, _: f"{grouped(round(100 * share, 9))}%")
+        )
+
+
+def grouped(value: float) -> str:
     return f"{'−' if value < 0 else ''}{abs(value):,.12g}"

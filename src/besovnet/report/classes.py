@@ -1,0 +1,216 @@
+"""How well a classifier tells its classes apart, and whether its probabilities come true."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from sklearn.metrics import confusion_matrix, roc_curve
+
+from besovnet.analysis.diagnosis import diagnosis
+from besovnet.analysis.response import response_name
+from besovnet.analysis.skill import calibration
+from besovnet.analysis.wording import plain
+from besovnet.fit import Fit
+from besovnet.report.panel import (
+    BLUE,
+    CHAINS,
+    DASHED,
+    INK,
+    LITERAL,
+    MUTED,
+    Panel,
+    in_percent,
+    label,
+    legend,
+    shorten,
+)
+from besovnet.report.subject import classes_shown, has_several_means, unseen_word, written
+
+_MOST_CELLS, _BINS, _MOST_GROUPS, _RUNS = 10, 20, 10, 8
+
+
+class _Unseen(NamedTuple):
+    """The checked rows, as predicted without them."""
+
+    rows: np.ndarray
+    y: np.ndarray
+    chances: np.ndarray  # (classes, rows)
+    weights: np.ndarray
+    labels: list[str]
+    shown: np.ndarray  # the classes that get a line
+    word: str
+
+    @classmethod
+    def of(cls, fit: Fit) -> _Unseen:
+        found = diagnosis(fit)
+        assert found.probabilities is not None
+        rows, y = found.rows.index.to_numpy(), found.rows["y"].to_numpy().astype(int)
+        labels = [shorten(str(each), 20) for each in found.probabilities.columns]
+        shown = classes_shown(fit) if has_several_means(fit) else np.array([1])
+        chances, weights = found.probabilities.to_numpy().T, fit.observations.weights[rows]
+        return cls(rows, y, chances, weights, labels, shown, unseen_word(found))
+
+    def style(self, position: int) -> dict[str, str]:
+        colour = CHAINS[position] if len(self.shown) > 1 else BLUE
+        return {"color": colour, "label": self.labels[self.shown[position]]}
+
+
+def separation_panels(fit: Fit) -> list[Panel]:
+    unseen = _Unseen.of(fit)
+    first = _confusion(fit, unseen) if has_several_means(fit) else _overlap(fit, unseen)
+    return [first, _roc(unseen)]
+
+
+def reliability_panel(fit: Fit) -> Panel:
+    unseen = _Unseen.of(fit)
+    shares, tables = unseen.weights / unseen.weights.sum(), []
+    for index in unseen.shown:
+        truth, chance = 1.0 * (unseen.y == index), unseen.chances[index]
+        tables.append(
+            calibration(np.array([1 - truth, truth]), np.array([1 - chance, chance]), shares)
+        )
+    top = min(1.0, 1.25 * max(table[["predicted", "observed"]].max(axis=None) for table in tables))
+
+    def draw(axes: Axes) -> None:
+        axes.plot([0, top], [0, top], color=MUTED, **DASHED)
+        for position, table in enumerate(tables):
+            x, y, style = table["predicted"], table["observed"], unseen.style(position)
+            reach = 2 * np.sqrt(x * (1 - x) / (table["share"] * _cases(unseen.weights)))
+            ends = np.clip([y - reach, y + reach], 0, 1)
+            axes.vlines(x, *ends, color=style["color"], alpha=0.3, lw=3)
+            axes.plot(x, y, "o-", ms=4, lw=1.2, **style)
+        _label_shares(axes, f"Predicted for {unseen.word} rows", "Came true")
+        if len(tables) > 1:
+            legend(axes, ncols=3)
+
+    caption = (
+        "Rows are grouped by their predicted probability. Where it is honest, the diagonal passes "
+        "through most of the bars, which show two standard errors."
+    )
+    return Panel("Predicted and actual frequencies", caption, draw, height=3.5)
+
+
+def misfit_panel(fit: Fit, column: str) -> Panel:
+    """Residuals of classes show nothing one by one, so they are averaged over similar rows."""
+    unseen = _Unseen.of(fit)
+    groups = _groups(fit.table[column].iloc[unseen.rows], fit.encoder.kinds[column] == "category")
+
+    def draw(axes: Axes) -> None:
+        axes.axvline(0, color=MUTED, **DASHED)
+        for position, index in enumerate(unseen.shown):
+            chance, style, means, reaches = unseen.chances[index], unseen.style(position), [], []
+            for rows in groups.values():
+                weights = unseen.weights[rows]
+                means.append(np.average((unseen.y == index)[rows] - chance[rows], weights=weights))
+                variance = np.average((chance * (1 - chance))[rows], weights=weights)
+                reaches.append(2 * np.sqrt(variance / _cases(weights)))
+            shift = 0.6 * (position - (len(unseen.shown) - 1) / 2) / len(unseen.shown)
+            heights = np.arange(len(groups)) + shift
+            ends = np.subtract(means, reaches), np.add(means, reaches)
+            axes.hlines(heights, *ends, color=style["color"], alpha=0.3, lw=3)
+            axes.plot(means, heights, "o", ms=4, **style)
+        axes.set_yticks(range(len(groups)), [shorten(name, 24) for name in groups], **LITERAL)
+        axes.set_ylim(len(groups) - 0.4, -0.6)
+        in_percent(axes.xaxis)
+        label(axes, "Actual − predicted share")
+        if len(unseen.shown) > 1:
+            legend(axes, ncols=3)
+
+    caption = (
+        f"Averages over {unseen.word} rows. A bar far from 0 is something that the fit missed."
+    )
+    return Panel(f"Residuals by {plain(column)}", caption, draw, height=3.5)
+
+
+def _cases(weights: np.ndarray) -> float:
+    """Whole weights count cases. Others are taken for survey weights, which add no evidence."""
+    if np.all(weights == weights.round()):
+        return float(weights.sum())
+    return float(weights.sum() ** 2 / np.sum(weights**2))
+
+
+def _groups(values: pd.Series, is_category: bool) -> dict[str, np.ndarray]:
+    """The positions of each common category's rows, or of each run of neighbouring values."""
+    values = values.reset_index(drop=True)
+    if is_category:
+        names = values.astype(object).map(written)
+        return {
+            name: np.flatnonzero(names == name)
+            for name in names.value_counts().index[:_MOST_GROUPS]
+        }
+    groups = {}
+    for _, run in values.groupby((values.rank() - 1) * _RUNS // max(values.count(), 1)):
+        name = " to ".join(dict.fromkeys(map(written, (run.min(), run.max()))))
+        groups[name] = run.index.to_numpy()
+    return groups | ({"missing": np.flatnonzero(values.isna())} if values.hasnans else {})
+
+
+def _overlap(fit: Fit, unseen: _Unseen) -> Panel:
+    edges = np.linspace(0, min(1, 1.05 * unseen.chances[1].max()), _BINS + 1)
+
+    def draw(axes: Axes) -> None:
+        for index, colour in enumerate((CHAINS[1], BLUE)):
+            own = unseen.y == index
+            heights = np.histogram(unseen.chances[1, own], edges, weights=unseen.weights[own])[0]
+            heights = heights / (heights.sum() or 1)
+            axes.stairs(heights, edges, color=colour, fill=True, alpha=0.25)
+            axes.stairs(heights, edges, color=colour, lw=1.5, label=unseen.labels[index])
+        _label_shares(axes, response_name(fit), "Share of the class's rows")
+        legend(axes)
+
+    caption = (
+        f"The probabilities given to {unseen.word} rows of each class. Less overlap is better."
+    )
+    return Panel("How far apart the classes are", caption, draw, height=3.8)
+
+
+def _confusion(fit: Fit, unseen: _Unseen) -> Panel:
+    shown, everything = classes_shown(fit, _MOST_CELLS), np.arange(len(unseen.labels))
+    guesses = unseen.chances.argmax(axis=0)
+    shares = confusion_matrix(
+        unseen.y, guesses, labels=everything, sample_weight=unseen.weights, normalize="true"
+    )[np.ix_(shown, shown)]
+    names = [shorten(unseen.labels[index], 14) for index in shown]
+
+    def draw(axes: Axes) -> None:
+        axes.pcolormesh(*[np.arange(len(shown))] * 2, shares, cmap="Blues", vmin=0, vmax=1.1)
+        for (true, guess), share in np.ndenumerate(shares):
+            if share >= 0.005:
+                look = {"color": "white" if share > 0.55 else INK, "fontsize": 11 - len(shown) / 2}
+                axes.text(guess, true, f"{share:.0%}", look, ha="center", va="center")
+        slant = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 30 else {}
+        axes.set_xticks(range(len(shown)), names, **slant, **LITERAL)
+        axes.set_yticks(range(len(shown)), names, **LITERAL)
+        axes.invert_yaxis()
+        label(axes, "Most probable class", "True class")
+
+    caption = f"Where the {unseen.word} rows of each class were put. The diagonal is right."
+    caption += f" These are the {len(shown)} most common classes." * (len(shown) < len(everything))
+    return Panel("Which classes are confused", caption, draw, height=3.8)
+
+
+def _roc(unseen: _Unseen) -> Panel:
+    def draw(axes: Axes) -> None:
+        axes.plot([0, 1], [0, 1], color=MUTED, **DASHED)
+        for position, index in enumerate(unseen.shown):
+            if np.ptp(1 * (truth := unseen.y == index)):
+                false, true, _ = roc_curve(
+                    truth, unseen.chances[index], sample_weight=unseen.weights
+                )
+                axes.plot(false, true, lw=1.8, **unseen.style(position))
+        _label_shares(axes, "Other rows taken for the class", "The class's rows found")
+        legend(axes, ncols=3)
+
+    caption = (
+        f"What a threshold on the probability finds among {unseen.word} rows, against its false "
+        "alarms. The diagonal is chance, and the area under the curve is the AUC."
+    )
+    return Panel("ROC curve", caption, draw, height=3.8)
+
+
+def _label_shares(axes: Axes, x: str, y: str) -> None:
+    in_percent(axes.xaxis, axes.yaxis)
+    label(axes, x, y)

@@ -1,0 +1,237 @@
+"""What the page leads with: effects, the strongest interaction, changes and explained rows."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from besovnet.analysis import response
+from besovnet.analysis.axes import Axis
+from besovnet.analysis.changes import changes
+from besovnet.analysis.diagnosis import diagnosis
+from besovnet.analysis.interactions import interactions
+from besovnet.analysis.shapley import explain
+from besovnet.analysis.subsets import some_rows
+from besovnet.analysis.summary import important_columns
+from besovnet.analysis.wording import figure, percent, place, plain
+from besovnet.fit import Fit
+from besovnet.report.effects import Effect, effect_panels, joint_effect
+from besovnet.report.panel import Panel
+from besovnet.report.subject import class_views, has_several_means, written
+from besovnet.tables.wording import count
+
+_CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE, _MOST_CHANGES = 3, 20, 12
+_LIKELY = 0.5
+_SLIGHT = 0.05  # of the predictions' sd: an interaction below it is not worth a reader's time
+_EXPLAINED = {"A low prediction": 0.05, "A middling one": 0.5, "A high one": 0.95}
+_MOST_TERMS, _ROWS = 5, 1000
+
+
+class Bar(NamedTuple):
+    """A stretch of a table's cell, in percent of its width, on a scale with 0 at `zero`."""
+
+    zero: float
+    start: float
+    width: float
+    point: float
+
+    @classmethod
+    def each(cls, triples: list[tuple[float, float, float]]) -> list[Bar]:
+        """From (lower, point, upper), on one scale."""
+        low, high = np.min(triples, initial=0), np.max(triples, initial=0)
+        places = 100 * (np.array([(0, *each) for each in triples]) - low) / (high - low or 1)
+        return [cls(zero, a, b - a, point) for zero, a, point, b in places.reshape(-1, 4).round(1)]
+
+
+class EffectRow(NamedTuple):
+    column: str
+    comparison: str
+    size: str
+    interval: str
+    bar: Bar
+
+
+class ChangeRow(NamedTuple):
+    what: str
+    where: str
+    size: str
+    interval: str
+    probability: str
+
+
+class Interaction(NamedTuple):
+    text: str
+    panels: list[Panel]
+
+
+class Explained(NamedTuple):
+    title: str
+    baseline: str
+    terms: list[tuple[str, str, Bar]]
+    prediction: str
+    observed: str
+
+
+def effect_rows(fit: Fit, found: list[Effect]) -> list[EffectRow]:
+    each = [effect.change() for effect in found]
+    bars = Bar.each([(change.lower, change.size, change.upper) for change in each])
+    return [
+        EffectRow(
+            effect.grid.title,
+            f"from {change.start} to {change.end}" + ", its extremes" * change.turns,
+            _signed(fit, change.size) + f" for {change.curve}" * has_several_means(fit),
+            _interval(fit, change.lower, change.upper),
+            bar,
+        )
+        for effect, change, bar in zip(found, each, bars, strict=True)
+    ]
+
+
+def leading_view(fit: Fit, found: list[Effect]) -> Fit:
+    """Of several classes, the one that the most important column moves most."""
+    return class_views(fit)[found[0].change().curve] if found else fit
+
+
+def strongest_interaction(view: Fit) -> Interaction:
+    pairs = interactions(view)
+    inputs = view.data.inputs[some_rows(len(view.data), _ROWS)]
+    slight = _SLIGHT * view.posterior.mean(inputs).std()
+    clear = pairs[(pairs["lower"] > 0) & (pairs["strength"] > slight)]
+    best = (clear if len(clear) else pairs).to_dict("records")[0]
+    pair, name = (best["column_a"], best["column_b"]), response.response_name(view)
+    size, lower, upper = (_amount(view, best[key]) for key in ("strength", "lower", "upper"))
+    both = f"{plain(pair[0])} with {plain(pair[1])}"
+    moves = (
+        f"In a typical row it moves {plain(name)} by {size}{_unit(view)} (95% interval {lower} to "
+        f"{upper}) beyond what the two do apart."
+    )
+    if not len(clear):
+        candidate = f" The strongest candidate is {both}. {moves}" * bool(best["strength"] > slight)
+        return Interaction(f"No two columns clearly interact.{candidate}", [])
+    text = f"The strongest clear interaction is of {both}. {moves}"
+    (panel,) = effect_panels(view, [joint_effect(view, pair)], name)
+    caption = "Without an interaction, the gaps between the colours would be the same throughout."
+    if not view.likelihood.is_additive:
+        caption += " Effects that multiply, as on odds and rates, interact on this scale too."
+    return Interaction(text, [panel._replace(caption=caption)])
+
+
+def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
+    """Of a lone column, the possible ones too. Of several, the likely ones of the leading few."""
+    is_alone, tables = len(fit.encoder.columns) == 1, []
+    names = fit.encoder.columns if is_alone and diagnosis(fit).explained else important_columns(fit)
+    axes = [Axis.of(fit, name) for name in names if fit.encoder.kinds[name] != "category"]
+    least = 2 if is_alone else _VALUES_FOR_A_CHANGE
+    for axis in [axis for axis in axes if len(axis.observed(least)) == least][:_CHANGING_COLUMNS]:
+        table = changes(view, axis.name) if is_alone else changes(view, axis.name, _LIKELY)
+        tables += [row | {"column": axis.name} for row in table.to_dict("records")]
+    return tables
+
+
+def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[ChangeRow]:
+    """The most probable of many, in their own order."""
+    rows = []
+    likeliest = sorted(records, key=lambda change: -change["probability"])[:_MOST_CHANGES]
+    for change in (change for change in records if change in likeliest):
+        width, name = change["upper"] - change["lower"], plain(change["column"])
+        at, lower, upper = (place(change[key], width) for key in ("location", "lower", "upper"))
+        what = "A jump" if change["size"] > 0 else "A drop"
+        size = _signed(fit, change["size"])
+        if change["kind"] == "slope":
+            what = "A change of slope"
+            size += " a day" if fit.encoder.kinds[change["column"]] == "date" else " a unit"
+        rows.append(
+            ChangeRow(
+                f"{what} at {name} {at}",
+                f"{lower} to {upper}",
+                size,
+                _interval(fit, change["size_lower"], change["size_upper"]),
+                percent(min(change["probability"], 0.999)),
+            )
+        )
+    return rows
+
+
+def explained_rows(fit: Fit) -> list[Explained]:
+    """Rows from across the range of the predictions, or a typical one of each of a few classes."""
+    rows = np.flatnonzero(~fit.set_aside)[some_rows(len(fit.data), _ROWS)]
+    inputs, chosen = fit.observations.inputs[rows], []
+    if has_several_means(fit):
+        assert fit.classes is not None
+        labels = np.array([plain(str(label)) for label in fit.classes])[
+            fit.observations.y[rows].astype(int)
+        ]
+        views = [(label, view) for label, view in class_views(fit).items() if label in labels]
+        for label, view in views[: len(_EXPLAINED)]:
+            own = np.flatnonzero(labels == label)
+            ranked = own[np.argsort(view.posterior.mean(inputs[own]), kind="stable")]
+            chosen.append((f"A typical row of {label}", view, rows[ranked[len(own) // 2]]))
+        tables = [explain(view, fit.observations.inputs[[row]]).iloc[0] for _, view, row in chosen]
+    else:
+        ranked = rows[np.argsort(fit.posterior.mean(inputs), kind="stable")]
+        chosen = [(title, fit, ranked[int(at * len(rows))]) for title, at in _EXPLAINED.items()]
+        table = explain(fit, fit.observations.inputs[[row for *_, row in chosen]])
+        tables = [parts for _, parts in table.iterrows()]
+    terms = [_terms(fit, parts, row) for parts, (*_, row) in zip(tables, chosen, strict=True)]
+    bars = iter(Bar.each([(min(v, 0), v, max(v, 0)) for each in terms for _, v in each]))
+    return [
+        Explained(
+            title,
+            _level(fit, parts.iloc[0]),
+            [(name, _signed(fit, value), next(bars)) for name, value in each],
+            _level(fit, parts.sum()),
+            _observed(fit, row),
+        )
+        for (title, _, row), parts, each in zip(chosen, tables, terms, strict=True)
+    ]
+
+
+def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
+    """The largest contributions with their columns' values, and then all others as one."""
+    parts = parts.iloc[1:].set_axis(fit.encoder.names)[list(fit.encoder.columns)]
+    parts = parts.sort_values(key=abs, ascending=False, kind="stable")
+    shown = len(parts) if len(parts) <= _MOST_TERMS + 1 else _MOST_TERMS
+    terms = [
+        (f"{plain(name)}: {written(fit.table[name].iloc[row])}", parts[name])
+        for name in parts.index[:shown]
+    ]
+    rest = parts.iloc[shown:]
+    return terms + [(count(len(rest), "other column"), rest.sum())] * (len(rest) > 0)
+
+
+def _observed(fit: Fit, row: int) -> str:
+    y = fit.observations.y[row]
+    if fit.classes is not None:
+        return written(fit.classes[int(y)])
+    return _level(fit, y / fit.observations.exposures[row])
+
+
+def _amount(fit: Fit, value: float) -> str:
+    """A difference in the mean response. That of a probability is in percentage points."""
+    return (figure(value) if fit.classes is None else _points(100 * value)).replace("-", "−")
+
+
+def _points(value: float) -> str:
+    return f"{value:.1f}" if abs(value) >= 0.1 else f"{value:.1g}"
+
+
+def _unit(fit: Fit) -> str:
+    return "" if fit.classes is None else " points"
+
+
+def _signed(fit: Fit, value: float) -> str:
+    return "+" * bool(value > 0) + _amount(fit, value) + _unit(fit)
+
+
+def _interval(fit: Fit, lower: float, upper: float) -> str:
+    return f"{_amount(fit, lower)} to {_amount(fit, upper)}"
+
+
+def _level(fit: Fit, value: float) -> str:
+    """With the digits that tell rows apart, even where y is far from 0."""
+    if fit.classes is not None:
+        return f"{_points(100 * value)}%"
+    is_far = abs(value) > 10 * fit.posterior.scale and fit.likelihood.is_additive
+    return (place(value, fit.posterior.scale / 10) if is_far else figure(value)).replace("-", "−")

@@ -1,0 +1,133 @@
+"""What the page says that it found, against functions that are known."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from report import conjugate
+
+import besovnet
+from besovnet import BesovClassifier, BesovRegressor, report
+from besovnet.report import findings, page
+from besovnet.report.effects import effects
+from besovnet.report.panel import paint
+from besovnet.report.scales import Scale, bulk
+
+QUICK = {"chains": 2, "draws": 20, "random_state": 0, "n_jobs": 1}
+
+
+def number(text):
+    return float(text.replace("−", "-").replace(",", "").split()[0].rstrip("%"))
+
+
+@pytest.fixture
+def html(monkeypatch):
+    """A model's page. Its plots are drawn, but not turned into images, which is the slow part."""
+    monkeypatch.setattr(page, "_svg", lambda panel, _: paint(panel, Figure().add_subplot()) or "")
+    return lambda model: " ".join(page._render(model._fit).split())
+
+
+def test_each_effect_is_in_the_units_of_y(table_model):
+    kind, size, when, *_ = (e.change() for e in effects(table_model._fit, ["kind", "size", "when"]))
+    assert (kind.start, kind.end, kind.turns) == ("a", "b", False)
+    assert kind.lower < 2 < kind.upper < kind.lower + 0.3
+    assert when.size == pytest.approx(0.9 * 1.5, abs=0.15)
+    # From end to end, the V of `size` would seem to do nothing.
+    assert size.turns
+    ends = np.array([float(size.start), float(size.end)])
+    assert size.size == pytest.approx(np.diff(0.5 * abs(ends - 20))[0], abs=0.15)
+    assert abs(size.size) > 4
+
+
+def test_explained_rows_add_up_to_their_predictions(table_model):
+    rows = findings.explained_rows(table_model._fit)
+    for row in rows:
+        total = number(row.baseline) + sum(number(size) for _, size, _ in row.terms)
+        assert total == pytest.approx(number(row.prediction), abs=0.03)
+        assert number(row.prediction) == pytest.approx(number(row.observed), abs=1)
+    ends = np.quantile(table_model.predict(table_model.X_train_), [0.05, 0.5, 0.95])
+    assert [number(row.prediction) for row in rows] == pytest.approx(ends, abs=0.1)
+
+
+def test_an_interaction_is_named_only_where_there_is_one(table_model):
+    assert findings.strongest_interaction(table_model._fit).text.startswith("No two columns")
+    X = pd.DataFrame(np.random.default_rng(0).choice([-1.0, 1.0], (200, 3)), columns=list("abc"))
+    y = np.abs(X["a"] - X["c"])
+    truth = conjugate.network(([[1, 0, -1], [-1, 0, 1]], [0, 0]), ([[1, 1]], [-y.mean()]))
+    model = conjugate.fit(X, y, edit=conjugate.given([truth]), draws=10)
+    text, (panel,) = findings.strongest_interaction(model._fit)
+    assert "is of a with c" in text
+    assert float(re.search(r"by ([\d.]+)", text)[1]) == pytest.approx(1, abs=0.1)
+    paint(panel, axes := Figure().add_subplot())
+    np.testing.assert_allclose(
+        [line.get_ydata() for line in axes.lines], [[0, 2], [2, 0]], atol=0.02
+    )
+
+
+def test_axes_leave_out_a_long_tail_and_nothing_else():
+    rng = np.random.default_rng(0)
+    even, skewed = rng.normal(size=1000), rng.lognormal(size=1000)
+    assert bulk(even) == (even.min(), even.max())
+    assert np.quantile(skewed, 0.95) < bulk(skewed)[1] < 2 * np.quantile(skewed, 0.95)
+    assert bulk(np.array([0.0] * 99 + [3.0, 4.0])) == (0, 4)
+    assert not Scale.of(skewed, by_ratio=True).hides(skewed).any()
+
+
+def test_diagnostics_are_folded_unless_one_is_a_warning(html, step, step_model):
+    assert not step_model.diagnose().warnings
+    assert "<details> <summary><h2>Diagnostics" in html(step_model)
+    noise = conjugate.fit(step[0], np.random.default_rng(0).normal(size=100), draws=12)
+    assert "<details open> <summary><h2>Diagnostics" in (text := html(noise))
+    assert "no effects to report" in text
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"x": rng.uniform(0, 3, 150), "side": rng.choice(["l", "r"], 150)})
+
+
+def test_classes_are_reported_in_points_of_probability(html, rows):
+    y = pd.Series(np.array(["$^_$", "b", "c"])[rows["x"].astype(int)], name="grade")
+    model = BesovClassifier(**QUICK).fit(rows, y)
+    text = html(model)
+    for words in ("Classification report", "Which classes are confused", "actual frequencies"):
+        assert words in text
+    assert "RMSE" not in text
+    assert "Noise sd" not in text
+    (row,) = findings.effect_rows(model._fit, effects(model._fit, ["x"]))
+    assert re.fullmatch(
+        r"−\S+ points for \$\^_\$|\+\S+ points for [bc]|−\S+ points for b", row.size
+    )
+    assert abs(number(row.size)) > 85
+    assert report.plot_effects(model, "x")._repr_png_()
+
+
+def test_one_input_of_two_classes_gets_a_curve_of_the_probability(html, rows):
+    model = BesovClassifier(**QUICK).fit(rows[["x"]], (rows["x"] > 1).rename("sold"))
+    assert "P(sold = True)" in html(model)
+    curve = report.plot_fit(model).axes[0].lines[0]
+    chances = model.predict_proba(pd.DataFrame({"x": curve.get_xdata()}))[:, 1]
+    np.testing.assert_allclose(curve.get_ydata(), chances, atol=1e-6)
+
+
+def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
+    rng = np.random.default_rng(1)
+    years = rng.integers(5, 50, len(rows))
+    y = pd.Series(rng.poisson(years * np.where(rows["side"] == "r", 3, 1)), name="claims")
+    model = BesovRegressor(family="poisson", **QUICK).fit(rows, y, exposure=years)
+    assert "Change in claims per unit of exposure" in html(model)
+    (effect,) = effects(model._fit, ["side"])
+    assert effect.change().size == pytest.approx(2, abs=0.15)
+    for row in findings.explained_rows(model._fit):
+        assert number(row.observed) == pytest.approx(number(row.prediction), rel=0.7)
+
+
+def test_a_file_of_the_first_format_does_not_claim_held_out_rows(html):
+    text = html(besovnet.load(Path(__file__).parents[1] / "storage/fixtures/format-1/varying.bn"))
+    assert "Reliability of leaving rows out" in text
+    assert "predicts left-out rows" in text
+    assert "had not seen" not in text
