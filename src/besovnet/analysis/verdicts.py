@@ -193,9 +193,9 @@ def on_weights(power: float | None) -> list[Verdict]:
         return []
     text = (
         "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
-        f"but on left-out rows it goes as weight to the power {round(-power, 1) + 0.0}. If they are survey "
-        "weights, the intervals of heavy rows are too narrow. Fit without them, and use them when "
-        "you average the predictions."
+        f"but on left-out rows it goes as weight to the power {round(-power, 1) + 0.0}. If they "
+        "are survey weights, the intervals of heavy rows are too narrow. Fit without them, and "
+        "use them when you average the predictions."
     )
     return [Verdict("data", "warning", text)]
 
