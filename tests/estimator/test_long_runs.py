@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import besovnet
-from besovnet import BesovRegressor, InputError, cluster
+from besovnet import BesovClassifier, BesovRegressor, InputError, cluster
 from besovnet.cluster import scheduler
 from besovnet.engines import driver
 
 SETTINGS = {"chains": 4, "draws": 5, "random_state": 5, "noise": "varying"}
+SMALL = {"chains": 2, "draws": 2, "random_state": 5}
 
 # After a round that kept its first draws the fit dawdles, so that a signal finds it unfinished.
 CHILD = f"""
@@ -100,6 +101,21 @@ def test_a_cluster_gives_the_same_draws(data, expected, client, way):
         draws = BesovRegressor(**SETTINGS).fit(*data).sample_function(data[0])
     np.testing.assert_array_equal(draws, expected)
     assert jobs_done(client) >= before + SETTINGS["chains"]
+
+
+def test_a_cluster_gives_the_same_draws_for_a_stack_counts_and_classes(data, client):
+    X, y = data
+    counts = np.round(y**2)
+    fits = [
+        lambda: BesovRegressor(**SMALL).fit(X, y, sample_weight=1 + counts),
+        lambda: BesovRegressor(family="negbin", **SMALL).fit(X, counts, exposure=1 + X[:, 2]),
+        lambda: BesovClassifier(**SMALL).fit(X, np.minimum(counts, 2)),
+    ]
+    for fit in fits:
+        here, before = fit().draws_.arrays("draws"), jobs_done(client)
+        with scheduler(client.scheduler.address):
+            np.testing.assert_equal(fit().draws_.arrays("draws"), here)
+        assert jobs_done(client) > before
 
 
 def test_a_jobs_error_comes_back_as_itself(client):

@@ -63,10 +63,12 @@ class ToyRun:
         if not self.kept:
             return None
         networks, scales = zip(*(k[c] for c in range(self.chains) for k in self.kept), strict=True)
-        stack, likelihood = NetworkStack.of(networks), likelihood_of(self.task.specification.noise)
+        stack, *others = map(NetworkStack.of, zip(*networks, strict=True))
+        likelihood = likelihood_of(self.task.specification.noise)
         blank = likelihood.start(self.task.data).items()
         parameters = {name: np.repeat(value[None], len(stack), 0) for name, value in blank}
-        parameters["noise_scale"] = np.array(scales)
+        if "noise_scale" in parameters:
+            parameters["noise_scale"] = np.array(scales)
         if "noise_df" in parameters:
             parameters["noise_df"] = np.resize([3.0, 5.0, 12.0], len(stack))
         flat = NetworkStack.join([NetworkStack.zero(self.task.X.shape[1], 2)] * len(stack))
@@ -75,6 +77,7 @@ class ToyRun:
             self.chains,
             parameters,
             noise_networks={"varying": stack, "auto": flat}.get(likelihood.kind),
+            class_networks=tuple(others),
             method="toy",
             troubles=self.troubles,
         )
@@ -89,19 +92,21 @@ class ToyRun:
         self.step, self.steps = state["steps"].tolist()
         each = len(draws) // self.chains if draws else 0
         self.kept = [
-            [(draws.networks[i], draws.noise_scale[i]) for i in range(first, len(draws), each)]
+            [
+                ([stack[i] for stack in draws.outputs], draws.noise_scale[i])
+                for i in range(first, len(draws), each)
+            ]
             for first in range(each)
         ]
 
     def _draw(self, chain):
-        X, y, specification = self.task.X, self.task.y, self.task.specification
+        """A network for each of the likelihood's outputs, and the noise's sd."""
+        X, noise = self.task.X, self.task.specification.noise
+        y = likelihood_of(noise).rough(self.task.data).T
         rng, width = np.random.default_rng([self.task.seed, chain, self.step]), 20
         weights, biases = rng.normal(size=(width, X.shape[1])), rng.normal(size=width)
         units = np.column_stack([np.maximum(X @ weights.T + biases, 0), np.ones(len(y))])
-        output = np.linalg.solve(units.T @ units + 0.01 * np.eye(width + 1), units.T @ y)
-        sd = specification.noise.sd or np.std(y - units @ output) + 1e-3
-        layers = (
-            Layer(csr_array(weights), biases),
-            Layer(csr_array(output[None, :-1]), output[-1:]),
-        )
-        return Network(layers), sd
+        outputs = np.linalg.solve(units.T @ units + 0.01 * np.eye(width + 1), units.T @ y)
+        hidden = Layer(csr_array(weights), biases)
+        networks = [Network((hidden, Layer(csr_array(o[None, :-1]), o[-1:]))) for o in outputs.T]
+        return networks, noise.sd or np.std(y - units @ outputs) + 1e-3

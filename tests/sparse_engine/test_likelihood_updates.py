@@ -162,7 +162,7 @@ def test_a_wrong_ratio_in_the_noise_network_is_caught():
     case = replace(case_of("varying"), proposals=300)
     chain = new_chain(case, 0)
     ex.spoil(chain.samplers[1], Move.BIRTH, np.log(2))
-    gap, feature = joint_gap(case, 1200, chain)
+    gap, feature = joint_gap(case, 3000, chain)
     assert gap > LIMIT
     assert feature.startswith("network 1")
 

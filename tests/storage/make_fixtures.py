@@ -8,12 +8,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from besovnet import BesovClassifier, BesovRegressor, BesovWarning
+from besovnet.storage.archive import FORMAT
+
 FIXTURES = Path(__file__).with_name("fixtures")
 MODELS = {
     "varying": {"noise": "varying", "architecture": (2, 16)},
     "student": {"noise": "student", "architecture": (1, 16), "prior": "spike-and-slab"},
     "dense": {"noise": 0.5, "architecture": (2, 4), "prior": "horseshoe", "engine": "dense"},
+    "auto": {"architecture": (2, 8)},
+    "negbin": {"family": "negbin", "architecture": (2, 8)},
+    "lognormal": {"family": "lognormal", "architecture": (2, 8)},
+    "classes": {"architecture": (1, 8)},
+    "ordinal": {"architecture": (2, 8)},
 }
+OF_FORMAT_1 = ("varying", "student", "dense")
 # Every kind of column, with gaps, a new category, and values far outside the training range.
 NEW = pd.DataFrame(
     {
@@ -42,19 +51,43 @@ def training_data():
     return X, pd.Series(rng.normal(signal + season, 0.5), name="cost")
 
 
+def fitted(name):
+    X, y = training_data()
+    rng, rank, known = np.random.default_rng(1), y.rank(pct=True), {}
+    if name == "auto":  # skewed noise, and one wild row
+        y = (y + rng.lognormal(0, 1.2, len(y))).mask(y.index == 7, -999)
+    if name == "negbin":
+        known = {"exposure": rng.uniform(0.5, 3, len(y)), "sample_weight": rng.poisson(1.5, len(y))}
+        y = rng.negative_binomial(3, 1 / (1 + 3 * rank * known["exposure"]))
+    if name == "lognormal":
+        y, known = np.exp(3 * rank), {"sample_weight": rng.uniform(100, 300, len(y))}
+    if name == "classes":
+        y = pd.cut(rank, 3, labels=["süd", "b", "a"]).astype(str)
+    if name == "ordinal":
+        y = pd.cut(rank, [-np.inf, 0.2, 0.5, 0.9, np.inf])
+    estimator = BesovClassifier if name in ("classes", "ordinal") else BesovRegressor
+    return estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
+
+
 def predictions(model):
-    return {
-        "function": model.sample_function(NEW).tolist(),
-        "noise_sd": model.sample_noise_sd(NEW).tolist(),
-        "interval": model.predict_interval(NEW).tolist(),
-        "training_density": model.log_predictive_density(model.X_train_, model.y_train_).mean(),
-    }
+    """Numbers, and for a classifier its labels as text."""
+    density = model.log_predictive_density(model.X_train_, model.y_train_).mean()
+    if isinstance(model, BesovClassifier):
+        found = {"proba": model.sample_proba(NEW), "classes": model.classes_.astype(str)}
+    else:
+        found = {
+            "function": model.sample_function(NEW),
+            "noise_sd": model.sample_noise_sd(NEW),
+            "interval": model.predict_interval(NEW),
+        }
+        if model.family == "negbin":
+            found["exposed"] = model.predict_interval(NEW, exposure=[0.5, 1, 2, 10])
+        else:
+            found["weighted"] = model.predict_interval(NEW, sample_weight=[0.5, 1, 2, 500])
+    return {key: values.tolist() for key, values in found.items()} | {"training_density": density}
 
 
 def main():
-    from besovnet import BesovRegressor, BesovWarning
-    from besovnet.storage.archive import FORMAT
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--force", action="store_true", help="replace an unreleased format's")
     folder = FIXTURES / f"format-{FORMAT}"
@@ -62,8 +95,8 @@ def main():
         parser.error(f"{folder} exists. A released format's fixtures must never change.")
     warnings.simplefilter("ignore", BesovWarning)  # the new rows are meant to be doubtful
     folder.mkdir(parents=True, exist_ok=True)
-    for name, settings in MODELS.items():
-        model = BesovRegressor(chains=2, draws=3, random_state=0, **settings).fit(*training_data())
+    for name in MODELS:
+        model = fitted(name)
         model.save(folder / f"{name}.bn")
         (folder / f"{name}.json").write_text(json.dumps(predictions(model)) + "\n")
 

@@ -7,13 +7,14 @@ import zipfile
 
 import numpy as np
 import pytest
-from storage.make_fixtures import FIXTURES, MODELS, predictions
+from storage.make_fixtures import FIXTURES, MODELS, OF_FORMAT_1, predictions
 
 import besovnet
 from besovnet.storage.archive import FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
-FILES = [f"format-{number}/{name}.bn" for number in range(1, FORMAT + 1) for name in MODELS]
+FILES = [f"format-1/{name}.bn" for name in OF_FORMAT_1]
+FILES += [f"format-{number}/{name}.bn" for number in range(2, FORMAT + 1) for name in MODELS]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -22,8 +23,18 @@ def test_an_old_file_predicts_as_it_did(name, tmp_path):
     model = besovnet.load(FIXTURES / name)
     model.save(tmp_path / "again")
     for found in (predictions(model), predictions(besovnet.load(tmp_path / "again"))):
-        for key, values in expected.items():
-            np.testing.assert_allclose(found[key], values, rtol=1e-8, err_msg=key)
+        assert found.get("classes") == expected.get("classes")
+        for key in expected.keys() - {"classes"}:
+            np.testing.assert_allclose(found[key], expected[key], rtol=1e-8, err_msg=key)
+
+
+def test_the_fixtures_hold_what_format_2_added():
+    auto, negbin = (besovnet.load(FIXTURES / f"format-2/{n}.bn")._fit for n in ("auto", "negbin"))
+    assert np.flatnonzero(auto.set_aside).tolist() == [7]
+    assert "-999" in auto.notices[0]
+    assert len(set(auto.draws.held_out.draws.members)) == len(auto.specification.members) > 1
+    assert auto.draws.held_out.rows.shape[1] == 59
+    assert negbin.observations.arrays().keys() == {"inputs", "y", "weight", "exposure"}
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -14,6 +14,7 @@ import pytest
 from estimator import toy_engine
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from storage.make_fixtures import FIXTURES
 
 import besovnet
 from besovnet import Architecture, BesovRegressor, InputError
@@ -185,6 +186,57 @@ def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
 def test_parts_that_do_not_fit_together_are_called_damage(saved, tmp_path, members, changes):
     with pytest.raises(InputError, match="damaged"):
         besovnet.load(rewritten(saved, tmp_path / "bad", members, **changes))
+
+
+def without_last(array):
+    return array[..., :-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "member", "change"),
+    [
+        ("auto", "held_out", without_last),
+        ("auto", "draws/shares", without_last),
+        ("auto", "draws/shares", lambda shares: shares / 2),
+        ("auto", "pilots/centres", without_last),
+        ("auto", "pilots/noise_scale", np.negative),
+        ("auto", "pilots/networks/sizes", lambda sizes: sizes + 5 * (np.arange(4) == 0)),
+        ("negbin", "weight", np.negative),
+        ("negbin", "exposure", np.zeros_like),
+        ("negbin", "exposure", without_last),
+        ("negbin", "target", lambda y: y + 0.5),
+        ("negbin", "draws/size", np.negative),
+        ("lognormal", "target", np.negative),
+        ("classes", "target", lambda y: np.append(y[:-1], 3)),
+        ("classes", "target", lambda y: np.append(y[:-1], -1)),
+        ("classes", "draws/class_networks1/biases", lambda biases: biases * np.nan),
+        ("ordinal", "draws/cuts", np.fliplr),
+        ("ordinal", "draws/cuts", without_last),
+    ],
+)
+def test_arrays_of_format_2_that_do_not_fit_are_called_damage(tmp_path, name, member, change):
+    whole = FIXTURES / "format-2" / f"{name}.bn"
+    with np.load(whole) as arrays:
+        members = {f"{member}.npy": npy(change(arrays[member]))}
+    with pytest.raises(InputError, match="damaged"):
+        besovnet.load(rewritten(whole, tmp_path / "bad", members))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("auto", {"set_aside": []}),
+        ("auto", {"set_aside": [60]}),
+        ("auto", {"usual": [1.0, -1.0]}),
+        ("auto", {"classes": {"dtype": "<U1", "labels": ["a", "b"]}}),
+        ("classes", {"classes": None}),
+        ("classes", {"classes": {"dtype": "<U1", "labels": ["a", "b"]}}),
+        ("classes", {"classes": {"dtype": "<U1", "labels": ["a", "b", "b"]}}),
+    ],
+)
+def test_entries_of_format_2_that_do_not_fit_are_called_damage(tmp_path, name, changes):
+    with pytest.raises(InputError, match="damaged"):
+        besovnet.load(rewritten(FIXTURES / "format-2" / f"{name}.bn", tmp_path / "bad", **changes))
 
 
 def test_the_unpacked_size_is_limited_on_reading_and_on_writing(saved, tmp_path, monkeypatch):

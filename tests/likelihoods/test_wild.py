@@ -1,0 +1,82 @@
+"""Codes and slips in y are found, and honest extremes are left alone."""
+
+import numpy as np
+import pytest
+
+from besovnet.likelihoods import KINDS
+from besovnet.likelihoods.wild import looks_like_code, wild_rows
+from besovnet.model.observations import Observations
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def sine(rows=200, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 2))
+    return X, rng.normal(np.sin(3 * X[:, 0]), 0.2)
+
+
+@pytest.mark.parametrize(
+    "values", [[-999], [1e6], [-99.99] * 12, [999, 9999, -999], [-1e300, 1e300], [80], [-99] * 40]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_codes_and_slips_are_found(values, seed):
+    X, y = sine(seed=seed)
+    y[: len(values)] = values
+    assert np.flatnonzero(wild_rows(X, y)).tolist() == list(range(len(values)))
+
+
+def test_the_units_of_y_do_not_matter_to_a_slip():
+    X, y = sine()
+    y[17] = 1000
+    for moved in (y * 1e-200, y * 1e200, 1e6 - y):
+        assert np.flatnonzero(wild_rows(X, moved)).tolist() == [17]
+
+
+HONEST = {
+    "normal": lambda rng, rows: rng.normal(size=rows),
+    "lognormal": lambda rng, rows: rng.lognormal(0, 2, rows),
+    "Student, 2 df": lambda rng, rows: rng.standard_t(2, rows),
+    "Cauchy": lambda rng, rows: rng.standard_cauchy(rows),
+    "Pareto": lambda rng, rows: rng.pareto(1.2, rows),
+    "mostly zeros": lambda rng, rows: rng.lognormal(5, 1, rows) * (rng.random(rows) < 0.15),
+    "counts": lambda rng, rows: 1.0 * rng.negative_binomial(0.3, 0.1, rows),
+    "rare ones": lambda rng, rows: 1.0 * (rng.random(rows) < 0.02),
+}
+
+
+@pytest.mark.parametrize("law", HONEST)
+@pytest.mark.parametrize("rows", [40, 500])
+def test_heavy_tails_and_heaps_of_zeros_are_seldom_called_wild(law, rows):
+    rng = np.random.default_rng(0)
+    alarms = [wild_rows(rng.random((rows, 2)), HONEST[law](rng, rows)).any() for _ in range(200)]
+    assert np.mean(alarms) <= 0.02
+
+
+def test_a_real_spike_is_not_wild_but_the_same_values_scattered_are():
+    X, y = sine(500)
+    y[np.argsort(np.abs(X[:, 1] - 0.3))[:4]] = [90, 100, 70, 85]
+    assert not wild_rows(X, y).any()
+    assert wild_rows(X[::-1], y).sum() == 4
+
+
+def test_a_small_group_with_large_values_is_not_wild():
+    X, y = sine(300)
+    X[:, 1], y[:9] = np.where(np.arange(300) < 9, 1, -1), y[:9] + 500
+    assert not wild_rows(X, y).any()
+
+
+@pytest.mark.parametrize("y", [[1, 1], [0, 1e9], [3] * 50, [0] * 49 + [1], [1, 2, 3, 1000]])
+def test_too_few_values_to_judge_by(y):
+    assert not wild_rows(np.zeros((len(y), 1)), np.array(y, float)).any()
+
+
+def test_what_looks_like_a_code():
+    assert all(map(looks_like_code, [-9, 99, -999, -99.99, 9998, -1e30, 9.99e20, -32768]))
+    assert not any(map(looks_like_code, [0, 9, -1, 100, 95, 1999, 1e6, -273.15]))
+
+
+@pytest.mark.parametrize("kind", ["classes", "ordinal"])
+def test_a_class_is_never_wild(kind):
+    y = np.append(np.arange(120) % 8, 99.0)
+    assert not KINDS[kind].wild(Observations(sine(121)[0], y)).any()
