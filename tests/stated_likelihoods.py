@@ -93,7 +93,7 @@ class Flexible(Varying):
 
     def log_density(self, parameters, fitted, y):
         terms = stats.norm.logpdf(y[..., None, :], *self.components(parameters, fitted))
-        return special.logsumexp(terms, axis=1, b=parameters["shares"][..., None])
+        return special.logsumexp(terms, axis=-2, b=parameters["shares"][..., None])
 
     def features(self, parameters):
         shares, centres = parameters["shares"], np.tanh(parameters["centres"] / flexible.SDS)
@@ -166,7 +166,7 @@ class Classes(Varying):
 
     def log_density(self, parameters, fitted, y):
         observed = y[..., None, :] == np.arange(self.noise.classes)[:, None]
-        chance = (self.probabilities(parameters, fitted) * observed).sum(axis=1)
+        chance = (self.probabilities(parameters, fitted) * observed).sum(axis=-2)
         return self.weights * np.log(np.maximum(chance, 1e-300))
 
     def errors(self, parameters, fitted, y):

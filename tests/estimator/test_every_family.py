@@ -1,5 +1,6 @@
 """What holds for a fit of every kind, on the sparse engine: resuming, extending, predicting."""
 
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -59,26 +60,31 @@ def test_every_likelihood_is_among_the_cases():
     assert {fitted(kind).specification_.noise.kind for kind in FITS} | stack == set(KINDS)
 
 
-@each_kind
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=() if kind in ("auto", "negbin", "ordinal") else pytest.mark.slow)
+        for kind in FITS
+    ],
+)
 def test_a_checkpoint_of_any_sweep_resumes_to_the_same_draws(kind, tmp_path, monkeypatch):
     """The fit is killed after every sweep, so one run passes through all of the checkpoints."""
-    expected, deaths = fitted(kind), 0
+    expected, deaths = fitted(kind), {0.0}
 
     def save_and_die(checkpoint, chains, save=Checkpoint.save):
         save(checkpoint, chains)
-        if not chains.finished:
+        if not chains.finished and chains.progress.fraction not in deaths:
+            deaths.add(chains.progress.fraction)
             raise SystemExit
 
     monkeypatch.setattr(run, "_ROUND_SECONDS", 0)
     monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Checkpoint, "save", save_and_die)
-    for _ in range(100):
-        try:
+    model = None
+    while model is None:
+        with suppress(SystemExit):
             model = fit(kind, tmp_path / "run")
-            break
-        except SystemExit:
-            deaths += 1
-    assert deaths > 10
+    assert len(deaths) > 10
     assert_same_draws(model, expected)
 
 

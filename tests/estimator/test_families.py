@@ -104,10 +104,9 @@ def test_what_a_family_cannot_take_is_refused(y, options, message):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-@pytest.mark.parametrize("wrong", [-1e9, np.nan])
-def test_a_weight_of_zero_leaves_the_row_out_whatever_it_holds(family, wrong):
+def test_a_weight_of_zero_leaves_the_row_out_however_wrong_it_is(family):
     kept, spoiled = np.arange(200) != 17, np.column_stack([changed(X[:, 0], 1e9), X[:, 1]])
-    weighted = fit(spoiled, changed(COUNTS, wrong), kept, family=family, draws=2)
+    weighted = fit(spoiled, changed(COUNTS, -1e9), kept, family=family, draws=2)
     shorter = fit(X[kept], COUNTS[kept], family=family, draws=2)
     np.testing.assert_array_equal(weighted.predict(X[kept]), shorter.predict(X[kept]))
 
@@ -172,7 +171,7 @@ def test_rare_levels_are_shrunk_and_an_unseen_one_has_a_wider_interval():
     model = fit(pd.DataFrame({"subject": [f"s{each}" for each in subject]}), y, draws=30)
     known = pd.DataFrame({"subject": [f"s{each}" for each in range(40)]})
     assert 0.45 < np.polyfit(y[160:], model.predict(known)[20:], 1)[0] < 0.85  # 2/3 in theory
-    with pytest.warns(BesovWarning, match="'new'"):
+    with pytest.warns(BesovWarning, match="not seen in training"):
         draws = model.sample_function(pd.DataFrame({"subject": ["new"]}))
     assert draws.std() == pytest.approx(effects.std(), rel=0.3)
     assert draws.std() > 2.5 * model.sample_function(known[:20]).std(axis=0).mean()

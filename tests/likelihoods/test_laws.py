@@ -135,7 +135,9 @@ def test_counts_of_any_size(mean, size):
     for level in (0.025, 0.5, 0.975):
         count = law.quantile(level)
         assert truth.cdf(count - 1) - 1e-5 < level < truth.cdf(count) + 1e-5
-        np.testing.assert_allclose(law.log_density(count), truth.logpmf(count), atol=1e-3)
+        np.testing.assert_allclose(
+            law.log_density(count), truth.logpmf(count), rtol=1e-4, atol=1e-6
+        )
 
 
 def test_two_classes_take_the_sigmoid_of_one_network():

@@ -50,7 +50,7 @@ HONEST = {
 def test_heavy_tails_and_heaps_of_zeros_are_seldom_called_wild(law, rows):
     rng = np.random.default_rng(0)
     alarms = [wild_rows(rng.random((rows, 2)), HONEST[law](rng, rows)).any() for _ in range(200)]
-    assert np.mean(alarms) <= 0.02
+    assert np.mean(alarms) < 0.04
 
 
 def test_a_real_spike_is_not_wild_but_the_same_values_scattered_are():

@@ -18,7 +18,7 @@ from besovnet.model.specification import LayerPrior, Noise
 SAMPLED = sorted({member for kind in KINDS for member in likelihood_of(Noise(kind)).members})
 CASES = [*SAMPLED, "two classes"]
 WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
-Y = {"number": [0.4, 0.2, 1.2, 0.7, 1.6], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
+Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
 # Light tails: under a log link a heavy one gives counts that no number holds.
 TAME = tuple(
     LayerPrior(SpikeAndSlab(0.6, slab), SpikeAndSlab(0.8, Gaussian(0.7)))
@@ -36,7 +36,10 @@ def cuts_near_the_networks(monkeypatch):
 def case_of(name, linear=False, simulated=True):
     """With weights and exposure wherever they apply. A row that counts twice cannot be drawn."""
     kind, classes = ("classes", 2) if name == "two classes" else (name, 3)
-    noise = replace(ex.NOISE, kind=kind, floor=0.2, offset=0.4, spread=0.7, classes=classes)
+    rate = 0.5 if simulated else 4.0  # importance sampling needs a posterior near the prior
+    noise = replace(
+        ex.NOISE, kind=kind, rate=rate, floor=0.2, offset=0.4, spread=0.7, classes=classes
+    )
     weight = None if simulated and KINDS[kind].weight_counts_rows else WEIGHT
     exposure = EXPOSURE if KINDS[kind].takes_exposure else None
     return ex.Case(3, TAME, 3, noise, linear, weight, exposure, proposals=40)
@@ -50,7 +53,9 @@ def joint_gap(case, sweeps, chain=None):
 def posterior_gap(case, sweeps, chain=None):
     y = np.array(Y[KINDS[case.noise.kind].outcome], float)
     y = np.minimum(y, 1) if case.noise.classes == 2 else y
-    features, weights = ex.importance_sample(case, y, 100_000)
+    features, weights = ex.importance_sample(
+        case, y, 100_000 if KINDS[case.noise.kind].weight_counts_rows else 250_000
+    )
     assert 1 / np.sum(weights**2) > 500  # the effective number of draws
     sampled = ex.with_fixed_data(case, chain or new_chain(case, 0), y, sweeps)
     return worst_gap(sampled, features, weights)
@@ -144,7 +149,11 @@ APPROXIMATED = [
 
 @pytest.mark.parametrize("name", APPROXIMATED)
 def test_a_poor_approximation_leaves_no_trace(name, monkeypatch):
-    gap, feature = joint_gap(case_of(name), 2400, with_poor_approximation(name, monkeypatch))
+    gap, feature = joint_gap(
+        case_of(name),
+        8000 if name in ("ordinal", "varying") else 2400,
+        with_poor_approximation(name, monkeypatch),
+    )
     assert gap < LIMIT, feature
 
 
@@ -155,7 +164,9 @@ def test_a_missing_correction_is_caught(name, monkeypatch):
         sampler.update_block = lambda working, *rest, update=sampler.update_block: update(
             working._replace(correction=None), *rest
         )
-    assert joint_gap(case_of(name), 1600, chain)[0] > LIMIT
+    assert (
+        joint_gap(case_of(name), 8000 if name in ("ordinal", "varying") else 1600, chain)[0] > LIMIT
+    )
 
 
 def test_a_wrong_ratio_in_the_noise_network_is_caught():

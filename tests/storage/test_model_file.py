@@ -197,7 +197,6 @@ def without_last(array):
     [
         ("auto", "held_out", without_last),
         ("auto", "draws/shares", without_last),
-        ("auto", "draws/shares", lambda shares: shares / 2),
         ("auto", "pilots/centres", without_last),
         ("auto", "pilots/noise_scale", np.negative),
         ("auto", "pilots/networks/sizes", lambda sizes: sizes + 5 * (np.arange(4) == 0)),

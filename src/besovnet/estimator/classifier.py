@@ -119,6 +119,15 @@ class BesovClassifier(ClassifierMixin, Estimator):
         """The log of the probability of each row's class in y, (rows,)."""
         return self._over_rows(X, lambda posterior, rows: posterior.log_density(rows, rows.y), y=y)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows of X whose class in y is predicted, weighted by `sample_weight`.
+
+        It takes any labels, where scikit-learn's accuracy refuses intervals and mixed types.
+        """
+        predicted = self.predict_proba(X).argmax(axis=1)
+        right = target.positions(self.classes_, y, predicted) == predicted
+        return float(np.average(right, weights=sample_weight))
+
     def _of_probabilities(self, X: Any, work: Any) -> np.ndarray:
         """`work` takes (draws, classes, rows), with the classes in the order of `classes_`."""
         return self._over_rows(

@@ -113,6 +113,12 @@ def sorted_order(labels: np.ndarray) -> np.ndarray:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
 
+def positions(classes: np.ndarray, y: Any, X: Any) -> np.ndarray:
+    """Where each row's label stands among the classes, or -1."""
+    known, labels = (pd.Index(each).astype(object) for each in (classes, _checked_labels(y, X)))
+    return known.get_indexer(labels)
+
+
 def of_new_rows(
     fit: Fit, X: Any, sample_weight: Any = None, exposure: Any = None, **given: Any
 ) -> Observations:
@@ -121,9 +127,9 @@ def of_new_rows(
     if "y" in given and fit.classes is None:
         y = checked_target(given["y"], X)
     elif "y" in given:
-        labels = _checked_labels(given["y"], X)
-        y = pd.Index(fit.classes, dtype=object).get_indexer(labels.astype(object)) * 1.0
+        y = positions(fit.classes, given["y"], X) * 1.0
         if len(bad := np.flatnonzero(y < 0)):
+            labels = _checked_labels(given["y"], X)
             raise InputError(
                 f"y is {labels.tolist()[bad[0]]!r} in {_row(given['y'], bad[0])}, a class that "
                 "the training rows did not have. Drop that row, or fit again with it."
@@ -149,6 +155,9 @@ def _title(y: Any) -> str:
 
 def _checked_labels(y: Any, X: Any) -> np.ndarray:
     values = _column(y, X)
+    if values.dtype.kind == "U" and isinstance(y, list | tuple):
+        as_given = np.array(y, object).ravel()  # beside text, NumPy makes text of NaN and numbers
+        values = values if np.all(as_given == values) else as_given
     if len(bad := np.flatnonzero(pd.isna(values))):
         raise InputError(
             f"{_title(y)} is missing (NaN) in {_row(y, bad[0])}. Drop the rows without a class."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,24 @@ def _check(fit: Fit) -> None:
         and posterior.noise.classes == (0 if fit.classes is None else len(fit.classes))
         and (held_out is None or held_out.rows.shape == (held_out.draws.chains, len(fit.data)))
     )
-    if not sound:
+    if not (sound and _has_possible_rows(fit)):
         raise ValueError("the parts of the model do not fit together")
-    posterior.log_density(fit.data[:1], fit.data.y[:1])  # fails if a parameter has the wrong shape
+    for draws in (fit.draws, *([held_out.draws] if held_out else [])):
+        if draws.networks.sizes[0, 0] != inputs:
+            raise ValueError("the networks read other inputs")
+        # This fails if a parameter has the wrong shape, or is out of order.
+        with np.errstate(invalid="raise"):
+            law = replace(posterior, draws=draws).law(posterior.standard(fit.data[:1]))
+            law.pointwise_log_density(posterior.standardise(fit.data.y[:1]))
+        if law.expectations.shape[1] != max(1, posterior.noise.classes):
+            raise ValueError("the draws are for other classes")
+
+
+def _has_possible_rows(fit: Fit) -> bool:
+    data = fit.observations
+    if fit.classes is not None:
+        distinct = len(set(fit.classes.tolist()))
+        if not np.array_equal(np.unique(data.y), np.arange(distinct)):
+            return False
+    sizes_are_positive = np.all(data.weights > 0) and np.all(data.exposures > 0)
+    return bool(sizes_are_positive and not fit.likelihood.impossible(data.y).any())

@@ -39,7 +39,7 @@ def table_from(columns: list[dict[str, Any]], arrays: Arrays, rows: int) -> pd.D
 
 
 def classes_record(classes: np.ndarray) -> dict[str, Any]:
-    labels = classes.astype(str) if classes.dtype.kind in "MmS" else classes
+    labels = classes.astype({"M": str, "S": str, "m": int}.get(classes.dtype.kind, classes.dtype))
     return {"dtype": classes.dtype.str, "labels": [_label_record(x) for x in labels.tolist()]}
 
 
