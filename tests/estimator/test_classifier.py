@@ -89,20 +89,20 @@ def test_a_bad_target_is_refused(y, message):
         fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:.*outside the training range")
 def test_other_refusals(toy):
     with pytest.raises(InputError, match='For classes, use engine="sparse"'):
         fit(X, THIRDS, engine="dense")
     with pytest.raises(InputError, match="only one class"):
         fit(X, THIRDS, sample_weight=THIRDS == 0)
-    model = fit(X, THIRDS, sample_weight=THIRDS < 2)
+    X2 = X[:, 1:].round(1)
+    model = fit(X2, THIRDS, sample_weight=THIRDS < 2)
     assert model.classes_.tolist() == [0, 1]
     with pytest.raises(InputError, match="a class that the training rows did not have"):
-        model.log_predictive_density(X, THIRDS)
-    assert model.score(X, THIRDS) <= np.mean(THIRDS < 2)
+        model.log_predictive_density(X2, THIRDS)
+    assert model.score(X2, THIRDS) <= np.mean(THIRDS < 2)
 
 
-def noisy_classes(classes, rows=300):
+def noisy_classes(classes, rows=500):
     rng = np.random.default_rng(classes)
     X = rng.uniform(-1, 1, (rows, 2))
     logits = np.column_stack([3 * X[:, 0], 2 * np.abs(X[:, 1]) - 1, -X[:, 0]])[:, :classes]

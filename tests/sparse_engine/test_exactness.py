@@ -92,7 +92,8 @@ def gap_with_mostly(move, log_factor):
         )
     ex.spoil(sampler, move, log_factor)
     # Plain births mend much of what a wrong wired birth spoils, so that takes longer to show.
-    sampled = with_fresh_data(case, chain, SWEEPS // 2 if case is ex.NARROW else 3 * SWEEPS // 2)
+    is_subtle = case is not ex.NARROW or {Move.ADD_EDGE, Move.SWAP_INPUT} & set(pair)
+    sampled = with_fresh_data(case, chain, 3 * SWEEPS // 2 if is_subtle else SWEEPS // 2)
     accepted = sampler.moves["accepted"][moves["kind"] == move].sum()
     assert accepted > 1000 or not RULES[move].frequency
     return worst_gap(sampled, reference(case))

@@ -93,6 +93,9 @@ class ClassLaw(Law):
         below = self.expectations.mean(axis=0).cumsum(axis=0)[:-1] < probability
         return below.sum(axis=0).astype(float)
 
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        return self._crps_of_steps(self.log_probabilities.shape[1], y)
+
     def simulate(self, rng: Generator) -> np.ndarray:
         noise = rng.gumbel(size=self.log_probabilities.shape)
         return np.argmax(self.log_probabilities + noise, axis=1).astype(float)

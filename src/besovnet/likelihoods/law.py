@@ -67,11 +67,23 @@ class Law(ABC):
             return peak + np.log(average(np.exp(terms - peak)))
 
     def crps(self, y: np.ndarray) -> np.ndarray:
+        """∫ (cdf(t) - [t ≥ y])² dt"""
+        return self._crps_above(-np.inf, y)
+
+    def _crps_above(self, start: float, y: np.ndarray) -> np.ndarray:
         """Twice the quantile loss, integrated over the levels by Gauss's rule."""
         total = np.zeros(len(y))
         for level, weight in zip(*special.roots_sh_legendre(_CRPS_LEVELS), strict=True):
-            error = y - self.quantile(level)
+            error = np.maximum(y, start) - np.maximum(self.quantile(level), start)
             total += 2 * weight * error * (level - (error < 0))
+        return total
+
+    def _crps_of_steps(self, steps: int, y: np.ndarray) -> np.ndarray:
+        """The part from 0 to `steps` for a law on whole numbers, whose jumps Gauss's rule blurs."""
+        total = np.maximum(-y, 0)
+        for step in range(steps):
+            cdf, below = self.cdf(np.full(len(y), float(step))), np.clip(y - step, 0, 1)
+            total = total + below * cdf**2 + (1 - below) * (1 - cdf) ** 2
         return total
 
 

@@ -15,6 +15,7 @@ from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise
 
 _LARGEST_COUNT = 2.0**50
+_SMALL_COUNTS = 32
 _LARGEST_LOG = 60.0
 _MARGIN = 0.2  # in the log of the rate
 
@@ -113,6 +114,9 @@ class PoissonLaw(Law):
             point[rows] += np.where(enough, -step, step)
             rows, stride = rows[step > 0], 3 * stride
         return high
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        return self._crps_of_steps(_SMALL_COUNTS, y) + self._crps_above(_SMALL_COUNTS, y)
 
     def simulate(self, rng: Generator) -> np.ndarray:
         return rng.poisson(np.minimum(self.rates, _LARGEST_COUNT)).astype(float)
