@@ -71,6 +71,7 @@ class Flexible(Varying):
         return {
             "shares": rng.dirichlet(flexible.CONCENTRATIONS, count),
             "centres": rng.standard_normal((count, len(root))) @ root.T,
+            "level": rng.normal(0, flexible.LEVEL_SD, count),
         }
 
     def sd(self, parameters, fitted):
@@ -83,7 +84,11 @@ class Flexible(Varying):
     def components(self, parameters, fitted):
         """Means and sds, (draws, components, rows)."""
         size = (self.size(fitted) / np.sqrt(self.weights))[:, None]
-        means = fitted[:, :1] + size * self.shifts(parameters)[..., None]
+        means = (
+            parameters["level"][:, None, None]
+            + fitted[:, :1]
+            + size * self.shifts(parameters)[..., None]
+        )
         return means, np.hypot(size * flexible.SDS[:, None], self.noise.floor)
 
     def simulate(self, parameters, fitted, rng):
@@ -100,6 +105,7 @@ class Flexible(Varying):
         features = {f"share {k}": np.sqrt(shares[:, k]) for k in range(4)}
         features |= {f"centre {k}": centres[:, k] for k in (0, 2)}
         features |= {f"centre {k}²": centres[:, k] ** 2 for k in (0, 1, 2)}
+        features |= {"level": np.tanh(parameters["level"]), "level²": parameters["level"] ** 2}
         shift = (shares * self.shifts(parameters) ** 2).sum(axis=1)
         return features | {"centres agree": centres[:, 0] * centres[:, 2], "shift": np.tanh(shift)}
 

@@ -26,7 +26,8 @@ from besovnet.model.specification import Noise
 
 X = np.random.default_rng(0).uniform(-1, 1, (100, 3))
 SPECIFICATION = sparse.specify(*X.shape, noise=Noise("auto", shape=1.0, rate=1.0, floor=0.01))
-each_member = pytest.mark.parametrize("member", SPECIFICATION.stack, ids=lambda each: each.name)
+NETWORKS = [member for member in SPECIFICATION.stack if member.has_units]
+each_member = pytest.mark.parametrize("member", NETWORKS, ids=lambda each: each.name)
 
 
 def hyperparameters(layer, row, rates, rng):
@@ -132,7 +133,7 @@ def test_two_sweeps_keep_the_joint_distribution(member, pairs):
     "member",
     [
         pytest.param(member, id=member.name, marks=pytest.mark.slow if place else ())
-        for place, member in enumerate(SPECIFICATION.stack)
+        for place, member in enumerate(NETWORKS)
     ],
 )
 def test_a_birth_ratio_off_by_a_fifth_is_caught(member):

@@ -93,7 +93,7 @@ class Likelihood(ABC):
         return y[None]
 
     def start(self, data: Observations) -> Parameters:
-        """The parameters that a chain begins with."""
+        """The parameters that a chain begins with. Draws fold one named "level" into f."""
         return {}
 
     def describe(self, parameters: Parameters) -> str:

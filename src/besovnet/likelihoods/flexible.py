@@ -1,8 +1,10 @@
 """Noise of nearly any shape, with mean 0 and a size that follows a second network, g.
 
-    y = f + exp(g) (shift[k] + SDS[k] z) + floor z'
+    y = level + f + exp(g) (shift[k] + SDS[k] z) + floor z'
 
 The component k has learned shares. The shifts give skew, and the wide components heavy tails.
+The level is a second intercept. It is drawn with the shares, which could hardly move while the
+mean stood still and a narrow component had to stay on its rows.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
+from scipy.linalg import block_diag
 
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
 from besovnet.likelihoods.conditionals import Curved, Working
@@ -27,8 +30,9 @@ CONCENTRATIONS = np.array([1.0, 2.0, 0.7, 0.25, 0.08, 0.03])
 # The components' centres are Gaussian: one skew that they share, and a part of their own. The
 # shifts are the centres less their mean.
 CENTRE_COVARIANCE = 0.7**2 * np.outer(SDS, SDS) + 0.5**2 * np.diag(SDS**2)
-_CENTRE_PRECISION = np.linalg.inv(CENTRE_COVARIANCE)
-_SHARE_PROPOSALS = 12
+LEVEL_SD = 0.5
+_PRIOR_PRECISION = np.linalg.inv(block_diag(CENTRE_COVARIANCE, LEVEL_SD**2))
+_SHARE_PROPOSALS = 6
 _LARGEST_LOG_SD = 100.0
 
 
@@ -49,6 +53,7 @@ class Flexible(Gaussian):
             "shares": CONCENTRATIONS / CONCENTRATIONS.sum(),
             "centres": np.zeros(len(SDS)),
             "floor": np.array(self.noise.floor),
+            "level": np.array(0.0),
         }
 
     def conditionals(
@@ -61,10 +66,11 @@ class Flexible(Gaussian):
             return root * np.exp(np.clip(log_sd, -_LARGEST_LOG_SD, _LARGEST_LOG_SD))
 
         size = sizes(fitted[1])
-        component = _draw_components(parameters, residuals / size, floor / size**2, rng)
+        errors = (residuals - parameters["level"]) / size
+        component = _draw_components(parameters, errors, floor / size**2, rng)
         sd = SDS[component]
-        precision = 1 / (sd**2 + floor / size**2)
-        _draw_shape(parameters, component, residuals / size, precision, rng)
+        _draw_shape(parameters, component, residuals, size, 1 / ((size * sd) ** 2 + floor), rng)
+        residuals -= parameters["level"]
         shift = _shifts(parameters)[component]
 
         def log_likelihood(log_sd: np.ndarray) -> float:
@@ -84,7 +90,8 @@ class Flexible(Gaussian):
 
         yield 1, Curved(log_likelihood, derivatives)
         size = sizes(fitted[1])
-        yield 0, Working(data.y - size * shift, 1 / ((size * sd) ** 2 + floor))
+        response = data.y - parameters["level"] - size * shift
+        yield 0, Working(response, 1 / ((size * sd) ** 2 + floor))
 
     def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
         sizes = values.scales / np.sqrt(data.weights)
@@ -110,31 +117,38 @@ def _draw_components(
 def _draw_shape(
     parameters: Parameters,
     component: np.ndarray,
-    errors: np.ndarray,
+    residuals: np.ndarray,
+    size: np.ndarray,
     precision: np.ndarray,
     rng: Generator,
 ) -> None:
-    """Draw the shares with the centres integrated out, and then the centres.
+    """Draw the shares with the centres and the level integrated out, and then those.
 
-    The shares are proposed from the Dirichlet that the counts give. They also set the mean that
-    the shifts leave out, so the ratio is that of the errors' marginal likelihoods.
+    The residuals are a regression on the shifts and the level. The shares are proposed from the
+    Dirichlet that the counts give. They also set the mean that the shifts leave out, so the ratio
+    is that of the regression's marginal likelihoods.
     """
-    counts, weight, total = (
-        np.bincount(component, values, len(SDS)) for values in (None, precision, precision * errors)
+    count, weighted = len(SDS), size * precision
+    counts, squares, sums, products = (
+        np.bincount(component, values, count)
+        for values in (None, weighted * size, weighted, weighted * residuals)
     )
-    gammas = rng.standard_gamma(CONCENTRATIONS + counts, (_SHARE_PROPOSALS, len(SDS)))
+    gram = np.diag(np.append(squares, precision.sum()))
+    gram[-1, :-1] = gram[:-1, -1] = sums
+    products = np.append(products, np.sum(precision * residuals))
+    gammas = rng.standard_gamma(CONCENTRATIONS + counts, (_SHARE_PROPOSALS, count))
     shares = np.vstack([parameters["shares"], gammas / gammas.sum(axis=1, keepdims=True)])
-    to_shifts = np.eye(len(SDS)) - shares[:, None, :]
-    roots = np.linalg.cholesky(_CENTRE_PRECISION + to_shifts.mT @ (weight[:, None] * to_shifts))
-    projections = np.linalg.solve(roots, (total @ to_shifts)[..., None])[..., 0]
+    maps = np.tile(np.eye(count + 1), (len(shares), 1, 1))  # from the centres to the shifts
+    maps[:, :-1, :-1] -= shares[:, None]
+    roots = np.linalg.cholesky(_PRIOR_PRECISION + maps.mT @ gram @ maps)
+    projections = np.linalg.solve(roots, (products @ maps)[..., None])[..., 0]
     log_determinants = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
     evidence, chosen = (projections**2).sum(axis=1) / 2 - log_determinants, 0
     for proposal, slack in enumerate(rng.standard_exponential(_SHARE_PROPOSALS), 1):
         if evidence[proposal] - evidence[chosen] > -slack:
             chosen = proposal
-    noisy = projections[chosen] + rng.standard_normal(len(SDS))
-    parameters["shares"] = shares[chosen]
-    parameters["centres"] = np.linalg.solve(roots[chosen].T, noisy)
+    drawn = np.linalg.solve(roots[chosen].T, projections[chosen] + rng.standard_normal(count + 1))
+    parameters.update(shares=shares[chosen], centres=drawn[:-1], level=np.array(drawn[-1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,6 +94,7 @@ class Member:
     layers: tuple[LayerPrior, ...]
     ranked: bool = False  # it reads an unevenly spread column by its ranks
     boxes: Boxes | None = None
+    has_units: bool = True  # without them f is its linear part, and the noise has one size
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ class Chain:
         self.data, self.rng = model.view(data), generator(state)
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
         self.blocks = state.blocks.copy()
-        self.samplers = [NetworkSampler(s, self.data.inputs, model.terms) for s in state.networks]
+        self.samplers = [
+            NetworkSampler(network, self.data.inputs, model.terms_of(number))
+            for number, network in enumerate(state.networks)
+        ]
         self.fitted = np.array([sampler.fitted for sampler in self.samplers])
 
     def sweep(self) -> None:
@@ -76,7 +79,7 @@ class Chain:
         for block in plan or self._plan(network):
             working = conditional.working(sampler.fitted, self.expansions[network], self.rng)
             accepted.append(sampler.update_block(working, *block, self.rng))
-        if len(self.model.terms.groups):
+        if len(sampler.terms.groups):
             sampler.stretch_linear(working, self.rng)
         self.fitted[network] = sampler.fitted
         if network < self.model.likelihood.outputs:
@@ -86,21 +89,22 @@ class Chain:
     def _plan(self, network: int) -> list[Block]:
         """Many terms would slow every move, so they get blocks of their own."""
         blocks, proposals = self.effort.of_network(network, self.model.likelihood.outputs)
-        terms, labels = len(self.model.terms.groups), self.samplers[network].labels
+        terms, labels = len(self.samplers[network].terms.groups), self.samplers[network].labels
+        if not self.model.has_units:
+            return [Block(0, terms, 0)] * (1 + terms // (2 * MOST_TERMS))
         if terms <= _TERMS_WITH_MOVES:
             return [Block(labels, terms, proposals)] * blocks
         linear = [Block(0, terms, 0)] * math.ceil(terms / (2 * MOST_TERMS))
         return linear + [Block(labels, 0, proposals)] * blocks
 
     def draw(self) -> Draws:
-        networks, outputs = (
-            self.model.export(self.samplers, self.rng),
-            self.model.likelihood.outputs,
-        )
+        parameters, outputs = dict(self.parameters), self.model.likelihood.outputs
+        networks = self.model.export(self.samplers, self.rng)
+        networks[0].biases[-1] += parameters.pop("level", 0.0)
         return Draws(
             networks[0],
             chains=1,
-            parameters={name: value[None] for name, value in self.parameters.items()},
+            parameters={name: value[None] for name, value in parameters.items()},
             noise_networks=networks[outputs] if len(networks) > outputs else None,
             class_networks=tuple(networks[1:outputs]),
         )

@@ -77,18 +77,19 @@ def specify(
 
 
 def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
-    """The default network under each likelihood, and soft boxes under the plainest.
+    """The default network under each likelihood, and soft boxes, and a linear model.
 
     The first member reads the inputs as they are, which keeps exact linear relations among them.
     The others read ranks, which spread the units over the rows.
     """
     plain, *others = members
     members = [replace(plain, name="plain"), *(replace(each, ranked=True) for each in others)]
-    if effort.starts_by_descent(rows, inputs) and others:  # boxes cannot start from Adam's fit
-        return members
-    layers = _box_layers(plain, rows, inputs)
-    boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
-    return [*members, Member("boxes", plain.likelihood, layers, True, boxes)]
+    linear = Member("linear", members[-1].likelihood, plain.layers, has_units=False)
+    if not (effort.starts_by_descent(rows, inputs) and others):  # Adam cannot start the boxes
+        layers = _box_layers(plain, rows, inputs)
+        boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
+        members.append(Member("boxes", plain.likelihood, layers, True, boxes))
+    return [*members, linear]
 
 
 def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]:

@@ -14,6 +14,7 @@ _FEWER_PROPOSALS = 1024  # rows, past which time grows more slowly than they do
 _FEWER_DRAWS = 10_000  # rows, past which draws fall too, so that a fit still takes minutes
 _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
+_FEW_ROWS = 800  # below which one more pilot is cheap, and the figures need every row
 _FEW_CELLS = 200  # rows times inputs, below which the prior favours few units
 _FEWEST_ROWS = 5  # to hold any out
 _LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
@@ -28,8 +29,8 @@ class _Usual(NamedTuple):
     second: int  # sweeps of warm-up on all rows
 
 
-_MANY_SHORT = _Usual(12, 30, 5, 80, 24)
-_FEW_LONG = _Usual(6, 60, 4, 80, 80)  # a narrow feature may be among the rows that were left out
+_MANY_SHORT = _Usual(12, 30, 4, 80, 24)
+_FEW_LONG = _Usual(6, 50, 3, 60, 70)  # a narrow feature may be among the rows that were left out
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Effort:
         chains, draws = chains or usual.chains, draws or usual.draws
         stretch = min(draws, _LONGEST_WARMED) / usual.draws
         piloting, second = (max(5, round(stretch * n)) for n in (usual.piloting, usual.second))
-        pilots = max(math.ceil(chains / members), min(usual.pilots, 2 + chains // 2))
+        pilots = min(usual.pilots + (rows < _FEW_ROWS), 2 + chains // 2)
+        pilots = max(pilots, math.ceil(chains / members))
         proposals = (260 if inputs == 1 else 400) * min(1.0, (_FEWER_PROPOSALS / rows) ** 0.4)
         return cls(chains, draws, pilots, piloting, piloting + second, 2, 2, round(proposals))
 
@@ -71,10 +73,10 @@ class Effort:
         return (self.blocks if outputs == 1 else 1), self.proposals
 
     def held_out_share(self, rows: int) -> float:
-        """Of the rows, for each pilot. Neighbouring pilots overlap, and together leave out all."""
+        """Of the rows, for each pilot. Neighbouring pilots overlap."""
         if rows < _FEWEST_ROWS:
             return 0.0
-        most = 0.3 if rows < _LARGE_TABLE else 0.15
+        most = 0.3 if rows < _FEW_ROWS else 0.25 if rows < _LARGE_TABLE else 0.15
         return min(max(1.25 / self.pilots, 0.15), most, _MOST_HELD_OUT / rows)
 
 

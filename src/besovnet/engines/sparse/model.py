@@ -28,6 +28,7 @@ class Model:
     reads: np.ndarray  # the task's inputs that the networks are sampled on
     levels: tuple[np.ndarray, ...]  # each category's inputs, as positions in `reads`
     unit_cube: bool
+    has_units: bool
 
     @classmethod
     def of(cls, task: Task, member: Member) -> Model:
@@ -41,9 +42,13 @@ class Model:
         networks *= likelihood.outputs
         if likelihood.has_noise_network:
             architecture, layers = noise_network_prior(rows, len(reads))
-            networks += (NetworkState.empty(layers, len(reads), architecture.width, terms),)
+            own = terms if member.has_units else Terms.none()
+            networks += (NetworkState.empty(layers, len(reads), architecture.width, own),)
         view = (inputs, reads, levels, specification.unit_cube)
-        return cls(member.name, likelihood, networks, terms, *view)
+        return cls(member.name, likelihood, networks, terms, *view, member.has_units)
+
+    def terms_of(self, network: int) -> Terms:
+        return self.terms if len(self.networks[network].linear.slopes) else Terms.none()
 
     def view(self, data: Observations) -> Observations:
         """The rows as the networks are sampled on them."""
@@ -63,7 +68,7 @@ class Model:
         The units then take it for the stand-in, a known level drawn at random, and its linear
         effect is drawn from the levels' prior. Neither changes f at any known level.
         """
-        network, linear, terms = sampler.network(), sampler.linear, self.terms
+        network, linear, terms = sampler.network(), sampler.linear, sampler.terms
         units = int(network.sizes[0, 1])
         edges = int(network.fan_ins[:units].sum())
         weights, biases = np.zeros((units, len(self.reads))), network.biases[:units].copy()
@@ -71,7 +76,7 @@ class Model:
         weights[owners, network.parents[:edges]] = network.weights[:edges]
         slopes = linear.slopes * terms.factors
         intercept = -np.sum(slopes * terms.centres)
-        for inputs, stand_in in zip(self.levels, stand_ins, strict=True):
+        for inputs, stand_in in zip(self.levels if len(slopes) else (), stand_ins, strict=False):
             # The sum of a category's inputs, less (2 - levels), is 0, or -2 for a new level.
             effect = np.sqrt(linear.variances[terms.groups[stand_in]]) * rng.standard_normal()
             biases += weights[:, stand_in] * (2 - len(inputs))

@@ -185,7 +185,8 @@ class SparseRun:
 
     def _joined(self, states: list[ChainState], drawn: list[list[Draws]]) -> Draws:
         """Draws of all chains under the stack's own law, which covers each member's."""
-        blank = self._likelihood.start(self._data)
+        start = self._likelihood.start(self._data)
+        blank = {name: start[name] for name in self._likelihood.ranges}
         silent = NetworkStack.zero(self._task.X.shape[1], 3)
 
         def completed(part: Draws) -> Draws:

@@ -15,7 +15,8 @@ from besovnet.model.observations import Observations
 from besovnet.posterior.draws import Draws
 
 _RECORDED = 0.82  # the share of the pilots' stage from which their draws are recorded
-_MOST_RECORDS = 8
+_MOST_RECORDS = 6
+_LINEAR_PACE = 4  # a model without units has no search to make, and warms up on one sweep in these
 
 
 def _recorded_sweeps(effort: Effort) -> set[int]:
@@ -27,7 +28,11 @@ def run_sweeps(
     state: ChainState, model: Model, data: Observations, effort: Effort, sweeps: range
 ) -> tuple[ChainState, list[Draws]]:
     """Advance a chain. The outcome does not depend on how the sweeps are divided among calls."""
-    descends = _admits_descent(model) and starts_by_descent(len(data), len(model.reads))
+    descends = (
+        model.has_units
+        and _admits_descent(model)
+        and starts_by_descent(len(data), len(model.reads))
+    )
     if descends and sweeps.start == 0:
         state = _descended(state, model, data)
     drawn, recorded = [], _recorded_sweeps(effort)
@@ -36,11 +41,11 @@ def run_sweeps(
     ):
         chain = Chain(state, model, data[::step], effort)
         for sweep in stage:
-            if sweep < effort.warm_up:
+            if sweep >= effort.warm_up:
+                chain.sweep()
+            elif model.has_units or sweep in recorded or sweep % _LINEAR_PACE == 0:
                 warm_sweep(chain, sweep)
                 chain.blocks[:] = 0
-            else:
-                chain.sweep()
             since = sweep + 1 - effort.warm_up
             if sweep in recorded or (since > 0 and since % effort.thinning == 0):
                 drawn.append(chain.draw())
