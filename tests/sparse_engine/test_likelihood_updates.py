@@ -77,10 +77,15 @@ def test_joint_distribution(name, linear, sweeps):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=() if KINDS[name].weight_counts_rows else slow) for name in SAMPLED]
+    [
+        pytest.param(name, marks=() if KINDS[name].weight_counts_rows else slow)
+        for name in SAMPLED
+        if not KINDS[name].has_noise_network
+    ]
     + [pytest.param("two classes", marks=slow)],
 )
 def test_weights_exposure_and_levels_match_importance_sampling(name):
+    """With a noise network a few draws would take all the weight, so the joint test serves."""
     gap, feature = posterior_gap(case_of(name, linear=True, simulated=False), 2400)
     assert gap < LIMIT, feature
 

@@ -126,7 +126,7 @@ def of_new_rows(
     family, y = type(fit.likelihood), np.full(len(X), np.nan)
     if "y" in given and fit.classes is None:
         y = checked_target(given["y"], X)
-    elif "y" in given:
+    elif "y" in given and fit.classes is not None:
         y = positions(fit.classes, given["y"], X) * 1.0
         if len(bad := np.flatnonzero(y < 0)):
             labels = _checked_labels(given["y"], X)

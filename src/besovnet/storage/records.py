@@ -137,7 +137,8 @@ def _member_record(member: Member) -> Record:
 
 def _member_from(record: Record) -> Member:
     boxes = record["boxes"] and Boxes(**record["boxes"])
-    return Member(**record | {"layers": _layers_from(record["layers"]), "boxes": boxes})
+    parts: Record = record | {"layers": _layers_from(record["layers"]), "boxes": boxes}
+    return Member(**parts)
 
 
 def _architecture_record(architecture: Architecture) -> Record:

@@ -28,7 +28,7 @@ class Terms(NamedTuple):
     groups: np.ndarray  # the number of each term's variance
 
     @classmethod
-    def of(cls, X: np.ndarray, levels: Sequence[Sequence[int]]) -> Terms:
+    def of(cls, X: np.ndarray, levels: Sequence[Sequence[int] | np.ndarray]) -> Terms:
         """Centred terms leave the intercept alone. A level's slope is its effect."""
         factors, firsts = np.ones(X.shape[1]), np.arange(X.shape[1])
         for inputs in map(list, levels):

@@ -38,6 +38,7 @@ class Model:
         levels = tuple(np.searchsorted(reads, each) for each in task.levels if specification.linear)
         terms = Terms.of(task.X[:, reads], levels) if specification.linear else Terms.none()
         width = int(specification.architecture.width)
+        networks: tuple[NetworkState, ...]
         networks = (NetworkState.empty(member.layers, len(reads), width, terms, member.boxes),)
         networks *= likelihood.outputs
         if likelihood.has_noise_network:

@@ -135,7 +135,7 @@ class SparseRun:
             ]
         except (LookupError, TypeError) as error:
             raise ValueError(f"the sparse engine's state is incomplete: {error}") from error
-        held_out, pilots = draws and draws.held_out, None
+        held_out, pilots = draws.held_out if draws else None, None
         if any(name.startswith("pilots/") for name in state):
             names = tuple(m.name for m in self._models for _ in range(self._effort.pilots))
             pilots = Draws.from_arrays(state, "pilots", chains=len(names), members=names)

@@ -93,7 +93,7 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
         for name, value in start.linear._asdict().items()
     )
     labels = int(arrays[prefix + "labels"])
-    _require(0 < labels <= start.width and scale > 0 and np.all(variances > 0))
+    _require(0 < labels <= start.width and float(scale) > 0 and np.all(variances > 0))
     linear = Linear(slopes, variances, float(scale))
     return NetworkState(units, edges, priors, moves, start.width, labels, linear)
 
