@@ -65,8 +65,8 @@ class ToyRun:
         networks, scales = zip(*(k[c] for c in range(self.chains) for k in self.kept), strict=True)
         stack, *others = map(NetworkStack.of, zip(*networks, strict=True))
         likelihood = likelihood_of(self.task.specification.noise)
-        blank = likelihood.start(self.task.data).items()
-        parameters = {name: np.repeat(value[None], len(stack), 0) for name, value in blank}
+        blank = likelihood.start(self.task.data)
+        parameters = {n: np.repeat(blank[n][None], len(stack), 0) for n in likelihood.ranges}
         if "noise_scale" in parameters:
             parameters["noise_scale"] = np.array(scales)
         if "noise_df" in parameters:

@@ -56,7 +56,11 @@ def test_what_is_written_has_not_outgrown_its_format(name, tmp_path):
 def test_a_dense_model_loads_and_predicts_without_jax():
     code = f"""
 import sys
-sys.modules.update(dict.fromkeys(["jax", "jaxlib", "blackjax", "optax"]))
+class WithoutJax:
+    def find_spec(name, *rest):
+        if name in ("jax", "jaxlib", "blackjax", "optax"):
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, WithoutJax)
 import besovnet
 model = besovnet.load({str(FIXTURES / "format-1" / "dense.bn")!r})
 print(model.engine, model.predict_interval(model.X_train_).shape)
