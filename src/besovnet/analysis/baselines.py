@@ -42,8 +42,8 @@ def baselines(
     fitter = _FITTERS[terms_of(likelihood).outcome]
 
     def law(rows: Observations, inputs: np.ndarray) -> Law:
-        given = (replace(each, inputs=each.inputs[:, inputs]) for each in (rows, new))
-        return fitter(*given, likelihood)
+        rows, others = (replace(each, inputs=each.inputs[:, inputs]) for each in (rows, new))
+        return fitter(rows, others, likelihood)
 
     some = training[_affordable(training, 0)]
     with threadpool_limits(1), warnings.catch_warnings():  # the same result on any number of cores

@@ -16,7 +16,7 @@ from scipy.special import expit
 from besovnet.analysis.diagnosis import diagnosis
 from besovnet.analysis.loo import expectations, in_own_units
 from besovnet.analysis.shuffling import harms
-from besovnet.analysis.subsets import some_rows
+from besovnet.analysis.subsets import rows_to_check, some_rows
 from besovnet.fit import Fit
 from besovnet.posterior.usage import costs, spaced_draws
 
@@ -41,7 +41,8 @@ def inclusion(fit: Fit) -> Inclusion:
 
 def _inclusion(fit: Fit) -> Inclusion:
     groups, confirmed = [list(group) for group in fit.encoder.groups.values()], harms(fit)
-    data = fit.posterior.standard(fit.data[some_rows(len(fit.data), _ROWS)])
+    most = min(_ROWS, rows_to_check(_MOST_DRAWS, fit.likelihood.outputs))
+    data = fit.posterior.standard(fit.data[some_rows(len(fit.data), most)])
     cost = sum(costs(each).mean() for each in fit.draws.outputs) * len(groups) * len(data)
     keep = spaced_draws(len(fit.draws), np.clip(_BUDGET / cost, _FEWEST_DRAWS, _MOST_DRAWS))
     posterior = in_own_units(fit.posterior).select(keep)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,7 +13,7 @@ from besovnet.analysis.subsets import some_rows
 from besovnet.analysis.terms import terms_of
 from besovnet.analysis.wording import figure, percent, plain
 from besovnet.fit import Fit
-from besovnet.posterior.predictive import Posterior
+from besovnet.model.observations import Observations
 from besovnet.posterior.usage import spaced_draws
 
 _ROWS, _DRAWS = 500, 200
@@ -21,7 +21,9 @@ _SKEWED = 1.3  # one tail's reach from the median over the other's
 _HEAVY = 1.25  # the central 99% over the central half, as a multiple of the normal law's
 _VARYING = 1.5  # the sd's 95th percentile among the rows over its 5th
 _HEAP = 0.1  # of the rows
-_FEWEST_LEVELS, _LEVEL_VALUES, _MOST_GROUPINGS = 8, 2000, 2
+_TRUSTED = 0.25  # the share of a stack from which a model's noise is believed
+_FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
+_LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
 
 
 def on_noise(fit: Fit) -> list[str]:
@@ -62,24 +64,43 @@ def on_groups(fit: Fit, columns: list[str]) -> list[str]:
     return [_on_levels(fit, name) for name in names[:_MOST_GROUPINGS]]
 
 
+class _Shape(NamedTuple):
+    traits: list[str]
+    sds: np.ndarray  # the 5th, 50th and 95th percentile over the rows, in y's units
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.sds[2] > _VARYING * self.sds[0])
+
+
 def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
-    """From noise that the fit simulates, so that it describes any law and any stack."""
-    posterior, rng = _thinned(fit, _DRAWS), np.random.default_rng(0)
-    law = posterior.law(replace(fit.data[: len(inputs)], inputs=inputs, weight=None))
-    noise, sds = (law.simulate(rng) - law.means) / law.noise_sd, np.median(law.noise_sd, axis=0)
+    """A model with normal noise assumes that shape, so the one that finds the most is quoted."""
+    draws = fit.draws
+    names = np.repeat(draws.members or [""] * draws.chains, len(draws) // draws.chains)
+    counts = Counter(names.tolist()).most_common()
+    trusted = [name for name, count in counts if count >= min(_TRUSTED * len(names), counts[0][1])]
+    shapes = [_shape(fit, names == name, inputs) for name in trusted]
+    shape = max(shapes, key=lambda each: len(each.traits) + each.varies)
+    low, middle, high = map(figure, shape.sds)
+    text = f"The fitted noise is {' and '.join(shape.traits) or 'close to normal'}, and its sd"
+    size = f"varies from row to row, mostly from {low} to {high}"
+    size = size if shape.varies else f"is about {middle} throughout"
+    return f"{text}{ordinary} {size}{_on_ties(fit.data.y, shape.sds[1])}."
+
+
+def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> _Shape:
+    """From noise that the chosen draws simulate, so that it describes any law."""
+    posterior = in_own_units(fit.posterior).select(chosen & spaced_draws(len(chosen), _DRAWS))
+    law = posterior.law(Observations.at(inputs))
+    noise = (law.simulate(np.random.default_rng(0)) - law.means) / law.noise_sd
     ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
     skew = (ends[5] - ends[3]) / (ends[3] - ends[1])
     tails = (ends[6] - ends[0]) / (ends[4] - ends[2]) * ndtri(0.75) / ndtri(0.995)
     traits = ["skewed to the right"] * int(skew > _SKEWED)
     traits += ["skewed to the left"] * int(skew < 1 / _SKEWED)
     traits += ["heavy-tailed"] * int(tails > _HEAVY)
-    low, middle, high = fit.posterior.scale * np.quantile(sds, [0.05, 0.5, 0.95])
-    text = f"The fitted noise is {' and '.join(traits) or 'close to normal'}, and its sd{ordinary} "
-    if high > _VARYING * low:
-        text += f"varies from row to row, mostly from {figure(low)} to {figure(high)}"
-    else:
-        text += f"is about {figure(middle)} throughout"
-    return f"{text}{_on_ties(fit.data.y, middle)}."
+    sds = np.quantile(np.median(law.noise_sd, axis=0), [0.05, 0.5, 0.95])
+    return _Shape(traits, fit.posterior.scale * sds)
 
 
 def _on_ties(y: np.ndarray, sd: float) -> str:
@@ -101,14 +122,11 @@ def _on_levels(fit: Fit, name: str) -> str:
     rows = fit.data.inputs[some_rows(len(fit.data), max(1, _LEVEL_VALUES // len(group)))]
     inputs = rows.repeat(len(group), axis=0)
     inputs[:, group] = np.tile(2 * np.eye(len(group)) - 1, (len(rows), 1))
-    values = terms.link(_thinned(fit, 40).standard_function(inputs))
+    posterior = fit.posterior.select(spaced_draws(len(fit.draws), _LEVEL_DRAWS))
+    values = terms.link(posterior.standard_function(inputs))
     sd = np.median(values.reshape(len(values), len(rows), -1).mean(axis=1).std(axis=1, ddof=1))
     if terms.outcome == "number":
         size = figure(fit.posterior.scale * sd)
     else:
         size = f"{sd:.2g} in the log of the {'odds' if terms.outcome == 'class' else 'mean'}"
     return f"The {len(group):,} levels of {plain(name)} differ with an sd of {size}."
-
-
-def _thinned(fit: Fit, draws: int) -> Posterior:
-    return in_own_units(fit.posterior).select(spaced_draws(len(fit.draws), draws))

@@ -9,9 +9,9 @@ _FEWEST_ROWS = 500
 _MOST_VALUES = 4_000_000  # draws times rows
 
 
-def rows_to_check(draws: int) -> int:
+def rows_to_check(draws: int, outputs: int = 1) -> int:
     """The most rows that an analysis looks at, so that its arrays stay small."""
-    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // draws))
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // (draws * outputs)))
 
 
 def some_rows(rows: int, most: int) -> np.ndarray:

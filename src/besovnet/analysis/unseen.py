@@ -63,7 +63,9 @@ class Unseen:
         rows = np.arange(len(self.fit.data))
         if self.has_pilots:
             rows = rows[self._folds.any(axis=0)]
-        return rows[some_rows(len(rows), rows_to_check(len(self.fit.draws)))]
+        return rows[
+            some_rows(len(rows), rows_to_check(len(self.fit.draws), self.fit.likelihood.outputs))
+        ]
 
     @property
     def numbers(self) -> np.ndarray:

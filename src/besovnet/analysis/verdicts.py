@@ -78,7 +78,7 @@ def on_skill(skill: Skill, how: str, wild_aside: bool = False, doubted: bool = F
         return Verdict("skill", "warning", f"{text} {rival} is better: prefer it here.")
     if ours < 0.97 * linear and skill.leads("model", "linear"):
         return Verdict("skill", "good", text)
-    if 0.9 * linear < ours < 1.1 * linear:
+    if 0.95 * linear < ours < 1.1 * linear:
         return Verdict("skill", "note", f"{text} {rival} does about as well.")
     return Verdict("skill", "note", f"{text} Chance could explain the gap to {rival.lower()}.")
 

@@ -106,7 +106,7 @@ class AnalysisMixin:
         fit = self._fitted
         check_probability("level", level)
         band, terms = Band(level, fit.draws.chains), terms_of(fit.likelihood)
-        size = max(128, _BAND_VALUES // len(fit.draws))
+        size = max(128, _BAND_VALUES // (len(fit.draws) * fit.likelihood.outputs))
 
         def measure(posterior: Posterior, rows: Observations) -> np.ndarray:
             blocks = (rows[start : start + size] for start in range(0, len(rows) or 1, size))
