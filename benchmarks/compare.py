@@ -43,7 +43,7 @@ COLUMNS = [*KEY, *SCORES, *COSTS, "version"]
 
 _PEERS = HERE.parent / ".venv-peers"
 _IN_THIS_ENVIRONMENT = ("besovnet", "gp")
-_FITTING_CODE = ("data", "engines", "estimator", "model", "posterior")
+_FITTING_CODE = ("encoding", "engines", "estimator", "likelihoods", "model", "posterior")
 
 
 class FailedFit(Exception):
