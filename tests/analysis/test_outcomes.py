@@ -101,6 +101,8 @@ def test_a_table_of_frequencies_is_judged_case_by_case():
     scores = model.diagnose().scores.loc["log_loss"]
     assert list(scores) == pytest.approx([entropy, entropy, 0.691], abs=0.005)
     assert model.diagnose().explained > 0.2
+    auc = metrics.roc_auc_score(survived, [1, 1, 2, 2, 3, 3], sample_weight=counts)
+    assert list(model.diagnose().scores.loc["auc"]) == pytest.approx([auc, auc, 0.5])
 
 
 def test_the_summary_describes_the_noise_the_stack_and_the_groups():

@@ -152,6 +152,9 @@ def _diagnose(unseen: Unseen) -> Diagnosis:
 
 def _skill(unseen: Unseen, means: np.ndarray) -> Skill:
     constant, linear = unseen.baselines
+    cells = None
+    if unseen.is_tally:
+        cells = np.unique(unseen.data.inputs, axis=0, return_inverse=True)[1].ravel()
     return Skill(
         unseen.terms,
         unseen.targets,
@@ -160,6 +163,7 @@ def _skill(unseen: Unseen, means: np.ndarray) -> Skill:
         unseen.repeats,
         unseen.fit.posterior.scale,
         unseen.pooling,
+        cells=cells,
     )
 
 

@@ -41,8 +41,8 @@ def inclusion(fit: Fit) -> Inclusion:
 
 def _inclusion(fit: Fit) -> Inclusion:
     groups, confirmed = [list(group) for group in fit.encoder.groups.values()], harms(fit)
-    most = min(_ROWS, rows_to_check(_MOST_DRAWS, fit.likelihood.outputs))
-    data = fit.posterior.standard(fit.data[some_rows(len(fit.data), most)])
+    rows = min(_ROWS, rows_to_check(_MOST_DRAWS, fit.likelihood.outputs))
+    data = fit.posterior.standard(fit.data[some_rows(len(fit.data), rows)])
     cost = sum(costs(each).mean() for each in fit.draws.outputs) * len(groups) * len(data)
     keep = spaced_draws(len(fit.draws), np.clip(_BUDGET / cost, _FEWEST_DRAWS, _MOST_DRAWS))
     posterior = in_own_units(fit.posterior).select(keep)

@@ -34,6 +34,7 @@ class Skill:
     scale: float
     pooling: float = 1.0  # the share of the model's squared error that its other chains leave
     clusters: np.ndarray | None = None  # (rows,): rows with one number are not independent
+    cells: np.ndarray | None = None  # (rows,): in a tally, rows with one number have equal inputs
 
     @cached_property
     def losses(self) -> dict[str, np.ndarray]:
@@ -107,7 +108,24 @@ class Skill:
             if self.terms.outcome == "class":
                 ranks = name != "constant"
                 table[name] |= class_scores(self.targets, self.means[name], self.weights, ranks)
+                if ranks and self.cells is not None:
+                    table[name]["auc"] += self._ties_lost(self.means[name])
         return pd.DataFrame(table)
+
+    def _ties_lost(self, chances: np.ndarray) -> float:
+        """The AUC lost between cases with equal inputs, which ought to tie.
+
+        Leaving a case out lowers the probability of its own class, and so breaks the tie wrongly.
+        """
+        lost = []
+        for truth, chance in zip(self.targets, chances, strict=True):
+            rows = pd.DataFrame({"cell": self.cells, "chance": chance, "weight": self.weights})
+            pairs = rows[truth == 1].merge(rows[truth == 0], on="cell")
+            signs = np.sign(pairs["chance_y"] - pairs["chance_x"])
+            if np.ptp(truth):
+                total = 2 * (self.weights @ truth) * (self.weights @ (1 - truth))
+                lost.append(np.sum(signs * pairs["weight_x"] * pairs["weight_y"]) / total)
+        return float(np.mean(lost)) if lost else 0.0
 
     @cached_property
     def _best_constant(self) -> np.ndarray:
