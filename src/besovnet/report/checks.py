@@ -37,6 +37,7 @@ from besovnet.report.scales import Scale, cloud, on_crosses
 from besovnet.report.subject import unseen_word
 
 _LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # larger values are drawn at these
+_LEAST_CLASS_SD = 0.1
 _MOST_RUNS, _ROWS_A_RUN = 8, 30
 
 
@@ -131,7 +132,7 @@ def _pattern(fit: Fit, found: Diagnosis) -> Panel:
         )
         caption = "A bend or a funnel is something that the fit missed."
     x, x_name = rows["prediction"].to_numpy(), f"Predicted with the row {word.replace('-', ' ')}"
-    across, up = scale_of_y(fit, x), Scale.of(residuals, reach=1.5)
+    across, up = Scale.of(x, not fit.likelihood.is_additive, 1.0), Scale.of(residuals, reach=1.5)
     if curve is not None:
         x, x_name = curve.axis.training[rows.index], curve.axis.name
         x, residuals = x[~np.isnan(x)], residuals[~np.isnan(x)]
@@ -206,8 +207,7 @@ def chain_panels(fit: Fit) -> list[Panel]:
 
 
 def _chain_style(chain: int) -> dict[str, Any]:
-    name = f"Chain {chain + 1}" if chain < len(CHAINS) else "_"
-    return {"color": CHAINS[chain % len(CHAINS)], "label": name}
+    return {"color": CHAINS[chain % len(CHAINS)], "label": f"Chain {chain + 1}"}
 
 
 def _chain_fits(fit: Fit) -> Panel:
@@ -215,6 +215,8 @@ def _chain_fits(fit: Fit) -> Panel:
     rows = fit.data[some_rows(len(fit.data), 300)] if curve is None else curve.inputs
     fits = posterior.function(rows).reshape(fit.draws.chains, -1, len(rows)).mean(axis=1)
     pooled, noise = fits.mean(axis=0), np.median(posterior.noise_sd(rows), axis=0)
+    if fit.classes is not None:  # a class that is all but certain has next to no noise
+        noise = np.maximum(noise, _LEAST_CLASS_SD)
     across, gaps = scale_of_y(fit, pooled), (fits - pooled) / np.maximum(noise, 1e-300)
 
     def draw(axes: Axes) -> None:
@@ -230,7 +232,8 @@ def _chain_fits(fit: Fit) -> Panel:
                 axes.plot(curve.x, own, lw=1.1, **_chain_style(chain))
             scale_x(axes, curve.axis.observed(1000))
             label(axes, curve.axis.name, response_name(fit))
-        legend(axes, ncols=4)
+        if len(fits) <= len(CHAINS):  # beyond that, colours repeat
+            legend(axes, ncols=4)
 
     caption = "The shaded range is one sd of the noise. Differences well inside it hardly matter."
     return Panel("Each chain's own fit", caption, draw)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from besovnet.report.panel import (
 from besovnet.report.subject import classes_shown, has_several_means, unseen_word, written
 
 _MOST_CELLS, _BINS, _MOST_GROUPS, _RUNS = 10, 20, 10, 8
+_FEWEST_ROWS = 5  # the bar of a smaller group would dwarf the others
 
 
 class _Unseen(NamedTuple):
@@ -53,7 +54,7 @@ class _Unseen(NamedTuple):
         chances, weights = found.probabilities.to_numpy().T, fit.observations.weights[rows]
         return cls(rows, y, chances, weights, labels, shown, unseen_word(found))
 
-    def style(self, position: int) -> dict[str, str]:
+    def style(self, position: int) -> dict[str, Any]:
         colour = CHAINS[position] if len(self.shown) > 1 else BLUE
         return {"color": colour, "label": self.labels[self.shown[position]]}
 
@@ -97,6 +98,8 @@ def misfit_panel(fit: Fit, column: str) -> Panel:
     """Residuals of classes show nothing one by one, so they are averaged over similar rows."""
     unseen = _Unseen.of(fit)
     groups = _groups(fit.table[column].iloc[unseen.rows], fit.encoder.kinds[column] == "category")
+
+    groups = {name: rows for name, rows in groups.items() if len(rows) >= _FEWEST_ROWS} or groups
 
     def draw(axes: Axes) -> None:
         axes.axvline(0, color=MUTED, **DASHED)
@@ -181,7 +184,7 @@ def _confusion(fit: Fit, unseen: _Unseen) -> Panel:
             if share >= 0.005:
                 look = {"color": "white" if share > 0.55 else INK, "fontsize": 11 - len(shown) / 2}
                 axes.text(guess, true, f"{share:.0%}", look, ha="center", va="center")
-        slant = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 30 else {}
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 30 else {}
         axes.set_xticks(range(len(shown)), names, **slant, **LITERAL)
         axes.set_yticks(range(len(shown)), names, **LITERAL)
         axes.invert_yaxis()

@@ -37,11 +37,12 @@ _POINTS, _MOST_CATEGORIES, _SECOND_VALUES = 16, 12, 3
 _COMMON = 0.02  # a rarer category's effect is drawn, but it is not the column's finding
 _TURNS = 1.25  # a curve's range over its rise from end to end, where the ends would mislead
 _ENDS = (0.025, 0.975)
-_CYCLES = {  # a title, the times of one turn, how to name them, and every how many get a tick
-    "year": ("time of year", pd.date_range("2023-01-01", periods=24, freq="SMS"), "%d %b", 6),
-    "week": ("day of the week", pd.date_range("2023-01-02", periods=7), "%a", 1),
-    "day": ("time of day", pd.date_range("2023-01-02", periods=24, freq="h"), "%H:%M", 6),
+_CYCLES = {  # a title, the part of a time that places it in the cycle, and how that is written
+    "year": ("time of year", "month", "%b"),
+    "week": ("day of the week", "day_of_week", "%a"),
+    "day": ("time of day", "hour", "%H:00"),
 }
+_MOST_TICKS = 7
 
 
 class Grid(NamedTuple):
@@ -55,7 +56,7 @@ class Grid(NamedTuple):
     group: list[int]  # the inputs that it sets
     settings: np.ndarray  # (values, len(group))
     caption: str = ""
-    tick_step: int = 0  # of a cycle
+    is_cycle: bool = False
 
 
 class Change(NamedTuple):
@@ -82,7 +83,7 @@ class Effect(NamedTuple):
         typical = np.flatnonzero(self.grid.typical)
         means = {name: draws.mean(axis=0)[typical] for name, draws in self.curves.items()}
         name = max(means, key=lambda name: np.ptp(means[name]))
-        mean, is_line = means[name], self.grid.axis.kind != "category" and not self.grid.tick_step
+        mean, is_line = means[name], self.grid.axis.kind != "category" and not self.grid.is_cycle
         ends, turns = [mean.argmin(), mean.argmax()], False
         if is_line:
             turns = bool(np.ptp(mean) > _TURNS * abs(mean[-1] - mean[0]))
@@ -175,7 +176,7 @@ def _grid(fit: Fit, axis: Axis) -> Grid:
         x = np.unique(inside)
         if len(x) > 2 * _POINTS:  # where the rows are, and evenly through the gaps between them
             dense = np.quantile(inside, np.linspace(0, 1, _POINTS), method="nearest")
-            even = x[np.searchsorted(x, np.linspace(low, high, _POINTS)[:-1])]
+            even = x[np.searchsorted(x, np.linspace(low, high, 2 * _POINTS - 1)[1::2])]
             x = np.unique([*dense, *even, first, last])
         typical = ((first <= x) & (x <= last)) | (first == last)
         x = axis.from_numbers(x)
@@ -191,12 +192,14 @@ def _grid(fit: Fit, axis: Axis) -> Grid:
 
 
 def _cycle(fit: Fit, axis: Axis, name: str) -> Grid:
-    (title, times, form, step), places = _CYCLES[name], axis.cycle_places(name)
+    """At times that were observed, since a cycle is not known at others, such as weekends."""
+    (title, part, form), places = _CYCLES[name], axis.cycle_places(name)
+    seen = pd.DatetimeIndex(axis.training).dropna()
+    x, firsts = np.unique(getattr(seen, part), return_index=True)
     group = [fit.encoder.groups[axis.name][place] for place in places]
-    settings = fit.encoder.encode(axis.name, times)[:, places]
-    names = [text.lstrip("0") if name == "year" else text for text in times.strftime(form)]
-    x, title = np.arange(len(times)), f"{plain(axis.name)}: {title}"
-    return Grid(axis, title, x, names, x >= 0, group, settings, tick_step=step)
+    settings = fit.encoder.encode(axis.name, seen[firsts])[:, places]
+    names, title = list(seen[firsts].strftime(form)), f"{plain(axis.name)}: {title}"
+    return Grid(axis, title, x, names, x >= 0, group, settings, is_cycle=True)
 
 
 def _panel(fit: Fit, effect: Effect, limits: tuple[float, float], y_name: str) -> Panel:
@@ -213,14 +216,17 @@ def _panel(fit: Fit, effect: Effect, limits: tuple[float, float], y_name: str) -
             legend(axes, ncols=2 if max(map(len, effect.curves)) > 12 else 3)
 
     bars = sideways * len(grid.x) * (0.12 + 0.06 * len(effect.curves))
-    return Panel(grid.title, grid.caption, draw, height=max(2.7, 0.7 + bars) + 0.4 * several)
+    return Panel(
+        grid.title, grid.caption, draw, height=max(2.7 - 0.9 * sideways, 0.9 + bars) + 0.4 * several
+    )
 
 
 def _trend(axes: Axes, effect: Effect, y_name: str) -> None:
     grid, axis = effect.grid, effect.grid.axis
     draw_curves(axes, grid.x, effect.curves)
-    if grid.tick_step:
-        axes.set_xticks(grid.x[:: grid.tick_step], grid.names[:: grid.tick_step])
+    if grid.is_cycle:
+        step = -(-len(grid.x) // _MOST_TICKS)
+        axes.set_xticks(grid.x[::step], grid.names[::step])
         label(axes, "", y_name)
         return
     shown = axis.training[(grid.x[0] <= axis.training) & (axis.training <= grid.x[-1])]

@@ -126,6 +126,8 @@ def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
     least = 2 if is_alone else _VALUES_FOR_A_CHANGE
     for axis in [axis for axis in axes if len(axis.observed(least)) == least][:_CHANGING_COLUMNS]:
         table = changes(view, axis.name) if is_alone else changes(view, axis.name, _LIKELY)
+        if not is_alone:
+            table = table[table["size_lower"] * table["size_upper"] > 0]
         tables += [row | {"column": axis.name} for row in table.to_dict("records")]
     return tables
 
@@ -167,7 +169,8 @@ def explained_rows(fit: Fit) -> list[Explained]:
         for label, view in views[: len(_EXPLAINED)]:
             own = np.flatnonzero(labels == label)
             ranked = own[np.argsort(view.posterior.mean(inputs[own]), kind="stable")]
-            chosen.append((f"A typical row of {label}", view, rows[ranked[len(own) // 2]]))
+            middle = rows[ranked[response.evenly(fit.observations.weights[rows[ranked]], 1)[0]]]
+            chosen.append((f"A typical row of {label}", view, middle))
         tables = [explain(view, fit.observations.inputs[[row]]).iloc[0] for _, view, row in chosen]
     else:
         ranked = rows[np.argsort(fit.posterior.mean(inputs), kind="stable")]

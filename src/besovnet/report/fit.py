@@ -103,7 +103,8 @@ def accuracy_panels(fit: Fit) -> list[Panel]:
 
 
 def scale_of_y(fit: Fit, values: np.ndarray) -> Scale:
-    return Scale.of(values, not fit.likelihood.is_additive and fit.classes is None, reach=1.0)
+    by_ratio = not fit.likelihood.is_additive and fit.classes is None
+    return Scale.of(values, by_ratio, reach=1.0, unit=1.0 * (fit.likelihood.outcome == "count"))
 
 
 def _numbers_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
@@ -158,6 +159,8 @@ def _against_predictions(fit: Fit) -> Panel:
     predicted, y = found.rows["prediction"].to_numpy(), found.rows["y"].to_numpy()
     across, up, word = scale_of_y(fit, predicted), scale_of_y(fit, y), unseen_word(found)
     up = up._replace(low=min(up.low, across.low), high=max(up.high, across.high))
+    if up.linear_below or across.linear_below:  # on one scale, the line is straight
+        across = up = scale_of_y(fit, np.concatenate([y, predicted]))
 
     def draw(axes: Axes) -> None:
         line = np.linspace(across.low, across.high, 200)

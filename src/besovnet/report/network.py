@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from besovnet.analysis.response import response_name
 from besovnet.analysis.subsets import some_rows
 from besovnet.fit import Fit
 from besovnet.model.network import Layer, Network
 from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
+from besovnet.report.subject import target_of
 from besovnet.tables.wording import count
 
 _MOST_UNITS, _MOST_COLUMNS = 24, 16  # in a layer
@@ -50,6 +50,8 @@ def network_panel(fit: Fit) -> Panel:
     layers = main_paths(network, inputs, list(encoder.groups.values()), encoder.levels)
     heights = _heights(layers, lane) if layers else []
 
+    output = target_of(fit) if fit.classes is None else str(fit.classes[-1])
+
     def draw(axes: Axes) -> None:
         axes.set_axis_off()
         if not layers:
@@ -59,7 +61,7 @@ def network_panel(fit: Fit) -> Panel:
         most = 12 if is_narrow(axes) else 28
         for column, height in heights[0].items():
             _name(axes, shorten(encoder.columns[column], most), (0, height), -1)
-        _name(axes, shorten(response_name(fit), most), (len(layers), 0), 1)
+        _name(axes, shorten(output, most), (len(layers), 0), 1)
 
     caption = (
         f"Of the {count(len(function), 'draw')}, the one nearest to the average fit. It has "

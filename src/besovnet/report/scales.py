@@ -40,10 +40,15 @@ class Scale(NamedTuple):
     linear_below: float | None = None  # a ratio scale is logarithmic above this
 
     @classmethod
-    def of(cls, values: np.ndarray, by_ratio: bool = False, reach: float = _REACH) -> Scale:
-        """`by_ratio` suits counts and amounts. Where they vary little it is not needed."""
+    def of(
+        cls, values: np.ndarray, by_ratio: bool = False, reach: float = _REACH, unit: float = 0.0
+    ) -> Scale:
+        """`by_ratio` suits counts and amounts. Where they vary little it is not needed.
+
+        Ratios below `unit`, such as a count of 1, are not worth any room.
+        """
         if by_ratio and (positive := values[values > 0]).size:
-            floor = float(np.quantile(positive, 0.25 * (values.min() <= 0)))
+            floor = max(float(positive.min()), unit)
             if values.max() > 10 * floor:
                 return cls(values.min(), values.max(), floor)
         return cls(*bulk(values, reach))
@@ -59,7 +64,7 @@ class Scale(NamedTuple):
             axis.set_major_locator(FixedLocator(self._ticks(self.linear_below)))
             axis.set_minor_locator(NullLocator())
             axis.set_major_formatter(FuncFormatter(lambda value, _: grouped(value)))
-            bottom = self.low / 1.15 if self.low > 0 else -0.15 * self.linear_below
+            bottom = self.low / 1.15 if self.low >= self.linear_below else -0.15 * self.linear_below
             axes.set(**{f"{side}lim": (bottom, 1.15 * self.high)})
         elif self.low < self.high:
             margin = 0.04 * (self.high - self.low)
