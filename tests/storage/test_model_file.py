@@ -226,7 +226,7 @@ def test_arrays_of_format_2_that_do_not_fit_are_called_damage(tmp_path, name, me
     [
         ("auto", {"set_aside": []}),
         ("auto", {"set_aside": [60]}),
-        ("auto", {"usual": [1.0, -1.0]}),
+        ("auto", {"usual": [1.0, -1.0, [0.0]]}),
         ("auto", {"classes": {"dtype": "<U1", "labels": ["a", "b"]}}),
         ("classes", {"classes": None}),
         ("classes", {"classes": {"dtype": "<U1", "labels": ["a", "b"]}}),

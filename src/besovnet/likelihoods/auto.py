@@ -14,9 +14,9 @@ import numpy as np
 from besovnet.likelihoods.base import Parameters, Units
 from besovnet.likelihoods.flexible import SDS, Flexible
 from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.usual import Usual
 from besovnet.model.observations import Observations
 
-_MARGIN = 0.2  # of the distance from the mean to each end of y's range
 _FLOOR = 0.4  # of the resolution: a tied value's density times that width is then at most 1
 _TIED_SHARE = 0.02
 _LEAST_FLOOR = 1e-4
@@ -39,17 +39,13 @@ class Auto(Flexible):
         units = super().units(data, sd)
         y = (data.y - units.center) / units.scale
         floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
-        return units._replace(noise=replace(units.noise, floor=floor), usual=usual_range(y))
+        return units._replace(
+            noise=replace(units.noise, floor=floor), usual=Usual.of(data.inputs, y)
+        )
 
     def start(self, data: Observations) -> Parameters:
         """The parameters that make the law Gaussian, for the draws that have no others."""
         return super().start(data) | {"shares": 1.0 * (SDS == 1), "floor": np.array(0.0)}
-
-
-def usual_range(values: np.ndarray) -> tuple[float, float]:
-    """A little more than the range of values about 0, and more so where they are few."""
-    stretch = 1 + _MARGIN + 5 / len(values)
-    return stretch * float(values.min()), stretch * float(values.max())
 
 
 def _resolution(y: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from besovnet.likelihoods.conditionals import Conditional
 from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.usual import Usual
 from besovnet.likelihoods.wild import wild_rows
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise
@@ -27,7 +28,7 @@ class Units(NamedTuple):
     scale: float
     clip: float  # F: no draw of a network is ever larger
     noise: Noise
-    usual: tuple[float, float] | None = None  # its limits, at inputs within the training range
+    usual: Usual | None = None  # narrower limits, where the inputs are near the training rows
 
 
 class Values(NamedTuple):

@@ -13,6 +13,7 @@ from joblib import effective_n_jobs, parallel_config
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.usual import Usual
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws
@@ -46,7 +47,7 @@ class Posterior:
     noise_range: tuple[float, float] = (1e-100, 1e100)
     n_jobs: int | None = -1
     noise: Noise = Noise()  # noqa: RUF009
-    usual: tuple[float, float] | None = None
+    usual: Usual | None = None
     focus: int = -1  # of classes, the one whose probability is taken as the mean of y
 
     @cached_property
@@ -141,19 +142,20 @@ class Posterior:
         least, greatest = self._by_chunks(len(Z), extremes)
         return replace(self, noise_range=(float(least.min()), float(greatest.max())))
 
-    def limits(self, beyond: np.ndarray) -> np.ndarray:
-        """(2, ...): what a network is held within, at inputs this far past their ranges in all."""
-        low, high = (-np.inf, np.inf) if self.usual is None else self.usual
-        # Each unit past an input's range allows twice the rise of a straight trend along it.
-        slack = beyond * (0 if self.usual is None else high - low)
+    def slack(self, inputs: np.ndarray) -> np.ndarray:
+        """(rows, inputs): how far each input opens the limits, by lying outside its range."""
+        return np.maximum(np.abs(inputs) - 1, 0) * (self.usual.trends if self.usual else 0.0)
+
+    def limits(self, slack: np.ndarray) -> np.ndarray:
+        """(2, ...): what a network is held within, given the sum of its inputs' `slack`."""
+        low, high = self.usual[:2] if self.usual else (-np.inf, np.inf)
         return np.clip([low - slack, high + slack], -self.clip, self.clip)
 
     def _outputs(self, inputs: np.ndarray) -> np.ndarray:
         """(draws, outputs, rows)"""
         each = [networks(inputs) for networks in self.draws.outputs]
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
-        beyond = np.maximum(np.abs(inputs) - 1, 0).cumsum(axis=1)[:, -1]
-        return np.clip(values, *self.limits(beyond), out=values)
+        return np.clip(values, *self.limits(self.slack(inputs).cumsum(axis=1)[:, -1]), out=values)
 
     def _scales(self, inputs: np.ndarray) -> np.ndarray:
         scales = self.draws.noise_scale[:, None]

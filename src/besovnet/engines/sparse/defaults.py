@@ -79,11 +79,15 @@ def specify(
 def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
     """The default network under each likelihood, and soft boxes, and a linear model.
 
-    The first member reads the inputs as they are, which keeps exact linear relations among them.
-    The others read ranks, which spread the units over the rows.
+    Ranks spread the units over the rows. The inputs as they are keep exact linear relations among
+    them, which a real y can be precise enough to show.
     """
     plain, *others = members
-    members = [replace(plain, name="plain"), *(replace(each, ranked=True) for each in others)]
+    ranked = not KINDS[plain.likelihood].is_additive
+    members = [
+        replace(plain, name="plain", ranked=ranked),
+        *(replace(each, ranked=True) for each in others),
+    ]
     linear = Member("linear", members[-1].likelihood, plain.layers, has_units=False)
     if not (effort.starts_by_descent(rows, inputs) and others):  # Adam cannot start the boxes
         layers = _box_layers(plain, rows, inputs)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.stats import rankdata
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.effort import Effort
@@ -19,6 +20,7 @@ _OVERLAP = 0.2  # the least share of a pilot's rows that the next one leaves out
 _ERROR_WEIGHT = 3.0  # of the log RMSE, beside the log score: the mean is what most users read
 _BOOTSTRAPS = 64
 _CLEARLY = 2.0  # standard errors
+_CLEARLY_RANKED = 2.5
 _WORTHWHILE = 0.05  # in the log score, which the shape of the noise alone can move by less
 _STEPS = 10  # in the grid of shares
 _EVENNESS = 2.0  # rows' worth of belief that each network deserves chains, the first one most
@@ -76,7 +78,15 @@ def share_out(held_out: HeldOut, task: Task, chains: int) -> np.ndarray:
 
 
 def _shows_skill(found: MemberPredictions, shares: np.ndarray, exposures: np.ndarray) -> bool:
-    """Whether the stack clearly beats a constant's error, or the last member's log score."""
+    """Whether the stack clearly beats a constant's error or the last member's log score.
+
+    A heavy tail can hide a gain in squared error, so predictions that rank the rows count too.
+    """
+    ranked = np.array([found.targets, np.tensordot(shares, found.means, 1)]) / exposures
+    ranks = rankdata(ranked, axis=-1) - (len(exposures) + 1) / 2
+    spread = np.sqrt(np.prod(np.mean(ranks**2, axis=-1), axis=0) * len(exposures)).sum()
+    if np.sum(ranks[0] * ranks[1]) > _CLEARLY_RANKED * spread:
+        return True
     weights = found.weights / found.weights.sum()
     constant = exposures * (found.targets @ weights / (exposures @ weights))[:, None]
     closer = np.sum((found.targets - constant) ** 2, axis=0) - found.errors(shares)

@@ -19,11 +19,12 @@ from besovnet.likelihoods.logistic import Logistic
 
 # Shares of the pilots' stage.
 _THRIFTY = 0.45  # new units pay a fading penalty, so that a few take on the large features
-_LEVEL_NOISE = 0.5  # the noise has one size, or it would explain away what f has yet to fit
+_LEVEL_NOISE = 0.6  # the noise has one size, or it would explain away what f has yet to fit
 _SEARCHING = 0.7  # births are aimed, and the likelihood is sharpened
 
 _BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
 _THRIFT = 8.0
+_EVENING = 0.7  # how far the search evens out the rows' variances, so that it gives up on no row
 _SHARPEN = 3.0
 _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
 _REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowly
@@ -62,7 +63,11 @@ def warm_sweep(chain: Chain, sweep: int) -> None:
 
 
 def _sharpened(chain: Chain, working: Working, units: int) -> Working:
-    factor = _SHARPEN ** max(0.0, 1 - _ROWS_A_UNIT * units / len(chain.data))
+    used = _ROWS_A_UNIT * units + len(chain.model.terms.groups)
+    factor = _SHARPEN ** max(0.0, 1 - used / len(chain.data))
+    if chain.model.likelihood.has_noise_network:
+        variances = chain.data.weights / working.precision
+        factor = factor * (variances / variances.mean()) ** _EVENING
     if chain.model.likelihood.noise.sd is not None:
         # A learned σ starts large and falls as the fit improves. A known one needs that help.
         factor /= max(np.mean(working.precision * (working.response - chain.fitted[0]) ** 2), 1)
