@@ -100,7 +100,7 @@ class Axis:
         if np.ndim(values) != 1 or not len(values):
             raise InputError(f"values must be a list of values for column {quote(self.name)}.")
         series = pd.Series(values, name=self.name).reset_index(drop=True)
-        typed = self.typed(series)
+        typed = self.encoder.table(self._rows_with(series))[self.name].to_numpy()
         flags = self._part.flags(typed, 0.0)
         if self.kind == "category":
             known = self.encoder.grid(self.name)
@@ -125,11 +125,7 @@ class Axis:
                 f"Column {quote(self.name)} was never missing in training, so the answer for a "
                 "missing value is only that for a typical one."
             )
-        return series
-
-    def typed(self, values: pd.Series) -> np.ndarray:
-        """A user's values as floats, datetime64 or labels."""
-        return self.encoder.table(self._rows_with(values))[self.name].to_numpy()
+        return series if self.kind == "category" else pd.Series(typed, name=self.name)
 
     def unscaled(self, inputs: np.ndarray) -> np.ndarray:
         """The numbers that the column's first input stands for."""

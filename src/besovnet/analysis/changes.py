@@ -17,6 +17,7 @@ from besovnet.analysis.arguments import check_probability
 from besovnet.analysis.axes import Axis
 from besovnet.analysis.effects import dependence_curves
 from besovnet.analysis.ramps import bends, ramps_near
+from besovnet.analysis.seasons import period_of, without_season
 from besovnet.analysis.segments import Change, segment
 from besovnet.analysis.subsets import some_rows
 from besovnet.fit import Fit
@@ -69,14 +70,13 @@ def _all_changes(fit: Fit, axis: Axis) -> pd.DataFrame:
         x, posterior = axis.to_numbers(values), response.thinned(fit.posterior, _DRAWS)
         curves, _ = dependence_curves(posterior, fit.observations, axis.group, axis.encode(values))
         points = _points(fit, axis, x, curves.mean(axis=0))
-        drawn, draws, correlation, noise = segment(
-            points.x, points.y, points.variances, robust=fit.likelihood.outcome == "number"
-        )
-        candidates = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
+        period = period_of(points.x, points.y)
+        y, robust = without_season(points.y, period), fit.likelihood.outcome == "number"
+        drawn, draws, correlation, noise = segment(points.x, y, points.variances, robust)
+        found = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
         is_alone = len(fit.encoder.columns) == 1
-        found = [
-            _judged(each, candidates, x, curves, is_alone, points, noise) for each in candidates
-        ]
+        if period == 1 or not is_alone:  # draws that follow a season have no calm stretch to show
+            found = [_judged(each, found, x, curves, is_alone, points, noise) for each in found]
     table = pd.DataFrame(found, columns=_Found._fields).sort_values("location")
     table = table.astype(dict.fromkeys(_Found._fields, float) | {"kind": object})
     for name in ("location", "lower", "upper"):

@@ -37,6 +37,9 @@ def ramps_near(
     points, length = 2 * (stop - start), 2 * (x[stop] - x[start]) * (1 - 1e-9)
     before = np.minimum(start - points, np.searchsorted(x, x[start] - length, "right") - 1)
     after = np.maximum(stop + points, np.searchsorted(x, x[stop] + length))
+    near = slice(max(first - 3 * widest, 0), last + 3 * widest)
+    trend = np.median(np.diff(curves[:, near].mean(axis=0)) / np.diff(x[near]))
+    curves = curves - trend * (x - x[0])  # so that a jump on a steady slope has calm flanks
     travel = np.cumsum(np.abs(np.diff(curves, axis=1, prepend=curves[:, :1])), axis=1)
     left = travel[:, start] - travel[:, np.maximum(before, 0)]
     right = travel[:, np.minimum(after, len(x) - 1)] - travel[:, stop]

@@ -8,6 +8,8 @@ changes and the settings of the other two parts.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +19,10 @@ from numpy.random import Generator
 from scipy.linalg import lapack
 from scipy.ndimage import median_filter
 
-_CHAINS, _WARM_UP, _KEPT = 4, 60, 200
+from besovnet.analysis.response import evenly
+
+_CHAINS, _FIRST_BIRTHS, _WARM_UP, _KEPT = 4, 40, 75, 200
+_LEEWAY, _SIDE_BY_SIDE = 3, 2  # points
 _EDGE = 2  # points that a change must leave on each side
 _WAVES = 48  # in the smooth curve, on an interval half as long again as the data's
 _WILD = 4  # a point is drawn in to this many sds from its neighbours' median
@@ -49,6 +54,7 @@ _SETTINGS = (
     (1, 2, 4, 8, 16, 32),  # the wave beyond which the curve's spectrum falls
     (1, 2, 4, 8),  # the power that it falls with: from a random walk to very smooth
 )
+_PLAIN, _WAVY = (0, 0, 0, 2, 2), (9, 1, 7, 3, 2)  # positions among those values
 
 
 class Change(NamedTuple):
@@ -80,20 +86,13 @@ def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -
     series = _Series((x - x[0]) / np.ptp(x), (y - y.mean()) / noise, 1 / sds, np.std(y) / noise)
 
     rng, changes, correlations = np.random.default_rng(0), [], []
-    for chain in range(_CHAINS):
-        # Half of the chains begin by explaining all with changes, and half with the other parts.
-        state = _State(series, (9, 1, 7, 3, 2) if chain % 2 else (0, 0, 0, 2, 2), ())
-        for sweep in range(_WARM_UP + _KEPT):
-            state = _move_changes(state, rng)
-            if sweep >= _WARM_UP // 4:
-                state = _move_settings(_move_settings(state, rng), rng)
-            if sweep >= _WARM_UP:
-                for (form, point), size in zip(state.changes, state.sizes(rng), strict=True):
-                    size *= noise / (np.ptp(x) if form else 1)
-                    changes.append(
-                        Change(len(correlations), not form, point - 0.5 * (not form), size)
-                    )
-                correlations.append(state.correlation)
+    for state in _warmed_up(series, rng):
+        for _ in range(_KEPT):
+            state = _sweep(state, rng)
+            for is_jump, position, size in _merged(state.changes, state.sizes(rng)):
+                size *= noise / (1 if is_jump else np.ptp(x))
+                changes.append(Change(len(correlations), is_jump, position, size))
+            correlations.append(state.correlation)
     return Segmentation(changes, len(correlations), float(np.mean(correlations)), noise)
 
 
@@ -145,6 +144,13 @@ class _State:
             - len(y) / 2 * np.log(self.squares)
         )
 
+    @property
+    def log_mass(self) -> float:
+        """Roughly the log posterior of this set of changes, with each free to move a few points."""
+        count, chances = len(self.changes), _FORM_SHARES * _LEEWAY / len(self.series.x)
+        prior = math.lgamma(count + 1) - math.log((count + 1) * (count + 2))
+        return self.log_evidence + prior + sum(math.log(chances[form]) for form, _ in self.changes)
+
     def sizes(self, rng: Generator) -> np.ndarray:
         """A draw of the changes' sizes. They come last, so the factor's last block gives them."""
         if not (count := len(self.changes)):
@@ -192,13 +198,49 @@ class _State:
         return out * self.series.roots
 
 
-def _move_changes(state: _State, rng: Generator) -> _State:
+def _merged(
+    changes: tuple[tuple[int, int], ...], sizes: np.ndarray
+) -> Iterator[tuple[bool, float, float]]:
+    """Each change's kind, position and size. Like changes side by side are one that took longer."""
+    runs: list[list[tuple[bool, bool, int, float]]] = []
+    for each in sorted((not f, s > 0, p, s) for (f, p), s in zip(changes, sizes, strict=True)):
+        if not runs or runs[-1][-1][:2] != each[:2] or each[2] - runs[-1][-1][2] > _SIDE_BY_SIDE:
+            runs.append([])
+        runs[-1].append(each)
+    for run in runs:
+        is_jump, _, point, _ = max(run, key=lambda each: abs(each[3]))
+        yield is_jump, point - is_jump / 2, sum(each[3] for each in run)
+
+
+def _warmed_up(series: _Series, rng: Generator) -> list[_State]:
+    """Where the chains begin.
+
+    A chain seldom crosses between an account by many changes and one by a wavy curve. So half of
+    the trials begin with each, and the chains go on from those that did best.
+    """
+    states, scores = [], []
+    for trial in range(_CHAINS):
+        state = _State(series, _WAVY if trial % 2 else _PLAIN, ())
+        for _ in range(0 if trial % 2 else _FIRST_BIRTHS):
+            state = _move_changes(state, rng, is_birth=True)
+        trail = [state := _sweep(state, rng) for _ in range(_WARM_UP)]
+        states.append(state)
+        scores.append(np.mean([each.log_mass for each in trail[-_WARM_UP // 3 :]]))
+    return [states[each] for each in evenly(np.exp(scores - np.max(scores)), _CHAINS)]
+
+
+def _sweep(state: _State, rng: Generator) -> _State:
+    state = _move_changes(state, rng, is_birth=rng.random() < 0.5)
+    return _move_settings(_move_settings(state, rng), rng)
+
+
+def _move_changes(state: _State, rng: Generator, is_birth: bool) -> _State:
     """Add a change, or take one away and perhaps put it back elsewhere.
 
     A change is placed in proportion to its gain, so a birth's ratio is the total gain times the
     prior odds of one more. The prior on their number k is 1 / ((k + 1)(k + 2)), a half for none.
     """
-    is_birth, fewer = rng.random() < 0.5, state
+    fewer = state
     if not is_birth:
         if not state.changes:
             return state

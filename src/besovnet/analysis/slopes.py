@@ -38,7 +38,7 @@ def slope(
     if len(axis.observed(2)) < 2:
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
     if along or values is not None:
-        grid = axis.grid(_POINTS) if values is None else axis.typed(axis.checked(values))
+        grid = axis.grid(_POINTS) if values is None else axis.checked(values).to_numpy()
         if pd.isna(grid).any():
             raise InputError(f"There is no slope where {quote(axis.name)} is missing.")
         draws = _along(fit, axis, grid)

@@ -72,8 +72,12 @@ def image_format(path: PathLike) -> str:
 
 
 def save_contraction(study: Study, path: PathLike) -> None:
+    save_plot(plot_contraction(study), path)
+
+
+def save_plot(plot: Figure, path: PathLike) -> None:
     with atomic_write(path) as file:
-        plot_contraction(study).savefig(file, format=image_format(path), dpi=150)
+        plot.savefig(file, format=image_format(path), dpi=150)
 
 
 def _distances(study: Study, axes: Axes) -> None:

@@ -1,0 +1,200 @@
+"""The commands that put a question to a saved model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from besovnet.cli import options
+from besovnet.cli.options import Reading, option
+from besovnet.cli.output import note, print_json, print_table
+from besovnet.tables.files import check_outputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from besovnet.estimator.base import Estimator
+
+Column = Annotated[
+    str | None, typer.Argument(metavar="[COLUMN]", help="It may be left out if there is only one.")
+]
+Rows = Annotated[str | None, option("DATA", "Use this table's rows, and not the training rows.")]
+At = Annotated[list[str] | None, option("VALUE", "A value of the column. Repeat it for more.")]
+
+
+def register(app: typer.Typer) -> None:
+    # A value such as -1 would otherwise be taken for an option.
+    app.command(context_settings={"ignore_unknown_options": True})(options.with_groups(contrast))
+    for command in (explain, slope, effect, interactions, sobol, changes):
+        app.command()(options.with_groups(command))
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Which class an answer is about, and where it goes."""
+
+    label: Annotated[
+        str | None, option("CLASS", "For classes, the one whose probability is meant.")
+    ] = None
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON: a list of rows.")] = False
+    plot: Annotated[str | None, option("FILE", "Also draw it, as .png, .svg or .pdf.")] = None
+
+    def model(self, path: str, data: str | None = None) -> Estimator:
+        check_outputs({"--plot": self.plot}, inputs=[path, *filter(None, [data])])
+        from besovnet import load
+
+        if self.plot is not None:
+            from besovnet.report.contraction import image_format
+
+            image_format(self.plot)
+        return load(path)
+
+    def give(self, model: Estimator, method: str, plot: str, *given: Any, **named: Any) -> None:
+        """Print a method's answer, and draw it with the plot that takes the same arguments."""
+        from besovnet import report
+        from besovnet.analysis import response
+
+        table = getattr(model, method)(*given, label=self.label, **named)
+        if self.label is None and len(getattr(model, "classes_", ())) == 2:
+            note(f"Note: The answer is about {response.response_name(model._fit)}.")
+        _print(table, self.as_json)
+        if self.plot is not None:
+            from besovnet.report.contraction import save_plot
+
+            save_plot(getattr(report, plot)(model, *given, label=self.label, **named), self.plot)
+            note(f"Wrote the plot to {self.plot}.")
+
+
+def contrast(
+    model: options.Model,
+    column: Annotated[str, typer.Argument(metavar="COLUMN", help="The column to change.")],
+    a: Annotated[str, typer.Argument(metavar="FROM", help="A value or a level.")],
+    b: Annotated[str, typer.Argument(metavar="TO", help="Another.")],
+    *,
+    by: Annotated[str | None, option("COLUMN", "Give it for each level of this column.")] = None,
+    data: Rows = None,
+    per_row: Annotated[bool, typer.Option("--per-row", help="Give each row's change.")] = False,
+    ratio: Annotated[bool, typer.Option("--ratio", help="Give the ratio of the means.")] = False,
+    corrected: Annotated[
+        bool, typer.Option("--corrected/--plain", help="Undo the prior's shrinkage, or not.")
+    ] = True,
+    level: options.Level = 0.95,
+    answer: Answer,
+    reading: Reading,
+) -> None:
+    """What difference does it make to change a column from one value to another?"""
+    named = {"per_row": per_row, "ratio": ratio, "corrected": corrected, "level": _level(level)}
+    fitted = answer.model(model, data)
+    X = None if data is None else _rows(fitted, data, reading)
+    answer.give(fitted, "contrast", "plot_contrast", column, a, b, X, by, **named)
+
+
+def explain(
+    model: options.Model,
+    data: options.Data,
+    *,
+    level: Annotated[float | None, option("P", "Add intervals of this probability.")] = None,
+    answer: Answer,
+    reading: Reading,
+) -> None:
+    """Why these predictions? Give a baseline and each column's contribution, row by row."""
+    level = None if level is None else _level(level)
+    fitted = answer.model(model, data)
+    rates = None if fitted._fit.data.exposure is None else 1
+    if rates:
+        note("Note: The contributions are to the rate for an exposure of 1.")
+    X = _rows(fitted, data, reading)
+    answer.give(fitted, "explain", "plot_explanation", X, level=level, exposure=rates)
+
+
+def slope(
+    model: options.Model,
+    column: Column = None,
+    *,
+    along: Annotated[bool, typer.Option("--along", help="Give it along the column.")] = False,
+    at: At = None,
+    level: options.Level = 0.95,
+    answer: Answer,
+) -> None:
+    """How steep is it? Give the average derivative along a column."""
+    named = {"along": along, "level": _level(level)}
+    answer.give(answer.model(model), "slope", "plot_slope", column, at or None, **named)
+
+
+def effect(
+    model: options.Model,
+    column: Column = None,
+    second: Annotated[
+        str | None, typer.Argument(metavar="[SECOND]", help="Another column, for a surface.")
+    ] = None,
+    *,
+    at: At = None,
+    level: options.Level = 0.95,
+    answer: Answer,
+) -> None:
+    """What does a column do, or a pair of them? Give the partial dependence."""
+    columns, values = (column, at) if second is None else ((column, second), (at or None, None))
+    method, fitted = "partial_dependence", answer.model(model)
+    answer.give(fitted, method, "plot_dependence", columns, values or None, level=_level(level))
+
+
+def interactions(model: options.Model, *, level: options.Level = 0.95, answer: Answer) -> None:
+    """Which pairs of columns interact? Rank them by strength."""
+    answer.give(answer.model(model), "interactions", "plot_interactions", level=_level(level))
+
+
+def sobol(
+    model: options.Model,
+    *,
+    data: Rows = None,
+    level: options.Level = 0.95,
+    answer: Answer,
+    reading: Reading,
+) -> None:
+    """Which inputs drive a simulator? Give the first and total Sobol indices."""
+    fitted = answer.model(model, data)
+    X = None if data is None else _rows(fitted, data, reading)
+    answer.give(fitted, "sobol", "plot_sobol", X, level=_level(level))
+
+
+def changes(
+    model: options.Model,
+    column: Column = None,
+    *,
+    min_probability: Annotated[
+        float, typer.Option(metavar="P", help="Leave out less probable changes.")
+    ] = 0.25,
+    answer: Answer,
+) -> None:
+    """When did it change? Give the jumps and the changes of slope along a column."""
+    least = options.checked_probability("--min-probability", min_probability)
+    answer.give(answer.model(model), "changes", "plot_changes", column, least)
+
+
+def _level(level: float) -> float:
+    return options.checked_probability("--level", level)
+
+
+def _rows(model: Estimator, path: str, reading: Reading) -> pd.DataFrame:
+    from besovnet.encoding import inputs
+
+    table = reading.read(path, model.encoder_.columns, inputs.known_labels(model.encoder_))
+    with options.remarks_of(table):
+        return inputs.from_table(model.encoder_, table)
+
+
+def _print(table: pd.DataFrame, as_json: bool) -> None:
+    if table.columns.nlevels > 1:  # an explanation with intervals: a line for each contribution
+        table = table.rename_axis(columns=[None, "column"]).stack(future_stack=True)  # type: ignore[assignment]
+    named = [level for level, name in enumerate(table.index.names) if name is not None]
+    table = table.reset_index(named, allow_duplicates=True)
+    for name in table.select_dtypes("datetime"):
+        table[name] = table[name].dt.round("s").astype(str)
+    if as_json:
+        print_json(table.to_dict("records"))
+    elif len(table):
+        print_table(list(table.columns), table.itertuples(index=False))
+    else:
+        note("None was found.")
