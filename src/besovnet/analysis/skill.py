@@ -72,6 +72,9 @@ class Skill:
         rise -= self.terms.losses(self.targets, self.means[name])
         if self.weights @ rise <= 0 or self.loss(name) >= self.loss("constant"):
             return False
+        # A few huge predictions can swamp the test below, and still leave the loss far lower.
+        if self.weights @ rise > max(_CLEAR * self.standard_error(rise), self.loss(name) / 4):
+            return True
         size = np.sqrt(np.maximum(constant, TINY)) if self.terms.is_discrete else 1.0
         shifts, errors = (self.means[name] - constant) / size, (self.targets - constant) / size
         agreement = self.weights @ np.sum(shifts * errors, axis=0)
