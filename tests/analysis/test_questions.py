@@ -46,7 +46,9 @@ def test_the_plain_contrast_is_the_average_difference(study, additive):
     for ratio, draws in ((False, after - before), (True, after / before)):
         found = additive.contrast("treat", 0, 1, X, ratio=ratio, corrected=False, level=0.8)
         assert list(found) == ["mean", "lower", "upper", "probability_positive"]
-        assert list(found.iloc[0]) == pytest.approx([draws.mean(), *np.quantile(draws, [0.1, 0.9]), 1])
+        assert list(found.iloc[0]) == pytest.approx(
+            [draws.mean(), *np.quantile(draws, [0.1, 0.9]), 1]
+        )
 
 
 def test_the_correction_restores_an_effect_that_the_draws_lack(study):
@@ -249,5 +251,7 @@ def test_a_ratio_needs_positive_means(tangled):
 
 
 def test_a_value_outside_the_data_is_named(additive):
-    with pytest.warns(BesovWarning, match=r"'age' ran from 20\S* to (60|59\S*) .* at 90 is an extra"):
+    with pytest.warns(
+        BesovWarning, match=r"'age' ran from 20\S* to (60|59\S*) .* at 90 is an extra"
+    ):
         additive.contrast("age", 30, 90, corrected=False)

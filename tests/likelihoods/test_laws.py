@@ -36,7 +36,8 @@ class Example:
         fitted = rng.normal(0, 0.5, (DRAWS, networks, ROWS))
         scales = parameters.get("noise_scale", np.ones(DRAWS))[:, None]
         scales = np.exp(fitted[:, -1]) if likelihood.has_noise_network else scales
-        values = Values(fitted[:, : likelihood.outputs], scales)
+        levels = parameters.get("level", np.zeros(DRAWS))[:, None, None]  # draws fold it into f
+        values = Values(fitted[:, : likelihood.outputs] + levels, scales)
         self.law = likelihood.law(parameters | {"floor": np.full(DRAWS, 0.2)}, values, data)
         self.outcome = likelihood.outcome
         self.log_density = lambda y: stated.log_density(parameters, fitted, y)

@@ -132,7 +132,7 @@ def test_a_wrong_density_for_a_parameter_is_caught(module, monkeypatch):
 
 
 def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):
-    monkeypatch.setattr(flexible, "_CENTRE_PRECISION", 2 * flexible._CENTRE_PRECISION)
+    monkeypatch.setattr(flexible, "_PRIOR_PRECISION", 2 * flexible._PRIOR_PRECISION)
     assert parameter_change("flexible")[0] > LIMIT
 
 

@@ -66,6 +66,7 @@ def contributions(
     """For each draw, (1 + columns, rows): the baseline and the contributions, in standard units."""
     groups = list(fit.encoder.groups.values())
     column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
+    inputs = posterior.within_reach(inputs)
     excess = posterior.slack(inputs)
     beyond = np.array([excess[:, group].sum(axis=1) for group in groups])
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):

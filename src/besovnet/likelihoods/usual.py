@@ -1,4 +1,4 @@
-"""The limits that hold a draw near the training rows' y, and how they open out beyond those rows."""
+"""The limits that hold a draw near the training y, and how they open out beyond those rows."""
 
 from __future__ import annotations
 

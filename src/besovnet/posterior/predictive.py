@@ -76,7 +76,7 @@ class Posterior:
 
     def law(self, data: Observations) -> Law:
         """The predictive law at a few rows, which `standard` has put in the likelihood's units."""
-        inputs = self._within_reach(data.inputs)
+        inputs = self.within_reach(data.inputs)
         values = Values(self._outputs(inputs), self._scales(inputs), self.focus)
         return self.likelihood.law(self.draws.parameters, values, data)
 
@@ -169,10 +169,11 @@ class Posterior:
             return self.over(Z, lambda law, _: work(law.means))
         inputs = Observations.at(Z).inputs  # the noise's networks need not be evaluated
         return self._by_chunks(
-            len(inputs), lambda rows: work(self._outputs(self._within_reach(inputs[rows]))[:, 0])
+            len(inputs), lambda rows: work(self._outputs(self.within_reach(inputs[rows]))[:, 0])
         )
 
-    def _within_reach(self, inputs: np.ndarray) -> np.ndarray:
+    def within_reach(self, inputs: np.ndarray) -> np.ndarray:
+        """The inputs that the networks are given, where a row lies very far out."""
         farthest = _FARTHEST_INPUT if self.usual is None else _FARTHEST_TREND
         return np.clip(inputs, -farthest, farthest)
 
