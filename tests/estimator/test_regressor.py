@@ -87,7 +87,7 @@ def test_a_constant_target_is_predicted_exactly(data, constant):
 
 def test_extrapolation_is_clipped_at_f_and_flagged():
     x = np.linspace(0, 1, 50)[:, None]
-    model = fit(x, 100 + 3 * x[:, 0])
+    model = fit(x, 100 + 3 * x[:, 0], noise="constant")
     with pytest.warns(BesovWarning, match="2 of 2 rows have a value outside") as caught:
         far = model.sample_function([[-1e300], [1e300]])
     with pytest.warns(BesovWarning) as caught_too:
@@ -95,6 +95,14 @@ def test_extrapolation_is_clipped_at_f_and_flagged():
     assert caught[0].filename == caught_too[0].filename == __file__
     assert model.clip_ * model.posterior_.scale == pytest.approx(4 * 1.5)
     np.testing.assert_allclose(np.abs(far - 101.5), 4 * 1.5)
+
+
+def test_the_default_follows_a_trend_out_of_the_data_and_then_holds_still():
+    x = np.linspace(0, 1, 50)[:, None]
+    with pytest.warns(BesovWarning, match="outside"):
+        near, far, wild = fit(x, 100 + 3 * x[:, 0]).predict([[1.5], [9.0], [1e300]])
+    assert near == pytest.approx(104.5, abs=0.3)
+    assert near < far == wild <= 101.5 + 4 * 1.5
 
 
 def test_frames_match_by_name_and_arrays_by_position(data):

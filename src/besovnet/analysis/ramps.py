@@ -23,9 +23,8 @@ def ramps_near(
     points, or 5 gaps, or as many as the noise hides, but never more than a fifth of the points.
     """
     first, last = np.searchsorted(x, [lower, upper])
-    hidden = (
-        12 * _HIDDEN * (noise_sd / size) ** 2
-    )  # a ramp's mean square about a step is size² / 12
+    # A ramp's mean square about a step is size² / 12.
+    hidden = 12 * _HIDDEN * (noise_sd / size) ** 2
     widest = round(min(max(5, 0.02 * len(x), hidden), max(len(x) / 5, 1)))
     spans = np.unique(np.geomspace(1, widest, 8).round().astype(int))
     start, span = (each.ravel() for each in np.meshgrid(np.arange(first - widest, last), spans))
@@ -40,9 +39,8 @@ def ramps_near(
     near = slice(max(first - 3 * widest, 0), last + 3 * widest)
     trend = np.median(np.diff(curves[:, near].mean(axis=0)) / np.diff(x[near]))
     curves = curves - trend * (x - x[0])  # so that a jump on a steady slope has calm flanks
-    travel = np.cumsum(np.abs(np.diff(curves, axis=1, prepend=curves[:, :1])), axis=1)
-    left = travel[:, start] - travel[:, np.maximum(before, 0)]
-    right = travel[:, np.minimum(after, len(x) - 1)] - travel[:, stop]
+    left = _ranges(curves, np.maximum(before, 0), start)
+    right = _ranges(curves, stop, np.minimum(after, len(x) - 1))
     change = np.sign(size) * (curves[:, stop] - curves[:, start])
     is_ramp = (change > _SMALLEST * abs(size)) & (np.maximum(left, right) < _CALM * change)
     best = np.where(is_ramp, change - left - right, -np.inf).argmax(axis=1)
@@ -53,6 +51,21 @@ def ramps_near(
         places.append(np.average(middles, weights=(steps / steps.sum()) ** 2))
         sizes.append(steps.sum())
     return np.array(places), np.array(sizes)
+
+
+def _ranges(curves: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """(draws, windows): the greatest value less the least, from each `first` point to its `last`.
+
+    Each window is covered by two runs of one length, which is a power of two.
+    """
+    peaks, out = np.array([curves, -curves]), np.empty((len(curves), len(first)))
+    powers = np.log2(last - first + 1).astype(int)
+    for power in range(powers.max() + 1):
+        run, here = 2**power, powers == power
+        ends = peaks[..., first[here]], peaks[..., last[here] - run + 1]
+        out[:, here] = np.maximum(*ends).sum(axis=0)
+        peaks = np.maximum(peaks[..., :-run], peaks[..., run:])
+    return out
 
 
 def bends(x: np.ndarray, curves: np.ndarray, place: float, reach: float) -> np.ndarray:

@@ -33,22 +33,7 @@ _LEAST_NOISE = 0.2  # as a share of its rough sd; with none, one jump would be s
 _FORM_SDS, _FORM_SHARES = np.array([1.5, 6.0, 50.0]), np.array([0.5, 0.4, 0.1])
 # Each setting takes one of its values with equal prior probability.
 _SETTINGS = (
-    (
-        0,
-        0,
-        0,
-        0,
-        0.15,
-        0.3,
-        0.45,
-        0.6,
-        0.7,
-        0.8,
-        0.87,
-        0.93,
-        0.97,
-        0.999,
-    ),  # the correlation
+    (0, 0, 0, 0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97, 0.999),  # the correlation
     (0, 4),  # the sd of a straight trend
     (0, 0, 0, 0, 0, 0.15, 0.4, 1, 3, 10),  # the sd of the smooth curve
     (1, 2, 4, 8, 16, 32),  # the wave beyond which the curve's spectrum falls

@@ -27,7 +27,7 @@ _BUDGET = 1.2e7  # weights, or their like, that the walks to one row pass throug
 _STEP_COST, _LINKED_STEP_COST = 12, 60  # of recording a step, in weights; more with a link
 _MOST_WALKS = 16_384
 _MOST_STARTS = 16  # training rows that share one order of the columns
-_INTERVAL_DRAWS, _INTERVAL_ORDERS, _INTERVAL_STARTS = 200, 4, 8
+_INTERVAL_DRAWS, _INTERVAL_ORDERS, _INTERVAL_STARTS, _INTERVAL_SETS = 200, 4, 8, 200
 
 
 class Walks(NamedTuple):
@@ -112,10 +112,14 @@ def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) 
     """
     posterior = response.thinned(fit.posterior, _INTERVAL_DRAWS)
     draws, columns = len(posterior.draws), len(fit.encoder.columns)
-    one = Walks.sample(counts, columns, 1, _INTERVAL_ORDERS, _INTERVAL_STARTS)
-    walks = Walks(one.orders.repeat(draws, axis=0), one.starts.repeat(draws, axis=0))
     rows, shares = response.representatives(counts, 1000)
-    baselines = posterior.standard_function(fit.observations.inputs[rows]) @ shares
+    # A few starts must stand for all rows, so take the set whose inputs average most like theirs.
+    sets = Walks.sample(counts, columns, _INTERVAL_SETS, _INTERVAL_ORDERS, _INTERVAL_STARTS)
+    known = fit.observations.inputs
+    gaps = [known[each].mean(axis=(0, 1)) - shares @ known[rows] for each in sets.starts]
+    best = [np.argmin(np.linalg.norm(gaps, axis=1))] * draws
+    walks = Walks(sets.orders[best], sets.starts[best])
+    baselines = posterior.standard_function(known[rows]) @ shares
     out = np.empty((2, 1 + columns, len(inputs)))
     for part in response.blocks(len(inputs), draws * (1 + columns) // 4):
         each = np.array(list(contributions(fit, posterior, inputs[part], walks)))

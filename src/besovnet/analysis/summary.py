@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from besovnet.analysis import noise
+from besovnet.analysis.changes import changes
 from besovnet.analysis.diagnosis import diagnosis
 from besovnet.analysis.importance import shares
 from besovnet.analysis.jumps import jumps
@@ -19,6 +20,7 @@ from besovnet.tables.wording import count
 _MOST_NAMED = 5
 _SMALLEST_SHARE = 0.005
 _REST_WORTH_NAMING = 0.05
+_CORRELATED = 0.4
 
 
 def summary(fit: Fit) -> str:
@@ -53,7 +55,7 @@ def findings(fit: Fit) -> list[str]:
     """The columns that matter, the jumps, the noise and the stack."""
     if np.ptp(fit.data.y) == 0:
         return []
-    found = _columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)
+    found = _columns(fit) if len(fit.encoder.columns) > 1 else _series(fit)
     return [*found, *remarks(fit)]
 
 
@@ -92,10 +94,20 @@ def _columns(fit: Fit) -> list[str]:
     return [text]
 
 
-def _jumps(fit: Fit) -> list[str]:
+def _series(fit: Fit) -> list[str]:
     name = fit.encoder.columns[0]
     if fit.encoder.kinds[name] == "category" or diagnosis(fit).explained == 0:
         return []
+    correlation = changes(fit).attrs["correlation"]
+    remark = (
+        f"The noise is correlated between neighbouring rows (about {correlation:.1f}), or the mean "
+        "wanders. Jumps are judged with that in mind, but the error is for rows between known "
+        "ones. For later rows, use besovnet evaluate --time."
+    )
+    return [*_jumps(fit, name), *[remark] * (correlation > _CORRELATED)]
+
+
+def _jumps(fit: Fit, name: str) -> list[str]:
     found = jumps(fit).to_dict("records")
     if len(found) > 2:
         found = [jump for jump in found if jump["probability"] >= 0.5]

@@ -92,8 +92,8 @@ class Draws:
         stacks = {name: NetworkStack(**parts) for name, parts in found.items()}
         networks, noise_networks = stacks.pop("networks"), stacks.pop("noise_networks", None)
         others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
-        parts = {"noise_networks": noise_networks, "class_networks": others}
-        return cls(networks, parameters=parameters, **parts | description)
+        description |= {"noise_networks": noise_networks, "class_networks": others}
+        return cls(networks, parameters=parameters, **description)
 
     @property
     def _stacks(self) -> list[NetworkStack]:
