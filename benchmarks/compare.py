@@ -42,7 +42,7 @@ COSTS = ["seconds", "cpu_seconds", "peak_mb"]
 COLUMNS = [*KEY, *SCORES, *COSTS, "version"]
 
 _PEERS = HERE.parent / ".venv-peers"
-_IN_THIS_ENVIRONMENT = ("besovnet", "gp")
+_IN_THIS_ENVIRONMENT = ("besovnet", "forest", "gp")
 _FITTING_CODE = ("encoding", "engines", "estimator", "likelihoods", "model", "posterior")
 
 

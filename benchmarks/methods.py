@@ -119,6 +119,22 @@ def bde(
     return {"f": y.mean() + y.std() * raw[..., 0], "sd": y.std() * sd}
 
 
+def catboost(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> Prediction:
+    """With the package's defaults."""
+    from catboost import CatBoostRegressor
+
+    model = CatBoostRegressor(verbose=False, allow_writing_files=False)
+    return {"f": model.fit(X, y).predict(X_test)[None, :]}
+
+
+def forest(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> Prediction:
+    """Breiman's settings for regression: a third of the inputs at each split."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    model = RandomForestRegressor(300, max_features=1 / 3, n_jobs=-1, random_state=0)
+    return {"f": model.fit(X, y).predict(X_test)[None, :]}
+
+
 def _standardised(X: np.ndarray, X_test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centre, spread = X.mean(axis=0), X.std(axis=0)
     spread[spread == 0] = 1
@@ -149,6 +165,8 @@ METHODS = {
     ),
     "wavelet-haar": Method(partial(wavelets, wavelet="haar"), "PyWavelets", "pywt", _one_input),
     "wavelet-sym8": Method(partial(wavelets, wavelet="sym8"), "PyWavelets", "pywt", _one_input),
+    "catboost": Method(catboost, "catboost", "catboost"),
+    "forest": Method(forest, "scikit-learn", "sklearn.ensemble"),
     "bde": Method(bde, "sklearn-contrib-bde", "bde"),
     "bde-long": Method(partial(bde, layers=4, warm_up=50_000), "sklearn-contrib-bde", "bde"),
 }

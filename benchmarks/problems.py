@@ -101,7 +101,7 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
     """Score what a function in methods.py returned.
 
     rmse is of the mean, against the truth where it is known and otherwise against y. log_score is
-    the mean negative log predictive density. cover_y and cover_f are the shares of y in the 95%
+    the mean log predictive density. cover_y and cover_f are the shares of y in the 95%
     predictive interval, and of the truth in the 95% band. rhat is the median over test rows.
     """
     f, known = prediction["f"].astype(np.float64), problem.truth is not None
@@ -109,7 +109,7 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
     scores = {"rmse": np.linalg.norm(errors) / np.sqrt(len(errors))}
     if (law := _law_of_y(f, prediction)) is not None:
         terms = law.logpdf(problem.y_test)
-        scores["log_score"] = -logsumexp(terms, axis=0, b=1 / len(terms)).mean()
+        scores["log_score"] = logsumexp(terms, axis=0, b=1 / len(terms)).mean()
         below = law.cdf(problem.y_test).mean(axis=0)
         scores["cover_y"] = np.mean((below >= 0.025) & (below <= 0.975))
         if known:

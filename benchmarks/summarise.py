@@ -3,7 +3,7 @@
     python benchmarks/summarise.py [RESULTS.csv] [--replicates 3] [--plot FILE.png] [--all]
 
 Figures are means over replicates. A ratio is a method's RMSE over that of the best peer for the
-problem, each peer compared on the replicates that both have. Lower log scores are better.
+problem, each peer compared on the replicates that both have. Higher log scores are better.
 """
 
 from __future__ import annotations

@@ -40,7 +40,7 @@ EPISODE = 8  # sweeps of Geweke's chain between two moves without the data
 class Case:
     width: int
     layers: tuple
-    labels: int
+    places: int
     noise: Noise = NOISE
     linear: bool = False  # with it, the second input is a category
     weight: tuple | None = None
@@ -67,13 +67,15 @@ class Case:
         likelihood = likelihood_of(self.noise)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
         return [
-            Case(case.width, case.layers, case.labels, linear=self.linear, boxes=case.boxes)
+            Case(case.width, case.layers, case.places, linear=self.linear, boxes=case.boxes)
             for case in cases
         ]
 
 
-def _layer(rate, slab, bias_rate=0.8, menus=None):
-    return LayerPrior(SpikeAndSlab(rate, slab), SpikeAndSlab(bias_rate, Student(5, 0.8, 3)), menus)
+def _layer(rate, slab, bias_rate=0.8, hyperprior=None):
+    return LayerPrior(
+        SpikeAndSlab(rate, slab), SpikeAndSlab(bias_rate, Student(5, 0.8, 3)), hyperprior
+    )
 
 
 def _menus(rates, *slabs):
@@ -86,11 +88,11 @@ SLAB, HEAVY, SHORT = Student(4, 1, 5), Student(1, 1, 20), Student(3, 1, 1.5)
 NARROW = Case(
     3,
     (_layer(0.6, SLAB), _layer(0.5, HEAVY), _layer(0.5, Gaussian(1)), _layer(0.6, SHORT)),
-    labels=2,
+    places=2,
 )
-SHALLOW = Case(4, (_layer(0.6, SLAB, 0.4), _layer(0.35, HEAVY, 0.6), _layer(0.5, SHORT)), labels=3)
-WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), labels=100)
-UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), labels=4)
+SHALLOW = Case(4, (_layer(0.6, SLAB, 0.4), _layer(0.35, HEAVY, 0.6), _layer(0.5, SHORT)), places=3)
+WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), places=100)
+UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), places=4)
 LEARNED = Case(
     5,
     (
@@ -98,11 +100,11 @@ LEARNED = Case(
         _layer(0.3, SLAB, 1.0, _menus((0.2, 0.45), HEAVY, SLAB)),
         _layer(0.3, SLAB, 1.0, _menus((0.25, 0.6), SHORT, Student(3, 0.4, 5))),
     ),
-    labels=4,
+    places=4,
 )
 BOXES = replace(LEARNED, boxes=Boxes(height=0.7, concentration=0.6))
 NOISE_NETWORK = Case(
-    3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), labels=3
+    3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), places=3
 )
 
 
@@ -114,7 +116,7 @@ def new_chain(case, seed):
     networks = [
         NetworkState.empty(
             each.layers, case.X.shape[1], each.width, model.terms, each.boxes
-        )._replace(labels=each.labels)
+        )._replace(places=each.places)
         for each in case.networks
     ]
     model = replace(model, networks=tuple(networks))
@@ -152,14 +154,16 @@ def one_input_each(boxes, shape, rng):
 
 def _direct_layer(layer, shape, first, rng):
     """Every weight and bias of one affine map, for `shape` = (networks, units, units below)."""
-    weights, menus = layer.weights, layer.hyperprior
+    weights, hyperprior = layer.weights, layer.hyperprior
     biases = draw_parameters(layer.biases.inclusion, layer.biases.slab, shape[:2], rng)
-    if menus is None:
+    if hyperprior is None:
         return draw_parameters(weights.inclusion, weights.slab, shape, rng), biases
     rate_shape = (shape[0], 1, shape[2] if first else 1)
-    rates = rng.choice(menus.inclusions, rate_shape, p=menus.inclusion_probabilities)
-    chosen = rng.choice(len(menus.slabs), (shape[0], 1, 1), p=menus.slab_probabilities)
-    return np.choose(chosen, [draw_parameters(rates, s, shape, rng) for s in menus.slabs]), biases
+    rates = rng.choice(hyperprior.inclusions, rate_shape, p=hyperprior.inclusion_probabilities)
+    chosen = rng.choice(len(hyperprior.slabs), (shape[0], 1, 1), p=hyperprior.slab_probabilities)
+    return np.choose(
+        chosen, [draw_parameters(rates, s, shape, rng) for s in hyperprior.slabs]
+    ), biases
 
 
 def _summaries(f, layers):
@@ -311,7 +315,7 @@ def importance_sample(case, y, count):
 def move_without_data(chain, proposals):
     nothing = Working(np.zeros(len(chain.data)), np.zeros(len(chain.data)))
     for sampler in chain.samplers:
-        sampler.update_block(nothing, sampler.labels, 0, proposals, chain.rng)
+        sampler.update_block(nothing, sampler.places, 0, proposals, chain.rng)
 
 
 def without_data(chain, sweeps):

@@ -32,11 +32,13 @@ each_member = pytest.mark.parametrize("member", NETWORKS, ids=lambda each: each.
 
 def hyperparameters(layer, row, rates, rng):
     """Draw a layer's slab and rates, and note the slab in the engine's table."""
-    if (menus := layer.hyperprior) is None:
+    if (hyperprior := layer.hyperprior) is None:
         return layer.weights.slab, np.full(rates, float(layer.weights.inclusion))
-    chosen = rng.choice(len(menus.slabs), p=menus.slab_probabilities)
+    chosen = rng.choice(len(hyperprior.slabs), p=hyperprior.slab_probabilities)
     row["slab"] = row["first_slab"] + chosen
-    return menus.slabs[chosen], rng.choice(menus.inclusions, rates, p=menus.inclusion_probabilities)
+    return hyperprior.slabs[chosen], rng.choice(
+        hyperprior.inclusions, rates, p=hyperprior.inclusion_probabilities
+    )
 
 
 def from_prior(empty, layers, groups, rng, boxes):

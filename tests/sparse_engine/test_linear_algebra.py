@@ -15,8 +15,8 @@ from besovnet.model.specification import Architecture, Noise
 from besovnet.studies.functions import FUNCTIONS
 
 
-@pytest.mark.parametrize(("width", "labels"), [(1024, 1024), (40, 20)])
-def test_no_drift_after_a_long_block_on_bumps(width, labels):
+@pytest.mark.parametrize(("width", "places"), [(1024, 1024), (40, 20)])
+def test_no_drift_after_a_long_block_on_bumps(width, places):
     rng = np.random.default_rng(0)
     x = np.sort(rng.random((512, 1)), axis=0)
     f = FUNCTIONS["bumps"].formula(x)
@@ -33,7 +33,7 @@ def test_no_drift_after_a_long_block_on_bumps(width, labels):
 
     sampler, working = chain.samplers[0], Working(y, np.full(len(y), scale**-2))
     accepted = sampler.moves["accepted"].sum()
-    assert sampler.update_block(working, labels, 1, 100_000, chain.rng)  # 250 times the usual
+    assert sampler.update_block(working, places, 1, 100_000, chain.rng)  # 250 times the usual
     assert sampler.moves["accepted"].sum() - accepted > 10_000
 
     size, units = sampler.factor.size[0], sampler.graph.units

@@ -29,7 +29,7 @@ def test_scores_of_the_truth_itself(scripts):
     scores = problems.score(problem, {"f": problem.truth[None], "sd": np.array(0.2)})
     assert (scores["rmse"], scores["cover_f"]) == (0, 1)
     assert scores["cover_y"] == pytest.approx(0.95, abs=0.01)
-    assert scores["log_score"] == pytest.approx(stats.norm(0, 0.2).entropy(), abs=0.03)
+    assert scores["log_score"] == pytest.approx(-stats.norm(0, 0.2).entropy(), abs=0.03)
 
 
 def test_a_table_is_split_as_its_file_says(scripts, tmp_path):

@@ -30,9 +30,9 @@ class Architecture:
 
 @dataclass(frozen=True)
 class Hyperprior:
-    """Finite menus from which the data choose the inclusion rate and slab of a layer's weights.
+    """A discrete prior on the inclusion rate and on the slab of a layer's weights.
 
-    In the first layer each input takes its own rate from the menu.
+    In the first layer each input takes its own rate.
     """
 
     inclusions: tuple[float, ...]

@@ -156,12 +156,12 @@ def _layers_record(layers: tuple[LayerPrior, ...]) -> Record:
 
     def record_of(layer: LayerPrior) -> Record:
         record: Record = {"weights": position(layer.weights), "biases": position(layer.biases)}
-        if menus := layer.hyperprior:
+        if choices := layer.hyperprior:
             record["hyperprior"] = {
-                "inclusions": [float(x) for x in menus.inclusions],
-                "inclusion_probabilities": [float(x) for x in menus.inclusion_probabilities],
-                "slabs": [position(slab) for slab in menus.slabs],
-                "slab_probabilities": [float(x) for x in menus.slab_probabilities],
+                "inclusions": [float(x) for x in choices.inclusions],
+                "inclusion_probabilities": [float(x) for x in choices.inclusion_probabilities],
+                "slabs": [position(slab) for slab in choices.slabs],
+                "slab_probabilities": [float(x) for x in choices.slab_probabilities],
             }
         return record
 
@@ -173,9 +173,9 @@ def _layers_from(record: Record) -> tuple[LayerPrior, ...]:
 
     def layer_from(layer: Record) -> LayerPrior:
         hyperprior = None
-        if menus := layer.get("hyperprior"):
-            menus = menus | {"slabs": [priors[position] for position in menus["slabs"]]}
-            hyperprior = Hyperprior(**{name: tuple(menu) for name, menu in menus.items()})
+        if choices := layer.get("hyperprior"):
+            choices = choices | {"slabs": [priors[position] for position in choices["slabs"]]}
+            hyperprior = Hyperprior(**{name: tuple(values) for name, values in choices.items()})
         return LayerPrior(priors[layer["weights"]], priors[layer["biases"]], hyperprior)
 
     return tuple(layer_from(layer) for layer in record["maps"])

@@ -1,6 +1,6 @@
 """One block update: many Metropolis-Hastings moves with some output weights integrated out.
 
-A block is a random set of last-layer labels, live or idle, chosen without looking at the
+A block is a random set of places in the last layer, live or idle, chosen without looking at the
 network, and a random set of the linear part's terms. Every move is drawn afresh from one table, so
 the update as a whole is reversible.
 """
@@ -38,18 +38,18 @@ def update_block(
     factor: Factor,
     backup: Factor,
     moves: np.ndarray,
-    labels: int,
+    places: int,
     terms: int,
     proposals: int,
     rng: Generator,
 ) -> float:
-    """Update a block of `labels` last-layer labels and `terms` terms, and draw their weights.
+    """Update a block of `places` last-layer places and `terms` terms, and draw their weights.
 
     The output slab is taken as an unbounded Gaussian scale mixture. The result is the log ratio
     with which the caller must accept or undo the whole update to put the true slab in its place.
     """
     tally = graph.tally[0]
-    _open_block(graph, rows, factor, labels, terms, rng)
+    _open_block(graph, rows, factor, places, terms, rng)
     excess, evidence, total = _log_excess(graph, priors), log_evidence(factor, graph.units), 0.0
     for index in range(len(moves)):
         total += moves[index].frequency
@@ -57,7 +57,7 @@ def update_block(
         move = moves[choose_move(moves, total * rng.random())]
         member = choose_member(graph, factor, move.kind, rng)
         chance = chance_of(graph, factor, member)
-        ratio = move.log_factor + propose(graph, priors, rows, move, member, labels, rng)
+        ratio = move.log_factor + propose(graph, priors, rows, move, member, places, rng)
         keep = False
         if ratio > REFUSED:
             propagate(graph, rows)
@@ -94,18 +94,18 @@ def update_block(
 
 @kernel
 def _open_block(
-    graph: Graph, rows: Rows, factor: Factor, labels: int, terms: int, rng: Generator
+    graph: Graph, rows: Rows, factor: Factor, places: int, terms: int, rng: Generator
 ) -> None:
     """Choose the members, take the other units out of the target, and factorise."""
     tally = graph.tally[0]
-    while graph.units[tally.top - 1].layer == FREE:  # moves pick slots below it: no history
+    while graph.units[tally.top - 1].layer == FREE:  # so that slots freed earlier sway no move
         tally.top -= 1
     undecided, tally.members = tally.width, 0
     graph.units[INTERCEPT].member = graph.units[INTERCEPT].outgoing != 0
     for slot in range(tally.top):
         if graph.units[slot].layer == tally.depth:
-            graph.units[slot].member = member = rng.random() * undecided < labels
-            labels, undecided = labels - member, undecided - 1
+            graph.units[slot].member = member = rng.random() * undecided < places
+            places, undecided = places - member, undecided - 1
             tally.members += member
     tally.terms = 0
     for slot in range(tally.slots, len(graph.units)):

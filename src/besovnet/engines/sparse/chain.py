@@ -19,7 +19,7 @@ _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units mov
 
 
 class Block(NamedTuple):
-    labels: int
+    places: int
     terms: int
     proposals: int
 
@@ -89,13 +89,13 @@ class Chain:
     def _plan(self, network: int) -> list[Block]:
         """Many terms would slow every move, so they get blocks of their own."""
         blocks, proposals = self.effort.of_network(network, self.model.likelihood.outputs)
-        terms, labels = len(self.samplers[network].terms.groups), self.samplers[network].labels
+        terms, places = len(self.samplers[network].terms.groups), self.samplers[network].places
         if not self.model.has_units:
             return [Block(0, terms, 0)] * (1 + terms // (2 * MOST_TERMS))
         if terms <= _TERMS_WITH_MOVES:
-            return [Block(labels, terms, proposals)] * blocks
+            return [Block(places, terms, proposals)] * blocks
         linear = [Block(0, terms, 0)] * math.ceil(terms / (2 * MOST_TERMS))
-        return linear + [Block(labels, 0, proposals)] * blocks
+        return linear + [Block(places, 0, proposals)] * blocks
 
     def draw(self) -> Draws:
         parameters, outputs = dict(self.parameters), self.model.likelihood.outputs

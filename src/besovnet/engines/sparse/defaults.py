@@ -115,9 +115,9 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
     deep = LayerPrior(SpikeAndSlab(1.5 / width, Student(2, 1, bound)), _bias(4, 1, bound))
     counts = _geometric(0.25, width / 4, 2)
     slab = Student(4, 0.4, bound)
-    menus = Hyperprior(tuple(counts / width), _shares(counts**-0.5), (slab,), (1.0,))
+    hyperprior = Hyperprior(tuple(counts / width), _shares(counts**-0.5), (slab,), (1.0,))
     level = _bias(8, min(3.0, 0.5 + rows / 100), bound)  # a small table doubts a tiny sd
-    output = LayerPrior(SpikeAndSlab(2 / width, slab), level, menus)
+    output = LayerPrior(SpikeAndSlab(2 / width, slab), level, hyperprior)
     return architecture, (_first_layer(inputs, bound), deep, output)
 
 
@@ -160,8 +160,8 @@ def _first_layer(inputs: int, bound: float) -> LayerPrior:
     mean = min(0.8 * most, 2 / inputs) if inputs > 1 else 0.95
     power = brentq(lambda power: np.dot(rates, _shares(rates**power)) - mean, -10, 20)
     slab = Student(8, 1, bound)
-    menus = Hyperprior(tuple(rates), _shares(rates**power), (slab,), (1.0,))
-    return LayerPrior(SpikeAndSlab(mean, slab), _bias(8, 0.6, bound), menus)
+    hyperprior = Hyperprior(tuple(rates), _shares(rates**power), (slab,), (1.0,))
+    return LayerPrior(SpikeAndSlab(mean, slab), _bias(8, 0.6, bound), hyperprior)
 
 
 def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
@@ -169,8 +169,8 @@ def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
     fan_in = _FAN_IN if last else 1.0
     rate = fan_in / (width + fan_in)
     slabs = tuple(Student(df, 1, bound) for df in (0.3, 0.6, 1.2, 3))
-    menus = Hyperprior((rate,), (1.0,), slabs, _shares(np.ones(len(slabs))))
-    return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, 1, bound), menus)
+    hyperprior = Hyperprior((rate,), (1.0,), slabs, _shares(np.ones(len(slabs))))
+    return LayerPrior(SpikeAndSlab(rate, slabs[0]), _bias(4, 1, bound), hyperprior)
 
 
 def _output_layer(
@@ -187,10 +187,10 @@ def _output_layer(
 
 def _with_uniform_slab(layer: LayerPrior, bound: float) -> LayerPrior:
     weights = replace(spike_and_slab(layer.weights), slab=Uniform(bound))
-    menus = layer.hyperprior and replace(
+    hyperprior = layer.hyperprior and replace(
         layer.hyperprior, slabs=(weights.slab,), slab_probabilities=(1.0,)
     )
-    return LayerPrior(weights, SpikeAndSlab(1.0, Uniform(2.0)), menus)
+    return LayerPrior(weights, SpikeAndSlab(1.0, Uniform(2.0)), hyperprior)
 
 
 def _bias(df: float, scale: float, bound: float) -> Prior:
@@ -207,8 +207,8 @@ def _shares(weights: np.ndarray) -> tuple[float, ...]:
 
 def _check_spikes(layers: Sequence[LayerPrior], architecture: Architecture, inputs: int) -> None:
     priors = [spike_and_slab(part) for layer in layers for part in (layer.weights, layer.biases)]
-    menus = [slab for layer in layers if layer.hyperprior for slab in layer.hyperprior.slabs]
-    bound = max(float(slab.support) for slab in [*menus, *(prior.slab for prior in priors)])
+    choices = [slab for layer in layers if layer.hyperprior for slab in layer.hyperprior.slabs]
+    bound = max(float(slab.support) for slab in [*choices, *(prior.slab for prior in priors)])
     widest, spike_sd = widest_spike(architecture, inputs, bound), max(p.spike_sd for p in priors)
     if spike_sd > widest:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Updates that leave f alone, and so need no likelihood: scales, variances and the menus."""
+"""Updates that leave f alone, and so need no likelihood: scales, variances, rates and slabs."""
 
 from __future__ import annotations
 

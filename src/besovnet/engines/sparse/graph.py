@@ -210,15 +210,15 @@ def _draw_parents(graph: Graph, priors: Priors, slot: int, rng: Generator) -> No
     """Toss a coin for each unit below, by geometric skips. The live ones count as the first."""
     layer = graph.units[slot].layer
     prior, live = priors.layers[layer], count_live(graph, layer - 1)
-    label = 0.0
+    place = 0.0
     while prior.rate > 0:
         if prior.rate < 1:
-            label += math.log1p(-rng.random()) // math.log1p(-prior.rate)
-        if label >= graph.tally[0].width:
+            place += math.log1p(-rng.random()) // math.log1p(-prior.rate)
+        if place >= graph.tally[0].width:
             break
-        if label < live:
-            parent = nth_live(graph, layer - 1, int(label))
+        if place < live:
+            parent = nth_live(graph, layer - 1, int(place))
         else:
             parent = new_unit(graph, layer - 1)
         connect(graph, slot, parent, draw(priors.slabs[prior.slab], rng))
-        label += 1
+        place += 1

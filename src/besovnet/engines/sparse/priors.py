@@ -26,9 +26,11 @@ def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None 
         row["slab"], row["bias_slab"] = len(slabs), len(slabs) + 1
         slabs += [_slab_row(weights.slab, 1.0), _slab_row(biases.slab, 1.0)]
         row["first_slab"], row["first_rate"] = len(slabs), len(rates)
-        if menus := layer.hyperprior:
-            slabs += map(_slab_row, menus.slabs, menus.slab_probabilities)
-            rates += zip(menus.inclusions, np.log(menus.inclusion_probabilities), strict=True)
+        if hyperprior := layer.hyperprior:
+            slabs += map(_slab_row, hyperprior.slabs, hyperprior.slab_probabilities)
+            rates += zip(
+                hyperprior.inclusions, np.log(hyperprior.inclusion_probabilities), strict=True
+            )
         row["end_slab"], row["end_rate"] = len(slabs), len(rates)
     if not all(0 < rate < 1 for rate, _ in rates):
         raise InputError("A hyperprior's inclusion rates must lie strictly between 0 and 1.")

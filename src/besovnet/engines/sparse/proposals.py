@@ -78,28 +78,28 @@ def chance_of(graph: Graph, factor: Factor, member: int) -> float:
 
 @kernel
 def propose(
-    graph: Graph, priors: Priors, rows: Rows, row: Any, member: int, labels: int, rng: Generator
+    graph: Graph, priors: Priors, rows: Rows, row: Any, member: int, places: int, rng: Generator
 ) -> float:
     """Pick what the move acts on, make it, and return its ratio without the likelihood."""
     move, members = row.kind, graph.tally[0].members
     if move == Move.BIRTH or move == Move.SCOUT:
-        ratio = birth(graph, priors, members, labels, rng)
+        ratio = birth(graph, priors, members, places, rng)
         if move == Move.SCOUT:
             ratio += aim(graph, priors, rows.columns[:, badly_fitted_row(rows, rng)], rng)
         return ratio
     if move == Move.WIRED_BIRTH:
-        return wired_birth(graph, priors, members, labels, rng)
+        return wired_birth(graph, priors, members, places, rng)
     if move == Move.WIRED_SCOUT:
         anchor = rows.columns[:, badly_fitted_row(rows, rng)]
-        return wired_scout(graph, priors, members, labels, anchor, rng)
+        return wired_scout(graph, priors, members, places, anchor, rng)
     if move == Move.TOGGLE_INTERCEPT:
         return toggle_intercept(graph, priors, rng)
     if member == 0:
         return REFUSED
     if move == Move.DEATH:
-        return death(graph, priors, member, members, labels)
+        return death(graph, priors, member, members, places)
     if move == Move.WIRED_DEATH:
-        return wired_death(graph, priors, member, members, labels)
+        return wired_death(graph, priors, member, members, places)
 
     slot, step = ancestor(graph, member, row.layer, rng), row.step * rng.standard_normal()
     # A unit with many children is dear to move, so it moves less often. No move on a unit

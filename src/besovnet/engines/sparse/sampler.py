@@ -40,7 +40,7 @@ class NetworkState(NamedTuple):
     priors: Priors
     moves: np.ndarray
     width: int
-    labels: int  # how many of the last layer's `width` places a block takes
+    places: int  # how many of the last layer's `width` places a block takes
     linear: Linear
 
     @classmethod
@@ -68,7 +68,7 @@ class NetworkSampler:
     def __init__(self, state: NetworkState, X: np.ndarray, terms: Terms) -> None:
         self.X, self.terms, self._linear = X, terms, state.linear
         self.priors = Priors(*(table.copy() for table in state.priors))
-        self.depth, self.width, self.labels = len(self.priors.layers) - 2, state.width, state.labels
+        self.depth, self.width, self.places = len(self.priors.layers) - 2, state.width, state.places
         self.moves = state.moves.copy()
         self._rescale = int(np.argmax(self.moves["kind"] == Move.RESCALE))
         self._allocate(state.units, state.edges, state.linear)
@@ -113,7 +113,7 @@ class NetworkSampler:
         self.refresh()
 
     def update_block(
-        self, working: Working, labels: int, terms: int, proposals: int, rng: Generator
+        self, working: Working, places: int, terms: int, proposals: int, rng: Generator
     ) -> bool:
         """Run one block as a single proposal, and say whether it was accepted.
 
@@ -127,12 +127,12 @@ class NetworkSampler:
         units, edges, moves, linear = (_copy(part) for part in changing)
         workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
         try:
-            log_ratio = update_block(*workspace, labels, min(terms, MOST_TERMS), proposals, rng)
+            log_ratio = update_block(*workspace, places, min(terms, MOST_TERMS), proposals, rng)
         except OutOfRoom:
             self.graph.units[:], self.moves[:], rng.bit_generator.state = units, moves, random_state
             self._allocate(units[: len(edges)], edges, self.linear)
             self.rows.linear[:] = linear
-            return self.update_block(working, labels, terms, proposals, rng)
+            return self.update_block(working, places, terms, proposals, rng)
         if -rng.standard_exponential() < log_ratio + correction(self.fitted) - before:
             return True
         self.graph.units[:], self.graph.edges[:] = units, edges
@@ -150,7 +150,7 @@ class NetworkSampler:
     def state(self) -> NetworkState:
         units = self.graph.units[: self.graph.tally[0]["top"]].copy()
         edges = self.graph.edges[: len(units), : max(1, units["fan_in"].max())].copy()
-        sizes = (self.width, self.labels)
+        sizes = (self.width, self.places)
         return NetworkState(units, edges, self.priors, self.moves, *sizes, self.linear)
 
     def network(self) -> NetworkStack:

@@ -52,7 +52,7 @@ def _pack_network(state: NetworkState, prefix: str) -> Arrays:
         "rate": state.priors.layers["rate"].copy(),
         "slab": state.priors.layers["slab"].copy(),
         "input_rates": state.priors.input_rates.copy(),
-        "labels": np.array(state.labels),
+        "labels": np.array(state.places),
         "slopes": state.linear.slopes,
         "variances": state.linear.variances,
         "scale": np.array(state.linear.scale),
@@ -92,10 +92,10 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
         _like(np.asarray(value), arrays[prefix + name])
         for name, value in start.linear._asdict().items()
     )
-    labels = int(arrays[prefix + "labels"])
-    _require(0 < labels <= start.width and float(scale) > 0 and np.all(variances > 0))
+    places = int(arrays[prefix + "labels"])
+    _require(0 < places <= start.width and float(scale) > 0 and np.all(variances > 0))
     linear = Linear(slopes, variances, float(scale))
-    return NetworkState(units, edges, priors, moves, start.width, labels, linear)
+    return NetworkState(units, edges, priors, moves, start.width, places, linear)
 
 
 def _like(model: np.ndarray, values: np.ndarray) -> np.ndarray:

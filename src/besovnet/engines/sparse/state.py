@@ -55,7 +55,7 @@ SLAB = _record(
     flat=np.bool_,  # uniform on [-bound, bound]; df and scale then give its Gaussian stand-in
     log_peak=np.float64,  # the log density at 0
     log_excess=np.float64,  # ... less that of the unbounded Student or Gaussian
-    log_probability=np.float64,  # on its layer's menu
+    log_probability=np.float64,  # under its layer's hyperprior
 )
 RATE = _record(rate=np.float64, log_probability=np.float64)
 LAYER = _record(
@@ -64,7 +64,7 @@ LAYER = _record(
     concentration=np.float64,  # above 0 where each unit reads one input: see `Boxes`
     slab=np.int64,
     bias_slab=np.int64,
-    first_slab=np.int64,  # the menus, as ranges of `Priors.slabs` and `Priors.rates`
+    first_slab=np.int64,  # the hyperprior, as ranges of `Priors.slabs` and `Priors.rates`
     end_slab=np.int64,
     first_rate=np.int64,
     end_rate=np.int64,

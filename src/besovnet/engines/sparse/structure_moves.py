@@ -1,7 +1,7 @@
 """Moves that change which parameters are outside the spike.
 
 Each edits the graph and returns its log acceptance ratio without the likelihood, or REFUSED.
-Ratios count labelled networks: a new unit takes one of the labels that are not yet live.
+Ratios count labelled networks: a new unit takes one of the places that are not yet live.
 """
 
 from __future__ import annotations
@@ -45,26 +45,26 @@ _SMALL_RANGE = 5.0  # small weights are log-uniform over this many e-folds below
 
 
 @kernel
-def birth(graph: Graph, priors: Priors, members: int, labels: int, rng: Generator) -> float:
+def birth(graph: Graph, priors: Priors, members: int, places: int, rng: Generator) -> float:
     """Connect one of the block's idle last-layer units, with its ancestors drawn from the prior.
 
-    Ratio: odds * (labels - members) / (members + 1).
+    Ratio: odds * (places - members) / (members + 1).
     """
-    if members == labels:
+    if members == places:
         return REFUSED
     output, slot = priors.layers[-1], new_unit(graph, graph.tally[0].depth)
     graph.units[slot].member = True
     graph.units[slot].variance = draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
     draw_new_units(graph, priors, rng)
-    return log_odds(output.rate) + math.log((labels - members) / (members + 1))
+    return log_odds(output.rate) + math.log((places - members) / (members + 1))
 
 
 @kernel
-def death(graph: Graph, priors: Priors, slot: int, members: int, labels: int) -> float:
+def death(graph: Graph, priors: Priors, slot: int, members: int, places: int) -> float:
     """Cut a member from the output. The reverse of `birth`."""
     remove_unit(graph, slot)
     remove_orphans(graph)
-    return -log_odds(priors.layers[-1].rate) - math.log((labels - members + 1) / members)
+    return -log_odds(priors.layers[-1].rate) - math.log((places - members + 1) / members)
 
 
 @kernel

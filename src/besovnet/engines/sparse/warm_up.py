@@ -31,7 +31,7 @@ _REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowl
 _MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
 _DAMPINGS = (0.1, 1000.0)
-_LEVEL_ONLY = [Block(labels=0, terms=0, proposals=0)]
+_LEVEL_ONLY = [Block(places=0, terms=0, proposals=0)]
 
 
 def warm_sweep(chain: Chain, sweep: int) -> None:
@@ -46,7 +46,7 @@ def warm_sweep(chain: Chain, sweep: int) -> None:
             adapt_steps(sampler.moves)
         if network < outputs:
             share = min(1.0, _BLOCK_MEMBERS / max(1, units[network]))
-            sampler.labels = math.ceil(share * sampler.width)
+            sampler.places = math.ceil(share * sampler.width)
             penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY))
     for network, conditional in chain.conditionals():
         is_output, fitted = network < outputs, chain.fitted[network]

@@ -25,13 +25,13 @@ _BIASED = 0.5  # how often it has a bias
 
 
 @kernel
-def wired_birth(graph: Graph, priors: Priors, members: int, labels: int, rng: Generator) -> float:
+def wired_birth(graph: Graph, priors: Priors, members: int, places: int, rng: Generator) -> float:
     """A `birth` whose unit gets one more parent, which reads an input, and often a bias.
 
     Ratio: that of `birth`, times the bias's prior over its proposal, over the sum of
     proposal / prior for each parent that could have been the extra one.
     """
-    ratio = birth(graph, priors, members, labels, rng)
+    ratio = birth(graph, priors, members, places, rng)
     if ratio == REFUSED:
         return REFUSED
     slot, prior = graph.touched[0], priors.layers[2]
@@ -45,27 +45,27 @@ def wired_birth(graph: Graph, priors: Priors, members: int, labels: int, rng: Ge
 
 
 @kernel
-def wired_death(graph: Graph, priors: Priors, slot: int, members: int, labels: int) -> float:
+def wired_death(graph: Graph, priors: Priors, slot: int, members: int, places: int) -> float:
     """Cut a member from the output. The reverse of `wired_birth`."""
     ratio = _log_wiring_over_prior(graph, priors, slot)
-    return ratio + death(graph, priors, slot, members, labels)
+    return ratio + death(graph, priors, slot, members, places)
 
 
 @kernel
 def wired_scout(
-    graph: Graph, priors: Priors, members: int, labels: int, anchor: np.ndarray, rng: Generator
+    graph: Graph, priors: Priors, members: int, places: int, anchor: np.ndarray, rng: Generator
 ) -> float:
     """Start a unit of one or two bends, aimed at the anchor. Only warm-up uses it.
 
     It has no reverse, so the result only stands in for a ratio: the prior's charge for the unit.
     """
-    if members == labels:
+    if members == places:
         return REFUSED
     output, prior, slot = priors.layers[-1], priors.layers[2], new_unit(graph, 2)
     unit = graph.units[slot]
     unit.member, unit.bias = True, draw(priors.slabs[prior.bias_slab], rng)
     unit.variance = draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
-    charge = log_odds(output.rate) + math.log(labels / (members + 1)) + np.log(prior.bias_rate)
+    charge = log_odds(output.rate) + math.log(places / (members + 1)) + np.log(prior.bias_rate)
     for _ in range(1 + pick(2, rng)):
         parent = _new_bend(graph, priors, rng)
         if parent == 0:

@@ -1,0 +1,16 @@
+from .answers import plot_changes as plot_changes
+from .answers import plot_contrast as plot_contrast
+from .answers import plot_dependence as plot_dependence
+from .answers import plot_explanation as plot_explanation
+from .answers import plot_interactions as plot_interactions
+from .answers import plot_slope as plot_slope
+from .answers import plot_sobol as plot_sobol
+from .contraction import plot_contraction as plot_contraction
+from .page import write_report as write_report
+from .plots import plot_calibration as plot_calibration
+from .plots import plot_chains as plot_chains
+from .plots import plot_effects as plot_effects
+from .plots import plot_fit as plot_fit
+from .plots import plot_importance as plot_importance
+from .plots import plot_network as plot_network
+from .plots import plot_residuals as plot_residuals
