@@ -48,8 +48,10 @@ def _inclusion(fit: Fit) -> Inclusion:
     posterior = in_own_units(fit.posterior).select(keep)
     chain = (np.arange(len(keep)) * max(fit.draws.chains, 2) // len(keep))[keep]
     cases = data.weights if fit.likelihood.weight_counts_rows else np.ones(len(data))
+    # The draws have seen every row, however few were left out to confirm them.
+    seen = fit.data.weights.sum() if fit.likelihood.weight_counts_rows else len(fit.data)
     # The difference between two rows has twice the variance of the effect.
-    factors = np.sqrt(cases / cases.sum() * confirmed.cases / 2)
+    factors = np.sqrt(cases / cases.sum() * seen / 2)
     if fit.classes is None:
         factors /= np.maximum(np.median(posterior.noise_sd(data), axis=0), 1e-100)
 
@@ -65,7 +67,7 @@ def _inclusion(fit: Fit) -> Inclusion:
         inputs = data.inputs.copy()
         inputs[:, group] = donated[:, group]
         sizes = _shared_sizes(own - in_standard_errors(inputs), chain)
-        evidence = min(max(sizes.mean(), 0) * harm, most) - math.log(confirmed.cases)
+        evidence = min(max(sizes.mean(), 0) * harm, most) - math.log(seen)
         probabilities[column] = expit(evidence / 2) * np.mean(sizes > 0)
     return Inclusion(probabilities, len(posterior.draws))
 

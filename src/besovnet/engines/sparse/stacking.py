@@ -52,6 +52,9 @@ def share_out(held_out: HeldOut, task: Task, chains: int) -> np.ndarray:
     found = member_predictions(
         pilots.with_noise_range(task.X[:_RANGE_ROWS]), held_out.rows, task.data
     )
+    if noise.floor:  # a member that collapses onto tied values gains nothing by it
+        highest = 1 / (np.sqrt(2 * np.pi) * noise.floor)
+        found = replace(found, densities=np.minimum(found.densities, highest))
     members, rng = len(found.means), np.random.default_rng([task.seed, 2])
     weights = found.weights * rng.standard_exponential((_BOOTSTRAPS, len(found.rows)))
     weights /= weights.sum(axis=1, keepdims=True)
