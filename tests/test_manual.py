@@ -55,9 +55,12 @@ def test_the_borehole_indices_match_direct_simulation():
         for _ in range(2)
     )
     totals = [np.mean((flow(a) - flow(a.assign(**{name: b[name]}))) ** 2) / 2 for name in a]
-    np.testing.assert_allclose(page["indices"]["total"], np.array(totals) / flow(a).var(), atol=0.02)
+    np.testing.assert_allclose(
+        page["indices"]["total"], np.array(totals) / flow(a).var(), atol=0.02
+    )
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "demo").mkdir()

@@ -106,7 +106,11 @@ def test_mclmc_is_labelled_approximate_and_is_close(oracle):
     assert np.abs(bias).max() < 0.25
 
 
-@pytest.mark.parametrize("noise", [NOISE, Noise(sd=0.5)], ids=["unknown sd", "known sd"])
+@pytest.mark.parametrize(
+    "noise",
+    [NOISE, pytest.param(Noise(sd=0.5), marks=pytest.mark.slow)],  # the theorem's test knows σ too
+    ids=["unknown sd", "known sd"],
+)
 def test_the_two_engines_agree(noise):
     ours = with_structure(sample(dense, spike_and_slab(0.6), 2500, noise, "nuts"))
     theirs = with_structure(sample(sparse, spike_and_slab(0.6), 1500, noise))

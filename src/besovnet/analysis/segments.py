@@ -70,7 +70,8 @@ def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -
         y = np.clip(y, middle - _WILD * noise * sds, middle + _WILD * noise * sds)
     series = _Series((x - x[0]) / np.ptp(x), (y - y.mean()) / noise, 1 / sds, np.std(y) / noise)
 
-    rng, changes, correlations = np.random.default_rng(0), [], []
+    rng, changes = np.random.default_rng(0), []
+    correlations: list[float] = []
     for state in _warmed_up(series, rng):
         for _ in range(_KEPT):
             state = _sweep(state, rng)
