@@ -163,12 +163,13 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     architecture, likelihood = specification.architecture, fit.likelihood
     units = (draws.networks.sizes[:, 1:-1] - 2 * specification.linear).sum(axis=1)
     weights = "rows that each stands for" if likelihood.weight_counts_rows else "precisions"
+    exactness = "each chain is exact" if draws.exact else "approximate"
     settings = {
         "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
         "Classes": "" if fit.classes is None else listing(fit.classes.tolist(), 20),
         "Weights": "" if data.weight is None else f"{weights}, {_span(data.weight)}",
         "Exposure": "" if data.exposure is None else _span(data.exposure),
-        "Sampler": f"{draws.method or 'unnamed'} ({'exact' if draws.exact else 'approximate'})",
+        "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
         "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "
         f"{architecture.width:,}, on {count(fit.encoder.inputs, 'encoded input')}"
         + ", and a linear part"
