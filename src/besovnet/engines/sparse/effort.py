@@ -12,6 +12,8 @@ _MANY_MODES = 3  # inputs, from which a small table needs more chains rather tha
 _LARGE_TABLE = 2500  # rows, from which chains agree and single moves grow a network slowly
 _FEWER_PROPOSALS = 1024  # rows, past which time grows more slowly than they do
 _FEWER_DRAWS = 10_000  # rows, past which draws fall too, so that a fit still takes minutes
+_HUGE_TABLE = 250_000  # rows, from which a sweep takes seconds, and every one is kept
+_MOST_PILOTED = 100_000  # rows: more would not change which member predicts best
 _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
 _FEW_ROWS = 800  # below which one more pilot is cheap, and the figures need every row
@@ -49,9 +51,10 @@ class Effort:
         cls, rows: int, inputs: int, members: int, chains: int | None, draws: int | None
     ) -> Effort:
         """`chains` and `draws` are the user's, or None."""
+        thinning = 2 if rows < _HUGE_TABLE else 1
         if rows >= _LARGE_TABLE:
             usual_draws = round(np.clip(100 * math.sqrt(_FEWER_DRAWS / rows), 40, 100))
-            usual = _Usual(4, usual_draws, 3, usual_draws, round(0.8 * usual_draws))
+            usual = _Usual(4, usual_draws, 3, usual_draws, round(0.4 * thinning * usual_draws))
         else:
             usual = _MANY_SHORT if has_many_modes(inputs) else _FEW_LONG
         chains, draws = chains or usual.chains, draws or usual.draws
@@ -60,7 +63,8 @@ class Effort:
         pilots = min(usual.pilots + (rows < _FEW_ROWS), 2 + chains // 2)
         pilots = max(pilots, math.ceil(chains / members))
         proposals = (260 if inputs == 1 else 400) * min(1.0, (_FEWER_PROPOSALS / rows) ** 0.4)
-        return cls(chains, draws, pilots, piloting, piloting + second, 2, 2, round(proposals))
+        warm_up = piloting + second
+        return cls(chains, draws, pilots, piloting, warm_up, thinning, 2, round(proposals))
 
     @property
     def sweeps(self) -> int:
@@ -102,8 +106,13 @@ def starts_by_descent(rows: int, inputs: int) -> bool:
     return rows >= _LARGE_TABLE and inputs >= _WIDE_TABLE
 
 
-def stride(rows: int, piloted: float) -> int:
-    """A network that grows from nothing first sees a thinned table, where moves are cheap."""
-    if piloted >= 0.6:
+def stride(rows: int, piloted: float, grows: bool) -> int:
+    """One in how many rows a chain sees, once this share of the pilots' sweeps is done.
+
+    A network that `grows` from nothing first sees a thinned table, where moves are cheap.
+    """
+    if piloted >= 1:
         return 1
-    return 2 ** max(0, math.floor((1 - piloted / 0.6) * math.log2(2 * rows / _FIRST_ROWS)))
+    early = max(0.0, 1 - piloted / 0.6) * grows
+    halvings = max(0, math.floor(early * math.log2(2 * rows / _FIRST_ROWS)))
+    return max(2**halvings, math.ceil(rows / _MOST_PILOTED))

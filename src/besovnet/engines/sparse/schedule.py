@@ -34,10 +34,10 @@ def run_sweeps(
         and starts_by_descent(len(data), len(model.reads))
     )
     if descends and sweeps.start == 0:
-        state = _descended(state, model, data)
+        state = _descended(state, model, data[:: stride(len(data), 0, grows=False)])
     drawn, recorded = [], _recorded_sweeps(effort)
     for step, stage in groupby(
-        sweeps, lambda sweep: 1 if descends else stride(len(data), sweep / effort.piloting)
+        sweeps, lambda sweep: stride(len(data), sweep / effort.piloting, grows=not descends)
     ):
         chain = Chain(state, model, data[::step], effort)
         for sweep in stage:
