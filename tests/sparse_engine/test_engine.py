@@ -8,7 +8,7 @@ from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse import sampler, schedule, snapshot
 from besovnet.engines.sparse.chain import Chain
-from besovnet.engines.sparse.effort import Effort
+from besovnet.engines.sparse.effort import Effort, stride
 from besovnet.engines.sparse.move_table import RULES
 from besovnet.errors import InputError
 from besovnet.model.observations import Observations
@@ -159,3 +159,10 @@ def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
 def test_work_grows_more_slowly_than_the_rows():
     small, large = (Effort.of(rows, 1, 1, None, None) for rows in (2_000, 20_000))
     assert large.proposals < small.proposals
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_pilots_see_a_sample_of_a_huge_table_and_kept_chains_see_it_all(grows):
+    rows = 1_000_000
+    assert all(rows / stride(rows, share, grows) <= 100_000 for share in (0, 0.5, 0.99))
+    assert stride(rows, 1, grows) == 1
