@@ -116,7 +116,8 @@ def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) 
     # A few starts must stand for all rows, so take the set whose inputs average most like theirs.
     sets = Walks.sample(counts, columns, _INTERVAL_SETS, _INTERVAL_ORDERS, _INTERVAL_STARTS)
     known = fit.observations.inputs
-    gaps = [known[each].mean(axis=(0, 1)) - shares @ known[rows] for each in sets.starts]
+    centre = shares @ known[rows]
+    gaps = [known[each].mean(axis=(0, 1)) - centre for each in sets.starts]
     best = [np.argmin(np.linalg.norm(gaps, axis=1))] * draws
     walks = Walks(sets.orders[best], sets.starts[best])
     baselines = posterior.standard_function(known[rows]) @ shares
