@@ -21,7 +21,7 @@ import problems
 from compare import fit
 
 from besovnet import BesovRegressor
-from besovnet.engines.sparse import vectors as loops
+from besovnet.engines.sparse.state import vectors as loops
 
 ROWS = 1024
 PROBLEMS = ("doppler", "friedman10")

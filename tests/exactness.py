@@ -7,12 +7,12 @@ import numpy as np
 from stated_likelihoods import STATED
 
 from besovnet.engines.base import Task
-from besovnet.engines.sparse import linear as linear_part
-from besovnet.engines.sparse.chain import Chain, ChainState
-from besovnet.engines.sparse.effort import Effort
-from besovnet.engines.sparse.model import Model
-from besovnet.engines.sparse.move_table import RULES, set_scouting
-from besovnet.engines.sparse.sampler import NetworkState
+from besovnet.engines.sparse.moves.table import RULES, set_scouting
+from besovnet.engines.sparse.running.chain import Chain, ChainState
+from besovnet.engines.sparse.running.effort import Effort
+from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.updates import linear as linear_part
+from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.conditionals import Expansion, Working
 from besovnet.model.network import NetworkStack
@@ -40,7 +40,7 @@ EPISODE = 8  # sweeps of Geweke's chain between two moves without the data
 class Case:
     width: int
     layers: tuple
-    places: int
+    block_width: int
     noise: Noise = NOISE
     linear: bool = False  # with it, the second input is a category
     weight: tuple | None = None
@@ -67,7 +67,7 @@ class Case:
         likelihood = likelihood_of(self.noise)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
         return [
-            Case(case.width, case.layers, case.places, linear=self.linear, boxes=case.boxes)
+            Case(case.width, case.layers, case.block_width, linear=self.linear, boxes=case.boxes)
             for case in cases
         ]
 
@@ -88,11 +88,13 @@ SLAB, HEAVY, SHORT = Student(4, 1, 5), Student(1, 1, 20), Student(3, 1, 1.5)
 NARROW = Case(
     3,
     (_layer(0.6, SLAB), _layer(0.5, HEAVY), _layer(0.5, Gaussian(1)), _layer(0.6, SHORT)),
-    places=2,
+    block_width=2,
 )
-SHALLOW = Case(4, (_layer(0.6, SLAB, 0.4), _layer(0.35, HEAVY, 0.6), _layer(0.5, SHORT)), places=3)
-WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), places=100)
-UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), places=4)
+SHALLOW = Case(
+    4, (_layer(0.6, SLAB, 0.4), _layer(0.35, HEAVY, 0.6), _layer(0.5, SHORT)), block_width=3
+)
+WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), block_width=100)
+UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), block_width=4)
 LEARNED = Case(
     5,
     (
@@ -100,11 +102,11 @@ LEARNED = Case(
         _layer(0.3, SLAB, 1.0, _menus((0.2, 0.45), HEAVY, SLAB)),
         _layer(0.3, SLAB, 1.0, _menus((0.25, 0.6), SHORT, Student(3, 0.4, 5))),
     ),
-    places=4,
+    block_width=4,
 )
 BOXES = replace(LEARNED, boxes=Boxes(height=0.7, concentration=0.6))
 NOISE_NETWORK = Case(
-    3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), places=3
+    3, (_layer(0.6, SLAB), _layer(0.5, SHORT), _layer(0.5, Student(4, 0.4, 1))), block_width=3
 )
 
 
@@ -116,7 +118,7 @@ def new_chain(case, seed):
     networks = [
         NetworkState.empty(
             each.layers, case.X.shape[1], each.width, model.terms, each.boxes
-        )._replace(places=each.places)
+        )._replace(block_width=each.block_width)
         for each in case.networks
     ]
     model = replace(model, networks=tuple(networks))
@@ -315,7 +317,7 @@ def importance_sample(case, y, count):
 def move_without_data(chain, proposals):
     nothing = Working(np.zeros(len(chain.data)), np.zeros(len(chain.data)))
     for sampler in chain.samplers:
-        sampler.update_block(nothing, sampler.places, 0, proposals, chain.rng)
+        sampler.update_block(nothing, sampler.block_width, 0, proposals, chain.rng)
 
 
 def without_data(chain, sweeps):

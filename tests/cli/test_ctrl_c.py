@@ -7,7 +7,7 @@ import pytest
 
 import besovnet
 from besovnet.cli import main
-from besovnet.engines.sparse import run
+from besovnet.engines.sparse.running import run
 from besovnet.storage import archive
 
 NILE = str(Path(__file__).parents[2] / "examples" / "nile.csv")

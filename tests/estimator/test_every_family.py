@@ -10,7 +10,8 @@ import pytest
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, InputError
 from besovnet.engines import driver
-from besovnet.engines.sparse import run, sampler
+from besovnet.engines.sparse.running import run
+from besovnet.engines.sparse.updates import sampler
 from besovnet.likelihoods import KINDS
 from besovnet.storage.checkpoint import Checkpoint
 

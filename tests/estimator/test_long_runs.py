@@ -24,7 +24,7 @@ import signal, sys, time
 import numpy as np
 from besovnet import BesovRegressor
 from besovnet.engines import driver
-from besovnet.engines.sparse import run
+from besovnet.engines.sparse.running import run
 
 def advance(self, advance=run.SparseRun.advance):
     if self.draws() is not None:
@@ -132,7 +132,7 @@ def test_a_worker_with_another_release_is_refused(client, monkeypatch):
 def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
     data, expected, client, monkeypatch, tmp_path
 ):
-    from besovnet.engines.sparse import run
+    from besovnet.engines.sparse.running import run
 
     run_sweeps, workers = run.run_sweeps, set(client.run(os.getpid).values())
 
@@ -171,7 +171,7 @@ def machines(monkeypatch, tmp_path):
 
 
 def lose_the_workers_in_warm_up(machines, monkeypatch):
-    from besovnet.engines.sparse.run import SparseRun
+    from besovnet.engines.sparse.running.run import SparseRun
 
     rounds = []
 

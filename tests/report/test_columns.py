@@ -4,7 +4,7 @@ import pytest
 from report import conjugate
 
 from besovnet import BesovRegressor, InputError
-from besovnet.analysis import effects
+from besovnet.questions import effects
 
 
 @pytest.mark.parametrize(("column", "values"), [("size", [11, 20.5]), ("kind", ["c", "a"])])

@@ -12,8 +12,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import besovnet
-from besovnet.analysis import subsets
-from besovnet.analysis.wording import figure, percent
+from besovnet.posterior import subsets
+from besovnet.wording import figure, percent
 
 
 def bend(rows=300, noise=lambda rng, x: rng.normal(0, 0.2, len(x)), seed=0):

@@ -15,11 +15,11 @@ from stated_likelihoods import STATED
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.defaults import noise_network_prior
-from besovnet.engines.sparse.effort import Effort
-from besovnet.engines.sparse.linear import Linear
-from besovnet.engines.sparse.model import Model
-from besovnet.engines.sparse.move_table import Move
-from besovnet.engines.sparse.state import EDGE, UNIT
+from besovnet.engines.sparse.moves.table import Move
+from besovnet.engines.sparse.running.effort import Effort
+from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.state.arrays import EDGE, UNIT
+from besovnet.engines.sparse.updates.linear import Linear
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise

@@ -5,11 +5,12 @@ import pytest
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
-from besovnet.engines.sparse import run as run_module
-from besovnet.engines.sparse import sampler, schedule, snapshot
-from besovnet.engines.sparse.chain import Chain
-from besovnet.engines.sparse.effort import Effort, stride
-from besovnet.engines.sparse.move_table import RULES
+from besovnet.engines.sparse.moves.table import RULES
+from besovnet.engines.sparse.running import run as run_module
+from besovnet.engines.sparse.running import schedule, snapshot
+from besovnet.engines.sparse.running.chain import Chain
+from besovnet.engines.sparse.running.effort import Effort, stride
+from besovnet.engines.sparse.updates import sampler
 from besovnet.errors import InputError
 from besovnet.model.observations import Observations
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student

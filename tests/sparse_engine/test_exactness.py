@@ -7,7 +7,7 @@ from exactness import LIMIT, direct, new_chain, with_fresh_data, without_data, w
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.move_table import RULES, Move
+from besovnet.engines.sparse.moves.table import RULES, Move
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Architecture, Specification
 

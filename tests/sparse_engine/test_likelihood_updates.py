@@ -8,7 +8,7 @@ import pytest
 from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
 from stated_likelihoods import STATED
 
-from besovnet.engines.sparse.move_table import Move
+from besovnet.engines.sparse.moves.table import Move
 from besovnet.likelihoods import KINDS, flexible, likelihood_of, logistic, negbin, ordinal, varying
 from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import Logistic

@@ -5,18 +5,18 @@ import pytest
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.chain import Chain, ChainState
-from besovnet.engines.sparse.effort import Effort
-from besovnet.engines.sparse.model import Model
-from besovnet.engines.sparse.schedule import run_sweeps
+from besovnet.engines.sparse.running.chain import Chain, ChainState
+from besovnet.engines.sparse.running.effort import Effort
+from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.running.schedule import run_sweeps
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Architecture, Noise
 from besovnet.studies.functions import FUNCTIONS
 
 
-@pytest.mark.parametrize(("width", "places"), [(1024, 1024), (40, 20)])
-def test_no_drift_after_a_long_block_on_bumps(width, places):
+@pytest.mark.parametrize(("width", "block_width"), [(1024, 1024), (40, 20)])
+def test_no_drift_after_a_long_block_on_bumps(width, block_width):
     rng = np.random.default_rng(0)
     x = np.sort(rng.random((512, 1)), axis=0)
     f = FUNCTIONS["bumps"].formula(x)
@@ -33,7 +33,7 @@ def test_no_drift_after_a_long_block_on_bumps(width, places):
 
     sampler, working = chain.samplers[0], Working(y, np.full(len(y), scale**-2))
     accepted = sampler.moves["accepted"].sum()
-    assert sampler.update_block(working, places, 1, 100_000, chain.rng)  # 250 times the usual
+    assert sampler.update_block(working, block_width, 1, 100_000, chain.rng)  # 250 times the usual
     assert sampler.moves["accepted"].sum() - accepted > 10_000
 
     size, units = sampler.factor.size[0], sampler.graph.units

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
 
-from besovnet.engines.sparse import chain as chain_module
-from besovnet.engines.sparse import linear, sampler
+from besovnet.engines.sparse.running import chain as chain_module
+from besovnet.engines.sparse.updates import linear, sampler
 from besovnet.likelihoods.conditionals import Working
 
 CASE = replace(ex.NARROW, linear=True, proposals=40)

@@ -54,7 +54,7 @@ class Answer:
     def give(self, model: Estimator, method: str, plot: str, *given: Any, **named: Any) -> None:
         """Print a method's answer, and draw it with the plot that takes the same arguments."""
         from besovnet import report
-        from besovnet.analysis import response
+        from besovnet.questions import response
 
         table = getattr(model, method)(*given, label=self.label, **named)
         if self.label is None and len(getattr(model, "classes_", ())) == 2:

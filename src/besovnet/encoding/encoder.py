@@ -26,7 +26,7 @@ from besovnet.tables.wording import count, find_name, listing, quote, suggestion
 _MOST_LEVELS, _LEVEL_CELLS = 500, 20_000_000
 
 
-class Values(NamedTuple):
+class Parsed(NamedTuple):
     """The columns in use, parsed."""
 
     numbers: np.ndarray  # (rows, columns of numbers)
@@ -243,7 +243,7 @@ class Encoder:
             )
         return np.array([places[name] for name in [*self._numbers.names, *self._others]])
 
-    def _parse(self, X: Any, first_row: int = 0) -> Values:
+    def _parse(self, X: Any, first_row: int = 0) -> Parsed:
         """Columns that already hold numbers are taken all at once, and the rest one by one."""
         data, names = with_names(X)
         places, size = self._places(names, is_frame(X)), len(self._numbers.names)
@@ -268,7 +268,7 @@ class Encoder:
         for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
             numbers[:, j] = column(self._numbers.names[j], places[j])
         others = zip(self._others, places[size:], strict=True)
-        return Values(numbers, {name: column(name, at) for name, at in others})
+        return Parsed(numbers, {name: column(name, at) for name, at in others})
 
     def _column(self, name: str, values: pd.Series, first_row: int = 0) -> np.ndarray:
         trained = self._trained[name]
@@ -281,7 +281,7 @@ class Encoder:
         values = values if values.name == name else values.rename(name)
         return Cells(values, self._stated, first_row=first_row).read_as(trained, self.style)
 
-    def _inputs(self, values: Values) -> np.ndarray:
+    def _inputs(self, values: Parsed) -> np.ndarray:
         inputs = np.empty((len(values.numbers), self.inputs))
         self._numbers.encode(values.numbers, inputs)
         for part in self._others.values():
@@ -289,7 +289,7 @@ class Encoder:
             inputs[:, start : start + part.width] = part.encode(values.others[part.name])
         return inputs
 
-    def _flags(self, values: Values, margin: float) -> Flags:
+    def _flags(self, values: Parsed, margin: float) -> Flags:
         found = [
             (self._numbers.names[j], flag, masks[:, j])
             for flag, masks in self._numbers.flags(values.numbers, margin).items()

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Specification
 from besovnet.posterior.draws import Draws
@@ -28,7 +28,7 @@ class Task:
     levels: tuple[tuple[int, ...], ...] = ()  # each category's inputs, 1 on one level's rows
     ranks: tuple[tuple[int, int], ...] = ()  # an input, and the one that holds its ranks
     clip: float = math.inf  # with `usual`, how predictions will be limited: see `Posterior`
-    usual: Usual | None = None
+    usual: Limits | None = None
 
     @property
     def X(self) -> np.ndarray:

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from besovnet.analysis.arguments import check_probability
-from besovnet.analysis.bands import Band
-from besovnet.analysis.diagnosis import Diagnosis, diagnosis
-from besovnet.analysis.export import to_arviz
-from besovnet.analysis.importance import shares
-from besovnet.analysis.inclusion import inclusion
-from besovnet.analysis.loo import expectations
-from besovnet.analysis.summary import summary
-from besovnet.analysis.terms import terms_of
+from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
+from besovnet.diagnostics.export import to_arviz
+from besovnet.diagnostics.importance import shares
+from besovnet.diagnostics.inclusion import inclusion
+from besovnet.diagnostics.loo import expectations
+from besovnet.diagnostics.summary import summary
 from besovnet.estimator.target import sorted_order
+from besovnet.outcomes.terms import terms_of
+from besovnet.questions.arguments import check_probability
+from besovnet.questions.bands import Band
 
 if TYPE_CHECKING:
     from besovnet.encoding.encoder import Encoder

@@ -13,13 +13,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from besovnet.analysis.baselines import baselines
-from besovnet.analysis.diagnosis import coverage_of
-from besovnet.analysis.skill import MODELS, Skill, class_scores
-from besovnet.analysis.tallies import part_of
-from besovnet.analysis.terms import terms_of
-from besovnet.analysis.verdicts import on_skill
-from besovnet.analysis.wording import percent
+from besovnet.diagnostics.baselines import baselines
+from besovnet.diagnostics.diagnosis import coverage_of
+from besovnet.diagnostics.skill import MODELS, Skill, class_scores
+from besovnet.diagnostics.tallies import part_of
+from besovnet.diagnostics.verdicts import on_skill
 from besovnet.encoding import inputs
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
@@ -33,7 +31,9 @@ from besovnet.estimator.target import Target, classes, numbers
 from besovnet.likelihoods.law import Law, average
 from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.model.observations import Observations
+from besovnet.outcomes.terms import terms_of
 from besovnet.tables.wording import count
+from besovnet.wording import percent
 
 _REPLICATES = 200  # of the bootstrap
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
-from besovnet.analysis.tallies import is_tally, tally_folds
+from besovnet.diagnostics.tallies import is_tally, tally_folds
 from besovnet.errors import InputError
 from besovnet.estimator.target import Target
 from besovnet.model.observations import Observations

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from besovnet.analysis.changes import changes
-from besovnet.analysis.contrasts import contrast
-from besovnet.analysis.effects import partial_dependence
-from besovnet.analysis.interactions import interactions
-from besovnet.analysis.jumps import jumps
-from besovnet.analysis.response import for_each_class
-from besovnet.analysis.shapley import explain
-from besovnet.analysis.slopes import slope
-from besovnet.analysis.sobol import sobol
 from besovnet.model.observations import Observations
+from besovnet.questions.changes import changes
+from besovnet.questions.contrasts import contrast
+from besovnet.questions.effects import partial_dependence
+from besovnet.questions.interactions import interactions
+from besovnet.questions.jumps import jumps
+from besovnet.questions.response import for_each_class
+from besovnet.questions.shapley import explain
+from besovnet.questions.slopes import slope
+from besovnet.questions.sobol import sobol
 
 if TYPE_CHECKING:
     from besovnet.fit import Fit

@@ -14,7 +14,7 @@ import numpy as np
 from besovnet.likelihoods.base import Parameters, Units
 from besovnet.likelihoods.flexible import SDS, Flexible
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
 
 _FLOOR = 0.4  # of the resolution: a tied value's density times that width is then at most 1
@@ -40,7 +40,7 @@ class Auto(Flexible):
         y = (data.y - units.center) / units.scale
         floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
         return units._replace(
-            noise=replace(units.noise, floor=floor), usual=Usual.of(data.inputs, y)
+            noise=replace(units.noise, floor=floor), usual=Limits.of(data.inputs, y)
         )
 
     def start(self, data: Observations) -> Parameters:

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from besovnet.likelihoods.conditionals import Conditional
 from besovnet.likelihoods.law import Law
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.wild import wild_rows
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise
@@ -28,7 +28,7 @@ class Units(NamedTuple):
     scale: float
     clip: float  # F: no draw of a network is ever larger
     noise: Noise
-    usual: Usual | None = None  # narrower limits, where the inputs are near the training rows
+    usual: Limits | None = None  # narrower limits, where the inputs are near the training rows
 
 
 class Values(NamedTuple):

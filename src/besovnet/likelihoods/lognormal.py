@@ -11,7 +11,7 @@ from numpy.random import Generator
 from besovnet.likelihoods.base import Conditionals, Parameters, Units, Values, significant
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.law import Law
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
@@ -41,7 +41,7 @@ class Lognormal(Gaussian):
     def units(cls, data: Observations, sd: float | None = None) -> Units:
         logs = np.log(data.y)
         center, spread, clip, noise, _ = super().units(replace(data, y=logs), sd)
-        usual = Usual.of(data.inputs, (logs - center) / spread)
+        usual = Limits.of(data.inputs, (logs - center) / spread)
         noise = replace(noise, spread=float(f"{spread:.10g}"))
         return Units(0.0, float(np.exp(center)), clip, noise, usual)
 

@@ -11,7 +11,7 @@ from scipy import special
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
 from besovnet.likelihoods.conditionals import Curved
 from besovnet.likelihoods.law import Law
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise
 
@@ -48,8 +48,8 @@ class Poisson(Likelihood):
         top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
         clip = 3 * top + float(np.log1p(events))
         noise = Noise(cls.kind, offset=offset)
-        trends = Usual.of(data.inputs, cls(noise).rough(data)[0]).trends
-        return Units(0.0, 1.0, clip, noise, Usual(-clip, top, trends))
+        trends = Limits.of(data.inputs, cls(noise).rough(data)[0]).trends
+        return Units(0.0, 1.0, clip, noise, Limits(-clip, top, trends))
 
     def rough(self, data: Observations) -> np.ndarray:
         expected = self._means(np.zeros(1), data)

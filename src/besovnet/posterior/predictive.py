@@ -13,7 +13,7 @@ from joblib import effective_n_jobs, parallel_config
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.law import Law, average
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws
@@ -47,7 +47,7 @@ class Posterior:
     noise_range: tuple[float, float] = (1e-100, 1e100)
     n_jobs: int | None = -1
     noise: Noise = Noise()  # noqa: RUF009
-    usual: Usual | None = None
+    usual: Limits | None = None
     focus: int = -1  # of classes, the one whose probability is taken as the mean of y
 
     @cached_property

@@ -11,14 +11,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from besovnet.analysis import response
-from besovnet.analysis.axes import Axis
-from besovnet.analysis.effects import partial_dependence
-from besovnet.analysis.subsets import some_rows
-from besovnet.analysis.wording import figure, percent, plain
 from besovnet.errors import InputError
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
+from besovnet.questions import response
+from besovnet.questions.axes import Axis
+from besovnet.questions.effects import partial_dependence
 from besovnet.report.panel import (
     BLUE,
     INK,
@@ -36,6 +35,7 @@ from besovnet.report.panel import (
     shorten,
 )
 from besovnet.report.plots import fit_of
+from besovnet.wording import figure, percent, plain
 
 _MOST_BARS, _MOST_ROWS, _MOST_DOTS, _MOST_TICKS = 15, 6, 2000, 20
 

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from besovnet.analysis.diagnosis import Diagnosis, diagnosis, normal_residuals
-from besovnet.analysis.psis import pareto_k_limit
-from besovnet.analysis.response import response_name
-from besovnet.analysis.subsets import some_rows
+from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis, normal_residuals
+from besovnet.diagnostics.psis import pareto_k_limit
 from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
+from besovnet.questions.response import response_name
 from besovnet.report.classes import misfit_panel, reliability_panel
 from besovnet.report.columns import leading_columns
 from besovnet.report.fit import curve_of, scale_of_y
@@ -33,7 +33,7 @@ from besovnet.report.panel import (
     legend,
     scale_x,
 )
-from besovnet.report.scales import Scale, cloud, on_crosses
+from besovnet.report.scales import AxisScale, cloud, on_crosses
 from besovnet.report.subject import unseen_word
 
 _LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # larger values are drawn at these
@@ -132,11 +132,14 @@ def _pattern(fit: Fit, found: Diagnosis) -> Panel:
         )
         caption = "A bend or a funnel is something that the fit missed."
     x, x_name = rows["prediction"].to_numpy(), f"Predicted with the row {word.replace('-', ' ')}"
-    across, up = Scale.of(x, not fit.likelihood.is_additive, 1.0), Scale.of(residuals, reach=1.5)
+    across, up = (
+        AxisScale.of(x, not fit.likelihood.is_additive, 1.0),
+        AxisScale.of(residuals, reach=1.5),
+    )
     if curve is not None:
         x, x_name = curve.axis.training[rows.index], curve.axis.name
         x, residuals = x[~np.isnan(x)], residuals[~np.isnan(x)]
-        across = Scale(curve.x[0], curve.x[-1])
+        across = AxisScale(curve.x[0], curve.x[-1])
 
     def draw(axes: Axes) -> None:
         cloud(axes, x, residuals, across, up)

@@ -9,11 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.metrics import confusion_matrix, roc_curve
 
-from besovnet.analysis.diagnosis import diagnosis
-from besovnet.analysis.response import response_name
-from besovnet.analysis.skill import calibration
-from besovnet.analysis.wording import plain
+from besovnet.diagnostics.diagnosis import diagnosis
+from besovnet.diagnostics.skill import calibration
 from besovnet.fit import Fit
+from besovnet.questions.response import response_name
 from besovnet.report.panel import (
     BLUE,
     CHAINS,
@@ -28,6 +27,7 @@ from besovnet.report.panel import (
     shorten,
 )
 from besovnet.report.subject import classes_shown, has_several_means, unseen_word, written
+from besovnet.wording import plain
 
 _MOST_CELLS, _BINS, _MOST_GROUPS, _RUNS = 10, 20, 10, 8
 _FEWEST_ROWS = 5  # the bar of a smaller group would dwarf the others

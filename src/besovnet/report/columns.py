@@ -7,11 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from besovnet.analysis.importance import importance, shares
-from besovnet.analysis.summary import important_columns
-from besovnet.analysis.terms import terms_of
-from besovnet.analysis.wording import percent
+from besovnet.diagnostics.importance import importance, shares
+from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
+from besovnet.outcomes.terms import terms_of
 from besovnet.report.panel import (
     BLUE,
     INK,
@@ -25,6 +24,7 @@ from besovnet.report.panel import (
     label,
     shorten,
 )
+from besovnet.wording import percent
 
 _FEWEST_BARS, _MOST_BARS, _MOST_EFFECTS = 5, 15, 8
 _SLIGHT = 0.005

@@ -10,12 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from besovnet.analysis import response
-from besovnet.analysis.axes import Axis
-from besovnet.analysis.effects import dependence_curves
-from besovnet.analysis.subsets import some_rows
-from besovnet.analysis.wording import percent, plain
 from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
+from besovnet.questions import response
+from besovnet.questions.axes import Axis
+from besovnet.questions.effects import dependence_curves
 from besovnet.report.panel import (
     BLUE,
     CHAINS,
@@ -31,6 +30,7 @@ from besovnet.report.panel import (
 )
 from besovnet.report.scales import CENTRAL, bulk
 from besovnet.report.subject import MOST_CLASSES, class_views, mean_name, written
+from besovnet.wording import percent, plain
 
 _DRAWS, _EFFORT = 240, 0.2  # a page has many curves, and needs each to three digits at most
 _POINTS, _MOST_CATEGORIES, _SECOND_VALUES = 16, 12, 3
@@ -59,7 +59,7 @@ class Grid(NamedTuple):
     is_cycle: bool = False
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     """The difference in the mean response between two values of a column."""
 
     curve: str
@@ -75,7 +75,7 @@ class Effect(NamedTuple):
     grid: Grid
     curves: dict[str, np.ndarray]  # each (draws, values), in y's units: one, or one for each class
 
-    def change(self) -> Change:
+    def change(self) -> Difference:
         """From end to end of the typical values, or else between the extremes.
 
         Of several curves, it is that of the one which changes most.
@@ -92,7 +92,7 @@ class Effect(NamedTuple):
         draws = self.curves[name][:, end] - self.curves[name][:, start]
         lower, upper = np.quantile(draws, _ENDS)
         names = self.grid.names
-        return Change(name, names[start], names[end], draws.mean(), lower, upper, turns)
+        return Difference(name, names[start], names[end], draws.mean(), lower, upper, turns)
 
 
 def effects(fit: Fit, columns: Sequence[str | int]) -> list[Effect]:

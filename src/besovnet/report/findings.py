@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from besovnet.analysis import response
-from besovnet.analysis.axes import Axis
-from besovnet.analysis.changes import changes
-from besovnet.analysis.diagnosis import diagnosis
-from besovnet.analysis.interactions import interactions
-from besovnet.analysis.shapley import explain
-from besovnet.analysis.subsets import some_rows
-from besovnet.analysis.summary import important_columns
-from besovnet.analysis.wording import figure, percent, place, plain
+from besovnet.diagnostics.diagnosis import diagnosis
+from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
+from besovnet.questions import response
+from besovnet.questions.axes import Axis
+from besovnet.questions.changes import changes
+from besovnet.questions.interactions import interactions
+from besovnet.questions.shapley import explain
 from besovnet.report.effects import Effect, effect_panels, joint_effect
 from besovnet.report.panel import Panel
 from besovnet.report.subject import class_views, has_several_means, written
 from besovnet.tables.wording import count
+from besovnet.wording import figure, percent, place, plain
 
 _CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE, _MOST_CHANGES = 3, 20, 12
 _LIKELY = 0.5

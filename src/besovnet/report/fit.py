@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from besovnet.analysis.axes import Axis
-from besovnet.analysis.diagnosis import diagnosis
-from besovnet.analysis.wording import percent, plain
+from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.fit import Fit
+from besovnet.questions.axes import Axis
 from besovnet.report.classes import separation_panels
 from besovnet.report.effects import draw_curves
 from besovnet.report.findings import found_changes
@@ -30,7 +29,7 @@ from besovnet.report.panel import (
     legend,
     scale_x,
 )
-from besovnet.report.scales import Scale, cloud, on_crosses
+from besovnet.report.scales import AxisScale, cloud, on_crosses
 from besovnet.report.subject import (
     class_views,
     classes_shown,
@@ -39,6 +38,7 @@ from besovnet.report.subject import (
     target_of,
     unseen_word,
 )
+from besovnet.wording import percent, plain
 
 _TAILS = (0.025, 0.975)
 _RANKED_ROWS = 120
@@ -102,9 +102,9 @@ def accuracy_panels(fit: Fit) -> list[Panel]:
     return [_against_predictions(fit), _ranked(fit)]
 
 
-def scale_of_y(fit: Fit, values: np.ndarray) -> Scale:
+def scale_of_y(fit: Fit, values: np.ndarray) -> AxisScale:
     by_ratio = not fit.likelihood.is_additive and fit.classes is None
-    return Scale.of(values, by_ratio, reach=1.0, unit=1.0 * (fit.likelihood.outcome == "count"))
+    return AxisScale.of(values, by_ratio, reach=1.0, unit=1.0 * (fit.likelihood.outcome == "count"))
 
 
 def _numbers_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
@@ -196,7 +196,7 @@ def _ranked(fit: Fit) -> Panel:
             axes.fill_between(y1=y1, y2=y2, color=colour, label=name, **bars)
         axes.plot(rank, mean, color=BLUE, lw=1.6, label="Fit")
         colours = np.where(outside, ORANGE, INK)[~up.hides(y)]
-        cloud(axes, rank, y, Scale(1, size), up, color=colours, s=10)
+        cloud(axes, rank, y, AxisScale(1, size), up, color=colours, s=10)
         axes.scatter([], [], color=MUTED, s=10, lw=0, label="Data")
         axes.set_xticks([])
         label(axes, "Rows, from the lowest prediction to the highest", target_of(fit))
@@ -204,5 +204,5 @@ def _ranked(fit: Fit) -> Panel:
 
     which = "The" if size == len(fit.observations) else f"{size} of the"
     caption = f"{which} training rows with their intervals. Orange points lie outside them."
-    caption += on_crosses(rank, y, Scale(1, size), up)
+    caption += on_crosses(rank, y, AxisScale(1, size), up)
     return Panel("The fit and its bands", caption, draw, height=3.8)

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from besovnet.analysis.subsets import some_rows
 from besovnet.fit import Fit
 from besovnet.model.network import Layer, Network
+from besovnet.posterior.subsets import some_rows
 from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
 from besovnet.report.subject import target_of
 from besovnet.tables.wording import count

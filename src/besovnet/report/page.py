@@ -16,14 +16,13 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from besovnet.analysis import summary
-from besovnet.analysis.diagnosis import Diagnosis, diagnosis
-from besovnet.analysis.response import response_name
-from besovnet.analysis.skill import MODELS
-from besovnet.analysis.terms import terms_of
-from besovnet.analysis.wording import figure, percent, plain
+from besovnet.diagnostics import summary
+from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
+from besovnet.diagnostics.skill import MODELS
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
+from besovnet.outcomes.terms import terms_of
+from besovnet.questions.response import response_name
 from besovnet.report import findings
 from besovnet.report.checks import calibration_panels, chain_panels, residual_panels
 from besovnet.report.columns import importance_panel, leading_columns, ranked_columns
@@ -35,6 +34,7 @@ from besovnet.report.plots import fit_of
 from besovnet.report.subject import has_several_means, target_of, unseen_word, written
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, listing
+from besovnet.wording import figure, percent, plain
 
 # Text stays text in the images, so the browser's fonts supply any script that Matplotlib's lack.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "besovnet", "svg.image_inline": True}

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
-from besovnet.analysis.wording import plain
+from besovnet.wording import plain
 
 INK, MUTED, RULE = "#1f2933", "#5f6b7a", "#e3e8ee"
 BLUE, MID_BLUE, PALE_BLUE, ORANGE = "#1d5fa8", "#93b9e3", "#e0ebf7", "#c8571b"

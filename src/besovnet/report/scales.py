@@ -32,7 +32,7 @@ def bulk(values: np.ndarray, reach: float = _REACH) -> tuple[Any, Any]:
     return shown.min(), shown.max()
 
 
-class Scale(NamedTuple):
+class AxisScale(NamedTuple):
     """How an axis shows some values: a ratio scale has room for all, and a plain one for most."""
 
     low: Any
@@ -42,7 +42,7 @@ class Scale(NamedTuple):
     @classmethod
     def of(
         cls, values: np.ndarray, by_ratio: bool = False, reach: float = _REACH, unit: float = 0.0
-    ) -> Scale:
+    ) -> AxisScale:
         """`by_ratio` suits counts and amounts. Where they vary little it is not needed.
 
         Ratios below `unit`, such as a count of 1, are not worth any room.
@@ -80,7 +80,7 @@ class Scale(NamedTuple):
         return [0.0, *ticks[:: -(-len(ticks) // _MOST_TICKS)]]
 
 
-def cloud(axes: Axes, x: Any, y: Any, across: Scale, up: Scale, **style: Any) -> None:
+def cloud(axes: Axes, x: Any, y: Any, across: AxisScale, up: AxisScale, **style: Any) -> None:
     """Points on these scales. One that lies beyond them is a cross at the edge."""
     x, y = np.asarray(x), np.asarray(y)
     beyond = across.hides(x) | up.hides(y)
@@ -92,7 +92,7 @@ def cloud(axes: Axes, x: Any, y: Any, across: Scale, up: Scale, **style: Any) ->
     up.apply(axes, "y")
 
 
-def on_crosses(x: Any, y: Any, across: Scale, up: Scale) -> str:
+def on_crosses(x: Any, y: Any, across: AxisScale, up: AxisScale) -> str:
     """The end of a caption for `cloud`."""
     beyond = int(np.sum(across.hides(np.asarray(x)) | up.hides(np.asarray(y))))
     return f" A cross at the edge is a row beyond it ({count(beyond, 'row')})." * (beyond > 0)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.analysis import response
-from besovnet.analysis.diagnosis import Diagnosis
-from besovnet.analysis.wording import plain
+from besovnet.diagnostics.diagnosis import Diagnosis
 from besovnet.fit import Fit
+from besovnet.questions import response
+from besovnet.wording import plain
 
 MOST_CLASSES = 6  # in one plot
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.fit import Fit
-from besovnet.likelihoods.usual import Usual
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage import archive, records, training
@@ -75,7 +75,7 @@ def load(path: archive.PathLike) -> Fit:
                 clip=float(document["clip"]),
                 noise_range=_pair(*document["noise_range"]),
                 noise=specification.noise,
-                usual=usual and Usual(*_pair(*usual[:2]), tuple(map(float, usual[2]))),
+                usual=usual and Limits(*_pair(*usual[:2]), tuple(map(float, usual[2]))),
             ),
             interrupted=bool(document["interrupted"]),
             state=records.found_under("state", arrays),
@@ -106,7 +106,7 @@ def _check(fit: Fit) -> None:
         and 0 < posterior.scale < math.inf
         and 0 <= posterior.clip < math.inf
         and posterior.noise_range[0] > 0
-        and all(0 <= trend < math.inf for trend in (posterior.usual or Usual(0, 0, ())).trends)
+        and all(0 <= trend < math.inf for trend in (posterior.usual or Limits(0, 0, ())).trends)
         and posterior.noise.classes == (0 if fit.classes is None else len(fit.classes))
         and (held_out is None or held_out.rows.shape == (held_out.draws.chains, len(fit.data)))
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from besovnet.engines.dense import descent, mclmc, nuts
 from besovnet.engines.dense.plan import Plan
-from besovnet.engines.dense.target import Target, as_network, evaluate, noise_sd
+from besovnet.engines.dense.target import Density, as_network, evaluate, noise_sd
 from besovnet.engines.dense.troubles import Tally
 from besovnet.model.network import NetworkStack
 
@@ -27,7 +27,7 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class DenseChain:
     """A chain between two ticks. `state` is None before the first, then of type `state_type`."""
 
     seed: int
@@ -44,8 +44,8 @@ def state_type(plan: Plan, ticks: int) -> Any:
 
 
 def advance(
-    chain: Chain, target: Target, plan: Plan, unit_cube: bool, ticks: range
-) -> tuple[Chain, list[Draw]]:
+    chain: DenseChain, target: Density, plan: Plan, unit_cube: bool, ticks: range
+) -> tuple[DenseChain, list[Draw]]:
     """The chain after `ticks`, and the draws kept on the way."""
     kept = []
     with jax.enable_x64(False):  # for this thread alone
@@ -74,7 +74,7 @@ def _floor(plan: Plan, tick: int) -> np.float32:
 
 
 def _descend(
-    state: descent.Descent, target: Target, plan: Plan, tick: int, seeds: np.random.SeedSequence
+    state: descent.Descent, target: Density, plan: Plan, tick: int, seeds: np.random.SeedSequence
 ) -> descent.Descent:
     floor = _floor(plan, tick)
     if tick == 0:
@@ -83,7 +83,7 @@ def _descend(
 
 
 def _warm_up(
-    state: Any, target: Target, plan: Plan, tick: int, seeds: np.random.SeedSequence
+    state: Any, target: Density, plan: Plan, tick: int, seeds: np.random.SeedSequence
 ) -> mclmc.Motion:
     floor = _floor(plan, tick)
     if tick == plan.descent:
@@ -94,8 +94,8 @@ def _warm_up(
 
 
 def _sample(
-    chain: Chain, target: Target, plan: Plan, tick: int, seeds: np.random.SeedSequence
-) -> Chain:
+    chain: DenseChain, target: Density, plan: Plan, tick: int, seeds: np.random.SeedSequence
+) -> DenseChain:
     state, key, tuning = chain.state, seeds.generate_state(2), np.bool_(tick < plan.sampling_from)
     if plan.sampler == "mclmc":
         (state, diverged), saturated = mclmc.burst(state, target, key, np.float32(0), tuning), False

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from besovnet.engines.dense.target import Target, evaluate
+from besovnet.engines.dense.target import Density, evaluate
 
 _RATE = 0.02
 _ADAM = optax.scale_by_adam(b2=0.99)
@@ -27,7 +27,7 @@ class Descent(NamedTuple):
     squares: jax.Array
 
 
-def begin(target: Target, rng: np.random.Generator, floor: np.float32) -> Descent:
+def begin(target: Density, rng: np.random.Generator, floor: np.float32) -> Descent:
     """A prior draw, shrunk until its output is of the size of y.
 
     First-layer weights in a spike start at its edge, where they have a gradient, so that the
@@ -45,7 +45,7 @@ def begin(target: Target, rng: np.random.Generator, floor: np.float32) -> Descen
     return Descent(*jax.device_put((position, anchor, *np.zeros((2, len(rows)), np.float32))))
 
 
-def step(state: Descent, target: Target, floor: np.float32, done: int, steps: int) -> Descent:
+def step(state: Descent, target: Density, floor: np.float32, done: int, steps: int) -> Descent:
     """The rate falls to 0 by the last step. Larger networks get a lower one: their steps add up."""
     units = sum(target.widths[1:])
     rate = _RATE * min(1, 100 / units) ** 0.5 * min(1, 2 * (1 - done / steps))

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from blackjax.mcmc import integrators
 
-from besovnet.engines.dense.target import Target, evaluate, log_density
+from besovnet.engines.dense.target import Density, evaluate, log_density
 
 STEPS = 10  # gradients in a burst
 _MEMORY = 200  # steps for which the direction persists
@@ -34,7 +34,7 @@ class Motion(NamedTuple):
 
 
 def begin(
-    position: jax.Array, target: Target, rng: np.random.Generator, floor: np.float32
+    position: jax.Array, target: Density, rng: np.random.Generator, floor: np.float32
 ) -> Motion:
     here = evaluate(position, target, floor)
     direction = rng.standard_normal(len(position), np.float32)
@@ -44,7 +44,7 @@ def begin(
     return Motion(position, *jax.device_put(rest))
 
 
-def refloored(state: Motion, target: Target, floor: np.float32) -> Motion:
+def refloored(state: Motion, target: Density, floor: np.float32) -> Motion:
     """The same state under another floor for σ²."""
     here = evaluate(state.position, target, floor)
     return state._replace(logdensity=here.logdensity, gradient=here.gradient)
@@ -57,7 +57,7 @@ def inverse_mass(squares: jax.Array) -> jax.Array:
 
 @jax.jit
 def burst(
-    state: Motion, target: Target, key: jax.Array, floor: jax.Array, learning: jax.Array
+    state: Motion, target: Density, key: jax.Array, floor: jax.Array, learning: jax.Array
 ) -> tuple[Motion, jax.Array]:
     """Turn the direction a little, take `STEPS` steps, and say whether they diverged.
 
@@ -85,8 +85,8 @@ def burst(
     kept = jax.tree.map(
         lambda new, old: jnp.where(sound, new, old), last, first._replace(momentum=-momentum)
     )
-    surprise = jnp.where(sound, jnp.minimum(error, 6), 6) - 1
-    step = state.step * jnp.exp(-jnp.where(learning, 0.1, 0.05) * surprise)
+    excess = jnp.where(sound, jnp.minimum(error, 6), 6) - 1
+    step = state.step * jnp.exp(-jnp.where(learning, 0.1, 0.05) * excess)
     news = jnp.minimum(kept.logdensity_grad**2, 1e30) - state.squares
     squares = jnp.where(learning, state.squares + 0.04 * news, state.squares)
     position, momentum, logdensity, gradient = kept

@@ -15,7 +15,7 @@ from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_ave
 from blackjax.mcmc import hmc, nuts
 
 from besovnet.engines.dense.mclmc import Motion, inverse_mass
-from besovnet.engines.dense.target import Target, log_density
+from besovnet.engines.dense.target import Density, log_density
 
 MOST_STEPS = 2**8 - 1
 _begin_tuning, _tune, _tuned_step = dual_averaging_adaptation(target=0.8)
@@ -36,7 +36,7 @@ def begin(state: Motion) -> Walk:
 
 @jax.jit
 def transition(
-    state: Walk, target: Target, key: jax.Array, learning: jax.Array
+    state: Walk, target: Density, key: jax.Array, learning: jax.Array
 ) -> tuple[Walk, jax.Array, jax.Array]:
     """The next state, whether the trajectory diverged, and whether it was cut at `MOST_STEPS`."""
     averaging = DualAveragingAdaptationState(*state.averaging)

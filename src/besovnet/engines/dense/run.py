@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 
 from besovnet.engines.base import Progress, Run, Task
 from besovnet.engines.dense import troubles
-from besovnet.engines.dense.chain import Chain, Draw, advance, state_type
+from besovnet.engines.dense.chain import DenseChain, Draw, advance, state_type
 from besovnet.engines.dense.defaults import check_supported
 from besovnet.engines.dense.forks import check_not_forked
 from besovnet.engines.dense.plan import Plan, check_room, plan_for
@@ -30,7 +30,7 @@ class _Standing:
     """All that a round changes. It is replaced in one assignment, which Ctrl-C cannot split."""
 
     tick: int
-    chains: tuple[Chain, ...]
+    chains: tuple[DenseChain, ...]
     kept: tuple[tuple[Draw, ...], ...]  # by chain
 
 
@@ -41,7 +41,7 @@ class _DenseRun:
         self._task, self._plan = task, plan_for(task)
         check_room(task, self._plan, self._plan.draws)
         self._target = target_of(task)
-        chains = tuple(Chain(task.seed, number) for number in range(self._plan.chains))
+        chains = tuple(DenseChain(task.seed, number) for number in range(self._plan.chains))
         self._standing = _Standing(0, chains, ((),) * len(chains))
         self._end = self._plan.sampling_from + self._plan.draws * self._plan.thinning
         self._pace = 0.0  # gradients a second, in each chain
@@ -113,7 +113,9 @@ class _DenseRun:
         self._check_fit(state, plan, draws)
         for number, tally in enumerate(state["tallies"].tolist()):
             arrays = kind(*(state[name][number] for name in kind._fields)) if tick else None
-            chain = Chain(self._task.seed, number, jax.device_put(arrays), troubles.Tally(*tally))
+            chain = DenseChain(
+                self._task.seed, number, jax.device_put(arrays), troubles.Tally(*tally)
+            )
             chains.append(chain)
         old = [] if draws is None else _taken_apart(draws)
         each = len(old) // len(chains)

@@ -17,7 +17,7 @@ from besovnet.model.network import NetworkStack
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class Target:
+class Density:
     """Data and priors. Only `widths` and the arrays' shapes decide what is compiled.
 
     The rows are padded to one of a few sizes, so that tables of nearly the same length, such as
@@ -36,7 +36,7 @@ class Target:
     widths: tuple[int, ...] = field(metadata={"static": True})  # the inputs first, then each map
 
 
-class Evaluation(NamedTuple):
+class Point(NamedTuple):
     logdensity: jax.Array
     gradient: jax.Array
     parameters: jax.Array
@@ -49,7 +49,7 @@ def padded_length(rows: int) -> int:
     return -(-rows // step) * step
 
 
-def target_of(task: Task) -> Target:
+def target_of(task: Task) -> Density:
     specification, noise = task.specification, task.specification.noise
     shape = specification.architecture
     widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
@@ -67,24 +67,24 @@ def target_of(task: Task) -> Target:
         "noise_rate": np.float32(noise.rate),
         "known_variance": np.float32(0 if noise.sd is None else noise.sd**2),
     }
-    return Target(**jax.device_put(arrays), widths=widths)
+    return Density(**jax.device_put(arrays), widths=widths)
 
 
-def log_density(z: jax.Array, target: Target, floor: jax.Array) -> jax.Array:
+def log_density(z: jax.Array, target: Density, floor: jax.Array) -> jax.Array:
     """Up to a constant. Warm-up holds σ² above `floor`, which is 0 for the posterior itself."""
     return _log_density_and_fit(z, target, floor)[0]
 
 
 @jax.jit
-def evaluate(z: jax.Array, target: Target, floor: jax.Array) -> Evaluation:
+def evaluate(z: jax.Array, target: Density, floor: jax.Array) -> Point:
     (value, fit), gradient = jax.value_and_grad(_log_density_and_fit, has_aux=True)(
         z, target, floor
     )
-    return Evaluation(value, gradient, *fit)
+    return Point(value, gradient, *fit)
 
 
 def _log_density_and_fit(
-    z: jax.Array, target: Target, floor: jax.Array
+    z: jax.Array, target: Density, floor: jax.Array
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     """Integrating σ² out gives -shape·log(spread): the Gaussian form at its best variance."""
     parameters = transform(z, target.table_rows, target.tables)
@@ -97,7 +97,7 @@ def _log_density_and_fit(
     return likelihood - jnp.sum(z**2) / 2, (parameters, fitted)
 
 
-def _network(parameters: jax.Array, target: Target) -> jax.Array:
+def _network(parameters: jax.Array, target: Density) -> jax.Array:
     parts = jnp.split(parameters, np.cumsum(_counts(target.widths))[:-1])
     values = target.inputs
     for layer, (weights, biases) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
@@ -129,7 +129,7 @@ def as_network(parameters: np.ndarray, widths: tuple[int, ...], unit_cube: bool)
     )
 
 
-def noise_sd(fitted: np.ndarray, target: Target, rng: np.random.Generator) -> float:
+def noise_sd(fitted: np.ndarray, target: Density, rng: np.random.Generator) -> float:
     """A draw of σ given the network's values at the training rows."""
     if float(target.known_variance) > 0:
         return float(np.sqrt(float(target.known_variance)))

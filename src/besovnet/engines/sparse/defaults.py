@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
-from besovnet.engines.sparse import effort
-from besovnet.engines.sparse.priors import prior_tables, spike_and_slab
+from besovnet.engines.sparse.running import effort
+from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import theorem_network, widest_spike
 from besovnet.errors import InputError
 from besovnet.likelihoods import KINDS, likelihood_of
@@ -179,7 +179,10 @@ def _output_layer(
     """A few large units or many small ones, as the data ask: from `fewest` of the scale `least`."""
     counts, bound = _geometric(fewest, 0.8 * effort.width(rows), 1.15), _bound(rows)
     slabs = tuple(Student(df, float(scale), bound) for scale in _geometric(least, 4, 1.25))
-    rates, chances = counts / (width + counts), _shares(counts ** effort.appetite(rows * inputs))
+    rates, chances = (
+        counts / (width + counts),
+        _shares(counts ** effort.unit_count_power(rows * inputs)),
+    )
     hyperprior = Hyperprior(tuple(rates), chances, slabs, _shares(np.ones(len(slabs))))
     start = SpikeAndSlab(20 / (width + 20), Student(4, 0.3, bound))
     return LayerPrior(start, _bias(4, 1, bound), hyperprior)

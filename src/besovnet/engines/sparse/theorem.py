@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import mpmath
 
-from besovnet.engines.sparse.priors import spike_and_slab
+from besovnet.engines.sparse.state.priors import spike_and_slab
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior, Student, Uniform
 from besovnet.model.reals import Real, real

@@ -1,1 +1,0 @@
-"""What a fit says, and whether to trust it: functions of a `Fit`."""

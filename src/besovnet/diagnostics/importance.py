@@ -1,0 +1,92 @@
+"""How much each column matters: its share of what the fit explains of left-out rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from besovnet.diagnostics.diagnosis import diagnosis
+from besovnet.diagnostics.inclusion import inclusion
+from besovnet.diagnostics.shuffling import Permutations, harms
+from besovnet.fit import Fit
+
+_FALSE_ALARMS = 0.03  # that any useless column is named
+_LEAST_CLEAR = 2.5  # standard errors
+
+
+class Shares(NamedTuple):
+    """`values` has one entry for each column. With `rest`, they sum to the share explained."""
+
+    values: np.ndarray
+    rest: float  # the share of the columns that are not clearly needed one by one
+    rows: int  # how many they rest on
+
+
+class Importance(NamedTuple):
+    """One entry for each column, and the numbers of rows and draws that they rest on."""
+
+    shares: np.ndarray
+    probabilities: np.ndarray
+    rows: int
+    draws: int
+
+
+def importance(fit: Fit) -> Importance:
+    """The shares and the inclusion probabilities, in the order of `fit.encoder.columns`."""
+    found, included = shares(fit), inclusion(fit)
+    return Importance(found.values, included.probabilities, found.rows, included.draws)
+
+
+def shares(fit: Fit) -> Shares:
+    """What the fit explains of left-out rows, shared out among the columns that those rows need."""
+    return fit.remembered("shares", lambda: _shares(fit))
+
+
+def _shares(fit: Fit) -> Shares:
+    groups, found = [list(group) for group in fit.encoder.groups.values()], diagnosis(fit)
+    # Among many useless columns one will look useful, so the fit must prove itself first.
+    if found.explained == 0 or len(groups) == 1:
+        return Shares(np.full(len(groups), found.explained), 0.0, len(found.rows))
+    permuted = Permutations(fit)
+    clear = max(_LEAST_CLEAR, -ndtri(_FALSE_ALARMS / len(groups)))
+    needed = harms(fit, permuted).values > clear
+    players = [group for group, keep in zip(groups, needed, strict=True) if keep]
+    players.append(
+        [i for group, keep in zip(groups, needed, strict=True) if not keep for i in group]
+    )
+    credits = _credits(permuted, players)
+    credits *= found.explained / (credits.sum() or 1.0)
+    values = np.zeros(len(groups))
+    values[needed] = credits[:-1]
+    return Shares(values, float(credits[-1]), len(permuted.repeats))
+
+
+def _credits(permuted: Permutations, players: list[list[int]]) -> np.ndarray:
+    """Shapley shares of the variance of the predictions, up to a common factor.
+
+    Each row turns into its donor, one player at a time, in an order of its own and then in the
+    reverse one. A player's credit is the covariance of its steps with the whole change, so columns
+    that move together earn from each other's effects, and an interaction is split evenly.
+    """
+    count, everyone = len(permuted.weights), np.arange(len(permuted.weights))
+    owner = np.empty(permuted.inputs.shape[1], int)
+    for player, group in enumerate(players):
+        owner[group] = player
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
+    steps = np.zeros((len(players), count, len(permuted.means)))
+    for order in (orders, orders[:, ::-1]):
+        inputs, before = permuted.inputs.copy(), permuted.terms.levelled(permuted.means)
+        for movers in order.T:
+            np.copyto(inputs, permuted.donated, where=owner == movers[:, None])
+            after = permuted.terms.levelled(permuted.predict(inputs))
+            steps[movers, everyone] += (after - before).T
+            before = after
+    flat = (steps * np.sqrt(permuted.weights)[:, None]).reshape(len(players), -1)
+    covariance = flat @ flat.T
+    # A column that corrects a related one runs against the whole. It still earns its own part:
+    # the variance of its steps that the others' steps do not give.
+    ridge = 1e-9 * np.trace(covariance) + 1e-300
+    own = 1 / np.diag(np.linalg.inv(covariance + ridge * np.eye(len(players)))) - ridge
+    return np.maximum(covariance.sum(axis=1), np.maximum(own, 0))

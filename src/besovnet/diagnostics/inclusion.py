@@ -1,0 +1,92 @@
+"""The approximate probability that f needs each column.
+
+Counting the draws that use a column will not do, since each chain also fits some noise with it.
+The effect that the chains share is measured instead, and left-out rows have to confirm it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from besovnet.diagnostics.diagnosis import diagnosis
+from besovnet.diagnostics.loo import expectations, in_own_units
+from besovnet.diagnostics.shuffling import harms
+from besovnet.fit import Fit
+from besovnet.posterior.subsets import rows_to_check, some_rows
+from besovnet.posterior.usage import costs, spaced_draws
+
+_BUDGET = 1e10  # weights times rows
+_ROWS = 1000
+_FEWEST_DRAWS, _MOST_DRAWS = 40, 400
+
+
+class Inclusion(NamedTuple):
+    probabilities: np.ndarray  # in the order of the encoder's columns
+    draws: int  # how many they rest on
+
+
+def inclusion(fit: Fit) -> Inclusion:
+    """The probability that there is an effect, times the share of draws that have it.
+
+    The first is that of Schwarz's criterion, whose evidence is a squared t statistic. Here one
+    factor of that square comes from the draws, and the other from left-out rows.
+    """
+    return fit.remembered("inclusion", lambda: _inclusion(fit))
+
+
+def _inclusion(fit: Fit) -> Inclusion:
+    groups, confirmed = [list(group) for group in fit.encoder.groups.values()], harms(fit)
+    rows = min(_ROWS, rows_to_check(_MOST_DRAWS, fit.likelihood.outputs))
+    data = fit.posterior.standard(fit.data[some_rows(len(fit.data), rows)])
+    cost = sum(costs(each).mean() for each in fit.draws.outputs) * len(groups) * len(data)
+    keep = spaced_draws(len(fit.draws), np.clip(_BUDGET / cost, _FEWEST_DRAWS, _MOST_DRAWS))
+    posterior = in_own_units(fit.posterior).select(keep)
+    chain = (np.arange(len(keep)) * max(fit.draws.chains, 2) // len(keep))[keep]
+    cases = data.weights if fit.likelihood.weight_counts_rows else np.ones(len(data))
+    # The draws have seen every row, however few were left out to confirm them.
+    seen = fit.data.weights.sum() if fit.likelihood.weight_counts_rows else len(fit.data)
+    # The difference between two rows has twice the variance of the effect.
+    factors = np.sqrt(cases / cases.sum() * seen / 2)
+    if fit.classes is None:
+        factors /= np.maximum(np.median(posterior.noise_sd(data), axis=0), 1e-100)
+
+    def in_standard_errors(inputs: np.ndarray) -> np.ndarray:
+        values = expectations(posterior, replace(data, inputs=inputs))
+        values = values if fit.classes is None else 2 * np.sqrt(values)
+        return (values * factors).reshape(len(values), -1)
+
+    own = in_standard_errors(data.inputs)
+    donated = data.inputs[np.random.default_rng(0).permutation(len(data))]
+    probabilities, most = np.zeros(len(groups)), _most_evidence(fit, confirmed.cases)
+    for column, (group, harm) in enumerate(zip(groups, confirmed.values, strict=True)):
+        inputs = data.inputs.copy()
+        inputs[:, group] = donated[:, group]
+        sizes = _shared_sizes(own - in_standard_errors(inputs), chain)
+        evidence = min(max(sizes.mean(), 0) * harm, most) - math.log(seen)
+        probabilities[column] = expit(evidence / 2) * np.mean(sizes > 0)
+    return Inclusion(probabilities, len(posterior.draws))
+
+
+def _most_evidence(fit: Fit, cases: float) -> float:
+    """Where the whole fit shows no skill, no column has more evidence than the fit has."""
+    found = diagnosis(fit)
+    if found.explained > 0:
+        return math.inf
+    return (
+        2 * cases * math.log(found.constant_rmse / found.rmse)
+        if 0 < found.rmse < found.constant_rmse
+        else 0.0
+    )
+
+
+def _shared_sizes(effects: np.ndarray, chain: np.ndarray) -> np.ndarray:
+    """Each draw's effect, (draws, values), projected on the mean effect in the other chains."""
+    others = (chain != np.arange(chain.max() + 1)[:, None]) @ effects
+    others = others if chain.any() else effects.copy()  # a lone draw agrees with itself
+    others /= np.maximum(np.linalg.norm(others, axis=1, keepdims=True), 1e-300)
+    return np.einsum("dv,dv->d", effects, others[chain])

@@ -1,0 +1,132 @@
+"""What a fit found beside its mean, in sentences: the noise, the stack, and the groups."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from besovnet.diagnostics.loo import in_own_units
+from besovnet.fit import Fit
+from besovnet.model.observations import Observations
+from besovnet.outcomes.terms import terms_of
+from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.usage import spaced_draws
+from besovnet.wording import figure, percent, plain
+
+_ROWS, _DRAWS = 500, 200
+_SKEWED = 1.3  # one tail's reach from the median over the other's
+_HEAVY = 1.25  # the central 99% over the central half, as a multiple of the normal law's
+_VARYING = 1.5  # the sd's 95th percentile among the rows over its 5th
+_HEAP = 0.1  # of the rows
+_TRUSTED = 0.25  # the share of a stack from which a model's noise is believed
+_FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
+_LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
+
+
+def on_noise(fit: Fit) -> list[str]:
+    """One sentence, or for classes none."""
+    draws, likelihood = fit.draws, fit.likelihood
+    if not likelihood.is_additive:
+        return list(filter(None, [likelihood.describe(draws.parameters)]))
+    inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
+    ordinary = (
+        "" if fit.data.weight is None else f" at a weight of {figure(fit.posterior.noise.weight)}"
+    )
+    if likelihood.has_noise_network:
+        return [_on_shape(fit, inputs, ordinary)]
+    sds = fit.posterior.noise_sd(inputs)
+    if fit.specification.noise.sd is not None:
+        return [f"The noise's sd was given as {figure(sds[0, 0])}."]
+    low, middle, high = map(figure, np.quantile(sds, [0.025, 0.5, 0.975]))
+    text = f"The noise's sd{ordinary} is {middle} (95% interval {low} to {high})"
+    if draws.noise_df is not None:
+        text += f", with Student tails of about {np.median(draws.noise_df):.2g} degrees of freedom"
+    return [f"{text}."]
+
+
+def on_stack(fit: Fit) -> list[str]:
+    if len(fit.specification.stack) == 1 or fit.draws.held_out is None:
+        return []
+    counts, chains = Counter(fit.draws.members).most_common(), fit.draws.chains
+    shares = ", ".join(f"{percent(count / chains)} {name}" for name, count in counts)
+    return [f"The fit is a stack of models, in shares that were chosen from the data: {shares}."]
+
+
+def on_groups(fit: Fit, columns: list[str]) -> list[str]:
+    """For the first of `columns` that have many levels: how far apart those lie."""
+    levels = {tuple(inputs) for inputs in fit.encoder.levels if len(inputs) >= _FEWEST_LEVELS}
+    names = [name for name in columns if tuple(fit.encoder.groups[name]) in levels]
+    if fit.classes is not None and len(fit.classes) > 2:
+        return []
+    return [_on_levels(fit, name) for name in names[:_MOST_GROUPINGS]]
+
+
+class _Shape(NamedTuple):
+    traits: list[str]
+    sds: np.ndarray  # the 5th, 50th and 95th percentile over the rows, in y's units
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.sds[2] > _VARYING * self.sds[0])
+
+
+def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
+    """A model with normal noise assumes that shape, so the one that finds the most is quoted."""
+    draws = fit.draws
+    names = np.repeat(draws.members or [""] * draws.chains, len(draws) // draws.chains)
+    counts = Counter(names.tolist()).most_common()
+    trusted = [name for name, count in counts if count >= min(_TRUSTED * len(names), counts[0][1])]
+    shapes = [_shape(fit, names == name, inputs) for name in trusted]
+    shape = max(shapes, key=lambda each: len(each.traits) + each.varies)
+    low, middle, high = map(figure, shape.sds)
+    text = f"The fitted noise is {' and '.join(shape.traits) or 'close to normal'}, and its sd"
+    size = f"varies from row to row, mostly from {low} to {high}"
+    size = size if shape.varies else f"is about {middle} throughout"
+    return f"{text}{ordinary} {size}{_on_ties(fit.data.y, shape.sds[1])}."
+
+
+def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> _Shape:
+    """From noise that the chosen draws simulate, so that it describes any law."""
+    posterior = in_own_units(fit.posterior).select(chosen & spaced_draws(len(chosen), _DRAWS))
+    law = posterior.law(Observations.at(inputs))
+    noise = (law.simulate(np.random.default_rng(0)) - law.means) / law.noise_sd
+    ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
+    skew = (ends[5] - ends[3]) / (ends[3] - ends[1])
+    tails = (ends[6] - ends[0]) / (ends[4] - ends[2]) * ndtri(0.75) / ndtri(0.995)
+    traits = ["skewed to the right"] * int(skew > _SKEWED)
+    traits += ["skewed to the left"] * int(skew < 1 / _SKEWED)
+    traits += ["heavy-tailed"] * int(tails > _HEAVY)
+    sds = np.quantile(np.median(law.noise_sd, axis=0), [0.05, 0.5, 0.95])
+    return _Shape(traits, fit.posterior.scale * sds)
+
+
+def _on_ties(y: np.ndarray, sd: float) -> str:
+    values, counts = np.unique(y, return_counts=True)
+    most, second = np.append(0, np.sort(counts))[[-1, -2]]
+    if len(values) == 2:
+        return "; y has only two values, which a classifier would fit better"
+    if most >= max(5, _HEAP * len(y), 2 * second):
+        return f"; y is exactly {values[counts.argmax()]:g} in {percent(most / len(y))} of the rows"
+    step = np.diff(values).min()
+    if 2 * len(values) < len(y) and step > sd / 4:
+        return f"; y is rounded to steps of {step:.3g}"
+    return ""
+
+
+def _on_levels(fit: Fit, name: str) -> str:
+    """Each draw's sd of f across the levels, with the other columns as in a few rows."""
+    group, terms = list(fit.encoder.groups[name]), terms_of(fit.likelihood)
+    rows = fit.data.inputs[some_rows(len(fit.data), max(1, _LEVEL_VALUES // len(group)))]
+    inputs = rows.repeat(len(group), axis=0)
+    inputs[:, group] = np.tile(2 * np.eye(len(group)) - 1, (len(rows), 1))
+    posterior = fit.posterior.select(spaced_draws(len(fit.draws), _LEVEL_DRAWS))
+    values = terms.link(posterior.standard_function(inputs))
+    sd = np.median(values.reshape(len(values), len(rows), -1).mean(axis=1).std(axis=1, ddof=1))
+    if terms.outcome == "number":
+        size = figure(fit.posterior.scale * sd)
+    else:
+        size = f"{sd:.2g} in the log of the {'odds' if terms.outcome == 'class' else 'mean'}"
+    return f"The {len(group):,} levels of {plain(name)} differ with an sd of {size}."

@@ -1,0 +1,112 @@
+"""What happens to the predictions of left-out rows when a column is shuffled.
+
+Weights cannot say whether a column matters: a live weight may feed a unit that is silent on the
+data, and the linear part reads every input in every draw.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from besovnet.diagnostics.held_out import HeldOutRows, Part
+from besovnet.diagnostics.loo import expectations
+from besovnet.diagnostics.skill import noise_in_sum
+from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.usage import costs, spaced_draws
+
+_BUDGET = 3e9  # weights times rows, for one pass over all columns
+_FEWEST_ROWS = 500
+_DRAWS_A_ROW = (8, 40)  # the least and the most
+_SHUFFLED_ROWS, _MOST_SHUFFLES = 8000, 10
+_FARTHEST = 4.0  # a residual counts for no more than this many of their sds
+
+
+class Harms(NamedTuple):
+    values: np.ndarray  # for each column, the rise in squared error, in standard errors
+    cases: float  # how many they rest on
+
+
+def harms(fit: Fit, permuted: Permutations | None = None) -> Harms:
+    def compute() -> Harms:
+        used = permuted or Permutations(fit)
+        values = [used.harm_of_shuffling(list(group)) for group in fit.encoder.groups.values()]
+        return Harms(np.array(values), float(used.repeats.sum()))
+
+    return fit.remembered("harms", compute)
+
+
+class Permutations:
+    """Left-out rows, each repeated once for each shuffle, and predicted at any inputs."""
+
+    def __init__(self, fit: Fit) -> None:
+        held, columns = HeldOutRows(fit), len(fit.encoder.columns)
+        usual, posterior = np.flatnonzero(~held.is_wild), held.parts[0].posterior
+        cost = columns * sum(costs(each).mean() for each in posterior.draws.outputs)
+        draws = int(np.clip(_BUDGET / (cost * len(usual)), *_DRAWS_A_ROW))
+        affordable = max(int(_BUDGET / (cost * draws)), _FEWEST_ROWS)
+        rows = usual[some_rows(len(usual), affordable)]
+        self.shuffles = int(
+            np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES)
+        )
+        self.terms, self._rng = held.terms, np.random.default_rng(0)
+        self.repeats, rows = held.repeats[rows], np.tile(rows, self.shuffles)
+        self._parts = [_thinned(part, rows, draws) for part in held.parts]
+        self._data, self.inputs = held.data[rows], held.data.inputs[rows]
+        self.weights = held.weights[rows] / held.weights[rows].sum()
+        self.donated = self.inputs[self._donors(held.is_tally)]
+        self._outcomes = len(held.targets)
+        self.means = self.predict(self.inputs)
+        # Errors count by how unusual they are where they fall, or a few rows would decide all.
+        variance = np.ones(len(rows))
+        if held.terms.outcome != "class":
+            variance = held.noise_sd[rows] ** 2
+            if not fit.likelihood.weight_counts_rows:
+                variance *= self._data.weights
+        self._size = np.sqrt(variance + np.median(variance))
+        errors = (held.targets[:, rows] - self.means) / self._size
+        limit = _FARTHEST * np.sqrt(np.mean(errors**2))
+        self._errors = errors if held.terms.outcome == "class" else errors.clip(-limit, limit)
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """(outcomes, rows)"""
+        total = np.zeros((self._outcomes, len(inputs)))
+        for posterior, rows, weights in self._parts:
+            values = expectations(posterior, replace(self._data, inputs=inputs)[rows])
+            total[:, rows] += np.einsum("dor,dr->or", values, weights)
+        return total
+
+    def harm_of_shuffling(self, group: list[int]) -> float:
+        """The rise in squared error, in standard errors. Those come from the noise in y."""
+        inputs = self.inputs.copy()
+        inputs[:, group] = self.donated[:, group]
+        shifts = (self.predict(inputs) - self.means) / self._size
+        rise = self.weights @ np.sum(shifts * (shifts - 2 * self._errors), axis=0)
+        count = len(self.repeats)
+        shifts = shifts.reshape(len(shifts), self.shuffles, count).mean(axis=1)
+        errors, weights = self._errors[:, :count], self.shuffles * self.weights[:count]
+        own = np.linalg.norm(weights * np.sum(shifts * errors, axis=0) / np.sqrt(self.repeats))
+        chance = 2 * max(float(own), noise_in_sum(shifts, errors, weights, self.repeats))
+        return float(rise / max(chance, 1e-12))
+
+    def _donors(self, is_tally: bool) -> np.ndarray:
+        """For each row, the one that lends it values."""
+        count = len(self.repeats)
+        if is_tally:
+            return self._rng.choice(count, len(self.weights), p=self.repeats / self.repeats.sum())
+        return np.concatenate([self._rng.permutation(count) for _ in range(self.shuffles)])
+
+
+def _thinned(part: Part, rows: np.ndarray, draws: int) -> Part:
+    """The part at `rows`, which may repeat, with fewer draws that keep each row's total weight."""
+    posterior, own, weights = part
+    positions = np.flatnonzero(np.isin(rows, own))
+    weights, keep = (
+        weights[:, np.searchsorted(own, rows[positions])],
+        spaced_draws(len(weights), draws),
+    )
+    kept = np.maximum(weights[keep], np.finfo(float).tiny)
+    return Part(posterior.select(keep), positions, kept / kept.sum(axis=0) * weights.sum(axis=0))

@@ -1,0 +1,130 @@
+"""A fit in a few plain sentences."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from besovnet.diagnostics import noise
+from besovnet.diagnostics.diagnosis import diagnosis
+from besovnet.diagnostics.importance import shares
+from besovnet.fit import Fit
+from besovnet.outcomes.terms import terms_of
+from besovnet.questions.changes import changes
+from besovnet.questions.jumps import jumps
+from besovnet.tables.wording import count
+from besovnet.wording import figure, percent, place, plain
+
+_MOST_NAMED = 5
+_SMALLEST_SHARE = 0.005
+_REST_WORTH_NAMING = 0.05
+_CORRELATED = 0.4
+
+
+def summary(fit: Fit) -> str:
+    """What was fitted and found, then the checks. Warnings come last, where the eye rests."""
+    found = diagnosis(fit)
+    # A caveat on the figures comes before them, whatever its level.
+    caveats = [v for v in found.verdicts if v.topic == "leave-one-out"]
+    warnings = [v for v in found.warnings if v not in caveats]
+    skill = [v for v in found.verdicts if v.topic == "skill" and v not in warnings]
+    checks = [v for v in found.verdicts if v not in (*caveats, *skill, *warnings)]
+    paragraphs = [
+        [scope(fit), *map(str, caveats + skill), *findings(fit)],
+        [*map(str, checks), *subsampling(fit)],
+        [*map(str, warnings)],
+    ]
+    wrapper = textwrap.TextWrapper(80, subsequent_indent="  ", break_on_hyphens=False)
+    return "\n\n".join("\n".join(map(wrapper.fill, lines)) for lines in paragraphs if lines)
+
+
+def scope(fit: Fit) -> str:
+    draws, columns = fit.draws, fit.encoder.columns
+    inputs = plain(columns[0]) if len(columns) == 1 else count(len(columns), "column")
+    return (
+        f"Fitted {plain(fit.target_name or 'y')} on {inputs}, with "
+        f"{count(len(fit.observations.y), 'row')}: {count(draws.chains, 'chain')} of "
+        f"{count(len(draws) // draws.chains, 'draw')}"
+        f"{', cut short by Ctrl-C' if fit.interrupted else ''}."
+    )
+
+
+def findings(fit: Fit) -> list[str]:
+    """The columns that matter, the jumps, the noise and the stack."""
+    if np.ptp(fit.data.y) == 0:
+        return []
+    found = _columns(fit) if len(fit.encoder.columns) > 1 else _series(fit)
+    return [*found, *remarks(fit)]
+
+
+def remarks(fit: Fit) -> list[str]:
+    """The groups, the noise and the stack."""
+    groups = noise.on_groups(fit, list(important_columns(fit)))
+    return [*groups, *noise.on_noise(fit), *noise.on_stack(fit)]
+
+
+def important_columns(fit: Fit) -> dict[str, float]:
+    """The columns worth naming, with their importance, the largest first."""
+    found = dict(zip(fit.encoder.columns, shares(fit).values.tolist(), strict=True))
+    ranked = sorted(found, key=lambda name: -found[name])
+    return {name: found[name] for name in ranked if found[name] > _SMALLEST_SHARE}
+
+
+def subsampling(fit: Fit) -> list[str]:
+    parts, checked = [], len(diagnosis(fit).rows)
+    if checked < len(fit.data):
+        parts.append(f"the checks use {checked:,}")
+    if shares(fit).rows < 0.9 * checked:
+        parts.append(f"importance uses {shares(fit).rows:,}")
+    return [f"Of the {len(fit.data):,} rows, {', and '.join(parts)}."] if parts else []
+
+
+def _columns(fit: Fit) -> list[str]:
+    found, rest = important_columns(fit), shares(fit).rest
+    if not found:
+        return ["No column stands out as important."]
+    named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in found.items()]
+    more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+    whole = terms_of(fit.likelihood).whole
+    text = f"Most important, by share of {whole}: {', '.join(named[:_MOST_NAMED])}{more}."
+    if rest >= _REST_WORTH_NAMING:
+        text += f" Another {percent(rest)} comes from columns that are too weak to single out."
+    return [text]
+
+
+def _series(fit: Fit) -> list[str]:
+    name = fit.encoder.columns[0]
+    if fit.encoder.kinds[name] == "category" or diagnosis(fit).explained == 0:
+        return []
+    correlation = changes(fit).attrs["correlation"]
+    remark = (
+        f"The noise is correlated between neighbouring rows (about {correlation:.1f}), or the mean "
+        "wanders. Jumps are judged with that in mind, but the error is for rows between known "
+        "ones. For later rows, use besovnet evaluate --time."
+    )
+    return [*_jumps(fit, name), *[remark] * (correlation > _CORRELATED)]
+
+
+def _jumps(fit: Fit, name: str) -> list[str]:
+    found = jumps(fit).to_dict("records")
+    if len(found) > 2:
+        found = [jump for jump in found if jump["probability"] >= 0.5]
+    if len(found) > 2:
+        largest = sorted(found, key=lambda jump: -abs(jump["size"]))[:_MOST_NAMED]
+        places = [place(j["location"], j["upper"] - j["lower"]) for j in found if j in largest]
+        which = "the largest near" if len(found) > _MOST_NAMED else "near"
+        return [
+            f"There are {len(found)} probable jumps, {which} {plain(name)} {', '.join(places)}."
+        ]
+    return [_jump(name, jump) for jump in found]
+
+
+def _jump(name: str, jump: dict[Any, Any]) -> str:
+    verbs = ("drops", "jumps up") if jump["probability"] >= 0.5 else ("may drop", "may jump up")
+    lower, upper = (place(jump[end], jump["upper"] - jump["lower"]) for end in ("lower", "upper"))
+    return (
+        f"The mean {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
+        f"{lower} and {upper} (probability {percent(min(jump['probability'], 0.999))})."
+    )

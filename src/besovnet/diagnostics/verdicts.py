@@ -1,0 +1,229 @@
+"""From figures to plain words: the thresholds and remedies of the diagnosis."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from besovnet.diagnostics.residuals import HeavyTails, UnevenSpread
+from besovnet.diagnostics.skill import MODELS, Skill
+from besovnet.fit import Fit
+from besovnet.likelihoods.wild import looks_like_code
+from besovnet.posterior.draws import Draws
+from besovnet.wording import figure, percent, plain
+
+LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
+_CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
+_RARE = 0.002  # a departure is believed where chance would give it less often than this
+_MOST_NAMED = 3
+
+Topic = Literal[
+    "sampler", "skill", "intervals", "calibration", "noise", "chains", "leave-one-out", "data"
+]
+
+
+class Verdict(NamedTuple):
+    """A "warning" calls for a change, a "note" is worth knowing, and "good" needs nothing."""
+
+    topic: Topic
+    level: Literal["good", "note", "warning"]
+    text: str
+
+    def __str__(self) -> str:
+        return f"Warning: {self.text}" if self.level == "warning" else self.text
+
+
+CONSTANT_TARGET = Verdict(
+    "skill",
+    "warning",
+    "The target has the same value in every row, so the fit is no better than a constant. "
+    "Check that it is the column you meant.",
+)
+
+
+def on_sampler(draws: Draws) -> list[Verdict]:
+    found = [Verdict("sampler", "warning", trouble) for trouble in draws.troubles]
+    if not draws.exact:
+        name = f" ({draws.method})" if draws.method else ""
+        text = f"The sampler{name} is approximate: its draws may differ from the posterior's."
+        found.append(Verdict("sampler", "note", text))
+    return found
+
+
+def on_skill(skill: Skill, how: str, wild_aside: bool = False, doubted: bool = False) -> Verdict:
+    """`how` says how the rows were left out, as in "held-out". `doubted` withholds any claim."""
+    terms, (ours, linear, constant) = skill.terms, map(skill.headline, MODELS)
+    errors = (
+        f"{'Wild rows aside, its' if wild_aside else 'Its'} {how} {terms.score_title} is "
+        f"{figure(ours)}, against {figure(constant)} for {terms.constant} and {figure(linear)} "
+        f"for {terms.linear}."
+    )
+    rival = terms.linear.replace("a ", "The ", 1)
+    if not skill.beats_constant():
+        return _on_no_skill(skill, errors, rival)
+    if doubted:
+        return Verdict("skill", "note", f"The fit's skill is not known. {errors}")
+    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {terms.whole}. {errors}"
+    if terms.outcome == "class":
+        scores = skill.scores()
+        accuracy, _, commonest = map(percent, scores.loc["accuracy"])
+        text += (
+            f" Its AUC is {scores['model']['auc']:.3f}, and it gets {accuracy} of rows right, "
+            f"where the commonest class gets {commonest}."
+        )
+    if ours > 1.1 * linear and skill.leads("linear", "model"):
+        return Verdict("skill", "warning", f"{text} {rival} is better: prefer it here.")
+    if ours < 0.97 * linear and skill.leads("model", "linear"):
+        return Verdict("skill", "good", text)
+    if 0.95 * linear < ours < 1.1 * linear:
+        return Verdict("skill", "note", f"{text} {rival} does about as well.")
+    return Verdict("skill", "note", f"{text} Chance could explain the gap to {rival.lower()}.")
+
+
+def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
+    text = f"The fit is no better than {skill.terms.constant}"
+    if skill.orders_rows:
+        text += (
+            f" by its mean error, although it tells high rows from low (rank correlation "
+            f"{skill.rank_correlation:.2f}). {errors} A few large errors can swamp that figure: "
+            "look at the rows that are furthest off."
+        )
+    elif skill.beats_constant("linear") and skill.leads("linear", "model"):
+        text += f". {errors} {LONGER}, or use {rival.lower()}."
+    else:
+        text += f", as far as these rows can tell. {errors} "
+        text += "Check the target, or add rows or other columns."
+    return Verdict("skill", "warning", text)
+
+
+def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: float) -> Verdict:
+    """Importance sampling cannot undo a row that every draw has fitted, so it errs on one side."""
+    text, share = "The figures below come from importance sampling (PSIS)", float(high.mean())
+    cause = f"Pareto k is high in {percent(share)} of the rows"
+    if np.isinf(pareto_k).all():
+        cause = "there are too few different draws to find Pareto k"
+    elif share <= 1 / 3 and rests_on_them:
+        cause = "most of the skill lies in rows whose Pareto k is high"
+    elif share <= 0.1 and rhat > 1.2:
+        cause = "the chains move slowly"
+    elif share <= 0.1:
+        return Verdict("leave-one-out", "note", f"{text}, which can flatter a fit.")
+    if share > 1 / 3 or rests_on_them:
+        text += f", and may be far too good: {cause}. {_CROSS_VALIDATE}."
+        return Verdict("leave-one-out", "warning", text)
+    text += f", and are somewhat optimistic: {cause}. {_CROSS_VALIDATE}."
+    return Verdict("leave-one-out", "note", text)
+
+
+def misses(coverage: float, level: float, rows: float, margin: float) -> int:
+    """-1 or 1 where coverage is clearly below or above the level, and by over `margin`."""
+    inside, law = round(coverage * round(rows)), stats.binom(round(rows), level)
+    is_rare = min(law.cdf(inside), law.sf(inside - 1)) < _RARE
+    return int(np.sign(coverage - level)) if is_rare and abs(coverage - level) > margin else 0
+
+
+def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict:
+    held = f"The 95% intervals hold {percent(coverage[0.95])} of left-out rows"
+    both = f"{held}, and the 50% intervals {percent(coverage[0.5])}"
+    given = "Leave the noise's sd to be learned, or give a {} one."
+    is_given, inner = fit.specification.noise.sd is not None, misses(coverage[0.5], 0.5, rows, 0.1)
+    if misses(coverage[0.95], 0.95, rows, 0.03) < 0:
+        remedy = f"Try {other}." if (other := _other_noise(fit)) else f"{LONGER}."
+        remedy = given.format("larger") if is_given else remedy
+        return Verdict("intervals", "warning", f"{held}: they are too narrow. {remedy}")
+    if inner > 0:
+        text = f"{both}: for most rows they are wider than they need be."
+        if is_given:
+            return Verdict("intervals", "warning", f"{text} {given.format('smaller')}")
+        return Verdict("intervals", "note", text)
+    if inner < 0:
+        return Verdict("intervals", "note", f"{both}: the inner intervals are too narrow.")
+    if rows < 19.5:
+        text = f"{held}, but {rows:.0f} rows are too few to check them."
+        return Verdict("intervals", "note", text)
+    return Verdict("intervals", "good", f"{held}.")
+
+
+def on_calibration(bins: pd.DataFrame, rows: float, classes: int) -> Verdict:
+    """Hosmer and Lemeshow's test, on `skill.calibration`'s bins of so many independent rows."""
+    predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
+    counts, gaps = share * rows, observed - predicted
+    # Half a case more keeps one surprise among near certainties from deciding the test.
+    statistic = np.sum((counts * gaps) ** 2 / (counts * predicted * (1 - predicted) + 0.5))
+    error = float(share @ np.abs(gaps))
+    off = f"on left-out rows they are off by {100 * error:.1f} points on average"
+    if stats.chi2.sf(statistic, len(bins)) >= _RARE:
+        if rows < 49.5:
+            text = f"{rows:.0f} rows are too few to check the probabilities."
+            return Verdict("calibration", "note", text)
+        return Verdict(
+            "calibration", "good", f"The probabilities are calibrated: {off}, within chance."
+        )
+    if error <= 0.05:
+        return Verdict("calibration", "good", f"The probabilities are nearly calibrated: {off}.")
+    outward = np.sign(predicted - share @ predicted) if classes == 2 else 1.0
+    if share @ (gaps * outward) > 0:
+        return Verdict("calibration", "note", f"The probabilities are too cautious: {off}.")
+    text = f"The probabilities are too sure: {off}. {LONGER}, and check for repeated rows."
+    return Verdict("calibration", "warning", text)
+
+
+def on_noise(
+    spread: UnevenSpread | None, along: str, tails: HeavyTails | None, fit: Fit
+) -> list[Verdict]:
+    """What the fit's law of y has no room for. One verdict at most."""
+    findings = []
+    if tails is not None:
+        findings.append("The residuals have outliers, more than the fitted noise would give.")
+    if spread is not None:
+        findings.append(
+            f"The residuals' spread changes {spread.ratio:.1f}-fold with {along}, so the "
+            "intervals are too wide in places and too narrow in others."
+        )
+    if findings and (other := _other_noise(fit)):
+        return [Verdict("noise", "warning", f"{' '.join(findings)} Fit again with {other}.")]
+    return [Verdict("noise", "note", " ".join(findings))] if findings else []
+
+
+def on_weights(power: float | None) -> list[Verdict]:
+    if power is None:
+        return []
+    text = (
+        "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
+        f"but on left-out rows it goes as weight to the power {round(-power, 1) + 0.0}. If they "
+        "are survey weights, the intervals of heavy rows are too narrow. Fit without them, and "
+        "use them when you average the predictions."
+    )
+    return [Verdict("data", "warning", text)]
+
+
+def on_stray_rows(fit: Fit, rows: np.ndarray, expected: np.ndarray) -> Verdict:
+    """`rows` are positions in `fit.observations`, whose y is far from what was `expected`."""
+    y = fit.observations.y[rows]
+    named = [
+        f"{y[i]:.10g} in training row {rows[i]}{' (counting from 0)' * (place == 0)}, "
+        f"not about {figure(expected[i])}"
+        for place, i in enumerate(np.argsort(-np.abs(y - expected), kind="stable")[:_MOST_NAMED])
+    ]
+    more = f"; and as far off in {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
+    text = (
+        f"Far from what the other rows predict, {plain(fit.target_name or 'y')} is "
+        f"{'; '.join(named)}{more}. "
+    )
+    codes = [value for value in np.unique(y) if looks_like_code(value) or np.sum(y == value) > 1]
+    if not codes:
+        text += f"Check {'it' if len(rows) == 1 else 'them'} for a slip, such as other units."
+    else:
+        flags = " ".join(f"--missing {code:.10g}" for code in codes[:_MOST_NAMED])
+        text += f'If that is a code for "missing", pass {flags}, or in Python drop those rows.'
+    return Verdict("data", "warning", text)
+
+
+def _other_noise(fit: Fit) -> str:
+    """The settings that give the noise more room, or nothing if it has all there is."""
+    if fit.settings["engine"] == "dense" or fit.settings["architecture"] == "theorem":
+        return "the default engine, architecture and noise"
+    return fit.likelihood.alternative

@@ -1,0 +1,1 @@
+"""The proposals that change a network, each with its acceptance ratio."""

@@ -1,0 +1,140 @@
+"""From a row of the table of moves to an edit of the network: what the move acts on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import kernel
+from besovnet.engines.sparse.moves.scouting import aim, badly_fitted_row, trim
+from besovnet.engines.sparse.moves.structure import (
+    REFUSED,
+    add_edge,
+    birth,
+    death,
+    drop_edge,
+    swap_input,
+    toggle_bias,
+    toggle_intercept,
+)
+from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS, Move
+from besovnet.engines.sparse.moves.weights import flip, nudge, slide, steepen, tilt
+from besovnet.engines.sparse.moves.wiring import wired_birth, wired_death, wired_scout
+from besovnet.engines.sparse.state.arrays import INTERCEPT, Factor, Graph, Priors, Rows
+from besovnet.engines.sparse.state.factor import belongs
+from besovnet.engines.sparse.state.graph import ancestor
+from besovnet.engines.sparse.state.slabs import pick
+
+# Moves on a member's ancestors mostly start from a member that is not 0 on every row.
+_PICK_ANY = 0.1
+
+
+@kernel
+def choose_move(moves: np.ndarray, left: float) -> int:
+    for index in range(len(moves)):
+        left -= moves[index].frequency
+        if left < 0:
+            return index
+    return 0
+
+
+@kernel
+def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> int:
+    """The last-layer unit that a move starts from; 0 if it needs none, or there is none."""
+    tally = graph.tally[0]
+    if kind in BIRTHS or kind == Move.TOGGLE_INTERCEPT:
+        return 0
+    if kind in DEATHS or rng.random() < _PICK_ANY:
+        while tally.members > 0:
+            slot = 1 + pick(tally.top - 1, rng)
+            if graph.units[slot].member:
+                return slot
+        return 0
+    active = _active_members(graph, factor)
+    if active == 0:
+        return 0
+    slot = factor.members[tally.terms + pick(active, rng)]
+    return factor.members[tally.terms + active] if slot == INTERCEPT else slot
+
+
+@kernel
+def _active_members(graph: Graph, factor: Factor) -> int:
+    """The units in the factor: its columns, less the terms and the intercept."""
+    return factor.size[0] - graph.tally[0].terms - graph.units[INTERCEPT].member
+
+
+@kernel
+def chance_of(graph: Graph, factor: Factor, member: int) -> float:
+    """The probability with which `choose_member` starts a move on ancestors from this member."""
+    if member == 0:
+        return 1.0
+    chance = _PICK_ANY / graph.tally[0].members
+    if belongs(graph.units, member):
+        chance += (1 - _PICK_ANY) / _active_members(graph, factor)
+    return chance
+
+
+@kernel
+def propose(
+    graph: Graph,
+    priors: Priors,
+    rows: Rows,
+    row: Any,
+    member: int,
+    block_width: int,
+    rng: Generator,
+) -> float:
+    """Pick what the move acts on, make it, and return its ratio without the likelihood."""
+    move, members = row.kind, graph.tally[0].members
+    if move == Move.BIRTH or move == Move.SCOUT:
+        ratio = birth(graph, priors, members, block_width, rng)
+        if move == Move.SCOUT:
+            ratio += aim(graph, priors, rows.columns[:, badly_fitted_row(rows, rng)], rng)
+        return ratio
+    if move == Move.WIRED_BIRTH:
+        return wired_birth(graph, priors, members, block_width, rng)
+    if move == Move.WIRED_SCOUT:
+        anchor = rows.columns[:, badly_fitted_row(rows, rng)]
+        return wired_scout(graph, priors, members, block_width, anchor, rng)
+    if move == Move.TOGGLE_INTERCEPT:
+        return toggle_intercept(graph, priors, rng)
+    if member == 0:
+        return REFUSED
+    if move == Move.DEATH:
+        return death(graph, priors, member, members, block_width)
+    if move == Move.WIRED_DEATH:
+        return wired_death(graph, priors, member, members, block_width)
+
+    slot, step = ancestor(graph, member, row.layer, rng), row.step * rng.standard_normal()
+    # A unit with many children is dear to move, so it moves less often. No move on a unit
+    # changes its number of children, so this favours neither direction.
+    if slot == 0 or rng.random() * graph.units[slot].children > 2:
+        return REFUSED
+    if move == Move.TRIM:
+        return trim(graph, priors, slot, rows.columns[:, badly_fitted_row(rows, rng)], rng)
+    if move == Move.TOGGLE_BIAS:
+        return toggle_bias(graph, priors, slot, rng)
+    if move == Move.NUDGE:
+        return nudge(graph, priors, slot, step)
+    if move == Move.FLIP:
+        return flip(graph, slot)
+    anchor = rows.columns[:, pick(len(rows.y), rng)]
+    if move == Move.ADD_EDGE:
+        return add_edge(graph, priors, slot, anchor, rng)
+
+    if graph.units[slot].fan_in == 0:
+        return REFUSED
+    edge = pick(graph.units[slot].fan_in, rng)
+    if move == Move.DROP_EDGE:
+        return drop_edge(graph, priors, slot, edge, anchor)
+    if move == Move.SWAP_INPUT:
+        return swap_input(graph, priors, slot, edge, anchor, rng)
+    if move == Move.TILT:
+        return tilt(graph, priors, slot, edge, anchor, step)
+    if move == Move.STEEPEN:
+        return steepen(graph, priors, slot, edge, step, rng)
+    if move == Move.SLIDE:
+        return slide(graph, priors, member, graph.edges[slot, edge].parent, step)
+    raise NotImplementedError("a move in the table has no proposal")

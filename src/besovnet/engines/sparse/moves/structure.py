@@ -1,0 +1,208 @@
+"""Moves that change which parameters are outside the spike.
+
+Each edits the graph and returns its log acceptance ratio without the likelihood, or REFUSED.
+Ratios count labelled networks: a new unit takes one of the positions that are not yet live.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import kernel
+from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, Priors
+from besovnet.engines.sparse.state.graph import (
+    connect,
+    count_live,
+    disconnect,
+    draw_new_units,
+    edit,
+    has_parent,
+    new_unit,
+    nth_live,
+    parent_column,
+    remove_orphans,
+    remove_unit,
+    shift_bias,
+)
+from besovnet.engines.sparse.state.slabs import (
+    Slab,
+    draw,
+    draw_variance,
+    log_density,
+    log_odds,
+    pick,
+    pick_in_proportion,
+    total,
+)
+
+REFUSED = -np.inf
+_SHARED = 0.4  # how often a proposed parent is a unit that is already live
+_SMALL = 0.6  # how often a proposed weight is small, not a draw from the slab
+_SMALL_RANGE = 5.0  # small weights are log-uniform over this many e-folds below the slab's scale
+
+
+@kernel
+def birth(graph: Graph, priors: Priors, members: int, block_width: int, rng: Generator) -> float:
+    """Connect one of the block's idle last-layer units, with its ancestors drawn from the prior.
+
+    Ratio: odds * (block_width - members) / (members + 1).
+    """
+    if members == block_width:
+        return REFUSED
+    output, slot = priors.layers[-1], new_unit(graph, graph.tally[0].depth)
+    graph.units[slot].member = True
+    graph.units[slot].variance = draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
+    draw_new_units(graph, priors, rng)
+    return log_odds(output.rate) + math.log((block_width - members) / (members + 1))
+
+
+@kernel
+def death(graph: Graph, priors: Priors, slot: int, members: int, block_width: int) -> float:
+    """Cut a member from the output. The reverse of `birth`."""
+    remove_unit(graph, slot)
+    remove_orphans(graph)
+    return -log_odds(priors.layers[-1].rate) - math.log((block_width - members + 1) / members)
+
+
+@kernel
+def toggle_intercept(graph: Graph, priors: Priors, rng: Generator) -> float:
+    """Move the output's bias into or out of the spike. Ratio: the odds, or their inverse."""
+    output, unit = priors.layers[-1], graph.units[INTERCEPT]
+    edit(graph, INTERCEPT)
+    unit.member, unit.outgoing = not unit.member, 0.0
+    if not unit.member:
+        return -log_odds(output.bias_rate)
+    unit.variance = draw_variance(priors.slabs[output.bias_slab], 0.0, 0.0, rng)
+    return log_odds(output.bias_rate)
+
+
+@kernel
+def toggle_bias(graph: Graph, priors: Priors, slot: int, rng: Generator) -> float:
+    """Set a bias to 0, or draw it from the slab. Ratio: the odds, or their inverse."""
+    unit = graph.units[slot]
+    prior = priors.layers[unit.layer]
+    edit(graph, slot)
+    if unit.bias != 0:
+        unit.bias = 0.0
+        return -log_odds(prior.bias_rate)
+    unit.bias = draw(priors.slabs[prior.bias_slab], rng)
+    return log_odds(prior.bias_rate)
+
+
+@kernel
+def _propose_weight(slab: Slab, rng: Generator) -> float:
+    if rng.random() >= _SMALL:
+        return draw(slab, rng)
+    size = slab.scale * math.exp(-_SMALL_RANGE * rng.random())
+    return size if rng.random() < 0.5 and not slab.negative else -size
+
+
+@kernel
+def _log_slab_over_proposal(slab: Slab, weight: float) -> float:
+    log_slab = log_density(slab, weight)
+    proposal = (1 - _SMALL) * math.exp(log_slab)
+    if slab.scale * math.exp(-_SMALL_RANGE) <= abs(weight) <= slab.scale:
+        proposal += _SMALL / ((1 if slab.negative else 2) * _SMALL_RANGE * abs(weight))
+    return log_slab - np.log(proposal)
+
+
+@kernel
+def _propose_input(priors: Priors, rng: Generator) -> int:
+    """Half of the time any input, else one in proportion to its inclusion rate."""
+    rates = priors.input_rates
+    if rng.random() < 0.5:
+        return pick(len(rates), rng)
+    return pick_in_proportion(rates, rng)
+
+
+@kernel
+def _log_input_over_proposal(priors: Priors, parent: int) -> float:
+    rates = priors.input_rates
+    prior = np.log(rates[parent]) if priors.layers[1].concentration else log_odds(rates[parent])
+    return prior - np.log((1 / len(rates) + rates[parent] / total(rates)) / 2)
+
+
+@kernel
+def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: int) -> float:
+    """For an edge that is present: its odds, over the chance that `add_edge` picks its parent."""
+    layer = graph.units[slot].layer
+    if layer == 1:
+        return _log_input_over_proposal(priors, parent)
+    live = count_live(graph, layer - 1)
+    if graph.units[parent].children > 1:
+        return log_odds(priors.layers[layer].rate) + math.log(live / _SHARED)
+    idle = graph.tally[0].width - live + 1
+    return log_odds(priors.layers[layer].rate) + math.log(idle / (1 - _SHARED))
+
+
+@kernel
+def _log_edge_ratio(
+    graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray
+) -> tuple[float, float]:
+    """For an edge that is present: the ratio of adding it, and the bias that then offsets it."""
+    unit = graph.units[slot]
+    parent, weight = graph.edges[slot, edge].parent, graph.edges[slot, edge].weight
+    ratio = _log_parent_over_proposal(graph, priors, slot, parent) - math.log(unit.fan_in)
+    ratio += _log_slab_over_proposal(priors.slabs[priors.layers[unit.layer].slab], weight)
+    if unit.layer > 1 and graph.units[parent].children == 1:
+        return ratio, 0.0
+    return ratio, -weight * anchor[parent_column(graph, slot, parent)]
+
+
+@kernel
+def add_edge(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Generator) -> float:
+    """Give a unit one more parent: an input, a live unit, or a new one drawn from the prior.
+
+    Unless the parent is new, the bias shifts to hold the unit's value at the anchor row.
+    Ratio: odds * slab(w) * bias ratio / (P(parent) * proposal(w) * new fan-in).
+    """
+    layer = graph.units[slot].layer
+    live = len(priors.input_rates) if layer == 1 else count_live(graph, layer - 1)
+    if layer == 1 or rng.random() < _SHARED:
+        if live == 0:
+            return REFUSED
+        if layer == 1:
+            parent = _propose_input(priors, rng)
+        else:
+            parent = nth_live(graph, layer - 1, pick(live, rng))
+        if has_parent(graph, slot, parent):
+            return REFUSED
+    elif live < graph.tally[0].width:
+        parent = new_unit(graph, layer - 1)
+    else:
+        return REFUSED
+    connect(graph, slot, parent, _propose_weight(priors.slabs[priors.layers[layer].slab], rng))
+    draw_new_units(graph, priors, rng)
+    ratio, offset = _log_edge_ratio(graph, priors, slot, graph.units[slot].fan_in - 1, anchor)
+    return ratio + shift_bias(graph, priors, slot, offset)
+
+
+@kernel
+def drop_edge(graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray) -> float:
+    """Remove one of a unit's parents. The reverse of `add_edge`."""
+    ratio, offset = _log_edge_ratio(graph, priors, slot, edge, anchor)
+    disconnect(graph, slot, edge)
+    remove_orphans(graph)
+    return shift_bias(graph, priors, slot, -offset) - ratio
+
+
+@kernel
+def swap_input(
+    graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, rng: Generator
+) -> float:
+    """Move a first-layer weight to another input, holding the unit's value at the anchor row.
+
+    Ratio: the new input's odds over its chance of being picked, over the same for the old one,
+    times the bias ratio.
+    """
+    old, new = graph.edges[slot, edge].parent, _propose_input(priors, rng)
+    if has_parent(graph, slot, new):
+        return REFUSED
+    edit(graph, slot)
+    graph.edges[slot, edge].parent = new
+    offset = graph.edges[slot, edge].weight * (anchor[1 + old] - anchor[1 + new])
+    ratio = _log_input_over_proposal(priors, new) - _log_input_over_proposal(priors, old)
+    return ratio + shift_bias(graph, priors, slot, offset)

@@ -1,0 +1,165 @@
+"""The moves: each one's reverse, how often it is proposed, in which layers, and its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from besovnet.engines.sparse.state.arrays import MOVE, Priors
+
+
+class Move(IntEnum):
+    BIRTH = 0
+    DEATH = 1
+    ADD_EDGE = 2
+    DROP_EDGE = 3
+    SWAP_INPUT = 4
+    TOGGLE_BIAS = 5
+    TOGGLE_INTERCEPT = 6
+    NUDGE = 7
+    TILT = 8
+    STEEPEN = 9
+    FLIP = 10
+    SLIDE = 11
+    RESCALE = 12
+    SCOUT = 13
+    TRIM = 14
+    WIRED_BIRTH = 15
+    WIRED_DEATH = 16
+    WIRED_SCOUT = 17
+
+
+# The moves that add a last-layer unit, and those that remove one, as integers for the kernels.
+BIRTHS = tuple(map(int, (Move.BIRTH, Move.SCOUT, Move.WIRED_BIRTH, Move.WIRED_SCOUT)))
+DEATHS = tuple(map(int, (Move.DEATH, Move.WIRED_DEATH)))
+
+
+def _hidden(priors: Priors) -> Sequence[int]:
+    return range(1, len(priors.layers) - 1)
+
+
+def _first(priors: Priors) -> Sequence[int]:
+    return [1]
+
+
+def _first_of_several_inputs(priors: Priors) -> Sequence[int]:
+    return [1] * (len(priors.input_rates) > 1)
+
+
+def _deep(priors: Priors) -> Sequence[int]:
+    return _hidden(priors)[1:]
+
+
+def _last(priors: Priors) -> Sequence[int]:
+    return _hidden(priors)[-1:]
+
+
+def _last_if_deep(priors: Priors) -> Sequence[int]:
+    return _deep(priors)[-1:]
+
+
+def _last_if_kinks_are_rare(priors: Priors) -> Sequence[int]:
+    """The second of two hidden layers, where a first-layer unit may lack the bias for a kink."""
+    layers = priors.layers
+    return [2] * int(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
+
+
+def _with_free_fan_in(priors: Priors) -> Sequence[int]:
+    return [layer for layer in _hidden(priors) if not priors.layers["concentration"][layer]]
+
+
+def _symmetric(priors: Priors) -> Sequence[int]:
+    negative = priors.slabs["negative"][priors.layers["slab"]]
+    return [layer for layer in _hidden(priors) if not negative[layer]]
+
+
+def _with_optional_bias(priors: Priors) -> Sequence[int]:
+    return [layer for layer in _hidden(priors) if priors.layers["bias_rate"][layer] < 1]
+
+
+def _with_optional_intercept(priors: Priors) -> Sequence[int]:
+    return [len(priors.layers) - 1] * int(priors.layers["bias_rate"][-1] < 1)
+
+
+class Rule(NamedTuple):
+    """A move and its reverse must have the same frequency and layers: their ratios assume it."""
+
+    reverse: Move | None  # None for a move that is not exact, and so serves in warm-up only
+    frequency: float
+    layers: Callable[[Priors], Sequence[int]]
+    stepped: bool = False  # it has a step size to adapt
+
+    @property
+    def is_exact(self) -> bool:
+        return self.reverse is not None
+
+
+RULES = {
+    Move.BIRTH: Rule(Move.DEATH, 12, _last),
+    Move.DEATH: Rule(Move.BIRTH, 12, _last),
+    Move.ADD_EDGE: Rule(Move.DROP_EDGE, 10, _with_free_fan_in),
+    Move.DROP_EDGE: Rule(Move.ADD_EDGE, 10, _with_free_fan_in),
+    Move.SWAP_INPUT: Rule(Move.SWAP_INPUT, 2, _first_of_several_inputs),
+    Move.TOGGLE_BIAS: Rule(Move.TOGGLE_BIAS, 6, _with_optional_bias),
+    Move.TOGGLE_INTERCEPT: Rule(Move.TOGGLE_INTERCEPT, 1, _with_optional_intercept),
+    Move.NUDGE: Rule(Move.NUDGE, 16, _hidden, stepped=True),
+    Move.TILT: Rule(Move.TILT, 16, _hidden, stepped=True),
+    Move.STEEPEN: Rule(Move.STEEPEN, 10, _deep, stepped=True),
+    Move.FLIP: Rule(Move.FLIP, 2, _symmetric),
+    Move.SLIDE: Rule(Move.SLIDE, 5, _first, stepped=True),
+    Move.RESCALE: Rule(Move.RESCALE, 0, _last),  # made between blocks, once for each unit
+    Move.SCOUT: Rule(None, 15, _last),
+    Move.TRIM: Rule(None, 15, _last_if_deep),
+    Move.WIRED_BIRTH: Rule(Move.WIRED_DEATH, 25, _last_if_kinks_are_rare),
+    Move.WIRED_DEATH: Rule(Move.WIRED_BIRTH, 25, _last_if_kinks_are_rare),
+    Move.WIRED_SCOUT: Rule(None, 25, _last_if_kinks_are_rare),
+}
+_INEXACT = [move for move in Move if not RULES[move].is_exact]  # fails if a move has no rule
+_SCOUTING_PENALTY = 2.0  # off the log ratio of a move that has no reverse to balance it
+_STEPS = 2.0 / 3.0 ** np.arange(8)
+
+
+def new_table(priors: Priors) -> np.ndarray:
+    rows = []
+    for move, rule in RULES.items():
+        steps, layers = _STEPS if rule.stepped else [0.0], rule.layers(priors)
+        penalty = 0.0 if rule.is_exact else _SCOUTING_PENALTY
+        rows += [
+            (move, layer, step, rule.frequency / len(layers) / len(steps), -penalty, 0, 0)
+            for layer in layers
+            for step in steps
+        ]
+    return np.array(rows, MOVE)
+
+
+def penalise_growth(table: np.ndarray, penalty: float) -> None:
+    """Charge this much log probability for each last-layer unit. At 0, births are exact again."""
+    for kind in (*BIRTHS, *DEATHS):
+        unbalanced = 0.0 if RULES[Move(kind)].is_exact else _SCOUTING_PENALTY
+        log_factor = penalty if kind in DEATHS else -penalty - unbalanced
+        table["log_factor"][table["kind"] == kind] = log_factor
+
+
+def set_scouting(table: np.ndarray, allowed: bool) -> None:
+    """Switch the inexact moves on or off. Each is made in one layer, with no step."""
+    for move in _INEXACT:
+        table["frequency"][table["kind"] == move] = allowed * RULES[move].frequency
+
+
+def adapt_steps(table: np.ndarray) -> None:
+    """Favour each step size by the share of units for which it is the largest that works.
+
+    That share is the fall in acceptance from the next smaller size to the next larger one.
+    """
+    stepped = table["step"] > 0
+    rows = table[stepped].reshape(-1, len(_STEPS))
+    rates = (rows["accepted"] + 0.5) / (rows["proposed"] + 1)
+    padded = np.column_stack([np.zeros(len(rows)), rates, rates[:, -1]])
+    shares = np.maximum(padded[:, 2:] - padded[:, :-2], 0) + 0.02
+    totals = rows["frequency"].sum(axis=1, keepdims=True)
+    table["frequency"][stepped] = (totals * shares / shares.sum(axis=1, keepdims=True)).ravel()
+    table["proposed"] //= 2
+    table["accepted"] //= 2

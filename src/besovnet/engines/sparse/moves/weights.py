@@ -1,0 +1,86 @@
+"""Moves that change the values of live parameters.
+
+Each edits the graph and returns its log acceptance ratio without the likelihood. A bias that
+shifts by a function of other parameters is a shear, with Jacobian 1.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import kernel
+from besovnet.engines.sparse.state.arrays import Graph, Priors
+from besovnet.engines.sparse.state.graph import edit, parent_column, set_weight, shift_bias
+
+
+@kernel
+def nudge(graph: Graph, priors: Priors, slot: int, step: float) -> float:
+    """Add a symmetric step to a bias. Ratio: the prior's."""
+    return shift_bias(graph, priors, slot, step)
+
+
+@kernel
+def tilt(
+    graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, step: float
+) -> float:
+    """Add a symmetric step to a weight, holding the unit's value at the anchor row.
+
+    Ratio: the prior's.
+    """
+    link = graph.edges[slot, edge]
+    offset = -step * anchor[parent_column(graph, slot, link.parent)]
+    ratio = set_weight(graph, priors, slot, edge, link.weight + step)
+    return ratio + shift_bias(graph, priors, slot, offset)
+
+
+@kernel
+def steepen(
+    graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator
+) -> float:
+    """Multiply one or all of a deep unit's weights by exp(step), holding part of each ramp still.
+
+    Holding its head, middle or foot takes a shift of the parent, which is left alone if shared.
+
+    Ratio: the prior's, times the Jacobian exp(step) for each weight.
+    """
+    held, ratio = int(3 * rng.random()) / 2 * abs(graph.units[slot].bias), 0.0
+    first, end = (0, graph.units[slot].fan_in) if rng.random() < 0.25 else (edge, edge + 1)
+    for index in range(first, end):
+        link = graph.edges[slot, index]
+        old, new = link.weight, link.weight * math.exp(step)
+        ratio += step + set_weight(graph, priors, slot, index, new)
+        if graph.units[link.parent].children == 1:
+            ratio += shift_bias(graph, priors, link.parent, held * (1 / abs(new) - 1 / abs(old)))
+    return ratio
+
+
+@kernel
+def flip(graph: Graph, slot: int) -> float:
+    """Negate a unit's weights and bias, so that it is active on the other side. Ratio: 1."""
+    edit(graph, slot)
+    graph.units[slot].bias *= -1
+    for edge in range(graph.units[slot].fan_in):
+        graph.edges[slot, edge].weight *= -1
+    return 0.0
+
+
+@kernel
+def slide(graph: Graph, priors: Priors, member: int, along: int, step: float) -> float:
+    """Translate a member's unshared ancestors along one input. Ratio: the prior's."""
+    ratio, tally = 0.0, graph.tally[0]
+    edit(graph, member)
+    index = 0
+    while index < tally.touched:  # the journal, which starts at the member, is the queue
+        slot = graph.touched[index]
+        index += 1
+        for edge in range(graph.units[slot].fan_in):
+            link = graph.edges[slot, edge]
+            if graph.units[slot].layer > 1:
+                if graph.units[link.parent].children == 1:
+                    edit(graph, link.parent)
+            elif link.parent == along:
+                ratio += shift_bias(graph, priors, slot, -link.weight * step)
+    return ratio

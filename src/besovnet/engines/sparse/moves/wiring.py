@@ -1,0 +1,144 @@
+"""Moves that bring a path from an input with them, for priors that seldom draw one.
+
+Under the theorem's prior a first-layer unit has a weight and a bias about once in 10⁴ to 10⁸
+draws, so a unit that is born from the prior is nearly always constant. These moves propose a
+*bend* instead: an unshared first-layer unit of one input, whose kink lies between 0 and 1. They
+need two hidden layers. Each returns its log acceptance ratio without the likelihood, or REFUSED.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import kernel
+from besovnet.engines.sparse.moves.scouting import aim
+from besovnet.engines.sparse.moves.structure import REFUSED, birth, death
+from besovnet.engines.sparse.state.arrays import Graph, Priors
+from besovnet.engines.sparse.state.graph import connect, count_live, has_parent, new_unit
+from besovnet.engines.sparse.state.slabs import draw, draw_variance, log_density, log_odds, pick
+
+_SHARED = 0.5  # how often a wired birth reads a unit that is live already, and not a new bend
+_BIASED = 0.5  # how often it has a bias
+
+
+@kernel
+def wired_birth(
+    graph: Graph, priors: Priors, members: int, block_width: int, rng: Generator
+) -> float:
+    """A `birth` whose unit gets one more parent, which reads an input, and often a bias.
+
+    Ratio: that of `birth`, times the bias's prior over its proposal, over the sum of
+    proposal / prior for each parent that could have been the extra one.
+    """
+    ratio = birth(graph, priors, members, block_width, rng)
+    if ratio == REFUSED:
+        return REFUSED
+    slot, prior = graph.touched[0], priors.layers[2]
+    biased = rng.random() < _BIASED
+    graph.units[slot].bias = draw(priors.slabs[prior.bias_slab], rng) if biased else 0.0
+    parent = _pick_fed(graph, rng) if rng.random() < _SHARED else _new_bend(graph, priors, rng)
+    if parent == 0 or has_parent(graph, slot, parent):
+        return REFUSED
+    connect(graph, slot, parent, draw(priors.slabs[prior.slab], rng))
+    return ratio - _log_wiring_over_prior(graph, priors, slot)
+
+
+@kernel
+def wired_death(graph: Graph, priors: Priors, slot: int, members: int, block_width: int) -> float:
+    """Cut a member from the output. The reverse of `wired_birth`."""
+    ratio = _log_wiring_over_prior(graph, priors, slot)
+    return ratio + death(graph, priors, slot, members, block_width)
+
+
+@kernel
+def wired_scout(
+    graph: Graph, priors: Priors, members: int, block_width: int, anchor: np.ndarray, rng: Generator
+) -> float:
+    """Start a unit of one or two bends, aimed at the anchor. Only warm-up uses it.
+
+    It has no reverse, so the result only stands in for a ratio: the prior's charge for the unit.
+    """
+    if members == block_width:
+        return REFUSED
+    output, prior, slot = priors.layers[-1], priors.layers[2], new_unit(graph, 2)
+    unit = graph.units[slot]
+    unit.member, unit.bias = True, draw(priors.slabs[prior.bias_slab], rng)
+    unit.variance = draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
+    charge = log_odds(output.rate) + math.log(block_width / (members + 1)) + np.log(prior.bias_rate)
+    for _ in range(1 + pick(2, rng)):
+        parent = _new_bend(graph, priors, rng)
+        if parent == 0:
+            return REFUSED
+        connect(graph, slot, parent, 1.0)
+        charge += _log_bend_over_proposal(graph, priors, parent)
+    return charge + aim(graph, priors, anchor, rng)
+
+
+@kernel
+def _new_bend(graph: Graph, priors: Priors, rng: Generator) -> int:
+    """A first-layer unit with its weight from the slab and its kink uniform; 0 if none is idle."""
+    if count_live(graph, 1) == graph.tally[0].width:
+        return 0
+    slot, weight = new_unit(graph, 1), draw(priors.slabs[priors.layers[1].slab], rng)
+    connect(graph, slot, pick(len(priors.input_rates), rng), weight)
+    graph.units[slot].bias = -weight * (1 - rng.random())
+    return slot
+
+
+@kernel
+def _is_bend(graph: Graph, slot: int) -> bool:
+    unit = graph.units[slot]
+    if unit.children != 1 or unit.fan_in != 1:
+        return False
+    return 0 < -unit.bias / graph.edges[slot, 0].weight <= 1
+
+
+@kernel
+def _log_bend_over_proposal(graph: Graph, priors: Priors, slot: int) -> float:
+    """For a bend that is present: the prior of it and of an edge to it, over `_new_bend`'s."""
+    first, edge, rates = priors.layers[1], graph.edges[slot, 0], priors.input_rates
+    idle = graph.tally[0].width - count_live(graph, 1) + 1
+    ratio = log_odds(priors.layers[2].rate) + math.log(idle * len(rates) * abs(edge.weight))
+    for parent in range(len(rates)):
+        ratio += np.log(rates[parent] if parent == edge.parent else 1 - rates[parent])
+    bias = log_density(priors.slabs[first.bias_slab], graph.units[slot].bias)
+    return ratio + np.log(first.bias_rate) + bias
+
+
+@kernel
+def _log_wiring_over_prior(graph: Graph, priors: Priors, slot: int) -> float:
+    """How much likelier `wired_birth` is to propose this unit than `birth` is."""
+    unit, prior, total = graph.units[slot], priors.layers[2], 0.0
+    for edge in range(unit.fan_in):
+        parent = graph.edges[slot, edge].parent
+        if _is_bend(graph, parent):
+            total += (1 - _SHARED) * math.exp(-_log_bend_over_proposal(graph, priors, parent))
+        elif graph.units[parent].children > 1 and graph.units[parent].fan_in > 0:
+            total += _SHARED * math.exp(-log_odds(prior.rate)) / _count_fed(graph)
+    if unit.bias != 0:
+        return np.log(total * _BIASED / prior.bias_rate)
+    return np.log(total * (1 - _BIASED) / (1 - prior.bias_rate))
+
+
+@kernel
+def _count_fed(graph: Graph) -> int:
+    """The number of live first-layer units that read an input."""
+    count = 0
+    for slot in range(graph.tally[0].top):
+        count += graph.units[slot].layer == 1 and graph.units[slot].fan_in > 0
+    return count
+
+
+@kernel
+def _pick_fed(graph: Graph, rng: Generator) -> int:
+    """One of those at random, or 0 if there is none."""
+    left = pick(_count_fed(graph), rng)
+    for slot in range(graph.tally[0].top):
+        if graph.units[slot].layer == 1 and graph.units[slot].fan_in > 0:
+            if left == 0:
+                return slot
+            left -= 1
+    return 0

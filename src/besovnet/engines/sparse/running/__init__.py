@@ -1,0 +1,1 @@
+"""From sweeps to a fit: chains, warm-up, pilots and their stack."""

@@ -1,0 +1,93 @@
+"""Each live unit's values on the rows, recomputed only where a move reaches."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from besovnet._compile import entry_point, kernel
+from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, TILE, Graph, Rows
+from besovnet.engines.sparse.state.graph import edit, parent_column, settle
+from besovnet.engines.sparse.state.vectors import add_multiple, copy, fill, rectify
+
+
+@kernel
+def _activate(graph: Graph, rows: Rows, slot: int) -> None:
+    """Write a unit's activations to a spare column, so that the old ones outlive a refusal."""
+    unit, tally = graph.units[slot], graph.tally[0]
+    tally.spare -= 1
+    unit.column = graph.spare[tally.spare]
+    values = rows.columns[unit.column]
+    fill(values, unit.bias)
+    for index in range(unit.fan_in):
+        edge = graph.edges[slot, index]
+        start, stop = 0, len(values)
+        if unit.layer > 1:
+            start, stop = graph.units[edge.parent].start, graph.units[edge.parent].stop
+        parent = rows.columns[parent_column(graph, slot, edge.parent)]
+        add_multiple(values[start:stop], edge.weight, parent[start:stop])
+    start, stop = rectify(values)
+    unit.start, unit.stop = start // TILE * TILE, (stop + TILE - 1) // TILE * TILE
+
+
+@kernel
+def _edit_children(graph: Graph, layer: int) -> None:
+    for slot in range(graph.tally[0].top):
+        if graph.units[slot].layer == layer + 1:
+            for edge in range(graph.units[slot].fan_in):
+                if graph.units[graph.edges[slot, edge].parent].stale:
+                    edit(graph, slot)
+
+
+@kernel
+def propagate(graph: Graph, rows: Rows) -> None:
+    """Recompute the edited units and all that read them.
+
+    A move has marked the path by which it reached a unit. Other readers need looking for only
+    above a shared unit.
+    """
+    tally, branches = graph.tally[0], False
+    for layer in range(1, tally.depth + 1):
+        for slot in graph.touched[: tally.touched]:
+            if graph.units[slot].layer == layer and graph.units[slot].stale:
+                _activate(graph, rows, slot)
+                branches |= graph.old_units[slot].children > 1
+        if branches and layer < tally.depth:
+            _edit_children(graph, layer)
+
+
+@kernel
+def add_unit(out: np.ndarray, weight: float, rows: Rows, units: np.ndarray, slot: int) -> None:
+    support = slice(units[slot].start, units[slot].stop)
+    add_multiple(out[support], weight, rows.columns[units[slot].column][support])
+
+
+@kernel
+def predict(graph: Graph, rows: Rows) -> None:
+    """Sum the linear part, the last hidden layer and the intercept into `rows.fitted`."""
+    copy(rows.fitted, rows.linear)
+    for slot in range(graph.tally[0].top):
+        if graph.units[slot].layer >= graph.tally[0].depth:
+            add_unit(rows.fitted, graph.units[slot].outgoing, rows, graph.units, slot)
+
+
+@entry_point
+def refresh(graph: Graph, rows: Rows) -> None:
+    """Rebuild all activations and the fitted values from the weights alone."""
+    tally = graph.tally[0]
+    tally.touched, tally.spare = 0, len(graph.spare)
+    for index in range(len(graph.spare)):
+        graph.spare[index] = len(rows.columns) - 1 - index
+    fill(rows.linear, 0.0)
+    for slot in range(tally.slots, len(graph.units)):
+        graph.units[slot].stop = len(rows.y)
+        add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
+    for slot in range(tally.slots):
+        unit = graph.units[slot]
+        unit.column, unit.touched, unit.stale = 0, False, False
+        if unit.layer != FREE:
+            tally.top = slot + 1
+            edit(graph, slot)
+    propagate(graph, rows)
+    settle(graph, True)
+    graph.units[INTERCEPT].start, graph.units[INTERCEPT].stop = 0, len(rows.y)
+    predict(graph, rows)

@@ -1,0 +1,1 @@
+"""The exact updates that a sweep is made of."""

@@ -1,0 +1,176 @@
+"""One block update: many Metropolis-Hastings moves with some output weights integrated out.
+
+A block is a random set of positions in the last layer, live or idle, chosen without looking at the
+network, and a random set of the linear part's terms. Every move is drawn afresh from one table, so
+the update as a whole is reversible.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import entry_point, kernel
+from besovnet.engines.sparse.moves.proposals import chance_of, choose_member, choose_move, propose
+from besovnet.engines.sparse.moves.structure import REFUSED
+from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
+from besovnet.engines.sparse.state.activations import add_unit, predict, propagate
+from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows
+from besovnet.engines.sparse.state.factor import (
+    append,
+    belongs,
+    copy_tail,
+    draw_outgoing,
+    log_evidence,
+    move_to_end,
+    project,
+)
+from besovnet.engines.sparse.state.graph import settle
+from besovnet.engines.sparse.state.slabs import accepts, log_excess
+from besovnet.engines.sparse.state.vectors import add_multiple, copy, dot, multiply
+
+
+@entry_point
+def update_block(
+    graph: Graph,
+    priors: Priors,
+    rows: Rows,
+    factor: Factor,
+    backup: Factor,
+    moves: np.ndarray,
+    block_width: int,
+    terms: int,
+    proposals: int,
+    rng: Generator,
+) -> float:
+    """Update `block_width` last-layer units, live or idle, and `terms` terms, with their weights.
+
+    The output slab is taken as an unbounded Gaussian scale mixture. The result is the log ratio
+    with which the caller must accept or undo the whole update to put the true slab in its place.
+    """
+    tally = graph.tally[0]
+    _open_block(graph, rows, factor, block_width, terms, rng)
+    excess, evidence, total = _log_excess(graph, priors), log_evidence(factor, graph.units), 0.0
+    for index in range(len(moves)):
+        total += moves[index].frequency
+    for _ in range(proposals):
+        move = moves[choose_move(moves, total * rng.random())]
+        member = choose_member(graph, factor, move.kind, rng)
+        chance = chance_of(graph, factor, member)
+        ratio = move.log_factor + propose(graph, priors, rows, move, member, block_width, rng)
+        keep = False
+        if ratio > REFUSED:
+            propagate(graph, rows)
+            unchanged = _set_aside(graph, factor, backup)
+            target, misfit = _refactor(graph, rows, factor, backup)
+            new_evidence = log_evidence(factor, graph.units)
+            if move.kind not in DEATHS:
+                ratio += np.log(chance_of(graph, factor, member) / chance)
+            keep = accepts(ratio + new_evidence - evidence - misfit / 2, rng)
+            if not keep:
+                copy_tail(factor, backup, unchanged)
+            else:
+                evidence = new_evidence
+                tally.members += move.kind in BIRTHS
+                tally.members -= move.kind in DEATHS
+                if target is not factor.target:
+                    copy(factor.target, target)
+        settle(graph, keep)
+        move.proposed += 1
+        move.accepted += keep
+    slab = priors.slabs[priors.layers[-1].slab]
+    for slot in range(tally.top):  # members outside the factor follow their prior
+        unit = graph.units[slot]
+        if unit.member and slab.flat:
+            unit.outgoing = slab.bound * (2 * rng.random() - 1)
+        elif unit.member:
+            unit.outgoing = np.sqrt(unit.variance) * rng.standard_normal()
+    draw_outgoing(factor, graph.units, rng)
+    for slot in factor.members[: tally.terms]:
+        add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
+    predict(graph, rows)
+    return _log_excess(graph, priors) - excess
+
+
+@kernel
+def _open_block(
+    graph: Graph, rows: Rows, factor: Factor, block_width: int, terms: int, rng: Generator
+) -> None:
+    """Choose the members, take the other units out of the target, and factorise."""
+    tally = graph.tally[0]
+    while graph.units[tally.top - 1].layer == FREE:  # so that slots freed earlier sway no move
+        tally.top -= 1
+    undecided, tally.members = tally.width, 0
+    graph.units[INTERCEPT].member = graph.units[INTERCEPT].outgoing != 0
+    for slot in range(tally.top):
+        if graph.units[slot].layer == tally.depth:
+            graph.units[slot].member = member = rng.random() * undecided < block_width
+            block_width, undecided = block_width - member, undecided - 1
+            tally.members += member
+    tally.terms = 0
+    for slot in range(tally.slots, len(graph.units)):
+        unit = graph.units[slot]
+        unit.member = rng.random() * (len(graph.units) - slot) < terms - tally.terms
+        if unit.member:
+            add_unit(rows.linear, -unit.outgoing, rows, graph.units, slot)
+            tally.terms += 1
+    copy(factor.target, rows.y)
+    add_multiple(factor.target, -1.0, rows.linear)
+    for slot in range(tally.top):
+        unit = graph.units[slot]
+        if unit.layer == tally.depth and not unit.member:
+            add_unit(factor.target, -unit.outgoing, rows, graph.units, slot)
+    factor.size[0] = 0
+    for index in range(tally.slots, len(graph.units) + tally.top):  # the terms, then the units
+        slot = index % len(graph.units)
+        if belongs(graph.units, slot):
+            append(factor, graph.units, rows, factor.target, slot)
+
+
+@kernel
+def _log_excess(graph: Graph, priors: Priors) -> float:
+    total, output = 0.0, priors.layers[-1]
+    for slot in range(graph.tally[0].top):
+        if graph.units[slot].member:
+            slab = priors.slabs[output.bias_slab if slot == INTERCEPT else output.slab]
+            if not slab.flat or belongs(graph.units, slot):  # the others need no stand-in
+                total += log_excess(slab, graph.units[slot].outgoing)
+    return total
+
+
+@kernel
+def _set_aside(graph: Graph, factor: Factor, backup: Factor) -> int:
+    """Take the members that the move changed out of the factor, and return how many remain."""
+    unchanged = factor.size[0]
+    for slot in graph.touched[: graph.tally[0].touched]:
+        if graph.units[slot].stale and belongs(graph.old_units, slot):
+            move_to_end(factor, slot)
+            unchanged -= 1
+    copy_tail(backup, factor, unchanged)
+    factor.size[0] = unchanged
+    return unchanged
+
+
+@kernel
+def _refactor(graph: Graph, rows: Rows, factor: Factor, backup: Factor) -> tuple[np.ndarray, float]:
+    """Put the changed members back. Return the target, and the growth of its weighted square.
+
+    The target moves when a shared unit feeds last-layer units outside the block.
+    """
+    tally, target, misfit = graph.tally[0], factor.target, 0.0
+    for slot in graph.touched[: tally.touched]:
+        unit, old = graph.units[slot], graph.old_units[slot]
+        if unit.stale and old.layer == tally.depth and not old.member:
+            if target is factor.target:
+                target = backup.target
+                copy(target, factor.target)
+            add_unit(target, unit.outgoing, rows, graph.old_units, slot)
+            add_unit(target, -unit.outgoing, rows, graph.units, slot)
+    if target is not factor.target:
+        multiply(rows.weighted, factor.target, rows.precision)
+        misfit = -dot(rows.weighted, factor.target)
+        misfit += project(factor, graph.units, rows, target)
+    for slot in graph.touched[: tally.touched]:
+        if graph.units[slot].stale and belongs(graph.units, slot):
+            append(factor, graph.units, rows, target, slot)
+    return target, misfit

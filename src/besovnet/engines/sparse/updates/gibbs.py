@@ -1,0 +1,146 @@
+"""Updates that leave f alone, and so need no likelihood: scales, variances, rates and slabs."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import entry_point, kernel
+from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, Priors
+from besovnet.engines.sparse.state.slabs import Slab, accepts, draw_variance, log_density
+
+
+@entry_point
+def update_priors(graph: Graph, priors: Priors, log_factor: float, rng: Generator) -> None:
+    """Rescale every unit, then draw each layer's rate and slab, then the output variances.
+
+    The first two steps integrate the variances out, which is why these come last. Activations
+    are out of date afterwards.
+    """
+    tally = graph.tally[0]
+    for layer in range(1, tally.depth + 1):
+        for slot in range(1, tally.top):
+            if graph.units[slot].layer == layer:
+                _rescale(graph, priors, slot, log_factor, rng)
+    for layer in range(1, tally.depth + 2):
+        _draw_rates(graph, priors, layer, rng)
+        _draw_slab(graph, priors, layer, rng)
+    output = priors.layers[-1]
+    for slot in range(tally.top):
+        unit = graph.units[slot]
+        if unit.layer >= tally.depth:
+            slab = priors.slabs[output.bias_slab if slot == INTERCEPT else output.slab]
+            unit.variance = draw_variance(slab, 1.0, unit.outgoing**2, rng)
+
+
+@kernel
+def _log_scaling(slab: Slab, value: float, factor: float) -> float:
+    return log_density(slab, value * factor) - log_density(slab, value) + math.log(factor)
+
+
+@kernel
+def _rescale(graph: Graph, priors: Priors, slot: int, log_factor: float, rng: Generator) -> None:
+    """Multiply what enters a unit by c, and divide what leaves it by c.
+
+    Ratio: the prior's, times the Jacobian c^(parameters in - weights out).
+    """
+    unit, factor = graph.units[slot], math.exp(0.6 * rng.standard_normal())
+    below, above = priors.layers[unit.layer], priors.layers[unit.layer + 1]
+    ratio = log_factor + _scale_outgoing(graph, priors.slabs[above.slab], slot, 1 / factor, False)
+    for edge in range(unit.fan_in):
+        ratio += _log_scaling(priors.slabs[below.slab], graph.edges[slot, edge].weight, factor)
+    if unit.bias != 0:
+        ratio += _log_scaling(priors.slabs[below.bias_slab], unit.bias, factor)
+    if accepts(ratio, rng):
+        _scale_outgoing(graph, priors.slabs[above.slab], slot, 1 / factor, True)
+        unit.bias *= factor
+        for edge in range(unit.fan_in):
+            graph.edges[slot, edge].weight *= factor
+
+
+@kernel
+def _scale_outgoing(graph: Graph, slab: Slab, slot: int, factor: float, apply: bool) -> float:
+    """The log prior ratio and Jacobian of scaling a unit's outgoing weights; do it if `apply`."""
+    unit, ratio = graph.units[slot], 0.0
+    if unit.layer == graph.tally[0].depth:
+        ratio = _log_scaling(slab, unit.outgoing, factor)
+        unit.outgoing *= factor if apply else 1.0
+        return ratio
+    child, left = 0, unit.children
+    while left > 0:
+        child += 1
+        if graph.units[child].layer == unit.layer + 1:
+            for index in range(graph.units[child].fan_in):
+                edge = graph.edges[child, index]
+                if edge.parent == slot:
+                    ratio += _log_scaling(slab, edge.weight, factor)
+                    edge.weight *= factor if apply else 1.0
+                    left -= 1
+    return ratio
+
+
+@kernel
+def _gumbel(rng: Generator) -> float:
+    """The largest of log probabilities plus Gumbel noise is a draw from those probabilities."""
+    return -np.log(-np.log(rng.random()))
+
+
+@kernel
+def _draw_rate(priors: Priors, layer: int, live: int, possible: float, rng: Generator) -> float:
+    best, best_score = 0.0, -np.inf
+    for index in range(priors.layers[layer].first_rate, priors.layers[layer].end_rate):
+        option = priors.rates[index]
+        score = option.log_probability + _gumbel(rng)
+        score += live * np.log(option.rate) + (possible - live) * np.log1p(-option.rate)
+        if score > best_score:
+            best, best_score = option.rate, score
+    return best
+
+
+@kernel
+def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> None:
+    """Draw a layer's inclusion rate, or each input's, given the edges into its live units."""
+    prior, tally = priors.layers[layer], graph.tally[0]
+    if prior.end_rate == prior.first_rate:
+        return
+    units = edges = 0
+    uses = priors.input_rates  # counts for the moment
+    for parent in range(len(uses) if layer == 1 else 0):
+        uses[parent] = 0.0
+    for slot in range(tally.top):
+        unit = graph.units[slot]
+        if unit.layer == layer:
+            units, edges = units + 1, edges + unit.fan_in
+            for edge in range(unit.fan_in if layer == 1 else 0):
+                uses[graph.edges[slot, edge].parent] += 1
+        elif unit.layer == tally.depth == layer - 1:
+            edges += 1
+    if layer > 1:
+        prior.rate = _draw_rate(priors, layer, edges, float(units) * tally.width, rng)
+        return
+    for parent in range(len(uses)):
+        if prior.concentration:  # a Dirichlet's gammas: only their proportions matter
+            uses[parent] = rng.standard_gamma(prior.concentration + uses[parent]) + 1e-300
+        else:
+            uses[parent] = _draw_rate(priors, layer, int(uses[parent]), float(units), rng)
+
+
+@kernel
+def _draw_slab(graph: Graph, priors: Priors, layer: int, rng: Generator) -> None:
+    """Draw a layer's slab, given its live weights."""
+    prior, tally = priors.layers[layer], graph.tally[0]
+    best_score = -np.inf
+    for index in range(prior.first_slab, prior.end_slab):
+        slab = priors.slabs[index]
+        score = slab.log_probability + _gumbel(rng)
+        for slot in range(1, tally.top):
+            unit = graph.units[slot]
+            if unit.layer == layer:
+                for edge in range(unit.fan_in):
+                    score += log_density(slab, graph.edges[slot, edge].weight)
+            elif unit.layer == tally.depth == layer - 1:
+                score += log_density(slab, unit.outgoing)
+        if score > best_score:
+            prior.slab, best_score = index, score

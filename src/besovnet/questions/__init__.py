@@ -1,0 +1,1 @@
+"""What users ask of a fit: contrasts, effects, explanations, indices and changes."""

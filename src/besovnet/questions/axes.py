@@ -1,0 +1,174 @@
+"""One original column as an axis to vary along: its values, and the inputs that they set."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.encoding.columns import CYCLES, Column, DateColumn, NumberColumn
+from besovnet.encoding.encoder import Encoder
+from besovnet.errors import BesovWarning, InputError
+from besovnet.fit import Fit
+from besovnet.tables.wording import find_name, listing, quote, suggestion
+from besovnet.wording import place
+
+_POINTS = 2000
+_AVERAGED_POINTS = 240  # where each point is an average over the other columns
+_EPOCH = np.datetime64(0, "us")
+_MICROSECOND = np.timedelta64(1, "us")
+_DAY = 86_400e6  # in microseconds
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A date varies as a trend only: its place in the year, week and day is left as it was."""
+
+    encoder: Encoder
+    name: str
+    training: np.ndarray  # floats, datetime64 or labels
+
+    @classmethod
+    def of(cls, fit: Fit, column: str | int | None) -> Axis:
+        name = _name_of(fit.encoder, column)
+        return cls(fit.encoder, name, fit.table[name].to_numpy())
+
+    @property
+    def points(self) -> int:
+        """How many a curve along the column can afford."""
+        return _POINTS if len(self.group) == self.encoder.inputs else _AVERAGED_POINTS
+
+    @property
+    def kind(self) -> str:
+        return self.encoder.kinds[self.name]
+
+    @property
+    def unit(self) -> float:
+        """What a slope is per, among `to_numbers`: 1, or for dates a day."""
+        return _DAY if self.kind == "date" else 1.0
+
+    def ordered(self, wanted: str, remedy: str) -> Axis:
+        """This axis, unless it holds categories."""
+        if self.kind == "category":
+            raise InputError(
+                f"Column {quote(self.name)} holds categories, but {wanted} needs numbers or "
+                f"dates. Compare its levels with {remedy}."
+            )
+        return self
+
+    @property
+    def cycles(self) -> tuple[str, ...]:
+        part = self._part
+        return part.cycles if isinstance(part, DateColumn) else ()
+
+    @property
+    def group(self) -> list[int]:
+        """The positions of the inputs that vary."""
+        part = self._part
+        width = part.time.width if isinstance(part, DateColumn) else part.width
+        return self.encoder.groups[self.name][:width]
+
+    def cycle_places(self, cycle: str) -> list[int]:
+        """Where a cycle's inputs stand among the column's own."""
+        earlier = self.cycles[: self.cycles.index(cycle)]
+        start = len(self.group) + sum(CYCLES[name] for name in earlier)
+        return list(range(start, start + CYCLES[cycle]))
+
+    def encode(self, values: np.ndarray | pd.Series) -> np.ndarray:
+        return self.encoder.encode(self.name, values)[:, : len(self.group)]
+
+    def grid(self, size: int) -> np.ndarray:
+        """All categories, the values of a column that has few, or points across the range."""
+        if self.kind == "category":
+            return self.encoder.grid(self.name)
+        observed = self.observed(size)
+        if 0 < len(observed) <= min(20, len(self.training) // 3):
+            return observed
+        return np.unique(self.encoder.grid(self.name, size))
+
+    def observed(self, most: int) -> np.ndarray:
+        """Distinct training values in ascending order, thinned evenly to at most `most`."""
+        values = np.unique(self.training[~pd.isna(self.training)])
+        return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+
+    def checked(self, values: Any) -> pd.Series:
+        """A user's values. A category that the fit never saw has no effect to show."""
+        if np.ndim(values) != 1 or not len(values):
+            raise InputError(f"values must be a list of values for column {quote(self.name)}.")
+        series = pd.Series(values, name=self.name).reset_index(drop=True)
+        typed = self.encoder.table(self._rows_with(series))[self.name].to_numpy()
+        flags = self._part.flags(typed, 0.0)
+        if self.kind == "category":
+            known = self.encoder.grid(self.name)
+            unseen = flags["unseen"] & ~pd.Series(typed).isin(known).to_numpy()
+            if unseen.any():
+                raise InputError(
+                    f"Column {quote(self.name)} had no category {quote(typed[unseen][0])} in "
+                    f"training. It had {listing(known)}."
+                )
+        elif flags["outside"].any():
+            ends = pd.Series(self.observed(2))
+            low, high, value = (
+                place(each, (ends.max() - ends.min()) / 100) if len(ends) > 1 else each
+                for each in (ends.min(), ends.max(), pd.Series(typed[flags["outside"]])[0])
+            )
+            _warn(
+                f"Column {quote(self.name)} ran from {low} to {high} in training, so the answer "
+                f"at {value} is an extrapolation that the data cannot check."
+            )
+        if flags["missing"].any():
+            _warn(
+                f"Column {quote(self.name)} was never missing in training, so the answer for a "
+                "missing value is only that for a typical one."
+            )
+        return series if self.kind == "category" else pd.Series(typed, name=self.name)
+
+    def unscaled(self, inputs: np.ndarray) -> np.ndarray:
+        """The numbers that the column's first input stands for."""
+        part = self._part
+        if isinstance(part, DateColumn):
+            return part.time.scale.inverse(inputs) * 1e6
+        assert isinstance(part, NumberColumn)
+        return part.scale.inverse(inputs)
+
+    def to_numbers(self, values: np.ndarray) -> np.ndarray:
+        return (values - _EPOCH) / _MICROSECOND if self.kind == "date" else values
+
+    def from_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        return _EPOCH + numbers.round() * _MICROSECOND if self.kind == "date" else numbers
+
+    @property
+    def _part(self) -> Column:
+        return self.encoder.parts[self.encoder.columns.index(self.name)]
+
+    def _rows_with(self, values: pd.Series) -> pd.DataFrame:
+        blank = dict.fromkeys(self.encoder.columns, np.nan)
+        return pd.DataFrame(blank | {self.name: values})
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, BesovWarning, stacklevel=3)
+
+
+def _name_of(encoder: Encoder, column: Any) -> str:
+    if column is None:
+        if len(encoder.columns) > 1:
+            raise InputError(f"Name one of the model's columns: {listing(encoder.columns)}.")
+        return encoder.columns[0]
+    name = find_name(str(column), encoder.names)
+    if name is None and isinstance(column, Integral) and not isinstance(column, bool):
+        if not 0 <= int(column) < len(encoder.names):
+            raise InputError(
+                f"X has no column {column}: positions run from 0 to {len(encoder.names) - 1}."
+            )
+        name = encoder.names[int(column)]
+    if name is None:
+        hint = suggestion(str(column), encoder.columns)
+        raise InputError(f"The model has no column {quote(column)}. {hint}")
+    if name not in encoder.columns:
+        raise InputError(f"Column {quote(name)} was left out of the fit, so it has no effect.")
+    return name

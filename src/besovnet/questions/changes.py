@@ -1,0 +1,190 @@
+"""Where the mean response jumps or changes its slope, along a numeric or date column.
+
+Two judges must agree. `segments` finds the changes in the rows themselves, once the fit has taken
+out what the other columns do, and allows for correlated noise. The network's draws, which can
+follow any shape, must then show the same change, so that a peak is not taken for one.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
+from besovnet.questions import response
+from besovnet.questions.arguments import check_probability
+from besovnet.questions.axes import Axis
+from besovnet.questions.effects import dependence_curves
+from besovnet.questions.ramps import bends, ramps_near
+from besovnet.questions.seasons import period_of, without_season
+from besovnet.questions.segments import Change, segment
+
+_DRAWS, _NOISE_DRAWS = 400, 60
+_MOST_ROWS = 50_000
+_MOST_POINTS = 500  # neighbouring values are pooled down to this many
+_NOISE_RANGE = 10  # no row's variance counts as less than the median's over this
+_NEAR = {True: 0.05, False: 0.1}  # shares of the points within which jumps, and kinks, are one
+_LEAST_PROBABILITY = 0.01
+# Along a lone column, the draws only guard against a wrong shape, and a quarter of them is enough.
+_ENOUGH_DRAWS = 0.25
+_ENDS = (0.025, 0.5, 0.975)
+
+
+class _Found(NamedTuple):
+    kind: str
+    location: float
+    lower: float
+    upper: float
+    size: float
+    size_lower: float
+    size_upper: float
+    probability: float
+
+
+class _Points(NamedTuple):
+    """Runs of neighbouring rows."""
+
+    x: np.ndarray
+    least: np.ndarray  # of the run's x
+    greatest: np.ndarray
+    y: np.ndarray
+    variances: np.ndarray
+
+
+def changes(
+    fit: Fit, column: str | int | None = None, min_probability: float = 0.25
+) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes."""
+    check_probability("min_probability", min_probability)
+    axis = Axis.of(fit, column).ordered("a change", "partial_dependence()")
+    table = fit.remembered(("changes", axis.name), lambda: _all_changes(fit, axis))
+    return table[table["probability"] >= min_probability].reset_index(drop=True)
+
+
+def _all_changes(fit: Fit, axis: Axis) -> pd.DataFrame:
+    values, found, correlation = axis.observed(axis.points), [], 0.0
+    if len(values) > 1:
+        x, posterior = axis.to_numbers(values), response.thinned(fit.posterior, _DRAWS)
+        curves, _ = dependence_curves(posterior, fit.observations, axis.group, axis.encode(values))
+        points = _points(fit, axis, x, curves.mean(axis=0))
+        period = period_of(points.x, points.y)
+        y, robust = without_season(points.y, period), fit.likelihood.outcome == "number"
+        drawn, draws, correlation, noise = segment(points.x, y, points.variances, robust)
+        found = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
+        is_alone = len(fit.encoder.columns) == 1
+        if period == 1 or not is_alone:  # draws that follow a season have no calm stretch to show
+            found = [_judged(each, found, x, curves, is_alone, points, noise) for each in found]
+    table = pd.DataFrame(found, columns=_Found._fields).sort_values("location")
+    table = table.astype(dict.fromkeys(_Found._fields, float) | {"kind": object})
+    for name in ("location", "lower", "upper"):
+        table[name] = axis.from_numbers(table[name].to_numpy())
+    for name in ("size", "size_lower", "size_upper"):
+        table[name] *= fit.posterior.scale * np.where(table["kind"] == "slope", axis.unit, 1.0)
+    table.attrs["correlation"] = correlation
+    return table
+
+
+def _points(fit: Fit, axis: Axis, grid: np.ndarray, curve: np.ndarray) -> _Points:
+    """The rows as a series in standard units: the column's own curve, plus their residuals."""
+    rows = np.flatnonzero(~pd.isna(axis.training) & ~fit.set_aside)
+    rows = rows[some_rows(len(rows), _MOST_ROWS)]
+    x, posterior = axis.to_numbers(axis.training[rows]), fit.posterior
+    data, pilot = (
+        posterior.standard(fit.observations[rows]),
+        response.thinned(posterior, _NOISE_DRAWS),
+    )
+    y = fit.likelihood.targets(data.y)[posterior.focus] / data.exposures
+    if len(fit.encoder.columns) > 1 or axis.cycles:
+        means = posterior.over(data.inputs, lambda law, _: law.mean)
+        y += np.interp(x, grid, curve) - means
+    variances = np.mean(pilot.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2
+    variances = np.broadcast_to(variances / response.row_counts(fit.likelihood, data), len(rows))
+    variances = np.maximum(variances, np.median(variances) / _NOISE_RANGE + np.finfo(float).tiny)
+    # The rows of a run are weighted by what is known of them, not by a fitted variance.
+    weights = data.weights * data.exposures
+    distinct, run = np.unique(x, return_inverse=True)
+    run //= -(-len(distinct) // _MOST_POINTS)
+    shares, ends = weights / np.bincount(run, weights)[run], pd.Series(x).groupby(run)
+    return _Points(
+        ends.mean().to_numpy(),
+        ends.min().to_numpy(),
+        ends.max().to_numpy(),
+        np.bincount(run, shares * y),
+        np.bincount(run, shares**2 * variances),
+    )
+
+
+def _groups(drawn: list[Change], draws: int, points: _Points) -> list[list[Change]]:
+    """Gather like changes about the densest positions in turn, with at most one from each draw."""
+    groups = []
+    for kind in {(each.is_jump, each.size > 0): None for each in drawn}:
+        left = [each for each in drawn if (each.is_jump, each.size > 0) == kind]
+        radius = max(3, _NEAR[kind[0]] * len(points.x))
+        while len(left) >= _LEAST_PROBABILITY * draws:
+            positions = np.array([each.position for each in left])
+            centres, counts = np.unique(positions, return_counts=True)
+            density = np.maximum(1 - np.abs(centres - centres[:, None]) / radius, 0) ** 4 @ counts
+            distances = np.abs(positions - centres[np.argmax(density)])
+            nearest: dict[int, Change] = {}
+            for index in np.argsort(distances, kind="stable")[: np.sum(distances <= radius)]:
+                nearest.setdefault(left[index].draw, left[index])
+            groups.append(list(nearest.values()))
+            left = [each for each in left if nearest.get(each.draw) is not each]
+    return [group for group in groups if len(group) >= _LEAST_PROBABILITY * draws]
+
+
+def _summarised(group: list[Change], draws: int, points: _Points) -> _Found:
+    first, middle, last = np.quantile([each.position for each in group], _ENDS, method="nearest")
+    low, size, high = np.quantile([each.size for each in group], _ENDS)
+    # The data cannot place a change more finely than between two points.
+    return _Found(
+        "jump" if group[0].is_jump else "slope",
+        np.interp(middle, np.arange(len(points.x)), points.x),
+        points.least[int(np.ceil(first)) - 1],
+        points.greatest[int(np.floor(last)) + 1],
+        size,
+        low,
+        high,
+        len(group) / draws,
+    )
+
+
+def _judged(
+    change: _Found,
+    candidates: list[_Found],
+    x: np.ndarray,
+    curves: np.ndarray,
+    is_alone: bool,
+    points: _Points,
+    noise: float,
+) -> _Found:
+    """Discounted where the network's draws do not show it.
+
+    Beside other columns, only the draws know how sure it is that this column makes the change.
+    """
+    if change.kind == "jump":
+        sd = noise * np.sqrt(len(x) / len(points.x))  # of one point along x
+        places, sizes = ramps_near(x, curves, change.lower, change.upper, change.size, sd)
+        share = len(sizes) / len(curves)
+        if len(points.x) < len(x) and len(places):  # the draws see between the runs of rows
+            first, middle, last = np.quantile(places, _ENDS)
+            ends = x[[np.searchsorted(x, first) - 1, np.searchsorted(x, last, "right")]]
+            change = change._replace(location=middle, lower=ends[0], upper=ends[1])
+    else:
+        others = [each.location for each in candidates if each.probability >= 0.5]
+        apart = [abs(each - change.location) for each in [*others, x[0], x[-1]]]
+        reach = min([each for each in apart if each > change.upper - change.lower] or [np.ptp(x)])
+        sizes = bends(x, curves, change.location, reach)
+        share = max(0.0, float(np.mean(np.sign(sizes * change.size))))
+    if is_alone:
+        return change._replace(probability=min(change.probability, share / _ENOUGH_DRAWS))
+    if len(sizes):
+        low, middle, high = np.quantile(sizes, _ENDS)
+        change = change._replace(
+            size_lower=min(change.size_lower, change.size + low - middle),
+            size_upper=max(change.size_upper, change.size + high - middle),
+        )
+    return change._replace(probability=min(change.probability, share))

@@ -1,0 +1,115 @@
+"""Partial dependence: f averaged over the training rows, with columns held at given values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.errors import InputError
+from besovnet.fit import Fit
+from besovnet.model.observations import Observations
+from besovnet.outcomes.terms import terms_of
+from besovnet.posterior.predictive import Posterior, Rows
+from besovnet.posterior.usage import costs
+from besovnet.questions import response
+from besovnet.questions.arguments import check_probability
+from besovnet.questions.axes import Axis
+from besovnet.questions.bands import simultaneous_band
+
+_BUDGET = 4e9  # weights times rows
+_FEWEST_ROWS, _MOST_ROWS = 25, 500
+_ROWS_FOR_HEIGHT = 3000
+_SIDE_POINTS, _SIDE_POINTS_ALONE = 20, 60  # of a surface; alone, it needs no average over rows
+
+
+def partial_dependence(
+    fit: Fit,
+    column: str | int | Sequence[str | int] | None = None,
+    values: Sequence[Any] | np.ndarray | None = None,
+    level: float = 0.95,
+    simultaneous: bool = False,
+) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes."""
+    check_probability("level", level)
+    if isinstance(column, tuple | list):
+        places, group, settings = _surface(fit, column, values)
+    else:
+        axis = Axis.of(fit, column)  # type: ignore[arg-type]
+        grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
+        places, group, settings = pd.DataFrame({"value": grid}), axis.group, axis.encode(grid)
+    curves, rows = dependence_curves(fit.posterior, fit.observations, group, settings)
+    table = response.interval_table(curves, level)
+    if simultaneous:
+        table[["lower", "upper"]] = simultaneous_band([curves], level, fit.draws.chains)
+    places.columns = pd.Index([response.free_name(name, table) for name in places.columns])
+    table = pd.concat([places, fit.posterior.center + fit.posterior.scale * table], axis=1)
+    table.attrs["rows"] = rows
+    return table
+
+
+def dependence_curves(
+    posterior: Posterior,
+    training: Rows,
+    group: Sequence[int],
+    settings: np.ndarray,
+    effort: float = 1.0,
+) -> tuple[np.ndarray, int]:
+    """Draws of the curve in standardised units, (draws, settings), and the rows averaged over.
+
+    `settings` is (settings, len(group)): the values that the column's encoded inputs take. With
+    less `effort`, a large network is averaged over fewer rows.
+    """
+    training, group, likelihood = Observations.at(training), list(group), posterior.likelihood
+    inputs, draws = training.inputs, len(posterior.draws)
+    if len(group) == inputs.shape[1]:  # nothing else to average over
+        points = np.empty_like(settings)
+        points[:, group] = settings
+        return posterior.standard_function(points), len(inputs)
+
+    affordable = (
+        effort * _BUDGET / sum(costs(networks).sum() for networks in posterior.draws.outputs)
+    )
+    plenty = int(np.clip(affordable, _MOST_ROWS, _ROWS_FOR_HEIGHT))
+    few = int(np.clip(affordable / len(settings), _FEWEST_ROWS, plenty))
+    rows, shares = response.representatives(response.row_counts(likelihood, training), plenty)
+    middle = len(settings) // 2
+    at_middle = posterior.standard_function(
+        response.replaced(inputs[rows], group, settings[middle])
+    )
+    height = at_middle @ shares
+    if few < len(rows):  # A few rows, from low predictions to high ones, give the curve's shape.
+        order = np.argsort(at_middle.mean(axis=0), kind="stable")
+        rows, shares = rows[order[response.evenly(shares[order], few)]], np.full(few, 1 / few)
+
+    curves = np.empty((draws, len(settings)))
+    for part in response.blocks(len(settings), len(rows) * max(draws, inputs.shape[1])):
+        points = np.tile(inputs[rows], (len(settings[part]), 1))
+        points[:, group] = settings[part].repeat(len(rows), axis=0)
+        curves[:, part] = posterior.standard_function(points).reshape(draws, -1, len(rows)) @ shares
+    link = terms_of(likelihood).link
+    shift = link(height) - link(curves[:, middle])
+    return response.shifted(likelihood, curves, shift[:, None]), len(rows)
+
+
+def _surface(
+    fit: Fit, columns: Sequence[Any], values: Any
+) -> tuple[pd.DataFrame, list[int], np.ndarray]:
+    """Every pair of two columns' values, the inputs that they set, and those inputs' settings."""
+    axes = [Axis.of(fit, column) for column in columns]
+    if len(axes) != 2 or axes[0].name == axes[1].name:
+        raise InputError("Give one column by its name, or two different columns as a pair.")
+    if values is None:
+        values = (None, None)
+    if not isinstance(values, tuple | list | np.ndarray) or len(values) != 2:
+        raise InputError("For two columns, values must be a pair: a list, or None, for each.")
+    group = axes[0].group + axes[1].group
+    size = _SIDE_POINTS_ALONE if len(group) == fit.encoder.inputs else _SIDE_POINTS
+    grids = [
+        pd.Series(axis.grid(size) if each is None else axis.checked(each), name=axis.name)
+        for axis, each in zip(axes, values, strict=True)
+    ]
+    places = pd.merge(*grids, how="cross")
+    return places, group, np.hstack([axis.encode(places[axis.name]) for axis in axes])

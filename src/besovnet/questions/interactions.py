@@ -1,0 +1,68 @@
+"""Which pairs of columns act together: the effect of one depends on the value of the other."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from besovnet.fit import Fit
+from besovnet.posterior.usage import spaced_draws
+from besovnet.questions import response
+from besovnet.questions.arguments import check_probability
+
+_ROWS, _DRAWS = 512, 200
+_MOST_COLUMNS = 12  # a column that does little alone or with others is in no strong pair
+
+
+def interactions(fit: Fit, level: float = 0.95) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes."""
+    check_probability("level", level)
+    pairs, draws = fit.remembered("interactions", lambda: _strengths(fit))
+    table = response.interval_table(draws, level).clip(lower=0).rename(columns={"mean": "strength"})
+    table.insert(0, "column_a", [a for a, _ in pairs])
+    table.insert(1, "column_b", [b for _, b in pairs])
+    return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+
+
+def _strengths(fit: Fit) -> tuple[list[tuple[str, str]], np.ndarray]:
+    """The pairs, and the draws of their strengths in y's units, (draws, pairs).
+
+    Each row borrows a column from another row, then a second column, then both. What the two do
+    together beyond their separate changes is, in mean square, four times the variance of all the
+    terms of f that involve both (Liu and Owen's identity).
+    """
+    keep = spaced_draws(len(fit.draws), _DRAWS)
+    chains = np.flatnonzero(keep) // (len(fit.draws) // fit.draws.chains)
+    posterior, groups = fit.posterior.select(keep), fit.encoder.groups
+    counts = response.row_counts(fit.likelihood, fit.observations)
+    rows, donors = np.split(fit.observations.inputs[response.shuffled_rows(counts, 2 * _ROWS)], 2)
+    base = posterior.standard_function(rows)
+
+    def change(group: list[int]) -> np.ndarray:
+        return posterior.standard_function(response.replaced(rows, group, donors[:, group])) - base
+
+    sizes = {name: np.mean(change(group).mean(axis=0) ** 2) for name, group in groups.items()}
+    leading = sorted(groups, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
+    alone = {name: change(groups[name]) for name in groups if name in leading}
+    pairs = list(combinations(alone, 2))
+    strengths = np.empty((len(chains), len(pairs)))
+    for position, (a, b) in enumerate(pairs):
+        joint = (change(groups[a] + groups[b]) - alone[a] - alone[b]) / 2
+        strengths[:, position] = _agreed_size(joint, chains)
+    return pairs, posterior.scale * strengths
+
+
+def _agreed_size(patterns: np.ndarray, chains: np.ndarray) -> np.ndarray:
+    """(draws,): the root mean square of each draw's pattern along that of the other chains.
+
+    Every draw has chance interactions of its own, so a plain root mean square is never near 0.
+    """
+    sizes = np.empty(len(patterns))
+    for chain in np.unique(chains):
+        own = chains == chain
+        direction = patterns[own if own.all() else ~own].mean(axis=0)
+        length = np.sqrt(np.mean(direction**2))
+        sizes[own] = patterns[own] @ direction / len(direction) / length if length > 1e-12 else 0
+    return sizes

@@ -1,0 +1,141 @@
+"""Each column's Shapley contribution to a prediction.
+
+Start from a training row, and give it the explained row's values one column at a time. A column's
+contribution is the change that its turn brings, averaged over training rows, orders and draws.
+The changes along one such walk add up exactly, whatever clip or link follows the network. The
+walks are a fixed sample, so a row's result does not depend on the other rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from besovnet.fit import Fit
+from besovnet.likelihoods.base import Values
+from besovnet.model.observations import Observations
+from besovnet.posterior.predictive import Posterior, Rows, draw_quantiles
+from besovnet.posterior.usage import costs
+from besovnet.posterior.walks import Walker
+from besovnet.questions import response
+from besovnet.questions.arguments import check_probability
+
+_BUDGET = 1.2e7  # weights, or their like, that the walks to one row pass through
+_STEP_COST, _LINKED_STEP_COST = 12, 60  # of recording a step, in weights; more with a link
+_MOST_WALKS = 16_384
+_MOST_STARTS = 16  # training rows that share one order of the columns
+_INTERVAL_DRAWS, _INTERVAL_ORDERS, _INTERVAL_STARTS, _INTERVAL_SETS = 200, 4, 8, 200
+
+
+class Walks(NamedTuple):
+    """Each order is walked forwards and backwards, which makes a two-column interaction exact."""
+
+    orders: np.ndarray  # (draws, orders, columns)
+    starts: np.ndarray  # (draws, orders, starts): numbers of training rows
+
+    @classmethod
+    def sample(
+        cls, counts: np.ndarray, columns: int, draws: int, orders: int, starts: int
+    ) -> Walks:
+        shuffled = np.random.default_rng(0).random((draws, orders, columns)).argsort(axis=2)
+        rows = response.shuffled_rows(counts, draws * orders * starts)
+        return cls(shuffled, rows.reshape(draws, orders, starts))
+
+
+def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes, for encoded rows."""
+    rows, columns = Observations.at(rows), len(fit.encoder.columns)
+    counts = response.row_counts(fit.likelihood, fit.observations)
+    if level is not None:
+        check_probability("level", level)
+    walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
+    mean = sum(contributions(fit, fit.posterior, rows.inputs, walks), np.zeros(1)) / len(fit.draws)
+    if level is None:
+        return _table(fit, mean, rows)
+    lower, upper = mean + _deviations(fit, rows.inputs, counts, level)
+    parts = {"mean": mean, "lower": lower, "upper": upper}
+    return pd.concat({name: _table(fit, part, rows) for name, part in parts.items()}, axis=1)
+
+
+def contributions(
+    fit: Fit, posterior: Posterior, inputs: np.ndarray, walks: Walks
+) -> Iterator[np.ndarray]:
+    """For each draw, (1 + columns, rows): the baseline and the contributions, in standard units."""
+    groups = list(fit.encoder.groups.values())
+    column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
+    inputs = posterior.within_reach(inputs)
+    excess = posterior.slack(inputs)
+    beyond = np.array([excess[:, group].sum(axis=1) for group in groups])
+    for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
+        walkers = [Walker.of(each[draw], column_of_input) for each in posterior.draws.outputs]
+        total = np.zeros((1 + len(groups), len(inputs)))
+        for forwards, rows in zip(orders, starts, strict=True):
+            origins = fit.observations.inputs[rows]
+            for part in response.blocks(len(inputs), 16 * len(rows) * len(total) * len(walkers)):
+                for order in (forwards, forwards[::-1]):
+                    outputs = np.array([each(origins, inputs[part], order) for each in walkers])
+                    far = np.pad(beyond[order, part].cumsum(axis=0), ((1, 0), (0, 0)))
+                    np.clip(outputs, *posterior.limits(far[:, None]), out=outputs)
+                    path = _means(posterior, draw, outputs).mean(axis=1)
+                    total[0, part] += path[0]
+                    total[1 + order, part] += np.diff(path, axis=0)
+        yield total / (2 * len(orders))
+
+
+def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
+    """One draw's mean response, from its networks' clipped values: (outputs, ...) -> (...)."""
+    if posterior.likelihood.is_additive:
+        return outputs[0]
+    parameters = {name: each[[draw]] for name, each in posterior.draws.parameters.items()}
+    flat, scale = outputs.reshape(1, len(outputs), -1), posterior.draws.noise_scale[[draw], None]
+    rows = Observations.at(np.empty((flat.shape[2], 0)))
+    law = posterior.likelihood.law(parameters, Values(flat, scale, posterior.focus), rows)
+    return law.means.reshape(outputs.shape[1:])
+
+
+def _effort(fit: Fit) -> tuple[int, int]:
+    """How many orders each draw can afford, and how many training rows to start each one from."""
+    step = _STEP_COST if fit.likelihood.is_additive else _LINKED_STEP_COST
+    cost = sum(costs(each).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
+    pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
+    orders = int(np.ceil(pairs / _MOST_STARTS))
+    return orders, round(pairs / orders)
+
+
+def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) -> np.ndarray:
+    """(2, 1 + columns, rows): how far an interval reaches below and above the mean.
+
+    Here all draws take the same walks, so that the luck of the walks does not pass for doubt.
+    """
+    posterior = response.thinned(fit.posterior, _INTERVAL_DRAWS)
+    draws, columns = len(posterior.draws), len(fit.encoder.columns)
+    rows, shares = response.representatives(counts, 1000)
+    # A few starts must stand for all rows, so take the set whose inputs average most like theirs.
+    sets = Walks.sample(counts, columns, _INTERVAL_SETS, _INTERVAL_ORDERS, _INTERVAL_STARTS)
+    known = fit.observations.inputs
+    centre = shares @ known[rows]
+    gaps = [known[each].mean(axis=(0, 1)) - centre for each in sets.starts]
+    best = [np.argmin(np.linalg.norm(gaps, axis=1))] * draws
+    walks = Walks(sets.orders[best], sets.starts[best])
+    baselines = posterior.standard_function(known[rows]) @ shares
+    out = np.empty((2, 1 + columns, len(inputs)))
+    for part in response.blocks(len(inputs), draws * (1 + columns) // 4):
+        each = np.array(list(contributions(fit, posterior, inputs[part], walks)))
+        each[:, 0] = baselines[:, None]  # a few rows' average would be less certain than this
+        out[..., part] = draw_quantiles(
+            each - each.mean(axis=0), [(1 - level) / 2, (1 + level) / 2]
+        )
+    return out
+
+
+def _table(fit: Fit, standard: np.ndarray, rows: Observations) -> pd.DataFrame:
+    """In y's units, with 0 for each column that the fit left out."""
+    values = fit.posterior.scale * standard * rows.exposures
+    table = pd.DataFrame(values[1:].T, columns=fit.encoder.columns)
+    table = table.reindex(columns=fit.encoder.names, fill_value=0.0)
+    table = table.rename(columns=lambda name: response.free_name(name, ["baseline"]))
+    table.insert(0, "baseline", fit.posterior.center + values[0])
+    return table

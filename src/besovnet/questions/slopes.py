@@ -1,0 +1,96 @@
+"""How steeply the mean response rises along a column.
+
+A ReLU network's derivative at a point may be that of a ramp which is over before the next row, or
+miss such a ramp altogether. So a slope here is the rise across a short window about the point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.errors import InputError
+from besovnet.fit import Fit
+from besovnet.questions import response
+from besovnet.questions.arguments import check_probability
+from besovnet.questions.axes import Axis
+from besovnet.questions.effects import dependence_curves
+from besovnet.tables.wording import quote
+
+_REACH = 0.025  # of the window on each side, as a share of the range on the column's own scale
+_POINTS = 50
+_MOST_ROWS = 5000
+
+
+def slope(
+    fit: Fit,
+    column: str | int | None = None,
+    values: Sequence[Any] | np.ndarray | None = None,
+    along: bool = False,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """The table that the estimator's method of this name describes."""
+    check_probability("level", level)
+    axis = Axis.of(fit, column).ordered("a slope", "contrast()")
+    if len(axis.observed(2)) < 2:
+        raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
+    if along or values is not None:
+        grid = axis.grid(_POINTS) if values is None else axis.checked(values).to_numpy()
+        if pd.isna(grid).any():
+            raise InputError(f"There is no slope where {quote(axis.name)} is missing.")
+        draws = _along(fit, axis, grid)
+    else:
+        draws = _average(fit, axis)[:, None]
+    table = response.interval_table(fit.posterior.scale * draws, level)
+    table["probability_positive"] = (draws > 0).mean(axis=0)
+    if along or values is not None:
+        table.insert(0, "value", grid)
+        return table
+    return table.set_axis(pd.Index([axis.name], name="column"))
+
+
+def _average(fit: Fit, axis: Axis) -> np.ndarray:
+    """(draws,): the mean over the training rows of the slope at each one's own value."""
+    present = np.flatnonzero(~pd.isna(axis.training))
+    counts = response.row_counts(fit.likelihood, fit.observations)[present]
+    chosen, shares = response.representatives(counts, _MOST_ROWS)
+    rows, total = present[chosen], np.zeros(len(fit.draws))
+    for part in response.blocks(len(rows), len(fit.draws)):
+        below, above, width = _windows(axis, axis.training[rows[part]])
+        low, high = (
+            fit.posterior.standard_function(
+                response.replaced(fit.observations.inputs[rows[part]], axis.group, end)
+            )
+            for end in (below, above)
+        )
+        total += (high - low) @ (shares[part] / width)
+    return total
+
+
+def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:
+    """(draws, values): the slope of the partial dependence."""
+    below, above, width = _windows(axis, values)
+    settings = np.vstack([below, above])
+    curves, _ = dependence_curves(fit.posterior, fit.observations, axis.group, settings)
+    return (curves[:, len(values) :] - curves[:, : len(values)]) / width
+
+
+def _windows(axis: Axis, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The encoded ends of a window about each value, and its width in the column's units.
+
+    A window reaches at least to the neighbouring training values, and stays within the data
+    where its value does.
+    """
+    x, seen = axis.to_numbers(values), axis.to_numbers(axis.observed(len(axis.training)))
+    scaled = axis.encode(values)[:, 0]
+    low, high = (axis.unscaled(scaled + side * 2 * _REACH) for side in (-1, 1))
+    before = seen[np.maximum(np.searchsorted(seen, x, "left") - 1, 0)]
+    after = seen[np.minimum(np.searchsorted(seen, x, "right"), len(seen) - 1)]
+    inside = (seen[0] <= x) & (x <= seen[-1])
+    low = np.where(inside, np.clip(low, seen[0], before), low)
+    high = np.where(inside, np.clip(high, after, seen[-1]), high)
+    below, above = (axis.encode(axis.from_numbers(end)) for end in (low, high))
+    return below, above, (high - low) / axis.unit
