@@ -16,7 +16,7 @@ from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.conditionals import Expansion, Working
 from besovnet.model.network import NetworkStack
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
@@ -55,7 +55,7 @@ class Case:
     @property
     def data(self):
         weight, exposure = (part and np.array(part) for part in (self.weight, self.exposure))
-        return Observations(self.X, np.ones(len(X)), weight, exposure)
+        return StandardRows(self.X, np.ones(len(X)), weight, exposure)
 
     @property
     def stated(self):

@@ -15,6 +15,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Specification
+from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Arrays, Draws
 from besovnet.posterior.predictive import Posterior
 
@@ -30,8 +31,9 @@ class Fit:
     table: pd.DataFrame  # the training columns in use, without the rows of weight 0
     observations: Observations  # the same rows, encoded, with y in its own units
     target_name: str | None
-    classes: np.ndarray | None  # their labels; y holds positions among them
-    set_aside: np.ndarray  # (rows,): a mask of the wild rows that the sampler did not see
+    outcome: Outcome
+    set_aside: np.ndarray  # (rows,): a mask of the outliers that the sampler did not see
+    grouped: bool  # the rows' clusters are the user's groups, and not copies
     notices: tuple[str, ...]  # the warnings about y and the weights
     posterior: Posterior
     interrupted: bool
@@ -42,8 +44,33 @@ class Fit:
 
     @cached_property
     def data(self) -> Observations:
-        """The rows that the sampler saw. `Draws.held_out` has a mask over these."""
+        """The rows that the sampler saw."""
         return self.observations[~self.set_aside] if self.set_aside.any() else self.observations
+
+    @cached_property
+    def held_out(self) -> np.ndarray | None:
+        """(pilots, rows of `data`): the share of each row's cases that each pilot left out."""
+        if (found := self.draws.held_out) is None:
+            return None
+        # The sampler saw equal rows as one line.
+        is_merged = found.rows.shape[1] < len(self.data)
+        return found.rows[:, self.outcome.lines(self.data)[1]] if is_merged else found.rows
+
+    @cached_property
+    def kept_outliers(self) -> np.ndarray:
+        """A mask over `data` of the rows that look like mistakes, though the sampler saw them."""
+        if self.likelihood.leaves_out_outliers or self.settings.get("keep_outliers"):
+            return np.zeros(len(self.data), bool)
+        return self.outcome.outliers(self.data)
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether the user has said that y has no noise."""
+        return bool(self.settings["noise"] == 0)
+
+    @property
+    def target(self) -> str:
+        return self.target_name or "y"
 
     @property
     def draws(self) -> Draws:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -39,3 +40,20 @@ def place(value: Any, width: Any) -> str:
         return f"{value:.6g}"
     text = f"{value:.{max(decimals, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def written(value: Any, beside: Any = 0) -> str:
+    """A value of a column, for people. It gets commas if a value `beside` it needs them."""
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, np.datetime64 | pd.Timestamp):
+        return f"{pd.Timestamp(value):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+    if not isinstance(value, float):
+        return plain(str(value))
+    # A year reads wrongly with a comma in it.
+    text = (
+        f"{value:,.0f}"
+        if max(abs(value), abs(beside)) >= 1e4 and 1e3 <= abs(value) < 1e15
+        else f"{value:.5g}"
+    )
+    return text.replace("-", "−")

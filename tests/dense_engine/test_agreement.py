@@ -10,7 +10,7 @@ from numpyro.diagnostics import effective_sample_size
 
 from besovnet.engines import dense, sparse
 from besovnet.engines.base import Task
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Architecture, LayerPrior, Noise, Specification
 
@@ -33,7 +33,7 @@ def spike_and_slab(inclusion):
 def sample(engine, layers, draws, noise=NOISE, sampler=None):
     specification = Specification(SHAPE, layers, noise)
     run = engine.start(
-        Task(Observations(X, Y), specification, 0, 2, draws, n_jobs=1, sampler=sampler)
+        Task(StandardRows(X, Y), specification, 0, 2, draws, n_jobs=1, sampler=sampler)
     )
     while not run.finished:
         run.advance()

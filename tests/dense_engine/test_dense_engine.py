@@ -20,7 +20,7 @@ from besovnet.engines.dense.target import (
     target_of,
 )
 from besovnet.errors import BesovWarning, InputError
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.priors import CustomPrior, Gaussian, Horseshoe, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise
 
@@ -35,7 +35,7 @@ Y = TRUTH + 0.1 * _rng.standard_normal(len(X))
 def task_for(prior=None, noise=Noise(), y=Y, **settings):  # noqa: B008
     specification = dense.specify(*X.shape, architecture=SHAPE, prior=prior, noise=noise)
     return Task(
-        Observations(X, y), specification, **({"seed": 1, "chains": 2, "draws": 10} | settings)
+        StandardRows(X, y), specification, **({"seed": 1, "chains": 2, "draws": 10} | settings)
     )
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from besovnet.outcomes.terms import Terms
 from report import conjugate
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.skill import Skill
-from besovnet.outcomes.terms import Terms
 from besovnet.posterior.draws import HeldOut
 
 

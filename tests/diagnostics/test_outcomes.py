@@ -7,8 +7,8 @@ from scipy import special, stats
 from sklearn import metrics
 
 from besovnet import BesovClassifier, BesovRegressor
-from besovnet.diagnostics.skill import calibration
 from besovnet.diagnostics.verdicts import on_calibration
+from besovnet.outcomes.class_scores import calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore:This band holds")
 

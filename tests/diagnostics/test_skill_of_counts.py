@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from besovnet.outcomes.terms import Counts
 
 from besovnet.diagnostics.skill import Skill
-from besovnet.outcomes.terms import Counts
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -10,7 +10,7 @@ from stated_likelihoods import STATED
 
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.likelihoods.base import Values
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Noise
 
 DRAWS, ROWS, CLASSES = 7, 3, 4
@@ -25,7 +25,7 @@ class Example:
         rng = np.random.default_rng(0)
         noise = Noise(kind, shape=8, rate=3, floor=0.2, offset=1.0, spread=0.6, classes=CLASSES)
         likelihood, weight = likelihood_of(noise), np.array([0.5, 1.0, 3.0])
-        data = Observations(np.zeros((ROWS, 1)), np.zeros(ROWS), weight, np.array([0.1, 1, 30]))
+        data = StandardRows(np.zeros((ROWS, 1)), np.zeros(ROWS), weight, np.array([0.1, 1, 30]))
         # A weight that counts rows says nothing of one new row.
         unweighted = replace(data, weight=None) if likelihood.weight_counts_rows else data
         stated = STATED[likelihood.members[-1]](noise, unweighted)
@@ -128,7 +128,7 @@ def test_an_impossible_value_has_no_probability(kind, y):
 def test_counts_of_any_size(mean, size):
     likelihood = likelihood_of(Noise("negbin" if size else "poisson", offset=np.log(mean)))
     values = Values(np.zeros((1, 1, 1)), np.ones((1, 1)))
-    law = likelihood.law({"size": np.array([size])}, values, Observations.at(np.zeros((1, 1))))
+    law = likelihood.law({"size": np.array([size])}, values, StandardRows.at(np.zeros((1, 1))))
     if size and mean / size > 1e-12:
         truth = stats.nbinom(size, size / (size + mean))
     else:

@@ -21,7 +21,7 @@ from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.state.arrays import EDGE, UNIT
 from besovnet.engines.sparse.updates.linear import Linear
 from besovnet.model.network import NetworkStack
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Noise
 
 X = np.random.default_rng(0).uniform(-1, 1, (100, 3))
@@ -101,7 +101,7 @@ def features(stated, records):
 
 
 def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
-    rng, data = np.random.default_rng(1), Observations(X, np.zeros(len(X)))
+    rng, data = np.random.default_rng(1), StandardRows(X, np.zeros(len(X)))
     model = Model.of(Task(data, SPECIFICATION, 0), member)
     stated = STATED[member.likelihood](SPECIFICATION.noise, data)
     priors, before, after = (member.layers, noise_network_prior(*X.shape)[1]), [], []

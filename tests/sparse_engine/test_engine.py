@@ -12,7 +12,7 @@ from besovnet.engines.sparse.running.chain import Chain
 from besovnet.engines.sparse.running.effort import Effort, stride
 from besovnet.engines.sparse.updates import sampler
 from besovnet.errors import InputError
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student
 from besovnet.model.specification import Architecture, Noise
 
@@ -27,7 +27,7 @@ def step(rows, inputs, seed=0):
 def start(X, y, draws=15, noise=Noise(), **settings):  # noqa: B008
     specification = sparse.specify(*X.shape, noise=noise, **settings)
     return sparse.start(
-        Task(Observations(X, y), specification, seed=0, chains=2, draws=draws, n_jobs=1)
+        Task(StandardRows(X, y), specification, seed=0, chains=2, draws=draws, n_jobs=1)
     )
 
 

@@ -8,7 +8,7 @@ from exactness import LIMIT, direct, new_chain, with_fresh_data, without_data, w
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.moves.table import RULES, Move
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Architecture, Specification
 
 SWEEPS, DIRECT = 6_000, 30_000
@@ -66,7 +66,7 @@ def test_a_whole_run_matches_importance_sampling():
     features["variance"] = rate / (shape - 1)
 
     specification = Specification(Architecture(3, case.width), case.layers, case.noise)
-    run = sparse.start(Task(Observations(ex.X, y), specification, 0, 1, 1000, n_jobs=1))
+    run = sparse.start(Task(StandardRows(ex.X, y), specification, 0, 1, 1000, n_jobs=1))
     while not run.finished:
         run.advance()
     draws = run.draws()

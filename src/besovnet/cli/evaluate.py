@@ -22,9 +22,7 @@ def evaluate(
     *,
     columns: Columns,
     folds: Annotated[int, typer.Option(metavar="K", help="The number of folds.")] = 5,
-    group: Annotated[
-        str | None, options.option("COLUMN", "Leave out whole groups, such as patients.")
-    ] = None,
+    group: options.Group = None,
     time: Annotated[
         str | None, options.option("COLUMN", "Always predict later rows from earlier ones.")
     ] = None,

@@ -43,6 +43,7 @@ def fit(
     *,
     out: Out,
     columns: Columns,
+    group: options.Group = None,
     report: Report = None,
     settings: Settings,
     checkpoint: Checkpoint = None,
@@ -53,7 +54,7 @@ def fit(
     _check_paths(data, out, report, checkpoint)
     from besovnet import cluster
 
-    problem = read_problem(data, columns, settings, reading)
+    problem = read_problem(data, columns, settings, reading, {"--group": group})
     with announcing_columns(problem.training.X), cluster.scheduler(scheduler):
         _sample_and_save(lambda: _fitted(problem, checkpoint), out)
     _conclude(problem.model, report)
@@ -95,7 +96,7 @@ def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
 def _fitted(problem: Problem, checkpoint: str | None) -> Estimator:
     """The model remembers how its file was read, so that later files are read in the same way."""
     model, training, known = problem
-    model.fit(training.X, training.y, checkpoint, **known)
+    model.fit(training.X, training.y, checkpoint, groups=training.others.get("--group"), **known)
     notices = training.notices + model.encoder_.notices
     encoder = replace(model.encoder_, style=training.style, notices=notices)
     return model._adopt(replace(model._fit, encoder=encoder))

@@ -34,6 +34,7 @@ Data = Annotated[
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `besovnet fit` wrote.")]
 Level = Annotated[float, typer.Option(metavar="P", help="The probability of the intervals.")]
+Group = Annotated[str | None, option("COLUMN", "Hold out whole groups, such as patients.")]
 Jobs = Annotated[int, option("N", "Cores to use (default: all). The result is the same.")]
 Scheduler = Annotated[str | None, option("ADDRESS", "Run the chains on this Dask scheduler.")]
 
@@ -149,6 +150,9 @@ class Settings:
         str | None,
         option("KIND", "auto (the default), constant, varying, student, or the known sd, even 0."),
     ] = None
+    keep_outliers: Annotated[
+        bool, typer.Option("--keep-outliers", help="Fit every row, however far out its target is.")
+    ] = False
     engine: Annotated[str, typer.Option(metavar="sparse|dense", help="The sampler's family.")] = (
         "sparse"
     )
@@ -194,6 +198,7 @@ class Settings:
             "architecture": _architecture(self.architecture),
             "family": None if classify else self.family,
             "noise": None if self.noise in (None, "auto") else _noise(str(self.noise)),
+            "keep_outliers": self.keep_outliers or None,
             "chains": self.chains,
             "draws": self.draws,
             "sampler": self.sampler,

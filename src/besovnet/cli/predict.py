@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -67,7 +67,7 @@ def predict(
         check_outputs({"--out": out}, inputs=[model, data])
     import pandas as pd
 
-    from besovnet import BesovClassifier, load
+    from besovnet import load
     from besovnet.encoding import inputs
     from besovnet.tables.writing import check_format, write_table
 
@@ -86,10 +86,9 @@ def predict(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BesovWarning)  # The flags below say the same, row by row.
-        if isinstance(fitted, BesovClassifier):
-            added = _classes(fitted, X, level if credible or level != _USUAL_LEVEL else None)
-        else:
-            added = _numbers(fitted, X, known, level, wanted, credible)
+        added = _COLUMNS[fitted._fit.outcome.form](
+            fitted, X, _Asked(known, level, wanted, credible)
+        )
     flags = encoder.flags(X)
     if flags.any().any():
         added["flags"] = flags.by_row()
@@ -110,22 +109,24 @@ def _check_options(
     fit: Fit, exposure: str | None, weights: str | None, quantiles: list[float]
 ) -> None:
     """No option is ignored, and none that changes the answer is assumed in silence."""
-    likelihood = fit.likelihood
     if exposure is None and fit.observations.exposure is not None:
         raise InputError(
             "The model was fitted with an exposure. Give --exposure COLUMN for each row's count, "
             "or --exposure 1 for rates."
         )
-    if exposure is not None and not likelihood.takes_exposure:
-        raise InputError("--exposure is for a model of counts, and this is not one. Leave it out.")
-    if quantiles and fit.classes is not None:
-        raise InputError(
-            "Classes have no --quantiles. For the probabilities' intervals, give --credible."
-        )
-    if likelihood.weight_counts_rows:
-        if weights is not None:
-            raise InputError("--weights changes no prediction of classes or counts. Leave it out.")
-    elif weights is None and fit.observations.weight is not None:
+    given = {
+        "exposure": exposure is not None,
+        "weights": weights is not None,
+        "quantiles": quantiles,
+    }
+    for name, reason in fit.outcome.unused.items():
+        if given[name]:
+            raise InputError(reason if f"--{name}" in reason else f"Leave out --{name}. {reason}")
+    if (
+        weights is None
+        and fit.observations.weight is not None
+        and "weights" not in fit.outcome.unused
+    ):
         note(
             "Note: The model was fitted with weights, so sd and the interval are for a row of "
             "average weight. For each row's own, give --weights COLUMN."
@@ -145,16 +146,17 @@ def _sizes(table: Table, given: str | None, flag: str) -> pd.Series | None:
     return table.frame([name], numeric=[name])[name]
 
 
-def _numbers(
-    model: BesovRegressor,
-    X: pd.DataFrame,
-    known: dict[str, pd.Series | None],
-    level: float,
-    quantiles: list[float],
-    credible: bool,
-) -> pd.DataFrame:
+class _Asked(NamedTuple):
+    known: dict[str, pd.Series | None]
+    level: float
+    quantiles: list[float]
+    credible: bool
+
+
+def _values(model: BesovRegressor, X: pd.DataFrame, asked: _Asked) -> pd.DataFrame:
     import pandas as pd
 
+    known, level, quantiles, credible = asked
     exposure = known["exposure"]
     if exposure is not None:  # With no exposure a count is 0, whatever its rate.
         known = known | {"exposure": exposure.mask(exposure == 0, 1.0)}
@@ -167,19 +169,23 @@ def _numbers(
     return added if exposure is None else added.mul(exposure != 0, axis=0)
 
 
-def _classes(model: BesovClassifier, X: pd.DataFrame, level: float | None) -> pd.DataFrame:
+def _classes(model: BesovClassifier, X: pd.DataFrame, asked: _Asked) -> pd.DataFrame:
     """Ordinal classes come in their own order."""
     import pandas as pd
 
     labels, probabilities = model.classes_.tolist(), model.predict_proba(X)
     parts = {"probability": probabilities}
-    if level is not None:
-        parts["lower"], parts["upper"] = model.predict_proba_interval(X, level).transpose(2, 0, 1)
+    if asked.credible or asked.level != _USUAL_LEVEL:
+        parts["lower"], parts["upper"] = model.predict_proba_interval(X, asked.level).transpose(
+            2, 0, 1
+        )
     added = {"class": model.classes_[probabilities.argmax(axis=1)]}
-    assert model._fit.classes is not None
-    for label in model._fit.classes.tolist():
+    for label in dict.fromkeys([*model._fit.outcome.labels.tolist(), *labels]):
         added |= {f"{name}_{label}": part[:, labels.index(label)] for name, part in parts.items()}
     return pd.DataFrame(added, X.index)
+
+
+_COLUMNS: dict[str, Callable[..., pd.DataFrame]] = {"values": _values, "classes": _classes}
 
 
 def _probabilities(lists: Iterable[str]) -> list[float]:

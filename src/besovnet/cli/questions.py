@@ -10,6 +10,7 @@ import typer
 from besovnet.cli import options
 from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, print_json, print_table
+from besovnet.errors import InputError
 from besovnet.tables.files import check_outputs
 
 if TYPE_CHECKING:
@@ -22,6 +23,12 @@ Column = Annotated[
 ]
 Rows = Annotated[str | None, option("DATA", "Use this table's rows, and not the training rows.")]
 At = Annotated[list[str] | None, option("VALUE", "A value of the column. Repeat it for more.")]
+Bounds = Annotated[
+    list[str] | None,
+    option(
+        "COLUMN=VALUES", "A range as in dose=0..5, or values as in site=a,b. Repeat it for more."
+    ),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -149,6 +156,7 @@ def sobol(
     model: options.Model,
     *,
     data: Rows = None,
+    bounds: Bounds = None,
     level: options.Level = 0.95,
     answer: Answer,
     reading: Reading,
@@ -156,7 +164,7 @@ def sobol(
     """Which inputs drive a simulator? Give the first and total Sobol indices."""
     fitted = answer.model(model, data)
     X = None if data is None else _rows(fitted, data, reading)
-    answer.give(fitted, "sobol", "plot_sobol", X, level=_level(level))
+    answer.give(fitted, "sobol", "plot_sobol", X, bounds=_bounds(bounds), level=_level(level))
 
 
 def changes(
@@ -175,6 +183,18 @@ def changes(
 
 def _level(level: float) -> float:
     return options.checked_probability("--level", level)
+
+
+def _bounds(entries: list[str] | None) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for entry in entries or ():
+        name, _, values = entry.rpartition("=")
+        if not name or not values:
+            raise InputError(
+                f"--bounds takes a column and its values, as in dose=0..5; not {entry!r}."
+            )
+        found[name] = tuple(values.split("..")) if ".." in values else values.split(",")
+    return found
 
 
 def _rows(model: Estimator, path: str, reading: Reading) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from besovnet.diagnostics.verdicts import LONGER, Verdict
 from besovnet.posterior.mixing import effective_sample_size, rhat
 
 _AGREEING_RHAT = 1.05
-_TOLERABLE_COST = 0.05  # what the luck of the chains may add to the error of a prediction
+_TOLERABLE_COST = 0.05  # what the chains' Monte Carlo error may add to the error of a prediction
 _NOTICEABLE_COST = 0.01
 _NEGLIGIBLE = 0.01  # of the sd of y
 _ENOUGH_DRAWS = 40
@@ -43,9 +43,8 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     def by_chain(values: np.ndarray) -> np.ndarray:
         return values.reshape(chains, -1, *values.shape[1:])
 
-    # Of classes, the probability of the row's own: no other choice is free of their order.
-    function = by_chain(kept.means[:, 0] if fit.classes is None else np.exp(kept.log_likelihood))
-    cases = data.weights if fit.likelihood.weight_counts_rows else np.ones(len(data))
+    function = by_chain(fit.outcome.tracked(kept.means, kept.log_likelihood))
+    cases = fit.outcome.cases(data)
     traces = {
         "noise_sd": by_chain(scale * np.sqrt(np.mean(kept.noise_sd**2, axis=1))),
         "log_likelihood": by_chain((kept.log_likelihood - math.log(scale)) @ cases),
@@ -61,7 +60,7 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     means = np.array([part.mean(axis=0) for part in parts])
     gap = math.sqrt(weights @ means.var(axis=0, ddof=min(1, len(means) - 1)))
     noise = math.sqrt(np.median(kept.noise_sd**2 @ weights))
-    errors = by_chain(np.sqrt(held.terms.losses(held.targets, kept.means) @ weights))
+    errors = by_chain(np.sqrt(fit.outcome.losses(held.targets, kept.means) @ weights))
     y = held.targets[-1]
     unit = math.sqrt(weights @ (y - weights @ y) ** 2) or 1.0
     relative = gap / unit, max(noise / unit, np.finfo(float).tiny), max(rmse, noise) / unit
@@ -87,7 +86,7 @@ def on_chains(found: Mixing) -> list[Verdict]:
 def _on_agreement(found: Mixing) -> Verdict:
     """R-hat says whether chains can be told apart, and the gap says whether that matters.
 
-    The pooled prediction is off by gap / √chains, through the luck of the chains.
+    The pooled prediction is off by gap / √chains: its Monte Carlo error.
     """
     chains, total, rhats = found.chains, found.chains * found.draws, found.rhat
     if math.isnan(rhats["f"]) or total < _ENOUGH_DRAWS:
@@ -95,9 +94,9 @@ def _on_agreement(found: Mixing) -> Verdict:
         text += f", too few for intervals or for a check of the chains. {LONGER}."
         return Verdict("chains", "warning", text)
     who = f"The {chains} chains" if chains > 1 else "The two halves of the only chain"
-    figures, luck = f"R-hat of f {rhats['f']:.2f}", found.gap / math.sqrt(chains)
-    cost = math.hypot(1, luck / found.error) - 1 if found.gap > _NEGLIGIBLE else 0.0
-    moves = f"another seed would move a prediction by {luck / found.error:.0%} of its error"
+    figures, seed_sd = f"R-hat of f {rhats['f']:.2f}", found.gap / math.sqrt(chains)
+    cost = math.hypot(1, seed_sd / found.error) - 1 if found.gap > _NEGLIGIBLE else 0.0
+    moves = f"another seed would move a prediction by {seed_sd / found.error:.0%} of its error"
     if found.lagging is not None and cost > _NOTICEABLE_COST:
         chain, ratio = found.lagging
         text = f"{who} disagree ({figures}): chain {chain + 1} fits worse than the best"

@@ -7,18 +7,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from besovnet.diagnostics import chains, residuals, verdicts
+from besovnet.diagnostics import chains, verdicts
 from besovnet.diagnostics.chains import Mixing
+from besovnet.diagnostics.checks import Checks
+from besovnet.diagnostics.dependence import on_dependence
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.psis import pareto_k_limit
-from besovnet.diagnostics.skill import Skill, calibration, standard_error
+from besovnet.diagnostics.skill import Skill, standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
-from besovnet.wording import plain
-
-LEVELS = (0.5, 0.8, 0.95)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,32 +67,11 @@ def diagnosis(fit: Fit) -> Diagnosis:
     return fit.remembered("diagnosis", lambda: _diagnose(HeldOutRows(fit)))
 
 
-def normal_residuals(cdf: np.ndarray) -> np.ndarray:
-    """Residuals that are standard normal where the predictive distributions are right."""
-    return ndtri(np.clip(cdf, 1e-15, 1 - 1e-15))
-
-
-def coverage_of(cdf_limits: np.ndarray, level: float) -> np.ndarray:
-    """Whether each row is inside its central interval.
-
-    A discrete y takes up a stretch of the cdf, and counts by the part of that which is inside.
-    This is the mean of the randomised probability integral transform, so it holds the level.
-    """
-    (lower, upper), low, high = cdf_limits, (1 - level) / 2, (1 + level) / 2
-    inside, width = np.clip(upper, low, high) - np.clip(lower, low, high), upper - lower
-    return np.divide(inside, width, out=1.0 * ((low <= upper) & (upper <= high)), where=width > 0)
-
-
 def _diagnose(held: HeldOutRows) -> Diagnosis:
     fit, kept, posterior = held.fit, held.kept, held.fit.posterior
     skill = _skill(held, held.means)
     mixing = chains.mixing(held, skill.rmse("model") / posterior.scale)
-    # A weight that is a precision is in the row's density already.
-    cases = held.weights if fit.likelihood.weight_counts_rows else 1.0 * ~held.is_wild
-    cases = cases / cases.sum()
-    coverage = {level: float(cases @ coverage_of(held.cdf_limits, level)) for level in LEVELS}
-    lower, upper = held.cdf_limits
-    cdf = lower + np.random.default_rng(0).random(len(lower)) * (upper - lower)
+    checks = Checks(held)
     high_k = kept.pareto_k > pareto_k_limit(len(fit.draws))
     log_scores = held.log_density - math.log(posterior.scale)
     with np.errstate(divide="ignore"):
@@ -103,28 +80,20 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         "y": fit.data.y[held.rows],
         "prediction": posterior.center + posterior.scale * held.means[-1],
         "log_score": log_scores,
-        "cdf": cdf,
+        "cdf": checks.cdf,
         "pareto_k": kept.pareto_k,
         "rhat": mixing.row_rhat,
         "ess": mixing.row_ess,
         "psis_log_score": by_psis - math.log(posterior.scale),
     }
-    index, probabilities, bins = pd.Index(held.numbers, name="row"), None, None
-    if fit.classes is not None:
-        probabilities = pd.DataFrame(held.means.T, index, fit.classes)
-        bins = calibration(held.targets, held.means, cases)
-
+    index, labels = pd.Index(held.numbers, name="row"), fit.outcome.labels
     found = [*verdicts.on_sampler(fit.draws)]
     if np.all(fit.data.y == fit.data.y[0]):
         found.append(verdicts.CONSTANT_TARGET)
     else:
-        found += _on_skill(held, skill, high_k, mixing)
-        rows = 1 / float(np.sum(cases**2 / held.repeats))
-        if bins is not None:
-            found.append(verdicts.on_calibration(bins, rows, len(held.targets)))
-        else:
-            found.append(verdicts.on_intervals(coverage, rows, fit))
-            found += _on_residuals(held, normal_residuals(cdf))
+        found += _on_skill(held, skill, high_k, mixing) + verdicts.on_clusters(fit)
+        found += [] if fit.is_deterministic else on_dependence(held)
+        found += checks.verdicts()
         found += chains.on_chains(mixing)
     found += [Verdict("data", "warning", notice) for notice in fit.notices]
     return Diagnosis(
@@ -136,76 +105,45 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         constant_rmse=skill.rmse("constant"),
         linear_rmse=skill.rmse("linear"),
         explained=skill.explained,
-        log_score=float(cases @ log_scores),
-        log_score_se=standard_error(log_scores, cases, held.repeats),
-        coverage=coverage,
+        log_score=float(checks.shares @ log_scores),
+        log_score_se=standard_error(log_scores, checks.shares, held.repeats, held.clusters),
+        coverage=checks.coverage,
         high_pareto_k=float(high_k.mean()),
         rows=pd.DataFrame(table, index),
         traces=mixing.traces,
-        outcome=held.terms.outcome,
+        outcome=fit.outcome.name,
         method="held-out" if held.has_pilots else "psis",
         scores=skill.scores(),
-        probabilities=probabilities,
-        calibration=bins,
+        probabilities=pd.DataFrame(held.means.T, index, labels) if len(labels) else None,
+        calibration=checks.calibration,
     )
 
 
 def _skill(held: HeldOutRows, means: np.ndarray) -> Skill:
     constant, linear = held.baselines
-    cells = None
-    if held.is_tally:
-        cells = np.unique(held.data.inputs, axis=0, return_inverse=True)[1].ravel()
     return Skill(
-        held.terms,
+        held.outcome,
         held.targets,
         {"model": means, "linear": linear, "constant": constant},
         held.weights,
         held.repeats,
         held.fit.posterior.scale,
-        held.pooling,
-        cells=cells,
+        held.clusters,
+        held.cells,
     )
 
 
 def _on_skill(held: HeldOutRows, skill: Skill, high_k: np.ndarray, mixing: Mixing) -> list[Verdict]:
     """Where PSIS gives the figures, its caveat comes first."""
-    aside = bool(held.is_wild.any() or held.fit.set_aside.any())
+    aside = bool(held.is_outlier.any() or held.fit.set_aside.any())
     if held.has_pilots:
-        return [verdicts.on_skill(skill, "held-out", aside)]
-    if held.is_tally:  # one case in many hardly moves the weights, whatever shape their tail has
+        return [verdicts.on_skill(skill, "held-out", aside, is_exact=held.fit.is_deterministic)]
+    if held.repeats.mean() >= 2:  # one case in many hardly moves the weights, whatever their tail
         high_k = high_k & (held.kept.weights.max(axis=0) > 2 / len(held.fit.draws))
     # A few rows that every draw has fitted can carry all of the skill that PSIS sees.
     without = _skill(held, np.where(high_k, held.baselines[0], held.means))
     rests_on_them = without.explained < skill.explained / 2
     caveat = verdicts.on_psis(held.kept.pareto_k, high_k, rests_on_them, mixing.rhat["f"])
+    if held.clusters is not None and skill.cases < 0.9 * held.repeats.sum():
+        caveat = verdicts.PSIS_WITH_COPIES
     return [caveat, verdicts.on_skill(skill, "leave-one-out", aside, caveat.level == "warning")]
-
-
-def _on_residuals(held: HeldOutRows, scores: np.ndarray) -> list[Verdict]:
-    fit, data, terms, usual = held.fit, held.data, held.terms, ~held.is_wild
-    names = {i: plain(name) for name, group in fit.encoder.groups.items() for i in group}
-    spread = tails = None
-    if not fit.likelihood.has_noise_network:
-        covariates = np.column_stack([data.inputs, held.kept.means[:, 0].mean(axis=0)])
-        spread = residuals.uneven_spread(scores[usual], covariates[usual])
-    if not fit.likelihood.has_heavy_tails:
-        tails = residuals.heavy_tails(scores[usual] if spread is None else spread.levelled)
-    along = names.get(spread.along, "the prediction") if spread else ""
-    found = verdicts.on_noise(spread, along, tails, fit)
-
-    size = held.noise_sd if fit.likelihood.is_additive else 1.0
-    if terms.outcome == "amount":
-        size = 1 / np.sqrt(data.weights)
-    target = terms.levelled(data.y)
-    errors = (target - terms.levelled(held.means[0])) / size
-    if data.weight is not None and not fit.likelihood.weight_counts_rows:
-        found += verdicts.on_weights(residuals.precision_power(errors, data.weight))
-    # Beside a jump or on a spike a held-out row is far off too, but the final fit then follows it.
-    final = (target - terms.levelled(np.median(held.kept.means[:, 0], axis=0))) / size
-    errors = np.where(np.abs(final) < np.abs(errors), final, errors)
-    y, stray = fit.data.y[held.rows], np.zeros(len(data), bool)
-    stray[usual] = residuals.stray_rows(errors[usual], y[usual], data.inputs[usual])
-    if stray.any() and not terms.is_discrete:
-        expected = fit.posterior.center + fit.posterior.scale * held.means[0, stray]
-        found.append(verdicts.on_stray_rows(fit, held.numbers[stray], expected))
-    return found

@@ -24,22 +24,19 @@ def to_arviz(fit: Fit) -> Any:
     rows = some_rows(len(fit.data), rows_to_check(len(draws), likelihood.outputs))
     data, rng = fit.data[rows], np.random.default_rng(0)
     coords: dict[str, Any] = {"row": np.flatnonzero(~fit.set_aside)[rows]}
-    given = {name: values for name, values in data.arrays().items() if name not in ("inputs", "y")}
-    dims = {name: ["row"] for name in ("f", "y", *given)}
+    given = {
+        name: values for name, values in data.arrays().items() if name in ("weight", "exposure")
+    }
+    dims = {name: ["row"] for name in ("y", *given)}
     variables = {name: draws.parameters[name] for name in likelihood.exported}
-    if fit.classes is None:
-        variables["f"] = posterior.function(data)
-        variables["noise_sd"] = posterior.noise_sd(data)
-        if posterior.has_one_sd and data.weight is None:
-            variables["noise_sd"] = variables["noise_sd"][:, 0]
-        else:
-            dims["noise_sd"] = ["row"]
-    else:
-        variables["f"] = posterior.over(data, lambda law, _: law.expectations).transpose(0, 2, 1)
-        dims["f"], coords["class"] = ["row", "class"], fit.classes
+    means = posterior.center + posterior.scale * posterior.expectations(posterior.standard(data))
+    for name, (values, own) in fit.outcome.exported(means, posterior.noise_sd(data)).items():
+        variables[name], dims[name] = values, own
+    if len(fit.outcome.labels):
+        coords["class"] = fit.outcome.labels
 
     simulated = posterior.law(posterior.standard(data)).simulate(rng)
-    cases = data.weights if likelihood.weight_counts_rows else 1.0
+    cases = fit.outcome.cases(data)
 
     def by_chain(named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {k: v.reshape(draws.chains, -1, *v.shape[1:]).copy() for k, v in named.items()}

@@ -7,7 +7,6 @@ that build on this need not know which it is.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,18 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from besovnet.diagnostics.baselines import baselines, leave_one_out_means
-from besovnet.diagnostics.loo import InSample, expectations, in_own_units, in_sample
-from besovnet.diagnostics.tallies import is_tally, part_of, tally_folds
+from besovnet.diagnostics.baselines import baselines
+from besovnet.diagnostics.loo import InSample, in_sample
 from besovnet.fit import Fit
 from besovnet.likelihoods.law import Law
-from besovnet.model.observations import Observations
-from besovnet.outcomes.terms import Terms, terms_of
-from besovnet.posterior.held_out import member_names, member_predictions, member_shares
+from besovnet.model.observations import StandardRows
+from besovnet.model.sampling_units import in_folds, numbered
+from besovnet.outcomes.base import Outcome
+from besovnet.posterior.held_out import member_names, member_shares
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.subsets import rows_to_check, some_rows
 
-_FOLDS = 5  # for the baselines, where there are no pilots' folds to share
+_FOLDS = 10  # for the baselines, where there are no pilots' folds to share
 _MOST_GAIN = 5.0  # in one row's log density, so that a few rows decide no comparison
 
 
@@ -44,28 +43,22 @@ class HeldOutRows:
 
     fit: Fit
 
-    @cached_property
-    def terms(self) -> Terms:
-        return terms_of(self.fit.likelihood)
-
-    @cached_property
-    def is_tally(self) -> bool:
-        return is_tally(self.fit.likelihood, self.fit.data)
+    @property
+    def outcome(self) -> Outcome:
+        return self.fit.outcome
 
     @property
     def has_pilots(self) -> bool:
-        """Pilots leave out whole rows, which says little of a tally. PSIS leaves out one case."""
-        return self.fit.draws.held_out is not None and not self.is_tally
+        return self.fit.held_out is not None
 
     @cached_property
     def rows(self) -> np.ndarray:
         """Their positions in `fit.data`."""
-        rows = np.arange(len(self.fit.data))
-        if self.has_pilots:
-            rows = rows[self._folds.any(axis=0)]
-        return rows[
-            some_rows(len(rows), rows_to_check(len(self.fit.draws), self.fit.likelihood.outputs))
-        ]
+        fit = self.fit
+        rows = np.arange(len(fit.data))
+        if fit.held_out is not None:
+            rows = rows[fit.held_out.any(axis=0)]
+        return rows[some_rows(len(rows), rows_to_check(len(fit.draws), fit.likelihood.outputs))]
 
     @property
     def numbers(self) -> np.ndarray:
@@ -73,49 +66,62 @@ class HeldOutRows:
         return np.flatnonzero(~self.fit.set_aside)[self.rows]
 
     @cached_property
-    def data(self) -> Observations:
+    def data(self) -> StandardRows:
         return self.fit.posterior.standard(self.fit.data[self.rows])
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self.fit.likelihood.targets(self.data.y)
+        return self.outcome.targets(self.data.y)
 
     @property
-    def is_wild(self) -> np.ndarray:
-        """The rows that the fit kept although their y is wild. They would swamp every figure."""
-        return self._wild[self.rows]
+    def is_outlier(self) -> np.ndarray:
+        """The rows that look like mistakes, though the fit saw them. They would swamp the rest."""
+        return self.fit.kept_outliers[self.rows]
 
     @cached_property
     def weights(self) -> np.ndarray:
         """Each row's weight in a mean loss. They sum to 1."""
-        weights = self.data.weights * ~self.is_wild
+        weights = self.data.weights * ~self.is_outlier
         return weights / weights.sum()
 
     @property
     def repeats(self) -> np.ndarray:
         """How many independent cases each row stands for."""
-        return self.data.weights if self.is_tally else np.ones(len(self.rows))
+        return self.outcome.repeats(self.data)
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """Rows with one number are not independent."""
+        units = self.data.units
+        return units if units.max() + 1 < len(units) else None
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Rows with one number have equal inputs."""
+        return numbered(self.data.inputs.T)
 
     @cached_property
     def kept(self) -> InSample:
-        return in_sample(in_own_units(self.fit.posterior), self.data)
+        return in_sample(self.fit.posterior, self.data)
 
     @cached_property
     def parts(self) -> list[Part]:
         """One for each fold, with the pilots of all members weighted as the stack weights them."""
-        if not self.has_pilots:
-            everything = np.arange(len(self.rows))
-            return [Part(in_own_units(self.fit.posterior), everything, self.kept.weights)]
-        pilots, held = self._pilots
+        fit = self.fit
+        if fit.draws.held_out is None or fit.held_out is None:
+            return [Part(fit.posterior, np.arange(len(self.rows)), self.kept.weights)]
+        pilots, held = replace(fit.posterior, draws=fit.draws.held_out.draws), fit.held_out
+        held = 1.0 * held[:, self.rows]
         member = np.array([member_names(pilots.draws).index(n) for n in pilots.draws.members])
-        shares, length = member_shares(self.fit.draws)[member], len(pilots.draws) // len(held)
-        siblings = (member == member[:, None]) @ held.astype(float)  # that left each row out
+        shares, length = member_shares(fit.draws)[member], len(pilots.draws) // len(held)
+        siblings = (member == member[:, None]) @ held  # how much of each row a member left out
         parts = []
-        for mask in np.unique(held[held.any(axis=1)], axis=0):
-            if (chosen := (held == mask).all(axis=1) & (shares > 0)).any():
-                weights = shares[chosen, None] / siblings[chosen][:, mask] / length
+        for fold in np.unique(held[held.any(axis=1)], axis=0):
+            if (chosen := (held == fold).all(axis=1) & (shares > 0)).any():
+                rows = np.flatnonzero(fold)
+                weights = shares[chosen, None] * fold[rows] / siblings[chosen][:, rows] / length
                 draws = pilots.select(chosen.repeat(length))
-                parts.append(Part(draws, np.flatnonzero(mask), weights.repeat(length, axis=0)))
+                parts.append(Part(draws, rows, weights.repeat(length, axis=0)))
         return parts
 
     def pooled(self, work: Callable[[Law, np.ndarray], np.ndarray]) -> np.ndarray:
@@ -124,8 +130,8 @@ class HeldOutRows:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(outcomes, rows)"""
-        return self._pooled(lambda part: expectations(part.posterior, self.data[part.rows]))
+        """(responses, rows)"""
+        return self._pooled(lambda part: part.posterior.expectations(self.data[part.rows]))
 
     @cached_property
     def noise_sd(self) -> np.ndarray:
@@ -135,7 +141,7 @@ class HeldOutRows:
     def log_density(self) -> np.ndarray:
         total = np.full(len(self.rows), -np.inf)
         for posterior, rows, weights in self.parts:
-            logs = posterior.log_likelihood(self.data[rows], self.data.y[rows])
+            logs = posterior.over(self.data[rows], lambda law, y: law.pointwise_log_density(y))
             logs = np.maximum(logs, -1e100) + np.log(np.maximum(weights, np.finfo(float).tiny))
             total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=0))
         return total
@@ -148,71 +154,37 @@ class HeldOutRows:
         errors of a real y are set against the law of the kept draws, if that explains them better.
         It does not where it is sharp, as at a heap of zeros: any shift then misses the heap.
         """
-        terms = self.terms
-        if self.has_pilots and not terms.is_discrete:
-            errors = math.sqrt(self.pooling) * (terms.link(self.data.y) - terms.link(self.means[0]))
-            y = terms.unlink(terms.link(self.kept.means[:, 0].mean(axis=0)) + errors)
-            posterior = in_own_units(self.fit.posterior)
-            gains = posterior.log_density(self.data, y) - self.log_density
-            gains += np.log(y / self.data.y) if terms.outcome == "amount" else 0  # the Jacobian
-            if np.mean(gains.clip(-_MOST_GAIN, _MOST_GAIN)) > 0:
-                return np.tile(posterior.cdf(self.data, y).clip(0, 1), (2, 1))
+        moved = self.outcome.moved(self.data.y, self.means[0], self.kept.means[:, 0].mean(axis=0))
+        if self.has_pilots and moved is not None and not self.fit.grouped:
+            density, cdf = self.fit.posterior.over(
+                replace(self.data, y=moved[0]),
+                lambda law, y: np.array([law.log_density(y), law.cdf(y)]),
+            )
+            if np.mean((density + moved[1] - self.log_density).clip(-_MOST_GAIN, _MOST_GAIN)) > 0:
+                return np.tile(cdf.clip(0, 1), (2, 1))
         upper = self.pooled(lambda law, y: law.pointwise_cdf(y))
-        lower = upper - np.exp(self.log_density) if terms.is_discrete else upper
-        return np.clip([lower, upper], 0, 1)
-
-    @cached_property
-    def pooling(self) -> float:
-        """The squared error to expect of all the chains, over that of a row's few pilots."""
-        if not self.has_pilots:
-            return 1.0
-        found = replace(member_predictions(*self._pilots, self.data), weights=self.weights)
-        seen = self.weights @ Terms().losses(self.targets, self.means)
-        expected = found.squared_error(member_shares(self.fit.draws), self.fit.draws.chains)
-        return expected / seen if seen else 1.0
+        return np.clip([upper - self.outcome.mass(self.log_density), upper], 0, 1)
 
     @cached_property
     def baselines(self) -> np.ndarray:
-        """The constant's and the linear model's means on the same folds, (2, outcomes, rows)."""
-        fit, data = self.fit, self.fit.posterior.standard(self.fit.data)
-        means = np.zeros((2, *self.targets.shape))
-        if not self.has_pilots and fit.likelihood.is_additive:
-            rows = np.searchsorted(np.flatnonzero(~self._wild), self.rows[~self.is_wild])
-            means[:, 0, ~self.is_wild] = leave_one_out_means(fit.encoder, data[~self._wild], rows)
-            return means
-        for held in self._folds:
-            training = part_of(data, (1 - held) * ~self._wild)
+        """The constant's and the linear model's means on the same folds, (2, responses, rows)."""
+        fit, folds = self.fit, self._folds
+        data, means = fit.posterior.standard(fit.data), np.zeros((2, *self.targets.shape))
+        for held in folds:
+            training = data.part((1 - held) * ~fit.kept_outliers)
             if len(rows := np.flatnonzero(held[self.rows])) and len(training):
-                laws = baselines(fit.likelihood, fit.encoder, training, self.data[rows])
-                share = held[self.rows[rows]] / self._folds[:, self.rows[rows]].sum(axis=0)
+                laws = baselines(fit, training, self.data[rows])
+                share = held[self.rows[rows]] / folds[:, self.rows[rows]].sum(axis=0)
                 means[..., rows] += share * np.array([law.expectations[0] for law in laws])
         return means
 
-    @cached_property
-    def _wild(self) -> np.ndarray:
-        """A mask over `fit.data`."""
-        if self.fit.likelihood.sets_wild_rows_aside:
-            return np.zeros(len(self.fit.data), bool)
-        return self.fit.likelihood.wild(self.fit.data)
-
-    @cached_property
+    @property
     def _folds(self) -> np.ndarray:
         """(folds, rows of `fit.data`): the share of each row that each fold holds out."""
-        data, held_out = self.fit.data, self.fit.draws.held_out
-        if held_out and self.has_pilots:
-            return 1.0 * np.array(list({mask.tobytes(): mask for mask in held_out.rows}.values()))
-        rng = np.random.default_rng(0)
-        if self.is_tally:
-            return tally_folds(data.weights, _FOLDS, rng)
-        return 1.0 * (rng.permutation(len(data)) % _FOLDS == np.arange(_FOLDS)[:, None])
-
-    @property
-    def _pilots(self) -> tuple[Posterior, np.ndarray]:
-        """Their draws, and which of the checked rows each left out."""
-        held_out = self.fit.draws.held_out
-        assert held_out is not None
-        pilots = replace(in_own_units(self.fit.posterior), draws=held_out.draws)
-        return pilots, held_out.rows[:, self.rows]
+        if (held := self.fit.held_out) is not None:
+            return 1.0 * np.array(list({fold.tobytes(): fold for fold in held}.values()))
+        data = self.fit.data
+        return in_folds(data, self.outcome.repeats(data), None, _FOLDS, np.random.default_rng(0))
 
     def _pooled(self, values_of: Callable[[Part], np.ndarray]) -> np.ndarray:
         sums = [np.einsum("d...r,dr->...r", values_of(part), part.weights) for part in self.parts]

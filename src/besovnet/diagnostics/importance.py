@@ -77,10 +77,10 @@ def _credits(permuted: Permutations, players: list[list[int]]) -> np.ndarray:
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
     steps = np.zeros((len(players), count, len(permuted.means)))
     for order in (orders, orders[:, ::-1]):
-        inputs, before = permuted.inputs.copy(), permuted.terms.levelled(permuted.means)
+        inputs, before = permuted.inputs.copy(), permuted.outcome.levelled(permuted.means)
         for movers in order.T:
             np.copyto(inputs, permuted.donated, where=owner == movers[:, None])
-            after = permuted.terms.levelled(permuted.predict(inputs))
+            after = permuted.outcome.levelled(permuted.predict(inputs))
             steps[movers, everyone] += (after - before).T
             before = after
     flat = (steps * np.sqrt(permuted.weights)[:, None]).reshape(len(players), -1)

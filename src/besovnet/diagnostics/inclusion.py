@@ -14,7 +14,6 @@ import numpy as np
 from scipy.special import expit
 
 from besovnet.diagnostics.diagnosis import diagnosis
-from besovnet.diagnostics.loo import expectations, in_own_units
 from besovnet.diagnostics.shuffling import harms
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import rows_to_check, some_rows
@@ -45,19 +44,19 @@ def _inclusion(fit: Fit) -> Inclusion:
     data = fit.posterior.standard(fit.data[some_rows(len(fit.data), rows)])
     cost = sum(costs(each).mean() for each in fit.draws.outputs) * len(groups) * len(data)
     keep = spaced_draws(len(fit.draws), np.clip(_BUDGET / cost, _FEWEST_DRAWS, _MOST_DRAWS))
-    posterior = in_own_units(fit.posterior).select(keep)
+    posterior = fit.posterior.select(keep)
     chain = (np.arange(len(keep)) * max(fit.draws.chains, 2) // len(keep))[keep]
-    cases = data.weights if fit.likelihood.weight_counts_rows else np.ones(len(data))
+    cases = fit.outcome.cases(data)
     # The draws have seen every row, however few were left out to confirm them.
-    seen = fit.data.weights.sum() if fit.likelihood.weight_counts_rows else len(fit.data)
+    seen = fit.outcome.repeats(fit.data).sum() - _copies(fit)
     # The difference between two rows has twice the variance of the effect.
     factors = np.sqrt(cases / cases.sum() * seen / 2)
-    if fit.classes is None:
-        factors /= np.maximum(np.median(posterior.noise_sd(data), axis=0), 1e-100)
+    sds = posterior.over(
+        data, lambda law, _: np.broadcast_to(np.median(law.noise_sd, 0), law.mean.shape)
+    )
 
     def in_standard_errors(inputs: np.ndarray) -> np.ndarray:
-        values = expectations(posterior, replace(data, inputs=inputs))
-        values = values if fit.classes is None else 2 * np.sqrt(values)
+        values = fit.outcome.in_noise_sds(posterior.expectations(replace(data, inputs=inputs)), sds)
         return (values * factors).reshape(len(values), -1)
 
     own = in_standard_errors(data.inputs)
@@ -70,6 +69,11 @@ def _inclusion(fit: Fit) -> Inclusion:
         evidence = min(max(sizes.mean(), 0) * harm, most) - math.log(seen)
         probabilities[column] = expit(evidence / 2) * np.mean(sizes > 0)
     return Inclusion(probabilities, len(posterior.draws))
+
+
+def _copies(fit: Fit) -> int:
+    """The rows that add no evidence."""
+    return 0 if fit.grouped else len(fit.data) - 1 - int(fit.data.units.max())
 
 
 def _most_evidence(fit: Fit, cases: float) -> float:

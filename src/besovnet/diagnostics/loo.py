@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from besovnet.diagnostics.psis import leave_one_out_weights
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.posterior.predictive import Posterior
 
 _BLOCK_VALUES = 2**19  # draws times rows in one law
@@ -17,15 +17,14 @@ _BLOCK_VALUES = 2**19  # draws times rows in one law
 class InSample:
     """In the likelihood's units. The arrays are (draws, rows) unless they say otherwise."""
 
-    means: np.ndarray  # (draws, outcomes, rows)
+    means: np.ndarray  # (draws, responses, rows)
     noise_sd: np.ndarray
     log_likelihood: np.ndarray
     weights: np.ndarray  # of PSIS-LOO: each row's sum to 1
     pareto_k: np.ndarray  # (rows,)
 
 
-def in_sample(posterior: Posterior, data: Observations) -> InSample:
-    """`posterior` and `data` are in the likelihood's units, as `in_own_units` puts them."""
+def in_sample(posterior: Posterior, data: StandardRows) -> InSample:
     parts, size = [], max(128, _BLOCK_VALUES // len(posterior.draws))
     for start in range(0, len(data), size):
         rows = data[start : start + size]
@@ -37,15 +36,3 @@ def in_sample(posterior: Posterior, data: Observations) -> InSample:
     )
     log_weights, pareto_k = leave_one_out_weights(log_likelihood)
     return InSample(means, noise_sd, log_likelihood, np.exp(log_weights), pareto_k)
-
-
-def in_own_units(posterior: Posterior) -> Posterior:
-    """The same posterior, for rows that `posterior.standard` has converted already."""
-    return replace(posterior, center=0.0, scale=1.0, noise=replace(posterior.noise, weight=1.0))
-
-
-def expectations(posterior: Posterior, data: Observations) -> np.ndarray:
-    """Each draw's mean of y, or its probability of every class: (draws, outcomes, rows)."""
-    if posterior.likelihood.is_additive:  # the noise's networks need not be evaluated
-        return posterior.standard_function(data)[:, None]
-    return posterior.over(data, lambda law, _: law.expectations)

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from besovnet.diagnostics.loo import in_own_units
 from besovnet.fit import Fit
-from besovnet.model.observations import Observations
-from besovnet.outcomes.terms import terms_of
+from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
 from besovnet.posterior.usage import spaced_draws
+from besovnet.questions.evaluator import Evaluator
 from besovnet.wording import figure, percent, plain
 
 _ROWS, _DRAWS = 500, 200
@@ -26,11 +25,16 @@ _FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
 _LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
 
 
+def on_law(fit: Fit) -> list[str]:
+    return [fit.likelihood.describe(fit.draws.parameters)]
+
+
 def on_noise(fit: Fit) -> list[str]:
-    """One sentence, or for classes none."""
+    if fit.is_deterministic:
+        return [
+            "The target is taken to have no noise, so the intervals are for the fit's own error."
+        ]
     draws, likelihood = fit.draws, fit.likelihood
-    if not likelihood.is_additive:
-        return list(filter(None, [likelihood.describe(draws.parameters)]))
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     ordinary = (
         "" if fit.data.weight is None else f" at a weight of {figure(fit.posterior.noise.weight)}"
@@ -59,7 +63,7 @@ def on_groups(fit: Fit, columns: list[str]) -> list[str]:
     """For the first of `columns` that have many levels: how far apart those lie."""
     levels = {tuple(inputs) for inputs in fit.encoder.levels if len(inputs) >= _FEWEST_LEVELS}
     names = [name for name in columns if tuple(fit.encoder.groups[name]) in levels]
-    if fit.classes is not None and len(fit.classes) > 2:
+    if fit.outcome.responses:
         return []
     return [_on_levels(fit, name) for name in names[:_MOST_GROUPINGS]]
 
@@ -90,8 +94,8 @@ def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
 
 def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> _Shape:
     """From noise that the chosen draws simulate, so that it describes any law."""
-    posterior = in_own_units(fit.posterior).select(chosen & spaced_draws(len(chosen), _DRAWS))
-    law = posterior.law(Observations.at(inputs))
+    posterior = fit.posterior.select(chosen & spaced_draws(len(chosen), _DRAWS))
+    law = posterior.law(StandardRows.at(inputs))
     noise = (law.simulate(np.random.default_rng(0)) - law.means) / law.noise_sd
     ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
     skew = (ends[5] - ends[3]) / (ends[3] - ends[1])
@@ -118,15 +122,9 @@ def _on_ties(y: np.ndarray, sd: float) -> str:
 
 def _on_levels(fit: Fit, name: str) -> str:
     """Each draw's sd of f across the levels, with the other columns as in a few rows."""
-    group, terms = list(fit.encoder.groups[name]), terms_of(fit.likelihood)
-    rows = fit.data.inputs[some_rows(len(fit.data), max(1, _LEVEL_VALUES // len(group)))]
-    inputs = rows.repeat(len(group), axis=0)
-    inputs[:, group] = np.tile(2 * np.eye(len(group)) - 1, (len(rows), 1))
-    posterior = fit.posterior.select(spaced_draws(len(fit.draws), _LEVEL_DRAWS))
-    values = terms.link(posterior.standard_function(inputs))
-    sd = np.median(values.reshape(len(values), len(rows), -1).mean(axis=1).std(axis=1, ddof=1))
-    if terms.outcome == "number":
-        size = figure(fit.posterior.scale * sd)
-    else:
-        size = f"{sd:.2g} in the log of the {'odds' if terms.outcome == 'class' else 'mean'}"
+    group = fit.encoder.groups[name]
+    rows, _ = Evaluator.of(fit, _LEVEL_DRAWS).sample(max(1, _LEVEL_VALUES // len(group)))
+    levels = 2 * np.eye(len(group)) - 1
+    values = np.array([fit.outcome.link(rows.at(group, each)) @ rows.shares for each in levels])
+    size = fit.outcome.spread(np.median(values.std(axis=0, ddof=1)), fit.posterior.scale)
     return f"The {len(group):,} levels of {plain(name)} differ with an sd of {size}."

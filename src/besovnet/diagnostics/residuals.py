@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
-from besovnet.likelihoods.wild import looks_like_code, wild_rows
+from besovnet.outcomes.outliers import lone_outliers, looks_like_code
 
 _FALSE_ALARMS = 0.001
 _WORTHWHILE_GAIN = 0.03  # in log score per row
@@ -97,13 +97,13 @@ def precision_power(residuals: np.ndarray, weights: np.ndarray) -> float | None:
 
 
 def stray_rows(residuals: np.ndarray, y: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """A mask of the rows whose y is wild for their inputs, though perhaps ordinary for others.
+    """A mask of the rows whose y is far out for their inputs, though perhaps ordinary for others.
 
     Their residuals lie beyond a gap that the tail of the rest does not explain. A code for
     "missing" leaves no gap, since it is near the truth in some rows. So a value that repeats, or
     looks like a code, is also judged by its typical row, against the most extreme of the others.
     """
-    stray, sizes = wild_rows(inputs, residuals), np.abs(residuals - np.median(residuals))
+    stray, sizes = lone_outliers(inputs, residuals), np.abs(residuals - np.median(residuals))
     far = _FAR * np.median(sizes) / ndtri(0.75)
     for value in np.unique(y[sizes > far]):
         rows = y == value

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from besovnet.diagnostics.held_out import HeldOutRows, Part
-from besovnet.diagnostics.loo import expectations
 from besovnet.diagnostics.skill import noise_in_sum
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
@@ -22,7 +21,6 @@ _BUDGET = 3e9  # weights times rows, for one pass over all columns
 _FEWEST_ROWS = 500
 _DRAWS_A_ROW = (8, 40)  # the least and the most
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 8000, 10
-_FARTHEST = 4.0  # a residual counts for no more than this many of their sds
 
 
 class Harms(NamedTuple):
@@ -44,7 +42,7 @@ class Permutations:
 
     def __init__(self, fit: Fit) -> None:
         held, columns = HeldOutRows(fit), len(fit.encoder.columns)
-        usual, posterior = np.flatnonzero(~held.is_wild), held.parts[0].posterior
+        usual, posterior = np.flatnonzero(~held.is_outlier), held.parts[0].posterior
         cost = columns * sum(costs(each).mean() for each in posterior.draws.outputs)
         draws = int(np.clip(_BUDGET / (cost * len(usual)), *_DRAWS_A_ROW))
         affordable = max(int(_BUDGET / (cost * draws)), _FEWEST_ROWS)
@@ -52,30 +50,25 @@ class Permutations:
         self.shuffles = int(
             np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES)
         )
-        self.terms, self._rng = held.terms, np.random.default_rng(0)
-        self.repeats, rows = held.repeats[rows], np.tile(rows, self.shuffles)
+        self.outcome, self._rng = held.outcome, np.random.default_rng(0)
+        self.repeats, self._units = held.repeats[rows], held.data[rows].units
+        rows = np.tile(rows, self.shuffles)
         self._parts = [_thinned(part, rows, draws) for part in held.parts]
         self._data, self.inputs = held.data[rows], held.data.inputs[rows]
         self.weights = held.weights[rows] / held.weights[rows].sum()
-        self.donated = self.inputs[self._donors(held.is_tally)]
-        self._outcomes = len(held.targets)
+        self.donated = self.inputs[self._donors()]
+        self._responses = len(held.targets)
         self.means = self.predict(self.inputs)
-        # Errors count by how unusual they are where they fall, or a few rows would decide all.
-        variance = np.ones(len(rows))
-        if held.terms.outcome != "class":
-            variance = held.noise_sd[rows] ** 2
-            if not fit.likelihood.weight_counts_rows:
-                variance *= self._data.weights
-        self._size = np.sqrt(variance + np.median(variance))
-        errors = (held.targets[:, rows] - self.means) / self._size
-        limit = _FARTHEST * np.sqrt(np.mean(errors**2))
-        self._errors = errors if held.terms.outcome == "class" else errors.clip(-limit, limit)
+        sds = held.noise_sd[rows] * np.sqrt(self.outcome.precisions(self._data))
+        self._errors, self._size = self.outcome.scaled_errors(
+            held.targets[:, rows] - self.means, sds
+        )
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(outcomes, rows)"""
-        total = np.zeros((self._outcomes, len(inputs)))
+        """(responses, rows)"""
+        total = np.zeros((self._responses, len(inputs)))
         for posterior, rows, weights in self._parts:
-            values = expectations(posterior, replace(self._data, inputs=inputs)[rows])
+            values = posterior.expectations(replace(self._data, inputs=inputs)[rows])
             total[:, rows] += np.einsum("dor,dr->or", values, weights)
         return total
 
@@ -88,14 +81,15 @@ class Permutations:
         count = len(self.repeats)
         shifts = shifts.reshape(len(shifts), self.shuffles, count).mean(axis=1)
         errors, weights = self._errors[:, :count], self.shuffles * self.weights[:count]
-        own = np.linalg.norm(weights * np.sum(shifts * errors, axis=0) / np.sqrt(self.repeats))
+        own = weights * np.sum(shifts * errors, axis=0) / np.sqrt(self.repeats)
+        own = np.linalg.norm(np.bincount(self._units, own))
         chance = 2 * max(float(own), noise_in_sum(shifts, errors, weights, self.repeats))
         return float(rise / max(chance, 1e-12))
 
-    def _donors(self, is_tally: bool) -> np.ndarray:
+    def _donors(self) -> np.ndarray:
         """For each row, the one that lends it values."""
         count = len(self.repeats)
-        if is_tally:
+        if np.ptp(self.repeats):
             return self._rng.choice(count, len(self.weights), p=self.repeats / self.repeats.sum())
         return np.concatenate([self._rng.permutation(count) for _ in range(self.shuffles)])
 

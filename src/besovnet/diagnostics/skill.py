@@ -8,10 +8,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from sklearn.metrics import roc_auc_score
 
-from besovnet.outcomes.terms import TINY, Terms
+from besovnet.outcomes.base import Outcome, squared_errors
 
 MODELS = ("model", "linear", "constant")
 # In standard errors. Each row is predicted from the others, which can double the variance of a sum
@@ -19,40 +17,40 @@ MODELS = ("model", "linear", "constant")
 _CLEAR = 3.0
 _CLEAR_IN_RANKS = 4.0
 _CLEAR_LEAD = 2.0
-_BINS, _ROWS_A_BIN = 10, 25
 
 
 @dataclass(frozen=True, eq=False)
 class Skill:
     """Held-out predictions in the likelihood's units, and what follows from them."""
 
-    terms: Terms
-    targets: np.ndarray  # (outcomes, rows)
+    outcome: Outcome
+    targets: np.ndarray  # (responses, rows)
     means: dict[str, np.ndarray]  # the same shape, for each of MODELS
     weights: np.ndarray  # (rows,), summing to 1
     repeats: np.ndarray  # (rows,): the independent cases that each row stands for
     scale: float
-    pooling: float = 1.0  # the share of the model's squared error that its other chains leave
     clusters: np.ndarray | None = None  # (rows,): rows with one number are not independent
-    cells: np.ndarray | None = None  # (rows,): in a tally, rows with one number have equal inputs
+    cells: np.ndarray | None = None  # (rows,): rows with one number have equal inputs
 
     @cached_property
     def losses(self) -> dict[str, np.ndarray]:
-        losses = {name: self.terms.losses(self.targets, m) for name, m in self.means.items()}
-        if self.terms.outcome != "class":  # a log loss does not scale with the squared error
-            losses["model"] = self.pooling * losses["model"]
-        return losses
+        return {name: self.outcome.losses(self.targets, m) for name, m in self.means.items()}
+
+    @property
+    def cases(self) -> float:
+        """How many independent ones the rows hold."""
+        return _cases(self.repeats, self.clusters)
 
     def loss(self, name: str) -> float:
         return float(self.weights @ self.losses[name])
 
     def headline(self, name: str) -> float:
-        return self.terms.headline(self.loss(name), self.scale)
+        return self.outcome.headline(self.loss(name), self.scale)
 
     def rmse(self, name: str) -> float:
         """Of two classes, that of either's probability."""
-        square = self.weights @ Terms().losses(self.targets, self.means[name])
-        square *= (self.pooling if name == "model" else 1) / min(len(self.targets), 2)
+        square = self.weights @ squared_errors(self.targets, self.means[name])
+        square /= min(len(self.targets), 2)
         return self.scale * math.sqrt(square)
 
     @property
@@ -68,14 +66,14 @@ class Skill:
         if self.clusters is not None and self.loss(name) < 0.9 * self.loss("constant"):
             return self.leads(name, "constant")  # hindsight knows too much of new times and groups
         constant = self._best_constant
-        rise = self.terms.losses(self.targets, constant)
-        rise -= self.terms.losses(self.targets, self.means[name])
+        rise = self.outcome.losses(self.targets, constant)
+        rise -= self.outcome.losses(self.targets, self.means[name])
         if self.weights @ rise <= 0 or self.loss(name) >= self.loss("constant"):
             return False
         # A few huge predictions can swamp the test below, and still leave the loss far lower.
         if self.weights @ rise > max(_CLEAR * self.standard_error(rise), self.loss(name) / 4):
             return True
-        size = np.sqrt(np.maximum(constant, TINY)) if self.terms.is_discrete else 1.0
+        size = self.outcome.chance_size(constant)
         shifts, errors = (self.means[name] - constant) / size, (self.targets - constant) / size
         agreement = self.weights @ np.sum(shifts * errors, axis=0)
         chance = noise_in_sum(shifts, errors - shifts, self.weights, self.repeats)
@@ -84,16 +82,13 @@ class Skill:
 
     @cached_property
     def rank_correlation(self) -> float:
-        """Between the model's predictions and a real y. A few huge errors cannot hide it."""
+        """Between the model's predictions and y."""
         y, means = self.targets[0, self.weights > 0], self.means["model"][0, self.weights > 0]
-        if self.terms.is_discrete or not np.ptp(y) or not np.ptp(means):
-            return 0.0
-        return float(stats.spearmanr(y, means).statistic)
+        return self.outcome.rank_correlation(y, means)
 
     @property
     def orders_rows(self) -> bool:
-        cases = self.weights > 0 if self.clusters is None else np.unique(self.clusters) >= 0
-        return self.rank_correlation * math.sqrt(cases.sum() - 1) > _CLEAR_IN_RANKS
+        return self.rank_correlation * math.sqrt(self.cases - 1) > _CLEAR_IN_RANKS
 
     def leads(self, name: str, other: str) -> bool:
         """Whether the loss of `name` is below that of `other` by more than chance would give."""
@@ -107,37 +102,23 @@ class Skill:
         """A row for each score that needs only the means, and a column for each of MODELS."""
         table = {}
         for name in MODELS:
-            table[name] = {self.terms.score: self.headline(name), "rmse": self.rmse(name)}
-            if self.terms.outcome == "class":
-                ranks = name != "constant"
-                table[name] |= class_scores(self.targets, self.means[name], self.weights, ranks)
-                if ranks and self.cells is not None:
-                    table[name]["auc"] += self._ties_lost(self.means[name])
+            table[name] = {self.outcome.score: self.headline(name), "rmse": self.rmse(name)}
+            # A constant ranks no rows, although it differs between the folds.
+            cells = np.zeros(len(self.weights), int) if name == "constant" else self.cells
+            means = self.means[name]
+            table[name] |= self.outcome.further_scores(self.targets, means, self.weights, cells)
         return pd.DataFrame(table)
-
-    def _ties_lost(self, chances: np.ndarray) -> float:
-        """The AUC lost between cases with equal inputs, which ought to tie.
-
-        Leaving a case out lowers the probability of its own class, and so breaks the tie wrongly.
-        """
-        lost = []
-        for truth, chance in zip(self.targets, chances, strict=True):
-            rows = pd.DataFrame({"cell": self.cells, "chance": chance, "weight": self.weights})
-            pairs = rows[truth == 1].merge(rows[truth == 0], on="cell")
-            signs = np.sign(pairs["chance_y"] - pairs["chance_x"])
-            if np.ptp(truth):
-                total = 2 * (self.weights @ truth) * (self.weights @ (1 - truth))
-                lost.append(np.sum(signs * pairs["weight_x"] * pairs["weight_y"]) / total)
-        return float(np.mean(lost)) if lost else 0.0
 
     @cached_property
     def _best_constant(self) -> np.ndarray:
-        """The mean of these very rows. For a count it keeps the baseline's exposures."""
+        """The mean of these very rows."""
         mean = (self.targets @ self.weights)[:, None]
-        if self.terms.outcome != "count":
-            return np.broadcast_to(mean, self.targets.shape)
-        constant = self.means["constant"]
-        return constant * mean / (constant @ self.weights)
+        return self.outcome.best_constant(mean, self.means["constant"], self.weights)
+
+
+def _cases(repeats: np.ndarray, clusters: np.ndarray | None) -> float:
+    firsts = slice(None) if clusters is None else np.unique(clusters, return_index=True)[1]
+    return float(repeats[firsts].sum())
 
 
 def standard_error(
@@ -146,7 +127,7 @@ def standard_error(
     """Of the mean of `values` under `weights`, which sum to 1."""
     parts = weights * (values - weights @ values) / np.sqrt(repeats)
     parts = parts if clusters is None else np.bincount(clusters, parts)
-    cases = repeats.sum() if clusters is None else len(np.unique(clusters))
+    cases = _cases(repeats, clusters)
     return float(np.hypot.reduce(parts, initial=0.0) * math.sqrt(cases / max(cases - 1, 1)))
 
 
@@ -159,39 +140,3 @@ def noise_in_sum(
     """
     covariance = (errors * weights) @ errors.T
     return math.sqrt(np.sum(weights**2 / repeats * shifts * (covariance @ shifts)))
-
-
-def class_scores(
-    targets: np.ndarray, chances: np.ndarray, weights: np.ndarray, ranks: bool
-) -> dict[str, float]:
-    """AUC is each class's against the rest, averaged. It is NaN if the rows are of one class.
-
-    Without `ranks` it is 0.5: a constant ranks no rows, although it differs between the folds.
-    """
-    areas = [
-        roc_auc_score(truth, chance, sample_weight=weights) if ranks else 0.5
-        for truth, chance in zip(targets, chances, strict=True)
-        if np.ptp(truth)
-    ]
-    bins = calibration(targets, chances, weights)
-    return {
-        "auc": float(np.mean(areas)) if areas else math.nan,
-        "accuracy": float(weights @ (chances.argmax(axis=0) == targets.argmax(axis=0))),
-        "calibration_error": float(bins["share"] @ (bins["predicted"] - bins["observed"]).abs()),
-    }
-
-
-def calibration(targets: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-    """Predicted probabilities in bins, and how often they came true.
-
-    Of two classes these are the second's, and of more, those of each row's most probable class.
-    `share` is the bin's share of the weight, and `rows` the number of rows in it.
-    """
-    rows = np.arange(len(weights))
-    which = chances.argmax(axis=0) if len(chances) > 2 else 1
-    chance, truth = chances[which, rows], targets[which, rows]
-    count = int(np.clip(len(rows) // _ROWS_A_BIN, 1, _BINS))
-    bins = np.unique((stats.rankdata(chance) - 1) * count // len(rows), return_inverse=True)[1]
-    share, predicted, observed = (np.bincount(bins, weights * each) for each in (1, chance, truth))
-    table = {"predicted": predicted / share, "observed": observed / share}
-    return pd.DataFrame(table | {"share": share, "rows": np.bincount(bins)})

@@ -11,8 +11,6 @@ from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import shares
 from besovnet.fit import Fit
-from besovnet.outcomes.terms import terms_of
-from besovnet.questions.changes import changes
 from besovnet.questions.jumps import jumps
 from besovnet.tables.wording import count
 from besovnet.wording import figure, percent, place, plain
@@ -20,7 +18,6 @@ from besovnet.wording import figure, percent, place, plain
 _MOST_NAMED = 5
 _SMALLEST_SHARE = 0.005
 _REST_WORTH_NAMING = 0.05
-_CORRELATED = 0.4
 
 
 def summary(fit: Fit) -> str:
@@ -44,7 +41,7 @@ def scope(fit: Fit) -> str:
     draws, columns = fit.draws, fit.encoder.columns
     inputs = plain(columns[0]) if len(columns) == 1 else count(len(columns), "column")
     return (
-        f"Fitted {plain(fit.target_name or 'y')} on {inputs}, with "
+        f"Fitted {plain(fit.target)} on {inputs}, with "
         f"{count(len(fit.observations.y), 'row')}: {count(draws.chains, 'chain')} of "
         f"{count(len(draws) // draws.chains, 'draw')}"
         f"{', cut short by Ctrl-C' if fit.interrupted else ''}."
@@ -61,8 +58,15 @@ def findings(fit: Fit) -> list[str]:
 
 def remarks(fit: Fit) -> list[str]:
     """The groups, the noise and the stack."""
-    groups = noise.on_groups(fit, list(important_columns(fit)))
-    return [*groups, *noise.on_noise(fit), *noise.on_stack(fit)]
+    named = {
+        "levels": lambda fit: noise.on_groups(fit, list(important_columns(fit))),
+        "noise": noise.on_noise,
+        "law": noise.on_law,
+    }
+    return [
+        *(line for name in fit.outcome.remarks for line in named[name](fit)),
+        *noise.on_stack(fit),
+    ]
 
 
 def important_columns(fit: Fit) -> dict[str, float]:
@@ -87,7 +91,7 @@ def _columns(fit: Fit) -> list[str]:
         return ["No column stands out as important."]
     named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in found.items()]
     more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    whole = terms_of(fit.likelihood).whole
+    whole = fit.outcome.whole
     text = f"Most important, by share of {whole}: {', '.join(named[:_MOST_NAMED])}{more}."
     if rest >= _REST_WORTH_NAMING:
         text += f" Another {percent(rest)} comes from columns that are too weak to single out."
@@ -98,13 +102,7 @@ def _series(fit: Fit) -> list[str]:
     name = fit.encoder.columns[0]
     if fit.encoder.kinds[name] == "category" or diagnosis(fit).explained == 0:
         return []
-    correlation = changes(fit).attrs["correlation"]
-    remark = (
-        f"The noise is correlated between neighbouring rows (about {correlation:.1f}), or the mean "
-        "wanders. Jumps are judged with that in mind, but the error is for rows between known "
-        "ones. For later rows, use besovnet evaluate --time."
-    )
-    return [*_jumps(fit, name), *[remark] * (correlation > _CORRELATED)]
+    return _jumps(fit, name)
 
 
 def _jumps(fit: Fit, name: str) -> list[str]:

@@ -11,7 +11,7 @@ from scipy import stats
 from besovnet.diagnostics.residuals import HeavyTails, UnevenSpread
 from besovnet.diagnostics.skill import MODELS, Skill
 from besovnet.fit import Fit
-from besovnet.likelihoods.wild import looks_like_code
+from besovnet.outcomes.outliers import looks_like_code
 from besovnet.posterior.draws import Draws
 from besovnet.wording import figure, percent, plain
 
@@ -19,6 +19,7 @@ LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the 
 _CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
 _RARE = 0.002  # a departure is believed where chance would give it less often than this
 _MOST_NAMED = 3
+_TOO_FEW = 30  # cases, below which only a very good fit can prove itself
 
 Topic = Literal[
     "sampler", "skill", "intervals", "calibration", "noise", "chains", "leave-one-out", "data"
@@ -44,6 +45,29 @@ CONSTANT_TARGET = Verdict(
 )
 
 
+PSIS_WITH_COPIES = Verdict(
+    "leave-one-out",
+    "warning",
+    "The figures below come from importance sampling (PSIS), and may be far too good: a row's "
+    f"copies stay in the fit that predicts it. {_CROSS_VALIDATE}.",
+)
+
+
+def on_clusters(fit: Fit) -> list[Verdict]:
+    rows, units = len(fit.data), int(fit.data.units.max()) + 1
+    if fit.grouped:
+        text = f"The {units:,} groups were held out whole, so the figures are for new groups."
+    elif fit.held_out is not None and units < 0.95 * rows:
+        text = (
+            f"{rows - units:,} rows are copies of others. They stay in the fit, but are held out "
+            "with their originals, so the figures are for inputs that the table does not have. If "
+            "they were copied by mistake, drop them: they make the fit follow noise."
+        )
+    else:
+        return []
+    return [Verdict("data", "note", text)]
+
+
 def on_sampler(draws: Draws) -> list[Verdict]:
     found = [Verdict("sampler", "warning", trouble) for trouble in draws.troubles]
     if not draws.exact:
@@ -53,27 +77,24 @@ def on_sampler(draws: Draws) -> list[Verdict]:
     return found
 
 
-def on_skill(skill: Skill, how: str, wild_aside: bool = False, doubted: bool = False) -> Verdict:
+def on_skill(
+    skill: Skill, how: str, aside: bool = False, doubted: bool = False, is_exact: bool = False
+) -> Verdict:
     """`how` says how the rows were left out, as in "held-out". `doubted` withholds any claim."""
-    terms, (ours, linear, constant) = skill.terms, map(skill.headline, MODELS)
+    outcome, (ours, linear, constant) = skill.outcome, map(skill.headline, MODELS)
     errors = (
-        f"{'Wild rows aside, its' if wild_aside else 'Its'} {how} {terms.score_title} is "
-        f"{figure(ours)}, against {figure(constant)} for {terms.constant} and {figure(linear)} "
-        f"for {terms.linear}."
+        f"{'Outliers aside, its' if aside else 'Its'} {how} {outcome.score_title}"
+        f"{' between the runs' * is_exact} is "
+        f"{figure(ours)}, against {figure(constant)} for {outcome.constant} and {figure(linear)} "
+        f"for {outcome.linear}."
     )
-    rival = terms.linear.replace("a ", "The ", 1)
+    rival = outcome.linear.replace("a ", "The ", 1)
     if not skill.beats_constant():
         return _on_no_skill(skill, errors, rival)
     if doubted:
         return Verdict("skill", "note", f"The fit's skill is not known. {errors}")
-    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {terms.whole}. {errors}"
-    if terms.outcome == "class":
-        scores = skill.scores()
-        accuracy, _, commonest = map(percent, scores.loc["accuracy"])
-        text += (
-            f" Its AUC is {scores['model']['auc']:.3f}, and it gets {accuracy} of rows right, "
-            f"where the commonest class gets {commonest}."
-        )
+    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {outcome.whole}. {errors}"
+    text += outcome.on_scores(skill.scores())
     if ours > 1.1 * linear and skill.leads("linear", "model"):
         return Verdict("skill", "warning", f"{text} {rival} is better: prefer it here.")
     if ours < 0.97 * linear and skill.leads("model", "linear"):
@@ -84,7 +105,14 @@ def on_skill(skill: Skill, how: str, wild_aside: bool = False, doubted: bool = F
 
 
 def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
-    text = f"The fit is no better than {skill.terms.constant}"
+    if skill.cases < _TOO_FEW:
+        text = (
+            f"The fit's skill is unproven: {skill.cases:.0f} independent rows are too few to show "
+            f"that it is better than {skill.outcome.constant}. {errors} "
+            "Add rows, or check it on new ones."
+        )
+        return Verdict("skill", "warning", text)
+    text = f"The fit is no better than {skill.outcome.constant}"
     if skill.orders_rows:
         text += (
             f" by its mean error, although it tells high rows from low (rank correlation "
@@ -133,6 +161,7 @@ def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict
     if misses(coverage[0.95], 0.95, rows, 0.03) < 0:
         remedy = f"Try {other}." if (other := _other_noise(fit)) else f"{LONGER}."
         remedy = given.format("larger") if is_given else remedy
+        remedy = "Add runs." if fit.is_deterministic else remedy
         return Verdict("intervals", "warning", f"{held}: they are too narrow. {remedy}")
     if inner > 0:
         text = f"{both}: for most rows they are wider than they need be."
@@ -148,7 +177,7 @@ def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict
 
 
 def on_calibration(bins: pd.DataFrame, rows: float, classes: int) -> Verdict:
-    """Hosmer and Lemeshow's test, on `skill.calibration`'s bins of so many independent rows."""
+    """Hosmer and Lemeshow's test, on `calibration`'s bins of so many independent rows."""
     predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
     counts, gaps = share * rows, observed - predicted
     # Half a case more keeps one surprise among near certainties from deciding the test.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -169,8 +170,9 @@ class DateColumn:
 class CategoryColumn:
     """An input for each level, 1 on its rows and -1 elsewhere; None is the level of gaps.
 
-    A new category is -1 on every input, and the `pooled` rare levels share the last. Two levels,
-    or `ordered` ones, lie along a single input, on which a new category is at 0. So is a gap among
+    A new category is -1 on every input, less a trace on the first that stands for its name. The
+    `pooled` rare levels share the last input. Two levels, or `ordered` ones, lie along a single
+    input, on which a new category is at 0. So is a gap among
     ordered levels, which a second input marks.
     """
 
@@ -181,6 +183,7 @@ class CategoryColumn:
     ordered: bool = False
     absent: Labels = ()  # ordered levels that have their place, though no training row had them
     pools_unseen: bool = True  # in models of format 1, a new category joins the pooled ones
+    names_unseen: bool = False  # from format 3, each new category can be told from the others
 
     def __post_init__(self) -> None:
         if not self.levels:
@@ -196,7 +199,7 @@ class CategoryColumn:
             return cls(name, order, (), True, tuple(x for x in order if x not in counts), False)
         common = dict(counts.most_common(most - (len(counts) > most)))
         pooled = tuple(level for level in counts if level not in common)
-        return cls(name, tuple(x for x in counts if x in common), pooled, pools_unseen=False)
+        return cls(name, tuple(x for x in counts if x in common), pooled, False, (), False, True)
 
     @property
     def width(self) -> int:
@@ -207,7 +210,11 @@ class CategoryColumn:
         return len(self.levels) < 2
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        return self._inputs[self._codes(values)]
+        inputs = self._inputs[codes := self._codes(values)]
+        if self.names_unseen and self.width > 1 and (new := codes < 0).any():
+            names = [zlib.crc32(str(label).encode(errors="replace")) for label in values[new]]
+            inputs[new, 0] -= (1 + np.array(names) % 2**24) / 2**32
+        return inputs
 
     def decode(self, block: np.ndarray) -> np.ndarray:
         known = self._inputs[: len(self.levels) + (not self.ordered and self.width > 1)]

@@ -13,6 +13,7 @@ import pandas as pd
 from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberColumn, Numbers
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_frame, is_frame, with_names
+from besovnet.encoding.scaling import Scale
 from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.cells import Cells, Kind, Style, Trained
@@ -106,6 +107,15 @@ class Encoder:
         """From the position of a number's scaled input to that of its ranked one, if it has one."""
         names = [part.name for part in self.parts if isinstance(part, NumberColumn) and part.ranks]
         return {self.groups[name][0]: self.groups[name][-1] for name in names}
+
+    def straight(self, inputs: np.ndarray) -> np.ndarray:
+        """The inputs that a linear model reads: each is a linear function of a column."""
+        inputs = inputs.copy()
+        for part in self.parts:
+            if isinstance(part, NumberColumn) and (scale := part.scale).folds:
+                own = inputs[:, self.groups[part.name][0]]
+                own[:] = Scale.linear(scale.low, scale.high).forward(scale.inverse(own))
+        return np.delete(inputs, list(self.ranked.values()), axis=1)
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:

@@ -9,16 +9,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from besovnet.likelihoods.limits import Limits
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Specification
 from besovnet.posterior.draws import Draws
+
+FEWEST_CASES = 5  # independent ones, for any to be held out
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """One sampling job. Where `chains`, `draws` or `sampler` is None, the engine chooses."""
 
-    data: Observations  # each input within [-1, 1], and the rest in the likelihood's units
+    data: StandardRows  # each input within [-1, 1]
     specification: Specification
     seed: int
     chains: int | None = None
@@ -27,8 +29,8 @@ class Task:
     sampler: str | None = None
     levels: tuple[tuple[int, ...], ...] = ()  # each category's inputs, 1 on one level's rows
     ranks: tuple[tuple[int, int], ...] = ()  # an input, and the one that holds its ranks
-    clip: float = math.inf  # with `usual`, how predictions will be limited: see `Posterior`
-    usual: Limits | None = None
+    clip: float = math.inf  # with `limits`, how predictions will be limited: see `Posterior`
+    limits: Limits | None = None
 
     @property
     def X(self) -> np.ndarray:

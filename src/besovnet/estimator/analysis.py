@@ -13,10 +13,7 @@ from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.export import to_arviz
 from besovnet.diagnostics.importance import shares
 from besovnet.diagnostics.inclusion import inclusion
-from besovnet.diagnostics.loo import expectations
 from besovnet.diagnostics.summary import summary
-from besovnet.estimator.target import sorted_order
-from besovnet.outcomes.terms import terms_of
 from besovnet.questions.arguments import check_probability
 from besovnet.questions.bands import Band
 
@@ -47,6 +44,7 @@ class AnalysisMixin:
     interrupted_: bool
     seed_: int
     _over_rows: Callable[..., np.ndarray]
+    _by_row: Callable[[np.ndarray], np.ndarray]
 
     def summary(self) -> str:
         """A few sentences on what was fitted, what it found, and what to change.
@@ -105,18 +103,17 @@ class AnalysisMixin:
         """
         fit = self._fitted
         check_probability("level", level)
-        band, terms = Band(level, fit.draws.chains), terms_of(fit.likelihood)
+        band, outcome = Band(level, fit.draws.chains), fit.outcome
         size = max(128, _BAND_VALUES // (len(fit.draws) * fit.likelihood.outputs))
 
         def measure(posterior: Posterior, rows: Observations) -> np.ndarray:
-            blocks = (rows[start : start + size] for start in range(0, len(rows) or 1, size))
-            found = [band.measure(terms.link(expectations(posterior, each))) for each in blocks]
+            data = posterior.standard(rows)
+            blocks = (data[start : start + size] for start in range(0, len(rows) or 1, size))
+            found = [band.measure(outcome.link(posterior.expectations(each))) for each in blocks]
             return np.concatenate(found, axis=-1)
 
-        limits = terms.unlink(band.limits(self._over_rows(X, measure, exposure=exposure)))
-        if fit.classes is not None:
-            return limits[sorted_order(fit.classes)].transpose(1, 0, 2).copy()
-        return fit.posterior.center + fit.posterior.scale * limits[0]
+        limits = outcome.unlink(band.limits(self._over_rows(X, measure, exposure=exposure)))
+        return self._by_row(fit.posterior.center + fit.posterior.scale * limits)
 
     def to_arviz(self) -> Any:
         """The draws of f, the noise and the log-likelihood, for ArviZ, without the networks.

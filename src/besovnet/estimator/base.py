@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -27,6 +27,9 @@ from besovnet.storage.archive import PathLike
 class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
     n_jobs: int | None
     verbose: bool | None
+
+    # A splitter's groups are not meant for the fit, unless the user asks for that.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def extend(self, draws: int, checkpoint: PathLike | None = None) -> Self:
         """Continue the chains. A loaded model can be extended too.
@@ -68,6 +71,12 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _checked(self) -> dict[str, Any]:
+        return settings.checked(self.get_params(deep=False))
+
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any) -> target.Target:
+        raise NotImplementedError
+
     def _adopt(self, fit: Fit) -> Self:
         """Become this fit, all at once: a fit that fails leaves the earlier one whole."""
         self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"])
@@ -78,7 +87,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         self.encoder_ = fit.encoder
         self.X_train_ = fit.table
         self.inputs_, y = fit.observations.inputs, fit.observations.y
-        self.y_train_ = y if fit.classes is None else fit.classes[y.astype(int)]
+        self.y_train_ = fit.outcome.decoded(y)
         self.target_name_ = fit.target_name
         self.seed_ = fit.seed
         self.interrupted_ = fit.interrupted
@@ -118,6 +127,10 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
                 out = np.empty((*part.shape[:-1], len(X)))
             out[..., rows] = part
         return out
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        """From (responses, rows, ...) to the shape that users get."""
+        return values[0]
 
     def _encode(self, X: Any) -> np.ndarray:
         return self._over_rows(X, lambda _, rows: rows.inputs.T).T

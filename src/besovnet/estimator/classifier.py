@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
-from besovnet.estimator import fitting, settings, target
+from besovnet.estimator import fitting, settings
 from besovnet.estimator.base import Estimator
+from besovnet.estimator.class_weights import as_given, class_weights
+from besovnet.estimator.target import Target, UserColumn
 from besovnet.fit import Fit
 from besovnet.likelihoods.law import average
+from besovnet.likelihoods.ordinal import Ordinal
+from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.classes import Classes, positions, sorted_order
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.storage.archive import PathLike
 
@@ -27,11 +34,18 @@ class BesovClassifier(ClassifierMixin, Estimator):
     ordinal. X, the settings and the attributes are as for `BesovRegressor`, without those of the
     noise and the theorem.
 
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+        What multiplies each class's odds in every prediction and explanation. That is what weighing
+        its rows would aim at, without overstating the evidence. "balanced" makes the classes
+        equally likely beforehand. The summary and other questions keep the actual probabilities.
+
     Attributes
     ----------
     classes_ : ndarray
         The labels, sorted as scikit-learn's scorers expect, even where y is an ordered category.
-        Probabilities come in this order.
+        Probabilities come in this order. A class whose rows all have weight 0 has probability 0.
 
     Examples
     --------
@@ -50,6 +64,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
         n_jobs: int | None = -1,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
         self.engine = engine
         self.prior = prior
@@ -59,9 +74,16 @@ class BesovClassifier(ClassifierMixin, Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.class_weight = class_weight
 
     def fit(
-        self, X: Any, y: Any, checkpoint: PathLike | None = None, *, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        checkpoint: PathLike | None = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Sample the posterior. Ctrl-C stops it, and keeps the draws so far.
 
@@ -74,17 +96,22 @@ class BesovClassifier(ClassifierMixin, Estimator):
             The run is saved there every few seconds, and the same call resumes it.
         sample_weight : array of shape (rows,), optional
             How many identical rows each one stands for. A weight of 0 leaves the row out.
+        groups : array of shape (rows,), optional
+            Labels, such as a patient's number. Whole groups are then held out, so the stack and the
+            summary's figures are for new groups.
 
         Examples
         --------
         >>> BesovClassifier().fit(table[["sex", "class"]], table.survived, sample_weight=table.n)
         """
-        chosen = settings.checked(self.get_params(deep=False))
-        X = inputs.checked_table(X, least_rows=2)
+        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
+        target = self._target(X, y, sample_weight, None)
+        weights = class_weights(self.class_weight, target.outcome, target.y, target.weight)
+        chosen["class_weight"] = (
+            weights if isinstance(self.class_weight, Mapping) else self.class_weight
+        )
         with guarding():
-            return self._adopt(
-                fitting.fit(chosen, X, target.classes(y, X, sample_weight), checkpoint)
-            )
+            return self._adopt(fitting.fit(chosen, X, target, groups, checkpoint))
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row of X, (rows,)."""
@@ -94,6 +121,16 @@ class BesovClassifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The posterior probability of each class at each row of X, (rows, classes)."""
         return self._of_probabilities(X, average).T.copy()
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Of two classes the log odds of the second, (rows,), and else `predict_log_proba`."""
+        logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
     def predict_proba_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
         """Central credible intervals for the probabilities, (rows, classes, 2).
@@ -125,20 +162,36 @@ class BesovClassifier(ClassifierMixin, Estimator):
         It takes any labels, where scikit-learn's accuracy refuses intervals and mixed types.
         """
         predicted = self.predict_proba(X).argmax(axis=1)
-        right = target.positions(self.classes_, y, predicted) == predicted
+        right = positions(self.classes_, UserColumn(y, predicted).labels()) == predicted
         return float(np.average(right, weights=sample_weight))
 
     def _of_probabilities(self, X: Any, work: Any) -> np.ndarray:
         """`work` takes (draws, classes, rows), with the classes in the order of `classes_`."""
         return self._over_rows(
-            X,
-            lambda posterior, rows: posterior.over(
-                rows, lambda law, _: work(law.expectations[:, self._order])
-            ),
+            X, lambda each, rows: each.expectations(rows.inputs, lambda p: work(self._sorted(p, 1)))
         )
 
+    def _sorted(self, values: np.ndarray, axis: int) -> np.ndarray:
+        """From the fitted classes along this axis to `classes_`."""
+        shape = (*values.shape[:axis], len(self.classes_), *values.shape[axis + 1 :])
+        out = np.zeros(shape)
+        out.swapaxes(0, axis)[self._places] = values.swapaxes(0, axis)
+        return out
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return self._sorted(values, 0).swapaxes(0, 1).copy()
+
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any) -> Target:
+        family = Softmax if UserColumn(y, X).order is None else Ordinal
+        return Target.read(outcome_for(family), y, X, weight, exposure)
+
     def _adopt(self, fit: Fit) -> Self:
-        assert fit.classes is not None
-        self._order = target.sorted_order(fit.classes)
-        self.classes_ = fit.classes[self._order]
-        return super()._adopt(fit)
+        outcome = cast(Classes, fit.outcome)
+        labels = np.append(outcome.labels, outcome.weightless.astype(outcome.labels.dtype))
+        self.classes_ = labels[sorted_order(labels)]
+        self._places = positions(self.classes_, outcome.labels)
+        super()._adopt(fit)
+        if (given := fit.settings.get("class_weight")) is not None:
+            weights = class_weights(as_given(given, outcome), outcome, fit.data.y, fit.data.weight)
+            self.posterior_ = replace(self.posterior_, class_weights=tuple(weights))
+        return self

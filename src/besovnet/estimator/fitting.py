@@ -12,7 +12,7 @@ from joblib import effective_n_jobs
 import besovnet
 from besovnet.encoding import inputs
 from besovnet.encoding.encoder import Encoder
-from besovnet.engines.base import Run, Task
+from besovnet.engines.base import FEWEST_CASES, Run, Task
 from besovnet.engines.driver import drive
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import doubts, settings
@@ -29,7 +29,9 @@ from besovnet.storage.checkpoint import Checkpoint
 from besovnet.storage.records import check_draws
 
 
-def fit(chosen: dict[str, Any], X: Any, target: Target, checkpoint_path: PathLike | None) -> Fit:
+def fit(
+    chosen: dict[str, Any], X: Any, target: Target, groups: Any, checkpoint_path: PathLike | None
+) -> Fit:
     """`chosen` holds checked settings, X is a checked table, and `target` goes with its rows."""
     seed = settings.seed_from(chosen["random_state"])
     engine = settings.engine_named(chosen["engine"])
@@ -41,18 +43,23 @@ def fit(chosen: dict[str, Any], X: Any, target: Target, checkpoint_path: PathLik
 
     if len(target.rows) < len(X):
         X = inputs.take(X, target.rows)
-    encoder, X = Encoder.fit_typed(X, ranks=settings.is_open(chosen, target.family))
-    observations = target.with_inputs(inputs.on_grid(encoder.transform(X)))
-    wild = target.family.wild(observations)
-    set_aside = wild & target.family.sets_wild_rows_aside
-    data = observations[~set_aside] if set_aside.any() else observations
-    units = target.family.units(data, settings.known_sd(chosen))
+    outcome, family = target.outcome, target.outcome.family
+    encoder, X = Encoder.fit_typed(X, ranks=settings.is_open(chosen, family))
+    observations = target.with_inputs(inputs.on_grid(encoder.transform(X)), encoder, groups)
+    if groups is not None:
+        _check_groups(observations, chosen["engine"])
+    outliers = doubts.outliers_of(target, observations, chosen["keep_outliers"])
+    set_aside = outliers & family.leaves_out_outliers
+    data, _ = outcome.lines(observations[~set_aside] if set_aside.any() else observations)
+    # Heavy tails explain outliers, so these must not set the scale of the other rows.
+    is_usual = family.has_heavy_tails and outliers.any()
+    units = family.units(observations[~outliers] if is_usual else data, settings.known_sd(chosen))
     names = ("architecture", "prior", "s", "p", "bound_constant")
     shape = len(data), encoder.inputs - len(encoder.ranked)
     specification = engine.specify(*shape, noise=units.noise, **{n: chosen[n] for n in names})
 
     table = encoder.table(X)
-    notices = doubts.about(target, table, observations, wild)
+    notices = doubts.about(target, table, observations, outliers)
     for notice in (*encoder.notices, *notices):
         warnings.warn(notice, BesovWarning, stacklevel=3)
 
@@ -71,10 +78,11 @@ def fit(chosen: dict[str, Any], X: Any, target: Target, checkpoint_path: PathLik
         table=table,
         observations=observations,
         target_name=target.name,
-        classes=target.classes,
+        outcome=outcome,
         set_aside=set_aside,
+        grouped=groups is not None,
         notices=tuple(notices),
-        posterior=_posterior(draws, units, data),
+        posterior=_posterior(draws, units, task, chosen),
         interrupted=not run.finished,
         state=run.state(),
         state_release=besovnet.__version__,
@@ -93,8 +101,9 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
             f"{besovnet.__version__} cannot continue. It still predicts. For more draws, fit again."
         )
     old = fit.posterior
-    units = Units(old.center, old.scale, old.clip, old.noise, old.usual)
-    task = _task(chosen, fit.seed, fit.specification, fit.encoder, fit.data, units)
+    units = Units(old.center, old.scale, old.clip, old.noise, old.limits)
+    data, _ = fit.outcome.lines(fit.data)
+    task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, units)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task, extension=(len(old.draws), more))
     run = engine.start(task)
@@ -108,7 +117,7 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
             ) from error
         run.extend(more)
     draws = _sample(run, task, verbose, checkpoint, kept_before=len(old.draws))
-    posterior = _posterior(draws, units, fit.data)
+    posterior = _posterior(draws, units, task, chosen)
     return replace(fit, posterior=posterior, interrupted=not run.finished, state=run.state())
 
 
@@ -138,7 +147,7 @@ def _task(
         levels=tuple(map(tuple, encoder.levels)),
         ranks=tuple(encoder.ranked.items()),
         clip=units.clip,
-        usual=units.usual,
+        limits=units.limits,
     )
 
 
@@ -172,8 +181,30 @@ def _sample(
     return draws
 
 
-def _posterior(draws: Draws, units: Units, data: Observations) -> Posterior:
-    return Posterior(draws, **units._asdict(), n_jobs=1).with_noise_range(data.inputs)
+def _posterior(draws: Draws, units: Units, task: Task, chosen: dict[str, Any]) -> Posterior:
+    """F stays a hard bound where it is part of a stated model, and where y is a constant."""
+    is_stated = chosen["prior"] is not None or chosen["architecture"] is not None
+    return Posterior(
+        draws,
+        **units._asdict(),
+        n_jobs=1,
+        extrapolates=units.clip > 0 and not is_stated,
+        levels=task.levels,
+        seed=task.seed,
+    ).with_noise_range(task.X)
+
+
+def _check_groups(data: Observations, engine: str) -> None:
+    if engine == "dense":
+        raise InputError(
+            "The dense engine holds no rows out, so it has no use for groups. Leave them out, and "
+            "give them to besovnet evaluate."
+        )
+    if (count := int(data.units.max()) + 1) < FEWEST_CASES:
+        raise InputError(
+            f"Holding out whole groups needs at least {FEWEST_CASES} of them, and the rows have "
+            f"{count}. Leave the groups out of the fit, and give them to besovnet evaluate."
+        )
 
 
 def _warn(message: str) -> None:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
-from besovnet.diagnostics.tallies import is_tally, tally_folds
 from besovnet.errors import InputError
 from besovnet.estimator.target import Target
 from besovnet.model.observations import Observations
+from besovnet.model.sampling_units import in_folds
 
 _STRETCHES = 20  # of time. Neighbouring rows are not independent, so errors are counted by these.
 
 
 class Folds(NamedTuple):
-    """The arrays are (folds, rows). A share is 0 or 1, unless the rows are a tally of cases."""
+    """The arrays are (folds, rows). A share is 0 or 1, unless a row stands for several cases."""
 
     training: np.ndarray  # the share of each row that each fold is fitted to
     held: np.ndarray  # ... and that it is scored on
@@ -31,29 +30,29 @@ def split(
     target: Target, data: Observations, folds: int, seed: int, groups: Any, time: Any
 ) -> Folds:
     """`groups` and `time` are the user's, with one value for each row that `target` was given."""
-    rng, ones, numbers = np.random.default_rng(seed), np.ones(len(data)), np.arange(folds)[:, None]
+    rng = np.random.default_rng(seed)
     if groups is not None and time is not None:
         raise InputError(
             "Give groups (--group) or time (--time), not both. The first asks how well new groups "
             "are predicted, and the second how well later rows are."
         )
     if time is not None:
-        return _in_time(_ranks(_values("time", time, target)), folds)
+        return _in_time(_ranks(target.beside("time", time)), folds)
     if groups is not None:
-        return _by_groups(pd.factorize(_values("groups", groups, target))[0], folds, rng)
-    design = "random" if target.classes is None else "stratified"
-    if is_tally(target.family, data):
-        held = tally_folds(data.weights, folds, rng)
-        return Folds(1 - held, held, "random", data.weights)
-    places = rng.permutation(len(data))
-    if target.classes is not None:
-        places = np.argsort(np.lexsort([places, data.y]))
-    if len(data) - math.ceil(len(data) / folds) < 2:
+        return _by_groups(pd.factorize(target.beside("groups", groups))[0], folds, rng)
+    strata, repeats = target.outcome.strata(data.y), target.outcome.repeats(data)
+    held = in_folds(data, repeats, strata, folds, rng)
+    if not held.any(axis=1).all():
+        raise InputError(
+            f"{folds} folds need as many independent rows, but these are copies of "
+            f"{data.units.max() + 1}. Use fewer folds."
+        )
+    if np.count_nonzero(held < 1, axis=1).min() < 2:
         raise InputError(
             f"{folds} folds of {len(data)} rows leave one row to fit to. Use more folds."
         )
-    held = places % folds == numbers
-    return Folds(~held, held, design, ones)
+    design = "random" if strata is None or repeats.max() > 1 else "stratified"
+    return Folds(1 - held, held, design, repeats, None if data.cluster is None else data.units)
 
 
 def _by_groups(groups: np.ndarray, folds: int, rng: np.random.Generator) -> Folds:
@@ -86,21 +85,6 @@ def _in_time(ranks: np.ndarray, folds: int) -> Folds:
     return Folds(
         block < numbers[:, None], block == numbers[:, None], "time", np.ones(len(ranks)), clusters
     )
-
-
-def _values(name: str, given: Any, target: Target) -> pd.Series:
-    if isinstance(given, str):
-        raise InputError(f"{name} must be values, not a column's name: pass X[{given!r}].")
-    if np.ndim(given) != 1 or len(given) != len(target.given):
-        raise InputError(f"{name} must hold one value for each of the {len(target.given):,} rows.")
-    is_pandas = isinstance(given, pd.Series | pd.Index | pd.Categorical)
-    values = pd.Series(given if is_pandas else np.asarray(given)).iloc[target.rows]
-    if values.hasnans:
-        raise InputError(
-            f"{name} is missing in {target.place(int(values.isna().argmax()))}. Fill it in, or "
-            "drop the row."
-        )
-    return values.infer_objects()
 
 
 def _ranks(times: pd.Series) -> np.ndarray:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from besovnet.errors import InputError
 from besovnet.estimator import settings
+from besovnet.estimator.class_weights import as_given
 from besovnet.estimator.classifier import BesovClassifier
 from besovnet.estimator.regressor import BesovRegressor
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
+
+_ESTIMATORS: dict[str, Any] = {"Regression": BesovRegressor, "Classification": BesovClassifier}
 
 
 def load(path: PathLike) -> BesovRegressor | BesovClassifier:
@@ -18,8 +23,9 @@ def load(path: PathLike) -> BesovRegressor | BesovClassifier:
     >>> besovnet.load("houses.model").predict(X_new)
     """
     fit = model_file.load(settings.file_path("path", path))
-    if fit.settings.keys() - BesovRegressor().get_params().keys():
+    model = _ESTIMATORS[fit.outcome.task]()
+    known = {name for each in _ESTIMATORS.values() for name in each().get_params()}
+    if fit.settings.keys() - known:
         raise InputError(f"{path} has settings that this release lacks. Upgrade besovnet.")
-    model = BesovRegressor() if fit.classes is None else BesovClassifier()
     own = fit.settings.keys() & model.get_params().keys()
-    return model.set_params(**{name: fit.settings[name] for name in own})._adopt(fit)
+    return model.set_params(**{n: as_given(fit.settings[n], fit.outcome) for n in own})._adopt(fit)

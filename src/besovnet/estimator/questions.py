@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from besovnet.questions.sobol import sobol
 
 if TYPE_CHECKING:
     from besovnet.fit import Fit
+    from besovnet.posterior.predictive import Posterior
 
 Column = str | int
 Values = Sequence[Any] | np.ndarray
@@ -35,6 +37,7 @@ class QuestionsMixin:
 
     if TYPE_CHECKING:
         _over_rows: Callable[..., np.ndarray]
+        posterior_: Posterior
 
         @property
         def _fitted(self) -> Fit: ...
@@ -121,7 +124,9 @@ class QuestionsMixin:
         rows = Observations(known[:-1].T, np.full(known.shape[1], np.nan), exposure=known[-1])
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
         return for_each_class(
-            self._fitted, label, lambda fit: explain(fit, rows, level).set_axis(index)
+            replace(self._fitted, posterior=self.posterior_),
+            label,
+            lambda fit: explain(fit, rows, level).set_axis(index),
         )
 
     def slope(
@@ -215,7 +220,9 @@ class QuestionsMixin:
         """
         return for_each_class(self._fitted, label, lambda fit: interactions(fit, level))
 
-    def sobol(self, X: Any = None, *, level: float = 0.95, label: Any = None) -> pd.DataFrame:
+    def sobol(
+        self, X: Any = None, *, bounds: Any = None, level: float = 0.95, label: Any = None
+    ) -> pd.DataFrame:
         """Each column's share of the variance of the mean of y, where inputs vary independently.
 
         `first` is the share that a column makes alone, and `total` includes its interactions.
@@ -224,16 +231,18 @@ class QuestionsMixin:
         Parameters
         ----------
         X : array or frame, optional
-            A sample that shows how each column varies. By default the training rows. A column
-            that looks uniform is taken to be uniform over its range.
+            A sample that shows how each column varies. By default the training rows.
+        bounds : dict, optional
+            Columns that vary uniformly instead, each with a range (lowest, highest), a list of
+            values or one value. For a simulator's runs this is more accurate than their sample.
         level, label
             As in `contrast`.
 
         Examples
         --------
-        >>> BesovRegressor(noise=0).fit(runs, outputs).sobol()
+        >>> BesovRegressor(noise=0).fit(runs, outputs).sobol(bounds={"load": (0, 5)})
         """
-        return for_each_class(self._fitted, label, lambda fit: sobol(fit, X, level))
+        return for_each_class(self._fitted, label, lambda fit: sobol(fit, X, level, bounds))
 
     def changes(
         self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
-from besovnet.estimator import fitting, settings, target
+from besovnet.errors import InputError
+from besovnet.estimator import fitting, settings
 from besovnet.estimator.base import Estimator
+from besovnet.estimator.target import Target
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.outcomes import outcome_for
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage.archive import PathLike
 
@@ -40,10 +44,13 @@ class BesovRegressor(RegressorMixin, Estimator):
     family : "gaussian", "poisson", "negbin" or "lognormal"
         For a real number, a count, a count with more spread than Poisson's, or a positive amount.
     noise : "auto", "constant", "varying", "student" or float
-        For the Gaussian family. "auto" copes with skew, heavy tails, changing spread and wild rows,
+        For the Gaussian family. "auto" copes with skew, heavy tails, changing spread and outliers,
         by a stack of models that held-out rows weigh. The others are normal noise with one learned
         sd, normal noise whose sd depends on x, and Student-t noise. A number is the known sd in
         y's units, and 0 says that y is a deterministic function of X.
+    keep_outliers : bool
+        Vouch for every row. Otherwise a y that looks like a code for "missing", or is one of a few
+        far out that the inputs cannot predict, gets a warning, and "auto" leaves it out.
     chains, draws : int, optional
         The number of chains, and of draws kept from each. By default the engine chooses.
     sampler : str, optional
@@ -70,7 +77,8 @@ class BesovRegressor(RegressorMixin, Estimator):
     posterior_ : Posterior
         The draws with y's `center` and `scale`: predictions at encoded inputs.
     clip_ : float
-        F, in standard deviations of y. Every draw of f stays this close to y's mean.
+        F, in standard deviations of y. No draw of f goes further from y's mean, unless the bulk of
+        them does. With a `prior` or an `architecture`, none ever does.
     X_train_, inputs_, y_train_, target_name_
         The training columns in use, the same encoded, the target, and its name if it had one.
     seed_ : int
@@ -84,6 +92,11 @@ class BesovRegressor(RegressorMixin, Estimator):
     >>> print(model.summary())
     >>> lower, upper = model.predict_interval(X_new).T
     """
+
+    # An exposure is part of what y means, so it is routed unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"exposure": True, "groups": False}
+    __metadata_request__score: ClassVar = {"exposure": True}
+    __metadata_request__predict: ClassVar = {"exposure": True}
 
     def __init__(
         self,
@@ -102,6 +115,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         n_jobs: int | None = -1,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool | None = None,
+        keep_outliers: bool = False,
     ) -> None:
         self.engine = engine
         self.prior = prior
@@ -117,6 +131,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.keep_outliers = keep_outliers
 
     def fit(
         self,
@@ -126,6 +141,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         *,
         sample_weight: Any = None,
         exposure: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Sample the posterior. Ctrl-C stops it, and keeps the draws so far.
 
@@ -141,16 +157,37 @@ class BesovRegressor(RegressorMixin, Estimator):
             units, divides the variance of the row's noise. A weight of 0 leaves the row out.
         exposure : number or array of shape (rows,), optional
             For counts: it multiplies the mean, as years at risk do.
+        groups : array of shape (rows,), optional
+            Labels, such as a patient's number. Whole groups are then held out, so the stack and the
+            summary's figures are for new groups.
 
         Examples
         --------
         >>> BesovRegressor(family="negbin").fit(X, claims, exposure=years)
         """
-        chosen = settings.checked(self.get_params(deep=False))
-        X = inputs.checked_table(X, least_rows=2)
-        numbers = target.numbers(y, X, settings.family_of(chosen), sample_weight, exposure)
+        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
+        target = self._target(X, y, sample_weight, exposure)
         with guarding():
-            return self._adopt(fitting.fit(chosen, X, numbers, checkpoint))
+            return self._adopt(fitting.fit(chosen, X, target, groups, checkpoint))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """R² of the predictions of y. A model that was fitted with an exposure needs the rows' own.
+
+        Examples
+        --------
+        >>> with sklearn.config_context(enable_metadata_routing=True):
+        ...     cross_val_score(model, X, claims, params={"exposure": years})
+        """
+        if exposure is None and self._fitted.data.exposure is not None:
+            raise InputError(
+                "The model was fitted with an exposure, so its score needs one: pass exposure=. "
+                "For scikit-learn's cross-validation to pass it on, first call "
+                "sklearn.set_config(enable_metadata_routing=True), or use besovnet.evaluate."
+            )
+        return float(r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
+
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any) -> Target:
+        return Target.read(outcome_for(settings.family_of(self._checked())), y, X, weight, exposure)
 
     def predict(
         self, X: Any, return_std: bool = False, *, exposure: Any = None, sample_weight: Any = None

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from besovnet.outcomes.base import Scores
+from besovnet.outcomes.class_scores import ClassScores
 
 _DESIGNS = {
     "random": "",
@@ -12,25 +14,6 @@ _DESIGNS = {
     "groups": ", leaving out whole groups",
     "time": ", each predicted from earlier ones",
 }
-
-
-class Scores(NamedTuple):
-    """Averages over the held-out rows. RMSE, CRPS and the width are in y's units."""
-
-    rmse: float
-    log_score: float  # the mean log predictive density: higher is better
-    crps: float
-    coverage: float  # the share of y within the predictive interval
-    interval_width: float
-
-
-class ClassScores(NamedTuple):
-    """Of a classifier, over the held-out rows."""
-
-    log_loss: float
-    auc: float  # of each class against the rest, averaged
-    accuracy: float
-    calibration_error: float  # the mean gap between predicted and observed shares, in bins
 
 
 @dataclass(frozen=True)

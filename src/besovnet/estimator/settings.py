@@ -26,9 +26,12 @@ NOISES = ("auto", "constant", "varying", "student")
 _MOST_CHAINS = 1024
 _MOST_DRAWS = 1_000_000
 # The regressor's settings that a classifier does not have, as they stand for it.
-_OF_A_CLASSIFIER = {"family": "classes", "noise": "auto", "p": math.inf} | dict.fromkeys(
-    ("sampler", "s", "bound_constant")
-)
+_OF_A_CLASSIFIER = {
+    "family": "classes",
+    "noise": "auto",
+    "p": math.inf,
+    "keep_outliers": False,
+} | dict.fromkeys(("sampler", "s", "bound_constant"))
 
 
 def checked(settings: dict[str, Any]) -> dict[str, Any]:
@@ -68,6 +71,9 @@ def checked(settings: dict[str, Any]) -> dict[str, Any]:
     if not (is_number(settings["p"]) and settings["p"] > 0):
         raise refusal("p", "a positive number or math.inf", settings["p"])
     plain["p"] = _as_float(settings["p"])
+    if not isinstance(settings["keep_outliers"], bool | np.bool_):
+        raise refusal("keep_outliers", "True or False", settings["keep_outliers"])
+    plain["keep_outliers"] = bool(settings["keep_outliers"])
     plain["n_jobs"] = jobs(settings["n_jobs"])
     plain["verbose"] = verbosity(settings["verbose"])
     return plain

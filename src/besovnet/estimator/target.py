@@ -11,142 +11,123 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
+from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.frames import is_frame
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
-from besovnet.likelihoods.base import Likelihood
-from besovnet.likelihoods.classes import Classes
-from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.model.observations import Observations
+from besovnet.model.sampling_units import with_clusters
+from besovnet.outcomes.base import Outcome
 from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
 _SIZES = (1e-100, 1e100)  # of a weight or an exposure
-_MOST_CLASSES = 100
-_ROWS_A_CLASS, _FEW_CLASSES = 2, 10  # more classes than this need that many rows each, on average
+
+
+@dataclass(frozen=True, eq=False)
+class UserColumn:
+    """y as it came, which has the name and the rows' labels. An outcome reads it."""
+
+    values: Any
+    X: Any
+
+    @property
+    def title(self) -> str:
+        return _title(self.values)
+
+    @property
+    def order(self) -> pd.Index | None:
+        y = self.values
+        dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+        return (
+            dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else None
+        )
+
+    def place(self, row: int) -> str:
+        return _row(self.values, row)
+
+    def numbers(self) -> np.ndarray:
+        """A fresh array with one finite number for each row of X."""
+        y = self.values
+        return _finite(_as_numbers(_column(y, self.X), self.title, y), self.title, y)
+
+    def labels(self) -> np.ndarray:
+        return _checked_labels(self.values, self.X)
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     """All that is known of the rows that count, but for their inputs."""
 
-    family: type[Likelihood]
-    given: Any  # y as it came, which has the name and the rows' labels
+    outcome: Outcome
+    given: UserColumn
     rows: np.ndarray  # their positions in the user's table: those of weight 0 are gone
-    y: np.ndarray  # numbers, or positions among the classes
+    y: np.ndarray  # as the outcome has read it
     weight: np.ndarray | None = None
     exposure: np.ndarray | None = None
-    classes: np.ndarray | None = None
+
+    @classmethod
+    def read(cls, outcome: Outcome, y: Any, X: Any, weight: Any, exposure: Any = None) -> Target:
+        given, (rows, weight) = UserColumn(y, X), _weighted_rows(weight, X)
+        exposure = _exposure(exposure, X, outcome, may_be_zero=True)
+        _need_two(rows)
+        outcome, values = outcome.read(given, rows)
+        if exposure is None:
+            return cls(outcome, given, rows, values, weight)
+        exposed = exposure[rows] > 0  # the others say nothing of the rate
+        if len(bad := np.flatnonzero(~exposed & (values > 0))):
+            raise InputError(
+                f"{given.title} is {values[bad[0]]:g} in {given.place(rows[bad[0]])}, whose "
+                "exposure is 0. Correct the exposure, or drop the row."
+            )
+        _need_two(rows := rows[exposed])
+        weight = None if weight is None else weight[exposed]
+        return cls(outcome, given, rows, values[exposed], weight, exposure[rows])
 
     @property
     def name(self) -> str | None:
-        return target_name(self.given)
-
-    @property
-    def title(self) -> str:
-        return _title(self.given)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.y if self.classes is None else self.classes[self.y.astype(int)]
+        return target_name(self.given.values)
 
     def place(self, row: int) -> str:
-        return _row(self.given, self.rows[row])
+        return self.given.place(self.rows[row])
 
-    def with_inputs(self, inputs: np.ndarray) -> Observations:
-        return Observations(inputs, self.y, self.weight, self.exposure)
-
-
-def numbers(y: Any, X: Any, family: type[Likelihood], weight: Any, exposure: Any) -> Target:
-    """A regressor's target."""
-    values, (rows, weight) = checked_target(y, X), _weighted_rows(weight, X)
-    exposure = _exposure(exposure, X, family, may_be_zero=True)
-    if len(bad := rows[family.impossible(values[rows])]):
-        raise InputError(
-            f"{_title(y)} is {values[bad[0]]:.10g} in {_row(y, bad[0])}, but with "
-            f'family="{family.kind}" it {family.requirement}.'
-        )
-    if exposure is not None:
-        if len(bad := rows[(exposure[rows] == 0) & (values[rows] > 0)]):
+    def beside(self, name: str, given: Any) -> pd.Series:
+        """The rows' groups or times, of which the user gave one for each row of X."""
+        if isinstance(given, str):
+            raise InputError(f"{name} must be values, not a column's name: pass X[{given!r}].")
+        if np.ndim(given) != 1 or len(given) != len(self.given.X):
+            count = len(self.given.X)
+            raise InputError(f"{name} must hold one value for each of the {count:,} rows.")
+        is_pandas = isinstance(given, pd.Series | pd.Index | pd.Categorical)
+        values = pd.Series(given if is_pandas else np.asarray(given)).iloc[self.rows]
+        if values.hasnans:
             raise InputError(
-                f"{_title(y)} is {values[bad[0]]:g} in {_row(y, bad[0])}, whose exposure is 0. "
-                "Correct the exposure, or drop the row."
+                f"{name} is missing in {self.place(int(values.isna().argmax()))}. Fill it in, or "
+                "drop the row."
             )
-        exposed = exposure[rows] > 0  # the others say nothing of the rate
-        rows, weight = rows[exposed], None if weight is None else weight[exposed]
-        exposure = exposure[rows]
-    _need_two(rows)
-    return Target(family, y, rows, values[rows], weight, exposure)
+        return values.infer_objects()
 
-
-def classes(y: Any, X: Any, weight: Any) -> Target:
-    """A classifier's target. Only the classes that some row has are fitted."""
-    values, (rows, weight) = _checked_labels(y, X), _weighted_rows(weight, X)
-    _need_two(rows)
-    codes, labels = pd.factorize(values[rows])
-    if len(labels) == 1:
-        raise InputError(
-            f"{_title(y)} has only one class, {labels.tolist()[0]!r}. A classifier needs rows of "
-            "two or more."
-        )
-    if labels.dtype.kind == "f" and len(labels) > 2 and np.any(labels != np.round(labels)):
-        raise InputError(
-            f"Unknown label type: continuous. {_title(y)} holds fractions, which calls for "
-            "BesovRegressor. If they are labels, pass them as text."
-        )
-    if len(labels) > min(_MOST_CLASSES, max(_FEW_CLASSES, len(rows) // _ROWS_A_CLASS)):
-        raise InputError(
-            f"{_title(y)} has {len(labels):,} classes in {len(rows):,} rows. A classifier takes up "
-            f"to {_MOST_CLASSES}, with several rows each. Check that it is not an identifier, "
-            "merge the rare classes, or for numbers use BesovRegressor."
-        )
-    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
-    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
-    order = np.argsort(dtype.categories.get_indexer(labels)) if ordered else sorted_order(labels)  # type: ignore[union-attr]
-    family = Ordinal if ordered and len(labels) > 2 else Classes
-    return Target(family, y, rows, np.argsort(order)[codes] * 1.0, weight, None, labels[order])
-
-
-def sorted_order(labels: np.ndarray) -> np.ndarray:
-    """Numbers come before text, so that any labels can be sorted."""
-    keys = [(isinstance(label, str), label) for label in labels.tolist()]
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__))
-
-
-def positions(classes: np.ndarray, y: Any, X: Any) -> np.ndarray:
-    """Where each row's label stands among the classes, or -1."""
-    known, labels = (pd.Index(each).astype(object) for each in (classes, _checked_labels(y, X)))
-    return known.get_indexer(labels)
+    def with_inputs(self, inputs: np.ndarray, encoder: Encoder, groups: Any = None) -> Observations:
+        data = Observations(inputs, self.y, self.weight, self.exposure)
+        codes = None if groups is None else pd.factorize(self.beside("groups", groups))[0]
+        return with_clusters(data, self.outcome.cases(data), encoder.groups.values(), codes)
 
 
 def of_new_rows(
     fit: Fit, X: Any, sample_weight: Any = None, exposure: Any = None, **given: Any
 ) -> Observations:
     """What is known of rows to predict, perhaps with their `y`. The inputs are left empty."""
-    family, y = type(fit.likelihood), np.full(len(X), np.nan)
-    if "y" in given and fit.classes is None:
-        y = checked_target(given["y"], X)
-    elif "y" in given and fit.classes is not None:
-        y = positions(fit.classes, given["y"], X) * 1.0
-        if len(bad := np.flatnonzero(y < 0)):
-            labels = _checked_labels(given["y"], X)
-            raise InputError(
-                f"y is {labels.tolist()[bad[0]]!r} in {_row(given['y'], bad[0])}, a class that "
-                "the training rows did not have. Drop that row, or fit again with it."
-            )
+    y = fit.outcome.read_new(UserColumn(given["y"], X)) if given else np.full(len(X), np.nan)
     weight = _sizes("sample_weight", sample_weight, X, may_be_zero=False)
-    return Observations(np.empty((len(X), 0)), y, weight, _exposure(exposure, X, family, False))
+    return Observations(
+        np.empty((len(X), 0)), y, weight, _exposure(exposure, X, fit.outcome, False)
+    )
 
 
 def target_name(y: Any) -> str | None:
     columns = list(y.columns) if is_frame(y) else []
     name = columns[0] if len(columns) == 1 else getattr(y, "name", None)
     return name if isinstance(name, str) and name else None
-
-
-def checked_target(y: Any, X: Any) -> np.ndarray:
-    """y as a fresh array with one finite number for each row of X."""
-    return _finite(_as_numbers(_column(y, X), _title(y), y), _title(y), y)
 
 
 def _title(y: Any) -> str:
@@ -183,14 +164,9 @@ def _need_two(rows: np.ndarray) -> None:
         raise InputError("A fit needs at least 2 rows whose weight and exposure are above zero.")
 
 
-def _exposure(
-    exposure: Any, X: Any, family: type[Likelihood], may_be_zero: bool
-) -> np.ndarray | None:
-    if exposure is not None and not family.takes_exposure:
-        raise InputError(
-            'An exposure multiplies the mean of a count. Use family="poisson" or "negbin", or fit '
-            "y over the exposure, with the exposure as sample_weight."
-        )
+def _exposure(exposure: Any, X: Any, outcome: Outcome, may_be_zero: bool) -> np.ndarray | None:
+    if exposure is not None and "exposure" in outcome.unused:
+        raise InputError(outcome.unused["exposure"])
     return _sizes("exposure", exposure, X, may_be_zero)
 
 

@@ -2,19 +2,19 @@
 
 from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Likelihood
-from besovnet.likelihoods.classes import Classes
 from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.lognormal import Lognormal
 from besovnet.likelihoods.negbin import NegativeBinomial
 from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.likelihoods.poisson import Poisson
+from besovnet.likelihoods.softmax import Softmax
 from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.specification import Noise
 
 _REAL = (Auto, Gaussian, Student, Varying, Flexible, Lognormal)
-_DISCRETE = (Poisson, NegativeBinomial, Classes, Ordinal)
+_DISCRETE = (Poisson, NegativeBinomial, Softmax, Ordinal)
 KINDS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_REAL, *_DISCRETE)}
 
 

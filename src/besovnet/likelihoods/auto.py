@@ -15,7 +15,7 @@ from besovnet.likelihoods.base import Parameters, Units
 from besovnet.likelihoods.flexible import SDS, Flexible
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.limits import Limits
-from besovnet.model.observations import Observations
+from besovnet.model.observations import Observations, StandardRows
 
 _FLOOR = 0.4  # of the resolution: a tied value's density times that width is then at most 1
 _TIED_SHARE = 0.02
@@ -28,7 +28,7 @@ class Auto(Flexible):
     kind = "auto"
     title = "chosen by held-out rows"
     is_open = True
-    sets_wild_rows_aside = True
+    leaves_out_outliers = True
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -39,11 +39,9 @@ class Auto(Flexible):
         units = super().units(data, sd)
         y = (data.y - units.center) / units.scale
         floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
-        return units._replace(
-            noise=replace(units.noise, floor=floor), usual=Limits.of(data.inputs, y)
-        )
+        return units._replace(noise=replace(units.noise, floor=floor), limits=Limits.of(y))
 
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         """The parameters that make the law Gaussian, for the draws that have no others."""
         return super().start(data) | {"shares": 1.0 * (SDS == 1), "floor": np.array(0.0)}
 

@@ -13,8 +13,7 @@ from numpy.random import Generator
 from besovnet.likelihoods.conditionals import Conditional
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.limits import Limits
-from besovnet.likelihoods.wild import wild_rows
-from besovnet.model.observations import Observations
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 
 Parameters = dict[str, np.ndarray]  # a chain's, or with a first axis of draws, a posterior's
@@ -26,9 +25,9 @@ class Units(NamedTuple):
 
     center: float
     scale: float
-    clip: float  # F: no draw of a network is ever larger
+    clip: float  # F: see `Posterior`
     noise: Noise
-    usual: Limits | None = None  # narrower limits, where the inputs are near the training rows
+    limits: Limits | None = None  # narrower than ±F
 
 
 class Values(NamedTuple):
@@ -42,19 +41,17 @@ class Values(NamedTuple):
 @dataclass(frozen=True)
 class Likelihood(ABC):
     noise: Noise
+    class_weights: tuple[float, ...] = ()  # what multiplies each class's odds in a prediction
 
     kind: ClassVar[str]
     title: ClassVar[str]  # for people
-    outcome: ClassVar[str] = "number"  # or "count" or "class": the terms in which a fit is judged
     has_noise_network: ClassVar[bool] = False  # it comes after the outputs' networks
     has_heavy_tails: ClassVar[bool] = False
     is_open: ClassVar[bool] = True  # the user has asked for no one model, so a stack may serve
     usual_size: ClassVar[float] = 1.0  # of a network that explains y well
-    is_additive: ClassVar[bool] = False  # the network's value is the mean of y itself
-    weight_counts_rows: ClassVar[bool] = False  # otherwise it divides the noise's variance
-    takes_exposure: ClassVar[bool] = False
-    sets_wild_rows_aside: ClassVar[bool] = False
-    requirement: ClassVar[str] = ""  # what `impossible` asks of y, and the remedy
+    link_cost: ClassVar[int] = 5  # of turning outputs into a mean, over that of storing them
+    has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
+    leaves_out_outliers: ClassVar[bool] = False
     alternative: ClassVar[str] = ""  # the setting to advise where residuals do not follow this law
     exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
     # The open interval that each parameter lies in.
@@ -71,29 +68,15 @@ class Likelihood(ABC):
         return (self.kind,)
 
     @classmethod
-    def impossible(cls, y: np.ndarray) -> np.ndarray:
-        """A mask of the values that the likelihood cannot give."""
-        return np.zeros(len(y), bool)
-
-    @classmethod
-    def wild(cls, data: Observations) -> np.ndarray:
-        """A mask of the rows whose y is so far from all others that it looks like a mistake."""
-        return wild_rows(data.inputs, data.y)
-
-    @classmethod
     @abstractmethod
     def units(cls, data: Observations, sd: float | None = None) -> Units:
         """Fix the figures that follow from y. `sd` is the noise's, in y's units, if it is known."""
 
     @abstractmethod
-    def rough(self, data: Observations) -> np.ndarray:
+    def rough(self, data: StandardRows) -> np.ndarray:
         """Noisy guesses of each output, (outputs, rows), to sort the rows by and to start from."""
 
-    def targets(self, y: np.ndarray) -> np.ndarray:
-        """What a law's `expectations` are the means of, (outcomes, rows)."""
-        return y[None]
-
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         """The parameters that a chain begins with. Draws fold one named "level" into f."""
         return {}
 
@@ -101,14 +84,15 @@ class Likelihood(ABC):
         """A sentence on what a posterior's parameters say of y, where an sd would not say it."""
         return ""
 
-    def standard(self, data: Observations, center: float, scale: float) -> Observations:
+    def standard(self, data: Observations, center: float, scale: float) -> StandardRows:
         """Rows in the units that the likelihood works in."""
         with np.errstate(over="ignore"):
             y = np.clip((data.y - center) / scale, -1e200, 1e200)
+        rows = StandardRows(**data.arrays())
         weight = None if data.weight is None else data.weight / self.noise.weight
-        return replace(data, y=y, weight=weight)
+        return replace(rows, y=y, weight=weight)
 
-    def rounded(self, data: Observations) -> Observations:
+    def rounded(self, data: StandardRows) -> StandardRows:
         """Standard rows without their last digits.
 
         A change of units disturbs those, and a Markov chain would blow that up into other draws.
@@ -121,7 +105,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         """Update the parameters in place, and yield each network's number and its conditional.
 
@@ -130,8 +114,19 @@ class Likelihood(ABC):
         """
 
     @abstractmethod
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         """The law of y at these rows, under each draw."""
+
+    def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
+        """Outputs, (draws, outputs, ...), with the same law, but within ±clip if they can be."""
+        return outputs
+
+    def expectations(
+        self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
+    ) -> np.ndarray:
+        """The law's `expectations`, which need no noise network."""
+        scales = parameters.get("noise_scale", np.ones(len(outputs)))[:, None]
+        return self.law(parameters, Values(outputs, scales), data).expectations
 
 
 def significant(values: np.ndarray) -> np.ndarray:

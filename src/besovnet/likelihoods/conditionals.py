@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 # Now and then an update is far more cautious, so that a poorly tuned chain still moves.
 _CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
+_WINDOW = 2.0
 
 
 class Expansion(NamedTuple):
@@ -67,13 +68,13 @@ class Curved(NamedTuple):
         return Working(response, precision, correction)
 
 
-def metropolis(
-    value: float, log_density: Callable[[float], float], step: float, rng: Generator
-) -> float:
-    """Random-walk steps on one number: a long one to find its place, and a short one to suit it."""
-    current = log_density(value)
-    for size in (8 * step, step):
-        proposal = value + size * rng.standard_normal()
-        if (proposed := log_density(proposal)) - current > -rng.standard_exponential():
-            value, current = proposal, proposed
-    return value
+def slice_step(value: float, log_density: Callable[[float], float], rng: Generator) -> float:
+    """Update one number by slice sampling (Neal, 2003), which suits any number of cases.
+
+    A window is laid over the value at random, and shrinks towards it until a point is accepted.
+    """
+    height, low = log_density(value) - rng.standard_exponential(), value - _WINDOW * rng.random()
+    high = low + _WINDOW
+    while (proposal := rng.uniform(low, high)) != value and not log_density(proposal) > height:
+        low, high = (proposal, high) if proposal < value else (low, proposal)
+    return proposal

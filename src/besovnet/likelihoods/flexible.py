@@ -22,7 +22,7 @@ from besovnet.likelihoods.conditionals import Curved, Working
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 
 SDS = 2.0 ** np.arange(-1, 5)
 # The shares are Dirichlet. A wide component adds little to the variance until a row asks for it.
@@ -40,6 +40,7 @@ class Flexible(Gaussian):
     kind = "flexible"
     title = "skewed and heavy-tailed, with a size that varies"
     has_noise_network = True
+    has_one_sd = False
     has_heavy_tails = True
     alternative = ""
     ranges: ClassVar = Gaussian.ranges | {
@@ -48,7 +49,7 @@ class Flexible(Gaussian):
         "floor": (-1e-300, np.inf),
     }
 
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         return super().start(data) | {
             "shares": CONCENTRATIONS / CONCENTRATIONS.sum(),
             "centres": np.zeros(len(SDS)),
@@ -57,7 +58,7 @@ class Flexible(Gaussian):
         }
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         residuals, floor = data.y - fitted[0], self.noise.floor**2
         root = 1 / np.sqrt(data.weights)
@@ -93,7 +94,7 @@ class Flexible(Gaussian):
         response = data.y - parameters["level"] - size * shift
         yield 0, Working(response, 1 / ((size * sd) ** 2 + floor))
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         sizes = values.scales / np.sqrt(data.weights)
         shape = (parameters["shares"], _shifts(parameters), parameters["floor"])
         return _Components(values.outputs[:, 0], sizes, *shape)

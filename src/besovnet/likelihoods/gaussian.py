@@ -13,20 +13,21 @@ from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Unit
 from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
-from besovnet.model.observations import Observations
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 
 _SMALLEST_SPREAD = 1e-300
 _NOISE_RATIOS = (1e-8, 1e8)
-# F over the largest standardised |y|. A draw can follow a straight trend for one and a half times
-# the training range on either side before it is clipped.
+# F over the largest standardised |y|. That is as far as a straight trend goes in one and a half
+# times the training range.
 _CLIP_FACTOR = 4.0
 
 
 class Gaussian(Likelihood):
     kind = "constant"
     title = "normal, with one sd"
-    is_additive = True
+    has_one_sd = True
+    link_cost = 1
     alternative = 'noise="auto" (--noise auto), the default'
     is_open = False
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
@@ -63,21 +64,26 @@ class Gaussian(Likelihood):
         noise = Noise(cls.kind, sd=known)
         return Units(center, scale, _CLIP_FACTOR * max(reach / scale, known), noise)
 
-    def rough(self, data: Observations) -> np.ndarray:
+    def rough(self, data: StandardRows) -> np.ndarray:
         return data.y[None]
 
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         return {"noise_scale": np.array(1.0)}
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         yield 0, self._with_new_scale(parameters, data.y, fitted[0], data.weights, rng)
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         scales = values.scales if data.weight is None else values.scales / np.sqrt(data.weight)
         noise = StandardNoise(len(scales), parameters.get("noise_df"))
         return Mixture(values.outputs[:, 0], scales, noise)
+
+    def expectations(
+        self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
+    ) -> np.ndarray:
+        return outputs
 
     def _with_new_scale(
         self,

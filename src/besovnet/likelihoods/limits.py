@@ -1,4 +1,4 @@
-"""The limits that hold a draw near the training y, and how they open out beyond those rows."""
+"""The limits that keep a stray draw near the training y, or near the other draws."""
 
 from __future__ import annotations
 
@@ -7,33 +7,33 @@ from typing import NamedTuple
 import numpy as np
 
 _MARGIN = 0.2  # of the distance from the mean to each end of y's range
-_MOST_ROWS = 5000  # to measure the trends on
+_DEVIATIONS = 4.0  # median absolute ones, which for normal draws is 2.7 sds
+_LEEWAY = 0.4  # in sds of y, or on the scale of the link
 
 
 class Limits(NamedTuple):
     low: float
     high: float
-    # For each input: how far both limits move out for each unit by which it leaves [-1, 1].
-    trends: tuple[float, ...]
+    # In files of format 2: how far both move out for each unit by which an input leaves [-1, 1].
+    trends: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, inputs: np.ndarray, values: np.ndarray) -> Limits:
-        """A little more than the range of values about 0, and more so where they are few.
-
-        An input opens the limits by that range times the share of the variance that a parabola in
-        it explains. That is twice what a straight trend needs, and next to nothing for an input
-        that hardly matters, however wild its new value.
-        """
-        stretch, step = 1 + _MARGIN + 5 / len(values), 1 + len(values) // _MOST_ROWS
-        low, high = stretch * float(values.min()), stretch * float(values.max())
-        target, lines = _unit(values[::step, None]), _unit(inputs[::step])
-        bends = _unit(lines**2 - lines * np.sum(lines**3, axis=0))
-        explained = np.sum(target * lines, axis=0) ** 2 + np.sum(target * bends, axis=0) ** 2
-        return cls(low, high, tuple(np.round((high - low) * explained, 6).tolist()))
+    def of(cls, values: np.ndarray) -> Limits:
+        """A little more than the range of values about 0, and more so where they are few."""
+        stretch = 1 + _MARGIN + 5 / len(values)
+        return cls(stretch * float(values.min()), stretch * float(values.max()))
 
 
-def _unit(columns: np.ndarray) -> np.ndarray:
-    """Centred and of length 1, or 0 where they are constant to within rounding."""
-    centred = columns - columns.mean(axis=0)
-    lengths = np.linalg.norm(centred, axis=0)
-    return centred / np.where(lengths > 1e-9, lengths, np.inf)
+def widened(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """`limits`, (2, ...), moved out wherever they would cut into the bulk of (draws, ...) values.
+
+    The bulk is the median, give or take the draws' own spread.
+    """
+    limits = np.array(np.broadcast_to(limits, (2, *values.shape[1:])))
+    passed = (values.min(axis=0) < limits[0]) | (values.max(axis=0) > limits[1])
+    if passed.any():
+        middle = np.median(own := values[:, passed], axis=0)
+        reach = np.maximum(_DEVIATIONS * np.median(np.abs(own - middle), axis=0), _LEEWAY)
+        limits[0, passed] = np.minimum(limits[0, passed], middle - reach)
+        limits[1, passed] = np.maximum(limits[1, passed], middle + reach)
+    return limits

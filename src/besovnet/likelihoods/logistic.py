@@ -12,12 +12,34 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
-from besovnet.likelihoods.conditionals import Expansion, Working
+from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 
 # Fitted by least squares to the slope of log cosh(ψ / 2), which they match to 5e-4 up to ψ = 100.
 _POWERS = np.array([1.014029, 1.620317, 4.743308, 17.64292, 157.6699])[:, None, None]
 _POLES = np.array([9.949415, 114.6421, 819.6912, 7861.242, 184369.8])[:, None, None]
+_HEAVY = 50.0  # cases in a row
+
+
+def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Conditional:
+    """The conditional of `Logistic` terms, in the form that mixes best.
+
+    Heavy rows pin the network down so closely that a quadratic is all but exact, while they
+    multiply the error of the product above until every block is refused.
+    """
+    if np.mean(weights**2) < _HEAVY**2:
+        return Logistic(offsets, signs, weights)
+
+    def log_likelihood(f: np.ndarray) -> float:
+        return float(np.sum(weights * special.log_expit(signs * (f - offsets))))
+
+    def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        misses = special.expit(signs * (offsets - f))
+        information = np.sum(weights * misses * (1 - misses), axis=0)
+        return np.sum(weights * signs * misses, axis=0), information + 1e-100
+
+    return Curved(log_likelihood, derivatives)
 
 
 class Logistic(NamedTuple):

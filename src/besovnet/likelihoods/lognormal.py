@@ -8,11 +8,18 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.base import Conditionals, Parameters, Units, Values, significant
+from besovnet.likelihoods.base import (
+    Conditionals,
+    Likelihood,
+    Parameters,
+    Units,
+    Values,
+    significant,
+)
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.limits import Limits
-from besovnet.model.observations import Observations
+from besovnet.model.observations import Observations, StandardRows
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
 
@@ -22,37 +29,29 @@ class Lognormal(Gaussian):
 
     kind = "lognormal"
     title = "lognormal"
-    is_additive = False
+    has_one_sd = False
+    link_cost = Likelihood.link_cost
     alternative = 'family="gaussian" (--family gaussian), whose noise can take any shape'
     is_open = True
-    requirement = (
-        'must be positive. If it holds zeros, use family="gaussian", or "negbin" for counts'
-    )
-
-    @classmethod
-    def impossible(cls, y: np.ndarray) -> np.ndarray:
-        return y <= 0
-
-    @classmethod
-    def wild(cls, data: Observations) -> np.ndarray:
-        return super().wild(data) & (data.y > np.median(data.y))
 
     @classmethod
     def units(cls, data: Observations, sd: float | None = None) -> Units:
         logs = np.log(data.y)
         center, spread, clip, noise, _ = super().units(replace(data, y=logs), sd)
-        usual = Limits.of(data.inputs, (logs - center) / spread)
+        limits = Limits.of((logs - center) / spread)
         noise = replace(noise, spread=float(f"{spread:.10g}"))
-        return Units(0.0, float(np.exp(center)), clip, noise, usual)
+        return Units(0.0, float(np.exp(center)), clip, noise, limits)
+
+    expectations = Likelihood.expectations
 
     def _rounded_y(self, y: np.ndarray) -> np.ndarray:
         return significant(y)
 
-    def rough(self, data: Observations) -> np.ndarray:
+    def rough(self, data: StandardRows) -> np.ndarray:
         return np.log(data.y)[None] / self.noise.spread
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         return super().conditionals(parameters, replace(data, y=self.rough(data)[0]), fitted, rng)
 
@@ -63,7 +62,7 @@ class Lognormal(Gaussian):
             "of their median."
         )
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         return _Exponentiated(super().law(parameters, values, data), self.noise.spread)
 
 

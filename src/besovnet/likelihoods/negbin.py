@@ -11,10 +11,10 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
-from besovnet.likelihoods.conditionals import Curved, metropolis
+from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.poisson import Poisson, PoissonLaw
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 
 _MOST_SIZE = 1e9
 
@@ -28,11 +28,11 @@ class NegativeBinomial(Poisson):
     exported = ("size",)
     ranges: ClassVar = {"size": (0, np.inf)}
 
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         return {"size": np.array(1.0)}
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         y, weights, means = data.y, data.weights, self._means(fitted[0], data)
         counts, position = np.unique(y, return_inverse=True)
@@ -48,8 +48,7 @@ class NegativeBinomial(Poisson):
             prior = -log_size / 2 - 1 / math.sqrt(size)
             return prior + repeats @ _log_rising(size, counts) + varying_part(size, means)
 
-        step = 4 / math.sqrt(weights.sum())
-        size = math.exp(metropolis(math.log(parameters["size"]), log_posterior, step, rng))
+        size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
         parameters["size"] = np.array(size)
 
         def log_likelihood(f: np.ndarray) -> float:
@@ -72,7 +71,7 @@ class NegativeBinomial(Poisson):
             "variance is the mean, as for Poisson counts, plus that times the mean squared."
         )
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         return _Law(self._means(values.outputs[:, 0], data), parameters["size"][:, None])
 
 

@@ -11,16 +11,16 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Parameters, Units, Values
-from besovnet.likelihoods.classes import Classes, ClassLaw
-from besovnet.likelihoods.conditionals import metropolis
+from besovnet.likelihoods.conditionals import slice_step
 from besovnet.likelihoods.law import Law
-from besovnet.likelihoods.logistic import Logistic
-from besovnet.model.observations import Observations
+from besovnet.likelihoods.logistic import logistic
+from besovnet.likelihoods.softmax import Softmax
+from besovnet.model.observations import Observations, StandardRows
 
 CUT_SD = 10.0  # the cuts are sorted Gaussian draws a priori
 
 
-class Ordinal(Classes):
+class Ordinal(Softmax):
     kind = "ordinal"
     title = "ordinal logistic"
     exported = ("cuts",)
@@ -36,15 +36,15 @@ class Ordinal(Classes):
         units = super().units(data)
         return units._replace(clip=units.clip + 6 * CUT_SD)
 
-    def rough(self, data: Observations) -> np.ndarray:
+    def rough(self, data: StandardRows) -> np.ndarray:
         shares = self._shares(data)
         return special.logit(shares.cumsum() - shares / 2)[data.y.astype(int)][None]
 
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         return {"cuts": special.logit(self._shares(data).cumsum()[:-1])}
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         """A class's probability is two sigmoids of f, times a factor that depends on its width."""
         y, weights, f = data.y.astype(int), data.weights, fitted[0]
@@ -59,20 +59,19 @@ class Ordinal(Classes):
 
         for index in range(1, len(edges) - 1):
             rows = np.flatnonzero((y == index - 1) | (y == index))
-            step = 3 / math.sqrt(1 + weights[rows].sum())
-            edges[index] = metropolis(edges[index], partial(log_posterior, index, rows), step, rng)
+            edges[index] = slice_step(edges[index], partial(log_posterior, index, rows), rng)
         parameters["cuts"] = edges[1:-1]
         offsets = np.array([edges[y], edges[y + 1]])
         finite = np.isfinite(offsets)
-        yield 0, Logistic(np.where(finite, offsets, 0), np.array([[1.0], [-1.0]]), weights * finite)
+        yield 0, logistic(np.where(finite, offsets, 0), np.array([[1.0], [-1.0]]), weights * finite)
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         edges = np.pad(parameters["cuts"], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         reach = math.log(1e6)  # no class is ever certain
         f = np.clip(values.outputs, edges[:, 1:2, None] - reach, edges[:, -2:-1, None] + reach)
-        return ClassLaw(_log_between(edges[:, :-1, None], edges[:, 1:, None], f), values.focus)
+        return self._law(_log_between(edges[:, :-1, None], edges[:, 1:, None], f), values.focus)
 
-    def _shares(self, data: Observations) -> np.ndarray:
+    def _shares(self, data: StandardRows) -> np.ndarray:
         counts = np.bincount(data.y.astype(int), data.weights, self.noise.classes) + 0.5
         return counts / counts.sum()
 

@@ -12,7 +12,7 @@ from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Unit
 from besovnet.likelihoods.conditionals import Curved
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.limits import Limits
-from besovnet.model.observations import Observations
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 
 _LARGEST_COUNT = 2.0**50
@@ -21,25 +21,14 @@ _LARGEST_LOG = 60.0
 _MARGIN = 0.2  # in the log of the rate
 
 
+def is_count(y: np.ndarray) -> np.ndarray:
+    return (y >= 0) & (y <= _LARGEST_COUNT) & (y == np.floor(y))
+
+
 class Poisson(Likelihood):
     kind = "poisson"
     title = "Poisson"
-    outcome = "count"
-    weight_counts_rows = True
-    takes_exposure = True
     alternative = 'family="negbin" (--family negbin)'
-    requirement = (
-        "must hold counts: whole numbers from 0 to 10¹⁵. For a rate, fit the count and give the "
-        'exposure. For other numbers, use family="gaussian"'
-    )
-
-    @classmethod
-    def impossible(cls, y: np.ndarray) -> np.ndarray:
-        return (y < 0) | (y > _LARGEST_COUNT) | (y != np.floor(y))
-
-    @classmethod
-    def wild(cls, data: Observations) -> np.ndarray:
-        return super().wild(data) & (data.exposure is None)
 
     @classmethod
     def units(cls, data: Observations, sd: float | None = None) -> Units:
@@ -48,15 +37,14 @@ class Poisson(Likelihood):
         top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
         clip = 3 * top + float(np.log1p(events))
         noise = Noise(cls.kind, offset=offset)
-        trends = Limits.of(data.inputs, cls(noise).rough(data)[0]).trends
-        return Units(0.0, 1.0, clip, noise, Limits(-clip, top, trends))
+        return Units(0.0, 1.0, clip, noise, Limits(-clip, top))
 
-    def rough(self, data: Observations) -> np.ndarray:
+    def rough(self, data: StandardRows) -> np.ndarray:
         expected = self._means(np.zeros(1), data)
         return np.log((data.y + 0.5) / (expected + 0.5))[None]
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         y, weights = data.y, data.weights
 
@@ -72,10 +60,10 @@ class Poisson(Likelihood):
     def describe(self, parameters: Parameters) -> str:
         return "The counts are taken as Poisson, with a variance equal to their mean."
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         return PoissonLaw(self._means(values.outputs[:, 0], data))
 
-    def _means(self, f: np.ndarray, data: Observations) -> np.ndarray:
+    def _means(self, f: np.ndarray, data: StandardRows) -> np.ndarray:
         return data.exposures * np.exp(self.noise.offset + np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
 
 
@@ -92,7 +80,7 @@ class PoissonLaw(Law):
         return np.sqrt(self.rates)
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
-        possible = ~Poisson.impossible(y)
+        possible = is_count(y)
         return np.where(possible, self._log_probability(np.where(possible, y, 0)), -np.inf)
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Parameters, Units
+from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 
 DFS = np.array([2.5, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0])  # equally likely a priori
+_FAR = 30.0  # sds of the other values
 
 
 class Student(Gaussian):
@@ -22,19 +23,15 @@ class Student(Gaussian):
     exported = ("noise_df",)
     ranges: ClassVar = Gaussian.ranges | {"noise_df": (2, np.inf)}
 
-    @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
-        """The tails explain wild rows, so these must not set the scale of the others."""
-        return super().units(data[~cls.wild(data)], sd)
+    def rough(self, data: StandardRows) -> np.ndarray:
+        """The tails explain values that are far out, so these must not lead the way."""
+        return np.where(np.abs(data.y) > _FAR, 0.0, data.y)[None]
 
-    def rough(self, data: Observations) -> np.ndarray:
-        return np.where(self.wild(data), 0.0, data.y)[None]
-
-    def start(self, data: Observations) -> Parameters:
+    def start(self, data: StandardRows) -> Parameters:
         return super().start(data) | {"noise_df": np.array(DFS[-1])}
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         squares = data.weights * ((data.y - fitted[0]) / parameters["noise_scale"]) ** 2
         scores = -(DFS + 1) / 2 * np.log1p(squares / DFS[:, None]).sum(axis=1)

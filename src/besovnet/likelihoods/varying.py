@@ -8,7 +8,7 @@ from numpy.random import Generator
 from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 
 # The variance is exp(2 g(x)) + FLOOR², so exact ties cannot make it vanish.
 FLOOR = 1e-4
@@ -34,9 +34,10 @@ class Varying(Gaussian):
     kind = "varying"
     title = "normal, with an sd that varies"
     has_noise_network = True
+    has_one_sd = False
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         yield 1, _log_sd_given(data.weights * (data.y - fitted[0]) ** 2, fitted[1], rng)
         yield 0, Working(data.y, data.weights / _variance(fitted[1]))

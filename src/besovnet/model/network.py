@@ -128,6 +128,12 @@ class NetworkStack:
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
         return NetworkStack(self.sizes[keep], *parts)
 
+    def one(self, index: int) -> NetworkStack:
+        """A stack of that network alone."""
+        units, edges = (slice(*starts[index : index + 2]) for starts in self._starts)
+        parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
+        return NetworkStack(self.sizes[index : index + 1], *parts)
+
     def __getitem__(self, index: int) -> Network:
         index = range(len(self))[index]
         unit, edge = (int(starts[index]) for starts in self._starts)

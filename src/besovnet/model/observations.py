@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 
+FREE = -1  # the `cluster` of a row whose cases are independent of each other and of all other rows
+
 
 @dataclass(frozen=True, eq=False)
-class Observations:
-    """Encoded inputs, and what else is known of each row. Only the inputs are required."""
+class AnyRows:
+    """Encoded inputs, and what else is known of each row, in units that a subclass states."""
 
     inputs: np.ndarray  # (rows, inputs)
     y: np.ndarray  # (rows,): numbers, or the positions of classes; NaN where it is not known
     weight: np.ndarray | None = None  # (rows,), positive
     exposure: np.ndarray | None = None  # (rows,), positive
+    cluster: np.ndarray | None = None  # (rows,): FREE, or a number for rows that go together
 
     @classmethod
-    def at(cls, rows: np.ndarray | Observations) -> Observations:
-        """Encoded inputs as ordinary rows whose y is not known. Observations pass through."""
-        return rows if isinstance(rows, Observations) else cls(rows, np.full(len(rows), np.nan))
+    def at(cls, rows: np.ndarray | Self) -> Self:
+        """Encoded inputs as ordinary rows whose y is not known. Rows pass through."""
+        return cls(rows, np.full(len(rows), np.nan)) if isinstance(rows, np.ndarray) else rows
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Observations:
-        return Observations(**{name: array[rows] for name, array in self.arrays().items()})
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
 
     @property
     def weights(self) -> np.ndarray:
@@ -37,6 +41,23 @@ class Observations:
     def exposures(self) -> np.ndarray:
         """`exposure`, or 1 for each row."""
         return np.ones(len(self)) if self.exposure is None else self.exposure
+
+    @property
+    def is_free(self) -> np.ndarray:
+        return np.ones(len(self), bool) if self.cluster is None else self.cluster == FREE
+
+    @property
+    def units(self) -> np.ndarray:
+        """(rows,): the number of each row's sampling unit, which is its cluster or itself."""
+        if self.cluster is None:
+            return np.arange(len(self))
+        names = np.where(self.is_free, -1 - np.arange(len(self)), self.cluster)
+        return np.unique(-names, return_inverse=True)[1]
+
+    def part(self, shares: np.ndarray) -> Self:
+        """The rows with a positive share, each with that share of its weight."""
+        is_split = np.any((shares > 0) & (shares < 1))
+        return (replace(self, weight=self.weights * shares) if is_split else self)[shares > 0]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The parts that are present, by name."""
@@ -49,3 +70,11 @@ class Observations:
             digest.update(repr((name, array.shape)).encode())
             digest.update(np.ascontiguousarray(array, "<f8").data)
         return digest.hexdigest()
+
+
+class Observations(AnyRows):
+    """With y and the weights in the user's units."""
+
+
+class StandardRows(AnyRows):
+    """With y and the weights in the likelihood's units, as `Likelihood.standard` makes them."""

@@ -1,1 +1,27 @@
-"""x"""
+"""What y is, one file each. Callers ask an outcome, and never test which one it is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from besovnet.likelihoods import KINDS
+from besovnet.likelihoods.base import Likelihood
+from besovnet.model.specification import Noise
+from besovnet.outcomes.amounts import Amounts
+from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.classes import Classes
+from besovnet.outcomes.counts import Counts
+from besovnet.outcomes.numbers import Numbers
+from besovnet.outcomes.ordered import OrderedClasses
+
+_OUTCOMES = (Numbers, Amounts, Counts, Classes, OrderedClasses)
+
+
+def outcome_for(family: type[Likelihood]) -> Outcome:
+    """The outcome that a likelihood samples, before it has read any y."""
+    return next(each for each in _OUTCOMES if family in each.families)(family)
+
+
+def outcome_of(noise: Noise) -> Outcome:
+    """That of a model, with its classes, if it has any, labelled by their positions."""
+    return outcome_for(KINDS[noise.kind]).labelled(np.arange(noise.classes))

@@ -31,6 +31,8 @@ class Draws:
     troubles: tuple[str, ...] = ()  # what went wrong in sampling, each with its remedy
     members: tuple[str, ...] = ()  # for each chain, the model that it samples
     held_out: HeldOut | None = None
+    # (draws, networks, ...): for each category, its levels' linear effects and then their prior sd.
+    level_effects: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.networks)
@@ -54,17 +56,16 @@ class Draws:
     def join(cls, parts: Sequence[Draws]) -> Draws:
         """One after another, as one chain."""
         first = parts[0]
-        stacks = [NetworkStack.join(each) for each in zip(*(p._stacks for p in parts), strict=True)]
+        stacks = [NetworkStack.join(each) for each in zip(*(p.stacks for p in parts), strict=True)]
         parameters = {
-            name: np.concatenate([part.parameters[name] for part in parts])
-            for name in first.parameters
+            name: np.concatenate([part._by_draw[name] for part in parts]) for name in first._by_draw
         }
         return first._as_one_chain(stacks, parameters)
 
     def select(self, keep: np.ndarray) -> Draws:
         """The draws in the mask `keep`, as one chain."""
-        parameters = {name: values[keep] for name, values in self.parameters.items()}
-        return self._as_one_chain([stack.select(keep) for stack in self._stacks], parameters)
+        parameters = {name: values[keep] for name, values in self._by_draw.items()}
+        return self._as_one_chain([stack.select(keep) for stack in self.stacks], parameters)
 
     def by_chain(self) -> list[Draws]:
         chain_of_draw = np.arange(self.chains).repeat(len(self) // self.chains)
@@ -74,7 +75,7 @@ class Draws:
         """The networks and parameters, under names that begin with `folder`."""
         stacks = {"networks": self.networks, "noise_networks": self.noise_networks}
         stacks |= {f"class_networks{i}": stack for i, stack in enumerate(self.class_networks)}
-        arrays = dict(self.parameters)
+        arrays = self._by_draw
         for name, stack in stacks.items():
             if stack is not None:
                 arrays |= {f"{name}/{f.name}": getattr(stack, f.name) for f in fields(stack)}
@@ -92,12 +93,19 @@ class Draws:
         stacks = {name: NetworkStack(**parts) for name, parts in found.items()}
         networks, noise_networks = stacks.pop("networks"), stacks.pop("noise_networks", None)
         others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
+        description["level_effects"] = parameters.pop("level_effects", None)
         description |= {"noise_networks": noise_networks, "class_networks": others}
         return cls(networks, parameters=parameters, **description)
 
     @property
-    def _stacks(self) -> list[NetworkStack]:
+    def stacks(self) -> list[NetworkStack]:
+        """The outputs' networks, and then the noise's."""
         return [*self.outputs, *filter(None, [self.noise_networks])]
+
+    @property
+    def _by_draw(self) -> Arrays:
+        effects = {} if self.level_effects is None else {"level_effects": self.level_effects}
+        return self.parameters | effects
 
     def _as_one_chain(self, stacks: list[NetworkStack], parameters: Arrays) -> Draws:
         outputs = len(self.outputs)
@@ -105,6 +113,7 @@ class Draws:
             self,
             networks=stacks[0],
             chains=1,
+            level_effects=parameters.pop("level_effects", None),
             parameters=parameters,
             noise_networks=stacks[outputs] if len(stacks) > outputs else None,
             class_networks=tuple(stacks[1:outputs]),
@@ -118,4 +127,4 @@ class HeldOut:
     """Draws from late in the warm-up of the pilots: chains that each left some rows out."""
 
     draws: Draws  # a chain for each pilot
-    rows: np.ndarray  # (pilots, rows): which rows it had not seen
+    rows: np.ndarray  # (pilots, rows): the share of each row's cases that it had not seen

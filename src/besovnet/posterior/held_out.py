@@ -12,66 +12,58 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from besovnet.likelihoods.law import Law, average
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
+from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 
-# The luck of a chain is estimated from few rows, and may not excuse more of its error than this.
-_MOST_LUCK = 0.6
-# Two pilots also differ in the other rows that they saw, which pooling does not average away. This
-# share of their spread made the estimate right on tables with a separate test set.
-_OWN_LUCK = 0.5
+# Two pilots also differ in the other rows that they saw, which pooling does not average away.
+_POOLED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class MemberPredictions:
     """Each member's pilots, averaged at the rows that they left out, in the likelihood's units."""
 
-    rows: np.ndarray  # their numbers
-    weights: np.ndarray  # (rows,)
-    targets: np.ndarray  # (outcomes, rows): y, or 1 for the row's class and 0 for the others
-    means: np.ndarray  # (members, outcomes, rows)
+    data: StandardRows
+    targets: np.ndarray  # (responses, rows): y, or 1 for the row's class and 0 for the others
+    means: np.ndarray  # (members, responses, rows)
     densities: np.ndarray  # (members, rows)
     pilots: np.ndarray  # (rows,): how many of each member's left the row out
-    luck: np.ndarray  # (members,): the mean variance of one pilot's prediction about its member's
-
-    def squared_error(self, shares: np.ndarray, chains: int) -> float:
-        """The mean squared error to expect of `chains` chains, shared out like this."""
-        seen = float(np.average(self.errors(shares), weights=self.weights))
-        return max(seen - self.excess(shares, chains), (1 - _MOST_LUCK) * seen)
+    variances: np.ndarray  # (members,): of one pilot's prediction about its member's
 
     def errors(self, shares: np.ndarray) -> np.ndarray:
         """(rows,): the squared errors of the pilots, mixed like this."""
         return np.sum((self.targets - np.tensordot(shares, self.means, 1)) ** 2, axis=0)
 
     def excess(self, shares: np.ndarray, chains: int) -> float:
-        """By how much the mean of `errors` exceeds that of `chains` chains, through luck."""
-        few = shares**2 * np.average(1 / self.pilots, weights=self.weights)
-        return _OWN_LUCK * float((few - shares / chains) @ self.luck)
+        """By how much the mean of `errors` exceeds that of `chains` chains in these shares."""
+        few = shares**2 * np.average(1 / self.pilots, weights=self.data.weights)
+        return _POOLED * float((few - shares / chains) @ self.variances)
 
 
 def member_predictions(
-    pilots: Posterior, held: np.ndarray, data: Observations
+    pilots: Posterior, outcome: Outcome, held: np.ndarray, data: StandardRows
 ) -> MemberPredictions:
-    """`pilots` holds the draws of a `HeldOut`, and `held` is its mask over the rows of `data`."""
+    """`pilots` holds the draws of a `HeldOut`, and `held` its shares of the rows of `data`."""
     names, rows = member_names(pilots.draws), np.flatnonzero(held.any(axis=0))
     data, held = data[rows], held[:, rows]
-    standard = pilots.standard(data)
-    targets = pilots.likelihood.targets(standard.y)
+    targets = outcome.targets(data.y)
     sums, squares = np.zeros((2, len(names), *targets.shape))
-    densities, counts = np.zeros((2, len(names), len(rows)))
-    for draws, name, mask in zip(pilots.draws.by_chain(), pilots.draws.members, held, strict=True):
+    densities, totals = np.zeros((2, len(names), len(data)))
+    for draws, name, shares in zip(
+        pilots.draws.by_chain(), pilots.draws.members, held, strict=True
+    ):
+        mask, member = shares > 0, names.index(name)
         found = replace(pilots, draws=draws).over(data[mask], _means_and_density)
-        member = names.index(name)
-        sums[member][:, mask] += found[:-1]
-        squares[member][:, mask] += found[:-1] ** 2
-        densities[member, mask] += found[-1]
-        counts[member, mask] += 1
-    counts, weights = counts[0], standard.weights
-    means = sums / counts
-    scatter = np.maximum(squares - counts * means**2, 0).sum(axis=1) @ weights
-    luck = scatter / max(float((counts - 1) @ weights), np.finfo(float).tiny) * (counts > 1).any()
-    return MemberPredictions(rows, weights, targets, means, densities / counts, counts, luck)
+        sums[member][:, mask] += shares[mask] * found[:-1]
+        squares[member][:, mask] += shares[mask] * found[:-1] ** 2
+        densities[member, mask] += shares[mask] * found[-1]
+        totals[member, mask] += shares[mask]
+    means, counts = sums / totals[0], np.count_nonzero(held, axis=0) / len(names)
+    scatter = counts * np.maximum(squares / totals[0] - means**2, 0).sum(axis=1) @ data.weights
+    variances = scatter / max(float((counts - 1) @ data.weights), 1e-300) * (counts > 1).any()
+    return MemberPredictions(data, targets, means, densities / totals[0], counts, variances)
 
 
 def member_names(draws: Draws) -> list[str]:

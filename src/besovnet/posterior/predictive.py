@@ -13,31 +13,35 @@ from joblib import effective_n_jobs, parallel_config
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.law import Law, average
-from besovnet.likelihoods.limits import Limits
-from besovnet.model.observations import Observations
+from besovnet.likelihoods.limits import Limits, widened
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws
+from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
+from besovnet.posterior.usage import spaced_draws
 
 Rows = np.ndarray | Observations
+Standard = np.ndarray | StandardRows
 
 _CHUNK_VALUES = 2**18  # draws times rows held at a time by each thread
 _TILE = 128  # networks are evaluated on this many rows at once
 _FARTHEST_INPUT = 1e30  # beyond it a network could overflow, and give inf - inf
 # One and a half ranges out. Past it, a slight slope times a wild input would swamp the rest.
 _FARTHEST_TREND = 4.0
+_AGREEING = 0.95  # the share of the draws, less that of the dissenting ones, that makes a trend
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """Draws, and the way from them to y = center + scale * (the likelihood's y).
 
-    The methods take encoded inputs, (rows, inputs), or `Observations` where rows have a weight or
-    an exposure. The sums are all done in the likelihood's units, so neither y's offset nor its size
-    costs any digits.
+    The methods take encoded inputs, (rows, inputs), or rows that have a weight or an exposure. The
+    sums are all done in the likelihood's units, so y's offset and size cost no digits.
 
-    A steep unit that is nearly silent on the training rows can be huge between or beyond them. So
-    a network is held within ±`clip`, and varying noise within `noise_range`. With `usual`, it is
-    also held to those limits within the training range, and they open out beyond it.
+    A steep unit that is nearly silent on the training rows can be huge between or beyond them. So a
+    stray draw is held within `limits`, or else ±`clip`, and its noise within `noise_range`. Where
+    the bulk of the draws lies outside them, the limits move out. Unless the posterior
+    `extrapolates`, they stop at ±`clip`, and the noise's do not move.
     """
 
     draws: Draws
@@ -47,70 +51,99 @@ class Posterior:
     noise_range: tuple[float, float] = (1e-100, 1e100)
     n_jobs: int | None = -1
     noise: Noise = Noise()  # noqa: RUF009
-    usual: Limits | None = None
+    limits: Limits | None = None
     focus: int = -1  # of classes, the one whose probability is taken as the mean of y
+    extrapolates: bool = False
+    levels: Levels = ()  # of the categories whose new levels get effects of their own
+    seed: int = 0  # ... which this fixes
+    class_weights: tuple[float, ...] = ()  # what multiplies each class's odds
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return likelihood_of(self.noise)
+        return replace(likelihood_of(self.noise), class_weights=self.class_weights)
 
     @property
     def has_one_sd(self) -> bool:
         """Whether each draw gives all rows of equal weight the same noise."""
-        return self.likelihood.is_additive and self.draws.noise_networks is None
+        return self.likelihood.has_one_sd
 
     def select(self, keep: np.ndarray) -> Posterior:
         """With only the draws in the mask `keep`, pooled as one chain."""
         return self if keep.all() else replace(self, draws=self.draws.select(keep))
 
-    def standard(self, data: Observations) -> Observations:
-        return self.likelihood.standard(data, self.center, self.scale)
+    def thinned(self, most: float) -> Posterior:
+        return self.select(spaced_draws(len(self.draws), most))
+
+    def standard(self, Z: Rows) -> StandardRows:
+        return self.likelihood.standard(Observations.at(Z), self.center, self.scale)
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return self.standard(Observations(np.empty((len(y), 0)), np.asarray(y, np.float64))).y
 
-    def over(self, Z: Rows, work: Callable[[Law, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Gather `work(law, y)`, of shape (..., rows), over all rows, in the likelihood's units."""
-        data = self.standard(Observations.at(Z))
+    # In the likelihood's units
+
+    def over(self, Z: Standard, work: Callable[[Law, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Gather `work(law, y)`, of shape (..., rows), over all rows."""
+        data = StandardRows.at(Z)
         return self._by_chunks(len(data), lambda rows: work(self.law(data[rows]), data.y[rows]))
 
-    def law(self, data: Observations) -> Law:
-        """The predictive law at a few rows, which `standard` has put in the likelihood's units."""
+    def law(self, data: StandardRows) -> Law:
+        """The predictive law at a few rows."""
         inputs = self.within_reach(data.inputs)
-        values = Values(self._outputs(inputs), self._scales(inputs), self.focus)
+        values = Values(self.outputs(inputs)[0], self._scales(inputs), self.focus)
         return self.likelihood.law(self.draws.parameters, values, data)
 
-    def standard_function(self, Z: Rows) -> np.ndarray:
-        """Draws of the mean of y in the likelihood's units, (draws, rows)."""
+    def expectations(
+        self, Z: Standard, work: Callable[[np.ndarray], np.ndarray] = lambda draws: draws
+    ) -> np.ndarray:
+        """Each draw's mean of y, or its probability of every class: (draws, responses, rows).
+
+        `work` may reduce them, a chunk of rows at a time.
+        """
+        data, likelihood = StandardRows.at(Z), self.likelihood
+
+        def chunk(rows: slice) -> np.ndarray:
+            outputs, _ = self.outputs(self.within_reach(data.inputs[rows]))
+            return work(likelihood.expectations(self.draws.parameters, outputs, data[rows]))
+
+        return self._by_chunks(len(data), chunk)
+
+    def standard_function(self, Z: Standard) -> np.ndarray:
+        """Draws of the mean of y, (draws, rows)."""
         return self._over_means(Z, lambda means: means)
+
+    # In y's units
 
     def function(self, Z: Rows) -> np.ndarray:
         """Draws of the mean of y, (draws, rows)."""
-        return self._in_units(self.standard_function(Z))
+        return self._in_units(self.standard_function(self.standard(Z)))
 
     def mean(self, Z: Rows) -> np.ndarray:
-        return self._in_units(self._over_means(Z, average))
+        return self._in_units(self._over_means(self.standard(Z), average))
 
     def noise_sd(self, Z: Rows) -> np.ndarray:
         """Draws of the noise's sd: (draws, rows) where it varies, and otherwise (draws, 1)."""
-        data = Observations.at(Z)
+        data = self.standard(Z)
         if self.has_one_sd and data.weight is None:
-            data = Observations.at(np.zeros((1, data.inputs.shape[1])))
+            data = StandardRows.at(np.zeros((1, data.inputs.shape[1])))
         return self.scale * self.over(data, lambda law, _: law.noise_sd)
 
     def mean_and_sd(self, Z: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of a new y."""
-        mean, sd = self.over(Z, lambda law, _: np.array([law.mean, law.sd]))
+        mean, sd = self.over(self.standard(Z), lambda law, _: np.array([law.mean, law.sd]))
         return self._in_units(mean), self.scale * sd
 
     def quantiles(
         self, Z: Rows, probabilities: Sequence[float] | np.ndarray, kind: str = "predictive"
     ) -> np.ndarray:
         """Quantiles of a new y ("predictive") or its mean ("credible"), (rows, probabilities)."""
+        data = self.standard(Z)
         if kind == "credible":
-            found = self._over_means(Z, lambda means: draw_quantiles(means, probabilities))
+            found = self._over_means(data, lambda means: draw_quantiles(means, probabilities))
         else:
-            found = self.over(Z, lambda law, _: np.array([law.quantile(p) for p in probabilities]))
+            found = self.over(
+                data, lambda law, _: np.array([law.quantile(p) for p in probabilities])
+            )
         return self._in_units(found).T
 
     def log_likelihood(self, Z: Rows, y: np.ndarray) -> np.ndarray:
@@ -142,40 +175,76 @@ class Posterior:
         least, greatest = self._by_chunks(len(Z), extremes)
         return replace(self, noise_range=(float(least.min()), float(greatest.max())))
 
-    def slack(self, inputs: np.ndarray) -> np.ndarray:
-        """(rows, inputs): how far each input opens the limits, by lying outside its range."""
-        return np.maximum(np.abs(inputs) - 1, 0) * (self.usual.trends if self.usual else 0.0)
+    # From inputs to the networks' values
 
-    def limits(self, slack: np.ndarray) -> np.ndarray:
-        """(2, ...): what a network is held within, given the sum of its inputs' `slack`."""
-        low, high = self.usual[:2] if self.usual else (-np.inf, np.inf)
-        return np.clip([low - slack, high + slack], -self.clip, self.clip)
+    def within_reach(self, inputs: np.ndarray) -> np.ndarray:
+        """The inputs that the networks are given.
 
-    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
-        """(draws, outputs, rows)"""
-        each = [networks(inputs) for networks in self.draws.outputs]
+        One that lies very far out is held nearer, unless the draws agree on which way it leads.
+        """
+        farthest = _FARTHEST_TREND if self.limits or self.extrapolates else _FARTHEST_INPUT
+        held = np.clip(inputs, -farthest, farthest)
+        if not self.extrapolates or not (is_far := held != inputs).any():
+            return held
+        reached = held.copy()
+        for column in np.flatnonzero(is_far.any(axis=0)):
+            rows = np.flatnonzero(is_far[:, column])
+            far = held[rows]
+            far[:, column] = np.clip(inputs[rows, column], -_FARTHEST_INPUT, _FARTHEST_INPUT)
+            signs = np.sign([each(far) - each(held[rows]) for each in self.draws.outputs])
+            agreed = (np.abs(signs.sum(axis=1)) > _AGREEING * np.abs(signs).sum(axis=1)).any(axis=0)
+            reached[rows[agreed], column] = far[agreed, column]
+        return reached
+
+    def outputs(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The clipped values, (draws, outputs, rows), and their limits, (2, outputs, rows)."""
+        values = self._values(range(len(self.draws.outputs)), inputs)
+        values, limits = (
+            self.likelihood.centred(values, self.clip),
+            self.usual_limits[:, None, None],
+        )
+        if self.limits and self.limits.trends:
+            slack = (np.maximum(np.abs(inputs) - 1, 0) * self.limits.trends).cumsum(axis=1)[:, -1]
+            limits = limits + np.array([-slack, slack])[:, None]
+        limits = self.bounded(widened(values, limits))
+        return np.clip(values, *limits, out=values), limits
+
+    @property
+    def usual_limits(self) -> np.ndarray:
+        return np.clip(self.limits[:2] if self.limits else [-np.inf, np.inf], -self.clip, self.clip)
+
+    def bounded(self, limits: np.ndarray) -> np.ndarray:
+        return limits if self.extrapolates else np.clip(limits, -self.clip, self.clip)
+
+    def new_levels(self, inputs: np.ndarray) -> list[NewLevels]:
+        return NewLevels.among(inputs, self.levels, self.draws, self.seed)
+
+    def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
+        """(draws, networks, rows), for positions among `Draws.stacks`."""
+        stacks = [self.draws.stacks[index] for index in networks]
+        each = [stack(inputs) for stack in stacks]
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
-        return np.clip(values, *self.limits(self.slack(inputs).cumsum(axis=1)[:, -1]), out=values)
+        if new := self.new_levels(inputs):
+            rows = np.unique(np.concatenate([category.rows for category in new]))
+            for draw in range(len(values)):
+                own = with_stand_ins(inputs, new, draw)[rows]
+                values[draw][:, rows] = [stack.one(draw)(own)[0] for stack in stacks]
+            for category in new:
+                values[..., category.rows] += category.offsets[:, networks]
+        return values
 
     def _scales(self, inputs: np.ndarray) -> np.ndarray:
         scales = self.draws.noise_scale[:, None]
         if self.draws.noise_networks is None:
             return scales
-        with np.errstate(over="ignore"):
-            return np.clip(scales * np.exp(self.draws.noise_networks(inputs)), *self.noise_range)
+        logs = np.log(scales) + self._values([-1], inputs)[:, 0]
+        limits = np.log(self.noise_range)[:, None]
+        if self.extrapolates:
+            limits = widened(logs, limits).clip(*np.log(Posterior.noise_range))
+        return np.exp(np.clip(logs, *limits))
 
-    def _over_means(self, Z: Rows, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        if not self.likelihood.is_additive:
-            return self.over(Z, lambda law, _: work(law.means))
-        inputs = Observations.at(Z).inputs  # the noise's networks need not be evaluated
-        return self._by_chunks(
-            len(inputs), lambda rows: work(self._outputs(self.within_reach(inputs[rows]))[:, 0])
-        )
-
-    def within_reach(self, inputs: np.ndarray) -> np.ndarray:
-        """The inputs that the networks are given, where a row lies very far out."""
-        farthest = _FARTHEST_INPUT if self.usual is None else _FARTHEST_TREND
-        return np.clip(inputs, -farthest, farthest)
+    def _over_means(self, Z: Standard, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return self.expectations(Z, lambda draws: work(draws[:, self.focus]))
 
     def _in_units(self, standard: np.ndarray) -> np.ndarray:
         standard *= self.scale
@@ -188,7 +257,7 @@ class Posterior:
         y = np.asarray(y, np.float64)
         if y.shape != (len(Z),):
             raise ValueError(f"y must have shape ({len(Z)},), not {y.shape}")
-        return self.over(replace(Observations.at(Z), y=y), work)
+        return self.over(self.standard(replace(Observations.at(Z), y=y)), work)
 
     def _by_chunks(self, count: int, work: Callable[[slice], np.ndarray]) -> np.ndarray:
         """Gather `work(rows)`, of shape (..., rows), over all rows."""

@@ -14,10 +14,10 @@ import pandas as pd
 
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
-from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
+from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.ramps import bends, ramps_near
 from besovnet.questions.seasons import period_of, without_season
 from besovnet.questions.segments import Change, segment
@@ -60,19 +60,28 @@ def changes(
     """The table that the estimator's method of this name describes."""
     check_probability("min_probability", min_probability)
     axis = Axis.of(fit, column).ordered("a change", "partial_dependence()")
-    table = fit.remembered(("changes", axis.name), lambda: _all_changes(fit, axis))
+    table, _ = _remembered(fit, axis)
     return table[table["probability"] >= min_probability].reset_index(drop=True)
 
 
-def _all_changes(fit: Fit, axis: Axis) -> pd.DataFrame:
-    values, found, correlation = axis.observed(axis.points), [], 0.0
+def wandering(fit: Fit, column: str) -> float:
+    """The probability that, changes aside, neighbours along a column share their errors."""
+    return _remembered(fit, Axis.of(fit, column))[1]
+
+
+def _remembered(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
+    return fit.remembered(("changes", axis.name), lambda: _all_changes(fit, axis))
+
+
+def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
+    values, found, correlation, wanders = axis.observed(axis.points), [], 0.0, 0.0
     if len(values) > 1:
-        x, posterior = axis.to_numbers(values), response.thinned(fit.posterior, _DRAWS)
-        curves, _ = dependence_curves(posterior, fit.observations, axis.group, axis.encode(values))
+        x = axis.to_numbers(values)
+        curves, _ = dependence_curves(Evaluator.of(fit, _DRAWS), axis.group, axis.encode(values))
         points = _points(fit, axis, x, curves.mean(axis=0))
         period = period_of(points.x, points.y)
-        y, robust = without_season(points.y, period), fit.likelihood.outcome == "number"
-        drawn, draws, correlation, noise = segment(points.x, y, points.variances, robust)
+        y, robust = without_season(points.y, period), fit.outcome.has_spikes
+        drawn, draws, correlation, noise, wanders = segment(points.x, y, points.variances, robust)
         found = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
         is_alone = len(fit.encoder.columns) == 1
         if period == 1 or not is_alone:  # draws that follow a season have no calm stretch to show
@@ -84,7 +93,7 @@ def _all_changes(fit: Fit, axis: Axis) -> pd.DataFrame:
     for name in ("size", "size_lower", "size_upper"):
         table[name] *= fit.posterior.scale * np.where(table["kind"] == "slope", axis.unit, 1.0)
     table.attrs["correlation"] = correlation
-    return table
+    return table, wanders
 
 
 def _points(fit: Fit, axis: Axis, grid: np.ndarray, curve: np.ndarray) -> _Points:
@@ -94,14 +103,14 @@ def _points(fit: Fit, axis: Axis, grid: np.ndarray, curve: np.ndarray) -> _Point
     x, posterior = axis.to_numbers(axis.training[rows]), fit.posterior
     data, pilot = (
         posterior.standard(fit.observations[rows]),
-        response.thinned(posterior, _NOISE_DRAWS),
+        posterior.thinned(_NOISE_DRAWS),
     )
-    y = fit.likelihood.targets(data.y)[posterior.focus] / data.exposures
+    y = fit.outcome.targets(data.y)[posterior.focus] / data.exposures
     if len(fit.encoder.columns) > 1 or axis.cycles:
         means = posterior.over(data.inputs, lambda law, _: law.mean)
         y += np.interp(x, grid, curve) - means
     variances = np.mean(pilot.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2
-    variances = np.broadcast_to(variances / response.row_counts(fit.likelihood, data), len(rows))
+    variances = np.broadcast_to(variances / fit.outcome.cases(data), len(rows))
     variances = np.maximum(variances, np.median(variances) / _NOISE_RANGE + np.finfo(float).tiny)
     # The rows of a run are weighted by what is known of them, not by a fitted variance.
     weights = data.weights * data.exposures

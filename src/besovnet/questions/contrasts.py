@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
 from besovnet.questions.axes import Axis
 from besovnet.questions.correction import correction
+from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
 
 _MOST_VALUES = 12  # a numeric `by` with more is cut at its quartiles
@@ -39,8 +39,8 @@ def contrast(
     check_probability("level", level)
     axis = Axis.of(fit, column)
     settings = _settings(axis, a, b)
-    inputs, counts, table = _rows(fit, X)
-    labels, groups, training_groups = _groups(fit, by, table, inputs)
+    rows, table = _rows(fit, X)
+    labels, groups, training_groups = _groups(fit, by, table, rows.inputs)
     if per_row and by is not None:
         raise InputError("Ask for a contrast of each row, or of each level of `by`, but not both.")
 
@@ -52,26 +52,23 @@ def contrast(
         tilt = np.nan_to_num(found.tilts(np.zeros(len(found.rows)), 1))
     doses = np.array([0.0, 1.0]) - (0.0 if found is None else found.centre)
 
-    def means() -> Iterator[tuple[slice, np.ndarray]]:
-        """Blocks of rows, with their draws at the two values, (2, draws, rows)."""
-        for part in response.blocks(len(inputs), len(fit.draws)):
-            changed = (response.replaced(inputs[part], axis.group, each) for each in settings)
-            yield part, np.array([fit.posterior.standard_function(each) for each in changed])
-
     def tilted(values: np.ndarray, tilts: np.ndarray) -> np.ndarray:
-        return response.shifted(fit.likelihood, values, doses[:, None, None] * tilts)
+        return fit.outcome.shifted(values, doses[:, None, None] * tilts)
 
     if per_row:
-        parts = [_table(fit, tilted(values, tilt), ratio, level) for _, values in means()]
+        parts = [
+            _table(fit, tilted(values, tilt), ratio, level)
+            for _, values in rows.in_blocks(axis.group, *settings)
+        ]
         result = pd.concat(parts).set_axis(table.index)
     else:
         own = np.tile(tilt, len(labels))
         if found is not None and by is not None:
             own = found.tilts(training_groups[found.rows], len(labels))
             own = np.where(np.isnan(own), tilt, own)
-        shares = (groups[:, None] == np.arange(len(labels))) * (counts / counts.sum())[:, None]
+        shares = (groups[:, None] == np.arange(len(labels))) * rows.shares[:, None]
         overall, grouped = np.zeros((2, 2, len(tilt), len(labels)))
-        for part, values in means():
+        for part, values in rows.in_blocks(axis.group, *settings):
             overall += tilted(values, tilt) @ shares[part]
             grouped += tilted(values, own[:, groups[part]]) @ shares[part]
         totals = _reconciled(grouped, overall.sum(axis=2))
@@ -95,17 +92,16 @@ def _settings(axis: Axis, a: Any, b: Any) -> np.ndarray:
     return settings
 
 
-def _rows(fit: Fit, X: Any) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
-    """The rows to average over: encoded, how much each counts, and as a labelled table."""
+def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
+    """The rows to average over: to evaluate, and as a labelled table."""
     if X is None:
-        counts = response.row_counts(fit.likelihood, fit.observations)
-        return fit.observations.inputs, counts, fit.table
+        return Evaluator.of(fit), fit.table
     X = checked_table(X, least_rows=0)
     if not len(X):
         raise InputError("X has no rows to average the contrast over.")
     inputs = np.vstack([block for _, block in encoded_blocks(fit.encoder, X, stacklevel=6)])
     table = fit.encoder.table(X)
-    return inputs, np.ones(len(X)), table.set_axis(getattr(X, "index", table.index))
+    return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 
 
 def _groups(

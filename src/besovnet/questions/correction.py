@@ -20,11 +20,12 @@ from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 
 from besovnet.fit import Fit
-from besovnet.model.observations import Observations
-from besovnet.outcomes.terms import terms_of
+from besovnet.model.observations import StandardRows
+from besovnet.outcomes.base import Outcome
 from besovnet.posterior.predictive import Posterior
-from besovnet.questions import response
+from besovnet.posterior.subsets import blocks
 from besovnet.questions.axes import Axis
+from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.propensity import expected_dose
 from besovnet.tables.wording import quote
 from besovnet.wording import percent
@@ -33,8 +34,6 @@ _FEWEST_ROWS = 8  # on each side of a comparison
 _LEAST_FREE = 0.1  # the share of the dose's variance that the other columns must leave unexplained
 _LOPSIDED_ODDS, _MOST_LOPSIDED = 20, 0.15  # so many times the usual odds, in this share of the rows
 _PILOT_DRAWS = 40
-# Odds or a rate are seldom wrong by more than a factor of e². It matters where events are few.
-_LINK_SD = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +41,9 @@ class Correction:
     """The training rows that bear on a contrast. Its two values are the doses 0 and 1."""
 
     posterior: Posterior
+    outcome: Outcome
     rows: np.ndarray  # their numbers among the fit's observations
-    data: Observations  # in the likelihood's units
+    data: StandardRows
     counts: np.ndarray
     dose: np.ndarray
     dose_residual: np.ndarray  # the dose, less what the other columns predict
@@ -56,20 +56,20 @@ class Correction:
 
     def tilts(self, groups: np.ndarray, count: int) -> np.ndarray:
         """(draws, count): a tilt for each group of `rows`, or NaN where it has too few."""
-        likelihood, draws = self.posterior.likelihood, len(self.posterior.draws)
+        outcome, draws = self.outcome, len(self.posterior.draws)
         members = groups[:, None] == np.arange(count)
         shares = members * (self.counts * self.precision)[:, None]
         totals = np.maximum(shares.sum(axis=0), np.finfo(float).tiny)
         instruments = shares * (self.dose_residual[:, None] - self.dose_residual @ shares / totals)
         score, variance, slope = np.zeros((3, draws, count))
-        for part in response.blocks(len(self.data), draws):
+        for part in blocks(len(self.data), draws):
             means = self.posterior.standard_function(self.data[part])
-            residuals = _outcomes(self.posterior, self.data[part]) - means
+            residuals = outcome.targets(self.data.y[part])[self.posterior.focus] - means
             score += residuals @ instruments[part]
             variance += residuals**2 @ (instruments[part] ** 2 / self.counts[part, None])
-            reach = response.sensitivity(likelihood, means) * (self.dose[part] - self.centre)
+            reach = outcome.sensitivity(means) * (self.dose[part] - self.centre)
             slope += reach @ instruments[part]
-        prior = 0.0 if likelihood.is_additive else (2 * np.std(self.dose) / _LINK_SD) ** 2
+        prior = (2 * np.std(self.dose) / outcome.shift_sd) ** 2  # it matters where events are few
         sides = [self.counts @ (members & side[:, None]) for side in _sides(self.dose)]
         enough = np.minimum(*sides) >= _FEWEST_ROWS
         explained = slope.mean(axis=0) > 0
@@ -84,7 +84,7 @@ class Correction:
 def correction(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction | None, str]:
     """For the change between two encoded values of a column. Also any doubt about overlap."""
     name, alone = quote(axis.name), "The contrast rests on the model alone, with no correction."
-    counts = response.row_counts(fit.likelihood, fit.observations)
+    counts = fit.outcome.cases(fit.observations)
     dose = _dose(axis, fit.observations.inputs[:, axis.group], settings, counts)
     rows = np.flatnonzero(~np.isnan(dose) & ~fit.set_aside)
     dose, counts = dose[rows], counts[rows]
@@ -92,9 +92,7 @@ def correction(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction |
         return None, f"Too few training rows have these values of {name} to compare. {alone}"
 
     posterior, data = fit.posterior, fit.posterior.standard(fit.observations[rows])
-    prognosis, precision = _prognosis(
-        response.thinned(posterior, _PILOT_DRAWS), data, axis, settings
-    )
+    prognosis, precision = _prognosis(Evaluator.of(fit, _PILOT_DRAWS)[rows], data, axis, settings)
     others = np.delete(data.inputs, fit.encoder.groups[axis.name], axis=1)
     # What the other columns predict of y is the likeliest confounder, so it is a feature too.
     features = np.column_stack([prognosis, others]) if others.size else others
@@ -112,7 +110,9 @@ def correction(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction |
             "no counterpart in the other group. For those rows the contrast is an extrapolation. "
             "Consider averaging only over rows that could have had either value."
         )
-    return Correction(posterior, rows, data, counts, dose, dose - expected, precision), doubt
+    return Correction(
+        posterior, fit.outcome, rows, data, counts, dose, dose - expected, precision
+    ), doubt
 
 
 def _dose(axis: Axis, inputs: np.ndarray, settings: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -137,32 +137,23 @@ def _sides(dose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _prognosis(
-    posterior: Posterior, data: Observations, axis: Axis, settings: np.ndarray
+    rows: Evaluator, data: StandardRows, axis: Axis, settings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's mean response and its residual's precision, whichever value the row has.
 
     Neither may depend on the row's own dose, or the correction would be biased.
     """
-    likelihood, moments = posterior.likelihood, np.zeros((2, len(data)))
+    outcome, moments = rows.outcome, np.zeros((2, len(data)))
     for setting in settings:
-        inputs = response.replaced(data.inputs, axis.group, setting)
-        moments += posterior.over(
-            Observations(inputs, data.y, exposure=data.exposure),
+        moments += rows.posterior.over(
+            StandardRows(rows.modified(axis.group, setting), data.y, exposure=data.exposure),
             lambda law, _: np.array(
                 [law.mean, np.broadcast_to(np.mean(law.noise_sd**2, axis=0), law.mean.shape)]
             ),
         )
     means, variances = moments / 2
-    precision = np.ones(len(data)) if likelihood.weight_counts_rows else data.weights
-    if not likelihood.is_additive:
-        tiny = np.finfo(float).tiny
-        precision = precision * response.sensitivity(likelihood, means) / (variances + tiny)
-    return terms_of(likelihood).link(means / data.exposures), precision
-
-
-def _outcomes(posterior: Posterior, data: Observations) -> np.ndarray:
-    """y, or for classes whether the row is of the class in focus."""
-    return posterior.likelihood.targets(data.y)[posterior.focus]
+    precision = outcome.precisions(data) * outcome.efficiency(means, variances)
+    return outcome.link(means / data.exposures), precision
 
 
 def _student_draws(draws: int, freedom: np.ndarray) -> np.ndarray:

@@ -10,14 +10,11 @@ import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.fit import Fit
-from besovnet.model.observations import Observations
-from besovnet.outcomes.terms import terms_of
-from besovnet.posterior.predictive import Posterior, Rows
-from besovnet.posterior.usage import costs
 from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
 from besovnet.questions.axes import Axis
 from besovnet.questions.bands import simultaneous_band
+from besovnet.questions.evaluator import Evaluator
 
 _BUDGET = 4e9  # weights times rows
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
@@ -40,7 +37,7 @@ def partial_dependence(
         axis = Axis.of(fit, column)  # type: ignore[arg-type]
         grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
         places, group, settings = pd.DataFrame({"value": grid}), axis.group, axis.encode(grid)
-    curves, rows = dependence_curves(fit.posterior, fit.observations, group, settings)
+    curves, rows = dependence_curves(Evaluator.of(fit), group, settings)
     table = response.interval_table(curves, level)
     if simultaneous:
         table[["lower", "upper"]] = simultaneous_band([curves], level, fit.draws.chains)
@@ -51,8 +48,7 @@ def partial_dependence(
 
 
 def dependence_curves(
-    posterior: Posterior,
-    training: Rows,
+    rows: Evaluator,
     group: Sequence[int],
     settings: np.ndarray,
     effort: float = 1.0,
@@ -62,36 +58,20 @@ def dependence_curves(
     `settings` is (settings, len(group)): the values that the column's encoded inputs take. With
     less `effort`, a large network is averaged over fewer rows.
     """
-    training, group, likelihood = Observations.at(training), list(group), posterior.likelihood
-    inputs, draws = training.inputs, len(posterior.draws)
-    if len(group) == inputs.shape[1]:  # nothing else to average over
-        points = np.empty_like(settings)
-        points[:, group] = settings
-        return posterior.standard_function(points), len(inputs)
-
-    affordable = (
-        effort * _BUDGET / sum(costs(networks).sum() for networks in posterior.draws.outputs)
-    )
+    if len(group) == rows.inputs.shape[1]:  # nothing else to average over
+        return rows[:1].averages(group, settings), len(rows)
+    affordable = effort * _BUDGET / rows.cost
     plenty = int(np.clip(affordable, _MOST_ROWS, _ROWS_FOR_HEIGHT))
     few = int(np.clip(affordable / len(settings), _FEWEST_ROWS, plenty))
-    rows, shares = response.representatives(response.row_counts(likelihood, training), plenty)
-    middle = len(settings) // 2
-    at_middle = posterior.standard_function(
-        response.replaced(inputs[rows], group, settings[middle])
-    )
-    height = at_middle @ shares
+    (rows, _), middle = rows.sample(plenty), len(settings) // 2
+    at_middle = rows.at(group, settings[middle])
+    height, link = at_middle @ rows.shares, rows.outcome.link
     if few < len(rows):  # A few rows, from low predictions to high ones, give the curve's shape.
-        order = np.argsort(at_middle.mean(axis=0), kind="stable")
-        rows, shares = rows[order[response.evenly(shares[order], few)]], np.full(few, 1 / few)
-
-    curves = np.empty((draws, len(settings)))
-    for part in response.blocks(len(settings), len(rows) * max(draws, inputs.shape[1])):
-        points = np.tile(inputs[rows], (len(settings[part]), 1))
-        points[:, group] = settings[part].repeat(len(rows), axis=0)
-        curves[:, part] = posterior.standard_function(points).reshape(draws, -1, len(rows)) @ shares
-    link = terms_of(likelihood).link
-    shift = link(height) - link(curves[:, middle])
-    return response.shifted(likelihood, curves, shift[:, None]), len(rows)
+        rows = rows.spread_along(at_middle.mean(axis=0), few)
+    curves = rows.averages(group, settings)
+    return rows.outcome.shifted(curves, (link(height) - link(curves[:, middle]))[:, None]), len(
+        rows
+    )
 
 
 def _surface(

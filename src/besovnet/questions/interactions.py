@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from besovnet.fit import Fit
+from besovnet.posterior.subsets import shuffled_rows
 from besovnet.posterior.usage import spaced_draws
 from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
+from besovnet.questions.evaluator import Evaluator
 
 _ROWS, _DRAWS = 512, 200
 _MOST_COLUMNS = 12  # a column that does little alone or with others is in no strong pair
@@ -35,13 +37,13 @@ def _strengths(fit: Fit) -> tuple[list[tuple[str, str]], np.ndarray]:
     """
     keep = spaced_draws(len(fit.draws), _DRAWS)
     chains = np.flatnonzero(keep) // (len(fit.draws) // fit.draws.chains)
-    posterior, groups = fit.posterior.select(keep), fit.encoder.groups
-    counts = response.row_counts(fit.likelihood, fit.observations)
-    rows, donors = np.split(fit.observations.inputs[response.shuffled_rows(counts, 2 * _ROWS)], 2)
-    base = posterior.standard_function(rows)
+    training, groups = Evaluator.of(fit, _DRAWS), fit.encoder.groups
+    inputs, donors = np.split(training.inputs[shuffled_rows(training.counts, 2 * _ROWS)], 2)
+    rows = training.over(inputs)
+    base = rows.at()
 
     def change(group: list[int]) -> np.ndarray:
-        return posterior.standard_function(response.replaced(rows, group, donors[:, group])) - base
+        return rows.at(group, donors[:, group]) - base
 
     sizes = {name: np.mean(change(group).mean(axis=0) ** 2) for name, group in groups.items()}
     leading = sorted(groups, key=lambda name: -sizes[name])[:_MOST_COLUMNS]
@@ -51,7 +53,7 @@ def _strengths(fit: Fit) -> tuple[list[tuple[str, str]], np.ndarray]:
     for position, (a, b) in enumerate(pairs):
         joint = (change(groups[a] + groups[b]) - alone[a] - alone[b]) / 2
         strengths[:, position] = _agreed_size(joint, chains)
-    return pairs, posterior.scale * strengths
+    return pairs, fit.posterior.scale * strengths
 
 
 def _agreed_size(patterns: np.ndarray, chains: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
-from besovnet.questions.response import shuffled_rows
+from besovnet.posterior.subsets import shuffled_rows
 
 _FOLDS = 10
 _MOST_ROWS = 4000  # that the models learn from

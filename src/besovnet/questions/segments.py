@@ -19,7 +19,7 @@ from numpy.random import Generator
 from scipy.linalg import lapack
 from scipy.ndimage import median_filter
 
-from besovnet.questions.response import evenly
+from besovnet.posterior.subsets import evenly
 
 _CHAINS, _FIRST_BIRTHS, _WARM_UP, _KEPT = 4, 40, 75, 200
 _LEEWAY, _SIDE_BY_SIDE = 3, 2  # points
@@ -54,12 +54,15 @@ class Segmentation(NamedTuple):
     draws: int
     correlation: float  # of neighbouring points' noise: its posterior mean
     noise_sd: float  # of a typical point, roughly
+    wandering: (
+        float  # the probability that the noise is well correlated, or the curve a random walk
+    )
 
 
 def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -> Segmentation:
     """Draws of the changes in y, at ascending x. `variances` are the points', up to a factor."""
     if len(x) < 2 * _EDGE + 2 or np.ptp(y) == 0:
-        return Segmentation([], 1, 0.0, 0.0)
+        return Segmentation([], 1, 0.0, 0.0, 0.0)
     sds = np.sqrt(variances / np.median(variances))
     # Second differences of normal noise average twice its sd. The largest are changes or outliers.
     wiggles = np.sort(np.abs(np.diff(y, 2)) / sds[1:-1])
@@ -72,6 +75,7 @@ def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -
 
     rng, changes = np.random.default_rng(0), []
     correlations: list[float] = []
+    wandering = 0
     for state in _warmed_up(series, rng):
         for _ in range(_KEPT):
             state = _sweep(state, rng)
@@ -79,7 +83,9 @@ def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -
                 size *= noise / (1 if is_jump else np.ptp(x))
                 changes.append(Change(len(correlations), is_jump, position, size))
             correlations.append(state.correlation)
-    return Segmentation(changes, len(correlations), float(np.mean(correlations)), noise)
+            wandering += state.wanders
+    draws = len(correlations)
+    return Segmentation(changes, draws, float(np.mean(correlations)), noise, wandering / draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +116,7 @@ class _State:
         self.correlation, trend, height, corner, power = (
             values[index] for values, index in zip(_SETTINGS, settings, strict=True)
         )
+        self.wanders = self.correlation > 0.4 or (height > 0 and power == 1)
         terms = [np.full(len(series.x), 10.0), trend * (series.x - 0.5)]
         if height:
             spectrum = (1 + (np.arange(1, len(series.waves) + 1) / corner) ** 2 / power) ** -power

@@ -15,16 +15,18 @@ import numpy as np
 import pandas as pd
 
 from besovnet.fit import Fit
-from besovnet.likelihoods.base import Values
-from besovnet.model.observations import Observations
+from besovnet.model.observations import Observations, StandardRows
+from besovnet.posterior.new_levels import with_stand_ins
 from besovnet.posterior.predictive import Posterior, Rows, draw_quantiles
+from besovnet.posterior.subsets import blocks, shuffled_rows
 from besovnet.posterior.usage import costs
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
+from besovnet.questions.evaluator import Evaluator
 
 _BUDGET = 1.2e7  # weights, or their like, that the walks to one row pass through
-_STEP_COST, _LINKED_STEP_COST = 12, 60  # of recording a step, in weights; more with a link
+_STEP_COST = 12  # of recording a step, in weights
 _MOST_WALKS = 16_384
 _MOST_STARTS = 16  # training rows that share one order of the columns
 _INTERVAL_DRAWS, _INTERVAL_ORDERS, _INTERVAL_STARTS, _INTERVAL_SETS = 200, 4, 8, 200
@@ -41,14 +43,14 @@ class Walks(NamedTuple):
         cls, counts: np.ndarray, columns: int, draws: int, orders: int, starts: int
     ) -> Walks:
         shuffled = np.random.default_rng(0).random((draws, orders, columns)).argsort(axis=2)
-        rows = response.shuffled_rows(counts, draws * orders * starts)
+        rows = shuffled_rows(counts, draws * orders * starts)
         return cls(shuffled, rows.reshape(draws, orders, starts))
 
 
 def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     """The table that the estimator's method of this name describes, for encoded rows."""
     rows, columns = Observations.at(rows), len(fit.encoder.columns)
-    counts = response.row_counts(fit.likelihood, fit.observations)
+    counts = fit.outcome.cases(fit.observations)
     if level is not None:
         check_probability("level", level)
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
@@ -67,38 +69,56 @@ def contributions(
     groups = list(fit.encoder.groups.values())
     column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
     inputs = posterior.within_reach(inputs)
-    excess = posterior.slack(inputs)
-    beyond = np.array([excess[:, group].sum(axis=1) for group in groups])
+    new, count = posterior.new_levels(inputs), len(posterior.draws.outputs)
+    first, between, last = _limits(posterior, inputs)
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
         walkers = [Walker.of(each[draw], column_of_input) for each in posterior.draws.outputs]
-        total = np.zeros((1 + len(groups), len(inputs)))
+        total, ends = np.zeros((1 + len(groups), len(inputs))), with_stand_ins(inputs, new, draw)
+        offsets = np.zeros((count, len(groups), len(inputs) if new else 0))
+        for each in new:
+            offsets[:, column_of_input[each.group[0]], each.rows] = each.offsets[draw, :count]
         for forwards, rows in zip(orders, starts, strict=True):
             origins = fit.observations.inputs[rows]
-            for part in response.blocks(len(inputs), 16 * len(rows) * len(total) * len(walkers)):
+            for part in blocks(len(inputs), 16 * len(rows) * len(total) * count):
                 for order in (forwards, forwards[::-1]):
-                    outputs = np.array([each(origins, inputs[part], order) for each in walkers])
-                    far = np.pad(beyond[order, part].cumsum(axis=0), ((1, 0), (0, 0)))
-                    np.clip(outputs, *posterior.limits(far[:, None]), out=outputs)
+                    # (outputs, steps, starts, rows)
+                    outputs = np.array([each(origins, ends[part], order) for each in walkers])
+                    if new:
+                        outputs[:, 1:] += offsets[:, order, None, part].cumsum(axis=1)
+                    outputs = posterior.likelihood.centred(outputs[None], posterior.clip)[0]
+                    steps = outputs[:, :1], outputs[:, 1:-1], outputs[:, -1:]
+                    for step, limits in zip(steps, (first, between, last), strict=True):
+                        np.clip(step, *limits[:, :, None, None, part], out=step)
                     path = _means(posterior, draw, outputs).mean(axis=1)
                     total[0, part] += path[0]
                     total[1 + order, part] += np.diff(path, axis=0)
         yield total / (2 * len(orders))
 
 
+def _limits(posterior: Posterior, inputs: np.ndarray) -> np.ndarray:
+    """(3, 2, outputs, rows): for the start of a walk, the steps between, and its end.
+
+    The end has the limits of the row's prediction. No other draw visits the rows on the way, to say
+    where their bulk lies, so those get the whole range again on each side.
+    """
+    parts = blocks(max(len(inputs), 1), len(posterior.draws) * len(posterior.draws.outputs))
+    last = np.concatenate([posterior.outputs(inputs[part])[1] for part in parts], axis=-1)
+    first = np.broadcast_to(posterior.usual_limits[:, None, None], last.shape)
+    return np.array([*(posterior.bounded(2 * each - each[::-1]) for each in (first, last)), last])
+
+
 def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
     """One draw's mean response, from its networks' clipped values: (outputs, ...) -> (...)."""
-    if posterior.likelihood.is_additive:
-        return outputs[0]
-    parameters = {name: each[[draw]] for name, each in posterior.draws.parameters.items()}
-    flat, scale = outputs.reshape(1, len(outputs), -1), posterior.draws.noise_scale[[draw], None]
-    rows = Observations.at(np.empty((flat.shape[2], 0)))
-    law = posterior.likelihood.law(parameters, Values(flat, scale, posterior.focus), rows)
-    return law.means.reshape(outputs.shape[1:])
+    parameters = {name: each[draw : draw + 1] for name, each in posterior.draws.parameters.items()}
+    flat = outputs.reshape(1, len(outputs), -1)
+    rows = StandardRows(np.empty((flat.shape[2], 0)), np.broadcast_to(np.nan, flat.shape[2]))
+    means = posterior.likelihood.expectations(parameters, flat, rows)[0, posterior.focus]
+    return means.reshape(outputs.shape[1:])
 
 
 def _effort(fit: Fit) -> tuple[int, int]:
     """How many orders each draw can afford, and how many training rows to start each one from."""
-    step = _STEP_COST if fit.likelihood.is_additive else _LINKED_STEP_COST
+    step = _STEP_COST * fit.likelihood.link_cost
     cost = sum(costs(each).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
     orders = int(np.ceil(pairs / _MOST_STARTS))
@@ -108,21 +128,20 @@ def _effort(fit: Fit) -> tuple[int, int]:
 def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) -> np.ndarray:
     """(2, 1 + columns, rows): how far an interval reaches below and above the mean.
 
-    Here all draws take the same walks, so that the luck of the walks does not pass for doubt.
+    Here all draws take the same walks, so that the choice of walks does not pass for doubt.
     """
-    posterior = response.thinned(fit.posterior, _INTERVAL_DRAWS)
-    draws, columns = len(posterior.draws), len(fit.encoder.columns)
-    rows, shares = response.representatives(counts, 1000)
+    training, _ = Evaluator.of(fit, _INTERVAL_DRAWS).sample(1000)
+    posterior, draws, columns = training.posterior, training.draws, len(fit.encoder.columns)
     # A few starts must stand for all rows, so take the set whose inputs average most like theirs.
     sets = Walks.sample(counts, columns, _INTERVAL_SETS, _INTERVAL_ORDERS, _INTERVAL_STARTS)
     known = fit.observations.inputs
-    centre = shares @ known[rows]
+    centre = training.shares @ training.inputs
     gaps = [known[each].mean(axis=(0, 1)) - centre for each in sets.starts]
     best = [np.argmin(np.linalg.norm(gaps, axis=1))] * draws
     walks = Walks(sets.orders[best], sets.starts[best])
-    baselines = posterior.standard_function(known[rows]) @ shares
+    baselines = training.at() @ training.shares
     out = np.empty((2, 1 + columns, len(inputs)))
-    for part in response.blocks(len(inputs), draws * (1 + columns) // 4):
+    for part in blocks(len(inputs), draws * (1 + columns) // 4):
         each = np.array(list(contributions(fit, posterior, inputs[part], walks)))
         each[:, 0] = baselines[:, None]  # a few rows' average would be less certain than this
         out[..., part] = draw_quantiles(

@@ -18,6 +18,7 @@ from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
+from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
 
 _REACH = 0.025  # of the window on each side, as a share of the range on the column's own scale
@@ -55,18 +56,11 @@ def slope(
 def _average(fit: Fit, axis: Axis) -> np.ndarray:
     """(draws,): the mean over the training rows of the slope at each one's own value."""
     present = np.flatnonzero(~pd.isna(axis.training))
-    counts = response.row_counts(fit.likelihood, fit.observations)[present]
-    chosen, shares = response.representatives(counts, _MOST_ROWS)
-    rows, total = present[chosen], np.zeros(len(fit.draws))
-    for part in response.blocks(len(rows), len(fit.draws)):
-        below, above, width = _windows(axis, axis.training[rows[part]])
-        low, high = (
-            fit.posterior.standard_function(
-                response.replaced(fit.observations.inputs[rows[part]], axis.group, end)
-            )
-            for end in (below, above)
-        )
-        total += (high - low) @ (shares[part] / width)
+    rows, chosen = Evaluator.of(fit)[present].sample(_MOST_ROWS)
+    below, above, width = _windows(axis, axis.training[present[chosen]])
+    total, shares = np.zeros(rows.draws), rows.shares / width
+    for part, (low, high) in rows.in_blocks(axis.group, below, above):
+        total += (high - low) @ shares[part]
     return total
 
 
@@ -74,7 +68,7 @@ def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:
     """(draws, values): the slope of the partial dependence."""
     below, above, width = _windows(axis, values)
     settings = np.vstack([below, above])
-    curves, _ = dependence_curves(fit.posterior, fit.observations, axis.group, settings)
+    curves, _ = dependence_curves(Evaluator.of(fit), axis.group, settings)
     return (curves[:, len(values) :] - curves[:, : len(values)]) / width
 
 

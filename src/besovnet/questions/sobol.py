@@ -3,52 +3,53 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.stats import qmc
 
 from besovnet.encoding.inputs import checked_table
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
-from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.usage import costs
+from besovnet.posterior.subsets import evenly
 from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
-from besovnet.questions.axes import Axis
+from besovnet.questions.domains import domains
+from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
 
 _BUDGET = 1e10  # weights times rows
 _FEWEST_POWER, _MOST_POWER = 9, 13  # a design has 2 to this power of points
 _DRAWS, _DESIGNS = 200, 8  # the draws share out several designs, so intervals include their error
 _QUANTILES = 2048  # that stand for a column's distribution
-_UNIFORM_P = 0.001  # a column counts as uniform unless Kolmogorov's test rejects that at this level
 _RELATED = 0.4  # a rank correlation that makes independent inputs a poor picture of the rows
 
 
-def sobol(fit: Fit, X: Any = None, level: float = 0.95) -> pd.DataFrame:
+def sobol(fit: Fit, X: Any = None, level: float = 0.95, bounds: Any = None) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
     check_probability("level", level)
-    table, counts = fit.table, response.row_counts(fit.likelihood, fit.observations)
+    training = Evaluator.of(fit, _DRAWS)
+    table, counts = fit.table, training.counts
     if X is not None:
         table = fit.encoder.table(checked_table(X, least_rows=0))
         counts = np.ones(len(table))
         if len(table) < 2:
             raise InputError("X needs at least 2 rows, to show how the inputs vary.")
-    _warn_of_related(fit, table)
-    marginals = [_marginal(Axis.of(fit, name), table[name].to_numpy(), counts) for name in table]
-    posterior = response.thinned(fit.posterior, _DRAWS)
-    cost = (len(marginals) + 2) * sum(costs(each).sum() for each in posterior.draws.outputs)
+    stated = _stated(fit, bounds)
+    _warn_of_related(fit, table.drop(columns=list(stated)))
+    marginals = [
+        stated[name] if name in stated else _observed(fit, name, table[name].to_numpy(), counts)
+        for name in table
+    ]
+    cost = (len(marginals) + 2) * training.cost
     power = int(np.clip(np.log2(_BUDGET / cost), _FEWEST_POWER, _MOST_POWER))
-    designs = np.arange(len(posterior.draws)) % _DESIGNS
-    first, total = np.hstack(
-        [
-            _indices(fit, posterior.select(designs == seed), marginals, power, int(seed))
-            for seed in np.unique(designs)
-        ]
-    )
+    designs, found = np.arange(training.draws) % _DESIGNS, []
+    for seed in np.unique(designs).tolist():
+        own = replace(training, posterior=training.posterior.select(designs == seed))
+        found.append(_indices(fit, own, marginals, power, seed))
+    first, total = np.hstack(found)
     parts = [
         response.interval_table(draws, level).set_axis([n, f"{n}_lower", f"{n}_upper"], axis=1)
         for n, draws in (("first", first), ("total", total))
@@ -56,45 +57,46 @@ def sobol(fit: Fit, X: Any = None, level: float = 0.95) -> pd.DataFrame:
     return pd.concat(parts, axis=1).clip(0, 1).set_axis(pd.Index(table.columns, name="column"))
 
 
-def _marginal(axis: Axis, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(quantiles, the column's inputs): equally likely values of one column, encoded.
-
-    The runs of a simulator are usually a sample from a uniform law. That law is then used, because
-    the sample's own unevenness would move the indices more than the fit's error does.
-    """
-    encoded = axis.encoder.encode(axis.name, values)
+def _observed(fit: Fit, name: str, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(quantiles, the column's inputs): equally likely values of one column, encoded."""
+    encoded = fit.encoder.encode(name, values)
     order = np.lexsort(encoded.T[::-1])
-    if axis.kind == "number" and len(np.unique(values)) > 20 and np.ptp(counts) == 0:
-        low, width = values.min(), np.ptp(values)
-        if np.isfinite(width) and stats.kstest(values, "uniform", (low, width))[1] > _UNIFORM_P:
-            levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-            return axis.encoder.encode(axis.name, low + width * levels)
-    return encoded[order[response.evenly(counts[order], _QUANTILES)]]
+    return encoded[order[evenly(counts[order], _QUANTILES)]]
+
+
+def _stated(fit: Fit, bounds: Any) -> dict[str, np.ndarray]:
+    """The same for each column that the user has given bounds for."""
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    return {
+        name: fit.encoder.encode(name, domain.quantiles(levels))
+        for name, domain in domains(fit, bounds).items()
+    }
 
 
 def _indices(
-    fit: Fit, posterior: Posterior, marginals: list[np.ndarray], power: int, seed: int
+    fit: Fit, evaluator: Evaluator, marginals: list[np.ndarray], power: int, seed: int
 ) -> np.ndarray:
     """(2, draws, columns): Saltelli's estimate of the first index, and Jansen's of the total."""
     design = qmc.Sobol(2 * len(marginals), seed=seed).random_base2(power)
     rows, donors = (
-        np.hstack([marginal[picks] for marginal, picks in zip(marginals, half, strict=True)])
+        evaluator.over(
+            np.hstack([each[picks] for each, picks in zip(marginals, half, strict=True)])
+        )
         for half in np.split((design.T * _QUANTILES).astype(int), 2)
     )
-    base, other = posterior.standard_function(rows), posterior.standard_function(donors)
+    base, other = rows.at(), donors.at()
     both = np.hstack([base, other])
     other -= both.mean(axis=1, keepdims=True)
     parts = []
     for group in fit.encoder.groups.values():
-        mixed = posterior.standard_function(response.replaced(rows, group, donors[:, group]))
-        change = mixed - base
+        change = rows.at(group, donors.inputs[:, group]) - base
         parts.append([np.mean(other * change, axis=1), np.mean(change**2, axis=1) / 2])
     variance = both.var(axis=1)
     return np.moveaxis(np.array(parts) / np.where(variance > 1e-24, variance, np.inf), 0, -1)
 
 
 def _warn_of_related(fit: Fit, table: pd.DataFrame) -> None:
-    numbers = table[[name for name, kind in fit.encoder.kinds.items() if kind != "category"]]
+    numbers = table[[name for name in table if fit.encoder.kinds[name] != "category"]]
     related = np.nan_to_num(np.triu(numbers.head(5000).rank().corr().to_numpy(), 1))
     if related.size and np.abs(related).max() > max(_RELATED, 4 / np.sqrt(len(table))):
         a, b = np.unravel_index(np.abs(related).argmax(), related.shape)

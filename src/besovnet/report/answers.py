@@ -197,7 +197,7 @@ def plot_changes(
         def draw(axes: Axes) -> None:
             _band(curve["value"], curve, (axis.name, response.response_name(fit)), None, axes)
             if len(fit.encoder.columns) == 1:
-                y = fit.likelihood.targets(data.y)[fit.posterior.focus] / data.exposures
+                y = fit.outcome.targets(data.y)[fit.posterior.focus] / data.exposures
                 dots(axes, axis.training[rows[~fit.set_aside[rows]]], y)
             for change in table.to_dict("records"):
                 is_jump, chance = change["kind"] == "jump", min(change["probability"], 0.999)
@@ -224,10 +224,10 @@ def _by_class(
     fit = fit_of(model)
     if options.get("label") is not None:
         return gather(panels(response.focused(fit, options["label"]), table))
-    if fit.classes is None or len(fit.classes) == 2:
+    if not fit.outcome.responses:
         return gather(panels(fit, table))
     found = []
-    for each in fit.classes:
+    for each in fit.outcome.responses:
         own = table[table.index.get_level_values(0) == each].droplevel(0)
         found += panels(response.focused(fit, each), own)
     return gather(found)

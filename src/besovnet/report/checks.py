@@ -9,13 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis, normal_residuals
+from besovnet.diagnostics.checks import normal_residuals
+from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.psis import pareto_k_limit
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions.response import response_name
-from besovnet.report.classes import misfit_panel, reliability_panel
-from besovnet.report.columns import leading_columns
 from besovnet.report.fit import curve_of, scale_of_y
 from besovnet.report.panel import (
     BLUE,
@@ -37,23 +36,21 @@ from besovnet.report.scales import AxisScale, cloud, on_crosses
 from besovnet.report.subject import unseen_word
 
 _LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # larger values are drawn at these
-_LEAST_CLASS_SD = 0.1
 _MOST_RUNS, _ROWS_A_RUN = 8, 30
 
 
-def calibration_panels(fit: Fit) -> list[Panel]:
+def coverage_panels(fit: Fit) -> list[Panel]:
     found = diagnosis(fit)
-    first = _coverage(found) if fit.classes is None else reliability_panel(fit)
-    if found.method == "psis":
-        return [first, _pareto(found, len(fit.draws))]
-    return [first, _coverage_by_prediction(found)] if fit.classes is None else [first]
+    first = _coverage(found, fit.outcome.coverage_remark)
+    return [first] if found.method == "psis" else [first, _coverage_by_prediction(found)]
 
 
-def residual_panels(fit: Fit) -> list[Panel]:
-    if fit.classes is not None:
-        return [
-            misfit_panel(fit, name) for name in leading_columns(fit)[:2] or fit.encoder.columns[:1]
-        ]
+def pareto_panels(fit: Fit) -> list[Panel]:
+    found = diagnosis(fit)
+    return [_pareto(found, len(fit.draws))] if found.method == "psis" else []
+
+
+def pattern_panels(fit: Fit) -> list[Panel]:
     found = diagnosis(fit)
     return [_pattern(fit, found), _tails(found)]
 
@@ -63,7 +60,7 @@ def _central_levels(found: Diagnosis) -> np.ndarray:
     return 2 * np.abs(found.rows["cdf"].to_numpy() - 0.5)
 
 
-def _coverage(found: Diagnosis) -> Panel:
+def _coverage(found: Diagnosis, remark: str) -> Panel:
     levels, rows = np.linspace(0, 1, 101), len(found.rows)
     held = (_central_levels(found)[:, None] <= levels).mean(axis=0)
     by_chance = np.array(stats.binom.interval(0.95, rows, levels)) / rows
@@ -81,8 +78,7 @@ def _coverage(found: Diagnosis) -> Panel:
         "Honest intervals keep the curve near the diagonal, mostly in the shaded range. Below it "
         "they are too narrow, and above it too wide."
     )
-    caption += " A count on an interval's edge is partly inside." * (found.outcome == "count")
-    return Panel("Stated and actual coverage", caption, draw)
+    return Panel("Stated and actual coverage", caption + remark, draw)
 
 
 def _coverage_by_prediction(found: Diagnosis) -> Panel:
@@ -123,9 +119,10 @@ def _pareto(found: Diagnosis, draws: int) -> Panel:
 def _pattern(fit: Fit, found: Diagnosis) -> Panel:
     """Where the spread is meant to differ from row to row, each residual is put on one scale."""
     rows, curve, word = found.rows, curve_of(fit), unseen_word(found)
-    residuals, y_name = (rows["y"] - rows["prediction"]).to_numpy(), "Observed − predicted"
+    residuals = fit.outcome.residuals((rows["y"] - rows["prediction"]).to_numpy(), fit.data)
+    y_name = "Observed − predicted"
     caption = "A bend is something that the fit missed. A funnel is noise that varies."
-    if not fit.likelihood.is_additive or fit.data.weight is not None:
+    if residuals is None:
         residuals, y_name = (
             normal_residuals(rows["cdf"].to_numpy()),
             "Residual, on the normal scale",
@@ -133,7 +130,7 @@ def _pattern(fit: Fit, found: Diagnosis) -> Panel:
         caption = "A bend or a funnel is something that the fit missed."
     x, x_name = rows["prediction"].to_numpy(), f"Predicted with the row {word.replace('-', ' ')}"
     across, up = (
-        AxisScale.of(x, not fit.likelihood.is_additive, 1.0),
+        scale_of_y(fit, x),
         AxisScale.of(residuals, reach=1.5),
     )
     if curve is not None:
@@ -204,7 +201,7 @@ def chain_panels(fit: Fit) -> list[Panel]:
             "on how far apart their fits are.",
             histogram,
         ),
-        *[trace("noise_sd", "Noise sd", overlap)] * (fit.classes is None),
+        *[trace("noise_sd", "Noise sd", overlap)] * ("noise_sd" in fit.outcome.traces),
         trace("log_likelihood", "Log-likelihood", overlap),
     ]
 
@@ -218,9 +215,8 @@ def _chain_fits(fit: Fit) -> Panel:
     rows = fit.data[some_rows(len(fit.data), 300)] if curve is None else curve.inputs
     fits = posterior.function(rows).reshape(fit.draws.chains, -1, len(rows)).mean(axis=1)
     pooled, noise = fits.mean(axis=0), np.median(posterior.noise_sd(rows), axis=0)
-    if fit.classes is not None:  # a class that is all but certain has next to no noise
-        noise = np.maximum(noise, _LEAST_CLASS_SD)
-    across, gaps = scale_of_y(fit, pooled), (fits - pooled) / np.maximum(noise, 1e-300)
+    noise = np.maximum(noise, fit.outcome.least_noise)
+    across, gaps = scale_of_y(fit, pooled), (fits - pooled) / noise
 
     def draw(axes: Axes) -> None:
         if curve is None:

@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from besovnet.diagnostics.diagnosis import diagnosis
-from besovnet.diagnostics.skill import calibration
 from besovnet.fit import Fit
+from besovnet.model.sampling_units import numbered
+from besovnet.outcomes.class_scores import calibration
 from besovnet.questions.response import response_name
+from besovnet.report.columns import leading_columns
 from besovnet.report.panel import (
     BLUE,
     CHAINS,
@@ -26,14 +28,14 @@ from besovnet.report.panel import (
     legend,
     shorten,
 )
-from besovnet.report.subject import classes_shown, has_several_means, unseen_word, written
-from besovnet.wording import plain
+from besovnet.report.subject import classes_shown, has_several_means, unseen_word
+from besovnet.wording import plain, written
 
 _MOST_CELLS, _BINS, _MOST_GROUPS, _RUNS = 10, 20, 10, 8
 _FEWEST_ROWS = 5  # the bar of a smaller group would dwarf the others
 
 
-class _Unseen(NamedTuple):
+class _Checked(NamedTuple):
     """The checked rows, as predicted without them."""
 
     rows: np.ndarray
@@ -45,7 +47,7 @@ class _Unseen(NamedTuple):
     word: str
 
     @classmethod
-    def of(cls, fit: Fit) -> _Unseen:
+    def of(cls, fit: Fit) -> _Checked:
         found = diagnosis(fit)
         assert found.probabilities is not None
         rows, y = found.rows.index.to_numpy(), found.rows["y"].to_numpy().astype(int)
@@ -60,30 +62,31 @@ class _Unseen(NamedTuple):
 
 
 def separation_panels(fit: Fit) -> list[Panel]:
-    unseen = _Unseen.of(fit)
-    first = _confusion(fit, unseen) if has_several_means(fit) else _overlap(fit, unseen)
-    return [first, _roc(unseen)]
+    checked = _Checked.of(fit)
+    first = _confusion(fit, checked) if has_several_means(fit) else _overlap(fit, checked)
+    return [first, _roc(checked)]
 
 
-def reliability_panel(fit: Fit) -> Panel:
-    unseen = _Unseen.of(fit)
-    shares, tables = unseen.weights / unseen.weights.sum(), []
-    for index in unseen.shown:
-        truth, chance = 1.0 * (unseen.y == index), unseen.chances[index]
+def reliability_panels(fit: Fit) -> list[Panel]:
+    checked = _Checked.of(fit)
+    cells = numbered(fit.observations.inputs[checked.rows].T)
+    shares, tables = checked.weights / checked.weights.sum(), []
+    for index in checked.shown:
+        truth, chance = 1.0 * (checked.y == index), checked.chances[index]
         tables.append(
-            calibration(np.array([1 - truth, truth]), np.array([1 - chance, chance]), shares)
+            calibration(np.array([1 - truth, truth]), np.array([1 - chance, chance]), shares, cells)
         )
     top = min(1.0, 1.25 * max(table[["predicted", "observed"]].max(axis=None) for table in tables))
 
     def draw(axes: Axes) -> None:
         axes.plot([0, top], [0, top], color=MUTED, **DASHED)
         for position, table in enumerate(tables):
-            x, y, style = table["predicted"], table["observed"], unseen.style(position)
-            reach = 2 * np.sqrt(x * (1 - x) / (table["share"] * _cases(unseen.weights)))
+            x, y, style = table["predicted"], table["observed"], checked.style(position)
+            reach = 2 * np.sqrt(x * (1 - x) / (table["share"] * _cases(checked.weights)))
             ends = np.clip([y - reach, y + reach], 0, 1)
             axes.vlines(x, *ends, color=style["color"], alpha=0.3, lw=3)
             axes.plot(x, y, "o-", ms=4, lw=1.2, **style)
-        _label_shares(axes, f"Predicted for {unseen.word} rows", "Came true")
+        _label_shares(axes, f"Predicted for {checked.word} rows", "Came true")
         if len(tables) > 1:
             legend(axes, ncols=3)
 
@@ -91,26 +94,30 @@ def reliability_panel(fit: Fit) -> Panel:
         "Rows are grouped by their predicted probability. Where it is honest, the diagonal passes "
         "through most of the bars, which show two standard errors."
     )
-    return Panel("Predicted and actual frequencies", caption, draw, height=3.5)
+    return [Panel("Predicted and actual frequencies", caption, draw, height=3.5)]
 
 
-def misfit_panel(fit: Fit, column: str) -> Panel:
+def misfit_panels(fit: Fit) -> list[Panel]:
+    return [_misfit(fit, name) for name in leading_columns(fit)[:2] or fit.encoder.columns[:1]]
+
+
+def _misfit(fit: Fit, column: str) -> Panel:
     """Residuals of classes show nothing one by one, so they are averaged over similar rows."""
-    unseen = _Unseen.of(fit)
-    groups = _groups(fit.table[column].iloc[unseen.rows], fit.encoder.kinds[column] == "category")
+    checked = _Checked.of(fit)
+    groups = _groups(fit.table[column].iloc[checked.rows], fit.encoder.kinds[column] == "category")
 
     groups = {name: rows for name, rows in groups.items() if len(rows) >= _FEWEST_ROWS} or groups
 
     def draw(axes: Axes) -> None:
         axes.axvline(0, color=MUTED, **DASHED)
-        for position, index in enumerate(unseen.shown):
-            chance, style, means, reaches = unseen.chances[index], unseen.style(position), [], []
+        for position, index in enumerate(checked.shown):
+            chance, style, means, reaches = checked.chances[index], checked.style(position), [], []
             for rows in groups.values():
-                weights = unseen.weights[rows]
-                means.append(np.average((unseen.y == index)[rows] - chance[rows], weights=weights))
+                weights = checked.weights[rows]
+                means.append(np.average((checked.y == index)[rows] - chance[rows], weights=weights))
                 variance = np.average((chance * (1 - chance))[rows], weights=weights)
                 reaches.append(2 * np.sqrt(variance / _cases(weights)))
-            shift = 0.6 * (position - (len(unseen.shown) - 1) / 2) / len(unseen.shown)
+            shift = 0.6 * (position - (len(checked.shown) - 1) / 2) / len(checked.shown)
             heights = np.arange(len(groups)) + shift
             ends = np.subtract(means, reaches), np.add(means, reaches)
             axes.hlines(heights, *ends, color=style["color"], alpha=0.3, lw=3)
@@ -119,11 +126,11 @@ def misfit_panel(fit: Fit, column: str) -> Panel:
         axes.set_ylim(len(groups) - 0.4, -0.6)
         in_percent(axes.xaxis)
         label(axes, "Actual − predicted share")
-        if len(unseen.shown) > 1:
+        if len(checked.shown) > 1:
             legend(axes, ncols=3)
 
     caption = (
-        f"Averages over {unseen.word} rows. A bar far from 0 is something that the fit missed."
+        f"Averages over {checked.word} rows. A bar far from 0 is something that the fit missed."
     )
     return Panel(f"Residuals by {plain(column)}", caption, draw, height=3.5)
 
@@ -151,32 +158,32 @@ def _groups(values: pd.Series, is_category: bool) -> dict[str, np.ndarray]:
     return groups | ({"missing": np.flatnonzero(values.isna())} if values.hasnans else {})
 
 
-def _overlap(fit: Fit, unseen: _Unseen) -> Panel:
-    edges = np.linspace(0, min(1, 1.05 * unseen.chances[1].max()), _BINS + 1)
+def _overlap(fit: Fit, checked: _Checked) -> Panel:
+    edges = np.linspace(0, min(1, 1.05 * checked.chances[1].max()), _BINS + 1)
 
     def draw(axes: Axes) -> None:
         for index, colour in enumerate((CHAINS[1], BLUE)):
-            own = unseen.y == index
-            heights = np.histogram(unseen.chances[1, own], edges, weights=unseen.weights[own])[0]
+            own = checked.y == index
+            heights = np.histogram(checked.chances[1, own], edges, weights=checked.weights[own])[0]
             heights = heights / (heights.sum() or 1)
             axes.stairs(heights, edges, color=colour, fill=True, alpha=0.25)
-            axes.stairs(heights, edges, color=colour, lw=1.5, label=unseen.labels[index])
+            axes.stairs(heights, edges, color=colour, lw=1.5, label=checked.labels[index])
         _label_shares(axes, response_name(fit), "Share of the class's rows")
         legend(axes)
 
     caption = (
-        f"The probabilities given to {unseen.word} rows of each class. Less overlap is better."
+        f"The probabilities given to {checked.word} rows of each class. Less overlap is better."
     )
     return Panel("How far apart the classes are", caption, draw, height=3.8)
 
 
-def _confusion(fit: Fit, unseen: _Unseen) -> Panel:
-    shown, everything = classes_shown(fit, _MOST_CELLS), np.arange(len(unseen.labels))
-    guesses = unseen.chances.argmax(axis=0)
+def _confusion(fit: Fit, checked: _Checked) -> Panel:
+    shown, everything = classes_shown(fit, _MOST_CELLS), np.arange(len(checked.labels))
+    guesses = checked.chances.argmax(axis=0)
     shares = confusion_matrix(
-        unseen.y, guesses, labels=everything, sample_weight=unseen.weights, normalize="true"
+        checked.y, guesses, labels=everything, sample_weight=checked.weights, normalize="true"
     )[np.ix_(shown, shown)]
-    names = [shorten(unseen.labels[index], 14) for index in shown]
+    names = [shorten(checked.labels[index], 14) for index in shown]
 
     def draw(axes: Axes) -> None:
         axes.pcolormesh(*[np.arange(len(shown))] * 2, shares, cmap="Blues", vmin=0, vmax=1.1)
@@ -190,25 +197,25 @@ def _confusion(fit: Fit, unseen: _Unseen) -> Panel:
         axes.invert_yaxis()
         label(axes, "Most probable class", "True class")
 
-    caption = f"Where the {unseen.word} rows of each class were put. The diagonal is right."
+    caption = f"Where the {checked.word} rows of each class were put. The diagonal is right."
     caption += f" These are the {len(shown)} most common classes." * (len(shown) < len(everything))
     return Panel("Which classes are confused", caption, draw, height=3.8)
 
 
-def _roc(unseen: _Unseen) -> Panel:
+def _roc(checked: _Checked) -> Panel:
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color=MUTED, **DASHED)
-        for position, index in enumerate(unseen.shown):
-            if np.ptp(1 * (truth := unseen.y == index)):
+        for position, index in enumerate(checked.shown):
+            if np.ptp(1 * (truth := checked.y == index)):
                 false, true, _ = roc_curve(
-                    truth, unseen.chances[index], sample_weight=unseen.weights
+                    truth, checked.chances[index], sample_weight=checked.weights
                 )
-                axes.plot(false, true, lw=1.8, **unseen.style(position))
+                axes.plot(false, true, lw=1.8, **checked.style(position))
         _label_shares(axes, "Other rows taken for the class", "The class's rows found")
         legend(axes, ncols=3)
 
     caption = (
-        f"What a threshold on the probability finds among {unseen.word} rows, against its false "
+        f"What a threshold on the probability finds among {checked.word} rows, against its false "
         "alarms. The diagonal is chance, and the area under the curve is the AUC."
     )
     return Panel("ROC curve", caption, draw, height=3.8)

@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from besovnet.diagnostics.importance import importance, shares
 from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
-from besovnet.outcomes.terms import terms_of
 from besovnet.report.panel import (
     BLUE,
     INK,
@@ -44,7 +43,7 @@ def leading_columns(fit: Fit) -> list[str]:
 
 
 def importance_panel(fit: Fit) -> Panel:
-    ranked, whole = ranked_columns(fit), terms_of(fit.likelihood).whole
+    ranked, whole = ranked_columns(fit), fit.outcome.whole
     shown = ranked.head(int(np.clip(np.sum(ranked["importance"] > 0), _FEWEST_BARS, _MOST_BARS)))
     rest = shares(fit).rest + ranked["importance"].iloc[len(shown) :].sum()
     has_rest = int(rest > _SLIGHT)

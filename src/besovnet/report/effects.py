@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
-from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
+from besovnet.questions.evaluator import Evaluator
 from besovnet.report.panel import (
     BLUE,
     CHAINS,
@@ -29,8 +29,8 @@ from besovnet.report.panel import (
     shorten,
 )
 from besovnet.report.scales import CENTRAL, bulk
-from besovnet.report.subject import MOST_CLASSES, class_views, mean_name, written
-from besovnet.wording import percent, plain
+from besovnet.report.subject import MOST_CLASSES, class_views, mean_name
+from besovnet.wording import percent, plain, written
 
 _DRAWS, _EFFORT = 240, 0.2  # a page has many curves, and needs each to three digits at most
 _POINTS, _MOST_CATEGORIES, _SECOND_VALUES = 16, 12, 3
@@ -134,8 +134,7 @@ def effect_panels(fit: Fit, found: Sequence[Effect], y_name: str = "") -> list[P
     ]
     low, high = min(map(np.min, reached)), max(map(np.max, reached))
     margin = max(0.06 * (high - low), 1e-9 * abs(high), 1e-300)
-    if fit.likelihood.is_additive:
-        margin = max(margin, 0.05 * fit.posterior.scale)
+    margin = max(margin, fit.outcome.slight * fit.posterior.scale)
     limits = low - margin, high + margin
     return [_panel(fit, effect, limits, y_name or mean_name(fit)) for effect in found]
 
@@ -150,10 +149,9 @@ def draw_curves(axes: Axes, x: np.ndarray, curves: dict[str, np.ndarray]) -> Non
 
 
 def _curves(fit: Fit, group: list[int], settings: np.ndarray) -> np.ndarray:
-    posterior = response.thinned(fit.posterior, _DRAWS)
     effort = _EFFORT / min(len(fit.draws.outputs), MOST_CLASSES)
-    curves, _ = dependence_curves(posterior, fit.observations, group, settings, effort)
-    return posterior.center + posterior.scale * curves
+    curves, _ = dependence_curves(Evaluator.of(fit, _DRAWS), group, settings, effort)
+    return fit.posterior.center + fit.posterior.scale * curves
 
 
 def _grid(fit: Fit, axis: Axis) -> Grid:
@@ -210,7 +208,7 @@ def _panel(fit: Fit, effect: Effect, limits: tuple[float, float], y_name: str) -
         (_categories if sideways else _trend)(axes, effect, y_name)
         (axes.set_xlim if sideways else axes.set_ylim)(*limits)
         axes.grid(axis="x" if sideways else "y", color=RULE)
-        if fit.classes is not None:
+        if fit.outcome.is_share:
             in_percent(axes.xaxis if sideways else axes.yaxis)
         if several:
             legend(axes, ncols=2 if max(map(len, effect.curves)) > 12 else 3)

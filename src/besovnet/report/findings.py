@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.subsets import evenly, some_rows
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.changes import changes
@@ -18,9 +19,9 @@ from besovnet.questions.interactions import interactions
 from besovnet.questions.shapley import explain
 from besovnet.report.effects import Effect, effect_panels, joint_effect
 from besovnet.report.panel import Panel
-from besovnet.report.subject import class_views, has_several_means, written
+from besovnet.report.subject import class_views, has_several_means
 from besovnet.tables.wording import count
-from besovnet.wording import figure, percent, place, plain
+from besovnet.wording import percent, place, plain, written
 
 _CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE, _MOST_CHANGES = 3, 20, 12
 _LIKELY = 0.5
@@ -104,8 +105,8 @@ def strongest_interaction(view: Fit) -> Interaction:
     size, lower, upper = (_amount(view, best[key]) for key in ("strength", "lower", "upper"))
     both = f"{plain(pair[0])} with {plain(pair[1])}"
     moves = (
-        f"In a typical row it moves {plain(name)} by {size}{_unit(view)} (95% interval {lower} to "
-        f"{upper}) beyond what the two do apart."
+        f"In a typical row it moves {plain(name)} by {size}{view.outcome.difference_unit} "
+        f"(95% interval {lower} to {upper}) beyond what the two do apart."
     )
     if not len(clear):
         candidate = f" The strongest candidate is {both}. {moves}" * bool(best["strength"] > slight)
@@ -113,8 +114,7 @@ def strongest_interaction(view: Fit) -> Interaction:
     text = f"The strongest clear interaction is of {both}. {moves}"
     (panel,) = effect_panels(view, [joint_effect(view, pair)], name)
     caption = "Without an interaction, the gaps between the colours would be the same throughout."
-    if not view.likelihood.is_additive:
-        caption += " Effects that multiply, as on odds and rates, interact on this scale too."
+    caption += view.outcome.interaction_remark
     return Interaction(text, [panel._replace(caption=caption)])
 
 
@@ -161,15 +161,12 @@ def explained_rows(fit: Fit) -> list[Explained]:
     rows = np.flatnonzero(~fit.set_aside)[some_rows(len(fit.data), _ROWS)]
     inputs, chosen = fit.observations.inputs[rows], []
     if has_several_means(fit):
-        assert fit.classes is not None
-        labels = np.array([plain(str(label)) for label in fit.classes])[
-            fit.observations.y[rows].astype(int)
-        ]
+        labels = np.array([plain(str(y)) for y in fit.outcome.decoded(fit.observations.y[rows])])
         views = [(label, view) for label, view in class_views(fit).items() if label in labels]
         for label, view in views[: len(_EXPLAINED)]:
             own = np.flatnonzero(labels == label)
             ranked = own[np.argsort(view.posterior.mean(inputs[own]), kind="stable")]
-            middle = rows[ranked[response.evenly(fit.observations.weights[rows[ranked]], 1)[0]]]
+            middle = rows[ranked[evenly(fit.observations.weights[rows[ranked]], 1)[0]]]
             chosen.append((f"A typical row of {label}", view, middle))
         tables = [explain(view, fit.observations.inputs[[row]]).iloc[0] for _, view, row in chosen]
     else:
@@ -205,27 +202,21 @@ def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
 
 
 def _observed(fit: Fit, row: int) -> str:
-    y = fit.observations.y[row]
-    if fit.classes is not None:
-        return written(fit.classes[int(y)])
-    return _level(fit, y / fit.observations.exposures[row])
+    data = fit.observations
+    return _minus(fit.outcome.observed(data.y[row], data.exposures[row], fit.posterior.scale))
 
 
 def _amount(fit: Fit, value: float) -> str:
-    """A difference in the mean response. That of a probability is in percentage points."""
-    return (figure(value) if fit.classes is None else _points(100 * value)).replace("-", "−")
+    """A difference in the mean response."""
+    return _minus(fit.outcome.difference(value))
 
 
-def _points(value: float) -> str:
-    return f"{value:.1f}" if abs(value) >= 0.1 else f"{value:.1g}"
-
-
-def _unit(fit: Fit) -> str:
-    return "" if fit.classes is None else " points"
+def _minus(text: str) -> str:
+    return re.sub(r"^-(?=\d)", "−", text)
 
 
 def _signed(fit: Fit, value: float) -> str:
-    return "+" * bool(value > 0) + _amount(fit, value) + _unit(fit)
+    return "+" * bool(value > 0) + _amount(fit, value) + fit.outcome.difference_unit
 
 
 def _interval(fit: Fit, lower: float, upper: float) -> str:
@@ -233,8 +224,4 @@ def _interval(fit: Fit, lower: float, upper: float) -> str:
 
 
 def _level(fit: Fit, value: float) -> str:
-    """With the digits that tell rows apart, even where y is far from 0."""
-    if fit.classes is not None:
-        return f"{_points(100 * value)}%"
-    is_far = abs(value) > 10 * fit.posterior.scale and fit.likelihood.is_additive
-    return (place(value, fit.posterior.scale / 10) if is_far else figure(value)).replace("-", "−")
+    return _minus(fit.outcome.level(value, fit.posterior.scale))

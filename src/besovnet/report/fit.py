@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from matplotlib.axes import Axes
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.fit import Fit
 from besovnet.questions.axes import Axis
-from besovnet.report.classes import separation_panels
 from besovnet.report.effects import draw_curves
 from besovnet.report.findings import found_changes
 from besovnet.report.panel import (
@@ -35,7 +35,6 @@ from besovnet.report.subject import (
     classes_shown,
     has_several_means,
     mean_name,
-    target_of,
     unseen_word,
 )
 from besovnet.wording import percent, plain
@@ -66,13 +65,13 @@ def curve_of(fit: Fit) -> Curve | None:
     return Curve(axis, x, fit.encoder.encode(axis.name, x))
 
 
-def curve_panels(fit: Fit) -> list[Panel]:
-    """The fit along its only column, if it has one."""
+def along_column(fit: Fit, plot: Callable[[Fit, Curve, np.ndarray], Panel]) -> list[Panel]:
+    """The fit along its only column, if it has one. `plot` draws it with the given rows."""
     if (curve := curve_of(fit)) is None:
         return []
     axis, rows = curve.axis, diagnosis(fit).rows.index.to_numpy()
     rows = rows[~pd.isna(axis.training[rows])]
-    layer = (_numbers_along if fit.classes is None else _classes_along)(fit, curve, rows)
+    layer = plot(fit, curve, rows)
     jumps = [each for each in found_changes(fit, fit) if each["kind"] == "jump"]
 
     def draw(axes: Axes) -> None:
@@ -91,23 +90,21 @@ def curve_panels(fit: Fit) -> list[Panel]:
     if pd.isna(axis.training).any():
         caption += f" Rows with no {plain(axis.name)} are not drawn."
     if fit.set_aside.any():
-        caption += " The wild rows that the fit left out are not drawn."
-    title = f"{plain(target_of(fit))} against {plain(axis.name)}"
+        caption += " The outliers that the fit left out are not drawn."
+    title = f"{plain(fit.target)} against {plain(axis.name)}"
     return [Panel(title, caption, draw, wide=True, height=4.0)]
 
 
-def accuracy_panels(fit: Fit) -> list[Panel]:
-    if fit.classes is not None:
-        return separation_panels(fit)
+def prediction_panels(fit: Fit) -> list[Panel]:
     return [_against_predictions(fit), _ranked(fit)]
 
 
 def scale_of_y(fit: Fit, values: np.ndarray) -> AxisScale:
-    by_ratio = not fit.likelihood.is_additive and fit.classes is None
-    return AxisScale.of(values, by_ratio, reach=1.0, unit=1.0 * (fit.likelihood.outcome == "count"))
+    floor = fit.outcome.ratio_floor
+    return AxisScale.of(values, floor is not None, reach=1.0, unit=floor or 0.0)
 
 
-def _numbers_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
+def values_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
     """With an exposure the points are rates, whose spread differs from row to row."""
     posterior, (axis, x, inputs), data = fit.posterior, curve, fit.observations[rows]
     mean, credible = posterior.mean(inputs), posterior.quantiles(inputs, _TAILS, "credible").T
@@ -124,13 +121,13 @@ def _numbers_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
     if predictive is None:
         caption = "Each point is a row's count over its exposure. The band is for the mean rate."
     else:
-        is_precision = data.weight is not None and not fit.likelihood.weight_counts_rows
+        is_precision = bool(np.any(fit.outcome.precisions(data) != 1))
         row = "a new row" + " of average weight" * is_precision
         caption += f" The paler one adds the noise: it is where {row} should fall."
     return Panel("", caption, draw)
 
 
-def _classes_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
+def classes_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
     (axis, x, inputs), data = curve, fit.observations[rows]
     curves = {name: view.posterior.function(inputs) for name, view in class_views(fit).items()}
     numbers, runs = (
@@ -166,7 +163,7 @@ def _against_predictions(fit: Fit) -> Panel:
         line = np.linspace(across.low, across.high, 200)
         axes.plot(line, line, color=BLUE, lw=1.6, label="A perfect prediction", zorder=3)
         cloud(axes, predicted, y, across, up, label="Data")
-        label(axes, f"Predicted with the row {word.replace('-', ' ')}", target_of(fit))
+        label(axes, f"Predicted with the row {word.replace('-', ' ')}", fit.target)
         legend(axes)
 
     caption = "Each row is predicted as if it had been left out."
@@ -199,7 +196,7 @@ def _ranked(fit: Fit) -> Panel:
         cloud(axes, rank, y, AxisScale(1, size), up, color=colours, s=10)
         axes.scatter([], [], color=MUTED, s=10, lw=0, label="Data")
         axes.set_xticks([])
-        label(axes, "Rows, from the lowest prediction to the highest", target_of(fit))
+        label(axes, "Rows, from the lowest prediction to the highest", fit.target)
         legend(axes)
 
     which = "The" if size == len(fit.observations) else f"{size} of the"

@@ -15,7 +15,6 @@ from besovnet.fit import Fit
 from besovnet.model.network import Layer, Network
 from besovnet.posterior.subsets import some_rows
 from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
-from besovnet.report.subject import target_of
 from besovnet.tables.wording import count
 
 _MOST_UNITS, _MOST_COLUMNS = 24, 16  # in a layer
@@ -50,7 +49,7 @@ def network_panel(fit: Fit) -> Panel:
     layers = main_paths(network, inputs, list(encoder.groups.values()), encoder.levels)
     heights = _heights(layers, lane) if layers else []
 
-    output = target_of(fit) if fit.classes is None else str(fit.classes[-1])
+    output = fit.outcome.output_name(fit.target)
 
     def draw(axes: Axes) -> None:
         axes.set_axis_off()

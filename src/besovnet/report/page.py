@@ -7,7 +7,6 @@ import io
 import math
 import os
 import warnings
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -18,23 +17,26 @@ from matplotlib.figure import Figure
 
 from besovnet.diagnostics import summary
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
-from besovnet.diagnostics.skill import MODELS
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
-from besovnet.outcomes.terms import terms_of
 from besovnet.questions.response import response_name
 from besovnet.report import findings
-from besovnet.report.checks import calibration_panels, chain_panels, residual_panels
+from besovnet.report.checks import chain_panels
 from besovnet.report.columns import importance_panel, leading_columns, ranked_columns
 from besovnet.report.effects import effect_panels, effects
-from besovnet.report.fit import accuracy_panels, curve_panels
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
 from besovnet.report.plots import fit_of
-from besovnet.report.subject import has_several_means, target_of, unseen_word, written
+from besovnet.report.sections import (
+    accuracy_panels,
+    calibration_panels,
+    curve_panels,
+    residual_panels,
+)
+from besovnet.report.subject import has_several_means, unseen_word
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, listing
-from besovnet.wording import figure, percent, plain
+from besovnet.wording import percent, plain, written
 
 # Text stays text in the images, so the browser's fonts supply any script that Matplotlib's lack.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "besovnet", "svg.image_inline": True}
@@ -74,7 +76,7 @@ def _render(fit: Fit) -> str:
         "effects": effect_panels(fit, plotted) if plotted else [],
         "interaction": interaction.panels if interaction else [],
         "importance": [importance_panel(fit)] if has_several and found.explained else [],
-        "accuracy": accuracy_panels(fit) if not curve or fit.classes is not None else [],
+        "accuracy": accuracy_panels(fit, beside_curve=bool(curve)),
         "calibration": calibration_panels(fit),
         "residuals": residual_panels(fit),
         "chains": chain_panels(fit),
@@ -93,13 +95,13 @@ def _render(fit: Fit) -> str:
     )
     environment.filters.update(percent=percent, plain=plain)
     return environment.get_template("page.html").render(
-        kind="Regression" if fit.classes is None else "Classification",
-        target=target_of(fit),
+        kind=fit.outcome.task,
+        target=fit.target,
         response="probability" if has_several_means(fit) else response_name(fit),
         view_response=response_name(view),
         scope=summary.scope(fit),
         diagnosis=found,
-        whole=terms_of(fit.likelihood).whole,
+        whole=fit.outcome.whole,
         effects=findings.effect_rows(fit, effect),
         interaction=interaction,
         changes=findings.change_rows(fit, findings.found_changes(fit, view)),
@@ -119,23 +121,11 @@ def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     """Three headline figures, each with a name above it and a comparison below."""
     if np.ptp(fit.data.y) == 0:
         return []
-    terms, word = terms_of(fit.likelihood), unseen_word(found)
-
-    def tile(name: str, score: str, form: Callable[[float], str]) -> tuple[str, str, str]:
-        ours, linear, constant = (form(found.scores[model][score]) for model in MODELS)
-        return name, ours, f"{linear} for {terms.linear}, {constant} for {terms.constant}"
-
-    loss = tile(terms.score_title[0].upper() + terms.score_title[1:], terms.score, figure)
-    if fit.classes is not None:
-        auc = tile("AUC", "auc", lambda value: "unknown" if math.isnan(value) else f"{value:.3f}")
-        return [tile("Rows classified rightly", "accuracy", percent), auc, loss]
-    explained = percent(min(found.explained, 0.999))
+    outcome, share = fit.outcome, percent(min(found.explained, 0.999))
+    explained = f"Share of {outcome.whole} explained", share, f"of {unseen_word(found)} rows"
     inner = f"and {percent(found.coverage[0.5])} inside the 50% interval"
-    return [
-        (f"Share of {terms.whole} explained", explained, f"of {word} rows"),
-        loss,
-        ("Rows inside the 95% interval", percent(found.coverage[0.95]), inner),
-    ]
+    inside = "Rows inside the 95% interval", percent(found.coverage[0.95]), inner
+    return outcome.tiles(found.scores, explained, inside)
 
 
 def _image(panel: Panel) -> _Image:
@@ -154,7 +144,7 @@ def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     return [
         (_QUANTITIES.get(key, "Log-likelihood"), f"{rhat:.2f}", f"{found.ess[key]:,.0f}")
         for key, rhat in found.rhat.items()
-        if not math.isnan(rhat) and (fit.classes is None or key != "noise_sd")
+        if not math.isnan(rhat) and key in ("f", *fit.outcome.traces)
     ]
 
 
@@ -162,11 +152,11 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     draws, specification, data = fit.draws, fit.specification, fit.observations
     architecture, likelihood = specification.architecture, fit.likelihood
     units = (draws.networks.sizes[:, 1:-1] - 2 * specification.linear).sum(axis=1)
-    weights = "rows that each stands for" if likelihood.weight_counts_rows else "precisions"
+    weights = fit.outcome.weight_meaning
     exactness = "each chain is exact" if draws.exact else "approximate"
     settings = {
         "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
-        "Classes": "" if fit.classes is None else listing(fit.classes.tolist(), 20),
+        "Classes": listing(fit.outcome.labels.tolist(), 20) if len(fit.outcome.labels) else "",
         "Weights": "" if data.weight is None else f"{weights}, {_span(data.weight)}",
         "Exposure": "" if data.exposure is None else _span(data.exposure),
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",

@@ -11,12 +11,17 @@ from sklearn.utils.validation import check_is_fitted
 from besovnet.errors import InputError
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
-from besovnet.report.checks import calibration_panels, chain_panels, residual_panels
+from besovnet.report.checks import chain_panels
 from besovnet.report.columns import importance_panel, leading_columns, ranked_columns
 from besovnet.report.effects import effect_panels, effects
-from besovnet.report.fit import accuracy_panels, curve_panels
 from besovnet.report.network import network_panel
 from besovnet.report.panel import gather
+from besovnet.report.sections import (
+    accuracy_panels,
+    calibration_panels,
+    curve_panels,
+    residual_panels,
+)
 
 
 def plot_fit(model: Estimator) -> Figure:

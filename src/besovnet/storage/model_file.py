@@ -12,10 +12,13 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.fit import Fit
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations
+from besovnet.model.sampling_units import with_clusters
+from besovnet.posterior.draws import HeldOut
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage import archive, records, training
 
-# What a file of format 1 leaves unsaid. Its specification and draws have defaults of their own.
+# What a file of each format leaves unsaid. Its specification and draws have defaults of their own.
+_FORMAT_2: dict[str, Any] = {"grouped": False, "extrapolates": False, "levels": []}
 _FORMAT_1: dict[str, Any] = {"usual": None, "classes": None, "set_aside": [], "notices": []}
 
 
@@ -30,13 +33,16 @@ def save(fit: Fit, path: archive.PathLike) -> None:
         "encoder": fit.encoder.to_dict(),
         "table": table,
         "target_name": fit.target_name,
-        "classes": None if fit.classes is None else training.classes_record(fit.classes),
+        "outcome": training.outcome_record(fit.outcome),
         "set_aside": np.flatnonzero(fit.set_aside).tolist(),
+        "grouped": fit.grouped,
         "notices": list(fit.notices),
         "center": posterior.center,
         "scale": posterior.scale,
         "clip": posterior.clip,
-        "usual": posterior.usual,
+        "limits": posterior.limits,
+        "extrapolates": posterior.extrapolates,
+        "levels": posterior.levels,
         "noise_range": posterior.noise_range,
         "draws": draws,
         "interrupted": fit.interrupted,
@@ -50,9 +56,9 @@ def save(fit: Fit, path: archive.PathLike) -> None:
 
 def load(path: archive.PathLike) -> Fit:
     with archive.reading(path, "model") as (document, arrays):
-        document = _FORMAT_1 | document if document["format"] == 1 else document
+        is_old, document = document["format"] < 3, _migrated(document)
         specification = records.specification_from(document["specification"])
-        y, classes, usual = arrays["target"], document["classes"], document["usual"]
+        y, limits = arrays["target"], document["limits"]
         set_aside = np.zeros(len(y), bool)
         set_aside[document["set_aside"]] = True
         fit = Fit(
@@ -62,10 +68,11 @@ def load(path: archive.PathLike) -> Fit:
             encoder=Encoder.from_dict(document["encoder"]),
             table=training.table_from(document["table"], arrays, len(y)),
             observations=Observations(
-                arrays["inputs"], y, arrays.get("weight"), arrays.get("exposure")
+                arrays["inputs"], y, *map(arrays.get, ("weight", "exposure", "cluster"))
             ),
             target_name=document["target_name"],
-            classes=classes and training.classes_from(classes),
+            outcome=training.outcome_from(document["outcome"], specification.noise),
+            grouped=bool(document["grouped"]),
             set_aside=set_aside,
             notices=tuple(map(str, document["notices"])),
             posterior=Posterior(
@@ -75,14 +82,37 @@ def load(path: archive.PathLike) -> Fit:
                 clip=float(document["clip"]),
                 noise_range=_pair(*document["noise_range"]),
                 noise=specification.noise,
-                usual=usual and Limits(*_pair(*usual[:2]), tuple(map(float, usual[2]))),
+                limits=limits and Limits(*_pair(*limits[:2]), tuple(map(float, limits[2]))),
+                extrapolates=bool(document["extrapolates"]),
+                levels=tuple(tuple(map(int, group)) for group in document["levels"]),
+                seed=int(document["seed"]),
             ),
             interrupted=bool(document["interrupted"]),
             state=records.found_under("state", arrays),
             state_release=str(document["state_release"]),
         )
         _check(fit)
-    return fit
+    return _with_clusters(fit) if is_old else fit
+
+
+def _migrated(document: dict[str, Any]) -> dict[str, Any]:
+    if document["format"] == 1:
+        document = _FORMAT_1 | document
+    if document["format"] <= 2:
+        outcome = {"labels": document["classes"]} if document["classes"] else {}
+        document = _FORMAT_2 | document | {"limits": document["usual"], "outcome": outcome}
+    return document
+
+
+def _with_clusters(fit: Fit) -> Fit:
+    """Before format 3, pilots held out whole lines, which cannot judge a frequency table."""
+    data, columns = fit.observations, fit.encoder.groups.values()
+    data = with_clusters(data, fit.outcome.cases(data), columns)
+    if fit.outcome.repeats(data).mean() >= 2:
+        fit = replace(
+            fit, posterior=replace(fit.posterior, draws=replace(fit.draws, held_out=None))
+        )
+    return replace(fit, observations=data)
 
 
 def _pair(low: float, high: float) -> tuple[float, float]:
@@ -106,15 +136,19 @@ def _check(fit: Fit) -> None:
         and 0 < posterior.scale < math.inf
         and 0 <= posterior.clip < math.inf
         and posterior.noise_range[0] > 0
-        and all(0 <= trend < math.inf for trend in (posterior.usual or Limits(0, 0, ())).trends)
-        and posterior.noise.classes == (0 if fit.classes is None else len(fit.classes))
-        and (held_out is None or held_out.rows.shape == (held_out.draws.chains, len(fit.data)))
+        and all(0 <= trend < math.inf for trend in (posterior.limits or Limits(0, 0)).trends)
+        and posterior.levels in ((), tuple(map(tuple, fit.encoder.levels)))
+        and posterior.noise.classes == len(fit.outcome.labels)
+        and (held_out is None or _holds_rows_out(fit, held_out))
     )
     if not (sound and _has_possible_rows(fit)):
         raise ValueError("the parts of the model do not fit together")
     for draws in (fit.draws, *([held_out.draws] if held_out else [])):
         if draws.networks.sizes[0, 0] != inputs:
             raise ValueError("the networks read other inputs")
+        effects, size = draws.level_effects, sum(len(group) + 1 for group in posterior.levels)
+        if effects is not None and effects.shape[-1] != size:
+            raise ValueError("the effects are those of other levels")
         # This fails if a parameter has the wrong shape, or is out of order.
         with np.errstate(invalid="raise"):
             law = replace(posterior, draws=draws).law(posterior.standard(fit.data[:1]))
@@ -123,11 +157,15 @@ def _check(fit: Fit) -> None:
             raise ValueError("the draws are for other classes")
 
 
+def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:
+    (pilots, rows), shares = held_out.rows.shape, held_out.rows
+    sizes = len(fit.data), len(fit.outcome.lines(fit.data)[0])
+    return (
+        pilots == held_out.draws.chains and rows in sizes and 0 <= shares.min() <= shares.max() <= 1
+    )
+
+
 def _has_possible_rows(fit: Fit) -> bool:
     data = fit.observations
-    if fit.classes is not None:
-        distinct = len(set(fit.classes.tolist()))
-        if not np.array_equal(np.unique(data.y), np.arange(distinct)):
-            return False
     sizes_are_positive = np.all(data.weights > 0) and np.all(data.exposures > 0)
-    return bool(sizes_are_positive and not fit.likelihood.impossible(data.y).any())
+    return bool(sizes_are_positive and fit.outcome.allows(data.y))

@@ -94,7 +94,7 @@ def draws_from(record: Record, arrays: Arrays, noise: Noise, folder: str = "draw
     """Raises ValueError where the parts do not fit together."""
     held_out = None
     if pilots := record.get("held_out"):
-        held_out = HeldOut(draws_from(pilots, arrays, noise, "pilots"), arrays["held_out"] != 0)
+        held_out = HeldOut(draws_from(pilots, arrays, noise, "pilots"), arrays["held_out"])
     draws = Draws.from_arrays(
         arrays,
         folder,
@@ -117,11 +117,14 @@ def check_draws(draws: Draws, noise: Noise) -> None:
     networks = (len(draws.outputs), draws.noise_networks is not None)
     if networks != (likelihood.outputs, likelihood.has_noise_network):
         raise ValueError("the networks are not those of the likelihood")
-    for stack in filter(None, (*draws.outputs, draws.noise_networks)):
+    for stack in draws.stacks:
         if len(stack) != len(draws) or stack.sizes[0, 0] != draws.networks.sizes[0, 0]:
             raise ValueError("the networks do not match each other")
         if not (np.isfinite(stack.weights).all() and np.isfinite(stack.biases).all()):
             raise ValueError("some weights are not finite")
+    effects, shape = draws.level_effects, (len(draws), len(draws.stacks))
+    if effects is not None and (effects.shape[:-1] != shape or not np.isfinite(effects).all()):
+        raise ValueError("the levels' effects do not match the networks")
     if draws.parameters.keys() != likelihood.ranges.keys():
         raise ValueError("the parameters are not those of the likelihood")
     for name, (least, most) in likelihood.ranges.items():

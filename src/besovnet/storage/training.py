@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from datetime import date, datetime
 from numbers import Real
 from typing import Any
 
@@ -9,6 +11,9 @@ import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError
+from besovnet.model.specification import Noise
+from besovnet.outcomes import outcome_of
+from besovnet.outcomes.base import Outcome
 from besovnet.storage.archive import Arrays
 
 
@@ -38,26 +43,56 @@ def table_from(columns: list[dict[str, Any]], arrays: Arrays, rows: int) -> pd.D
     return pd.DataFrame(table)
 
 
-def classes_record(classes: np.ndarray) -> dict[str, Any]:
-    labels = classes.astype({"M": str, "S": str, "m": int}.get(classes.dtype.kind, classes.dtype))
-    return {"dtype": classes.dtype.str, "labels": [_label_record(x) for x in labels.tolist()]}
+def outcome_record(outcome: Outcome) -> dict[str, Any]:
+    """Its lists of labels."""
+    return {name: _labels_record(getattr(outcome, name)) for name in _label_fields(outcome)}
 
 
-def classes_from(record: dict[str, Any]) -> np.ndarray:
-    labels = [
-        pd.Interval(float(x["left"]), float(x["right"]), x["closed"]) if isinstance(x, dict) else x
-        for x in record["labels"]
-    ]
-    return np.array(labels, record["dtype"])
+def outcome_from(record: dict[str, Any], noise: Noise) -> Outcome:
+    outcome = outcome_of(noise)
+    lists: dict[str, Any] = {name: _labels_from(labels) for name, labels in record.items()}
+    return replace(outcome, **lists)
+
+
+def _label_fields(outcome: Outcome) -> list[str]:
+    return [name for name, value in vars(outcome).items() if isinstance(value, np.ndarray)]
+
+
+def _labels_record(labels: np.ndarray) -> dict[str, Any]:
+    plain = labels.astype({"M": str, "S": str, "m": int}.get(labels.dtype.kind, labels.dtype))
+    return {"dtype": labels.dtype.str, "labels": [_label_record(x) for x in plain.tolist()]}
+
+
+def _labels_from(record: dict[str, Any]) -> np.ndarray:
+    return np.array([_label_from(label) for label in record["labels"]], record["dtype"])
 
 
 def _label_record(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
     if isinstance(label, pd.Interval) and isinstance(label.left, Real):  # as from pandas.cut
         return {"left": str(label.left), "right": str(label.right), "closed": label.closed}
+    if isinstance(label, pd.Period):
+        return {"period": label.ordinal, "frequency": label.freqstr}
+    if isinstance(label, datetime):  # A zone's rules are not needed to tell moments apart.
+        return {"moment": label.isoformat()}
+    if isinstance(label, date):
+        return {"date": label.isoformat()}
     if not isinstance(label, str | int | float):
         raise InputError(
-            f"The class {label!r} cannot be saved. Fit with text or numbers as labels, such as "
-            "y.astype(str)."
+            f"The class {label!r} cannot be saved. Fit with text, numbers or dates as labels, such "
+            "as y.astype(str)."
         )
     return label
+
+
+def _label_from(record: Any) -> Any:
+    match record:
+        case {"left": left, "right": right, "closed": closed}:
+            return pd.Interval(float(left), float(right), closed)
+        case {"period": ordinal, "frequency": frequency}:
+            return pd.Period(ordinal=ordinal, freq=frequency)
+        case {"moment": text}:
+            return pd.Timestamp(text)
+        case {"date": text}:
+            return date.fromisoformat(text)
+    return record

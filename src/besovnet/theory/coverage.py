@@ -108,7 +108,7 @@ def check_fit(
         fit.specification,
         rows=len(X),
         inputs=X.shape[1] - len(fit.encoder.ranked),  # a column's ranks stand in for the column
-        bound=fit.posterior.clip,
+        bound=None if fit.posterior.extrapolates else fit.posterior.clip,
         s=settings.get("s") if s is None else s,
         p=settings.get("p", math.inf) if p is None else p,
         m=m,
@@ -142,7 +142,7 @@ def hypotheses(
 
     `bound` is F. Without `c`, B is where the priors are cut off. Once there are draws, `largest`
     is their largest unclipped |f| on the rows, and `exact` says whether they target the posterior.
-    `weighted` says that the rows' weights differ, and `set_aside` counts the wild rows left out.
+    `weighted` says that the rows' weights differ, and `set_aside` counts the outliers left out.
     """
     rows, inputs = whole(rows, "rows", 2), whole(inputs, "inputs", 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]

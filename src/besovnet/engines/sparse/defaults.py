@@ -80,12 +80,11 @@ def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
     """The default network under each likelihood, and soft boxes, and a linear model.
 
     Ranks spread the units over the rows. The inputs as they are keep exact linear relations among
-    them, which a real y can be precise enough to show.
+    them, so where several networks are sampled, the first reads those.
     """
     plain, *others = members
-    ranked = not KINDS[plain.likelihood].is_additive
     members = [
-        replace(plain, name="plain", ranked=ranked),
+        replace(plain, name="plain", ranked=not others),
         *(replace(each, ranked=True) for each in others),
     ]
     linear = Member("linear", members[-1].likelihood, plain.layers, has_units=False)

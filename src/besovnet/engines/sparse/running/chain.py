@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
 from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.conditionals import Conditional, Expansion
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
+from besovnet.model.sampling_units import numbered
 from besovnet.posterior.draws import Draws
 
 _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move
@@ -34,7 +36,7 @@ class ChainState(NamedTuple):
 
     @classmethod
     def first(
-        cls, member: int, model: Model, data: Observations, seed: np.random.SeedSequence
+        cls, member: int, model: Model, data: StandardRows, seed: np.random.SeedSequence
     ) -> ChainState:
         expansions = (Expansion(np.zeros(0), 1.0),) * len(model.networks)
         parameters, random_state = model.likelihood.start(data), np.random.SFC64(seed).state
@@ -48,7 +50,7 @@ def generator(state: ChainState) -> np.random.Generator:
 
 
 class Chain:
-    def __init__(self, state: ChainState, model: Model, data: Observations, effort: Effort) -> None:
+    def __init__(self, state: ChainState, model: Model, data: StandardRows, effort: Effort) -> None:
         self.member, self.model, self.effort = state.member, model, effort
         self.data, self.rng = model.view(data), generator(state)
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
@@ -58,6 +60,11 @@ class Chain:
             for number, network in enumerate(state.networks)
         ]
         self.fitted = np.array([sampler.fitted for sampler in self.samplers])
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Rows with one number have equal inputs."""
+        return numbered(self.data.inputs.T)
 
     def sweep(self) -> None:
         """Update everything once."""
@@ -102,7 +109,7 @@ class Chain:
 
     def draw(self) -> Draws:
         parameters, outputs = dict(self.parameters), self.model.likelihood.outputs
-        networks = self.model.export(self.samplers, self.rng)
+        networks = [self.model.export(sampler) for sampler in self.samplers]
         networks[0].biases[-1] += parameters.pop("level", 0.0)
         return Draws(
             networks[0],
@@ -110,6 +117,7 @@ class Chain:
             parameters={name: value[None] for name, value in parameters.items()},
             noise_networks=networks[outputs] if len(networks) > outputs else None,
             class_networks=tuple(networks[1:outputs]),
+            level_effects=self.model.level_effects(self.samplers),
         )
 
     def state(self) -> ChainState:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from besovnet.engines.base import FEWEST_CASES
+
 _MANY_MODES = 3  # inputs, from which a small table needs more chains rather than longer ones
 _LARGE_TABLE = 2500  # rows, from which chains agree and single moves grow a network slowly
 _FEWER_PROPOSALS = 1024  # rows, past which time grows more slowly than they do
@@ -18,7 +20,6 @@ _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
 _FEW_ROWS = 800  # below which one more pilot is cheap, and the figures need every row
 _FEW_CELLS = 200  # rows times inputs, below which the prior favours few units
-_FEWEST_ROWS = 5  # to hold any out
 _LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
 _MOST_HELD_OUT = 2000  # rows a pilot: more would not make the figures any surer
 
@@ -76,9 +77,9 @@ class Effort:
             return 1, self.proposals // 3
         return (self.blocks if outputs == 1 else 1), self.proposals
 
-    def held_out_share(self, rows: int) -> float:
-        """Of the rows, for each pilot. Neighbouring pilots overlap."""
-        if rows < _FEWEST_ROWS:
+    def held_out_share(self, rows: int, cases: float) -> float:
+        """Of so many sampling units, which hold so many independent cases, for each pilot."""
+        if cases < FEWEST_CASES:
             return 0.0
         most = 0.3 if rows < _FEW_ROWS else 0.25 if rows < _LARGE_TABLE else 0.15
         return min(max(1.25 / self.pilots, 0.15), most, _MOST_HELD_OUT / rows)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.random import Generator
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.defaults import noise_network_prior
@@ -14,7 +13,7 @@ from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.network import NetworkStack
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Member
 
 
@@ -51,51 +50,38 @@ class Model:
     def terms_of(self, network: int) -> Terms:
         return self.terms if len(self.networks[network].linear.slopes) else Terms.none()
 
-    def view(self, data: Observations) -> Observations:
+    def view(self, data: StandardRows) -> StandardRows:
         """The rows as the networks are sampled on them."""
         inputs = data.inputs if len(self.reads) == self.inputs else data.inputs[:, self.reads]
         return replace(data, inputs=(inputs + 1) / 2 if self.unit_cube else inputs)
 
-    def export(self, samplers: list[NetworkSampler], rng: Generator) -> list[NetworkStack]:
-        """The samplers' networks on the task's own inputs, each with its linear part folded in."""
-        stand_ins = [int(rng.choice(inputs)) for inputs in self.levels]
-        return [self._export(sampler, stand_ins, rng) for sampler in samplers]
+    def level_effects(self, samplers: list[NetworkSampler]) -> np.ndarray | None:
+        """One draw's `Draws.level_effects`."""
+        if not self.levels:
+            return None
+        effects = np.zeros((1, len(samplers), sum(len(inputs) + 1 for inputs in self.levels)))
+        for own, sampler in zip(effects[0], samplers, strict=True):
+            slopes, variances, _ = sampler.linear
+            if len(slopes):
+                sds = np.sqrt(variances[sampler.terms.groups])
+                own[:] = np.concatenate([[*slopes[each], sds[each[0]]] for each in self.levels])
+        return effects
 
-    def _export(
-        self, sampler: NetworkSampler, stand_ins: list[int], rng: Generator
-    ) -> NetworkStack:
-        """A level that no training row has is -1 on all of its category's inputs.
-
-        The units then take it for the stand-in, a known level drawn at random, and its linear
-        effect is drawn from the levels' prior. Neither changes f at any known level.
-        """
+    def export(self, sampler: NetworkSampler) -> NetworkStack:
+        """A sampler's network on the task's own inputs, with its linear part folded in."""
         network, linear, terms = sampler.network(), sampler.linear, sampler.terms
         units = int(network.sizes[0, 1])
-        edges = int(network.fan_ins[:units].sum())
-        weights, biases = np.zeros((units, len(self.reads))), network.biases[:units].copy()
-        owners = np.arange(units).repeat(network.fan_ins[:units])
-        weights[owners, network.parents[:edges]] = network.weights[:edges]
+        first = slice(int(network.fan_ins[:units].sum()))
+        network.sizes[0, 0], network.parents[first] = (
+            self.inputs,
+            self.reads[network.parents[first]],
+        )
+        if self.unit_cube:
+            network.weights[first] /= 2
+            owners = np.arange(units).repeat(network.fan_ins[:units])
+            network.biases[:units] += np.bincount(owners, network.weights[first], units)
         slopes = linear.slopes * terms.factors
         intercept = -np.sum(slopes * terms.centres)
-        for inputs, stand_in in zip(self.levels if len(slopes) else (), stand_ins, strict=False):
-            # The sum of a category's inputs, less (2 - levels), is 0, or -2 for a new level.
-            effect = np.sqrt(linear.variances[terms.groups[stand_in]]) * rng.standard_normal()
-            biases += weights[:, stand_in] * (2 - len(inputs))
-            weights[:, inputs] -= weights[:, [stand_in]]
-            intercept += effect / 2 * (2 - len(inputs))
-            slopes[inputs] -= effect / 2
-        if self.unit_cube:
-            weights /= 2
-            biases += weights.sum(axis=1)
-        owners, parents = np.nonzero(weights)
-        network = replace(
-            network,
-            sizes=np.array([[self.inputs, *network.sizes[0, 1:]]], np.int32),
-            biases=np.append(biases, network.biases[units:]),
-            fan_ins=_joined(np.bincount(owners, minlength=units), network.fan_ins[units:]),
-            parents=_joined(self.reads[parents], network.parents[edges:]),
-            weights=np.append(weights[owners, parents], network.weights[edges:]),
-        )
         return _with_linear(network, self.reads, slopes, intercept) if len(slopes) else network
 
 
@@ -120,7 +106,3 @@ def _with_linear(
         np.insert(network.parents, new_edges, parents),
         np.insert(network.weights, new_edges, weights),
     )
-
-
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.concatenate([first, second], dtype=np.int32)

@@ -26,7 +26,7 @@ from besovnet.engines.sparse.updates import block
 from besovnet.errors import InputError
 from besovnet.likelihoods import likelihood_of
 from besovnet.model.network import NetworkStack
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws, HeldOut
 
 _ROUND_SECONDS = 0.7
@@ -156,14 +156,16 @@ class SparseRun:
     @cached_property
     def _held(self) -> np.ndarray:
         """(pilots, rows), in the task's order. Each member leaves out the same rows."""
-        masks = held_out_rows(self._task.y, self._effort, self._task.seed)
+        masks = held_out_rows(self._task, self._effort)
         return np.tile(masks, (len(self._models), 1))
 
     def _first(self, member: int, seed: np.random.SeedSequence) -> ChainState:
         return ChainState.first(member, self._models[member], self._data, seed)
 
-    def _rows_of(self, chain: int) -> Observations:
-        return self._data[~self._held[chain, self._order]] if self._is_piloting else self._data
+    def _rows_of(self, chain: int) -> StandardRows:
+        return (
+            self._data.part(1 - self._held[chain, self._order]) if self._is_piloting else self._data
+        )
 
     def _chosen_from(self, pilots: _Position) -> _Position:
         """The chains that go on. A member with more chains than pilots has some go on twice."""
@@ -194,7 +196,9 @@ class SparseRun:
             filled = {name: np.repeat(value[None], len(part), 0) for name, value in blank.items()}
             part = replace(part, parameters=filled | part.parameters)
             if self._likelihood.has_noise_network and part.noise_networks is None:
-                return replace(part, noise_networks=NetworkStack.join([silent] * len(part)))
+                part = replace(part, noise_networks=NetworkStack.join([silent] * len(part)))
+                if (effects := part.level_effects) is not None:
+                    part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, 1), (0, 0)]))
             return part
 
         parts = [completed(part) for chain in drawn for part in chain]

@@ -11,7 +11,7 @@ from besovnet.engines.sparse.running.descent import descend
 from besovnet.engines.sparse.running.effort import Effort, starts_by_descent, stride
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.warm_up import warm_sweep
-from besovnet.model.observations import Observations
+from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 
 _RECORDED = 0.82  # the share of the pilots' stage from which their draws are recorded
@@ -25,7 +25,7 @@ def _recorded_sweeps(effort: Effort) -> set[int]:
 
 
 def run_sweeps(
-    state: ChainState, model: Model, data: Observations, effort: Effort, sweeps: range
+    state: ChainState, model: Model, data: StandardRows, effort: Effort, sweeps: range
 ) -> tuple[ChainState, list[Draws]]:
     """Advance a chain. The outcome does not depend on how the sweeps are divided among calls."""
     descends = (
@@ -60,7 +60,7 @@ def _admits_descent(model: Model) -> bool:
     return bool(adapts and not slabs["negative"].any() and slabs["bound"].min() >= 100)
 
 
-def _descended(state: ChainState, model: Model, data: Observations) -> ChainState:
+def _descended(state: ChainState, model: Model, data: StandardRows) -> ChainState:
     rng, data, networks = generator(state), model.view(data), list(state.networks)
     for output, rough in enumerate(model.likelihood.rough(data)):
         networks[output] = descend(networks[output], data.inputs, rough, rng)

@@ -52,7 +52,9 @@ def warm_sweep(chain: Chain, sweep: int) -> None:
         is_output, fitted = network < outputs, chain.fitted[network]
         plan = _LEVEL_ONLY if not is_output and piloted < _LEVEL_NOISE else None
         if isinstance(conditional, Curved):
-            eased = _eased(conditional, fitted, is_output) if searching else conditional
+            eased = (
+                _eased(conditional, fitted, chain.cells, is_output) if searching else conditional
+            )
             _update_and_tune(chain, network, eased, plan, restart=searching)
         elif isinstance(conditional, Working) and is_output and searching:
             chain.update(network, _sharpened(chain, conditional, units[network]))
@@ -87,10 +89,15 @@ def _update_and_tune(
     chain.expansions[network] = Expansion(reference, float(np.clip(damping, *_DAMPINGS)))
 
 
-def _eased(curved: Curved, fitted: np.ndarray, is_output: bool) -> Conditional:
-    """As for a known σ, large counts say too much at first, so the misfit tempers them."""
+def _eased(curved: Curved, fitted: np.ndarray, cells: np.ndarray, is_output: bool) -> Conditional:
+    """As for a known σ, large counts say too much at first, so the misfit tempers them.
+
+    No network can tell the rows of one cell apart, so what they disagree on is no misfit.
+    """
     score, information = curved.derivatives(fitted)
-    misfit = float(np.sum(score**2) / np.sum(information)) if is_output else 1.0
+    misfit = (
+        float(np.sum(np.bincount(cells, score) ** 2) / np.sum(information)) if is_output else 1.0
+    )
     power = 1 / max(misfit, 1.0)
 
     def derivatives(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,25 +15,19 @@ from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
 from besovnet.likelihoods.law import Law
-from besovnet.likelihoods.logistic import Logistic
-from besovnet.model.observations import Observations
+from besovnet.likelihoods.logistic import logistic
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 
 
-class Classes(Likelihood):
+class Softmax(Likelihood):
     kind = "classes"
     title = "logistic"
-    outcome = "class"
     usual_size = 3.0
-    weight_counts_rows = True
 
     @property
     def outputs(self) -> int:
         return 1 if self.noise.classes == 2 else self.noise.classes
-
-    @classmethod
-    def wild(cls, data: Observations) -> np.ndarray:
-        return np.zeros(len(data), bool)
 
     @classmethod
     def units(cls, data: Observations, sd: float | None = None) -> Units:
@@ -42,26 +36,32 @@ class Classes(Likelihood):
         clip = math.log1p(data.weights.sum()) + math.log(classes) + 3
         return Units(0.0, 1.0, clip, Noise(cls.kind, classes=classes))
 
-    def targets(self, y: np.ndarray) -> np.ndarray:
-        return 1.0 * (y == np.arange(self.noise.classes)[:, None])
-
-    def rough(self, data: Observations) -> np.ndarray:
-        return 4 * self.targets(data.y)[-self.outputs :] - 2
+    def rough(self, data: StandardRows) -> np.ndarray:
+        return 4.0 * (data.y == np.arange(self.noise.classes)[-self.outputs :, None]) - 2
 
     def conditionals(
-        self, parameters: Parameters, data: Observations, fitted: np.ndarray, rng: Generator
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         """Given the other networks, a class against the rest is a logistic regression."""
         for output, signs in enumerate(np.sign(self.rough(data))):
             others = np.delete(fitted, output, axis=0)
             rest = np.logaddexp.reduce(others) if len(others) else np.zeros(len(data))
-            yield output, Logistic(rest[None], signs[None], data.weights[None])
+            yield output, logistic(rest[None], signs[None], data.weights[None])
 
-    def law(self, parameters: Parameters, values: Values, data: Observations) -> Law:
+    def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
+        """Only differences matter, and those among the likeliest classes most."""
+        return outputs if self.outputs == 1 else outputs - outputs.max(axis=1, keepdims=True) + clip
+
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         logits = values.outputs
         if self.outputs == 1:
             logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
-        return ClassLaw(special.log_softmax(logits, axis=1), values.focus)
+        return self._law(logits, values.focus)
+
+    def _law(self, logits: np.ndarray, focus: int) -> Law:
+        if self.class_weights:
+            logits = logits + np.log(np.maximum(self.class_weights, 1e-300))[:, None]
+        return ClassLaw(special.log_softmax(logits, axis=1), focus)
 
 
 @dataclass(frozen=True, eq=False)

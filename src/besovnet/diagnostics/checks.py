@@ -1,0 +1,112 @@
+"""The checks of held-out rows that an outcome can name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from besovnet.diagnostics import residuals, verdicts
+from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.verdicts import Verdict
+from besovnet.outcomes.base import coverage_of
+from besovnet.outcomes.class_scores import calibration
+from besovnet.wording import plain
+
+LEVELS = (0.5, 0.8, 0.95)
+
+
+def normal_residuals(cdf: np.ndarray) -> np.ndarray:
+    """Residuals that are standard normal where the predictive distributions are right."""
+    return ndtri(np.clip(cdf, 1e-15, 1 - 1e-15))
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    held: HeldOutRows
+
+    def verdicts(self) -> list[Verdict]:
+        """Where y has no noise, nothing about its noise can be amiss."""
+        named: dict[str, Callable[[], list[Verdict]]] = {
+            "intervals": self._on_intervals,
+            "calibration": self._on_calibration,
+        }
+        if not self.held.fit.is_deterministic:
+            named |= {
+                "noise": self._on_noise,
+                "weights": self._on_weights,
+                "stray rows": self._on_stray_rows,
+            }
+        return [each for name in self.held.outcome.checks for each in named.get(name, list)()]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Of the cases. A weight that is a precision is in the row's density already."""
+        cases = self.held.outcome.cases(self.held.data) * ~self.held.is_outlier
+        return cases / cases.sum()
+
+    @cached_property
+    def coverage(self) -> dict[float, float]:
+        return {at: float(self.shares @ coverage_of(self.held.cdf_limits, at)) for at in LEVELS}
+
+    @cached_property
+    def cdf(self) -> np.ndarray:
+        lower, upper = self.held.cdf_limits
+        return lower + np.random.default_rng(0).random(len(lower)) * (upper - lower)
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame | None:
+        held = self.held
+        if "calibration" not in held.outcome.checks:
+            return None
+        return calibration(held.targets, held.means, self.shares, held.cells)
+
+    @property
+    def _cases(self) -> float:
+        """The effective number of independent ones."""
+        parts = self.shares / np.sqrt(self.held.repeats)
+        return 1 / float(np.sum(np.bincount(self.held.data.units, parts) ** 2))
+
+    def _on_intervals(self) -> list[Verdict]:
+        return [verdicts.on_intervals(self.coverage, self._cases, self.held.fit)]
+
+    def _on_calibration(self) -> list[Verdict]:
+        return [verdicts.on_calibration(self.calibration, self._cases, len(self.held.targets))]
+
+    def _on_noise(self) -> list[Verdict]:
+        held, fit, usual = self.held, self.held.fit, ~self.held.is_outlier
+        names = {i: plain(name) for name, group in fit.encoder.groups.items() for i in group}
+        scores, spread, tails = normal_residuals(self.cdf)[usual], None, None
+        if not fit.likelihood.has_noise_network:
+            covariates = np.column_stack([held.data.inputs, held.kept.means[:, 0].mean(axis=0)])
+            spread = residuals.uneven_spread(scores, covariates[usual])
+        if not fit.likelihood.has_heavy_tails:
+            tails = residuals.heavy_tails(scores if spread is None else spread.levelled)
+        along = names.get(spread.along, "the prediction") if spread else ""
+        return verdicts.on_noise(spread, along, tails, fit)
+
+    def _on_weights(self) -> list[Verdict]:
+        errors, weights = self._errors(self.held.means[0]), self.held.data.weights
+        return verdicts.on_weights(residuals.precision_power(errors, weights))
+
+    def _on_stray_rows(self) -> list[Verdict]:
+        held, fit, usual = self.held, self.held.fit, ~self.held.is_outlier
+        # Beside a jump or on a spike a held-out row is far off too, but the final fit follows it.
+        errors, final = map(self._errors, (held.means[0], np.median(held.kept.means[:, 0], axis=0)))
+        errors = np.where(np.abs(final) < np.abs(errors), final, errors)
+        y, stray = fit.data.y[held.rows], np.zeros(len(errors), bool)
+        stray[usual] = residuals.stray_rows(errors[usual], y[usual], held.data.inputs[usual])
+        if not stray.any() or fit.settings.get("keep_outliers"):
+            return []
+        expected = fit.posterior.center + fit.posterior.scale * held.means[0, stray]
+        return [verdicts.on_stray_rows(fit, held.numbers[stray], expected)]
+
+    def _errors(self, means: np.ndarray) -> np.ndarray:
+        """Scaled to be alike where the noise model is right."""
+        held, levelled = self.held, self.held.outcome.levelled
+        sizes = held.outcome.residual_sizes(held.noise_sd, held.data)
+        return (levelled(held.data.y) - levelled(means)) / sizes

@@ -1,0 +1,100 @@
+"""Do rows that follow a date or an index have errors that depend on each other?
+
+Held-out rows then lie between neighbours that give them away, and any column that trends along
+with the errors can take the credit for them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.verdicts import Verdict
+from besovnet.fit import Fit
+from besovnet.model.sampling_units import numbered
+from besovnet.questions.changes import wandering
+from besovnet.tables.wording import listing
+from besovnet.wording import plain
+
+_FEWEST_TIMES = 20
+_WANDERING = 0.8  # a probability
+_CORRELATED, _CLEARLY = 0.15, 3.0  # a correlation, and its standard errors
+_TRENDING = 0.7  # a column's own correlation between neighbouring times
+
+
+class _Clock(NamedTuple):
+    name: str | None  # None for the order of the rows
+    times: np.ndarray  # (rows,): 0 for the first, 1 for the next, and so on; -1 if it is missing
+    is_index: bool = False  # a date, or whole numbers that count the rows
+
+
+def on_dependence(held: HeldOutRows) -> list[Verdict]:
+    """Two signs count. A fit that follows the errors leaves little of the first."""
+    fit, errors = held.fit, held.targets[-1] - held.means[-1]
+    # Copies are next to each other in time, and their errors are one and the same.
+    firsts = np.unique(numbered([held.cells, held.data.y]), return_index=True)[1]
+    clocks = sorted(_clocks(fit), key=lambda clock: not clock.is_index)
+    for place, clock in enumerate(clocks):
+        correlation, pairs = _correlation(errors[firsts], clock.times[held.numbers[firsts]])
+        depends = correlation > max(_CORRELATED, _CLEARLY / np.sqrt(max(pairs, 1)))
+        if clock.name and clock.is_index and not place:
+            depends = depends or wandering(fit, clock.name) > _WANDERING
+        if depends and ((trending := _trending(fit, clock)) or clock.name):
+            return [Verdict("data", "warning", _warning(clock, trending))]
+    return []
+
+
+def _warning(clock: _Clock, trending: list[str]) -> str:
+    along = "in the table" if clock.name is None else f"in {plain(clock.name)}"
+    which = f", as {listing(trending)} {'does' if len(trending) == 1 else 'do'}," * bool(trending)
+    return (
+        f"The rows depend on each other: the errors of neighbours {along} are correlated, or the "
+        "mean wanders. So the figures above are for filling in between known rows, and not for "
+        f"later ones. The effect of any other column that trends{which} may be spurious. To judge "
+        "forecasts, use besovnet evaluate --time."
+    )
+
+
+def _clocks(fit: Fit) -> Iterator[_Clock]:
+    """Dates, numbers that count up evenly or along the table, and the order of the rows itself."""
+    for name, kind in fit.encoder.kinds.items():
+        values = fit.table[name]
+        if kind == "category" or values.nunique() < _FEWEST_TIMES:
+            continue
+        times, distinct = pd.factorize(values, sort=True)
+        if kind == "date":
+            yield _Clock(name, times, True)
+            continue
+        steps, is_sorted = np.diff(distinct), _is_sorted(values)
+        is_even = np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.8
+        counts_rows = is_sorted or len(distinct) > 0.9 * len(values)
+        if is_even or is_sorted:
+            yield _Clock(name, times, bool(is_even and counts_rows and not (steps % 1).any()))
+    if not _is_sorted(pd.Series(fit.observations.y)):
+        yield _Clock(None, np.arange(len(fit.table)))
+
+
+def _is_sorted(values: pd.Series) -> bool:
+    return values.is_monotonic_increasing or values.is_monotonic_decreasing
+
+
+def _correlation(values: np.ndarray, times: np.ndarray) -> tuple[float, int]:
+    """Between the ranks of two rows at neighbouring times, and the number of such pairs."""
+    known = (times >= 0) & ~pd.isna(values)
+    times = np.unique(times[known], return_inverse=True)[1]
+    ranks = stats.rankdata(values[known]) - (known.sum() + 1) / 2
+    if len(sizes := np.bincount(times)) < _FEWEST_TIMES or not ranks.any():
+        return 0.0, 0
+    means = np.bincount(times, ranks) / sizes
+    pairs = np.sqrt(sizes[1:] * sizes[:-1])
+    return float(np.average(means[1:] * means[:-1], weights=pairs) / ranks.var()), len(pairs)
+
+
+def _trending(fit: Fit, clock: _Clock) -> list[str]:
+    names = [n for n, kind in fit.encoder.kinds.items() if kind == "number" and n != clock.name]
+    return [n for n in names if _correlation(fit.table[n].to_numpy(), clock.times)[0] > _TRENDING]

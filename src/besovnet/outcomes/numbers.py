@@ -1,0 +1,41 @@
+"""A real number."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from besovnet.likelihoods.auto import Auto
+from besovnet.likelihoods.flexible import Flexible
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.student import Student
+from besovnet.likelihoods.varying import Varying
+from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.specification import Noise
+from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.ridge import with_normal_noise
+from besovnet.wording import figure, place
+
+
+class Numbers(Outcome):
+    name = "number"
+    families = (Auto, Gaussian, Student, Varying, Flexible)
+    remarks = ("levels", "noise")
+    slight = 0.05
+
+    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+        return with_normal_noise(Gaussian(Noise()), training, new)
+
+    def residual_sizes(self, sds: np.ndarray, data: StandardRows) -> np.ndarray:
+        return sds
+
+    def efficiency(self, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """A fitted variance is too rough to weigh rows by."""
+        return np.ones_like(means)
+
+    def level(self, value: float, scale: float) -> str:
+        """With the digits that tell rows apart, even where y is far from 0."""
+        return place(value, scale / 10) if abs(value) > 10 * scale else figure(value)
+
+    def residuals(self, errors: np.ndarray, data: Observations) -> np.ndarray | None:
+        return errors if data.weight is None else None

@@ -1,0 +1,59 @@
+"""What a level that no training row had does to f.
+
+In each draw it gets a linear effect from the levels' prior, and the units take it for a known
+level. Both are fixed by its name and the seed, so new levels are independent of each other.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from besovnet.posterior.draws import Draws
+
+Levels = tuple[tuple[int, ...], ...]  # each category's inputs, of which a known level sets one to 1
+
+
+class NewLevels(NamedTuple):
+    """The rows that have a new level of one category."""
+
+    group: np.ndarray  # the category's inputs
+    rows: np.ndarray
+    stand_ins: np.ndarray  # (draws, rows): inputs
+    offsets: np.ndarray  # (draws, networks, rows): the new effect, less the stand-in's
+
+    @classmethod
+    def among(cls, inputs: np.ndarray, levels: Levels, draws: Draws, seed: int) -> list[NewLevels]:
+        found, count, first = [], len(draws), 0
+        for category, group in enumerate(map(np.array, levels)):
+            own, first = first + np.arange(len(group)), first + len(group) + 1
+            if not len(rows := np.flatnonzero(inputs[:, group[0]] < -1)):
+                continue
+            # The encoder has put a number that stands for the name below the first input's -1.
+            names, name = np.unique(inputs[rows, group[0]].view(np.uint64), return_inverse=True)
+            picks = np.empty((count, len(names)), int)
+            normals = np.empty((count, len(draws.stacks), len(names)))
+            quantiles = ndtri((np.arange(count) + 0.5) / count)[:, None].repeat(
+                len(draws.stacks), 1
+            )
+            for index, each in enumerate(names.tolist()):  # Even shares keep the mean steady.
+                rng = np.random.default_rng([seed, category, each])
+                picks[:, index] = rng.permutation(np.resize(rng.permutation(len(group)), count))
+                normals[..., index] = rng.permuted(quantiles, axis=0)
+            offsets = np.zeros_like(normals)
+            if (effects := draws.level_effects) is not None:
+                known = np.take_along_axis(effects[..., own], picks[:, None], axis=2)
+                offsets = effects[..., first - 1, None] * normals - known
+            found.append(cls(group, rows, group[picks[:, name]], offsets[..., name]))
+        return found
+
+
+def with_stand_ins(inputs: np.ndarray, new: list[NewLevels], draw: int) -> np.ndarray:
+    """The inputs that one draw's networks are given."""
+    inputs = inputs.copy() if new else inputs
+    for group, rows, stand_ins, _ in new:
+        inputs[rows, group[0]] = -1
+        inputs[rows, stand_ins[draw]] = 1
+    return inputs
