@@ -63,6 +63,12 @@ class Likelihood(ABC):
         return 1
 
     @property
+    def has_plain_noise(self) -> bool:
+        """Whether the noise about its one network is Gaussian, with one learned sd and no more."""
+        is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
+        return is_alone and self.noise.sd is None
+
+    @property
     def members(self) -> tuple[str, ...]:
         """The kinds of likelihood that are sampled for this one: its own, unless it is a stack."""
         return (self.kind,)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from besovnet._compile import entry_point, kernel
+from besovnet.model.kernels import Kernel, Wide, WideGroup
 
 # Rows are evaluated a tile at a time. No sum is reordered, so neighbours never change a value.
 _TILE = 128
+_ARRAYS = ("sizes", "biases", "fan_ins", "parents", "weights")
 
 
 class Layer(NamedTuple):
@@ -27,10 +30,12 @@ class Layer(NamedTuple):
 class Network:
     """Affine maps with a ReLU between each two. The last map has one unit, the output.
 
-    Units that do not reach the output may be left out, so layers can differ in size.
+    Units that do not reach the output may be left out, so layers can differ in size. A `wide`
+    part, if there is one, is added to the output.
     """
 
     layers: tuple[Layer, ...]
+    wide: Wide | None = None
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """The output at each row of X, (rows, inputs) -> (rows,)."""
@@ -76,6 +81,7 @@ class NetworkStack:
     fan_ins: np.ndarray  # (units,) int32
     parents: np.ndarray  # (edges,) int32: the position in the layer below
     weights: np.ndarray  # (edges,) float64
+    wide: tuple[Wide | None, ...] = ()  # one for each network, or none at all
 
     def __post_init__(self) -> None:
         """Refuse arrays that do not fit together: the compiled loop checks no index."""
@@ -93,6 +99,7 @@ class NetworkStack:
             and self.weights.shape == parents.shape == (fan_ins.sum(),)
             and (parents < sizes[:, :-1].repeat(sizes[:, 1:].ravel()).repeat(fan_ins)).all()
         )
+        consistent = consistent and len(self.wide) in (0, len(sizes))
         if not consistent:
             raise ValueError("the arrays do not describe a stack of layered networks")
 
@@ -106,11 +113,38 @@ class NetworkStack:
             np.concatenate([np.diff(layer.weights.indptr) for layer in layers], dtype=np.int32),
             np.concatenate([layer.weights.indices for layer in layers], dtype=np.int32),
             np.concatenate([layer.weights.data for layer in layers], dtype=np.float64),
+            tuple(network.wide for network in networks),
         )
 
     @classmethod
     def join(cls, stacks: Sequence[NetworkStack]) -> NetworkStack:
-        return cls(*(np.concatenate([getattr(s, f.name) for s in stacks]) for f in fields(cls)))
+        arrays = {name: np.concatenate([getattr(each, name) for each in stacks]) for name in _ARRAYS}
+        return cls(**arrays, wide=tuple(part for each in stacks for part in each._wide))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The five, and for each kernel its own, its draws' numbers and their coefficients."""
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        for number, group in enumerate(self.wide_groups):
+            own = group.kernel.arrays() | {"draws": group.draws, "coefficients": group.coefficients}
+            arrays |= {f"wide{number}.{name}": array for name, array in own.items()}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> NetworkStack:
+        groups: dict[str, dict[str, np.ndarray]] = {}
+        for name in arrays.keys() - _ARRAYS:
+            group, _, part = name.partition(".")
+            groups.setdefault(group, {})[part] = arrays[name]
+        wide: list[Wide | None] = [None] * len(arrays["sizes"])
+        for own in groups.values():
+            draws, coefficients = own.pop("draws"), own.pop("coefficients")
+            found, inputs = Kernel(**own), range(arrays["sizes"][0, 0])
+            fits = coefficients.shape[1:] == (found.size,) and set(found.reads) <= set(inputs)
+            if not (fits and np.isfinite(coefficients).all()):
+                raise ValueError("the arrays do not describe a wide part")
+            for draw, each in zip(draws, coefficients, strict=True):
+                wide[draw] = Wide(found, each)
+        return cls(**{name: arrays[name] for name in _ARRAYS}, wide=tuple(wide))
 
     @classmethod
     def zero(cls, inputs: int, depth: int) -> NetworkStack:
@@ -126,10 +160,10 @@ class NetworkStack:
         units = keep.repeat(self.sizes[:, 1:].sum(axis=1))
         edges = units.repeat(self.fan_ins)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
-        return NetworkStack(self.sizes[keep], *parts)
+        return NetworkStack(self.sizes[keep], *parts, tuple(compress(self.wide, keep)))
 
     def one(self, index: int) -> NetworkStack:
-        """A stack of that network alone."""
+        """A stack of that network alone, without its wide part."""
         units, edges = (slice(*starts[index : index + 2]) for starts in self._starts)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
         return NetworkStack(self.sizes[index : index + 1], *parts)
@@ -144,10 +178,25 @@ class NetworkStack:
             matrix = csr_array((self.weights[edges], self.parents[edges], ends), (size, below))
             layers.append(Layer(matrix.copy(), self.biases[unit : unit + size].copy()))
             unit, edge = unit + size, edge + ends[-1]
-        return Network(tuple(layers))
+        return Network(tuple(layers), self._wide[index])
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Every network at every row of X, (rows, inputs) -> (networks, rows)."""
+        out = self.sparse(X)
+        for group in self.wide_groups:
+            out[group.draws] += group(np.asarray(X, np.float64))
+        return out
+
+    @cached_property
+    def wide_groups(self) -> list[WideGroup]:
+        return WideGroup.each(self.wide)
+
+    @property
+    def _wide(self) -> tuple[Wide | None, ...]:
+        return self.wide or (None,) * len(self)
+
+    def sparse(self, X: np.ndarray) -> np.ndarray:
+        """The same without the wide parts."""
         X = np.require(X, np.float64, ["C", "W"])
         if X.ndim != 2 or X.shape[1] != self.sizes[0, 0]:
             raise ValueError(f"X must have shape (rows, {self.sizes[0, 0]}), not {X.shape}")

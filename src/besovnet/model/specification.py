@@ -95,6 +95,7 @@ class Member:
     ranked: bool = False  # it reads an unevenly spread column by its ranks
     boxes: Boxes | None = None
     has_units: bool = True  # without them f is its linear part, and the noise has one size
+    kernel: str = ""  # of a wide part. Beside units it is kept only if held-out rows gain by it.
 
 
 @dataclass(frozen=True)

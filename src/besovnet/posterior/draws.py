@@ -78,7 +78,7 @@ class Draws:
         arrays = self._by_draw
         for name, stack in stacks.items():
             if stack is not None:
-                arrays |= {f"{name}/{f.name}": getattr(stack, f.name) for f in fields(stack)}
+                arrays |= {f"{name}/{part}": array for part, array in stack.arrays().items()}
         return {f"{folder}/{name}": array for name, array in arrays.items()}
 
     @classmethod
@@ -90,7 +90,7 @@ class Draws:
                 stack, _, part = name.removeprefix(f"{folder}/").rpartition("/")
                 found.setdefault(stack, {})[part] = array
         parameters = found.pop("")
-        stacks = {name: NetworkStack(**parts) for name, parts in found.items()}
+        stacks = {name: NetworkStack.from_arrays(parts) for name, parts in found.items()}
         networks, noise_networks = stacks.pop("networks"), stacks.pop("noise_networks", None)
         others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
         description["level_effects"] = parameters.pop("level_effects", None)

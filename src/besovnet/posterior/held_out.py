@@ -17,9 +17,6 @@ from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 
-# Two pilots also differ in the other rows that they saw, which pooling does not average away.
-_POOLED = 0.5
-
 
 @dataclass(frozen=True, eq=False)
 class MemberPredictions:
@@ -31,15 +28,6 @@ class MemberPredictions:
     densities: np.ndarray  # (members, rows)
     pilots: np.ndarray  # (rows,): how many of each member's left the row out
     variances: np.ndarray  # (members,): of one pilot's prediction about its member's
-
-    def errors(self, shares: np.ndarray) -> np.ndarray:
-        """(rows,): the squared errors of the pilots, mixed like this."""
-        return np.sum((self.targets - np.tensordot(shares, self.means, 1)) ** 2, axis=0)
-
-    def excess(self, shares: np.ndarray, chains: int) -> float:
-        """By how much the mean of `errors` exceeds that of `chains` chains in these shares."""
-        few = shares**2 * np.average(1 / self.pilots, weights=self.data.weights)
-        return _POOLED * float((few - shares / chains) @ self.variances)
 
 
 def member_predictions(

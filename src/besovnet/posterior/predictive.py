@@ -226,9 +226,10 @@ class Posterior:
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
         if new := self.new_levels(inputs):
             rows = np.unique(np.concatenate([category.rows for category in new]))
+            values[..., rows] -= np.stack([stack.sparse(inputs[rows]) for stack in stacks], axis=1)
             for draw in range(len(values)):
                 own = with_stand_ins(inputs, new, draw)[rows]
-                values[draw][:, rows] = [stack.one(draw)(own)[0] for stack in stacks]
+                values[draw][:, rows] += [stack.one(draw)(own)[0] for stack in stacks]
             for category in new:
                 values[..., category.rows] += category.offsets[:, networks]
         return values

@@ -19,9 +19,12 @@ def inputs_read(networks: NetworkStack) -> np.ndarray:
 
 
 def costs(networks: NetworkStack) -> np.ndarray:
-    """(networks,): the units and weights that one row passes through."""
+    """(networks,): the units and weights that one row passes through, or their like."""
     owner = np.arange(len(networks)).repeat(networks.sizes[:, 1:].sum(axis=1))
-    return np.bincount(owner, networks.fan_ins + 2.0)
+    found = np.bincount(owner, networks.fan_ins + 2.0)
+    for kernel, draws, _ in networks.wide_groups:  # its features are shared
+        found[draws] += kernel.size * (0.3 + (10 + len(kernel.reads) / 2) / len(draws))
+    return found
 
 
 def spaced_draws(draws: int, most: float) -> np.ndarray:

@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import theorem_network, widest_spike
+from besovnet._tune import T
 from besovnet.errors import InputError
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
@@ -26,6 +27,8 @@ from besovnet.model.specification import (
 )
 
 PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
+# Slopes that are normal a priori, and slopes that lie in the span of the training rows.
+LINEAR_KERNELS = ("ridge", "span")
 _HIDDEN_LAYERS = 2
 _FAVOURED_INPUTS = 10  # about how many the boxes share out their edges among, a priori
 _FEWEST_BOXES, _WEAKEST_BOX = 30, 0.05
@@ -70,8 +73,9 @@ def specify(
     _check_spikes(layers, architecture, inputs)
     linear, kinds = isinstance(prior, str | None), likelihood_of(noise).members
     members = [Member(kind, kind, layers) for kind in kinds]
-    if likelihood_of(noise).is_open and prior is None and default_shape:
-        members = _stack(members, rows, inputs)
+    if prior is None and default_shape:
+        members = _stack(members, rows, inputs) if likelihood_of(noise).is_open else members
+        members = _with_wide_parts(members, rows, inputs)
     stack = tuple(members) if len(members) > 1 else ()
     return Specification(architecture, layers, noise, literal, linear, stack)
 
@@ -88,11 +92,22 @@ def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
         *(replace(each, ranked=True) for each in others),
     ]
     linear = Member("linear", members[-1].likelihood, plain.layers, has_units=False)
-    if not (effort.starts_by_descent(rows, inputs) and others):  # Adam cannot start the boxes
-        layers = _box_layers(plain, rows, inputs)
-        boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
-        members.append(Member("boxes", plain.likelihood, layers, True, boxes))
-    return [*members, linear]
+    boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
+    members.append(Member("boxes", plain.likelihood, _box_layers(plain, rows, inputs), True, boxes))
+    return [each for each in [*members, linear] if each.name not in T("without", "").split(",")]
+
+
+def _with_wide_parts(members: list[Member], rows: int, inputs: int) -> list[Member]:
+    """A rough one beside each network, and others alone, since with little noise they would hold
+    a network still."""
+    if not effort.landmarks(rows):
+        return members
+    alone = ["smooth", *(LINEAR_KERNELS if inputs > rows else ())]
+    alone = [each for each in alone if each not in T("without", "").split(",")]
+    return [
+        *(replace(each, kernel="rough" * each.has_units * T("rough", 1)) for each in members),
+        *(Member(name, members[0].likelihood, members[0].layers, has_units=False, kernel=name) for name in alone),
+    ]
 
 
 def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]:

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from besovnet._tune import T
+from besovnet.engines.sparse.wide.basis import Basis, Settings
+from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
 from besovnet.likelihoods.base import Conditionals, Parameters
-from besovnet.likelihoods.conditionals import Conditional, Expansion
+from besovnet.likelihoods.conditionals import Conditional, Expansion, Working
 from besovnet.model.observations import StandardRows
 from besovnet.model.sampling_units import numbered
 from besovnet.posterior.draws import Draws
 
 _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move
+# Updates of the wide part in a sweep, without units and with them. Uneven precisions slow it down.
+_WIDE_TURNS = (6, T("turns", 2))
 
 
 class Block(NamedTuple):
@@ -33,6 +39,9 @@ class ChainState(NamedTuple):
     expansions: tuple[Expansion, ...]
     blocks: np.ndarray  # how many of the outputs' blocks were run, and how many refused
     random_state: Any
+    fold: int = -1  # which rows a pilot leaves out
+    kernel: Settings | None = None
+    wide: tuple[WideState, ...] = ()  # for each output
 
     @classmethod
     def first(
@@ -42,6 +51,11 @@ class ChainState(NamedTuple):
         parameters, random_state = model.likelihood.start(data), np.random.SFC64(seed).state
         return cls(member, model.networks, parameters, expansions, np.zeros(2, int), random_state)
 
+    def with_kernel(self, kernel: Settings, outputs: int) -> ChainState:
+        """With a wide part that starts at 0, but keeps its sd if it had one."""
+        sds = [each.sd for each in self.wide] or [kernel.size] * outputs
+        return self._replace(kernel=kernel, wide=tuple(WideState(sd, np.zeros(0)) for sd in sds))
+
 
 def generator(state: ChainState) -> np.random.Generator:
     rng = np.random.Generator(np.random.SFC64(0))
@@ -50,8 +64,8 @@ def generator(state: ChainState) -> np.random.Generator:
 
 
 class Chain:
-    def __init__(self, state: ChainState, model: Model, data: StandardRows, effort: Effort) -> None:
-        self.member, self.model, self.effort = state.member, model, effort
+    def __init__(self, state: ChainState, model: Model, data: StandardRows, effort: Effort, basis: Basis | None = None) -> None:
+        self._start, self.model, self.effort = state, model, effort
         self.data, self.rng = model.view(data), generator(state)
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
         self.blocks = state.blocks.copy()
@@ -59,7 +73,8 @@ class Chain:
             NetworkSampler(network, self.data.inputs, model.terms_of(number))
             for number, network in enumerate(state.networks)
         ]
-        self.fitted = np.array([sampler.fitted for sampler in self.samplers])
+        self.wide = [WideSampler(basis, each) for each in state.wide] if basis else []
+        self.fitted = np.array([self._total(network) for network in range(len(self.samplers))])
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -73,25 +88,41 @@ class Chain:
 
     def conditionals(self) -> Conditionals:
         """Update the priors and the likelihood's parameters, and yield the networks' turns."""
-        for sampler, fitted in zip(self.samplers, self.fitted, strict=True):
+        for network, sampler in enumerate(self.samplers):
             sampler.update_priors(self.rng)
-            fitted[:] = sampler.fitted
+            self.fitted[network] = self._total(network)
         return self.model.likelihood.conditionals(self.parameters, self.data, self.fitted, self.rng)
 
     def update(
         self, network: int, conditional: Conditional, plan: list[Block] | None = None
     ) -> float:
         """Update one network, and return the share of its blocks that were accepted."""
-        sampler, accepted = self.samplers[network], []
+        sampler, expansion, accepted = self.samplers[network], self.expansions[network], []
+        wide = self.wide[network] if network < len(self.wide) else None
         for block in plan or self._plan(network):
-            working = conditional.working(sampler.fitted, self.expansions[network], self.rng)
-            accepted.append(sampler.update_block(working, *block, self.rng))
+            working = conditional.working(self._total(network), expansion, self.rng)
+            own = _beside(working, wide.values) if wide else working
+            accepted.append(sampler.update_block(own, *block, self.rng))
         if len(sampler.terms.groups):
-            sampler.stretch_linear(working, self.rng)
-        self.fitted[network] = sampler.fitted
+            sampler.stretch_linear(own, self.rng)
+        if wide and self.model.likelihood.has_plain_noise:
+            residuals, scale = working.response - self._total(network), self.parameters["noise_scale"]
+            noise, weights = self.model.likelihood.noise, self.data.weights
+            scale = wide.update_with_noise(residuals, weights, float(scale), noise, self.rng)
+            self.parameters["noise_scale"] = np.array(scale)
+        elif wide:
+            for turn in range(_WIDE_TURNS[self.model.has_units]):
+                if turn:
+                    working = conditional.working(self._total(network), expansion, self.rng)
+                accepted.append(wide.update(working, self._total(network), self.rng))
+        self.fitted[network] = self._total(network)
         if network < self.model.likelihood.outputs:
             self.blocks += len(accepted), accepted.count(False)
         return sum(accepted) / len(accepted)
+
+    def _total(self, network: int) -> np.ndarray:
+        fitted = self.samplers[network].fitted
+        return fitted + self.wide[network].values if network < len(self.wide) else fitted
 
     def _plan(self, network: int) -> list[Block]:
         """Many terms would slow every move, so they get blocks of their own."""
@@ -111,6 +142,8 @@ class Chain:
         parameters, outputs = dict(self.parameters), self.model.likelihood.outputs
         networks = [self.model.export(sampler) for sampler in self.samplers]
         networks[0].biases[-1] += parameters.pop("level", 0.0)
+        for output, wide in enumerate(self.wide):
+            networks[output] = replace(networks[output], wide=(wide.draw(self.rng),))
         return Draws(
             networks[0],
             chains=1,
@@ -121,6 +154,18 @@ class Chain:
         )
 
     def state(self) -> ChainState:
-        networks = tuple(sampler.state() for sampler in self.samplers)
-        tuning = (tuple(self.expansions), self.blocks, self.rng.bit_generator.state)
-        return ChainState(self.member, networks, self.parameters, *tuning)
+        return self._start._replace(
+            networks=tuple(sampler.state() for sampler in self.samplers),
+            parameters=self.parameters,
+            expansions=tuple(self.expansions),
+            blocks=self.blocks,
+            random_state=self.rng.bit_generator.state,
+            wide=tuple(each.state() for each in self.wide) or self._start.wide,
+        )
+
+
+def _beside(working: Working, others: np.ndarray) -> Working:
+    """What is left for the network, given the rest of f."""
+    whole = working.correction
+    correction = whole and (lambda values: whole(values + others))
+    return Working(working.response - others, working.precision, correction)

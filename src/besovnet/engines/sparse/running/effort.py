@@ -1,75 +1,105 @@
-"""How much work a fit gets. Every threshold on the size of the table is here, with its reason."""
+"""How much work a fit gets. Every rule on the size of the table is here, with its reason."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from besovnet.engines.base import FEWEST_CASES
+from besovnet._tune import T
 
-_MANY_MODES = 3  # inputs, from which a small table needs more chains rather than longer ones
-_LARGE_TABLE = 2500  # rows, from which chains agree and single moves grow a network slowly
+_MANY_MODES = 3  # inputs, from which a table needs more chains rather than longer ones
+_LARGE_TABLE = 2500  # rows, from which chains agree, and single moves grow a network slowly
 _FEWER_PROPOSALS = 1024  # rows, past which time grows more slowly than they do
-_FEWER_DRAWS = 10_000  # rows, past which draws fall too, so that a fit still takes minutes
-_HUGE_TABLE = 250_000  # rows, from which a sweep takes seconds, and every one is kept
 _MOST_PILOTED = 100_000  # rows: more would not change which member predicts best
 _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
-_FEW_ROWS = 800  # below which one more pilot is cheap, and the figures need every row
+_TINY_TABLE = 40  # rows, below which pilots are cheap, and can spare few
 _FEW_CELLS = 200  # rows times inputs, below which the prior favours few units
-_LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
 _MOST_HELD_OUT = 2000  # rows a pilot: more would not make the figures any surer
+_FIRST_LEG = T("first", 20)  # sweeps
+_FULL_LENGTH, _FULL_DRAWS = 80, 30  # the pilots' sweeps that go with so many draws a chain
+_LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
+_RECORDS = 5  # draws of a pilot, at the end of each stage
+_ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = T("all", 2000), T("cells", 5_000_000), 200
 
 
-class _Plan(NamedTuple):
-    chains: int
-    draws: int
-    pilots: int
-    piloting: int  # sweeps
-    second: int  # sweeps of warm-up on all rows
+class Kind(IntEnum):
+    GROW = 0  # the pilots' first leg, from nothing
+    WIDE = 1  # the pilots of the members that are a wide part alone
+    RACE = 2  # a further leg of the networks that are still in the running
+    ROUGH = 3  # those networks with a wide part beside them
+    FINAL = 4  # the chains that go on, with all rows
 
 
-_MANY_SHORT = _Plan(12, 30, 4, 80, 24)
-_FEW_LONG = _Plan(6, 50, 3, 60, 70)  # a narrow feature may be among the rows that were left out
+class Stage(NamedTuple):
+    """A search, then the exact kernel while its tuning adapts, and then draws."""
+
+    kind: int
+    piloted: int  # the sweeps that a network in the running has had by its end
+    search: int  # sweeps
+    warm_up: int  # sweeps, the search included
+    thinning: int = 1  # sweeps for each draw
+    draws: int = _RECORDS
+
+    @property
+    def sweeps(self) -> int:
+        return self.warm_up + self.thinning * self.draws
 
 
 @dataclass(frozen=True)
 class Effort:
     chains: int
-    draws: int  # kept from each chain
+    draws: int  # kept from each chain; 0 where the race decides
     pilots: int  # for each member of the stack: the chains that warm up with rows held out
-    piloting: int  # sweeps, until the stack is weighed and the chains take their rows back
-    warm_up: int  # sweeps, those included
-    thinning: int  # sweeps for each kept draw
+    first: int  # sweeps in the first leg. Each later one doubles the total,
+    longest: int  # ... up to this.
+    pace: int  # the final chains' length, in percent of their pilots'
     blocks: int  # in a sweep
     proposals: int  # in a block
 
     @classmethod
     def of(
-        cls, rows: int, inputs: int, members: int, chains: int | None, draws: int | None
+        cls, rows: int, inputs: int, races: bool, chains: int | None, draws: int | None
     ) -> Effort:
-        """`chains` and `draws` are the user's, or None."""
-        thinning = 2 if rows < _HUGE_TABLE else 1
-        if rows >= _LARGE_TABLE:
-            usual_draws = round(np.clip(100 * math.sqrt(_FEWER_DRAWS / rows), 40, 100))
-            usual = _Plan(4, usual_draws, 3, usual_draws, round(0.4 * thinning * usual_draws))
-        else:
-            usual = _MANY_SHORT if has_many_modes(inputs) else _FEW_LONG
-        chains, draws = chains or usual.chains, draws or usual.draws
-        stretch = min(draws, _LONGEST_WARMED) / usual.draws
-        piloting, second = (max(5, round(stretch * n)) for n in (usual.piloting, usual.second))
-        pilots = min(usual.pilots + (rows < _FEW_ROWS), 2 + chains // 2)
-        pilots = max(pilots, math.ceil(chains / members))
+        """`chains` and `draws` are the user's, or None. A stated model has no race to end it."""
+        is_large, is_simple = rows >= _LARGE_TABLE, not has_many_modes(inputs)
+        usual = 6 if is_large or is_simple else T("chains", 12)
+        pilots = 3 if is_large or is_simple else 4
+        pilots = min(8 if rows < _TINY_TABLE else pilots, 2 + (chains or usual) // 2)
+        # So that a fit still takes minutes. A table of few inputs has more to find in each.
+        longest = int(np.clip(T("long", 10_000) / math.sqrt(rows), 2 * _FIRST_LEG, T("most", 320)))
+        first = _FIRST_LEG if races else min(longest, _FULL_LENGTH)
+        if draws:
+            longest = max(5, round(_FULL_LENGTH * min(draws, _LONGEST_WARMED) / _FULL_DRAWS))
+            first = max(5, -(-longest // 4)) if races else longest
         proposals = (260 if inputs == 1 else 400) * min(1.0, (_FEWER_PROPOSALS / rows) ** 0.4)
-        warm_up = piloting + second
-        return cls(chains, draws, pilots, piloting, warm_up, thinning, 2, round(proposals))
+        lengths = first, longest if races else first, T("pace", 100) * (2 if is_simple and not is_large else 1)
+        return cls(chains or usual, draws or 0, pilots, *lengths, 2, round(proposals))
 
-    @property
-    def sweeps(self) -> int:
-        return self.warm_up + self.thinning * self.draws
+    def leg(self, piloted: int) -> Stage:
+        """The next leg of the race, after so many sweeps."""
+        length = piloted or self.first
+        thinning = max(1, length // 25)
+        warm_up = max(3, length - _RECORDS * thinning)
+        kind = Kind.RACE if piloted else Kind.GROW
+        return Stage(kind, piloted + length, round(T("search", 0.85) * warm_up), warm_up, thinning)
+
+    def with_kernels(self, kind: Kind, piloted: int) -> Stage:
+        """A wide part finds its place within a few sweeps, if it has a network to start from."""
+        return Stage(kind, piloted, *((0, T("rw", 3)) if kind == Kind.ROUGH else (5, 10)))
+
+    def final(self, piloted: int) -> Stage:
+        length = piloted * self.pace / 100
+        warm_up = max(6, round(0.35 * length))
+        draws = self.draws or int(np.clip(0.7 * length, 180 / self.chains, 360 / self.chains))
+        draws = draws if self.draws else max(draws, 15)
+        thinning = max(1, round(0.7 * length / min(draws, _LONGEST_WARMED)))
+        return Stage(Kind.FINAL, piloted, max(0, round(0.6 * warm_up) - 3), warm_up, thinning, draws)
 
     def of_network(self, network: int, outputs: int) -> tuple[int, int]:
         """Blocks, and proposals in each. The noise's network, after the outputs', is small."""
@@ -81,13 +111,19 @@ class Effort:
         """Of so many sampling units, which hold so many independent cases, for each pilot."""
         if cases < FEWEST_CASES:
             return 0.0
-        most = 0.3 if rows < _FEW_ROWS else 0.25 if rows < _LARGE_TABLE else 0.15
+        most = 0.3 if rows < 800 else 0.25 if rows < _LARGE_TABLE else 0.15
         return min(max(1.25 / self.pilots, 0.15), most, _MOST_HELD_OUT / rows)
 
 
 def width(rows: int) -> int:
     """W grows with the table, until the memory for each live unit's column holds it back."""
     return max(256, min(rows // 8, 1024, 40_000_000 // rows))
+
+
+def landmarks(rows: int) -> int:
+    """Of a wide part, whose cost goes with rows times landmarks. 0 where it would be too coarse."""
+    most = _ALL_LANDMARKS if rows <= _ALL_LANDMARKS else min(_KERNEL_CELLS // rows, 1500)
+    return most * (most >= _FEWEST_LANDMARKS)
 
 
 def has_many_modes(inputs: int) -> bool:
@@ -107,13 +143,13 @@ def starts_by_descent(rows: int, inputs: int) -> bool:
     return rows >= _LARGE_TABLE and inputs >= _WIDE_TABLE
 
 
-def stride(rows: int, piloted: float, grows: bool) -> int:
-    """One in how many rows a chain sees, once this share of the pilots' sweeps is done.
+def stride(rows: int, stage: Stage, sweep: int, grows: bool) -> int:
+    """One in how many rows a chain sees.
 
     A network that `grows` from nothing first sees a thinned table, where moves are cheap.
     """
-    if piloted >= 1:
+    if stage.kind == Kind.FINAL:
         return 1
-    early = max(0.0, 1 - piloted / 0.6) * grows
+    early = max(0.0, 1 - sweep / max(stage.search, 1)) * (grows and stage.kind == Kind.GROW)
     halvings = max(0, math.floor(early * math.log2(2 * rows / _FIRST_ROWS)))
     return max(2**halvings, math.ceil(rows / _MOST_PILOTED))

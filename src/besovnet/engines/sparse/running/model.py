@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.defaults import noise_network_prior
+from besovnet.engines.sparse.defaults import LINEAR_KERNELS, noise_network_prior
+from besovnet.engines.sparse.running.effort import starts_by_descent
 from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
 from besovnet.likelihoods import likelihood_of
@@ -28,6 +29,8 @@ class Model:
     levels: tuple[np.ndarray, ...]  # each category's inputs, as positions in `reads`
     unit_cube: bool
     has_units: bool
+    kernel: str = ""
+    descends: bool = False  # it starts from Adam's fit
 
     @classmethod
     def of(cls, task: Task, member: Member) -> Model:
@@ -35,7 +38,8 @@ class Model:
         likelihood = likelihood_of(replace(specification.noise, kind=member.likelihood))
         reads = np.delete(np.arange(inputs), [pair[not member.ranked] for pair in task.ranks])
         levels = tuple(np.searchsorted(reads, each) for each in task.levels if specification.linear)
-        terms = Terms.of(task.X[:, reads], levels) if specification.linear else Terms.none()
+        has_terms = specification.linear and member.kernel not in LINEAR_KERNELS
+        terms = Terms.of(task.X[:, reads], levels) if has_terms else Terms.none()
         width = int(specification.architecture.width)
         networks: tuple[NetworkState, ...]
         networks = (NetworkState.empty(member.layers, len(reads), width, terms, member.boxes),)
@@ -45,7 +49,8 @@ class Model:
             own = terms if member.has_units else Terms.none()
             networks += (NetworkState.empty(layers, len(reads), architecture.width, own),)
         view = (inputs, reads, levels, specification.unit_cube)
-        return cls(member.name, likelihood, networks, terms, *view, member.has_units)
+        descends = member.has_units and starts_by_descent(rows, len(reads))
+        return cls(member.name, likelihood, networks, terms, *view, member.has_units, member.kernel, descends)
 
     def terms_of(self, network: int) -> Terms:
         return self.terms if len(self.networks[network].linear.slopes) else Terms.none()

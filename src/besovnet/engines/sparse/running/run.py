@@ -7,39 +7,31 @@ rows. Their predictions of those rows decide which of them go on, and judge the 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 
 from besovnet._compile import is_ready
 from besovnet.engines.base import Progress, Task
 from besovnet.engines.sparse.running import snapshot
 from besovnet.engines.sparse.running.chain import ChainState
-from besovnet.engines.sparse.running.effort import Effort
+from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
 from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.running.race import Field, Race, Runner
 from besovnet.engines.sparse.running.schedule import run_sweeps
-from besovnet.engines.sparse.running.stacking import held_out_rows, share_out
 from besovnet.engines.sparse.updates import block
+from besovnet.engines.sparse.wide.basis import Basis
 from besovnet.errors import InputError
-from besovnet.likelihoods import likelihood_of
-from besovnet.model.network import NetworkStack
-from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws, HeldOut
 
 _ROUND_SECONDS = 0.7
 _MOST_REFUSED = 0.7  # of blocks, before the user is told
-
-
-class _Position(NamedTuple):
-    """Replaced whole after each round, so that an interruption leaves the last one intact."""
-
-    sweeps: int
-    states: list[ChainState]
-    drawn: list[list[Draws]]  # by each chain: a pilot's records, and later the kept draws
-    held_out: HeldOut | None = None
+_PILOTING = 0.65  # the usual share of the work that comes before the final chains
 
 
 class SparseRun:
@@ -49,161 +41,146 @@ class SparseRun:
                 f'The sparse engine has one sampler. Leave out sampler="{task.sampler}", '
                 'or use engine="dense".'
             )
-        self._task, self._likelihood = task, likelihood_of(task.specification.noise)
-        self._models = [Model.of(task, member) for member in task.specification.stack]
-        shape = len(task.data), len(self._models[0].reads), len(self._models)
-        self._effort = Effort.of(*shape, task.chains, task.draws)
-        self._order = _row_order(task.X, self._models[0].likelihood.rough(task.data)[-1])
-        self._data = task.data[self._order]
-        members = np.arange(len(self._models)).repeat(self._effort.pilots).tolist()
-        seeds = np.random.SeedSequence(task.seed).spawn(len(members))
-        states = [self._first(*each) for each in zip(members, seeds, strict=True)]
-        self._position = _Position(0, states, [[] for _ in states])
-        self._round = 1  # sweeps
+        models = [Model.of(task, member) for member in task.specification.stack]
+        races = any(not model.has_units for model in models)
+        effort = Effort.of(len(task.data), len(models[0].reads), races, task.chains, task.draws)
+        order = _row_order(task.X, models[0].likelihood.rough(task.data)[-1])
+        self._task, self._race = task, Race(task, models, effort, order, self._here)
+        # The sweeps done in the present stage, and that stage. They are replaced together after
+        # each round, so that an interruption leaves the last one intact.
+        self._position = 0, self._race.start()
+        self._bases: dict[Any, Basis] = {}
+        self._pace = 0.0  # seconds for a sweep of one chain, once that is known
         self._compiling = not is_ready(block.update_block)
 
     @property
     def progress(self) -> Progress:
-        done, effort = self._position.sweeps, self._effort
-        phase = "warming up" if done < effort.warm_up else "sampling"
-        extra = len(self._models) * effort.pilots / effort.chains - 1  # the pilots' share of work
-        work = [each + extra * min(each, effort.piloting) for each in (done, effort.sweeps)]
-        return Progress("compiling" if self._compiling else phase, work[0] / work[1])
+        """How long the race will be is not known, so each leg covers half of what is left of it."""
+        done, (stage, *_) = self._position
+        share, legs = done / stage.sweeps, np.log2(stage.piloted / self._race.effort.first)
+        fraction = _PILOTING * (1 - 0.5 ** (legs + (share if stage.kind in (Kind.GROW, Kind.RACE) else 1)))
+        if stage.kind == Kind.FINAL:
+            fraction += (1 - fraction) * share
+        phase = "sampling" if stage.kind == Kind.FINAL and done >= stage.warm_up else "warming up"
+        return Progress("compiling" if self._compiling else phase, float(fraction))
 
     @property
     def finished(self) -> bool:
-        return self._position.sweeps >= self._effort.sweeps
+        done, (stage, *_) = self._position
+        return stage.kind == Kind.FINAL and done >= stage.sweeps
 
     def advance(self) -> None:
-        done, states, drawn, held_out = self._position
-        end = self._effort.piloting if self._is_piloting else self._effort.sweeps
-        sweeps = range(done, min(done + self._round, end))
-        began = time.perf_counter()
-        # Arguments ride inside the callable: Dask would scatter them, and lose them with a worker.
-        results = Parallel(self._task.n_jobs, prefer="threads")(
-            delayed(
-                partial(run_sweeps, state, self._models[state.member], data, self._effort, sweeps)
-            )()
-            for state, data in zip(states, map(self._rows_of, range(len(states))), strict=True)
-        )
-        fits = int(len(sweeps) * _ROUND_SECONDS / (time.perf_counter() - began))
-        self._round, self._compiling = max(1, min(fits, 8 * self._round)), False
-        drawn = [old + new for old, (_, new) in zip(drawn, results, strict=True)]
-        position = _Position(sweeps.stop, [state for state, _ in results], drawn, held_out)
-        ends_pilots = self._is_piloting and sweeps.stop == end
-        self._position = self._chosen_from(position) if ends_pilots else position
+        done, field = self._position
+        with _libraries().limit(limits=1, user_api="blas"):  # the same result on any number of cores
+            if done < field.stage.sweeps:
+                self._position = self._swept(done, field)
+            else:
+                self._position, self._bases = (0, self._race.after(field)), {}
 
     def draws(self) -> Draws | None:
-        _, states, drawn, held_out = self._position
-        if self._is_piloting or not drawn[0]:
+        stage, runners, _, held_out = self._position[1]
+        if stage.kind != Kind.FINAL or not runners[0].drawn:
             return None
         method = "reversible-jump MCMC"
-        if len(self._models) > 1:
-            method += f" on a stack of {len(self._models)} models, weighted by held-out rows"
-        blocks, refused = np.sum([state.blocks for state in states], axis=0)
+        if (members := len(self._race.models)) > 1:
+            method += f" on a stack of {members} models, weighted by held-out rows"
+        blocks, refused = np.sum([each.state.blocks for each in runners], axis=0)
         trouble = (
             f"The sampler refused {refused / blocks:.0%} of its block updates, so the chains move "
             "slowly. Fit again with more draws (draws=, --draws), or with the default prior."
         )
         troubles = (trouble,) * bool(blocks >= 100 and refused > _MOST_REFUSED * blocks)
-        joined = self._joined(states, drawn)
+        joined = self._race.joined(runners)
         return replace(joined, method=method, troubles=troubles, held_out=held_out)
 
     def extend(self, draws: int) -> None:
-        self._effort = replace(self._effort, draws=sum(map(len, self._position.drawn[0])) + draws)
+        done, field = self._position
+        stage = field.stage._replace(draws=sum(map(len, field.runners[0].drawn)) + draws)
+        self._position = done, field._replace(stage=stage)
 
     def state(self) -> dict[str, np.ndarray]:
-        sweeps, states, drawn, held_out = self._position
-        arrays = {"counts": np.array([sweeps, *astuple(self._effort)])}
-        arrays["members"] = np.array([state.member for state in states])
-        for index, state in enumerate(states):
-            arrays |= snapshot.pack(state, f"chain{index}_")
-        if self._is_piloting and drawn[0]:
-            arrays |= self._joined(states, drawn).arrays("pilots")
-        elif held_out and not drawn[0]:  # later on, the kept draws carry them
+        done, (stage, runners, scores, held_out) = self._position
+        arrays = {
+            "counts": np.array([done, *stage, *astuple(self._race.effort)]),
+            "members": np.array([each.state.member for each in runners]),
+            "running": np.array([each.is_running for each in runners]),
+            "scores": scores,
+        }
+        for index, runner in enumerate(runners):
+            arrays |= snapshot.pack(runner.state, f"chain{index}_")
+            if stage.kind != Kind.FINAL and runner.drawn:
+                arrays |= Draws.join(runner.drawn).arrays(f"records{index}")
+        if held_out and not runners[0].drawn:  # later on, the kept draws carry them
+            names = [model.name for model in self._race.models]
             arrays |= held_out.draws.arrays("pilots")
+            arrays["piloted"] = np.array([names.index(name) for name in held_out.draws.members])
         return arrays
 
     def restore(self, state: dict[str, np.ndarray], draws: Draws | None) -> None:
         try:
-            sweeps, *effort = (int(count) for count in state["counts"])
-            if sweeps < 0 or min(effort) < 1:
+            done, *counts = (int(count) for count in state["counts"])
+            stage, effort = Stage(*counts[: len(Stage._fields)]), Effort(*counts[len(Stage._fields) :])
+            if min(done, *counts) < 0 or min(stage.thinning, effort.pilots, effort.first) < 1:
                 raise ValueError("the sparse engine's counts must be positive")
-            self._effort, seed = Effort(*effort), np.random.SeedSequence(0)
-            states = [
-                snapshot.unpack(state, f"chain{index}_", self._first(member, seed))
-                for index, member in enumerate(state["members"].tolist())
-            ]
+            race, runners = replace(self._race, effort=effort), []
+            for index, member in enumerate(state["members"].tolist()):
+                start = ChainState.first(member, race.models[member], race.data, np.random.SeedSequence(0))
+                has_records = any(name.startswith(f"records{index}/") for name in state)
+                drawn = [Draws.from_arrays(state, f"records{index}", chains=1)] if has_records else []
+                own = snapshot.unpack(state, f"chain{index}_", start)
+                runners.append(Runner(own, drawn, bool(state["running"][index])))
+            held_out = draws.held_out if draws else None
+            if "piloted" in state:
+                names = tuple(race.models[member].name for member in state["piloted"])
+                pilots = Draws.from_arrays(state, "pilots", chains=len(names), members=names)
+                held_out = HeldOut(pilots, np.tile(race.held, (len(names) // effort.pilots, 1)))
+            field = Field(stage, runners, state["scores"], held_out)
         except (LookupError, TypeError) as error:
             raise ValueError(f"the sparse engine's state is incomplete: {error}") from error
-        held_out, pilots = draws.held_out if draws else None, None
-        if any(name.startswith("pilots/") for name in state):
-            names = tuple(m.name for m in self._models for _ in range(self._effort.pilots))
-            pilots = Draws.from_arrays(state, "pilots", chains=len(names), members=names)
-        if sweeps < self._effort.piloting:
-            draws = pilots
-        elif pilots:
-            held_out = HeldOut(pilots, self._held)
-        drawn = [[chain] for chain in draws.by_chain()] if draws else [[] for _ in states]
-        if len(drawn) != len(states):
-            raise ValueError("the draws are not those of the sparse engine's chains")
-        self._position = _Position(sweeps, states, drawn, held_out)
+        if draws:
+            if draws.chains != len(runners):
+                raise ValueError("the draws are not those of the sparse engine's chains")
+            runners[:] = [r._replace(drawn=[d]) for r, d in zip(runners, draws.by_chain(), strict=True)]
+        self._race, self._position = race, (done, field)
 
-    @property
-    def _is_piloting(self) -> bool:
-        return self._position.sweeps < self._effort.piloting
+    def _swept(self, done: int, field: Field) -> tuple[int, Field]:
+        race, stage = self._race, field.stage
+        running = {place: each.state for place, each in enumerate(field.runners) if each.is_running}
+        rows = {fold: race.rows(fold) for fold in {state.fold for state in running.values()}}
+        missing = {_key(s): s for s in running.values() if s.kernel and _key(s) not in self._bases}
+        jobs = [partial(Basis.of, state.kernel, rows[state.fold]) for state in missing.values() if state.kernel]
+        self._bases |= zip(missing, self._here(jobs), strict=True)
 
-    @cached_property
-    def _held(self) -> np.ndarray:
-        """(pilots, rows), in the task's order. Each member leaves out the same rows."""
-        masks = held_out_rows(self._task, self._effort)
-        return np.tile(masks, (len(self._models), 1))
-
-    def _first(self, member: int, seed: np.random.SeedSequence) -> ChainState:
-        return ChainState.first(member, self._models[member], self._data, seed)
-
-    def _rows_of(self, chain: int) -> StandardRows:
-        return (
-            self._data.part(1 - self._held[chain, self._order]) if self._is_piloting else self._data
+        affordable = int(_ROUND_SECONDS / self._pace / len(running)) if self._pace else 1
+        sweeps, began = range(done, min(done + max(1, affordable), stage.sweeps)), time.perf_counter()
+        # Arguments ride inside the callable: Dask would scatter them, and lose them with a worker.
+        results = Parallel(self._task.n_jobs, prefer="threads", batch_size=1)(
+            delayed(partial(run_sweeps, state, race.models[state.member], rows[state.fold], self._bases.get(_key(state)), race.effort, stage, sweeps))()
+            for state in running.values()
         )
+        # Networks grow, and later stages cost more than the first sweep.
+        pace = (time.perf_counter() - began) / len(sweeps) / len(running)
+        self._pace, self._compiling = max(pace, self._pace / 4), False
+        runners = list(field.runners)
+        for place, (state, drawn) in zip(running, results, strict=True):
+            runners[place] = Runner(state, runners[place].drawn + drawn)
+        return sweeps.stop, field._replace(runners=runners)
 
-    def _chosen_from(self, pilots: _Position) -> _Position:
-        """The chains that go on. A member with more chains than pilots has some go on twice."""
-        effort = self._effort
-        held_out = HeldOut(self._joined(pilots.states, pilots.drawn), self._held)
-        if self._held.any() and len(self._models) > 1:
-            counts = share_out(held_out, self._task, effort.chains)
-        else:  # the first member serves where too few rows can be held out to choose
-            counts = effort.chains * (np.arange(len(self._models)) == 0)
-        states = []
-        for member, count in enumerate(counts):
-            for place in range(count):
-                state = pilots.states[member * effort.pilots + place % effort.pilots]
-                if place >= effort.pilots:
-                    random = np.random.SFC64([self._task.seed, member, place])
-                    state = state._replace(random_state=random.state)
-                states.append(state)
-        kept: list[list[Draws]] = [[] for _ in states]
-        return _Position(pilots.sweeps, states, kept, held_out if self._held.any() else None)
+    def _here(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        """On this machine's threads, even where the chains run on a cluster."""
+        if len(jobs) < 2:
+            return [job() for job in jobs]
+        return Parallel(self._task.n_jobs, backend="threading")(delayed(job)() for job in jobs)
 
-    def _joined(self, states: list[ChainState], drawn: list[list[Draws]]) -> Draws:
-        """Draws of all chains under the stack's own law, which covers each member's."""
-        start = self._likelihood.start(self._data)
-        blank = {name: start[name] for name in self._likelihood.ranges}
-        silent = NetworkStack.zero(self._task.X.shape[1], 3)
 
-        def completed(part: Draws) -> Draws:
-            filled = {name: np.repeat(value[None], len(part), 0) for name, value in blank.items()}
-            part = replace(part, parameters=filled | part.parameters)
-            if self._likelihood.has_noise_network and part.noise_networks is None:
-                part = replace(part, noise_networks=NetworkStack.join([silent] * len(part)))
-                if (effects := part.level_effects) is not None:
-                    part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, 1), (0, 0)]))
-            return part
+def _key(state: ChainState) -> Any:
+    kernel = state.kernel
+    return kernel and (state.fold, kernel.order, kernel.landmarks, kernel.rates.tobytes())
 
-        parts = [completed(part) for chain in drawn for part in chain]
-        names = tuple(self._models[state.member].name for state in states)
-        return replace(Draws.join(parts), chains=len(states), members=names)
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _row_order(X: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a chain does in each sweep: warm-up with rows held out, warm-up on all rows, kept draws."""
+"""What a chain does in each sweep of a stage."""
 
 from __future__ import annotations
 
@@ -8,46 +8,44 @@ import numpy as np
 
 from besovnet.engines.sparse.running.chain import Chain, ChainState, generator
 from besovnet.engines.sparse.running.descent import descend
-from besovnet.engines.sparse.running.effort import Effort, starts_by_descent, stride
+from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, stride
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.warm_up import warm_sweep
+from besovnet.engines.sparse.wide.basis import Basis
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 
-_RECORDED = 0.82  # the share of the pilots' stage from which their draws are recorded
-_MOST_RECORDS = 6
-_LINEAR_PACE = 4  # a model without units has no search to make, and warms up on one sweep in these
-
-
-def _recorded_sweeps(effort: Effort) -> set[int]:
-    last = effort.piloting - 1
-    return set(np.linspace(_RECORDED * last, last, _MOST_RECORDS).round().astype(int).tolist())
 
 
 def run_sweeps(
-    state: ChainState, model: Model, data: StandardRows, effort: Effort, sweeps: range
+    state: ChainState,
+    model: Model,
+    data: StandardRows,
+    basis: Basis | None,
+    effort: Effort,
+    stage: Stage,
+    sweeps: range,
 ) -> tuple[ChainState, list[Draws]]:
     """Advance a chain. The outcome does not depend on how the sweeps are divided among calls."""
-    descends = (
-        model.has_units
-        and _admits_descent(model)
-        and starts_by_descent(len(data), len(model.reads))
-    )
-    if descends and sweeps.start == 0:
-        state = _descended(state, model, data[:: stride(len(data), 0, grows=False)])
-    drawn, recorded = [], _recorded_sweeps(effort)
-    for step, stage in groupby(
-        sweeps, lambda sweep: stride(len(data), sweep / effort.piloting, grows=not descends)
-    ):
-        chain = Chain(state, model, data[::step], effort)
-        for sweep in stage:
-            if sweep >= effort.warm_up:
+    descends = model.descends and _admits_descent(model)
+    if descends and stage.kind == Kind.GROW and sweeps.start == 0:
+        state = _descended(state, model, data[:: stride(len(data), stage, 0, grows=False)])
+    drawn = []
+
+    def setting(sweep: int) -> tuple[int, bool]:
+        """The search is for a network that stands alone, so a wide part beside it waits."""
+        is_waiting = model.has_units and sweep < stage.search
+        return stride(len(data), stage, sweep, model.has_units and not descends), is_waiting
+
+    for (step, is_waiting), part in groupby(sweeps, setting):
+        chain = Chain(state, model, data[::step], effort, None if is_waiting else basis)
+        for sweep in part:
+            if sweep >= stage.warm_up:
                 chain.sweep()
-            elif model.has_units or sweep in recorded or sweep % _LINEAR_PACE == 0:
-                warm_sweep(chain, sweep)
+            else:
+                warm_sweep(chain, stage, sweep)
                 chain.blocks[:] = 0
-            since = sweep + 1 - effort.warm_up
-            if sweep in recorded or (since > 0 and since % effort.thinning == 0):
+            if (since := sweep + 1 - stage.warm_up) > 0 and since % stage.thinning == 0:
                 drawn.append(chain.draw())
         state = chain.state()
     return state, drawn

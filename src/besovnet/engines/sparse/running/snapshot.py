@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from besovnet.engines.sparse.wide.basis import Settings
+from besovnet.engines.sparse.wide.sampler import WideState
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, UNIT
 from besovnet.engines.sparse.updates.linear import Linear
@@ -23,6 +25,11 @@ def pack(state: ChainState, prefix: str) -> Arrays:
     for index, (reference, damping) in enumerate(state.expansions):
         arrays |= _pack_network(state.networks[index], f"network{index}_")
         arrays[f"expansion{index}"] = np.append(reference, damping)
+    arrays["fold"] = np.array(state.fold)
+    if kernel := state.kernel:
+        arrays["kernel"] = np.array([kernel.order, kernel.size, kernel.landmarks, *kernel.rates])
+    for index, (sd, scores) in enumerate(state.wide):
+        arrays[f"wide{index}"] = np.append(scores, sd)
     return {prefix + name: values for name, values in arrays.items()}
 
 
@@ -41,7 +48,17 @@ def unpack(arrays: Arrays, prefix: str, start: ChainState) -> ChainState:
         expansion = arrays[f"{prefix}expansion{index}"]
         expansions.append(Expansion(expansion[:-1], float(expansion[-1])))
     blocks = _like(start.blocks, arrays[prefix + "blocks"])
-    return ChainState(start.member, tuple(networks), parameters, tuple(expansions), blocks, random)
+    state = ChainState(start.member, tuple(networks), parameters, tuple(expansions), blocks, random)
+    state = state._replace(fold=int(arrays[prefix + "fold"]))
+    if prefix + "kernel" not in arrays:
+        return state
+    order, size, landmarks, *rates = arrays[prefix + "kernel"]
+    parts = [each for name, each in arrays.items() if name.startswith(f"{prefix}wide")]
+    _require(0 < len(parts) <= len(networks) and size > 0 and all(each[-1] > 0 for each in parts))
+    return state._replace(
+        kernel=Settings(int(order), np.array(rates), float(size), int(landmarks)),
+        wide=tuple(WideState(float(each[-1]), each[:-1]) for each in parts),
+    )
 
 
 def _pack_network(state: NetworkState, prefix: str) -> Arrays:

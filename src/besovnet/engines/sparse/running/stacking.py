@@ -1,4 +1,4 @@
-"""Which rows each pilot leaves out, and how its predictions of them share out the kept chains."""
+"""Which rows each pilot leaves out, and what its predictions of them say of the stack's members."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from besovnet._tune import T
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.model.sampling_units import dealt
@@ -19,9 +20,11 @@ _RANGE_ROWS = 2000
 _STRATUM = 16  # rows of like y, which are dealt out among the pilots
 _OVERLAP = 0.2  # the least share of a pilot's rows that the next one leaves out too
 _ERROR_WEIGHT = 3.0  # of the log RMSE, beside the log score: the mean is what most users read
-_BOOTSTRAPS = 64
-_STEPS = 10  # in the grid of shares
-_EVENNESS = 2.0  # rows' worth of belief that each network deserves chains, the first one most
+# Two pilots also differ in the other rows that they saw, which pooling does not average away.
+_POOLED = 0.5
+_BOOTSTRAPS, _STEPS = 48, 40
+_EVENNESS = T("evenness", 2.0)  # rows' worth of belief that a member deserves chains
+_SLIGHT = 0.1  # a share
 
 
 def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
@@ -50,42 +53,62 @@ def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
     return held
 
 
-def share_out(held_out: HeldOut, task: Task, chains: int) -> np.ndarray:
-    """How many chains each member keeps, so that their equal mixture predicts best.
+class Standings:
+    """The members' pilots, judged on the rows that they left out.
 
-    The best shares move about with a few rows, so they are averaged over a Bayesian bootstrap.
+    A mixture's score is its log score, less a multiple of the log of the RMSE that so many chains
+    would have. Its noise comes from a Bayesian bootstrap of the rows.
     """
-    noise, outcome = task.specification.noise, outcome_of(task.specification.noise)
-    pilots = Posterior(
-        held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, noise=noise, limits=task.limits
-    )
-    found = member_predictions(
-        pilots.with_noise_range(task.X[:_RANGE_ROWS]), outcome, held_out.rows, task.data
-    )
-    if noise.floor:  # a member that collapses onto tied values gains nothing by it
-        highest = 1 / (np.sqrt(2 * np.pi) * noise.floor)
-        found = replace(found, densities=np.minimum(found.densities, highest))
-    members, rng = len(found.means), np.random.default_rng([task.seed, 2])
-    units = found.data.units
-    cases = np.bincount(units, outcome.repeats(found.data)) / np.bincount(units)
-    weights = (
-        found.data.weights * (rng.gamma(cases, size=(_BOOTSTRAPS, len(cases))) / cases)[:, units]
-    )
-    weights /= weights.sum(axis=1, keepdims=True)
 
-    has_units = np.array([member.has_units for member in task.specification.stack])
-    beliefs = _EVENNESS * has_units * np.where(np.arange(members) == 0, 1.5, 1)
+    def __init__(self, held_out: HeldOut, task: Task, chains: int) -> None:
+        noise, outcome = task.specification.noise, outcome_of(task.specification.noise)
+        pilots = Posterior(held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, noise=noise, limits=task.limits)
+        found = member_predictions(
+            pilots.with_noise_range(task.X[:_RANGE_ROWS]), outcome, held_out.rows, task.data
+        )
+        # A member that collapses onto tied values gains nothing by it.
+        highest = 1 / (np.sqrt(2 * np.pi) * noise.floor) if noise.floor else np.inf
+        self.densities = np.clip(found.densities, 1e-30, highest)
+        units, rng = found.data.units, np.random.default_rng([task.seed, 2])
+        cases = np.bincount(units, outcome.repeats(found.data)) / np.bincount(units)
+        factors = (rng.gamma(cases, size=(_BOOTSTRAPS, len(cases))) / cases)[:, units]
+        weights = found.data.weights * factors
+        self.weights, self.cases = weights / weights.sum(axis=1, keepdims=True), cases.sum()
+        errors = found.targets - found.means
+        self.products = np.tensordot(self.weights, np.einsum("aor,bor->rab", errors, errors), 1)
+        # Pooling chains removes part of what a row's few pilots differ by.
+        self.variances, self.chains = _POOLED * found.variances, chains
+        self.few = np.average(1 / found.pilots, weights=found.data.weights)
 
-    def scores(shares: np.ndarray) -> np.ndarray:
-        seen = weights @ found.errors(shares)
-        squares = np.maximum(seen - found.excess(shares, chains), seen / 2 + 1e-300)
-        log_scores = weights @ np.log(np.maximum(shares @ found.densities, 1e-30))
-        evenness = beliefs @ np.log(shares + 1 / _STEPS) / cases.sum()
-        return log_scores - _ERROR_WEIGHT * np.log(squares) / 2 + evenness
+    def scores(self, shares: np.ndarray) -> np.ndarray:
+        """(bootstraps,), for shares that are (members,) or (bootstraps, members)."""
+        log_scores = np.sum(self.weights * np.log(shares @ self.densities), axis=1)
+        return log_scores - _ERROR_WEIGHT * np.log(self.squared_errors(shares)) / 2
 
-    mixes = combinations_with_replacement(range(members), _STEPS)
-    grid = np.array([np.bincount(mix, minlength=members) for mix in mixes]) / _STEPS
-    shares = grid[np.argmax([scores(shares) for shares in grid], axis=0)].mean(axis=0)
+    def squared_errors(self, shares: np.ndarray) -> np.ndarray:
+        seen = np.sum(shares * (self.products @ shares[..., None])[..., 0], axis=1)
+        excess = (self.few * shares**2 - shares / self.chains) @ self.variances
+        return np.maximum(seen - excess, seen / 2 + 1e-300)
+
+    def best_shares(self, beliefs: np.ndarray) -> np.ndarray:
+        """They move about with a few rows, so they are averaged over the bootstrap.
+
+        Each resample's are found by Frank and Wolfe's method, drawn towards the `beliefs`.
+        """
+        members = len(self.densities)
+        shares = np.full((_BOOTSTRAPS, members), 1 / members)
+        for step in range(_STEPS):
+            slopes = (self.weights / (shares @ self.densities)) @ self.densities.T
+            rises = (self.products @ shares[..., None])[..., 0]
+            rises -= (self.few * shares - 0.5 / self.chains) * self.variances
+            slopes -= _ERROR_WEIGHT * rises / self.squared_errors(shares)[:, None]
+            slopes += _EVENNESS * beliefs / (shares + _SLIGHT) / self.cases
+            shares += 2 / (step + 2) * (np.eye(members)[slopes.argmax(axis=1)] - shares)
+        return shares.mean(axis=0)
+
+
+def apportioned(shares: np.ndarray, chains: int) -> np.ndarray:
+    """Whole numbers of chains, by the largest remainders."""
     wanted = chains * shares
     counts = np.floor(wanted).astype(int)
     counts[np.argsort(counts - wanted, kind="stable")[: chains - counts.sum()]] += 1

@@ -1,7 +1,6 @@
 """Warm-up: a search for a good network, and the tuning of the kernel. It is not exact, or kept.
 
-It has two stages: the pilots' on some of the rows, and then one on all of them. Each begins with a
-search, and ends on the exact kernel, with only its tuning adapting.
+Each stage begins with a search, and ends on the exact kernel, with only its tuning adapting.
 """
 
 from __future__ import annotations
@@ -14,40 +13,40 @@ from numpy.random import Generator
 
 from besovnet.engines.sparse.moves.table import adapt_steps, penalise_growth, set_scouting
 from besovnet.engines.sparse.running.chain import Block, Chain
+from besovnet._tune import T
+from besovnet.engines.sparse.running.effort import Kind, Stage
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 from besovnet.likelihoods.logistic import Logistic
 
-# Shares of the pilots' stage.
-_THRIFTY = 0.45  # new units pay a fading penalty, so that a few take on the large features
-_LEVEL_NOISE = 0.6  # the noise has one size, or it would explain away what f has yet to fit
-_SEARCHING = 0.7  # births are aimed, and the likelihood is sharpened
+# Shares of the first search.
+_THRIFTY = T("thrifty", 0.65)  # new units pay a fading penalty, so that a few take on the large features
+_LEVEL_NOISE = T("level", 0.85)  # the noise has one size, or it would explain away what f has yet to fit
 
 _BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
-_THRIFT = 8.0
-_EVENING = 0.7  # how far the search evens out the rows' variances, so that it gives up on no row
-_SHARPEN = 3.0
+_THRIFT = T("thrift", 8.0)
+_EVENING = T("even", 0.7)  # how far the search evens out the rows' variances, so that it gives up on no row
+_SHARPEN = T("sharpen", 3.0)
 _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
-_REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowly
+_REPEATS = T("repeats", 2.0)  # the sharpening of classes, whose log odds otherwise grow slowly
 _MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
 _DAMPINGS = (0.1, 1000.0)
 _LEVEL_ONLY = [Block(block_width=0, terms=0, proposals=0)]
 
 
-def warm_sweep(chain: Chain, sweep: int) -> None:
-    effort, outputs = chain.effort, chain.model.likelihood.outputs
-    piloted = sweep / effort.piloting
-    settling = (1 - _SEARCHING) * effort.piloting  # the sweeps that end each stage
-    searching = piloted < _SEARCHING or effort.piloting <= sweep < effort.warm_up - settling - 1
+def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
+    outputs, searching = chain.model.likelihood.outputs, sweep < stage.search
+    piloted = sweep / stage.search if stage.kind == Kind.GROW else math.inf
+    again = T("again", 0.0) * max(0, 1 - sweep / stage.search / _THRIFTY) if stage.kind == Kind.RACE else 0
     units = [sampler.active_outputs() for sampler in chain.samplers]
     for network, sampler in enumerate(chain.samplers):
-        set_scouting(sampler.moves, searching)
-        if sweep % 10 == 9:
+        set_scouting(sampler.moves, searching and T("scout", 1) > 0)
+        if sweep % 5 == 4:
             adapt_steps(sampler.moves)
         if network < outputs:
             share = min(1.0, _BLOCK_MEMBERS / max(1, units[network]))
             sampler.block_width = math.ceil(share * sampler.width)
-            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY))
+            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY) + again)
     for network, conditional in chain.conditionals():
         is_output, fitted = network < outputs, chain.fitted[network]
         plan = _LEVEL_ONLY if not is_output and piloted < _LEVEL_NOISE else None
@@ -56,9 +55,9 @@ def warm_sweep(chain: Chain, sweep: int) -> None:
                 _eased(conditional, fitted, chain.cells, is_output) if searching else conditional
             )
             _update_and_tune(chain, network, eased, plan, restart=searching)
-        elif isinstance(conditional, Working) and is_output and searching:
+        elif isinstance(conditional, Working) and is_output and searching and not chain.wide:
             chain.update(network, _sharpened(chain, conditional, units[network]))
-        elif isinstance(conditional, Logistic) and searching:
+        elif isinstance(conditional, Logistic) and searching and not chain.wide:
             chain.update(network, conditional._replace(weights=_REPEATS * conditional.weights))
         else:
             chain.update(network, conditional, plan)

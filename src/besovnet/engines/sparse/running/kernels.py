@@ -1,0 +1,74 @@
+"""The wide part's settings for each chain, and its basis on that chain's rows.
+
+A pilot's settings come from its own rows alone, so that the rows it left out still judge it fairly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from besovnet._tune import T
+from besovnet.engines.base import Task
+from besovnet.engines.sparse.running import effort
+from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.wide import choice
+from besovnet.engines.sparse.wide.basis import Settings
+from besovnet.model.observations import StandardRows
+from besovnet.posterior.draws import Draws
+from besovnet.posterior.subsets import some_rows
+
+_PILOT_ROWS, _FINAL_ROWS = T("prow", 300), T("frow", 700)  # that length scales are fitted to
+_PILOT_STEPS, _FINAL_STEPS = T("pstep", 12), T("fstep", 15)
+_ORDERS = (2, 4, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Chooser:
+    task: Task
+    model: Model
+
+    def first(self, data: StandardRows, networks: Sequence[Draws]) -> Settings:
+        """For these rows, given draws of the networks that were fitted to them."""
+        X, size = data.inputs, self.model.likelihood.usual_size
+        landmarks = effort.landmarks(len(self.task.data))
+        if self.model.kernel == "rough":
+            return choice.rough(X, self._relevances(X, networks, ranked=True), size, landmarks)
+        if self.model.kernel == "smooth":
+            start = choice.smooth_start(X, self._relevances(X, networks, ranked=False), landmarks)
+            return self._fitted(start, data, _PILOT_ROWS, _ORDERS[:1], _PILOT_STEPS)
+        return choice.linear(X, self.model.reads, size, len(X) * (self.model.kernel == "ridge"))
+
+    def pooled(self, pilots: Sequence[Settings], data: StandardRows, refines: bool) -> Settings:
+        """For all rows. An input that few pilots read is left out."""
+        rates = np.array([each.rates for each in pilots])
+        read = np.count_nonzero(rates, axis=0)
+        rates = np.exp(np.log(np.where(rates > 0, rates, 1)).sum(axis=0) / np.maximum(read, 1))
+        rates *= read > 0 if self.model.kernel not in ("rough", "smooth") else choice.leading(rates * read) > 0
+        size = float(np.exp(np.mean(np.log([each.size for each in pilots]))))
+        found = pilots[0]._replace(rates=rates, size=size)
+        if self.model.kernel == "ridge":
+            return found._replace(landmarks=len(data))
+        if refines and self.model.kernel == "smooth":
+            return self._fitted(found, data, _FINAL_ROWS, _ORDERS, _FINAL_STEPS)
+        return found
+
+    def _fitted(
+        self, start: Settings, data: StandardRows, rows: int, orders: Sequence[int], steps: int
+    ) -> Settings:
+        data = data[some_rows(len(data), rows)]
+        guesses = self.model.likelihood.rough(data)
+        return choice.fitted(start, data.inputs, guesses, data.weights, orders, steps)
+
+    def _relevances(self, X: np.ndarray, draws: Sequence[Draws], ranked: bool) -> np.ndarray:
+        """(inputs,). A column's inputs share its relevance, a common level more than a rare one."""
+        columns = self.task.columns or tuple((each,) for each in range(X.shape[1]))
+        stacks = [Draws.join(draws).outputs[output] for output in range(len(draws[0].outputs))]
+        found, spreads = np.zeros(X.shape[1]), X.std(axis=0)
+        spreads[[pair[not ranked] for pair in self.task.ranks]] = 0
+        for group, relevance in zip(columns, choice.relevance(stacks, X, columns), strict=True):
+            own = spreads[list(group)] ** 2
+            found[list(group)] = relevance * own / max(own.sum(), 1e-300)
+        return found

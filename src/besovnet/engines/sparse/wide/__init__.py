@@ -1,0 +1,1 @@
+"""The wide part of f: choosing its kernel from the rows, and sampling it."""
