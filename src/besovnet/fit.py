@@ -82,9 +82,13 @@ class Fit:
 
     def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """A copy of an analysis, which is computed once for this fit."""
+        return deepcopy(self.kept(key, compute))
+
+    def kept(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """The same without a copy, for a result that never reaches the user."""
         if key not in self._results:
             self._results[key] = compute()
-        return deepcopy(self._results[key])
+        return self._results[key]
 
     def __getstate__(self) -> dict[str, Any]:
         """Analyses stay out of pickles."""

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from besovnet.fit import Fit
+from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
 from besovnet.posterior.usage import spaced_draws
@@ -57,6 +58,25 @@ def on_stack(fit: Fit) -> list[str]:
     counts, chains = Counter(fit.draws.members).most_common(), fit.draws.chains
     shares = ", ".join(f"{percent(count / chains)} {name}" for name, count in counts)
     return [f"The fit is a stack of models, in shares that were chosen from the data: {shares}."]
+
+
+def on_wide_part(fit: Fit) -> list[str]:
+    """Its share is the covariance of its mean with the whole fit's, over the whole fit's variance."""
+    outputs = fit.posterior.thinned(_DRAWS).draws.outputs
+    if not any(each.wide_groups for each in outputs):
+        return []
+    inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
+    whole, sparse = (
+        np.array([f(each, inputs).mean(axis=0) for each in outputs])
+        for f in (NetworkStack.__call__, NetworkStack.sparse)
+    )
+    whole -= whole.mean(axis=1, keepdims=True)
+    wide = whole - sparse + sparse.mean(axis=1, keepdims=True)
+    if not whole.any():
+        return []
+    share = float(np.clip(np.sum(wide * whole) / np.sum(whole**2), 1e-3, 0.999))
+    text = f"A Gaussian process, with length scales chosen from the data, carries {percent(share)}"
+    return [f"{text} of the fit."]
 
 
 def on_groups(fit: Fit, columns: list[str]) -> list[str]:

@@ -66,6 +66,7 @@ def remarks(fit: Fit) -> list[str]:
     return [
         *(line for name in fit.outcome.remarks for line in named[name](fit)),
         *noise.on_stack(fit),
+        *noise.on_wide_part(fit),
     ]
 
 

@@ -9,6 +9,8 @@ walks are a fixed sample, so a row's result does not depend on the other rows.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +26,12 @@ from besovnet.posterior.walks import Walker
 from besovnet.questions import response
 from besovnet.questions.arguments import check_probability
 from besovnet.questions.evaluator import Evaluator
+from besovnet.questions.wide_shapley import WideShapley
 
 _BUDGET = 1.2e7  # weights, or their like, that the walks to one row pass through
 _STEP_COST = 12  # of recording a step, in weights
 _MOST_WALKS = 16_384
+_BACKGROUND_ROWS = 2048
 _MOST_STARTS = 16  # training rows that share one order of the columns
 _INTERVAL_DRAWS, _INTERVAL_ORDERS, _INTERVAL_STARTS, _INTERVAL_SETS = 200, 4, 8, 200
 
@@ -54,7 +58,10 @@ def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     if level is not None:
         check_probability("level", level)
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
-    mean = sum(contributions(fit, fit.posterior, rows.inputs, walks), np.zeros(1)) / len(fit.draws)
+    # A wide part's values are held for all draws at once, so the rows go in large blocks.
+    parts = blocks(max(len(rows), 1), len(fit.draws) * len(fit.draws.outputs) * columns // 16 + 1)
+    sums = [sum(contributions(fit, fit.posterior, rows.inputs[part], walks)) for part in parts]
+    mean = np.hstack(sums) / len(fit.draws)
     if level is None:
         return _table(fit, mean, rows)
     lower, upper = mean + _deviations(fit, rows.inputs, counts, level)
@@ -68,31 +75,60 @@ def contributions(
     """For each draw, (1 + columns, rows): the baseline and the contributions, in standard units."""
     groups = list(fit.encoder.groups.values())
     column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
-    inputs = posterior.within_reach(inputs)
-    new, count = posterior.new_levels(inputs), len(posterior.draws.outputs)
-    first, between, last = _limits(posterior, inputs)
+    inputs, outputs = posterior.within_reach(inputs), posterior.draws.outputs
+    new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
+    offsets, at_starts = _beside_walks(fit, posterior, inputs, walks, column_of_input)
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
-        walkers = [Walker.of(each[draw], column_of_input) for each in posterior.draws.outputs]
+        walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
         total, ends = np.zeros((1 + len(groups), len(inputs))), with_stand_ins(inputs, new, draw)
-        offsets = np.zeros((count, len(groups), len(inputs) if new else 0))
-        for each in new:
-            offsets[:, column_of_input[each.group[0]], each.rows] = each.offsets[draw, :count]
-        for forwards, rows in zip(orders, starts, strict=True):
+        for turn, (forwards, rows) in enumerate(zip(orders, starts, strict=True)):
             origins = fit.observations.inputs[rows]
-            for part in blocks(len(inputs), 16 * len(rows) * len(total) * count):
+            for part in blocks(len(inputs), 16 * len(rows) * len(total) * len(outputs)):
                 for order in (forwards, forwards[::-1]):
                     # (outputs, steps, starts, rows)
-                    outputs = np.array([each(origins, ends[part], order) for each in walkers])
-                    if new:
-                        outputs[:, 1:] += offsets[:, order, None, part].cumsum(axis=1)
-                    outputs = posterior.likelihood.centred(outputs[None], posterior.clip)[0]
-                    steps = outputs[:, :1], outputs[:, 1:-1], outputs[:, -1:]
-                    for step, limits in zip(steps, (first, between, last), strict=True):
-                        np.clip(step, *limits[:, :, None, None, part], out=step)
-                    path = _means(posterior, draw, outputs).mean(axis=1)
+                    values = np.array([each(origins, ends[part], order) for each in walkers])
+                    if offsets is not None:
+                        values[:, 1:] += offsets[draw][:, order, None, part].cumsum(axis=1)
+                        values += at_starts[draw][:, np.append(0, 1 + order), turn, :, None].cumsum(axis=1)
+                    values = posterior.likelihood.centred(values[None], posterior.clip)[0]
+                    steps = values[:, :1], values[:, 1:-1], values[:, -1:]
+                    for step, own in zip(steps, limits, strict=True):
+                        np.clip(step, *own[:, :, None, None, part], out=step)
+                    path = _means(posterior, draw, values).mean(axis=1)
                     total[0, part] += path[0]
                     total[1 + order, part] += np.diff(path, axis=0)
         yield total / (2 * len(orders))
+
+
+def _beside_walks(
+    fit: Fit, posterior: Posterior, inputs: np.ndarray, walks: Walks, column_of_input: np.ndarray
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """What new levels and the wide part add to a walk through the units, if anything.
+
+    For the rows it is (draws, outputs, columns, rows). For the starts it is (draws, outputs,
+    1 + columns, orders, starts): their own wide part, which the columns then take away again.
+    """
+    outputs, new = posterior.draws.outputs, posterior.new_levels(inputs)
+    if not new and not any(each.wide_groups for each in outputs):
+        return None, np.zeros(0)
+    shape, known = (len(posterior.draws), len(outputs), len(fit.encoder.columns)), fit.observations
+    offsets = np.zeros((*shape, len(inputs)))
+    at_starts = np.zeros((*shape[:2], 1 + shape[2], *walks.starts.shape[1:]))
+    for each in new:
+        offsets[:, :, column_of_input[each.group[0]], each.rows] = each.offsets[:, : len(outputs)]
+    background = known.inputs[shuffled_rows(fit.outcome.cases(known), _BACKGROUND_ROWS)]
+    for output, networks in enumerate(outputs):
+        for group in networks.wide_groups:
+            key = "wide", group.kernel.key, output, len(posterior.draws)
+            wide = fit.kept(key, partial(WideShapley, group, background, column_of_input))
+            offsets[group.draws, output] += wide(inputs)
+            rows, place = np.unique(walks.starts[group.draws], return_inverse=True)
+            place = place.reshape(len(group.draws), -1)
+            values = np.take_along_axis(group(known.inputs[rows]), place, axis=1)
+            rests = -wide.shares[:, None] * (values - wide.baselines[:, None])[:, None]
+            own = np.concatenate([values[:, None], rests], axis=1)
+            at_starts[group.draws, output] = own.reshape(len(own), *at_starts.shape[2:])
+    return offsets, at_starts
 
 
 def _limits(posterior: Posterior, inputs: np.ndarray) -> np.ndarray:
@@ -119,7 +155,7 @@ def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
 def _effort(fit: Fit) -> tuple[int, int]:
     """How many orders each draw can afford, and how many training rows to start each one from."""
     step = _STEP_COST * fit.likelihood.link_cost
-    cost = sum(costs(each).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
+    cost = sum(costs(replace(each, wide=())).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
     orders = int(np.ceil(pairs / _MOST_STARTS))
     return orders, round(pairs / orders)
