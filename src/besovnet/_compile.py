@@ -1,6 +1,6 @@
 """Numba's settings for every compiled function, and a cache that cannot go stale or block a fit.
 
-Numba has no public way to do either of the things that the classes here do, so they extend its
+Numba has no public way to do what `generator_at` and the classes here do, so they build on its
 own. tests/test_compile.py checks them, and `make test-floors` does so on the oldest Numba too.
 """
 
@@ -23,7 +23,10 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
-from numba.core import caching, codegen, compiler, serialize
+import numpy as np
+from numba.core import caching, cgutils, codegen, compiler, serialize, types
+from numba.extending import intrinsic
+from numpy.random import Generator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,6 +67,37 @@ def _compiled(function: Function, **options: Any) -> Function:
     for used in (function, *_uses(function)):
         _own_digest(used, function)
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+# Handing a random generator to compiled code
+
+
+def address_of(rng: Generator) -> int:
+    """What an entry point takes in place of `rng`, which Numba needs many microseconds to unbox.
+
+    The caller must hold on to `rng` during the call.
+    """
+    return cast(int, rng.bit_generator.ctypes.bit_generator.value)
+
+
+def _generator_at(typing_context: Any, address: Any) -> Any:
+    """In compiled code, the generator whose `address_of` this is. It reads NumPy's `bitgen_t`."""
+    kind = numba.typeof(np.random.default_rng(0))
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = builder.inttoptr(arguments[0], context.get_value_type(types.uintp).as_pointer())
+        rng = context.make_helper(builder, kind)
+        bits = context.make_helper(builder, numba.typeof(np.random.SFC64(0)))
+        names = ("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")
+        for place, name in enumerate(names):
+            setattr(bits, name, builder.load(cgutils.gep(builder, words, place)))
+        rng.bit_generator = bits._getvalue()
+        return rng._getvalue()
+
+    return kind(types.intp), build
+
+
+generator_at = cast(Callable[[int], Generator], intrinsic(_generator_at))
 
 
 # Compiling each kernel once

@@ -1,6 +1,7 @@
 """The linear part is sampled exactly, and folding it into the network changes no value."""
 
 from dataclasses import replace
+from functools import cache
 
 import exactness as ex
 import numpy as np
@@ -36,8 +37,24 @@ def change_under(update, pairs=1000, updates=8):
     return ex.worst_change(features(before), features(after))
 
 
+@cache
+def sampler_without_units():
+    empty = new_chain(CASE, 0).model.networks[0]
+    empty.units["outgoing"] = 0.0
+    return sampler.NetworkSampler(empty, CASE.X, TERMS)
+
+
+def sampler_at(state):
+    own = sampler_without_units()
+    own._set_linear(state)
+    own.refresh()
+    return own
+
+
 def gibbs(state, y, rng):
-    return linear.draw_variances(state, TERMS, rng)
+    own = sampler_at(state)
+    own.update_priors(rng)
+    return own.linear
 
 
 def stretching(precision, corrected):
@@ -47,9 +64,10 @@ def stretching(precision, corrected):
         def correction(values):
             return -(PRECISION - precision) * np.sum((y - values) ** 2) / 2
 
-        values = state.slopes @ TERMS.columns(CASE.X)
+        own = sampler_at(state)
         working = Working(y, np.full(len(y), precision), correction if corrected else None)
-        return linear.stretch(state, values, values, working, rng)[1]
+        own.stretch_linear(working, rng)
+        return own.linear
 
     return update
 

@@ -12,6 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.random import Generator
 
+from besovnet._compile import address_of, entry_point, generator_at
+
 # Now and then an update is far more cautious, so that a poorly tuned chain still moves.
 _CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
 _WINDOW = 2.0
@@ -51,21 +53,53 @@ class Curved(NamedTuple):
     derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # score and information
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
-        reference = expansion.reference
+        reference, damping = expansion
         score, information = self.derivatives(reference)
-        # Where a row has next to no information, the typical row's still has to hold it.
-        damping = expansion.damping * _CAUTIONS[rng.integers(len(_CAUTIONS))]
-        tether = damping * (information + information.mean()) / 2
-        latent = fitted + rng.standard_normal(len(fitted)) / np.sqrt(tether)
-        precision = information + tether
-        response = reference + (score + tether * (latent - reference)) / precision
+        response, precision = np.empty(len(fitted)), np.empty(len(fitted))
+        _tether(
+            fitted, reference, score, information, damping, response, precision, address_of(rng)
+        )
 
         def correction(values: np.ndarray) -> float:
-            step = values - reference
-            quadratic = np.sum(step * (score - information * step / 2))
-            return self.log_likelihood(values) - float(quadratic)
+            return self.log_likelihood(values) - _quadratic(values, reference, score, information)
 
         return Working(response, precision, correction)
+
+
+@entry_point
+def _tether(
+    fitted: np.ndarray,
+    reference: np.ndarray,
+    score: np.ndarray,
+    information: np.ndarray,
+    damping: float,
+    response: np.ndarray,
+    precision: np.ndarray,
+    address: int,
+) -> None:
+    """Draw the latent copy, and fill in the working response and its precision."""
+    rng = generator_at(address)
+    damping *= _CAUTIONS[int(rng.random() * len(_CAUTIONS))]
+    # Where a row has next to no information, the typical row's still has to hold it.
+    typical = 0.0
+    for row in range(len(fitted)):
+        typical += information[row] / len(fitted)
+    for row in range(len(fitted)):
+        tether = damping * (information[row] + typical) / 2
+        pull = tether * (fitted[row] - reference[row]) + np.sqrt(tether) * rng.standard_normal()
+        precision[row] = information[row] + tether
+        response[row] = reference[row] + (score[row] + pull) / precision[row]
+
+
+@entry_point
+def _quadratic(
+    values: np.ndarray, reference: np.ndarray, score: np.ndarray, information: np.ndarray
+) -> float:
+    total = 0.0
+    for row in range(len(values)):
+        step = values[row] - reference[row]
+        total += step * (score[row] - information[row] * step / 2)
+    return total
 
 
 def slice_step(value: float, log_density: Callable[[float], float], rng: Generator) -> float:

@@ -10,15 +10,17 @@ mean stood still and a narrow component had to stay on its rows.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import block_diag
 
+from besovnet._compile import address_of, entry_point, generator_at, kernel, vector_kernel
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
 from besovnet.likelihoods.conditionals import Curved, Working
+from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
@@ -34,6 +36,21 @@ LEVEL_SD = 0.5
 _PRIOR_PRECISION = np.linalg.inv(block_diag(CENTRE_COVARIANCE, LEVEL_SD**2))
 _SHARE_PROPOSALS = 6
 _LARGEST_LOG_SD = 100.0
+_COMPONENTS = len(SDS)
+_LEVEL = _COMPONENTS  # its place after the centres
+# Sums over each component's rows: of 1, and of the precision times size², size and size * residual.
+# Last come two sums over all rows: of the precision, and of that times the residual.
+_ROWS, _SQUARES, _SIZES, _PRODUCTS, _TOTALS = range(5)
+
+
+class _Noise(NamedTuple):
+    """Each row's noise, given its component. Its size is root * exp(g)."""
+
+    roots: np.ndarray
+    residuals: np.ndarray  # y less f and the level
+    sds: np.ndarray
+    shifts: np.ndarray
+    floor: float  # a variance
 
 
 class Flexible(Gaussian):
@@ -60,39 +77,30 @@ class Flexible(Gaussian):
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        residuals, floor = data.y - fitted[0], self.noise.floor**2
-        root = 1 / np.sqrt(data.weights)
-
-        def sizes(log_sd: np.ndarray) -> np.ndarray:
-            return root * np.exp(np.clip(log_sd, -_LARGEST_LOG_SD, _LARGEST_LOG_SD))
-
-        size = sizes(fitted[1])
-        errors = (residuals - parameters["level"]) / size
-        component = _draw_components(parameters, errors, floor / size**2, rng)
-        sd = SDS[component]
-        _draw_shape(parameters, component, residuals, size, 1 / ((size * sd) ** 2 + floor), rng)
-        residuals -= parameters["level"]
-        shift = _shifts(parameters)[component]
-
-        def log_likelihood(log_sd: np.ndarray) -> float:
-            size = sizes(log_sd)
-            variance = (size * sd) ** 2 + floor
-            return -float(np.sum(np.log(variance) + (residuals - size * shift) ** 2 / variance)) / 2
+        rows = len(data)
+        residuals, roots = data.y - fitted[0], data.weights**-0.5
+        noise = _Noise(
+            roots, residuals, np.empty(rows), np.empty(rows), float(self.noise.floor) ** 2
+        )
+        shares, centres = parameters["shares"].copy(), np.empty(_COMPONENTS + 1)
+        centres[:_LEVEL], centres[_LEVEL] = parameters["centres"], parameters["level"]
+        components, sums = np.empty(rows, np.int8), np.zeros((5, _COMPONENTS))
+        densities, address = np.empty((_COMPONENTS + 2, rows)), address_of(rng)
+        _draw_components(noise, fitted[1], shares, centres, densities, components, sums, address)
+        del densities
+        scratch = np.empty((2, _COMPONENTS + 2, _COMPONENTS + 1))
+        _draw_shape(noise, components, sums, _PRIOR_PRECISION, shares, centres, scratch, address)
+        parameters.update(shares=shares, centres=centres[:_LEVEL], level=np.array(centres[_LEVEL]))
 
         def derivatives(log_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            size = sizes(log_sd)
-            mean, error = size * shift, residuals - size * shift
-            variance = (size * sd) ** 2 + floor
-            share = 1 - floor / variance
-            score = share * (error**2 / variance - 1) + mean * error / variance
-            expected = 2 * share**2 + mean**2 / variance
-            # A row far out has more curvature than expected, and would otherwise overshoot.
-            return score, expected + np.maximum(score, 0) + 1e-6
+            score, information = np.empty(rows), np.empty(rows)
+            _derivatives(noise, log_sd, score, information)
+            return score, information
 
-        yield 1, Curved(log_likelihood, derivatives)
-        size = sizes(fitted[1])
-        response = data.y - parameters["level"] - size * shift
-        yield 0, Working(response, 1 / ((size * sd) ** 2 + floor))
+        yield 1, Curved(partial(_log_likelihood, noise), derivatives)
+        means, precision = np.empty(rows), np.empty(rows)
+        _moments(noise, fitted[1], means, precision)
+        yield 0, Working(data.y - centres[_LEVEL] - means, precision)
 
     def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         sizes = values.scales / np.sqrt(data.weights)
@@ -105,51 +113,176 @@ def _shifts(parameters: Parameters) -> np.ndarray:
     return centres - np.sum(parameters["shares"] * centres, axis=-1, keepdims=True)
 
 
-def _draw_components(
-    parameters: Parameters, errors: np.ndarray, floor: np.ndarray, rng: Generator
-) -> np.ndarray:
-    variances = SDS[:, None] ** 2 + floor
-    exponents = (errors - _shifts(parameters)[:, None]) ** 2 / (2 * variances)
-    exponents -= np.log(np.maximum(parameters["shares"], 1e-300))[:, None]
-    cumulative = (np.exp(exponents.min(axis=0) - exponents) / np.sqrt(variances)).cumsum(axis=0)
-    return (cumulative < rng.random(len(errors)) * cumulative[-1]).sum(axis=0)
+@vector_kernel
+def _size(root: float, log_sd: float) -> float:
+    return root * exp(min(max(log_sd, -_LARGEST_LOG_SD), _LARGEST_LOG_SD))
 
 
-def _draw_shape(
-    parameters: Parameters,
-    component: np.ndarray,
-    residuals: np.ndarray,
-    size: np.ndarray,
-    precision: np.ndarray,
-    rng: Generator,
+@entry_point
+def _moments(noise: _Noise, log_sd: np.ndarray, means: np.ndarray, precision: np.ndarray) -> None:
+    for row in range(len(log_sd)):
+        size = _size(noise.roots[row], log_sd[row])
+        means[row] = size * noise.shifts[row]
+        precision[row] = 1 / ((size * noise.sds[row]) ** 2 + noise.floor)
+
+
+@entry_point
+def _log_likelihood(noise: _Noise, log_sd: np.ndarray) -> float:
+    return -_deviance(noise, log_sd) / 2
+
+
+@vector_kernel
+def _deviance(noise: _Noise, log_sd: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(log_sd)):
+        size = _size(noise.roots[row], log_sd[row])
+        variance = (size * noise.sds[row]) ** 2 + noise.floor
+        total += log(variance) + (noise.residuals[row] - size * noise.shifts[row]) ** 2 / variance
+    return total
+
+
+@entry_point
+def _derivatives(
+    noise: _Noise, log_sd: np.ndarray, score: np.ndarray, information: np.ndarray
 ) -> None:
-    """Draw the shares with the centres and the level integrated out, and then those.
+    for row in range(len(log_sd)):
+        size = _size(noise.roots[row], log_sd[row])
+        mean, precision = size * noise.shifts[row], 1 / ((size * noise.sds[row]) ** 2 + noise.floor)
+        error, share = noise.residuals[row] - mean, 1 - noise.floor * precision
+        slope = score[row] = share * (error**2 * precision - 1) + mean * error * precision
+        # A row far out has more curvature than expected, and would otherwise overshoot.
+        information[row] = 2 * share**2 + mean**2 * precision + max(slope, 0.0) + 1e-6
+
+
+@kernel
+def _mean(shares: np.ndarray, values: np.ndarray) -> float:
+    total = 0.0
+    for component in range(_COMPONENTS):
+        total += shares[component] * values[component]
+    return total
+
+
+@entry_point
+def _draw_components(
+    noise: _Noise,
+    log_sd: np.ndarray,
+    shares: np.ndarray,
+    centres: np.ndarray,
+    scratch: np.ndarray,
+    components: np.ndarray,
+    sums: np.ndarray,
+    address: int,
+) -> None:
+    """Draw each row's component, and add up what `_draw_shape` needs of each component's rows."""
+    rng, sizes, peaks = generator_at(address), scratch[-1], scratch[-2]
+    for row in range(len(log_sd)):
+        sizes[row], peaks[row] = _size(noise.roots[row], log_sd[row]), -np.inf
+    for component in range(_COMPONENTS):
+        shift, level = centres[component] - _mean(shares, centres), centres[_LEVEL]
+        log_share, logs = np.log(max(shares[component], 1e-300)), scratch[component]
+        for row in range(len(log_sd)):
+            variance = (sizes[row] * SDS[component]) ** 2 + noise.floor
+            error = noise.residuals[row] - level - sizes[row] * shift
+            logs[row] = log_share - (log(variance) + error**2 / variance) / 2
+            peaks[row] = max(peaks[row], logs[row])
+    for component in range(_COMPONENTS):
+        densities = scratch[component]
+        for row in range(len(log_sd)):
+            densities[row] = exp(densities[row] - peaks[row])
+    for row in range(len(log_sd)):
+        for component in range(1, _COMPONENTS):
+            scratch[component, row] += scratch[component - 1, row]
+        chosen, height = 0, rng.random() * scratch[_COMPONENTS - 1, row]
+        for component in range(_COMPONENTS - 1):
+            chosen += scratch[component, row] < height
+        components[row], size, residual = chosen, sizes[row], noise.residuals[row]
+        precision = 1 / ((size * SDS[chosen]) ** 2 + noise.floor)
+        sums[_ROWS, chosen] += 1
+        sums[_SQUARES, chosen] += precision * size * size
+        sums[_SIZES, chosen] += precision * size
+        sums[_PRODUCTS, chosen] += precision * size * residual
+        sums[_TOTALS, 0] += precision
+        sums[_TOTALS, 1] += precision * residual
+
+
+@entry_point
+def _draw_shape(
+    noise: _Noise,
+    components: np.ndarray,
+    sums: np.ndarray,
+    prior_precision: np.ndarray,
+    shares: np.ndarray,
+    centres: np.ndarray,
+    scratch: np.ndarray,
+    address: int,
+) -> None:
+    """Draw the shares with the centres and the level integrated out, then those, and fill `noise`.
 
     The residuals are a regression on the shifts and the level. The shares are proposed from the
     Dirichlet that the counts give. They also set the mean that the shifts leave out, so the ratio
     is that of the regression's marginal likelihoods.
     """
-    count, weighted = len(SDS), size * precision
-    counts, squares, sums, products = (
-        np.bincount(component, values, count)
-        for values in (None, weighted * size, weighted, weighted * residuals)
-    )
-    gram = np.diag(np.append(squares, precision.sum()))
-    gram[-1, :-1] = gram[:-1, -1] = sums
-    products = np.append(products, np.sum(precision * residuals))
-    gammas = rng.standard_gamma(CONCENTRATIONS + counts, (_SHARE_PROPOSALS, count))
-    shares = np.vstack([parameters["shares"], gammas / gammas.sum(axis=1, keepdims=True)])
-    maps = np.tile(np.eye(count + 1), (len(shares), 1, 1))  # from the centres to the shifts
-    maps[:, :-1, :-1] -= shares[:, None]
-    roots = np.linalg.cholesky(_PRIOR_PRECISION + maps.mT @ gram @ maps)
-    projections = np.linalg.solve(roots, (products @ maps)[..., None])[..., 0]
-    log_determinants = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    evidence, chosen = (projections**2).sum(axis=1) / 2 - log_determinants, 0
-    for proposal, slack in enumerate(rng.standard_exponential(_SHARE_PROPOSALS), 1):
-        if evidence[proposal] - evidence[chosen] > -slack:
-            chosen = proposal
-    drawn = np.linalg.solve(roots[chosen].T, projections[chosen] + rng.standard_normal(count + 1))
-    parameters.update(shares=shares[chosen], centres=drawn[:-1], level=np.array(drawn[-1]))
+    rng, root, proposed = generator_at(address), scratch[0], scratch[1, 0]
+    evidence = _regress(sums, prior_precision, shares, root)
+    for _ in range(_SHARE_PROPOSALS):
+        total = 0.0
+        for component in range(_COMPONENTS):
+            proposed[component] = rng.standard_gamma(
+                CONCENTRATIONS[component] + sums[_ROWS, component]
+            )
+            total += proposed[component]
+        for component in range(_COMPONENTS):
+            proposed[component] /= total
+        new_evidence = _regress(sums, prior_precision, proposed, root)
+        if new_evidence - evidence > -rng.standard_exponential():
+            evidence = new_evidence
+            for component in range(_COMPONENTS):
+                shares[component] = proposed[component]
+    _regress(sums, prior_precision, shares, root)
+    for column in range(_LEVEL, -1, -1):
+        value = root[-1, column] + rng.standard_normal()
+        for row in range(column + 1, _LEVEL + 1):
+            value -= root[row, column] * centres[row]
+        centres[column] = value / root[column, column]
+    mean = _mean(shares, centres)
+    for row in range(len(components)):
+        noise.sds[row], noise.shifts[row] = SDS[components[row]], centres[components[row]] - mean
+        noise.residuals[row] -= centres[_LEVEL]
+
+
+@kernel
+def _regress(
+    sums: np.ndarray, prior_precision: np.ndarray, shares: np.ndarray, root: np.ndarray
+) -> float:
+    """The log evidence for these shares, less a constant.
+
+    `root` gets the lower Cholesky factor of the precision of the centres and the level, and in its
+    last row their projection. A row's regressors are size * (its component - shares), and 1.
+    """
+    squares = sizes = products = 0.0
+    for component in range(_COMPONENTS):
+        squares += sums[_SQUARES, component]
+        sizes += sums[_SIZES, component]
+        products += sums[_PRODUCTS, component]
+    for row in range(_COMPONENTS):
+        share, own = shares[row], sums[_SQUARES, row]
+        for column in range(row + 1):
+            root[row, column] = (
+                shares[column] * (share * squares - own) - share * sums[_SQUARES, column]
+            )
+        root[row, row] += own
+        root[_LEVEL, row] = sums[_SIZES, row] - share * sizes
+        root[-1, row] = sums[_PRODUCTS, row] - share * products
+    root[_LEVEL, _LEVEL], root[-1, _LEVEL] = sums[_TOTALS, 0], sums[_TOTALS, 1]
+    evidence = 0.0
+    for column in range(len(prior_precision)):
+        for row in range(column, len(root)):
+            value = root[row, column] + (prior_precision[row, column] if row <= _LEVEL else 0.0)
+            for earlier in range(column):
+                value -= root[row, earlier] * root[column, earlier]
+            root[row, column] = np.sqrt(value) if row == column else value / root[column, column]
+        evidence += root[-1, column] ** 2 / 2 - np.log(root[column, column])
+    return evidence
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
+from besovnet._compile import address_of, entry_point, generator_at, vector_kernel
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
+from besovnet.likelihoods.elementary import exp, log
 
 # Fitted by least squares to the slope of log cosh(ψ / 2), which they match to 5e-4 up to ψ = 100.
-_POWERS = np.array([1.014029, 1.620317, 4.743308, 17.64292, 157.6699])[:, None, None]
-_POLES = np.array([9.949415, 114.6421, 819.6912, 7861.242, 184369.8])[:, None, None]
+_POWERS = np.array([1.014029, 1.620317, 4.743308, 17.64292, 157.6699])
+_POLES = (9.949415, 114.6421, 819.6912, 7861.242, 184369.8)
 _HEAVY = 50.0  # cases in a row
 
 
@@ -28,7 +30,7 @@ def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Con
     Heavy rows pin the network down so closely that a quadratic is all but exact, while they
     multiply the error of the product above until every block is refused.
     """
-    if np.mean(weights**2) < _HEAVY**2:
+    if np.square(weights).sum() < weights.size * _HEAVY**2:
         return Logistic(offsets, signs, weights)
 
     def log_likelihood(f: np.ndarray) -> float:
@@ -43,7 +45,10 @@ def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Con
 
 
 class Logistic(NamedTuple):
-    """The product of sigmoid(sign * (f - offset)) ** weight. Each array is (terms, rows)."""
+    """The product of sigmoid(sign * (f - offset)) ** weight. Each array is (terms, rows).
+
+    `signs` may also be (terms, 1).
+    """
 
     offsets: np.ndarray
     signs: np.ndarray
@@ -51,14 +56,67 @@ class Logistic(NamedTuple):
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
         offsets, signs, weights = self
-        gammas = rng.standard_gamma(_POWERS * weights)
-        precisions = 2 * np.sum(gammas / (_POLES + (fitted - offsets) ** 2), axis=0)
-        precision = precisions.sum(axis=0) + 1e-100  # a tiny weight's gammas can all underflow
-        response = np.sum(precisions * offsets + signs * weights / 2, axis=0) / precision
+        response, precision = np.empty(len(fitted)), np.empty(len(fitted))
+        _draw_working(
+            fitted, offsets, signs, weights, _POWERS, response, precision, address_of(rng)
+        )
+        return Working(response, precision, lambda f: _correction(f, offsets, weights, _POWERS))
 
-        def correction(values: np.ndarray) -> float:
-            size = np.abs(values - offsets)
-            product = np.sum(_POWERS * np.log(1 + size**2 / _POLES), axis=0)
-            return float(np.sum(weights * (product - size / 2 - np.log(1 + np.exp(-size)))))
 
-        return Working(response, precision, correction)
+@entry_point
+def _draw_working(
+    fitted: np.ndarray,
+    offsets: np.ndarray,
+    signs: np.ndarray,
+    weights: np.ndarray,
+    powers: np.ndarray,
+    response: np.ndarray,
+    precision: np.ndarray,
+    address: int,
+) -> None:
+    rng = generator_at(address)
+    for row in range(len(fitted)):
+        pull, total = 0.0, 1e-100  # a tiny weight's gammas can all underflow
+        for term in range(len(offsets)):
+            offset, weight, own = offsets[term, row], weights[term, row], 0.0
+            for factor in range(len(_POLES)):
+                gamma = rng.standard_gamma(powers[factor] * weight)
+                own += 2 * gamma / (_POLES[factor] + (fitted[row] - offset) ** 2)
+            pull += own * offset + signs[term, min(row, signs.shape[1] - 1)] * weight / 2
+            total += own
+        response[row], precision[row] = pull / total, total
+
+
+@entry_point
+def _correction(
+    values: np.ndarray, offsets: np.ndarray, weights: np.ndarray, powers: np.ndarray
+) -> float:
+    total = 0.0
+    for term in range(len(offsets)):
+        total -= _sum_log_cosh(values, offsets[term], weights[term])
+        for factor in range(len(_POLES)):
+            total += powers[factor] * _sum_log_factor(
+                values, offsets[term], weights[term], _POLES[factor]
+            )
+    return total
+
+
+@vector_kernel
+def _sum_log_cosh(values: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted sum of log(2 cosh(ψ / 2))."""
+    total = 0.0
+    for row in range(len(values)):
+        size = abs(values[row] - offsets[row])
+        total += weights[row] * (size / 2 + log(1 + exp(-size)))
+    return total
+
+
+@vector_kernel
+def _sum_log_factor(
+    values: np.ndarray, offsets: np.ndarray, weights: np.ndarray, pole: float
+) -> float:
+    """The weighted sum of log(1 + ψ² / pole)."""
+    total, inverse = 0.0, 1 / pole
+    for row in range(len(values)):
+        total += weights[row] * log(1 + (values[row] - offsets[row]) ** 2 * inverse)
+    return total

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
+from besovnet._compile import entry_point
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.logistic import logistic
 from besovnet.model.observations import Observations, StandardRows
@@ -43,10 +45,20 @@ class Softmax(Likelihood):
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         """Given the other networks, a class against the rest is a logistic regression."""
-        for output, signs in enumerate(np.sign(self.rough(data))):
-            others = np.delete(fitted, output, axis=0)
-            rest = np.logaddexp.reduce(others) if len(others) else np.zeros(len(data))
-            yield output, logistic(rest[None], signs[None], data.weights[None])
+        weights = data.weights[None]
+        if self.outputs == 1:
+            yield 0, logistic(np.zeros_like(weights), 2.0 * (data.y[None] == 1) - 1, weights)
+            return
+        # The rest is the classes before this one, as updated, and those after it, as they were.
+        before, after = np.full(len(data), -np.inf), np.full(fitted.shape, -np.inf)
+        for output in range(self.outputs - 1, 0, -1):
+            _add_odds(after[output], fitted[output], after[output - 1])
+        for output in range(self.outputs):
+            rest = np.empty_like(weights)
+            _add_odds(before, after[output], rest[0])
+            yield output, logistic(rest, 2.0 * (data.y[None] == output) - 1, weights)
+            earlier, before = before, np.empty(len(data))
+            _add_odds(earlier, fitted[output], before)
 
     def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
         """Only differences matter, and those among the likeliest classes most."""
@@ -62,6 +74,14 @@ class Softmax(Likelihood):
         if self.class_weights:
             logits = logits + np.log(np.maximum(self.class_weights, 1e-300))[:, None]
         return ClassLaw(special.log_softmax(logits, axis=1), focus)
+
+
+@entry_point
+def _add_odds(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
+    """out = log(exp(first) + exp(second)), where one of the two may be -inf."""
+    for row in range(len(out)):
+        gap = abs(first[row] - second[row])
+        out[row] = max(first[row], second[row]) + log(1 + exp(-gap))
 
 
 @dataclass(frozen=True, eq=False)

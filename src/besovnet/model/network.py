@@ -97,6 +97,13 @@ class NetworkStack:
             raise ValueError("the arrays do not describe a stack of layered networks")
 
     @classmethod
+    def unchecked(cls, *arrays: np.ndarray) -> NetworkStack:
+        """From arrays that fit together by construction."""
+        stack = object.__new__(cls)
+        vars(stack).update(zip(cls.__dataclass_fields__, arrays, strict=True))
+        return stack
+
+    @classmethod
     def of(cls, networks: Sequence[Network]) -> NetworkStack:
         layers = [layer for network in networks for layer in network.layers]
         sizes = [[net.inputs, *(len(layer.biases) for layer in net.layers)] for net in networks]

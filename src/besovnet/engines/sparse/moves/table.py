@@ -117,7 +117,10 @@ RULES = {
     Move.WIRED_DEATH: Rule(Move.WIRED_BIRTH, 25, _last_if_kinks_are_rare),
     Move.WIRED_SCOUT: Rule(None, 25, _last_if_kinks_are_rare),
 }
-_INEXACT = [move for move in Move if not RULES[move].is_exact]  # fails if a move has no rule
+# By kind of move. These fail if a move has no rule.
+_IS_INEXACT = np.array([not RULES[move].is_exact for move in Move])
+_FREQUENCIES = np.array([RULES[move].frequency for move in Move], float)
+_GROWTH = np.array([(move in BIRTHS) - (move in DEATHS) for move in Move], float)
 _SCOUTING_PENALTY = 2.0  # off the log ratio of a move that has no reverse to balance it
 _STEPS = 2.0 / 3.0 ** np.arange(8)
 
@@ -137,16 +140,14 @@ def new_table(priors: Priors) -> np.ndarray:
 
 def penalise_growth(table: np.ndarray, penalty: float) -> None:
     """Charge this much log probability for each last-layer unit. At 0, births are exact again."""
-    for kind in (*BIRTHS, *DEATHS):
-        unbalanced = 0.0 if RULES[Move(kind)].is_exact else _SCOUTING_PENALTY
-        log_factor = penalty if kind in DEATHS else -penalty - unbalanced
-        table["log_factor"][table["kind"] == kind] = log_factor
+    growth, unbalanced = _GROWTH[table["kind"]], _IS_INEXACT[table["kind"]] * _SCOUTING_PENALTY
+    np.copyto(table["log_factor"], -penalty * growth - unbalanced, where=growth != 0)
 
 
 def set_scouting(table: np.ndarray, allowed: bool) -> None:
     """Switch the inexact moves on or off. Each is made in one layer, with no step."""
-    for move in _INEXACT:
-        table["frequency"][table["kind"] == move] = allowed * RULES[move].frequency
+    kinds = table["kind"]
+    np.copyto(table["frequency"], _FREQUENCIES[kinds] if allowed else 0.0, where=_IS_INEXACT[kinds])
 
 
 def adapt_steps(table: np.ndarray) -> None:

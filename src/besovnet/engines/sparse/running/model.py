@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.defaults import noise_network_prior
+from besovnet.engines.sparse.state.packing import Reading, packed
 from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
 from besovnet.likelihoods import likelihood_of
@@ -59,50 +61,22 @@ class Model:
         """One draw's `Draws.level_effects`."""
         if not self.levels:
             return None
-        effects = np.zeros((1, len(samplers), sum(len(inputs) + 1 for inputs in self.levels)))
+        effects = np.zeros((1, len(samplers), len(self._effect_places)))
         for own, sampler in zip(effects[0], samplers, strict=True):
             slopes, variances, _ = sampler.linear
             if len(slopes):
-                sds = np.sqrt(variances[sampler.terms.groups])
-                own[:] = np.concatenate([[*slopes[each], sds[each[0]]] for each in self.levels])
+                own[:] = np.concatenate([slopes, np.sqrt(variances)])[self._effect_places]
         return effects
+
+    @cached_property
+    def _effect_places(self) -> np.ndarray:
+        """Among the slopes followed by the sds: each category's slopes, and then their sd."""
+        groups = self.terms.groups
+        return np.concatenate([[*each, len(groups) + groups[each[0]]] for each in self.levels])
 
     def export(self, sampler: NetworkSampler) -> NetworkStack:
         """A sampler's network on the task's own inputs, with its linear part folded in."""
-        network, linear, terms = sampler.network(), sampler.linear, sampler.terms
-        units = int(network.sizes[0, 1])
-        first = slice(int(network.fan_ins[:units].sum()))
-        network.sizes[0, 0], network.parents[first] = (
-            self.inputs,
-            self.reads[network.parents[first]],
+        centres, factors, _ = sampler.terms
+        return packed(
+            sampler.graph, Reading(self.inputs, self.reads, self.unit_cube, centres, factors)
         )
-        if self.unit_cube:
-            network.weights[first] /= 2
-            owners = np.arange(units).repeat(network.fan_ins[:units])
-            network.biases[:units] += np.bincount(owners, network.weights[first], units)
-        slopes = linear.slopes * terms.factors
-        intercept = -np.sum(slopes * terms.centres)
-        return _with_linear(network, self.reads, slopes, intercept) if len(slopes) else network
-
-
-def _with_linear(
-    network: NetworkStack, inputs: np.ndarray, slopes: np.ndarray, intercept: float
-) -> NetworkStack:
-    """x = relu(x) - relu(-x): the last two units of each hidden layer carry the linear part."""
-    sizes, fan_ins, biases = network.sizes[0], network.fan_ins.copy(), network.biases.copy()
-    depth, ends = len(sizes) - 2, sizes[1:].cumsum()
-    edge_ends = np.append(0, fan_ins.cumsum())[ends]
-    fan_ins[-1] += 2
-    biases[-1] += intercept
-    new_units = ends[:-1].repeat(2)
-    new_fan_ins = np.repeat([len(inputs), *[1] * (depth - 1)], 2)
-    new_edges = edge_ends.repeat([2 * len(inputs), *[2] * depth])
-    parents = np.concatenate([inputs, inputs, *([size, size + 1] for size in sizes[1:-1])])
-    weights = np.concatenate([slopes, -slopes, np.ones(2 * depth - 1), [-1.0]])
-    return NetworkStack(
-        network.sizes + np.array([0, *[2] * depth, 0], np.int32),
-        np.insert(biases, new_units, 0.0),
-        np.insert(fan_ins, new_units, new_fan_ins),
-        np.insert(network.parents, new_edges, parents),
-        np.insert(network.weights, new_edges, weights),
-    )

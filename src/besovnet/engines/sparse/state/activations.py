@@ -16,17 +16,30 @@ def _activate(graph: Graph, rows: Rows, slot: int) -> None:
     unit, tally = graph.units[slot], graph.tally[0]
     tally.spare -= 1
     unit.column = graph.spare[tally.spare]
-    values = rows.columns[unit.column]
-    fill(values, unit.bias)
-    for index in range(unit.fan_in):
-        edge = graph.edges[slot, index]
-        start, stop = 0, len(values)
-        if unit.layer > 1:
-            start, stop = graph.units[edge.parent].start, graph.units[edge.parent].stop
-        parent = rows.columns[parent_column(graph, slot, edge.parent)]
-        add_multiple(values[start:stop], edge.weight, parent[start:stop])
-    start, stop = rectify(values)
+    values, sums = rows.columns[unit.column], rows.weighted
+    weight, parent = _edge(graph, rows, slot, unit.fan_in - 1)
+    if unit.fan_in <= 2:
+        other_weight, other = _edge(graph, rows, slot, unit.fan_in - 2)
+        start, stop = rectify(values, unit.bias, other_weight, other, weight, parent)
+    else:
+        fill(sums, 0.0)
+        for index in range(unit.fan_in - 1):
+            edge = graph.edges[slot, index]
+            if unit.layer > 1:
+                add_unit(sums, edge.weight, rows, graph.units, edge.parent)
+            else:
+                add_multiple(sums, edge.weight, rows.columns[1 + edge.parent])
+        start, stop = rectify(values, unit.bias, 1.0, sums, weight, parent)
     unit.start, unit.stop = start // TILE * TILE, (stop + TILE - 1) // TILE * TILE
+
+
+@kernel
+def _edge(graph: Graph, rows: Rows, slot: int, index: int) -> tuple[float, np.ndarray]:
+    """An edge's weight and its parent's values. Before the first come edges of weight 0."""
+    if graph.units[slot].fan_in == 0:
+        return 0.0, rows.columns[0]
+    edge = graph.edges[slot, max(index, 0)]
+    return edge.weight if index >= 0 else 0.0, rows.columns[parent_column(graph, slot, edge.parent)]
 
 
 @kernel

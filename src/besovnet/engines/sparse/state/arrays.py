@@ -14,6 +14,8 @@ import numpy as np
 FREE = 0  # the `layer` of an empty slot; hidden layers count from 1
 INTERCEPT = 0  # the slot of the constant column that carries the output's bias
 TILE = 32  # rows are padded to whole tiles, and supports rounded to them, to suit vector loops
+# From so many rows, columns are stored in single precision. All sums stay in double precision.
+SINGLE_FROM = 120_000
 
 
 def _record(**fields: type) -> np.dtype:
@@ -57,7 +59,12 @@ SLAB = _record(
     log_excess=np.float64,  # ... less that of the unbounded Student or Gaussian
     log_probability=np.float64,  # under its layer's hyperprior
 )
-RATE = _record(rate=np.float64, log_probability=np.float64)
+RATE = _record(
+    rate=np.float64,
+    log_rate=np.float64,
+    log_rest=np.float64,  # of 1 - rate
+    log_probability=np.float64,
+)
 LAYER = _record(
     rate=np.float64,
     bias_rate=np.float64,
@@ -103,6 +110,22 @@ class Priors(NamedTuple):
     input_rates: np.ndarray  # (inputs,): the first layer's inclusion rate for each input
 
 
+class LinearPrior(NamedTuple):
+    groups: np.ndarray  # (terms,): the number of each term's variance
+    counts: np.ndarray  # (groups,): of terms
+    variances: np.ndarray  # (groups,)
+    scale: np.ndarray  # (1,)
+
+
+class Saved(NamedTuple):
+    """What a block changes, as it was before the block."""
+
+    units: np.ndarray
+    edges: np.ndarray
+    moves: np.ndarray
+    linear: np.ndarray
+
+
 class Rows(NamedTuple):
     """Everything with one value a row. Padding rows have precision 0."""
 
@@ -142,20 +165,23 @@ def empty_factor(slots: int, rows: int) -> Factor:
     )
 
 
-def padded_rows(X: np.ndarray, terms: np.ndarray, slots: int) -> Rows:
-    """`terms` is (terms, rows): the linear part's columns."""
+def padded_rows(X: np.ndarray, centres: np.ndarray, factors: np.ndarray, slots: int) -> Rows:
+    """The linear part's columns are (input - centre) * factor."""
     count, inputs = X.shape
-    rows, fixed = -(-count // TILE) * TILE, 1 + inputs + len(terms)
-    columns = _aligned((fixed + 2 * slots) * rows).reshape(-1, rows)
+    rows, fixed = -(-count // TILE) * TILE, 1 + inputs + len(centres)
+    kind = np.float32 if count >= SINGLE_FROM else np.float64
+    columns = _aligned((fixed + 2 * slots) * rows, kind).reshape(-1, rows)
     columns[0] = 1.0
     columns[1 : 1 + inputs, :count] = X.T
     columns[1 : 1 + inputs, count:] = X[-1][:, None]
-    columns[1 + inputs : fixed, :count] = terms
+    terms = columns[1 + inputs : fixed, :count]
+    np.subtract(X.T[: len(centres)], centres[:, None], out=terms)
+    terms *= factors[:, None]
     return Rows(columns, *(_aligned(rows) for _ in range(5)))
 
 
-def _aligned(size: int) -> np.ndarray:
+def _aligned(size: int, kind: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line. Pages that are never written take no memory."""
-    memory = np.zeros(size + 8)
-    offset = -memory.ctypes.data % 64 // 8
+    memory: np.ndarray = np.zeros(size + 16, kind)
+    offset = -memory.ctypes.data % 64 // memory.itemsize
     return memory[offset : offset + size]

@@ -35,6 +35,7 @@ def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None 
     if not all(0 < rate < 1 for rate, _ in rates):
         raise InputError("A hyperprior's inclusion rates must lie strictly between 0 and 1.")
     input_rates = np.full(inputs, table[1]["rate"])
+    rates = [(rate, math.log(rate), math.log1p(-rate), weight) for rate, weight in rates]
     priors = Priors(table, np.array(slabs, SLAB), np.array(rates, RATE), input_rates)
     if boxes:
         last = table[-2]

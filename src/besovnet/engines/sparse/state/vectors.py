@@ -40,13 +40,16 @@ def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
 
 
 @vector_kernel
-def rectify(values: np.ndarray) -> tuple[int, int]:
-    """Apply the ReLU in place. Return the first positive row, and the last one plus 1."""
-    count = np.int32(len(values))
+def rectify(
+    out: np.ndarray, bias: float, a: float, first: np.ndarray, b: float, second: np.ndarray
+) -> tuple[int, int]:
+    """out = relu(bias + a first + b second). Return the first positive row, and the last plus 1."""
+    count = np.int32(len(out))
     start, stop = count, np.int32(0)
-    for row in range(len(values)):
-        positive = values[row] > 0
-        values[row] = values[row] if positive else 0.0
+    for row in range(len(out)):
+        value = bias + a * first[row] + b * second[row]
+        positive = value > 0
+        out[row] = value if positive else 0.0
         start = min(start, np.int32(row) if positive else count)
         stop = max(stop, np.int32(row + 1) if positive else np.int32(0))
     return int(start), int(stop)

@@ -10,12 +10,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import entry_point, generator_at, kernel
 from besovnet.engines.sparse.moves.proposals import chance_of, choose_member, choose_move, propose
 from besovnet.engines.sparse.moves.structure import REFUSED
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
 from besovnet.engines.sparse.state.activations import add_unit, predict, propagate
-from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows
+from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows, Saved
 from besovnet.engines.sparse.state.factor import (
     append,
     belongs,
@@ -38,17 +38,19 @@ def update_block(
     factor: Factor,
     backup: Factor,
     moves: np.ndarray,
+    saved: Saved,
     block_width: int,
     terms: int,
     proposals: int,
-    rng: Generator,
+    address: int,
 ) -> float:
     """Update `block_width` last-layer units, live or idle, and `terms` terms, with their weights.
 
     The output slab is taken as an unbounded Gaussian scale mixture. The result is the log ratio
     with which the caller must accept or undo the whole update to put the true slab in its place.
     """
-    tally = graph.tally[0]
+    tally, rng = graph.tally[0], generator_at(address)
+    _save(saved, graph, rows, moves)
     _open_block(graph, rows, factor, block_width, terms, rng)
     excess, evidence, total = _log_excess(graph, priors), log_evidence(factor, graph.units), 0.0
     for index in range(len(moves)):
@@ -90,6 +92,17 @@ def update_block(
         add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
     predict(graph, rows)
     return _log_excess(graph, priors) - excess
+
+
+@kernel
+def _save(saved: Saved, graph: Graph, rows: Rows, moves: np.ndarray) -> None:
+    for slot in range(len(graph.units)):
+        saved.units[slot] = graph.units[slot]
+        for edge in range(graph.units[slot].fan_in):
+            saved.edges[slot, edge] = graph.edges[slot, edge]
+    for index in range(len(moves)):
+        saved.moves[index] = moves[index]
+    copy(saved.linear, rows.linear)
 
 
 @kernel

@@ -7,19 +7,22 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import entry_point, kernel
-from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, Priors
+from besovnet._compile import entry_point, generator_at, kernel
+from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, LinearPrior, Priors
 from besovnet.engines.sparse.state.slabs import Slab, accepts, draw_variance, log_density
+from besovnet.engines.sparse.updates.linear import draw_variances
 
 
 @entry_point
-def update_priors(graph: Graph, priors: Priors, log_factor: float, rng: Generator) -> None:
-    """Rescale every unit, then draw each layer's rate and slab, then the output variances.
+def update_priors(
+    graph: Graph, priors: Priors, linear: LinearPrior, log_factor: float, address: int
+) -> None:
+    """Rescale every unit, then draw each layer's rate and slab, then the variances.
 
     The first two steps integrate the variances out, which is why these come last. Activations
     are out of date afterwards.
     """
-    tally = graph.tally[0]
+    tally, rng = graph.tally[0], generator_at(address)
     for layer in range(1, tally.depth + 1):
         for slot in range(1, tally.top):
             if graph.units[slot].layer == layer:
@@ -33,6 +36,8 @@ def update_priors(graph: Graph, priors: Priors, log_factor: float, rng: Generato
         if unit.layer >= tally.depth:
             slab = priors.slabs[output.bias_slab if slot == INTERCEPT else output.slab]
             unit.variance = draw_variance(slab, 1.0, unit.outgoing**2, rng)
+    if len(linear.groups):
+        draw_variances(graph.units[tally.slots :], linear, rng)
 
 
 @kernel
@@ -84,7 +89,7 @@ def _scale_outgoing(graph: Graph, slab: Slab, slot: int, factor: float, apply: b
 @kernel
 def _gumbel(rng: Generator) -> float:
     """The largest of log probabilities plus Gumbel noise is a draw from those probabilities."""
-    return -np.log(-np.log(rng.random()))
+    return -np.log(rng.standard_exponential())
 
 
 @kernel
@@ -93,7 +98,7 @@ def _draw_rate(priors: Priors, layer: int, live: int, possible: float, rng: Gene
     for index in range(priors.layers[layer].first_rate, priors.layers[layer].end_rate):
         option = priors.rates[index]
         score = option.log_probability + _gumbel(rng)
-        score += live * np.log(option.rate) + (possible - live) * np.log1p(-option.rate)
+        score += live * option.log_rate + (possible - live) * option.log_rest
         if score > best_score:
             best, best_score = option.rate, score
     return best

@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.conditionals import Working
+from besovnet._compile import entry_point, generator_at, kernel
+from besovnet.engines.sparse.state.arrays import LinearPrior, Rows
+from besovnet.engines.sparse.state.vectors import add_multiple, dot, fill, multiply
 
 DF = 2.0
 SHAPE, RATE = 0.3, 0.5  # of scale²: it may well be tiny, and is seldom above 1
@@ -39,10 +41,6 @@ class Terms(NamedTuple):
     def none(cls) -> Terms:
         return cls(np.zeros(0), np.zeros(0), np.zeros(0, int))
 
-    def columns(self, X: np.ndarray) -> np.ndarray:
-        """(terms, rows)"""
-        return ((X[:, : len(self.centres)] - self.centres) * self.factors).T
-
 
 class Linear(NamedTuple):
     slopes: np.ndarray  # (terms,)
@@ -57,33 +55,47 @@ class Linear(NamedTuple):
         return cls(slopes * (-1.0) ** np.arange(len(slopes)), np.full(groups, scale**2), scale)
 
 
-def draw_variances(linear: Linear, terms: Terms, rng: Generator) -> Linear:
+@kernel
+def draw_variances(terms: np.ndarray, prior: LinearPrior, rng: Generator) -> None:
     """Draw the variances given the slopes, and then the scale given the variances."""
-    counts, squares = np.bincount(terms.groups), np.bincount(terms.groups, linear.slopes**2)
-    variances = (DF * linear.scale**2 + squares) / (2 * rng.standard_gamma((DF + counts) / 2))
-    square = rng.standard_gamma(SHAPE + DF * len(counts) / 2) / (RATE + np.sum(DF / 2 / variances))
-    return Linear(linear.slopes, variances, math.sqrt(square))
+    groups, counts, variances, scale = prior
+    fill(variances, DF * scale[0] ** 2)
+    for term in range(len(terms)):
+        variances[groups[term]] += terms[term].outgoing ** 2
+    rate = RATE
+    for group in range(len(counts)):
+        variances[group] /= 2 * rng.standard_gamma((DF + counts[group]) / 2)
+        rate += DF / 2 / variances[group]
+    scale[0] = math.sqrt(rng.standard_gamma(SHAPE + DF * len(counts) / 2) / rate)
+    for term in range(len(terms)):
+        terms[term].variance = variances[groups[term]]
 
 
-def stretch(
-    linear: Linear, values: np.ndarray, fitted: np.ndarray, working: Working, rng: Generator
-) -> tuple[float, Linear]:
-    """Multiply the slopes, their sds and the scale by one factor. Return it, and the result.
+@entry_point
+def draw_stretch(rows: Rows, scale: np.ndarray, address: int) -> float:
+    """Propose one factor for the slopes, their sds and the scale. Return it, or 1 if it is refused.
 
     Slopes that the data do not pin down hold the scale where it is, and it holds them. This moves
-    both. Ratio: the likelihood's, times that of the prior density of log scale.
+    both. Ratio: the working likelihood's, times that of the prior density of log scale.
     """
-    factor = math.exp(rng.standard_normal() / 2)
-    change = (factor - 1) * values
-    ratio = np.sum(working.precision * change * (working.response - fitted - change / 2))
-    ratio += 2 * SHAPE * math.log(factor) - RATE * linear.scale**2 * (factor**2 - 1)
-    slack = rng.standard_exponential()
-    # A correction is dear and nearly always small, so it gets an accept step of its own.
-    if ratio > -slack and working.correction:
-        ratio = working.correction(fitted + change) - working.correction(fitted)
-        slack = rng.standard_exponential()
-    if not ratio > -slack:
-        return 1.0, linear
-    return factor, Linear(
-        factor * linear.slopes, factor**2 * linear.variances, factor * linear.scale
-    )
+    rng = generator_at(address)
+    log_factor = rng.standard_normal() / 2
+    factor = math.exp(log_factor)
+    multiply(rows.weighted, rows.linear, rows.precision)
+    slope = dot(rows.weighted, rows.y) - dot(rows.weighted, rows.fitted)
+    ratio = (factor - 1) * (slope - (factor - 1) / 2 * dot(rows.weighted, rows.linear))
+    ratio += 2 * SHAPE * log_factor - RATE * scale[0] ** 2 * (factor**2 - 1)
+    return factor if ratio > -rng.standard_exponential() else 1.0
+
+
+@entry_point
+def stretch(terms: np.ndarray, prior: LinearPrior, rows: Rows, factor: float) -> None:
+    add_multiple(rows.fitted, factor - 1, rows.linear)
+    for row in range(len(rows.linear)):
+        rows.linear[row] *= factor
+    for group in range(len(prior.variances)):
+        prior.variances[group] *= factor**2
+    for term in range(len(terms)):
+        terms[term].outgoing *= factor
+        terms[term].variance = prior.variances[prior.groups[term]]
+    prior.scale[0] *= factor

@@ -8,22 +8,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from besovnet._compile import address_of
 from besovnet.engines.sparse.moves.table import Move, new_table
 from besovnet.engines.sparse.state.activations import refresh
 from besovnet.engines.sparse.state.arrays import (
     EDGE,
-    INTERCEPT,
     UNIT,
+    LinearPrior,
     OutOfRoom,
     Priors,
+    Saved,
     empty_factor,
     empty_graph,
     padded_rows,
 )
+from besovnet.engines.sparse.state.packing import Reading, packed
 from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
 from besovnet.engines.sparse.updates.gibbs import update_priors
-from besovnet.engines.sparse.updates.linear import Linear, Terms, draw_variances, stretch
+from besovnet.engines.sparse.updates.linear import Linear, Terms, draw_stretch, stretch
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.network import NetworkStack
 from besovnet.model.specification import Boxes, LayerPrior
@@ -66,7 +69,9 @@ class NetworkSampler:
     """Samples a network, and its linear part, given a working response."""
 
     def __init__(self, state: NetworkState, X: np.ndarray, terms: Terms) -> None:
-        self.X, self.terms, self._linear = X, terms, state.linear
+        self.X, self.terms = X, terms
+        counts = np.bincount(terms.groups)
+        self._linear_prior = LinearPrior(terms.groups, counts, np.zeros(len(counts)), np.zeros(1))
         self.priors = Priors(*(table.copy() for table in state.priors))
         self.depth, self.width, self.block_width = (
             len(self.priors.layers) - 2,
@@ -74,7 +79,7 @@ class NetworkSampler:
             state.block_width,
         )
         self.moves = state.moves.copy()
-        self._rescale = int(np.argmax(self.moves["kind"] == Move.RESCALE))
+        self._rescale = self.moves["log_factor"][np.argmax(self.moves["kind"] == Move.RESCALE) :]
         self._allocate(state.units, state.edges, state.linear)
 
     def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
@@ -84,7 +89,8 @@ class NetworkSampler:
         self.graph = empty_graph(*shape, slots, most_parents, len(linear.slopes))
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
-        self.rows = padded_rows(self.X, self.terms.columns(self.X), slots)
+        self.rows = padded_rows(self.X, self.terms.centres, self.terms.factors, slots)
+        self._saved = Saved(*map(np.zeros_like, self._changing))
         self.factor, self.backup = (
             empty_factor(slots + MOST_TERMS, len(self.rows.y)) for _ in range(2)
         )
@@ -94,11 +100,19 @@ class NetworkSampler:
         self.refresh()
 
     @property
+    def _changing(self) -> Saved:
+        return Saved(self.graph.units, self.graph.edges, self.moves, self.rows.linear)
+
+    @property
     def linear(self) -> Linear:
-        return self._linear._replace(slopes=self._term_units["outgoing"].copy())
+        *_, variances, scale = self._linear_prior
+        return Linear(self._term_units["outgoing"].copy(), variances.copy(), float(scale[0]))
 
     def _set_linear(self, linear: Linear) -> None:
-        self._linear = linear
+        self._linear_prior.variances[:], self._linear_prior.scale[0] = (
+            linear.variances,
+            linear.scale,
+        )
         self._term_units["outgoing"] = linear.slopes
         self._term_units["variance"] = linear.variances[self.terms.groups]
 
@@ -111,9 +125,10 @@ class NetworkSampler:
         return int(np.count_nonzero((units["layer"] == self.depth) & (units["stop"] > 0)))
 
     def update_priors(self, rng: Generator) -> None:
-        update_priors(self.graph, self.priors, self.moves["log_factor"][self._rescale], rng)
-        if len(self._term_units):
-            self._set_linear(draw_variances(self.linear, self.terms, rng))
+        update_priors(
+            self.graph, self.priors, self._linear_prior, self._rescale[0], address_of(rng)
+        )
+        # Scaling the old activations would round otherwise than in a sampler made from `state`.
         self.refresh()
 
     def update_block(
@@ -124,34 +139,59 @@ class NetworkSampler:
         It is corrected for what the kernels leave out: the output slab's truncation, and the
         likelihood's own correction.
         """
-        count, correction = len(self.X), working.correction or (lambda fitted: 0.0)
-        self.rows.y[:count], self.rows.precision[:count] = working.response, working.precision
-        before, random_state = correction(self.fitted), rng.bit_generator.state
-        changing = (self.graph.units, self.graph.edges, self.moves, self.rows.linear)
-        units, edges, moves, linear = (_copy(part) for part in changing)
-        workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
-        try:
-            log_ratio = update_block(
-                *workspace, block_width, min(terms, MOST_TERMS), proposals, rng
-            )
-        except OutOfRoom:
-            self.graph.units[:], self.moves[:], rng.bit_generator.state = units, moves, random_state
-            self._allocate(units[: len(edges)], edges, self.linear)
-            self.rows.linear[:] = linear
-            return self.update_block(working, block_width, terms, proposals, rng)
-        if -rng.standard_exponential() < log_ratio + correction(self.fitted) - before:
+        correction, random_state = working.correction, rng.bit_generator.state
+        before = correction(self.fitted) if correction else 0.0
+        sizes = (block_width, min(terms, MOST_TERMS), proposals)
+        while (log_ratio := self._try_block(working, sizes, rng)) is None:
+            rng.bit_generator.state = random_state
+            self._enlarge()
+        if correction:
+            log_ratio += correction(self.fitted) - before
+        if log_ratio >= 0 or -rng.standard_exponential() < log_ratio:
             return True
-        self.graph.units[:], self.graph.edges[:] = units, edges
+        self._restore_graph()
         self.refresh()
         return False
 
+    def _try_block(
+        self, working: Working, sizes: tuple[int, int, int], rng: Generator
+    ) -> float | None:
+        """The block's log ratio, or None if it ran out of room."""
+        self._load(working)
+        workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
+        try:
+            return update_block(*workspace, self._saved, *sizes, address_of(rng))
+        except OutOfRoom:
+            return None
+
+    def _load(self, working: Working) -> None:
+        count = len(self.X)
+        self.rows.y[:count], self.rows.precision[:count] = working.response, working.precision
+
+    def _restore_graph(self) -> None:
+        """NumPy copies bytes far faster than records."""
+        self.graph.units.view(np.uint8)[:] = self._saved.units.view(np.uint8)
+        self.graph.edges.view(np.uint8)[:] = self._saved.edges.view(np.uint8)
+
+    def _enlarge(self) -> None:
+        """Go back to before the block, in a larger workspace."""
+        units, edges, self.moves[:], linear = self._saved
+        self._restore_graph()
+        self._allocate(units[: len(edges)], edges, self.linear)
+        self.rows.linear[:] = linear
+
     def stretch_linear(self, working: Working, rng: Generator) -> None:
         """Rescale the linear part and its prior together."""
-        values = self.rows.linear[: len(self.X)]
-        factor, linear = stretch(self.linear, values, self.fitted, working, rng)
-        self.fitted += (factor - 1) * values
-        self.rows.linear[:] *= factor
-        self._set_linear(linear)
+        self._load(working)
+        factor = draw_stretch(self.rows, self._linear_prior.scale, address_of(rng))
+        if factor == 1:
+            return
+        # A correction is dear and nearly always small, so it gets an accept step of its own.
+        if correction := working.correction:
+            moved = self.fitted + (factor - 1) * self.rows.linear[: len(self.X)]
+            if not correction(moved) - correction(self.fitted) > -rng.standard_exponential():
+                return
+        stretch(self._term_units, self._linear_prior, self.rows, factor)
 
     def state(self) -> NetworkState:
         units = self.graph.units[: self.graph.tally[0]["top"]].copy()
@@ -161,26 +201,5 @@ class NetworkSampler:
 
     def network(self) -> NetworkStack:
         """The live network without its linear part, packed as a stack of one."""
-        units, edges = self.graph.units, self.graph.edges
-        layers = [np.flatnonzero(units["layer"] == layer) for layer in range(1, self.depth + 1)]
-        position = np.zeros(len(units), np.int32)
-        for slots in layers:
-            position[slots] = np.arange(len(slots))
-        order, last = np.concatenate(layers), layers[-1]
-        fan_ins = units["fan_in"][order]
-        present = np.arange(edges.shape[1]) < fan_ins[:, None]
-        parents = edges["parent"][order][present]
-        deep = slice(fan_ins[: len(layers[0])].sum(), None)
-        parents[deep] = position[parents[deep]]
-        return NetworkStack(
-            np.array([[self.X.shape[1], *map(len, layers), 1]], np.int32),
-            np.append(units["bias"][order], units["outgoing"][INTERCEPT]),
-            np.append(fan_ins, len(last)).astype(np.int32),
-            np.append(parents, position[last]).astype(np.int32),
-            np.append(edges["weight"][order][present], units["outgoing"][last]),
-        )
-
-
-def _copy(records: np.ndarray) -> np.ndarray:
-    """NumPy copies bytes far faster than records."""
-    return records.view(np.uint8).copy().view(records.dtype)
+        inputs, nothing = self.X.shape[1], np.zeros(0)
+        return packed(self.graph, Reading(inputs, np.arange(inputs), False, nothing, nothing))
