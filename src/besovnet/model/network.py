@@ -104,6 +104,13 @@ class NetworkStack:
             raise ValueError("the arrays do not describe a stack of layered networks")
 
     @classmethod
+    def unchecked(cls, *arrays: np.ndarray) -> NetworkStack:
+        """From arrays that fit together by construction."""
+        stack = object.__new__(cls)
+        vars(stack).update(zip(_ARRAYS, arrays, strict=True))
+        return stack
+
+    @classmethod
     def of(cls, networks: Sequence[Network]) -> NetworkStack:
         layers = [layer for network in networks for layer in network.layers]
         sizes = [[net.inputs, *(len(layer.biases) for layer in net.layers)] for net in networks]
@@ -161,6 +168,11 @@ class NetworkStack:
         edges = units.repeat(self.fan_ins)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
         return NetworkStack(self.sizes[keep], *parts, tuple(compress(self.wide, keep)))
+
+    def with_wide(self, wide: tuple[Wide | None, ...]) -> NetworkStack:
+        stack = NetworkStack.unchecked(*(getattr(self, name) for name in _ARRAYS))
+        vars(stack)["wide"] = wide
+        return stack
 
     def one(self, index: int) -> NetworkStack:
         """A stack of that network alone, without its wide part."""

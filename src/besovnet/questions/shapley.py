@@ -155,7 +155,7 @@ def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
 def _effort(fit: Fit) -> tuple[int, int]:
     """How many orders each draw can afford, and how many training rows to start each one from."""
     step = _STEP_COST * fit.likelihood.link_cost
-    cost = sum(costs(replace(each, wide=())).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
+    cost = sum(costs(each.with_wide(())).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
     orders = int(np.ceil(pairs / _MOST_STARTS))
     return orders, round(pairs / orders)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from besovnet.posterior.draws import Draws
 
 _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move
 # Updates of the wide part in a sweep, without units and with them. Uneven precisions slow it down.
-_WIDE_TURNS = (6, T("turns", 2))
+_WIDE_TURNS = (T("turns0", 4), T("turns", 1))
 
 
 class Block(NamedTuple):
@@ -143,7 +142,7 @@ class Chain:
         networks = [self.model.export(sampler) for sampler in self.samplers]
         networks[0].biases[-1] += parameters.pop("level", 0.0)
         for output, wide in enumerate(self.wide):
-            networks[output] = replace(networks[output], wide=(wide.draw(self.rng),))
+            networks[output] = networks[output].with_wide((wide.draw(self.rng),))
         return Draws(
             networks[0],
             chains=1,
@@ -160,7 +159,7 @@ class Chain:
             expansions=tuple(self.expansions),
             blocks=self.blocks,
             random_state=self.rng.bit_generator.state,
-            wide=tuple(each.state() for each in self.wide) or self._start.wide,
+            wide=tuple(each.state() for each in self.wide) or tuple(each._replace(scores=np.zeros(0)) for each in self._start.wide),
         )
 
 

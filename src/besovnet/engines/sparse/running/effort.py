@@ -24,16 +24,16 @@ _MOST_HELD_OUT = 2000  # rows a pilot: more would not make the figures any surer
 _FIRST_LEG = T("first", 20)  # sweeps
 _FULL_LENGTH, _FULL_DRAWS = 80, 30  # the pilots' sweeps that go with so many draws a chain
 _LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
+_SEARCH = T("search", 0.65)  # the share of a leg
 _RECORDS = 5  # draws of a pilot, at the end of each stage
 _ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = T("all", 2000), T("cells", 5_000_000), 200
 
 
 class Kind(IntEnum):
-    GROW = 0  # the pilots' first leg, from nothing
-    WIDE = 1  # the pilots of the members that are a wide part alone
+    GROW = 0  # the pilots' first search, from nothing
+    SETTLE = 1  # the rest of their first leg, with wide parts that read what their networks do
     RACE = 2  # a further leg of the networks that are still in the running
-    ROUGH = 3  # those networks with a wide part beside them
-    FINAL = 4  # the chains that go on, with all rows
+    FINAL = 3  # the chains that go on, with all rows
 
 
 class Stage(NamedTuple):
@@ -81,17 +81,19 @@ class Effort:
         lengths = first, longest if races else first, T("pace", 100) * (2 if is_simple and not is_large else 1)
         return cls(chains or usual, draws or 0, pilots, *lengths, 2, round(proposals))
 
-    def leg(self, piloted: int) -> Stage:
-        """The next leg of the race, after so many sweeps."""
-        length = piloted or self.first
-        thinning = max(1, length // 25)
-        warm_up = max(3, length - _RECORDS * thinning)
-        kind = Kind.RACE if piloted else Kind.GROW
-        return Stage(kind, piloted + length, round(T("search", 0.85) * warm_up), warm_up, thinning)
+    def growth(self) -> Stage:
+        """Its one draw shows which inputs matter."""
+        search = max(3, round(_SEARCH * self.first))
+        return Stage(Kind.GROW, self.first, search, search, 1, 1)
 
-    def with_kernels(self, kind: Kind, piloted: int) -> Stage:
-        """A wide part finds its place within a few sweeps, if it has a network to start from."""
-        return Stage(kind, piloted, *((0, T("rw", 3)) if kind == Kind.ROUGH else (5, 10)))
+    def leg(self, piloted: int) -> Stage:
+        """The rest of the first leg, or after so many sweeps, the next."""
+        length = piloted or self.first
+        search, thinning = round(_SEARCH * length), max(1, length // 25)
+        warm_up = max(search + 2, length - _RECORDS * thinning)
+        if not piloted:
+            return Stage(Kind.SETTLE, length, 0, warm_up - search, thinning)
+        return Stage(Kind.RACE, 2 * piloted, search, warm_up, thinning)
 
     def final(self, piloted: int) -> Stage:
         length = piloted * self.pace / 100

@@ -30,7 +30,7 @@ class Chooser:
     task: Task
     model: Model
 
-    def first(self, data: StandardRows, networks: Sequence[Draws]) -> Settings:
+    def first(self, data: StandardRows, networks: Draws) -> Settings:
         """For these rows, given draws of the networks that were fitted to them."""
         X, size = data.inputs, self.model.likelihood.usual_size
         landmarks = effort.landmarks(len(self.task.data))
@@ -42,18 +42,13 @@ class Chooser:
         return choice.linear(X, self.model.reads, size, len(X) * (self.model.kernel == "ridge"))
 
     def pooled(self, pilots: Sequence[Settings], data: StandardRows, refines: bool) -> Settings:
-        """For all rows. An input that few pilots read is left out."""
+        """A smooth kernel for all rows, from the pilots'."""
         rates = np.array([each.rates for each in pilots])
         read = np.count_nonzero(rates, axis=0)
         rates = np.exp(np.log(np.where(rates > 0, rates, 1)).sum(axis=0) / np.maximum(read, 1))
-        rates *= read > 0 if self.model.kernel not in ("rough", "smooth") else choice.leading(rates * read) > 0
         size = float(np.exp(np.mean(np.log([each.size for each in pilots]))))
-        found = pilots[0]._replace(rates=rates, size=size)
-        if self.model.kernel == "ridge":
-            return found._replace(landmarks=len(data))
-        if refines and self.model.kernel == "smooth":
-            return self._fitted(found, data, _FINAL_ROWS, _ORDERS, _FINAL_STEPS)
-        return found
+        found = pilots[0]._replace(rates=rates * (choice.leading(rates * read) > 0), size=size)
+        return self._fitted(found, data, _FINAL_ROWS, _ORDERS, _FINAL_STEPS) if refines else found
 
     def _fitted(
         self, start: Settings, data: StandardRows, rows: int, orders: Sequence[int], steps: int
@@ -62,13 +57,12 @@ class Chooser:
         guesses = self.model.likelihood.rough(data)
         return choice.fitted(start, data.inputs, guesses, data.weights, orders, steps)
 
-    def _relevances(self, X: np.ndarray, draws: Sequence[Draws], ranked: bool) -> np.ndarray:
+    def _relevances(self, X: np.ndarray, draws: Draws, ranked: bool) -> np.ndarray:
         """(inputs,). A column's inputs share its relevance, a common level more than a rare one."""
         columns = self.task.columns or tuple((each,) for each in range(X.shape[1]))
-        stacks = [Draws.join(draws).outputs[output] for output in range(len(draws[0].outputs))]
         found, spreads = np.zeros(X.shape[1]), X.std(axis=0)
         spreads[[pair[not ranked] for pair in self.task.ranks]] = 0
-        for group, relevance in zip(columns, choice.relevance(stacks, X, columns), strict=True):
+        for group, relevance in zip(columns, choice.relevance(draws.outputs, X, columns), strict=True):
             own = spreads[list(group)] ** 2
             found[list(group)] = relevance * own / max(own.sum(), 1e-300)
         return found

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +19,16 @@ from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
 from besovnet.engines.sparse.running.kernels import Chooser
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.stacking import Standings, apportioned, held_out_rows
+from besovnet.engines.sparse.wide.basis import Settings
 from besovnet.likelihoods import likelihood_of
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws, HeldOut
 
 _BEHIND = T("behind", 0.08)  # a share of the stack
+_LEAD = T("lead", 0.25)  # over the linear model's score, which shows that there is more to find
+_GAIN = T("gain", 0.04)  # in the score over a leg, which is about 1% of the error
+_WIDE_GAIN = T("keep", 0.01)  # in the squared error
 _OWN_KERNELS = 200  # rows, up to which chains keep their pilots' unlike kernels
 LOG: list = []
 
@@ -67,36 +71,29 @@ class Race:
         return self.data if fold < 0 else self.data.part(1 - self.held[fold, self.order])
 
     def start(self) -> Field:
-        members = [n for n, model in enumerate(self.models) if not _is_wide_alone(model)]
+        members = [n for n, model in enumerate(self.models) if not model.is_wide_alone]
         members = members if self.held.any() else members[:1]
-        return Field(self.effort.leg(0), self._new_pilots(members), np.zeros(0))
+        return Field(self.effort.growth(), self._new_pilots(members), np.zeros(0))
 
     def after(self, field: Field) -> Field:
         """The next stage."""
-        stage, runners = field.stage, [each._replace(is_running=False) for each in field.runners]
+        stage, runners = field.stage, field.runners
+        if stage.kind == Kind.GROW:
+            alone = [n for n, model in enumerate(self.models) if model.is_wide_alone]
+            pilots = self._with_kernels(runners + self._new_pilots(alone), runners) if self.held.any() else runners
+            return Field(self.effort.leg(0), [Runner(each.state, []) for each in pilots], field.scores)
         if not self.held.any():  # the first member serves where too few rows can be held out
             return self._final(stage, runners, np.ones(1))
-        alone = [n for n, model in enumerate(self.models) if _is_wide_alone(model)]
-        if stage.kind == Kind.GROW and alone:
-            new = self._with_kernels(self._new_pilots(alone), runners)
-            return Field(self.effort.with_kernels(Kind.WIDE, stage.piloted), runners + new, field.scores)
-        if stage.kind == Kind.ROUGH:
-            return self._final(stage, *self._with_or_without_wide(field.runners))
         standings = self._standings(runners)
         shares = standings.best_shares(self._beliefs(runners))
-        scores = standings.scores(shares)
-        goes_on = 2 * stage.piloted <= self.effort.longest and self._goes_on(runners, standings, shares, scores, field.scores)
-        kept = self._in_the_running(standings, shares)
-        LOG.append((stage.piloted, dict(zip([self.models[r.state.member].name for r in runners[:: self.effort.pilots]], shares.round(2).tolist())), round(float(standings.squared_errors(shares).mean() ** 0.5), 4), round(float(shares @ standings.variances / standings.squared_errors(shares).mean()), 3), np.round([(scores - field.scores).mean(), (scores - field.scores).std()], 3).tolist() if len(field.scores) else None))
-        runners, shares = self._of_members(runners, kept), shares[kept] / shares[kept].sum()
-        networks = [each for each in runners if self._model(each).has_units]
-        if goes_on and networks:
-            running = [Runner(r.state, []) if self._model(r).has_units else r for r in runners]
+        scores, kept = standings.scores(shares), standings.in_the_running(shares, _BEHIND)
+        goes_on = self._has_more_to_find(field, standings, shares) and 2 * stage.piloted <= self.effort.longest
+        LOG.append((stage.piloted, dict(zip([self.models[r.state.member].name for r in runners[:: self.effort.pilots]], shares.round(2).tolist())), round(float(standings.squared_errors(shares).mean() ** 0.5), 4), LOG.pop()))
+        pilots, shares = self._of_members(runners, kept), shares[kept] / shares[kept].sum()
+        if goes_on and any(self._model(each).has_units for each in pilots):
+            running = [Runner(r.state, []) if self._model(r).has_units else r._replace(is_running=False) for r in pilots]
             return Field(self.effort.leg(stage.piloted), running, scores)
-        if rough := [each for each in networks if self._model(each).kernel]:
-            new = self._with_kernels(rough, networks)
-            return Field(self.effort.with_kernels(Kind.ROUGH, stage.piloted), runners + new, scores)
-        return self._final(stage, runners, shares)
+        return self._final(stage, self._without_idle_wide_parts(pilots, shares), shares)
 
     def joined(self, runners: Sequence[Runner]) -> Draws:
         """Draws of all these chains under the stack's own law, which covers each member's."""
@@ -112,46 +109,45 @@ class Race:
                     part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, 1), (0, 0)]))
             return part
 
-        chains = [Draws.join([completed(each) for each in runner.drawn]) if len({(p.noise_networks is None) for p in runner.drawn}) > 1 else completed(Draws.join(runner.drawn)) for runner in runners]
+        chains = [Draws.join(list(map(completed, _merged(runner.drawn)))) for runner in runners]
         names = tuple(self._model(each).name for each in runners)
         return replace(Draws.join(chains), chains=len(runners), members=names)
 
-    def _goes_on(self, runners: list[Runner], standings: Standings, shares: np.ndarray, scores: np.ndarray, before: np.ndarray) -> bool:
-        if T("legs", 0):
-            return len(LOG) + 1 < T("legs", 0)
-        has_units = np.array([self._model(each).has_units for each in runners[:: self.effort.pilots]])
-        spread = (shares * has_units) @ standings.variances / standings.squared_errors(shares).mean()
-        if not len(before):
-            return bool(spread > T("spread", 0.05))
-        gains = scores - before
-        return bool(gains.mean() > max(T("se", 1.0) * gains.std(), T("gain", 0.03)))
+    def _has_more_to_find(self, field: Field, standings: Standings, shares: np.ndarray) -> bool:
+        """At first, whether the stack clearly beats a linear model. Later, whether it still gains."""
+        scores, models = standings.scores(shares), self._members(field.runners)
+        if len(field.scores):
+            LOG.append(round((scores - field.scores).mean(), 3))
+            return bool(np.mean(scores - field.scores) > _GAIN)
+        is_linear = np.array([not (each.has_units or each.kernel) for each in models])
+        leads = scores - standings.scores(1.0 * is_linear) if is_linear.any() else np.ones(1)
+        LOG.append(np.round([leads.mean(), leads.std()], 2))
+        return bool(leads.mean() - 2 * leads.std() > _LEAD and shares @ [m.has_units for m in models] > T("nets", 0.2))
 
-    def _in_the_running(self, standings: Standings, shares: np.ndarray) -> np.ndarray:
-        """A mask over the members: all but those that are clearly behind, and add little."""
-        own = np.array([standings.scores(each) for each in np.eye(len(shares))])
-        gaps = own[own.mean(axis=1).argmax()] - own
-        return (shares >= _BEHIND) | (gaps.mean(axis=1) <= 2 * gaps.std(axis=1))
+    def _without_idle_wide_parts(self, pilots: list[Runner], shares: np.ndarray) -> list[Runner]:
+        """The networks keep theirs only if the held-out error would be worse without."""
 
-    def _with_or_without_wide(self, runners: list[Runner]) -> tuple[list[Runner], np.ndarray]:
-        """The pilots that predict better, and their members' shares."""
-        wide = {(r.state.member, r.state.fold): r for r in runners if r.is_running}
-        without = [each for each in runners if not each.is_running]
-        found = []
-        for pilots in (without, [wide.get((r.state.member, r.state.fold), r) for r in without]):
-            standings = self._standings(pilots)
-            shares = standings.best_shares(self._beliefs(pilots))
-            found.append((standings.scores(shares).mean(), pilots, shares))
-        LOG.append(("wide", round(found[1][0] - found[0][0], 3), np.round([r.state.wide[0].sd for r in wide.values()], 2).tolist()[::2]))
-        _, pilots, shares = found[int(found[1][0] - found[0][0] > T("keep", 0.0))]
-        return pilots, shares
+        def bare(runner: Runner) -> Runner:
+            if not (self._model(runner).has_units and runner.state.kernel):
+                return runner
+            drawn = [each.without_wide() for each in runner.drawn]
+            return Runner(runner.state._replace(kernel=None, wide=()), drawn)
+
+        if not any(self._model(each).has_units and each.state.kernel for each in pilots):
+            return pilots
+        choices = pilots, list(map(bare, pilots))
+        with_them, without = (self._standings(each).squared_errors(shares).mean() for each in choices)
+        LOG.append(("wide", round(without / with_them, 3)))
+        return choices[bool(without < (1 + _WIDE_GAIN) * with_them)]
 
     def _final(self, stage: Stage, pilots: list[Runner], shares: np.ndarray) -> Field:
         """The chains that go on. A member with more chains than pilots has some go on twice."""
         counts, folds, states = apportioned(shares, self.effort.chains), self.effort.pilots, []
+        chosen = cache(partial(self._first_kernel, pilots, -1))
         for place, count in enumerate(counts):
             own = [each.state for each in pilots[place * folds :][:folds]]
             if count and own[0].kernel:
-                own = self._for_all_rows(own, pilots, counts, place)
+                own = self._for_all_rows(own, chosen, 2 * count >= counts.sum())
             for copy in range(count):
                 state = own[copy % folds]._replace(fold=-1)
                 if copy >= folds:
@@ -163,12 +159,13 @@ class Race:
         return Field(self.effort.final(stage.piloted), runners, np.zeros(0), held_out)
 
     def _for_all_rows(
-        self, states: list[ChainState], pilots: list[Runner], counts: np.ndarray, place: int
+        self, states: list[ChainState], chosen: Callable[[str], Settings], leads: bool
     ) -> list[ChainState]:
-        model = self.models[states[0].member]
-        kernels = [state.kernel for state in states if state.kernel]
-        if len(self.data) > _OWN_KERNELS or model.kernel != "smooth":
-            leads = 2 * counts[place] >= counts.sum()
+        """Only a smooth kernel is dear to choose. If it `leads` the stack, it is refined."""
+        model, kernels = self.models[states[0].member], [each.kernel for each in states if each.kernel]
+        if model.kernel != "smooth":
+            kernels = [chosen(model.kernel)] * len(states)
+        elif len(self.data) > _OWN_KERNELS:
             kernels = [Chooser(self.task, model).pooled(kernels, self.data, leads)] * len(states)
         outputs = model.likelihood.outputs
         return [state.with_kernel(each, outputs) for state, each in zip(states, kernels, strict=True)]
@@ -183,19 +180,24 @@ class Race:
         return runners
 
     def _with_kernels(self, pilots: list[Runner], networks: list[Runner]) -> list[Runner]:
-        """Pilots of one fold share a kernel of each kind, which reads what their networks read."""
-        wanted = {(self._model(r).kernel, r.state.fold): self._model(r) for r in pilots}
-
-        def job(model: Model, fold: int) -> Callable[[], Any]:
-            last = [r for r in networks if r.state.fold == fold and self._model(r).has_units]
-            draws = self.joined([each._replace(drawn=each.drawn[-1:]) for each in last])
-            return lambda: Chooser(self.task, model).first(self.rows(fold), [draws.select(np.arange(len(draws)) % (len(draws) // draws.chains) == 0)])
-
-        found = dict(zip(wanted, self.each([job(m, fold) for (_, fold), m in wanted.items()]), strict=True))
+        """Pilots of one fold share a kernel of each kind."""
+        keys = [(each.state.fold, self._model(each).kernel) for each in pilots]
+        wanted = [key for key in dict.fromkeys(keys) if key[1]]
+        kernels = self.each([partial(self._first_kernel, networks, *key) for key in wanted])
+        found, outputs = dict(zip(wanted, kernels, strict=True)), self.models[0].likelihood.outputs
         return [
-            Runner(r.state.with_kernel(found[m.kernel, r.state.fold], m.likelihood.outputs), [])
-            for r, m in zip(pilots, map(self._model, pilots), strict=True)
+            each._replace(state=each.state.with_kernel(found[key], outputs)) if key in found else each
+            for each, key in zip(pilots, keys, strict=True)
         ]
+
+    def _first_kernel(self, pilots: list[Runner], fold: int, kind: str) -> Settings:
+        """It reads what the networks of that fold read, or for all rows, those of every fold."""
+        own = [r for r in pilots if fold in (-1, r.state.fold) and self._model(r).has_units]
+        draws = self.joined(own or pilots)
+        length = len(draws) // draws.chains
+        last = draws.select(np.arange(len(draws)) % length == length - 1)
+        model = next(each for each in self.models if each.kernel == kind)
+        return Chooser(self.task, model).first(self.rows(fold), last)
 
     def _held_out(self, pilots: list[Runner]) -> HeldOut:
         return HeldOut(self.joined(pilots), self.held[[each.state.fold for each in pilots]])
@@ -205,8 +207,10 @@ class Race:
 
     def _beliefs(self, pilots: list[Runner]) -> np.ndarray:
         """That each member deserves chains, whatever a few rows say. The linear model must earn them."""
-        models = [self._model(each) for each in pilots[:: self.effort.pilots]]
-        return np.array([T("b" + m.name, 1.0 * (m.has_units or bool(m.kernel))) for m in models])
+        return np.array([T("b" + m.name, 1.0 * (m.has_units or bool(m.kernel))) for m in self._members(pilots)])
+
+    def _members(self, pilots: list[Runner]) -> list[Model]:
+        return [self._model(each) for each in pilots[:: self.effort.pilots]]
 
     def _of_members(self, pilots: list[Runner], kept: np.ndarray) -> list[Runner]:
         return [each for each, keep in zip(pilots, kept.repeat(self.effort.pilots), strict=True) if keep]
@@ -215,5 +219,6 @@ class Race:
         return self.models[runner.state.member]
 
 
-def _is_wide_alone(model: Model) -> bool:
-    return bool(model.kernel) and not model.has_units
+def _merged(drawn: list[Draws]) -> list[Draws]:
+    """A chain's own draws as one part, after any that a restored run has brought."""
+    return [drawn[0], Draws.join(drawn[1:])] if len(drawn) > 1 else drawn

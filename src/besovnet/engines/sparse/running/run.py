@@ -58,7 +58,7 @@ class SparseRun:
         """How long the race will be is not known, so each leg covers half of what is left of it."""
         done, (stage, *_) = self._position
         share, legs = done / stage.sweeps, np.log2(stage.piloted / self._race.effort.first)
-        fraction = _PILOTING * (1 - 0.5 ** (legs + (share if stage.kind in (Kind.GROW, Kind.RACE) else 1)))
+        fraction = _PILOTING * (1 - 0.5 ** (legs + {Kind.GROW: share / 2, Kind.SETTLE: (1 + share) / 2, Kind.RACE: share}.get(Kind(stage.kind), 1)))
         if stage.kind == Kind.FINAL:
             fraction += (1 - fraction) * share
         phase = "sampling" if stage.kind == Kind.FINAL and done >= stage.warm_up else "warming up"
@@ -75,7 +75,7 @@ class SparseRun:
             if done < field.stage.sweeps:
                 self._position = self._swept(done, field)
             else:
-                self._position, self._bases = (0, self._race.after(field)), {}
+                self._position = 0, self._race.after(field)
 
     def draws(self) -> Draws | None:
         stage, runners, _, held_out = self._position[1]
@@ -147,6 +147,7 @@ class SparseRun:
         race, stage = self._race, field.stage
         running = {place: each.state for place, each in enumerate(field.runners) if each.is_running}
         rows = {fold: race.rows(fold) for fold in {state.fold for state in running.values()}}
+        self._bases = {key: self._bases[key] for key in map(_key, running.values()) if key in self._bases}
         missing = {_key(s): s for s in running.values() if s.kernel and _key(s) not in self._bases}
         jobs = [partial(Basis.of, state.kernel, rows[state.fold]) for state in missing.values() if state.kernel]
         self._bases |= zip(missing, self._here(jobs), strict=True)

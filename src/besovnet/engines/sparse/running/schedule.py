@@ -12,9 +12,12 @@ from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, stride
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.warm_up import warm_sweep
 from besovnet.engines.sparse.wide.basis import Basis
+from besovnet._tune import T
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 
+
+_ALONE = Stage(Kind.SETTLE, 0, search=4, warm_up=T("alone", 8))
 
 
 def run_sweeps(
@@ -42,6 +45,9 @@ def run_sweeps(
         for sweep in part:
             if sweep >= stage.warm_up:
                 chain.sweep()
+            elif model.is_wide_alone and sweep == 0:  # It has no search to make but this short one.
+                for early in range(_ALONE.warm_up):
+                    warm_sweep(chain, _ALONE, early)
             else:
                 warm_sweep(chain, stage, sweep)
                 chain.blocks[:] = 0

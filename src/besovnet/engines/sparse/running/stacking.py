@@ -106,6 +106,12 @@ class Standings:
             shares += 2 / (step + 2) * (np.eye(members)[slopes.argmax(axis=1)] - shares)
         return shares.mean(axis=0)
 
+    def in_the_running(self, shares: np.ndarray, least: float) -> np.ndarray:
+        """A mask of all members but those that are clearly behind, and have under a `least` share."""
+        own = np.array([self.scores(each) for each in np.eye(len(shares))])
+        gaps = own[own.mean(axis=1).argmax()] - own
+        return (shares >= least) | (gaps.mean(axis=1) <= 2 * gaps.std(axis=1))
+
 
 def apportioned(shares: np.ndarray, chains: int) -> np.ndarray:
     """Whole numbers of chains, by the largest remainders."""
