@@ -7,7 +7,7 @@ import numpy as np
 from besovnet._compile import entry_point, kernel
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, TILE, Graph, Rows
 from besovnet.engines.sparse.state.graph import edit, parent_column, settle
-from besovnet.engines.sparse.state.vectors import add_multiple, copy, fill, rectify
+from besovnet.engines.sparse.state.vectors import add_four, add_multiple, copy, fill, rectify
 
 
 @kernel
@@ -23,7 +23,14 @@ def _activate(graph: Graph, rows: Rows, slot: int) -> None:
         start, stop = rectify(values, unit.bias, other_weight, other, weight, parent)
     else:
         fill(sums, 0.0)
-        for index in range(unit.fan_in - 1):
+        in_fours = (unit.fan_in - 1) // 4 * 4
+        for index in range(0, in_fours, 4):
+            of_a, a = _edge(graph, rows, slot, index)
+            of_b, b = _edge(graph, rows, slot, index + 1)
+            of_c, c = _edge(graph, rows, slot, index + 2)
+            of_d, d = _edge(graph, rows, slot, index + 3)
+            add_four(sums, (of_a, of_b, of_c, of_d), a, b, c, d)
+        for index in range(in_fours, unit.fan_in - 1):
             edge = graph.edges[slot, index]
             if unit.layer > 1:
                 add_unit(sums, edge.weight, rows, graph.units, edge.parent)

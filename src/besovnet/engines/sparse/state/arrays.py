@@ -15,7 +15,7 @@ FREE = 0  # the `layer` of an empty slot; hidden layers count from 1
 INTERCEPT = 0  # the slot of the constant column that carries the output's bias
 TILE = 32  # rows are padded to whole tiles, and supports rounded to them, to suit vector loops
 # From so many rows, columns are stored in single precision. All sums stay in double precision.
-SINGLE_FROM = 120_000
+SINGLE_FROM = 20_000
 
 
 def _record(**fields: type) -> np.dtype:
@@ -145,6 +145,8 @@ class Factor(NamedTuple):
     upper: np.ndarray  # R, with RᵀR = A
     projection: np.ndarray  # R⁻ᵀ ΦᵀP target
     target: np.ndarray  # (rows,): y, less the units outside the block
+    products: np.ndarray  # scratch: a row for each member being added
+    backwards: np.ndarray  # (1,): the order in which the columns were last read
 
 
 def empty_graph(
@@ -160,9 +162,9 @@ def empty_graph(
 
 def empty_factor(slots: int, rows: int) -> Factor:
     upper = np.empty((slots, slots + 9))  # an odd stride keeps its rows apart in the cache
-    return Factor(
-        np.zeros(slots, np.int64), np.zeros(1, np.int64), upper, np.empty(slots), _aligned(rows)
-    )
+    members, size = np.zeros(slots, np.int64), np.zeros(1, np.int64)
+    scratch = (np.empty_like(upper), np.zeros(1, bool))
+    return Factor(members, size, upper, np.empty(slots), _aligned(rows), *scratch)
 
 
 def padded_rows(X: np.ndarray, centres: np.ndarray, factors: np.ndarray, slots: int) -> Rows:

@@ -13,10 +13,11 @@ from numpy.random import Generator
 
 from besovnet._compile import kernel
 from besovnet.engines.sparse.state.arrays import Factor, Rows
-from besovnet.engines.sparse.state.vectors import dot, multiply
+from besovnet.engines.sparse.state.vectors import dot, fill, four_dots, multiply
 
 # A pivot that cancels to less than this share of its diagonal entry is rounding error.
 _SMALLEST_PIVOT = 1e-13
+_CHUNK = 1024  # rows, whose share of every column of a block stays in the cache
 
 
 @kernel
@@ -32,20 +33,56 @@ def copy_tail(out: Factor, factor: Factor, first: int) -> None:
 
 
 @kernel
-def _solve_products(
+def _add_products(
     factor: Factor, units: np.ndarray, rows: Rows, start: int, stop: int, out: np.ndarray
 ) -> None:
-    """out = R⁻ᵀ Φᵀ rows.weighted, where `rows.weighted` counts only from start to stop."""
-    size = factor.size[0]
-    for index in range(size):
-        unit = units[factor.members[index]]
-        shared = slice(max(start, unit.start), min(stop, unit.stop))
-        out[index] = dot(rows.columns[unit.column][shared], rows.weighted[shared])
-    for index in range(size):
-        solved = out[index] = out[index] * (1 / factor.upper[index, index])
-        rest, row = out[index + 1 : size], factor.upper[index, index + 1 : size]
+    """Add the first members' products with `rows.weighted`, from start to stop, to `out`.
+
+    Calls take turns to go forwards and backwards, so that each begins on columns in the cache.
+    """
+    groups = (len(out) + 3) // 4
+    backwards = factor.backwards[0] = not factor.backwards[0]
+    for group in range(groups):
+        first = 4 * (groups - 1 - group if backwards else group)
+        members, low, high, covered = (
+            factor.members[first : min(first + 4, len(out))],
+            stop,
+            start,
+            0,
+        )
+        for slot in members:
+            begin, end = max(start, units[slot].start), min(stop, units[slot].stop)
+            low, high, covered = min(low, begin), max(high, end), covered + max(0, end - begin)
+        if len(members) == 4 and covered > 3 * (high - low) > 0:
+            sums = four_dots(
+                rows.columns[units[members[0]].column][low:high],
+                rows.columns[units[members[1]].column][low:high],
+                rows.columns[units[members[2]].column][low:high],
+                rows.columns[units[members[3]].column][low:high],
+                rows.weighted[low:high],
+            )
+            for index in range(4):
+                out[first + index] += sums[index]
+        else:
+            for index in range(len(members)):
+                unit = units[members[index]]
+                shared = slice(max(start, unit.start), min(stop, unit.stop))
+                out[first + index] += dot(rows.columns[unit.column][shared], rows.weighted[shared])
+
+
+@kernel
+def _solve(upper: np.ndarray, values: np.ndarray) -> None:
+    """Multiply by R⁻ᵀ in place, two rows of R in a pass."""
+    size = len(values)
+    for index in range(0, size - 1, 2):
+        above, below = upper[index, index:size], upper[index + 1, index:size]
+        first = values[index] = values[index] * (1 / above[0])
+        second = values[index + 1] = (values[index + 1] - first * above[1]) * (1 / below[1])
+        rest, above, below = values[index + 2 :], above[2:], below[2:]
         for column in range(len(rest)):
-            rest[column] -= solved * row[column]
+            rest[column] -= first * above[column] + second * below[column]
+    if size % 2:
+        values[size - 1] /= upper[size - 1, size - 1]
 
 
 @kernel
@@ -55,22 +92,33 @@ def belongs(units: np.ndarray, slot: int) -> bool:
 
 
 @kernel
-def append(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, slot: int) -> None:
-    unit, size = units[slot], factor.size[0]
-    support = slice(unit.start, unit.stop)
-    values, weighted = rows.columns[unit.column][support], rows.weighted[support]
-    multiply(weighted, values, rows.precision[support])
-    solved = factor.upper[-1]  # scratch: there are always fewer members than slots
-    _solve_products(factor, units, rows, unit.start, unit.stop, solved)
-    diagonal = dot(weighted, values) + 1 / unit.variance
-    pivot, projection = diagonal, dot(weighted, target[support])
-    for index in range(size):
-        factor.upper[index, size] = solved[index]
-        pivot -= solved[index] ** 2
-        projection -= solved[index] * factor.projection[index]
-    root = math.sqrt(max(pivot, _SMALLEST_PIVOT * diagonal))
-    factor.upper[size, size], factor.projection[size] = root, projection / root
-    factor.members[size], factor.size[0] = slot, size + 1
+def factorise(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int) -> None:
+    """Extend the factor to the first `size` of `factor.members`."""
+    first = factor.size[0]
+    for place in range(first, size):
+        fill(factor.products[place - first, : place + 2], 0.0)
+    chunk = _CHUNK if size - first > 1 else len(target)
+    for row in range(0, len(target), chunk):
+        for place in range(first, size):
+            unit, products = units[factor.members[place]], factor.products[place - first]
+            start, stop = max(row, unit.start), min(row + chunk, unit.stop)
+            if start < stop:
+                values, weighted = rows.columns[unit.column][start:stop], rows.weighted[start:stop]
+                multiply(weighted, values, rows.precision[start:stop])
+                products[place + 1] += dot(weighted, target[start:stop])
+                _add_products(factor, units, rows, start, stop, products[: place + 1])
+    for place in range(first, size):
+        products = factor.products[place - first]
+        _solve(factor.upper, products[:place])
+        diagonal = products[place] + 1 / units[factor.members[place]].variance
+        pivot, projection = diagonal, products[place + 1]
+        for index in range(place):
+            factor.upper[index, place] = products[index]
+            pivot -= products[index] ** 2
+            projection -= products[index] * factor.projection[index]
+        root = math.sqrt(max(pivot, _SMALLEST_PIVOT * diagonal))
+        factor.upper[place, place], factor.projection[place] = root, projection / root
+    factor.size[0] = size
 
 
 @kernel
@@ -105,7 +153,10 @@ def move_to_end(factor: Factor, slot: int) -> None:
 def project(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray) -> float:
     """Recompute the projection for a new target, and return the target's weighted square."""
     multiply(rows.weighted, target, rows.precision)
-    _solve_products(factor, units, rows, 0, len(target), factor.projection)
+    projection = factor.projection[: factor.size[0]]
+    fill(projection, 0.0)
+    _add_products(factor, units, rows, np.int64(0), len(target), projection)
+    _solve(factor.upper, projection)
     return dot(rows.weighted, target)
 
 

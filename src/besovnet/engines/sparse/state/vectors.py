@@ -16,6 +16,19 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @vector_kernel
+def four_dots(
+    a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, right: np.ndarray
+) -> tuple[float, float, float, float]:
+    with_a = with_b = with_c = with_d = 0.0
+    for row in range(len(right)):
+        with_a += a[row] * right[row]
+        with_b += b[row] * right[row]
+        with_c += c[row] * right[row]
+        with_d += d[row] * right[row]
+    return with_a, with_b, with_c, with_d
+
+
+@vector_kernel
 def fill(out: np.ndarray, value: float) -> None:
     for row in range(len(out)):
         out[row] = value
@@ -31,6 +44,20 @@ def copy(out: np.ndarray, values: np.ndarray) -> None:
 def add_multiple(out: np.ndarray, factor: float, values: np.ndarray) -> None:
     for row in range(len(out)):
         out[row] += factor * values[row]
+
+
+@vector_kernel
+def add_four(
+    out: np.ndarray,
+    factors: tuple[float, ...],
+    a: np.ndarray,
+    b: np.ndarray,
+    c: np.ndarray,
+    d: np.ndarray,
+) -> None:
+    of_a, of_b, of_c, of_d = factors
+    for row in range(len(out)):
+        out[row] += of_a * a[row] + of_b * b[row] + of_c * c[row] + of_d * d[row]
 
 
 @vector_kernel

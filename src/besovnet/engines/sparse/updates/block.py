@@ -17,10 +17,10 @@ from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
 from besovnet.engines.sparse.state.activations import add_unit, predict, propagate
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows, Saved
 from besovnet.engines.sparse.state.factor import (
-    append,
     belongs,
     copy_tail,
     draw_outgoing,
+    factorise,
     log_evidence,
     move_to_end,
     project,
@@ -133,11 +133,12 @@ def _open_block(
         unit = graph.units[slot]
         if unit.layer == tally.depth and not unit.member:
             add_unit(factor.target, -unit.outgoing, rows, graph.units, slot)
-    factor.size[0] = 0
+    factor.size[0] = size = 0
     for index in range(tally.slots, len(graph.units) + tally.top):  # the terms, then the units
         slot = index % len(graph.units)
         if belongs(graph.units, slot):
-            append(factor, graph.units, rows, factor.target, slot)
+            factor.members[size], size = slot, size + 1
+    factorise(factor, graph.units, rows, factor.target, size)
 
 
 @kernel
@@ -183,7 +184,9 @@ def _refactor(graph: Graph, rows: Rows, factor: Factor, backup: Factor) -> tuple
         multiply(rows.weighted, factor.target, rows.precision)
         misfit = -dot(rows.weighted, factor.target)
         misfit += project(factor, graph.units, rows, target)
+    size = factor.size[0]
     for slot in graph.touched[: tally.touched]:
         if graph.units[slot].stale and belongs(graph.units, slot):
-            append(factor, graph.units, rows, target, slot)
+            factor.members[size], size = slot, size + 1
+    factorise(factor, graph.units, rows, target, size)
     return target, misfit

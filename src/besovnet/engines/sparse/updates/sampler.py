@@ -177,6 +177,7 @@ class NetworkSampler:
         """Go back to before the block, in a larger workspace."""
         units, edges, self.moves[:], linear = self._saved
         self._restore_graph()
+        del self.rows, self.fitted  # or both workspaces would take memory at once
         self._allocate(units[: len(edges)], edges, self.linear)
         self.rows.linear[:] = linear
 
