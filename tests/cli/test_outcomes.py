@@ -44,7 +44,7 @@ def test_a_boolean_target_is_classified(run, table):
     assert list(out.columns[-3:]) == ["class", "probability_False", "probability_True"]
     assert (out["class"] == table["sold"]).mean() > 0.9
     np.testing.assert_allclose(out["probability_False"] + out["probability_True"], 1)
-    for flag, message in [("--quantiles", "--credible"), ("--exposure", "counts")]:
+    for flag, message in [("--quantiles", "--credible"), ("--exposure", "mean of a count")]:
         assert message in run("predict", "model", "data.csv", flag, 0.5, code=1).err
 
 

@@ -31,6 +31,10 @@ def folder(tmp_path_factory):
         ("effect dose --at 1 --at 0.5", lambda m: m.partial_dependence("dose", [1, 0.5])),
         ("interactions", lambda m: m.interactions()),
         ("sobol --level 0.5", lambda m: m.sobol(level=0.5)),
+        (
+            "sobol --bounds dose=-0.5..1.5 --bounds site=a,b",
+            lambda m: m.sobol(bounds={"dose": (-0.5, 1.5), "site": ["a", "b"]}),
+        ),
         ("changes dose", lambda m: m.changes("dose")),
     ],
 )

@@ -1,5 +1,6 @@
 """Settings, refusals, the run's protocol and the reports of trouble."""
 
+import re
 import subprocess
 import sys
 from dataclasses import fields, replace
@@ -302,4 +303,6 @@ def test_a_prior_that_holds_every_weight_at_zero_is_reported():
 @pytest.mark.parametrize("prior", [Uniform(1e30), Gaussian(1e9), Student(0.05, 1)], ids=str)
 def test_a_wild_prior_gives_a_good_fit_or_says_that_it_did_not(prior):
     draws = finish(dense.start(task_for(prior)))
-    assert draws.troubles or error_of(draws) < 0.3
+    # A few divergences, or slow mixing, would not tell a user that the fit is worthless.
+    is_stuck = re.search(r"\b(\d+) of \1 trajectories diverged|Frozen", " ".join(draws.troubles))
+    assert bool(is_stuck) != (error_of(draws) < 0.3)

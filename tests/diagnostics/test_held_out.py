@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from besovnet.outcomes.terms import Terms
 from report import conjugate
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.skill import Skill
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.outcomes import outcome_for
 from besovnet.posterior.draws import HeldOut
 
 
@@ -40,7 +41,8 @@ def test_figures_are_those_of_refitting_on_the_pilots_folds(weighted):
 
     assert (found.method, found.outcome) == ("held-out", "number")
     np.testing.assert_allclose(found.rows["prediction"], linear, atol=0.3)
-    assert found.rmse == pytest.approx(rmse(found.rows["prediction"]))
+    assert found.rmse == pytest.approx(rmse(linear), rel=0.005)
+    assert found.rmse > 1.02 * rmse(LinearRegression().fit(X, y, weights).predict(X))
     assert found.linear_rmse == pytest.approx(rmse(linear), rel=0.01)
     assert found.constant_rmse == pytest.approx(rmse(constant))
     assert found.explained == pytest.approx(1 - (found.rmse / found.constant_rmse) ** 2)
@@ -83,7 +85,8 @@ NOISES = {
 
 def skill_of(y, model, constant):
     means = {"model": model[None], "linear": constant[None], "constant": constant[None]}
-    return Skill(Terms(), y[None], means, np.full(len(y), 1 / len(y)), np.ones(len(y)), 1.0)
+    weights, repeats = np.full(len(y), 1 / len(y)), np.ones(len(y))
+    return Skill(outcome_for(Gaussian), y[None], means, weights, repeats, 1.0)
 
 
 @pytest.mark.parametrize("noise", NOISES)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from besovnet.outcomes.terms import Counts
 
 from besovnet.diagnostics.skill import Skill
+from besovnet.likelihoods.poisson import Poisson
+from besovnet.outcomes import outcome_for
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -14,5 +15,6 @@ def test_one_huge_prediction_does_not_hide_a_far_lower_deviance(shuffled):
     constant = np.full((1, rows), y.mean())
     predictions = {"model": means[None], "linear": constant, "constant": constant}
     y = rng.permutation(y) if shuffled else y
-    skill = Skill(Counts(), y[None], predictions, np.full(rows, 1 / rows), np.ones(rows), 1.0)
+    counts = outcome_for(Poisson)
+    skill = Skill(counts, y[None], predictions, np.full(rows, 1 / rows), np.ones(rows), 1.0)
     assert skill.beats_constant() != shuffled

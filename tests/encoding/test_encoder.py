@@ -212,7 +212,9 @@ def test_rare_categories_share_an_input_and_too_many_are_refused(monkeypatch):
     assert encoder.inputs == 500
     assert (encoder.transform(X)[:, -1] == 1).sum() == 51
     assert not encoder.flags(X).any().any()
-    assert (encoder.encode("town", ["new"]) == -1).all()
+    new, other = encoder.encode("town", ["new", "other"])
+    np.testing.assert_allclose(new, -1, atol=0.004)
+    assert np.flatnonzero(new != other).tolist() == [0]  # a trace stands for the name
     saved = encoder.to_dict()
     del saved["columns"][0]["pools_unseen"]  # as in format 1
     assert Encoder.from_dict(saved).encode("town", ["new"])[0, -1] == 1

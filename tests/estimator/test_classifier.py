@@ -96,7 +96,7 @@ def test_other_refusals(toy):
         fit(X, THIRDS, sample_weight=THIRDS == 0)
     X2 = X[:, 1:].round(1)
     model = fit(X2, THIRDS, sample_weight=THIRDS < 2)
-    assert model.classes_.tolist() == [0, 1]
+    assert model.classes_.tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="a class that the training rows did not have"):
         model.log_predictive_density(X2, THIRDS)
     assert model.score(X2, THIRDS) <= np.mean(THIRDS < 2)

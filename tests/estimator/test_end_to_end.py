@@ -74,11 +74,14 @@ def test_small_noisy_tables_are_not_interpolated(noise):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_noise_that_is_mostly_zeros_gets_a_flat_fit(seed):
+def test_noise_that_is_mostly_zeros_gets_no_skill_and_a_nearly_flat_fit(seed):
     """Gaussian noise can shrink onto the zeros, and would then earn any log score."""
     rng = np.random.default_rng(seed)
     X, y = rng.random((60, 3)), rng.lognormal(size=60) * (rng.random(60) < 0.2)
-    assert BesovRegressor(random_state=0).fit(X, y).predict(NEW).std() < y.std() / 5
+    model = BesovRegressor(random_state=0).fit(X, y)
+    assert model.diagnose().explained == 0
+    assert not model.feature_importances_.any()
+    assert np.hypot(model.predict(NEW).std(), y.std()) < 1.05 * y.std()  # its error, over the best
 
 
 def test_a_trend_goes_on_past_the_data_with_growing_doubt():

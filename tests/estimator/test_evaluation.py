@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression, Ridge
 
-from besovnet import BesovRegressor, BesovWarning, InputError, evaluate
-from besovnet.estimator import target
+from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, evaluate
+from besovnet.encoding.encoder import Encoder
 from besovnet.estimator.folds import split
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -107,8 +107,8 @@ def test_a_trouble_is_reported_once(data, toy):
 
 def plan(y, folds=4, groups=None, time=None, weight=None, inputs=None):
     X = np.arange(len(y), dtype=float)[:, None] if inputs is None else inputs
-    found = target.classes(y, X, weight)
-    return split(found, found.with_inputs(X[found.rows]), folds, 0, groups, time)
+    found, encoder = BesovClassifier()._target(X, y, weight, None), Encoder.fit(X)
+    return split(found, found.with_inputs(X[found.rows], encoder), folds, 0, groups, time)
 
 
 def test_each_class_is_spread_over_the_folds():

@@ -85,9 +85,9 @@ def test_a_constant_target_is_predicted_exactly(data, constant):
     np.testing.assert_allclose(model.predict_interval(X), constant, rtol=1e-2, atol=1e-12)
 
 
-def test_extrapolation_is_clipped_at_f_and_flagged():
+def test_a_stated_model_is_clipped_at_f_and_flagged():
     x = np.linspace(0, 1, 50)[:, None]
-    model = fit(x, 100 + 3 * x[:, 0], noise="constant")
+    model = fit(x, 100 + 3 * x[:, 0], noise="constant", architecture=(1, 20))
     with pytest.warns(BesovWarning, match="2 of 2 rows have a value outside") as caught:
         far = model.sample_function([[-1e300], [1e300]])
     with pytest.warns(BesovWarning) as caught_too:
@@ -97,12 +97,13 @@ def test_extrapolation_is_clipped_at_f_and_flagged():
     np.testing.assert_allclose(np.abs(far - 101.5), 4 * 1.5)
 
 
-def test_the_default_follows_a_trend_out_of_the_data_and_then_holds_still():
+def test_the_default_follows_a_trend_out_of_the_data_and_past_f():
     x = np.linspace(0, 1, 50)[:, None]
     with pytest.warns(BesovWarning, match="outside"):
         near, far, wild = fit(x, 100 + 3 * x[:, 0]).predict([[1.5], [9.0], [1e300]])
     assert near == pytest.approx(104.5, abs=0.3)
-    assert near < far == wild <= 101.5 + 4 * 1.5
+    assert 101.5 + 4 * 1.5 < far < wild < math.inf
+    assert far == pytest.approx(127, abs=7)
 
 
 def test_frames_match_by_name_and_arrays_by_position(data):

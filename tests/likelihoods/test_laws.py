@@ -12,6 +12,7 @@ from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.likelihoods.base import Values
 from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Noise
+from besovnet.outcomes import outcome_of
 
 DRAWS, ROWS, CLASSES = 7, 3, 4
 pytestmark = pytest.mark.filterwarnings("error")
@@ -27,7 +28,8 @@ class Example:
         likelihood, weight = likelihood_of(noise), np.array([0.5, 1.0, 3.0])
         data = StandardRows(np.zeros((ROWS, 1)), np.zeros(ROWS), weight, np.array([0.1, 1, 30]))
         # A weight that counts rows says nothing of one new row.
-        unweighted = replace(data, weight=None) if likelihood.weight_counts_rows else data
+        outcome = outcome_of(noise)
+        unweighted = replace(data, weight=outcome.precisions(data))
         stated = STATED[likelihood.members[-1]](noise, unweighted)
         parameters = stated.prior(DRAWS, rng)
         if "noise_df" in parameters:  # tails that the grid can hold
@@ -39,7 +41,7 @@ class Example:
         levels = parameters.get("level", np.zeros(DRAWS))[:, None, None]  # draws fold it into f
         values = Values(fitted[:, : likelihood.outputs] + levels, scales)
         self.law = likelihood.law(parameters | {"floor": np.full(DRAWS, 0.2)}, values, data)
-        self.outcome = likelihood.outcome
+        self.outcome = {"amount": "number"}.get(outcome.name, outcome.name)
         self.log_density = lambda y: stated.log_density(parameters, fitted, y)
 
         if self.outcome == "number":

@@ -65,7 +65,7 @@ def test_correlated_noise_is_no_change(seed):
 def test_a_jump_stands_out_from_correlated_noise_and_the_summary_says_so():
     model = fitted(noise(0, 0.8) + 10 * (TIME >= 60))
     assert list(model.jumps(min_probability=0.9)["location"]) == [59.5]
-    assert "noise is correlated" in " ".join(model.summary().split())
+    assert "errors of neighbours in t are correlated" in " ".join(model.summary().split())
 
 
 def test_a_smooth_wave_with_an_outlier_has_no_change():

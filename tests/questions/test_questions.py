@@ -91,7 +91,8 @@ def tangled():
     """Three columns on five inputs, with networks in which all of them interact."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"u": rng.random(30), "kind": list("abc") * 10, "v": rng.random(30)})
-    return conjugate.fit(X, rng.normal(size=30), edit=conjugate.given(random_networks(5)), draws=3)
+    edit = conjugate.given(random_networks(5))  # With a stated architecture, F clips them all.
+    return conjugate.fit(X, rng.normal(size=30), edit=edit, draws=3, architecture=(2, 8))
 
 
 def brute_force(model, row):

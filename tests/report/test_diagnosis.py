@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 from report import conjugate
 from scipy import stats
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneOut, PredefinedSplit, cross_val_predict
 
 import besovnet
+from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.posterior import subsets
 from besovnet.wording import figure, percent
 
@@ -48,7 +50,8 @@ def test_leave_one_out_figures_match_refitting():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(40, 2))
     y = 100 + 50 * X[:, 0] + rng.normal(0, 5, 40)
-    diagnosis = conjugate.fit(X, y, knots=[-1], prior_sd=1e4, noise=5.0, draws=500).diagnose()
+    model = conjugate.fit(X, y, knots=[-1], prior_sd=1e4, noise=5.0, draws=500)
+    diagnosis, folds = model.diagnose(), PredefinedSplit(HeldOutRows(model._fit)._folds.argmax(0))
     exact = cross_val_predict(LinearRegression(), X, y, cv=LeaveOneOut())
     design = np.column_stack([X, np.ones(40)])
     law = stats.norm(exact, 5 / np.sqrt(1 - np.diag(design @ np.linalg.pinv(design))))
@@ -56,8 +59,12 @@ def test_leave_one_out_figures_match_refitting():
     np.testing.assert_allclose(diagnosis.rows["cdf"], law.cdf(y), atol=0.015)
     assert diagnosis.log_score == pytest.approx(law.logpdf(y).mean(), abs=0.01)
     assert diagnosis.rmse == pytest.approx(np.sqrt(np.mean((y - exact) ** 2)), rel=0.01)
-    assert diagnosis.linear_rmse == pytest.approx(diagnosis.rmse, rel=0.01)
-    assert diagnosis.constant_rmse == pytest.approx(y.std() * 40 / 39)
+    linear, constant = (
+        np.sqrt(np.mean((y - cross_val_predict(each, X, y, cv=folds)) ** 2))
+        for each in (LinearRegression(), DummyRegressor())
+    )
+    assert diagnosis.linear_rmse == pytest.approx(linear, rel=0.01)
+    assert diagnosis.constant_rmse == pytest.approx(constant)
     assert "linear fit does about as well" in str(diagnosis)
 
 
@@ -150,7 +157,7 @@ def test_a_wild_outlier_does_not_hide_the_skill_of_a_student_fit():
     truth = conjugate.network(([[1, 0], [-1, 0]], [0, 0]), ([[2 / sd] * 2], [-mean / sd]))
     model = conjugate.fit(X, y, noise="student", edit=conjugate.given([truth], 0.2 / sd))
     assert verdict(model, "skill").text.startswith("The fit explains 90%")
-    assert "Wild rows aside" in verdict(model, "skill").text
+    assert "Outliers aside" in verdict(model, "skill").text
     assert model.feature_importances_ == pytest.approx([0.9, 0], abs=0.1)
 
 

@@ -14,7 +14,7 @@ from besovnet import BesovClassifier, BesovRegressor, report
 from besovnet.report import findings, page
 from besovnet.report.effects import effects
 from besovnet.report.panel import paint
-from besovnet.report.scales import Scale, bulk
+from besovnet.report.scales import AxisScale, bulk
 
 QUICK = {"chains": 2, "draws": 20, "random_state": 0, "n_jobs": 1}
 
@@ -73,7 +73,7 @@ def test_axes_leave_out_a_long_tail_and_nothing_else():
     assert bulk(even) == (even.min(), even.max())
     assert np.quantile(skewed, 0.95) < bulk(skewed)[1] < 2 * np.quantile(skewed, 0.95)
     assert bulk(np.array([0.0] * 99 + [3.0, 4.0])) == (0, 4)
-    assert not Scale.of(skewed, by_ratio=True).hides(skewed).any()
+    assert not AxisScale.of(skewed, by_ratio=True).hides(skewed).any()
 
 
 def test_diagnostics_are_folded_unless_one_is_a_warning(html, step, step_model):

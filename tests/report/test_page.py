@@ -108,7 +108,12 @@ AWKWARD = {
     "two rows, one draw": (X[:2], X[:2, 0], {"chains": 1, "draws": 1}, "too few"),
     "a constant target": (X, np.full(30, 7.0), {}, "same value in every row"),
     "a constant column": (np.ones((30, 1)), X[:, 0], {"noise": "student"}, "no better than"),
-    "one category": (pd.DataFrame({"g": list("abc") * 10}), np.arange(30) % 3, {}, "Effects"),
+    "one category": (
+        pd.DataFrame({"g": list("abc") * 10}),
+        np.arange(30) % 3 + X[:, 0],
+        {},
+        "Effects",
+    ),
     "dates with gaps": (DAYS.to_frame("d"), X[:, 1], {"noise": "varying"}, "no d are not drawn"),
 }
 

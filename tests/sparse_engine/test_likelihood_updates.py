@@ -14,11 +14,16 @@ from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import Logistic
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student
 from besovnet.model.specification import LayerPrior, Noise
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.discrete import Discrete
 
 SAMPLED = sorted({member for kind in KINDS for member in likelihood_of(Noise(kind)).members})
 CASES = [*SAMPLED, "two classes"]
 WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
 Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
+Y["amount"] = Y["number"]
+OUTCOMES = {kind: outcome_for(family) for kind, family in KINDS.items()}
+COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome, Discrete)}
 # Light tails: under a log link a heavy one gives counts that no number holds.
 TAME = tuple(
     LayerPrior(SpikeAndSlab(0.6, slab), SpikeAndSlab(0.8, Gaussian(0.7)))
@@ -40,8 +45,8 @@ def case_of(name, linear=False, simulated=True):
     noise = replace(
         ex.NOISE, kind=kind, rate=rate, floor=0.2, offset=0.4, spread=0.7, classes=classes
     )
-    weight = None if simulated and KINDS[kind].weight_counts_rows else WEIGHT
-    exposure = EXPOSURE if KINDS[kind].takes_exposure else None
+    weight = None if simulated and kind in COUNTED else WEIGHT
+    exposure = None if "exposure" in OUTCOMES[kind].unused else EXPOSURE
     return ex.Case(3, TAME, 3, noise, linear, weight, exposure, proposals=40)
 
 
@@ -51,10 +56,10 @@ def joint_gap(case, sweeps, chain=None):
 
 
 def posterior_gap(case, sweeps, chain=None):
-    y = np.array(Y[KINDS[case.noise.kind].outcome], float)
+    y = np.array(Y[OUTCOMES[case.noise.kind].name], float)
     y = np.minimum(y, 1) if case.noise.classes == 2 else y
     features, weights = ex.importance_sample(
-        case, y, 100_000 if KINDS[case.noise.kind].weight_counts_rows else 250_000
+        case, y, 100_000 if case.noise.kind in COUNTED else 250_000
     )
     assert 1 / np.sum(weights**2) > 500  # the effective number of draws
     sampled = ex.with_fixed_data(case, chain or new_chain(case, 0), y, sweeps)
@@ -78,7 +83,7 @@ def test_joint_distribution(name, linear, sweeps):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=() if KINDS[name].weight_counts_rows else slow)
+        pytest.param(name, marks=() if name in COUNTED else slow)
         for name in SAMPLED
         if not KINDS[name].has_noise_network
     ]
@@ -124,10 +129,10 @@ def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
 
 @pytest.mark.parametrize("module", [negbin, ordinal])
 def test_a_wrong_density_for_a_parameter_is_caught(module, monkeypatch):
-    def tilted(value, log_density, *rest, right=module.metropolis):
+    def tilted(value, log_density, *rest, right=module.slice_step):
         return right(value, lambda x: log_density(x) + x / 2, *rest)
 
-    monkeypatch.setattr(module, "metropolis", tilted)
+    monkeypatch.setattr(module, "slice_step", tilted)
     assert parameter_change(module.__name__.rpartition(".")[2])[0] > LIMIT
 
 
@@ -174,6 +179,42 @@ def test_a_missing_correction_is_caught(name, monkeypatch):
     )
 
 
+@pytest.fixture
+def heavy_rows(monkeypatch):
+    """Every logistic term takes the form that rows of many cases get."""
+    monkeypatch.setattr(logistic, "_HEAVY", 0.0)
+
+
+@pytest.mark.usefixtures("heavy_rows")
+@pytest.mark.parametrize(
+    "name", ["two classes", *(pytest.param(name, marks=slow) for name in ("classes", "ordinal"))]
+)
+def test_the_form_for_heavy_rows_keeps_the_joint_distribution(name, monkeypatch):
+    gap, feature = joint_gap(case_of(name), 2400, with_poor_approximation(name, monkeypatch))
+    assert gap < LIMIT, feature
+
+
+@slow
+@pytest.mark.usefixtures("heavy_rows")
+@pytest.mark.parametrize("name", ["two classes", "classes", "ordinal"])
+def test_the_form_for_heavy_rows_matches_importance_sampling(name):
+    gap, feature = posterior_gap(case_of(name, linear=True, simulated=False), 4800)
+    assert gap < LIMIT, feature
+
+
+def test_heavy_rows_get_the_likelihood_and_the_derivatives_of_their_cases():
+    rng = np.random.default_rng(0)
+    offsets, signs = rng.normal(size=(2, 5)), np.array([[1.0], [-1.0]])
+    weights, f, steps = rng.uniform(100, 1000, (2, 5)), rng.normal(size=5), 1e-5 * np.eye(5)
+    assert isinstance(logistic.logistic(offsets, signs, weights / 100), Logistic)
+    log_likelihood, derivatives = logistic.logistic(offsets, signs, weights)
+    chances = 1 / (1 + np.exp(-signs * (f - offsets)))
+    assert log_likelihood(f) == pytest.approx(np.sum(weights * np.log(chances)))
+    slopes = [(log_likelihood(f + step) - log_likelihood(f - step)) / 2e-5 for step in steps]
+    bends = (derivatives(f - 1e-5)[0] - derivatives(f + 1e-5)[0]) / 2e-5
+    np.testing.assert_allclose(derivatives(f), [slopes, bends], rtol=1e-5)
+
+
 def test_a_wrong_ratio_in_the_noise_network_is_caught():
     case = replace(case_of("varying"), proposals=300)
     chain = new_chain(case, 0)
@@ -188,7 +229,7 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     """A wrong slope would cost no exactness, but the chain would hardly move."""
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
     likelihood = likelihood_of(case.noise)
-    data = replace(case.data, y=np.array(Y[likelihood.outcome], float))
+    data = replace(case.data, y=np.array(Y[OUTCOMES[name].name], float))
     fitted = rng.normal(size=(len(case.networks), len(data)))
     turns = likelihood.conditionals(likelihood.start(data), data, fitted, rng)
     for network, conditional in turns:

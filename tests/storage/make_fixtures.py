@@ -22,7 +22,12 @@ MODELS = {
     "classes": {"architecture": (1, 8)},
     "ordinal": {"architecture": (2, 8)},
 }
-OF_FORMAT_1 = ("varying", "student", "dense")
+OF_FORMAT_1, OF_FORMAT_2 = ("varying", "student", "dense"), tuple(MODELS)
+MODELS |= {
+    "groups": {"keep_outliers": True},
+    "copies": {"noise": "constant", "architecture": (1, 8)},
+    "frequencies": {"architecture": (1, 8), "class_weight": {pd.Timestamp("2021-01-01"): 3}},
+}
 # Every kind of column, with gaps, a new category, and values far outside the training range.
 NEW = pd.DataFrame(
     {
@@ -65,7 +70,16 @@ def fitted(name):
         y = pd.cut(rank, 3, labels=["süd", "b", "a"]).astype(str)
     if name == "ordinal":
         y = pd.cut(rank, [-np.inf, 0.2, 0.5, 0.9, np.inf])
-    estimator = BesovClassifier if name in ("classes", "ordinal") else BesovRegressor
+    if name == "groups":
+        known = {"groups": np.arange(len(y)) // 4}
+    if name == "copies":
+        X, y = (each.iloc[np.arange(60) % 40].reset_index(drop=True) for each in (X, y))
+    if name == "frequencies":  # dates as labels, and the latest has no weight
+        y = pd.to_datetime((2020 + (3 * rank).astype(int).clip(0, 2)).astype(str))
+        X, y = pd.concat([X, X], ignore_index=True), pd.concat([y, y[::-1]], ignore_index=True)
+        known = {"sample_weight": rng.integers(1, 9, len(y)) * (y.dt.year < 2022)}
+    is_class = name in ("classes", "ordinal", "frequencies")
+    estimator = BesovClassifier if is_class else BesovRegressor
     return estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
 
 

@@ -7,18 +7,29 @@ import zipfile
 
 import numpy as np
 import pytest
-from storage.make_fixtures import FIXTURES, MODELS, OF_FORMAT_1, predictions
+from storage.make_fixtures import FIXTURES, MODELS, NEW, OF_FORMAT_1, OF_FORMAT_2, predictions
 
 import besovnet
+from besovnet.likelihoods.base import Likelihood
+from besovnet.likelihoods.softmax import Softmax
+from besovnet.posterior import predictive
 from besovnet.storage.archive import FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 FILES = [f"format-1/{name}.bn" for name in OF_FORMAT_1]
-FILES += [f"format-{number}/{name}.bn" for number in range(2, FORMAT + 1) for name in MODELS]
+FILES += [f"format-2/{name}.bn" for name in OF_FORMAT_2]
+FILES += [f"format-{number}/{name}.bn" for number in range(3, FORMAT + 1) for name in MODELS]
+
+
+# The clip of format 2 cut into the bulk of these files' draws, or met logits that were not centred.
+RECLIPPED = ["format-2/negbin.bn", "format-2/lognormal.bn", "format-2/classes.bn"]
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_an_old_file_predicts_as_it_did(name, tmp_path):
+def test_an_old_file_predicts_as_it_did(name, tmp_path, monkeypatch):
+    if name in RECLIPPED:
+        monkeypatch.setattr(predictive, "widened", lambda values, limits: limits)
+        monkeypatch.setattr(Softmax, "centred", Likelihood.centred)
     expected = json.loads((FIXTURES / name).with_suffix(".json").read_text())
     model = besovnet.load(FIXTURES / name)
     model.save(tmp_path / "again")
@@ -28,13 +39,43 @@ def test_an_old_file_predicts_as_it_did(name, tmp_path):
             np.testing.assert_allclose(found[key], expected[key], rtol=1e-8, err_msg=key)
 
 
+@pytest.mark.parametrize("name", RECLIPPED)
+def test_an_old_file_predicts_otherwise_only_where_its_clip_bound(name, monkeypatch):
+    expected = json.loads((FIXTURES / name).with_suffix(".json").read_text())
+    model = besovnet.load(FIXTURES / name)
+    key, posterior = "proba" if "proba" in expected else "function", model.posterior_
+    moved = ~np.isclose(predictions(model)[key], expected[key], rtol=1e-8, atol=0)
+    monkeypatch.setattr(predictive, "widened", lambda values, limits: limits)
+    monkeypatch.setattr(Softmax, "centred", Likelihood.centred)
+    values, limits = posterior.outputs(posterior.within_reach(model._encode(NEW)))
+    bound = (values == limits[:, None]).any(axis=(0, 2))
+    assert moved.any()
+    assert not moved[~bound].any()
+
+
 def test_the_fixtures_hold_what_format_2_added():
     auto, negbin = (besovnet.load(FIXTURES / f"format-2/{n}.bn")._fit for n in ("auto", "negbin"))
     assert np.flatnonzero(auto.set_aside).tolist() == [7]
     assert "-999" in auto.notices[0]
     assert len(set(auto.draws.held_out.draws.members)) == len(auto.specification.members) > 1
     assert auto.draws.held_out.rows.shape[1] == 59
-    assert negbin.observations.arrays().keys() == {"inputs", "y", "weight", "exposure"}
+    assert negbin.observations.arrays().keys() >= {"inputs", "y", "weight", "exposure"}
+
+
+def test_the_fixtures_hold_what_format_3_added():
+    groups, copies, table = (
+        besovnet.load(FIXTURES / f"format-3/{name}.bn")
+        for name in ("groups", "copies", "frequencies")
+    )
+    assert groups.keep_outliers
+    assert groups.posterior_.extrapolates
+    assert groups.draws_.level_effects is not None
+    assert "The 15 groups were held out whole" in groups.summary()
+    assert copies._fit.data.units.max() + 1 == 40
+    assert table.classes_.astype("M8[Y]").astype(str).tolist() == ["2020", "2021", "2022"]
+    assert list(table.class_weight.values()) == [1, 3]
+    assert not table.predict_proba(table.X_train_)[:, 2].any()
+    assert np.any(table.draws_.held_out.rows % 1)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -63,8 +63,9 @@ class Skill:
         The constant is taken at its best, in hindsight. On heavy tails a flat fit could otherwise
         win in every row, just by a steadier estimate of the mean.
         """
-        if self.clusters is not None and self.loss(name) < 0.9 * self.loss("constant"):
-            return self.leads(name, "constant")  # hindsight knows too much of new times and groups
+        is_ahead = self.clusters is not None and self.loss(name) < 0.9 * self.loss("constant")
+        if is_ahead and self.leads(name, "constant"):
+            return True  # hindsight knows too much of new times and groups
         constant = self._best_constant
         rise = self.outcome.losses(self.targets, constant)
         rise -= self.outcome.losses(self.targets, self.means[name])

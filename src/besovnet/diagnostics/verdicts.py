@@ -171,7 +171,8 @@ def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict
     if inner < 0:
         return Verdict("intervals", "note", f"{both}: the inner intervals are too narrow.")
     if rows < 19.5:
-        text = f"{held}, but {rows:.0f} rows are too few to check them."
+        units = "groups" if fit.grouped else "rows"
+        text = f"{held}, but {rows:.0f} {units} are too few to check them."
         return Verdict("intervals", "note", text)
     return Verdict("intervals", "good", f"{held}.")
 

@@ -80,8 +80,9 @@ def _agree_by_chance(
 ) -> np.ndarray:
     """For each distinct row: could another case have had the same inputs and the same y?
 
-    Its y must occur in other lines. Its inputs recur by chance if they come with another y too, if
-    that is common in this table, or if the columns have so few values that they would.
+    Its y must occur in other lines, or be a class or a count next to one that does. Its inputs
+    recur by chance if they come with another y too, if that is common in this table, or if the
+    columns have so few values that they would.
     """
 
     def others_with(values: np.ndarray) -> np.ndarray:
@@ -93,7 +94,9 @@ def _agree_by_chance(
     for group in columns:
         expected = expected * others_with(numbered(lines.inputs[:, group].T)) / others
     is_common = np.mean(is_mixed[repeated | is_mixed]) >= _PLAUSIBLE
-    return (share_of_y > 0) & (is_mixed | is_common | (expected >= _PLAUSIBLE))
+    whole = lines.y[(lines.y % 1 == 0) & (lines.y + 1 != lines.y)]
+    y_recurs = (share_of_y > 0) | np.isin(lines.y, [whole - 1, whole + 1])
+    return y_recurs & (is_mixed | is_common | (expected >= _PLAUSIBLE))
 
 
 def numbered(columns: Iterable[np.ndarray]) -> np.ndarray:

@@ -105,10 +105,10 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_clusters(fit: Fit) -> Fit:
-    """Before format 3, pilots held out whole lines, which cannot judge a frequency table."""
+    """Before format 3, pilots held out single lines, which cannot judge frequencies or copies."""
     data, columns = fit.observations, fit.encoder.groups.values()
     data = with_clusters(data, fit.outcome.cases(data), columns)
-    if fit.outcome.repeats(data).mean() >= 2:
+    if fit.outcome.repeats(data).mean() >= 2 or data.units.max() + 1 < 0.95 * len(data):
         fit = replace(
             fit, posterior=replace(fit.posterior, draws=replace(fit.draws, held_out=None))
         )

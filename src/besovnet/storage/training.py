@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError
+from besovnet.likelihoods import KINDS
 from besovnet.model.specification import Noise
-from besovnet.outcomes import outcome_of
+from besovnet.outcomes import outcome_for
 from besovnet.outcomes.base import Outcome
 from besovnet.storage.archive import Arrays
 
@@ -49,7 +50,7 @@ def outcome_record(outcome: Outcome) -> dict[str, Any]:
 
 
 def outcome_from(record: dict[str, Any], noise: Noise) -> Outcome:
-    outcome = outcome_of(noise)
+    outcome = outcome_for(KINDS[noise.kind])
     lists: dict[str, Any] = {name: _labels_from(labels) for name, labels in record.items()}
     return replace(outcome, **lists)
 

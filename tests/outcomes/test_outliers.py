@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from besovnet.likelihoods import KINDS
-from besovnet.likelihoods.wild import looks_like_code, wild_rows
 from besovnet.model.observations import Observations
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.outliers import lone_outliers, looks_like_code
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -23,14 +24,14 @@ def sine(rows=200, seed=0):
 def test_codes_and_slips_are_found(values, seed):
     X, y = sine(seed=seed)
     y[: len(values)] = values
-    assert np.flatnonzero(wild_rows(X, y)).tolist() == list(range(len(values)))
+    assert np.flatnonzero(lone_outliers(X, y)).tolist() == list(range(len(values)))
 
 
 def test_the_units_of_y_do_not_matter_to_a_slip():
     X, y = sine()
     y[17] = 1000
     for moved in (y * 1e-200, y * 1e200, 1e6 - y):
-        assert np.flatnonzero(wild_rows(X, moved)).tolist() == [17]
+        assert np.flatnonzero(lone_outliers(X, moved)).tolist() == [17]
 
 
 HONEST = {
@@ -47,28 +48,30 @@ HONEST = {
 
 @pytest.mark.parametrize("law", HONEST)
 @pytest.mark.parametrize("rows", [40, 500])
-def test_heavy_tails_and_heaps_of_zeros_are_seldom_called_wild(law, rows):
+def test_heavy_tails_and_heaps_of_zeros_are_seldom_called_outliers(law, rows):
     rng = np.random.default_rng(0)
-    alarms = [wild_rows(rng.random((rows, 2)), HONEST[law](rng, rows)).any() for _ in range(200)]
+    alarms = [
+        lone_outliers(rng.random((rows, 2)), HONEST[law](rng, rows)).any() for _ in range(200)
+    ]
     assert np.mean(alarms) < 0.04
 
 
-def test_a_real_spike_is_not_wild_but_the_same_values_scattered_are():
+def test_a_real_spike_is_no_outlier_but_the_same_values_scattered_are():
     X, y = sine(500)
     y[np.argsort(np.abs(X[:, 1] - 0.3))[:4]] = [90, 100, 70, 85]
-    assert not wild_rows(X, y).any()
-    assert wild_rows(X[::-1], y).sum() == 4
+    assert not lone_outliers(X, y).any()
+    assert lone_outliers(X[::-1], y).sum() == 4
 
 
-def test_a_small_group_with_large_values_is_not_wild():
+def test_a_small_group_with_large_values_is_no_outlier():
     X, y = sine(300)
     X[:, 1], y[:9] = np.where(np.arange(300) < 9, 1, -1), y[:9] + 500
-    assert not wild_rows(X, y).any()
+    assert not lone_outliers(X, y).any()
 
 
 @pytest.mark.parametrize("y", [[1, 1], [0, 1e9], [3] * 50, [0] * 49 + [1], [1, 2, 3, 1000]])
 def test_too_few_values_to_judge_by(y):
-    assert not wild_rows(np.zeros((len(y), 1)), np.array(y, float)).any()
+    assert not lone_outliers(np.zeros((len(y), 1)), np.array(y, float)).any()
 
 
 def test_what_looks_like_a_code():
@@ -77,6 +80,6 @@ def test_what_looks_like_a_code():
 
 
 @pytest.mark.parametrize("kind", ["classes", "ordinal"])
-def test_a_class_is_never_wild(kind):
+def test_a_class_is_never_an_outlier(kind):
     y = np.append(np.arange(120) % 8, 99.0)
-    assert not KINDS[kind].wild(Observations(sine(121)[0], y)).any()
+    assert not outcome_for(KINDS[kind]).outliers(Observations(sine(121)[0], y)).any()

@@ -1,0 +1,59 @@
+"""How the pilots' predictions share out the chains, on pilots whose errors are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from report.conjugate import network
+
+from besovnet.engines import sparse
+from besovnet.engines.base import Task
+from besovnet.engines.sparse.running.stacking import share_out
+from besovnet.model.network import NetworkStack
+from besovnet.model.observations import StandardRows
+from besovnet.model.specification import Noise
+from besovnet.posterior.draws import Draws, HeldOut
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(-1, 1, (400, 1))
+Y = RNG.normal(X[:, 0], 0.3)
+SPECIFICATION = sparse.specify(*X.shape, noise=Noise("poisson"))
+
+
+def shared_out(slopes, chains=10, y=Y, weight=None):
+    """Each member has two pilots, which predict a line of its slope at half of the rows."""
+    stack = SPECIFICATION.stack
+    lines = [network(([[1], [-1]], [0, 0]), ([[slope, -slope]], [0])) for slope in slopes]
+    draws = Draws(
+        NetworkStack.of([line for line in lines for _ in range(2)]),
+        2 * len(stack),
+        {"noise_scale": np.full(2 * len(stack), 0.3)},
+        members=tuple(member.name for member in stack for _ in range(2)),
+    )
+    held = np.tile(np.arange(len(y)) % 2 == [[0], [1]], (len(stack), 1))
+    task = Task(StandardRows(X, y, weight), replace(SPECIFICATION, noise=Noise()), 0)
+    return share_out(HeldOut(draws, held), task, chains).tolist()
+
+
+@pytest.mark.parametrize("best", range(3))
+def test_the_member_that_predicts_best_takes_the_chains(best):
+    assert shared_out(np.where(np.arange(3) == best, 1, -1)) == [10 * (i == best) for i in range(3)]
+
+
+def test_members_whose_errors_cancel_are_mixed():
+    assert shared_out([0.6, 1.4, -3]) == pytest.approx([5, 5, 0], abs=1)
+
+
+@pytest.mark.parametrize("chains", [1, 4, 7])
+def test_equal_members_leave_the_chains_to_the_networks_and_most_to_the_first(chains):
+    plain, boxes, linear = shared_out([1, 1, 1], chains)
+    assert plain >= boxes >= linear == 0
+    assert plain + boxes == chains
+
+
+def test_rows_count_by_their_weights():
+    heavy = np.arange(400) < 100
+    y = np.where(heavy, -Y, Y)
+    plain, weighted = (shared_out([1, -1, 9], y=y, weight=w) for w in (None, 1 + 29.0 * heavy))
+    assert plain[0] > plain[1]
+    assert weighted[0] < weighted[1]
