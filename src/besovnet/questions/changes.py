@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
@@ -81,7 +82,9 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
         points = _points(fit, axis, x, curves.mean(axis=0))
         period = period_of(points.x, points.y)
         y, robust = without_season(points.y, period), fit.outcome.has_spikes
-        drawn, draws, correlation, noise, wanders = segment(points.x, y, points.variances, robust)
+        with threadpool_limits(1):  # on such small matrices, threads only wait for each other
+            segmentation = segment(points.x, y, points.variances, robust)
+        drawn, draws, correlation, noise, wanders = segmentation
         found = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
         is_alone = len(fit.encoder.columns) == 1
         if period == 1 or not is_alone:  # draws that follow a season have no calm stretch to show

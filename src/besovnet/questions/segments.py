@@ -21,7 +21,7 @@ from scipy.ndimage import median_filter
 
 from besovnet.posterior.subsets import evenly
 
-_CHAINS, _FIRST_BIRTHS, _WARM_UP, _KEPT = 4, 40, 75, 200
+_CHAINS, _FIRST_BIRTHS, _WARM_UP, _KEPT = 8, 40, 75, 100
 _LEEWAY, _SIDE_BY_SIDE = 3, 2  # points
 _EDGE = 2  # points that a change must leave on each side
 _WAVES = 48  # in the smooth curve, on an interval half as long again as the data's
@@ -54,9 +54,7 @@ class Segmentation(NamedTuple):
     draws: int
     correlation: float  # of neighbouring points' noise: its posterior mean
     noise_sd: float  # of a typical point, roughly
-    wandering: (
-        float  # the probability that the noise is well correlated, or the curve a random walk
-    )
+    wandering: float  # the chance that the noise is well correlated, or the curve a random walk
 
 
 def segment(x: np.ndarray, y: np.ndarray, variances: np.ndarray, robust: bool) -> Segmentation:
