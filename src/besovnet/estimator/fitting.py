@@ -22,7 +22,9 @@ from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Units
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Specification
+from besovnet.outcomes import outcome_of
 from besovnet.posterior.draws import Draws
+from besovnet.posterior.held_out import with_tested_limits
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage.archive import PathLike
 from besovnet.storage.checkpoint import Checkpoint
@@ -101,7 +103,8 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
             f"{besovnet.__version__} cannot continue. It still predicts. For more draws, fit again."
         )
     old = fit.posterior
-    units = Units(old.center, old.scale, old.clip, old.noise, old.limits)
+    limits = old.limits and old.limits._replace(are_firm=False)
+    units = Units(old.center, old.scale, old.clip, old.noise, limits)
     data, _ = fit.outcome.lines(fit.data)
     task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, units)
     if checkpoint:
@@ -185,7 +188,7 @@ def _sample(
 def _posterior(draws: Draws, units: Units, task: Task, chosen: dict[str, Any]) -> Posterior:
     """F stays a hard bound where it is part of a stated model, and where y is a constant."""
     is_stated = chosen["prior"] is not None or chosen["architecture"] is not None
-    return Posterior(
+    posterior = Posterior(
         draws,
         **units._asdict(),
         n_jobs=1,
@@ -193,6 +196,7 @@ def _posterior(draws: Draws, units: Units, task: Task, chosen: dict[str, Any]) -
         levels=task.levels,
         seed=task.seed,
     ).with_noise_range(task.X)
+    return with_tested_limits(posterior, outcome_of(units.noise), task.data)
 
 
 def _check_groups(data: Observations, engine: str) -> None:

@@ -16,6 +16,8 @@ class Limits(NamedTuple):
     high: float
     # In files of format 2: how far both move out for each unit by which an input leaves [-1, 1].
     trends: tuple[float, ...] = ()
+    # They give way only at rows with an input beyond its range, which nothing can check.
+    are_firm: bool = False
 
     @classmethod
     def of(cls, values: np.ndarray) -> Limits:

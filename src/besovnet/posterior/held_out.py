@@ -17,6 +17,8 @@ from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 
+_CLEARLY = 0.95  # of the squared error
+
 
 @dataclass(frozen=True, eq=False)
 class MemberPredictions:
@@ -52,6 +54,24 @@ def member_predictions(
     scatter = counts * np.maximum(squares / totals[0] - means**2, 0).sum(axis=1) @ data.weights
     variances = scatter / max(float((counts - 1) @ data.weights), 1e-300) * (counts > 1).any()
     return MemberPredictions(data, targets, means, densities / totals[0], counts, variances)
+
+
+def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRows) -> Posterior:
+    """With firm limits, if following the draws past them clearly hurts on the held-out rows.
+
+    Under a log link, draws that agree can still be wrong by a large factor.
+    """
+    held_out, limits = posterior.draws.held_out, posterior.limits
+    if held_out is None or limits is None:
+        return posterior
+
+    def error(choice: Posterior) -> float:
+        found = member_predictions(replace(choice, draws=held_out.draws), outcome, held_out.rows, data)
+        means = np.tensordot(member_shares(posterior.draws), found.means, 1)
+        return float(np.sum((found.targets - means) ** 2 * found.data.weights))
+
+    firm = replace(posterior, limits=limits._replace(are_firm=True))
+    return firm if error(firm) < _CLEARLY * error(posterior) else posterior
 
 
 def member_names(draws: Draws) -> list[str]:

@@ -16,6 +16,7 @@ from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
 from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.conditionals import Conditional, Expansion, Working
+from besovnet.model.kernels import products
 from besovnet.model.observations import StandardRows
 from besovnet.model.sampling_units import numbered
 from besovnet.posterior.draws import Draws
@@ -78,7 +79,8 @@ class Chain:
     @cached_property
     def cells(self) -> np.ndarray:
         """Rows with one number have equal inputs."""
-        return numbered(self.data.inputs.T)
+        inputs = self.data.inputs
+        return numbered([products(np.ascontiguousarray(inputs), np.random.default_rng(0).random((1, inputs.shape[1])))[:, 0]])
 
     def sweep(self) -> None:
         """Update everything once."""

@@ -62,7 +62,7 @@ class Standings:
 
     def __init__(self, held_out: HeldOut, task: Task, chains: int) -> None:
         noise, outcome = task.specification.noise, outcome_of(task.specification.noise)
-        pilots = Posterior(held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, noise=noise, limits=task.limits)
+        pilots = Posterior(held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, noise=noise, limits=task.limits and task.limits._replace(are_firm=True))
         found = member_predictions(
             pilots.with_noise_range(task.X[:_RANGE_ROWS]), outcome, held_out.rows, task.data
         )
