@@ -27,7 +27,7 @@ from besovnet.posterior.draws import Draws, HeldOut
 
 _BEHIND = T("behind", 0.08)  # a share of the stack
 _LEAD = T("lead", 0.25)  # over the linear model's score, which shows that there is more to find
-_GAIN = T("gain", 0.04)  # in the score over a leg, which is about 1% of the error
+_GAIN = T("gain", 0.02)  # in the score over a leg, which is about 1% of the error
 _WIDE_GAIN = T("keep", 0.01)  # in the squared error
 _OWN_KERNELS = 200  # rows, up to which chains keep their pilots' unlike kernels
 LOG: list = []
@@ -117,8 +117,9 @@ class Race:
         """At first, whether the stack clearly beats a linear model. Later, whether it still gains."""
         scores, models = standings.scores(shares), self._members(field.runners)
         if len(field.scores):
-            LOG.append(round((scores - field.scores).mean(), 3))
-            return bool(np.mean(scores - field.scores) > _GAIN)
+            gains = scores - field.scores
+            LOG.append(np.round([gains.mean(), gains.std()], 3))
+            return bool(gains.mean() - T("se", 1.0) * gains.std() > _GAIN)
         is_linear = np.array([not (each.has_units or each.kernel) for each in models])
         leads = scores - standings.scores(1.0 * is_linear) if is_linear.any() else np.ones(1)
         LOG.append(np.round([leads.mean(), leads.std()], 2))
