@@ -14,7 +14,7 @@ import pickle
 import re
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without the runtime a kernel cannot allocate, and pays for no reference counts.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_MACHINE_CODE: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -60,6 +61,17 @@ def is_ready(function: Any) -> bool:
     """Whether an entry point's machine code is in memory or on disk already."""
     on_disk = isinstance(function._cache, _Cache) and function._cache.holds_code()
     return bool(function.signatures) or on_disk
+
+
+def call_directly(function: Any, variant: Hashable, *arguments: Any) -> Any:
+    """Call an entry point without finding its arguments' types, which is slow for many arrays.
+
+    All calls with one `variant` must pass the same types: nothing checks them after the first.
+    """
+    if (code := _MACHINE_CODE.get((function, variant))) is None:
+        types_of_arguments = tuple(map(numba.typeof, arguments))
+        code = _MACHINE_CODE[function, variant] = function.compile(types_of_arguments)
+    return code(*arguments)
 
 
 def _compiled(function: Function, **options: Any) -> Function:

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
+from besovnet._compile import entry_point
 from besovnet.errors import InputError
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
 from besovnet.likelihoods.conditionals import Working
@@ -96,7 +97,15 @@ class Gaussian(Likelihood):
         """Draw σ, where each row's variance is σ² over its weight."""
         noise = self.noise
         if (scale := noise.sd) is None:
-            rate = noise.rate + float(np.sum(weights * (y - f) ** 2)) / 2
+            rate = noise.rate + _sum_of_squares(y, f, weights) / 2
             scale = math.sqrt(rate / rng.standard_gamma(noise.shape + len(y) / 2))
         parameters["noise_scale"] = np.array(scale)
         return Working(y, weights / scale**2)
+
+
+@entry_point
+def _sum_of_squares(y: np.ndarray, f: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(y)):
+        total += weights[row] * (y[row] - f[row]) ** 2
+    return total

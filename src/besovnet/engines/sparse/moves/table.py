@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from besovnet._compile import entry_point
 from besovnet.engines.sparse.state.arrays import MOVE, Priors
 
 
@@ -138,16 +139,23 @@ def new_table(priors: Priors) -> np.ndarray:
     return np.array(rows, MOVE)
 
 
+@entry_point
 def penalise_growth(table: np.ndarray, penalty: float) -> None:
     """Charge this much log probability for each last-layer unit. At 0, births are exact again."""
-    growth, unbalanced = _GROWTH[table["kind"]], _IS_INEXACT[table["kind"]] * _SCOUTING_PENALTY
-    np.copyto(table["log_factor"], -penalty * growth - unbalanced, where=growth != 0)
+    for index in range(len(table)):
+        move = table[index]
+        if _GROWTH[move.kind]:
+            unbalanced = _SCOUTING_PENALTY if _IS_INEXACT[move.kind] else 0.0
+            move.log_factor = -penalty * _GROWTH[move.kind] - unbalanced
 
 
+@entry_point
 def set_scouting(table: np.ndarray, allowed: bool) -> None:
     """Switch the inexact moves on or off. Each is made in one layer, with no step."""
-    kinds = table["kind"]
-    np.copyto(table["frequency"], _FREQUENCIES[kinds] if allowed else 0.0, where=_IS_INEXACT[kinds])
+    for index in range(len(table)):
+        move = table[index]
+        if _IS_INEXACT[move.kind]:
+            move.frequency = _FREQUENCIES[move.kind] if allowed else 0.0
 
 
 def adapt_steps(table: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import address_of
+from besovnet._compile import address_of, call_directly, entry_point
 from besovnet.engines.sparse.moves.table import Move, new_table
 from besovnet.engines.sparse.state.activations import refresh
 from besovnet.engines.sparse.state.arrays import (
@@ -117,17 +117,15 @@ class NetworkSampler:
         self._term_units["variance"] = linear.variances[self.terms.groups]
 
     def refresh(self) -> None:
-        refresh(self.graph, self.rows)
+        call_directly(refresh, self.rows.columns.itemsize, self.graph, self.rows)
 
     def active_outputs(self) -> int:
         """The number of last-layer units that are not 0 on every row."""
-        units = self.graph.units
-        return int(np.count_nonzero((units["layer"] == self.depth) & (units["stop"] > 0)))
+        return _count_active(self.graph.units, self.depth)
 
     def update_priors(self, rng: Generator) -> None:
-        update_priors(
-            self.graph, self.priors, self._linear_prior, self._rescale[0], address_of(rng)
-        )
+        tables = (self.graph, self.priors, self._linear_prior)
+        call_directly(update_priors, None, *tables, self._rescale[0], address_of(rng))
         # Scaling the old activations would round otherwise than in a sampler made from `state`.
         self.refresh()
 
@@ -141,7 +139,7 @@ class NetworkSampler:
         """
         correction, random_state = working.correction, rng.bit_generator.state
         before = correction(self.fitted) if correction else 0.0
-        sizes = (block_width, min(terms, MOST_TERMS), proposals)
+        sizes = (int(block_width), int(min(terms, MOST_TERMS)), int(proposals))
         while (log_ratio := self._try_block(working, sizes, rng)) is None:
             rng.bit_generator.state = random_state
             self._enlarge()
@@ -159,8 +157,9 @@ class NetworkSampler:
         """The block's log ratio, or None if it ran out of room."""
         self._load(working)
         workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
+        rest = (self._saved, *sizes, address_of(rng))
         try:
-            return update_block(*workspace, self._saved, *sizes, address_of(rng))
+            return call_directly(update_block, self.rows.columns.itemsize, *workspace, *rest)
         except OutOfRoom:
             return None
 
@@ -204,3 +203,11 @@ class NetworkSampler:
         """The live network without its linear part, packed as a stack of one."""
         inputs, nothing = self.X.shape[1], np.zeros(0)
         return packed(self.graph, Reading(inputs, np.arange(inputs), False, nothing, nothing))
+
+
+@entry_point
+def _count_active(units: np.ndarray, layer: int) -> int:
+    count = 0
+    for slot in range(len(units)):
+        count += units[slot].layer == layer and units[slot].stop > 0
+    return count
