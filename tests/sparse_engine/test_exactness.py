@@ -93,7 +93,7 @@ def gap_with_mostly(move, log_factor):
     ex.spoil(sampler, move, log_factor)
     # Plain births mend much of what a wrong wired birth spoils, so that takes longer to show.
     is_subtle = case is not ex.NARROW or {Move.ADD_EDGE, Move.SWAP_INPUT} & set(pair)
-    sampled = with_fresh_data(case, chain, 2 * SWEEPS if is_subtle else SWEEPS // 2)
+    sampled = with_fresh_data(case, chain, 2 * SWEEPS if is_subtle else SWEEPS)
     accepted = sampler.moves["accepted"][moves["kind"] == move].sum()
     assert accepted > 1000 or not RULES[move].frequency
     return worst_gap(sampled, reference(case))

@@ -175,7 +175,7 @@ def test_a_missing_correction_is_caught(name, monkeypatch):
             working._replace(correction=None), *rest
         )
     assert (
-        joint_gap(case_of(name), 8000 if name in ("ordinal", "varying") else 1600, chain)[0] > LIMIT
+        joint_gap(case_of(name), 8000 if name in ("ordinal", "varying") else 4000, chain)[0] > LIMIT
     )
 
 
@@ -219,7 +219,7 @@ def test_a_wrong_ratio_in_the_noise_network_is_caught():
     case = replace(case_of("varying"), proposals=300)
     chain = new_chain(case, 0)
     ex.spoil(chain.samplers[1], Move.BIRTH, np.log(2))
-    gap, feature = joint_gap(case, 3000, chain)
+    gap, feature = joint_gap(case, 6000, chain)
     assert gap > LIMIT
     assert feature.startswith("network 1")
 
