@@ -7,6 +7,7 @@ costs Givens rotations. Both are backward stable, and every block starts from a 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -155,7 +156,8 @@ def project(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray) -
     multiply(rows.weighted, target, rows.precision)
     projection = factor.projection[: factor.size[0]]
     fill(projection, 0.0)
-    _add_products(factor, units, rows, np.int64(0), len(target), projection)
+    start: Any = np.int64(0)  # for a literal 0, Numba would compile the products again
+    _add_products(factor, units, rows, start, len(target), projection)
     _solve(factor.upper, projection)
     return dot(rows.weighted, target)
 
