@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import stated_kernels
 from stated_likelihoods import STATED
 
 from besovnet.engines.base import Task
@@ -13,6 +14,7 @@ from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates import linear as linear_part
 from besovnet.engines.sparse.updates.sampler import NetworkState
+from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.conditionals import Expansion, Working
 from besovnet.model.network import NetworkStack
@@ -47,10 +49,13 @@ class Case:
     exposure: tuple | None = None
     proposals: int = 150
     boxes: Boxes | None = None
+    kernel: Settings | None = None  # of a wide part in each output, with a tuple of rates
+    has_units: bool = True
+    rows: tuple = (0, 1, 2, 3, 4)
 
     @property
     def X(self):
-        return np.column_stack([X[:, 0], LEVELS]) if self.linear else X
+        return (np.column_stack([X[:, 0], LEVELS]) if self.linear else X)[list(self.rows)]
 
     @property
     def data(self):
@@ -66,10 +71,16 @@ class Case:
         """A case for each of the likelihood's networks."""
         likelihood = likelihood_of(self.noise)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
+        shared = {"linear": self.linear, "rows": self.rows}
         return [
-            Case(case.width, case.layers, case.block_width, linear=self.linear, boxes=case.boxes)
-            for case in cases
+            Case(c.width, c.layers, c.block_width, boxes=c.boxes, kernel=c.kernel, **shared)
+            for c in cases
         ]
+
+    @property
+    def basis(self):
+        kernel = self.kernel
+        return kernel and Basis.of(kernel._replace(rates=np.array(kernel.rates)), self.data)
 
 
 def _layer(rate, slab, bias_rate=0.8, hyperprior=None):
@@ -121,15 +132,16 @@ def new_chain(case, seed):
         )._replace(block_width=each.block_width)
         for each in case.networks
     ]
-    model = replace(model, networks=tuple(networks))
-    return exact_chain(model, task.data, seed, case.proposals)
+    model = replace(model, networks=tuple(networks), has_units=case.has_units)
+    return exact_chain(model, task.data, seed, case.proposals, case.basis)
 
 
-def exact_chain(model, data, seed, proposals):
+def exact_chain(model, data, seed, proposals, basis=None):
     """A chain of the exact kernel, with one block a sweep."""
     state = ChainState.first(0, model, data, np.random.SeedSequence(seed))
-    effort = replace(Effort.of(*data.inputs.shape, 1, 1, 1), blocks=1, proposals=proposals)
-    chain = Chain(state, model, data, effort)
+    state = state.with_kernel(basis.settings, model.likelihood.outputs) if basis else state
+    effort = replace(Effort.of(*data.inputs.shape, False, 1, 1), blocks=1, proposals=proposals)
+    chain = Chain(state, model, data, effort, basis)
     chain.expansions = [Expansion(np.zeros(len(data)), 1.0)] * len(chain.samplers)
     for sampler in chain.samplers:
         set_scouting(sampler.moves, False)
@@ -216,6 +228,34 @@ def linear_summaries(linear):
     return features
 
 
+@cache
+def _root_of_covariance(case):
+    """Only the choice of the landmarks is borrowed."""
+    order, rates, _, most = case.kernel
+    points = (case.X - case.X.mean(axis=0)) * rates
+    points, landmarks = points[:, np.flatnonzero(rates)], case.basis.kernel.landmarks.T
+    if 0 < most < len(set(case.rows)):
+        covariance = stated_kernels.in_span(order, points, points, landmarks)
+    else:
+        covariance = stated_kernels.covariance(order, points, points)
+    variances, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(variances, 0))
+
+
+def direct_wide(case, count, rng):
+    """The sds and the values of wide parts from the prior."""
+    sds = case.kernel.size * np.abs(rng.standard_cauchy(count))
+    return sds, sds[:, None] * rng.normal(size=(count, len(case.X))) @ _root_of_covariance(case).T
+
+
+def wide_summaries(case, sds, values):
+    spread, own = np.tanh(np.log(sds / case.kernel.size) / 2), np.tanh(values / sds[:, None])
+    features = {"wide sd": spread, "wide sd²": spread**2, "wide 0": own[:, 0]}
+    pairs = (0, 0), (2, 2), (4, 4), (0, 1), (1, 2), (2, 4), (3, 4)
+    features |= {f"wide {i} by {j}": own[:, i] * own[:, j] for i, j in pairs}
+    return features | {"wide size": np.tanh(np.abs(values)).mean(axis=1)}
+
+
 def direct_networks(case, count, rng):
     """The values and the features of networks from the prior."""
     sizes = [case.X.shape[1], *[case.width] * (len(case.layers) - 1), 1]
@@ -243,6 +283,9 @@ def direct_networks(case, count, rng):
     if case.linear:
         linear = direct_linear(count, rng)
         f, features = f + linear_values(linear.slopes, case.X), features | linear_summaries(linear)
+    if case.kernel:
+        sds, values = direct_wide(case, count, rng)
+        f, features = f + values, features | wide_summaries(case, sds, values)
     return f, features | _summaries(f, layers)
 
 
@@ -332,18 +375,23 @@ def without_data(chain, sweeps):
 
 def _record(chain):
     samplers = chain.samplers
-    states = [s.network() for s in samplers], [s.linear for s in samplers]
-    return *states, dict(chain.parameters), chain.data.y.copy()
+    networks, sds = [s.network() for s in samplers], [wide.sd for wide in chain.wide]
+    for output, wide in enumerate(chain.wide):
+        networks[output] = networks[output].with_wide((wide.draw(chain.rng),))
+    return networks, [s.linear for s in samplers], sds, dict(chain.parameters), chain.data.y.copy()
 
 
 def _recorded_features(case, records):
-    networks, linears, parameters, ys = zip(*records, strict=True)
+    networks, linears, sds, parameters, ys = zip(*records, strict=True)
     summaries = []
     for index in range(len(networks[0])):
         parts = zip(*(each[index] for each in linears), strict=True)
         linear = linear_part.Linear(*map(np.array, parts)) if case.linear else None
         stack = NetworkStack.join([each[index] for each in networks])
-        summaries.append(stack_summaries(stack, case.X, linear))
+        f, features = stack_summaries(stack, case.X, linear)
+        for wide in stack.wide_groups:
+            features |= wide_summaries(case, np.array(sds)[:, index], wide(case.X))
+        summaries.append((f, features))
     fitted, features = _joined(summaries)
     parameters = {name: np.array([each[name] for each in parameters]) for name in parameters[0]}
     return features | data_summaries(case.stated, parameters, fitted, np.array(ys))
@@ -363,8 +411,12 @@ def with_fresh_data(case, chain, sweeps):
             chain.parameters |= {name: each[0] for name, each in stated.prior(1, rng).items()}
             for sampler in chain.samplers if case.linear else ():
                 set_linear(sampler, direct_linear(1, rng))
+            for wide in chain.wide:
+                set_wide(wide, *(part[0] for part in direct_wide(case, 1, rng)))
         parameters = {name: np.asarray(value)[None] for name, value in chain.parameters.items()}
         fitted = np.array([[sampler.fitted for sampler in chain.samplers]])
+        for output, wide in enumerate(chain.wide):
+            fitted[0, output] += wide.values
         chain.data.y[:] = stated.simulate(parameters, fitted, rng)[0]
         chain.sweep()
         records.append(_record(chain))
@@ -383,6 +435,13 @@ def with_fixed_data(case, chain, y, sweeps):
 def set_linear(sampler, drawn):
     sampler._set_linear(linear_part.Linear(*(part[0] for part in drawn)))
     sampler.refresh()
+
+
+def set_wide(wide, sd, values):
+    basis = wide.basis
+    in_cells = np.bincount(basis.cells, values) / np.bincount(basis.cells)
+    wide.sd, wide.scores = sd, basis.scores(in_cells * basis.roots)
+    wide.values = basis.values(wide.scores)
 
 
 def mean_and_error(values, batches=40):

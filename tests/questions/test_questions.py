@@ -1,12 +1,12 @@
 """The questions, on models whose draws are exact or given, and on a tiny fit of each family."""
 
-import math
 import warnings
-from itertools import combinations, permutations
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
+from questions.direct import brute_force, random_networks
 from report import conjugate
 from scipy import special
 
@@ -29,15 +29,6 @@ def study():
 @pytest.fixture(scope="module")
 def additive(study):
     return conjugate.fit(*study)
-
-
-def random_networks(inputs, count=3):
-    rng, sizes = np.random.default_rng(0), (inputs, 8, 6, 1)
-
-    def layer(below, size):
-        return rng.normal(size=(size, below)) * (rng.random((size, below)) < 0.7), rng.random(size)
-
-    return [conjugate.network(*map(layer, sizes, sizes[1:])) for _ in range(count)]
 
 
 def test_the_plain_contrast_is_the_average_difference(study, additive):
@@ -93,22 +84,6 @@ def tangled():
     X = pd.DataFrame({"u": rng.random(30), "kind": list("abc") * 10, "v": rng.random(30)})
     edit = conjugate.given(random_networks(5))  # With a stated architecture, F clips them all.
     return conjugate.fit(X, rng.normal(size=30), edit=edit, draws=3, architecture=(2, 8))
-
-
-def brute_force(model, row):
-    names, training = list(model.X_train_), model.X_train_
-
-    def worth(columns):
-        return model.predict(training.assign(**{name: row[name] for name in columns})).mean()
-
-    return [
-        sum(
-            (worth([*others, name]) - worth(others)) / len(names) / math.comb(len(names) - 1, size)
-            for size in range(len(names))
-            for others in combinations(set(names) - {name}, size)
-        )
-        for name in names
-    ]
 
 
 def test_contributions_are_the_shapley_values(tangled):

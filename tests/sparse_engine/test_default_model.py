@@ -113,7 +113,7 @@ def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
             )
         )
         chain = ex.exact_chain(replace(model, networks=networks), data, pair, 1)
-        chain.effort = Effort.of(*X.shape, len(SPECIFICATION.stack), None, None)
+        chain.effort = Effort.of(*X.shape, True, None, None)
         ex.spoil(chain.samplers[0], Move.BIRTH, np.log(birth_ratio))
         parameters = stated.prior(1, rng)
         chain.parameters |= {name: values[0] for name, values in parameters.items()}

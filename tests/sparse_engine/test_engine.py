@@ -37,6 +37,10 @@ def finish(run):
     return run.draws()
 
 
+def states(run):
+    return [runner.state for runner in run._position[1].runners]
+
+
 def error(draws, X, f):
     return np.sqrt(np.mean((draws.networks(X).mean(axis=0) - f) ** 2))
 
@@ -76,9 +80,10 @@ def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypat
 
     monkeypatch.setattr(schedule, "descend", descend)
     run = start(X, y, draws=2)
-    state, draws = run._position.states[0], finish(run)
-    assert len(starts) == draws.held_out.draws.chains
-    chain = Chain(state._replace(networks=(starts[0],)), run._models[0], run._data, run._effort)
+    race, pilots, draws = run._race, states(run), finish(run)
+    assert len(starts) == sum(race.models[each.member].has_units for each in pilots) > 0
+    state = pilots[0]
+    chain = Chain(state._replace(networks=(starts[0],)), race.models[0], race.data, race.effort)
     assert error(chain.draw(), X, f) < 0.2 * f.std()
     assert error(draws, X, f) < 0.2 * f.std()
     saved = snapshot.pack(chain.state(), "")  # unpacking checks the graph, and counts the children
@@ -117,7 +122,7 @@ def test_kept_draws_use_no_inexact_move():
     X, _, y = step(50, 1)
     run = start(X, y, draws=2, noise=Noise("auto", floor=0.01))
     finish(run)
-    for state in run._position.states:
+    for state in states(run):
         for network in state.networks:
             used = network.moves[network.moves["frequency"] > 0]
             assert all(RULES[kind].is_exact for kind in used["kind"])
@@ -158,12 +163,18 @@ def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
 
 
 def test_work_grows_more_slowly_than_the_rows():
-    small, large = (Effort.of(rows, 1, 1, None, None) for rows in (2_000, 20_000))
+    small, large = (Effort.of(rows, 1, True, None, None) for rows in (2_000, 20_000))
     assert large.proposals < small.proposals
 
 
 @pytest.mark.parametrize("grows", [False, True])
 def test_pilots_see_a_sample_of_a_huge_table_and_kept_chains_see_it_all(grows):
     rows = 1_000_000
-    assert all(rows / stride(rows, share, grows) <= 100_000 for share in (0, 0.5, 0.99))
-    assert stride(rows, 1, grows) == 1
+    effort = Effort.of(rows, 1, True, None, None)
+
+    def strides(stage):
+        return {stride(rows, stage, sweep, grows) for sweep in range(stage.sweeps)}
+
+    for stage in (effort.growth(), effort.leg(0), effort.leg(effort.first)):
+        assert rows / min(strides(stage)) <= 100_000
+    assert strides(effort.final(effort.first)) == {1}

@@ -5,30 +5,25 @@ from dataclasses import replace
 import exactness as ex
 import numpy as np
 import pytest
-from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
+from exactness import LIMIT, new_chain
+from likelihood_cases import (
+    CASES,
+    COUNTED,
+    OUTCOMES,
+    SAMPLED,
+    Y,
+    case_of,
+    joint_gap,
+    posterior_gap,
+    with_poor_approximation,
+)
 from stated_likelihoods import STATED
 
 from besovnet.engines.sparse.moves.table import Move
-from besovnet.likelihoods import KINDS, flexible, likelihood_of, logistic, negbin, ordinal, varying
+from besovnet.likelihoods import KINDS, flexible, likelihood_of, logistic, negbin, ordinal
 from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import Logistic
-from besovnet.model.priors import Gaussian, SpikeAndSlab, Student
-from besovnet.model.specification import LayerPrior, Noise
-from besovnet.outcomes import outcome_for
-from besovnet.outcomes.discrete import Discrete
 
-SAMPLED = sorted({member for kind in KINDS for member in likelihood_of(Noise(kind)).members})
-CASES = [*SAMPLED, "two classes"]
-WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
-Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
-Y["amount"] = Y["number"]
-OUTCOMES = {kind: outcome_for(family) for kind, family in KINDS.items()}
-COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome, Discrete)}
-# Light tails: under a log link a heavy one gives counts that no number holds.
-TAME = tuple(
-    LayerPrior(SpikeAndSlab(0.6, slab), SpikeAndSlab(0.8, Gaussian(0.7)))
-    for slab in (Gaussian(1), Student(4, 0.8, 3), Student(4, 0.6, 1.5))
-)
 slow = pytest.mark.slow
 
 
@@ -36,34 +31,6 @@ slow = pytest.mark.slow
 def cuts_near_the_networks(monkeypatch):
     """Under the usual wide prior nearly all of five rows would fall in one class."""
     monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
-
-
-def case_of(name, linear=False, simulated=True):
-    """With weights and exposure wherever they apply. A row that counts twice cannot be drawn."""
-    kind, classes = ("classes", 2) if name == "two classes" else (name, 3)
-    rate = 0.5 if simulated else 4.0  # importance sampling needs a posterior near the prior
-    noise = replace(
-        ex.NOISE, kind=kind, rate=rate, floor=0.2, offset=0.4, spread=0.7, classes=classes
-    )
-    weight = None if simulated and kind in COUNTED else WEIGHT
-    exposure = None if "exposure" in OUTCOMES[kind].unused else EXPOSURE
-    return ex.Case(3, TAME, 3, noise, linear, weight, exposure, proposals=40)
-
-
-def joint_gap(case, sweeps, chain=None):
-    sampled = with_fresh_data(case, chain or new_chain(case, 0), sweeps)
-    return worst_gap(sampled, direct(case, 30_000))
-
-
-def posterior_gap(case, sweeps, chain=None):
-    y = np.array(Y[OUTCOMES[case.noise.kind].name], float)
-    y = np.minimum(y, 1) if case.noise.classes == 2 else y
-    features, weights = ex.importance_sample(
-        case, y, 100_000 if case.noise.kind in COUNTED else 250_000
-    )
-    assert 1 / np.sum(weights**2) > 500  # the effective number of draws
-    sampled = ex.with_fixed_data(case, chain or new_chain(case, 0), y, sweeps)
-    return worst_gap(sampled, features, weights)
 
 
 def test_every_sampled_likelihood_is_stated_afresh():
@@ -139,15 +106,6 @@ def test_a_wrong_density_for_a_parameter_is_caught(module, monkeypatch):
 def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):
     monkeypatch.setattr(flexible, "_PRIOR_PRECISION", 2 * flexible._PRIOR_PRECISION)
     assert parameter_change("flexible")[0] > LIMIT
-
-
-def with_poor_approximation(name, monkeypatch):
-    """A chain whose Gaussian stand-in is far from the likelihood, so that the correction works."""
-    monkeypatch.setattr(logistic, "_POWERS", 0.6 * logistic._POWERS)
-    monkeypatch.setattr(varying, "_MEANS", varying._MEANS + 0.6)
-    chain = new_chain(case_of(name), 0)
-    chain.expansions = [Expansion(np.linspace(1.5, -1, len(ex.X)), 0.3)] * len(chain.samplers)
-    return chain
 
 
 APPROXIMATED = [

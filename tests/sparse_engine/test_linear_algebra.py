@@ -22,10 +22,11 @@ def test_no_drift_after_a_long_block_on_bumps(width, block_width):
     f = FUNCTIONS["bumps"].formula(x)
     X, y = 2 * x - 1, rng.normal((f - f.mean()) / f.std(), 0.2)
     specification = sparse.specify(*X.shape, architecture=Architecture(2, width), noise=Noise())
-    data, effort = StandardRows(X, y), Effort.of(*X.shape, 1, 1, 50)
+    data, effort = StandardRows(X, y), Effort.of(*X.shape, False, 1, 50)
     model = Model.of(Task(data, specification, 0), specification.stack[0])
     state = ChainState.first(0, model, data, np.random.SeedSequence(0))
-    state, _ = run_sweeps(state, model, data, effort, range(effort.warm_up))
+    for stage in (effort.growth(), effort.leg(0), effort.final(effort.first)):
+        state, _ = run_sweeps(state, model, data, None, effort, stage, range(stage.warm_up))
     chain = Chain(state, model, data, effort)
     chain.sweep()
     scale = chain.parameters["noise_scale"]

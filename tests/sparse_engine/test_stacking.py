@@ -8,7 +8,7 @@ from report.conjugate import network
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.running.stacking import share_out
+from besovnet.engines.sparse.running.stacking import Standings, apportioned
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Noise
@@ -18,11 +18,12 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (400, 1))
 Y = RNG.normal(X[:, 0], 0.3)
 SPECIFICATION = sparse.specify(*X.shape, noise=Noise("poisson"))
+BELIEFS = np.array([1.0, 1.0, 0.0])  # in two networks, and a linear model
 
 
-def shared_out(slopes, chains=10, y=Y, weight=None):
+def standings(slopes, chains=10, y=Y, weight=None):
     """Each member has two pilots, which predict a line of its slope at half of the rows."""
-    stack = SPECIFICATION.stack
+    stack = SPECIFICATION.stack[: len(slopes)]
     lines = [network(([[1], [-1]], [0, 0]), ([[slope, -slope]], [0])) for slope in slopes]
     draws = Draws(
         NetworkStack.of([line for line in lines for _ in range(2)]),
@@ -32,7 +33,11 @@ def shared_out(slopes, chains=10, y=Y, weight=None):
     )
     held = np.tile(np.arange(len(y)) % 2 == [[0], [1]], (len(stack), 1))
     task = Task(StandardRows(X, y, weight), replace(SPECIFICATION, noise=Noise()), 0)
-    return share_out(HeldOut(draws, held), task, chains).tolist()
+    return Standings(HeldOut(draws, held), task, chains)
+
+
+def shared_out(slopes, chains=10, **rows):
+    return apportioned(standings(slopes, chains, **rows).best_shares(BELIEFS), chains).tolist()
 
 
 @pytest.mark.parametrize("best", range(3))
@@ -49,6 +54,15 @@ def test_equal_members_leave_the_chains_to_the_networks_and_most_to_the_first(ch
     plain, boxes, linear = shared_out([1, 1, 1], chains)
     assert plain >= boxes >= linear == 0
     assert plain + boxes == chains
+
+
+def test_only_a_member_that_is_clearly_behind_and_adds_nothing_is_dropped():
+    def running(slopes):
+        found = standings(slopes)
+        return found.in_the_running(found.best_shares(BELIEFS), 0.1).tolist()
+
+    assert running([1, -1, 1.01]) == [True, False, True]
+    assert running([0.8, 1.6, -3]) == [True, True, False]  # the second is behind, but of use
 
 
 def test_rows_count_by_their_weights():

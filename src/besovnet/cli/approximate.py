@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -96,5 +95,5 @@ def _save(network: Network, path: str) -> None:
 
     stack = NetworkStack.of([network])
     with atomic_write(path) as file:
-        np.savez_compressed(file, **{f.name: getattr(stack, f.name) for f in fields(stack)})
+        np.savez_compressed(file, **stack.arrays())
     note(f"Wrote {path}. In Python: besovnet.model.network.NetworkStack(**numpy.load(path))[0]")

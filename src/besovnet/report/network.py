@@ -37,11 +37,13 @@ class Edges(NamedTuple):
 
 def network_panel(fit: Fit) -> Panel:
     """The draw whose f is nearest to the posterior mean. Of several classes, the last one's."""
-    encoder, has_lane = fit.encoder, fit.specification.linear
+    encoder = fit.encoder
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     function = fit.posterior.standard_function(inputs)
     nearest = np.square(function - function.mean(axis=0)).sum(axis=1).argmin()
     network = fit.draws.outputs[-1][int(nearest)]
+    # A member whose slopes are in its wide part has no lane, and no other unit either.
+    has_lane, has_wide = fit.specification.linear and network.width > 0, network.wide is not None
     units = sum(len(layer.biases) - 2 * has_lane for layer in network.layers[:-1])
     if has_lane:
         network = with_one_lane(network, inputs)
@@ -54,7 +56,8 @@ def network_panel(fit: Fit) -> Panel:
     def draw(axes: Axes) -> None:
         axes.set_axis_off()
         if not layers:
-            axes.text(0.5, 0.5, "This network is a constant.", ha="center", color=MUTED)
+            text = "This draw is a Gaussian process." if has_wide else "This network is a constant."
+            axes.text(0.5, 0.5, text, ha="center", color=MUTED)
             return
         _draw_graph(axes, layers, heights, lane)
         most = 12 if is_narrow(axes) else 28
@@ -66,6 +69,8 @@ def network_panel(fit: Fit) -> Panel:
         f"Of the {count(len(function), 'draw')}, the one nearest to the average fit. It has "
         f"{count(units, 'live unit')} in {count(network.depth - 1, 'hidden layer')}."
     )
+    if has_wide:
+        caption += " The Gaussian process that is added to it is not drawn."
     if len(fit.draws.outputs) > 1:
         caption += " Each of the other classes has a network of its own."
     if layers:
@@ -87,7 +92,8 @@ def with_one_lane(network: Network, inputs: np.ndarray) -> Network:
     (weights, biases), *middle, last = network.layers
     biases = np.append(biases[:-2], -(weights[[-2]] @ inputs.T).min())
     hidden = [Layer(layer.weights[:-1, :-1], layer.biases[:-1]) for layer in middle]
-    return Network((Layer(weights[:-1], biases), *hidden, Layer(last.weights[:, :-1], last.biases)))
+    layers = Layer(weights[:-1], biases), *hidden, Layer(last.weights[:, :-1], last.biases)
+    return Network(layers, network.wide)
 
 
 def main_paths(

@@ -151,7 +151,7 @@ def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
 def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     draws, specification, data = fit.draws, fit.specification, fit.observations
     architecture, likelihood = specification.architecture, fit.likelihood
-    units = (draws.networks.sizes[:, 1:-1] - 2 * specification.linear).sum(axis=1)
+    units = np.maximum(draws.networks.sizes[:, 1:-1] - 2 * specification.linear, 0).sum(axis=1)
     weights = fit.outcome.weight_meaning
     exactness = "each chain is exact" if draws.exact else "approximate"
     settings = {
@@ -162,8 +162,8 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
         "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "
         f"{architecture.width:,}, on {count(fit.encoder.inputs, 'encoded input')}"
-        + ", and a linear part"
-        * specification.linear,
+        + ", and a linear part" * specification.linear
+        + ", beside a Gaussian process" * any(each.wide_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
         "Log score": f"{found.log_score:.3f} ± {found.log_score_se:.3f} a {unseen_word(found)} row",
         "Seed": str(fit.seed),

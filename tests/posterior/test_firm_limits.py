@@ -1,0 +1,54 @@
+"""Held-out rows decide whether the limits give way between the training rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from report import conjugate
+
+import besovnet
+from besovnet.model.network import NetworkStack
+
+# The rows lie along the diagonal, so a corner is within each input's range and far from them all.
+ALONG = np.linspace(0, 1, 60)
+X = np.column_stack([ALONG, ALONG])
+X[30] = 0.6, 0.4
+CORNER, BEYOND = [[1.0, 0.0]], [[1.5, 0.0]]
+
+
+def line(across):
+    """f rises along the diagonal as y does, and by so much across it."""
+    slopes = 1.7 * np.array([0.5 + across, 0.5 - across])
+    return conjugate.network(([slopes, -slopes], [0, 0]), ([[1, -1]], [0]))
+
+
+def fit(pilots_across, pilots=3):
+    def edit(draws):
+        draws = conjugate.given([line(5)])(draws)
+        if held := draws.held_out:
+            stack = NetworkStack.of([line(pilots_across)] * len(held.draws))
+            draws = replace(
+                draws, held_out=replace(held, draws=replace(held.draws, networks=stack))
+            )
+        return draws
+
+    y = ALONG + np.random.default_rng(0).normal(0, 0.02, len(X))
+    return conjugate.fit(X, y, edit=edit, pilots=pilots, chains=2, draws=3)
+
+
+@pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
+def test_limits_hold_where_passing_them_hurt_the_pilots(tmp_path):
+    firm, free = fit(pilots_across=10), fit(pilots_across=0)
+    assert firm.posterior_.limits.are_firm
+    assert not free.posterior_.limits.are_firm
+    assert 1 < firm.predict(CORNER)[0] < 1.3 < 5 < free.predict(CORNER)[0]
+    np.testing.assert_array_equal(firm.predict(BEYOND), free.predict(BEYOND))
+    np.testing.assert_array_equal(firm.predict(X[:30]), free.predict(X[:30]))
+    assert firm.explain(CORNER).sum(axis=1).item() == pytest.approx(firm.predict(CORNER)[0])
+    for model in (firm, free):
+        model.save(tmp_path / "model")
+        assert besovnet.load(tmp_path / "model").posterior_.limits == model.posterior_.limits
+
+
+def test_without_held_out_rows_they_give_way():
+    assert not fit(10, pilots=0).posterior_.limits.are_firm

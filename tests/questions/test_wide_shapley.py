@@ -1,0 +1,75 @@
+"""Explanations of draws with a wide part, against Shapley's formula."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from questions.direct import brute_force, random_networks
+from report import conjugate
+
+from besovnet.engines.sparse.wide.basis import Basis, Settings
+from besovnet.model.kernels import LINEAR
+from besovnet.model.observations import StandardRows
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame({"u": RNG.random(90), "kind": list("abc") * 30, "v": RNG.random(90)})
+Y = RNG.normal(size=len(X))
+FLAT = conjugate.network((np.zeros((1, 5)), [0]), ([[0]], [0]))
+
+
+def fit(orders, networks=(FLAT,), rates=(1.5, 0.3, 0.3, 0.3, 1.0)):
+    """A draw for each kernel's order, or without a wide part for None. No limit is reached."""
+    rng, parts = np.random.default_rng(1), []
+    data = StandardRows(conjugate.fit(X, Y, draws=1).inputs_, Y)
+    for order, network in zip(orders, networks * len(orders), strict=False):
+        if order is not None:
+            basis = Basis.of(Settings(order, np.array(rates), 1.0, len(X)), data)
+            scores = rng.normal(0, 0.3 * np.sqrt(basis.variances))
+            network = replace(network, wide=basis.drawn(scores, 0.3, rng))
+        parts.append(network)
+    return conjugate.fit(X, Y, edit=conjugate.given(parts), chains=2, draws=len(orders))
+
+
+def small_networks():
+    def small(network):
+        *hidden, (weights, biases) = network.layers
+        last = network.layers[-1]._replace(weights=weights / 30, biases=biases / 30)
+        return replace(network, layers=(*hidden, last))
+
+    return tuple(map(small, random_networks(5)))
+
+
+@pytest.mark.parametrize(
+    ("orders", "has_units", "tolerance"),
+    [
+        ([LINEAR] * 2, False, 1e-8),
+        ([0, 0], False, 0.05),
+        ([2, 2], False, 0.05),
+        ([0, None, 2, LINEAR, 0], True, 0.05),
+    ],
+    ids=str,
+)
+def test_contributions_are_the_shapley_values(orders, has_units, tolerance):
+    model, rows = fit(orders, small_networks() if has_units else (FLAT,)), X[:4]
+    expected = np.array([brute_force(model, row) for _, row in rows.iterrows()])
+    found = model.explain(rows)
+    print(np.abs(found.iloc[:, 1:] - expected).max().max() / np.abs(expected).max())
+    np.testing.assert_allclose(found.iloc[:, 1:], expected, atol=tolerance * np.abs(expected).max())
+    np.testing.assert_allclose(found.sum(axis=1), model.predict(rows), atol=1e-10)
+    assert found["baseline"][0] == pytest.approx(model.predict(X).mean(), abs=1e-3)
+    pd.testing.assert_frame_equal(model.explain(rows[1:]), found[1:])
+
+
+def test_a_column_that_no_kernel_reads_gets_nothing():
+    found = fit([0, 2], rates=(1.5, 0, 0, 0, 1.0)).explain(X[:5], level=0.9)
+    for part in ("lower", "mean", "upper"):
+        np.testing.assert_allclose(found[part]["kind"], 0, atol=1e-12)
+    assert (found["lower"]["u"] < found["upper"]["u"]).all()
+
+
+@pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
+def test_rows_with_a_new_level_or_far_away_sum_to_their_predictions():
+    model = fit([0, None, LINEAR], small_networks())
+    rows = X[:3].assign(kind=["new", "a", "b"], u=[0.5, 40, -3])
+    np.testing.assert_allclose(model.explain(rows).sum(axis=1), model.predict(rows), atol=1e-10)

@@ -1,0 +1,131 @@
+"""The race among the pilots: what decides it, and what does not."""
+
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from besovnet.engines import sparse
+from besovnet.engines.base import Task
+from besovnet.engines.sparse.running import run as run_module
+from besovnet.engines.sparse.running.effort import Effort, Kind
+from besovnet.engines.sparse.running.stacking import apportioned
+from besovnet.model.observations import StandardRows
+from besovnet.model.specification import Noise
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(-1, 1, (120, 2))
+STEPS = RNG.normal(np.sign(X[:, 0] - 0.1) + 0.5 * np.sin(3 * X[:, 1]), 0.03)
+NOISE = RNG.normal(size=len(X))
+
+
+def start(y=STEPS, chains=3, draws=8, n_jobs=1):
+    specification = sparse.specify(*X.shape, noise=Noise("auto", floor=0.001))
+    return sparse.start(Task(StandardRows(X, y), specification, 0, chains, draws, n_jobs=n_jobs))
+
+
+def finish(run):
+    """Each stage's field as it ended, and the progress after each round."""
+    fields, fractions = [], []
+    while not run.finished:
+        run.advance()
+        fields.append(run._position[1]), fractions.append(run.progress.fraction)
+    return [list(same)[-1] for _, same in groupby(fields, lambda field: field.stage)], fractions
+
+
+def everything(run):
+    draws = run.draws()
+    pilots, arrays = draws.held_out.draws, draws.arrays("draws") | run.state()
+    return draws.members, pilots.members, draws.held_out.rows, arrays | pilots.arrays("pilots")
+
+
+@pytest.fixture(scope="module")
+def raced():
+    run = start()
+    return run, *finish(run)
+
+
+def test_a_precise_table_is_raced_and_members_that_fall_behind_are_dropped(raced):
+    run, fields, _ = raced
+    assert [kind for kind, _ in groupby(field.stage.kind for field in fields)] == list(Kind)
+    names = [model.name for model in run._race.models]
+    members = [{names[each.state.member] for each in field.runners} for field in fields]
+    assert members[1] == set(names)
+    assert all(later <= earlier for earlier, later in zip(members[1:], members[2:], strict=False))
+    assert "linear" not in members[2]
+    assert set(run.draws().members) == set(run.draws().held_out.draws.members) == members[-1]
+
+
+def test_pilots_leave_rows_out_and_the_final_chains_see_them_all(raced):
+    run, (*legs, final), _ = raced
+    for field in legs:
+        assert all(len(run._race.rows(each.state.fold)) < len(X) for each in field.runners)
+    assert all(len(run._race.rows(each.state.fold)) == len(X) for each in final.runners)
+
+
+def test_progress_only_rises_and_ends_at_one(raced):
+    assert np.all(np.diff(raced[2]) >= 0)
+    assert raced[2][-1] == 1
+
+
+def test_noise_gets_no_further_leg_and_no_two_chains_are_alike():
+    run = start(NOISE, chains=7, draws=8)
+    assert Kind.RACE not in [field.stage.kind for field in finish(run)[0]]
+    draws = run.draws()
+    assert (draws.chains, len(draws)) == (7, 7 * 8)
+    assert len(np.unique(draws.networks(X[:1]))) == len(draws)
+
+
+@pytest.mark.slow
+def test_left_to_itself_a_precise_table_gets_more_work_than_noise():
+    precise, noisy = (finish(start(y, None, None))[0][-1].stage for y in (STEPS, NOISE))
+    assert precise.piloted > noisy.piloted
+    assert precise.sweeps > noisy.sweeps
+
+
+def test_the_cores_do_not_change_the_race(raced):
+    finish(run := start(n_jobs=3))
+    np.testing.assert_equal(everything(run), everything(raced[0]))
+
+
+@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_race_resumes_from_any_stage_to_the_same_draws(raced, every, monkeypatch):
+    """At each stage's start, middle and end, or after `every` sweep."""
+    monkeypatch.setattr(run_module, "_ROUND_SECONDS", 0.0)
+    run = start()
+    while not run.finished:
+        run.advance()
+        done, (stage, *_) = run._position
+        if every or done in (0, stage.search, stage.warm_up + 1, stage.sweeps):
+            state, draws, run = run.state(), run.draws(), start()
+            run.restore(state, draws)
+    np.testing.assert_equal(everything(run), everything(raced[0]))
+
+
+def test_an_extension_keeps_the_draws_and_adds_as_many_to_each_chain(raced):
+    before, run = raced[0].draws(), start()
+    run.restore(raced[0].state(), before)
+    run.extend(2), finish(run)
+    assert run.draws().members == before.members
+    values = run.draws().networks(X).reshape(3, 8 + 2, -1)
+    np.testing.assert_array_equal(values[:, :8], before.networks(X).reshape(3, 8, -1))
+
+
+@pytest.mark.parametrize("rows", [2, 100, 2600, 10**6])
+@pytest.mark.parametrize("races", [False, True])
+@pytest.mark.parametrize(("chains", "draws"), [(1, 1), (5, 33), (40, 5000)])
+def test_given_chains_and_draws_hold_however_the_race_ends(rows, races, chains, draws):
+    effort = Effort.of(rows, 4, races, chains, draws)
+    assert effort.chains == chains
+    for piloted in (effort.first, effort.longest):
+        stage = effort.final(piloted)
+        assert stage.draws == draws
+        assert stage.search < stage.warm_up == stage.sweeps - draws * stage.thinning
+
+
+@pytest.mark.parametrize("chains", [1, 2, 7, 12])
+def test_chains_are_shared_out_to_the_nearest_whole(chains):
+    for shares in np.random.default_rng(0).dirichlet(np.full(5, 0.3), 50):
+        counts = apportioned(shares, chains)
+        assert counts.sum() == chains
+        assert np.abs(counts - chains * shares).max() < 1

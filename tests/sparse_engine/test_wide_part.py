@@ -1,0 +1,215 @@
+"""The wide part keeps the stated posterior, at the rows and away from them."""
+
+from dataclasses import replace
+
+import exactness as ex
+import numpy as np
+import pytest
+import stated_kernels
+from exactness import LIMIT
+from likelihood_cases import (
+    CASES,
+    COUNTED,
+    TAME,
+    case_of,
+    joint_gap,
+    posterior_gap,
+    with_poor_approximation,
+)
+
+from besovnet.engines.sparse.running import chain as chain_module
+from besovnet.engines.sparse.wide.basis import Basis, Settings
+from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
+from besovnet.likelihoods import ordinal
+from besovnet.likelihoods.conditionals import Working
+from besovnet.model.kernels import LINEAR, POLYNOMIALS, WideGroup, matern
+from besovnet.model.observations import StandardRows
+from besovnet.model.priors import Gaussian, SpikeAndSlab
+from besovnet.model.specification import LayerPrior
+
+ROUGH = Settings(0, (1.0, 0.4), size=0.5, landmarks=5)
+KERNELS = {
+    "rough": {"kernel": ROUGH},
+    "smooth": {"kernel": ROUGH._replace(order=2, rates=(2.5, 1.5))},
+    "landmarks": {"kernel": ROUGH._replace(order=1, landmarks=3)},
+    "linear": {"kernel": ROUGH._replace(order=LINEAR)},
+    "repeats": {"kernel": ROUGH, "rows": (0, 1, 1, 3, 0)},
+}
+NO_UNITS = (
+    *TAME[:-1],
+    LayerPrior(SpikeAndSlab(1e-12, Gaussian(1)), SpikeAndSlab(1.0, Gaussian(0.7))),
+)
+slow = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def cuts_near_the_networks(monkeypatch):
+    monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
+
+
+def wide_case(name, kernel="rough", has_units=True, simulated=True):
+    case = replace(case_of(name, simulated=simulated), **KERNELS[kernel])
+    if name in ("poisson", "negbin", "lognormal"):  # so that the sd's tail seldom overflows y
+        case = replace(case, kernel=case.kernel._replace(size=0.1))
+    return case if has_units else replace(case, layers=NO_UNITS, has_units=False)
+
+
+def each(cases, *quick):
+    marked = [pytest.param(*case, marks=() if case in quick else slow) for case in cases]
+    return pytest.mark.parametrize(("name", "kernel", "has_units"), marked)
+
+
+@each(
+    [
+        *((name, "rough", has_units) for name in CASES for has_units in (True, False)),
+        *(
+            (n, kernel, False)
+            for n in ("constant", "student", "poisson")
+            for kernel in [*KERNELS][1:]
+        ),
+        ("student", "repeats", True),
+        ("constant", "landmarks", True),
+    ],
+    ("constant", "landmarks", True),
+    ("constant", "repeats", False),
+    ("student", "repeats", True),
+    ("two classes", "rough", True),
+)
+def test_joint_distribution(name, kernel, has_units, request):
+    sweeps = 6000 if request.node.get_closest_marker("slow") else 1200
+    gap, feature = joint_gap(wide_case(name, kernel, has_units), sweeps)
+    assert gap < LIMIT, feature
+
+
+@slow
+@pytest.mark.parametrize("name", ["constant", "student", *sorted(COUNTED)])
+def test_weights_and_repeated_rows_match_importance_sampling(name):
+    gap, feature = posterior_gap(wide_case(name, "repeats", simulated=False), 4800)
+    assert gap < LIMIT, feature
+
+
+def poorly_approximated(name, monkeypatch):
+    case = replace(case_of(name), kernel=ROUGH._replace(size=0.3))
+    return case, with_poor_approximation(name, monkeypatch, case)
+
+
+@pytest.mark.parametrize("name", ["poisson", pytest.param("two classes", marks=slow)])
+def test_a_poor_approximation_leaves_no_trace(name, monkeypatch):
+    case, chain = poorly_approximated(name, monkeypatch)
+    gap, feature = joint_gap(case, 1600, chain)
+    assert gap < LIMIT, feature
+
+
+@slow
+def test_a_missing_correction_is_caught(monkeypatch):
+    case, chain = poorly_approximated("poisson", monkeypatch)
+    update = chain.wide[0].update
+    chain.wide[0].update = lambda working, *rest: update(working._replace(correction=None), *rest)
+    assert joint_gap(case, 1600, chain)[0] > LIMIT
+
+
+@slow
+def test_units_that_are_corrected_without_the_wide_part_are_caught(monkeypatch):
+    def beside(working, others):
+        return working._replace(response=working.response - others)
+
+    monkeypatch.setattr(chain_module, "_beside", beside)
+    case, chain = poorly_approximated("poisson", monkeypatch)
+    assert joint_gap(case, 6000, chain)[0] > LIMIT
+
+
+def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
+    """A wide part from the prior and its y stay a fair pair, under uneven weights."""
+    case, rng = wide_case("constant", kernel), np.random.default_rng(0)
+    stated, weights = case.stated, case.data.weights
+    # Precisions that are not the basis's own weights need the latent response.
+    basis = (case if with_noise else replace(case, weight=weights[::-1])).basis
+    wide = WideSampler(basis, WideState(1.0, np.zeros(0)))
+    sds, values = ex.direct_wide(
+        replace(case, kernel=case.kernel._replace(size=stated_size)), pairs, rng
+    )
+    scales = stated.prior(pairs, rng)["noise_scale"]
+    y, after = stated.simulate({"noise_scale": scales}, values[:, None], rng), []
+    for sd, own, scale, response in zip(sds, values, scales, y, strict=True):
+        ex.set_wide(wide, sd, own)
+        for _ in range(3):
+            if with_noise:
+                scale = wide.update_with_noise(
+                    response - wide.values, weights, scale, case.noise, rng
+                )
+            else:
+                wide.update(Working(response, weights / scale**2), wide.values, rng)
+        after.append((wide.sd, wide.values, scale))
+
+    def features(sds, values, scales):
+        found = ex.data_summaries(stated, {"noise_scale": scales}, values[:, None], y)
+        return found | ex.wide_summaries(case, sds, values)
+
+    after = map(np.array, zip(*after, strict=True))
+    return ex.worst_change(features(sds, values, scales), features(*after))
+
+
+@pytest.mark.parametrize("with_noise", [False, True])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_each_update_keeps_the_joint_distribution(kernel, with_noise):
+    gap, feature = change_in_updates(kernel, with_noise)
+    assert gap < LIMIT, feature
+
+
+def test_a_wrong_prior_for_the_sd_is_caught():
+    assert change_in_updates("rough", True, stated_size=0.2)[0] > LIMIT
+
+
+@pytest.mark.parametrize("order", POLYNOMIALS)
+def test_the_kernels_are_materns(order):
+    left, right = np.random.default_rng(0).normal(0, 2, (2, 7, 3))
+    expected = stated_kernels.covariance(order, left, right)
+    np.testing.assert_allclose(matern(order, left, right.T.copy()), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("order", "inputs", "landmarks"),
+    [
+        (0, 1, 99),
+        (0, 3, 99),
+        (1, 2, 99),
+        (2, 1, 99),
+        (2, 3, 99),
+        (4, 2, 99),
+        (2, 2, 8),
+        (LINEAR, 40, 99),
+        (LINEAR, 40, 0),
+    ],
+)
+def test_draws_follow_the_gaussian_process_between_and_beyond_the_rows(order, inputs, landmarks):
+    """The waves are a fixed sample of the spectrum, so only the mean is exact away from the rows."""
+    rng, sd, noise, count = np.random.default_rng(0), 1.3, 0.1, 1500
+    X, weights = rng.uniform(-1, 1, (20, inputs))[np.arange(24) % 20], rng.uniform(0.5, 2, 24)
+    y, rates = np.sin(3 * X[:, 0]), np.linspace(3, 1, inputs) / inputs * np.sqrt(max(order, 1))
+    new = np.vstack([X[:5], rng.uniform(-1, 1, (30, inputs)), rng.uniform(1, 3, (15, inputs))])
+    basis = Basis.of(Settings(order, rates, 1.0, landmarks), StandardRows(X, y, weights))
+    wide, parts = WideSampler(basis, WideState(sd, np.zeros(0))), []
+    wide._draw_sd = lambda *_: sd
+    for _ in range(count):
+        wide.update(Working(y, weights / noise**2), wide.values, rng)
+        parts.append(wide.draw(rng))
+    (group,) = WideGroup.each(parts)
+    drawn = group(new)
+    np.testing.assert_allclose(drawn[-1, :5], wide.values[:5], atol=1e-4)
+
+    points = (np.vstack([X, new]) - X.mean(axis=0)) * rates
+    prior = sd**2 * stated_kernels.covariance(order, points, points)
+    if landmarks < len(X):
+        span = points[:19] if order == LINEAR else basis.kernel.landmarks.T
+        prior = sd**2 * stated_kernels.in_span(order, points, points, span)
+    gains = np.linalg.solve(prior[:24, :24] + np.diag(noise**2 / weights), prior[:24, 24:])
+    sds = np.sqrt(np.diag(prior[24:, 24:] - prior[24:, :24] @ gains))
+    assert np.abs((drawn.mean(axis=0) - y @ gains) / sds).max() < LIMIT / np.sqrt(count)
+    ratios = drawn.std(axis=0) / sds
+    print(ratios.min(), ratios.max(), ratios[5:35].mean(), ratios[35:].mean())
+    has_waves = len(basis.kernel.frequencies) > 0
+    np.testing.assert_allclose(
+        ratios[: 5 if has_waves else None], 1, atol=LIMIT / np.sqrt(2 * count)
+    )
+    np.testing.assert_allclose(ratios, 1, atol=0.25)
+    assert [ratios[5:35].mean(), ratios[35:].mean()] == pytest.approx([1, 1], abs=0.1)
