@@ -74,7 +74,7 @@ def sobol(seed: int = 0) -> None:
     y = np.sin(X[:, 0]) * (1 + 0.1 * X[:, 2] ** 4) + 7 * np.sin(X[:, 1]) ** 2
     one, two, joint = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * 8 / 225
     truth = np.array([[one, one + joint], [two, two], [0, joint]]) / (one + two + joint)
-    table = fitted(X, y, seed, noise=0).sobol()
+    table = fitted(X, y, seed, noise=0).sobol(bounds=dict.fromkeys(range(3), (-np.pi, np.pi)))
     print(table.round(3))
     print(f"Largest error: {np.abs(table[['first', 'total']] - truth).max().max():.3f}")
 

@@ -2,6 +2,7 @@
 
 import datetime
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,8 @@ def test_cross_validation_scores_the_probabilities_without_class_weights(toy):
         besovnet.evaluate(BesovClassifier(class_weight=each), X, LABELS, folds=2)
         for each in (None, {"c": 9})
     )
-    assert plain == weighted
+    assert weighted.verdict.startswith(f"{plain.verdict} These figures are for the actual prob")
+    assert plain == replace(weighted, verdict=plain.verdict)
 
 
 @pytest.mark.parametrize(

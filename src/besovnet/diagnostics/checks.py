@@ -75,7 +75,8 @@ class Checks:
         return [verdicts.on_intervals(self.coverage, self._cases, self.held.fit)]
 
     def _on_calibration(self) -> list[Verdict]:
-        return [verdicts.on_calibration(self.calibration, self._cases, len(self.held.targets))]
+        classes, units = len(self.held.targets), "groups" if self.held.fit.grouped else "rows"
+        return [verdicts.on_calibration(self.calibration, self._cases, classes, units)]
 
     def _on_noise(self) -> list[Verdict]:
         held, fit, usual = self.held, self.held.fit, ~self.held.is_outlier

@@ -14,7 +14,7 @@ from besovnet.diagnostics.checks import Checks
 from besovnet.diagnostics.dependence import on_dependence
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.psis import pareto_k_limit
-from besovnet.diagnostics.skill import Skill, standard_error
+from besovnet.diagnostics.skill import GROUPS, ROWS, Skill, standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
 
@@ -52,6 +52,12 @@ class Diagnosis:
     scores: pd.DataFrame = field(repr=False)
     probabilities: pd.DataFrame | None = field(repr=False)  # for classes: a column for each
     calibration: pd.DataFrame | None = field(repr=False)  # predicted, observed, share, rows
+    explained_within: float = 0.0  # with `groups`: as `explained`, once each group's level is known
+
+    @property
+    def has_skill(self) -> bool:
+        """Whether the fit clearly beats a constant, if only within groups."""
+        return bool(self.explained or self.explained_within)
 
     @property
     def warnings(self) -> tuple[Verdict, ...]:
@@ -92,6 +98,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         found.append(verdicts.CONSTANT_TARGET)
     else:
         found += _on_skill(held, skill, high_k, mixing) + verdicts.on_clusters(fit)
+        found += verdicts.on_class_weight(fit.settings)
         found += [] if fit.is_deterministic else on_dependence(held)
         found += checks.verdicts()
         found += chains.on_chains(mixing)
@@ -116,6 +123,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         scores=skill.scores(),
         probabilities=pd.DataFrame(held.means.T, index, labels) if len(labels) else None,
         calibration=checks.calibration,
+        explained_within=skill.explained_within,
     )
 
 
@@ -130,6 +138,7 @@ def _skill(held: HeldOutRows, means: np.ndarray) -> Skill:
         held.fit.posterior.scale,
         held.clusters,
         held.cells,
+        GROUPS if held.fit.grouped else ROWS,
     )
 
 

@@ -11,6 +11,7 @@ from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.inclusion import inclusion
 from besovnet.diagnostics.shuffling import Permutations, harms
 from besovnet.fit import Fit
+from besovnet.model.sampling_units import numbered
 
 _FALSE_ALARMS = 0.03  # that any useless column is named
 _LEAST_CLEAR = 2.5  # standard errors
@@ -44,20 +45,45 @@ def shares(fit: Fit) -> Shares:
     return fit.remembered("shares", lambda: _shares(fit))
 
 
+def whole(fit: Fit) -> str:
+    """What the shares are of."""
+    found = diagnosis(fit)
+    return fit.outcome.whole + " within groups" * (found.has_skill and not found.explained)
+
+
+def group_labels(fit: Fit) -> list[str]:
+    """The categories whose levels each lie in one of the user's groups, and so are always new."""
+    found, data = [], fit.data
+    for name, group in fit.encoder.groups.items():
+        if fit.grouped and fit.encoder.kinds[name] == "category":
+            levels = numbered(data.inputs[:, group].T)
+            found += [name] * int(numbered([levels, data.units]).max() == levels.max())
+    return found
+
+
 def _shares(fit: Fit) -> Shares:
     groups, found = [list(group) for group in fit.encoder.groups.values()], diagnosis(fit)
     # Among many useless columns one will look useful, so the fit must prove itself first.
-    if found.explained == 0 or len(groups) == 1:
-        return Shares(np.full(len(groups), found.explained), 0.0, len(found.rows))
+    explained = found.explained or found.explained_within
+    if explained == 0 or len(groups) == 1:
+        return Shares(np.full(len(groups), explained), 0.0, len(found.rows))
     permuted = Permutations(fit)
     clear = max(_LEAST_CLEAR, -ndtri(_FALSE_ALARMS / len(groups)))
     needed = harms(fit, permuted).values > clear
+    if not found.explained:
+        permuted = Permutations(fit, within=True)
+    for name in group_labels(fit):  # they predict nothing of a new group
+        inputs = list(fit.encoder.groups[name])
+        permuted.donated[:, inputs], needed[groups.index(inputs)] = (
+            permuted.inputs[:, inputs],
+            False,
+        )
     players = [group for group, keep in zip(groups, needed, strict=True) if keep]
     players.append(
         [i for group, keep in zip(groups, needed, strict=True) if not keep for i in group]
     )
     credits = _credits(permuted, players)
-    credits *= found.explained / (credits.sum() or 1.0)
+    credits *= explained / (credits.sum() or 1.0)
     values = np.zeros(len(groups))
     values[needed] = credits[:-1]
     return Shares(values, float(credits[-1]), len(permuted.repeats))

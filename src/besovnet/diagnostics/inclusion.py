@@ -79,7 +79,7 @@ def _copies(fit: Fit) -> int:
 def _most_evidence(fit: Fit, cases: float) -> float:
     """Where the whole fit shows no skill, no column has more evidence than the fit has."""
     found = diagnosis(fit)
-    if found.explained > 0:
+    if found.has_skill:
         return math.inf
     return (
         2 * cases * math.log(found.constant_rmse / found.rmse)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from besovnet.diagnostics.held_out import HeldOutRows, Part
-from besovnet.diagnostics.skill import noise_in_sum
+from besovnet.diagnostics.skill import group_means, noise_in_sum
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.posterior.usage import costs, spaced_draws
@@ -30,17 +30,21 @@ class Harms(NamedTuple):
 
 def harms(fit: Fit, permuted: Permutations | None = None) -> Harms:
     def compute() -> Harms:
-        used = permuted or Permutations(fit)
-        values = [used.harm_of_shuffling(list(group)) for group in fit.encoder.groups.values()]
-        return Harms(np.array(values), float(used.repeats.sum()))
+        used, groups = [permuted or Permutations(fit)], fit.encoder.groups.values()
+        used += [Permutations(fit, within=True)] if fit.grouped else []
+        values = [[each.harm_of_shuffling(list(group)) for group in groups] for each in used]
+        return Harms(np.max(values, axis=0), float(used[0].repeats.sum()))
 
     return fit.remembered("harms", compute)
 
 
 class Permutations:
-    """Left-out rows, each repeated once for each shuffle, and predicted at any inputs."""
+    """Left-out rows, each repeated once for each shuffle, and predicted at any inputs.
 
-    def __init__(self, fit: Fit) -> None:
+    Shuffles `within` groups are judged apart from the groups' own levels.
+    """
+
+    def __init__(self, fit: Fit, within: bool = False) -> None:
         held, columns = HeldOutRows(fit), len(fit.encoder.columns)
         usual, posterior = np.flatnonzero(~held.is_outlier), held.parts[0].posterior
         cost = columns * sum(costs(each).mean() for each in posterior.draws.outputs)
@@ -56,13 +60,15 @@ class Permutations:
         self._parts = [_thinned(part, rows, draws) for part in held.parts]
         self._data, self.inputs = held.data[rows], held.data.inputs[rows]
         self.weights = held.weights[rows] / held.weights[rows].sum()
-        self.donated = self.inputs[self._donors()]
+        self.donated = self.inputs[self._donors(within)]
         self._responses = len(held.targets)
         self.means = self.predict(self.inputs)
         sds = held.noise_sd[rows] * np.sqrt(self.outcome.precisions(self._data))
         self._errors, self._size = self.outcome.scaled_errors(
             held.targets[:, rows] - self.means, sds
         )
+        if within:
+            self._errors -= group_means(self._errors, self.weights, self._data.units)
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """(responses, rows)"""
@@ -86,9 +92,13 @@ class Permutations:
         chance = 2 * max(float(own), noise_in_sum(shifts, errors, weights, self.repeats))
         return float(rise / max(chance, 1e-12))
 
-    def _donors(self) -> np.ndarray:
+    def _donors(self, within: bool) -> np.ndarray:
         """For each row, the one that lends it values."""
         count = len(self.repeats)
+        if within:
+            places = np.argsort(np.argsort(self._units, kind="stable"))
+            keys = self._rng.random((self.shuffles, count))
+            return np.concatenate([np.lexsort([each, self._units])[places] for each in keys])
         if np.ptp(self.repeats):
             return self._rng.choice(count, len(self.weights), p=self.repeats / self.repeats.sum())
         return np.concatenate([self._rng.permutation(count) for _ in range(self.shuffles)])

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from besovnet.outcomes.base import Outcome, squared_errors
+from besovnet.outcomes.base import TINY, Outcome, squared_errors
 
 MODELS = ("model", "linear", "constant")
+ROWS, GROUPS = "independent rows", "groups"  # what a table's sampling units are
 # In standard errors. Each row is predicted from the others, which can double the variance of a sum
 # over rows, so that chance alone passes 3 about once in 50 tries.
 _CLEAR = 3.0
 _CLEAR_IN_RANKS = 4.0
 _CLEAR_LEAD = 2.0
+_SLIGHT = 0.005  # a share explained that is not worth claiming
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Skill:
     scale: float
     clusters: np.ndarray | None = None  # (rows,): rows with one number are not independent
     cells: np.ndarray | None = None  # (rows,): rows with one number have equal inputs
+    units: str = ROWS  # what `cases` counts
 
     @cached_property
     def losses(self) -> dict[str, np.ndarray]:
@@ -56,6 +60,31 @@ class Skill:
     @property
     def explained(self) -> float:
         return 1 - self.loss("model") / self.loss("constant") if self.beats_constant() else 0.0
+
+    @cached_property
+    def explained_within(self) -> float:
+        """The share explained once each group's level is known, if the groups clearly agree on it.
+
+        A new group's level can be a matter of chance, and hide an effect that every group shows.
+        """
+        if self.units != GROUPS or self.clusters is None or self.cases < 2:
+            return 0.0
+        own = partial(group_means, weights=self.weights, groups=self.clusters)
+        link, means = self.outcome.link, {}
+        for name, each in self.means.items():
+            moved = self.outcome.shifted(each, link(own(self.targets)) - link(own(each)))
+            means[name] = moved / moved.sum(axis=0) if len(moved) > 1 else moved
+        within, constant = replace(self, means=means), means["constant"]
+        if within.loss("model") >= (1 - _SLIGHT) * within.loss("constant"):
+            return 0.0
+        if within.loss("constant") < 1e-9 * self.loss("constant"):  # y is the same within groups
+            return 0.0
+        size = self.outcome.chance_size(constant)
+        agreement = np.sum((means["model"] - constant) * (self.targets - constant) / size**2, 0)
+        clear = stats.t.isf(stats.norm.sf(_CLEAR), self.cases - 1)
+        if self.weights @ agreement <= clear * self.standard_error(agreement):
+            return 0.0
+        return 1 - within.loss("model") / within.loss("constant")
 
     def beats_constant(self, name: str = "model") -> bool:
         """Whether its loss is lower, and its predictions clearly rise and fall with y.
@@ -115,6 +144,12 @@ class Skill:
         """The mean of these very rows."""
         mean = (self.targets @ self.weights)[:, None]
         return self.outcome.best_constant(mean, self.means["constant"], self.weights)
+
+
+def group_means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(responses, rows): the weighted mean of `values` in each row's group."""
+    sums = np.array([np.bincount(groups, weights * each) for each in values])
+    return (sums / np.maximum(np.bincount(groups, weights), TINY))[:, groups]
 
 
 def _cases(repeats: np.ndarray, clusters: np.ndarray | None) -> float:

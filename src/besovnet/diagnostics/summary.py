@@ -9,7 +9,7 @@ import numpy as np
 
 from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
-from besovnet.diagnostics.importance import shares
+from besovnet.diagnostics.importance import group_labels, shares, whole
 from besovnet.fit import Fit
 from besovnet.questions.jumps import jumps
 from besovnet.tables.wording import count
@@ -59,7 +59,7 @@ def findings(fit: Fit) -> list[str]:
 def remarks(fit: Fit) -> list[str]:
     """The groups, the noise and the stack."""
     named = {
-        "levels": lambda fit: noise.on_groups(fit, list(important_columns(fit))),
+        "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
         "noise": noise.on_noise,
         "law": noise.on_law,
     }
@@ -91,8 +91,7 @@ def _columns(fit: Fit) -> list[str]:
         return ["No column stands out as important."]
     named = [f"{plain(name)} ({percent(min(share, 0.99))})" for name, share in found.items()]
     more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    whole = fit.outcome.whole
-    text = f"Most important, by share of {whole}: {', '.join(named[:_MOST_NAMED])}{more}."
+    text = f"Most important, by share of {whole(fit)}: {', '.join(named[:_MOST_NAMED])}{more}."
     if rest >= _REST_WORTH_NAMING:
         text += f" Another {percent(rest)} comes from columns that are too weak to single out."
     return [text]
@@ -100,7 +99,7 @@ def _columns(fit: Fit) -> list[str]:
 
 def _series(fit: Fit) -> list[str]:
     name = fit.encoder.columns[0]
-    if fit.encoder.kinds[name] == "category" or diagnosis(fit).explained == 0:
+    if fit.encoder.kinds[name] == "category" or not diagnosis(fit).has_skill:
         return []
     return _jumps(fit, name)
 

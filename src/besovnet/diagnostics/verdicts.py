@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from besovnet.diagnostics.residuals import HeavyTails, UnevenSpread
-from besovnet.diagnostics.skill import MODELS, Skill
+from besovnet.diagnostics.skill import MODELS, ROWS, Skill
 from besovnet.fit import Fit
 from besovnet.outcomes.outliers import looks_like_code
 from besovnet.posterior.draws import Draws
@@ -68,6 +68,14 @@ def on_clusters(fit: Fit) -> list[Verdict]:
     return [Verdict("data", "note", text)]
 
 
+def on_class_weight(settings: dict[str, Any]) -> list[Verdict]:
+    text = (
+        "These figures are for the actual probabilities: class_weight changes only predictions and "
+        "their explanations."
+    )
+    return [] if settings.get("class_weight") is None else [Verdict("data", "note", text)]
+
+
 def on_sampler(draws: Draws) -> list[Verdict]:
     found = [Verdict("sampler", "warning", trouble) for trouble in draws.troubles]
     if not draws.exact:
@@ -89,11 +97,23 @@ def on_skill(
         f"for {outcome.linear}."
     )
     rival = outcome.linear.replace("a ", "The ", 1)
+    within = percent(min(skill.explained_within, 0.999))
     if not skill.beats_constant():
+        if skill.explained_within and not doubted:
+            text = (
+                f"The fit explains {within} of {outcome.whole} within groups, but the groups' own "
+                f"levels differ too much to show that it predicts a new one better than "
+                f"{outcome.constant}. {errors}"
+            )
+            return Verdict("skill", "note", text)
         return _on_no_skill(skill, errors, rival)
     if doubted:
         return Verdict("skill", "note", f"The fit's skill is not known. {errors}")
-    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {outcome.whole}. {errors}"
+    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {outcome.whole}"
+    text += (
+        f", and {within} of {outcome.whole} within groups" * bool(skill.explained_within)
+        + f". {errors}"
+    )
     text += outcome.on_scores(skill.scores())
     if ours > 1.1 * linear and skill.leads("linear", "model"):
         return Verdict("skill", "warning", f"{text} {rival} is better: prefer it here.")
@@ -105,11 +125,12 @@ def on_skill(
 
 
 def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
+    more = "rows" if skill.units == ROWS else skill.units
     if skill.cases < _TOO_FEW:
         text = (
-            f"The fit's skill is unproven: {skill.cases:.0f} independent rows are too few to show "
+            f"The fit's skill is unproven: {skill.cases:.0f} {skill.units} are too few to show "
             f"that it is better than {skill.outcome.constant}. {errors} "
-            "Add rows, or check it on new ones."
+            f"Add {more}, or check it on new ones."
         )
         return Verdict("skill", "warning", text)
     text = f"The fit is no better than {skill.outcome.constant}"
@@ -122,8 +143,8 @@ def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
     elif skill.beats_constant("linear") and skill.leads("linear", "model"):
         text += f". {errors} {LONGER}, or use {rival.lower()}."
     else:
-        text += f", as far as these rows can tell. {errors} "
-        text += "Check the target, or add rows or other columns."
+        text += f", as far as these {more} can tell. {errors} "
+        text += f"Check the target, or add {more} or other columns."
     return Verdict("skill", "warning", text)
 
 
@@ -177,7 +198,7 @@ def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict
     return Verdict("intervals", "good", f"{held}.")
 
 
-def on_calibration(bins: pd.DataFrame, rows: float, classes: int) -> Verdict:
+def on_calibration(bins: pd.DataFrame, rows: float, classes: int, units: str = "rows") -> Verdict:
     """Hosmer and Lemeshow's test, on `calibration`'s bins of so many independent rows."""
     predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
     counts, gaps = share * rows, observed - predicted
@@ -187,7 +208,7 @@ def on_calibration(bins: pd.DataFrame, rows: float, classes: int) -> Verdict:
     off = f"on left-out rows they are off by {100 * error:.1f} points on average"
     if stats.chi2.sf(statistic, len(bins)) >= _RARE:
         if rows < 49.5:
-            text = f"{rows:.0f} rows are too few to check the probabilities."
+            text = f"{rows:.0f} {units} are too few to check the probabilities."
             return Verdict("calibration", "note", text)
         return Verdict(
             "calibration", "good", f"The probabilities are calibrated: {off}, within chance."

@@ -4,40 +4,51 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.estimator import settings
 from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.classes import Classes, positions
 from besovnet.tables.wording import listing
 
 
 def class_weights(given: Any, outcome: Outcome, y: np.ndarray, weight: Any) -> list[float]:
-    """A class that a mapping does not name has the weight 1."""
+    """One for each fitted class. A mapping's go on with those of the weightless classes.
+
+    A class that a mapping does not name has the weight 1.
+    """
     if settings.is_one_of(given, ("balanced",)):
         return (1 / np.bincount(y.astype(int), weight)).tolist()
     if not isinstance(given, Mapping | None):
         raise settings.refusal("class_weight", "None, 'balanced' or a dict of weights", given)
-    weights, given = np.ones(len(outcome.labels)), dict(given or {})
+    labels = _labels(outcome)
+    weights, given, fitted = np.ones(len(labels)), dict(given or {}), len(outcome.labels)
     if not all(settings.is_number(each) and 0 <= each < math.inf for each in given.values()):
         raise settings.refusal("class_weight", "a dict of finite weights of 0 or more", given)
-    places = outcome.encoded(np.fromiter(given, object, len(given)))
-    known = ~np.isnan(places)
+    places = positions(labels, np.fromiter(given, object, len(given)))
+    known = places >= 0
     # As in scikit-learn, a fold may lack a class, so long as all of its own are named.
-    if not known.all() and known.sum() < len(weights):
+    if not known.all() and np.sum(places[known] < fitted) < fitted:
         unknown = [label for label, is_known in zip(given, known, strict=True) if not is_known]
         raise InputError(
             f"class_weight names {listing(unknown)}, but the classes are "
-            f"{listing(outcome.labels.tolist())}."
+            f"{listing(labels.tolist())}."
         )
-    weights[places[known].astype(int)] = np.array(list(given.values()), float)[known]
-    if not weights.any():
+    weights[places[known]] = np.array(list(given.values()), float)[known]
+    if not weights[:fitted].any():
         raise InputError("Every class_weight is 0. Give at least one class a positive weight.")
     return weights.tolist()
 
 
 def as_given(setting: Any, outcome: Outcome) -> Any:
     """A fit keeps a mapping as a list in the order of its classes, which a file can hold."""
-    return dict(zip(outcome.labels, setting, strict=True)) if isinstance(setting, list) else setting
+    return (
+        dict(zip(_labels(outcome), setting, strict=False)) if isinstance(setting, list) else setting
+    )
+
+
+def _labels(outcome: Outcome) -> np.ndarray:
+    return cast(Classes, outcome).all_labels

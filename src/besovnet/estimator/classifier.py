@@ -39,7 +39,8 @@ class BesovClassifier(ClassifierMixin, Estimator):
     class_weight : dict or "balanced", optional
         What multiplies each class's odds in every prediction and explanation. That is what weighing
         its rows would aim at, without overstating the evidence. "balanced" makes the classes
-        equally likely beforehand. The summary and other questions keep the actual probabilities.
+        equally likely beforehand. The summary, `evaluate` and the other questions keep the actual
+        probabilities, and say so.
 
     Attributes
     ----------
@@ -187,11 +188,12 @@ class BesovClassifier(ClassifierMixin, Estimator):
 
     def _adopt(self, fit: Fit) -> Self:
         outcome = cast(Classes, fit.outcome)
-        labels = np.append(outcome.labels, outcome.weightless.astype(outcome.labels.dtype))
+        labels = outcome.all_labels
         self.classes_ = labels[sorted_order(labels)]
         self._places = positions(self.classes_, outcome.labels)
         super()._adopt(fit)
         if (given := fit.settings.get("class_weight")) is not None:
             weights = class_weights(as_given(given, outcome), outcome, fit.data.y, fit.data.weight)
-            self.posterior_ = replace(self.posterior_, class_weights=tuple(weights))
+            fitted = tuple(weights[: len(outcome.labels)])
+            self.posterior_ = replace(self.posterior_, class_weights=fitted)
         return self

@@ -13,10 +13,11 @@ import numpy as np
 from sklearn.base import clone
 
 from besovnet.diagnostics.baselines import baselines
-from besovnet.diagnostics.skill import MODELS, Skill
-from besovnet.diagnostics.verdicts import on_skill
+from besovnet.diagnostics.skill import GROUPS, MODELS, ROWS, Skill
+from besovnet.diagnostics.verdicts import on_class_weight, on_skill
 from besovnet.encoding import inputs
 from besovnet.encoding.encoder import Encoder
+from besovnet.engines.base import FEWEST_CASES
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import doubts, settings
 from besovnet.estimator.base import Estimator
@@ -28,6 +29,7 @@ from besovnet.outcomes.base import Outcome
 from besovnet.tables.wording import count
 
 _REPLICATES = 200  # of the bootstrap
+_UNITS = {"groups": GROUPS, "time": "stretches of time"}
 
 
 def evaluate(
@@ -58,7 +60,8 @@ def evaluate(
     random_state : int, RandomState or Generator
         It deals out the rows, and seeds the fits if the model has no seed.
     groups : array of shape (rows,), optional
-        Labels, such as a patient's number. Whole groups are left out.
+        Labels, such as a patient's number. Whole groups are left out. The fits get them too, unless
+        they would refuse them.
     time : array of shape (rows,), optional
         Numbers or dates. The rows are cut into `folds + 1` periods, and each but the first is
         predicted from those before it.
@@ -83,17 +86,18 @@ def evaluate(
     outcome, data = target.outcome, target.with_inputs(encoder.transform(table), encoder)
     plan = split(target, data, folds, seed, groups, time)
     outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
-    held = plan.held * ~outliers * _known_strata(outcome.strata(data.y), plan)
+    is_known = _known_strata(outcome.strata(data.y), plan)
+    held = plan.held * ~outliers * is_known
     for notice in (*encoder.notices, *doubts.about(target, encoder.table(table), data, outliers)):
         warnings.warn(notice, BesovWarning, stacklevel=2)
-    if unscored := int(np.sum(plan.held.any(axis=0) & ~held.any(axis=0))):
-        cause = (
-            "y is far out, which would swamp them"
-            if outliers.any()
-            else "class no training row has"
-        )
-        message = f"The scores leave out {count(unscored, 'row')} whose {cause}."
-        warnings.warn(message, BesovWarning, stacklevel=2)
+    causes = {
+        "y is far out, which would swamp them": outliers,
+        "class no training row has": ~is_known,
+    }
+    for cause, lost in causes.items():
+        if unscored := int(np.any(plan.held * lost, axis=0).sum()):
+            message = f"The scores leave out {count(unscored, 'row')} whose {cause}."
+            warnings.warn(message, BesovWarning, stacklevel=2)
     if not held.any():
         raise InputError("No held-out row can be scored. Use other folds.")
 
@@ -102,21 +106,25 @@ def evaluate(
     for fold, (training, rows) in enumerate(zip(plan.training, held > 0, strict=True)):
         if model.verbose or (model.verbose is None and sys.stderr and sys.stderr.isatty()):
             print(f"Fold {fold + 1} of {folds}", file=sys.stderr)
+        labels = (
+            plan.clusters[training > 0]
+            if plan.design == "groups" and plan.clusters is not None
+            else None
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BesovWarning)  # held-out rows are often out of range
-            copy = _fitted(model, table, outcome, data, training, seed)
+            copy = _fitted(model, table, outcome, data, training, labels, seed)
             if copy.interrupted_:
                 raise KeyboardInterrupt(f"Stopped in fold {fold + 1} of {folds}, with no scores.")
             Z = copy._encode(inputs.take(table, np.flatnonzero(rows)))
         troubles |= dict.fromkeys(copy.draws_.troubles)
         if rows.any():
             new = replace(data[rows], inputs=Z)
-            found.append(_figures(copy, ~outliers[training > 0], new, outcome, level))
+            found.append(_figures(copy, ~outliers[training > 0], labels, new, outcome, level))
     for trouble in troubles:
         warnings.warn(trouble, BesovWarning, stacklevel=2)
-    return _summed_up(
-        np.concatenate(found, axis=-1), outcome, data, plan._replace(held=held), level
-    )
+    figures, plan = np.concatenate(found, axis=-1), plan._replace(held=held)
+    return _summed_up(figures, outcome, data, plan, level, chosen)
 
 
 def _known_strata(strata: np.ndarray | None, plan: Folds) -> np.ndarray:
@@ -139,32 +147,48 @@ def _fitted(
     outcome: Outcome,
     data: Observations,
     shares: np.ndarray,
+    groups: np.ndarray | None,
     seed: int,
 ) -> Any:
-    """A copy of the model, fitted to these shares of the rows."""
+    """A copy of the model, fitted to these shares of the rows, and to their groups if it can be."""
     copy, data = clone(model), data.part(shares)
     if copy.random_state is None:
         copy.random_state = seed
     known = {} if data.exposure is None else {"exposure": data.exposure}
+    if groups is not None and copy.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
+        known["groups"] = groups
     X = inputs.take(table, np.flatnonzero(shares))
     return copy.fit(X, outcome.as_given(data.y), sample_weight=data.weight, **known)
 
 
 def _figures(
-    copy: Estimator, usual: np.ndarray, new: Observations, outcome: Outcome, level: float
+    copy: Estimator,
+    usual: np.ndarray,
+    groups: np.ndarray | None,
+    new: Observations,
+    outcome: Outcome,
+    level: float,
 ) -> np.ndarray:
     """(MODELS, figures, rows), in y's units. `usual` masks the training rows to learn from."""
     fit, posterior = copy._fit, copy._fit.posterior
     rows = posterior.standard(replace(new, y=fit.outcome.encoded(outcome.decoded(new.y))))
     work = partial(fit.outcome.row_figures, level=level)
-    constant, linear = baselines(fit, posterior.standard(fit.observations[usual]), rows)
+    training = fit.observations
+    if groups is not None and np.ptp(groups):  # the baselines take them even where the fit cannot
+        training = replace(training, cluster=1.0 * groups)
+    constant, linear = baselines(fit, posterior.standard(training[usual]), rows)
     found = [posterior.over(rows, work), work(linear, rows.y), work(constant, rows.y)]
     units = posterior.center, posterior.scale
     return np.array([outcome.figures_from(fit.outcome, each, *units) for each in found])
 
 
 def _summed_up(
-    figures: np.ndarray, outcome: Outcome, data: Observations, plan: Folds, level: float
+    figures: np.ndarray,
+    outcome: Outcome,
+    data: Observations,
+    plan: Folds,
+    level: float,
+    chosen: dict[str, Any],
 ) -> Evaluation:
     """`figures` are those of `_figures`, fold after fold."""
     fold, rows = np.nonzero(plan.held)
@@ -178,6 +202,7 @@ def _summed_up(
     means = dict(zip(MODELS, (figures[:, : len(targets)] - center) / scale, strict=True))
     repeats = shares * plan.repeats[rows]
     skill = Skill(outcome, targets, means, weights / weights.sum(), repeats, scale, clusters)
+    skill = replace(skill, units=_UNITS.get(plan.design, ROWS))
 
     def scores(name: str, factors: np.ndarray | float = 1.0) -> Any:
         own = figures[MODELS.index(name)]
@@ -192,7 +217,8 @@ def _summed_up(
     )
     errors = np.hypot.reduce(again - again.mean(axis=0)) / math.sqrt(_REPLICATES - 1)
     standard_errors = type(ours)(*errors.tolist())
-    verdict = on_skill(skill, "cross-validated").text
+    verdict = on_skill(skill, "cross-validated", is_exact=chosen["noise"] == 0).text
+    verdict += "".join(f" {note}" for note in on_class_weight(chosen))
     return Evaluation(
         model=ours,
         baseline=scores("constant"),

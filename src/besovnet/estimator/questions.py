@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from besovnet.diagnostics.verdicts import on_class_weight
+from besovnet.errors import BesovWarning
 from besovnet.model.observations import Observations
 from besovnet.questions.changes import changes
 from besovnet.questions.contrasts import contrast
@@ -89,8 +92,7 @@ class QuestionsMixin:
         >>> model.contrast("treat", 0, 1, by="married", ratio=True)
         """
         options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
-        return for_each_class(
-            self._fitted,
+        return self._answer(
             label,
             lambda fit: contrast(fit, column, a, b, X, by, level=level, **options),
         )
@@ -158,9 +160,7 @@ class QuestionsMixin:
         >>> model.slope("price")
         >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
         """
-        return for_each_class(
-            self._fitted, label, lambda fit: slope(fit, column, values, along, level)
-        )
+        return self._answer(label, lambda fit: slope(fit, column, values, along, level))
 
     def partial_dependence(
         self,
@@ -195,8 +195,7 @@ class QuestionsMixin:
         >>> surface = model.partial_dependence(("age", "sex"))
         >>> surface.pivot(index="age", columns="sex", values="mean")
         """
-        return for_each_class(
-            self._fitted,
+        return self._answer(
             label,
             lambda fit: partial_dependence(fit, column, values, level, simultaneous),
         )
@@ -218,7 +217,7 @@ class QuestionsMixin:
         >>> a, b = model.interactions().iloc[0, :2]
         >>> model.partial_dependence((a, b))
         """
-        return for_each_class(self._fitted, label, lambda fit: interactions(fit, level))
+        return self._answer(label, lambda fit: interactions(fit, level))
 
     def sobol(
         self, X: Any = None, *, bounds: Any = None, level: float = 0.95, label: Any = None
@@ -242,7 +241,7 @@ class QuestionsMixin:
         --------
         >>> BesovRegressor(noise=0).fit(runs, outputs).sobol(bounds={"load": (0, 5)})
         """
-        return for_each_class(self._fitted, label, lambda fit: sobol(fit, X, level, bounds))
+        return self._answer(label, lambda fit: sobol(fit, X, level, bounds))
 
     def changes(
         self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None
@@ -268,9 +267,7 @@ class QuestionsMixin:
         --------
         >>> BesovRegressor().fit(table[["month"]], table["deaths"]).changes()
         """
-        return for_each_class(
-            self._fitted, label, lambda fit: changes(fit, column, min_probability)
-        )
+        return self._answer(label, lambda fit: changes(fit, column, min_probability))
 
     def jumps(
         self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None
@@ -283,4 +280,9 @@ class QuestionsMixin:
         --------
         >>> model.jumps("year", min_probability=0.5)
         """
-        return for_each_class(self._fitted, label, lambda fit: jumps(fit, column, min_probability))
+        return self._answer(label, lambda fit: jumps(fit, column, min_probability))
+
+    def _answer(self, label: Any, ask: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
+        for note in on_class_weight(self._fitted.settings):
+            warnings.warn(note.text, BesovWarning, stacklevel=3)
+        return for_each_class(self._fitted, label, ask)

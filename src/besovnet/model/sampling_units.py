@@ -7,7 +7,7 @@ nothing of that cell. The second must be held out together, or a fit is scored o
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -20,13 +20,14 @@ from besovnet.model.observations import FREE, AnyRows, Observations
 Rows = TypeVar("Rows", bound=AnyRows)
 
 _PLAUSIBLE = 0.1  # a chance, or a share of the rows, that makes an agreement no surprise
+_FEW_VALUES = 30  # a column of numbers with more is taken for a measurement
 _MOST_CASES = 2.0**50  # of a row, when they are dealt out
 
 
 def with_clusters(
     data: Observations,
     cases: np.ndarray,
-    columns: Iterable[Sequence[int]],
+    columns: Collection[Sequence[int]],
     groups: np.ndarray | None = None,
 ) -> Observations:
     """Mark the rows that go together: the user's `groups`, or else the copies of one case.
@@ -37,10 +38,13 @@ def with_clusters(
         return replace(data, cluster=1.0 * groups)
     cell = numbered([*data.inputs.T, data.exposures])
     line = numbered([cell, data.y])
-    repeated = np.bincount(line, cases) > 1
+    sizes = np.bincount(line, cases)
+    repeated = sizes > 1
     if not repeated.any():
         return data
     first = np.unique(line, return_index=True)[1]
+    if _is_frequency_table(data[first], float(np.median(sizes[repeated])), columns):
+        return data
     copies = (repeated & ~_agree_by_chance(data[first], cell[first], repeated, columns))[line]
     return replace(data, cluster=1.0 * np.where(copies, line, FREE)) if copies.any() else data
 
@@ -73,6 +77,21 @@ def dealt(cases: np.ndarray, chances: np.ndarray, rng: Generator) -> np.ndarray:
     """(parts, rows): the share of each row's cases that falls in each part, at random."""
     whole = np.clip(np.round(cases), 1, _MOST_CASES).astype(np.int64)
     return rng.multinomial(whole, chances).T / whole
+
+
+def _is_frequency_table(lines: Observations, size: float, columns: Iterable[Sequence[int]]) -> bool:
+    """Whether the distinct rows fill a good part of a grid of few values, with `size` cases each.
+
+    Any further case would then fall in a known cell, even if each cell has only one y.
+    """
+    cells = 1.0
+    for group in columns:
+        inputs = lines.inputs[:, group]
+        values = int(numbered(inputs.T).max()) + 1
+        is_category = np.all(np.abs(inputs) == 1)
+        cells *= values if is_category or values <= min(size, _FEW_VALUES) else np.inf
+    is_discrete = np.all(lines.y % 1 == 0) and len(np.unique(lines.y)) <= size
+    return bool(is_discrete and len(lines) >= _PLAUSIBLE * cells)
 
 
 def _agree_by_chance(

@@ -52,6 +52,11 @@ class Classes(Discrete):
     is_share = True
     least_noise = 0.1  # a class that is all but certain has next to no noise
 
+    @property
+    def all_labels(self) -> np.ndarray:
+        """The fitted classes, and then the weightless ones."""
+        return np.append(self.labels, self.weightless.astype(self.labels.dtype))
+
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
         values = given.labels()
         labels, everything = pd.unique(values[rows]), pd.unique(values)
@@ -135,7 +140,7 @@ class Classes(Discrete):
         logs = np.log(counts / counts.sum())[:, None].repeat(len(new), 1)
         if training.inputs.size and present.sum() > 1:
             curvature = float(np.mean(counts * (counts.sum() - counts))) / counts.sum() ** 2
-            alpha = penalty(training.inputs, targets, weights * curvature, self.repeats(training))
+            alpha = penalty(training, targets, weights * curvature, self.repeats(training))
             model = LogisticRegression(C=1 / alpha, max_iter=300, tol=1e-4 / weights.mean() ** 0.5)
             model.fit(training.inputs, training.y.astype(int), weights)
             chances = model.predict_proba(new.inputs).T

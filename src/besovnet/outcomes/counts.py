@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from besovnet.model.specification import Noise
 from besovnet.outcomes.amounts import Amounts
 from besovnet.outcomes.base import TINY
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
+from besovnet.outcomes.outliers import GAP
 from besovnet.outcomes.ridge import penalty
 
 
@@ -38,7 +40,14 @@ class Counts(Discrete, Amounts):
         return ~is_count(y)
 
     def outliers(self, data: Observations) -> np.ndarray:
-        return super().outliers(data) & (data.exposure is None)
+        """Counts are scaled down to the median exposure, but never up: a lone event is no slip."""
+        found = super().outliers(data)
+        if data.exposure is None:
+            return found
+        scaled = np.round(data.y * np.minimum(np.median(data.exposure) / data.exposure, 1))
+        found |= super().outliers(replace(data, y=scaled))
+        excess = scaled - np.median(scaled)
+        return found & (excess > GAP * excess[~found].max())
 
     def losses(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
         return 2 * np.sum(special.kl_div(targets, np.maximum(means, TINY)), axis=-2)
@@ -54,7 +63,7 @@ class Counts(Discrete, Amounts):
         log_rates = [np.full(len(each), math.log(rate)) for each in (training, new)]
         if training.inputs.size and np.ptp(ratios := training.y / training.exposures / rate) > 0:
             weights = weights * rate  # each row's expected count, which is its curvature
-            alpha = penalty(training.inputs, ratios[None], weights, self.repeats(training))
+            alpha = penalty(training, ratios[None], weights, self.repeats(training))
             model = PoissonRegressor(
                 alpha=alpha / weights.sum(), solver="newton-cholesky", tol=1e-6
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
-_GAP = 4.0  # an outlier is at least this many times as far from the median as any other value
+GAP = 4.0  # an outlier is at least this many times as far from the median as any other value
 _GAP_RATIO = 8.0  # ... and that gap is this many times the usual one among the next largest values
 _TAIL = 10  # how many of those there are
 _FEWEST_OTHERS = 5  # distinct values
@@ -46,7 +46,7 @@ def beyond_gaps(y: np.ndarray) -> Iterator[np.ndarray]:
     distances = np.abs(y / 2 - np.median(y / 2))
     distinct = np.unique(distances[distances > 0])[::-1]
     gaps = -np.diff(np.log(distinct))
-    for last in np.flatnonzero(gaps > np.log(_GAP)):
+    for last in np.flatnonzero(gaps > np.log(GAP)):
         beyond, others = distances >= distinct[last], gaps[last + 1 :][:_TAIL]
         if len(others) < _FEWEST_OTHERS - 1 or beyond.mean() > _MOST_BEYOND:
             continue

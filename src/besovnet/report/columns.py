@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from besovnet.diagnostics.importance import importance, shares
+from besovnet.diagnostics.importance import importance, shares, whole
 from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
 from besovnet.report.panel import (
@@ -43,7 +43,7 @@ def leading_columns(fit: Fit) -> list[str]:
 
 
 def importance_panel(fit: Fit) -> Panel:
-    ranked, whole = ranked_columns(fit), fit.outcome.whole
+    ranked = ranked_columns(fit)
     shown = ranked.head(int(np.clip(np.sum(ranked["importance"] > 0), _FEWEST_BARS, _MOST_BARS)))
     rest = shares(fit).rest + ranked["importance"].iloc[len(shown) :].sum()
     has_rest = int(rest > _SLIGHT)
@@ -58,7 +58,7 @@ def importance_panel(fit: Fit) -> Panel:
         axes.xaxis.set_major_locator(MaxNLocator(4 if is_narrow(axes) else 8, steps=[1, 2, 5, 10]))
         in_percent(axes.xaxis)
         axes.grid(axis="x", color=RULE)
-        label(axes, f"Share of {whole}")
+        label(axes, f"Share of {whole(fit)}")
         side = axes.secondary_yaxis("right")
         side.set_yticks(places[: len(shown)], list(map(percent, shown["probability"])), **LITERAL)
         side.tick_params(length=0, labelsize=9, labelcolor=MUTED)

@@ -121,7 +121,7 @@ def strongest_interaction(view: Fit) -> Interaction:
 def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
     """Of a lone column, the possible ones too. Of several, the likely ones of the leading few."""
     is_alone, tables = len(fit.encoder.columns) == 1, []
-    names = fit.encoder.columns if is_alone and diagnosis(fit).explained else important_columns(fit)
+    names = fit.encoder.columns if is_alone and diagnosis(fit).has_skill else important_columns(fit)
     axes = [Axis.of(fit, name) for name in names if fit.encoder.kinds[name] != "category"]
     least = 2 if is_alone else _VALUES_FOR_A_CHANGE
     for axis in [axis for axis in axes if len(axis.observed(least)) == least][:_CHANGING_COLUMNS]:

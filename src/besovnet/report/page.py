@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from besovnet.diagnostics import summary
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
+from besovnet.diagnostics.importance import whole
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
 from besovnet.questions.response import response_name
@@ -75,7 +76,7 @@ def _render(fit: Fit) -> str:
         "curve": curve,
         "effects": effect_panels(fit, plotted) if plotted else [],
         "interaction": interaction.panels if interaction else [],
-        "importance": [importance_panel(fit)] if has_several and found.explained else [],
+        "importance": [importance_panel(fit)] if has_several and found.has_skill else [],
         "accuracy": accuracy_panels(fit, beside_curve=bool(curve)),
         "calibration": calibration_panels(fit),
         "residuals": residual_panels(fit),
@@ -101,7 +102,7 @@ def _render(fit: Fit) -> str:
         view_response=response_name(view),
         scope=summary.scope(fit),
         diagnosis=found,
-        whole=fit.outcome.whole,
+        whole=whole(fit),
         effects=findings.effect_rows(fit, effect),
         interaction=interaction,
         changes=findings.change_rows(fit, findings.found_changes(fit, view)),
@@ -121,8 +122,8 @@ def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     """Three headline figures, each with a name above it and a comparison below."""
     if np.ptp(fit.data.y) == 0:
         return []
-    outcome, share = fit.outcome, percent(min(found.explained, 0.999))
-    explained = f"Share of {outcome.whole} explained", share, f"of {unseen_word(found)} rows"
+    outcome, share = fit.outcome, percent(min(found.explained or found.explained_within, 0.999))
+    explained = f"Share of {whole(fit)} explained", share, f"of {unseen_word(found)} rows"
     inner = f"and {percent(found.coverage[0.5])} inside the 50% interval"
     inside = "Rows inside the 95% interval", percent(found.coverage[0.95]), inner
     return outcome.tiles(found.scores, explained, inside)
