@@ -1,6 +1,6 @@
 """The race among the pilots: what decides it, and what does not."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -51,7 +51,7 @@ def test_a_precise_table_is_raced_and_members_that_fall_behind_are_dropped(raced
     names = [model.name for model in run._race.models]
     members = [{names[each.state.member] for each in field.runners} for field in fields]
     assert members[1] == set(names)
-    assert all(later <= earlier for earlier, later in zip(members[1:], members[2:], strict=False))
+    assert all(later <= earlier for earlier, later in pairwise(members))
     assert "linear" not in members[2]
     assert set(run.draws().members) == set(run.draws().held_out.draws.members) == members[-1]
 

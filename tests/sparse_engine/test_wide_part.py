@@ -182,7 +182,7 @@ def test_the_kernels_are_materns(order):
     ],
 )
 def test_draws_follow_the_gaussian_process_between_and_beyond_the_rows(order, inputs, landmarks):
-    """The waves are a fixed sample of the spectrum, so only the mean is exact away from the rows."""
+    """The waves are a fixed sample of the spectrum, so only the mean is exact off the rows."""
     rng, sd, noise, count = np.random.default_rng(0), 1.3, 0.1, 1500
     X, weights = rng.uniform(-1, 1, (20, inputs))[np.arange(24) % 20], rng.uniform(0.5, 2, 24)
     y, rates = np.sin(3 * X[:, 0]), np.linspace(3, 1, inputs) / inputs * np.sqrt(max(order, 1))

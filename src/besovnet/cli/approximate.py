@@ -93,7 +93,7 @@ def _save(network: Network, path: str) -> None:
     from besovnet.model.network import NetworkStack
     from besovnet.tables.files import atomic_write
 
-    stack = NetworkStack.of([network])
+    arrays: dict[str, Any] = NetworkStack.of([network]).arrays()
     with atomic_write(path) as file:
-        np.savez_compressed(file, **stack.arrays())
+        np.savez_compressed(file, **arrays)
     note(f"Wrote {path}. In Python: besovnet.model.network.NetworkStack(**numpy.load(path))[0]")

@@ -61,7 +61,7 @@ def on_stack(fit: Fit) -> list[str]:
 
 
 def on_wide_part(fit: Fit) -> list[str]:
-    """Its share is the covariance of its mean with the whole fit's, over the whole fit's variance."""
+    """Its share is its mean's covariance with the whole fit's, over that fit's variance."""
     outputs = fit.posterior.thinned(_DRAWS).draws.outputs
     if not any(each.wide_groups for each in outputs):
         return []

@@ -73,8 +73,8 @@ class AnalysisMixin:
         """For each column of X, its Shapley share of what the fit explains of held-out rows.
 
         The shares sum to at most `diagnose().explained`, and related columns share their credit.
-        A column gets 0 unless shuffling it clearly harms the predictions of those rows. Where the fit
-        has skill only within groups, they are shares of `explained_within`.
+        A column gets 0 unless shuffling it clearly harms the predictions of those rows. Where the
+        fit has skill only within groups, they are shares of `explained_within`.
         """
         return self._for_all_columns(shares(self._fitted).values)
 

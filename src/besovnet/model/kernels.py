@@ -170,7 +170,9 @@ def _matern(
 
 
 @vector_kernel
-def _four_by_two(left: np.ndarray, right: np.ndarray, row: int, column: int, out: np.ndarray) -> None:
+def _four_by_two(
+    left: np.ndarray, right: np.ndarray, row: int, column: int, out: np.ndarray
+) -> None:
     """At an edge the last row or column is taken twice, so every entry is summed alike."""
     last, other = len(left) - 1, min(column + 1, len(right) - 1)
     r1, r2, r3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)

@@ -125,7 +125,9 @@ class NetworkStack:
 
     @classmethod
     def join(cls, stacks: Sequence[NetworkStack]) -> NetworkStack:
-        arrays = {name: np.concatenate([getattr(each, name) for each in stacks]) for name in _ARRAYS}
+        arrays = {
+            name: np.concatenate([getattr(each, name) for each in stacks]) for name in _ARRAYS
+        }
         return cls(**arrays, wide=tuple(part for each in stacks for part in each._wide))
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -66,7 +66,9 @@ def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRow
         return posterior
 
     def error(choice: Posterior) -> float:
-        found = member_predictions(replace(choice, draws=held_out.draws), outcome, held_out.rows, data)
+        found = member_predictions(
+            replace(choice, draws=held_out.draws), outcome, held_out.rows, data
+        )
         means = np.tensordot(member_shares(posterior.draws), found.means, 1)
         return float(np.sum((found.targets - means) ** 2 * found.data.weights))
 

@@ -9,7 +9,6 @@ walks are a fixed sample, so a row's result does not depend on the other rows.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -65,8 +64,8 @@ def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     if level is None:
         return _table(fit, mean, rows)
     lower, upper = mean + _deviations(fit, rows.inputs, counts, level)
-    parts = {"mean": mean, "lower": lower, "upper": upper}
-    return pd.concat({name: _table(fit, part, rows) for name, part in parts.items()}, axis=1)
+    ends = {"mean": mean, "lower": lower, "upper": upper}
+    return pd.concat({name: _table(fit, part, rows) for name, part in ends.items()}, axis=1)
 
 
 def contributions(
@@ -89,7 +88,9 @@ def contributions(
                     values = np.array([each(origins, ends[part], order) for each in walkers])
                     if offsets is not None:
                         values[:, 1:] += offsets[draw][:, order, None, part].cumsum(axis=1)
-                        values += at_starts[draw][:, np.append(0, 1 + order), turn, :, None].cumsum(axis=1)
+                        values += at_starts[draw][:, np.append(0, 1 + order), turn, :, None].cumsum(
+                            axis=1
+                        )
                     values = posterior.likelihood.centred(values[None], posterior.clip)[0]
                     steps = values[:, :1], values[:, 1:-1], values[:, -1:]
                     for step, own in zip(steps, limits, strict=True):
@@ -155,7 +156,10 @@ def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
 def _effort(fit: Fit) -> tuple[int, int]:
     """How many orders each draw can afford, and how many training rows to start each one from."""
     step = _STEP_COST * fit.likelihood.link_cost
-    cost = sum(costs(each.with_wide(())).mean() + step * len(fit.encoder.columns) for each in fit.draws.outputs)
+    cost = sum(
+        costs(each.with_wide(())).mean() + step * len(fit.encoder.columns)
+        for each in fit.draws.outputs
+    )
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
     orders = int(np.ceil(pairs / _MOST_STARTS))
     return orders, round(pairs / orders)

@@ -2,7 +2,7 @@
 
 Walking it as the sparse part is walked would cost a pass over all landmarks at every step. So its
 Shapley values are found for all draws at once, from a few walks, and each column's is added to the
-sparse part's walks at that column's turn. Without a link the order of those two steps is immaterial.
+sparse part's walks at that column's turn. Without a link, the order of the two is immaterial.
 """
 
 from __future__ import annotations
@@ -20,7 +20,9 @@ _CENTRING_ROWS = 512
 class WideShapley:
     """For the draws that share a kernel. `background` is a fair sample of the training inputs."""
 
-    def __init__(self, group: WideGroup, background: np.ndarray, column_of_input: np.ndarray) -> None:
+    def __init__(
+        self, group: WideGroup, background: np.ndarray, column_of_input: np.ndarray
+    ) -> None:
         kernel, rng = group.kernel, np.random.default_rng(0)
         self._group, self._column_of_input = group, column_of_input
         self._columns = np.unique(column_of_input[kernel.reads])
@@ -34,7 +36,9 @@ class WideShapley:
         parts = np.array_split(background[:_CENTRING_ROWS], count)
         own = np.dstack([self._walked(rows, [walk]) for walk, rows in enumerate(parts)])
         self._errors = own.mean(axis=2, keepdims=True) * (kernel.order != LINEAR)
-        sizes = (own - self._errors).mean(axis=0).var(axis=1) + np.finfo(float).tiny * own.any(axis=(0, 2))
+        sizes = (own - self._errors).mean(axis=0).var(axis=1) + np.finfo(float).tiny * own.any(
+            axis=(0, 2)
+        )
         self.shares = sizes / (sizes.sum() or 1.0)  # (columns,): of what no column accounts for
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
@@ -54,7 +58,9 @@ class WideShapley:
         for part in blocks(len(inputs), 8 * (len(self._columns) + 1) * kernel.size):
             steps = sum(self._steps(inputs[part], walk) for walk in walks)
             flat = np.reshape(steps, (-1, kernel.size)) / len(walks)
-            out[:, self._columns, part] = products(coefficients, flat).reshape(len(out), len(self._columns), -1)
+            out[:, self._columns, part] = products(coefficients, flat).reshape(
+                len(out), len(self._columns), -1
+            )
         return out
 
     def _steps(self, ends: np.ndarray, walk: int) -> np.ndarray:
@@ -63,7 +69,9 @@ class WideShapley:
         turns[self._columns] = self._turns[walk]
         changed = turns[self._column_of_input] < np.arange(count + 1)[:, None, None]
         forwards, backwards = (
-            self._group.kernel.features(np.where(each, ends, self._starts[walk]).reshape(-1, ends.shape[1]))
+            self._group.kernel.features(
+                np.where(each, ends, self._starts[walk]).reshape(-1, ends.shape[1])
+            )
             for each in (changed, ~changed)
         )
         steps = np.diff((forwards - backwards).reshape(count + 1, len(ends), -1), axis=0) / 2

@@ -82,7 +82,8 @@ def load(path: archive.PathLike) -> Fit:
                 clip=float(document["clip"]),
                 noise_range=_pair(*document["noise_range"]),
                 noise=specification.noise,
-                limits=limits and Limits(*_pair(*limits[:2]), tuple(map(float, limits[2])), any(limits[3:])),
+                limits=limits
+                and Limits(*_pair(*limits[:2]), tuple(map(float, limits[2])), any(limits[3:])),
                 extrapolates=bool(document["extrapolates"]),
                 levels=tuple(tuple(map(int, group)) for group in document["levels"]),
                 seed=int(document["seed"]),

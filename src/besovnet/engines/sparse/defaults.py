@@ -12,7 +12,6 @@ from scipy.optimize import brentq
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import theorem_network, widest_spike
-from besovnet._tune import T
 from besovnet.errors import InputError
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
@@ -94,7 +93,7 @@ def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
     linear = Member("linear", members[-1].likelihood, plain.layers, has_units=False)
     boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
     members.append(Member("boxes", plain.likelihood, _box_layers(plain, rows, inputs), True, boxes))
-    return [each for each in [*members, linear] if each.name not in T("without", "").split(",")]
+    return [*members, linear]
 
 
 def _with_wide_parts(members: list[Member], rows: int, inputs: int) -> list[Member]:
@@ -103,10 +102,12 @@ def _with_wide_parts(members: list[Member], rows: int, inputs: int) -> list[Memb
     if not effort.landmarks(rows):
         return members
     alone = ["smooth", *(LINEAR_KERNELS if inputs > rows else ())]
-    alone = [each for each in alone if each not in T("without", "").split(",")]
     return [
-        *(replace(each, kernel="rough" * each.has_units * T("rough", 1)) for each in members),
-        *(Member(name, members[0].likelihood, members[0].layers, has_units=False, kernel=name) for name in alone),
+        *(replace(each, kernel="rough" * each.has_units) for each in members),
+        *(
+            Member(name, members[0].likelihood, members[0].layers, has_units=False, kernel=name)
+            for name in alone
+        ),
     ]
 
 

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from besovnet._tune import T
-from besovnet.engines.sparse.wide.basis import Basis, Settings
-from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
+from besovnet.engines.sparse.wide.basis import Basis, Settings
+from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
 from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.conditionals import Conditional, Expansion, Working
 from besovnet.model.kernels import products
@@ -23,7 +22,7 @@ from besovnet.posterior.draws import Draws
 
 _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move
 # Updates of the wide part in a sweep, without units and with them. Uneven precisions slow it down.
-_WIDE_TURNS = (T("turns0", 4), T("turns", 1))
+_WIDE_TURNS = (4, 1)
 
 
 class Block(NamedTuple):
@@ -64,7 +63,14 @@ def generator(state: ChainState) -> np.random.Generator:
 
 
 class Chain:
-    def __init__(self, state: ChainState, model: Model, data: StandardRows, effort: Effort, basis: Basis | None = None) -> None:
+    def __init__(
+        self,
+        state: ChainState,
+        model: Model,
+        data: StandardRows,
+        effort: Effort,
+        basis: Basis | None = None,
+    ) -> None:
         self._start, self.model, self.effort = state, model, effort
         self.data, self.rng = model.view(data), generator(state)
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
@@ -80,7 +86,14 @@ class Chain:
     def cells(self) -> np.ndarray:
         """Rows with one number have equal inputs."""
         inputs = self.data.inputs
-        return numbered([products(np.ascontiguousarray(inputs), np.random.default_rng(0).random((1, inputs.shape[1])))[:, 0]])
+        return numbered(
+            [
+                products(
+                    np.ascontiguousarray(inputs),
+                    np.random.default_rng(0).random((1, inputs.shape[1])),
+                )[:, 0]
+            ]
+        )
 
     def sweep(self) -> None:
         """Update everything once."""
@@ -107,10 +120,13 @@ class Chain:
         if len(sampler.terms.groups):
             sampler.stretch_linear(own, self.rng)
         if wide and self.model.likelihood.has_plain_noise:
-            residuals, scale = working.response - self._total(network), self.parameters["noise_scale"]
+            residuals, scale = (
+                working.response - self._total(network),
+                self.parameters["noise_scale"],
+            )
             noise, weights = self.model.likelihood.noise, self.data.weights
-            scale = wide.update_with_noise(residuals, weights, float(scale), noise, self.rng)
-            self.parameters["noise_scale"] = np.array(scale)
+            drawn = wide.update_with_noise(residuals, weights, float(scale), noise, self.rng)
+            self.parameters["noise_scale"] = np.array(drawn)
         elif wide:
             for turn in range(_WIDE_TURNS[self.model.has_units]):
                 if turn:
@@ -161,7 +177,8 @@ class Chain:
             expansions=tuple(self.expansions),
             blocks=self.blocks,
             random_state=self.rng.bit_generator.state,
-            wide=tuple(each.state() for each in self.wide) or tuple(each._replace(scores=np.zeros(0)) for each in self._start.wide),
+            wide=tuple(each.state() for each in self.wide)
+            or tuple(each._replace(scores=np.zeros(0)) for each in self._start.wide),
         )
 
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from besovnet.engines.base import FEWEST_CASES
-from besovnet._tune import T
 
 _MANY_MODES = 3  # inputs, from which a table needs more chains rather than longer ones
 _LARGE_TABLE = 2500  # rows, from which chains agree, and single moves grow a network slowly
@@ -21,12 +20,13 @@ _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
 _TINY_TABLE = 40  # rows, below which pilots are cheap, and can spare few
 _FEW_CELLS = 200  # rows times inputs, below which the prior favours few units
 _MOST_HELD_OUT = 2000  # rows a pilot: more would not make the figures any surer
-_FIRST_LEG = T("first", 20)  # sweeps
+_FIRST_LEG = 20  # sweeps
 _FULL_LENGTH, _FULL_DRAWS = 80, 30  # the pilots' sweeps that go with so many draws a chain
 _LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
-_SEARCH = T("search", 0.65)  # the share of a leg
+_SEARCH = 0.65  # the share of a leg
 _RECORDS = 5  # draws of a pilot, at the end of each stage
-_ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = T("all", 2000), T("cells", 5_000_000), 200
+_CHAIN_CELLS = 96_000_000  # rows times width, for which a chain needs about 0.9 GB
+_ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = 2000, 5_000_000, 200
 
 
 class Kind(IntEnum):
@@ -68,17 +68,17 @@ class Effort:
     ) -> Effort:
         """`chains` and `draws` are the user's, or None. A stated model has no race to end it."""
         is_large, is_simple = rows >= _LARGE_TABLE, not has_many_modes(inputs)
-        usual = 6 if is_large or is_simple else T("chains", 12)
+        usual = 6 if is_large or is_simple else 12
         pilots = 3 if is_large or is_simple else 4
         pilots = min(8 if rows < _TINY_TABLE else pilots, 2 + (chains or usual) // 2)
         # So that a fit still takes minutes. A table of few inputs has more to find in each.
-        longest = int(np.clip(T("long", 10_000) / math.sqrt(rows), 2 * _FIRST_LEG, T("most", 320)))
+        longest = int(np.clip(10_000 / math.sqrt(rows), 2 * _FIRST_LEG, 320))
         first = _FIRST_LEG if races else min(longest, _FULL_LENGTH)
         if draws:
             longest = max(5, round(_FULL_LENGTH * min(draws, _LONGEST_WARMED) / _FULL_DRAWS))
             first = max(5, -(-longest // 4)) if races else longest
         proposals = (260 if inputs == 1 else 400) * min(1.0, (_FEWER_PROPOSALS / rows) ** 0.4)
-        lengths = first, longest if races else first, T("pace", 100) * (2 if is_simple and not is_large else 1)
+        lengths = first, longest if races else first, 200 if is_simple and not is_large else 100
         return cls(chains or usual, draws or 0, pilots, *lengths, 2, round(proposals))
 
     def growth(self) -> Stage:
@@ -101,7 +101,9 @@ class Effort:
         draws = self.draws or int(np.clip(0.7 * length, 180 / self.chains, 360 / self.chains))
         draws = draws if self.draws else max(draws, 15)
         thinning = max(1, round(0.7 * length / min(draws, _LONGEST_WARMED)))
-        return Stage(Kind.FINAL, piloted, max(0, round(0.6 * warm_up) - 3), warm_up, thinning, draws)
+        return Stage(
+            Kind.FINAL, piloted, max(0, round(0.6 * warm_up) - 3), warm_up, thinning, draws
+        )
 
     def of_network(self, network: int, outputs: int) -> tuple[int, int]:
         """Blocks, and proposals in each. The noise's network, after the outputs', is small."""
@@ -119,7 +121,12 @@ class Effort:
 
 def width(rows: int) -> int:
     """W grows with the table, until the memory for each live unit's column holds it back."""
-    return max(256, min(rows // 8, 1024, 40_000_000 // rows))
+    return min(max(256, min(rows // 8, 1024, 40_000_000 // rows)), max(_CHAIN_CELLS // rows, 64))
+
+
+def most_at_once(rows: int) -> int:
+    """Chains, so that a large table's fit needs about the same memory on any number of cores."""
+    return max(2, 4 * _CHAIN_CELLS // (rows * width(rows)))
 
 
 def landmarks(rows: int) -> int:

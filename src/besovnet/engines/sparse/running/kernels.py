@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from besovnet._tune import T
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.running.model import Model
@@ -20,8 +19,8 @@ from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.subsets import some_rows
 
-_PILOT_ROWS, _FINAL_ROWS = T("prow", 300), T("frow", 700)  # that length scales are fitted to
-_PILOT_STEPS, _FINAL_STEPS = T("pstep", 12), T("fstep", 15)
+_PILOT_ROWS, _FINAL_ROWS = 300, 700  # that length scales are fitted to
+_PILOT_STEPS, _FINAL_STEPS = 12, 15
 _ORDERS = (2, 4, 1)
 
 
@@ -62,7 +61,9 @@ class Chooser:
         columns = self.task.columns or tuple((each,) for each in range(X.shape[1]))
         found, spreads = np.zeros(X.shape[1]), X.std(axis=0)
         spreads[[pair[not ranked] for pair in self.task.ranks]] = 0
-        for group, relevance in zip(columns, choice.relevance(draws.outputs, X, columns), strict=True):
+        for group, relevance in zip(
+            columns, choice.relevance(draws.outputs, X, columns), strict=True
+        ):
             own = spreads[list(group)] ** 2
             found[list(group)] = relevance * own / max(own.sum(), 1e-300)
         return found

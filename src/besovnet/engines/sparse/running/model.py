@@ -52,7 +52,16 @@ class Model:
             networks += (NetworkState.empty(layers, len(reads), architecture.width, own),)
         view = (inputs, reads, levels, specification.unit_cube)
         descends = member.has_units and starts_by_descent(rows, len(reads))
-        return cls(member.name, likelihood, networks, terms, *view, member.has_units, member.kernel, descends)
+        return cls(
+            member.name,
+            likelihood,
+            networks,
+            terms,
+            *view,
+            member.has_units,
+            member.kernel,
+            descends,
+        )
 
     @property
     def is_wide_alone(self) -> bool:

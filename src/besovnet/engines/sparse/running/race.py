@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from besovnet._tune import T
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
@@ -25,12 +24,12 @@ from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws, HeldOut
 
-_BEHIND = T("behind", 0.08)  # a share of the stack
-_LEAD = T("lead", 0.25)  # over the linear model's score, which shows that there is more to find
-_GAIN = T("gain", 0.02)  # in the score over a leg, which is about 1% of the error
-_WIDE_GAIN = T("keep", 0.01)  # in the squared error
+_BEHIND = 0.08  # a share of the stack
+_LEAD = 0.25  # over the linear model's score, which earns a second leg
+_NETWORKS = 0.2  # their least share, for which the race goes on
+_GAIN = 0.02  # in the score over a leg, which is about 1% of the error
+_WIDE_GAIN = 0.01  # in the squared error
 _OWN_KERNELS = 200  # rows, up to which chains keep their pilots' unlike kernels
-LOG: list = []
 
 
 class Runner(NamedTuple):
@@ -46,7 +45,7 @@ class Field(NamedTuple):
 
     stage: Stage
     runners: list[Runner]
-    scores: np.ndarray  # the stack's after the last leg, as `Standings` gives them; at first none
+    scores: np.ndarray  # (2, bootstraps): the linear model's and the stack's; at first empty
     held_out: HeldOut | None = None  # once the race is over
 
 
@@ -80,18 +79,27 @@ class Race:
         stage, runners = field.stage, field.runners
         if stage.kind == Kind.GROW:
             alone = [n for n, model in enumerate(self.models) if model.is_wide_alone]
-            pilots = self._with_kernels(runners + self._new_pilots(alone), runners) if self.held.any() else runners
-            return Field(self.effort.leg(0), [Runner(each.state, []) for each in pilots], field.scores)
+            pilots = (
+                self._with_kernels(runners + self._new_pilots(alone), runners)
+                if self.held.any()
+                else runners
+            )
+            return Field(
+                self.effort.leg(0), [Runner(each.state, []) for each in pilots], field.scores
+            )
         if not self.held.any():  # the first member serves where too few rows can be held out
             return self._final(stage, runners, np.ones(1))
         standings = self._standings(runners)
         shares = standings.best_shares(self._beliefs(runners))
-        scores, kept = standings.scores(shares), standings.in_the_running(shares, _BEHIND)
-        goes_on = self._has_more_to_find(field, standings, shares) and 2 * stage.piloted <= self.effort.longest
-        LOG.append((stage.piloted, dict(zip([self.models[r.state.member].name for r in runners[:: self.effort.pilots]], shares.round(2).tolist())), round(float(standings.squared_errors(shares).mean() ** 0.5), 4), LOG.pop()))
+        scores = np.array([self._baseline(field, standings), standings.scores(shares)])
+        kept = standings.in_the_running(shares, _BEHIND)
+        goes_on = self._has_more_to_find(field, scores, shares)
         pilots, shares = self._of_members(runners, kept), shares[kept] / shares[kept].sum()
-        if goes_on and any(self._model(each).has_units for each in pilots):
-            running = [Runner(r.state, []) if self._model(r).has_units else r._replace(is_running=False) for r in pilots]
+        if goes_on:
+            running = [
+                Runner(r.state, []) if self._model(r).has_units else r._replace(is_running=False)
+                for r in pilots
+            ]
             return Field(self.effort.leg(stage.piloted), running, scores)
         return self._final(stage, self._without_idle_wide_parts(pilots, shares), shares)
 
@@ -113,17 +121,30 @@ class Race:
         names = tuple(self._model(each).name for each in runners)
         return replace(Draws.join(chains), chains=len(runners), members=names)
 
-    def _has_more_to_find(self, field: Field, standings: Standings, shares: np.ndarray) -> bool:
-        """At first, whether the stack clearly beats a linear model. Later, whether it still gains."""
-        scores, models = standings.scores(shares), self._members(field.runners)
+    def _baseline(self, field: Field, standings: Standings) -> np.ndarray:
+        """The linear model's scores from the first leg, which it may not outlast."""
         if len(field.scores):
-            gains = scores - field.scores
-            LOG.append(np.round([gains.mean(), gains.std()], 3))
-            return bool(gains.mean() - T("se", 1.0) * gains.std() > _GAIN)
-        is_linear = np.array([not (each.has_units or each.kernel) for each in models])
-        leads = scores - standings.scores(1.0 * is_linear) if is_linear.any() else np.ones(1)
-        LOG.append(np.round([leads.mean(), leads.std()], 2))
-        return bool(leads.mean() - 2 * leads.std() > _LEAD and shares @ [m.has_units for m in models] > T("nets", 0.2))
+            return field.scores[0]
+        is_linear = [not (each.has_units or each.kernel) for each in self._members(field.runners)]
+        return standings.scores(np.eye(len(is_linear))[np.argmax(is_linear)])
+
+    def _has_more_to_find(self, field: Field, scores: np.ndarray, shares: np.ndarray) -> bool:
+        """Whether the last leg gained more than noise, or the stack is far ahead of a linear model.
+
+        Noise in y hides gains in f. Where much has been found more is likely, so a lead earns
+        another leg by itself, and four times that lead earns one more.
+        """
+        piloted, has_units = (
+            field.stage.piloted,
+            [m.has_units for m in self._members(field.runners)],
+        )
+        if 2 * piloted > self.effort.longest or shares @ has_units <= _NETWORKS:
+            return False
+        leads = scores[1] - scores[0]
+        if leads.mean() - 2 * leads.std() > _LEAD * (piloted / self.effort.first) ** 2:
+            return True
+        gains = scores[1] - field.scores[1] if len(field.scores) else np.zeros(1)
+        return bool(gains.mean() - gains.std() > _GAIN)
 
     def _without_idle_wide_parts(self, pilots: list[Runner], shares: np.ndarray) -> list[Runner]:
         """The networks keep theirs only if the held-out error would be worse without."""
@@ -137,8 +158,9 @@ class Race:
         if not any(self._model(each).has_units and each.state.kernel for each in pilots):
             return pilots
         choices = pilots, list(map(bare, pilots))
-        with_them, without = (self._standings(each).squared_errors(shares).mean() for each in choices)
-        LOG.append(("wide", round(without / with_them, 3)))
+        with_them, without = (
+            self._standings(each).squared_errors(shares).mean() for each in choices
+        )
         return choices[bool(without < (1 + _WIDE_GAIN) * with_them)]
 
     def _final(self, stage: Stage, pilots: list[Runner], shares: np.ndarray) -> Field:
@@ -163,13 +185,18 @@ class Race:
         self, states: list[ChainState], chosen: Callable[[str], Settings], leads: bool
     ) -> list[ChainState]:
         """Only a smooth kernel is dear to choose. If it `leads` the stack, it is refined."""
-        model, kernels = self.models[states[0].member], [each.kernel for each in states if each.kernel]
+        model, kernels = (
+            self.models[states[0].member],
+            [each.kernel for each in states if each.kernel],
+        )
         if model.kernel != "smooth":
             kernels = [chosen(model.kernel)] * len(states)
         elif len(self.data) > _OWN_KERNELS:
             kernels = [Chooser(self.task, model).pooled(kernels, self.data, leads)] * len(states)
         outputs = model.likelihood.outputs
-        return [state.with_kernel(each, outputs) for state, each in zip(states, kernels, strict=True)]
+        return [
+            state.with_kernel(each, outputs) for state, each in zip(states, kernels, strict=True)
+        ]
 
     def _new_pilots(self, members: list[int]) -> list[Runner]:
         runners = []
@@ -187,7 +214,9 @@ class Race:
         kernels = self.each([partial(self._first_kernel, networks, *key) for key in wanted])
         found, outputs = dict(zip(wanted, kernels, strict=True)), self.models[0].likelihood.outputs
         return [
-            each._replace(state=each.state.with_kernel(found[key], outputs)) if key in found else each
+            each._replace(state=each.state.with_kernel(found[key], outputs))
+            if key in found
+            else each
             for each, key in zip(pilots, keys, strict=True)
         ]
 
@@ -207,14 +236,16 @@ class Race:
         return Standings(self._held_out(pilots), self.task, self.effort.chains)
 
     def _beliefs(self, pilots: list[Runner]) -> np.ndarray:
-        """That each member deserves chains, whatever a few rows say. The linear model must earn them."""
-        return np.array([T("b" + m.name, 1.0 * (m.has_units or bool(m.kernel))) for m in self._members(pilots)])
+        """That each member deserves chains, whatever a few rows say. The linear one has none."""
+        return np.array([float(m.has_units or bool(m.kernel)) for m in self._members(pilots)])
 
     def _members(self, pilots: list[Runner]) -> list[Model]:
         return [self._model(each) for each in pilots[:: self.effort.pilots]]
 
     def _of_members(self, pilots: list[Runner], kept: np.ndarray) -> list[Runner]:
-        return [each for each, keep in zip(pilots, kept.repeat(self.effort.pilots), strict=True) if keep]
+        return [
+            each for each, keep in zip(pilots, kept.repeat(self.effort.pilots), strict=True) if keep
+        ]
 
     def _model(self, runner: Runner) -> Model:
         return self.models[runner.state.member]

@@ -13,14 +13,14 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 from besovnet._compile import is_ready
 from besovnet.engines.base import Progress, Task
 from besovnet.engines.sparse.running import snapshot
 from besovnet.engines.sparse.running.chain import ChainState
-from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
+from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, most_at_once
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.race import Field, Race, Runner
 from besovnet.engines.sparse.running.schedule import run_sweeps
@@ -58,7 +58,16 @@ class SparseRun:
         """How long the race will be is not known, so each leg covers half of what is left of it."""
         done, (stage, *_) = self._position
         share, legs = done / stage.sweeps, np.log2(stage.piloted / self._race.effort.first)
-        fraction = _PILOTING * (1 - 0.5 ** (legs + {Kind.GROW: share / 2, Kind.SETTLE: (1 + share) / 2, Kind.RACE: share}.get(Kind(stage.kind), 1)))
+        fraction = _PILOTING * (
+            1
+            - 0.5
+            ** (
+                legs
+                + {Kind.GROW: share / 2, Kind.SETTLE: (1 + share) / 2, Kind.RACE: share}.get(
+                    Kind(stage.kind), 1
+                )
+            )
+        )
         if stage.kind == Kind.FINAL:
             fraction += (1 - fraction) * share
         phase = "sampling" if stage.kind == Kind.FINAL and done >= stage.warm_up else "warming up"
@@ -71,7 +80,9 @@ class SparseRun:
 
     def advance(self) -> None:
         done, field = self._position
-        with _libraries().limit(limits=1, user_api="blas"):  # the same result on any number of cores
+        with _libraries().limit(
+            limits=1, user_api="blas"
+        ):  # the same result on any number of cores
             if done < field.stage.sweeps:
                 self._position = self._swept(done, field)
             else:
@@ -119,14 +130,21 @@ class SparseRun:
     def restore(self, state: dict[str, np.ndarray], draws: Draws | None) -> None:
         try:
             done, *counts = (int(count) for count in state["counts"])
-            stage, effort = Stage(*counts[: len(Stage._fields)]), Effort(*counts[len(Stage._fields) :])
+            stage, effort = (
+                Stage(*counts[: len(Stage._fields)]),
+                Effort(*counts[len(Stage._fields) :]),
+            )
             if min(done, *counts) < 0 or min(stage.thinning, effort.pilots, effort.first) < 1:
                 raise ValueError("the sparse engine's counts must be positive")
             race, runners = replace(self._race, effort=effort), []
             for index, member in enumerate(state["members"].tolist()):
-                start = ChainState.first(member, race.models[member], race.data, np.random.SeedSequence(0))
+                start = ChainState.first(
+                    member, race.models[member], race.data, np.random.SeedSequence(0)
+                )
                 has_records = any(name.startswith(f"records{index}/") for name in state)
-                drawn = [Draws.from_arrays(state, f"records{index}", chains=1)] if has_records else []
+                drawn = (
+                    [Draws.from_arrays(state, f"records{index}", chains=1)] if has_records else []
+                )
                 own = snapshot.unpack(state, f"chain{index}_", start)
                 runners.append(Runner(own, drawn, bool(state["running"][index])))
             held_out = draws.held_out if draws else None
@@ -140,23 +158,46 @@ class SparseRun:
         if draws:
             if draws.chains != len(runners):
                 raise ValueError("the draws are not those of the sparse engine's chains")
-            runners[:] = [r._replace(drawn=[d]) for r, d in zip(runners, draws.by_chain(), strict=True)]
+            runners[:] = [
+                r._replace(drawn=[d]) for r, d in zip(runners, draws.by_chain(), strict=True)
+            ]
         self._race, self._position = race, (done, field)
 
     def _swept(self, done: int, field: Field) -> tuple[int, Field]:
         race, stage = self._race, field.stage
         running = {place: each.state for place, each in enumerate(field.runners) if each.is_running}
         rows = {fold: race.rows(fold) for fold in {state.fold for state in running.values()}}
-        self._bases = {key: self._bases[key] for key in map(_key, running.values()) if key in self._bases}
+        self._bases = {
+            key: self._bases[key] for key in map(_key, running.values()) if key in self._bases
+        }
         missing = {_key(s): s for s in running.values() if s.kernel and _key(s) not in self._bases}
-        jobs = [partial(Basis.of, state.kernel, rows[state.fold]) for state in missing.values() if state.kernel]
+        jobs = [
+            partial(Basis.of, state.kernel, rows[state.fold])
+            for state in missing.values()
+            if state.kernel
+        ]
         self._bases |= zip(missing, self._here(jobs), strict=True)
 
         affordable = int(_ROUND_SECONDS / self._pace / len(running)) if self._pace else 1
-        sweeps, began = range(done, min(done + max(1, affordable), stage.sweeps)), time.perf_counter()
+        sweeps, began = (
+            range(done, min(done + max(1, affordable), stage.sweeps)),
+            time.perf_counter(),
+        )
         # Arguments ride inside the callable: Dask would scatter them, and lose them with a worker.
-        results = Parallel(self._task.n_jobs, prefer="threads", batch_size=1)(
-            delayed(partial(run_sweeps, state, race.models[state.member], rows[state.fold], self._bases.get(_key(state)), race.effort, stage, sweeps))()
+        workers = min(effective_n_jobs(self._task.n_jobs), most_at_once(len(race.data)))
+        results = Parallel(workers, prefer="threads", batch_size=1)(
+            delayed(
+                partial(
+                    run_sweeps,
+                    state,
+                    race.models[state.member],
+                    rows[state.fold],
+                    self._bases.get(_key(state)),
+                    race.effort,
+                    stage,
+                    sweeps,
+                )
+            )()
             for state in running.values()
         )
         # Networks grow, and later stages cost more than the first sweep.

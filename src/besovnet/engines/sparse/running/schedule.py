@@ -12,12 +12,10 @@ from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, stride
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.warm_up import warm_sweep
 from besovnet.engines.sparse.wide.basis import Basis
-from besovnet._tune import T
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 
-
-_ALONE = Stage(Kind.SETTLE, 0, search=4, warm_up=T("alone", 8))
+_ALONE = Stage(Kind.SETTLE, 0, search=4, warm_up=8)
 
 
 def run_sweeps(

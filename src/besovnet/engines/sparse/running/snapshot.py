@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from besovnet.engines.sparse.wide.basis import Settings
-from besovnet.engines.sparse.wide.sampler import WideState
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, UNIT
 from besovnet.engines.sparse.updates.linear import Linear
 from besovnet.engines.sparse.updates.sampler import NetworkState
+from besovnet.engines.sparse.wide.basis import Settings
+from besovnet.engines.sparse.wide.sampler import WideState
 from besovnet.likelihoods.conditionals import Expansion
 
 Arrays = dict[str, np.ndarray]

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from itertools import combinations_with_replacement
-
 import numpy as np
 
-from besovnet._tune import T
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.model.sampling_units import dealt
@@ -23,7 +19,7 @@ _ERROR_WEIGHT = 3.0  # of the log RMSE, beside the log score: the mean is what m
 # Two pilots also differ in the other rows that they saw, which pooling does not average away.
 _POOLED = 0.5
 _BOOTSTRAPS, _STEPS = 48, 40
-_EVENNESS = T("evenness", 2.0)  # rows' worth of belief that a member deserves chains
+_EVENNESS = 2.0  # rows' worth of belief that a member deserves chains
 _SLIGHT = 0.1  # a share
 
 
@@ -62,7 +58,15 @@ class Standings:
 
     def __init__(self, held_out: HeldOut, task: Task, chains: int) -> None:
         noise, outcome = task.specification.noise, outcome_of(task.specification.noise)
-        pilots = Posterior(held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, noise=noise, limits=task.limits and task.limits._replace(are_firm=True))
+        pilots = Posterior(
+            held_out.draws,
+            0.0,
+            1.0,
+            task.clip,
+            n_jobs=1,
+            noise=noise,
+            limits=task.limits and task.limits._replace(are_firm=True),
+        )
         found = member_predictions(
             pilots.with_noise_range(task.X[:_RANGE_ROWS]), outcome, held_out.rows, task.data
         )
@@ -107,7 +111,7 @@ class Standings:
         return shares.mean(axis=0)
 
     def in_the_running(self, shares: np.ndarray, least: float) -> np.ndarray:
-        """A mask of all members but those that are clearly behind, and have under a `least` share."""
+        """A mask that leaves out members who are clearly behind and have under a `least` share."""
         own = np.array([self.scores(each) for each in np.eye(len(shares))])
         gaps = own[own.mean(axis=1).argmax()] - own
         return (shares >= least) | (gaps.mean(axis=1) <= 2 * gaps.std(axis=1))

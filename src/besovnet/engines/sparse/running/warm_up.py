@@ -13,21 +13,20 @@ from numpy.random import Generator
 
 from besovnet.engines.sparse.moves.table import adapt_steps, penalise_growth, set_scouting
 from besovnet.engines.sparse.running.chain import Block, Chain
-from besovnet._tune import T
 from besovnet.engines.sparse.running.effort import Kind, Stage
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 from besovnet.likelihoods.logistic import Logistic
 
 # Shares of the first search.
-_THRIFTY = T("thrifty", 0.65)  # new units pay a fading penalty, so that a few take on the large features
-_LEVEL_NOISE = T("level", 0.85)  # the noise has one size, or it would explain away what f has yet to fit
+_THRIFTY = 0.65  # new units pay a fading penalty, so that a few take on the large features
+_LEVEL_NOISE = 0.85  # the noise has one size, or it would explain away what f has yet to fit
 
 _BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
-_THRIFT = T("thrift", 8.0)
-_EVENING = T("even", 0.7)  # how far the search evens out the rows' variances, so that it gives up on no row
-_SHARPEN = T("sharpen", 3.0)
+_THRIFT = 8.0
+_EVENING = 0.7  # how far the search evens out the rows' variances, so that it gives up on no row
+_SHARPEN = 3.0
 _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
-_REPEATS = T("repeats", 2.0)  # the sharpening of classes, whose log odds otherwise grow slowly
+_REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowly
 _MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
 _DAMPINGS = (0.1, 1000.0)
@@ -37,16 +36,15 @@ _LEVEL_ONLY = [Block(block_width=0, terms=0, proposals=0)]
 def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
     outputs, searching = chain.model.likelihood.outputs, sweep < stage.search
     piloted = sweep / stage.search if stage.kind == Kind.GROW else math.inf
-    again = T("again", 0.0) * max(0, 1 - sweep / stage.search / _THRIFTY) if stage.kind == Kind.RACE else 0
     units = [sampler.active_outputs() for sampler in chain.samplers]
     for network, sampler in enumerate(chain.samplers):
-        set_scouting(sampler.moves, searching and T("scout", 1) > 0)
+        set_scouting(sampler.moves, searching)
         if sweep % 5 == 4:
             adapt_steps(sampler.moves)
         if network < outputs:
             share = min(1.0, _BLOCK_MEMBERS / max(1, units[network]))
             sampler.block_width = math.ceil(share * sampler.width)
-            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY) + again)
+            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY))
     for network, conditional in chain.conditionals():
         is_output, fitted = network < outputs, chain.fitted[network]
         plan = _LEVEL_ONLY if not is_output and piloted < _LEVEL_NOISE else None

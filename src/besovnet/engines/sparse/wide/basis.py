@@ -55,17 +55,26 @@ class Basis:
         points = np.array(rounded[np.unique(cells, return_index=True)[1]], np.float64, order="C")
         roots = np.sqrt(np.bincount(cells, data.weights * data.exposures / data.exposures.mean()))
         order, is_whole = settings.order, len(points) <= settings.landmarks
-        landmarks = points if is_whole else points[rng.permutation(len(points))[: settings.landmarks]]
+        landmarks = (
+            points if is_whole else points[rng.permutation(len(points))[: settings.landmarks]]
+        )
         landmarks = landmarks[: 0 if order == LINEAR else None].T.copy()
-        frequencies, amplitudes = _waves(order, len(reads), _WAVES * (is_whole and order != LINEAR), rng)
-        kernel = Kernel(np.array(order), reads, centres, rates, landmarks.astype(np.float32), frequencies)
+        frequencies, amplitudes = _waves(
+            order, len(reads), _WAVES * (is_whole and order != LINEAR), rng
+        )
+        kernel = Kernel(
+            np.array(order), reads, centres, rates, landmarks.astype(np.float32), frequencies
+        )
         if order == LINEAR:  # What the rows leave open of the slopes plays the part of the waves.
             features, amplitudes = roots[:, None] * points, np.ones(len(reads) * is_whole)
             variances, vectors = _eigen(features @ features.T)
             weights, waves = features.T @ vectors / variances, features[:, : len(amplitudes)]
         elif is_whole:
             variances, vectors = _eigen(roots[:, None] * matern(order, points, landmarks) * roots)
-            weights, waves = roots[:, None] * vectors / variances, roots[:, None] * kernel.waves(points)
+            weights, waves = (
+                roots[:, None] * vectors / variances,
+                roots[:, None] * kernel.waves(points),
+            )
         else:
             variances, vectors, weights = _in_span(order, points, roots, landmarks)
             waves = np.zeros((len(points), 0))
@@ -133,11 +142,17 @@ def _in_span(
     for start in range(0, len(points), _BLOCK):
         rows = slice(start, start + _BLOCK)
         kernels = roots[rows, None] * matern(order, points[rows], landmarks)
-        features[rows] = linalg.solve_triangular(factor, kernels.T, lower=True, check_finite=False).T
+        features[rows] = linalg.solve_triangular(
+            factor, kernels.T, lower=True, check_finite=False
+        ).T
     variances, turn = _eigen(features.T @ features)
     kept = variances > 1e-11 * variances[-1]  # the square has cost half of the digits
     turn = turn[:, kept] / np.sqrt(variances[kept])
-    return variances[kept], features @ turn, linalg.solve_triangular(factor.T, turn, check_finite=False)
+    return (
+        variances[kept],
+        features @ turn,
+        linalg.solve_triangular(factor.T, turn, check_finite=False),
+    )
 
 
 def _waves(order: int, inputs: int, count: int, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -158,4 +173,6 @@ def _waves(order: int, inputs: int, count: int, rng: Generator) -> tuple[np.ndar
     along_all = special.logsumexp(gains.sum(axis=2), axis=0) - np.log(len(_STRETCHES))
     shares = 1 / (2 + np.exp(np.minimum(along_all, 600)) + np.exp(gains).mean(axis=(0, 2)))
     phases = rng.uniform(0, 2 * np.pi, count)
-    return np.column_stack([frequencies, phases]).astype(np.float32), np.sqrt(2 * shares / shares.sum())
+    return np.column_stack([frequencies, phases]).astype(np.float32), np.sqrt(
+        2 * shares / shares.sum()
+    )

@@ -1,4 +1,4 @@
-"""How the warm-up chooses a kernel's length scales from the rows. It is no part of the posterior."""
+"""How the warm-up chooses a kernel's length scales from the rows. They are not sampled."""
 
 from __future__ import annotations
 
@@ -12,14 +12,18 @@ from besovnet.engines.sparse.wide.basis import Settings
 from besovnet.model.kernels import LINEAR, MOST_INPUTS, POLYNOMIALS, matern
 from besovnet.model.network import NetworkStack
 from besovnet.posterior.subsets import some_rows
-from besovnet._tune import T
 
 _SHUFFLED_ROWS = 256
+_EVENING = 0.7  # the power of its relevance that an input's share of the distance goes with
+_DISTANCE = 2.0  # between two rows at random, in length scales of the rough kernel
+_ROUGH_SIZE = 0.2  # its prior sd, as a share of f's usual size
 _RATE_SD = 1.5  # of an input's log rate about that of the others, a priori
 _NUGGETS = (1e-11, 1e3)  # the noise's variance over the signal's
 
 
-def relevance(networks: Sequence[NetworkStack], X: np.ndarray, columns: Sequence[Sequence[int]]) -> np.ndarray:
+def relevance(
+    networks: Sequence[NetworkStack], X: np.ndarray, columns: Sequence[Sequence[int]]
+) -> np.ndarray:
     """(columns,): how far the networks' mean moves when a column's inputs are shuffled.
 
     The largest is 1.
@@ -39,9 +43,9 @@ def rough(X: np.ndarray, relevances: np.ndarray, size: float, landmarks: int) ->
     """An exponential kernel, along which two rows lie as far apart as the inputs matter."""
     X = X[some_rows(len(X), 2000)]
     spreads = 2 * np.abs(X - X.mean(axis=0)).mean(axis=0)
-    shares = leading(relevances * (spreads > 0)) ** T("power", 0.7)
-    rates = T("band", 2.0) * shares / max(shares.sum(), 1e-300) / np.maximum(spreads, 0.1)
-    return Settings(0, rates, T("size", 0.2) * size, landmarks)
+    shares = leading(relevances * (spreads > 0)) ** _EVENING
+    rates = _DISTANCE * shares / max(shares.sum(), 1e-300) / np.maximum(spreads, 0.1)
+    return Settings(0, rates, _ROUGH_SIZE * size, landmarks)
 
 
 def linear(X: np.ndarray, reads: np.ndarray, size: float, landmarks: int) -> Settings:
@@ -56,7 +60,12 @@ def smooth_start(X: np.ndarray, relevances: np.ndarray, landmarks: int) -> Setti
 
 
 def fitted(
-    start: Settings, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, orders: Sequence[int], steps: int
+    start: Settings,
+    X: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    orders: Sequence[int],
+    steps: int,
 ) -> Settings:
     """The Matérn kernel that makes noisy guesses of the outputs, Y, likeliest."""
     reads = np.flatnonzero(start.rates)
@@ -68,7 +77,9 @@ def fitted(
         # Kernels of different orders are alike where their rates go as the root of the order.
         guess = np.log(start.rates[reads] * np.sqrt((order + 0.5) / (start.order + 0.5)))
         evidence = _Evidence(order, X, Y, weights.mean() / weights)
-        nugget = min(np.log([1e-6, 1e-3, 0.1, 3]), key=lambda each: evidence(np.append(guess, each), False))
+        nugget = min(
+            np.log([1e-6, 1e-3, 0.1, 3]), key=lambda each: evidence(np.append(guess, each), False)
+        )
         found = optimize.minimize(
             evidence,
             np.append(guess, nugget),
@@ -99,7 +110,11 @@ class _Evidence:
 
     def __call__(self, logs: np.ndarray, slopes: bool = True) -> tuple[float, np.ndarray] | float:
         points = np.ascontiguousarray(self.X * np.exp(logs[:-1]))
-        across, noises, (rows, outputs) = points.T.copy(), np.exp(logs[-1]) * self.noises, self.Y.shape
+        across, noises, outputs = (
+            points.T.copy(),
+            np.exp(logs[-1]) * self.noises,
+            self.Y.shape[1],
+        )
         gram = matern(self.order, points, across)
         factor, failed = linalg.lapack.dpotrf((gram + np.diag(noises)).T, overwrite_a=True)
         if failed:
@@ -109,18 +124,25 @@ class _Evidence:
         apart = (logs[:-1] - logs[:-1].mean()) / _RATE_SD
         common = logs[:-1].mean() / (2 * _RATE_SD)
         value = self.Y.size / 2 * np.log(variance) + outputs * np.log(factor.diagonal()).sum()
-        value, self.sd = (value + (apart @ apart + common**2) / 2) / self.Y.size, float(np.sqrt(variance))
+        value, self.sd = (
+            (value + (apart @ apart + common**2) / 2) / self.Y.size,
+            float(np.sqrt(variance)),
+        )
         if not slopes:
             return float(value)
         inverse = linalg.lapack.dpotri(factor, overwrite_c=True)[0].T  # its lower triangle
         inner = outputs * inverse - solved @ (solved.T / variance)
-        gradient = np.append(apart / _RATE_SD + common / (2 * _RATE_SD * len(apart)), inner.diagonal() @ noises / 2)
+        gradient = np.append(
+            apart / _RATE_SD + common / (2 * _RATE_SD * len(apart)), inner.diagonal() @ noises / 2
+        )
         _add_slopes(np.array(POLYNOMIALS[self.order]), across, inner * gram, gradient)
         return float(value), gradient / self.Y.size
 
 
 @vector_kernel
-def _slope_along(polynomial: np.ndarray, values: np.ndarray, row: int, weights: np.ndarray) -> float:
+def _slope_along(
+    polynomial: np.ndarray, values: np.ndarray, row: int, weights: np.ndarray
+) -> float:
     c1, c2, c3, c4 = polynomial[1], polynomial[2], polynomial[3], polynomial[4]
     total = 0.0
     for other in range(row):
@@ -131,7 +153,9 @@ def _slope_along(polynomial: np.ndarray, values: np.ndarray, row: int, weights: 
 
 
 @entry_point
-def _add_slopes(polynomial: np.ndarray, across: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def _add_slopes(
+    polynomial: np.ndarray, across: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
     """For each input, the weighted sum over pairs of rows of d log kernel / d log rate."""
     for row in range(len(weights)):
         for column in range(len(across)):

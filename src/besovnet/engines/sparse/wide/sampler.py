@@ -32,11 +32,13 @@ class WideSampler:
         self.values = basis.values(self.scores)
 
     def update(self, working: Working, fitted: np.ndarray, rng: Generator) -> bool:
-        """`fitted` is the whole of f. The result says whether the correction let the update stand."""
+        """`fitted` is the whole of f. The result says whether the update was accepted."""
         basis = self.basis
         precision = np.bincount(basis.cells, working.precision) / basis.roots**2
         highest = float(precision.max())
-        pull = np.bincount(basis.cells, working.precision * (working.response - fitted)) / basis.roots
+        pull = (
+            np.bincount(basis.cells, working.precision * (working.response - fitted)) / basis.roots
+        )
         shift = (pull + np.sqrt(highest - precision) * rng.standard_normal(len(pull))) / highest
         seen = self.scores + basis.scores(shift)
         sd = self._draw_sd(seen**2, 1 / highest, rng)
@@ -59,7 +61,10 @@ class WideSampler:
         basis = self.basis
         shift = basis.scores(np.bincount(basis.cells, weights * residuals) / basis.roots)
         seen, left = self.scores + shift, len(residuals) - len(shift)
-        squares, outside = seen**2, max(float(np.sum(weights * residuals**2) - shift @ shift), 0.0) * (left > 0)
+        squares, outside = (
+            seen**2,
+            max(float(np.sum(weights * residuals**2) - shift @ shift), 0.0) * (left > 0),
+        )
         self.sd = self._draw_sd(squares, scale**2, rng)
         signal = self.sd**2 * basis.variances
 
@@ -88,7 +93,9 @@ class WideSampler:
 
         return math.exp(slice_step(math.log(self.sd), log_posterior, rng))
 
-    def _draw_scores(self, seen: np.ndarray, sd: float, variance: float, rng: Generator) -> np.ndarray:
+    def _draw_scores(
+        self, seen: np.ndarray, sd: float, variance: float, rng: Generator
+    ) -> np.ndarray:
         signal = sd**2 * self.basis.variances
         share = signal / (signal + variance)
         return share * seen + np.sqrt(share * variance) * rng.standard_normal(len(seen))
