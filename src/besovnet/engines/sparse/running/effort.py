@@ -14,6 +14,7 @@ from besovnet.engines.base import FEWEST_CASES
 _MANY_MODES = 3  # inputs, from which a table needs more chains rather than longer ones
 _LARGE_TABLE = 2500  # rows, from which chains agree, and single moves grow a network slowly
 _FEWER_PROPOSALS = 1024  # rows, past which time grows more slowly than they do
+_HUGE_TABLE = 50_000  # rows, from which a sweep takes a good part of a second
 _MOST_PILOTED = 100_000  # rows: more would not change which member predicts best
 _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
@@ -71,8 +72,8 @@ class Effort:
         usual = 6 if is_large or is_simple else 12
         pilots = 3 if is_large or is_simple else 4
         pilots = min(8 if rows < _TINY_TABLE else pilots, 2 + (chains or usual) // 2)
-        # So that a fit still takes minutes. A table of few inputs has more to find in each.
-        longest = int(np.clip(10_000 / math.sqrt(rows), 2 * _FIRST_LEG, 320))
+        # So that a fit still takes seconds, or on a huge table minutes.
+        longest = _FIRST_LEG * (8 if rows < _FEWER_PROPOSALS else 4 if rows < _HUGE_TABLE else 2)
         first = _FIRST_LEG if races else min(longest, _FULL_LENGTH)
         if draws:
             longest = max(5, round(_FULL_LENGTH * min(draws, _LONGEST_WARMED) / _FULL_DRAWS))

@@ -132,7 +132,7 @@ class Race:
         """Whether the last leg gained more than noise, or the stack is far ahead of a linear model.
 
         Noise in y hides gains in f. Where much has been found more is likely, so a lead earns
-        another leg by itself, and four times that lead earns one more.
+        a second leg by itself, and a far larger one earns a third.
         """
         piloted, has_units = (
             field.stage.piloted,
@@ -141,7 +141,7 @@ class Race:
         if 2 * piloted > self.effort.longest or shares @ has_units <= _NETWORKS:
             return False
         leads = scores[1] - scores[0]
-        if leads.mean() - 2 * leads.std() > _LEAD * (piloted / self.effort.first) ** 2:
+        if leads.mean() - 2 * leads.std() > _LEAD * (piloted / self.effort.first) ** 4:
             return True
         gains = scores[1] - field.scores[1] if len(field.scores) else np.zeros(1)
         return bool(gains.mean() - gains.std() > _GAIN)

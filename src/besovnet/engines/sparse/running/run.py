@@ -29,7 +29,8 @@ from besovnet.engines.sparse.wide.basis import Basis
 from besovnet.errors import InputError
 from besovnet.posterior.draws import Draws, HeldOut
 
-_ROUND_SECONDS = 0.7
+# Each round sets its chains up afresh, which on a wide table costs as much as a sweep.
+_ROUND_SECONDS, _FEWEST_SWEEPS = 2.0, 4
 _MOST_REFUSED = 0.7  # of blocks, before the user is told
 _PILOTING = 0.65  # the usual share of the work that comes before the final chains
 
@@ -178,9 +179,9 @@ class SparseRun:
         ]
         self._bases |= zip(missing, self._here(jobs), strict=True)
 
-        affordable = int(_ROUND_SECONDS / self._pace / len(running)) if self._pace else 1
+        affordable = int(_ROUND_SECONDS / self._pace / len(running)) if self._pace else 0
         sweeps, began = (
-            range(done, min(done + max(1, affordable), stage.sweeps)),
+            range(done, min(done + max(_FEWEST_SWEEPS, affordable), stage.sweeps)),
             time.perf_counter(),
         )
         # Arguments ride inside the callable: Dask would scatter them, and lose them with a worker.

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from besovnet.engines.sparse.running.catching_up import catch_up
 from besovnet.engines.sparse.running.chain import Chain, ChainState, generator
 from besovnet.engines.sparse.running.descent import descend
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, stride
@@ -46,7 +47,10 @@ def run_sweeps(
             elif model.is_wide_alone and sweep == 0:  # It has no search to make but this short one.
                 for early in range(_ALONE.warm_up):
                     warm_sweep(chain, _ALONE, early)
+                catch_up(chain)
             else:
+                if sweep == stage.search and not model.is_wide_alone:
+                    catch_up(chain)
                 warm_sweep(chain, stage, sweep)
                 chain.blocks[:] = 0
             if (since := sweep + 1 - stage.warm_up) > 0 and since % stage.thinning == 0:

@@ -18,6 +18,7 @@ _EVENING = 0.7  # the power of its relevance that an input's share of the distan
 _DISTANCE = 2.0  # between two rows at random, in length scales of the rough kernel
 _ROUGH_SIZE = 0.2  # its prior sd, as a share of f's usual size
 _RATE_SD = 1.5  # of an input's log rate about that of the others, a priori
+_QUIET = 0.03  # the noise's share of the variance, below which the order matters
 _NUGGETS = (1e-11, 1e3)  # the noise's variance over the signal's
 
 
@@ -67,34 +68,37 @@ def fitted(
     orders: Sequence[int],
     steps: int,
 ) -> Settings:
-    """The Matérn kernel that makes noisy guesses of the outputs, Y, likeliest."""
+    """The Matérn kernel that makes noisy guesses of the outputs, Y, likeliest.
+
+    Orders after the first are tried only where the noise is so small that they would differ.
+    """
     reads = np.flatnonzero(start.rates)
     X, Y = X[:, reads], (Y - np.average(Y, axis=1, weights=weights)[:, None]).T
     if not len(reads) or not Y.any():
         return start
-    best = None
+    best, least = start, np.inf
     for order in orders:
         # Kernels of different orders are alike where their rates go as the root of the order.
-        guess = np.log(start.rates[reads] * np.sqrt((order + 0.5) / (start.order + 0.5)))
+        guess = np.log(best.rates[reads] * np.sqrt((order + 0.5) / (best.order + 0.5)))
         evidence = _Evidence(order, X, Y, weights.mean() / weights)
-        nugget = min(
-            np.log([1e-6, 1e-3, 0.1, 3]), key=lambda each: evidence(np.append(guess, each), False)
-        )
+        trials = [np.append(guess, np.log(nugget)) for nugget in (1e-6, 1e-3, 0.1, 3)]
+        start_at = trials[int(np.argmin([evidence(each, False) for each in trials]))]
         found = optimize.minimize(
             evidence,
-            np.append(guess, nugget),
+            start_at,
             jac=True,
             method="L-BFGS-B",
             bounds=[(-9, 7)] * len(reads) + [tuple(np.log(_NUGGETS))],
             options={"maxfun": steps, "maxiter": steps, "ftol": 0.02 / Y.size / 10},
         )
-        if best is None or found.fun < best[0]:
+        if found.fun < least:
             rates = np.zeros(len(start.rates))
             rates[reads] = np.exp(found.x[:-1])
             evidence(found.x, False)
-            best = found.fun, start._replace(order=order, rates=rates, size=evidence.sd)
-    assert best is not None
-    return best[1]
+            best, least = start._replace(order=order, rates=rates, size=evidence.sd), found.fun
+        if np.exp(found.x[-1]) * evidence.sd**2 > _QUIET * Y.var():
+            break
+    return best
 
 
 def leading(values: np.ndarray) -> np.ndarray:
