@@ -1,0 +1,55 @@
+"""The last steps to the posterior where it is very narrow, as for a table of large frequencies.
+
+The search's tempered likelihood can leave f hundreds of sds away, and from there the exact kernel
+refuses nearly every update. Like the rest of the warm-up, this is not exact, or kept.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from besovnet.engines.sparse.running.chain import Block, Chain
+from besovnet.engines.sparse.running.warm_up import _Uphill
+from besovnet.likelihoods.conditionals import Curved, Expansion
+
+_NARROW = 500.0  # the information in a cell: one over the variance of f there
+_MOST_ROUNDS = 40
+_STEPS = 2  # in a round
+_DAMPING = 0.1
+_CALM = 3  # rounds in a row without a gain, since a single one can be refused
+
+
+def catch_up(chain: Chain) -> None:
+    """Newton's steps for the weights that f is linear in, until they gain no more than noise."""
+    if not _is_narrow(chain):
+        return
+    dampings, calm = [each.damping for each in chain.expansions], 0
+    for _ in range(_MOST_ROUNDS):
+        gains = [
+            _climb(chain, network, conditional)
+            for network, conditional in chain.conditionals()
+            if isinstance(conditional, Curved)
+        ]
+        calm = calm + 1 if sum(gains) < chain.cells.max() + 1 else 0
+        if calm == _CALM:
+            break
+    chain.expansions = list(map(Expansion, chain.fitted.copy(), dampings))
+
+
+def _is_narrow(chain: Chain) -> bool:
+    """This leaves the chain, and its generator, as they were."""
+    likelihood, rng = chain.model.likelihood, np.random.default_rng(0)
+    _, first = next(likelihood.conditionals(dict(chain.parameters), chain.data, chain.fitted, rng))
+    if not isinstance(first, Curved):
+        return False
+    return bool(first.derivatives(chain.fitted[0])[1].sum() > _NARROW * (chain.cells.max() + 1))
+
+
+def _climb(chain: Chain, network: int, curved: Curved) -> float:
+    """The gain in the log likelihood."""
+    sampler, before = chain.samplers[network], curved.log_likelihood(chain.fitted[network])
+    plan = [Block(sampler.block_width * chain.model.has_units, len(sampler.terms.groups), 0)]
+    for _ in range(_STEPS):
+        chain.expansions[network] = Expansion(chain.fitted[network].copy(), _DAMPING)
+        chain.update(network, _Uphill(curved), plan)
+    return curved.log_likelihood(chain.fitted[network]) - before
