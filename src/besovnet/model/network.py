@@ -149,6 +149,8 @@ class NetworkStack:
             draws, coefficients = own.pop("draws"), own.pop("coefficients")
             found, inputs = Kernel(**own), range(arrays["sizes"][0, 0])
             fits = coefficients.shape[1:] == (found.size,) and set(found.reads) <= set(inputs)
+            free = {draw for draw, part in enumerate(wide) if part is None}
+            fits = fits and len(free.intersection(draws)) == len(draws) == len(coefficients)
             if not (fits and np.isfinite(coefficients).all()):
                 raise ValueError("the arrays do not describe a wide part")
             for draw, each in zip(draws, coefficients, strict=True):

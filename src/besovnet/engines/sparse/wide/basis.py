@@ -59,9 +59,8 @@ class Basis:
             points if is_whole else points[rng.permutation(len(points))[: settings.landmarks]]
         )
         landmarks = landmarks[: 0 if order == LINEAR else None].T.copy()
-        frequencies, amplitudes = _waves(
-            order, len(reads), _WAVES * (is_whole and order != LINEAR), rng
-        )
+        has_waves = is_whole and order != LINEAR and len(reads) > 0
+        frequencies, amplitudes = _waves(order, len(reads), _WAVES * has_waves, rng)
         kernel = Kernel(
             np.array(order), reads, centres, rates, landmarks.astype(np.float32), frequencies
         )
