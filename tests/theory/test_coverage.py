@@ -38,6 +38,7 @@ def test_the_theorems_own_model_is_covered(c):
 
 
 LAYERS = "Prior of layers 1 to 39"
+WIDE = replace(literal().stack[0], kernel="rough")
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,7 @@ LAYERS = "Prior of layers 1 to 39"
         (literal(), {"weighted": True}, ["Gaussian noise"]),
         (literal(), {"set_aside": 1}, ["Data"]),
         (replace(literal(), linear=True), {}, ["Network alone"]),
+        (replace(literal(), members=(WIDE,)), {}, ["Network alone"]),
         (replace(literal(), members=literal().stack * 2), {}, ["Posterior"]),
         (replace(literal(), unit_cube=False), {}, ["Domain"]),
         (literal(depth=38), {}, ["Depth"]),
@@ -110,6 +112,7 @@ def test_the_default_fit_falls_outside_from_python_and_from_its_file(tmp_path, c
     assert found.covered is False
     assert {"Known σ", "Depth", "One density", "Prior of layer 1"} <= set(named(found, "not met"))
     assert {"Gaussian noise", "Network alone", "Posterior"} <= set(named(found, "not met"))
+    assert "a linear part and a Gaussian process" in str(found)
 
     model.save(tmp_path / "model")
     with pytest.raises(SystemExit, match="0"):

@@ -158,8 +158,9 @@ def hypotheses(
     cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
     found.append(_decided("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
     found += _architecture(specification, inputs, plan)
-    if specification.linear:
-        detail = "f has a linear part with a prior of its own, and (2) has the network alone"
+    is_wide = any(member.kernel for member in specification.stack)
+    if others := ["a linear part"] * specification.linear + ["a Gaussian process"] * is_wide:
+        detail = f"the prior adds {' and '.join(others)} to f, and (2) has the network alone"
         found.append(_decided("Network alone", False, detail))
     found.append(_one_density(specification))
     for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
