@@ -82,8 +82,7 @@ def test_classes_with_any_number_of_cases_a_cell(kind, cases):
     chances = {"two": TWO, "three": THREE, "ordered": np.diff(below)}[kind]
     X, y, counts = frequencies(chances, cases)
     y = pd.Series(pd.Categorical(y, ordered=kind == "ordered"))
-    effort = {"chains": None, "draws": None} if kind == "three" else {}
-    model = classifier(**effort).fit(X, y, sample_weight=counts)
+    model = classifier().fit(X, y, sample_weight=counts)
     np.testing.assert_allclose(model.predict_proba(SITES), chances, atol=0.005)
     assert model.diagnose().explained > 0.1
 
@@ -180,3 +179,11 @@ def test_a_trend_with_independent_noise_gets_none(seed):
     days = np.arange(150)
     y = np.random.default_rng(seed).normal(np.sin(days / 30), 0.3)
     assert "depend on each other" not in said(regressor().fit(pd.DataFrame({"day": days}), y))
+
+
+def test_nor_does_a_season_that_grows_with_the_trend():
+    weeks, X = np.arange(150), pd.DataFrame({"week": pd.date_range("2020", periods=150, freq="W")})
+    y = np.random.default_rng(0).normal((1 + weeks / 50) * (2 + np.sin(weeks / 8.3)), 0.2)
+    model = regressor().fit(X, y)
+    assert model.draws_.networks.wide_groups
+    assert "depend on each other" not in said(model)

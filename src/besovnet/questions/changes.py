@@ -7,6 +7,7 @@ follow any shape, must then show the same change, so that a peak is not taken fo
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,11 @@ from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.ramps import bends, ramps_near
 from besovnet.questions.seasons import period_of, without_season
-from besovnet.questions.segments import Change, segment
+from besovnet.questions.segments import Change, Segmentation, segment
 
 _DRAWS, _NOISE_DRAWS = 400, 60
 _MOST_ROWS = 50_000
+_AVERAGED = 12  # values of the column, over which the other inputs' effect is averaged
 _MOST_POINTS = 500  # neighbouring values are pooled down to this many
 _NOISE_RANGE = 10  # no row's variance counts as less than the median's over this
 _NEAR = {True: 0.05, False: 0.1}  # shares of the points within which jumps, and kinks, are one
@@ -66,8 +68,29 @@ def changes(
 
 
 def wandering(fit: Fit, column: str) -> float:
-    """The probability that, changes aside, neighbours along a column share their errors."""
-    return _remembered(fit, Axis.of(fit, column))[1]
+    """The probability that, changes aside, neighbours along a column share their errors.
+
+    A wide part follows such errors with slight interactions of all its inputs. For a fit that has
+    one, only what the other inputs do on average is therefore taken out of the series.
+    """
+    axis = Axis.of(fit, column)
+    if not fit.draws.networks.wide_groups or len(axis.group) == fit.encoder.inputs:
+        return _remembered(fit, axis)[1]
+    rows, settings = Evaluator.of(fit, _NOISE_DRAWS), axis.encode(axis.observed(_AVERAGED))
+
+    def others(inputs: np.ndarray, _: np.ndarray) -> np.ndarray:
+        own = rows.over(inputs)
+        return np.mean([own.at(axis.group, each).mean(axis=0) for each in settings], axis=0)
+
+    return _segmented(fit, _points(fit, axis, others))[0].wandering
+
+
+def _segmented(fit: Fit, points: _Points) -> tuple[Segmentation, int]:
+    """The series without its season, and that season's period."""
+    period = period_of(points.x, points.y)
+    y, robust = without_season(points.y, period), fit.outcome.has_spikes
+    with threadpool_limits(1):  # on such small matrices, threads only wait for each other
+        return segment(points.x, y, points.variances, robust), period
 
 
 def _remembered(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
@@ -79,12 +102,13 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
     if len(values) > 1:
         x = axis.to_numbers(values)
         curves, _ = dependence_curves(Evaluator.of(fit, _DRAWS), axis.group, axis.encode(values))
-        points = _points(fit, axis, x, curves.mean(axis=0))
-        period = period_of(points.x, points.y)
-        y, robust = without_season(points.y, period), fit.outcome.has_spikes
-        with threadpool_limits(1):  # on such small matrices, threads only wait for each other
-            segmentation = segment(points.x, y, points.variances, robust)
-        drawn, draws, correlation, noise, wanders = segmentation
+
+        def others(inputs: np.ndarray, at: np.ndarray) -> np.ndarray:
+            means = fit.posterior.over(inputs, lambda law, _: law.mean)
+            return means - np.interp(at, x, curves.mean(axis=0))
+
+        points = _points(fit, axis, others)
+        (drawn, draws, correlation, noise, wanders), period = _segmented(fit, points)
         found = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
         is_alone = len(fit.encoder.columns) == 1
         if period == 1 or not is_alone:  # draws that follow a season have no calm stretch to show
@@ -99,8 +123,10 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
     return table, wanders
 
 
-def _points(fit: Fit, axis: Axis, grid: np.ndarray, curve: np.ndarray) -> _Points:
-    """The rows as a series in standard units: the column's own curve, plus their residuals."""
+def _points(
+    fit: Fit, axis: Axis, others: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> _Points:
+    """The rows as a series in standard units, less what the `others` add at their inputs and x."""
     rows = np.flatnonzero(~pd.isna(axis.training) & ~fit.set_aside)
     rows = rows[some_rows(len(rows), _MOST_ROWS)]
     x, posterior = axis.to_numbers(axis.training[rows]), fit.posterior
@@ -110,8 +136,7 @@ def _points(fit: Fit, axis: Axis, grid: np.ndarray, curve: np.ndarray) -> _Point
     )
     y = fit.outcome.targets(data.y)[posterior.focus] / data.exposures
     if len(fit.encoder.columns) > 1 or axis.cycles:
-        means = posterior.over(data.inputs, lambda law, _: law.mean)
-        y += np.interp(x, grid, curve) - means
+        y -= others(data.inputs, x)
     variances = np.mean(pilot.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2
     variances = np.broadcast_to(variances / fit.outcome.cases(data), len(rows))
     variances = np.maximum(variances, np.median(variances) / _NOISE_RANGE + np.finfo(float).tiny)
