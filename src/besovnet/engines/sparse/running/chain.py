@@ -167,7 +167,7 @@ class Chain:
             parameters={name: value[None] for name, value in parameters.items()},
             noise_networks=networks[outputs] if len(networks) > outputs else None,
             class_networks=tuple(networks[1:outputs]),
-            level_effects=self.model.level_effects(self.samplers),
+            level_effects=self.model.level_effects(self.samplers, self.wide),
         )
 
     def state(self) -> ChainState:

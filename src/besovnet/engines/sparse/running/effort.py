@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _FIRST_LEG = 20  # sweeps
 _FULL_LENGTH, _FULL_DRAWS = 80, 30  # the pilots' sweeps that go with so many draws a chain
 _LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
 _SEARCH = 0.65  # the share of a leg
+_LIGHT = 0.55  # the share of the proposals that a light sweep makes
 _RECORDS = 5  # draws of a pilot, at the end of each stage
 _CHAIN_CELLS = 96_000_000  # rows times width, for which a chain needs about 0.9 GB
 _ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = 2000, 5_000_000, 200
@@ -105,6 +106,11 @@ class Effort:
         return Stage(
             Kind.FINAL, piloted, max(0, round(0.6 * warm_up) - 3), warm_up, thinning, draws
         )
+
+    def during(self, stage: Stage) -> Effort:
+        """Sweeps are light until a table has earned a second leg. A noisy one needs no more."""
+        is_light = stage.piloted == self.first < self.longest
+        return replace(self, proposals=round(_LIGHT * self.proposals)) if is_light else self
 
     def of_network(self, network: int, outputs: int) -> tuple[int, int]:
         """Blocks, and proposals in each. The noise's network, after the outputs', is small."""

@@ -13,6 +13,7 @@ from besovnet.engines.sparse.running.effort import starts_by_descent
 from besovnet.engines.sparse.state.packing import Reading, packed
 from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
+from besovnet.engines.sparse.wide.sampler import WideSampler
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.network import NetworkStack
@@ -75,8 +76,13 @@ class Model:
         inputs = data.inputs if len(self.reads) == self.inputs else data.inputs[:, self.reads]
         return replace(data, inputs=(inputs + 1) / 2 if self.unit_cube else inputs)
 
-    def level_effects(self, samplers: list[NetworkSampler]) -> np.ndarray | None:
-        """One draw's `Draws.level_effects`."""
+    def level_effects(
+        self, samplers: list[NetworkSampler], wide: list[WideSampler]
+    ) -> np.ndarray | None:
+        """One draw's `Draws.level_effects`.
+
+        A wide part has no input for a new level, so the sd takes in what one would have added.
+        """
         if not self.levels:
             return None
         effects = np.zeros((1, len(samplers), len(self._effect_places)))
@@ -84,6 +90,10 @@ class Model:
             slopes, variances, _ = sampler.linear
             if len(slopes):
                 own[:] = np.concatenate([slopes, np.sqrt(variances)])[self._effect_places]
+        ends = np.cumsum([len(each) + 1 for each in self.levels]) - 1
+        for own, part in zip(effects[0], wide, strict=False):
+            added = [part.basis.settings.novelty(self.reads[each]) for each in self.levels]
+            own[ends] = np.hypot(own[ends], part.sd * np.array(added))
         return effects
 
     @cached_property
