@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from besovnet import BesovRegressor, BesovWarning, InputError
+from besovnet.engines.sparse.running.race import Race
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG = np.random.default_rng(0)
@@ -168,10 +169,27 @@ def test_rare_levels_are_shrunk_and_an_unseen_one_has_a_wider_interval():
     subject = np.append(np.arange(20).repeat(8), np.arange(20, 40))
     effects = rng.normal(0, 1, 40)
     y = rng.normal(effects[subject], 0.7)
-    model = fit(pd.DataFrame({"subject": [f"s{each}" for each in subject]}), y, draws=30)
+    X = pd.DataFrame({"subject": [f"s{each}" for each in subject]})
+    model = fit(X, y, chains=6, draws=20)
     known = pd.DataFrame({"subject": [f"s{each}" for each in range(40)]})
     assert 0.45 < np.polyfit(y[160:], model.predict(known)[20:], 1)[0] < 0.85  # 2/3 in theory
     with pytest.warns(BesovWarning, match="not seen in training"):
         draws = model.sample_function(pd.DataFrame({"subject": ["new"]}))
     assert draws.std() == pytest.approx(effects.std(), rel=0.3)
     assert draws.std() > 2.5 * model.sample_function(known[:20]).std(axis=0).mean()
+
+
+def test_an_unseen_level_is_as_uncertain_where_a_wide_part_carries_the_levels(monkeypatch):
+    def smooth_alone(race, stage, pilots, shares, final=Race._final):
+        is_smooth = [each.kernel == "smooth" for each in race._members(pilots)]
+        return final(race, stage, pilots, np.array(is_smooth, float))
+
+    monkeypatch.setattr(Race, "_final", smooth_alone)
+    rng, subject = np.random.default_rng(0), np.arange(30).repeat(6)
+    effects = rng.normal(0, 1, 30)
+    X = pd.DataFrame({"subject": [f"s{each}" for each in subject]})
+    model = fit(X, rng.normal(effects[subject], 0.7), chains=4)
+    assert set(model.draws_.members) == {"smooth"}
+    with pytest.warns(BesovWarning, match="not seen in training"):
+        draws = model.sample_function(pd.DataFrame({"subject": ["new"]}))
+    assert draws.std() == pytest.approx(effects.std(), rel=0.3)

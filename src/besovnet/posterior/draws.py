@@ -31,7 +31,7 @@ class Draws:
     troubles: tuple[str, ...] = ()  # what went wrong in sampling, each with its remedy
     members: tuple[str, ...] = ()  # for each chain, the model that it samples
     held_out: HeldOut | None = None
-    # (draws, networks, ...): for each category, its levels' linear effects and then their prior sd.
+    # (draws, networks, ...): for each category, its levels' linear effects, then a new one's sd.
     level_effects: np.ndarray | None = None
 
     def __len__(self) -> int:

@@ -28,6 +28,14 @@ class Settings(NamedTuple):
     size: float  # the median of the half-Cauchy prior on its sd
     landmarks: int  # the most. With fewer than the distinct rows, it lies in their kernels' span.
 
+    def novelty(self, inputs: np.ndarray) -> float:
+        """The sd, over the wide part's, of what is new where one of these goes from -1 to 1."""
+        distances = 2 * self.rates[inputs]
+        if self.order == LINEAR:
+            return float(np.sqrt(np.mean(distances**2)))
+        kept = matern(self.order, distances[:, None].copy(), np.zeros((1, 1)))
+        return float(np.sqrt(max(1 - np.mean(kept**2), 0)))
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
