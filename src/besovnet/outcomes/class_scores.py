@@ -27,7 +27,8 @@ def class_scores(
     """AUC is each class's against the rest, averaged. It is NaN if the rows are of one class.
 
     Rows with one number in `cells` ought to tie. Holding a case out lowers the probability of its
-    own class, and would break that tie wrongly, so such pairs count as ties.
+    own class, and would break that tie wrongly, so such pairs count as ties. Where all rows are
+    of one cell, they all get one class, for the same reason.
     """
     areas = []
     for truth, chance in zip(targets, chances, strict=True):
@@ -36,9 +37,11 @@ def class_scores(
             lead -= 0 if cells is None else _lead(truth, chance, weights, cells)
             areas.append((1 + lead / pairs) / 2)
     bins = calibration(targets, chances, weights, cells)
+    is_constant = cells is not None and not cells.any()
+    chosen = (chances @ weights if is_constant else chances).argmax(axis=0)
     return {
         "auc": float(np.mean(areas)) if areas else math.nan,
-        "accuracy": float(weights @ (chances.argmax(axis=0) == targets.argmax(axis=0))),
+        "accuracy": float(weights @ (chosen == targets.argmax(axis=0))),
         "calibration_error": float(bins["share"] @ (bins["predicted"] - bins["observed"]).abs()),
     }
 
