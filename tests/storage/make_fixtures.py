@@ -3,12 +3,15 @@
 import argparse
 import json
 import warnings
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning
+from besovnet.engines.sparse.wide import basis
 from besovnet.storage.archive import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -27,6 +30,7 @@ MODELS |= {
     "groups": {"keep_outliers": True},
     "copies": {"noise": "constant", "architecture": (1, 8)},
     "frequencies": {"architecture": (1, 8), "class_weight": {pd.Timestamp("2021-01-01"): 3}},
+    "wide": {},
 }
 # Every kind of column, with gaps, a new category, and values far outside the training range.
 NEW = pd.DataFrame(
@@ -72,6 +76,9 @@ def fitted(name):
         y = pd.cut(rank, [-np.inf, 0.2, 0.5, 0.9, np.inf])
     if name == "groups":
         known = {"groups": np.arange(len(y)) // 4}
+    if name == "wide":  # smooth, with little noise
+        dose = X.dose.fillna(0.5)
+        y = np.sin(4 * dose) + X.smoker * dose + rng.normal(0, 0.01, len(y))
     if name == "copies":
         X, y = (each.iloc[np.arange(60) % 40].reset_index(drop=True) for each in (X, y))
     if name == "frequencies":  # dates as labels, and the latest has no weight
@@ -80,7 +87,14 @@ def fitted(name):
         known = {"sample_weight": rng.integers(1, 9, len(y)) * (y.dt.year < 2022)}
     is_class = name in ("classes", "ordinal", "frequencies")
     estimator = BesovClassifier if is_class else BesovRegressor
-    return estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
+    with mock.patch.object(basis, "_WAVES", 16):  # which keeps the files small
+        model = estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
+    return with_firm_limits(model) if name == "wide" else model
+
+
+def with_firm_limits(model):
+    posterior = replace(model.posterior_, limits=model.posterior_.limits._replace(are_firm=True))
+    return model._adopt(replace(model._fit, posterior=posterior))
 
 
 def predictions(model):

@@ -73,9 +73,12 @@ def test_the_fixtures_hold_what_format_3_added():
     assert "The 15 groups were held out whole" in groups.summary()
     assert copies._fit.data.units.max() + 1 == 40
     assert table.classes_.astype("M8[Y]").astype(str).tolist() == ["2020", "2021", "2022"]
-    assert list(table.class_weight.values()) == [1, 3]
+    assert list(table.class_weight.values()) == [1, 3, 1]
     assert not table.predict_proba(table.X_train_)[:, 2].any()
     assert np.any(table.draws_.held_out.rows % 1)
+    wide = besovnet.load(FIXTURES / "format-3/wide.bn")
+    assert wide.draws_.networks.wide_groups
+    assert wide.posterior_.limits.are_firm
 
 
 @pytest.mark.parametrize("name", MODELS)
