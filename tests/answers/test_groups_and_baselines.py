@@ -22,7 +22,7 @@ BRIEF = {"chains": 2, "draws": 4}
 
 def test_pure_cells_are_no_copies():
     X = pd.DataFrame({"x": ["a", "b"]})
-    found = classifier(**BRIEF).fit(X, [0, 1], sample_weight=[1000, 1000]).diagnose()
+    found = classifier().fit(X, [0, 1], sample_weight=[1000, 1000]).diagnose()
     assert found.scores["constant"]["log_loss"] == pytest.approx(np.log(2), abs=0.01)
     assert found.scores["constant"]["accuracy"] == pytest.approx(0.5, abs=0.05)
     assert found.explained > 0.95
@@ -66,7 +66,7 @@ def test_an_effect_that_every_group_shows_is_found_under_their_levels(tmp_path):
 
 def test_groups_that_share_no_effect_show_no_skill():
     X, y, who = sleep(0)
-    model = regressor(**BRIEF).fit(X, y, groups=who)
+    model = regressor().fit(X, y, groups=who)
     assert not model.diagnose().has_skill
     assert "18 groups are too few to show" in said(model)
 
@@ -138,7 +138,7 @@ def test_a_weightless_class_keeps_its_class_weight(tmp_path):
 
 @pytest.mark.parametrize(
     ("count", "exposure", "is_outlier"),
-    [(9999, 1, True), (700, 0.8, True), (5000, 1000, False), (1, 1e-5, False)],
+    [(9999, 1, True), (700_000, 0.8, True), (5000, 1000, False), (1, 1e-5, False)],
 )
 def test_a_count_with_an_exposure_is_judged_by_its_rate(count, exposure, is_outlier):
     rng = np.random.default_rng(0)

@@ -66,8 +66,7 @@ def test_predictions_sum_to_the_total(name):
     X = rng.random((240, 2))
     y = draw(rng, rng.gamma(30, (5 + 5 * X[:, 0]) / 30))
     total = regressor(family=family).fit(X, y).predict(X).sum()
-    leeway = 0.15 if name == "mostly zeros" else 0.1  # that total's own standard error is 17%
-    assert total == pytest.approx(y.sum(), rel=leeway)
+    assert total == pytest.approx(y.sum(), rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +134,7 @@ def test_well_separated_classes_get_sharp_probabilities():
     X, turns = rng.normal(size=(1300, 2)), np.pi / 2 * np.arange(4)
     chances = softmax(10 * X @ [np.cos(turns), np.sin(turns)], axis=1)
     y = rng.multinomial(1, chances).argmax(axis=1)
-    model = classifier().fit(X[:300], y[:300])
+    model = classifier(draws=20).fit(X[:300], y[:300])
     least = -np.log(chances[np.arange(1300), y])[300:].mean()
     assert -model.log_predictive_density(X[300:], y[300:]).mean() < least + 0.06
     assert np.all(model.predict_proba([[3, 1], [-1, 3]])[[0, 1], [0, 1]] > 0.97)

@@ -196,7 +196,7 @@ def test_more_columns_than_rows_can_end_in_linear_kernels(genes):
 STATED = [
     {"prior": "spike-student"},
     {"architecture": Architecture(2, 20)},
-    {"architecture": "theorem", "s": 1.0, "prior": "spike-uniform"},
+    {"architecture": "theorem", "s": 0.9, "p": 1, "prior": "spike-uniform"},
 ]
 
 

@@ -7,13 +7,27 @@ import pytest
 from report import conjugate
 
 import besovnet
+from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.network import NetworkStack
+from besovnet.posterior import held_out
 
 # The rows lie along the diagonal, so a corner is within each input's range and far from them all.
 ALONG = np.linspace(0, 1, 60)
 X = np.column_stack([ALONG, ALONG])
 X[30] = 0.6, 0.4
 CORNER, BEYOND = [[1.0, 0.0]], [[1.5, 0.0]]
+
+
+@pytest.fixture(autouse=True)
+def limits_for_constant_noise(monkeypatch):
+    """The exact draws have constant noise, which otherwise has no limits."""
+
+    def units(cls, data, sd=None, plain=Gaussian.units):
+        found = plain(data, sd)
+        return found._replace(limits=Limits.of((data.y - found.center) / found.scale))
+
+    monkeypatch.setattr(Gaussian, "units", classmethod(units))
 
 
 def line(across):
@@ -52,3 +66,15 @@ def test_limits_hold_where_passing_them_hurt_the_pilots(tmp_path):
 
 def test_without_held_out_rows_they_give_way():
     assert not fit(10, pilots=0).posterior_.limits.are_firm
+
+
+def test_a_fit_with_firm_limits_is_extended_as_one_without(monkeypatch, tmp_path):
+    monkeypatch.setattr(held_out, "_CLEARLY", np.inf)
+    y = np.random.default_rng(0).normal(ALONG, 0.1)
+    model = besovnet.BesovRegressor(chains=2, draws=3, random_state=0, n_jobs=1).fit(X, y)
+    model.save(tmp_path / "model")
+    firm = besovnet.load(tmp_path / "model").extend(2)
+    monkeypatch.setattr(held_out, "_CLEARLY", 0.0)
+    assert firm.posterior_.limits.are_firm
+    assert not model.extend(2).posterior_.limits.are_firm
+    np.testing.assert_equal(firm.draws_.arrays("draws"), model.draws_.arrays("draws"))

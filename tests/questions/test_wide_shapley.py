@@ -11,9 +11,10 @@ from report import conjugate
 from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.model.kernels import LINEAR
 from besovnet.model.observations import StandardRows
+from besovnet.questions import shapley, wide_shapley
 
 RNG = np.random.default_rng(0)
-X = pd.DataFrame({"u": RNG.random(90), "kind": list("abc") * 30, "v": RNG.random(90)})
+X = pd.DataFrame({"u": RNG.random(64), "kind": list("abca") * 16, "v": RNG.random(64)})
 Y = RNG.normal(size=len(X))
 FLAT = conjugate.network((np.zeros((1, 5)), [0]), ([[0]], [0]))
 
@@ -29,6 +30,11 @@ def fit(orders, networks=(FLAT,), rates=(1.5, 0.3, 0.3, 0.3, 1.0)):
             network = replace(network, wide=basis.drawn(scores, 0.3, rng))
         parts.append(network)
     return conjugate.fit(X, Y, edit=conjugate.given(parts), chains=2, draws=len(orders))
+
+
+def in_rounds(counts, size):
+    rounds = np.tile(np.arange(len(counts)), (size // len(counts) + 1, 1))
+    return np.random.default_rng(0).permuted(rounds, axis=1).ravel()[:size]
 
 
 def small_networks():
@@ -50,11 +56,15 @@ def small_networks():
     ],
     ids=str,
 )
-def test_contributions_are_the_shapley_values(orders, has_units, tolerance):
+def test_contributions_are_the_shapley_values(orders, has_units, tolerance, monkeypatch):
+    """Every training row starts as many walks, so that only the orders are left to chance."""
+    monkeypatch.setattr(shapley, "shuffled_rows", in_rounds)
+    monkeypatch.setattr(wide_shapley, "_FEWEST_WALKS", 8 * len(X))
+    monkeypatch.setattr(wide_shapley, "_MOST_WALKS", 8 * len(X))
+    monkeypatch.setattr(wide_shapley, "_CENTRING_ROWS", 32 * len(X))
     model, rows = fit(orders, small_networks() if has_units else (FLAT,)), X[:4]
     expected = np.array([brute_force(model, row) for _, row in rows.iterrows()])
     found = model.explain(rows)
-    print(np.abs(found.iloc[:, 1:] - expected).max().max() / np.abs(expected).max())
     np.testing.assert_allclose(found.iloc[:, 1:], expected, atol=tolerance * np.abs(expected).max())
     np.testing.assert_allclose(found.sum(axis=1), model.predict(rows), atol=1e-10)
     assert found["baseline"][0] == pytest.approx(model.predict(X).mean(), abs=1e-3)
