@@ -2,6 +2,10 @@
 
 from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Likelihood
+from besovnet.likelihoods.beta import Beta
+from besovnet.likelihoods.binomial import Binomial
+from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
+from besovnet.likelihoods.hurdle import Hurdle
 from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.lognormal import Lognormal
@@ -13,8 +17,8 @@ from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.specification import Noise
 
-_REAL = (Auto, Gaussian, Student, Varying, Flexible, Lognormal)
-_DISCRETE = (Poisson, NegativeBinomial, Softmax, Ordinal)
+_REAL = (Auto, Gaussian, Student, Varying, Flexible, Lognormal, Hurdle, Beta)
+_DISCRETE = (Poisson, NegativeBinomial, Binomial, Softmax, Ordinal, Hazards, ProportionalHazards)
 KINDS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_REAL, *_DISCRETE)}
 
 

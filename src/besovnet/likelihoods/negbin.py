@@ -46,7 +46,7 @@ class NegativeBinomial(Poisson):
                 return -math.inf
             size = math.exp(log_size)
             prior = -log_size / 2 - 1 / math.sqrt(size)
-            return prior + repeats @ _log_rising(size, counts) + varying_part(size, means)
+            return prior + repeats @ log_rising(size, counts) + varying_part(size, means)
 
         size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
         parameters["size"] = np.array(size)
@@ -75,7 +75,7 @@ class NegativeBinomial(Poisson):
         return _Law(self._means(values.outputs[:, 0], data), parameters["size"][:, None])
 
 
-def _log_rising(size: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
+def log_rising(size: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
     """log Γ(size + count) / (Γ(size) size^count), without the cancellation at a large size."""
     some = np.maximum(counts, 1)
     return (counts > 0) * (special.gammaln(some) - special.betaln(size, some) - some * np.log(size))
@@ -94,7 +94,7 @@ class _Law(PoissonLaw):
 
     def _log_probability(self, y: np.ndarray) -> np.ndarray:
         counts, position = np.unique(y, return_inverse=True)
-        constant = (_log_rising(self.size, counts) - special.gammaln(counts + 1))[:, position]
+        constant = (log_rising(self.size, counts) - special.gammaln(counts + 1))[:, position]
         return (
             constant + y * np.log(self.rates) - (y + self.size) * np.log1p(self.rates / self.size)
         )

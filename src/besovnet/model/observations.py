@@ -20,6 +20,9 @@ class AnyRows:
     weight: np.ndarray | None = None  # (rows,), positive
     exposure: np.ndarray | None = None  # (rows,), positive
     cluster: np.ndarray | None = None  # (rows,): FREE, or a number for rows that go together
+    trials: np.ndarray | None = None  # (rows,): of which y is the share that succeeded
+    event: np.ndarray | None = None  # (rows,): 1 where y is the time of an event, 0 if censored
+    entry: np.ndarray | None = None  # (rows,): the time from which the row was observed
 
     @classmethod
     def at(cls, rows: np.ndarray | Self) -> Self:
@@ -41,6 +44,20 @@ class AnyRows:
     def exposures(self) -> np.ndarray:
         """`exposure`, or 1 for each row."""
         return np.ones(len(self)) if self.exposure is None else self.exposure
+
+    @property
+    def events(self) -> np.ndarray:
+        """`event`, or 1 for each row."""
+        return np.ones(len(self)) if self.event is None else self.event
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether the spread of y depends on each row's exposure or trials."""
+        return self.exposure is not None or self.trials is not None
+
+    def unobserved(self) -> Self:
+        """The same rows as new ones, of which no follow-up is known."""
+        return self if self.event is None else replace(self, event=None, entry=None)
 
     @property
     def is_free(self) -> np.ndarray:

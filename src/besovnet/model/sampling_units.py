@@ -36,8 +36,8 @@ def with_clusters(
     """
     if groups is not None:
         return replace(data, cluster=1.0 * groups)
-    cell = numbered([*data.inputs.T, data.exposures])
-    line = numbered([cell, data.y])
+    cell = numbered([*data.inputs.T, *(a for a in (data.exposure, data.trials) if a is not None)])
+    line = numbered([cell, data.y, data.events, *([] if data.entry is None else [data.entry])])
     sizes = np.bincount(line, cases)
     repeated = sizes > 1
     if not repeated.any():

@@ -7,6 +7,7 @@ from numbers import Integral
 
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
+from besovnet.model.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ class Noise:
     offset: float = 0.0  # under a log link, the log of the mean is offset + spread * f
     spread: float = 1.0
     classes: int = 0
+    odds: float = 0.0  # the log odds of a positive amount where f is 0,
+    exposure: float = 1.0  # ... at this exposure
+    has_heaps: bool = False  # some of the shares are exactly 0 or 1
+    timeline: Timeline | None = None  # of times to an event
 
 
 @dataclass(frozen=True)

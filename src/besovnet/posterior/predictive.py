@@ -123,7 +123,7 @@ class Posterior:
 
     def noise_sd(self, Z: Rows) -> np.ndarray:
         """Draws of the noise's sd: (draws, rows) where it varies, and otherwise (draws, 1)."""
-        data = self.standard(Z)
+        data = self.standard(Z).unobserved()
         if self.has_one_sd and data.weight is None:
             data = StandardRows.at(np.zeros((1, data.inputs.shape[1])))
         return self.scale * self.over(data, lambda law, _: law.noise_sd)
@@ -248,7 +248,8 @@ class Posterior:
         return np.exp(np.clip(logs, *limits))
 
     def _over_means(self, Z: Standard, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return self.expectations(Z, lambda draws: work(draws[:, self.focus]))
+        data = StandardRows.at(Z).unobserved()
+        return self.expectations(data, lambda draws: work(draws[:, self.focus]))
 
     def _in_units(self, standard: np.ndarray) -> np.ndarray:
         standard *= self.scale

@@ -19,6 +19,7 @@ from besovnet.model.specification import (
     Noise,
     Specification,
 )
+from besovnet.model.timeline import Timeline
 from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.storage.archive import Arrays
 
@@ -65,10 +66,11 @@ def specification_record(specification: Specification) -> Record:
 
 
 def specification_from(record: Record) -> Specification:
+    timeline = record["noise"].get("timeline")
     parts: Record = {
         "architecture": Architecture(**record["architecture"]),
         "layers": _layers_from(record["layers"]),
-        "noise": Noise(**record["noise"]),
+        "noise": Noise(**record["noise"] | {"timeline": timeline and Timeline(**timeline)}),
         "members": tuple(map(_member_from, record.get("members", ()))),
     }
     return Specification(**record | parts)

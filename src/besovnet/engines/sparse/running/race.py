@@ -111,10 +111,13 @@ class Race:
         def completed(part: Draws) -> Draws:
             blank = {name: np.repeat(start[name][None], len(part), 0) for name in likelihood.ranges}
             part = replace(part, parameters=blank | part.parameters)
+            lacking, zero = likelihood.outputs - len(part.outputs), NetworkStack.join([silent] * len(part))
+            part = replace(part, class_networks=part.class_networks + (zero,) * lacking)
             if likelihood.has_noise_network and part.noise_networks is None:
-                part = replace(part, noise_networks=NetworkStack.join([silent] * len(part)))
-                if (effects := part.level_effects) is not None:
-                    part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, 1), (0, 0)]))
+                part = replace(part, noise_networks=zero)
+            if (effects := part.level_effects) is not None:
+                more = len(part.stacks) - effects.shape[1]
+                part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, more), (0, 0)]))
             return part
 
         chains = [Draws.join(list(map(completed, _merged(runner.drawn)))) for runner in runners]
@@ -212,9 +215,9 @@ class Race:
         keys = [(each.state.fold, self._model(each).kernel) for each in pilots]
         wanted = [key for key in dict.fromkeys(keys) if key[1]]
         kernels = self.each([partial(self._first_kernel, networks, *key) for key in wanted])
-        found, outputs = dict(zip(wanted, kernels, strict=True)), self.models[0].likelihood.outputs
+        found = dict(zip(wanted, kernels, strict=True))
         return [
-            each._replace(state=each.state.with_kernel(found[key], outputs))
+            each._replace(state=each.state.with_kernel(found[key], self._model(each).likelihood.outputs))
             if key in found
             else each
             for each, key in zip(pilots, keys, strict=True)

@@ -1,0 +1,175 @@
+"""A share from 0 to 1: beta between the two, with a heap at each.
+
+The beta's mean is sigmoid(offset + f). Against it, the log odds of an exact 0 are
+cut₀ - lean f + g, and those of an exact 1 are cut₁ + lean f + g. So heaps can follow the mean, as
+in ordered beta regression (Kubinec, 2023), and the network g lets them go their own way. It is there
+only if the training rows have a heap.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.heaped import HeapedLaw, Rows
+from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.specification import Noise
+
+# The means and sds of normal priors.
+LOG_PRECISION = (2.0, 3.0)
+HEAPS = np.array([[-3.0, -3.0, 1.0], [3.0, 3.0, 1.0]])  # cut₀, cut₁ and lean
+_LARGEST_LOGIT = 30.0
+
+
+class Beta(Likelihood):
+    kind = "beta"
+    title = "beta, with heaps at 0 and 1"
+    exported = ("precision",)
+    ranges: ClassVar = {"precision": (0, np.inf), "heaps": (-np.inf, np.inf)}
+
+    @property
+    def outputs(self) -> int:
+        return 1 + self.noise.has_heaps
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        inner = (data.y > 0) & (data.y < 1)
+        mean = np.average(data.y[inner], weights=data.weights[inner]) if inner.any() else 0.5
+        offset = float(f"{special.logit(mean):.10g}")
+        reach = np.abs(special.logit(data.y[inner]) - offset).max(initial=0)
+        clip = float(reach) + math.log1p(data.weights.sum()) + 3
+        return Units(0.0, 1.0, clip, Noise(cls.kind, offset=offset, has_heaps=not inner.all()))
+
+    def rough(self, data: StandardRows) -> np.ndarray:
+        inner = (data.y > 0) & (data.y < 1)
+        ends = np.clip(data.y, data.y[inner].min(initial=0.1), data.y[inner].max(initial=0.9))
+        guesses = [special.logit(ends) - self.noise.offset, 4 * (inner.mean() - inner)]
+        return np.array(guesses[: self.outputs])
+
+    def start(self, data: StandardRows) -> Parameters:
+        inner = (data.y > 0) & (data.y < 1)
+        counts = np.array([data.y == 0, data.y == 1, inner]) @ data.weights + 0.5
+        return {"precision": np.array(5.0), "heaps": np.append(np.log(counts[:2] / counts[2]), 0.5)}
+
+    def conditionals(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        inner = (data.y > 0) & (data.y < 1)
+        seen = data.weights * np.array([data.y == 0, data.y == 1, inner])
+        logits, heaps = special.logit(np.where(inner, data.y, 0.5)), parameters["heaps"].copy()
+
+        def second() -> np.ndarray:
+            return fitted[1] if self.noise.has_heaps else np.zeros(len(data))
+
+        def of_heaps(f: np.ndarray, g: np.ndarray) -> float:
+            return float(np.sum(seen * _log_chances(heaps, f, g)))
+
+        def of_shares(f: np.ndarray, precision: float) -> float:
+            return float(np.sum(seen[2] * _log_density(logits, *self._shapes(f, precision))))
+
+        def with_heap(index: int, value: float) -> float:
+            heaps[index] = value
+            prior = -(((value - HEAPS[0, index]) / HEAPS[1, index]) ** 2) / 2
+            return prior + of_heaps(fitted[0], second())
+
+        def with_precision(log: float) -> float:
+            prior = -(((log - LOG_PRECISION[0]) / LOG_PRECISION[1]) ** 2) / 2
+            return prior + of_shares(fitted[0], math.exp(log)) if abs(log) < 25 else -math.inf
+
+        for index in range(len(heaps)):
+            heaps[index] = slice_step(float(heaps[index]), partial(with_heap, index), rng)
+        precision = math.exp(slice_step(math.log(parameters["precision"]), with_precision, rng))
+        parameters |= {"precision": np.array(precision), "heaps": heaps}
+
+        def along(slopes: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
+            """The heaps' score and information, where their log odds have these slopes."""
+            chances, slopes = np.exp(_log_chances(heaps, f, g)), slopes[:, None]
+            centred = slopes - np.sum(chances * slopes, axis=0)
+            information = data.weights * np.sum(chances * centred**2, axis=0) + 1e-12
+            return np.array([np.sum(seen * centred, axis=0), information])
+
+        def along_mean(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            a, b = self._shapes(f, precision)
+            rise = a * b / precision
+            score = seen[2] * rise * (logits - special.digamma(a) + special.digamma(b))
+            information = seen[2] * rise**2 * (_trigamma(a) + _trigamma(b))
+            more = along(heaps[2] * np.array([-1, 1, 0]), f, second())
+            return score + more[0], information + more[1]
+
+        yield 0, Curved(lambda f: of_heaps(f, second()) + of_shares(f, precision), along_mean)
+        if self.noise.has_heaps:
+            slopes = np.array([1, 1, 0])
+            yield 1, Curved(partial(of_heaps, fitted[0]), lambda g: (*along(slopes, fitted[0], g),))
+
+    def describe(self, parameters: Parameters) -> str:
+        return (
+            f"Shares between 0 and 1 are taken as beta, with a precision of "
+            f"{np.median(parameters['precision']):.3g}."
+            + " Exact 0s and 1s have chances of their own." * self.noise.has_heaps
+        )
+
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> BetaLaw:
+        f = values.outputs[:, 0]
+        g = values.outputs[:, 1] if self.noise.has_heaps else np.zeros_like(f)
+        zero, one, inner = _log_chances(parameters["heaps"].T[..., None], f, g)
+        return BetaLaw(zero, one, inner, *self._shapes(f, parameters["precision"][:, None]))
+
+    def _shapes(
+        self, f: np.ndarray, precision: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        logits = np.clip(self.noise.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        return precision * special.expit(logits), precision * special.expit(-logits)
+
+    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+
+def _log_chances(heaps: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
+    """(3, ...): of an exact 0, of an exact 1, and of neither."""
+    odds = np.array([heaps[0] - heaps[2] * f + g, heaps[1] + heaps[2] * f + g]).clip(max=300)
+    inner = -np.log1p(np.exp(odds).sum(axis=0))
+    return np.array([*(odds + inner), inner])
+
+
+def _log_density(logits: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of the logit of a beta variable."""
+    return a * logits + (a + b) * special.log_expit(-logits) - special.betaln(a, b)
+
+
+def _trigamma(x: np.ndarray) -> np.ndarray:
+    """To within 2%, which is plenty for a proposal."""
+    return 1 / x**2 + 1 / (x + 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class BetaLaw(HeapedLaw):
+    a: np.ndarray
+    b: np.ndarray
+
+    @cached_property
+    def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        total = self.a + self.b
+        return self.a / total, self.a * self.b / total**2 / (total + 1)
+
+    def _free(self, y: np.ndarray) -> np.ndarray:
+        return special.logit(y)
+
+    def _bound(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return special.expit(z), special.log_expit(z) + special.log_expit(-z)
+
+    def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
+        return _log_density(z, self.a[:, rows], self.b[:, rows])
+
+    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        return special.betainc(self.a[:, rows], self.b[:, rows], np.minimum(y, 1))
+
+    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
+        return special.betaincinv(self.a[draws], self.b[draws], levels)

@@ -1,0 +1,274 @@
+"""Times to an event, which may be censored, and observed only from a late entry on.
+
+In period k of the `Timeline`, the hazard on its clock is baseline[k] exp(f + g trend[k]). f and g
+are networks, and g lets each effect grow, fade or reverse. Without g, hazards are proportional.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from besovnet._compile import entry_point
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.elementary import exp
+from besovnet.likelihoods.law import Law, average
+from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.specification import Noise
+from besovnet.model.timeline import Timeline
+
+SHAPE = 0.3  # each period's baseline is gamma a priori, with this shape and a mean of 1
+_LARGEST_LOG = 60.0
+_STEPS_A_PERIOD = 6  # at which a curve is read, to find its quantiles
+
+
+class Hazards(Likelihood):
+    kind = "hazards"
+    title = "piecewise proportional hazards"
+    link_cost = 15
+    exported = ("baseline",)
+    ranges: ClassVar = {"baseline": (0, np.inf)}
+
+    @property
+    def outputs(self) -> int:
+        return 2
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return ProportionalHazards.kind, Hazards.kind
+
+    @property
+    def timeline(self) -> Timeline:
+        assert self.noise.timeline is not None
+        return self.noise.timeline
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        clip = math.log1p(data.weights.sum()) + 3
+        return Units(0.0, 1.0, clip, Noise(cls.kind, timeline=Timeline.of(data)))
+
+    def rough(self, data: StandardRows) -> np.ndarray:
+        """Martingale residuals."""
+        spans, events = self.timeline.periods(data)
+        residuals = self._factors @ (events + np.expm1(-spans))
+        return residuals / max(np.average(data.events, weights=data.weights), 0.1)
+
+    def start(self, data: StandardRows) -> Parameters:
+        return {"baseline": np.ones(len(self.timeline.ends))}
+
+    def conditionals(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        spans, events = self.timeline.periods(data)
+        (period, row), weights, factors = np.nonzero(events), data.weights, self._factors
+        survived, fatal, counts = weights * spans * ~events, spans[events], weights[row]
+
+        ratios = _ratios(factors.T @ fitted)
+        totals, last = np.sum(survived * ratios, axis=1), fatal * ratios[events]
+        logs = [
+            slice_step(
+                math.log(value),
+                partial(_log_posterior, totals[k], last[period == k], counts[period == k]),
+                rng,
+            )
+            for k, value in enumerate(parameters["baseline"])
+        ]
+        parameters["baseline"] = baseline = np.exp(logs)
+
+        def conditional(factor: np.ndarray, rest: np.ndarray) -> Curved:
+            def hazards(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+                rates = baseline[:, None] * _ratios(rest + factor[:, None] * f)
+                return survived * rates, fatal * rates[period, row]
+
+            def log_likelihood(f: np.ndarray) -> float:
+                before, last = hazards(f)
+                return float(np.sum(counts * _log_chance(last)) - before.sum())
+
+            def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+                information, last = hazards(f)
+                score, slope = -information, last * np.exp(-last - _log_chance(last))
+                score[period, row] = counts * slope
+                information[period, row] = counts * slope * np.maximum(last + slope - 1, 0)
+                scaled = factor[:, None]
+                return np.sum(scaled * score, 0), np.sum(scaled**2 * information, 0) + 1e-12
+
+            return Curved(log_likelihood, derivatives)
+
+        for network, factor in enumerate(factors):
+            others = np.arange(len(factors)) != network
+            yield network, conditional(factor, factors[others].T @ fitted[others])
+
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> HazardLaw:
+        outputs = np.clip(values.outputs, -_LARGEST_LOG, _LARGEST_LOG)
+        drift = outputs[:, 1] if outputs.shape[1] > 1 else np.zeros_like(outputs[:, 0])
+        return HazardLaw(self.timeline, parameters["baseline"], outputs[:, 0], drift, data)
+
+    @property
+    def _factors(self) -> np.ndarray:
+        """(networks, periods): what multiplies each network in the log of the hazard."""
+        trend = self.timeline.trend
+        return np.array([np.ones_like(trend), trend])[: self.outputs]
+
+    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+
+class ProportionalHazards(Hazards):
+    kind = "proportional"
+    title = "proportional hazards"
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return (self.kind,)
+
+
+def _ratios(logs: np.ndarray) -> np.ndarray:
+    return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
+
+
+def _log_chance(hazard: np.ndarray) -> np.ndarray:
+    """Of an event, given the cumulative hazard."""
+    return np.log(np.maximum(-np.expm1(-hazard), 1e-300))
+
+
+def _log_posterior(survived: float, fatal: np.ndarray, counts: np.ndarray, log: float) -> float:
+    """Of the log of one period's baseline."""
+    if abs(log) > 2 * _LARGEST_LOG:
+        return -math.inf
+    value = math.exp(log)
+    return SHAPE * log - (SHAPE + survived) * value + float(counts @ _log_chance(value * fatal))
+
+
+@dataclass(frozen=True, eq=False)
+class HazardLaw(Law):
+    """Its mean is the timeline's mean response.
+
+    At rows whose events are known, its expectations are the chances of an event in each period,
+    for as long as the row was at risk in it. A row's density is the chance of what was seen of it.
+    """
+
+    timeline: Timeline
+    baseline: np.ndarray  # (draws, periods)
+    level: np.ndarray  # (draws, rows): f
+    drift: np.ndarray  # ... and g
+    data: StandardRows
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self.weighted_survival(*self.timeline.nodes)
+
+    @property
+    def expectations(self) -> np.ndarray:
+        return self.means[:, None] if self.data.event is None else -np.expm1(-self._hazards)
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        if self.data.event is not None:
+            return np.sqrt(np.sum(self.expectations * np.exp(-self._hazards), axis=1))
+        clocks, widths = self.timeline.nodes
+        squares = self.weighted_survival(clocks, widths * (2 * np.cumsum(widths) - widths))
+        return np.sqrt(np.maximum(squares - self.means**2, 0))
+
+    @cached_property
+    def log_rates(self) -> np.ndarray:
+        """(draws, periods, rows): of the hazards on the clock."""
+        ratios = self.level[:, None] + self.timeline.trend[:, None] * self.drift[:, None]
+        return np.log(self.baseline)[..., None] + ratios
+
+    def survival(self, time: float) -> np.ndarray:
+        """(draws, rows)"""
+        return self.weighted_survival(self.timeline.clock(np.array([time])), np.ones(1))
+
+    def hazard_by(self, times: np.ndarray) -> np.ndarray:
+        """(draws, rows): the cumulative hazard at each row's own time."""
+        edges = self.timeline.edges[:, None]
+        spans = np.clip(self.timeline.clock(times), edges[:-1], edges[1:]) - edges[:-1]
+        return np.sum(self._rates * spans, axis=1)
+
+    def weighted_survival(self, clocks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(draws, rows): a weighted sum of the survival at rising readings of the clock."""
+        edges, out = self.timeline.edges, np.zeros(self.level.shape)
+        periods = np.clip(np.searchsorted(edges, clocks) - 1, 0, len(edges) - 2)
+        given = (self.baseline, self.level, self.drift, self.timeline.trend, edges, clocks, weights)
+        arrays = (np.array(each, np.float64, order="C") for each in given)
+        _add_survival(*arrays, periods, np.empty((2, out.shape[1])), out)
+        return out
+
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        hazards, events = self._hazards, self._periods[1]
+        return np.sum(np.where(events, _log_chance(hazards), -hazards), axis=1)
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        """At the far end of the stretch of time that each row's event is known to lie in."""
+        return np.where(self.data.events > 0, -np.expm1(-self._hazards.sum(axis=1)), 1.0)
+
+    def quantile(self, probability: float) -> np.ndarray:
+        """NaN where it is not reached within the follow-up."""
+        edges, wanted = self.timeline.edges, -math.log1p(-probability)
+        steps = np.arange((len(edges) - 1) * _STEPS_A_PERIOD + 1) / _STEPS_A_PERIOD
+        clocks = np.interp(steps, np.arange(len(edges)), edges)
+        curves = [average(self.weighted_survival(each[None], np.ones(1))) for each in clocks]
+        hazards = -np.log(np.maximum(curves, 1e-300))
+        found = [np.interp(wanted, each, clocks, right=np.inf) for each in hazards.T]
+        return self.timeline.time_at(np.array(found))
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        """NaN for an event after the follow-up."""
+        edges = self.timeline.edges
+        totals = self._rates * np.diff(edges)[:, None]
+        left = rng.standard_exponential(self.level.shape)[:, None] - totals.cumsum(1) + totals
+        clock = np.sum(np.clip(left, 0, totals) / self._rates, axis=1)
+        return np.where(left[:, -1] < totals[:, -1], self.timeline.time_at(clock), np.nan)
+
+    @cached_property
+    def _rates(self) -> np.ndarray:
+        return _ratios(self.log_rates)
+
+    @cached_property
+    def _periods(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.timeline.periods(self.data)
+
+    @cached_property
+    def _hazards(self) -> np.ndarray:
+        return self._rates * self._periods[0]
+
+
+@entry_point
+def _add_survival(
+    baseline: np.ndarray,
+    level: np.ndarray,
+    drift: np.ndarray,
+    trend: np.ndarray,
+    edges: np.ndarray,
+    clocks: np.ndarray,
+    weights: np.ndarray,
+    periods: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    rates, passed = work[0], work[1]
+    for draw in range(len(out)):
+        f, g, total, period = level[draw], drift[draw], out[draw], -1
+        for row in range(len(f)):
+            rates[row], passed[row] = 0.0, 0.0
+        for node in range(len(clocks)):
+            while period < periods[node]:
+                width = edges[period + 1] - edges[max(period, 0)]
+                period += 1
+                base, factor = baseline[draw, period], trend[period]
+                for row in range(len(f)):
+                    passed[row] += width * rates[row]
+                    rates[row] = base * exp(f[row] + factor * g[row])
+            span, weight = clocks[node] - edges[period], weights[node]
+            for row in range(len(f)):
+                total[row] += weight * exp(-min(passed[row] + span * rates[row], 700.0))

@@ -1,0 +1,179 @@
+"""An amount that is exactly 0 or else gamma. One network gives the chance, and one the mean.
+
+At the typical exposure, the chance of a positive amount is p = sigmoid(odds + spread f) and its
+mean is m = exp(offset + g). At t times that exposure the chance is 1 - (1 - p)^t, as for t
+independent stretches, and the overall mean is t p m. A gamma law's mean is fitted directly,
+whatever the shape of the amounts, so that totals add up.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import (
+    Conditionals,
+    Likelihood,
+    Parameters,
+    Units,
+    Values,
+    significant,
+)
+from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.heaped import HeapedLaw, Rows
+from besovnet.likelihoods.limits import Limits
+from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.specification import Noise
+
+SHAPE_SD = 2.0  # of the log of the gamma's shape, a priori
+_SPREAD = 2.0  # log odds range further than the log of a mean does
+_LARGEST_LOG = 60.0
+_MARGIN, _LEAST_LIMIT = 0.2, 2.0
+
+
+class Hurdle(Likelihood):
+    kind = "hurdle"
+    title = "hurdle, with gamma amounts"
+    exported = ("shape",)
+    ranges: ClassVar = {"shape": (0, np.inf)}
+
+    @property
+    def outputs(self) -> int:
+        return 2
+
+    @classmethod
+    def units(cls, data: Observations, sd: float | None = None) -> Units:
+        weights, positive = data.weights, data.y > 0
+        exposure = float(np.average(data.exposures, weights=weights))
+        chance = (weights @ positive + 0.5) / (weights.sum() + 1)
+        offset = math.log(np.average(data.y, weights=weights) / chance)
+        logs = np.log(data.y[positive]) - offset
+        limits = Limits(min(logs.min(), -_LEAST_LIMIT), max(logs.max() + _MARGIN, _LEAST_LIMIT))
+        figures = significant(np.array([offset, special.logit(chance), exposure])).tolist()
+        named = dict(zip(("offset", "odds", "exposure"), figures, strict=True))
+        clip = 3 * max(-limits.low, limits.high)
+        return Units(0.0, 1.0, clip, Noise(cls.kind, spread=_SPREAD, **named), limits)
+
+    def rough(self, data: StandardRows) -> np.ndarray:
+        positive, zero = data.y > 0, np.zeros(len(data))
+        log_zero, log_mean = self._parts(zero, zero, data)
+        ratios = data.y * np.exp(-log_mean)
+        errors = positive + np.expm1(log_zero)
+        return np.array([4 * errors / self.noise.spread, positive * 2 * (np.sqrt(ratios) - 0.9)])
+
+    def start(self, data: StandardRows) -> Parameters:
+        return {"shape": np.array(1.0)}
+
+    def conditionals(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        positive, spread = data.y > 0, self.noise.spread
+        amounts, zeros = data.weights * positive, data.weights * ~positive
+        logs, stretches = np.log(np.where(positive, data.y, 1)), self._stretches(data)
+
+        def log_ratios(log_mean: np.ndarray) -> np.ndarray:
+            return np.minimum(logs - log_mean, 5 * _LARGEST_LOG) * positive
+
+        ratios, count = log_ratios(self._parts(*fitted, data)[1]), float(amounts.sum())
+        closeness = float(np.sum(amounts * (ratios - np.exp(ratios))))
+
+        def log_posterior(log_shape: float) -> float:
+            shape, prior = math.exp(log_shape), -((log_shape / SHAPE_SD) ** 2) / 2
+            own = count * (shape * log_shape - math.lgamma(shape)) + shape * closeness
+            return prior + own if abs(log_shape) < 15 else -math.inf
+
+        shape = math.exp(slice_step(math.log(parameters["shape"]), log_posterior, rng))
+        parameters["shape"] = np.array(shape)
+
+        def log_likelihood(f: np.ndarray, g: np.ndarray) -> float:
+            log_zero, log_mean = self._parts(f, g, data)
+            ratios = log_ratios(log_mean)
+            own = _log_not(log_zero) + shape * (ratios - np.exp(ratios))
+            return float(np.sum(zeros * log_zero + amounts * own))
+
+        def along_chance(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            log_zero, log_mean = self._parts(f, fitted[1], data)
+            chance = special.expit(self._log_odds(f))
+            falls = spread * stretches * chance  # the slope of minus log_zero
+            rises = falls * np.exp(log_zero - _log_not(log_zero))  # ... and of its complement
+            moves = spread * (1 - chance) - rises  # ... and of log_mean
+            score = amounts * (rises + shape * moves * np.expm1(log_ratios(log_mean)))
+            information = data.weights * falls * rises + amounts * shape * moves**2
+            return score - zeros * falls, information + 1e-12
+
+        def along_mean(g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            ratios = np.exp(log_ratios(self._parts(fitted[0], g, data)[1]))
+            return shape * amounts * (ratios - 1), shape * amounts * ratios + 1e-12
+
+        yield 0, Curved(lambda f: log_likelihood(f, fitted[1]), along_chance)
+        yield 1, Curved(lambda g: log_likelihood(fitted[0], g), along_mean)
+
+    def describe(self, parameters: Parameters) -> str:
+        spread = float(np.median(parameters["shape"])) ** -0.5
+        return (
+            "The chance of a positive amount and its mean are fitted apart. Positive amounts are "
+            f"taken as gamma, with an sd of {spread:.2g} times their mean."
+        )
+
+    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> HurdleLaw:
+        log_zero, log_mean = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
+        never, shape = np.broadcast_to(-np.inf, log_zero.shape), parameters["shape"][:, None]
+        return HurdleLaw(log_zero, never, _log_not(log_zero), log_mean, shape)
+
+    def _parts(
+        self, f: np.ndarray, g: np.ndarray, data: StandardRows
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The logs of the chance of a zero, and of the mean of a positive amount."""
+        log_odds, stretches = self._log_odds(f), self._stretches(data)
+        typical = special.log_expit(-log_odds)
+        log_mean = self.noise.offset + np.clip(g, -_LARGEST_LOG, _LARGEST_LOG)
+        if np.any(stretches != 1):
+            log_mean += np.log(stretches) + (log_odds + typical) - _log_not(stretches * typical)
+        return stretches * typical, log_mean
+
+    def _log_odds(self, f: np.ndarray) -> np.ndarray:
+        return np.clip(self.noise.odds + self.noise.spread * f, -_LARGEST_LOG, _LARGEST_LOG)
+
+    def _stretches(self, data: StandardRows) -> np.ndarray:
+        return data.exposures / self.noise.exposure
+
+    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+
+def _log_not(log_chance: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(-np.expm1(log_chance), 1e-300))
+
+
+@dataclass(frozen=True, eq=False)
+class HurdleLaw(HeapedLaw):
+    log_mean: np.ndarray  # of a positive amount
+    shape: np.ndarray  # (draws, 1)
+
+    @cached_property
+    def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.exp(self.log_mean), np.exp(np.minimum(2 * self.log_mean, 700)) / self.shape
+
+    def _free(self, y: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+    def _bound(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.exp(z), z
+
+    def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
+        scaled = np.minimum(z - self.log_mean[:, rows] + np.log(self.shape), 700)
+        return self.shape * scaled - np.exp(scaled) - special.gammaln(self.shape)
+
+    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return special.gammainc(self.shape, y * self.shape * np.exp(-self.log_mean[:, rows]))
+
+    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
+        shape = self.shape[draws]
+        return special.gammaincinv(shape, levels) / shape * np.exp(self.log_mean[draws])
