@@ -18,7 +18,7 @@ _OVERLAP = 0.2  # the least share of a pilot's rows that the next one leaves out
 _ERROR_WEIGHT = 3.0  # of the log RMSE, beside the log score: the mean is what most users read
 # Two pilots also differ in the other rows that they saw, which pooling does not average away.
 _POOLED = 0.5
-_BOOTSTRAPS, _STEPS = 48, 40
+_BOOTSTRAPS, _STEPS = 48, 41  # an odd number of steps lets the first of equal members lead
 _EVENNESS = 2.0  # rows' worth of belief that a member deserves chains
 _SLIGHT = 0.1  # a share
 

@@ -82,7 +82,7 @@ def fitted(
         guess = np.log(best.rates[reads] * np.sqrt((order + 0.5) / (best.order + 0.5)))
         evidence = _Evidence(order, X, Y, weights.mean() / weights)
         trials = [np.append(guess, np.log(nugget)) for nugget in (1e-6, 1e-3, 0.1, 3)]
-        start_at = trials[int(np.argmin([evidence(each, False) for each in trials]))]
+        start_at = trials[int(np.argmin(np.array([evidence(each, False) for each in trials])))]
         found = optimize.minimize(
             evidence,
             start_at,
