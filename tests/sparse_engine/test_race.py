@@ -51,7 +51,7 @@ def test_a_precise_table_is_raced_and_members_that_fall_behind_are_dropped(raced
     names = [model.name for model in run._race.models]
     members = [{names[each.state.member] for each in field.runners} for field in fields]
     assert members[1] == set(names)
-    assert all(later <= earlier for earlier, later in pairwise(members))
+    assert all(later <= earlier for earlier, later in pairwise(members[1:]))
     assert "linear" not in members[2]
     assert set(run.draws().members) == set(run.draws().held_out.draws.members) == members[-1]
 

@@ -33,7 +33,7 @@ KERNELS = {
     "smooth": {"kernel": ROUGH._replace(order=2, rates=(2.5, 1.5))},
     "landmarks": {"kernel": ROUGH._replace(order=1, landmarks=3)},
     "linear": {"kernel": ROUGH._replace(order=LINEAR)},
-    "repeats": {"kernel": ROUGH, "rows": (0, 1, 1, 3, 0)},
+    "repeats": {"kernel": ROUGH, "rows": (0, 1, 1, 0, 3)},
 }
 NO_UNITS = (
     *TAME[:-1],
@@ -123,7 +123,7 @@ def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
     case, rng = wide_case("constant", kernel), np.random.default_rng(0)
     stated, weights = case.stated, case.data.weights
     # Precisions that are not the basis's own weights need the latent response.
-    basis = (case if with_noise else replace(case, weight=weights[::-1])).basis
+    basis = (case if with_noise else replace(case, weight=tuple(weights[::-1]))).basis
     wide = WideSampler(basis, WideState(1.0, np.zeros(0)))
     sds, values = ex.direct_wide(
         replace(case, kernel=case.kernel._replace(size=stated_size)), pairs, rng
@@ -200,13 +200,12 @@ def test_draws_follow_the_gaussian_process_between_and_beyond_the_rows(order, in
     points = (np.vstack([X, new]) - X.mean(axis=0)) * rates
     prior = sd**2 * stated_kernels.covariance(order, points, points)
     if landmarks < len(X):
-        span = points[:19] if order == LINEAR else basis.kernel.landmarks.T
+        span = points[:19] if order == LINEAR else basis.kernel.landmarks.T.astype(float)
         prior = sd**2 * stated_kernels.in_span(order, points, points, span)
     gains = np.linalg.solve(prior[:24, :24] + np.diag(noise**2 / weights), prior[:24, 24:])
     sds = np.sqrt(np.diag(prior[24:, 24:] - prior[24:, :24] @ gains))
     assert np.abs((drawn.mean(axis=0) - y @ gains) / sds).max() < LIMIT / np.sqrt(count)
     ratios = drawn.std(axis=0) / sds
-    print(ratios.min(), ratios.max(), ratios[5:35].mean(), ratios[35:].mean())
     has_waves = len(basis.kernel.frequencies) > 0
     np.testing.assert_allclose(
         ratios[: 5 if has_waves else None], 1, atol=LIMIT / np.sqrt(2 * count)

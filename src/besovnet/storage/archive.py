@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ _NAME_OFFSET = 30  # of the first member's name, in any zip file
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # to the container
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),  # to what it holds
+    *(SyntaxError, tokenize.TokenError),  # to an array's header
 )
 
 Arrays = dict[str, np.ndarray]

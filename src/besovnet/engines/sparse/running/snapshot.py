@@ -74,6 +74,8 @@ def _pack_network(state: NetworkState, prefix: str) -> Arrays:
         "variances": state.linear.variances,
         "scale": np.array(state.linear.scale),
     }
+    for name in ("bias", "outgoing"):  # What a free slot last held depends on the workspace.
+        arrays[name][arrays["layer"] == FREE] = 0
     arrays |= {name: state.moves[name].copy() for name in _MOVE_FIELDS}
     return {prefix + name: values for name, values in arrays.items()}
 
