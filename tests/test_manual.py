@@ -31,6 +31,7 @@ def test_job_training_agrees_with_the_experiment():
     assert upper - lower == pytest.approx(2 * 1.96 * error, rel=0.25)
 
 
+@pytest.mark.slow
 def test_house_prices_are_explained():
     page = run("how-to/explain.md")
     predicted = page["model"].predict(page["new"][page["columns"]][:3])
@@ -47,6 +48,7 @@ def test_the_seat_belt_law_is_found():
     assert law["size_upper"].item() < 0
 
 
+@pytest.mark.slow
 def test_the_borehole_indices_match_direct_simulation():
     page = run("how-to/sobol.md")
     rng, flow = np.random.default_rng(1), page["flow"]

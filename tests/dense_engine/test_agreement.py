@@ -99,6 +99,7 @@ def test_the_comparison_with_numpyro_notices_another_prior(oracle):
     assert largest_gap(features_of(sample(dense, narrower, 1000, sampler="nuts")), oracle) > LIMIT
 
 
+@pytest.mark.slow
 def test_mclmc_is_labelled_approximate_and_is_close(oracle):
     draws = sample(dense, CONTINUOUS, 1500)
     assert (draws.method, draws.exact) == ("unadjusted MCLMC", False)
@@ -111,6 +112,7 @@ def test_mclmc_is_labelled_approximate_and_is_close(oracle):
     [NOISE, pytest.param(Noise(sd=0.5), marks=pytest.mark.slow)],  # the theorem's test knows σ too
     ids=["unknown sd", "known sd"],
 )
+@pytest.mark.slow
 def test_the_two_engines_agree(noise):
     ours = with_structure(sample(dense, spike_and_slab(0.6), 2500, noise, "nuts"))
     theirs = with_structure(sample(sparse, spike_and_slab(0.6), 1500, noise))

@@ -43,6 +43,7 @@ def largest_gap(first, second):
 
 
 @pytest.mark.filterwarnings("ignore:.*trajectories diverged")  # about one in a hundred does
+@pytest.mark.slow
 def test_the_engines_agree_and_would_notice_another_prior():
     dense = features(engine="dense", sampler="nuts", draws=120)
     assert largest_gap(dense, features(draws=200)) < LIMIT

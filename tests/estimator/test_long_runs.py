@@ -103,6 +103,7 @@ def test_a_cluster_gives_the_same_draws(data, expected, client, way):
     assert jobs_done(client) >= before + SETTINGS["chains"]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_draws_for_a_stack_counts_and_classes(data, client):
     X, y = data
     counts = np.round(y**2)

@@ -91,7 +91,8 @@ def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypat
     np.testing.assert_array_equal(restored.units["children"], starts[0].units["children"])
 
 
-@pytest.mark.parametrize("inputs", [1, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("inputs", [1, 8])
 def test_large_tables_resume_from_any_sweep_to_the_same_draws(inputs, monkeypatch):
     """With one input warm-up sees a thinned table first; with eight it starts from Adam's fit."""
     X, f, y = step(4200, inputs)

@@ -182,6 +182,7 @@ def test_worker_processes_give_the_same_result(whole):
     assert timeless(run(own, n_jobs=2)) == timeless(whole[0])
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_result(whole, fitted_sizes, tmp_path):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(

@@ -74,8 +74,9 @@ def _pack_network(state: NetworkState, prefix: str) -> Arrays:
         "variances": state.linear.variances,
         "scale": np.array(state.linear.scale),
     }
-    for name in ("bias", "outgoing"):  # What a free slot last held depends on the workspace.
-        arrays[name][arrays["layer"] == FREE] = 0
+    # A field that is not in use keeps what its slot last held, which depends on the workspace.
+    arrays["bias"][arrays["layer"] == FREE] = 0
+    arrays["outgoing"][arrays["layer"] < len(state.priors.layers) - 2] = 0
     arrays |= {name: state.moves[name].copy() for name in _MOVE_FIELDS}
     return {prefix + name: values for name, values in arrays.items()}
 
