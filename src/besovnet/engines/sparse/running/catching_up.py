@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from besovnet.engines.sparse.running.chain import Block, Chain
-from besovnet.engines.sparse.running.warm_up import _Uphill
+from besovnet.engines.sparse.running.warm_up import Uphill
 from besovnet.likelihoods.conditionals import Curved, Expansion
 
 _NARROW = 500.0  # the information in a cell: one over the variance of f there
@@ -51,5 +51,5 @@ def _climb(chain: Chain, network: int, curved: Curved) -> float:
     plan = [Block(sampler.block_width * chain.model.has_units, len(sampler.terms.groups), 0)]
     for _ in range(_STEPS):
         chain.expansions[network] = Expansion(chain.fitted[network].copy(), _DAMPING)
-        chain.update(network, _Uphill(curved), plan)
+        chain.update(network, Uphill(curved), plan)
     return curved.log_likelihood(chain.fitted[network]) - before

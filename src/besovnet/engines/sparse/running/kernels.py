@@ -21,6 +21,7 @@ from besovnet.posterior.subsets import some_rows
 
 _PILOT_ROWS, _FINAL_ROWS = 300, 700  # that length scales are fitted to
 _PILOT_STEPS, _FINAL_STEPS = 12, 15
+_LINEAR_SIZE = 3.0  # with more inputs than rows, any classes can be told apart, and often sharply
 _ORDERS = (2, 4, 1)
 
 
@@ -37,8 +38,11 @@ class Chooser:
             return choice.rough(X, self._relevances(X, networks, ranked=True), size, landmarks)
         if self.model.kernel == "smooth":
             start = choice.smooth_start(X, self._relevances(X, networks, ranked=False), landmarks)
-            return self._fitted(start, data, _PILOT_ROWS, _ORDERS[:1], _PILOT_STEPS)
-        return choice.linear(X, self.model.reads, size, len(X) * (self.model.kernel == "ridge"))
+            orders = _ORDERS[:1] if len(data) >= choice.FEW_ROWS else sorted(_ORDERS, reverse=True)
+            return self._fitted(start, data, _PILOT_ROWS, orders, _PILOT_STEPS)
+        return choice.linear(
+            X, self.model.reads, _LINEAR_SIZE * size, len(X) * (self.model.kernel == "ridge")
+        )
 
     def pooled(self, pilots: Sequence[Settings], data: StandardRows, refines: bool) -> Settings:
         """A smooth kernel for all rows, from the pilots'."""

@@ -29,6 +29,7 @@ _LEAD = 0.25  # over the linear model's score, which earns a second leg
 _NETWORKS = 0.2  # their least share, for which the race goes on
 _GAIN = 0.02  # in the score over a leg, which is about 1% of the error
 _WIDE_GAIN = 0.01  # in the squared error
+_KERNEL_BELIEF = 3.0  # in a wide part alone: as much as in all of the networks together
 _OWN_KERNELS = 200  # rows, up to which chains keep their pilots' unlike kernels
 
 
@@ -236,8 +237,9 @@ class Race:
         return Standings(self._held_out(pilots), self.task, self.effort.chains)
 
     def _beliefs(self, pilots: list[Runner]) -> np.ndarray:
-        """That each member deserves chains, whatever a few rows say. The linear one has none."""
-        return np.array([float(m.has_units or bool(m.kernel)) for m in self._members(pilots)])
+        """That each member deserves chains, whatever a few rows say."""
+        each = self._members(pilots)
+        return np.array([1.0 if m.has_units else _KERNEL_BELIEF * bool(m.kernel) for m in each])
 
     def _members(self, pilots: list[Runner]) -> list[Model]:
         return [self._model(each) for each in pilots[:: self.effort.pilots]]

@@ -101,10 +101,10 @@ def _eased(curved: Curved, fitted: np.ndarray, cells: np.ndarray, is_output: boo
         score, information = curved.derivatives(values)
         return power * score, power * information
 
-    return _Uphill(Curved(lambda values: power * curved.log_likelihood(values), derivatives))
+    return Uphill(Curved(lambda values: power * curved.log_likelihood(values), derivatives))
 
 
-class _Uphill(NamedTuple):
+class Uphill(NamedTuple):
     """Far from the posterior the approximation is poor, so any gain in likelihood is accepted."""
 
     curved: Curved

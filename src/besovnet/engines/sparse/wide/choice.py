@@ -18,6 +18,7 @@ _EVENING = 0.7  # the power of its relevance that an input's share of the distan
 _DISTANCE = 2.0  # between two rows at random, in length scales of the rough kernel
 _ROUGH_SIZE = 0.2  # its prior sd, as a share of f's usual size
 _RATE_SD = 1.5  # of an input's log rate about that of the others, a priori
+FEW_ROWS = 60  # Fewer say little of a kernel, so its prior narrows on one like a polynomial.
 _QUIET = 0.03  # the noise's share of the variance, below which the order matters
 _NUGGETS = (1e-11, 1e3)  # the noise's variance over the signal's
 
@@ -125,8 +126,9 @@ class _Evidence:
             return (1e3, np.zeros(len(logs))) if slopes else 1e3
         solved = linalg.lapack.dpotrs(factor, self.Y)[0]
         variance = float(np.sum(solved * self.Y)) / self.Y.size
-        apart = (logs[:-1] - logs[:-1].mean()) / _RATE_SD
-        common = logs[:-1].mean() / (2 * _RATE_SD)
+        sd = _RATE_SD * min(1.0, len(self.X) / FEW_ROWS)
+        apart = (logs[:-1] - logs[:-1].mean()) / sd
+        common = logs[:-1].mean() / (2 * sd)
         value = self.Y.size / 2 * np.log(variance) + outputs * np.log(factor.diagonal()).sum()
         value, self.sd = (
             (value + (apart @ apart + common**2) / 2) / self.Y.size,
@@ -137,7 +139,7 @@ class _Evidence:
         inverse = linalg.lapack.dpotri(factor, overwrite_c=True)[0].T  # its lower triangle
         inner = outputs * inverse - solved @ (solved.T / variance)
         gradient = np.append(
-            apart / _RATE_SD + common / (2 * _RATE_SD * len(apart)), inner.diagonal() @ noises / 2
+            apart / sd + common / (2 * sd * len(apart)), inner.diagonal() @ noises / 2
         )
         _add_slopes(np.array(POLYNOMIALS[self.order]), across, inner * gram, gradient)
         return float(value), gradient / self.Y.size
