@@ -8,6 +8,7 @@ from .estimator.classifier import BesovClassifier as BesovClassifier
 from .estimator.evaluation import evaluate as evaluate
 from .estimator.loading import load as load
 from .estimator.regressor import BesovRegressor as BesovRegressor
+from .estimator.survival import BesovSurvival as BesovSurvival
 from .model.specification import Architecture as Architecture
 
 __version__: str

@@ -64,13 +64,17 @@ class Fit:
         return self.outcome.outliers(self.data)
 
     @property
+    def is_constant(self) -> bool:
+        return self.outcome.is_constant(self.data)
+
+    @property
     def is_deterministic(self) -> bool:
         """Whether the user has said that y has no noise."""
         return bool(self.settings["noise"] == 0)
 
     @property
     def target(self) -> str:
-        return self.target_name or "y"
+        return self.outcome.titled(self.target_name or "y")
 
     @property
     def draws(self) -> Draws:

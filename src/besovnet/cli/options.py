@@ -16,12 +16,24 @@ from besovnet.cli.output import note
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
-    from besovnet.estimator.classifier import BesovClassifier
-    from besovnet.estimator.regressor import BesovRegressor
     from besovnet.tables.table import Table, Training
 
 CLASS_FAMILIES = ("classes", "ordinal")
-_FAMILIES = ("gaussian", "poisson", "negbin", "lognormal", *CLASS_FAMILIES)
+_FAMILIES = (
+    "gaussian",
+    "poisson",
+    "negbin",
+    "lognormal",
+    "hurdle",
+    "binomial",
+    "beta",
+    *CLASS_FAMILIES,
+)
+_NOT_FOR = {
+    "Classification": "The target holds classes, and {} is for numbers. Leave it out, or fit yes "
+    "and no as 1 and 0 with --family gaussian.",
+    "Survival": "With --event the target is a time to an event, which takes no {}. Leave it out.",
+}
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
@@ -57,6 +69,13 @@ class Columns:
     exposure: Annotated[
         str | None, option("COLUMN", "What multiplies a count's mean, such as years at risk.")
     ] = None
+    trials: Annotated[str | None, option("COLUMN", "How many each row's successes are out of.")] = (
+        None
+    )
+    event: Annotated[
+        str | None, option("COLUMN", "For survival: whether the target is the time of an event.")
+    ] = None
+    entry: Annotated[str | None, option("COLUMN", "For survival: when observation began.")] = None
 
     def read(
         self,
@@ -67,6 +86,7 @@ class Columns:
     ) -> Training:
         """`others` names more columns, which stay inputs. `as_labels` makes classes of numbers."""
         sizes = {"--weights": self.weights, "--exposure": self.exposure}
+        sizes |= {"--trials": self.trials, "--entry": self.entry}
         table = reading.read(path, [self.target])
         with remarks_of(table):
             target = table.find(self.target, "--target")
@@ -77,7 +97,7 @@ class Columns:
                 drop=self.drop or (),
                 numeric=[*(self.numeric or ()), *numbers],
                 categorical=[*(self.categorical or ()), *[target] * as_labels],
-                others={**sizes, **(others or {})},
+                others={**sizes, "--event": self.event, **(others or {})},
                 shared=others or (),
                 classes=True,
             )
@@ -140,12 +160,17 @@ class Settings:
         option(
             "NAME",
             "gaussian (the default for numbers), poisson or negbin (counts), lognormal (positive "
-            "amounts), classes (the default for text) or ordinal.",
+            "amounts), hurdle (amounts with zeros), binomial (with --trials), beta (shares), "
+            "classes (the default for text) or ordinal.",
         ),
     ] = None
     order: Annotated[
         list[str] | None, option("A,B", "The classes of an ordinal target, from the lowest up.")
     ] = None
+    event_value: Annotated[
+        str | None, option("VALUE", "The value of --event that marks one, unless it is 1 or true.")
+    ] = None
+    horizon: Annotated[float | None, option("TIME", "Of a survival fit's restricted mean.")] = None
     noise: Annotated[
         str | None,
         option("KIND", "auto (the default), constant, varying, student, or the known sd, even 0."),
@@ -182,11 +207,10 @@ class Settings:
             raise InputError(f"--order is for --family ordinal, not {self.family}.")
         return "ordinal" if self.order else self.family
 
-    def model(self, classify: bool = False) -> BesovRegressor | BesovClassifier:
+    def model(self, task: str = "Regression") -> Any:
         """An estimator whose settings have been checked."""
         from besovnet.estimator import settings
-        from besovnet.estimator.classifier import BesovClassifier
-        from besovnet.estimator.regressor import BesovRegressor
+        from besovnet.estimator.loading import ESTIMATORS
 
         if self.seed is not None:
             settings.whole_number("--seed", self.seed, least=0, most=2**63 - 1)
@@ -196,7 +220,9 @@ class Settings:
             "engine": self.engine,
             "prior": self.prior,
             "architecture": _architecture(self.architecture),
-            "family": None if classify else self.family,
+            "family": None if task == "Classification" else self.family,
+            "event_value": self.event_value,
+            "horizon": self.horizon,
             "noise": None if self.noise in (None, "auto") else _noise(str(self.noise)),
             "keep_outliers": self.keep_outliers or None,
             "chains": self.chains,
@@ -209,14 +235,14 @@ class Settings:
             "random_state": self.seed,
         }
         given = {name: value for name, value in given.items() if value is not None}
-        model = BesovClassifier() if classify else BesovRegressor()
-        if foreign := [name for name in given if name not in model.get_params()]:
-            raise InputError(
-                f"The target holds classes, and --{foreign[0].replace('_', '-')} is for numbers. "
-                "Leave it out, or fit yes and no as 1 and 0 with --family gaussian."
-            )
+        model = ESTIMATORS[task]()
+        for name in [name for name in given if name not in model.get_params()]:
+            flag = f"--{name.replace('_', '-')}"
+            if name in ("event_value", "horizon"):
+                raise InputError(f"{flag} is for times to an event. Add --event, or leave it out.")
+            raise InputError(_NOT_FOR[task].format(flag))
         model.set_params(**given)
-        settings.checked(model.get_params(deep=False))
+        model._checked()
         return model
 
 

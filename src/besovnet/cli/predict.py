@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from besovnet.estimator.classifier import BesovClassifier
     from besovnet.estimator.regressor import BesovRegressor
+    from besovnet.estimator.survival import BesovSurvival
     from besovnet.fit import Fit
     from besovnet.tables.table import Table
 
@@ -54,15 +55,25 @@ def predict(
     exposure: Annotated[
         str | None, option("COLUMN", "The exposure of a count: a column, or 1 for rates.")
     ] = None,
+    trials: Annotated[
+        str | None, option("COLUMN", "The trials of a binomial y: a column, or 1 for chances.")
+    ] = None,
+    times: Annotated[
+        list[str] | None, option("T,U", "For survival, add its chance at these times.")
+    ] = None,
     weights: Annotated[
         str | None, option("COLUMN", "A column or a number that divides the noise's variance.")
     ] = None,
     jobs: options.Jobs = -1,
     reading: Reading,
 ) -> None:
-    """Add predictions to a table: mean, sd and interval, or the class and probabilities."""
+    """Add predictions to a table: mean, sd and interval, classes, or survival."""
     options.checked_probability("--level", level)
-    wanted = _probabilities(quantiles or ())
+    wanted = [
+        options.checked_probability("--quantiles", each)
+        for each in _numbers("--quantiles", quantiles)
+    ]
+    when = _numbers("--times", times)
     if out != "-":
         check_outputs({"--out": out}, inputs=[model, data])
     import pandas as pd
@@ -74,12 +85,14 @@ def predict(
     check_format(out)
     fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs))
     encoder = fitted.encoder_
-    _check_options(fitted._fit, exposure, weights, wanted)
+    sizes = {"exposure": exposure, "trials": trials, "weights": weights}
+    _check_options(fitted._fit, sizes | {"quantiles": wanted or None, "times": when or None})
     table = reading.read(data, encoder.columns, inputs.known_labels(encoder))
     with options.remarks_of(table):
         X = inputs.from_table(encoder, table)
         known = {
             "exposure": _sizes(table, exposure, "--exposure"),
+            "trials": _sizes(table, trials, "--trials"),
             "sample_weight": _sizes(table, weights, "--weights"),
         }
     check_format(out, *table.cells.shape)
@@ -87,7 +100,7 @@ def predict(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BesovWarning)  # The flags below say the same, row by row.
         added = _COLUMNS[fitted._fit.outcome.form](
-            fitted, X, _Asked(known, level, wanted, credible)
+            fitted, X, _Asked(known, level, wanted, credible, when)
         )
     flags = encoder.flags(X)
     if flags.any().any():
@@ -105,28 +118,26 @@ def predict(
         note(f"Wrote {count(len(result), 'row')} to {out}.")
 
 
-def _check_options(
-    fit: Fit, exposure: str | None, weights: str | None, quantiles: list[float]
-) -> None:
+def _check_options(fit: Fit, given: dict[str, Any]) -> None:
     """No option is ignored, and none that changes the answer is assumed in silence."""
-    if exposure is None and fit.observations.exposure is not None:
+    outcome = fit.outcome
+    if given[outcome.size] is None and fit.observations.has_sizes:
+        size, unit = outcome.size, "rates" if outcome.size == "exposure" else "chances"
         raise InputError(
-            "The model was fitted with an exposure. Give --exposure COLUMN for each row's count, "
-            "or --exposure 1 for rates."
+            f"The model was fitted with {'an ' * (size == 'exposure')}{size}. Give --{size} COLUMN "
+            f"for each row's count, or --{size} 1 for {unit}."
         )
-    given = {
-        "exposure": exposure is not None,
-        "weights": weights is not None,
-        "quantiles": quantiles,
-    }
-    for name, reason in fit.outcome.unused.items():
-        if given[name]:
+    unused = (
+        outcome.unused | {"times": "--times is for a survival model. Leave it out."}
+        if outcome.form != "times"
+        else outcome.unused
+    )
+    if given["trials"] is not None and outcome.size != "trials":
+        raise InputError("--trials is for a model fitted with --family binomial. Leave it out.")
+    for name, reason in unused.items():
+        if given[name] is not None:
             raise InputError(reason if f"--{name}" in reason else f"Leave out --{name}. {reason}")
-    if (
-        weights is None
-        and fit.observations.weight is not None
-        and "weights" not in fit.outcome.unused
-    ):
+    if given["weights"] is None and fit.observations.weight is not None and "weights" not in unused:
         note(
             "Note: The model was fitted with weights, so sd and the interval are for a row of "
             "average weight. For each row's own, give --weights COLUMN."
@@ -151,22 +162,58 @@ class _Asked(NamedTuple):
     level: float
     quantiles: list[float]
     credible: bool
+    times: list[float]
 
 
 def _values(model: BesovRegressor, X: pd.DataFrame, asked: _Asked) -> pd.DataFrame:
     import pandas as pd
 
-    known, level, quantiles, credible = asked
-    exposure = known["exposure"]
-    if exposure is not None:  # With no exposure a count is 0, whatever its rate.
-        known = known | {"exposure": exposure.mask(exposure == 0, 1.0)}
+    known, level, quantiles, credible, _ = asked
+    outcome = model._fit.outcome
+    size = known[outcome.size]
+    if size is not None:  # With no exposure a count is 0, whatever its rate.
+        known = known | {outcome.size: size.mask(size == 0, 1.0)}
     tail = (1 - level) / 2
     levels = [tail, min(1 - tail, 1 - 2**-53), *quantiles]
     mean, sd = model.predict(X, return_std=True, **known)
     ends = model.predict_quantiles(X, levels, "credible" if credible else "predictive", **known)
     names = ["lower", "upper", *(f"q{probability}" for probability in quantiles)]
     added = pd.DataFrame({"mean": mean, "sd": sd, **dict(zip(names, ends.T, strict=True))}, X.index)
-    return added if exposure is None else added.mul(exposure != 0, axis=0)
+    for name in outcome.predictions:
+        added[name] = getattr(model, f"predict_{name}")(X, exposure=known["exposure"])
+    return added if size is None else added.mul(size != 0, axis=0)
+
+
+def _times(model: BesovSurvival, X: pd.DataFrame, asked: _Asked) -> pd.DataFrame:
+    import numpy as np
+    import pandas as pd
+
+    times, levels = asked.times or [model.horizon_], {"median": 0.5}
+    levels |= {f"q{probability}": probability for probability in asked.quantiles}
+    found = model.predict_quantiles(X, list(levels.values()))
+    added = {
+        "risk": model.predict(X),
+        f"mean_to_{model.horizon_:g}": model.predict_restricted_mean(X),
+    }
+    added |= zip(levels, found.T, strict=True)
+    curves, ends = (
+        model.predict_survival(X, times),
+        model.predict_survival_interval(X, times, asked.level),
+    )
+    for place, time in enumerate(times):
+        names = (f"{name}_{time:g}" for name in ("survival", "lower", "upper"))
+        added |= zip(names, [curves[:, place], *ends[:, place].T], strict=True)
+    if np.isnan(found).any():
+        note(
+            f"Note: A quantile is empty where it is not reached by {model.follow_up_:g}, when the "
+            "follow-up ends."
+        )
+    if max(times) > model.follow_up_:
+        note(
+            f"Warning: Nobody was followed past {model.follow_up_:g}. Later survival is held at "
+            "its last known value, and may be far lower."
+        )
+    return pd.DataFrame(added, X.index)
 
 
 def _classes(model: BesovClassifier, X: pd.DataFrame, asked: _Asked) -> pd.DataFrame:
@@ -185,16 +232,19 @@ def _classes(model: BesovClassifier, X: pd.DataFrame, asked: _Asked) -> pd.DataF
     return pd.DataFrame(added, X.index)
 
 
-_COLUMNS: dict[str, Callable[..., pd.DataFrame]] = {"values": _values, "classes": _classes}
+_COLUMNS: dict[str, Callable[..., pd.DataFrame]] = {
+    "values": _values,
+    "classes": _classes,
+    "times": _times,
+}
 
 
-def _probabilities(lists: Iterable[str]) -> list[float]:
-    text = ",".join(lists)
+def _numbers(flag: str, lists: Iterable[str] | None) -> list[float]:
+    text = ",".join(lists or ())
     try:
-        values = [float(part) for part in text.split(",") if part.strip()]
+        return list(dict.fromkeys(float(part) for part in text.split(",") if part.strip()))
     except ValueError:
-        raise InputError(f"--quantiles takes numbers, as in 0.1,0.5,0.9; not {text!r}.") from None
-    return [options.checked_probability("--quantiles", value) for value in dict.fromkeys(values)]
+        raise InputError(f"{flag} takes numbers, as in 0.1,0.5,0.9; not {text!r}.") from None
 
 
 def _free_prefix(new: list[str], names: list[str]) -> str:

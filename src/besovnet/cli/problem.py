@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from besovnet.cli.options import CLASS_FAMILIES, Columns, Reading, Settings
 from besovnet.cli.output import note
@@ -13,18 +13,19 @@ from besovnet.tables.wording import find_name, listing, place, quote
 if TYPE_CHECKING:
     import pandas as pd
 
-    from besovnet.estimator.classifier import BesovClassifier
-    from besovnet.estimator.regressor import BesovRegressor
     from besovnet.tables.table import Training
 
 _SMALL_COUNT = 5  # whole numbers that all lie above it are well served by the Gaussian family
+_ROLES = {"sample_weight": "--weights"} | {
+    name: f"--{name}" for name in ("exposure", "trials", "event", "entry")
+}
 _MOST_GRADES, _MOST_LISTED = 10, 30
 
 
 class Problem(NamedTuple):
-    model: BesovRegressor | BesovClassifier  # not yet fitted
+    model: Any  # not yet fitted
     training: Training  # with y as the model takes it
-    known: dict[str, pd.Series]  # `sample_weight` and `exposure`, where they were given
+    known: dict[str, pd.Series]  # the other arguments of `fit`, where they were given
 
 
 def read_problem(
@@ -36,26 +37,54 @@ def read_problem(
 ) -> Problem:
     """`others` names further columns by their option, as {"--group": "school"} does."""
     family = settings.chosen_family()
-    settings.model(classify=family in CLASS_FAMILIES)  # checked before a long file is read
-    if columns.exposure is not None and family not in ("poisson", "negbin"):
+    task = (
+        "Survival"
+        if columns.event
+        else "Classification"
+        if family in CLASS_FAMILIES
+        else "Regression"
+    )
+    settings.model(task)  # checked before a long file is read
+    if columns.exposure is not None and family not in ("poisson", "negbin", "hurdle"):
         raise InputError(
-            "--exposure multiplies the mean of a count. Add --family negbin or --family poisson."
+            "--exposure multiplies the mean of a count or of an amount with zeros. Add --family "
+            "negbin, poisson or hurdle."
         )
+    if columns.trials is not None and family != "binomial":
+        raise InputError("--trials is for successes out of trials. Add --family binomial.")
+    if columns.entry is not None and columns.event is None:
+        raise InputError("--entry is for times to an event. Add --event COLUMN.")
     training = columns.read(path, reading, others, as_labels=family in CLASS_FAMILIES)
     y, has_labels = training.y, training.y.dtype == "category"
     classify = has_labels and family in (None, *CLASS_FAMILIES)
+    known = {
+        role: training.others[flag] for role, flag in _ROLES.items() if flag in training.others
+    }
+    if columns.event:
+        if has_labels:
+            raise InputError(
+                f"With --event, the target {quote(y.name)} must hold times, as numbers."
+            )
+        known["event"] = _events(known["event"], settings.event_value)
+        return Problem(settings.model(task), training, known)
     if classify:
         y = _classes(y, family, settings.order)
     elif has_labels:
         y = _ones_and_zeros(y, family)
     elif family is None and settings.noise is None:
         _suggest_family(y)
-    model = settings.model(classify)
+    model = settings.model("Classification" if classify else "Regression")
     if classify:
         _announce_classes(y)
-    roles = {"sample_weight": "--weights", "exposure": "--exposure"}
-    known = {role: training.others[flag] for role, flag in roles.items() if flag in training.others}
     return Problem(model, training._replace(y=y), known)
+
+
+def _events(values: pd.Series, chosen: str | None) -> pd.Series:
+    """In a file, true and false are text. Yes and no could answer "died?" or "alive?"."""
+    spelled = values.astype(str).str.lower().where(values.notna())
+    if chosen is None and spelled.isin(["true", "false"]).all():
+        return spelled == "true"
+    return values
 
 
 def _classes(y: pd.Series, family: str | None, order: Sequence[str] | None) -> pd.Series:

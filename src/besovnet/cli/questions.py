@@ -40,10 +40,13 @@ def register(app: typer.Typer) -> None:
 
 @dataclass(frozen=True)
 class Answer:
-    """Which class an answer is about, and where it goes."""
+    """Which class or time an answer is about, and where it goes."""
 
     label: Annotated[
         str | None, option("CLASS", "For classes, the one whose probability is meant.")
+    ] = None
+    time: Annotated[
+        float | None, option("TIME", "For survival, the time whose survival is meant.")
     ] = None
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON: a list of rows.")] = False
     plot: Annotated[str | None, option("FILE", "Also draw it, as .png, .svg or .pdf.")] = None
@@ -63,14 +66,16 @@ class Answer:
         from besovnet import report
         from besovnet.questions import response
 
-        table = getattr(model, method)(*given, label=self.label, **named)
-        if self.label is None and len(getattr(model, "classes_", ())) == 2:
+        named |= {"label": self.label, "time": self.time}
+        table = getattr(model, method)(*given, **named)
+        is_binary = len(getattr(model, "classes_", ())) == 2
+        if self.label is self.time is None and (is_binary or hasattr(model, "horizon_")):
             note(f"Note: The answer is about {response.response_name(model._fit)}.")
         _print(table, self.as_json)
         if self.plot is not None:
             from besovnet.report.contraction import save_plot
 
-            save_plot(getattr(report, plot)(model, *given, label=self.label, **named), self.plot)
+            save_plot(getattr(report, plot)(model, *given, **named), self.plot)
             note(f"Wrote the plot to {self.plot}.")
 
 

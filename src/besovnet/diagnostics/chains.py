@@ -61,7 +61,7 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     gap = math.sqrt(weights @ means.var(axis=0, ddof=min(1, len(means) - 1)))
     noise = math.sqrt(np.median(kept.noise_sd**2 @ weights))
     errors = by_chain(np.sqrt(fit.outcome.losses(held.targets, kept.means) @ weights))
-    y = held.targets[-1]
+    y = fit.outcome.overall(held.targets)
     unit = math.sqrt(weights @ (y - weights @ y) ** 2) or 1.0
     relative = gap / unit, max(noise / unit, np.finfo(float).tiny), max(rmse, noise) / unit
     lagging = _lagging(errors, traces["log_likelihood"], fit.draws.members or ("",) * chains)

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from besovnet.diagnostics import residuals, verdicts
+from besovnet.diagnostics import residuals, survival, verdicts
 from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.skill import standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.outcomes.base import coverage_of
 from besovnet.outcomes.class_scores import calibration
@@ -34,6 +35,9 @@ class Checks:
         named: dict[str, Callable[[], list[Verdict]]] = {
             "intervals": self._on_intervals,
             "calibration": self._on_calibration,
+            "total": self._on_total,
+            "risk groups": lambda: survival.on_risk_groups(self.held),
+            "hazards": lambda: survival.on_hazards(self.held),
         }
         if not self.held.fit.is_deterministic:
             named |= {
@@ -77,6 +81,12 @@ class Checks:
     def _on_calibration(self) -> list[Verdict]:
         classes, units = len(self.held.targets), "groups" if self.held.fit.grouped else "rows"
         return [verdicts.on_calibration(self.calibration, self._cases, classes, units)]
+
+    def _on_total(self) -> list[Verdict]:
+        held, y = self.held, self.held.data.y
+        errors = (held.kept.means[:, 0].mean(axis=0) - y) / (self.shares @ y)
+        noise = standard_error(errors, self.shares, held.repeats, held.clusters)
+        return verdicts.on_total(float(self.shares @ errors), noise, held.fit)
 
     def _on_noise(self) -> list[Verdict]:
         held, fit, usual = self.held, self.held.fit, ~self.held.is_outlier

@@ -25,7 +25,8 @@ class Diagnosis:
 
     `scores` has the columns "model", "linear" and "constant". Its first row is the headline
     figure: "rmse" for numbers, "deviance" for counts and amounts, and "log_loss" for classes. It
-    always has "rmse", and for classes "auc", "accuracy" and "calibration_error" too.
+    always has "rmse", and for classes "auc", "accuracy" and "calibration_error" too. For times
+    it leads with "perplexity", and has "concordance" and "brier".
 
     `rhat` and `ess` have the keys "f" (the median over the rows), "noise_sd" and
     "log_likelihood". They are NaN for chains of fewer than 4 draws.
@@ -44,10 +45,11 @@ class Diagnosis:
     coverage: dict[float, float]  # an interval's level -> the share of rows inside it
     high_pareto_k: float  # the share of rows where PSIS is unreliable
     # y, prediction, log_score, cdf, pareto_k, rhat, ess, psis_log_score. For classes y is the
-    # position in `probabilities.columns`, and the prediction is the last one's probability.
+    # position in `probabilities.columns`, and the prediction is the last one's probability. For
+    # times, the prediction is the number of events expected while the row was followed.
     rows: pd.DataFrame = field(repr=False)
     traces: dict[str, np.ndarray] = field(repr=False)  # (chains, draws) of the two scalars
-    outcome: str  # "number", "amount", "count" or "class"
+    outcome: str  # "number", "amount", "count", "share", "class" or "time"
     method: str  # "held-out", or "psis" where the figures come from importance sampling
     scores: pd.DataFrame = field(repr=False)
     probabilities: pd.DataFrame | None = field(repr=False)  # for classes: a column for each
@@ -84,7 +86,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         by_psis = np.logaddexp.reduce(np.log(kept.weights) + kept.log_likelihood, axis=0)
     table = {
         "y": fit.data.y[held.rows],
-        "prediction": posterior.center + posterior.scale * held.means[-1],
+        "prediction": posterior.center + posterior.scale * fit.outcome.overall(held.means),
         "log_score": log_scores,
         "cdf": checks.cdf,
         "pareto_k": kept.pareto_k,
@@ -94,7 +96,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
     }
     index, labels = pd.Index(held.numbers, name="row"), fit.outcome.labels
     found = [*verdicts.on_sampler(fit.draws)]
-    if np.all(fit.data.y == fit.data.y[0]):
+    if fit.is_constant:
         found.append(verdicts.CONSTANT_TARGET)
     else:
         found += _on_skill(held, skill, high_k, mixing) + verdicts.on_clusters(fit)
@@ -139,6 +141,10 @@ def _skill(held: HeldOutRows, means: np.ndarray) -> Skill:
         held.clusters,
         held.cells,
         GROUPS if held.fit.grouped else ROWS,
+        {
+            name: held.outcome.profile_scores(held.data, profile, ranks=name != "constant")
+            for name, profile in held.profiles.items()
+        },
     )
 
 

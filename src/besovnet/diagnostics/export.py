@@ -25,11 +25,15 @@ def to_arviz(fit: Fit) -> Any:
     data, rng = fit.data[rows], np.random.default_rng(0)
     coords: dict[str, Any] = {"row": np.flatnonzero(~fit.set_aside)[rows]}
     given = {
-        name: values for name, values in data.arrays().items() if name in ("weight", "exposure")
+        name: values
+        for name, values in data.arrays().items()
+        if name not in ("inputs", "y", "cluster")
     }
     dims = {name: ["row"] for name in ("y", *given)}
     variables = {name: draws.parameters[name] for name in likelihood.exported}
-    means = posterior.center + posterior.scale * posterior.expectations(posterior.standard(data))
+    means = posterior.center + posterior.scale * posterior.expectations(
+        posterior.standard(data).unobserved()
+    )
     for name, (values, own) in fit.outcome.exported(means, posterior.noise_sd(data)).items():
         variables[name], dims[name] = values, own
     if len(fit.outcome.labels):

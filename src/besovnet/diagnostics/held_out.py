@@ -71,7 +71,7 @@ class HeldOutRows:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self.outcome.targets(self.data.y)
+        return self.outcome.targets(self.data)
 
     @property
     def is_outlier(self) -> np.ndarray:
@@ -163,20 +163,38 @@ class HeldOutRows:
             if np.mean((density + moved[1] - self.log_density).clip(-_MOST_GAIN, _MOST_GAIN)) > 0:
                 return np.tile(cdf.clip(0, 1), (2, 1))
         upper = self.pooled(lambda law, y: law.pointwise_cdf(y))
-        return np.clip([upper - self.outcome.mass(self.log_density), upper], 0, 1)
+        return np.clip([upper - self.outcome.mass(self.data.y, self.log_density), upper], 0, 1)
 
-    @cached_property
+    @property
     def baselines(self) -> np.ndarray:
         """The constant's and the linear model's means on the same folds, (2, responses, rows)."""
-        fit, folds = self.fit, self._folds
-        data, means = fit.posterior.standard(fit.data), np.zeros((2, *self.targets.shape))
+        return self._baseline_figures[:, : len(self.targets)]
+
+    @cached_property
+    def profiles(self) -> dict[str, np.ndarray]:
+        """The outcome's `profile` of the rows, by the fit and by each baseline."""
+        constant, linear = self._baseline_figures[:, len(self.targets) :]
+        own = self.pooled(lambda law, _: self.outcome.profile(law)) if len(linear) else linear
+        return {"model": own, "linear": linear, "constant": constant}
+
+    @property
+    def _baseline_figures(self) -> np.ndarray:
+        return self.fit.kept("baselines", self._fit_baselines)
+
+    def _fit_baselines(self) -> np.ndarray:
+        """(2, figures, rows): the means, and then the profile."""
+        fit, folds, found = self.fit, self._folds, None
+        data = fit.posterior.standard(fit.data)
         for held in folds:
             training = data.part((1 - held) * ~fit.kept_outliers)
             if len(rows := np.flatnonzero(held[self.rows])) and len(training):
                 laws = baselines(fit, training, self.data[rows])
-                share = held[self.rows[rows]] / folds[:, self.rows[rows]].sum(axis=0)
-                means[..., rows] += share * np.array([law.expectations[0] for law in laws])
-        return means
+                own = np.vstack(
+                    [np.hstack([e.expectations, self.outcome.profile(e)]) for e in laws]
+                )
+                found = np.zeros((*own.shape[:2], len(self.rows))) if found is None else found
+                found[..., rows] += own * held[self.rows[rows]] / folds[:, self.rows[rows]].sum(0)
+        return np.zeros((2, *self.targets.shape)) if found is None else found
 
     @property
     def _folds(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -35,6 +35,7 @@ class Skill:
     clusters: np.ndarray | None = None  # (rows,): rows with one number are not independent
     cells: np.ndarray | None = None  # (rows,): rows with one number have equal inputs
     units: str = ROWS  # what `cases` counts
+    more: dict[str, dict[str, float]] = field(default_factory=dict)  # scores that means cannot give
 
     @cached_property
     def losses(self) -> dict[str, np.ndarray]:
@@ -59,7 +60,9 @@ class Skill:
 
     @property
     def explained(self) -> float:
-        return 1 - self.loss("model") / self.loss("constant") if self.beats_constant() else 0.0
+        if not self.beats_constant():
+            return 0.0
+        return self.outcome.explained(self.loss("model"), self.loss("constant"))
 
     @cached_property
     def explained_within(self) -> float:
@@ -67,7 +70,12 @@ class Skill:
 
         A new group's level can be a matter of chance, and hide an effect that every group shows.
         """
-        if self.units != GROUPS or self.clusters is None or self.cases < 2:
+        if (
+            self.units != GROUPS
+            or self.clusters is None
+            or self.cases < 2
+            or not self.outcome.has_levels
+        ):
             return 0.0
         own = partial(group_means, weights=self.weights, groups=self.clusters)
         link, means = self.outcome.link, {}
@@ -137,6 +145,7 @@ class Skill:
             cells = np.zeros(len(self.weights), int) if name == "constant" else self.cells
             means = self.means[name]
             table[name] |= self.outcome.further_scores(self.targets, means, self.weights, cells)
+            table[name] |= self.more.get(name, {})
         return pd.DataFrame(table)
 
     @cached_property

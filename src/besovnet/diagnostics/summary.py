@@ -5,11 +5,10 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-import numpy as np
-
 from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import group_labels, shares, whole
+from besovnet.diagnostics.survival import on_events
 from besovnet.fit import Fit
 from besovnet.questions.jumps import jumps
 from besovnet.tables.wording import count
@@ -50,7 +49,7 @@ def scope(fit: Fit) -> str:
 
 def findings(fit: Fit) -> list[str]:
     """The columns that matter, the jumps, the noise and the stack."""
-    if np.ptp(fit.data.y) == 0:
+    if fit.is_constant:
         return []
     found = _columns(fit) if len(fit.encoder.columns) > 1 else _series(fit)
     return [*found, *remarks(fit)]
@@ -62,6 +61,7 @@ def remarks(fit: Fit) -> list[str]:
         "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
         "noise": noise.on_noise,
         "law": noise.on_law,
+        "events": on_events,
     }
     return [
         *(line for name in fit.outcome.remarks for line in named[name](fit)),

@@ -17,12 +17,20 @@ from besovnet.wording import figure, percent, plain
 
 LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
 _CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
-_RARE = 0.002  # a departure is believed where chance would give it less often than this
+RARE = 0.002  # a departure is believed where chance would give it less often than this
 _MOST_NAMED = 3
 _TOO_FEW = 30  # cases, below which only a very good fit can prove itself
 
 Topic = Literal[
-    "sampler", "skill", "intervals", "calibration", "noise", "chains", "leave-one-out", "data"
+    "sampler",
+    "skill",
+    "intervals",
+    "calibration",
+    "noise",
+    "chains",
+    "leave-one-out",
+    "data",
+    "hazards",
 ]
 
 
@@ -170,7 +178,7 @@ def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: f
 def misses(coverage: float, level: float, rows: float, margin: float) -> int:
     """-1 or 1 where coverage is clearly below or above the level, and by over `margin`."""
     inside, law = round(coverage * round(rows)), stats.binom(round(rows), level)
-    is_rare = min(law.cdf(inside), law.sf(inside - 1)) < _RARE
+    is_rare = min(law.cdf(inside), law.sf(inside - 1)) < RARE
     return int(np.sign(coverage - level)) if is_rare and abs(coverage - level) > margin else 0
 
 
@@ -206,7 +214,7 @@ def on_calibration(bins: pd.DataFrame, rows: float, classes: int, units: str = "
     statistic = np.sum((counts * gaps) ** 2 / (counts * predicted * (1 - predicted) + 0.5))
     error = float(share @ np.abs(gaps))
     off = f"on left-out rows they are off by {100 * error:.1f} points on average"
-    if stats.chi2.sf(statistic, len(bins)) >= _RARE:
+    if stats.chi2.sf(statistic, len(bins)) >= RARE:
         if rows < 49.5:
             text = f"{rows:.0f} {units} are too few to check the probabilities."
             return Verdict("calibration", "note", text)
@@ -237,6 +245,17 @@ def on_noise(
     if findings and (other := _other_noise(fit)):
         return [Verdict("noise", "warning", f"{' '.join(findings)} Fit again with {other}.")]
     return [Verdict("noise", "note", " ".join(findings))] if findings else []
+
+
+def on_total(excess: float, noise: float, fit: Fit) -> list[Verdict]:
+    """`excess` is the share by which the predictions' sum passes y's, and `noise` its error."""
+    if abs(excess) < max(0.05, 2 * noise):
+        return []
+    text = (
+        f"The predictions add up to {1 + excess:.0%} of the total of {plain(fit.target)}, so do "
+        "not use them for sums or averages. "
+    )
+    return [Verdict("noise", "warning", text + fit.likelihood.for_totals)]
 
 
 def on_weights(power: float | None) -> list[Verdict]:

@@ -1,4 +1,4 @@
-"""What the two estimators share: they adopt a `Fit`, and put questions to it row by row."""
+"""What the estimators share: they adopt a `Fit`, and put questions to it row by row."""
 
 from __future__ import annotations
 
@@ -23,10 +23,18 @@ from besovnet.posterior.predictive import Posterior
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
 
+_WITHOUT = {
+    "exposure": "The model was fitted with an exposure, and none is given, so these results are "
+    "for an exposure of 1. Pass each row's exposure, or exposure=1 for rates.",
+    "trials": "No trials are given, so these results are for one trial. Pass each row's trials, "
+    "or trials=1 for probabilities.",
+}
+
 
 class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
     n_jobs: int | None
     verbose: bool | None
+    _family: ClassVar[str] = ""  # that of an estimator which has no such setting
 
     # A splitter's groups are not meant for the fit, unless the user asks for that.
     __metadata_request__fit: ClassVar = {"groups": False}
@@ -72,9 +80,11 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         return tags
 
     def _checked(self) -> dict[str, Any]:
-        return settings.checked(self.get_params(deep=False))
+        return settings.checked(self.get_params(deep=False), self._family)
 
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any) -> target.Target:
+    def _target(
+        self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any
+    ) -> target.Target:
         raise NotImplementedError
 
     def _adopt(self, fit: Fit) -> Self:
@@ -103,7 +113,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
     ) -> np.ndarray:
         """Gather `work(posterior, rows)`, of shape (..., rows), over X, a block at a time.
 
-        `known` may hold the rows' y, sample_weight and exposure, as the user gave them.
+        `known` may hold the rows' y, sample_weight, exposure and the like, as the user gave them.
         """
         check_is_fitted(self)
         posterior = self.posterior_
@@ -111,12 +121,9 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
             posterior = replace(posterior, n_jobs=n_jobs)
         X = inputs.checked_table(X, least_rows=0)
         data = target.of_new_rows(self._fit, X, **known)
-        if "exposure" in known and data.exposure is None and self._fit.data.exposure is not None:
-            message = (
-                "The model was fitted with an exposure, and none is given, so these results are "
-                "for an exposure of 1. Pass each row's exposure, or exposure=1 for rates."
-            )
-            warnings.warn(message, BesovWarning, stacklevel=3)
+        size = self._fit.outcome.size
+        if size in known and known[size] is None and self._fit.data.has_sizes:
+            warnings.warn(_WITHOUT[size], BesovWarning, stacklevel=3)
         out = np.empty(0)
         for rows, Z in inputs.encoded_blocks(self.encoder_, X, stacklevel=3):
             part = work(posterior, replace(data[rows], inputs=Z))

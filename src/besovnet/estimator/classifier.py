@@ -54,6 +54,8 @@ class BesovClassifier(ClassifierMixin, Estimator):
     >>> pd.DataFrame(model.predict_proba(X_new), columns=model.classes_)
     """
 
+    _family = "classes"
+
     def __init__(
         self,
         *,
@@ -106,8 +108,10 @@ class BesovClassifier(ClassifierMixin, Estimator):
         >>> BesovClassifier().fit(table[["sex", "class"]], table.survived, sample_weight=table.n)
         """
         chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
-        target = self._target(X, y, sample_weight, None)
-        weights = class_weights(self.class_weight, target.outcome, target.y, target.weight)
+        target = self._target(X, y, sample_weight)
+        weights = class_weights(
+            self.class_weight, target.outcome, target.data.y, target.data.weight
+        )
         chosen["class_weight"] = (
             weights if isinstance(self.class_weight, Mapping) else self.class_weight
         )
@@ -182,9 +186,9 @@ class BesovClassifier(ClassifierMixin, Estimator):
     def _by_row(self, values: np.ndarray) -> np.ndarray:
         return self._sorted(values, 0).swapaxes(0, 1).copy()
 
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any) -> Target:
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         family = Softmax if UserColumn(y, X).order is None else Ordinal
-        return Target.read(outcome_for(family), y, X, weight, exposure)
+        return Target.read(outcome_for(family), y, X, weight, exposure, **known)
 
     def _adopt(self, fit: Fit) -> Self:
         outcome = cast(Classes, fit.outcome)

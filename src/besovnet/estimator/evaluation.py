@@ -44,14 +44,17 @@ def evaluate(
     exposure: Any = None,
     groups: Any = None,
     time: Any = None,
+    trials: Any = None,
+    event: Any = None,
+    entry: Any = None,
 ) -> Evaluation:
     """Score fresh copies of `model` on rows that they were not fitted to.
 
     Parameters
     ----------
-    model : BesovRegressor or BesovClassifier
+    model : BesovRegressor, BesovClassifier or BesovSurvival
         It is left as it is.
-    X, y, sample_weight, exposure
+    X, y, sample_weight, exposure, trials, event, entry
         As in `fit`. The baselines get the same weights and exposures.
     folds : int
         How many fits to make. Rows are dealt out at random, each class evenly and copies together.
@@ -71,10 +74,11 @@ def evaluate(
     >>> print(besovnet.evaluate(BesovRegressor(), X, y, groups=X["patient"]))
     """
     if not isinstance(model, Estimator):
-        raise settings.refusal("model", "a BesovRegressor or a BesovClassifier", model)
+        raise settings.refusal("model", "a BesovRegressor, BesovClassifier or BesovSurvival", model)
     level = settings.probability("level", level)
     X = inputs.checked_table(X, least_rows=3)
-    chosen, target = model._checked(), model._target(X, y, sample_weight, exposure)
+    known = {"trials": trials, "event": event, "entry": entry}
+    chosen, target = model._checked(), model._target(X, y, sample_weight, exposure, **known)
     X = inputs.take(X, target.rows) if len(target.rows) < len(X) else X
     folds = settings.whole_number("folds", folds, least=2, most=len(X))
     seed = settings.seed_from(random_state)
@@ -84,6 +88,7 @@ def evaluate(
     encoder, typed = Encoder.fit_typed(X)
     table = typed if encoder.named or X.dtype.kind not in "biuf" else X
     outcome, data = target.outcome, target.with_inputs(encoder.transform(table), encoder)
+    outcome = outcome.under(outcome.settled(outcome.family.units(data).noise, chosen))
     plan = split(target, data, folds, seed, groups, time)
     outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
     is_known = _known_strata(outcome.strata(data.y), plan)
@@ -154,11 +159,13 @@ def _fitted(
     copy, data = clone(model), data.part(shares)
     if copy.random_state is None:
         copy.random_state = seed
-    known = {} if data.exposure is None else {"exposure": data.exposure}
+    y, known = outcome.arguments(data)
+    if getattr(copy, "horizon", None):  # A fold may end before it, and is judged on the whole's.
+        copy.set_params(horizon=None)
     if groups is not None and copy.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
         known["groups"] = groups
     X = inputs.take(table, np.flatnonzero(shares))
-    return copy.fit(X, outcome.as_given(data.y), sample_weight=data.weight, **known)
+    return copy.fit(X, y, **known)
 
 
 def _figures(
@@ -172,7 +179,7 @@ def _figures(
     """(MODELS, figures, rows), in y's units. `usual` masks the training rows to learn from."""
     fit, posterior = copy._fit, copy._fit.posterior
     rows = posterior.standard(replace(new, y=fit.outcome.encoded(outcome.decoded(new.y))))
-    work = partial(fit.outcome.row_figures, level=level)
+    work = partial(outcome.judge_of(fit.outcome).row_figures, level=level)
     training = fit.observations
     if groups is not None and np.ptp(groups):  # the baselines take them even where the fit cannot
         training = replace(training, cluster=1.0 * groups)
@@ -198,7 +205,7 @@ def _summed_up(
     if clusters is not None:  # each fold's part of a row of many cases is independent of the rest
         clusters = numbered([clusters[rows], fold * (plan.repeats[rows] > 1)])
     center, scale, *_ = outcome.family.units(data)  # squares could overflow otherwise
-    targets = (outcome.targets(data.y) - center) / scale
+    targets = (outcome.targets(data) - center) / scale
     means = dict(zip(MODELS, (figures[:, : len(targets)] - center) / scale, strict=True))
     repeats = shares * plan.repeats[rows]
     skill = Skill(outcome, targets, means, weights / weights.sum(), repeats, scale, clusters)

@@ -56,6 +56,7 @@ def fit(
     # Heavy tails explain outliers, so these must not set the scale of the other rows.
     is_usual = family.has_heavy_tails and outliers.any()
     units = family.units(observations[~outliers] if is_usual else data, settings.known_sd(chosen))
+    units = units._replace(noise=outcome.settled(units.noise, chosen))
     names = ("architecture", "prior", "s", "p", "bound_constant")
     shape = len(data), encoder.inputs - len(encoder.ranked)
     specification = engine.specify(*shape, noise=units.noise, **{n: chosen[n] for n in names})
@@ -80,7 +81,7 @@ def fit(
         table=table,
         observations=observations,
         target_name=target.name,
-        outcome=outcome,
+        outcome=outcome.under(units.noise),
         set_aside=set_aside,
         grouped=groups is not None,
         notices=tuple(notices),

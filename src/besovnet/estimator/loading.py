@@ -9,13 +9,18 @@ from besovnet.estimator import settings
 from besovnet.estimator.class_weights import as_given
 from besovnet.estimator.classifier import BesovClassifier
 from besovnet.estimator.regressor import BesovRegressor
+from besovnet.estimator.survival import BesovSurvival
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
 
-_ESTIMATORS: dict[str, Any] = {"Regression": BesovRegressor, "Classification": BesovClassifier}
+ESTIMATORS: dict[str, Any] = {
+    "Regression": BesovRegressor,
+    "Classification": BesovClassifier,
+    "Survival": BesovSurvival,
+}
 
 
-def load(path: PathLike) -> BesovRegressor | BesovClassifier:
+def load(path: PathLike) -> BesovRegressor | BesovClassifier | BesovSurvival:
     """Read a model that `save` or `besovnet fit` wrote. No code in it is run.
 
     Examples
@@ -23,8 +28,8 @@ def load(path: PathLike) -> BesovRegressor | BesovClassifier:
     >>> besovnet.load("houses.model").predict(X_new)
     """
     fit = model_file.load(settings.file_path("path", path))
-    model = _ESTIMATORS[fit.outcome.task]()
-    known = {name for each in _ESTIMATORS.values() for name in each().get_params()}
+    model = ESTIMATORS[fit.outcome.task]()
+    known = {name for each in ESTIMATORS.values() for name in each().get_params()}
     if fit.settings.keys() - known:
         raise InputError(f"{path} has settings that this release lacks. Upgrade besovnet.")
     own = fit.settings.keys() & model.get_params().keys()

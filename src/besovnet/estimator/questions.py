@@ -18,7 +18,7 @@ from besovnet.questions.contrasts import contrast
 from besovnet.questions.effects import partial_dependence
 from besovnet.questions.interactions import interactions
 from besovnet.questions.jumps import jumps
-from besovnet.questions.response import for_each_class
+from besovnet.questions.response import at_time, for_each_class
 from besovnet.questions.shapley import explain
 from besovnet.questions.slopes import slope
 from besovnet.questions.sobol import sobol
@@ -35,7 +35,8 @@ class QuestionsMixin:
     """Every answer is about the mean of y in its own units: for counts, at an exposure of 1.
 
     A classifier answers about the probability of the class `label`. Left out, that is the last of
-    two classes. Of three or more, each is answered in turn, under the index level "class".
+    two classes. Of three or more, each is answered in turn, under the index level "class". A
+    survival model answers about the survival at `time`, or else about the restricted mean.
     """
 
     if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class QuestionsMixin:
         corrected: bool = True,
         level: float = 0.95,
         label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """The average change in the mean of y when `column` goes from `a` to `b`.
 
@@ -85,6 +87,8 @@ class QuestionsMixin:
             The probability of the intervals.
         label : optional
             For a classifier, the class whose probability is meant.
+        time : float, optional
+            For a survival model, answer about the survival at this time.
 
         Examples
         --------
@@ -94,11 +98,18 @@ class QuestionsMixin:
         options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
         return self._answer(
             label,
+            time,
             lambda fit: contrast(fit, column, a, b, X, by, level=level, **options),
         )
 
     def explain(
-        self, X: Any, *, level: float | None = None, exposure: Any = None, label: Any = None
+        self,
+        X: Any,
+        *,
+        level: float | None = None,
+        exposure: Any = None,
+        label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """Why each row of X gets its prediction: `baseline`, and each column's Shapley value.
 
@@ -114,6 +125,8 @@ class QuestionsMixin:
             For counts, as in `predict`.
         label : optional
             For a classifier, the class whose probability is meant.
+        time : float, optional
+            For a survival model, answer about the survival at this time.
 
         Examples
         --------
@@ -126,7 +139,7 @@ class QuestionsMixin:
         rows = Observations(known[:-1].T, np.full(known.shape[1], np.nan), exposure=known[-1])
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
         return for_each_class(
-            replace(self._fitted, posterior=self.posterior_),
+            at_time(replace(self._fitted, posterior=self.posterior_), time),
             label,
             lambda fit: explain(fit, rows, level).set_axis(index),
         )
@@ -139,6 +152,7 @@ class QuestionsMixin:
         along: bool = False,
         level: float = 0.95,
         label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """The average derivative along a column: y's units for each of its units, or each day.
 
@@ -152,7 +166,7 @@ class QuestionsMixin:
             Give the derivative of the partial dependence at each of these, in the column `value`.
         along : bool
             The same, on a grid over the column's range.
-        level, label
+        level, label, time
             As in `contrast`.
 
         Examples
@@ -160,7 +174,7 @@ class QuestionsMixin:
         >>> model.slope("price")
         >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
         """
-        return self._answer(label, lambda fit: slope(fit, column, values, along, level))
+        return self._answer(label, time, lambda fit: slope(fit, column, values, along, level))
 
     def partial_dependence(
         self,
@@ -170,6 +184,7 @@ class QuestionsMixin:
         simultaneous: bool = False,
         *,
         label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """The average prediction over the training rows, with `column` set to each value.
 
@@ -184,7 +199,7 @@ class QuestionsMixin:
         values : sequence, optional
             By default the column's categories, or a grid over its range. For a pair of columns, a
             pair of sequences, either of which may be None.
-        level, label
+        level, label, time
             As in `contrast`.
         simultaneous : bool
             Give a band that holds the whole curve at once.
@@ -197,10 +212,13 @@ class QuestionsMixin:
         """
         return self._answer(
             label,
+            time,
             lambda fit: partial_dependence(fit, column, values, level, simultaneous),
         )
 
-    def interactions(self, *, level: float = 0.95, label: Any = None) -> pd.DataFrame:
+    def interactions(
+        self, *, level: float = 0.95, label: Any = None, time: float | None = None
+    ) -> pd.DataFrame:
         """Pairs among the 12 most influential columns, the strongest interaction first.
 
         The columns are column_a, column_b, strength, lower and upper. The strength is the sd, in
@@ -209,7 +227,7 @@ class QuestionsMixin:
 
         Parameters
         ----------
-        level, label
+        level, label, time
             As in `contrast`.
 
         Examples
@@ -217,10 +235,16 @@ class QuestionsMixin:
         >>> a, b = model.interactions().iloc[0, :2]
         >>> model.partial_dependence((a, b))
         """
-        return self._answer(label, lambda fit: interactions(fit, level))
+        return self._answer(label, time, lambda fit: interactions(fit, level))
 
     def sobol(
-        self, X: Any = None, *, bounds: Any = None, level: float = 0.95, label: Any = None
+        self,
+        X: Any = None,
+        *,
+        bounds: Any = None,
+        level: float = 0.95,
+        label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """Each column's share of the variance of the mean of y, where inputs vary independently.
 
@@ -234,17 +258,22 @@ class QuestionsMixin:
         bounds : dict, optional
             Columns that vary uniformly instead, each with a range (lowest, highest), a list of
             values or one value. For a simulator's runs this is more accurate than their sample.
-        level, label
+        level, label, time
             As in `contrast`.
 
         Examples
         --------
         >>> BesovRegressor(noise=0).fit(runs, outputs).sobol(bounds={"load": (0, 5)})
         """
-        return self._answer(label, lambda fit: sobol(fit, X, level, bounds))
+        return self._answer(label, time, lambda fit: sobol(fit, X, level, bounds))
 
     def changes(
-        self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None
+        self,
+        column: Column | None = None,
+        min_probability: float = 0.25,
+        *,
+        label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """Where the mean of y jumps or changes its slope, allowing for correlated noise.
 
@@ -260,17 +289,22 @@ class QuestionsMixin:
             are the changes of its partial dependence.
         min_probability : float
             Less probable changes are left out.
-        label
+        label, time
             As in `contrast`.
 
         Examples
         --------
         >>> BesovRegressor().fit(table[["month"]], table["deaths"]).changes()
         """
-        return self._answer(label, lambda fit: changes(fit, column, min_probability))
+        return self._answer(label, time, lambda fit: changes(fit, column, min_probability))
 
     def jumps(
-        self, column: Column | None = None, min_probability: float = 0.25, *, label: Any = None
+        self,
+        column: Column | None = None,
+        min_probability: float = 0.25,
+        *,
+        label: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """The rows of `changes` that are jumps. It takes the same arguments.
 
@@ -280,9 +314,11 @@ class QuestionsMixin:
         --------
         >>> model.jumps("year", min_probability=0.5)
         """
-        return self._answer(label, lambda fit: jumps(fit, column, min_probability))
+        return self._answer(label, time, lambda fit: jumps(fit, column, min_probability))
 
-    def _answer(self, label: Any, ask: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
+    def _answer(
+        self, label: Any, time: float | None, ask: Callable[[Fit], pd.DataFrame]
+    ) -> pd.DataFrame:
         for note in on_class_weight(self._fitted.settings):
             warnings.warn(note.text, BesovWarning, stacklevel=3)
-        return for_each_class(self._fitted, label, ask)
+        return for_each_class(at_time(self._fitted, time), label, ask)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -16,6 +16,9 @@ from besovnet.errors import InputError
 from besovnet.estimator import fitting, settings
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.target import Target
+from besovnet.likelihoods.hurdle import HurdleLaw
+from besovnet.likelihoods.law import Law, average
+from besovnet.model.observations import Observations
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.outcomes import outcome_for
@@ -41,8 +44,9 @@ class BesovRegressor(RegressorMixin, Estimator):
         densities layer by layer.
     architecture : Architecture, (hidden_layers, width) or "theorem", optional
         By default it follows from the data's shape. "theorem" needs `s`.
-    family : "gaussian", "poisson", "negbin" or "lognormal"
-        For a real number, a count, a count with more spread than Poisson's, or a positive amount.
+    family : "gaussian", "poisson", "negbin", "lognormal", "hurdle", "binomial" or "beta"
+        For a real number, a count, a count with more spread than Poisson's, a positive amount, an
+        amount that may be 0, successes out of `trials`, or a share from 0 to 1.
     noise : "auto", "constant", "varying", "student" or float
         For the Gaussian family. "auto" copes with skew, heavy tails, changing spread and outliers,
         by a stack of models that held-out rows weigh. The others are normal noise with one learned
@@ -94,9 +98,9 @@ class BesovRegressor(RegressorMixin, Estimator):
     """
 
     # An exposure is part of what y means, so it is routed unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"exposure": True, "groups": False}
-    __metadata_request__score: ClassVar = {"exposure": True}
-    __metadata_request__predict: ClassVar = {"exposure": True}
+    __metadata_request__fit: ClassVar = {"exposure": True, "trials": True, "groups": False}
+    __metadata_request__score: ClassVar = {"exposure": True, "trials": True}
+    __metadata_request__predict: ClassVar = {"exposure": True, "trials": True}
 
     def __init__(
         self,
@@ -142,6 +146,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         sample_weight: Any = None,
         exposure: Any = None,
         groups: Any = None,
+        trials: Any = None,
     ) -> Self:
         """Sample the posterior. Ctrl-C stops it, and keeps the draws so far.
 
@@ -153,24 +158,28 @@ class BesovRegressor(RegressorMixin, Estimator):
             The run is saved there every few seconds. The same call then resumes a run that was
             killed, and gives the same result as one that was not.
         sample_weight : array of shape (rows,), optional
-            As in R's glm. A count's row stands for that many rows. Otherwise the weight, in any
-            units, divides the variance of the row's noise. A weight of 0 leaves the row out.
+            As in R's glm. For "gaussian" and "lognormal" the weight, in any units, divides the
+            variance of the row's noise. Otherwise the row stands for that many. 0 leaves it out.
         exposure : number or array of shape (rows,), optional
-            For counts: it multiplies the mean, as years at risk do.
+            For counts and "hurdle": it multiplies the mean, as years at risk do.
         groups : array of shape (rows,), optional
             Labels, such as a patient's number. Whole groups are then held out, so the stack and the
             summary's figures are for new groups.
+        trials : number or array of shape (rows,)
+            For "binomial", which needs it: how many each y is out of.
 
         Examples
         --------
         >>> BesovRegressor(family="negbin").fit(X, claims, exposure=years)
         """
         chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
-        target = self._target(X, y, sample_weight, exposure)
+        target = self._target(X, y, sample_weight, exposure, trials=trials)
         with guarding():
             return self._adopt(fitting.fit(chosen, X, target, groups, checkpoint))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, trials: Any = None
+    ) -> float:
         """R² of the predictions of y. A model that was fitted with an exposure needs the rows' own.
 
         Examples
@@ -178,19 +187,32 @@ class BesovRegressor(RegressorMixin, Estimator):
         >>> with sklearn.config_context(enable_metadata_routing=True):
         ...     cross_val_score(model, X, claims, params={"exposure": years})
         """
-        if exposure is None and self._fitted.data.exposure is not None:
+        if exposure is None and trials is None and self._fitted.data.has_sizes:
+            size = self._fit.outcome.size
             raise InputError(
-                "The model was fitted with an exposure, so its score needs one: pass exposure=. "
-                "For scikit-learn's cross-validation to pass it on, first call "
+                f"The model was fitted with each row's {size}, so its score needs that: pass "
+                f"{size}=. For scikit-learn's cross-validation to pass it on, first call "
                 "sklearn.set_config(enable_metadata_routing=True), or use besovnet.evaluate."
             )
-        return float(r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
+        return float(
+            r2_score(
+                y, self.predict(X, exposure=exposure, trials=trials), sample_weight=sample_weight
+            )
+        )
 
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any) -> Target:
-        return Target.read(outcome_for(settings.family_of(self._checked())), y, X, weight, exposure)
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
+        return Target.read(
+            outcome_for(settings.family_of(self._checked())), y, X, weight, exposure, **known
+        )
 
     def predict(
-        self, X: Any, return_std: bool = False, *, exposure: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        return_std: bool = False,
+        *,
+        exposure: Any = None,
+        trials: Any = None,
+        sample_weight: Any = None,
     ) -> Any:
         """The posterior mean of y, (rows,).
 
@@ -200,7 +222,9 @@ class BesovRegressor(RegressorMixin, Estimator):
         return_std : bool
             Return a pair: the mean, and the sd of a new y.
         exposure : number or array of shape (rows,), optional
-            For counts. By default 1, which gives rates.
+            For counts and "hurdle". By default 1, which gives rates.
+        trials : number or array of shape (rows,), optional
+            For "binomial". By default 1, which gives probabilities.
         sample_weight : number or array of shape (rows,), optional
             Where weights divide the noise's variance. By default the training rows' mean weight.
 
@@ -208,10 +232,12 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> mean, sd = model.predict(X_new, return_std=True)
         """
-        known = {"exposure": exposure, "sample_weight": sample_weight}
+        known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         if not return_std:
-            return self._over_rows(X, Posterior.mean, **known)
-        mean, sd = self._over_rows(X, lambda each, rows: np.array(each.mean_and_sd(rows)), **known)
+            return self._over_rows(X, _in_counts(Posterior.mean), **known)
+        mean, sd = self._over_rows(
+            X, _in_counts(lambda each, rows: np.array(each.mean_and_sd(rows))), **known
+        )
         return mean, sd
 
     def predict_interval(
@@ -221,13 +247,14 @@ class BesovRegressor(RegressorMixin, Estimator):
         kind: Kind = "predictive",
         *,
         exposure: Any = None,
+        trials: Any = None,
         sample_weight: Any = None,
     ) -> np.ndarray:
         """Central intervals, (rows, 2).
 
         Parameters
         ----------
-        X, exposure, sample_weight
+        X, exposure, trials, sample_weight
             As in `predict`.
         level : float
             The probability that each interval holds.
@@ -239,7 +266,9 @@ class BesovRegressor(RegressorMixin, Estimator):
         >>> lower, upper = model.predict_interval(X_new, level=0.9).T
         """
         work = _quantiles(settings.central("level", level), kind)
-        return self._over_rows(X, work, exposure=exposure, sample_weight=sample_weight).T.copy()
+        return self._over_rows(
+            X, work, exposure=exposure, trials=trials, sample_weight=sample_weight
+        ).T.copy()
 
     def predict_quantiles(
         self,
@@ -248,13 +277,14 @@ class BesovRegressor(RegressorMixin, Estimator):
         kind: Kind = "predictive",
         *,
         exposure: Any = None,
+        trials: Any = None,
         sample_weight: Any = None,
     ) -> np.ndarray:
         """Quantiles, (rows, quantiles). Those of a new y solve the mixture over all draws.
 
         Parameters
         ----------
-        X, kind, exposure, sample_weight
+        X, kind, exposure, trials, sample_weight
             As in `predict_interval`.
         quantiles : sequence of float
             Their levels, between 0 and 1.
@@ -264,19 +294,43 @@ class BesovRegressor(RegressorMixin, Estimator):
         >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
         """
         work = _quantiles(settings.probabilities("quantiles", quantiles), kind)
-        return self._over_rows(X, work, exposure=exposure, sample_weight=sample_weight).T.copy()
+        return self._over_rows(
+            X, work, exposure=exposure, trials=trials, sample_weight=sample_weight
+        ).T.copy()
 
-    def sample_function(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+    def predict_chance_positive(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """For `family="hurdle"`: the probability that y is above 0, (rows,)."""
+        return self._hurdle(X, exposure)[0]
+
+    def predict_mean_if_positive(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """For `family="hurdle"`: the mean of y given that it is above 0, (rows,).
+
+        Times `predict_chance_positive`, it is `predict`.
+        """
+        chance, mean = self._hurdle(X, exposure)
+        return mean / chance
+
+    def _hurdle(self, X: Any, exposure: Any) -> np.ndarray:
+        def parts(law: Law, _: np.ndarray) -> np.ndarray:
+            if not isinstance(law, HurdleLaw):
+                raise InputError('Only a fit with family="hurdle" has a part for positive amounts.')
+            return np.array([average(np.exp(law.log_inner)), law.mean])
+
+        return self._over_rows(
+            X, lambda each, rows: each.over(each.standard(rows), parts), exposure=exposure
+        )
+
+    def sample_function(self, X: Any, *, exposure: Any = None, trials: Any = None) -> np.ndarray:
         """The draws of the mean of y, (draws, rows), chain after chain. See `predict`.
 
         Examples
         --------
         >>> np.quantile(model.sample_function(X_new).sum(axis=1), [0.025, 0.975])  # of the total
         """
-        return self._over_rows(X, Posterior.function, exposure=exposure)
+        return self._over_rows(X, _in_counts(Posterior.function), exposure=exposure, trials=trials)
 
     def sample_noise_sd(
-        self, X: Any, *, exposure: Any = None, sample_weight: Any = None
+        self, X: Any, *, exposure: Any = None, trials: Any = None, sample_weight: Any = None
     ) -> np.ndarray:
         """The draws of y's sd about its mean. See `predict`.
 
@@ -286,14 +340,14 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> model.sample_noise_sd(X_new).mean(axis=0)
         """
-        known = {"exposure": exposure, "sample_weight": sample_weight}
+        known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         if sample_weight is None and self.__sklearn_is_fitted__() and self.posterior_.has_one_sd:
             self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)  # only checked
             return self.posterior_.noise_sd(self.inputs_)
-        return self._over_rows(X, Posterior.noise_sd, **known)
+        return self._over_rows(X, _in_counts(Posterior.noise_sd), **known)
 
     def log_predictive_density(
-        self, X: Any, y: Any, *, exposure: Any = None, sample_weight: Any = None
+        self, X: Any, y: Any, *, exposure: Any = None, trials: Any = None, sample_weight: Any = None
     ) -> np.ndarray:
         """The log predictive density of each y, or a count's log probability. See `predict`.
 
@@ -301,11 +355,25 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> log_score = model.log_predictive_density(X_test, y_test).mean()
         """
-        known = {"y": y, "exposure": exposure, "sample_weight": sample_weight}
+        known = {"y": y, "exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         return self._over_rows(X, lambda each, rows: each.log_density(rows, rows.y), **known)
 
 
 def _quantiles(probabilities: list[float], kind: Kind) -> Any:
     if not settings.is_one_of(kind, ("predictive", "credible")):
         raise settings.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
-    return lambda posterior, rows: posterior.quantiles(rows, probabilities, kind).T
+    return _in_counts(
+        lambda each, rows: each.quantiles(rows, probabilities, kind).T, kind == "predictive"
+    )
+
+
+def _in_counts(work: Callable[[Posterior, Any], np.ndarray], whole: bool = False) -> Any:
+    """The same work, with shares of the rows' trials turned into successes."""
+
+    def counted(posterior: Posterior, rows: Observations) -> np.ndarray:
+        found = work(posterior, rows)
+        if rows.trials is None:
+            return found
+        return np.round(found * rows.trials) if whole else found * rows.trials
+
+    return counted

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from besovnet.outcomes.base import Scores
 from besovnet.outcomes.class_scores import ClassScores
+from besovnet.outcomes.survival_scores import SurvivalScores
+
+AnyScores = Scores | ClassScores | SurvivalScores
 
 _DESIGNS = {
     "random": "",
@@ -20,13 +23,13 @@ _DESIGNS = {
 class Evaluation:
     """The scores of the model, of a `baseline` that ignores X, and of a `linear` model."""
 
-    model: Scores | ClassScores
-    baseline: Scores | ClassScores
+    model: AnyScores
+    baseline: AnyScores
     rows: int  # that were scored
     folds: int
     level: float
-    linear: Scores | ClassScores
-    standard_errors: Scores | ClassScores  # of the model's
+    linear: AnyScores
+    standard_errors: AnyScores  # of the model's
     design: str  # "random", "stratified", "groups" or "time"
     verdict: str
 
@@ -41,6 +44,8 @@ class Evaluation:
             "log_loss": ("Log loss", ".3f", lower),
             "auc": ("AUC", ".3f", higher),
             "accuracy": ("Accuracy", ".1%", higher),
+            "concordance": ("Concordance", ".3f", higher),
+            "brier": ("Brier score", ".4f", lower),
             "calibration_error": ("Miscalibration", ".1%", lower),
         }
         names = "".join(f"{name:>11}" for name in ("model", "std error", "linear", "constant"))

@@ -20,26 +20,26 @@ from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 
 ENGINES = ("sparse", "dense")
-FAMILIES = ("gaussian", "poisson", "negbin", "lognormal")
+FAMILIES = ("gaussian", "poisson", "negbin", "lognormal", "hurdle", "binomial", "beta")
 NOISES = ("auto", "constant", "varying", "student")
 # Far above real use: a slip of the finger past them would exhaust the machine.
 _MOST_CHAINS = 1024
 _MOST_DRAWS = 1_000_000
-# The regressor's settings that a classifier does not have, as they stand for it.
-_OF_A_CLASSIFIER = {
-    "family": "classes",
+# The regressor's settings that the other estimators do not have, as they stand for those.
+_STANDING = {
     "noise": "auto",
     "p": math.inf,
     "keep_outliers": False,
 } | dict.fromkeys(("sampler", "s", "bound_constant"))
 
 
-def checked(settings: dict[str, Any]) -> dict[str, Any]:
+def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]:
     """The settings in their plainest form. Each engine then checks what it alone knows."""
     if "family" in settings and not is_one_of(settings["family"], FAMILIES):
-        choices = "'gaussian', 'poisson', 'negbin' or 'lognormal' (classes take BesovClassifier)"
+        choices = f"one of {', '.join(map(repr, FAMILIES))} (classes take BesovClassifier)"
         raise refusal("family", choices, settings["family"])
-    settings = settings | {k: v for k, v in _OF_A_CLASSIFIER.items() if k not in settings}
+    standing = _STANDING | {"family": family}
+    settings = settings | {name: each for name, each in standing.items() if name not in settings}
     plain = dict(settings)
     if not is_one_of(settings["engine"], ENGINES):
         raise refusal("engine", "'sparse' or 'dense'", settings["engine"])
@@ -49,14 +49,14 @@ def checked(settings: dict[str, Any]) -> dict[str, Any]:
         plain["noise"] = 0.0
     elif not is_one_of(settings["noise"], NOISES):
         choices = "'auto', 'constant', 'varying', 'student', or the known noise sd as a number"
-        plain["noise"] = _positive("noise", settings["noise"], choices)
+        plain["noise"] = positive("noise", settings["noise"], choices)
     if plain["family"] != "gaussian" and plain["noise"] != "auto":
         raise InputError(
             f"noise={plain['noise']!r} belongs to the Gaussian family, and "
             f"family={plain['family']!r} has a noise of its own. Leave out one of the two."
         )
     if plain["family"] != "gaussian" and plain["engine"] == "dense":
-        what = "classes" if plain["family"] == "classes" else f"family={plain['family']!r}"
+        what = f"family={plain['family']!r}" if plain["family"] in FAMILIES else family
         raise InputError(
             f'The dense engine fits the Gaussian family only. For {what}, use engine="sparse".'
         )
@@ -65,15 +65,19 @@ def checked(settings: dict[str, Any]) -> dict[str, Any]:
             plain[name] = whole_number(name, settings[name], most=most)
     if not isinstance(settings["sampler"], str | None):
         raise refusal("sampler", "None or the name of a sampler", settings["sampler"])
-    for name in ("s", "bound_constant"):
-        if settings[name] is not None:
-            plain[name] = _positive(name, settings[name], "None or a positive, finite number")
+    for name in ("s", "bound_constant", "horizon"):
+        if settings.get(name) is not None:
+            plain[name] = positive(name, settings[name], "None or a positive, finite number")
     if not (is_number(settings["p"]) and settings["p"] > 0):
         raise refusal("p", "a positive number or math.inf", settings["p"])
     plain["p"] = _as_float(settings["p"])
     if not isinstance(settings["keep_outliers"], bool | np.bool_):
         raise refusal("keep_outliers", "True or False", settings["keep_outliers"])
     plain["keep_outliers"] = bool(settings["keep_outliers"])
+    if (value := settings.get("event_value")) is not None:
+        plain["event_value"] = value.item() if isinstance(value, np.generic) else value
+        if not isinstance(plain["event_value"], str | Real):
+            raise refusal("event_value", "one number or one piece of text", value)
     plain["n_jobs"] = jobs(settings["n_jobs"])
     plain["verbose"] = verbosity(settings["verbose"])
     return plain
@@ -185,7 +189,7 @@ def _as_float(value: Any) -> float:
         return math.inf
 
 
-def _positive(name: str, value: Any, wanted: str) -> float:
+def positive(name: str, value: Any, wanted: str) -> float:
     if not (is_number(value) and 0 < _as_float(value) < math.inf):
         raise refusal(name, wanted, value)
     return float(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -22,6 +22,8 @@ from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
 _SIZES = (1e-100, 1e100)  # of a weight or an exposure
+_OWNERS = {"trials": 'family="binomial"', "event": "BesovSurvival", "entry": "BesovSurvival"}
+_MEANINGS = {"trials": "how many each row's successes are out of", "event": "which rows had one"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +32,11 @@ class UserColumn:
 
     values: Any
     X: Any
+    role: str = "y"
 
     @property
     def title(self) -> str:
-        return _title(self.values)
+        return _title(self.values) if self.role == "y" else self.role
 
     @property
     def order(self) -> pd.Index | None:
@@ -49,10 +52,10 @@ class UserColumn:
     def numbers(self) -> np.ndarray:
         """A fresh array with one finite number for each row of X."""
         y = self.values
-        return _finite(_as_numbers(_column(y, self.X), self.title, y), self.title, y)
+        return _finite(_as_numbers(_column(y, self.X, self.role), self.title, y), self.title, y)
 
     def labels(self) -> np.ndarray:
-        return _checked_labels(self.values, self.X)
+        return _checked_labels(self.values, self.X, self.role, self.title)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,27 +65,32 @@ class Target:
     outcome: Outcome
     given: UserColumn
     rows: np.ndarray  # their positions in the user's table: those of weight 0 are gone
-    y: np.ndarray  # as the outcome has read it
-    weight: np.ndarray | None = None
-    exposure: np.ndarray | None = None
+    data: Observations  # as the outcome has read them, with no inputs
 
     @classmethod
-    def read(cls, outcome: Outcome, y: Any, X: Any, weight: Any, exposure: Any = None) -> Target:
-        given, (rows, weight) = UserColumn(y, X), _weighted_rows(weight, X)
-        exposure = _exposure(exposure, X, outcome, may_be_zero=True)
+    def read(
+        cls, outcome: Outcome, y: Any, X: Any, weight: Any, exposure: Any = None, **known: Any
+    ) -> Target:
+        """`known` holds the other arguments of `fit` that have a value for each row."""
+        columns = _columns(outcome, X, {"exposure": exposure, **known}) | {"y": UserColumn(y, X)}
+        for name in set(outcome.needs) - set(columns):
+            raise InputError(f"{_OWNERS[name]} needs {name}= (--{name}): {_MEANINGS[name]}.")
+        given, (rows, weight) = columns["y"], _weighted_rows(weight, X)
+        sizes = _size_of(outcome, columns, may_be_zero=True)
         _need_two(rows)
         outcome, values = outcome.read(given, rows)
-        if exposure is None:
-            return cls(outcome, given, rows, values, weight)
-        exposed = exposure[rows] > 0  # the others say nothing of the rate
-        if len(bad := np.flatnonzero(~exposed & (values > 0))):
-            raise InputError(
-                f"{given.title} is {values[bad[0]]:g} in {given.place(rows[bad[0]])}, whose "
-                "exposure is 0. Correct the exposure, or drop the row."
-            )
-        _need_two(rows := rows[exposed])
-        weight = None if weight is None else weight[exposed]
-        return cls(outcome, given, rows, values[exposed], weight, exposure[rows])
+        data = Observations(np.empty((len(rows), 0)), values, weight)
+        if sizes is not None:
+            exposed = sizes[rows] > 0  # the others say nothing of the rate
+            if len(bad := np.flatnonzero(~exposed & (values != 0))):
+                raise InputError(
+                    f"{given.title} is {values[bad[0]]:g} in {given.place(rows[bad[0]])}, whose "
+                    f"{outcome.size} is 0. Correct the {outcome.size}, or drop the row."
+                )
+            data, rows = replace(data, exposure=sizes[rows])[exposed], rows[exposed]
+            _need_two(rows)
+        outcome.check(data := outcome.completed(data, columns, rows))
+        return cls(outcome, given, rows, data)
 
     @property
     def name(self) -> str | None:
@@ -108,20 +116,19 @@ class Target:
         return values.infer_objects()
 
     def with_inputs(self, inputs: np.ndarray, encoder: Encoder, groups: Any = None) -> Observations:
-        data = Observations(inputs, self.y, self.weight, self.exposure)
+        data = replace(self.data, inputs=inputs)
         codes = None if groups is None else pd.factorize(self.beside("groups", groups))[0]
         return with_clusters(data, self.outcome.cases(data), encoder.groups.values(), codes)
 
 
-def of_new_rows(
-    fit: Fit, X: Any, sample_weight: Any = None, exposure: Any = None, **given: Any
-) -> Observations:
+def of_new_rows(fit: Fit, X: Any, sample_weight: Any = None, **known: Any) -> Observations:
     """What is known of rows to predict, perhaps with their `y`. The inputs are left empty."""
-    y = fit.outcome.read_new(UserColumn(given["y"], X)) if given else np.full(len(X), np.nan)
+    outcome, own = fit.outcome, {"y": UserColumn(known.pop("y"), X)} if "y" in known else {}
+    y = outcome.read_new(own["y"]) if own else np.full(len(X), np.nan)
     weight = _sizes("sample_weight", sample_weight, X, may_be_zero=False)
-    return Observations(
-        np.empty((len(X), 0)), y, weight, _exposure(exposure, X, fit.outcome, False)
-    )
+    columns = _columns(outcome, X, known) | own
+    data = Observations(np.empty((len(X), 0)), y, weight, _size_of(outcome, columns, False))
+    return outcome.completed(data, columns, np.arange(len(X)))
 
 
 def target_name(y: Any) -> str | None:
@@ -134,17 +141,17 @@ def _title(y: Any) -> str:
     return "y" if target_name(y) is None else f"The target {target_name(y)!r}"
 
 
-def _checked_labels(y: Any, X: Any) -> np.ndarray:
-    values = _column(y, X)
+def _checked_labels(y: Any, X: Any, role: str, title: str) -> np.ndarray:
+    values = _column(y, X, role)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         as_given = np.array(y, object).ravel()  # beside text, NumPy makes text of NaN and numbers
         values = values if np.all(as_given == values) else as_given
     if len(bad := np.flatnonzero(pd.isna(values))):
         raise InputError(
-            f"{_title(y)} is missing (NaN) in {_row(y, bad[0])}. Drop the rows without a class."
+            f"{title} is missing (NaN) in {_row(y, bad[0])}. Drop the rows without one."
         )
     if values.dtype.kind in "fc":
-        _finite(_as_numbers(values, _title(y), y), _title(y), y)
+        _finite(_as_numbers(values, title, y), title, y)
     if values.dtype == object and not isinstance(values[0] if len(values) else "", str):
         return pd.Series(values).infer_objects().to_numpy()
     return values
@@ -164,10 +171,20 @@ def _need_two(rows: np.ndarray) -> None:
         raise InputError("A fit needs at least 2 rows whose weight and exposure are above zero.")
 
 
-def _exposure(exposure: Any, X: Any, outcome: Outcome, may_be_zero: bool) -> np.ndarray | None:
-    if exposure is not None and "exposure" in outcome.unused:
-        raise InputError(outcome.unused["exposure"])
-    return _sizes("exposure", exposure, X, may_be_zero)
+def _columns(outcome: Outcome, X: Any, known: dict[str, Any]) -> dict[str, UserColumn]:
+    """Those that were given, unless they mean nothing for this outcome."""
+    given = {name: values for name, values in known.items() if values is not None}
+    for name in given:
+        if name in outcome.unused:
+            raise InputError(outcome.unused[name])
+        if name not in (outcome.size, *outcome.needs, *outcome.takes):
+            raise InputError(f"{name}= (--{name}) is only for {_OWNERS[name]}. Leave it out.")
+    return {name: UserColumn(values, X, name) for name, values in given.items()}
+
+
+def _size_of(outcome: Outcome, columns: dict[str, UserColumn], may_be_zero: bool) -> Any:
+    given = columns.get(outcome.size)
+    return given and _sizes(outcome.size, given.values, given.X, may_be_zero)
 
 
 def _sizes(name: str, given: Any, X: Any, may_be_zero: bool) -> np.ndarray | None:

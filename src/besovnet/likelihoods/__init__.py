@@ -4,10 +4,10 @@ from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
 from besovnet.likelihoods.binomial import Binomial
-from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
-from besovnet.likelihoods.hurdle import Hurdle
 from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
+from besovnet.likelihoods.hurdle import Hurdle
 from besovnet.likelihoods.lognormal import Lognormal
 from besovnet.likelihoods.negbin import NegativeBinomial
 from besovnet.likelihoods.ordinal import Ordinal

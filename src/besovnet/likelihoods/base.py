@@ -46,6 +46,7 @@ class Likelihood(ABC):
     kind: ClassVar[str]
     title: ClassVar[str]  # for people
     has_noise_network: ClassVar[bool] = False  # it comes after the outputs' networks
+    has_log_link: ClassVar[bool] = False
     has_heavy_tails: ClassVar[bool] = False
     is_open: ClassVar[bool] = True  # the user has asked for no one model, so a stack may serve
     usual_size: ClassVar[float] = 1.0  # of a network that explains y well
@@ -53,6 +54,7 @@ class Likelihood(ABC):
     has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
     leaves_out_outliers: ClassVar[bool] = False
     alternative: ClassVar[str] = ""  # the setting to advise where residuals do not follow this law
+    for_totals: ClassVar[str] = "Fit again with more draws (draws=, --draws)."  # where they are off
     exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
     # The open interval that each parameter lies in.
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -67,6 +69,11 @@ class Likelihood(ABC):
         """Whether the noise about its one network is Gaussian, with one learned sd and no more."""
         is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
         return is_alone and self.noise.sd is None
+
+    @property
+    def most_doubt(self) -> float:
+        """The spread of f within which draws agree. Under a log link, the highest swamp all."""
+        return 1 / self.noise.spread if self.has_log_link else np.inf
 
     @property
     def members(self) -> tuple[str, ...]:

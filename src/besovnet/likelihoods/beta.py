@@ -2,8 +2,8 @@
 
 The beta's mean is sigmoid(offset + f). Against it, the log odds of an exact 0 are
 cut₀ - lean f + g, and those of an exact 1 are cut₁ + lean f + g. So heaps can follow the mean, as
-in ordered beta regression (Kubinec, 2023), and the network g lets them go their own way. It is there
-only if the training rows have a heap.
+in ordered beta regression (Kubinec, 2023), and the network g lets them go their own way. It is
+there only if the training rows have a heap.
 """
 
 from __future__ import annotations
@@ -113,7 +113,8 @@ class Beta(Likelihood):
         return (
             f"Shares between 0 and 1 are taken as beta, with a precision of "
             f"{np.median(parameters['precision']):.3g}."
-            + " Exact 0s and 1s have chances of their own." * self.noise.has_heaps
+            + " Exact 0s and 1s have chances of their own."
+            * self.noise.has_heaps
         )
 
     def law(self, parameters: Parameters, values: Values, data: StandardRows) -> BetaLaw:

@@ -45,7 +45,7 @@ class Binomial(Likelihood):
         return Units(0.0, 1.0, clip, Noise(cls.kind, offset=offset))
 
     def rough(self, data: StandardRows) -> np.ndarray:
-        trials, usual = _trials(data), special.expit(self.noise.offset)
+        trials, usual = data.sizes, special.expit(self.noise.offset)
         return special.logit((trials * data.y + usual) / (trials + 1))[None] - self.noise.offset
 
     def start(self, data: StandardRows) -> Parameters:
@@ -54,7 +54,7 @@ class Binomial(Likelihood):
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        trials = _trials(data)
+        trials = data.sizes
         hits, cases = np.round(data.y * trials), data.weights / trials
 
         def log_likelihood(f: np.ndarray, size: float) -> float:
@@ -87,17 +87,13 @@ class Binomial(Likelihood):
 
     def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
         logits = self._logits(values.outputs[:, 0])
-        return _Law(logits, parameters["size"][:, None], _trials(data))
+        return _Law(logits, parameters["size"][:, None], data.sizes)
 
     def _logits(self, f: np.ndarray) -> np.ndarray:
         return np.clip(self.noise.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
 
     def _rounded_y(self, y: np.ndarray) -> np.ndarray:
         return y
-
-
-def _trials(data: StandardRows) -> np.ndarray:
-    return np.ones(len(data)) if data.trials is None else data.trials
 
 
 def _log_sequence(
@@ -131,7 +127,9 @@ class _Law(Law):
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
         hits = np.round(y * self.trials)
         possible = (hits >= 0) & (hits <= self.trials)
-        return np.where(possible, _log_mass(hits * possible, self.trials, self.logits, self.size), -np.inf)
+        return np.where(
+            possible, _log_mass(hits * possible, self.trials, self.logits, self.size), -np.inf
+        )
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
         hits, out = np.floor(y * self.trials + 1e-6), np.empty(self.means.shape)
@@ -167,7 +165,9 @@ class _Law(Law):
         """Edges, such that a bin has the counts above one up to the next, and (draws, bins)."""
         trials, size, logits = self.trials[row], self.size[draws], self.logits[draws, row, None]
         chance = special.expit(logits)
-        reach = _REACH * (np.sqrt(trials * chance * (1 - chance) * (size + trials) / (size + 1)) + 1)
+        reach = _REACH * (
+            np.sqrt(trials * chance * (1 - chance) * (size + trials) / (size + 1)) + 1
+        )
         low = max(np.floor(trials * chance - reach).min(), 0) - 1
         high = min(np.ceil(trials * chance + reach).max(), trials)
         steps = np.linspace(0, 1, int(min(high - low, _MOST_TERMS)) + 1)
@@ -178,6 +178,8 @@ class _Law(Law):
         return edges, special.softmax(logs + np.log(np.diff(edges)), axis=1)
 
 
-def _log_mass(hits: np.ndarray, trials: np.ndarray, logits: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _log_mass(
+    hits: np.ndarray, trials: np.ndarray, logits: np.ndarray, size: np.ndarray
+) -> np.ndarray:
     orders = -np.log1p(trials) - special.betaln(hits + 1, trials - hits + 1)
     return orders + _log_sequence(hits, trials, logits, size)

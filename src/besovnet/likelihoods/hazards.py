@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -179,12 +179,6 @@ class HazardLaw(Law):
         squares = self.weighted_survival(clocks, widths * (2 * np.cumsum(widths) - widths))
         return np.sqrt(np.maximum(squares - self.means**2, 0))
 
-    @cached_property
-    def log_rates(self) -> np.ndarray:
-        """(draws, periods, rows): of the hazards on the clock."""
-        ratios = self.level[:, None] + self.timeline.trend[:, None] * self.drift[:, None]
-        return np.log(self.baseline)[..., None] + ratios
-
     def survival(self, time: float) -> np.ndarray:
         """(draws, rows)"""
         return self.weighted_survival(self.timeline.clock(np.array([time])), np.ones(1))
@@ -200,8 +194,9 @@ class HazardLaw(Law):
         edges, out = self.timeline.edges, np.zeros(self.level.shape)
         periods = np.clip(np.searchsorted(edges, clocks) - 1, 0, len(edges) - 2)
         given = (self.baseline, self.level, self.drift, self.timeline.trend, edges, clocks, weights)
-        arrays = (np.array(each, np.float64, order="C") for each in given)
-        _add_survival(*arrays, periods, np.empty((2, out.shape[1])), out)
+        arrays: list[Any] = [np.array(each, np.float64, order="C") for each in given]
+        arrays += [periods, np.empty((2, self.level[0].size)), out]
+        _add_survival(*arrays)
         return out
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
@@ -232,7 +227,9 @@ class HazardLaw(Law):
 
     @cached_property
     def _rates(self) -> np.ndarray:
-        return _ratios(self.log_rates)
+        """(draws, periods, rows): the hazards on the clock."""
+        logs = self.level[:, None] + self.timeline.trend[:, None] * self.drift[:, None]
+        return self.baseline[..., None] * _ratios(logs)
 
     @cached_property
     def _periods(self) -> tuple[np.ndarray, np.ndarray]:
@@ -271,4 +268,4 @@ def _add_survival(
                     rates[row] = base * exp(f[row] + factor * g[row])
             span, weight = clocks[node] - edges[period], weights[node]
             for row in range(len(f)):
-                total[row] += weight * exp(-min(passed[row] + span * rates[row], 700.0))
+                total[row] += weight * exp(-passed[row] - span * rates[row])

@@ -40,6 +40,7 @@ _MARGIN, _LEAST_LIMIT = 0.2, 2.0
 class Hurdle(Likelihood):
     kind = "hurdle"
     title = "hurdle, with gamma amounts"
+    has_log_link = True
     exported = ("shape",)
     ranges: ClassVar = {"shape": (0, np.inf)}
 
@@ -80,7 +81,7 @@ class Hurdle(Likelihood):
         def log_ratios(log_mean: np.ndarray) -> np.ndarray:
             return np.minimum(logs - log_mean, 5 * _LARGEST_LOG) * positive
 
-        ratios, count = log_ratios(self._parts(*fitted, data)[1]), float(amounts.sum())
+        ratios, count = log_ratios(self._parts(fitted[0], fitted[1], data)[1]), float(amounts.sum())
         closeness = float(np.sum(amounts * (ratios - np.exp(ratios))))
 
         def log_posterior(log_shape: float) -> float:

@@ -26,16 +26,18 @@ class Limits(NamedTuple):
         return cls(stretch * float(values.min()), stretch * float(values.max()))
 
 
-def widened(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+def widened(values: np.ndarray, limits: np.ndarray, doubt: float = np.inf) -> np.ndarray:
     """`limits`, (2, ...), moved out wherever they would cut into the bulk of (draws, ...) values.
 
-    The bulk is the median, give or take the draws' own spread.
+    The bulk is the median, give or take the draws' own spread. Draws that spread further than
+    `doubt` do not agree, and the more they do so, the less they lift the upper limit.
     """
     limits = np.array(np.broadcast_to(limits, (2, *values.shape[1:])))
     passed = (values.min(axis=0) < limits[0]) | (values.max(axis=0) > limits[1])
     if passed.any():
         middle = np.median(own := values[:, passed], axis=0)
         reach = np.maximum(_DEVIATIONS * np.median(np.abs(own - middle), axis=0), _LEEWAY)
+        excess = _DEVIATIONS * np.maximum(reach - max(doubt, _LEEWAY), 0)
         limits[0, passed] = np.minimum(limits[0, passed], middle - reach)
-        limits[1, passed] = np.maximum(limits[1, passed], middle + reach)
+        limits[1, passed] = np.maximum(limits[1, passed], middle + reach - excess)
     return limits

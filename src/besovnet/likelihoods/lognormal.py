@@ -29,9 +29,14 @@ class Lognormal(Gaussian):
 
     kind = "lognormal"
     title = "lognormal"
+    has_log_link = True
     has_one_sd = False
     link_cost = Likelihood.link_cost
     alternative = 'family="gaussian" (--family gaussian), whose noise can take any shape'
+    for_totals = (
+        'A lognormal mean is right only if the log of y is normal. Use family="hurdle" (--family '
+        "hurdle), which fits the mean directly, and needs no zeros."
+    )
     is_open = True
 
     @classmethod

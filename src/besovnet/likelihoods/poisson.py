@@ -28,6 +28,7 @@ def is_count(y: np.ndarray) -> np.ndarray:
 class Poisson(Likelihood):
     kind = "poisson"
     title = "Poisson"
+    has_log_link = True
     alternative = 'family="negbin" (--family negbin)'
 
     @classmethod

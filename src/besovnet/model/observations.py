@@ -51,6 +51,11 @@ class AnyRows:
         return np.ones(len(self)) if self.event is None else self.event
 
     @property
+    def sizes(self) -> np.ndarray:
+        """`trials`, or 1 for each row."""
+        return np.ones(len(self)) if self.trials is None else self.trials
+
+    @property
     def has_sizes(self) -> bool:
         """Whether the spread of y depends on each row's exposure or trials."""
         return self.exposure is not None or self.trials is not None

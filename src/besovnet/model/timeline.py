@@ -29,6 +29,7 @@ class Timeline:
     ends: tuple[float, ...]  # of the periods: knots with about equally many events between them
     follow_up: float  # the last time at which anyone was observed
     horizon: float  # of the restricted mean
+    event_share: float  # of the rows
     time: float | None = None  # if given, the mean response is the survival at this time
 
     def __post_init__(self) -> None:
@@ -40,7 +41,7 @@ class Timeline:
             raise ValueError("the times do not fit together")
 
     @classmethod
-    def of(cls, data: AnyRows, horizon: float | None = None) -> Timeline:
+    def of(cls, data: AnyRows) -> Timeline:
         times, events, at_risk = risk_table(data, data.events > 0)
         # The half keeps the clock finite where the last subject at risk has the event.
         hazards = np.cumsum(-np.log1p(-events / (at_risk + min(data.weights.min(), 1) / 2)))
@@ -50,8 +51,8 @@ class Timeline:
         ends = times[_evenly(np.diff(events, prepend=0), periods)]
         if times[0] > (start := 0.0 if data.entry is None else data.entry.min()):
             times, hazards = np.append(start, times), np.append(0, hazards)
-        last = float(data.y.max())
-        return cls(tuple(times), tuple(hazards), tuple(ends), last, horizon or _horizon(data))
+        last, share = float(data.y.max()), float(events[-1] / data.weights.sum())
+        return cls(tuple(times), tuple(hazards), tuple(ends), last, _horizon(data), share)
 
     @cached_property
     def edges(self) -> np.ndarray:

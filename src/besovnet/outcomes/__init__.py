@@ -13,8 +13,22 @@ from besovnet.outcomes.classes import Classes
 from besovnet.outcomes.counts import Counts
 from besovnet.outcomes.numbers import Numbers
 from besovnet.outcomes.ordered import OrderedClasses
+from besovnet.outcomes.shares import Shares
+from besovnet.outcomes.successes import Successes
+from besovnet.outcomes.times import Times
+from besovnet.outcomes.zero_or_amount import ZeroOrAmount
 
-_OUTCOMES = (Numbers, Amounts, Counts, Classes, OrderedClasses)
+_OUTCOMES = (
+    Numbers,
+    Amounts,
+    Counts,
+    Classes,
+    OrderedClasses,
+    ZeroOrAmount,
+    Shares,
+    Successes,
+    Times,
+)
 
 
 def outcome_for(family: type[Likelihood]) -> Outcome:
@@ -24,4 +38,4 @@ def outcome_for(family: type[Likelihood]) -> Outcome:
 
 def outcome_of(noise: Noise) -> Outcome:
     """That of a model, with its classes, if it has any, labelled by their positions."""
-    return outcome_for(KINDS[noise.kind]).labelled(np.arange(noise.classes))
+    return outcome_for(KINDS[noise.kind]).labelled(np.arange(noise.classes)).under(noise)

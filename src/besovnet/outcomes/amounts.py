@@ -22,8 +22,9 @@ class Amounts(Outcome):
     name = "amount"
     families: ClassVar[tuple[type[Likelihood], ...]] = (Lognormal,)
     requirement: ClassVar[str] = (
-        'must be positive. If it holds zeros, use family="gaussian", or "negbin" for counts'
+        'must be positive. If it holds zeros, use family="hurdle", or "negbin" for counts'
     )
+    checks: ClassVar[tuple[str, ...]] = (*Outcome.checks, "total")
     score = score_title = "deviance"
     whole = "the deviance"
     linear = "a log-linear model"

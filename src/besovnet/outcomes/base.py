@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -15,9 +16,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from besovnet.errors import InputError
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.law import Law
 from besovnet.model.observations import AnyRows, Observations, StandardRows
+from besovnet.model.specification import Noise
 from besovnet.outcomes.outliers import lone_outliers
 from besovnet.wording import figure, percent
 
@@ -56,6 +59,7 @@ class Scores(NamedTuple):
 class Outcome(ABC):
     family: type[Likelihood]
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of the classes, as y counts
+    noise: Noise = Noise()  # noqa: RUF009
 
     name: ClassVar[str]
     families: ClassVar[tuple[type[Likelihood], ...]]
@@ -68,9 +72,14 @@ class Outcome(ABC):
     has_spikes: ClassVar[bool] = True  # a lone y can lie far from its neighbours by mistake
     # The options of a prediction that mean nothing here, each with the reason.
     unused: ClassVar[dict[str, str]] = {
-        "exposure": 'An exposure multiplies the mean of a count. Use family="poisson" or "negbin" '
-        "(--family), or fit y over the exposure, with the exposure as the weight."
+        "exposure": 'An exposure multiplies the mean of a count. Use family="poisson", "negbin" or '
+        '"hurdle" (--family), or fit y over the exposure, with the exposure as the weight.'
     }
+    size: ClassVar[str] = "exposure"  # the argument that multiplies the mean
+    needs: ClassVar[tuple[str, ...]] = ()  # the arguments without which y means nothing
+    takes: ClassVar[tuple[str, ...]] = ()  # ... and further ones
+    predictions: ClassVar[tuple[str, ...]] = ()  # beside the usual: each is a method predict_<name>
+    has_levels: ClassVar[bool] = True  # a group's mean of the targets says what its own level is
 
     task: ClassVar[str] = "Regression"
     score: ClassVar[str] = "rmse"  # the headline figure, for programs
@@ -97,6 +106,29 @@ class Outcome(ABC):
         """y at rows that are to be scored."""
         return given.numbers()
 
+    def completed(
+        self, data: Observations, given: Mapping[str, Given], rows: np.ndarray
+    ) -> Observations:
+        """With what else was `given` of these rows, checked. Their `size` comes as the exposure."""
+        return data
+
+    def check(self, data: Observations) -> None:  # noqa: B027
+        """Refuse training rows from which nothing can be learned."""
+
+    def is_constant(self, data: AnyRows) -> bool:
+        return bool(np.all(data.y == data.y[0]))
+
+    def settled(self, noise: Noise, settings: Mapping[str, Any]) -> Noise:
+        """The likelihood's figures, with any that the estimator's settings fix."""
+        return noise
+
+    def under(self, noise: Noise) -> Self:
+        return replace(self, noise=noise)
+
+    def at_time(self, time: float) -> Self:
+        """The outcome whose mean response is the survival at this time."""
+        raise InputError("A time is for a survival model, and this is none. Leave it out.")
+
     def allows(self, y: np.ndarray) -> bool:
         """Whether `read` could have returned these values."""
         return True
@@ -112,6 +144,11 @@ class Outcome(ABC):
         """Values that `read` would take for this outcome again."""
         return self.decoded(y)
 
+    def arguments(self, data: Observations) -> tuple[Any, dict[str, Any]]:
+        """The y and the keywords with which a fit would read these rows again."""
+        exposure = {} if data.exposure is None else {"exposure": data.exposure}
+        return self.as_given(data.y), {"sample_weight": data.weight, **exposure}
+
     def outliers(self, data: Observations) -> np.ndarray:
         """A mask of the rows whose y looks like a mistake."""
         return lone_outliers(data.inputs, data.y)
@@ -121,6 +158,10 @@ class Outcome(ABC):
     def cases(self, data: AnyRows) -> np.ndarray:
         """How many equal rows each one stands for."""
         return np.ones(len(data))
+
+    def counts(self, data: AnyRows) -> np.ndarray:
+        """How much each row counts in an average of the mean response."""
+        return self.cases(data)
 
     def precisions(self, data: AnyRows) -> np.ndarray:
         """What divides the variance of each row's noise."""
@@ -140,8 +181,16 @@ class Outcome(ABC):
 
     # Scoring held-out rows
 
-    def targets(self, y: np.ndarray) -> np.ndarray:
-        return y[None]
+    def targets(self, data: AnyRows) -> np.ndarray:
+        return data.y[None]
+
+    def overall(self, values: np.ndarray, focus: int = -1) -> np.ndarray:
+        """One figure for each row, from targets or means."""
+        return values[..., focus, :]
+
+    def seen(self, data: AnyRows, focus: int) -> np.ndarray:
+        """(rows,): values whose mean is the mean response."""
+        return self.targets(data)[focus] / data.exposures
 
     def strata(self, y: np.ndarray) -> np.ndarray | None:
         """What the folds of a cross-validation must each have their share of."""
@@ -154,6 +203,18 @@ class Outcome(ABC):
     def headline(self, loss: float, scale: float) -> float:
         """The figure named by `score`, from the mean loss."""
         return scale * math.sqrt(loss)
+
+    def explained(self, loss: float, constant: float) -> float:
+        """The share of `whole`, from the mean loss and the constant's."""
+        return 1 - loss / constant
+
+    def profile(self, law: Law) -> np.ndarray:
+        """(draws, figures, rows): what some scores need beside the means."""
+        return law.expectations[:, :0]
+
+    def profile_scores(self, data: AnyRows, profile: np.ndarray, ranks: bool) -> dict[str, float]:
+        """Without `ranks` the profile is a constant's."""
+        return {}
 
     def further_scores(
         self, targets: np.ndarray, means: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
@@ -194,7 +255,7 @@ class Outcome(ABC):
         """(draws, rows): what the chains must agree on."""
         return means[:, 0]
 
-    def mass(self, log_density: np.ndarray) -> np.ndarray:
+    def mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
         """The probability of exactly the observed value."""
         return np.zeros(len(log_density))
 
@@ -206,11 +267,15 @@ class Outcome(ABC):
     def baseline(self, training: StandardRows, new: StandardRows) -> Law:
         """The law of y at the new rows by a linear model, which with no inputs is a constant."""
 
+    def judge_of(self, fold: Outcome) -> Outcome:
+        """The outcome whose `row_figures` judge the fit of one fold."""
+        return fold
+
     def row_figures(self, law: Law, y: np.ndarray, level: float) -> np.ndarray:
         """(figures, rows) for a cross-validation. The first are the means."""
         log_density, cdf = law.log_density(y), law.cdf(y)
         width = law.quantile((1 + level) / 2) - law.quantile((1 - level) / 2)
-        covered = coverage_of(np.array([cdf - self.mass(log_density), cdf]), level)
+        covered = coverage_of(np.array([cdf - self.mass(y, log_density), cdf]), level)
         return np.array([law.mean, log_density, law.crps(y), covered, width])
 
     def figures_from(self, fold: Outcome, figures: np.ndarray, center: float, scale: float) -> Any:
@@ -271,6 +336,10 @@ class Outcome(ABC):
         """The labels of the means that must each be asked about, if one does not tell all."""
         return []
 
+    def titled(self, target: str) -> str:
+        """What y is called, once it has been read."""
+        return target
+
     def response_name(self, target: str, focus: int) -> str:
         """What the mean response is, for a title or an axis."""
         return target
@@ -295,8 +364,8 @@ class Outcome(ABC):
         """A value of the mean response."""
         return figure(value)
 
-    def observed(self, y: float, exposure: float, scale: float) -> str:
-        return self.level(y / exposure, scale)
+    def observed(self, row: Observations, scale: float) -> str:
+        return self.level(float(self.seen(row, -1)[0]), scale)
 
     def tiles(self, scores: pd.DataFrame, explained: Tile, inside: Tile) -> list[Tile]:
         """The three figures that lead the report's checks."""

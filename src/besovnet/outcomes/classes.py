@@ -15,21 +15,20 @@ from besovnet.errors import InputError
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.law import Law, average
 from besovnet.likelihoods.softmax import ClassLaw, Softmax
-from besovnet.model.observations import Observations, StandardRows
-from besovnet.outcomes.amounts import Amounts
+from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.outcomes.base import Given, Outcome, Tile
 from besovnet.outcomes.class_scores import ClassScores, class_scores
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
+from besovnet.outcomes.probabilities import LEAST_PROBABILITY, Probabilities
 from besovnet.outcomes.ridge import penalty
 from besovnet.wording import figure, percent, written
 
 _MOST_CLASSES = 100
 _ROWS_A_CLASS, _FEW_CLASSES = 2, 10  # more classes than this need that many rows each, on average
-_LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
-class Classes(Discrete):
+class Classes(Probabilities, Discrete):
     # Those whose rows all have a weight of 0. They are not fitted, and their probability is 0.
     weightless: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
@@ -45,11 +44,7 @@ class Classes(Discrete):
         "--credible.",
     }
     task = "Classification"
-    score, score_title, whole = "log_loss", "log loss", "the deviance"
-    constant, linear = "the base rate", "a logistic model"
-    difference_unit = " points"
-    interaction_remark, shift_sd = Amounts.interaction_remark, Amounts.shift_sd
-    is_share = True
+    score, score_title, constant = "log_loss", "log loss", "the base rate"
     least_noise = 0.1  # a class that is all but certain has next to no noise
 
     @property
@@ -81,7 +76,7 @@ class Classes(Discrete):
         return found, found.encoded(values[rows])
 
     def _arranged(self, labels: np.ndarray, weightless: np.ndarray, order: Any) -> Classes:
-        return Classes(Softmax, labels[sorted_order(labels)], weightless)
+        return Classes(Softmax, labels[sorted_order(labels)], weightless=weightless)
 
     def read_new(self, given: Given) -> np.ndarray:
         y = self.encoded(labels := given.labels())
@@ -105,17 +100,14 @@ class Classes(Discrete):
     def outliers(self, data: Observations) -> np.ndarray:
         return np.zeros(len(data), bool)
 
-    def targets(self, y: np.ndarray) -> np.ndarray:
-        return 1.0 * (y == np.arange(len(self.labels))[:, None])
+    def targets(self, data: AnyRows) -> np.ndarray:
+        return 1.0 * (data.y == np.arange(len(self.labels))[:, None])
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
     def losses(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return -np.log(np.maximum(np.sum(targets * means, axis=-2), _LEAST_PROBABILITY))
-
-    def headline(self, loss: float, scale: float) -> float:
-        return loss
+        return -np.log(np.maximum(np.sum(targets * means, axis=-2), LEAST_PROBABILITY))
 
     def further_scores(
         self, targets: np.ndarray, means: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
@@ -135,7 +127,7 @@ class Classes(Discrete):
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Law:
         """A class that the training rows lack counts as half a case."""
-        targets, weights = self.targets(training.y), training.weights
+        targets, weights = self.targets(training), training.weights
         counts, present = np.maximum(targets @ weights, min(weights.min(), 1) / 2), targets.any(1)
         logs = np.log(counts / counts.sum())[:, None].repeat(len(new), 1)
         if training.inputs.size and present.sum() > 1:
@@ -144,7 +136,7 @@ class Classes(Discrete):
             model = LogisticRegression(C=1 / alpha, max_iter=300, tol=1e-4 / weights.mean() ** 0.5)
             model.fit(training.inputs, training.y.astype(int), weights)
             chances = model.predict_proba(new.inputs).T
-            logs[present] = np.log(np.maximum(chances, _LEAST_PROBABILITY))
+            logs[present] = np.log(np.maximum(chances, LEAST_PROBABILITY))
         return ClassLaw(special.log_softmax(logs, axis=0)[None], -1)
 
     def row_figures(self, law: Law, y: np.ndarray, level: float) -> np.ndarray:
@@ -158,21 +150,12 @@ class Classes(Discrete):
     def summed(
         self, figures: np.ndarray, data: Observations, shares: np.ndarray, ranks: bool
     ) -> ClassScores:
-        targets, weights = self.targets(data.y), shares * data.weights / (shares @ data.weights)
+        targets, weights = self.targets(data), shares * data.weights / (shares @ data.weights)
         found = class_scores(targets, figures, weights, None if ranks else np.zeros(len(data), int))
         return ClassScores(float(weights @ self.losses(targets, figures)), **found)
 
     def on_coverage(self, scores: Any, errors: Any, level: float) -> str:
         return ""
-
-    def link(self, means: np.ndarray) -> np.ndarray:
-        return special.logit(np.clip(means, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
-
-    def unlink(self, values: np.ndarray) -> np.ndarray:
-        return special.expit(values)
-
-    def sensitivity(self, means: np.ndarray) -> np.ndarray:
-        return means * (1 - means)
 
     @property
     def responses(self) -> list[Any]:
@@ -191,17 +174,8 @@ class Classes(Discrete):
             f"where the commonest class gets {commonest}."
         )
 
-    def spread(self, sd: float, scale: float) -> str:
-        return f"{sd:.2g} in the log of the odds"
-
-    def difference(self, value: float) -> str:
-        return f"{100 * value:.1f}" if abs(value) >= 0.001 else f"{100 * value:.1g}"
-
-    def level(self, value: float, scale: float) -> str:
-        return f"{self.difference(value)}%"
-
-    def observed(self, y: float, exposure: float, scale: float) -> str:
-        return written(self.labels[int(y)])
+    def observed(self, row: Observations, scale: float) -> str:
+        return written(self.labels[int(row.y[0])])
 
     def tiles(self, scores: pd.DataFrame, explained: Tile, inside: Tile) -> list[Tile]:
         def area(value: float) -> str:

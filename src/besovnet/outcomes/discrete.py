@@ -1,4 +1,4 @@
-"""What counts and classes share: values repeat exactly, so a weight is a number of equal rows."""
+"""What outcomes share whose values can repeat exactly: a weight is a number of equal rows."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from besovnet.outcomes.base import TINY, Outcome
 _OVERSTATED = 1.5  # the weights' sum over their effective number of rows
 _LARGE_WEIGHT, _MANY_ROWS = 20, 30
 _UNDERSTATED = 0.2
-NO_WEIGHTS = {"weights": "--weights changes no prediction of classes or counts. Leave it out."}
+NO_WEIGHTS = {"weights": "--weights changes no prediction of this model. Leave it out."}
 
 
 class Discrete(Outcome):
@@ -48,7 +48,7 @@ class Discrete(Outcome):
     def chance_size(self, means: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(means, TINY))
 
-    def mass(self, log_density: np.ndarray) -> np.ndarray:
+    def mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
         return np.exp(log_density)
 
     def moved(self, y: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:

@@ -19,8 +19,8 @@ class OrderedClasses(Classes):
         """Two classes need no cut between them."""
         labels = labels[np.argsort(order.get_indexer(labels))]
         if len(labels) == 2:
-            return Classes(Softmax, labels, weightless)
-        return OrderedClasses(Ordinal, labels, weightless)
+            return Classes(Softmax, labels, weightless=weightless)
+        return OrderedClasses(Ordinal, labels, weightless=weightless)
 
     def as_given(self, y: np.ndarray) -> Any:
         return pd.Series(pd.Categorical.from_codes(y.astype(int), pd.Index(self.labels), True))

@@ -134,7 +134,7 @@ def _points(
         posterior.standard(fit.observations[rows]),
         posterior.thinned(_NOISE_DRAWS),
     )
-    y = fit.outcome.targets(data.y)[posterior.focus] / data.exposures
+    y = fit.outcome.seen(data, posterior.focus)
     if len(fit.encoder.columns) > 1 or axis.cycles:
         y -= others(data.inputs, x)
     variances = np.mean(pilot.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2

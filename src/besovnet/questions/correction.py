@@ -64,7 +64,9 @@ class Correction:
         score, variance, slope = np.zeros((3, draws, count))
         for part in blocks(len(self.data), draws):
             means = self.posterior.standard_function(self.data[part])
-            residuals = outcome.targets(self.data.y[part])[self.posterior.focus] - means
+            residuals = (outcome.seen(self.data, self.posterior.focus) * self.data.exposures)[
+                part
+            ] - means
             score += residuals @ instruments[part]
             variance += residuals**2 @ (instruments[part] ** 2 / self.counts[part, None])
             reach = outcome.sensitivity(means) * (self.dose[part] - self.centre)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.errors import InputError
+from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
+from besovnet.model.timeline import Timeline
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.tables.wording import find_name, listing, quote
 
@@ -24,6 +26,30 @@ def focused(fit: Fit, label: Any) -> Fit:
     if (found := find_name(name, names, "class")) is None:
         raise InputError(f"The model has no class {quote(label)}. It has {listing(labels)}.")
     return replace(fit, posterior=replace(fit.posterior, focus=names.index(found)))
+
+
+def at_time(fit: Fit, time: Any) -> Fit:
+    """The same fit, with the survival at `time`, if one is given, as its mean response."""
+    if time is None:
+        return fit
+    timeline = fit.outcome.at_time(0.0).noise.timeline
+    if np.ndim(time) or timeline is None:
+        raise InputError("A question is about one time. For several, ask it once for each.")
+    outcome = fit.outcome.at_time(float(checked_times(timeline, time)[0]))
+    return replace(fit, outcome=outcome, posterior=replace(fit.posterior, noise=outcome.noise))
+
+
+def checked_times(timeline: Timeline, given: Any) -> np.ndarray:
+    times = np.atleast_1d(given)
+    if times.ndim > 1 or not times.size or times.dtype.kind not in "iuf" or not np.all(times >= 0):
+        raise InputError(f"Times must be numbers from 0 up, not {repr(given)[:80]}.")
+    if times.max() > timeline.follow_up:
+        message = (
+            f"Nobody was followed past {timeline.follow_up:.6g}, so nothing is known of the time "
+            f"{times.max():.6g}. Survival is held at its last known value, and may be far lower."
+        )
+        warnings.warn(message, BesovWarning, stacklevel=3)
+    return times.astype(float)
 
 
 def for_each_class(fit: Fit, label: Any, answer: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:

@@ -53,7 +53,7 @@ class Walks(NamedTuple):
 def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     """The table that the estimator's method of this name describes, for encoded rows."""
     rows, columns = Observations.at(rows), len(fit.encoder.columns)
-    counts = fit.outcome.cases(fit.observations)
+    counts = fit.outcome.counts(fit.observations)
     if level is not None:
         check_probability("level", level)
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
@@ -117,7 +117,7 @@ def _beside_walks(
     at_starts = np.zeros((*shape[:2], 1 + shape[2], *walks.starts.shape[1:]))
     for each in new:
         offsets[:, :, column_of_input[each.group[0]], each.rows] = each.offsets[:, : len(outputs)]
-    background = known.inputs[shuffled_rows(fit.outcome.cases(known), _BACKGROUND_ROWS)]
+    background = known.inputs[shuffled_rows(fit.outcome.counts(known), _BACKGROUND_ROWS)]
     for output, networks in enumerate(outputs):
         for group in networks.wide_groups:
             key = "wide", group.kernel.key, output, len(posterior.draws)

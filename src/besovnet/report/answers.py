@@ -197,7 +197,7 @@ def plot_changes(
         def draw(axes: Axes) -> None:
             _band(curve["value"], curve, (axis.name, response.response_name(fit)), None, axes)
             if len(fit.encoder.columns) == 1:
-                y = fit.outcome.targets(data.y)[fit.posterior.focus] / data.exposures
+                y = fit.outcome.seen(data, fit.posterior.focus)
                 dots(axes, axis.training[rows[~fit.set_aside[rows]]], y)
             for change in table.to_dict("records"):
                 is_jump, chance = change["kind"] == "jump", min(change["probability"], 0.999)
@@ -221,7 +221,7 @@ def _by_class(
     panels: Callable[[Fit, pd.DataFrame], list[Panel]],
 ) -> Figure:
     """The panels of one answer, or where it is stacked class by class, of each class's."""
-    fit = fit_of(model)
+    fit = response.at_time(fit_of(model), options.get("time"))
     if options.get("label") is not None:
         return gather(panels(response.focused(fit, options["label"]), table))
     if not fit.outcome.responses:

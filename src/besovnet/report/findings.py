@@ -202,8 +202,7 @@ def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
 
 
 def _observed(fit: Fit, row: int) -> str:
-    data = fit.observations
-    return _minus(fit.outcome.observed(data.y[row], data.exposures[row], fit.posterior.scale))
+    return _minus(fit.outcome.observed(fit.observations[row : row + 1], fit.posterior.scale))
 
 
 def _amount(fit: Fit, value: float) -> str:

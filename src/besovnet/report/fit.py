@@ -108,7 +108,7 @@ def values_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
     """With an exposure the points are rates, whose spread differs from row to row."""
     posterior, (axis, x, inputs), data = fit.posterior, curve, fit.observations[rows]
     mean, credible = posterior.mean(inputs), posterior.quantiles(inputs, _TAILS, "credible").T
-    predictive = posterior.quantiles(inputs, _TAILS).T if data.exposure is None else None
+    predictive = posterior.quantiles(inputs, _TAILS).T if not data.has_sizes else None
 
     def draw(axes: Axes) -> None:
         if predictive is not None:
@@ -119,7 +119,7 @@ def values_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
 
     caption = "The darker band is the uncertainty about the mean at each point."
     if predictive is None:
-        caption = "Each point is a row's count over its exposure. The band is for the mean rate."
+        caption = f"Each point is a row's y over its {fit.outcome.size}. The band is for the mean."
     else:
         is_precision = bool(np.any(fit.outcome.precisions(data) != 1))
         row = "a new row" + " of average weight" * is_precision

@@ -109,7 +109,7 @@ def _render(fit: Fit) -> str:
         explained=findings.explained_rows(fit) if has_several and leading else [],
         columns=list(ranked_columns(fit).itertuples()) if panels["importance"] else [],
         tiles=_tiles(fit, found),
-        remarks=summary.remarks(fit) if np.ptp(fit.data.y) else [],
+        remarks=summary.remarks(fit) if not fit.is_constant else [],
         topics=_TOPICS,
         images=images,
         mixing=_mixing(fit, found),
@@ -120,7 +120,7 @@ def _render(fit: Fit) -> str:
 
 def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     """Three headline figures, each with a name above it and a comparison below."""
-    if np.ptp(fit.data.y) == 0:
+    if fit.is_constant:
         return []
     outcome, share = fit.outcome, percent(min(found.explained or found.explained_within, 0.999))
     explained = f"Share of {whole(fit)} explained", share, f"of {unseen_word(found)} rows"
@@ -158,7 +158,8 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     settings = {
         "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
         "Classes": listing(fit.outcome.labels.tolist(), 20) if len(fit.outcome.labels) else "",
-        "Weights": "" if data.weight is None else f"{weights}, {_span(data.weight)}",
+        "Weights": "" if data.weight is None else f"{weights}, {_span(data.weight / data.sizes)}",
+        "Trials": "" if data.trials is None else _span(data.trials),
         "Exposure": "" if data.exposure is None else _span(data.exposure),
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
         "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "

@@ -95,9 +95,9 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def legend(axes: Axes, **options: Any) -> None:
-    """Beneath the plot, where it covers no data."""
-    beneath = axes.transAxes + ScaledTranslation(0, -0.45, axes.figure.dpi_scale_trans)
+def legend(axes: Axes, below: float = 0.45, **options: Any) -> None:
+    """Beneath the plot, by so many inches, where it covers no data."""
+    beneath = axes.transAxes + ScaledTranslation(0, -below, axes.figure.dpi_scale_trans)
     drawn = axes.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),

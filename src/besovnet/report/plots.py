@@ -37,7 +37,9 @@ def plot_calibration(model: Estimator) -> Figure:
 
 def plot_residuals(model: Estimator) -> Figure:
     """The residuals of rows that were left out. For classes, their averages along two columns."""
-    return gather(residual_panels(fit_of(model)))
+    if not (panels := residual_panels(fit_of(model))):
+        raise InputError("Censored times have no residuals to plot. Use plot_calibration.")
+    return gather(panels)
 
 
 def plot_importance(model: Estimator) -> Figure:
@@ -72,7 +74,7 @@ def plot_network(model: Estimator) -> Figure:
 def fit_of(model: object) -> Fit:
     if not isinstance(model, Estimator):
         raise InputError(
-            f"Expected a fitted BesovRegressor or BesovClassifier, not a {type(model).__name__}. "
+            f"Expected a fitted besovnet model, not a {type(model).__name__}. "
             "Of a Pipeline pass the last step, and read a model file with besovnet.load."
         )
     check_is_fitted(model)

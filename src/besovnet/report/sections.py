@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from besovnet.fit import Fit
-from besovnet.report import checks, classes
+from besovnet.report import checks, classes, survival
 from besovnet.report import fit as fitted
 from besovnet.report.panel import Panel
 
@@ -37,6 +37,9 @@ _FORMS = {
         classes.reliability_panels,
         classes.misfit_panels,
         False,
+    ),
+    "times": _Plots(
+        survival.mean_along, survival.curve_panels, survival.event_panels, lambda _: [], False
     ),
 }
 

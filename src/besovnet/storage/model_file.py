@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def load(path: archive.PathLike) -> Fit:
             encoder=Encoder.from_dict(document["encoder"]),
             table=training.table_from(document["table"], arrays, len(y)),
             observations=Observations(
-                arrays["inputs"], y, *map(arrays.get, ("weight", "exposure", "cluster"))
+                arrays["inputs"], y, *(arrays.get(each.name) for each in fields(Observations)[2:])
             ),
             target_name=document["target_name"],
             outcome=training.outcome_from(document["outcome"], specification.noise),
@@ -154,7 +154,7 @@ def _check(fit: Fit) -> None:
         with np.errstate(invalid="raise"):
             law = replace(posterior, draws=draws).law(posterior.standard(fit.data[:1]))
             law.pointwise_log_density(posterior.standardise(fit.data.y[:1]))
-        if law.expectations.shape[1] != max(1, posterior.noise.classes):
+        if law.expectations.shape[1] != len(fit.outcome.targets(fit.data[:1])):
             raise ValueError("the draws are for other classes")
 
 
@@ -168,5 +168,5 @@ def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:
 
 def _has_possible_rows(fit: Fit) -> bool:
     data = fit.observations
-    sizes_are_positive = np.all(data.weights > 0) and np.all(data.exposures > 0)
+    sizes_are_positive = np.all(np.array([data.weights, data.exposures, data.sizes]) > 0)
     return bool(sizes_are_positive and fit.outcome.allows(data.y))

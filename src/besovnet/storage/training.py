@@ -52,7 +52,7 @@ def outcome_record(outcome: Outcome) -> dict[str, Any]:
 def outcome_from(record: dict[str, Any], noise: Noise) -> Outcome:
     outcome = outcome_for(KINDS[noise.kind])
     lists: dict[str, Any] = {name: _labels_from(labels) for name, labels in record.items()}
-    return replace(outcome, **lists)
+    return replace(outcome, noise=noise, **lists)
 
 
 def _label_fields(outcome: Outcome) -> list[str]:

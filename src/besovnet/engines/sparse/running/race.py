@@ -112,7 +112,10 @@ class Race:
         def completed(part: Draws) -> Draws:
             blank = {name: np.repeat(start[name][None], len(part), 0) for name in likelihood.ranges}
             part = replace(part, parameters=blank | part.parameters)
-            lacking, zero = likelihood.outputs - len(part.outputs), NetworkStack.join([silent] * len(part))
+            lacking, zero = (
+                likelihood.outputs - len(part.outputs),
+                NetworkStack.join([silent] * len(part)),
+            )
             part = replace(part, class_networks=part.class_networks + (zero,) * lacking)
             if likelihood.has_noise_network and part.noise_networks is None:
                 part = replace(part, noise_networks=zero)
@@ -218,7 +221,9 @@ class Race:
         kernels = self.each([partial(self._first_kernel, networks, *key) for key in wanted])
         found = dict(zip(wanted, kernels, strict=True))
         return [
-            each._replace(state=each.state.with_kernel(found[key], self._model(each).likelihood.outputs))
+            each._replace(
+                state=each.state.with_kernel(found[key], self._model(each).likelihood.outputs)
+            )
             if key in found
             else each
             for each, key in zip(pilots, keys, strict=True)

@@ -1,0 +1,101 @@
+"""What the held-out rows say of a survival fit, beyond its skill."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+from scipy import stats
+
+from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.verdicts import LONGER, RARE, Verdict
+from besovnet.fit import Fit
+from besovnet.likelihoods.hazards import HazardLaw
+from besovnet.model.observations import AnyRows
+from besovnet.outcomes.base import TINY
+from besovnet.outcomes.times import Times
+from besovnet.wording import plain
+
+_MOST_GROUPS, _EVENTS_A_GROUP = 4, 15
+_CLEARLY = 3.0  # standard errors
+_SLIGHT = 0.1  # a share of the events that risk groups may be off by, however sure that is
+_SWEEPS = 5  # of fitting a period's and a row's own levels in turn
+
+
+def on_events(fit: Fit) -> list[str]:
+    data, timeline = fit.data, cast(Times, fit.outcome).timeline
+    events, censored = data.weights @ data.events, data.weights @ (1 - data.events)
+    text = (
+        f"There are {events:,.0f} events and {censored:,.0f} censored times, with a follow-up to "
+        f"{timeline.follow_up:.6g}. Answers are about the mean time without the event up to "
+        f"{timeline.horizon:.6g}, unless you give a time."
+    )
+    if data.entry is not None and data.entry.min() > 0:
+        text += f" Survival counts from {data.entry.min():.6g}, when the first row entered."
+    return [text]
+
+
+def risk_groups(data: AnyRows, risks: np.ndarray) -> np.ndarray:
+    """(rows,): 0 for the lowest risks. Groups weigh about the same, and equal risks share one."""
+    count = int(np.clip(data.weights @ data.events // _EVENTS_A_GROUP, 1, _MOST_GROUPS))
+    place = np.unique(risks, return_inverse=True)[1]
+    sizes = np.bincount(place, data.weights)
+    middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    return np.unique((count * middles).astype(int), return_inverse=True)[1][place]
+
+
+def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
+    """Whether groups of held-out rows had as many events as they were predicted to."""
+    data, chances = held.data, held.means
+    groups = risk_groups(data, held.profiles["model"][0])
+    seen, expected, variances = (
+        np.bincount(groups, data.weights * each.sum(axis=0))
+        for each in (held.targets, chances, chances * (1 - chances))
+    )
+    if len(seen) == 1:
+        return [Verdict("calibration", "note", "There are too few events to check the curves.")]
+    text = (
+        f"From the lowest held-out risks to the highest, {len(seen)} groups had "
+        f"{_listed(seen)} events, where the fit expected {_listed(expected)}"
+    )
+    is_rare = stats.chi2.sf(np.sum((seen - expected) ** 2 / (variances + 0.5)), len(seen)) < RARE
+    if not is_rare or np.abs(seen - expected).sum() < _SLIGHT * seen.sum():
+        return [Verdict("calibration", "good", f"{text}.")]
+    if seen[-1] / expected[-1] > seen[0] / expected[0]:
+        return [Verdict("calibration", "note", f"{text}: the curves lie too close together.")]
+    return [Verdict("calibration", "warning", f"{text}: the curves lie too far apart. {LONGER}.")]
+
+
+def on_hazards(held: HeldOutRows) -> list[Verdict]:
+    """A score test of the part of the held-out log hazards that changes with row and time."""
+    data, timeline = held.data, cast(Times, held.outcome).timeline
+    drift = held.pooled(lambda law, _: cast(HazardLaw, law).drift)
+    pattern, weights = np.outer(timeline.trend, drift), held.means * data.weights + TINY
+    for axis in (0, 1) * _SWEEPS:
+        pattern = pattern - np.average(pattern, axis, weights, keepdims=True)
+    chances = -np.expm1(np.log1p(-np.minimum(held.means, 1 - 1e-12)) * np.exp(-pattern))
+    agreement = data.weights * np.sum(pattern * (held.targets - chances), axis=0)
+    noise = np.linalg.norm(np.bincount(data.units, agreement / np.sqrt(held.repeats)))
+    if not agreement.sum() > _CLEARLY * noise + 1e-6:
+        return []
+    name, share = _most_alike(held.fit, data.inputs, drift)
+    text = "The hazards are clearly not proportional"
+    text += f": the effect of {plain(name)} changes most with time" * (share > 0.25)
+    text += ". The fit allows for that, but no one hazard ratio describes such an effect."
+    return [Verdict("hazards", "note", text)]
+
+
+def _most_alike(fit: Fit, inputs: np.ndarray, values: np.ndarray) -> tuple[str, float]:
+    """The column whose quadratic explains most of the values' variance, and that share."""
+
+    def explained(group: list[int]) -> float:
+        X = np.column_stack([np.ones(len(values)), inputs[:, group], inputs[:, group] ** 2])
+        return float(np.var(X @ np.linalg.lstsq(X, values, rcond=None)[0]) / np.var(values))
+
+    shares = {name: explained(list(group)) for name, group in fit.encoder.groups.items()}
+    return max(shares.items(), key=lambda pair: pair[1])
+
+
+def _listed(values: np.ndarray) -> str:
+    *first, last = (f"{value:,.0f}" for value in values)
+    return f"{', '.join(first)} and {last}"

@@ -1,0 +1,60 @@
+"""Which rows of a survival fit had the event. That is never guessed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.errors import InputError
+from besovnet.estimator.target import UserColumn
+from besovnet.tables.wording import listing, quote
+
+
+def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.ndarray]:
+    """The times as they were given, and a mask. `chosen` is the value that marks an event."""
+    if names := getattr(getattr(y, "dtype", None), "names", None):
+        flags = [name for name in names if y.dtype[name].kind == "b"]
+        if len(names) != 2 or len(flags) != 1 or event is not None:
+            raise InputError(
+                "A structured y must have two fields, a Boolean for the event and the time, and "
+                "then event= is left out."
+            )
+        (time,) = set(names) - set(flags)
+        return pd.Series(y[time], name=time), y[flags[0]]
+    if y is not None and event is None:
+        raise InputError(
+            "Say which times are events and which are censored: pass event= (--event). If none is "
+            "censored, pass event=True."
+        )
+    if y is None or isinstance(event, bool):
+        return y, np.full(len(X), event)
+    values = UserColumn(event, X, "event").labels()
+    if values.dtype.kind == "b":
+        return y, values
+    found = pd.unique(values).tolist()
+    if chosen is not None:
+        return y, np.isin(values, _matches(found, chosen))
+    if not set(found) <= {0, 1}:
+        raise InputError(
+            f"The event has the values {listing([_shown(each) for each in found])}. Say which "
+            f"one marks the event, as in event_value={_shown(found[-1])!r} (--event-value), or "
+            "give True and False. All others then count as censored."
+        )
+    return y, values == 1
+
+
+def _matches(found: list[Any], chosen: Any) -> list[Any]:
+    """A command line has only text, so a number may be given as it is written."""
+    matches = [each for each in found if each == chosen or str(_shown(each)) == str(chosen)]
+    if not matches and len(found) > 1:
+        raise InputError(
+            f"No row has the event value {quote(chosen)}. The values are "
+            f"{listing([_shown(each) for each in found])}."
+        )
+    return matches
+
+
+def _shown(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,222 @@
+"""BesovSurvival."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from besovnet.encoding import inputs
+from besovnet.engines.interrupts import guarding
+from besovnet.errors import BesovWarning, InputError
+from besovnet.estimator import fitting, settings, target
+from besovnet.estimator.base import Estimator
+from besovnet.estimator.events import times_and_events
+from besovnet.estimator.target import Target
+from besovnet.likelihoods.hazards import HazardLaw, Hazards
+from besovnet.likelihoods.law import average
+from besovnet.model.priors import Prior
+from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.model.timeline import Timeline
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.survival_scores import concordance
+from besovnet.outcomes.times import Times
+from besovnet.posterior.predictive import draw_quantiles
+from besovnet.questions.response import checked_times
+from besovnet.storage.archive import PathLike
+
+
+class BesovSurvival(Estimator):
+    """Times to an event, with censoring and late entry. Hazards need not be proportional.
+
+    X, the settings and the attributes are as for `BesovRegressor`, without those of the noise and
+    the theorem. Questions answer about the survival at their `time`, or else about the restricted
+    mean: the mean time without the event, up to `horizon_`.
+
+    Parameters
+    ----------
+    event_value : optional
+        The value of `event` that marks an event. Booleans, and 0 and 1, need none. All other values
+        count as censored, so a competing event is treated as if it could be prevented.
+    horizon : float, optional
+        Of the restricted mean. By default, about the last time at which a tenth are still followed.
+
+    Attributes
+    ----------
+    horizon_, follow_up_ : float
+        The horizon in use, and the last time at which anyone was observed.
+
+    Examples
+    --------
+    >>> model = BesovSurvival(random_state=0).fit(X, months, event=died)
+    >>> model.predict_survival(X_new, [12, 60])
+    """
+
+    __metadata_request__fit: ClassVar = {"event": True, "entry": True, "groups": False}
+    __metadata_request__score: ClassVar = {"event": True, "entry": True}
+    _family = "hazards"
+
+    def __init__(
+        self,
+        *,
+        event_value: Any = None,
+        horizon: float | None = None,
+        engine: str = "sparse",
+        prior: str | Prior | Sequence[LayerPrior] | None = None,
+        architecture: Architecture | tuple[int, int] | None = None,
+        chains: int | None = None,
+        draws: int | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.event_value = event_value
+        self.horizon = horizon
+        self.engine = engine
+        self.prior = prior
+        self.architecture = architecture
+        self.chains = chains
+        self.draws = draws
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        checkpoint: PathLike | None = None,
+        *,
+        event: Any = None,
+        entry: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Sample the posterior. Ctrl-C stops it, and keeps the draws so far.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+        y : array or series of shape (rows,)
+            The time of the event or of censoring, or scikit-survival's structured array of both.
+        checkpoint : path, optional
+            The run is saved there every few seconds, and the same call resumes it.
+        event : array of shape (rows,)
+            Whether each time is that of an event. See `event_value`.
+        entry : array of shape (rows,), optional
+            When each row came under observation, on the same clock as y.
+        sample_weight : array of shape (rows,), optional
+            How many identical rows each one stands for. A weight of 0 leaves the row out.
+        groups : array of shape (rows,), optional
+            Labels of groups that are held out whole. Where a subject has a row for each of several
+            periods, give its number.
+
+        Examples
+        --------
+        >>> BesovSurvival().fit(X, age_at_exit, event=died, entry=age_at_entry)
+        """
+        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
+        found = self._target(X, y, sample_weight, event=event, entry=entry)
+        with guarding():
+            return self._adopt(fitting.fit(chosen, X, found, groups, checkpoint))
+
+    @property
+    def horizon_(self) -> float:
+        return self._timeline.horizon
+
+    @property
+    def follow_up_(self) -> float:
+        return self._timeline.follow_up
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A risk, (rows,): the share of the time up to `horizon_` that is expected to be lost."""
+        return 1 - self.predict_restricted_mean(X) / self.horizon_
+
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """The chance of no event by each time, (rows, times).
+
+        A time past the follow-up gets a warning, and the last known value, which is a bound.
+
+        Examples
+        --------
+        >>> five_years = model.predict_survival(X_new, [60])[:, 0]
+        """
+        return self._of_curves(X, checked_times(self._timeline, times), average).T.copy()
+
+    def predict_survival_interval(self, X: Any, times: Any, level: float = 0.95) -> np.ndarray:
+        """Central credible intervals, (rows, times, 2). Past the follow-up they reach down to 0.
+
+        Examples
+        --------
+        >>> lower, upper = model.predict_survival_interval(X_new, [60], level=0.9)[:, 0].T
+        """
+        ends, times = settings.central("level", level), checked_times(self._timeline, times)
+        found = self._of_curves(X, times, lambda draws: draw_quantiles(draws, ends))
+        found[times > self.follow_up_, 0] = 0
+        return found.transpose(2, 0, 1).copy()
+
+    def sample_survival(self, X: Any, times: Any) -> np.ndarray:
+        """The draws of the survival, (draws, rows, times), chain after chain."""
+        found = self._of_curves(X, checked_times(self._timeline, times), lambda draws: draws)
+        return found.transpose(1, 2, 0).copy()
+
+    def predict_quantiles(self, X: Any, quantiles: Sequence[float] | np.ndarray) -> np.ndarray:
+        """Quantiles of the time, (rows, quantiles). One that is not reached is NaN, with a warning.
+
+        Examples
+        --------
+        >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
+        """
+        levels = settings.probabilities("quantiles", quantiles)
+        found = self._of_law(X, lambda law: np.array([law.quantile(p) for p in levels]))
+        if missing := int(np.isnan(found).any(axis=0).sum()):
+            message = (
+                f"In {missing:,} of {found.shape[1]:,} rows a quantile of the time is not reached "
+                f"within the follow-up of {self.follow_up_:.6g}, so it is missing (NaN)."
+            )
+            warnings.warn(message, BesovWarning, stacklevel=2)
+        return found.T.copy()
+
+    def predict_restricted_mean(self, X: Any, horizon: float | None = None) -> np.ndarray:
+        """The mean time without the event, counted up to a horizon: by default `horizon_`."""
+        timeline = self._timeline
+        if horizon is not None:
+            horizon = settings.positive("horizon", horizon, "a positive time")
+            timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
+        return self._of_law(X, lambda law: average(law.weighted_survival(*timeline.nodes)))
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, entry: Any = None
+    ) -> float:
+        """Harrell's concordance of `predict`. The arguments are those of `fit`."""
+        risks = self.predict(X)
+        y, events = times_and_events(y, event, risks, self.event_value)
+        known = {"y": y, "event": events, "entry": entry, "sample_weight": sample_weight}
+        if np.isnan(found := concordance(target.of_new_rows(self._fit, risks, **known), risks)):
+            raise InputError("No event has a row at risk to be compared with. Score more rows.")
+        return found
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    @property
+    def _timeline(self) -> Timeline:
+        return cast(Times, self._fitted.outcome).timeline
+
+    def _of_law(self, X: Any, work: Callable[[HazardLaw], np.ndarray]) -> np.ndarray:
+        return self._over_rows(
+            X, lambda each, rows: each.over(rows.inputs, lambda law, _: work(cast(HazardLaw, law)))
+        )
+
+    def _of_curves(self, X: Any, times: np.ndarray, work: Any) -> np.ndarray:
+        """(times, ..., rows). `work` takes the draws at one time."""
+        return self._of_law(X, lambda law: np.array([work(law.survival(time)) for time in times]))
+
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
+        y, known["event"] = times_and_events(y, known.get("event"), X, self.event_value)
+        return Target.read(outcome_for(Hazards), y, X, weight, exposure, **known)
