@@ -30,6 +30,8 @@ from besovnet.storage.archive import PathLike
 from besovnet.storage.checkpoint import Checkpoint
 from besovnet.storage.records import check_draws
 
+_MANY_COPIES = 0.1  # a share of the rows
+
 
 def fit(
     chosen: dict[str, Any], X: Any, target: Target, groups: Any, checkpoint_path: PathLike | None
@@ -66,7 +68,7 @@ def fit(
     for notice in (*encoder.notices, *notices):
         warnings.warn(notice, BesovWarning, stacklevel=3)
 
-    task = _task(chosen, seed, specification, encoder, data, units)
+    task = _task(chosen, seed, specification, encoder, data, units, groups is not None)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task)
     run = engine.start(task)
@@ -107,7 +109,7 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
     limits = old.limits and old.limits._replace(are_firm=False)
     units = Units(old.center, old.scale, old.clip, old.noise, limits)
     data, _ = fit.outcome.lines(fit.data)
-    task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, units)
+    task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, units, fit.grouped)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task, extension=(len(old.draws), more))
     run = engine.start(task)
@@ -136,6 +138,7 @@ def _task(
     encoder: Encoder,
     data: Observations,
     units: Units,
+    grouped: bool,
 ) -> Task:
     likelihood = likelihood_of(units.noise)
     standard = likelihood.standard(data, units.center, units.scale)
@@ -153,6 +156,7 @@ def _task(
         ranks=tuple(encoder.ranked.items()),
         clip=units.clip,
         limits=units.limits,
+        has_copies=bool(not grouped and np.mean(~data.is_free) > _MANY_COPIES),
     )
 
 

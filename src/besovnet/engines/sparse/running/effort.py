@@ -18,6 +18,7 @@ _HUGE_TABLE = 50_000  # rows, from which a sweep takes a good part of a second
 _MOST_PILOTED = 100_000  # rows: more would not change which member predicts best
 _WIDE_TABLE = 5  # inputs, from which a large table starts from Adam's fit
 _FIRST_ROWS = 2048  # about how many rows a warm-up begins with
+_SMALL_TABLE = 700  # rows that a pilot sees
 _TINY_TABLE = 40  # rows, below which pilots are cheap, and can spare few
 _FEW_CELLS = 200  # rows times inputs, below which the prior favours few units
 _MOST_HELD_OUT = 2000  # rows a pilot: more would not make the figures any surer
@@ -107,9 +108,10 @@ class Effort:
             Kind.FINAL, piloted, max(0, round(0.6 * warm_up) - 3), warm_up, thinning, draws
         )
 
-    def during(self, stage: Stage) -> Effort:
-        """Sweeps are light until a table has earned a second leg. A noisy one needs no more."""
+    def during(self, stage: Stage, rows: int) -> Effort:
+        """A noisy table needs only light sweeps. A small one counts as noisy at first."""
         is_light = stage.piloted == self.first < self.longest
+        is_light &= stage.kind == Kind.FINAL or rows < _SMALL_TABLE
         return replace(self, proposals=round(_LIGHT * self.proposals)) if is_light else self
 
     def of_network(self, network: int, outputs: int) -> tuple[int, int]:

@@ -154,7 +154,11 @@ class Race:
         return bool(gains.mean() - gains.std() > _GAIN)
 
     def _without_idle_wide_parts(self, pilots: list[Runner], shares: np.ndarray) -> list[Runner]:
-        """The networks keep theirs only if the held-out error would be worse without."""
+        """The networks keep theirs if the held-out error would be worse without.
+
+        They also do where many rows repeat the inputs of others. New rows will too, and the wide
+        part is what recalls them, which rows that are held out with their copies cannot show.
+        """
 
         def bare(runner: Runner) -> Runner:
             if not (self._model(runner).has_units and runner.state.kernel):
@@ -163,6 +167,8 @@ class Race:
             return Runner(runner.state._replace(kernel=None, wide=()), drawn)
 
         if not any(self._model(each).has_units and each.state.kernel for each in pilots):
+            return pilots
+        if self.task.has_copies:
             return pilots
         choices = pilots, list(map(bare, pilots))
         with_them, without = (

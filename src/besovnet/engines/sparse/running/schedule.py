@@ -32,7 +32,7 @@ def run_sweeps(
     descends = model.descends and _admits_descent(model)
     if descends and stage.kind == Kind.GROW and sweeps.start == 0:
         state = _descended(state, model, data[:: stride(len(data), stage, 0, grows=False)])
-    drawn, effort = [], effort.during(stage)
+    drawn, effort = [], effort.during(stage, len(data))
 
     def setting(sweep: int) -> tuple[int, bool]:
         """The search is for a network that stands alone, so a wide part beside it waits."""
