@@ -64,6 +64,11 @@ class Fit:
         return self.outcome.outliers(self.data)
 
     @property
+    def treatment(self) -> str | None:
+        column = self.settings.get("treatment")
+        return None if column is None else self.encoder.name_of(column)
+
+    @property
     def is_constant(self) -> bool:
         return self.outcome.is_constant(self.data)
 

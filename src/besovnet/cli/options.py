@@ -48,6 +48,8 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `besovn
 Level = Annotated[float, typer.Option(metavar="P", help="The probability of the intervals.")]
 Group = Annotated[str | None, option("COLUMN", "Hold out whole groups, such as patients.")]
 Jobs = Annotated[int, option("N", "Cores to use (default: all). The result is the same.")]
+Typical = Annotated[str | None, option("COLUMN", "Set this category's effect to zero.")]
+AverageOver = Annotated[str | None, option("COLUMN", "Average over this category's levels.")]
 Scheduler = Annotated[str | None, option("ADDRESS", "Run the chains on this Dask scheduler.")]
 
 
@@ -167,6 +169,9 @@ class Settings:
     order: Annotated[
         list[str] | None, option("A,B", "The classes of an ordinal target, from the lowest up.")
     ] = None
+    treatment: Annotated[
+        str | None, option("COLUMN", "The column whose effect is the question.")
+    ] = None
     event_value: Annotated[
         str | None, option("VALUE", "The value of --event that marks one, unless it is 1 or true.")
     ] = None
@@ -221,6 +226,7 @@ class Settings:
             "prior": self.prior,
             "architecture": _architecture(self.architecture),
             "family": None if task == "Classification" else self.family,
+            "treatment": self.treatment,
             "event_value": self.event_value,
             "horizon": self.horizon,
             "noise": None if self.noise in (None, "auto") else _noise(str(self.noise)),
@@ -277,6 +283,12 @@ def remarks_of(table: Table) -> Iterator[None]:
     finally:
         for notice in table.notices:
             note(f"Note: {notice}")
+
+
+def viewed(model: Any, typical: str | None, average_over: str | None) -> Any:
+    if typical is not None:
+        model = model.typical(typical, "zero")
+    return model if average_over is None else model.typical(average_over, "average")
 
 
 def checked_jobs(jobs: int) -> int:

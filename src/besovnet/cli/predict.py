@@ -64,6 +64,8 @@ def predict(
     weights: Annotated[
         str | None, option("COLUMN", "A column or a number that divides the noise's variance.")
     ] = None,
+    typical: options.Typical = None,
+    average_over: options.AverageOver = None,
     jobs: options.Jobs = -1,
     reading: Reading,
 ) -> None:
@@ -84,7 +86,7 @@ def predict(
 
     check_format(out)
     fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs))
-    encoder = fitted.encoder_
+    fitted, encoder = options.viewed(fitted, typical, average_over), fitted.encoder_
     sizes = {"exposure": exposure, "trials": trials, "weights": weights}
     _check_options(fitted._fit, sizes | {"quantiles": wanted or None, "times": when or None})
     table = reading.read(data, encoder.columns, inputs.known_labels(encoder))

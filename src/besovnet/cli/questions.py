@@ -29,6 +29,15 @@ Bounds = Annotated[
         "COLUMN=VALUES", "A range as in dose=0..5, or values as in site=a,b. Repeat it for more."
     ),
 ]
+Scale = Annotated[
+    str, typer.Option(metavar="response|link", help="link gives odds, rate or hazard ratios.")
+]
+_RATIOS = {
+    "contrast": "Each figure is the {0}",
+    "slope": "Each figure is the {0} for one more unit",
+    "partial_dependence": "Each figure is a geometric mean of the {1}. Two of them give the {0}",
+    "interactions": "Each strength is the factor by which the pair typically moves the {0}",
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -48,6 +57,8 @@ class Answer:
     time: Annotated[
         float | None, option("TIME", "For survival, the time whose survival is meant.")
     ] = None
+    typical: options.Typical = None
+    average_over: options.AverageOver = None
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON: a list of rows.")] = False
     plot: Annotated[str | None, option("FILE", "Also draw it, as .png, .svg or .pdf.")] = None
 
@@ -59,7 +70,7 @@ class Answer:
             from besovnet.report.contraction import image_format
 
             image_format(self.plot)
-        return load(path)
+        return options.viewed(load(path), self.typical, self.average_over)
 
     def give(self, model: Estimator, method: str, plot: str, *given: Any, **named: Any) -> None:
         """Print a method's answer, and draw it with the plot that takes the same arguments."""
@@ -71,6 +82,14 @@ class Answer:
         is_binary = len(getattr(model, "classes_", ())) == 2
         if self.label is self.time is None and (is_binary or hasattr(model, "horizon_")):
             note(f"Note: The answer is about {response.response_name(model._fit)}.")
+        if named.get("ratio"):
+            note("Note: These are marginal ratios: the average of one arm over that of the other.")
+        if named.get("scale") == "link" and (ratio := model._fit.outcome.ratio_name):
+            table = response.as_ratios(table)
+            words = _RATIOS[method].format(
+                ratio, ratio.removesuffix(" ratio").removeprefix("ratio of ")
+            )
+            note(f"Note: {words}, conditional on the other columns.")
         _print(table, self.as_json)
         if self.plot is not None:
             from besovnet.report.contraction import save_plot
@@ -92,15 +111,22 @@ def contrast(
     corrected: Annotated[
         bool, typer.Option("--corrected/--plain", help="Undo the prior's shrinkage, or not.")
     ] = True,
+    scale: Scale = "response",
+    bins: Annotated[
+        str | None, option("N|A,B", "Cut --by into N equal parts, or after these values.")
+    ] = None,
+    versus: Annotated[str | None, option("LEVEL", "Compare each subgroup with this one.")] = None,
     level: options.Level = 0.95,
     answer: Answer,
     reading: Reading,
 ) -> None:
     """What difference does it make to change a column from one value to another?"""
+    cuts = bins and (int(bins) if bins.isdecimal() else [cut for cut in bins.split(",") if cut])
     named = {"per_row": per_row, "ratio": ratio, "corrected": corrected, "level": _level(level)}
+    more = {"scale": scale, "bins": cuts, "versus": versus}
     fitted = answer.model(model, data)
     X = None if data is None else _rows(fitted, data, reading)
-    answer.give(fitted, "contrast", "plot_contrast", column, a, b, X, by, **named)
+    answer.give(fitted, "contrast", "plot_contrast", column, a, b, X, by, **named, **more)
 
 
 def explain(
@@ -127,11 +153,14 @@ def slope(
     *,
     along: Annotated[bool, typer.Option("--along", help="Give it along the column.")] = False,
     at: At = None,
+    scale: Annotated[
+        str, typer.Option(metavar="response|link|elasticity", help="link gives a ratio a unit.")
+    ] = "response",
     level: options.Level = 0.95,
     answer: Answer,
 ) -> None:
     """How steep is it? Give the average derivative along a column."""
-    named = {"along": along, "level": _level(level)}
+    named = {"along": along, "scale": scale, "level": _level(level)}
     answer.give(answer.model(model), "slope", "plot_slope", column, at or None, **named)
 
 
@@ -143,18 +172,33 @@ def effect(
     ] = None,
     *,
     at: At = None,
+    local: Annotated[bool, typer.Option("--local", help="Give accumulated local effects.")] = False,
+    scale: Scale = "response",
     level: options.Level = 0.95,
     answer: Answer,
 ) -> None:
     """What does a column do, or a pair of them? Give the partial dependence."""
     columns, values = (column, at) if second is None else ((column, second), (at or None, None))
     method, fitted = "partial_dependence", answer.model(model)
-    answer.give(fitted, method, "plot_dependence", columns, values or None, level=_level(level))
+    answer.give(
+        fitted,
+        method,
+        "plot_dependence",
+        columns,
+        values or None,
+        level=_level(level),
+        local=local,
+        scale=scale,
+    )
 
 
-def interactions(model: options.Model, *, level: options.Level = 0.95, answer: Answer) -> None:
+def interactions(
+    model: options.Model, *, scale: Scale = "response", level: options.Level = 0.95, answer: Answer
+) -> None:
     """Which pairs of columns interact? Rank them by strength."""
-    answer.give(answer.model(model), "interactions", "plot_interactions", level=_level(level))
+    answer.give(
+        answer.model(model), "interactions", "plot_interactions", level=_level(level), scale=scale
+    )
 
 
 def sobol(

@@ -17,6 +17,7 @@ from besovnet.diagnostics.psis import pareto_k_limit
 from besovnet.diagnostics.skill import GROUPS, ROWS, Skill, standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
+from besovnet.questions.treatment import arms
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +103,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         found += _on_skill(held, skill, high_k, mixing) + verdicts.on_clusters(fit)
         found += verdicts.on_class_weight(fit.settings)
         found += [] if fit.is_deterministic else on_dependence(held)
+        found += [Verdict("data", "warning", arm.doubt) for arm in arms(fit) if arm.doubt]
         found += checks.verdicts()
         found += chains.on_chains(mixing)
     found += [Verdict("data", "warning", notice) for notice in fit.notices]

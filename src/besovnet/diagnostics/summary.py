@@ -9,11 +9,15 @@ from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import group_labels, shares, whole
 from besovnet.diagnostics.survival import on_events
+from besovnet.diagnostics.treatment import on_treatment
 from besovnet.fit import Fit
 from besovnet.questions.jumps import jumps
 from besovnet.tables.wording import count
 from besovnet.wording import figure, percent, place, plain
 
+CAUSAL = (
+    "The effect is causal if the treatment was random, or if the columns hold every confounder."
+)
 _MOST_NAMED = 5
 _SMALLEST_SHARE = 0.005
 _REST_WORTH_NAMING = 0.05
@@ -27,8 +31,11 @@ def summary(fit: Fit) -> str:
     warnings = [v for v in found.warnings if v not in caveats]
     skill = [v for v in found.verdicts if v.topic == "skill" and v not in warnings]
     checks = [v for v in found.verdicts if v not in (*caveats, *skill, *warnings)]
+    lead = [scope(fit)]
+    if fit.treatment is not None and not fit.is_constant:
+        lead += [*on_treatment(fit, subgroup_columns(fit)), CAUSAL]
     paragraphs = [
-        [scope(fit), *map(str, caveats + skill), *findings(fit)],
+        [*lead, *map(str, caveats + skill), *findings(fit)],
         [*map(str, checks), *subsampling(fit)],
         [*map(str, warnings)],
     ]
@@ -75,6 +82,12 @@ def important_columns(fit: Fit) -> dict[str, float]:
     found = dict(zip(fit.encoder.columns, shares(fit).values.tolist(), strict=True))
     ranked = sorted(found, key=lambda name: -found[name])
     return {name: found[name] for name in ranked if found[name] > _SMALLEST_SHARE}
+
+
+def subgroup_columns(fit: Fit) -> list[str]:
+    """The most important first, without those that only name a group."""
+    names = [*important_columns(fit), *fit.encoder.columns]
+    return [name for name in names if name not in group_labels(fit)]
 
 
 def subsampling(fit: Fit) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -164,6 +165,26 @@ class Encoder:
         """(len(values), len(groups[name])): the inputs that stand for values of one column."""
         part = self._part(name)
         return part.encode(self._column(part.name, pd.Series(values)))
+
+    def name_of(self, column: Any) -> str:
+        """A column in use, from its name or position. None stands for the only one."""
+        if column is None:
+            if len(self.columns) > 1:
+                raise InputError(f"Name one of the model's columns: {listing(self.columns)}.")
+            return self.columns[0]
+        name = find_name(str(column), self.names)
+        if name is None and isinstance(column, Integral) and not isinstance(column, bool):
+            if not 0 <= int(column) < len(self.names):
+                raise InputError(
+                    f"X has no column {column}: positions run from 0 to {len(self.names) - 1}."
+                )
+            name = self.names[int(column)]
+        if name is None:
+            hint = suggestion(str(column), self.columns)
+            raise InputError(f"The model has no column {quote(column)}. {hint}")
+        if name not in self.columns:
+            raise InputError(f"Column {quote(name)} was left out of the fit, so it has no effect.")
+        return name
 
     def match(self, names: list[str]) -> dict[str, str]:
         """For each column in use, its name among `names`, which may differ in case and spacing."""

@@ -32,6 +32,7 @@ class Task:
     ranks: tuple[tuple[int, int], ...] = ()  # an input, and the one that holds its ranks
     clip: float = math.inf  # with `limits`, how predictions will be limited: see `Posterior`
     limits: Limits | None = None
+    treatment: tuple[int, ...] = ()  # its inputs
     has_copies: bool = False  # a good share of the rows are copies of others
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -13,15 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
-from besovnet.errors import BesovWarning
+from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import fitting, settings, target
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.estimator.questions import QuestionsMixin
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.typical import Typical
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
+from besovnet.tables.wording import quote
 
 _WITHOUT = {
     "exposure": "The model was fitted with an exposure, and none is given, so these results are "
@@ -59,6 +62,36 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
                 fitting.extend(self._fit, draws, self.n_jobs, self.verbose, checkpoint)
             )
 
+    def typical(self, column: str | int, effect: str = "zero") -> Self:
+        """A view of this model in which a category's level does not matter.
+
+        Its predictions and answers ignore the level in each row. It cannot explain, or be saved.
+
+        Parameters
+        ----------
+        column : str or int
+            A category with three or more levels, such as the subject or the site.
+        effect : "zero" or "average"
+            Set the level's effect to zero, for a typical group; or average over the levels, for a
+            new group of which nothing is known.
+
+        Examples
+        --------
+        >>> model.typical("subject").partial_dependence("days")
+        """
+        fit = self._fitted
+        if not settings.is_one_of(effect, ("zero", "average")):
+            raise settings.refusal("effect", "'zero' or 'average'", effect)
+        group = tuple(fit.encoder.groups[name := fit.encoder.name_of(column)])
+        if isinstance(self.posterior_, Typical) or group not in fit.posterior.levels:
+            raise InputError(
+                f"Column {quote(name)} cannot be made typical. That is for one unordered category "
+                "of three or more levels, in a model that was fitted by release 0.3 or later."
+            )
+        view, category = copy(self), fit.posterior.levels.index(group)
+        view.posterior_ = Typical.of(self.posterior_, category, effect == "average")
+        return view
+
     def save(self, path: PathLike) -> None:
         """Write the model, with its training data, to a file that `besovnet.load` reads.
 
@@ -67,6 +100,8 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         >>> model.save("houses.model")
         """
         check_is_fitted(self)
+        if isinstance(self.posterior_, Typical):
+            raise InputError("Save the model itself, and call typical() again after loading it.")
         model_file.save(self._fit, settings.file_path("path", path))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -68,6 +68,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
+        treatment: str | int | None = None,
     ) -> None:
         self.engine = engine
         self.prior = prior
@@ -78,6 +79,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
         self.class_weight = class_weight
+        self.treatment = treatment
 
     def fit(
         self,

@@ -49,6 +49,8 @@ def fit(
         X = inputs.take(X, target.rows)
     outcome, family = target.outcome, target.outcome.family
     encoder, X = Encoder.fit_typed(X, ranks=settings.is_open(chosen, family))
+    if chosen["treatment"] is not None:
+        encoder.name_of(chosen["treatment"])
     observations = target.with_inputs(inputs.on_grid(encoder.transform(X)), encoder, groups)
     if groups is not None:
         _check_groups(observations, chosen["engine"])
@@ -140,7 +142,8 @@ def _task(
     units: Units,
     grouped: bool,
 ) -> Task:
-    likelihood = likelihood_of(units.noise)
+    likelihood, treatment = likelihood_of(units.noise), chosen.get("treatment")
+    treatment = None if treatment is None else encoder.name_of(treatment)
     standard = likelihood.standard(data, units.center, units.scale)
     return Task(
         replace(likelihood.rounded(standard), inputs=np.array(data.inputs, order="C")),
@@ -156,6 +159,7 @@ def _task(
         ranks=tuple(encoder.ranked.items()),
         clip=units.clip,
         limits=units.limits,
+        treatment=() if treatment is None else tuple(encoder.groups[treatment]),
         has_copies=bool(not grouped and np.mean(~data.is_free) > _MANY_COPIES),
     )
 

@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from besovnet.diagnostics.verdicts import on_class_weight
-from besovnet.errors import BesovWarning
+from besovnet.errors import BesovWarning, InputError
 from besovnet.model.observations import Observations
+from besovnet.posterior.typical import Typical
+from besovnet.questions.arguments import check_probability
 from besovnet.questions.changes import changes
 from besovnet.questions.contrasts import contrast
 from besovnet.questions.effects import partial_dependence
 from besovnet.questions.interactions import interactions
 from besovnet.questions.jumps import jumps
-from besovnet.questions.response import at_time, for_each_class
+from besovnet.questions.response import at_time, for_each_class, on_scale
 from besovnet.questions.shapley import explain
 from besovnet.questions.slopes import slope
 from besovnet.questions.sobol import sobol
@@ -60,11 +62,16 @@ class QuestionsMixin:
         level: float = 0.95,
         label: Any = None,
         time: float | None = None,
+        scale: str = "response",
+        bins: int | Values | None = None,
+        versus: Any = None,
+        draws: bool = False,
     ) -> pd.DataFrame:
         """The average change in the mean of y when `column` goes from `a` to `b`.
 
         The columns are mean, lower, upper and probability_positive. There is one row, or one for
-        each level of `by`. A warning says where the rows with the two values do not overlap.
+        each level of `by`, with its cases in the column n. A warning says where the rows with the
+        two values do not overlap.
 
         Parameters
         ----------
@@ -79,7 +86,7 @@ class QuestionsMixin:
         per_row : bool
             Give each row's own change.
         ratio : bool
-            Give the mean at `b` over that at `a`, and the probability that it is above 1.
+            Give the marginal ratio: the mean at `b` over that at `a`.
         corrected : bool
             Undo the prior's shrinkage of the effect, with a model of how `column` depends on the
             other columns. False gives the plain posterior. `attrs["corrected"]` says which it was.
@@ -89,6 +96,15 @@ class QuestionsMixin:
             For a classifier, the class whose probability is meant.
         time : float, optional
             For a survival model, answer about the survival at this time.
+        scale : "response" or "link"
+            "link" gives the log of the odds ratio, the rate ratio or the hazard ratio, conditional
+            on the other columns and averaged over the rows.
+        bins : int or sequence, optional
+            Cut `by` into so many equal parts, or after each of these values.
+        versus : optional
+            A level of `by`. Give each other level's effect against this one's.
+        draws : bool
+            Give the draws themselves, each in a column that has its number.
 
         Examples
         --------
@@ -96,10 +112,11 @@ class QuestionsMixin:
         >>> model.contrast("treat", 0, 1, by="married", ratio=True)
         """
         options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
+        more: dict[str, Any] = options | {"scale": scale, "bins": bins, "versus": versus}
         return self._answer(
             label,
             time,
-            lambda fit: contrast(fit, column, a, b, X, by, level=level, **options),
+            lambda fit: contrast(fit, column, a, b, X, by, level=_level(level, draws), **more),
         )
 
     def explain(
@@ -133,6 +150,8 @@ class QuestionsMixin:
         >>> model.explain(X_new).iloc[0].sort_values(key=abs)
         >>> model.explain(X_new, level=0.9)["lower"]
         """
+        if isinstance(getattr(self, "posterior_", None), Typical):
+            raise InputError("A typical group has no explanation. Ask the model itself.")
         known = self._over_rows(
             X, lambda _, rows: np.vstack([rows.inputs.T, rows.exposures]), exposure=exposure
         )
@@ -153,6 +172,8 @@ class QuestionsMixin:
         level: float = 0.95,
         label: Any = None,
         time: float | None = None,
+        scale: str = "response",
+        draws: bool = False,
     ) -> pd.DataFrame:
         """The average derivative along a column: y's units for each of its units, or each day.
 
@@ -166,7 +187,9 @@ class QuestionsMixin:
             Give the derivative of the partial dependence at each of these, in the column `value`.
         along : bool
             The same, on a grid over the column's range.
-        level, label, time
+        scale : "response", "link" or "elasticity"
+            The last is the link's slope along the log of the column.
+        level, label, time, draws
             As in `contrast`.
 
         Examples
@@ -174,7 +197,15 @@ class QuestionsMixin:
         >>> model.slope("price")
         >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
         """
-        return self._answer(label, time, lambda fit: slope(fit, column, values, along, level))
+        per_log = isinstance(scale, str) and scale == "elasticity"
+        if per_log and not self._fitted.outcome.ratio_name:
+            raise InputError(
+                'An elasticity needs a link. For amounts, fit with family="lognormal".'
+            )
+        asked = column, values, along, _level(level, draws), per_log
+        return self._answer(
+            label, time, lambda fit: slope(fit, *asked), "link" if per_log else scale
+        )
 
     def partial_dependence(
         self,
@@ -185,6 +216,9 @@ class QuestionsMixin:
         *,
         label: Any = None,
         time: float | None = None,
+        scale: str = "response",
+        local: bool = False,
+        draws: bool = False,
     ) -> pd.DataFrame:
         """The average prediction over the training rows, with `column` set to each value.
 
@@ -199,10 +233,13 @@ class QuestionsMixin:
         values : sequence, optional
             By default the column's categories, or a grid over its range. For a pair of columns, a
             pair of sequences, either of which may be None.
-        level, label, time
+        level, label, time, scale, draws
             As in `contrast`.
         simultaneous : bool
             Give a band that holds the whole curve at once.
+        local : bool
+            Give accumulated local effects, which move each row only a little. Where columns are
+            related, the usual curve averages over rows that never occur.
 
         Examples
         --------
@@ -213,11 +250,20 @@ class QuestionsMixin:
         return self._answer(
             label,
             time,
-            lambda fit: partial_dependence(fit, column, values, level, simultaneous),
+            lambda fit: partial_dependence(
+                fit, column, values, _level(level, draws), simultaneous, local
+            ),
+            scale,
         )
 
     def interactions(
-        self, *, level: float = 0.95, label: Any = None, time: float | None = None
+        self,
+        *,
+        level: float = 0.95,
+        label: Any = None,
+        time: float | None = None,
+        scale: str = "response",
+        draws: bool = False,
     ) -> pd.DataFrame:
         """Pairs among the 12 most influential columns, the strongest interaction first.
 
@@ -227,7 +273,7 @@ class QuestionsMixin:
 
         Parameters
         ----------
-        level, label, time
+        level, label, time, scale, draws
             As in `contrast`.
 
         Examples
@@ -235,7 +281,7 @@ class QuestionsMixin:
         >>> a, b = model.interactions().iloc[0, :2]
         >>> model.partial_dependence((a, b))
         """
-        return self._answer(label, time, lambda fit: interactions(fit, level))
+        return self._answer(label, time, lambda fit: interactions(fit, _level(level, draws)), scale)
 
     def sobol(
         self,
@@ -245,6 +291,7 @@ class QuestionsMixin:
         level: float = 0.95,
         label: Any = None,
         time: float | None = None,
+        draws: bool = False,
     ) -> pd.DataFrame:
         """Each column's share of the variance of the mean of y, where inputs vary independently.
 
@@ -258,14 +305,14 @@ class QuestionsMixin:
         bounds : dict, optional
             Columns that vary uniformly instead, each with a range (lowest, highest), a list of
             values or one value. For a simulator's runs this is more accurate than their sample.
-        level, label, time
+        level, label, time, draws
             As in `contrast`.
 
         Examples
         --------
         >>> BesovRegressor(noise=0).fit(runs, outputs).sobol(bounds={"load": (0, 5)})
         """
-        return self._answer(label, time, lambda fit: sobol(fit, X, level, bounds))
+        return self._answer(label, time, lambda fit: sobol(fit, X, _level(level, draws), bounds))
 
     def changes(
         self,
@@ -317,8 +364,20 @@ class QuestionsMixin:
         return self._answer(label, time, lambda fit: jumps(fit, column, min_probability))
 
     def _answer(
-        self, label: Any, time: float | None, ask: Callable[[Fit], pd.DataFrame]
+        self,
+        label: Any,
+        time: float | None,
+        ask: Callable[[Fit], pd.DataFrame],
+        scale: str = "response",
     ) -> pd.DataFrame:
-        for note in on_class_weight(self._fitted.settings):
+        fit = self._fitted
+        for note in on_class_weight(fit.settings):
             warnings.warn(note.text, BesovWarning, stacklevel=3)
-        return for_each_class(at_time(self._fitted, time), label, ask)
+        if isinstance(self.posterior_, Typical):
+            fit = replace(fit, posterior=replace(self.posterior_, class_weights=()))
+        return for_each_class(on_scale(at_time(fit, time), scale), label, ask)
+
+
+def _level(level: float, draws: bool) -> float | None:
+    check_probability("level", level)
+    return None if draws else level

@@ -55,6 +55,10 @@ class BesovRegressor(RegressorMixin, Estimator):
     keep_outliers : bool
         Vouch for every row. Otherwise a y that looks like a code for "missing", or is one of a few
         far out that the inputs cannot predict, gets a warning, and "auto" leaves it out.
+    treatment : str or int, optional
+        The column whose effect is the question: two arms, several, or a dose. The fit then reads a
+        propensity index, does not shrink the main effect, and is cautious about its variation. The
+        summary and the report lead with it.
     chains, draws : int, optional
         The number of chains, and of draws kept from each. By default the engine chooses.
     sampler : str, optional
@@ -120,6 +124,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool | None = None,
         keep_outliers: bool = False,
+        treatment: str | int | None = None,
     ) -> None:
         self.engine = engine
         self.prior = prior
@@ -136,6 +141,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
         self.keep_outliers = keep_outliers
+        self.treatment = treatment
 
     def fit(
         self,

@@ -30,7 +30,7 @@ _STANDING = {
     "noise": "auto",
     "p": math.inf,
     "keep_outliers": False,
-} | dict.fromkeys(("sampler", "s", "bound_constant"))
+} | dict.fromkeys(("sampler", "s", "bound_constant", "treatment"))
 
 
 def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]:
@@ -78,6 +78,10 @@ def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]
         plain["event_value"] = value.item() if isinstance(value, np.generic) else value
         if not isinstance(plain["event_value"], str | Real):
             raise refusal("event_value", "one number or one piece of text", value)
+    if (column := settings["treatment"]) is not None:
+        if not (isinstance(column, str) or _is_whole(column)):
+            raise refusal("treatment", "the name or the position of one column", column)
+        plain["treatment"] = column if isinstance(column, str) else int(column)
     plain["n_jobs"] = jobs(settings["n_jobs"])
     plain["verbose"] = verbosity(settings["verbose"])
     return plain

@@ -64,6 +64,7 @@ class BesovSurvival(Estimator):
         *,
         event_value: Any = None,
         horizon: float | None = None,
+        treatment: str | int | None = None,
         engine: str = "sparse",
         prior: str | Prior | Sequence[LayerPrior] | None = None,
         architecture: Architecture | tuple[int, int] | None = None,
@@ -75,6 +76,7 @@ class BesovSurvival(Estimator):
     ) -> None:
         self.event_value = event_value
         self.horizon = horizon
+        self.treatment = treatment
         self.engine = engine
         self.prior = prior
         self.architecture = architecture

@@ -29,6 +29,7 @@ class Amounts(Outcome):
     whole = "the deviance"
     linear = "a log-linear model"
     interaction_remark = " Effects that multiply, as on odds and rates, interact on this scale too."
+    ratio_name = "ratio of means"
     ratio_floor: ClassVar[float | None] = 0.0
     shift_sd = 1.0  # odds or a rate are seldom wrong by more than a factor of e²
 

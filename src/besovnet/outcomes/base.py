@@ -89,6 +89,8 @@ class Outcome(ABC):
     linear: ClassVar[str] = "a linear fit"
     weight_meaning: ClassVar[str] = "precisions"
     difference_unit: ClassVar[str] = ""
+    ratio_name: ClassVar[str] = ""  # of an effect on the scale of the link, if that is not y's own
+    has_known_variance: ClassVar[bool] = False  # the law's can be trusted over the residuals'
     interaction_remark: ClassVar[str] = ""
     coverage_remark: ClassVar[str] = ""
     ratio_floor: ClassVar[float | None] = None  # an axis of y may be logarithmic above it
@@ -323,9 +325,29 @@ class Outcome(ABC):
         """The derivative of `shifted` with respect to the shift."""
         return np.ones_like(means)
 
-    def efficiency(self, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    def tilted(self, means: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' `overall` means when the mean response is shifted, and their slopes."""
+        moved = self.shifted(means, shift)
+        return moved, self.sensitivity(moved)
+
+    def efficiency(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
         """What a residual is best multiplied by, to estimate a shift."""
-        return self.sensitivity(means) / (variances + TINY)
+        return self.tilted(means, np.zeros(1))[1] / (variances + TINY)
+
+    def shift_unit(self, variances: np.ndarray) -> float:
+        """A large shift, given the variances of y."""
+        return self.shift_sd
+
+    def effect_link(self, means: np.ndarray) -> np.ndarray:
+        """The scale on which the difference is the log of `ratio_name`."""
+        return self.link(means)
+
+    def for_ratios(self) -> Self:
+        """The outcome whose mean response that scale takes."""
+        return self
+
+    def link_name(self, target: str, focus: int) -> str:
+        return f"log {self.response_name(target, focus)}"
 
     shift_sd: ClassVar[float] = math.inf  # how large a shift can be believed to be
 

@@ -34,6 +34,7 @@ class Counts(Discrete, Amounts):
     unused = NO_WEIGHTS
     constant = "a constant rate"
     coverage_remark = " A count on an interval's edge is partly inside."
+    ratio_name = "rate ratio"
     ratio_floor = 1.0
 
     def impossible(self, y: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
-from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.model.specification import Noise
-from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.base import TINY, Outcome
 from besovnet.outcomes.ridge import with_normal_noise
 from besovnet.wording import figure, place
 
@@ -29,9 +29,12 @@ class Numbers(Outcome):
     def residual_sizes(self, sds: np.ndarray, data: StandardRows) -> np.ndarray:
         return sds
 
-    def efficiency(self, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    def efficiency(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
         """A fitted variance is too rough to weigh rows by."""
-        return np.ones_like(means)
+        return data.weights / (np.mean(data.weights * variances) + TINY)
+
+    def shift_unit(self, variances: np.ndarray) -> float:
+        return float(np.sqrt(variances.mean() + TINY))
 
     def level(self, value: float, scale: float) -> str:
         """With the digits that tell rows apart, even where y is far from 0."""

@@ -15,7 +15,8 @@ class Probabilities(Outcome):
     whole, linear = "the deviance", "a logistic model"
     difference_unit = " points"
     interaction_remark, shift_sd = Amounts.interaction_remark, Amounts.shift_sd
-    is_share = True
+    is_share = has_known_variance = True
+    ratio_name = "odds ratio"
 
     def headline(self, loss: float, scale: float) -> float:
         return loss
@@ -28,6 +29,9 @@ class Probabilities(Outcome):
 
     def sensitivity(self, means: np.ndarray) -> np.ndarray:
         return means * (1 - means)
+
+    def link_name(self, target: str, focus: int) -> str:
+        return f"log odds of {self.response_name(target, focus)}"
 
     def spread(self, sd: float, scale: float) -> str:
         return f"{sd:.2g} in the log of the odds"

@@ -23,6 +23,7 @@ class Shares(Probabilities, Discrete):
     families: ClassVar[tuple[type[Likelihood], ...]] = (Beta,)
     checks: ClassVar[tuple[str, ...]] = ("intervals",)
     unused = Outcome.unused | NO_WEIGHTS
+    has_known_variance = False
     score = score_title = "deviance"
     coverage_remark = " A value with a chance of its own is partly inside."
 

@@ -19,6 +19,7 @@ from besovnet.outcomes.shares import Shares
 class Successes(Shares):
     families = (Binomial,)
     size, needs = "trials", ("trials",)
+    has_known_variance = True
     constant = "a constant chance"
 
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:

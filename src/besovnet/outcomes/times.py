@@ -49,7 +49,7 @@ class Times(Discrete):
     score, score_title, whole = "perplexity", "perplexity", "the randomness"
     constant, linear = "Kaplan-Meier", "a proportional linear model"
     interaction_remark = " Effects that multiply the hazard interact on this scale too."
-    shift_sd = 1.0
+    ratio_name, shift_sd, has_known_variance = "hazard ratio", 1.0, True
     least_noise = 0.01
 
     @property
@@ -92,6 +92,13 @@ class Times(Discrete):
 
     def arguments(self, data: Observations) -> tuple[Any, dict[str, Any]]:
         return data.y, {"sample_weight": data.weight, "event": data.events > 0, "entry": data.entry}
+
+    def counts(self, data: AnyRows) -> np.ndarray:
+        """A row that takes up where another of its group was censored is no further subject."""
+        if data.entry is None or data.cluster is None:
+            return data.weights
+        stops = pd.MultiIndex.from_arrays([data.units, data.y])[data.events == 0]
+        return data.weights * ~pd.MultiIndex.from_arrays([data.units, data.entry]).isin(stops)
 
     def outliers(self, data: Observations) -> np.ndarray:
         return np.zeros(len(data), bool)
@@ -211,6 +218,23 @@ class Times(Discrete):
 
     def sensitivity(self, means: np.ndarray) -> np.ndarray:
         return means * np.exp(-self.link(means))
+
+    def tilted(self, means: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moved = means * np.exp(-np.clip(shift, -50, 50))
+        return moved, -moved
+
+    def efficiency(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
+        """How long a row was followed depends on its event, so it must not weigh the row."""
+        return -np.ones(len(means))
+
+    def effect_link(self, means: np.ndarray) -> np.ndarray:
+        return -self.link(means)
+
+    def for_ratios(self) -> Self:
+        return self.at_time(self.timeline.horizon) if self.timeline.time is None else self
+
+    def link_name(self, target: str, focus: int) -> str:
+        return f"log cumulative hazard at {target} {self.timeline.time:.6g}"
 
     # Words
 

@@ -57,6 +57,7 @@ class Posterior:
     levels: Levels = ()  # of the categories whose new levels get effects of their own
     seed: int = 0  # ... which this fixes
     class_weights: tuple[float, ...] = ()  # what multiplies each class's odds
+    link: Callable[[np.ndarray], np.ndarray] | None = None  # the scale of the mean, for questions
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -66,6 +67,11 @@ class Posterior:
     def has_one_sd(self) -> bool:
         """Whether each draw gives all rows of equal weight the same noise."""
         return self.likelihood.has_one_sd
+
+    @property
+    def as_fitted(self) -> Posterior:
+        """With every row at its own levels."""
+        return self
 
     def select(self, keep: np.ndarray) -> Posterior:
         """With only the draws in the mask `keep`, pooled as one chain."""
@@ -249,7 +255,8 @@ class Posterior:
 
     def _over_means(self, Z: Standard, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         data = StandardRows.at(Z).unobserved()
-        return self.expectations(data, lambda draws: work(draws[:, self.focus]))
+        link = self.link or (lambda means: means)
+        return self.expectations(data, lambda draws: work(link(draws[:, self.focus])))
 
     def _in_units(self, standard: np.ndarray) -> np.ndarray:
         standard *= self.scale

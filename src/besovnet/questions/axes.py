@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from besovnet.encoding.columns import CYCLES, Column, DateColumn, NumberColumn
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
-from besovnet.tables.wording import find_name, listing, quote, suggestion
+from besovnet.tables.wording import listing, quote
 from besovnet.wording import place
 
 _POINTS = 2000
@@ -34,7 +33,7 @@ class Axis:
 
     @classmethod
     def of(cls, fit: Fit, column: str | int | None) -> Axis:
-        name = _name_of(fit.encoder, column)
+        name = fit.encoder.name_of(column)
         return cls(fit.encoder, name, fit.table[name].to_numpy())
 
     @property
@@ -152,23 +151,3 @@ class Axis:
 
 def _warn(message: str) -> None:
     warnings.warn(message, BesovWarning, stacklevel=3)
-
-
-def _name_of(encoder: Encoder, column: Any) -> str:
-    if column is None:
-        if len(encoder.columns) > 1:
-            raise InputError(f"Name one of the model's columns: {listing(encoder.columns)}.")
-        return encoder.columns[0]
-    name = find_name(str(column), encoder.names)
-    if name is None and isinstance(column, Integral) and not isinstance(column, bool):
-        if not 0 <= int(column) < len(encoder.names):
-            raise InputError(
-                f"X has no column {column}: positions run from 0 to {len(encoder.names) - 1}."
-            )
-        name = encoder.names[int(column)]
-    if name is None:
-        hint = suggestion(str(column), encoder.columns)
-        raise InputError(f"The model has no column {quote(column)}. {hint}")
-    if name not in encoder.columns:
-        raise InputError(f"Column {quote(name)} was left out of the fit, so it has no effect.")
-    return name

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,15 @@ from besovnet.encoding.inputs import checked_table, encoded_blocks
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.questions import response
-from besovnet.questions.arguments import check_probability
+from besovnet.questions.arguments import check_level
 from besovnet.questions.axes import Axis
-from besovnet.questions.correction import correction
+from besovnet.questions.correction import Residuals, prior_sds, terms
 from besovnet.questions.evaluator import Evaluator
+from besovnet.questions.overlap import compared
+from besovnet.questions.subgroups import position, subgroups
 from besovnet.tables.wording import quote
 
-_MOST_VALUES = 12  # a numeric `by` with more is cut at its quartiles
-_MISSING = "(missing)"
+_RIDGE = 1e-3  # for each case, in the fit of which rows are asked about
 
 
 def contrast(
@@ -33,50 +35,167 @@ def contrast(
     per_row: bool = False,
     ratio: bool = False,
     corrected: bool = True,
-    level: float = 0.95,
+    level: float | None = 0.95,
+    scale: str = "response",
+    bins: Any = None,
+    versus: Any = None,
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_probability("level", level)
+    check_level(level)
+    on_link = response.is_link(scale)
+    _check_options(by, per_row, ratio and on_link, bins, versus)
+    if on_link:
+        outcome = fit.outcome.for_ratios()
+        asked = replace(fit, outcome=outcome, posterior=replace(fit.posterior, noise=outcome.noise))
+    else:
+        asked = fit
     axis = Axis.of(fit, column)
-    settings = _settings(axis, a, b)
-    rows, table = _rows(fit, X)
-    labels, groups, training_groups = _groups(fit, by, table, rows.inputs)
-    if per_row and by is not None:
-        raise InputError("Ask for a contrast of each row, or of each level of `by`, but not both.")
+    settings, (rows, table) = _settings(axis, a, b), _rows(asked, X)
+    labels, groups = pd.Index(["all"], name="rows"), np.zeros(len(rows), int)
+    if by is not None:
+        labels, groups, training_groups = subgroups(fit, by, bins, table, rows.inputs)
+    members = groups[:, None] == np.arange(len(labels))
+    present = rows.counts @ members > 0
+    labels, members = labels[present], members[:, present]
 
-    found, doubt = correction(fit, axis, settings) if corrected else (None, "")
+    residuals, doubt = comparison_of(fit, axis, settings) if corrected else (None, "")
     if doubt:
         warnings.warn(doubt, BesovWarning, stacklevel=4)
-    tilt = np.zeros((len(fit.draws), 1))
-    if found is not None:
-        tilt = np.nan_to_num(found.tilts(np.zeros(len(found.rows)), 1))
-    doses = np.array([0.0, 1.0]) - (0.0 if found is None else found.centre)
+    shifts = [_Shift(np.zeros((rows.draws, 1)), np.zeros((2, len(rows), 1)))] * (
+        1 + (by is not None)
+    )
+    if residuals is not None:
+        everyone = np.ones((len(rows), 1))
+        marks = (np.zeros((len(residuals.data), 0)), everyone[:, :0])
+        marks = marks if X is None else _marks(residuals, rows)
+        shifts[0] = _shift(residuals, rows, everyone, *marks)
+        if by is not None:
+            own = training_groups[residuals.comparison.rows, None] == np.flatnonzero(present)
+            shifts[1] = _shift(
+                residuals, rows, members, np.hstack([marks[0], own]), np.hstack([marks[1], members])
+            )
 
-    def tilted(values: np.ndarray, tilts: np.ndarray) -> np.ndarray:
-        return fit.outcome.shifted(values, doses[:, None, None] * tilts)
+    def values(part: slice, means: np.ndarray, shift: _Shift) -> np.ndarray:
+        moved = asked.outcome.shifted(means, shift.at(part)) if residuals else means
+        return asked.outcome.effect_link(moved) if on_link else moved
 
+    def summary(means: np.ndarray) -> pd.DataFrame:
+        units = 1.0 if on_link and fit.outcome.ratio_name else fit.posterior.scale
+        draws = _ratios(fit, means, level) if ratio else units * (means[1] - means[0])
+        if versus is not None:
+            first = draws[:, [position(labels, versus)]]
+            draws = draws / first if ratio else draws - first
+        return response.signed_table(draws, level, neutral=float(ratio))
+
+    blocks = rows.in_blocks(axis.group, *settings)
     if per_row:
-        parts = [
-            _table(fit, tilted(values, tilt), ratio, level)
-            for _, values in rows.in_blocks(axis.group, *settings)
-        ]
-        result = pd.concat(parts).set_axis(table.index)
+        result = pd.concat([summary(values(*each, shifts[0])) for each in blocks]).set_axis(
+            table.index
+        )
     else:
-        own = np.tile(tilt, len(labels))
-        if found is not None and by is not None:
-            own = found.tilts(training_groups[found.rows], len(labels))
-            own = np.where(np.isnan(own), tilt, own)
-        shares = (groups[:, None] == np.arange(len(labels))) * rows.shares[:, None]
-        overall, grouped = np.zeros((2, 2, len(tilt), len(labels)))
-        for part, values in rows.in_blocks(axis.group, *settings):
-            overall += tilted(values, tilt) @ shares[part]
-            grouped += tilted(values, own[:, groups[part]]) @ shares[part]
-        totals = _reconciled(grouped, overall.sum(axis=2))
-        present = shares.any(axis=0)
-        averages = totals[..., present] / shares.sum(axis=0)[present]
-        result = _table(fit, averages, ratio, level).set_axis(labels[present])
-    result.attrs["corrected"] = found is not None
+        shares = members * rows.shares[:, None]
+        totals = sum(
+            np.array([values(*each, s) for s in shifts]) @ shares[each[0]] for each in blocks
+        )
+        assert isinstance(totals, np.ndarray)
+        result = summary(
+            _reconciled(totals[-1], totals[0].sum(axis=2)) / shares.sum(axis=0)
+        ).set_axis(labels)
+    if by is not None and level is not None:
+        result["n"] = _whole(rows.counts @ members)
+    if versus is not None:
+        result = result[np.arange(len(labels)) != position(labels, versus)]
+    result.attrs["corrected"] = residuals is not None
     return result
+
+
+def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals | None, str]:
+    """What corrects the contrasts of these two values, if anything can, and any doubt."""
+
+    def compute() -> tuple[Residuals | None, str]:
+        found, doubt = compared(fit, axis, settings)
+        return None if found is None else Residuals(fit, found), doubt
+
+    return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
+
+
+class _Shift(NamedTuple):
+    coefficients: np.ndarray  # (draws, terms)
+    terms: np.ndarray  # (2, rows, terms): at the two values
+
+    def at(self, rows: slice) -> np.ndarray:
+        return self.coefficients @ self.terms[:, rows].swapaxes(1, 2)
+
+
+def _shift(
+    residuals: Residuals,
+    rows: Evaluator,
+    members: np.ndarray,
+    marked: np.ndarray,
+    marks: np.ndarray,
+) -> _Shift:
+    """For the averages over each column of `members`.
+
+    The effect may vary with the `marks` of these rows, which the training rows have as `marked`.
+    """
+    found, known = residuals.comparison, residuals.data.inputs
+    training = np.array([found.propensity.training, found.prognosis])
+    middle = np.average(found.dose, weights=found.counts)
+    # A dose spans about 1, as two arms do.
+    span = (
+        1.0
+        if found.has_arms
+        else 2 * float(np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0)))
+    )
+    centre = np.average(training, axis=1, weights=found.counts)[:, None]
+    sizes = np.array([[span], [2 * found.prognosis.std() + 1e-9]])
+    usual = np.average(marked, axis=0, weights=found.counts) if marked.size else 0.0
+    design = terms((training - centre) / sizes, marked - usual, (found.dose - middle) / span)
+    scores = (found.scores(known, rows.inputs) - centre) / sizes
+    own = np.array([terms(scores, marks - usual, (dose - middle) / span) for dose in (0.0, 1.0)])
+    aims = (own[1] - own[0]).T @ (members * rows.shares[:, None])
+    return _Shift(residuals.corrected(design, prior_sds(marks.shape[1]), aims), own)
+
+
+def _marks(residuals: Residuals, rows: Evaluator) -> tuple[np.ndarray, np.ndarray]:
+    """How much like the rows asked about each training row is, and each of those: (rows, 1).
+
+    It must not depend on a row's own dose. So unless they are training rows of several doses, it
+    is a linear fit that tells the two sets apart.
+    """
+    found, known = residuals.comparison, residuals.data.inputs
+    is_asked = found.places(rows.inputs, known) >= 0
+    is_known = found.places(residuals.fit.observations.inputs, rows.inputs) >= 0
+    if is_known.all() and np.ptp(rows.inputs[:, found.axis.group], axis=0).any():
+        return 1.0 * is_asked[:, None], np.ones((len(rows), 1))
+    training, asked = found.others(known), found.others(rows.inputs)
+    shares = found.counts / found.counts.sum()
+    centred = training - shares @ training
+    covariance = centred.T * shares @ centred + _RIDGE * np.eye(training.shape[1])
+    slopes = np.linalg.solve(covariance, rows.shares @ asked - shares @ training)
+    # On this scale a subgroup that the columns single out has 1 more than the other rows.
+    slopes /= 1 + shares @ (centred @ slopes) ** 2
+    return training @ slopes[:, None], asked @ slopes[:, None]
+
+
+def _check_options(by: Any, per_row: bool, is_both: bool, bins: Any, versus: Any) -> None:
+    if per_row and by is not None:
+        raise InputError("Ask for a contrast of each row, or of each level of `by`, but not both.")
+    if by is None and (bins is not None or versus is not None):
+        raise InputError("bins and versus are about subgroups. Name their column with `by`.")
+    if is_both:
+        raise InputError(
+            "Ask for the marginal ratio of the means, or for the conditional one on the scale of "
+            "the link, but not both."
+        )
+
+
+def _whole(counts: np.ndarray) -> np.ndarray:
+    return (
+        counts.round().astype(np.int64)
+        if np.allclose(counts, counts.round(), 0) and counts.max() < 2**62
+        else counts
+    )
 
 
 def _settings(axis: Axis, a: Any, b: Any) -> np.ndarray:
@@ -104,40 +223,6 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
     return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 
 
-def _groups(
-    fit: Fit, by: str | int | None, table: pd.DataFrame, inputs: np.ndarray
-) -> tuple[pd.Index, np.ndarray, np.ndarray]:
-    """The groups' labels, and the group of each of these rows and of each training row."""
-    if by is None:
-        return pd.Index(["all"], name="rows"), np.zeros(len(table), int), np.zeros(0, int)
-    split = Axis.of(fit, by)
-    if split.kind == "category":
-        both = np.vstack([inputs, fit.observations.inputs])
-        values = pd.Series(fit.encoder.decode(both, split.name))
-        labels = pd.Index([*split.grid(0), *values.unique()]).unique()
-        codes = labels.get_indexer(values)
-    else:
-        values = pd.Series(np.concatenate([table[split.name].to_numpy(), split.training]))
-        if values.nunique() > _MOST_VALUES:
-            values = _quartiles(values, split)
-        codes, labels = pd.factorize(values, sort=True)
-        if (codes < 0).any():
-            codes = np.where(codes < 0, len(labels), codes)
-            labels = pd.Index([*labels, _MISSING], dtype=object)
-    return pd.Index(labels, name=split.name), codes[: len(table)], codes[len(table) :]
-
-
-def _quartiles(values: pd.Series, axis: Axis) -> pd.Series:
-    """Each value's interval between the training quartiles, named by its least and greatest."""
-    seen = np.sort(axis.training[~pd.isna(axis.training)])
-    cuts = np.unique(seen[len(seen) * np.arange(1, 4) // 4])
-    bins = pd.Series(np.searchsorted(cuts, values.to_numpy(seen.dtype))).where(values.notna())
-    ends = values.groupby(bins).agg(["min", "max"])
-    text = "{:%Y-%m-%d} to {:%Y-%m-%d}" if axis.kind == "date" else "{:.6g} to {:.6g}"
-    names = {code: text.format(low, high) for code, low, high in ends.itertuples()}
-    return pd.Series(pd.Categorical(bins.map(names), list(dict.fromkeys(names.values()))))
-
-
 def _reconciled(grouped: np.ndarray, overall: np.ndarray) -> np.ndarray:
     """The groups' totals, (2, draws, groups), moved so that they add up to `overall`, (2, draws).
 
@@ -147,19 +232,14 @@ def _reconciled(grouped: np.ndarray, overall: np.ndarray) -> np.ndarray:
     return grouped + (overall - grouped.sum(axis=2))[..., None] * (doubts / doubts.sum())
 
 
-def _table(fit: Fit, means: np.ndarray, ratio: bool, level: float) -> pd.DataFrame:
+def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:
     """From the draws of the standard mean at the two values, (2, draws, quantities)."""
-    change = fit.posterior.scale * (means[1] - means[0])
-    if ratio:
-        before, after = fit.posterior.center + fit.posterior.scale * means
-        if np.quantile(np.minimum(before, after), (1 - level) / 2, axis=0).min() <= 0:
-            raise InputError(
-                "A ratio needs means that are clearly positive, and some here may be 0 or less. "
-                'Ask for the difference, or fit a positive y with family="lognormal".'
-            )
-        valid = (before > 0) & (after > 0)
-        draws = np.where(valid, after / np.where(valid, before, 1), np.nan)
-        draws = np.where(valid, draws, np.nanmedian(draws, axis=0))
-    table = response.interval_table(draws if ratio else change, level)
-    table["probability_positive"] = (change > 0).mean(axis=0)
-    return table
+    before, after = fit.posterior.center + fit.posterior.scale * means
+    if np.quantile(np.minimum(before, after), (1 - (level or 0.95)) / 2, axis=0).min() <= 0:
+        raise InputError(
+            "A ratio needs means that are clearly positive, and some here may be 0 or less. "
+            'Ask for the difference, or fit a positive y with family="lognormal".'
+        )
+    valid = (before > 0) & (after > 0)
+    draws = np.where(valid, after / np.where(valid, before, 1), np.nan)
+    return np.where(valid, draws, np.nanmedian(draws, axis=0))

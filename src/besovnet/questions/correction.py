@@ -1,178 +1,162 @@
 """A correction of a contrast's draws for what the prior shrinks away.
 
-A sparse prior may drop a weak treatment, or let it stand in for a confounder. Either leaves a
-trace: the residuals still follow the part of the treatment that the other columns do not predict.
-Each draw is tilted along the treatment until that trace is gone, by one Newton step on
+A sparse prior may drop a weak treatment, let it stand in for a confounder, or pool its effect over
+rows where it differs. Each leaves a trace in the residuals. So each draw is moved, on the scale of
+the link, by a small regression of its own residuals on
 
-    Σ weight · (dose − expected dose) · (y − f − tilt · dose) = 0.
+    the prognosis + (1 + the dose) × (1 + the propensity + which rows are asked about).
 
-This is partialling out. It is right if either f or the expected dose is, and a draw's own opinion
-of the effect cancels, so the sum's sampling error is drawn afresh and added. The tilted draws are
+Adjusting for the propensity makes the result right if either f or the propensity is. The products
+make it the average over the rows asked about, and not one weighted by overlap. A draw's own opinion
+of these terms cancels, so their sampling error is drawn afresh and added. The corrected draws are
 not draws from the posterior.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
-from sklearn.isotonic import IsotonicRegression
 
 from besovnet.fit import Fit
 from besovnet.model.observations import StandardRows
-from besovnet.outcomes.base import Outcome
-from besovnet.posterior.predictive import Posterior
+from besovnet.model.sampling_units import numbered
+from besovnet.outcomes.base import TINY
 from besovnet.posterior.subsets import blocks
-from besovnet.questions.axes import Axis
-from besovnet.questions.evaluator import Evaluator
-from besovnet.questions.propensity import expected_dose
-from besovnet.tables.wording import quote
-from besovnet.wording import percent
+from besovnet.questions.overlap import Comparison
 
-_FEWEST_ROWS = 8  # on each side of a comparison
-_LEAST_FREE = 0.1  # the share of the dose's variance that the other columns must leave unexplained
-_LOPSIDED_ODDS, _MOST_LOPSIDED = 20, 0.15  # so many times the usual odds, in this share of the rows
-_PILOT_DRAWS = 40
+# Prior sds, in those of the noise or on the link: of the main terms, and of the effect's variation.
+_LOOSE, _VARYING = 10.0, 2.0
+_NEWTON_STEPS = 4
+_MOST_LEVERAGE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Correction:
-    """The training rows that bear on a contrast. Its two values are the doses 0 and 1."""
+class Residuals:
+    """What each draw leaves unexplained at the rows of a comparison."""
 
-    posterior: Posterior
-    outcome: Outcome
-    rows: np.ndarray  # their numbers among the fit's observations
-    data: StandardRows
-    counts: np.ndarray
-    dose: np.ndarray
-    dose_residual: np.ndarray  # the dose, less what the other columns predict
-    precision: np.ndarray  # what a row's residual is multiplied by
+    fit: Fit
+    comparison: Comparison
 
-    @property
-    def centre(self) -> float:
-        """The dose at which a tilt changes nothing."""
-        return float(np.average(self.dose, weights=self.counts))
+    @cached_property
+    def data(self) -> StandardRows:
+        return self.fit.posterior.standard(self.fit.observations[self.comparison.rows])
 
-    def tilts(self, groups: np.ndarray, count: int) -> np.ndarray:
-        """(draws, count): a tilt for each group of `rows`, or NaN where it has too few."""
-        outcome, draws = self.outcome, len(self.posterior.draws)
-        members = groups[:, None] == np.arange(count)
-        shares = members * (self.counts * self.precision)[:, None]
-        totals = np.maximum(shares.sum(axis=0), np.finfo(float).tiny)
-        instruments = shares * (self.dose_residual[:, None] - self.dose_residual @ shares / totals)
-        score, variance, slope = np.zeros((3, draws, count))
-        for part in blocks(len(self.data), draws):
-            means = self.posterior.standard_function(self.data[part])
-            residuals = (outcome.seen(self.data, self.posterior.focus) * self.data.exposures)[
-                part
-            ] - means
-            score += residuals @ instruments[part]
-            variance += residuals**2 @ (instruments[part] ** 2 / self.counts[part, None])
-            reach = outcome.sensitivity(means) * (self.dose[part] - self.centre)
-            slope += reach @ instruments[part]
-        prior = (2 * np.std(self.dose) / outcome.shift_sd) ** 2  # it matters where events are few
-        sides = [self.counts @ (members & side[:, None]) for side in _sides(self.dose)]
-        enough = np.minimum(*sides) >= _FEWEST_ROWS
-        explained = slope.mean(axis=0) > 0
-        with np.errstate(divide="ignore", invalid="ignore"):
-            squares = instruments**2 / self.counts[:, None]
-            freedom = squares.sum(axis=0) ** 2 / (squares**2 / self.counts[:, None]).sum(axis=0)
-            errors = np.sqrt(variance + prior) * _student_draws(draws, freedom)
-            tilts = (score + errors) / (np.maximum(slope, 0) + prior)
-        return np.where(enough & explained, tilts, np.nan)
-
-
-def correction(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction | None, str]:
-    """For the change between two encoded values of a column. Also any doubt about overlap."""
-    name, alone = quote(axis.name), "The contrast rests on the model alone, with no correction."
-    counts = fit.outcome.cases(fit.observations)
-    dose = _dose(axis, fit.observations.inputs[:, axis.group], settings, counts)
-    rows = np.flatnonzero(~np.isnan(dose) & ~fit.set_aside)
-    dose, counts = dose[rows], counts[rows]
-    if not len(rows) or min(counts @ side for side in _sides(dose)) < _FEWEST_ROWS:
-        return None, f"Too few training rows have these values of {name} to compare. {alone}"
-
-    posterior, data = fit.posterior, fit.posterior.standard(fit.observations[rows])
-    prognosis, precision = _prognosis(Evaluator.of(fit, _PILOT_DRAWS)[rows], data, axis, settings)
-    others = np.delete(data.inputs, fit.encoder.groups[axis.name], axis=1)
-    # What the other columns predict of y is the likeliest confounder, so it is a feature too.
-    features = np.column_stack([prognosis, others]) if others.size else others
-    expected = expected_dose(features, dose, counts)
-    free = np.cov(dose - expected, aweights=counts) / np.cov(dose, aweights=counts)
-    if free < _LEAST_FREE:
-        return None, (
-            f"The other columns nearly determine {name}, so rows with its two values do not "
-            f"overlap, and the data can hardly tell its effect from theirs. {alone}"
+    @cached_property
+    def means(self) -> np.ndarray:
+        """(draws, rows), as the outcome's `overall` gives them."""
+        posterior, outcome = self.fit.posterior.as_fitted, self.fit.outcome
+        return posterior.expectations(
+            self.data, lambda each: outcome.overall(each, posterior.focus)
         )
-    doubt = ""
-    if (share := _lopsided_share(dose, expected, counts)) > _MOST_LOPSIDED:
-        doubt = (
-            f"The two groups of {name} overlap poorly: {percent(share)} of their rows have almost "
-            "no counterpart in the other group. For those rows the contrast is an extrapolation. "
-            "Consider averaging only over rows that could have had either value."
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        return self.fit.outcome.overall(
+            self.fit.outcome.targets(self.data), self.fit.posterior.focus
         )
-    return Correction(
-        posterior, fit.outcome, rows, data, counts, dose, dose - expected, precision
-    ), doubt
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """(rows,): of y, under the fit."""
+        pilot = self.comparison.pilot.posterior
+        return pilot.over(
+            self.data, lambda law, _: np.mean(law.noise_sd**2 + 0 * law.means, axis=0)
+        )
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """What a residual is multiplied by, for the score of a shift."""
+        outcome, data = self.fit.outcome, self.data
+        return outcome.cases(data) * outcome.efficiency(
+            self.means.mean(axis=0), self.variances, data
+        )
+
+    def corrected(self, design: np.ndarray, sds: np.ndarray, aims: np.ndarray) -> np.ndarray:
+        """(draws, terms): the coefficients of `design`, (rows, terms), with their sampling error.
+
+        `sds` are their priors', and `aims`, (terms, answers), give the effects that are wanted.
+        """
+        outcome, weights, (draws, count) = self.fit.outcome, self.weights, self.means.shape
+        centre = self.means.mean(axis=0)
+        unit = outcome.shift_unit(self.variances)
+        prior, found = np.diag(1 / (unit * sds) ** 2), np.zeros((draws, design.shape[1]))
+        for _ in range(_NEWTON_STEPS):
+            moved, slopes = outcome.tilted(centre, design @ found.mean(axis=0))
+            information = weights * slopes
+            inverse = np.linalg.inv(design.T * information @ design + prior)
+            scores = -found @ prior
+            for part in blocks(count, draws):
+                means = outcome.tilted(self.means[:, part], found @ design[part].T)[0]
+                scores += weights[part] * (self.y[part] - means) @ design[part]
+            step = scores @ inverse
+            # Far from the answer, a step on a curved link can overshoot.
+            found += step / max(
+                1.0, np.abs(design @ step.mean(axis=0)).max() / (2 * outcome.shift_sd)
+            )
+        moved = outcome.tilted(centre, design @ found.mean(axis=0))[0]
+        leverage = information * np.sum(design @ inverse * design, axis=1)
+        roots, freedom = self._score_noise(design, moved, leverage, design @ inverse @ aims)
+        covariance = inverse @ (roots.T @ roots + prior) @ inverse
+        return found + _errors(covariance, aims, freedom, draws, self.fit.seed)
+
+    def _score_noise(
+        self, design: np.ndarray, moved: np.ndarray, leverage: np.ndarray, influence: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A root of the scores' covariance, and each answer's degrees of freedom.
+
+        A cluster counts once, and a line of many cases as often as it has cases.
+        """
+        outcome, data, errors = self.fit.outcome, self.data, self.y - moved
+        cases, spread = outcome.cases(data), self.means.var(axis=0)
+        if self.fit.grouped:
+            units = numbered([data.units])
+            kept = 1 - np.minimum(np.bincount(units, leverage), _MOST_LEVERAGE)
+            sums = np.array([np.bincount(units, each * self.weights * errors) for each in design.T])
+            shares = np.array(
+                [np.bincount(units, each**2 * np.abs(self.weights)) for each in influence.T]
+            )
+            freedom = shares.sum(axis=1) ** 2 / (np.sum(shares**2, axis=1) + TINY)
+            return (sums / np.sqrt(kept)).T, freedom - 2
+        if outcome.has_known_variance:
+            before, after = (
+                outcome.tilted(each, np.zeros(1))[1] for each in (self.means.mean(0), moved)
+            )
+            squares = self.variances * (np.abs(after) + TINY) / (np.abs(before) + TINY)
+            freedom = np.full(influence.shape[1], np.inf)
+        else:
+            squares = errors**2 / (1 - np.minimum(leverage / cases, _MOST_LEVERAGE)) + spread
+            shares = influence.T**2 * np.abs(self.weights)
+            freedom = shares.sum(axis=1) ** 2 / (np.sum(shares**2 / cases, axis=1) + TINY)
+        return design * (self.weights * np.sqrt(squares / cases))[:, None], freedom
 
 
-def _dose(axis: Axis, inputs: np.ndarray, settings: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(rows,): 0 and 1 at the two values, and NaN at the rows that say nothing about them.
+def terms(scores: np.ndarray, members: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
+    """(rows, terms), from the centred propensity and prognosis, (2, rows), and (rows, groups)."""
+    ones = np.ones((scores.shape[1], 1))
+    varying = np.hstack([ones, scores[:1].T, members])
+    return np.hstack([scores[1:].T, varying, np.reshape(dose, (-1, 1)) * varying])
 
-    Where the two values are not common, all of a numeric column counts, along its first input.
+
+def prior_sds(groups: int) -> np.ndarray:
+    return np.array([_LOOSE] * 3 + [_VARYING] * groups + [_LOOSE] + [_VARYING] * (1 + groups))
+
+
+def _errors(
+    covariance: np.ndarray, aims: np.ndarray, freedom: np.ndarray, draws: int, seed: int
+) -> np.ndarray:
+    """(draws, terms), with that covariance, and Student tails along each of the `aims`.
+
+    The first aim gets evenly spaced quantiles, so that its interval owes nothing to chance.
     """
-    first, second = (np.isclose(inputs, each, atol=1e-9).all(axis=1) for each in settings)
-    is_common = min(counts @ first, counts @ second) >= _FEWEST_ROWS
-    is_most = counts @ (first | second) >= counts.sum() / 4
-    gap = np.isclose(settings, axis.encode(np.full(1, np.nan))).all(axis=1).any()
-    has_gaps = (missing := np.asarray(axis.training != axis.training)).any()
-    if axis.kind == "category" or (is_common and is_most) or (gap and has_gaps):
-        return np.where(second, 1.0, np.where(first, 0.0, np.nan))
-    dose = (inputs[:, 0] - settings[0, 0]) / (settings[1, 0] - settings[0, 0])
-    return np.where(missing, np.nan, dose)
-
-
-def _sides(dose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    high = dose > dose.mean()
-    return ~high, high
-
-
-def _prognosis(
-    rows: Evaluator, data: StandardRows, axis: Axis, settings: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's mean response and its residual's precision, whichever value the row has.
-
-    Neither may depend on the row's own dose, or the correction would be biased.
-    """
-    outcome, moments = rows.outcome, np.zeros((2, len(data)))
-    for setting in settings:
-        moments += rows.posterior.over(
-            StandardRows(rows.modified(axis.group, setting), data.y, exposure=data.exposure),
-            lambda law, _: np.array(
-                [law.mean, np.broadcast_to(np.mean(law.noise_sd**2, axis=0), law.mean.shape)]
-            ),
-        )
-    means, variances = moments / 2
-    precision = outcome.precisions(data) * outcome.efficiency(means, variances)
-    return outcome.link(means / data.exposures), precision
-
-
-def _student_draws(draws: int, freedom: np.ndarray) -> np.ndarray:
-    """(draws, groups): evenly spaced quantiles in a fixed random order, which adds no chance."""
-    levels = np.tile((np.arange(draws)[:, None] + 0.5) / draws, len(freedom))
-    levels = np.random.default_rng(len(freedom)).permuted(levels, axis=0)
-    return stats.t.ppf(levels, np.maximum(freedom, 3))
-
-
-def _lopsided_share(dose: np.ndarray, expected: np.ndarray, counts: np.ndarray) -> float:
-    """The share of the rows whose group the other columns all but give away."""
-    if not np.isin(dose, (0, 1)).all():
-        return 0.0
-    chance = IsotonicRegression().fit_transform(expected, dose, sample_weight=counts)
-    usual = np.average(dose, weights=counts)
-    odds, against = chance * (1 - usual), (1 - chance) * usual
-    lopsided = np.maximum(odds, against) > _LOPSIDED_ODDS * np.minimum(odds, against)
-    # Among few rows, a stretch with none from the smaller group can be mere chance.
-    is_clear = counts @ lopsided * min(usual, 1 - usual) >= _FEWEST_ROWS
-    return float(np.average(lopsided, weights=counts)) * is_clear
+    sizes, axes = np.linalg.eigh(covariance)
+    root = axes * np.sqrt(np.maximum(sizes, 0))
+    along = root.T @ aims
+    turn, corner = np.linalg.qr(np.hstack([along, np.eye(len(root))]))
+    levels = np.tile((np.arange(draws)[:, None] + 0.5) / draws, len(root))
+    levels = np.random.default_rng([seed, 5]).permuted(levels, axis=0)
+    tails = np.full(len(root), np.inf)
+    tails[: len(freedom)] = np.maximum(freedom, 3)[: len(root)]
+    return stats.t.ppf(levels, tails) * np.where(corner.diagonal() < 0, -1, 1) @ (root @ turn).T

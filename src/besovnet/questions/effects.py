@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import RidgeCV
 
 from besovnet.errors import InputError
 from besovnet.fit import Fit
+from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response
-from besovnet.questions.arguments import check_probability
+from besovnet.questions.arguments import check_level
 from besovnet.questions.axes import Axis
 from besovnet.questions.bands import simultaneous_band
 from besovnet.questions.evaluator import Evaluator
@@ -19,6 +22,7 @@ from besovnet.questions.evaluator import Evaluator
 _BUDGET = 4e9  # weights times rows
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
 _ROWS_FOR_HEIGHT = 3000
+_LOCAL_STEPS, _NEAREST = 32, 5  # a step with fewer rows borrows its neighbours
 _SIDE_POINTS, _SIDE_POINTS_ALONE = 20, 60  # of a surface; alone, it needs no average over rows
 
 
@@ -26,20 +30,26 @@ def partial_dependence(
     fit: Fit,
     column: str | int | Sequence[str | int] | None = None,
     values: Sequence[Any] | np.ndarray | None = None,
-    level: float = 0.95,
+    level: float | None = 0.95,
     simultaneous: bool = False,
+    local: bool = False,
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_probability("level", level)
+    check_level(level)
     if isinstance(column, tuple | list):
+        if local:
+            raise InputError("Accumulated local effects are for one column. Leave out local.")
         places, group, settings = _surface(fit, column, values)
     else:
         axis = Axis.of(fit, column)  # type: ignore[arg-type]
         grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
         places, group, settings = pd.DataFrame({"value": grid}), axis.group, axis.encode(grid)
-    curves, rows = dependence_curves(Evaluator.of(fit), group, settings)
+    if local:
+        curves, rows = local_curves(Evaluator.of(fit), axis, np.asarray(grid))
+    else:
+        curves, rows = dependence_curves(Evaluator.of(fit), group, settings)
     table = response.interval_table(curves, level)
-    if simultaneous:
+    if simultaneous and level is not None:
         table[["lower", "upper"]] = simultaneous_band([curves], level, fit.draws.chains)
     places.columns = pd.Index([response.free_name(name, table) for name in places.columns])
     table = pd.concat([places, fit.posterior.center + fit.posterior.scale * table], axis=1)
@@ -72,6 +82,48 @@ def dependence_curves(
     return rows.outcome.shifted(curves, (link(height) - link(curves[:, middle]))[:, None]), len(
         rows
     )
+
+
+def local_curves(rows: Evaluator, axis: Axis, values: np.ndarray) -> tuple[np.ndarray, int]:
+    """The same for accumulated local effects (Apley and Zhu, 2020), over the training `rows`.
+
+    Between two neighbouring values the curve rises by the average rise of the rows that lie there,
+    so no row is moved far. Its average over the rows is their average prediction.
+    """
+    axis.ordered("an accumulated local effect", "partial_dependence() without local")
+    if pd.isna(values).any():
+        raise InputError("An accumulated local effect has no value where the column is missing.")
+    present = np.flatnonzero(~pd.isna(axis.training))
+    rows, chosen = rows[present].sample(_ROWS_FOR_HEIGHT)
+    x, asked = axis.to_numbers(axis.training[present[chosen]]), axis.to_numbers(values)
+    cuts = np.quantile(x, np.linspace(0, 1, _LOCAL_STEPS + 1), method="nearest")
+    cuts = np.unique([*cuts, asked.min(), asked.max()])
+    settings, order = axis.encode(axis.from_numbers(cuts)), np.argsort(x, kind="stable")
+    curve = np.zeros((rows.draws, len(cuts)))
+    for step, (low, high) in enumerate(pairwise(cuts)):
+        first, last = (
+            np.searchsorted(x[order], low, "left"),
+            np.searchsorted(x[order], high, "right"),
+        )
+        spare = max(_NEAREST - (last - first), 0)
+        near, _ = rows[order[max(first - spare, 0) : last + spare]].sample(_MOST_ROWS)
+        ends = near.averages(axis.group, settings[step : step + 2])
+        curve[:, step + 1] = curve[:, step] + ends[:, 1] - ends[:, 0]
+
+    def at(points: np.ndarray) -> np.ndarray:
+        return np.array([np.interp(points, cuts, each) for each in curve])
+
+    return at(asked) + ((rows.at() - at(x)) @ rows.shares)[:, None], len(rows)
+
+
+def relatedness(fit: Fit, axis: Axis) -> float:
+    """The share of a column's variance that a linear fit on the other columns explains."""
+    inputs = fit.observations.inputs[some_rows(len(fit.observations), _ROWS_FOR_HEIGHT)]
+    others = np.delete(inputs, fit.encoder.groups[axis.name], axis=1)
+    own = inputs[:, axis.group[0]]
+    if not others.size or not np.ptp(own):
+        return 0.0
+    return float(1 + RidgeCV(np.geomspace(1e-3, 1e3, 7)).fit(others, own).best_score_ / own.var())
 
 
 def _surface(

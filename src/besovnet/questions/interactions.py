@@ -11,21 +11,22 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import shuffled_rows
 from besovnet.posterior.usage import spaced_draws
 from besovnet.questions import response
-from besovnet.questions.arguments import check_probability
+from besovnet.questions.arguments import check_level
 from besovnet.questions.evaluator import Evaluator
 
 _ROWS, _DRAWS = 512, 200
 _MOST_COLUMNS = 12  # a column that does little alone or with others is in no strong pair
 
 
-def interactions(fit: Fit, level: float = 0.95) -> pd.DataFrame:
+def interactions(fit: Fit, level: float | None = 0.95) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_probability("level", level)
+    check_level(level)
     pairs, draws = fit.remembered("interactions", lambda: _strengths(fit))
     table = response.interval_table(draws, level).clip(lower=0).rename(columns={"mean": "strength"})
+    order = np.argsort(-np.maximum(draws.mean(axis=0), 0), kind="stable")
     table.insert(0, "column_a", [a for a, _ in pairs])
     table.insert(1, "column_b", [b for _, b in pairs])
-    return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _strengths(fit: Fit) -> tuple[list[tuple[str, str]], np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +14,7 @@ import pandas as pd
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.model.timeline import Timeline
+from besovnet.outcomes.linked import Linked
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.tables.wording import find_name, listing, quote
 
@@ -37,6 +39,30 @@ def at_time(fit: Fit, time: Any) -> Fit:
         raise InputError("A question is about one time. For several, ask it once for each.")
     outcome = fit.outcome.at_time(float(checked_times(timeline, time)[0]))
     return replace(fit, outcome=outcome, posterior=replace(fit.posterior, noise=outcome.noise))
+
+
+def on_scale(fit: Fit, scale: Any) -> Fit:
+    """The same fit, with the link of its mean response as that response if `scale` is "link"."""
+    if not is_link(scale) or not fit.outcome.ratio_name:
+        return fit
+    outcome, posterior = fit.outcome.for_ratios(), fit.posterior
+    units: dict[str, Any] = {"center": math.log(posterior.scale), "scale": 1.0}
+    posterior = replace(posterior, noise=outcome.noise, link=outcome.effect_link, **units)
+    return replace(
+        fit, posterior=posterior, outcome=Linked(outcome.family, outcome.labels, inner=outcome)
+    )
+
+
+def is_link(scale: Any) -> bool:
+    if not (isinstance(scale, str) and scale in ("response", "link")):
+        raise InputError(f"scale must be 'response' or 'link', not {repr(scale)[:80]}.")
+    return scale == "link"
+
+
+def as_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """Differences on the scale of a link, as the ratios that they are the logs of."""
+    logs = [name for name in ("mean", "strength", "lower", "upper") if name in table]
+    return table.assign(**{name: np.exp(table[name]) for name in logs})
 
 
 def checked_times(timeline: Timeline, given: Any) -> np.ndarray:
@@ -67,10 +93,21 @@ def response_name(fit: Fit) -> str:
     return name if fit.observations.exposure is None else f"{name} per unit of exposure"
 
 
-def interval_table(draws: np.ndarray, level: float) -> pd.DataFrame:
-    """The mean and a central interval of each column of (draws, quantities)."""
+def interval_table(draws: np.ndarray, level: float | None) -> pd.DataFrame:
+    """The mean and a central interval of each column of (draws, quantities).
+
+    Without a level it is the draws themselves, each in a column that has its number.
+    """
+    if level is None:
+        return pd.DataFrame(draws.T)
     lower, upper = draw_quantiles(draws, [(1 - level) / 2, (1 + level) / 2])
     return pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper})
+
+
+def signed_table(draws: np.ndarray, level: float | None, neutral: float = 0.0) -> pd.DataFrame:
+    """The same, with the probability that each quantity is above `neutral`."""
+    table = interval_table(draws, level)
+    return table if level is None else table.assign(probability_positive=(draws > neutral).mean(0))
 
 
 def free_name(name: str, taken: Any) -> str:

@@ -15,7 +15,7 @@ import pandas as pd
 from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.questions import response
-from besovnet.questions.arguments import check_probability
+from besovnet.questions.arguments import check_level
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
@@ -31,34 +31,40 @@ def slope(
     column: str | int | None = None,
     values: Sequence[Any] | np.ndarray | None = None,
     along: bool = False,
-    level: float = 0.95,
+    level: float | None = 0.95,
+    per_log: bool = False,
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
-    check_probability("level", level)
+    """The table that the estimator's method of this name describes.
+
+    `per_log` takes the slope along the log of the column.
+    """
+    check_level(level)
     axis = Axis.of(fit, column).ordered("a slope", "contrast()")
     if len(axis.observed(2)) < 2:
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
+    if per_log and not (axis.kind == "number" and axis.observed(2)[0] > 0):
+        raise InputError(f"An elasticity needs positive numbers, which {quote(axis.name)} is not.")
     if along or values is not None:
         grid = axis.grid(_POINTS) if values is None else axis.checked(values).to_numpy()
         if pd.isna(grid).any():
             raise InputError(f"There is no slope where {quote(axis.name)} is missing.")
-        draws = _along(fit, axis, grid)
+        draws = _along(fit, axis, grid) * (grid if per_log else 1)
     else:
-        draws = _average(fit, axis)[:, None]
-    table = response.interval_table(fit.posterior.scale * draws, level)
-    table["probability_positive"] = (draws > 0).mean(axis=0)
+        draws = _average(fit, axis, per_log)[:, None]
+    table = response.signed_table(fit.posterior.scale * draws, level)
     if along or values is not None:
         table.insert(0, "value", grid)
         return table
     return table.set_axis(pd.Index([axis.name], name="column"))
 
 
-def _average(fit: Fit, axis: Axis) -> np.ndarray:
+def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
     """(draws,): the mean over the training rows of the slope at each one's own value."""
     present = np.flatnonzero(~pd.isna(axis.training))
     rows, chosen = Evaluator.of(fit)[present].sample(_MOST_ROWS)
     below, above, width = _windows(axis, axis.training[present[chosen]])
     total, shares = np.zeros(rows.draws), rows.shares / width
+    shares *= axis.training[present[chosen]] if per_log else 1
     for part, (low, high) in rows.in_blocks(axis.group, below, above):
         total += (high - low) @ shares[part]
     return total

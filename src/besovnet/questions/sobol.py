@@ -15,7 +15,7 @@ from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import evenly
 from besovnet.questions import response
-from besovnet.questions.arguments import check_probability
+from besovnet.questions.arguments import check_level
 from besovnet.questions.domains import domains
 from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
@@ -27,9 +27,9 @@ _QUANTILES = 2048  # that stand for a column's distribution
 _RELATED = 0.4  # a rank correlation that makes independent inputs a poor picture of the rows
 
 
-def sobol(fit: Fit, X: Any = None, level: float = 0.95, bounds: Any = None) -> pd.DataFrame:
+def sobol(fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = None) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_probability("level", level)
+    check_level(level)
     training = Evaluator.of(fit, _DRAWS)
     table, counts = fit.table, training.counts
     if X is not None:
@@ -50,11 +50,15 @@ def sobol(fit: Fit, X: Any = None, level: float = 0.95, bounds: Any = None) -> p
         own = replace(training, posterior=training.posterior.select(designs == seed))
         found.append(_indices(fit, own, marginals, power, seed))
     first, total = np.hstack(found)
+    names = pd.Index(table.columns, name="column")
+    if level is None:
+        kinds = {"first": first, "total": total}
+        return pd.concat({kind: pd.DataFrame(each.T, names) for kind, each in kinds.items()})
     parts = [
         response.interval_table(draws, level).set_axis([n, f"{n}_lower", f"{n}_upper"], axis=1)
         for n, draws in (("first", first), ("total", total))
     ]
-    return pd.concat(parts, axis=1).clip(0, 1).set_axis(pd.Index(table.columns, name="column"))
+    return pd.concat(parts, axis=1).clip(0, 1).set_axis(names)
 
 
 def _observed(fit: Fit, name: str, values: np.ndarray, counts: np.ndarray) -> np.ndarray:

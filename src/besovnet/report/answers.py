@@ -102,12 +102,12 @@ def plot_slope(model: Estimator, column: Any = None, values: Any = None, **optio
 
     def panels(fit: Fit, table: pd.DataFrame) -> list[Panel]:
         what = f"{response.response_name(fit)} per {'day' if axis.kind == 'date' else 'unit'}"
+        what = "Elasticity" if options.get("scale") == "elasticity" else what
         draw = partial(_band, table["value"], table, (axis.name, what), 0.0)
         return [Panel(f"The slope along {plain(axis.name)}", "", draw)]
 
-    return _by_class(
-        model, model.slope(column, values, **options | {"along": True}), options, panels
-    )
+    options["along"] = True
+    return _by_class(model, model.slope(column, values, **options), options, panels)
 
 
 def plot_dependence(
@@ -222,6 +222,7 @@ def _by_class(
 ) -> Figure:
     """The panels of one answer, or where it is stacked class by class, of each class's."""
     fit = response.at_time(fit_of(model), options.get("time"))
+    fit = fit if options.get("scale", "response") == "response" else response.on_scale(fit, "link")
     if options.get("label") is not None:
         return gather(panels(response.focused(fit, options["label"]), table))
     if not fit.outcome.responses:

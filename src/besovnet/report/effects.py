@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions.axes import Axis
-from besovnet.questions.effects import dependence_curves
+from besovnet.questions.effects import dependence_curves, local_curves, relatedness
 from besovnet.questions.evaluator import Evaluator
 from besovnet.report.panel import (
     BLUE,
@@ -36,6 +36,8 @@ _DRAWS, _EFFORT = 240, 0.2  # a page has many curves, and needs each to three di
 _POINTS, _MOST_CATEGORIES, _SECOND_VALUES = 16, 12, 3
 _COMMON = 0.02  # a rarer category's effect is drawn, but it is not the column's finding
 _TURNS = 1.25  # a curve's range over its rise from end to end, where the ends would mislead
+_RELATED = 0.6  # the share of a column that the others explain, from which its curve is local
+_LOCAL = "The other columns largely predict this one, so this is its accumulated local effect. "
 _ENDS = (0.025, 0.975)
 _CYCLES = {  # a title, the part of a time that places it in the cycle, and how that is written
     "year": ("time of year", "month", "%b"),
@@ -101,9 +103,14 @@ def effects(fit: Fit, columns: Sequence[str | int]) -> list[Effect]:
     for column in columns:
         axis = Axis.of(fit, column)
         for grid in [_grid(fit, axis), *(_cycle(fit, axis, name) for name in axis.cycles)]:
-            curves = {
-                name: _curves(view, grid.group, grid.settings) for name, view in views.items()
-            }
+            is_line = axis.kind != "category" and not grid.is_cycle and len(grid.x) > 2
+            if is_line and axis.name != fit.treatment and relatedness(fit, axis) > _RELATED:
+                grid = grid._replace(caption=_LOCAL + grid.caption)
+                curves = {name: _local(view, grid) for name, view in views.items()}
+            else:
+                curves = {
+                    name: _curves(view, grid.group, grid.settings) for name, view in views.items()
+                }
             found.append(Effect(grid, curves))
     return found
 
@@ -151,6 +158,11 @@ def draw_curves(axes: Axes, x: np.ndarray, curves: dict[str, np.ndarray]) -> Non
 def _curves(fit: Fit, group: list[int], settings: np.ndarray) -> np.ndarray:
     effort = _EFFORT / min(len(fit.draws.outputs), MOST_CLASSES)
     curves, _ = dependence_curves(Evaluator.of(fit, _DRAWS), group, settings, effort)
+    return fit.posterior.center + fit.posterior.scale * curves
+
+
+def _local(fit: Fit, grid: Grid) -> np.ndarray:
+    curves, _ = local_curves(Evaluator.of(fit, _DRAWS), grid.axis, grid.x)
     return fit.posterior.center + fit.posterior.scale * curves
 
 

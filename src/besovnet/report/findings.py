@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from besovnet.diagnostics.diagnosis import diagnosis
-from besovnet.diagnostics.summary import important_columns
+from besovnet.diagnostics.summary import important_columns, subgroup_columns
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import evenly, some_rows
-from besovnet.questions import response
+from besovnet.questions import response, treatment
 from besovnet.questions.axes import Axis
 from besovnet.questions.changes import changes
 from besovnet.questions.interactions import interactions
 from besovnet.questions.shapley import explain
-from besovnet.report.effects import Effect, effect_panels, joint_effect
+from besovnet.report.effects import Difference, Effect, effect_panels, joint_effect
 from besovnet.report.panel import Panel
 from besovnet.report.subject import class_views, has_several_means
 from besovnet.tables.wording import count
@@ -76,7 +76,7 @@ class Explained(NamedTuple):
 
 
 def effect_rows(fit: Fit, found: list[Effect]) -> list[EffectRow]:
-    each = [effect.change() for effect in found]
+    each = [_change(fit, effect) for effect in found]
     bars = Bar.each([(change.lower, change.size, change.upper) for change in each])
     return [
         EffectRow(
@@ -90,16 +90,45 @@ def effect_rows(fit: Fit, found: list[Effect]) -> list[EffectRow]:
     ]
 
 
+def _change(fit: Fit, effect: Effect) -> Difference:
+    """Of a column with two values, it is what `contrast` gives."""
+    change, grid = effect.change(), effect.grid
+    if len(grid.x) != 2 or grid.is_cycle or has_several_means(fit) or pd.isna(grid.x).any():
+        return change
+    ends = grid.x if change.start == grid.names[0] else grid.x[::-1]
+    size, lower, upper, _ = treatment.quiet_contrast(fit, grid.axis.name, *ends).iloc[0]
+    return change._replace(size=size, lower=lower, upper=upper)
+
+
+def treatment_rows(fit: Fit) -> tuple[list[EffectRow], list[EffectRow]]:
+    """Those of the arms, and those of the first arm in subgroups, on one scale."""
+    arms = treatment.arms(fit)
+    named = [(arm.title, "", arm.effect) for arm in arms]
+    for table in treatment.in_subgroups(fit, subgroup_columns(fit)):
+        named += [
+            (f"{plain(str(table.index.name))}: {written(label)}", f"n = {row['n']:,.0f}", row)
+            for label, row in table.iterrows()
+        ]
+    bars = Bar.each([(row["lower"], row["mean"], row["upper"]) for *_, row in named])
+    rows = [
+        EffectRow(
+            name, more, _signed(fit, row["mean"]), _interval(fit, row["lower"], row["upper"]), bar
+        )
+        for (name, more, row), bar in zip(named, bars, strict=True)
+    ]
+    return rows[: len(arms)], rows[len(arms) :]
+
+
 def leading_view(fit: Fit, found: list[Effect]) -> Fit:
     """Of several classes, the one that the most important column moves most."""
     return class_views(fit)[found[0].change().curve] if found else fit
 
 
 def strongest_interaction(view: Fit) -> Interaction:
-    pairs = interactions(view)
-    inputs = view.data.inputs[some_rows(len(view.data), _ROWS)]
-    slight = _SLIGHT * view.posterior.mean(inputs).std()
-    clear = pairs[(pairs["lower"] > 0) & (pairs["strength"] > slight)]
+    """It must be clear on the scale of the link too, where effects that multiply add up."""
+    (pairs, slight), names = _judged_pairs(view), ["column_a", "column_b"]
+    linked, _ = _judged_pairs(response.on_scale(view, "link"))
+    clear = pairs[pairs["is_clear"]].merge(linked.loc[linked["is_clear"], names], on=names)
     best = (clear if len(clear) else pairs).to_dict("records")[0]
     pair, name = (best["column_a"], best["column_b"]), response.response_name(view)
     size, lower, upper = (_amount(view, best[key]) for key in ("strength", "lower", "upper"))
@@ -109,6 +138,9 @@ def strongest_interaction(view: Fit) -> Interaction:
         f"(95% interval {lower} to {upper}) beyond what the two do apart."
     )
     if not len(clear):
+        if best["is_clear"]:
+            text = f"beyond what a constant {view.outcome.ratio_name} implies"
+            return Interaction(f"No two columns clearly interact, {text}.", [])
         candidate = f" The strongest candidate is {both}. {moves}" * bool(best["strength"] > slight)
         return Interaction(f"No two columns clearly interact.{candidate}", [])
     text = f"The strongest clear interaction is of {both}. {moves}"
@@ -116,6 +148,12 @@ def strongest_interaction(view: Fit) -> Interaction:
     caption = "Without an interaction, the gaps between the colours would be the same throughout."
     caption += view.outcome.interaction_remark
     return Interaction(text, [panel._replace(caption=caption)])
+
+
+def _judged_pairs(view: Fit) -> tuple[pd.DataFrame, float]:
+    pairs, inputs = interactions(view), view.data.inputs[some_rows(len(view.data), _ROWS)]
+    slight = _SLIGHT * view.posterior.mean(inputs).std()
+    return pairs.assign(is_clear=(pairs["lower"] > 0) & (pairs["strength"] > slight)), slight
 
 
 def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:

@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 from besovnet.diagnostics import summary
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.importance import whole
+from besovnet.diagnostics.treatment import on_ratio
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
+from besovnet.questions import treatment
 from besovnet.questions.response import response_name
 from besovnet.report import findings
 from besovnet.report.checks import chain_panels
@@ -68,6 +70,8 @@ def _render(fit: Fit) -> str:
     found, has_several = diagnosis(fit), len(fit.encoder.columns) > 1
     leading, curve = leading_columns(fit), curve_panels(fit)
     effect = effects(fit, leading)
+    arms = [] if fit.is_constant else treatment.arms(fit)
+    others = [each for each in effect if not arms or each.grid.axis.name != fit.treatment]
     view = findings.leading_view(fit, effect) if has_several else fit
     interaction = findings.strongest_interaction(view) if has_several and leading else None
     # The fit along a lone column already is its effect, unless that hides cycles.
@@ -103,7 +107,11 @@ def _render(fit: Fit) -> str:
         scope=summary.scope(fit),
         diagnosis=found,
         whole=whole(fit),
-        effects=findings.effect_rows(fit, effect),
+        effects=findings.effect_rows(fit, others),
+        treatment=arms and findings.treatment_rows(fit),
+        treatment_response=response_name(treatment.view(fit)),
+        treatment_notes=[f"{on_ratio(fit, arm.ratio)} {arm.overlap}" for arm in arms],
+        causal=summary.CAUSAL,
         interaction=interaction,
         changes=findings.change_rows(fit, findings.found_changes(fit, view)),
         explained=findings.explained_rows(fit) if has_several and leading else [],

@@ -53,6 +53,7 @@ class Checkpoint:
             "engine": engine,
             "data": task.data.digest(),
             **{"prior" if name == "layers" else name: part for name, part in model.items()},
+            "treatment": task.treatment,
             "chains": task.chains,
             "draws": task.draws,
             "sampler": task.sampler,

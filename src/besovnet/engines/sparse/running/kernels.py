@@ -13,6 +13,7 @@ import numpy as np
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.running.treatment import CAUTION
 from besovnet.engines.sparse.wide import choice
 from besovnet.engines.sparse.wide.basis import Settings
 from besovnet.model.observations import StandardRows
@@ -40,9 +41,8 @@ class Chooser:
             start = choice.smooth_start(X, self._relevances(X, networks, ranked=False), landmarks)
             orders = _ORDERS[:1] if len(data) >= choice.FEW_ROWS else sorted(_ORDERS, reverse=True)
             return self._fitted(start, data, _PILOT_ROWS, orders, _PILOT_STEPS)
-        return choice.linear(
-            X, self.model.reads, _LINEAR_SIZE * size, len(X) * (self.model.kernel == "ridge")
-        )
+        reads = self.model.reads[self.model.reads < X.shape[1]]
+        return choice.linear(X, reads, _LINEAR_SIZE * size, len(X) * (self.model.kernel == "ridge"))
 
     def pooled(self, pilots: Sequence[Settings], data: StandardRows, refines: bool) -> Settings:
         """A smooth kernel for all rows, from the pilots'."""
@@ -70,4 +70,5 @@ class Chooser:
         ):
             own = spreads[list(group)] ** 2
             found[list(group)] = relevance * own / max(own.sum(), 1e-300)
+        found[list(self.task.treatment)] *= CAUTION
         return found

@@ -10,6 +10,7 @@ import numpy as np
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.defaults import LINEAR_KERNELS, noise_network_prior
 from besovnet.engines.sparse.running.effort import starts_by_descent
+from besovnet.engines.sparse.running.treatment import CAUTION, Lens
 from besovnet.engines.sparse.state.packing import Reading, packed
 from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
@@ -34,15 +35,25 @@ class Model:
     has_units: bool
     kernel: str = ""
     descends: bool = False  # it starts from Adam's fit
+    lens: Lens | None = None  # with a treatment; `inputs` and `reads` then count what it shows
 
     @classmethod
     def of(cls, task: Task, member: Member) -> Model:
-        specification, (rows, inputs) = task.specification, task.X.shape
+        specification, lens = task.specification, None
+        if task.treatment and specification.linear:
+            lens = Lens.of(task)
+        rows, inputs = (X := lens(task.X) if lens else task.X).shape
         likelihood = likelihood_of(replace(specification.noise, kind=member.likelihood))
         reads = np.delete(np.arange(inputs), [pair[not member.ranked] for pair in task.ranks])
         levels = tuple(np.searchsorted(reads, each) for each in task.levels if specification.linear)
         has_terms = specification.linear and member.kernel not in LINEAR_KERNELS
-        terms = Terms.of(task.X[:, reads], levels) if has_terms else Terms.none()
+        terms = Terms.of(X[:, reads], levels) if has_terms else Terms.none()
+        if lens and has_terms:
+            is_treatment = np.isin(reads, task.treatment)
+            factors = terms.factors / np.where(is_treatment, CAUTION, 1)
+            terms = terms._replace(
+                factors=factors, unshrunk=is_treatment | (reads >= task.X.shape[1])
+            )
         width = int(specification.architecture.width)
         networks: tuple[NetworkState, ...]
         networks = (NetworkState.empty(member.layers, len(reads), width, terms, member.boxes),)
@@ -62,6 +73,7 @@ class Model:
             member.has_units,
             member.kernel,
             descends,
+            lens,
         )
 
     @property
@@ -73,7 +85,8 @@ class Model:
 
     def view(self, data: StandardRows) -> StandardRows:
         """The rows as the networks are sampled on them."""
-        inputs = data.inputs if len(self.reads) == self.inputs else data.inputs[:, self.reads]
+        inputs = self.lens(data.inputs) if self.lens else data.inputs
+        inputs = inputs if len(self.reads) == self.inputs else inputs[:, self.reads]
         return replace(data, inputs=(inputs + 1) / 2 if self.unit_cube else inputs)
 
     def level_effects(
@@ -104,7 +117,6 @@ class Model:
 
     def export(self, sampler: NetworkSampler) -> NetworkStack:
         """A sampler's network on the task's own inputs, with its linear part folded in."""
-        centres, factors, _ = sampler.terms
-        return packed(
-            sampler.graph, Reading(self.inputs, self.reads, self.unit_cube, centres, factors)
-        )
+        reading = Reading(self.inputs, self.reads, self.unit_cube, *sampler.terms[:2])
+        network = packed(sampler.graph, reading)
+        return self.lens.folded(network) if self.lens else network

@@ -115,6 +115,7 @@ class LinearPrior(NamedTuple):
     counts: np.ndarray  # (groups,): of terms
     variances: np.ndarray  # (groups,)
     scale: np.ndarray  # (1,)
+    unshrunk: np.ndarray  # (groups,): a mask of those whose variance is fixed
 
 
 class Saved(NamedTuple):

@@ -2,7 +2,8 @@
 
 Each input has a slope. The slopes of one category's levels share a variance, so rare levels borrow
 strength, and any other slope has its own. The variances are inverse-gamma about scale², which
-makes a lone slope a Student variable, and scale² is gamma.
+makes a lone slope a Student variable, and scale² is gamma. A treatment's slopes are not shrunk with
+the others: their variance is fixed.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from besovnet.engines.sparse.state.vectors import add_multiple, dot, fill, multi
 
 DF = 2.0
 SHAPE, RATE = 0.3, 0.5  # of scale²: it may well be tiny, and is seldom above 1
+UNSHRUNK = 4.0  # a variance
 
 
 class Terms(NamedTuple):
@@ -28,6 +30,7 @@ class Terms(NamedTuple):
     centres: np.ndarray
     factors: np.ndarray
     groups: np.ndarray  # the number of each term's variance
+    unshrunk: np.ndarray  # a mask
 
     @classmethod
     def of(cls, X: np.ndarray, levels: Sequence[Sequence[int] | np.ndarray]) -> Terms:
@@ -35,11 +38,16 @@ class Terms(NamedTuple):
         factors, firsts = np.ones(X.shape[1]), np.arange(X.shape[1])
         for inputs in map(list, levels):
             factors[inputs], firsts[inputs] = 0.5, inputs[0]
-        return cls(X.mean(axis=0), factors, np.unique(firsts, return_inverse=True)[1])
+        return cls(
+            X.mean(axis=0),
+            factors,
+            np.unique(firsts, return_inverse=True)[1],
+            np.zeros(len(firsts), bool),
+        )
 
     @classmethod
     def none(cls) -> Terms:
-        return cls(np.zeros(0), np.zeros(0), np.zeros(0, int))
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0, int), np.zeros(0, bool))
 
 
 class Linear(NamedTuple):
@@ -58,25 +66,30 @@ class Linear(NamedTuple):
 @kernel
 def draw_variances(terms: np.ndarray, prior: LinearPrior, rng: Generator) -> None:
     """Draw the variances given the slopes, and then the scale given the variances."""
-    groups, counts, variances, scale = prior
+    groups, counts, variances, scale, unshrunk = prior
     fill(variances, DF * scale[0] ** 2)
     for term in range(len(terms)):
         variances[groups[term]] += terms[term].outgoing ** 2
-    rate = RATE
+    shape, rate = SHAPE, RATE
     for group in range(len(counts)):
+        if unshrunk[group]:
+            variances[group] = UNSHRUNK
+            continue
+        shape += DF / 2
         variances[group] /= 2 * rng.standard_gamma((DF + counts[group]) / 2)
         rate += DF / 2 / variances[group]
-    scale[0] = math.sqrt(rng.standard_gamma(SHAPE + DF * len(counts) / 2) / rate)
+    scale[0] = math.sqrt(rng.standard_gamma(shape) / rate)
     for term in range(len(terms)):
         terms[term].variance = variances[groups[term]]
 
 
 @entry_point
-def draw_stretch(rows: Rows, scale: np.ndarray, address: int) -> float:
+def draw_stretch(terms: np.ndarray, prior: LinearPrior, rows: Rows, address: int) -> float:
     """Propose one factor for the slopes, their sds and the scale. Return it, or 1 if it is refused.
 
     Slopes that the data do not pin down hold the scale where it is, and it holds them. This moves
-    both. Ratio: the working likelihood's, times that of the prior density of log scale.
+    both. Ratio: the working likelihood's, times that of the prior density of log scale, and for
+    each unshrunk slope that of its own prior density and the factor.
     """
     rng = generator_at(address)
     log_factor = rng.standard_normal() / 2
@@ -84,7 +97,10 @@ def draw_stretch(rows: Rows, scale: np.ndarray, address: int) -> float:
     multiply(rows.weighted, rows.linear, rows.precision)
     slope = dot(rows.weighted, rows.y) - dot(rows.weighted, rows.fitted)
     ratio = (factor - 1) * (slope - (factor - 1) / 2 * dot(rows.weighted, rows.linear))
-    ratio += 2 * SHAPE * log_factor - RATE * scale[0] ** 2 * (factor**2 - 1)
+    ratio += 2 * SHAPE * log_factor - RATE * prior.scale[0] ** 2 * (factor**2 - 1)
+    for term in range(len(terms)):
+        if prior.unshrunk[prior.groups[term]]:
+            ratio += log_factor - terms[term].outgoing ** 2 * (factor**2 - 1) / (2 * UNSHRUNK)
     return factor if ratio > -rng.standard_exponential() else 1.0
 
 
@@ -94,7 +110,7 @@ def stretch(terms: np.ndarray, prior: LinearPrior, rows: Rows, factor: float) ->
     for row in range(len(rows.linear)):
         rows.linear[row] *= factor
     for group in range(len(prior.variances)):
-        prior.variances[group] *= factor**2
+        prior.variances[group] *= 1.0 if prior.unshrunk[group] else factor**2
     for term in range(len(terms)):
         terms[term].outgoing *= factor
         terms[term].variance = prior.variances[prior.groups[term]]

@@ -71,7 +71,13 @@ class NetworkSampler:
     def __init__(self, state: NetworkState, X: np.ndarray, terms: Terms) -> None:
         self.X, self.terms = X, terms
         counts = np.bincount(terms.groups)
-        self._linear_prior = LinearPrior(terms.groups, counts, np.zeros(len(counts)), np.zeros(1))
+        self._linear_prior = LinearPrior(
+            terms.groups,
+            counts,
+            np.zeros(len(counts)),
+            np.zeros(1),
+            np.bincount(terms.groups, terms.unshrunk) > 0,
+        )
         self.priors = Priors(*(table.copy() for table in state.priors))
         self.depth, self.width, self.block_width = (
             len(self.priors.layers) - 2,
@@ -105,7 +111,7 @@ class NetworkSampler:
 
     @property
     def linear(self) -> Linear:
-        *_, variances, scale = self._linear_prior
+        _, _, variances, scale, _ = self._linear_prior
         return Linear(self._term_units["outgoing"].copy(), variances.copy(), float(scale[0]))
 
     def _set_linear(self, linear: Linear) -> None:
@@ -183,7 +189,7 @@ class NetworkSampler:
     def stretch_linear(self, working: Working, rng: Generator) -> None:
         """Rescale the linear part and its prior together."""
         self._load(working)
-        factor = draw_stretch(self.rows, self._linear_prior.scale, address_of(rng))
+        factor = draw_stretch(self._term_units, self._linear_prior, self.rows, address_of(rng))
         if factor == 1:
             return
         # A correction is dear and nearly always small, so it gets an accept step of its own.

@@ -1,0 +1,69 @@
+"""A posterior in which one category's level does not matter, as a mixed model gives it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from besovnet.model.observations import StandardRows
+from besovnet.posterior.predictive import Posterior, Standard
+
+_MOST_LEVELS = 48  # that are averaged over
+
+
+@dataclass(frozen=True, eq=False)
+class Typical(Posterior):
+    """Either the level's effect on f is 0, or the mean of y is averaged over the levels.
+
+    New levels are taken to be like the known ones. In the law of a new y, the draws then take the
+    levels in turn.
+    """
+
+    category: int = 0  # its place among `levels`
+    averages: bool = False
+
+    @classmethod
+    def of(cls, posterior: Posterior, category: int, averages: bool) -> Typical:
+        own = {each.name: getattr(posterior, each.name) for each in fields(Posterior)}
+        return cls(**own, category=category, averages=averages)
+
+    @property
+    def as_fitted(self) -> Posterior:
+        return Posterior(**{each.name: getattr(self, each.name) for each in fields(Posterior)})
+
+    def expectations(
+        self, Z: Standard, work: Callable[[np.ndarray], np.ndarray] = lambda draws: draws
+    ) -> np.ndarray:
+        if not self.averages:
+            return super().expectations(Z, work)
+        data, plain = StandardRows.at(Z), replace(self.as_fitted, n_jobs=1)
+
+        def chunk(rows: slice) -> np.ndarray:
+            own = data[rows]
+            each = (replace(own, inputs=self._at_level(own.inputs, k)) for k in self._chosen)
+            return work(sum(map(plain.expectations, each), np.zeros(1)) / len(self._chosen))
+
+        return self._by_chunks(len(data), chunk)
+
+    def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
+        chosen, draws, total = self._chosen, np.arange(len(self.draws)), np.zeros(1)
+        for turn, level in enumerate(chosen):
+            share = draws % len(chosen) == turn if self.averages else np.array([1 / len(chosen)])
+            values = super()._values(networks, self._at_level(inputs, level))
+            total = total + share[:, None, None] * values
+        if self.averages or (effects := self.draws.level_effects) is None:
+            return total
+        first = sum(len(group) + 1 for group in self.levels[: self.category])
+        return total - effects[:, networks][..., first + chosen].mean(axis=2, keepdims=True)
+
+    @property
+    def _chosen(self) -> np.ndarray:
+        count = len(self.levels[self.category])
+        return np.unique(np.linspace(0, count - 1, _MOST_LEVELS).round().astype(int))
+
+    def _at_level(self, inputs: np.ndarray, level: int) -> np.ndarray:
+        inputs, group = inputs.copy(), self.levels[self.category]
+        inputs[:, group] = 2.0 * (np.arange(len(group)) == level) - 1
+        return inputs

@@ -1,0 +1,74 @@
+"""Splitting rows by the values of a column."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from besovnet.errors import InputError
+from besovnet.fit import Fit
+from besovnet.questions.axes import Axis
+from besovnet.tables.wording import find_name, listing, quote
+
+_MOST_VALUES = 12  # a column of numbers with more is cut at its quartiles
+_MOST_BINS = 100
+_MISSING = "(missing)"
+
+
+def subgroups(
+    fit: Fit, by: str | int, bins: Any, table: pd.DataFrame, inputs: np.ndarray
+) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    """The groups' labels, and the group of each of these rows and of each training row."""
+    split = Axis.of(fit, by)
+    if split.kind == "category" and bins is None:
+        both = np.vstack([inputs, fit.observations.inputs])
+        values = pd.Series(fit.encoder.decode(both, split.name))
+        labels = pd.Index([*split.grid(0), *values.unique()]).unique()
+        codes = labels.get_indexer(values)
+    else:
+        split.ordered("cutting it into bins", "`by` alone")
+        values = pd.Series(np.concatenate([table[split.name].to_numpy(), split.training]))
+        if bins is not None or values.nunique() > _MOST_VALUES:
+            values = _binned(values, split, _cuts(fit, split, 4 if bins is None else bins))
+        codes, labels = pd.factorize(values, sort=True)
+        if (codes < 0).any():
+            codes = np.where(codes < 0, len(labels), codes)
+            labels = pd.Index([*labels, _MISSING], dtype=object)
+    return pd.Index(labels, name=split.name), codes[: len(table)], codes[len(table) :]
+
+
+def position(labels: pd.Index, wanted: Any) -> int:
+    """Of one group, by its label or that label as text."""
+    names = [f"{each:g}" if isinstance(each, float) else str(each) for each in labels]
+    if wanted in list(labels):
+        return list(labels).index(wanted)
+    if (found := find_name(str(wanted), names, "subgroup")) is None:
+        raise InputError(f"There is no subgroup {quote(wanted)}. There are {listing(names)}.")
+    return names.index(found)
+
+
+def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
+    """The upper ends of all bins but the last."""
+    if np.ndim(bins):
+        return np.unique(axis.checked(bins).dropna().to_numpy())
+    if isinstance(bins, bool) or not isinstance(bins, Integral) or not 2 <= int(bins) <= _MOST_BINS:
+        raise InputError(
+            f"bins must be a number from 2 to {_MOST_BINS}, or a list of cuts; not {bins!r}."
+        )
+    order = np.flatnonzero(~pd.isna(axis.training))
+    order = order[np.argsort(axis.training[order], kind="stable")]
+    cases = np.cumsum(fit.outcome.counts(fit.observations)[order])
+    places = np.searchsorted(cases, cases[-1] * np.arange(1, int(bins)) / int(bins), "right")
+    return np.unique(axis.training[order[places]])
+
+
+def _binned(values: pd.Series, axis: Axis, cuts: np.ndarray) -> pd.Series:
+    """Each value's bin, named by its least and greatest."""
+    bins = pd.Series(np.searchsorted(cuts, values.to_numpy(cuts.dtype))).where(values.notna())
+    ends = values.groupby(bins).agg(["min", "max"])
+    text = "{:%Y-%m-%d} to {:%Y-%m-%d}" if axis.kind == "date" else "{:.6g} to {:.6g}"
+    names = {code: text.format(low, high) for code, low, high in ends.itertuples()}
+    return pd.Series(pd.Categorical(bins.map(names), list(dict.fromkeys(names.values()))))
