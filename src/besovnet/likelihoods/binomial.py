@@ -25,6 +25,7 @@ from besovnet.model.specification import Noise
 
 SPREAD_RATE = 3.0  # of the prior on 1 / √size
 _MOST_SIZE, _LARGEST_LOGIT = 1e10, 30.0
+_MOST_CELLS, _MOST_VALUES = 48, 6  # of a table, and of each of its inputs
 _MOST_TERMS = 128  # in a sum over counts. With more trials, a term stands for its neighbours.
 _REACH = 8.0  # sds about the mean, beyond which a row's law has no mass to speak of
 _MOST_DRAWS = 64  # whose laws are summed, for a quantile
@@ -42,7 +43,9 @@ class Binomial(Likelihood):
         chance = (data.weights @ data.y + 0.5) / (data.weights.sum() + 1)
         offset = float(f"{special.logit(chance):.10g}")
         clip = math.log1p(data.weights.sum()) + abs(offset) + 3
-        return Units(0.0, 1.0, clip, Noise(cls.kind, offset=offset))
+        return Units(
+            0.0, 1.0, clip, Noise(cls.kind, offset=offset, is_dispersed=not _is_table(data))
+        )
 
     def rough(self, data: StandardRows) -> np.ndarray:
         trials, usual = data.sizes, special.expit(self.noise.offset)
@@ -66,7 +69,9 @@ class Binomial(Likelihood):
             size = math.exp(log_size)
             return log_likelihood(fitted[0], size) - log_size / 2 - SPREAD_RATE / math.sqrt(size)
 
-        size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
+        size = _MOST_SIZE
+        if self.noise.is_dispersed:
+            size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
         parameters["size"] = np.array(size)
 
         def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +84,8 @@ class Binomial(Likelihood):
         yield 0, Curved(lambda f: log_likelihood(f, size), derivatives)
 
     def describe(self, parameters: Parameters) -> str:
+        if not self.noise.is_dispersed:
+            return "The counts are taken as binomial: one row a cell can show no more spread."
         low, middle, high = np.quantile(1 / (1 + parameters["size"]), [0.025, 0.5, 0.975])
         return (
             f"The trials of one row have a correlation of {middle:.2g} (95% interval {low:.2g} to "
@@ -94,6 +101,13 @@ class Binomial(Likelihood):
 
     def _rounded_y(self, y: np.ndarray) -> np.ndarray:
         return y
+
+
+def _is_table(data: Observations) -> bool:
+    """Whether the rows are the few cells of a table, whose own spread is just an interaction."""
+    if len(data) > _MOST_CELLS or len(np.unique(data.inputs, axis=0)) < len(data):
+        return False
+    return all(len(np.unique(each)) <= _MOST_VALUES for each in data.inputs.T)
 
 
 def _log_sequence(

@@ -73,6 +73,7 @@ class Noise:
     classes: int = 0
     odds: float = 0.0  # the log odds of a positive amount where f is 0,
     exposure: float = 1.0  # ... at this exposure
+    is_dispersed: bool = True  # rows of successes may vary more than binomial counts
     has_heaps: bool = False  # some of the shares are exactly 0 or 1
     timeline: Timeline | None = None  # of times to an event
 

@@ -19,7 +19,7 @@ from besovnet.questions.correction import Residuals, prior_sds, terms
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.overlap import compared
 from besovnet.questions.subgroups import position, subgroups
-from besovnet.tables.wording import quote
+from besovnet.tables.wording import listing, quote
 
 _RIDGE = 1e-3  # for each case, in the fit of which rows are asked about
 
@@ -71,6 +71,12 @@ def contrast(
         shifts[0] = _shift(residuals, rows, everyone, *marks)
         if by is not None:
             own = training_groups[residuals.comparison.rows, None] == np.flatnonzero(present)
+            if lone := residuals.comparison.with_one_arm(own, labels):
+                message = (
+                    f"The rows with {listing(lone)} in {quote(labels.name)} do not have both "
+                    f"values of {quote(axis.name)}, so their contrast is an extrapolation."
+                )
+                warnings.warn(message, BesovWarning, stacklevel=4)
             shifts[1] = _shift(
                 residuals, rows, members, np.hstack([marks[0], own]), np.hstack([marks[1], members])
             )
@@ -224,12 +230,14 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
 
 
 def _reconciled(grouped: np.ndarray, overall: np.ndarray) -> np.ndarray:
-    """The groups' totals, (2, draws, groups), moved so that they add up to `overall`, (2, draws).
+    """The groups' totals, (2, draws, groups), moved so that their means add up to `overall`'s.
 
     The least certain group gives way the most, as in conditioning on the sum.
     """
     doubts = np.var(grouped[1] - grouped[0], axis=0) + np.finfo(float).tiny
-    return grouped + (overall - grouped.sum(axis=2))[..., None] * (doubts / doubts.sum())
+    return grouped + (overall - grouped.sum(axis=2)).mean(axis=1)[:, None, None] * (
+        doubts / doubts.sum()
+    )
 
 
 def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:

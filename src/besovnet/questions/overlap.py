@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
@@ -20,6 +22,8 @@ from besovnet.wording import percent
 _FEWEST_CASES = 8  # on each side of a comparison
 _LEAST_FREE = 0.1  # the share of the dose's variance that the other columns must leave unexplained
 _LOPSIDED_ODDS, _MOST_LOPSIDED = 20, 0.15  # so many times the usual odds, in this share of the rows
+_PLENTY = 50  # cases in the rarer arm, with which any odds will do
+_MOST_CERTAIN = 0.05  # the share of the rows with a propensity of 0 or 1
 _PROGNOSIS_DRAWS = 24
 _ALONE = "The contrast rests on the model alone, with no correction."
 
@@ -69,9 +73,14 @@ class Comparison:
         left = self.counts @ (self.dose - self.propensity.training) ** 2
         return left / (self.counts @ (self.dose - np.average(self.dose, weights=self.counts)) ** 2)
 
+    def with_one_arm(self, members: np.ndarray, labels: Iterable[Any]) -> list[Any]:
+        """The labels of the groups, (rows, groups), in which the dose does not vary."""
+        each = zip(labels, members.T, strict=True)
+        return [label for label, own in each if len(np.unique(self.dose[own])) < 2]
+
     @property
     def lopsided(self) -> float:
-        """The share of the cases whose arm the other columns all but give away."""
+        """The share of the cases whose arm the other columns give away, or 0 if it is small."""
         if not self.has_arms:
             return 0.0
         dose, counts, own = self.dose, self.counts, self.counts > 0
@@ -82,9 +91,16 @@ class Comparison:
         usual = np.average(dose, weights=counts)
         odds, against = chance * (1 - usual), (1 - chance) * usual
         lopsided = np.maximum(odds, against) > _LOPSIDED_ODDS * np.minimum(odds, against)
-        # Among few rows, a stretch with none from the smaller arm can be mere chance.
-        is_clear = counts @ lopsided * min(usual, 1 - usual) >= _FEWEST_CASES
-        return float(np.average(lopsided, weights=counts)) * is_clear
+        stretch = numbered([chance])  # of rows with one chance
+        rarer = np.bincount(stretch, counts * np.minimum(chance, 1 - chance))[stretch]
+        lopsided &= rarer < _PLENTY
+        certain = np.minimum(odds, against) == 0
+        for mask, most in ((lopsided, _MOST_LOPSIDED), (certain, _MOST_CERTAIN)):
+            # Among few rows, a stretch with none from the smaller arm can be mere chance.
+            is_clear = counts @ mask * min(usual, 1 - usual) >= _FEWEST_CASES
+            if is_clear and (share := float(np.average(mask, weights=counts))) > most:
+                return share
+        return 0.0
 
 
 def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | None, str]:
@@ -113,7 +129,7 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
             f"The other columns nearly determine {name}, so rows with its two values do not "
             f"overlap, and the data can hardly tell its effect from theirs. {_ALONE}"
         )
-    if (share := found.lopsided) <= _MOST_LOPSIDED:
+    if not (share := found.lopsided):
         return found, ""
     return found, (
         f"The two groups of {name} overlap poorly: {percent(share)} of their rows have almost "

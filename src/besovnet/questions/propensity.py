@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from sklearn.tree import ExtraTreeRegressor
 
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import in_folds
+from besovnet.model.sampling_units import in_folds, numbered
 from besovnet.posterior.subsets import some_rows
 
 _FOLDS, _TREES = 5, 12
@@ -48,6 +48,11 @@ class Propensity:
         fitted = [_ridge(basis, X, dose, held * rows.weights, seen) for basis in bases]
         fitted.append(_forest(X, dose, held, seen, rng))
         guesses, roots = np.column_stack([each for each, _ in fitted]), np.sqrt(rows.weights)
+        if (is_split := np.round(repeats) > 1).any():
+            # A cell's lines fall unevenly in the folds, which must not tell its arms apart.
+            cells, weights = numbered(X[is_split].T), rows.weights[is_split]
+            sums = np.array([np.bincount(cells, weights * each) for each in guesses[is_split].T])
+            guesses[is_split] = (sums / np.bincount(cells, weights)).T[cells]
         shares = nnls(guesses * roots[:, None], dose * roots)[0]
 
         def stacked(each: np.ndarray) -> np.ndarray:

@@ -69,6 +69,9 @@ def _binned(values: pd.Series, axis: Axis, cuts: np.ndarray) -> pd.Series:
     """Each value's bin, named by its least and greatest."""
     bins = pd.Series(np.searchsorted(cuts, values.to_numpy(cuts.dtype))).where(values.notna())
     ends = values.groupby(bins).agg(["min", "max"])
-    text = "{:%Y-%m-%d} to {:%Y-%m-%d}" if axis.kind == "date" else "{:.6g} to {:.6g}"
-    names = {code: text.format(low, high) for code, low, high in ends.itertuples()}
+    text = "{:%Y-%m-%d}" if axis.kind == "date" else "{:.6g}"
+    names = {
+        code: " to ".join(dict.fromkeys(map(text.format, both)))
+        for code, *both in ends.itertuples()
+    }
     return pd.Series(pd.Categorical(bins.map(names), list(dict.fromkeys(names.values()))))
