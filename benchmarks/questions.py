@@ -1,6 +1,5 @@
 """How far the answers to questions can be trusted, on problems whose truth is known.
 
-python benchmarks/questions.py contrasts [COUNT]   # coverage and width under confounding
 python benchmarks/questions.py series [COUNT]      # false changes in stationary AR(1) series
 python benchmarks/questions.py sobol               # the Ishigami function
 python benchmarks/questions.py explain             # time, over that of the fit
@@ -16,45 +15,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import signal, special, stats
+from scipy import signal
 
 from besovnet import BesovRegressor
-
-EFFECT = 0.3  # in sds of the noise
 
 
 def fitted(X: object, y: object, seed: int, **settings: object) -> BesovRegressor:
     return BesovRegressor(random_state=seed, n_jobs=1, **settings).fit(X, y)
-
-
-def study(seed: int, rows: int = 400) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """X, y and the true confounder, which is curved, a product, or a step and a bowl in turn."""
-    rng = np.random.default_rng(seed)
-    x = rng.uniform(-1, 1, (5, rows))
-    shapes = (np.sin(3 * x[0]) + x[1] ** 2, x[0] * x[1] + x[2] / 2, (x[0] > 0.2) + np.abs(x[1]))
-    confounder = stats.zscore(shapes[seed % 3])
-    treat = 1.0 * (rng.random(rows) < special.expit(confounder))
-    X = pd.DataFrame(x.T).add_prefix("x").assign(treat=treat)
-    return X, confounder + EFFECT * treat + rng.standard_normal(rows), confounder
-
-
-def least_squares_width(treat: np.ndarray, confounder: np.ndarray, y: np.ndarray) -> float:
-    design = np.column_stack([treat, confounder, np.ones(len(y))])
-    variance = np.linalg.lstsq(design, y)[1][0] / (len(y) - 3)
-    error = np.sqrt(variance * np.linalg.inv(design.T @ design)[0, 0])
-    return 2 * stats.t.ppf(0.975, len(y) - 3) * error
-
-
-def contrasts(count: int = 100) -> None:
-    rows = []
-    for seed in range(count):
-        X, y, confounder = study(seed)
-        model, oracle = fitted(X, y, seed), least_squares_width(X["treat"], confounder, y)
-        for corrected in (True, False):
-            mean, lower, upper, _ = model.contrast("treat", 0, 1, corrected=corrected).iloc[0]
-            rows.append((corrected, mean, lower < EFFECT < upper, (upper - lower) / oracle))
-    table = pd.DataFrame(rows, columns=["corrected", "estimate", "coverage", "width"])
-    print(table.groupby("corrected").mean().round(3))
 
 
 def series(count: int = 30) -> None:
@@ -101,5 +68,5 @@ def nile() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    studies = {each.__name__: each for each in (contrasts, series, sobol, explain, nile)}
+    studies = {each.__name__: each for each in (series, sobol, explain, nile)}
     studies[sys.argv[1]](*map(int, sys.argv[2:]))

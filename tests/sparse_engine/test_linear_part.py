@@ -19,11 +19,11 @@ TERMS = linear.Terms.of(CASE.X, [(1, 2, 3)])
 PRECISION = 4.0
 
 
-def change_under(update, pairs=1000, updates=8):
+def change_under(update, pairs=1000, updates=8, precision=PRECISION):
     """A linear part from the prior, and its y, should be as fair a pair after the updates."""
     rng = np.random.default_rng(0)
     before = ex.direct_linear(pairs, rng)
-    ys, after = rng.normal(ex.linear_values(before.slopes, CASE.X), PRECISION**-0.5), []
+    ys, after = rng.normal(ex.linear_values(before.slopes, CASE.X), precision**-0.5), []
     for y, *parts in zip(ys, *before, strict=True):
         state = linear.Linear(*parts)
         for _ in range(updates):
@@ -82,6 +82,30 @@ def stretching(precision, corrected):
 def test_each_update_keeps_the_prior(update):
     gap, feature = change_under(update)
     assert gap < LIMIT, feature
+
+
+@pytest.mark.parametrize("stated", [1, 9], ids=["right", "another variance is caught"])
+def test_an_unshrunk_slope_keeps_its_own_prior(stated, monkeypatch):
+    own = sampler.NetworkSampler(
+        sampler_without_units().state(), CASE.X, TERMS._replace(unshrunk=np.arange(4) == 0)
+    )
+
+    def prior(count, rng, shrunk=ex.direct_linear):
+        drawn = shrunk(count, rng)
+        drawn.variances[:, 0] = linear.UNSHRUNK
+        drawn.slopes[:, 0] = rng.normal(0, np.sqrt(linear.UNSHRUNK * stated), count)
+        return drawn
+
+    def update(state, y, rng):
+        own._set_linear(state)
+        own.refresh()
+        own.update_priors(rng)
+        own.stretch_linear(Working(y, np.full(len(y), 0.01)), rng)
+        assert own.linear.variances[0] == linear.UNSHRUNK
+        return own.linear
+
+    monkeypatch.setattr(ex, "direct_linear", prior)
+    assert (change_under(update, 600, precision=0.01)[0] < LIMIT) == (stated == 1)
 
 
 def test_a_stretch_without_its_correction_is_caught():

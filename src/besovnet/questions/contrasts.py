@@ -21,6 +21,7 @@ from besovnet.questions.overlap import compared
 from besovnet.questions.subgroups import position, subgroups
 from besovnet.tables.wording import listing, quote
 
+_LEAST_CHANCE = 0.05  # the inverse of a smaller propensity would be mostly noise
 _RIDGE = 1e-3  # for each case, in the fit of which rows are asked about
 
 
@@ -153,14 +154,25 @@ def _shift(
         if found.has_arms
         else 2 * float(np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0)))
     )
-    centre = np.average(training, axis=1, weights=found.counts)[:, None]
-    sizes = np.array([[span], [2 * found.prognosis.std() + 1e-9]])
-    usual = np.average(marked, axis=0, weights=found.counts) if marked.size else 0.0
-    design = terms((training - centre) / sizes, marked - usual, (found.dose - middle) / span)
-    scores = (found.scores(known, rows.inputs) - centre) / sizes
-    own = np.array([terms(scores, marks - usual, (dose - middle) / span) for dose in (0.0, 1.0)])
-    aims = (own[1] - own[0]).T @ (members * rows.shares[:, None])
-    return _Shift(residuals.corrected(design, prior_sds(marks.shape[1]), aims), own)
+
+    def features(scores: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        expected, prognosis = (
+            (scores[0] - middle) / span,
+            scores[1] / (2 * training[1].std() + 1e-9),
+        )
+        chance = np.clip(scores[0], _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        rarity = found.has_arms * (1 / (4 * chance * (1 - chance)) - 1) / 2
+        return np.column_stack([prognosis, expected, expected * rarity, expected, rarity, marks])
+
+    seen, asked = features(training, marked), features(found.scores(known, rows.inputs), marks)
+    usual = np.average(seen, axis=0, weights=found.counts)
+
+    def design(own: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
+        return terms((own - usual)[:, :3], (own - usual)[:, 3:], (dose - middle) / span)
+
+    ends, sds = np.array([design(asked, 0.0), design(asked, 1.0)]), prior_sds(3, len(usual) - 3)
+    aims = (ends[1] - ends[0]).T @ (members * rows.shares[:, None])
+    return _Shift(residuals.corrected(design(seen, found.dose), sds, aims), ends)
 
 
 def _marks(residuals: Residuals, rows: Evaluator) -> tuple[np.ndarray, np.ndarray]:

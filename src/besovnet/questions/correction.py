@@ -4,12 +4,13 @@ A sparse prior may drop a weak treatment, let it stand in for a confounder, or p
 rows where it differs. Each leaves a trace in the residuals. So each draw is moved, on the scale of
 the link, by a small regression of its own residuals on
 
-    the prognosis + (1 + the dose) × (1 + the propensity + which rows are asked about).
+    the prognosis + (1 + the dose) × (1 + e + 1 / e(1 − e) + which rows are asked about),
 
-Adjusting for the propensity makes the result right if either f or the propensity is. The products
-make it the average over the rows asked about, and not one weighted by overlap. A draw's own opinion
-of these terms cancels, so their sampling error is drawn afresh and added. The corrected draws are
-not draws from the posterior.
+where e is the propensity. Adjusting for it makes the result right if either f or e is. The products
+span the inverse-probability weights, as in targeted learning (van der Laan and Rubin, 2006), so the
+result is the average over the rows asked about, and not one weighted by overlap. A draw's own
+opinion of these terms cancels, so their sampling error is drawn afresh and added. The corrected
+draws are not draws from the posterior.
 """
 
 from __future__ import annotations
@@ -133,15 +134,16 @@ class Residuals:
         return design * (self.weights * np.sqrt(squares / cases))[:, None], freedom
 
 
-def terms(scores: np.ndarray, members: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
-    """(rows, terms), from the centred propensity and prognosis, (2, rows), and (rows, groups)."""
-    ones = np.ones((scores.shape[1], 1))
-    varying = np.hstack([ones, scores[:1].T, members])
-    return np.hstack([scores[1:].T, varying, np.reshape(dose, (-1, 1)) * varying])
+def terms(levels: np.ndarray, varying: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
+    """(rows, terms), from (rows, features) that only the mean follows, and that the effect does."""
+    varying = np.column_stack([np.ones(len(varying)), varying])
+    return np.hstack([levels, varying, np.reshape(dose, (-1, 1)) * varying])
 
 
-def prior_sds(groups: int) -> np.ndarray:
-    return np.array([_LOOSE] * 3 + [_VARYING] * groups + [_LOOSE] + [_VARYING] * (1 + groups))
+def prior_sds(levels: int, varying: int) -> np.ndarray:
+    return np.array(
+        [_LOOSE] * (levels + 1) + [_VARYING] * varying + [_LOOSE] + [_VARYING] * varying
+    )
 
 
 def _errors(
