@@ -15,7 +15,7 @@ draws are not draws from the posterior.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,10 +48,14 @@ class Residuals:
     @cached_property
     def means(self) -> np.ndarray:
         """(draws, rows), as the outcome's `overall` gives them."""
-        posterior, outcome = self.fit.posterior.as_fitted, self.fit.outcome
-        return posterior.expectations(
-            self.data, lambda each: outcome.overall(each, posterior.focus)
-        )
+        posterior, outcome, found = self.fit.posterior.as_fitted, self.fit.outcome, self.comparison
+        means = posterior.expectations(self.data, lambda each: outcome.overall(each, posterior.focus))
+        if not found.by_cluster:
+            return means
+        # A draw keeps its effect, but its level at each row gives way to the prognosis.
+        rows = replace(found.pilot[found.rows], posterior=posterior)
+        level = sum(rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings) / 2
+        return outcome.tilted(means, found.prognosis - level)[0]
 
     @cached_property
     def y(self) -> np.ndarray:

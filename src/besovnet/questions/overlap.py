@@ -40,6 +40,7 @@ class Comparison:
     dose: np.ndarray
     prognosis: np.ndarray  # the link of the mean response, whichever value the row has
     propensity: Propensity
+    by_cluster: bool  # whole groups got one dose. The prognosis is then as if each were new.
 
     def others(self, inputs: np.ndarray) -> np.ndarray:
         return np.delete(inputs, self.axis.encoder.groups[self.axis.name], axis=1)
@@ -117,13 +118,15 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
     prognosis = _prognosis(pilot[rows], axis, settings)
     # What the other columns predict of y is the likeliest confounder, so it is a feature too.
     others = np.delete(data.inputs, fit.encoder.groups[axis.name], axis=1)
-    cluster = data.cluster if fit.grouped else None
-    known = StandardRows(np.column_stack([prognosis, others]), dose, counts, cluster=cluster)
+    by_cluster = fit.grouped and numbered([data.units, dose]).max() == data.units.max()
+    known = StandardRows(others, prognosis, counts, cluster=data.cluster if by_cluster else None)
+    repeats = np.where(known.is_free, np.maximum(counts, 1), 1)
     with threadpool_limits(1):
-        propensity = Propensity.fit(
-            known, np.where(known.is_free, np.maximum(counts, 1), 1), fit.seed
-        )
-    found = Comparison(axis, settings, pilot, rows, counts, dose, prognosis, propensity)
+        if by_cluster:  # The fit may have learned each group's chance level, which would hide it.
+            prognosis = Propensity.fit(known, repeats, fit.seed).training
+        known = replace(known, inputs=np.column_stack([prognosis, others]), y=dose)
+        propensity = Propensity.fit(known, repeats, fit.seed)
+    found = Comparison(axis, settings, pilot, rows, counts, dose, prognosis, propensity, by_cluster)
     if found.free < _LEAST_FREE:
         return None, (
             f"The other columns nearly determine {name}, so rows with its two values do not "
