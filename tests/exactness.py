@@ -52,6 +52,9 @@ class Case:
     kernel: Settings | None = None  # of a wide part in each output, with a tuple of rates
     has_units: bool = True
     rows: tuple = (0, 1, 2, 3, 4)
+    trials: tuple | None = None
+    entry: tuple | None = None
+    stops: tuple | None = None  # when each row is censored, if it has had no event
 
     @property
     def X(self):
@@ -59,12 +62,17 @@ class Case:
 
     @property
     def data(self):
-        weight, exposure = (part and np.array(part) for part in (self.weight, self.exposure))
-        return StandardRows(self.X, np.ones(len(X)), weight, exposure)
+        parts = {name: getattr(self, name) for name in ("weight", "exposure", "trials", "entry")}
+        parts = {name: np.array(part, float) for name, part in parts.items() if part}
+        if self.trials:
+            parts["weight"] = parts.get("weight", 1) * parts["trials"]
+        if self.stops:
+            return StandardRows(self.X, np.array(self.stops), event=np.zeros(len(X)), **parts)
+        return StandardRows(self.X, np.ones(len(X)), **parts)
 
     @property
     def stated(self):
-        return STATED[self.noise.kind](self.noise, self.data)
+        return STATED[self.noise.kind](self.noise, self.data, *[self.stops] * bool(self.stops))
 
     @property
     def networks(self):
@@ -417,7 +425,7 @@ def with_fresh_data(case, chain, sweeps):
         fitted = np.array([[sampler.fitted for sampler in chain.samplers]])
         for output, wide in enumerate(chain.wide):
             fitted[0, output] += wide.values
-        chain.data.y[:] = stated.simulate(parameters, fitted, rng)[0]
+        stated.observe(chain.data, stated.simulate(parameters, fitted, rng)[0])
         chain.sweep()
         records.append(_record(chain))
     return _recorded_features(case, records)
@@ -425,7 +433,8 @@ def with_fresh_data(case, chain, sweeps):
 
 def with_fixed_data(case, chain, y, sweeps):
     """Features along an ordinary chain."""
-    chain.data.y[:], records = y, []
+    case.stated.observe(chain.data, y)
+    records = []
     for _ in range(sweeps):
         chain.sweep()
         records.append(_record(chain))

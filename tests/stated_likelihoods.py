@@ -7,12 +7,26 @@ Nothing here calls the likelihood under test. Only the constants of its prior ar
 import numpy as np
 from scipy import special, stats
 
-from besovnet.likelihoods import flexible, ordinal, student, varying
+from besovnet.likelihoods import (
+    beta,
+    binomial,
+    flexible,
+    hazards,
+    hurdle,
+    ordinal,
+    student,
+    varying,
+)
 
 
 class Constant:
     def __init__(self, noise, data):
         self.noise, self.weights, self.exposures = noise, data.weights, data.exposures
+        self.trials, self.entry = data.sizes, data.entry
+
+    def observe(self, data, y):
+        data.y[:] = y
+        return data
 
     def prior(self, count, rng):
         return {"noise_scale": np.sqrt(self.noise.rate / rng.gamma(self.noise.shape, size=count))}
@@ -194,6 +208,162 @@ class Ordinal(Classes):
         return features | {"cuts²": (cuts**2).sum(axis=1), "gap": np.sqrt(cuts[:, 1] - cuts[:, 0])}
 
 
+class Hurdle(Varying):
+    def prior(self, count, rng):
+        return {"shape": rng.lognormal(0, hurdle.SHAPE_SD, count)}
+
+    def parts(self, fitted):
+        """The chance of a positive amount, and its mean."""
+        noise, stretches = self.noise, self.exposures / self.noise.exposure
+        f, g = np.clip(fitted, -40, 40).swapaxes(0, 1)
+        typical = special.expit(noise.odds + noise.spread * f)
+        chance = -np.expm1(stretches * np.log1p(-typical))
+        return chance, stretches * typical * np.exp(noise.offset + g) / chance
+
+    def simulate(self, parameters, fitted, rng):
+        (chance, mean), shape = self.parts(fitted), parameters["shape"][:, None]
+        return (rng.random(chance.shape) < chance) * rng.gamma(shape, mean / shape)
+
+    def log_density(self, parameters, fitted, y):
+        (chance, mean), shape = self.parts(fitted), parameters["shape"][:, None]
+        amount = stats.gamma.logpdf(np.where(y > 0, y, 1), shape, scale=mean / shape)
+        zero = np.log(np.maximum(1 - chance, 1e-300))
+        return self.weights * np.where(y > 0, np.log(chance) + amount, zero)
+
+    def features(self, parameters):
+        log = np.log(parameters["shape"])
+        return {"log shape": log, "log shape²": log**2}
+
+    def errors(self, parameters, fitted, y):
+        chance, mean = self.parts(fitted)
+        return np.where(y > 0, y / mean - chance, -2 * chance)
+
+
+class Beta(Varying):
+    def prior(self, count, rng):
+        return {
+            "precision": rng.lognormal(*beta.LOG_PRECISION, count),
+            "heaps": rng.normal(*beta.HEAPS, (count, 3)),
+        }
+
+    def chances(self, parameters, fitted):
+        """(draws, 3, rows): of an exact 0, of an exact 1, and of neither."""
+        zero, one, lean = parameters["heaps"].T[..., None]
+        f, g = fitted[:, 0], fitted[:, 1] if self.noise.has_heaps else 0
+        return special.softmax(np.stack([zero - lean * f + g, one + lean * f + g, 0 * f], 1), 1)
+
+    def mean(self, fitted):
+        return special.expit(np.clip(self.noise.offset + fitted[:, 0], -30, 30))
+
+    def shapes(self, parameters, fitted):
+        mean, precision = self.mean(fitted), parameters["precision"][:, None]
+        return precision * mean, precision * (1 - mean)
+
+    def simulate(self, parameters, fitted, rng):
+        inner = rng.beta(*self.shapes(parameters, fitted)).clip(1e-300, 1 - 1e-16)
+        return np.choose(_choose(self.chances(parameters, fitted), rng), [0, 1, inner])
+
+    def log_density(self, parameters, fitted, y):
+        zero, one, inner = np.log(self.chances(parameters, fitted) + 1e-300).swapaxes(0, 1)
+        inner = inner + stats.beta.logpdf(np.where(y % 1, y, 0.5), *self.shapes(parameters, fitted))
+        return self.weights * np.select([y == 0, y == 1], [zero, one], inner)
+
+    def features(self, parameters):
+        drawn = np.column_stack([np.log(parameters["precision"]), parameters["heaps"]])
+        means, sds = np.column_stack([beta.LOG_PRECISION, beta.HEAPS])
+        scores = zip(
+            ("precision", "cut 0", "cut 1", "lean"), ((drawn - means) / sds).T, strict=True
+        )
+        return {name + "²" * (power - 1): z**power for name, z in scores for power in (1, 2)}
+
+    def errors(self, parameters, fitted, y):
+        return 4 * (y - self.mean(fitted))
+
+
+class Binomial(Beta):
+    """y is the share of successes, and a row's weight is its number of cases times its trials."""
+
+    def prior(self, count, rng):
+        return {"size": np.minimum(rng.exponential(1 / binomial.SPREAD_RATE, count) ** -2, 1e8)}
+
+    def shapes(self, parameters, fitted):
+        return super().shapes({"precision": parameters["size"]}, fitted)
+
+    def simulate(self, parameters, fitted, rng):
+        chances = rng.beta(*self.shapes(parameters, fitted))
+        return rng.binomial(self.trials.astype(int), chances) / self.trials
+
+    def log_density(self, parameters, fitted, y):
+        hits, shapes = np.round(y * self.trials), self.shapes(parameters, fitted)
+        return self.weights / self.trials * stats.betabinom.logpmf(hits, self.trials, *shapes)
+
+    features = NegativeBinomial.features
+
+
+class Hazards(Varying):
+    """An event is known by its period. A row that has none by its time in `stops` is censored.
+
+    Only stops at the ends of periods can be simulated, since no period is then seen in part.
+    """
+
+    def __init__(self, noise, data, stops):
+        super().__init__(noise, data)
+        self.stops = np.array(stops)
+
+    def prior(self, count, rng):
+        shape = count, len(self.noise.timeline.ends)
+        return {"baseline": rng.gamma(hazards.SHAPE, 1 / hazards.SHAPE, shape)}
+
+    def is_event(self, y):
+        return y < self.stops
+
+    def observe(self, data, y):
+        data.event[:] = self.is_event(y)
+        return super().observe(data, y)
+
+    def cumulative(self, parameters, fitted, times):
+        """(draws, rows): the hazard from 0 up to each row's time."""
+        timeline, total = self.noise.timeline, 0
+        ends = [0, *timeline.ends]
+        clocks = np.interp(ends, timeline.times, timeline.hazards)
+        scores = stats.zscore(np.log((clocks[1:] + clocks[:-1]) / 2))
+        drift = fitted[:, 1] if self.noise.kind == "hazards" else 0
+        for k, trend in enumerate(scores / 2):
+            stop = np.interp(times, timeline.times, timeline.hazards).clip(*clocks[k : k + 2])
+            ratio = np.exp(np.clip(fitted[:, 0] + trend * drift, -60, 60))
+            total = total + parameters["baseline"][:, k, None] * ratio * (stop - clocks[k])
+        return total
+
+    def since_entry(self, parameters, fitted, times):
+        entered = self.cumulative(parameters, fitted, self.entry)
+        return self.cumulative(parameters, fitted, np.maximum(times, self.entry)) - entered
+
+    def simulate(self, parameters, fitted, rng):
+        endured, y = rng.exponential(size=fitted[:, 0].shape), self.stops
+        for end in reversed(self.noise.timeline.ends):
+            has_happened = self.since_entry(parameters, fitted, end) > endured
+            y = np.where(has_happened & (end <= self.stops), end - 0.01, y)
+        return y
+
+    def log_density(self, parameters, fitted, y):
+        ends = np.array([0, *self.noise.timeline.ends])
+        period = np.sum(y[..., None] > ends[1:-1], axis=-1)
+        start, end, seen = (
+            self.since_entry(parameters, fitted, times)
+            for times in (ends[period], ends[period + 1], y)
+        )
+        event = np.log(np.maximum(-np.expm1(start - end), 1e-300)) - start
+        return self.weights * np.where(self.is_event(y), event, -seen)
+
+    def features(self, parameters):
+        levels = parameters["baseline"].T
+        features = {f"baseline {k}": np.tanh(level) for k, level in enumerate(levels)}
+        return features | {"low baselines": np.exp(-30 * levels).mean(axis=0)}
+
+    def errors(self, parameters, fitted, y):
+        return 2 * (self.is_event(y) - self.since_entry(parameters, fitted, y))
+
+
 def _choose(probabilities, rng):
     """One of the second axis for each draw and row."""
     return (probabilities.cumsum(axis=1)[:, :-1] < rng.random(probabilities[:, :1].shape)).sum(1)
@@ -209,4 +379,9 @@ STATED = {
     "negbin": NegativeBinomial,
     "classes": Classes,
     "ordinal": Ordinal,
+    "hurdle": Hurdle,
+    "beta": Beta,
+    "binomial": Binomial,
+    "hazards": Hazards,
+    "proportional": Hazards,
 }

@@ -40,6 +40,18 @@ def test_house_prices_are_explained():
     assert "Gr_Liv_Area" in page["pairs"].iloc[0].tolist()
 
 
+@pytest.mark.slow
+def test_the_colon_trial_agrees_with_kaplan_and_meier():
+    page = run("how-to/survival.md")
+    rows, alive = page["patients"].assign(years=page["years"]), {}
+    for arm, own in rows.sort_values(["years", "status"], ascending=[True, False]).groupby("rx"):
+        alive[arm] = np.prod(1 - own["status"] * (own["years"] <= 5) / np.arange(len(own), 0, -1))
+    mean, lower, upper, _ = page["alive"].iloc[0]
+    assert mean == pytest.approx(alive["Lev+5FU"] - alive["Obs"], abs=0.04)
+    assert 0 < lower < upper < 0.2
+    assert 0.1 < page["gained"]["mean"].item() < 0.5
+
+
 def test_the_seat_belt_law_is_found():
     changes = run("how-to/changes.md")["changes"]
     law = changes[(changes["location"] - pd.Timestamp("1983-01-31")).abs().dt.days < 60]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import besovnet
-from besovnet import BesovClassifier, BesovRegressor, InputError
+from besovnet import BesovClassifier, BesovRegressor, BesovSurvival, InputError
 from besovnet.engines import driver
 from besovnet.engines.sparse.running import run
 from besovnet.engines.sparse.updates import sampler
@@ -33,15 +33,25 @@ FITS = {
     "classes": (BesovClassifier, {}, GRADES),
     "ordinal": (BesovClassifier, {}, pd.Categorical(GRADES, ordered=True)),
     "two classes": (BesovClassifier, {}, GRADES > 0),
+    "hurdle": (BesovRegressor, {"family": "hurdle"}, COUNTS * WEIGHT),
+    "binomial": (BesovRegressor, {"family": "binomial"}, COUNTS),
+    "beta": (BesovRegressor, {"family": "beta"}, COUNTS / COUNTS.max()),
+    "hazards": (BesovSurvival, {}, 1 + COUNTS * WEIGHT),
 }
-each_kind = pytest.mark.parametrize("kind", FITS)
+KNOWN = {kind: {"exposure": WEIGHT[::-1]} for kind in ("poisson", "negbin", "hurdle")} | {
+    "binomial": {"trials": COUNTS + GRADES[::-1] + 1},
+    "hazards": {"event": np.arange(40) % 4 > 0, "entry": GRADES[::-1] / 3},
+}
+LONG = ("hurdle", "binomial", "beta", "hazards")
+each_kind = pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=pytest.mark.slow if kind in LONG else ()) for kind in FITS]
+)
 
 
 def fit(kind, checkpoint=None, weight=WEIGHT, **settings):
     estimator, own, y = FITS[kind]
-    exposure = {"exposure": WEIGHT[::-1]} if kind in ("poisson", "negbin") else {}
     model = estimator(**{"chains": 2, "draws": 2, "random_state": 0, "n_jobs": 1} | own | settings)
-    return model.fit(X, y, checkpoint, sample_weight=weight, **exposure)
+    return model.fit(X, y, checkpoint, sample_weight=weight, **KNOWN.get(kind, {}))
 
 
 fitted = cache(fit)
@@ -57,7 +67,7 @@ def assert_same_draws(model, other):
 
 
 def test_every_likelihood_is_among_the_cases():
-    stack = {member.likelihood for member in fitted("auto").specification_.stack}
+    stack = {each.likelihood for kind in FITS for each in fitted(kind).specification_.stack}
     assert {fitted(kind).specification_.noise.kind for kind in FITS} | stack == set(KINDS)
 
 
@@ -123,9 +133,17 @@ def test_a_rows_prediction_does_not_depend_on_the_others(kind):
     new.loc[3], new.loc[5] = (1e4, "unseen"), (np.nan, None)
 
     def answers(rows):
+        if isinstance(model, BesovSurvival):
+            return [
+                model.predict(new.iloc[rows]),
+                model.predict_survival(new.iloc[rows], [1.5, 4]),
+                model.predict_survival_interval(new.iloc[rows], [1.5, 4]),
+                model.predict_quantiles(new.iloc[rows], [0.5]),
+            ]
+        trials = {"trials": 20} if kind == "binomial" else {}
         found = [
             model.predict(new.iloc[rows]),
-            model.log_predictive_density(new.iloc[rows], y[rows]),
+            model.log_predictive_density(new.iloc[rows], y[rows], **trials),
         ]
         if isinstance(model, BesovClassifier):
             return [
@@ -135,7 +153,7 @@ def test_a_rows_prediction_does_not_depend_on_the_others(kind):
             ]
         return [
             *found,
-            model.predict_interval(new.iloc[rows]),
+            model.predict_interval(new.iloc[rows], **trials),
             model.predict(new.iloc[rows], True)[1],
         ]
 

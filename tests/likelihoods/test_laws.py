@@ -16,7 +16,8 @@ from besovnet.outcomes import outcome_of
 
 DRAWS, ROWS, CLASSES = 7, 3, 4
 pytestmark = pytest.mark.filterwarnings("error")
-each_kind = pytest.mark.parametrize("kind", KINDS)
+ELSEWHERE = ("hurdle", "beta", "binomial", "hazards", "proportional")  # test_laws_with_heaps.py
+each_kind = pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ELSEWHERE])
 
 
 class Example:

@@ -9,35 +9,50 @@ from exactness import LIMIT, new_chain
 from likelihood_cases import (
     CASES,
     COUNTED,
-    OUTCOMES,
     SAMPLED,
-    Y,
+    VARIANTS,
     case_of,
+    fixed_y,
     joint_gap,
+    narrow_priors,
     posterior_gap,
     with_poor_approximation,
 )
 from stated_likelihoods import STATED
 
 from besovnet.engines.sparse.moves.table import Move
-from besovnet.likelihoods import KINDS, flexible, likelihood_of, logistic, negbin, ordinal
+from besovnet.likelihoods import (
+    KINDS,
+    beta,
+    binomial,
+    flexible,
+    hazards,
+    hurdle,
+    likelihood_of,
+    logistic,
+    negbin,
+    ordinal,
+)
 from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import Logistic
 
 slow = pytest.mark.slow
+# Their networks go through the same update as a count's, and their densities have a quick test.
+LIKE_COUNTS = ("hurdle", "beta", "beta without heaps", "binomial", "hazards", "proportional")
 
 
 @pytest.fixture(autouse=True)
-def cuts_near_the_networks(monkeypatch):
-    """Under the usual wide prior nearly all of five rows would fall in one class."""
-    monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
+def _narrow_priors(monkeypatch):
+    narrow_priors(monkeypatch)
 
 
 def test_every_sampled_likelihood_is_stated_afresh():
     assert sorted(STATED) == SAMPLED
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=slow if name in LIKE_COUNTS else ()) for name in CASES]
+)
 @pytest.mark.parametrize(
     ("linear", "sweeps"),
     [(False, 2000), pytest.param(False, 12_000, marks=slow), pytest.param(True, 8000, marks=slow)],
@@ -50,11 +65,11 @@ def test_joint_distribution(name, linear, sweeps):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=() if name in COUNTED else slow)
+        pytest.param(name, marks=() if name in COUNTED - {*LIKE_COUNTS} else slow)
         for name in SAMPLED
         if not KINDS[name].has_noise_network
     ]
-    + [pytest.param("two classes", marks=slow)],
+    + [pytest.param(name, marks=slow) for name in VARIANTS],
 )
 def test_weights_exposure_and_levels_match_importance_sampling(name):
     """With a noise network a few draws would take all the weight, so the joint test serves."""
@@ -75,7 +90,8 @@ def parameter_change(name, pairs=400, updates=6):
     before = stated.prior(pairs, rng)
     y, after = stated.simulate(before, fitted, rng), {key: [] for key in before}
     for pair in range(pairs):
-        parameters, data = {key: before[key][pair] for key in before}, replace(case.data, y=y[pair])
+        parameters = {key: before[key][pair] for key in before}
+        data = stated.observe(case.data, y[pair])
         for _ in range(updates):
             next(likelihood.conditionals(parameters, data, fitted[pair], rng))
         for key in before:
@@ -94,13 +110,21 @@ def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
     assert gap < LIMIT, feature
 
 
-@pytest.mark.parametrize("module", [negbin, ordinal])
-def test_a_wrong_density_for_a_parameter_is_caught(module, monkeypatch):
+@pytest.mark.parametrize(
+    ("module", "pairs"),
+    [
+        (negbin, 400),
+        (ordinal, 400),
+        *(pytest.param(each, 400, marks=slow) for each in (beta, binomial, hazards)),
+        pytest.param(hurdle, 5000, marks=slow),
+    ],
+)
+def test_a_wrong_density_for_a_parameter_is_caught(module, pairs, monkeypatch):
     def tilted(value, log_density, *rest, right=module.slice_step):
         return right(value, lambda x: log_density(x) + x / 2, *rest)
 
     monkeypatch.setattr(module, "slice_step", tilted)
-    assert parameter_change(module.__name__.rpartition(".")[2])[0] > LIMIT
+    assert parameter_change(module.__name__.rpartition(".")[2], pairs)[0] > LIMIT
 
 
 def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):
@@ -182,12 +206,27 @@ def test_a_wrong_ratio_in_the_noise_network_is_caught():
     assert feature.startswith("network 1")
 
 
-@pytest.mark.parametrize("name", SAMPLED)
+@pytest.mark.parametrize("name", ["poisson", "negbin", *LIKE_COUNTS])
+def test_a_curved_conditional_follows_the_stated_density(name):
+    case, rng = case_of(name, simulated=False), np.random.default_rng(0)
+    likelihood, y = likelihood_of(case.noise), fixed_y(case)
+    data, fitted = case.stated.observe(case.data, y), rng.normal(size=(len(case.networks), len(y)))
+    parameters = likelihood.start(data)
+    for network, conditional in likelihood.conditionals(parameters, data, fitted, rng):
+        drawn, gaps = {key: value[None] for key, value in parameters.items()}, []
+        for f in rng.normal(size=(4, len(y))):
+            fitted[network] = f
+            stated = case.stated.log_density(drawn, fitted[None], y).sum()
+            gaps.append(conditional.log_likelihood(f) - stated)
+        assert np.ptp(gaps) < 1e-6
+
+
+@pytest.mark.parametrize("name", [*SAMPLED, "beta without heaps"])
 def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     """A wrong slope would cost no exactness, but the chain would hardly move."""
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
     likelihood = likelihood_of(case.noise)
-    data = replace(case.data, y=np.array(Y[OUTCOMES[name].name], float))
+    data = case.stated.observe(case.data, fixed_y(case))
     fitted = rng.normal(size=(len(case.networks), len(data)))
     turns = likelihood.conditionals(likelihood.start(data), data, fitted, rng)
     for network, conditional in turns:

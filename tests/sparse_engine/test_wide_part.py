@@ -13,6 +13,7 @@ from likelihood_cases import (
     TAME,
     case_of,
     joint_gap,
+    narrow_priors,
     posterior_gap,
     with_poor_approximation,
 )
@@ -20,7 +21,6 @@ from likelihood_cases import (
 from besovnet.engines.sparse.running import chain as chain_module
 from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
-from besovnet.likelihoods import ordinal
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.kernels import LINEAR, POLYNOMIALS, WideGroup, matern
 from besovnet.model.observations import StandardRows
@@ -43,13 +43,13 @@ slow = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def cuts_near_the_networks(monkeypatch):
-    monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
+def _narrow_priors(monkeypatch):
+    narrow_priors(monkeypatch)
 
 
 def wide_case(name, kernel="rough", has_units=True, simulated=True):
     case = replace(case_of(name, simulated=simulated), **KERNELS[kernel])
-    if name in ("poisson", "negbin", "lognormal"):  # so that the sd's tail seldom overflows y
+    if name in ("poisson", "negbin", "lognormal", "hurdle"):  # or the sd's tail overflows y
         case = replace(case, kernel=case.kernel._replace(size=0.1))
     return case if has_units else replace(case, layers=NO_UNITS, has_units=False)
 

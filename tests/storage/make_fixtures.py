@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from besovnet import BesovClassifier, BesovRegressor, BesovWarning
+from besovnet import BesovClassifier, BesovRegressor, BesovSurvival, BesovWarning
 from besovnet.engines.sparse.wide import basis
 from besovnet.storage.archive import FORMAT
 
@@ -31,6 +31,8 @@ MODELS |= {
     "copies": {"noise": "constant", "architecture": (1, 8)},
     "frequencies": {"architecture": (1, 8), "class_weight": {pd.Timestamp("2021-01-01"): 3}},
     "wide": {},
+    **{name: {"family": name, "architecture": (1, 8)} for name in ("hurdle", "binomial", "beta")},
+    "survival": {"architecture": (1, 8), "event_value": "died", "horizon": 2.5},
 }
 # Every kind of column, with gaps, a new category, and values far outside the training range.
 NEW = pd.DataFrame(
@@ -85,8 +87,21 @@ def fitted(name):
         y = pd.to_datetime((2020 + (3 * rank).astype(int).clip(0, 2)).astype(str))
         X, y = pd.concat([X, X], ignore_index=True), pd.concat([y, y[::-1]], ignore_index=True)
         known = {"sample_weight": rng.integers(1, 9, len(y)) * (y.dt.year < 2022)}
+    if name == "hurdle":
+        known = {"exposure": rng.uniform(0.5, 3, len(y))}
+        y = (rng.random(len(y)) < rank) * rng.gamma(2, 100 * rank)
+    if name == "binomial":
+        known = {"trials": rng.integers(1, 30, len(y))}
+        y = rng.binomial(known["trials"], 0.9 * rank)
+    if name == "beta":
+        y = rng.normal(rank, 0.15).clip(0, 1)
+    if name == "survival":
+        entry = rng.random(len(y)) * (rng.random(len(y)) < 0.5)
+        known = {"event": rng.choice(["died", "died", "left"], len(y)), "entry": entry}
+        y = entry + rng.exponential(0.3 + 3 * rank)
     is_class = name in ("classes", "ordinal", "frequencies")
     estimator = BesovClassifier if is_class else BesovRegressor
+    estimator = BesovSurvival if name == "survival" else estimator
     with mock.patch.object(basis, "_WAVES", 16):  # which keeps the files small
         model = estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
     return with_firm_limits(model) if name == "wide" else model
@@ -99,7 +114,16 @@ def with_firm_limits(model):
 
 def predictions(model):
     """Numbers, and for a classifier its labels as text."""
-    density = model.log_predictive_density(model.X_train_, model.y_train_).mean()
+    if isinstance(model, BesovSurvival):
+        found = {
+            "survival": model.sample_survival(NEW, [0, 0.5, 2]),
+            "risk": model.predict(NEW),
+            "quantiles": model.predict_quantiles(NEW, [0.1, 0.5]),
+        }
+        return {key: values.tolist() for key, values in found.items()}
+    trials = model._fit.observations.trials
+    known = {} if trials is None else {"trials": trials}
+    density = model.log_predictive_density(model.X_train_, model.y_train_, **known).mean()
     if isinstance(model, BesovClassifier):
         found = {"proba": model.sample_proba(NEW), "classes": model.classes_.astype(str)}
     else:
@@ -108,9 +132,11 @@ def predictions(model):
             "noise_sd": model.sample_noise_sd(NEW),
             "interval": model.predict_interval(NEW),
         }
-        if model.family == "negbin":
+        if model.family == "binomial":
+            found["counted"] = model.predict_interval(NEW, trials=[1, 5, 40, 1000])
+        elif model.family in ("negbin", "hurdle"):
             found["exposed"] = model.predict_interval(NEW, exposure=[0.5, 1, 2, 10])
-        else:
+        elif model.family != "beta":
             found["weighted"] = model.predict_interval(NEW, sample_weight=[0.5, 1, 2, 500])
     return {key: values.tolist() for key, values in found.items()} | {"training_density": density}
 

@@ -45,6 +45,8 @@ def read_problem(
         else "Regression"
     )
     settings.model(task)  # checked before a long file is read
+    if columns.exposure is not None and columns.event:
+        raise InputError("A time to an event takes no --exposure. For late entry, give --entry.")
     if columns.exposure is not None and family not in ("poisson", "negbin", "hurdle"):
         raise InputError(
             "--exposure multiplies the mean of a count or of an amount with zeros. Add --family "

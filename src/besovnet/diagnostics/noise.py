@@ -134,10 +134,9 @@ def _on_ties(y: np.ndarray, sd: float) -> str:
         return "; y has only two values, which a classifier would fit better"
     if most >= max(5, _HEAP * len(y), 2 * second):
         text = f"; y is exactly {values[counts.argmax()]:g} in {percent(most / len(y))} of the rows"
-        is_hurdle = values[0] == 0 and counts[0] == most
-        return text + ', which family="hurdle" is made for, or "negbin" for counts' * bool(
-            is_hurdle
-        )
+        if values[0] == 0 and counts[0] == most:
+            text += ', which family="hurdle" is made for, or "negbin" for counts'
+        return text
     step = np.diff(values).min()
     if 2 * len(values) < len(y) and step > sd / 4:
         return f"; y is rounded to steps of {step:.3g}"

@@ -19,7 +19,6 @@ from besovnet.wording import plain
 _MOST_GROUPS, _EVENTS_A_GROUP = 4, 15
 _CLEARLY = 3.0  # standard errors
 _SLIGHT = 0.1  # a share of the events that risk groups may be off by, however sure that is
-_SWEEPS = 5  # of fitting a period's and a row's own levels in turn
 
 
 def on_events(fit: Fit) -> list[str]:
@@ -70,9 +69,11 @@ def on_hazards(held: HeldOutRows) -> list[Verdict]:
     """A score test of the part of the held-out log hazards that changes with row and time."""
     data, timeline = held.data, cast(Times, held.outcome).timeline
     drift = held.pooled(lambda law, _: cast(HazardLaw, law).drift)
-    pattern, weights = np.outer(timeline.trend, drift), held.means * data.weights + TINY
-    for axis in (0, 1) * _SWEEPS:
-        pattern = pattern - np.average(pattern, axis, weights, keepdims=True)
+    # Centred on those at risk, as Schoenfeld's residuals are. A row's own periods would tell of y.
+    weights = held.means * data.weights + TINY
+    centred = drift - (weights @ drift / weights.sum(axis=1))[:, None]
+    middle = np.average(timeline.trend, weights=np.sum(weights * centred**2, axis=1) + TINY)
+    pattern = (timeline.trend - middle)[:, None] * centred
     chances = -np.expm1(np.log1p(-np.minimum(held.means, 1 - 1e-12)) * np.exp(-pattern))
     agreement = data.weights * np.sum(pattern * (held.targets - chances), axis=0)
     noise = np.linalg.norm(np.bincount(data.units, agreement / np.sqrt(held.repeats)))

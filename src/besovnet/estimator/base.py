@@ -96,8 +96,8 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         self.specification_ = fit.specification
         self.encoder_ = fit.encoder
         self.X_train_ = fit.table
-        self.inputs_, y = fit.observations.inputs, fit.observations.y
-        self.y_train_ = fit.outcome.decoded(y)
+        self.inputs_ = fit.observations.inputs
+        self.y_train_ = fit.outcome.original(fit.observations)
         self.target_name_ = fit.target_name
         self.seed_ = fit.seed
         self.interrupted_ = fit.interrupted

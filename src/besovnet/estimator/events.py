@@ -31,8 +31,6 @@ def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.n
     if y is None or isinstance(event, bool):
         return y, np.full(len(X), event)
     values = UserColumn(event, X, "event").labels()
-    if values.dtype.kind == "b":
-        return y, values
     found = pd.unique(values).tolist()
     if chosen is not None:
         return y, np.isin(values, _matches(found, chosen))

@@ -172,7 +172,8 @@ class _Law(Law):
         high = min(np.ceil(trials * chance + reach).max(), trials)
         steps = np.linspace(0, 1, int(min(high - low, _MOST_TERMS)) + 1)
         if high - low > _MOST_TERMS:  # the law can be steep at none and at all of the trials
-            steps = np.sin(np.pi / 2 * steps) ** 2
+            near = np.geomspace(1 / (high - low), 1 / 8, _MOST_TERMS // 2)
+            steps = np.concatenate([steps, near * (low < 0), 1 - near * (high == trials)])
         edges = np.unique(np.round(low + (high - low) * steps))
         logs = _log_mass((edges[1:] + edges[:-1] + 1) / 2, trials, logits, size)
         return edges, special.softmax(logs + np.log(np.diff(edges)), axis=1)

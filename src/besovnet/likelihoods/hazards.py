@@ -25,7 +25,7 @@ from besovnet.model.timeline import Timeline
 
 SHAPE = 0.3  # each period's baseline is gamma a priori, with this shape and a mean of 1
 _LARGEST_LOG = 60.0
-_STEPS_A_PERIOD = 6  # at which a curve is read, to find its quantiles
+_STEPS_A_PERIOD = 24  # at which a curve is read, to find its quantiles
 
 
 class Hazards(Likelihood):
@@ -41,7 +41,7 @@ class Hazards(Likelihood):
 
     @property
     def members(self) -> tuple[str, ...]:
-        return ProportionalHazards.kind, Hazards.kind
+        return Hazards.kind, ProportionalHazards.kind
 
     @property
     def timeline(self) -> Timeline:
@@ -66,43 +66,28 @@ class Hazards(Likelihood):
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         spans, events = self.timeline.periods(data)
-        (period, row), weights, factors = np.nonzero(events), data.weights, self._factors
-        survived, fatal, counts = weights * spans * ~events, spans[events], weights[row]
+        (period, row), trend = np.nonzero(events), self.timeline.trend
+        survived, fatal, counts = data.weights * spans * ~events, spans[events], data.weights[row]
+        drifts = _powers(trend, fitted[1]) if self.outputs > 1 else np.ones(spans.shape)
+        before, last, levels = survived * drifts, fatal * drifts[events], _ratios(fitted[0])
 
-        ratios = _ratios(factors.T @ fitted)
-        totals, last = np.sum(survived * ratios, axis=1), fatal * ratios[events]
+        totals, cuts = before @ levels, np.searchsorted(period, np.arange(1, len(trend)))
+        own = zip(totals, np.split(last * levels[row], cuts), np.split(counts, cuts), strict=True)
         logs = [
-            slice_step(
-                math.log(value),
-                partial(_log_posterior, totals[k], last[period == k], counts[period == k]),
-                rng,
-            )
-            for k, value in enumerate(parameters["baseline"])
+            slice_step(math.log(value), partial(_log_posterior, *each), rng)
+            for value, each in zip(parameters["baseline"], own, strict=True)
         ]
         parameters["baseline"] = baseline = np.exp(logs)
 
-        def conditional(factor: np.ndarray, rest: np.ndarray) -> Curved:
-            def hazards(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-                rates = baseline[:, None] * _ratios(rest + factor[:, None] * f)
-                return survived * rates, fatal * rates[period, row]
-
-            def log_likelihood(f: np.ndarray) -> float:
-                before, last = hazards(f)
-                return float(np.sum(counts * _log_chance(last)) - before.sum())
-
-            def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-                information, last = hazards(f)
-                score, slope = -information, last * np.exp(-last - _log_chance(last))
-                score[period, row] = counts * slope
-                information[period, row] = counts * slope * np.maximum(last + slope - 1, 0)
-                scaled = factor[:, None]
-                return np.sum(scaled * score, 0), np.sum(scaled**2 * information, 0) + 1e-12
-
-            return Curved(log_likelihood, derivatives)
-
-        for network, factor in enumerate(factors):
-            others = np.arange(len(factors)) != network
-            yield network, conditional(factor, factors[others].T @ fitted[others])
+        # f multiplies all periods alike, so for it they are one.
+        summed, first = (baseline @ before)[None], np.zeros_like(period)
+        yield 0, _conditional(np.ones(1), summed, (first, row), last * baseline[period], counts)
+        if self.outputs > 1:
+            rates = np.outer(baseline, _ratios(fitted[0]))
+            yield (
+                1,
+                _conditional(trend, survived * rates, (period, row), fatal * rates[events], counts),
+            )
 
     def law(self, parameters: Parameters, values: Values, data: StandardRows) -> HazardLaw:
         outputs = np.clip(values.outputs, -_LARGEST_LOG, _LARGEST_LOG)
@@ -134,6 +119,41 @@ class ProportionalHazards(Hazards):
 
 def _ratios(logs: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
+
+
+def _powers(factors: np.ndarray, f: np.ndarray) -> np.ndarray:
+    """(periods, rows): exp(factor f)"""
+    logs = np.outer(factors, np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
+    return np.exp(logs, out=logs)
+
+
+def _conditional(
+    factors: np.ndarray,
+    survived: np.ndarray,
+    events: tuple[np.ndarray, np.ndarray],
+    fatal: np.ndarray,
+    counts: np.ndarray,
+) -> Curved:
+    """Of a network that multiplies each period's hazards by exp(factor f).
+
+    Without it, `survived` is the weighted hazard that each row lived through, (periods, rows).
+    `fatal` is that of the period of each of the `events`, whose weights are `counts`.
+    """
+
+    def log_likelihood(f: np.ndarray) -> float:
+        ratios = _powers(factors, f)
+        last = np.sum(counts * _log_chance(fatal * ratios[events]))
+        return float(last - np.einsum("pr,pr->", survived, ratios))
+
+    def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ratios = _powers(factors, f)
+        information, last = survived * ratios, fatal * ratios[events]
+        score, slope = -information, last * np.exp(-last - _log_chance(last))
+        score[events] += counts * slope
+        information[events] += counts * slope * np.maximum(last + slope - 1, 0)
+        return factors @ score, factors**2 @ information + 1e-12
+
+    return Curved(log_likelihood, derivatives)
 
 
 def _log_chance(hazard: np.ndarray) -> np.ndarray:
@@ -212,7 +232,13 @@ class HazardLaw(Law):
         edges, wanted = self.timeline.edges, -math.log1p(-probability)
         steps = np.arange((len(edges) - 1) * _STEPS_A_PERIOD + 1) / _STEPS_A_PERIOD
         clocks = np.interp(steps, np.arange(len(edges)), edges)
-        curves = [average(self.weighted_survival(each[None], np.ones(1))) for each in clocks]
+        alive = np.ones(self.level.shape)
+        curves, lengths = [average(alive)], np.diff(edges) / _STEPS_A_PERIOD
+        for base, trend, length in zip(self.baseline.T, self.timeline.trend, lengths, strict=True):
+            kept = np.exp(-length * base[:, None] * _ratios(self.level + trend * self.drift))
+            for _ in range(_STEPS_A_PERIOD):
+                alive *= kept
+                curves.append(average(alive))
         hazards = -np.log(np.maximum(curves, 1e-300))
         found = [np.interp(wanted, each, clocks, right=np.inf) for each in hazards.T]
         return self.timeline.time_at(np.array(found))

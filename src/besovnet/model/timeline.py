@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from besovnet.model.observations import AnyRows
 
@@ -61,9 +60,9 @@ class Timeline:
 
     @cached_property
     def trend(self) -> np.ndarray:
-        """(periods,): the normal score of each one's rank, along which an effect may change."""
-        count = len(self.ends)
-        scores = special.ndtri((np.arange(count) + 0.5) / count)
+        """(periods,): the log of the clock, along which an effect may change, as Weibull's does."""
+        scores = np.log(self.edges[1:] + self.edges[:-1])
+        scores -= scores.mean()
         return _TREND_SD * scores / max(scores.std(), 1e-9)
 
     def clock(self, times: np.ndarray) -> np.ndarray:

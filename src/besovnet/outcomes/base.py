@@ -75,6 +75,9 @@ class Outcome(ABC):
         "exposure": 'An exposure multiplies the mean of a count. Use family="poisson", "negbin" or '
         '"hurdle" (--family), or fit y over the exposure, with the exposure as the weight.'
     }
+    # Of several networks, the one that the report draws, and what it says of the rest.
+    drawn_network: ClassVar[int] = -1
+    other_networks: ClassVar[str] = "Each of the other classes has a network of its own."
     size: ClassVar[str] = "exposure"  # the argument that multiplies the mean
     needs: ClassVar[tuple[str, ...]] = ()  # the arguments without which y means nothing
     takes: ClassVar[tuple[str, ...]] = ()  # ... and further ones
@@ -139,6 +142,10 @@ class Outcome(ABC):
     def decoded(self, y: np.ndarray) -> np.ndarray:
         """The reverse of `read`."""
         return y
+
+    def original(self, data: Observations) -> np.ndarray:
+        """The rows' y, as the user knows it."""
+        return self.decoded(data.y)
 
     def as_given(self, y: np.ndarray) -> Any:
         """Values that `read` would take for this outcome again."""
@@ -345,7 +352,7 @@ class Outcome(ABC):
         return target
 
     def output_name(self, target: str) -> str:
-        """What the last of the networks gives."""
+        """What the `drawn_network` gives."""
         return target
 
     def on_scores(self, scores: pd.DataFrame) -> str:

@@ -24,6 +24,7 @@ class Shares(Probabilities, Discrete):
     checks: ClassVar[tuple[str, ...]] = ("intervals",)
     unused = Outcome.unused | NO_WEIGHTS
     score = score_title = "deviance"
+    drawn_network, other_networks = 0, "Exact 0s and 1s have a network of their own."
     coverage_remark = " A value with a chance of its own is partly inside."
 
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:

@@ -42,9 +42,12 @@ class Successes(Shares):
         weight = data.weights * trials
         return replace(data, y=data.y / trials, weight=weight, exposure=None, trials=trials)
 
+    def original(self, data: Observations) -> np.ndarray:
+        return np.round(data.y * data.sizes)
+
     def arguments(self, data: Observations) -> tuple[Any, dict[str, Any]]:
         known = {"sample_weight": self.cases(data), "trials": data.trials}
-        return np.round(data.y * data.sizes), known
+        return self.original(data), known
 
     def cases(self, data: AnyRows) -> np.ndarray:
         return data.weights / data.sizes

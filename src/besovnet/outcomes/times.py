@@ -51,6 +51,7 @@ class Times(Discrete):
     interaction_remark = " Effects that multiply the hazard interact on this scale too."
     shift_sd = 1.0
     least_noise = 0.01
+    drawn_network, other_networks = 0, "A second network lets effects change with time."
 
     @property
     def timeline(self) -> Timeline:

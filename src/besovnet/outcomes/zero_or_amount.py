@@ -26,6 +26,7 @@ class ZeroOrAmount(Discrete, Amounts):
     predictions = ("chance_positive", "mean_if_positive")
     score_title = "Tweedie deviance"
     linear = "a linear two-part model"
+    other_networks = "The chance of a positive amount has a network of its own."
     coverage_remark = " A zero is inside by the part of its chance that is."
 
     def impossible(self, y: np.ndarray) -> np.ndarray:

@@ -154,11 +154,14 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     architecture, likelihood = specification.architecture, fit.likelihood
     units = np.maximum(draws.networks.sizes[:, 1:-1] - 2 * specification.linear, 0).sum(axis=1)
     weights = fit.outcome.weight_meaning
+    is_weighted = data.weight is not None and not (
+        data.trials is not None and np.all(data.weight == data.trials)
+    )
     exactness = "each chain is exact" if draws.exact else "approximate"
     settings = {
         "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
         "Classes": listing(fit.outcome.labels.tolist(), 20) if len(fit.outcome.labels) else "",
-        "Weights": "" if data.weight is None else f"{weights}, {_span(data.weight / data.sizes)}",
+        "Weights": f"{weights}, {_span(data.weights / data.sizes)}" if is_weighted else "",
         "Trials": "" if data.trials is None else _span(data.trials),
         "Exposure": "" if data.exposure is None else _span(data.exposure),
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",

@@ -107,18 +107,19 @@ class Race:
     def joined(self, runners: Sequence[Runner]) -> Draws:
         """Draws of all these chains under the stack's own law, which covers each member's."""
         likelihood = likelihood_of(self.task.specification.noise)
-        start, silent = likelihood.start(self.data), NetworkStack.zero(self.task.X.shape[1], 3)
+        start = likelihood.start(self.data)
+
+        def zero(count: int, depth: int) -> NetworkStack:
+            return NetworkStack.join([NetworkStack.zero(self.task.X.shape[1], depth)] * count)
 
         def completed(part: Draws) -> Draws:
             blank = {name: np.repeat(start[name][None], len(part), 0) for name in likelihood.ranges}
             part = replace(part, parameters=blank | part.parameters)
-            lacking, zero = (
-                likelihood.outputs - len(part.outputs),
-                NetworkStack.join([silent] * len(part)),
-            )
-            part = replace(part, class_networks=part.class_networks + (zero,) * lacking)
+            if lacking := likelihood.outputs - len(part.outputs):
+                silent = zero(len(part), part.networks.sizes.shape[1] - 1)
+                part = replace(part, class_networks=part.class_networks + (silent,) * lacking)
             if likelihood.has_noise_network and part.noise_networks is None:
-                part = replace(part, noise_networks=zero)
+                part = replace(part, noise_networks=zero(len(part), 3))
             if (effects := part.level_effects) is not None:
                 more = len(part.stacks) - effects.shape[1]
                 part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, more), (0, 0)]))

@@ -1,0 +1,184 @@
+"""The hurdle, binomial and beta families, as an analyst meets them."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import besovnet
+from besovnet import BesovRegressor, BesovWarning, InputError, report
+
+pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
+slow = pytest.mark.slow
+QUICK = {"chains": 2, "draws": 10, "random_state": 0, "n_jobs": 1}
+RNG, ROWS = np.random.default_rng(0), 300
+X = pd.DataFrame({"a": RNG.uniform(-1, 1, ROWS), "b": RNG.uniform(-1, 1, ROWS)})
+NEW = pd.DataFrame({"a": [-0.7, 0.7, 0.0], "b": [0.0, 0.0, 0.7]})
+CHANCE, NEW_CHANCE = (special.expit(2 * each["a"].to_numpy()) for each in (X, NEW))
+YEARS, TRIALS = RNG.choice([0.5, 1, 2], ROWS), RNG.integers(1, 40, ROWS)
+ANY = 1 - (1 - CHANCE) ** YEARS
+COSTS = (RNG.random(ROWS) < ANY) * RNG.gamma(3, 100 * np.exp(X["b"]) * YEARS * CHANCE / ANY)
+HITS = RNG.binomial(TRIALS, RNG.beta(4 * CHANCE, 4 * (1 - CHANCE)))
+SHARES = (CHANCE + RNG.normal(0, 0.15, ROWS)).clip(0, 1)
+DATA = {
+    "hurdle": (COSTS, {"exposure": YEARS}),
+    "binomial": (HITS, {"trials": TRIALS}),
+    "beta": (SHARES, {}),
+}
+
+
+def fit(family, y, **known):
+    return BesovRegressor(family=family, **QUICK).fit(X, y, **known)
+
+
+@cache
+def fitted(family):
+    return fit(family, DATA[family][0], **DATA[family][1])
+
+
+def summary(model):
+    return " ".join(model.summary().split())
+
+
+def test_the_hurdles_parts_multiply_to_a_mean_that_adds_up():
+    model = fitted("hurdle")
+    assert model.predict(X, exposure=YEARS).sum() == pytest.approx(COSTS.sum(), rel=0.05)
+    mean, chance = model.predict(NEW, exposure=1), model.predict_chance_positive(NEW, exposure=1)
+    positive = model.predict_mean_if_positive(NEW, exposure=1)
+    np.testing.assert_allclose(chance, NEW_CHANCE, atol=0.1)
+    np.testing.assert_allclose(positive, 300 * np.exp(NEW["b"]), rtol=0.25)
+    np.testing.assert_allclose(chance * positive, mean)
+    np.testing.assert_allclose(model.predict(NEW, exposure=3), 3 * mean)
+    with pytest.raises(InputError, match='Only a fit with family="hurdle"'):
+        fitted("beta").predict_chance_positive(NEW)
+
+
+def test_the_hurdles_quantiles_respect_the_heap():
+    model, levels = fitted("hurdle"), np.array([0.05, 0.35, 0.65, 0.95])
+    zero = 1 - model.predict_chance_positive(NEW, exposure=1)
+    quantiles = model.predict_quantiles(NEW, levels, exposure=1)
+    np.testing.assert_array_equal(quantiles == 0, levels <= zero[:, None])
+    np.testing.assert_allclose(model.log_predictive_density(NEW, [0] * 3, exposure=1), np.log(zero))
+
+
+@slow
+def test_the_hurdle_takes_a_weight_as_that_many_rows():
+    weights = np.where(COSTS > 0, 1, 3)
+    means = fit("hurdle", COSTS, sample_weight=weights, exposure=YEARS).predict(X, exposure=YEARS)
+    assert weights @ means == pytest.approx(weights @ COSTS, rel=0.07)
+
+
+def test_a_lognormal_fit_warns_where_its_total_is_off():
+    y = np.random.default_rng(1).gamma(0.4, np.exp(X["a"]))
+    assert "do not use them for sums or averages" in summary(model := fit("lognormal", y))
+    assert any('family="hurdle"' in each.text for each in model.diagnose().warnings)
+
+
+@slow
+def test_a_total_that_is_right_gets_no_warning():
+    rng = np.random.default_rng(1)
+    assert "add up to" not in summary(fit("lognormal", rng.lognormal(X["a"], 0.7)))
+    assert "add up to" not in summary(fit("hurdle", rng.gamma(0.4, np.exp(X["a"]))))
+
+
+@slow
+def test_the_default_points_to_the_hurdle_where_y_is_mostly_zeros():
+    model = BesovRegressor(**QUICK).fit(X, COSTS * (np.arange(ROWS) % 2))
+    assert 'family="hurdle"' in summary(model)
+
+
+def test_successes_are_predicted_as_chances_or_counts():
+    model = fitted("binomial")
+    chances = model.predict(NEW, trials=1)
+    np.testing.assert_allclose(chances, NEW_CHANCE, atol=0.08)
+    np.testing.assert_allclose(model.predict(NEW, trials=[5, 10, 20]), chances * [5, 10, 20])
+    np.testing.assert_array_equal(model.y_train_, HITS)
+    lower, upper = model.predict_interval(X, 0.9, trials=TRIALS).T
+    assert np.all((lower % 1 == 0) & (lower >= 0) & (upper <= TRIALS))
+    assert 0.88 < np.mean((lower <= HITS) & (upper >= HITS)) < 0.99
+    masses = model.log_predictive_density(NEW.iloc[[0] * 8], np.arange(8), trials=7)
+    assert np.exp(masses).sum() == pytest.approx(1)
+    with pytest.warns(BesovWarning, match="trials"):
+        np.testing.assert_array_equal(model.predict(NEW), chances)
+    with pytest.raises(InputError, match="pass trials="):
+        model.score(X, HITS)
+
+
+def inflation(model):
+    """The variance of 50 trials, over the binomial one."""
+    mean, sd = model.predict(NEW, return_std=True, trials=50)
+    return np.mean(sd**2 / (mean * (1 - mean / 50)))
+
+
+def test_overdispersion_is_found():
+    assert inflation(fitted("binomial")) == pytest.approx(1 + 49 / 5, rel=0.3)
+
+
+@slow
+def test_binomial_counts_get_no_overdispersion():
+    hits = np.random.default_rng(1).binomial(TRIALS, CHANCE)
+    assert inflation(fit("binomial", hits, trials=TRIALS)) < 1.5
+
+
+def test_shares_keep_their_exact_zeros_and_ones():
+    model = fitted("beta")
+    np.testing.assert_array_equal(model.y_train_, SHARES)
+    np.testing.assert_allclose(model.predict(NEW), NEW_CHANCE, atol=0.06)
+    ends = model.predict_interval(NEW)
+    assert ends[0, 0] == 0 < ends[0, 1] < 1
+    assert 0 < ends[1, 0] < ends[1, 1] == 1
+    for end in (0, 1):
+        chances = np.exp(model.log_predictive_density(X, np.full(ROWS, end)))
+        assert chances.mean() == pytest.approx(np.mean(end == SHARES), abs=0.02)
+
+
+@pytest.mark.parametrize("family", DATA)
+def test_the_summary_and_the_questions(family):
+    model, size = fitted(family), dict.fromkeys(DATA[family][1], 1)
+    found = model.diagnose()
+    assert found.has_skill
+    assert found.coverage[0.95] == pytest.approx(0.95, abs=0.04)
+    assert "nan" not in summary(model)
+    np.testing.assert_allclose(model.explain(NEW).sum(axis=1), model.predict(NEW, **size))
+    assert model.contrast("a", -0.5, 0.5)["lower"].item() > 0
+
+
+@slow
+@pytest.mark.parametrize("family", DATA)
+def test_the_report_and_cross_validation(family, tmp_path):
+    (y, known), model = DATA[family], fitted(family)
+    report.write_report(model, tmp_path / "page.html")
+    assert model.slope("a")["lower"].item() > 0
+    assert model.sobol()["total"].iloc[0] > 0.3
+    result = besovnet.evaluate(model, X, y, folds=2, **known)
+    assert result.model.log_score > result.baseline.log_score + 0.1
+    assert result.model.coverage == pytest.approx(0.95, abs=0.04)
+
+
+def with_row(values, value):
+    return np.where(np.arange(ROWS) == 7, value, values)
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "known", "message"),
+    [
+        ("hurdle", with_row(COSTS, -3), {}, "y is -3 in row 7.*0 or positive"),
+        ("hurdle", 0 * COSTS, {}, "0 in every row"),
+        ("hurdle", COSTS, {"trials": 3}, 'only for family="binomial"'),
+        ("lognormal", COSTS, {}, 'zeros, use family="hurdle"'),
+        ("binomial", HITS, {}, "needs trials="),
+        ("binomial", with_row(HITS, 99), {"trials": TRIALS}, "99 in row 7.*trials"),
+        ("binomial", with_row(HITS, -1), {"trials": TRIALS}, "-1 in row 7"),
+        ("binomial", HITS / TRIALS, {"trials": TRIALS}, "multiply it by the trials"),
+        ("binomial", HITS, {"trials": with_row(TRIALS, 50.5)}, "50.5 in row 7.*whole number"),
+        ("binomial", with_row(HITS, 1), {"trials": with_row(TRIALS, 0)}, "whose trials is 0"),
+        ("binomial", HITS, {"trials": TRIALS, "exposure": 2}, "exposure"),
+        ("beta", 100 * SHARES, {}, "divide them by 100"),
+        ("beta", with_row(SHARES, -0.1), {}, "-0.1 in row 7.*from 0 to 1"),
+    ],
+)
+def test_impossible_values_are_clear_errors(family, y, known, message):
+    with pytest.raises(InputError, match=message):
+        fit(family, y, **known)
