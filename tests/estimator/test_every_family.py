@@ -89,6 +89,7 @@ def test_a_checkpoint_of_any_sweep_resumes_to_the_same_draws(kind, tmp_path, mon
             raise SystemExit
 
     monkeypatch.setattr(run, "_ROUND_SECONDS", 0)
+    monkeypatch.setattr(run, "_FEWEST_SWEEPS", 1)
     monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(driver, "_WORK_PER_WRITE", 0)
     monkeypatch.setattr(Checkpoint, "save", save_and_die)
