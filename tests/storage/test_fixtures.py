@@ -22,13 +22,13 @@ FILES += [f"format-{number}/{name}.bn" for number in range(3, FORMAT + 1) for na
 
 
 # The clip of format 2 cut into the bulk of these files' draws, or met logits that were not centred.
-RECLIPPED = ["format-2/negbin.bn", "format-2/lognormal.bn", "format-2/classes.bn"]
+RECLIPPED = ["format-2/lognormal.bn", "format-2/classes.bn"]
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_an_old_file_predicts_as_it_did(name, tmp_path, monkeypatch):
     if name in RECLIPPED:
-        monkeypatch.setattr(predictive, "widened", lambda values, limits: limits)
+        monkeypatch.setattr(predictive, "widened", lambda values, limits, *_: limits)
         monkeypatch.setattr(Softmax, "centred", Likelihood.centred)
     expected = json.loads((FIXTURES / name).with_suffix(".json").read_text())
     model = besovnet.load(FIXTURES / name)
@@ -45,7 +45,7 @@ def test_an_old_file_predicts_otherwise_only_where_its_clip_bound(name, monkeypa
     model = besovnet.load(FIXTURES / name)
     key, posterior = "proba" if "proba" in expected else "function", model.posterior_
     moved = ~np.isclose(predictions(model)[key], expected[key], rtol=1e-8, atol=0)
-    monkeypatch.setattr(predictive, "widened", lambda values, limits: limits)
+    monkeypatch.setattr(predictive, "widened", lambda values, limits, *_: limits)
     monkeypatch.setattr(Softmax, "centred", Likelihood.centred)
     values, limits = posterior.outputs(posterior.within_reach(model._encode(NEW)))
     bound = (values == limits[:, None]).any(axis=(0, 2))
