@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from besovnet.errors import InputError
 from besovnet.likelihoods.hazards import HazardLaw, Hazards, ProportionalHazards
@@ -51,6 +52,7 @@ class Times(Discrete):
     interaction_remark = " Effects that multiply the hazard interact on this scale too."
     ratio_name, shift_sd, has_known_variance = "hazard ratio", 1.0, True
     least_noise = 0.01
+    drawn_network, other_networks = 0, "A second network lets effects change with time."
 
     @property
     def timeline(self) -> Timeline:
@@ -220,8 +222,10 @@ class Times(Discrete):
         return means * np.exp(-self.link(means))
 
     def tilted(self, means: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moved = means * np.exp(-np.clip(shift, -50, 50))
-        return moved, -moved
+        """A period's chance of an event rises more slowly than its hazard."""
+        slower = float(np.mean(1 / special.exprel(np.diff(self.timeline.edges))))
+        moved = means * np.exp(-slower * np.clip(shift, -50, 50))
+        return moved, -slower * moved
 
     def efficiency(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
         """How long a row was followed depends on its event, so it must not weigh the row."""

@@ -49,12 +49,16 @@ class Residuals:
     def means(self) -> np.ndarray:
         """(draws, rows), as the outcome's `overall` gives them."""
         posterior, outcome, found = self.fit.posterior.as_fitted, self.fit.outcome, self.comparison
-        means = posterior.expectations(self.data, lambda each: outcome.overall(each, posterior.focus))
+        means = posterior.expectations(
+            self.data, lambda each: outcome.overall(each, posterior.focus)
+        )
         if not found.by_cluster:
             return means
         # A draw keeps its effect, but its level at each row gives way to the prognosis.
         rows = replace(found.pilot[found.rows], posterior=posterior)
-        level = sum(rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings) / 2
+        level = (
+            sum(rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings) / 2
+        )
         return outcome.tilted(means, found.prognosis - level)[0]
 
     @cached_property
