@@ -54,6 +54,11 @@ def read_problem(
         )
     if columns.trials is not None and family != "binomial":
         raise InputError("--trials is for successes out of trials. Add --family binomial.")
+    if columns.trials is None and family == "binomial":
+        raise InputError(
+            "--family binomial needs --trials COLUMN: how many each row's successes are out of. "
+            "For yes and no, give classes."
+        )
     if columns.entry is not None and columns.event is None:
         raise InputError("--entry is for times to an event. Add --event COLUMN.")
     training = columns.read(path, reading, others, as_labels=family in CLASS_FAMILIES)

@@ -195,9 +195,14 @@ class BesovRegressor(RegressorMixin, Estimator):
         """
         if exposure is None and trials is None and self._fitted.data.has_sizes:
             size = self._fit.outcome.size
+            what = (
+                "an exposure, so its score needs one"
+                if size == "exposure"
+                else "trials, so its score needs them"
+            )
             raise InputError(
-                f"The model was fitted with each row's {size}, so its score needs that: pass "
-                f"{size}=. For scikit-learn's cross-validation to pass it on, first call "
+                f"The model was fitted with {what}: pass {size}=. "
+                "For scikit-learn's cross-validation to pass it on, first call "
                 "sklearn.set_config(enable_metadata_routing=True), or use besovnet.evaluate."
             )
         return float(

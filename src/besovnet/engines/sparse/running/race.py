@@ -29,7 +29,6 @@ _LEAD = 0.25  # over the linear model's score, which earns a second leg
 _NETWORKS = 0.2  # their least share, for which the race goes on
 _GAIN = 0.02  # in the score over a leg, which is about 1% of the error
 _WIDE_GAIN = 0.01  # in the squared error
-_KERNEL_BELIEF = 3.0  # in a wide part alone: as much as in all of the networks together
 _OWN_KERNELS = 200  # rows, up to which chains keep their pilots' unlike kernels
 
 
@@ -130,11 +129,15 @@ class Race:
         return replace(Draws.join(chains), chains=len(runners), members=names)
 
     def _baseline(self, field: Field, standings: Standings) -> np.ndarray:
-        """The linear model's scores from the first leg, which it may not outlast."""
+        """The linear model's scores from the first leg, which it may not outlast.
+
+        A stack without one is taken to have the lead that earns a second leg.
+        """
         if len(field.scores):
             return field.scores[0]
         is_linear = [not (each.has_units or each.kernel) for each in self._members(field.runners)]
-        return standings.scores(np.eye(len(is_linear))[np.argmax(is_linear)])
+        scores = standings.scores(np.eye(len(is_linear))[np.argmax(is_linear)])
+        return scores if any(is_linear) else scores - 4 * _LEAD
 
     def _has_more_to_find(self, field: Field, scores: np.ndarray, shares: np.ndarray) -> bool:
         """Whether the last leg gained more than noise, or the stack is far ahead of a linear model.
@@ -252,9 +255,9 @@ class Race:
         return Standings(self._held_out(pilots), self.task, self.effort.chains)
 
     def _beliefs(self, pilots: list[Runner]) -> np.ndarray:
-        """That each member deserves chains, whatever a few rows say."""
-        each = self._members(pilots)
-        return np.array([1.0 if m.has_units else _KERNEL_BELIEF * bool(m.kernel) for m in each])
+        """That each deserves chains: a wide part alone as much as all the networks together."""
+        each, networks = self._members(pilots), sum(model.has_units for model in self.models)
+        return np.array([1.0 if m.has_units else networks * bool(m.kernel) for m in each])
 
     def _members(self, pilots: list[Runner]) -> list[Model]:
         return [self._model(each) for each in pilots[:: self.effort.pilots]]
