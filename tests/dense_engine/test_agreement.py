@@ -88,12 +88,14 @@ def oracle():
     return features(draws["f"].astype(float), np.sqrt(draws["variance"].astype(float)))
 
 
+@pytest.mark.slow
 def test_nuts_agrees_with_numpyro(oracle):
     draws = sample(dense, CONTINUOUS, 2500, sampler="nuts")
     assert (draws.method, draws.exact) == ("NUTS", True)
     assert largest_gap(features_of(draws), oracle) < LIMIT
 
 
+@pytest.mark.slow
 def test_the_comparison_with_numpyro_notices_another_prior(oracle):
     narrower = (*CONTINUOUS[:2], LayerPrior(Gaussian(0.5), Gaussian(0.7)))
     assert largest_gap(features_of(sample(dense, narrower, 1000, sampler="nuts")), oracle) > LIMIT

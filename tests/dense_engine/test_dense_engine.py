@@ -124,6 +124,7 @@ in_a_fork()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+@pytest.mark.slow
 def test_a_forked_child_is_refused_only_if_its_parent_had_used_jax():
     result = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True)
     unused, used, used_by_us = result.stdout.splitlines()

@@ -148,7 +148,10 @@ def test_indices_and_interactions_match_their_closed_forms():
         model.sobol(X.assign(b=X["a"]))
 
 
-@pytest.fixture(scope="module", params=["poisson", "lognormal", "binary", "classes"])
+@pytest.fixture(
+    scope="module",
+    params=["poisson", "lognormal", "binary", pytest.param("classes", marks=pytest.mark.slow)],
+)
 def outcome(request):
     """A fit, and its mean response. On the link's scale the treatment adds 1."""
     rng, rows = np.random.default_rng(0), 150

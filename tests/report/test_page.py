@@ -176,6 +176,7 @@ def test_only_fitted_models_are_plotted():
         report.plot_fit(BesovRegressor())
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_page_without_pyplot(step_model, tmp_path):
     step_model.save(tmp_path / "model")
     script = (

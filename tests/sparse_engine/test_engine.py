@@ -70,6 +70,7 @@ def test_one_hidden_layer_fits_a_curve():
     assert error(finish(start(X, y, architecture=Architecture(1, 50))), X, f) < 0.05
 
 
+@pytest.mark.slow
 def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypatch):
     X, f, y = step(4200, 8)
     starts = []

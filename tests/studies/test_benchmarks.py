@@ -41,6 +41,7 @@ def test_a_table_is_split_as_its_file_says(scripts, tmp_path):
         scripts[0].load("t", 2, uci=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_and_spares_a_foreign_file(scripts, tmp_path, capsys):
     compare, path = scripts[1], tmp_path / "results.csv"
     arguments = ["sine", "--methods", "gp", "--rows", "64", "--results", str(path)]

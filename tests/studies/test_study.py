@@ -177,6 +177,7 @@ def test_foreign_and_damaged_files_are_refused(whole, tmp_path):
         assert path.read_bytes() == content
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_result(whole):
     own = KnownFunction(lambda X: FUNCTIONS["heavisine"](X))
     assert timeless(run(own, n_jobs=2)) == timeless(whole[0])

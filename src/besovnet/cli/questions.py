@@ -80,7 +80,8 @@ class Answer:
         named |= {"label": self.label, "time": self.time}
         table = getattr(model, method)(*given, **named)
         is_binary = len(getattr(model, "classes_", ())) == 2
-        if self.label is self.time is None and (is_binary or hasattr(model, "horizon_")):
+        is_restricted = hasattr(model, "horizon_") and named.get("scale", "response") == "response"
+        if self.label is self.time is None and (is_binary or is_restricted):
             note(f"Note: The answer is about {response.response_name(model._fit)}.")
         if named.get("ratio"):
             note("Note: These are marginal ratios: the average of one arm over that of the other.")
@@ -89,6 +90,7 @@ class Answer:
             words = _RATIOS[method].format(
                 ratio, ratio.removesuffix(" ratio").removeprefix("ratio of ")
             )
+            words += ", over that of the --versus group" * (named.get("versus") is not None)
             note(f"Note: {words}, conditional on the other columns.")
         _print(table, self.as_json)
         if self.plot is not None:
