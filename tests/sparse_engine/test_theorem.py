@@ -50,7 +50,8 @@ def test_a_deep_design_is_refused_with_a_wider_class_that_fits(s, p):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, "needs the smoothness"),
+        ({"p": 2}, "Give its smoothness too"),
+        ({"inputs": 2}, "takes one input"),
         ({"s": 0.4, "inputs": 2}, "takes one input"),
         ({"s": 0.4, "p": 2, "prior": "horseshoe"}, 'engine="dense"'),
         ({"s": 0.5001, "p": 1}, "1/p − 1/2"),

@@ -192,9 +192,12 @@ class Settings:
     ] = None
     architecture: Annotated[
         str | None,
-        option("SHAPE", "Hidden layers and their width, as in 3x64; or theorem, with --s."),
+        option("SHAPE", "Hidden layers and their width, as in 3x64; or theorem."),
     ] = None
-    s: Annotated[float | None, option("S", "The smoothness in the theorem's design.", "--s")] = None
+    s: Annotated[
+        float | None,
+        option("S", "The smoothness in the theorem's design (default: learned).", "--s"),
+    ] = None
     p: Annotated[float, option("P", "Its integrability (default: inf).", "--p")] = math.inf
     bound_constant: Annotated[float | None, option("C", "The constant in its bound B.")] = None
     chains: Annotated[int | None, option("N", "The number of chains.")] = None
@@ -219,8 +222,6 @@ class Settings:
 
         if self.seed is not None:
             settings.whole_number("--seed", self.seed, least=0, most=2**63 - 1)
-        if self.architecture == "theorem" and self.s is None:
-            raise InputError("--architecture theorem needs the smoothness, as in --s 0.5.")
         given = {
             "engine": self.engine,
             "prior": self.prior,

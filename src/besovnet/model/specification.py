@@ -55,6 +55,18 @@ class LayerPrior:
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """A prior on the network's size N = 1, 2, and so on, with entry N - 1 for each.
+
+    Size N has hidden layers of N times `width` units, and one inclusion rate for all parameters.
+    """
+
+    width: int
+    inclusions: tuple[float, ...]
+    log_probabilities: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Noise:
     """The law of y given f(x), as plain figures. `kind` names the likelihood that reads them.
 
@@ -114,6 +126,7 @@ class Specification:
     unit_cube: bool = False  # the priors are for a network on [0, 1]^d, not on [-1, 1]^d
     linear: bool = False  # f has a linear part beside the network, with learned variances
     members: tuple[Member, ...] = ()  # of a stack; `layers` is then the first one's
+    sizes: Sizes | None = None  # with them, `architecture` and `layers` are where chains start
 
     @property
     def stack(self) -> tuple[Member, ...]:

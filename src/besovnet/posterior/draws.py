@@ -11,6 +11,7 @@ import numpy as np
 from besovnet.model.network import NetworkStack
 
 Arrays = dict[str, np.ndarray]
+_OPTIONAL = ("level_effects", "sizes")  # arrays by draw that only some models have
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Draws:
     held_out: HeldOut | None = None
     # (draws, networks, ...): for each category, its levels' linear effects, then a new one's sd.
     level_effects: np.ndarray | None = None
+    sizes: np.ndarray | None = None  # (draws,): the theorem's N, where it has a prior
 
     def __len__(self) -> int:
         return len(self.networks)
@@ -97,7 +99,7 @@ class Draws:
         stacks = {name: NetworkStack.from_arrays(parts) for name, parts in found.items()}
         networks, noise_networks = stacks.pop("networks"), stacks.pop("noise_networks", None)
         others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
-        description["level_effects"] = parameters.pop("level_effects", None)
+        description |= {name: parameters.pop(name, None) for name in _OPTIONAL}
         description |= {"noise_networks": noise_networks, "class_networks": others}
         return cls(networks, parameters=parameters, **description)
 
@@ -108,21 +110,22 @@ class Draws:
 
     @property
     def _by_draw(self) -> Arrays:
-        effects = {} if self.level_effects is None else {"level_effects": self.level_effects}
-        return self.parameters | effects
+        present = [name for name in _OPTIONAL if getattr(self, name) is not None]
+        return self.parameters | {name: getattr(self, name) for name in present}
 
     def _as_one_chain(self, stacks: list[NetworkStack], parameters: Arrays) -> Draws:
         outputs = len(self.outputs)
+        optional: dict[str, Any] = {name: parameters.pop(name, None) for name in _OPTIONAL}
         return replace(
             self,
             networks=stacks[0],
             chains=1,
-            level_effects=parameters.pop("level_effects", None),
             parameters=parameters,
             noise_networks=stacks[outputs] if len(stacks) > outputs else None,
             class_networks=tuple(stacks[1:outputs]),
             members=(),
             held_out=None,
+            **optional,
         )
 
 

@@ -17,6 +17,7 @@ from besovnet.model.specification import (
     LayerPrior,
     Member,
     Noise,
+    Sizes,
     Specification,
 )
 from besovnet.model.timeline import Timeline
@@ -62,6 +63,7 @@ def specification_record(specification: Specification) -> Record:
         "layers": _layers_record(specification.layers),
         "noise": asdict(specification.noise),
         "members": [_member_record(member) for member in specification.members],
+        "sizes": specification.sizes and asdict(specification.sizes),
     }
 
 
@@ -73,6 +75,10 @@ def specification_from(record: Record) -> Specification:
         "noise": Noise(**record["noise"] | {"timeline": timeline and Timeline(**timeline)}),
         "members": tuple(map(_member_from, record.get("members", ()))),
     }
+    if sizes := record.get("sizes"):
+        parts["sizes"] = Sizes(
+            sizes["width"], tuple(sizes["inclusions"]), tuple(sizes["log_probabilities"])
+        )
     return Specification(**record | parts)
 
 
@@ -127,6 +133,8 @@ def check_draws(draws: Draws, noise: Noise) -> None:
     effects, shape = draws.level_effects, (len(draws), len(draws.stacks))
     if effects is not None and (effects.shape[:-1] != shape or not np.isfinite(effects).all()):
         raise ValueError("the levels' effects do not match the networks")
+    if draws.sizes is not None and (draws.sizes.shape != (len(draws),) or draws.sizes.min() < 1):
+        raise ValueError("the sizes do not match the networks")
     if draws.parameters.keys() != likelihood.ranges.keys():
         raise ValueError("the parameters are not those of the likelihood")
     for name, (least, most) in likelihood.ranges.items():

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
-from besovnet.engines.sparse.theorem import theorem_network, widest_spike
+from besovnet.engines.sparse.theorem import any_size, theorem_network, widest_spike
 from besovnet.errors import InputError
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
@@ -47,8 +47,12 @@ def specify(
 ) -> Specification:
     """Fill in the defaults, and refuse what the sparse engine cannot sample."""
     literal, default_shape = isinstance(architecture, str), architecture is None
+    sizes = None
     if isinstance(architecture, str):
-        architecture, prior = theorem_network(rows, inputs, prior, s, p, bound_constant)
+        if s is None:
+            architecture, prior, sizes = any_size(rows, inputs, prior, p, bound_constant)
+        else:
+            architecture, prior = theorem_network(rows, inputs, prior, s, p, bound_constant)
     elif s is not None or p != math.inf or bound_constant is not None:
         raise InputError(
             's, p and bound_constant size the theorem\'s network. Add architecture="theorem", or '
@@ -76,7 +80,7 @@ def specify(
         members = _stack(members, rows, inputs) if likelihood_of(noise).is_open else members
         members = _with_wide_parts(members, rows, inputs)
     stack = tuple(members) if len(members) > 1 else ()
-    return Specification(architecture, layers, noise, literal, linear, stack)
+    return Specification(architecture, layers, noise, literal, linear, stack, sizes)
 
 
 def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:

@@ -9,9 +9,10 @@ import mpmath
 
 from besovnet.engines.sparse.state.priors import spike_and_slab
 from besovnet.errors import InputError
-from besovnet.model.priors import Prior, Student, Uniform
+from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.reals import Real, real
-from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.model.specification import Architecture, LayerPrior, Sizes
+from besovnet.theory import adaptive
 from besovnet.theory.calibration import with_narrow_spike
 from besovnet.theory.exact import show
 from besovnet.theory.lemmas import perturbation_bound
@@ -29,13 +30,11 @@ def theorem_network(
     rows: int,
     inputs: int,
     prior: str | Prior | Sequence[LayerPrior] | None,
-    s: float | None,
+    s: float,
     p: float,
     bound_constant: float | None,
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
     """The network (4), and the calibrated prior where it is given by name."""
-    if s is None:
-        raise InputError('architecture="theorem" needs the smoothness s, such as s=0.6 with p=1.5.')
     plan = design(rows, inputs, s, p, c=1 if bound_constant is None else bound_constant)
     architecture = Architecture(plan.L - 1, plan.W)
     if isinstance(prior, str | None):
@@ -51,22 +50,57 @@ def theorem_network(
     return architecture, prior
 
 
+def any_size(
+    rows: int,
+    inputs: int,
+    prior: str | Prior | Sequence[LayerPrior] | None,
+    p: float,
+    bound_constant: float | None,
+) -> tuple[Architecture, Prior, Sizes]:
+    """The prior on N, with the network and the prior of the size at which chains start.
+
+    All sizes share the bound B = c·n, at which one weight can rise between neighbouring rows, and
+    the spike of the widest.
+    """
+    if inputs > 1:
+        raise InputError(
+            f"For {inputs:,} inputs the theorem's network is too deep for the sparse engine, which "
+            'takes one input. Use the default architecture, or give s and use engine="dense".'
+        )
+    if p != math.inf or not isinstance(prior, str | None):
+        raise InputError(
+            "p, and a prior of your own, go with one design. Give its smoothness too, such as "
+            "s=0.6 with p=1.5, or leave them out, and the network's size is learned."
+        )
+    sizes, bound = adaptive.prior_on_sizes(rows), rows * (bound_constant or 1.0)
+    size, depth = math.ceil(adaptive.smoothest_size(rows)), adaptive.DEPTH - 1
+    slab = _slab(prior or "spike-student", bound)
+    spike_sd = widest_spike(Architecture(depth, len(sizes.inclusions) * sizes.width), 1, bound)
+    start = SpikeAndSlab(sizes.inclusions[size - 1], slab, spike_sd)
+    return Architecture(depth, size * sizes.width), start, sizes
+
+
 def theorem_prior(name: str, plan: Design) -> Prior:
     """The named slab, cut at B, under a spike that meets (16) and can be stored as zero."""
+    slab = _slab(name, plan.B)
+    spike_sd = widest_spike(Architecture(plan.L - 1, plan.W), plan.d, plan.B)
+    return with_narrow_spike(slab, plan, spike_sd)
+
+
+def _slab(name: str, bound: Real) -> Prior:
     if name not in _SLABS:
         raise InputError(
             f'With architecture="theorem" the sparse engine takes the priors {" and ".join(_SLABS)}'
             f', which meet the theorem\'s conditions, and not "{name}". For the others, use '
             'engine="dense".'
         )
-    if not _BOUNDS[0] <= plan.B <= _BOUNDS[1]:
+    if not _BOUNDS[0] <= bound <= _BOUNDS[1]:
         raise InputError(
-            f"The theorem's bound on a parameter is B = {show(plan.B)} here, and the sparse engine "
+            f"The theorem's bound on a parameter is B = {show(bound)} here, and the sparse engine "
             f"needs {_BOUNDS[0]:g} to {_BOUNDS[1]:g}. B is proportional to bound_constant, and "
             "grows without limit as s comes down to 1/p − 1/2."
         )
-    spike_sd = widest_spike(Architecture(plan.L - 1, plan.W), plan.d, plan.B)
-    return with_narrow_spike(_SLABS[name](plan.B), plan, spike_sd)
+    return _SLABS[name](bound)
 
 
 def widest_spike(architecture: Architecture, inputs: int, bound: Real) -> Real:

@@ -168,6 +168,7 @@ class Chain:
             noise_networks=networks[outputs] if len(networks) > outputs else None,
             class_networks=tuple(networks[1:outputs]),
             level_effects=self.model.level_effects(self.samplers, self.wide),
+            sizes=np.array([self.samplers[0].size]) if self.samplers[0].sizes else None,
         )
 
     def state(self) -> ChainState:

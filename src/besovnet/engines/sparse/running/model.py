@@ -56,7 +56,8 @@ class Model:
             )
         width = int(specification.architecture.width)
         networks: tuple[NetworkState, ...]
-        networks = (NetworkState.empty(member.layers, len(reads), width, terms, member.boxes),)
+        shape = (len(reads), width, terms, member.boxes, specification.sizes)
+        networks = (NetworkState.empty(member.layers, *shape),)
         networks *= likelihood.outputs
         if likelihood.has_noise_network:
             architecture, layers = noise_network_prior(rows, len(reads))

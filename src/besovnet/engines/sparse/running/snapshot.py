@@ -70,6 +70,7 @@ def _pack_network(state: NetworkState, prefix: str) -> Arrays:
         "slab": state.priors.layers["slab"].copy(),
         "input_rates": state.priors.input_rates.copy(),
         "labels": np.array(state.block_width),
+        "size": np.array(state.size),
         "slopes": state.linear.slopes,
         "variances": state.linear.variances,
         "scale": np.array(state.linear.scale),
@@ -115,7 +116,13 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
     block_width = int(arrays[prefix + "labels"])
     _require(0 < block_width <= start.width and float(scale) > 0 and np.all(variances > 0))
     linear = Linear(slopes, variances, float(scale))
-    return NetworkState(units, edges, priors, moves, start.width, block_width, linear)
+    size = int(arrays[prefix + "size"])
+    if start.sizes:
+        _require(0 < size <= len(start.sizes.widths))
+        _require(np.bincount(layer)[1:].max() <= start.sizes.widths[size - 1])
+    return NetworkState(
+        units, edges, priors, moves, start.width, block_width, linear, start.sizes, size
+    )
 
 
 def _like(model: np.ndarray, values: np.ndarray) -> np.ndarray:

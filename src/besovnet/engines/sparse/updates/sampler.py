@@ -27,9 +27,10 @@ from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
 from besovnet.engines.sparse.updates.gibbs import update_priors
 from besovnet.engines.sparse.updates.linear import Linear, Terms, draw_stretch, stretch
+from besovnet.engines.sparse.updates.size import SizePrior
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.network import NetworkStack
-from besovnet.model.specification import Boxes, LayerPrior
+from besovnet.model.specification import Boxes, LayerPrior, Sizes
 
 _SPARE_SLOTS = 64
 MOST_TERMS = 64  # in a block
@@ -45,6 +46,9 @@ class NetworkState(NamedTuple):
     width: int
     block_width: int  # how many of the last layer's `width` units, live or idle, a block takes
     linear: Linear
+    # Where the size has a prior, it sets the width, and a block takes the same share of that.
+    sizes: SizePrior | None = None
+    size: int = 0
 
     @classmethod
     def empty(
@@ -54,6 +58,7 @@ class NetworkState(NamedTuple):
         width: int,
         terms: Terms,
         boxes: Boxes | None = None,
+        sizes: Sizes | None = None,
     ) -> NetworkState:
         """The network with no live unit."""
         units, priors = np.zeros(1, UNIT), prior_tables(layers, inputs, boxes)
@@ -62,7 +67,10 @@ class NetworkState(NamedTuple):
         if output["bias_rate"] > 0:
             units["outgoing"] = 1e-3 * min(1.0, priors.slabs[output["bias_slab"]]["scale"])
         edges = np.zeros((1, 1), EDGE)
-        return cls(units, edges, priors, new_table(priors), width, width, Linear.start(terms))
+        state = cls(units, edges, priors, new_table(priors), width, width, Linear.start(terms))
+        return (
+            state._replace(sizes=SizePrior.of(sizes), size=width // sizes.width) if sizes else state
+        )
 
 
 class NetworkSampler:
@@ -84,14 +92,15 @@ class NetworkSampler:
             state.width,
             state.block_width,
         )
-        self.moves = state.moves.copy()
+        self.moves, self.sizes, self.size = state.moves.copy(), state.sizes, state.size
         self._rescale = self.moves["log_factor"][np.argmax(self.moves["kind"] == Move.RESCALE) :]
         self._allocate(state.units, state.edges, state.linear)
 
     def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
         """Make a workspace with room for this graph to double. Room never changes a draw."""
         slots, most_parents = 2 * len(units) + _SPARE_SLOTS, 2 * edges.shape[1] + 4
-        shape = (self.X.shape[1], self.depth, self.width)
+        width = self.sizes.impose(self.size, self.priors) if self.sizes else self.width
+        shape = (self.X.shape[1], self.depth, width)
         self.graph = empty_graph(*shape, slots, most_parents, len(linear.slopes))
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
@@ -132,6 +141,9 @@ class NetworkSampler:
     def update_priors(self, rng: Generator) -> None:
         tables = (self.graph, self.priors, self._linear_prior)
         call_directly(update_priors, None, *tables, self._rescale[0], address_of(rng))
+        if self.sizes:
+            self.size = self.sizes.draw(self.graph.units, self.X.shape[1], rng)
+            self.graph.tally["width"] = self.sizes.impose(self.size, self.priors)
         # Scaling the old activations would round otherwise than in a sampler made from `state`.
         self.refresh()
 
@@ -145,6 +157,8 @@ class NetworkSampler:
         """
         correction, random_state = working.correction, rng.bit_generator.state
         before = correction(self.fitted) if correction else 0.0
+        if self.sizes:
+            block_width = -(-block_width * self.sizes.widths[self.size - 1] // self.width)
         sizes = (int(block_width), int(min(terms, MOST_TERMS)), int(proposals))
         while (log_ratio := self._try_block(working, sizes, rng)) is None:
             rng.bit_generator.state = random_state
@@ -202,8 +216,8 @@ class NetworkSampler:
     def state(self) -> NetworkState:
         units = self.graph.units[: self.graph.tally[0]["top"]].copy()
         edges = self.graph.edges[: len(units), : max(1, units["fan_in"].max())].copy()
-        sizes = (self.width, self.block_width)
-        return NetworkState(units, edges, self.priors, self.moves, *sizes, self.linear)
+        rest = (self.width, self.block_width, self.linear, self.sizes, self.size)
+        return NetworkState(units, edges, self.priors, self.moves, *rest)
 
     def network(self) -> NetworkStack:
         """The live network without its linear part, packed as a stack of one."""

@@ -1,0 +1,46 @@
+"""The size N of the theorem's network, where it has a prior, drawn given the live network."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import gammaln
+
+from besovnet.engines.sparse.state.arrays import INTERCEPT, Priors
+from besovnet.model.specification import Sizes
+
+
+class SizePrior(NamedTuple):
+    """`Sizes` as arrays, with entry N - 1 for the size N."""
+
+    widths: np.ndarray
+    inclusions: np.ndarray
+    log_probabilities: np.ndarray
+
+    @classmethod
+    def of(cls, sizes: Sizes) -> SizePrior:
+        widths = sizes.width * np.arange(1, len(sizes.inclusions) + 1)
+        return cls(widths, np.array(sizes.inclusions), np.array(sizes.log_probabilities))
+
+    def impose(self, size: int, priors: Priors) -> int:
+        """Give every parameter this size's inclusion rate, and return its width."""
+        rate = priors.input_rates[:] = self.inclusions[size - 1]
+        priors.layers["rate"][1:] = priors.layers["bias_rate"][1:] = rate
+        return int(self.widths[size - 1])
+
+    def draw(self, units: np.ndarray, inputs: int, rng: Generator) -> int:
+        """A Gibbs step. The weights into idle units are integrated out, so all that N changes is
+        in how many places the live units could lie, and the chance of each parameter into them."""
+        depth = units["layer"][INTERCEPT] - 1
+        live = np.bincount(units["layer"], minlength=depth + 1)[1 : depth + 1]
+        hidden = units[(units["layer"] >= 1) & (units["layer"] <= depth)]
+        present = hidden["fan_in"].sum() + np.count_nonzero(hidden["bias"]) + live[-1]
+        present += units["outgoing"][INTERCEPT] != 0
+        first = int(np.searchsorted(self.widths, live.max()))
+        widths, rates, logs = (part[first:] for part in self)
+        possible = live[0] * (inputs + 1) + (live[1:].sum() + 1) * (widths + 1)
+        logs = logs + present * np.log(rates) + (possible - present) * np.log1p(-rates)
+        logs += sum(gammaln(widths + 1) - gammaln(widths - count + 1) for count in live)
+        return first + 1 + int(np.argmax(logs + rng.gumbel(size=len(logs))))
