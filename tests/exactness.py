@@ -8,6 +8,8 @@ import stated_kernels
 from stated_likelihoods import STATED
 
 from besovnet.engines.base import Task
+from besovnet.engines.sparse.directions import sampler as directions
+from besovnet.engines.sparse.directions.features import Features
 from besovnet.engines.sparse.moves.table import RULES, set_scouting
 from besovnet.engines.sparse.running.chain import Chain, ChainState
 from besovnet.engines.sparse.running.effort import Effort
@@ -55,6 +57,7 @@ class Case:
     trials: tuple | None = None
     entry: tuple | None = None
     stops: tuple | None = None  # when each row is censored, if it has had no event
+    directions: int = 0  # that each output reads beside the inputs
 
     @property
     def X(self):
@@ -80,8 +83,9 @@ class Case:
         likelihood = likelihood_of(self.noise)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
         shared = {"linear": self.linear, "rows": self.rows}
+        own = ("boxes", "kernel", "directions")
         return [
-            Case(c.width, c.layers, c.block_width, boxes=c.boxes, kernel=c.kernel, **shared)
+            Case(c.width, c.layers, c.block_width, **{n: getattr(c, n) for n in own}, **shared)
             for c in cases
         ]
 
@@ -136,11 +140,13 @@ def new_chain(case, seed):
     model = Model.of(task, specification.stack[0])
     networks = [
         NetworkState.empty(
-            each.layers, case.X.shape[1], each.width, model.terms, each.boxes
+            each.layers, case.X.shape[1] + each.directions, each.width, model.terms, each.boxes
         )._replace(block_width=each.block_width)
         for each in case.networks
     ]
     model = replace(model, networks=tuple(networks), has_units=case.has_units)
+    if case.directions:
+        model = replace(model, directions=case.directions, features=Features(X, np.arange(2), 2))
     return exact_chain(model, task.data, seed, case.proposals, case.basis)
 
 
@@ -148,6 +154,10 @@ def exact_chain(model, data, seed, proposals, basis=None):
     """A chain of the exact kernel, with one block a sweep."""
     state = ChainState.first(0, model, data, np.random.SeedSequence(seed))
     state = state.with_kernel(basis.settings, model.likelihood.outputs) if basis else state
+    if model.directions:
+        start = directions.Directions.at(np.full((model.directions, 2), 0.3))
+        start = start._replace(steps=np.full(model.directions, 0.6))
+        state = state._replace(directions=(start,) * model.likelihood.outputs)
     effort = replace(Effort.of(*data.inputs.shape, False, 1, 1), blocks=1, proposals=proposals)
     chain = Chain(state, model, data, effort, basis)
     chain.expansions = [Expansion(np.zeros(len(data)), 1.0)] * len(chain.samplers)
@@ -188,12 +198,15 @@ def _direct_layer(layer, shape, first, rng):
     ), biases
 
 
-def _summaries(f, layers):
-    """Bounded features of networks. A layer is (unit owners, biases, edge owners, weights)."""
-    count = len(f)
+def _values(f):
     features = {f"f{i}": np.tanh(f[:, i]) for i in (0, 2, 4)}
     features |= {f"|f{i}|": np.tanh(np.abs(f[:, i])) for i in (0, 3)}
-    features["rise"] = np.tanh(np.abs(f[:, 4] - f[:, 0]))
+    return features | {"rise": np.tanh(np.abs(f[:, 4] - f[:, 0]))}
+
+
+def _summaries(f, layers):
+    """Bounded features of networks. A layer is (unit owners, biases, edge owners, weights)."""
+    count, features = len(f), _values(f)
     for index, (units, biases, edges, weights) in enumerate(layers, 1):
         sums = {
             "units": (units, None),
@@ -264,9 +277,29 @@ def wide_summaries(case, sds, values):
     return features | {"wide size": np.tanh(np.abs(values)).mean(axis=1)}
 
 
+def direct_directions(case, count, rng):
+    """Loadings and their scales from the prior."""
+    shape = (count, case.directions)
+    scales = np.sqrt(rng.gamma(directions.SHAPE, 1 / directions.rate(2), shape))
+    return scales[..., None] * rng.standard_t(directions.DF, (*shape, 2)), scales
+
+
+def _with_directions(loadings):
+    """(networks, inputs, rows)."""
+    along = loadings @ ((X - X.mean(axis=0)) / X.std(axis=0)).T
+    return np.concatenate([np.broadcast_to(X.T, (len(along), *X.T.shape)), along], axis=1)
+
+
+def direction_summaries(loadings, scales):
+    own = np.tanh(loadings / scales[..., None] / 2)
+    features = {"loading": own, "loading²": own**2, "loading size": np.tanh(np.abs(loadings))}
+    features |= {"loadings' product": own.prod(axis=2), "their scale": np.tanh(5 * scales)}
+    return {key: each.reshape(len(own), -1).mean(axis=1) for key, each in features.items()}
+
+
 def direct_networks(case, count, rng):
     """The values and the features of networks from the prior."""
-    sizes = [case.X.shape[1], *[case.width] * (len(case.layers) - 1), 1]
+    sizes = [case.X.shape[1] + case.directions, *[case.width] * (len(case.layers) - 1), 1]
     drawn = [
         _direct_layer(layer, (count, sizes[i + 1], sizes[i]), i == 0, rng)
         for i, layer in enumerate(case.layers)
@@ -278,7 +311,10 @@ def direct_networks(case, count, rng):
         weights = np.choose(slabs, [slab.sample(rng, shape) for slab in first.slabs])
         drawn[0] = weights * one_input_each(case.boxes, shape, rng)[0], drawn[0][1]
         drawn[-2] = -np.abs(drawn[-2][0]), drawn[-2][1] + case.boxes.height
-    values = case.X.T
+    values, turned = case.X.T, {}
+    if case.directions:
+        loadings, scales = direct_directions(case, count, rng)
+        values, turned = _with_directions(loadings), direction_summaries(loadings, scales)
     for weights, biases in drawn:
         f = weights @ values + biases[..., None]
         values = np.maximum(f, 0)
@@ -287,7 +323,7 @@ def direct_networks(case, count, rng):
         edges = (weights != 0) & live[..., None]
         layers.insert(0, (live.nonzero()[0], biases[live], edges.nonzero()[0], weights[edges]))
         live = edges.any(axis=1)
-    f, features = f[:, 0], {"input 0": edges[..., 0].sum(axis=1)}
+    f, features = f[:, 0], {"input 0": edges[..., 0].sum(axis=1)} | turned
     if case.linear:
         linear = direct_linear(count, rng)
         f, features = f + linear_values(linear.slopes, case.X), features | linear_summaries(linear)
@@ -386,17 +422,26 @@ def _record(chain):
     networks, sds = [s.network() for s in samplers], [wide.sd for wide in chain.wide]
     for output, wide in enumerate(chain.wide):
         networks[output] = networks[output].with_wide((wide.draw(chain.rng),))
-    return networks, [s.linear for s in samplers], sds, dict(chain.parameters), chain.data.y.copy()
+    turned = [(d.state.loadings.copy(), d.state.scales.copy()) for d in chain.directions]
+    linears, y = [s.linear for s in samplers], chain.data.y.copy()
+    return networks, linears, sds, turned, dict(chain.parameters), y
 
 
 def _recorded_features(case, records):
-    networks, linears, sds, parameters, ys = zip(*records, strict=True)
+    networks, linears, sds, turned, parameters, ys = zip(*records, strict=True)
     summaries = []
     for index in range(len(networks[0])):
         parts = zip(*(each[index] for each in linears), strict=True)
         linear = linear_part.Linear(*map(np.array, parts)) if case.linear else None
         stack = NetworkStack.join([each[index] for each in networks])
-        f, features = stack_summaries(stack, case.X, linear)
+        f, features = stack_summaries(
+            stack, np.zeros((5, stack.sizes[0, 0])) if turned[0] else case.X, linear
+        )
+        if turned[0]:
+            loadings, scales = map(np.array, zip(*(each[index] for each in turned), strict=True))
+            seen = _with_directions(loadings)
+            f = np.array([stack.one(draw)(seen[draw].T)[0] for draw in range(len(stack))])
+            features |= direction_summaries(loadings, scales) | _values(f)
         for wide in stack.wide_groups:
             features |= wide_summaries(case, np.array(sds)[:, index], wide(case.X))
         summaries.append((f, features))
@@ -419,6 +464,8 @@ def with_fresh_data(case, chain, sweeps):
             chain.parameters |= {name: each[0] for name, each in stated.prior(1, rng).items()}
             for sampler in chain.samplers if case.linear else ():
                 set_linear(sampler, direct_linear(1, rng))
+            for each in chain.directions:
+                set_directions(each, *(part[0] for part in direct_directions(case, 1, rng)))
             for wide in chain.wide:
                 set_wide(wide, *(part[0] for part in direct_wide(case, 1, rng)))
         parameters = {name: np.asarray(value)[None] for name, value in chain.parameters.items()}
@@ -444,6 +491,12 @@ def with_fixed_data(case, chain, y, sweeps):
 def set_linear(sampler, drawn):
     sampler._set_linear(linear_part.Linear(*(part[0] for part in drawn)))
     sampler.refresh()
+
+
+def set_directions(sampler, loadings, scales):
+    sampler.state.loadings[:], sampler.state.scales[:] = loadings, scales
+    for number, values in enumerate(_with_directions(loadings[None])[0, 2:], 2):
+        sampler.network.set_input(number, values)
 
 
 def set_wide(wide, sd, values):

@@ -7,6 +7,7 @@ from typing import Any
 
 from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
+from besovnet.diagnostics.directions import on_directions
 from besovnet.diagnostics.importance import group_labels, shares, whole
 from besovnet.diagnostics.survival import on_events
 from besovnet.diagnostics.treatment import on_treatment
@@ -63,7 +64,7 @@ def findings(fit: Fit) -> list[str]:
 
 
 def remarks(fit: Fit) -> list[str]:
-    """The groups, the noise and the stack."""
+    """The directions, the groups, the noise and the stack."""
     named = {
         "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
         "noise": noise.on_noise,
@@ -71,6 +72,7 @@ def remarks(fit: Fit) -> list[str]:
         "events": on_events,
     }
     return [
+        *(on_directions(fit) if diagnosis(fit).has_skill else []),
         *(line for name in fit.outcome.remarks for line in named[name](fit)),
         *noise.on_stack(fit),
         *noise.on_wide_part(fit),

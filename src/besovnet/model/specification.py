@@ -114,6 +114,7 @@ class Member:
     boxes: Boxes | None = None
     has_units: bool = True  # without them f is its linear part, and the noise has one size
     kernel: str = ""  # of a wide part. Beside units it is kept only if held-out rows gain by it.
+    directions: int = 0  # learned ones, which its units read beside the inputs
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,8 @@ def specify(
     if prior is None and default_shape:
         members = _stack(members, rows, inputs) if likelihood_of(noise).is_open else members
         members = _with_wide_parts(members, rows, inputs)
+        if likelihood_of(noise).is_open and (count := effort.directions(rows, inputs)):
+            members.append(Member("directions", kinds[0], layers, directions=count))
     stack = tuple(members) if len(members) > 1 else ()
     return Specification(architecture, layers, noise, literal, linear, stack, sizes)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from itertools import starmap, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from besovnet.engines.sparse.directions.sampler import Directions, DirectionSampler, with_directions
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
@@ -41,6 +43,7 @@ class ChainState(NamedTuple):
     fold: int = -1  # which rows a pilot leaves out
     kernel: Settings | None = None
     wide: tuple[WideState, ...] = ()  # for each output
+    directions: tuple[Directions, ...] = ()  # likewise
 
     @classmethod
     def first(
@@ -75,9 +78,18 @@ class Chain:
         self.data, self.rng = model.view(data), generator(state)
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
         self.blocks = state.blocks.copy()
+        X, features = self.data.inputs, model.features
+        seen = [with_directions(X, features, each) for each in state.directions if features]
         self.samplers = [
-            NetworkSampler(network, self.data.inputs, model.terms_of(number))
+            NetworkSampler(
+                network, seen[number] if number < len(seen) else X, model.terms_of(number)
+            )
             for number, network in enumerate(state.networks)
+        ]
+        self.directions = [
+            DirectionSampler(each, features, X, sampler)
+            for each, sampler in zip(state.directions, self.samplers, strict=False)
+            if features
         ]
         self.wide = [WideSampler(basis, each) for each in state.wide] if basis else []
         self.fitted = np.array([self._total(network) for network in range(len(self.samplers))])
@@ -119,6 +131,8 @@ class Chain:
             accepted.append(sampler.update_block(own, *block, self.rng))
         if len(sampler.terms.groups):
             sampler.stretch_linear(own, self.rng)
+        if network < len(self.directions):
+            self.directions[network].update(own, self.rng)
         if wide and self.model.likelihood.has_plain_noise:
             residuals, scale = (
                 working.response - self._total(network),
@@ -157,7 +171,7 @@ class Chain:
 
     def draw(self) -> Draws:
         parameters, outputs = dict(self.parameters), self.model.likelihood.outputs
-        networks = [self.model.export(sampler) for sampler in self.samplers]
+        networks = list(starmap(self.model.export, zip_longest(self.samplers, self.directions)))
         networks[0].biases[-1] += parameters.pop("level", 0.0)
         for output, wide in enumerate(self.wide):
             networks[output] = networks[output].with_wide((wide.draw(self.rng),))
@@ -180,6 +194,7 @@ class Chain:
             random_state=self.rng.bit_generator.state,
             wide=tuple(each.state() for each in self.wide)
             or tuple(each._replace(scores=np.zeros(0)) for each in self._start.wide),
+            directions=tuple(each.state for each in self.directions),
         )
 
 

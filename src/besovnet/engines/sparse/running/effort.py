@@ -29,6 +29,9 @@ _SEARCH = 0.65  # the share of a leg
 _LIGHT = 0.55  # the share of the proposals that a light sweep makes
 _RECORDS = 5  # draws of a pilot, at the end of each stage
 _CHAIN_CELLS = 96_000_000  # rows times width, for which a chain needs about 0.9 GB
+DIRECTIONS = 4
+# Fewer inputs leave a unit little to search. Past the most, draws would fill hundreds of megabytes.
+_DIRECTION_INPUTS, _DIRECTION_ROWS = (4, 1200), 100
 _ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = 2000, 5_000_000, 200
 
 
@@ -142,6 +145,11 @@ def landmarks(rows: int) -> int:
     """Of a wide part, whose cost goes with rows times landmarks. 0 where it would be too coarse."""
     most = _ALL_LANDMARKS if rows <= _ALL_LANDMARKS else min(_KERNEL_CELLS // rows, 1500)
     return most * (most >= _FEWEST_LANDMARKS)
+
+
+def directions(rows: int, inputs: int) -> int:
+    fewest, most = _DIRECTION_INPUTS
+    return DIRECTIONS * (fewest <= inputs <= most and rows >= _DIRECTION_ROWS)
 
 
 def has_many_modes(inputs: int) -> bool:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.defaults import LINEAR_KERNELS, noise_network_prior
+from besovnet.engines.sparse.directions.features import Features
+from besovnet.engines.sparse.directions.sampler import DirectionSampler
 from besovnet.engines.sparse.running.effort import starts_by_descent
 from besovnet.engines.sparse.running.treatment import CAUTION, Lens
 from besovnet.engines.sparse.state.packing import Reading, packed
@@ -36,6 +39,8 @@ class Model:
     kernel: str = ""
     descends: bool = False  # it starts from Adam's fit
     lens: Lens | None = None  # with a treatment; `inputs` and `reads` then count what it shows
+    directions: int = 0  # for each output: its last inputs, after `reads`
+    features: Features | None = None  # that they are made of
 
     @classmethod
     def of(cls, task: Task, member: Member) -> Model:
@@ -56,7 +61,7 @@ class Model:
             )
         width = int(specification.architecture.width)
         networks: tuple[NetworkState, ...]
-        shape = (len(reads), width, terms, member.boxes, specification.sizes)
+        shape = (len(reads) + member.directions, width, terms, member.boxes, specification.sizes)
         networks = (NetworkState.empty(member.layers, *shape),)
         networks *= likelihood.outputs
         if likelihood.has_noise_network:
@@ -64,7 +69,11 @@ class Model:
             own = terms if member.has_units else Terms.none()
             networks += (NetworkState.empty(layers, len(reads), architecture.width, own),)
         view = (inputs, reads, levels, specification.unit_cube)
-        descends = member.has_units and starts_by_descent(rows, len(reads))
+        descends = (
+            member.has_units and not member.directions and starts_by_descent(rows, len(reads))
+        )
+        others = [*task.treatment, *chain(*task.levels), *range(task.X.shape[1], inputs)]
+        features = Features.of(X, reads, ~np.isin(reads, others)) if member.directions else None
         return cls(
             member.name,
             likelihood,
@@ -75,6 +84,8 @@ class Model:
             member.kernel,
             descends,
             lens,
+            member.directions,
+            features,
         )
 
     @property
@@ -116,8 +127,21 @@ class Model:
         groups = self.terms.groups
         return np.concatenate([[*each, len(groups) + groups[each[0]]] for each in self.levels])
 
-    def export(self, sampler: NetworkSampler) -> NetworkStack:
-        """A sampler's network on the task's own inputs, with its linear part folded in."""
-        reading = Reading(self.inputs, self.reads, self.unit_cube, *sampler.terms[:2])
+    def export(
+        self, sampler: NetworkSampler, turning: DirectionSampler | None = None
+    ) -> NetworkStack:
+        """A sampler's network on the task's inputs, with all its other parts folded in."""
+        more = self.directions * bool(turning)
+        reads = np.append(self.reads, self.inputs + np.arange(more))
+        reading = Reading(self.inputs + more, reads, self.unit_cube, *sampler.terms[:2])
         network = packed(sampler.graph, reading)
+        if turning:
+            own, slopes = (
+                turning.state.loadings @ turning.features.matrix.T,
+                np.zeros((more, self.inputs)),
+            )
+            slopes[:, self.reads] = own
+            network = Lens.beside(
+                np.ones(self.inputs), slopes, -own @ turning.features.means
+            ).folded(network)
         return self.lens.folded(network) if self.lens else network

@@ -17,6 +17,7 @@ from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
 from besovnet.engines.sparse.running.kernels import Chooser
 from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.running.screening import Screen
 from besovnet.engines.sparse.running.stacking import Standings, apportioned, held_out_rows
 from besovnet.engines.sparse.wide.basis import Settings
 from besovnet.likelihoods import likelihood_of
@@ -70,7 +71,11 @@ class Race:
         return self.data if fold < 0 else self.data.part(1 - self.held[fold, self.order])
 
     def start(self) -> Field:
-        members = [n for n, model in enumerate(self.models) if not model.is_wide_alone]
+        members = [
+            n
+            for n, model in enumerate(self.models)
+            if not (model.is_wide_alone or model.directions)
+        ]
         members = members if self.held.any() else members[:1]
         return Field(self.effort.growth(), self._new_pilots(members), np.zeros(0))
 
@@ -78,6 +83,9 @@ class Race:
         """The next stage."""
         stage, runners = field.stage, field.runners
         if stage.kind == Kind.GROW:
+            if late := self._with_directions(runners):
+                waiting = [each._replace(is_running=False) for each in runners]
+                return field._replace(runners=waiting + late)
             alone = [n for n, model in enumerate(self.models) if model.is_wide_alone]
             pilots = (
                 self._with_kernels(runners + self._new_pilots(alone), runners)
@@ -224,6 +232,23 @@ class Race:
                 runners.append(Runner(state._replace(fold=fold), []))
         return runners
 
+    def _with_directions(self, grown: list[Runner]) -> list[Runner]:
+        """Pilots of the member that learns directions, if a first look finds some."""
+        member, model = len(self.models) - 1, self.models[-1]
+        is_due = self.held.any() and not self._model(grown[-1]).directions
+        if not (is_due and model.features and model.features.count > 1):
+            return []
+        first = Screen(model, self.rows(0))
+        held = self.data.part(self.held[0, self.order])
+        if not first.is_ahead(held, self.joined([each for each in grown if not each.state.fold])):
+            return []
+        screens = [first, *(Screen(model, self.rows(n)) for n in range(1, self.effort.pilots))]
+        starts = self.each([each.starts for each in screens])
+        return [
+            Runner(each.state._replace(directions=start), [])
+            for each, start in zip(self._new_pilots([member]), starts, strict=True)
+        ]
+
     def _with_kernels(self, pilots: list[Runner], networks: list[Runner]) -> list[Runner]:
         """Pilots of one fold share a kernel of each kind."""
         keys = [(each.state.fold, self._model(each).kernel) for each in pilots]
@@ -256,7 +281,10 @@ class Race:
 
     def _beliefs(self, pilots: list[Runner]) -> np.ndarray:
         """That each deserves chains: a wide part alone as much as all the networks together."""
-        each, networks = self._members(pilots), sum(model.has_units for model in self.models)
+        each, networks = (
+            self._members(pilots),
+            sum(m.has_units and not m.directions for m in self.models),
+        )
         return np.array([1.0 if m.has_units else networks * bool(m.kernel) for m in each])
 
     def _members(self, pilots: list[Runner]) -> list[Model]:

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from besovnet._compile import is_ready
 from besovnet.engines.base import Progress, Task
+from besovnet.engines.sparse.directions.sampler import Directions
 from besovnet.engines.sparse.running import snapshot
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, most_at_once
@@ -57,18 +58,11 @@ class SparseRun:
     @property
     def progress(self) -> Progress:
         """How long the race will be is not known, so each leg covers half of what is left of it."""
-        done, (stage, *_) = self._position
+        done, (stage, runners, *_) = self._position
         share, legs = done / stage.sweeps, np.log2(stage.piloted / self._race.effort.first)
-        fraction = _PILOTING * (
-            1
-            - 0.5
-            ** (
-                legs
-                + {Kind.GROW: share / 2, Kind.SETTLE: (1 + share) / 2, Kind.RACE: share}.get(
-                    Kind(stage.kind), 1
-                )
-            )
-        )
+        grown = share if runners[0].is_running else 1  # a late member grows while the others wait
+        parts = {Kind.GROW: grown / 2, Kind.SETTLE: (1 + share) / 2, Kind.RACE: share}
+        fraction = _PILOTING * (1 - 0.5 ** (legs + parts.get(Kind(stage.kind), 1)))
         if stage.kind == Kind.FINAL:
             fraction += (1 - fraction) * share
         phase = "sampling" if stage.kind == Kind.FINAL and done >= stage.warm_up else "warming up"
@@ -146,6 +140,13 @@ class SparseRun:
                 drawn = (
                     [Draws.from_arrays(state, f"records{index}", chains=1)] if has_records else []
                 )
+                if features := race.models[member].features:
+                    blank = Directions.at(
+                        np.zeros((race.models[member].directions, features.count))
+                    )
+                    start = start._replace(
+                        directions=(blank,) * race.models[member].likelihood.outputs
+                    )
                 own = snapshot.unpack(state, f"chain{index}_", start)
                 runners.append(Runner(own, drawn, bool(state["running"][index])))
             held_out = draws.held_out if draws else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from besovnet.engines.sparse.directions.sampler import Directions
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, UNIT
 from besovnet.engines.sparse.updates.linear import Linear
@@ -30,6 +31,8 @@ def pack(state: ChainState, prefix: str) -> Arrays:
         arrays["kernel"] = np.array([kernel.order, kernel.size, kernel.landmarks, *kernel.rates])
     for index, (sd, scores) in enumerate(state.wide):
         arrays[f"wide{index}"] = np.append(scores, sd)
+    for index, directions in enumerate(state.directions):
+        arrays[f"directions{index}"] = np.column_stack(directions)
     return {prefix + name: values for name, values in arrays.items()}
 
 
@@ -49,7 +52,11 @@ def unpack(arrays: Arrays, prefix: str, start: ChainState) -> ChainState:
         expansions.append(Expansion(expansion[:-1], float(expansion[-1])))
     blocks = _like(start.blocks, arrays[prefix + "blocks"])
     state = ChainState(start.member, tuple(networks), parameters, tuple(expansions), blocks, random)
-    state = state._replace(fold=int(arrays[prefix + "fold"]))
+    directions = tuple(
+        _unpack_directions(_like(np.column_stack(each), arrays[f"{prefix}directions{index}"]))
+        for index, each in enumerate(start.directions)
+    )
+    state = state._replace(fold=int(arrays[prefix + "fold"]), directions=directions)
     if prefix + "kernel" not in arrays:
         return state
     order, size, landmarks, *rates = arrays[prefix + "kernel"]
@@ -123,6 +130,11 @@ def _unpack_network(arrays: Arrays, prefix: str, start: NetworkState) -> Network
     return NetworkState(
         units, edges, priors, moves, start.width, block_width, linear, start.sizes, size
     )
+
+
+def _unpack_directions(table: np.ndarray) -> Directions:
+    _require(np.all(table[:, -3:] >= 0) and np.all(table[:, -3] > 0))
+    return Directions(table[:, :-3], *table[:, -3:].T)
 
 
 def _like(model: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -50,8 +50,13 @@ class Lens(NamedTuple):
             axes = significant(axes[lengths > 1e-6 * lengths[0] + 1e-12][:_MOST_INDICES] * is_other)
             indices = task.X @ axes.T
         low, reach = significant(indices.min(axis=0)), significant(np.ptp(indices, axis=0) / 2)
-        matrix = vstack([diags_array(sizes), csr_array(axes / reach[:, None])], format="csr")
-        return cls(csr_array(matrix), np.append(np.zeros(len(sizes)), -low / reach - 1))
+        return cls.beside(sizes, axes / reach[:, None], -low / reach - 1)
+
+    @classmethod
+    def beside(cls, sizes: np.ndarray, slopes: np.ndarray, offsets: np.ndarray) -> Lens:
+        """The inputs at these sizes, and then an index for each row of `slopes`."""
+        matrix = vstack([diags_array(sizes), csr_array(slopes)], format="csr")
+        return cls(csr_array(matrix), np.append(np.zeros(len(sizes)), offsets))
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray((self.matrix @ inputs.T).T + self.offsets)

@@ -45,6 +45,8 @@ def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
             share = min(1.0, _BLOCK_MEMBERS / max(1, units[network]))
             sampler.block_width = math.ceil(share * sampler.width)
             penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY))
+    for directions in chain.directions:
+        directions.is_held = piloted < _THRIFTY
     for network, conditional in chain.conditionals():
         is_output, fitted = network < outputs, chain.fitted[network]
         plan = _LEVEL_ONLY if not is_output and piloted < _LEVEL_NOISE else None
@@ -59,6 +61,8 @@ def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
             chain.update(network, conditional._replace(weights=_REPEATS * conditional.weights))
         else:
             chain.update(network, conditional, plan)
+    for directions in chain.directions:
+        directions.tune()
 
 
 def _sharpened(chain: Chain, working: Working, units: int) -> Working:

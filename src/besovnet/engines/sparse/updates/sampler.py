@@ -134,6 +134,19 @@ class NetworkSampler:
     def refresh(self) -> None:
         call_directly(refresh, self.rows.columns.itemsize, self.graph, self.rows)
 
+    def inputs_read(self) -> list[int]:
+        units, edges = self.graph.units[: len(self.graph.edges)], self.graph.edges
+        fan_ins = units["fan_in"] * (units["layer"] == 1)
+        return np.unique(edges["parent"][np.arange(edges.shape[1]) < fan_ins[:, None]]).tolist()
+
+    def set_input(self, number: int, values: np.ndarray) -> np.ndarray:
+        """Change an input that has no linear term, and return the fitted values."""
+        column = self.rows.columns[1 + number]
+        self.X[:, number] = column[: len(values)] = values
+        column[len(values) :] = values[-1]
+        self.refresh()
+        return self.fitted
+
     def active_outputs(self) -> int:
         """The number of last-layer units that are not 0 on every row."""
         return _count_active(self.graph.units, self.depth)

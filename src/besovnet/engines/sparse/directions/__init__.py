@@ -1,0 +1,1 @@
+"""A few learned directions, which a network reads as further inputs."""

@@ -1,0 +1,116 @@
+"""Projection pursuit (Friedman and Stuetzle, 1981): y as a sum of curves along a few directions.
+
+Moves of the network cannot find one direction among a hundred inputs, and this takes a small part
+of a fit's time. It says whether directions are worth sampling, and where their chains begin. It has
+no part in the kernel that makes the kept draws.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, eigh
+
+_KNOTS = 9
+_TRIAL_STEPS, _STEPS, _BACKFITS = 3, 6, 2
+_CHARGE = 6.0  # for each parameter, about as in BIC: a direction is also the best of many
+
+
+class Curve(NamedTuple):
+    """Straight between its knots, and level beyond them."""
+
+    knots: np.ndarray
+    heights: np.ndarray
+
+    @classmethod
+    def through(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Curve:
+        knots = np.unique(np.sort(x)[np.linspace(0, len(x) - 1, _KNOTS).astype(int)])
+        places = np.interp(x, knots, np.arange(len(knots)))
+        hats = np.maximum(1 - np.abs(places - np.arange(len(knots))[:, None]), 0)
+        gram = (hats * weights) @ hats.T + 1e-6 * np.eye(len(knots))
+        return cls(knots, np.linalg.solve(gram, hats @ (weights * y)))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.interp(x, *self)
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        return (self(x + 0.05) - self(x - 0.05)) / 0.1
+
+
+class Ridge(NamedTuple):
+    """A curve along a direction whose values have sd 1."""
+
+    loadings: np.ndarray
+    curve: Curve
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return self.curve(features @ self.loadings)
+
+
+class Pursuit:
+    def __init__(self, features: np.ndarray, weights: np.ndarray) -> None:
+        self.features, self.weights = features, weights / weights.mean()
+        self._gram = self._weighed(self.weights) + 0.01 * len(weights) * np.eye(features.shape[1])
+
+    def linear(self, y: np.ndarray) -> np.ndarray:
+        """Slopes by least squares, slightly shrunk."""
+        centred = y - self.weights @ y / len(y)
+        return np.linalg.solve(self._gram, (self.weights * centred) @ self.features)
+
+    def ridges(self, y: np.ndarray, most: int) -> list[Ridge]:
+        """At least one, and more while each gains more than its parameters would by chance."""
+        found: list[Ridge] = []
+        charge = np.exp(-_CHARGE * (self.features.shape[1] + _KNOTS) / len(y))
+        while len(found) < most:
+            rest = self._rest(y, found)
+            trials = [self._turned(each, rest, _TRIAL_STEPS) for each in self._starts(rest)]
+            best = min(trials, key=lambda each: self._loss(rest - each(self.features)))
+            more = [*found, self._turned(best.loadings, rest, _STEPS)]
+            for place in [*range(len(more))] * _BACKFITS * bool(found):
+                own = self._rest(y, more[:place] + more[place + 1 :])
+                more[place] = self._turned(more[place].loadings, own, 2)
+            if found and not self._loss(self._rest(y, more)) < charge * self._loss(rest):
+                break
+            found = more
+        return found
+
+    def _starts(self, y: np.ndarray) -> list[np.ndarray]:
+        """The linear fit, and the principal Hessian directions (Li, 1992) of what it leaves."""
+        slopes = self.linear(y)
+        left = y - self.features @ slopes
+        ranks = np.argsort(np.argsort(left)) / len(left) - 0.5
+        vectors = eigh(self._weighed(self.weights * ranks), self._gram)[1]
+        return [slopes + 1e-9 * vectors[:, 0], vectors[:, 0], vectors[:, -1]]
+
+    def _turned(self, loadings: np.ndarray, y: np.ndarray, steps: int) -> Ridge:
+        """Gauss-Newton steps under a normal prior, each halved until it gains."""
+        ridge, count = self._along(loadings, y), len(loadings)
+        for _ in range(steps):
+            values = self.features @ ridge.loadings
+            left, slopes = y - ridge.curve(values), ridge.curve.slopes(values)
+            loss = self._loss(left)
+            penalty = (loss / len(y) + 1e-9) * count / (ridge.loadings @ ridge.loadings)
+            hessian = self._weighed(self.weights * slopes**2) + penalty * np.eye(count)
+            pull = (self.weights * slopes * left) @ self.features - penalty * ridge.loadings
+            step = cho_solve(cho_factor(hessian, check_finite=False), pull, check_finite=False)
+            tries = (self._along(ridge.loadings + step / 2**halving, y) for halving in range(3))
+            better = next((t for t in tries if self._loss(y - t(self.features)) < loss), None)
+            if better is None:
+                break
+            ridge = better
+        return ridge
+
+    def _along(self, loadings: np.ndarray, y: np.ndarray) -> Ridge:
+        values = self.features @ loadings
+        spread = values.std() or 1.0
+        return Ridge(loadings / spread, Curve.through(values / spread, y, self.weights))
+
+    def _rest(self, y: np.ndarray, ridges: list[Ridge]) -> np.ndarray:
+        return y - sum(each(self.features) for each in ridges)
+
+    def _loss(self, residuals: np.ndarray) -> float:
+        return float(self.weights @ residuals**2)
+
+    def _weighed(self, weights: np.ndarray) -> np.ndarray:
+        return (self.features.T * weights) @ self.features
