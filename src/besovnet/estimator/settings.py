@@ -38,6 +38,8 @@ def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]
     if "family" in settings and not is_one_of(settings["family"], FAMILIES):
         choices = f"one of {', '.join(map(repr, FAMILIES))} (classes take BesovClassifier)"
         raise refusal("family", choices, settings["family"])
+    if "s" not in settings and is_one_of(settings["architecture"], ("theorem",)):
+        raise InputError('architecture="theorem" is for regression. Leave it out.')
     standing = _STANDING | {"family": family}
     settings = settings | {name: each for name, each in standing.items() if name not in settings}
     plain = dict(settings)

@@ -155,7 +155,8 @@ class NetworkSampler:
         tables = (self.graph, self.priors, self._linear_prior)
         call_directly(update_priors, None, *tables, self._rescale[0], address_of(rng))
         if self.sizes:
-            self.size = self.sizes.draw(self.graph.units, self.X.shape[1], rng)
+            least = self.sizes.least_width(self.moves, self.width)
+            self.size = self.sizes.draw(self.graph.units, self.X.shape[1], least, rng)
             self.graph.tally["width"] = self.sizes.impose(self.size, self.priors)
         # Scaling the old activations would round otherwise than in a sampler made from `state`.
         self.refresh()

@@ -8,8 +8,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln
 
+from besovnet.engines.sparse.moves.table import RULES
 from besovnet.engines.sparse.state.arrays import INTERCEPT, Priors
 from besovnet.model.specification import Sizes
+
+_SCOUTS = [move for move, rule in RULES.items() if not rule.is_exact]
 
 
 class SizePrior(NamedTuple):
@@ -30,7 +33,13 @@ class SizePrior(NamedTuple):
         priors.layers["rate"][1:] = priors.layers["bias_rate"][1:] = rate
         return int(self.widths[size - 1])
 
-    def draw(self, units: np.ndarray, inputs: int, rng: Generator) -> int:
+    @staticmethod
+    def least_width(moves: np.ndarray, first_width: int) -> int:
+        """The search keeps to the first width or more. An empty network would draw N = 1, whose
+        inclusion rate is so low in a long table that no unit could be born again."""
+        return first_width if moves["frequency"][np.isin(moves["kind"], _SCOUTS)].any() else 0
+
+    def draw(self, units: np.ndarray, inputs: int, least_width: int, rng: Generator) -> int:
         """A Gibbs step. The weights into idle units are integrated out, so all that N changes is
         in how many places the live units could lie, and the chance of each parameter into them."""
         depth = units["layer"][INTERCEPT] - 1
@@ -38,7 +47,7 @@ class SizePrior(NamedTuple):
         hidden = units[(units["layer"] >= 1) & (units["layer"] <= depth)]
         present = hidden["fan_in"].sum() + np.count_nonzero(hidden["bias"]) + live[-1]
         present += units["outgoing"][INTERCEPT] != 0
-        first = int(np.searchsorted(self.widths, live.max()))
+        first = int(np.searchsorted(self.widths, max(live.max(), least_width)))
         widths, rates, logs = (part[first:] for part in self)
         possible = live[0] * (inputs + 1) + (live[1:].sum() + 1) * (widths + 1)
         logs = logs + present * np.log(rates) + (possible - present) * np.log1p(-rates)
