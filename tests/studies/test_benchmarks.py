@@ -2,6 +2,8 @@
 
 import importlib
 import math
+import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -69,3 +71,15 @@ def test_each_peer_is_compared_on_its_own_replicates(scripts, tmp_path, capsys):
     summarise.main([str(path), "--plot", str(tmp_path / "plot.png")])
     assert "| sine | 9 | 2 | 2.00 | 0.75 | bde |" in capsys.readouterr().out
     assert (tmp_path / "plot.png").stat().st_size > 1000
+
+
+@pytest.mark.slow
+def test_the_contraction_study_compares_both_fits_and_resumes(tmp_path, capsys):
+    main = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "contraction.py")["main"]
+    arguments = ["theorem", str(tmp_path), "--only=sine", "--most-rows=256", "--replicates=1"]
+    main([*arguments, "--jobs=1"])
+    printed = capsys.readouterr().out
+    assert re.search(r"sine, told neither \|.*\| −0.40 \| \d\.\d\d \(", printed)
+    assert (tmp_path / "contraction-theorem.png").exists()
+    main(arguments)
+    assert capsys.readouterr().out == printed

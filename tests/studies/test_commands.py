@@ -127,6 +127,17 @@ def test_study_prints_plots_and_resumes(command, tmp_path):
     assert "other settings" in command(*arguments, "--seed", 5, code=1)
 
 
+def test_study_tells_the_theorems_fit_its_class_unless_it_is_to_learn_its_size(command, tmp_path):
+    arguments = ["study", "cusp", "--s", 0.9, "--p", 1, "--architecture", "theorem", *QUICK]
+    arguments += ["--replicates", 1]
+    assert "N" not in command(*arguments, "--results", "told", "--json")["table"][0]
+    assert json.loads((tmp_path / "told").read_text().splitlines()[0])["s"] == 0.9
+    arguments += ["--learn-size", "--results", "untold"]
+    assert "N: the posterior median" in command(*arguments)
+    row = command(*arguments, "--json")["table"][0]
+    assert 1 <= row["N_low"] <= row["N"] <= row["N_high"]
+
+
 def test_study_among_irrelevant_inputs_shows_both_rates(command):
     arguments = ["study", "x1 * x2", "--s-by-input", "1,3", "--irrelevant", 2, *QUICK, "--n", 24]
     printed = command(*arguments, "--results", "results.jsonl")
@@ -162,6 +173,7 @@ def test_study_of_ones_own_function(command, tmp_path):
         ("smoothness cantor --target y", "has none"),
         ("study cantor --plot plot.doc", "must end in"),
         ("study cantor --n 512..256", "whole numbers"),
+        ("study cantor --learn-size", "Add --architecture theorem"),
         ("study cantor --replicates 0", "replicates"),
     ],
 )

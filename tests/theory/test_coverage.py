@@ -6,6 +6,7 @@ import pytest
 
 from besovnet import BesovClassifier, BesovRegressor, theory
 from besovnet.cli import main
+from besovnet.engines import sparse
 from besovnet.errors import InputError
 from besovnet.model.priors import CustomPrior, Gaussian, SpikeAndSlab, Uniform
 from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise, Specification
@@ -134,3 +135,65 @@ def test_weights_families_and_classes_take_a_fit_outside():
     assert {"Gaussian noise", "Known σ"} <= set(named(counts, "not met"))
     classes = theory.check_fit(BesovClassifier(**quick).fit(X, y > 1))
     assert "Gaussian noise" in named(classes, "not met")
+
+
+@pytest.mark.parametrize(
+    ("x", "covered"),
+    [
+        (np.arange(60) % 2, False),
+        (np.arange(60) % 12, False),
+        (np.maximum(np.arange(60), 20), False),
+        (np.maximum(np.arange(60), 2), True),
+    ],
+)
+def test_an_input_with_few_values_has_no_density(x, covered):
+    model = BesovRegressor(architecture="theorem", s=0.9, p=1, noise=0.5, random_state=0)
+    model.set_params(chains=2, draws=5, n_jobs=1).fit(x[:, None] / 2, x / x.max())
+    found = theory.check_fit(model)
+    assert (found.covered, named(found, "not met")) == (covered, ["Data"] * (not covered))
+
+
+def any_size(rows, drawn, **changes):
+    specification = sparse.specify(rows, 1, architecture="theorem", noise=Noise(sd=0.2))
+    return specification, check(
+        specification, rows=rows, drawn_sizes=drawn, **{"s": None} | changes
+    )
+
+
+def test_sizes_meet_the_conditions_only_between_the_cube_root_of_n_and_a_quarter_more():
+    found = any_size(4096, range(1, 31))[1]
+    assert named(found, "not met") == ["One size", "Given N = 1 to 16", "Given N = 20 to 30"]
+    assert "Given N = 17 to 19" in named(found, "met")
+    assert [size.K for size in found.sizes[1:]] == pytest.approx(80 / np.arange(2, 31))
+    assert "not proved by Theorem 3" in found.summary
+    assert any_size(4096, [18])[1].covered is any_size(4096, [])[1].covered is False
+    assert "N = 20, as do 25% of" in str(any_size(4096, [18, 19, 20, 21], s=0.9, p=1)[1])
+    assert "N = 20, as do 0% of" in str(any_size(4096, [20], s=0.9)[1])
+
+
+@pytest.mark.parametrize(("rows", "N"), [(256, 7), (256, 8), (4096, 19), (4096, 21), (4096, 256)])
+def test_each_size_is_judged_as_the_checker_judges_its_design(rows, N):
+    specification, found = any_size(rows, [N])
+    (size,), start = found.sizes, specification.layers[0].weights
+    plan = theory.design(rows, 1, size.s + 1e-12, size.p, K=4.001)
+    assert (plan.N, plan.L, plan.W, plan.S) == (N, size.L, size.W, size.S)
+    assert pytest.approx(start.slab.bound) == plan.B
+    prior = replace(start, inclusion=specification.sizes.inclusions[N - 1])
+    conditions = theory.check_conditions(prior, plan)
+    assert conditions["shape"].holds
+    assert 40 * prior.spike_sd < plan.a_n
+    assert conditions["17"].holds == (f"Given N = {N}" in named(found, "met"))
+
+
+def test_a_fit_that_learned_its_size_is_checked_from_its_file(tmp_path, capsys):
+    X = np.linspace(0, 1, 40)[:, None]
+    model = BesovRegressor(architecture="theorem", chains=2, draws=10, random_state=0, n_jobs=1)
+    model.fit(X, (X[:, 0] > 0.5) + 0.1 * np.random.default_rng(0).standard_normal(40))
+    model.save(tmp_path / "model")
+    with pytest.raises(SystemExit, match="0"):
+        main(["check-fit", str(tmp_path / "model"), "--json"])
+    found, drawn = json.loads(capsys.readouterr().out), model.draws_.sizes
+    assert found["covered"] is False
+    chances = {size["N"]: size["probability"] for size in found["sizes"]}
+    assert chances == {N: np.mean(drawn == N) for N in drawn}
+    assert {"Known σ", "One size"} <= set(named(theory.check_fit(model), "not met"))

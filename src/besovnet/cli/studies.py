@@ -13,6 +13,7 @@ from besovnet.cli.approximate import approximate
 from besovnet.cli.options import Settings, option
 from besovnet.cli.output import note, print_json, print_table, say
 from besovnet.cli.smoothness import smoothness
+from besovnet.errors import InputError
 
 if TYPE_CHECKING:
     from besovnet.studies.outcome import Slope, Study
@@ -26,6 +27,7 @@ _HEADINGS = {
     "M_95": "M_95",
     "coverage": "coverage",
     "rhat": "R-hat",
+    "N": "N",
     "seconds": "seconds",
 }
 _LEGEND = """
@@ -52,6 +54,10 @@ def study(
     known_noise: Annotated[
         bool, typer.Option("--known-noise", help="Tell the fit the noise's sd.")
     ] = False,
+    learn_size: Annotated[
+        bool,
+        typer.Option("--learn-size", help="Keep s and p from the theorem's fit, so it learns N."),
+    ] = False,
     radius: Annotated[
         float, typer.Option("--M", metavar="M", help="Report the mass outside M times eps_n.")
     ] = 1.0,
@@ -72,7 +78,7 @@ def study(
     """Measure how fast the posterior contracts on a known function as n grows.
 
     --s and --p give the class of your own function, and so the rate to compare with. The fit is
-    told them only with --architecture theorem.
+    told them only with --architecture theorem, and then not with --learn-size.
     """
     from besovnet.studies import contraction
     from besovnet.studies.formulas import read_function
@@ -88,7 +94,9 @@ def study(
     if s_by_input is not None:
         each = tuple(functions.number(s, "--s-by-input") or 0.0 for s in s_by_input.split(","))
     known = read_function(function, d=d, s=settings.s, p=p, s_by_input=each)
-    told = settings.architecture == "theorem"
+    if learn_size and settings.architecture != "theorem":
+        raise InputError("--learn-size is for the theorem's network. Add --architecture theorem.")
+    told = settings.architecture == "theorem" and not learn_size
     model = replace(settings, s=known.s if told else None, p=known.p if told else math.inf).model()
     try:
         outcome = contraction.study(
@@ -123,7 +131,8 @@ def study(
 
 def _print(outcome: Study) -> None:
     function, rate = outcome.function, outcome.rate
-    table = outcome.table[list(_HEADINGS)].round({"coverage": 3, "rhat": 2, "seconds": 1})
+    table = outcome.table.filter(list(_HEADINGS))
+    table = table.round({"coverage": 3, "rhat": 2, "N": 1, "seconds": 1})
     table = table.dropna(axis=1, how="all")
     replicates = outcome.table["replicates"].max()
     print_table(
@@ -133,6 +142,8 @@ def _print(outcome: Study) -> None:
         f"average over {replicates} data set{'s' * int(replicates > 1)} at each n.",
     )
     say(_LEGEND)
+    if "N" in table:
+        say("N: the posterior median of the network's size. Theorem 3 does not cover learning it.")
     if rate is not None:
         say(
             f"outside: the posterior mass beyond M eps_n, at M = {outcome.M:g}. "

@@ -96,7 +96,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         "psis_log_score": by_psis - math.log(posterior.scale),
     }
     index, labels = pd.Index(held.numbers, name="row"), fit.outcome.labels
-    found = [*verdicts.on_sampler(fit.draws)]
+    found = [*verdicts.on_sampler(fit.draws), *verdicts.on_size(fit)]
     if fit.is_constant:
         found.append(verdicts.CONSTANT_TARGET)
     else:

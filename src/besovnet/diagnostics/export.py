@@ -31,6 +31,7 @@ def to_arviz(fit: Fit) -> Any:
     }
     dims = {name: ["row"] for name in ("y", *given)}
     variables = {name: draws.parameters[name] for name in likelihood.exported}
+    variables |= {} if draws.sizes is None else {"N": draws.sizes}
     means = posterior.center + posterior.scale * posterior.expectations(
         posterior.standard(data).unobserved()
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
+import numpy as np
+
 from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.directions import on_directions
@@ -64,7 +66,7 @@ def findings(fit: Fit) -> list[str]:
 
 
 def remarks(fit: Fit) -> list[str]:
-    """The directions, the groups, the noise and the stack."""
+    """The directions, the groups, the noise, the stack and the network's size."""
     named = {
         "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
         "noise": noise.on_noise,
@@ -76,6 +78,18 @@ def remarks(fit: Fit) -> list[str]:
         *(line for name in fit.outcome.remarks for line in named[name](fit)),
         *noise.on_stack(fit),
         *noise.on_wide_part(fit),
+        *_size(fit),
+    ]
+
+
+def _size(fit: Fit) -> list[str]:
+    drawn, prior = fit.draws.sizes, fit.specification.sizes
+    if drawn is None or prior is None:
+        return []
+    low, median, high = np.quantile(drawn, [0.025, 0.5, 0.975], method="inverted_cdf")
+    return [
+        f"The network's size N is about {median:,} (95% interval {low:,} to {high:,}), of the "
+        f"1 to {len(prior.inclusions):,} that its prior allows."
     ]
 
 

@@ -19,6 +19,7 @@ LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the 
 _CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
 RARE = 0.002  # a departure is believed where chance would give it less often than this
 _MOST_NAMED = 3
+_PILED_UP = 0.1  # of the draws
 _TOO_FEW = 30  # cases, below which only a very good fit can prove itself
 
 Topic = Literal[
@@ -91,6 +92,16 @@ def on_sampler(draws: Draws) -> list[Verdict]:
         text = f"The sampler{name} is approximate: its draws may differ from the posterior's."
         found.append(Verdict("sampler", "note", text))
     return found
+
+
+def on_size(fit: Fit) -> list[Verdict]:
+    drawn, prior = fit.draws.sizes, fit.specification.sizes
+    share = 0.0 if drawn is None or prior is None else np.mean(drawn == len(prior.inclusions))
+    text = (
+        f"The network's size N is the largest that its prior allows in {percent(share)} of the "
+        "draws, so the function may need a larger network. Fit again with the default architecture."
+    )
+    return [Verdict("sampler", "warning", text)] if share > _PILED_UP else []
 
 
 def on_skill(

@@ -43,7 +43,9 @@ class BesovRegressor(RegressorMixin, Estimator):
         A name from `besovnet.theory.PRIOR_NAMES`, one density for every parameter, or the
         densities layer by layer.
     architecture : Architecture, (hidden_layers, width) or "theorem", optional
-        By default it follows from the data's shape. "theorem" needs `s`.
+        By default it follows from the data's shape. "theorem" is the theorem's network and prior.
+        Without `s` it takes one input, on the sparse engine, and learns its size N: see `summary`
+        and `draws_.sizes`. `besovnet.theory.check_fit` says which hypotheses the fit meets.
     family : "gaussian", "poisson", "negbin", "lognormal", "hurdle", "binomial" or "beta"
         For a real number, a count, a count with more spread than Poisson's, a positive amount, an
         amount that may be 0, successes out of `trials`, or a share from 0 to 1.
@@ -64,7 +66,8 @@ class BesovRegressor(RegressorMixin, Estimator):
     sampler : str, optional
         The dense engine's sampler: "nuts" (exact) or "mclmc" (approximate).
     s, p : float
-        The smoothness and integrability of the Besov space that the theorem's design is for.
+        The smoothness and integrability of the Besov space that the theorem's design is for. They
+        fix the network's size. `p` goes with `s` only.
     bound_constant : float, optional
         The constant in the theorem's bound B on the parameters.
     n_jobs : int
@@ -79,7 +82,8 @@ class BesovRegressor(RegressorMixin, Estimator):
     draws_ : Draws
         The sampled networks and noise, from the encoded inputs to the standardised y.
     specification_ : Specification
-        The architecture, priors and noise model, with every default filled in.
+        The architecture, priors and noise model, with every default filled in. Where it has
+        `sizes`, the prior on N, its `architecture` and `layers` are only where the chains start.
     encoder_ : Encoder
         Turns the columns into the network's inputs.
     posterior_ : Posterior

@@ -166,6 +166,9 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         data.trials is not None and np.all(data.weight == data.trials)
     )
     exactness = "each chain is exact" if draws.exact else "approximate"
+    width = f"{architecture.width:,}"
+    if specification.sizes:
+        width = f"{specification.sizes.width} times the learned size N"
     settings = {
         "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
         "Classes": listing(fit.outcome.labels.tolist(), 20) if len(fit.outcome.labels) else "",
@@ -174,7 +177,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         "Exposure": "" if data.exposure is None else _span(data.exposure),
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
         "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "
-        f"{architecture.width:,}, on {count(fit.encoder.inputs, 'encoded input')}"
+        f"{width}, on {count(fit.encoder.inputs, 'encoded input')}"
         + ", and a linear part" * specification.linear
         + ", beside a Gaussian process" * any(each.wide_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",

@@ -52,9 +52,10 @@ def study(
 
     The data are those of `simulate`, with its `noise_sd`, `irrelevant` and `rotate`. `model` gives
     the fit's settings, apart from its seed and cores; it is not told the function's s, nor σ unless
-    `known_noise`. `M` sets the radius M·ε_n outside which the posterior's mass is reported. The
-    fits run on `n_jobs` cores, or on the Dask cluster at `scheduler`, and the outcome depends on
-    `random_state` but not on where they run.
+    `known_noise`. So `BesovRegressor(architecture="theorem")` learns its size N, which the result
+    reports, unless it has an `s` of its own. `M` sets the radius M·ε_n outside which the
+    posterior's mass is reported. The fits run on `n_jobs` cores, or on the Dask cluster at
+    `scheduler`, and the outcome depends on `random_state` but not on where they run.
 
     Each finished fit is added to the file `results`. The same call then resumes an interrupted
     study, and one with more sizes or replicates extends it. `progress(done, total)` is called at
@@ -163,4 +164,5 @@ def _measure(
         rhat=mixing if math.isfinite(mixing) else None,
         exact=bool(draws.exact),
         seconds=seconds,
+        sizes=() if draws.sizes is None else tuple(draws.sizes.tolist()),
     )

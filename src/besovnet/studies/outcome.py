@@ -27,10 +27,12 @@ class Fit:
     rhat: float | None  # of f(x): the median over the points
     exact: bool  # False where the sampler only approximates the posterior
     seconds: float
+    sizes: tuple[int, ...] = ()  # N for each draw, where the theorem's fit learns it
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Fit:
         fit = replace(cls(**record), distances=tuple(map(float, record["distances"])))
+        fit = replace(fit, sizes=tuple(map(int, fit.sizes)))
         numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
         if not fit.distances or not all(0 <= number < math.inf for number in numbers):
             raise ValueError("not the record of a fit")
@@ -88,7 +90,8 @@ class Study:
         `distance` is the posterior mean of ‖f − f₀‖_n, `distance_95` its 95% quantile, and
         `distance_of_mean` that of the posterior mean of f. `mass_outside` is the posterior mass
         beyond M·ε_n, and `M_95` the M that would leave 5% outside. These two and `epsilon_n` are
-        NaN where the function's s is unknown.
+        NaN where the function's s is unknown. Where the fits learn the theorem's size, `N` is its
+        posterior median, and `N_low` and `N_high` the ends of its 95% interval.
         """
         groups = self.by_fit.drop(columns="replicate").groupby("n")
         table = groups.mean()
@@ -143,6 +146,7 @@ class Study:
         distances, rate = np.array(fit.distances), self.rate
         epsilon = math.nan if rate is None else fit.n**rate * math.log(fit.n) ** 1.5
         radius = float(np.quantile(distances, 0.95))
+        levels = {"N": 0.5, "N_low": 0.025, "N_high": 0.975} if fit.sizes else {}
         return {
             "n": fit.n,
             "replicate": fit.replicate,
@@ -155,6 +159,7 @@ class Study:
             "coverage": fit.coverage,
             "rhat": math.nan if fit.rhat is None else fit.rhat,
             "seconds": fit.seconds,
+            **{name: float(np.quantile(fit.sizes, level)) for name, level in levels.items()},
         }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal
@@ -23,17 +23,20 @@ from besovnet.model.priors import (
     Uniform,
 )
 from besovnet.model.reals import Real, safe_exp
-from besovnet.model.specification import LayerPrior, Noise, Specification
+from besovnet.model.specification import LayerPrior, Noise, Sizes, Specification
+from besovnet.theory.adaptive import Size, size_at
 from besovnet.theory.calibration import is_cut_at
 from besovnet.theory.conditions import check_conditions
 from besovnet.theory.exact import Number, plain, precise, show, whole
 from besovnet.theory.shape import shape_flaw
 from besovnet.theory.sizing import BesovClass, Design, design, sizes
+from besovnet.wording import percent
 
 Status = Literal["met", "not met", "undecided", "assumed"]
 
 _GIVE_S = "give the smoothness s to decide"
 _BLOCK_VALUES = 2**22  # draws times rows evaluated at a time
+_MOST_TIES = 0.1  # the share of rows whose input may repeat another's, as rounding makes some do
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,12 @@ class Hypothesis:
 
 
 class Hypotheses(list[Hypothesis]):
-    """The list of hypotheses, and the answer that they add up to."""
+    """The list of hypotheses, and the answer that they add up to.
+
+    Where the fit learned its size, `sizes` sets each N that it visited against the design.
+    """
+
+    sizes: tuple[Size, ...] = ()
 
     @property
     def covered(self) -> bool | None:
@@ -69,15 +77,20 @@ class Hypotheses(list[Hypothesis]):
                 "rows, and gives no error bar at this n."
             )
         failed = sum(hypothesis.met is False for hypothesis in self)
+        measured = (
+            "The contraction of the mixture over N, with σ given or learned, is measured in "
+            "besovnet's studies, and not proved by Theorem 3. "
+        )
         return (
             f"The theorem does not cover this fit: it misses {failed} of the {len(self)} "
-            "hypotheses. That says nothing against the fit. Judge it by its diagnostics and by "
-            "cross-validation."
+            f"hypotheses. {measured * bool(self.sizes)}That says nothing against the fit. Judge it "
+            "by its diagnostics and by cross-validation."
         )
 
     def to_dict(self) -> dict[str, Any]:
         items = [plain(hypothesis) | {"met": hypothesis.met} for hypothesis in self]
-        return {"covered": self.covered, "summary": self.summary, "hypotheses": items}
+        found = {"covered": self.covered, "summary": self.summary, "hypotheses": items}
+        return found | ({"sizes": [size._asdict() for size in self.sizes]} if self.sizes else {})
 
     def __str__(self) -> str:
         lines = (f"{item.status:<9}  {item.name}: {item.detail}" for item in self)
@@ -94,7 +107,8 @@ def check_fit(
     """The hypotheses of Theorem 3 for a fitted `BesovRegressor` or `BesovClassifier`.
 
     `s` and `p` name the Besov space, and default to the model's own settings. `m` and `K` are as
-    in `design`.
+    in `design`. A fit that learned its size N is never covered: the result says what holds for each
+    N among its draws.
 
     >>> print(check_fit(BesovRegressor().fit(X, y), s=0.63))  # doctest: +SKIP
     """
@@ -118,6 +132,8 @@ def check_fit(
         exact=draws.exact,
         weighted=bool(np.ptp(fit.data.weights) > 0),
         set_aside=int(fit.set_aside.sum()),
+        distinct=min(len(np.unique(column)) for column in X.T),
+        drawn_sizes=() if draws.sizes is None else draws.sizes.tolist(),
     )
 
 
@@ -137,12 +153,16 @@ def hypotheses(
     exact: bool | None = None,
     weighted: bool = False,
     set_aside: int = 0,
+    distinct: int | None = None,
+    drawn_sizes: Sequence[int] = (),
 ) -> Hypotheses:
     """The hypotheses of Theorem 3 for a model of `rows` rows and `inputs` encoded inputs.
 
     `bound` is F. Without `c`, B is where the priors are cut off. Once there are draws, `largest`
     is their largest unclipped |f| on the rows, and `exact` says whether they target the posterior.
     `weighted` says that the rows' weights differ, and `set_aside` counts the outliers left out.
+    `distinct` is the fewest values that an input takes, and `drawn_sizes` has each draw's N where
+    the size has a prior.
     """
     rows, inputs = whole(rows, "rows", 2), whole(inputs, "inputs", 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
@@ -157,16 +177,22 @@ def hypotheses(
     found = Hypotheses(_noise(specification.noise, weighted))
     cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
     found.append(_decided("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
-    found += _architecture(specification, inputs, plan)
+    if specification.sizes:
+        drawn = np.unique(drawn_sizes, return_counts=True)
+        found.sizes = tuple(
+            size_at(rows, specification.sizes, int(N), int(times) / len(drawn_sizes))
+            for N, times in zip(*drawn, strict=True)
+        )
+        found.append(_one_size(specification.sizes, found.sizes, plan))
+        found += _each_size(found.sizes, max(cuts))
+    else:
+        found += _architecture(specification, inputs, plan)
     is_wide = any(member.kernel for member in specification.stack)
     if others := ["a linear part"] * specification.linear + ["a Gaussian process"] * is_wide:
         detail = f"the prior adds {' and '.join(others)} to f, and (2) has the network alone"
         found.append(_decided("Network alone", False, detail))
-    found.append(_one_density(specification))
-    for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
-        first, *rest = (position for position, _ in run)
-        name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
-        found.append(Hypothesis(name, *_layer(layer, B, plan)))
+    if not specification.sizes:
+        found += _priors(specification, B, plan)
     found.append(_bounded(bound, largest))
     if len(specification.stack) > 1:
         detail = f"the draws pool {len(specification.stack)} models, weighted by held-out rows"
@@ -177,14 +203,24 @@ def hypotheses(
     space = (
         f"the Besov space with s = {plan.s:g} and p = {show(plan.p)}" if plan else "a Besov space"
     )
-    rows_are = "the rows are independent, with a bounded density of inputs and fixed units"
     found.append(Hypothesis("True function", "assumed", f"it lies in {space}, and within ±F"))
-    if set_aside:
-        detail = f"{set_aside:,} of the rows were set aside for their y, and (1) keeps every row"
-        found.append(_decided("Data", False, detail))
-    else:
-        found.append(Hypothesis("Data", "assumed", rows_are))
+    found.append(_data(rows, set_aside, distinct))
     return found
+
+
+def _data(rows: int, set_aside: int, distinct: int | None) -> Hypothesis:
+    faults = []
+    if set_aside:
+        faults.append(
+            f"{set_aside:,} of the rows were set aside for their y, and (1) keeps every row"
+        )
+    if distinct is not None and rows - distinct > _MOST_TIES * rows:
+        faults.append(
+            f"an input's distinct values number {distinct:,} in {rows:,} rows, and (1) draws the "
+            "inputs from a density, under which none repeats"
+        )
+    assumed = "the rows are independent, with a bounded density of inputs and fixed units"
+    return Hypothesis("Data", "not met" if faults else "assumed", "; ".join(faults) or assumed)
 
 
 def _decided(name: str, met: bool, detail: str) -> Hypothesis:
@@ -240,6 +276,56 @@ def _architecture(
     expected = f"about {int(mpmath.nint(large)):,} parameters exceed a_n a priori"
     allowed = f"(4) allows S = {plan.S:,}, of order N log n"
     yield _decided("Sparsity", large <= plan.S, f"{expected}, and {allowed}")
+
+
+def _one_size(prior: Sizes, drawn: Sequence[Size], plan: Design | None) -> Hypothesis:
+    detail = f"N has a prior on 1 to {len(prior.inclusions):,}, and (2) fixes it by n and s"
+    if plan:
+        detail += f". For s = {plan.s:g} and p = {show(plan.p)}, (4) has L = {plan.L:,}"
+        detail += f" and N = {plan.N:,}"
+        if drawn:
+            share = sum(size.probability for size in drawn if (size.L, size.N) == (plan.L, plan.N))
+            detail += f", as do {percent(share)} of the draws"
+    return _decided("One size", False, detail)
+
+
+def _each_size(drawn: Sequence[Size], B: Real) -> Iterator[Hypothesis]:
+    """What holds given N. Neighbouring sizes with one verdict share a line."""
+    for (is_design, is_sparse), run in groupby(drawn, lambda size: (bool(size.s), size.K > 4)):
+        group = list(run)
+        N, W, S, s, p, K = (_span(group, name) for name in ("N", "W", "S", "s", "p", "K"))
+        network = f"L = {group[0].L}, W = {W}, S = {S} and B = {show(B)}"
+        if is_design:
+            design_is = (
+                f"{network} are the design (4) for s = {s} with p = {p}. One density serves all "
+                "parameters, with the shape, the spike (16) and the cut at B that the theorem asks"
+            )
+        else:
+            design_is = (
+                f"{network} are no design (4), which has L = 3 only for 0 < s < 1, where "
+                "n^(1/3) < N < n"
+            )
+        rate = f"The inclusion rate is ηS/T with K = {K}"
+        if not is_sparse:
+            rate += ", and (17) needs K > 4"
+        elif is_design:
+            rate += ", so (17) holds at this n, though for any fixed s that K falls to 0 as n grows"
+        share = percent(min(round(sum(size.probability for size in group), 9), 1))
+        detail = f"in {share} of the draws, {design_is}. {rate}"
+        yield _decided(f"Given N = {N}", is_design and is_sparse, detail)
+
+
+def _span(group: Sequence[Size], name: str) -> str:
+    ends = (getattr(size, name) or 0 for size in (group[0], group[-1]))
+    return " to ".join(dict.fromkeys(map(show, ends)))
+
+
+def _priors(specification: Specification, B: Real, plan: Design | None) -> Iterator[Hypothesis]:
+    yield _one_density(specification)
+    for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
+        first, *rest = (position for position, _ in run)
+        name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
+        yield Hypothesis(name, *_layer(layer, B, plan))
 
 
 def _share(prior: Prior, plan: Design) -> Real:
