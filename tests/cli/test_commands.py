@@ -145,7 +145,7 @@ FIT = ("fit", "data.csv", "--target", "y", "--out", "new")
         ((*FIT, "--engine", "steam"), "'sparse' or 'dense'"),
         ((*FIT, "--prior", "hunch"), "hunch"),
         ((*FIT, "--architecture", "big"), "3x64"),
-        ((*FIT, "--architecture", "theorem"), "--s"),
+        ((*FIT, "--architecture", "theorem", "--p", 1), "Give its smoothness too"),
         ((*FIT, "--chains", 0), "chains"),
         ((*FIT, "--seed", -1), "--seed"),
         ((*FIT, "--jobs", 0), "--jobs"),
