@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from besovnet.cli import evaluate, fit, predict, questions, report, studies, theory
+from besovnet.cli import evaluate, fit, predict, questions, report, studies, suggest, theory
 from besovnet.cli.output import escape_unencodable, note, say, with_flags
 from besovnet.errors import BesovWarning, InputError
 
@@ -52,7 +52,7 @@ def _build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for module in (fit, predict, evaluate, report, questions, theory, studies):
+    for module in (fit, predict, evaluate, report, questions, suggest, theory, studies):
         module.register(app)
     return app
 

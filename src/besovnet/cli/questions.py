@@ -92,7 +92,7 @@ class Answer:
             )
             words += ", over that of the --versus group" * (named.get("versus") is not None)
             note(f"Note: {words}, conditional on the other columns.")
-        _print(table, self.as_json)
+        print_answer(table, self.as_json)
         if self.plot is not None:
             from besovnet.report.contraction import save_plot
 
@@ -208,6 +208,9 @@ def sobol(
     *,
     data: Rows = None,
     bounds: Bounds = None,
+    group: Annotated[
+        list[str] | None, option("NAME=A,B", "Columns that vary together. Repeat it for more.")
+    ] = None,
     level: options.Level = 0.95,
     answer: Answer,
     reading: Reading,
@@ -215,7 +218,8 @@ def sobol(
     """Which inputs drive a simulator? Give the first and total Sobol indices."""
     fitted = answer.model(model, data)
     X = None if data is None else _rows(fitted, data, reading)
-    answer.give(fitted, "sobol", "plot_sobol", X, bounds=_bounds(bounds), level=_level(level))
+    named = {"bounds": parsed_bounds(bounds), "groups": _groups(group), "level": _level(level)}
+    answer.give(fitted, "sobol", "plot_sobol", X, **named)
 
 
 def changes(
@@ -236,7 +240,14 @@ def _level(level: float) -> float:
     return options.checked_probability("--level", level)
 
 
-def _bounds(entries: list[str] | None) -> dict[str, Any]:
+def _groups(entries: list[str] | None) -> dict[str, list[str]]:
+    parts = [entry.partition("=") for entry in entries or ()]
+    if not all(name and columns for name, _, columns in parts):
+        raise InputError("--group takes a name and its columns, as in size=width,height.")
+    return {name: columns.split(",") for name, _, columns in parts}
+
+
+def parsed_bounds(entries: list[str] | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for entry in entries or ():
         name, _, values = entry.rpartition("=")
@@ -256,7 +267,7 @@ def _rows(model: Estimator, path: str, reading: Reading) -> pd.DataFrame:
         return inputs.from_table(model.encoder_, table)
 
 
-def _print(table: pd.DataFrame, as_json: bool) -> None:
+def print_answer(table: pd.DataFrame, as_json: bool) -> None:
     if table.columns.nlevels > 1:  # an explanation with intervals: a line for each contribution
         table = table.rename_axis(columns=[None, "column"]).stack(future_stack=True)  # type: ignore[assignment]
     named = [level for level, name in enumerate(table.index.names) if name is not None]

@@ -17,7 +17,7 @@ from besovnet.tables.table import Table
 
 _BLOCK_CELLS = 2**21
 # A new value earns a warning when it is outside the training range by this share of that range.
-_MARGIN = 0.1
+MARGIN = 0.1
 
 
 def checked_table(X: Any, least_rows: int) -> Any:
@@ -67,7 +67,7 @@ def encoded_blocks(encoder: Encoder, X: Any, stacklevel: int) -> Iterator[tuple[
         rows = slice(start, start + size)
         values = encoder._parse(take(X, rows) if len(X) > size else X, first_row=start)
         yield rows, on_grid(encoder._inputs(values))
-        found = encoder._flags(values, _MARGIN)
+        found = encoder._flags(values, MARGIN)
         for kind in ("unseen", "outside", "missing"):
             masks = getattr(flags, kind)
             for name, mask in getattr(found, kind).items():

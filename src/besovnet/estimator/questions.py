@@ -12,6 +12,7 @@ import pandas as pd
 
 from besovnet.diagnostics.verdicts import on_class_weight
 from besovnet.errors import BesovWarning, InputError
+from besovnet.estimator.settings import seed_from
 from besovnet.model.observations import Observations
 from besovnet.posterior.typical import Typical
 from besovnet.questions.arguments import check_probability
@@ -24,6 +25,7 @@ from besovnet.questions.response import at_time, for_each_class, on_scale
 from besovnet.questions.shapley import explain
 from besovnet.questions.slopes import slope
 from besovnet.questions.sobol import sobol
+from besovnet.questions.suggestions import suggest
 
 if TYPE_CHECKING:
     from besovnet.fit import Fit
@@ -287,6 +289,7 @@ class QuestionsMixin:
         self,
         X: Any = None,
         *,
+        groups: Any = None,
         bounds: Any = None,
         level: float = 0.95,
         label: Any = None,
@@ -302,6 +305,9 @@ class QuestionsMixin:
         ----------
         X : array or frame, optional
             A sample that shows how each column varies. By default the training rows.
+        groups : dict, optional
+            Names for lists of columns. A group gets one row, and its columns are resampled
+            together, so they may be related.
         bounds : dict, optional
             Columns that vary uniformly instead, each with a range (lowest, highest), a list of
             values or one value. For a simulator's runs this is more accurate than their sample.
@@ -312,7 +318,57 @@ class QuestionsMixin:
         --------
         >>> BesovRegressor(noise=0).fit(runs, outputs).sobol(bounds={"load": (0, 5)})
         """
-        return self._answer(label, time, lambda fit: sobol(fit, X, _level(level, draws), bounds))
+        asked = (X, _level(level, draws), bounds, groups)
+        return self._answer(label, time, lambda fit: sobol(fit, *asked))
+
+    def suggest(
+        self,
+        n: int = 1,
+        goal: str | float | None = None,
+        bounds: Any = None,
+        candidates: Any = None,
+        *,
+        pending: Any = None,
+        level: float = 0.95,
+        label: Any = None,
+        time: float | None = None,
+        random_state: int | None = None,
+    ) -> pd.DataFrame:
+        """Where to run a simulator or an experiment next: n settings, the most useful first.
+
+        After the settings come the predicted mean, its interval (lower and upper), and
+        `probability_better`, the chance that it beats the mean at the best run so far.
+
+        Parameters
+        ----------
+        n : int
+            How many, up to 200. A batch is spread out.
+        goal : "min", "max", a number or "learn"
+            It is required. A number is a value to hit, and "learn" cuts the model's error most.
+        bounds : dict, optional
+            Columns, each with a range (lowest, highest), a list of values or one value. The others
+            keep to their training range. A column of whole numbers stays whole, unless an end of
+            its range is a fraction.
+        candidates : array or frame, optional
+            A table to choose from, such as settings that meet a constraint.
+        pending : array or frame, optional
+            Runs that have no y, because they are under way or have failed. Suggestions avoid them.
+        level, label, time
+            As in `contrast`. Of three or more classes, `label` must name one.
+        random_state : int, optional
+            Seeds the search. By default the fit's own seed does.
+
+        Examples
+        --------
+        >>> model.suggest(4, goal="max", bounds={"temperature": (20, 90), "catalyst": "B"})
+        """
+        fit = self._fitted
+        if label is None and fit.outcome.responses:
+            raise InputError("Say which class's probability the goal is about, with label=.")
+        seed = fit.seed if random_state is None else seed_from(random_state)
+        check_probability("level", level)
+        asked = (n, goal, bounds, candidates, pending, level, seed)
+        return self._answer(label, time, lambda fit: suggest(fit, *asked))
 
     def changes(
         self,

@@ -228,7 +228,8 @@ def _column(y: Any, X: Any, role: str = "y") -> np.ndarray:
     if values.ndim != 1:
         raise InputError(
             f"{role} must hold one number a row, but its shape is {values.shape}. "
-            "For several targets, fit one model to each."
+            "For several outputs, fit one model to each, as scikit-learn's MultiOutputRegressor "
+            "and MultiOutputClassifier do."
         )
     if len(values) != len(X):
         raise InputError(

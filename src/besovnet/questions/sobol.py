@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from besovnet.questions import response
 from besovnet.questions.arguments import check_level
 from besovnet.questions.domains import domains
 from besovnet.questions.evaluator import Evaluator
-from besovnet.tables.wording import quote
+from besovnet.tables.wording import listing, quote
 
 _BUDGET = 1e10  # weights times rows
 _FEWEST_POWER, _MOST_POWER = 9, 13  # a design has 2 to this power of points
@@ -27,7 +28,9 @@ _QUANTILES = 2048  # that stand for a column's distribution
 _RELATED = 0.4  # a rank correlation that makes independent inputs a poor picture of the rows
 
 
-def sobol(fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = None) -> pd.DataFrame:
+def sobol(
+    fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = None, groups: Any = None
+) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
     check_level(level)
     training = Evaluator.of(fit, _DRAWS)
@@ -37,39 +40,75 @@ def sobol(fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = Non
         counts = np.ones(len(table))
         if len(table) < 2:
             raise InputError("X needs at least 2 rows, to show how the inputs vary.")
-    stated = _stated(fit, bounds)
-    _warn_of_related(fit, table.drop(columns=list(stated)))
-    marginals = [
-        stated[name] if name in stated else _observed(fit, name, table[name].to_numpy(), counts)
-        for name in table
-    ]
+    stated, blocks = _stated(fit, bounds), _blocks(fit, groups)
+    _warn_of_related(fit, table.drop(columns=list(stated)), blocks)
+    marginals = [_marginal(fit, table[names], counts, stated) for names in blocks.values()]
     cost = (len(marginals) + 2) * training.cost
     power = int(np.clip(np.log2(_BUDGET / cost), _FEWEST_POWER, _MOST_POWER))
     designs, found = np.arange(training.draws) % _DESIGNS, []
     for seed in np.unique(designs).tolist():
         own = replace(training, posterior=training.posterior.select(designs == seed))
-        found.append(_indices(fit, own, marginals, power, seed))
-    first, total = np.hstack(found)
-    names = pd.Index(table.columns, name="column")
+        found.append(_indices(own, marginals, power, seed))
+    (first, total), names = np.hstack(found), pd.Index(list(blocks), name="column")
     if level is None:
         kinds = {"first": first, "total": total}
         return pd.concat({kind: pd.DataFrame(each.T, names) for kind, each in kinds.items()})
     parts = [
-        response.interval_table(draws, level).set_axis([n, f"{n}_lower", f"{n}_upper"], axis=1)
+        _with_width(response.interval_table(draws, level), 2**power).set_axis(
+            [n, f"{n}_lower", f"{n}_upper"], axis=1
+        )
         for n, draws in (("first", first), ("total", total))
     ]
-    return pd.concat(parts, axis=1).clip(0, 1).set_axis(names)
+    return pd.concat(parts, axis=1).set_axis(names)
 
 
-def _observed(fit: Fit, name: str, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(quantiles, the column's inputs): equally likely values of one column, encoded."""
-    encoded = fit.encoder.encode(name, values)
-    order = np.lexsort(encoded.T[::-1])
-    return encoded[order[evenly(counts[order], _QUANTILES)]]
+class _Marginal(NamedTuple):
+    """Equally likely values of a column, or of a group. Each part varies on its own."""
+
+    inputs: list[int]
+    parts: list[np.ndarray]  # (quantiles, some of the inputs)
+
+
+def _with_width(table: pd.DataFrame, points: int) -> pd.DataFrame:
+    """Within 0 to 1. A design cannot resolve less than the share of one of its points."""
+    table = table.clip(0, 1)
+    lower = np.minimum(table["lower"], table["mean"] - 1 / points)
+    upper = np.maximum(table["upper"], table["mean"] + 1 / points)
+    return table.assign(lower=lower, upper=upper).clip(0, 1)
+
+
+def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
+    """The columns behind each row of the answer."""
+    groups = {} if groups is None else groups
+    if not isinstance(groups, Mapping) or any(
+        np.ndim(g) != 1 or not len(g) for g in groups.values()
+    ):
+        raise InputError('groups must map names to lists of columns, as in {"size": ["w", "h"]}.')
+    blocks = {name: [fit.encoder.name_of(each) for each in own] for name, own in groups.items()}
+    members = [each for own in blocks.values() for each in own]
+    if twice := [name for name in fit.encoder.columns if members.count(name) > 1]:
+        raise InputError(f"The groups name {listing(twice)} more than once. Keep each in one.")
+    rest = {name: [name] for name in fit.encoder.columns if name not in members}
+    if taken := [name for name in blocks if name in rest]:
+        raise InputError(f"{quote(taken[0])} is a column outside that group. Rename the group.")
+    return blocks | rest
+
+
+def _marginal(
+    fit: Fit, table: pd.DataFrame, counts: np.ndarray, stated: dict[str, np.ndarray]
+) -> _Marginal:
+    """Columns with bounds are uniform, and the others are taken together from one row."""
+    bounded, seen = [n for n in table if n in stated], [n for n in table if n not in stated]
+    parts = [stated[name] for name in bounded]
+    if seen:
+        encoded = np.hstack([fit.encoder.encode(name, table[name].to_numpy()) for name in seen])
+        order = np.lexsort(encoded.T[::-1])
+        parts.append(encoded[order[evenly(counts[order], _QUANTILES)]])
+    return _Marginal([i for name in bounded + seen for i in fit.encoder.groups[name]], parts)
 
 
 def _stated(fit: Fit, bounds: Any) -> dict[str, np.ndarray]:
-    """The same for each column that the user has given bounds for."""
+    """(quantiles, its inputs) for each column that the user has given bounds for."""
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     return {
         name: fit.encoder.encode(name, domain.quantiles(levels))
@@ -77,14 +116,14 @@ def _stated(fit: Fit, bounds: Any) -> dict[str, np.ndarray]:
     }
 
 
-def _indices(
-    fit: Fit, evaluator: Evaluator, marginals: list[np.ndarray], power: int, seed: int
-) -> np.ndarray:
+def _indices(evaluator: Evaluator, marginals: list[_Marginal], power: int, seed: int) -> np.ndarray:
     """(2, draws, columns): Saltelli's estimate of the first index, and Jansen's of the total."""
-    design = qmc.Sobol(2 * len(marginals), seed=seed).random_base2(power)
+    values = [part for each in marginals for part in each.parts]
+    order = np.argsort([input_ for each in marginals for input_ in each.inputs])
+    design = qmc.Sobol(2 * len(values), seed=seed).random_base2(power)
     rows, donors = (
         evaluator.over(
-            np.hstack([each[picks] for each, picks in zip(marginals, half, strict=True)])
+            np.hstack([each[picks] for each, picks in zip(values, half, strict=True)])[:, order]
         )
         for half in np.split((design.T * _QUANTILES).astype(int), 2)
     )
@@ -92,23 +131,26 @@ def _indices(
     both = np.hstack([base, other])
     other -= both.mean(axis=1, keepdims=True)
     parts = []
-    for group in fit.encoder.groups.values():
+    for group, _ in marginals:
         change = rows.at(group, donors.inputs[:, group]) - base
         parts.append([np.mean(other * change, axis=1), np.mean(change**2, axis=1) / 2])
     variance = both.var(axis=1)
     return np.moveaxis(np.array(parts) / np.where(variance > 1e-24, variance, np.inf), 0, -1)
 
 
-def _warn_of_related(fit: Fit, table: pd.DataFrame) -> None:
+def _warn_of_related(fit: Fit, table: pd.DataFrame, blocks: dict[str, list[str]]) -> None:
     numbers = table[[name for name in table if fit.encoder.kinds[name] != "category"]]
     related = np.nan_to_num(np.triu(numbers.head(5000).rank().corr().to_numpy(), 1))
+    for names in blocks.values():
+        together = numbers.columns.isin(names)
+        related[np.ix_(together, together)] = 0
     if related.size and np.abs(related).max() > max(_RELATED, 4 / np.sqrt(len(table))):
         a, b = np.unravel_index(np.abs(related).argmax(), related.shape)
         warnings.warn(
             f"Sobol indices vary the inputs independently, but {quote(numbers.columns[a])} and "
             f"{quote(numbers.columns[b])} are related (rank correlation {related[a, b]:.2f}). So "
-            "the indices include combinations that the data lack. For observed data, use "
-            "feature_importances_.",
+            "the indices include combinations that the data lack. Put related columns in one of "
+            "the groups, or for observed data use feature_importances_.",
             BesovWarning,
             stacklevel=5,
         )

@@ -1,0 +1,165 @@
+"""Where to run next."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+
+from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, load
+from besovnet.cli import main
+from besovnet.questions.acquisition import Learning
+
+RNG = np.random.default_rng(0)
+FIGURES = ["mean", "lower", "upper", "probability_better"]
+RUNS = pd.DataFrame(
+    {
+        "heat": RNG.uniform(20, 90, 45).round(1),
+        "passes": RNG.integers(1, 7, 45),
+        "catalyst": RNG.choice(["A", "B", "C"], 45),
+    }
+)
+
+
+def output(runs):
+    return 50 - ((runs.heat - 65) / 10) ** 2 + runs.passes + 4 * (runs.catalyst == "B")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return BesovRegressor(noise=0, random_state=0).fit(RUNS, output(RUNS).rename("output"))
+
+
+@pytest.fixture(scope="module")
+def few():
+    x = pd.DataFrame({"x": np.r_[np.linspace(0, 0.45, 8), 0.9, 1]})
+    return BesovRegressor(noise=0, random_state=0).fit(x, np.sin(6 * x.x))
+
+
+def test_each_goal_is_sought_among_valid_settings(model):
+    best, worst, hit = (model.suggest(1, goal) for goal in ("max", "min", 45))
+    assert list(best) == [*RUNS, *FIGURES]
+    assert best.passes.dtype.kind == "i"
+    assert (best.passes[0], best.catalyst[0]) == (6, "B")
+    assert output(best)[0] > max(59.5, output(RUNS).max())
+    assert best.probability_better[0] > 0.8
+    assert output(worst)[0] < output(RUNS).min()
+    assert output(hit)[0] == pytest.approx(45, abs=0.5)
+    np.testing.assert_allclose(best["mean"], model.predict(best[list(RUNS)]))
+    assert best.lower[0] < best["mean"][0] < best.upper[0]
+
+
+def test_bounds_hold_though_earlier_runs_lie_outside_them(model):
+    bounds = {"heat": (30, 40), "passes": [2, 3], "catalyst": "C"}
+    found = model.suggest(3, "max", bounds)
+    assert found.heat.between(30, 40).all()
+    assert set(found.passes) <= {2, 3}
+    assert set(found.catalyst) == {"C"}
+    assert (found.heat[0], found.passes[0]) == pytest.approx((40, 3), abs=0.5)
+    assert found.probability_better.max() < 0.05
+    assert (model.suggest(2, "learn", {"passes": (1.5, 2.5)}).passes % 1).any()
+
+
+def test_a_seed_fixes_a_batch_which_is_spread_out_and_avoids_pending_runs(model, tmp_path):
+    found = model.suggest(5, "max")
+    model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(found, load(tmp_path / "model").suggest(5, "max"))
+    assert not found.equals(model.suggest(5, "max", random_state=1))
+    both = pd.concat([found, model.suggest(3, "max", pending=found)])
+    scaled = np.column_stack([both.heat / 70, both.passes / 6, pd.factorize(both.catalyst)[0]])
+    assert pdist(scaled).min() > 0.05
+
+
+def test_candidates_come_back_whole_and_an_exact_run_is_never_repeated(model):
+    new = pd.DataFrame({"heat": [64.0, 64, 30], "passes": [6, 6, 1], "catalyst": list("BBA")})
+    table = pd.concat([RUNS, new], ignore_index=True).assign(cost=lambda t: t.index * 10)
+    with pytest.warns(BesovWarning, match="Only 2 settings of the 4"):
+        found = model.suggest(4, "max", candidates=table)
+    assert found.cost.to_dict() == {45: 450, 47: 470}
+    assert model.suggest(1, "max", {"catalyst": "A"}, table).index.tolist() == [47]
+    with pytest.raises(InputError, match="No setting is left"):
+        model.suggest(1, "max", candidates=table, pending=new)
+
+
+def test_ten_runs_give_a_fit_that_is_not_flat_and_doubts_its_gap(few):
+    assert np.ptp(few.predict(few.X_train_)) > 1
+    for goal in ("learn", "min"):
+        (row,) = few.suggest(1, goal).itertuples()
+        assert 0.55 < row.x < 0.88
+        assert row.lower < np.sin(6 * row.x) < row.upper
+
+
+def test_learning_is_the_fall_in_variance_and_a_run_that_is_assumed_has_no_more_to_give():
+    first, second = RNG.normal(size=(2, 200))
+    values = np.column_stack([first, first, 2 * first, second])
+    criterion, none = Learning(values), np.zeros(4)
+    covariance = np.cov(values.T, bias=True)
+    falls = np.sum(covariance**2, axis=0) / (covariance.diagonal() + 0.5)
+    np.testing.assert_allclose(criterion(values, none + 0.5) / 200, falls)
+    criterion.assume(first, 0.0)
+    assert criterion(values, none + 0.01) == pytest.approx([0, 0, 0, 200], abs=50)
+
+
+def test_a_class_probability_is_a_goal_too():
+    X = pd.DataFrame({"dose": RNG.uniform(0, 10, 300)})
+    y = np.where(RNG.random(300) < 0.9 * np.exp(-((X.dose - 6) ** 2) / 4), "cured", "ill")
+    model = BesovClassifier(random_state=0).fit(X, y)
+    assert model.suggest(1, "max", label="cured").dose[0] == pytest.approx(6, abs=1.2)
+    assert model.suggest(1, 0.5, label="ill")["mean"][0] == pytest.approx(0.5, abs=0.15)
+    assert model.suggest(2, "learn")["mean"].between(0, 1).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "goal must be"),
+        ({"goal": "best"}, "goal must be"),
+        ({"goal": np.nan}, "goal must be"),
+        ({"goal": "min", "n": 0}, "from 1 to 200"),
+        ({"goal": "min", "n": 10**9}, "from 1 to 200"),
+        ({"goal": "min", "bounds": {"heat": (5, 1)}}, "lowest, highest"),
+        ({"goal": "min", "bounds": {"heat": (30, np.inf)}}, "heat"),
+        ({"goal": "min", "bounds": {"catalyst": "Z"}}, "no category"),
+    ],
+)
+def test_bad_arguments_are_named(model, arguments, message):
+    with pytest.raises(InputError, match=message):
+        model.suggest(**arguments)
+
+
+def test_two_outputs_point_to_scikit_learn():
+    with pytest.raises(InputError, match="MultiOutputRegressor"):
+        BesovRegressor().fit(RUNS, np.ones((len(RUNS), 2)))
+
+
+def test_sobol_groups_are_resampled_together_and_no_interval_is_a_point():
+    rng = np.random.default_rng(1)
+    a, c, idle = rng.uniform(-1, 1, (3, 80))
+    X = pd.DataFrame({"a": a, "c": c, "b": a + rng.normal(0, 0.2, 80), "idle": idle})
+    model = BesovRegressor(noise=0, random_state=0).fit(X, X.a + X.b + X.c)
+    found = model.sobol(groups={"pair": ["b", "a"]})
+    assert found.index.tolist() == ["pair", "c", "idle"]
+    share = (X.a + X.b).var() / ((X.a + X.b).var() + X.c.var())
+    assert found["first"].tolist() == pytest.approx([share, 1 - share, 0], abs=0.02)
+    assert (found.first_upper > found.first_lower).all()
+    assert (found.total_upper > found.total_lower).all()
+    with pytest.raises(InputError, match="more than once"):
+        model.sobol(groups={"one": ["a", "b"], "two": ["b"]})
+
+
+def test_the_file_of_next_runs_can_be_filled_in_and_appended(model, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("runs.model")
+    failed = model.suggest(1, "max")[list(RUNS)]
+    runs = pd.concat([RUNS.assign(output=output(RUNS)), failed]).assign(who="lab")
+    runs[["heat", "output", "catalyst", "passes", "who"]].to_csv("runs.csv", index=False)
+    words = "suggest runs.model --n 4 --goal max --pending runs.csv --out next.csv --json"
+    with pytest.raises(SystemExit, match="0"):
+        main([*words.split(), "--bounds", "passes=4..6"])
+    printed, sheet = pd.DataFrame(json.loads(capsys.readouterr().out)), pd.read_csv("next.csv")
+    assert list(sheet) == list(pd.read_csv("runs.csv"))
+    assert sheet.output.isna().all()
+    pd.testing.assert_frame_equal(sheet[list(RUNS)], printed[list(RUNS)])
+    assert sheet.passes.between(4, 6).all()
+    assert sheet.merge(failed).empty
