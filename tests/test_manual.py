@@ -93,3 +93,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.slow
+def test_the_reactor_is_led_to_the_edge_of_its_cliff():
+    page = run("how-to/suggest.md")
+    yields, best = page["reactor"](page["runs"]), 30 + 0.8 * 74
+    assert best - yields.max() < (best - yields[:10].max()) / 3

@@ -94,13 +94,13 @@ class Axis:
         values = np.unique(self.training[~pd.isna(self.training)])
         return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
 
-    def checked(self, values: Any) -> pd.Series:
+    def checked(self, values: Any, margin: float = 0.0) -> pd.Series:
         """A user's values. A category that the fit never saw has no effect to show."""
         if np.ndim(values) != 1 or not len(values):
             raise InputError(f"values must be a list of values for column {quote(self.name)}.")
         series = pd.Series(values, name=self.name).reset_index(drop=True)
         typed = self.encoder.table(self._rows_with(series))[self.name].to_numpy()
-        flags = self._part.flags(typed, 0.0)
+        flags = self._part.flags(typed, margin)
         if self.kind == "category":
             known = self.encoder.grid(self.name)
             unseen = flags["unseen"] & ~pd.Series(typed).isin(known).to_numpy()

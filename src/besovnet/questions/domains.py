@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from besovnet.encoding.inputs import MARGIN
 from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.questions.axes import Axis
@@ -118,7 +119,7 @@ def domains(fit: Fit, bounds: Any) -> dict[str, Domain]:
     found = {}
     for column, given in (bounds or {}).items():
         axis = Axis.of(fit, column)
-        values = axis.checked(list(given) if np.ndim(given) else [given]).to_numpy()
+        values = axis.checked(list(given) if np.ndim(given) else [given], MARGIN).to_numpy()
         is_range = isinstance(given, tuple) and axis.kind != "category"
         if is_range and (len(values) != 2 or pd.isna(values).any() or values[0] > values[1]):
             raise InputError(
