@@ -22,7 +22,7 @@ from besovnet.engines.sparse.state.graph import (
     has_parent,
     new_unit,
     nth_live,
-    parent_column,
+    parent_value,
     remove_orphans,
     remove_unit,
     shift_bias,
@@ -149,7 +149,7 @@ def _log_edge_ratio(
     ratio += _log_slab_over_proposal(priors.slabs[priors.layers[unit.layer].slab], weight)
     if unit.layer > 1 and graph.units[parent].children == 1:
         return ratio, 0.0
-    return ratio, -weight * anchor[parent_column(graph, slot, parent)]
+    return ratio, -weight * parent_value(graph, slot, parent, anchor)
 
 
 @kernel

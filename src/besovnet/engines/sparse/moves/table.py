@@ -62,10 +62,14 @@ def _last_if_deep(priors: Priors) -> Sequence[int]:
     return _deep(priors)[-1:]
 
 
-def _last_if_kinks_are_rare(priors: Priors) -> Sequence[int]:
-    """The second of two hidden layers, where a first-layer unit may lack the bias for a kink."""
+def has_rare_kinks(priors: Priors) -> bool:
+    """There are two hidden layers, and a first-layer unit may lack the bias for a kink."""
     layers = priors.layers
-    return [2] * int(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
+    return bool(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
+
+
+def _last_if_kinks_are_rare(priors: Priors) -> Sequence[int]:
+    return [2] * has_rare_kinks(priors)
 
 
 def _with_free_fan_in(priors: Priors) -> Sequence[int]:

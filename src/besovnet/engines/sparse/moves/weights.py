@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from besovnet._compile import kernel
 from besovnet.engines.sparse.state.arrays import Graph, Priors
-from besovnet.engines.sparse.state.graph import edit, parent_column, set_weight, shift_bias
+from besovnet.engines.sparse.state.graph import edit, parent_value, set_weight, shift_bias
 
 
 @kernel
@@ -31,7 +31,7 @@ def tilt(
     Ratio: the prior's.
     """
     link = graph.edges[slot, edge]
-    offset = -step * anchor[parent_column(graph, slot, link.parent)]
+    offset = -step * parent_value(graph, slot, link.parent, anchor)
     ratio = set_weight(graph, priors, slot, edge, link.weight + step)
     return ratio + shift_bias(graph, priors, slot, offset)
 

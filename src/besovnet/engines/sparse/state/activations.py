@@ -7,6 +7,7 @@ import numpy as np
 from besovnet._compile import entry_point, kernel
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, TILE, Graph, Rows
 from besovnet.engines.sparse.state.graph import edit, parent_column, settle
+from besovnet.engines.sparse.state.pieces import add_pieces, cut_pieces, in_pieces
 from besovnet.engines.sparse.state.vectors import add_four, add_multiple, copy, fill, rectify
 
 
@@ -16,6 +17,9 @@ def _activate(graph: Graph, rows: Rows, slot: int) -> None:
     unit, tally = graph.units[slot], graph.tally[0]
     tally.spare -= 1
     unit.column = graph.spare[tally.spare]
+    if in_pieces(rows):
+        cut_pieces(graph, rows, slot)
+        return
     values, sums = rows.columns[unit.column], rows.weighted
     weight, parent = _edge(graph, rows, slot, unit.fan_in - 1)
     if unit.fan_in <= 2:
@@ -77,6 +81,9 @@ def propagate(graph: Graph, rows: Rows) -> None:
 
 @kernel
 def add_unit(out: np.ndarray, weight: float, rows: Rows, units: np.ndarray, slot: int) -> None:
+    if in_pieces(rows):
+        add_pieces(out, weight, rows, units[slot])
+        return
     support = slice(units[slot].start, units[slot].stop)
     add_multiple(out[support], weight, rows.columns[units[slot].column][support])
 
@@ -96,7 +103,7 @@ def refresh(graph: Graph, rows: Rows) -> None:
     tally = graph.tally[0]
     tally.touched, tally.spare = 0, len(graph.spare)
     for index in range(len(graph.spare)):
-        graph.spare[index] = len(rows.columns) - 1 - index
+        graph.spare[index] = max(len(rows.columns), len(rows.pieces)) - 1 - index
     fill(rows.linear, 0.0)
     for slot in range(tally.slots, len(graph.units)):
         graph.units[slot].stop = len(rows.y)

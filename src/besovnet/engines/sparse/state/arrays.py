@@ -37,6 +37,8 @@ UNIT = _record(
     stale=np.bool_,  # the current move changes its activations
 )
 EDGE = _record(weight=np.float64, parent=np.int64)  # a slot; in the first layer, an input
+# On rows start to stop, a unit of one input x is level + slope * x.
+PIECE = _record(level=np.float64, slope=np.float64, start=np.int64, stop=np.int64)
 TALLY = _record(
     inputs=np.int64,
     depth=np.int64,  # hidden layers
@@ -136,6 +138,8 @@ class Rows(NamedTuple):
     fitted: np.ndarray
     linear: np.ndarray  # the linear part's share of `fitted`
     weighted: np.ndarray  # scratch
+    pieces: np.ndarray  # (columns, most pieces) PIECE, in place of the activations; or empty
+    sums: np.ndarray  # (rows + 1, 5): running sums that go with the pieces
 
 
 class Factor(NamedTuple):
@@ -168,19 +172,25 @@ def empty_factor(slots: int, rows: int) -> Factor:
     return Factor(members, size, upper, np.empty(slots), _aligned(rows), *scratch)
 
 
-def padded_rows(X: np.ndarray, centres: np.ndarray, factors: np.ndarray, slots: int) -> Rows:
-    """The linear part's columns are (input - centre) * factor."""
+def padded_rows(
+    X: np.ndarray, centres: np.ndarray, factors: np.ndarray, slots: int, most_pieces: int
+) -> Rows:
+    """The linear part's columns are (input - centre) * factor. Units may have no pieces."""
     count, inputs = X.shape
     rows, fixed = -(-count // TILE) * TILE, 1 + inputs + len(centres)
     kind = np.float32 if count >= SINGLE_FROM else np.float64
-    columns = _aligned((fixed + 2 * slots) * rows, kind).reshape(-1, rows)
+    columns = _aligned((fixed + (0 if most_pieces else 2 * slots)) * rows, kind).reshape(-1, rows)
     columns[0] = 1.0
     columns[1 : 1 + inputs, :count] = X.T
     columns[1 : 1 + inputs, count:] = X[-1][:, None]
     terms = columns[1 + inputs : fixed, :count]
     np.subtract(X.T[: len(centres)], centres[:, None], out=terms)
     terms *= factors[:, None]
-    return Rows(columns, *(_aligned(rows) for _ in range(5)))
+    pieces = np.zeros((fixed + 2 * slots if most_pieces else 0, most_pieces), PIECE)
+    pieces[:1, :1] = 1.0, 0.0, 0, rows
+    sums = np.zeros((rows + 1 if most_pieces else 0, 5))
+    y, precision, fitted, linear, weighted = (_aligned(rows) for _ in range(5))
+    return Rows(columns, y, precision, fitted, linear, weighted, pieces, sums)
 
 
 def _aligned(size: int, kind: type = np.float64) -> np.ndarray:

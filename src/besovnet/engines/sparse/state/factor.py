@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from besovnet._compile import kernel
 from besovnet.engines.sparse.state.arrays import Factor, Rows
+from besovnet.engines.sparse.state.pieces import in_pieces, product, product_with_target
 from besovnet.engines.sparse.state.vectors import dot, fill, four_dots, multiply
 
 # A pivot that cancels to less than this share of its diagonal entry is rounding error.
@@ -93,8 +94,20 @@ def belongs(units: np.ndarray, slot: int) -> bool:
 
 
 @kernel
-def factorise(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int) -> None:
-    """Extend the factor to the first `size` of `factor.members`."""
+def _products_of_pieces(factor: Factor, units: np.ndarray, rows: Rows, size: int) -> None:
+    first = factor.size[0]
+    for place in range(first, size):
+        unit, products = units[factor.members[place]], factor.products[place - first]
+        for index in range(place + 1):
+            products[index] = product(rows, unit, units[factor.members[index]])
+        products[place + 1] = product_with_target(rows, unit)
+
+
+@kernel
+def _products_of_columns(
+    factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int
+) -> None:
+    """Each new member's products with those before it, with itself and with the target."""
     first = factor.size[0]
     for place in range(first, size):
         fill(factor.products[place - first, : place + 2], 0.0)
@@ -108,6 +121,16 @@ def factorise(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray,
                 multiply(weighted, values, rows.precision[start:stop])
                 products[place + 1] += dot(weighted, target[start:stop])
                 _add_products(factor, units, rows, start, stop, products[: place + 1])
+
+
+@kernel
+def factorise(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int) -> None:
+    """Extend the factor to the first `size` of `factor.members`."""
+    first = factor.size[0]
+    if in_pieces(rows):
+        _products_of_pieces(factor, units, rows, size)
+    else:
+        _products_of_columns(factor, units, rows, target, size)
     for place in range(first, size):
         products = factor.products[place - first]
         _solve(factor.upper, products[:place])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import kernel
@@ -79,6 +80,16 @@ def has_parent(graph: Graph, slot: int, parent: int) -> bool:
 def parent_column(graph: Graph, slot: int, parent: int) -> int:
     """Where the activations of one of this unit's parents are."""
     return 1 + parent if graph.units[slot].layer == 1 else graph.units[parent].column
+
+
+@kernel
+def parent_value(graph: Graph, slot: int, parent: int, anchor: np.ndarray) -> float:
+    """Its value at the anchor, a row of the columns. Units that are in pieces have none there."""
+    column = parent_column(graph, slot, parent)
+    if column < len(anchor):
+        return anchor[column]
+    slope = graph.edges[parent, 0].weight if graph.units[parent].fan_in else 0.0
+    return max(0.0, graph.units[parent].bias + slope * anchor[1])
 
 
 @kernel

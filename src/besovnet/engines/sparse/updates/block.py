@@ -26,6 +26,7 @@ from besovnet.engines.sparse.state.factor import (
     project,
 )
 from besovnet.engines.sparse.state.graph import settle
+from besovnet.engines.sparse.state.pieces import accumulate, in_pieces
 from besovnet.engines.sparse.state.slabs import accepts, log_excess
 from besovnet.engines.sparse.state.vectors import add_multiple, copy, dot, multiply
 
@@ -133,6 +134,8 @@ def _open_block(
         unit = graph.units[slot]
         if unit.layer == tally.depth and not unit.member:
             add_unit(factor.target, -unit.outgoing, rows, graph.units, slot)
+    if in_pieces(rows):
+        accumulate(rows, factor.target)
     factor.size[0] = size = 0
     for index in range(tally.slots, len(graph.units) + tally.top):  # the terms, then the units
         slot = index % len(graph.units)

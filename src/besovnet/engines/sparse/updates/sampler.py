@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import address_of, call_directly, entry_point
-from besovnet.engines.sparse.moves.table import Move, new_table
+from besovnet.engines.sparse.moves.table import Move, has_rare_kinks, new_table
 from besovnet.engines.sparse.state.activations import refresh
 from besovnet.engines.sparse.state.arrays import (
     EDGE,
@@ -73,6 +73,11 @@ class NetworkState(NamedTuple):
         )
 
 
+def suits_pieces(priors: Priors, terms: Terms) -> bool:
+    """Whether the network is like the theorem's: a few rare kinks along one input."""
+    return has_rare_kinks(priors) and len(priors.input_rates) == 1 and not len(terms.groups)
+
+
 class NetworkSampler:
     """Samples a network, and its linear part, given a working response."""
 
@@ -94,6 +99,7 @@ class NetworkSampler:
         )
         self.moves, self.sizes, self.size = state.moves.copy(), state.sizes, state.size
         self._rescale = self.moves["log_factor"][np.argmax(self.moves["kind"] == Move.RESCALE) :]
+        self.in_pieces = suits_pieces(self.priors, terms) and bool(np.all(X[1:] >= X[:-1]))
         self._allocate(state.units, state.edges, state.linear)
 
     def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
@@ -104,7 +110,8 @@ class NetworkSampler:
         self.graph = empty_graph(*shape, slots, most_parents, len(linear.slopes))
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
-        self.rows = padded_rows(self.X, self.terms.centres, self.terms.factors, slots)
+        most_pieces = (most_parents + 1) * self.in_pieces
+        self.rows = padded_rows(self.X, self.terms.centres, self.terms.factors, slots, most_pieces)
         self._saved = Saved(*map(np.zeros_like, self._changing))
         self.factor, self.backup = (
             empty_factor(slots + MOST_TERMS, len(self.rows.y)) for _ in range(2)
@@ -157,7 +164,9 @@ class NetworkSampler:
         """
         correction, random_state = working.correction, rng.bit_generator.state
         before = correction(self.fitted) if correction else 0.0
-        if self.sizes:
+        if self.in_pieces and block_width:  # the running sums need a target that no move changes
+            block_width = self.graph.tally[0]["width"]
+        elif self.sizes:
             block_width = -(-block_width * self.sizes.widths[self.size - 1] // self.width)
         sizes = (int(block_width), int(min(terms, MOST_TERMS)), int(proposals))
         while (log_ratio := self._try_block(working, sizes, rng)) is None:

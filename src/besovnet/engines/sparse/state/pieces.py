@@ -1,0 +1,137 @@
+"""Units of one input, held as straight pieces, so that a move costs the same for any number of rows.
+
+The rows are sorted, so a piece is a range of them, and a sum over it is a difference of running sums.
+A unit keeps only the pieces on which it is positive. The last of them ends at its `stop`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from besovnet._compile import kernel, vector_kernel
+from besovnet.engines.sparse.state.arrays import Graph, Rows
+
+Piece = Any  # one PIECE record
+
+# A piece that spans less of the input may be steep enough to magnify the running sums' rounding.
+_NARROW = 1 / 256
+
+
+@kernel
+def in_pieces(rows: Rows) -> bool:
+    return len(rows.pieces) > 0
+
+
+@kernel
+def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
+    """Write a unit's pieces. A parent is in the first layer, and so has at most one."""
+    unit, x = graph.units[slot], rows.columns[1]
+    count = start = 0
+    while start < len(x):
+        level, slope, stop = unit.bias, 0.0, len(x)
+        for index in range(unit.fan_in):
+            edge = graph.edges[slot, index]
+            if unit.layer == 1:
+                slope = edge.weight
+                continue
+            parent = graph.units[edge.parent]
+            if start < parent.start:
+                stop = min(stop, parent.start)
+            elif start < parent.stop:
+                below, stop = rows.pieces[parent.column, 0], min(stop, parent.stop)
+                level, slope = level + edge.weight * below.level, slope + edge.weight * below.slope
+        piece = rows.pieces[unit.column, count]
+        piece.level, piece.slope = level, slope
+        piece.start, piece.stop = _positive_part(x, level, slope, start, stop)
+        count, start = count + (piece.start < piece.stop), stop
+    unit.start = rows.pieces[unit.column, 0].start if count else 0
+    unit.stop = rows.pieces[unit.column, count - 1].stop if count else 0
+
+
+@kernel
+def _positive_part(
+    x: np.ndarray, level: float, slope: float, start: int, stop: int
+) -> tuple[int, int]:
+    at_first = level + slope * x[start] > 0
+    if at_first == (level + slope * x[stop - 1] > 0):
+        return start, stop if at_first else start
+    low, length = start, stop - start
+    while length > 1:
+        half = length // 2
+        low += half * ((level + slope * x[low + half] > 0) == at_first)
+        length -= half
+    return (start, low + 1) if at_first else (low + 1, stop)
+
+
+@kernel
+def _count(rows: Rows, unit: Any) -> int:
+    count = reached = 0
+    while reached < unit.stop:
+        reached, count = rows.pieces[unit.column, count].stop, count + 1
+    return count
+
+
+@kernel
+def add_pieces(out: np.ndarray, weight: float, rows: Rows, unit: Any) -> None:
+    for index in range(_count(rows, unit)):
+        piece = rows.pieces[unit.column, index]
+        span = slice(piece.start, piece.stop)
+        _add_line(out[span], weight * piece.level, weight * piece.slope, rows.columns[1][span])
+
+
+@vector_kernel
+def _add_line(out: np.ndarray, level: float, slope: float, x: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] += level + slope * x[row]
+
+
+@kernel
+def accumulate(rows: Rows, target: np.ndarray) -> None:
+    """The running sums, under the precisions, of 1, x, x², the target, and x times the target."""
+    ones = xs = squares = ys = products = 0.0
+    for row in range(len(target)):
+        x, weight, y, sums = rows.columns[1, row], rows.precision[row], target[row], rows.sums
+        ones, xs, squares = ones + weight, xs + weight * x, squares + weight * x * x
+        ys, products = ys + weight * y, products + weight * x * y
+        sums[row + 1, 0], sums[row + 1, 1], sums[row + 1, 2] = ones, xs, squares
+        sums[row + 1, 3], sums[row + 1, 4] = ys, products
+
+
+@kernel
+def product_with_target(rows: Rows, unit: Any) -> float:
+    total, sums = 0.0, rows.sums
+    for index in range(_count(rows, unit)):
+        piece = rows.pieces[unit.column, index]
+        total += piece.level * (sums[piece.stop, 3] - sums[piece.start, 3])
+        total += piece.slope * (sums[piece.stop, 4] - sums[piece.start, 4])
+    return total
+
+
+@kernel
+def product(rows: Rows, unit: Any, other: Any) -> float:
+    """Of two units that are not 0 on every row, under the precisions."""
+    total, own, theirs = 0.0, 0, 0
+    while True:
+        a, b = rows.pieces[unit.column, own], rows.pieces[other.column, theirs]
+        start, stop = max(a.start, b.start), min(a.stop, b.stop)
+        if start < stop:
+            total += _product_over(rows, a, b, start, stop)
+        if stop == unit.stop or stop == other.stop:
+            return total
+        own, theirs = own + (a.stop == stop), theirs + (b.stop == stop)
+
+
+@kernel
+def _product_over(rows: Rows, a: Piece, b: Piece, start: int, stop: int) -> float:
+    x, sums = rows.columns[1], rows.sums
+    if x[stop - 1] - x[start] < _NARROW:
+        total = 0.0
+        for row in range(start, stop):
+            values = (a.level + a.slope * x[row]) * (b.level + b.slope * x[row])
+            total += rows.precision[row] * values
+        return total
+    total = a.level * b.level * (sums[stop, 0] - sums[start, 0])
+    total += (a.level * b.slope + a.slope * b.level) * (sums[stop, 1] - sums[start, 1])
+    return total + a.slope * b.slope * (sums[stop, 2] - sums[start, 2])
