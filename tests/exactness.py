@@ -52,13 +52,16 @@ class Case:
     kernel: Settings | None = None  # of a wide part in each output, with a tuple of rates
     has_units: bool = True
     rows: tuple = (0, 1, 2, 3, 4)
+    inputs: int | None = None  # with 1, two hidden layers may be held in pieces
     trials: tuple | None = None
     entry: tuple | None = None
     stops: tuple | None = None  # when each row is censored, if it has had no event
 
     @property
     def X(self):
-        return (np.column_stack([X[:, 0], LEVELS]) if self.linear else X)[list(self.rows)]
+        return (np.column_stack([X[:, 0], LEVELS]) if self.linear else X)[
+            list(self.rows), : self.inputs
+        ]
 
     @property
     def data(self):
@@ -79,7 +82,7 @@ class Case:
         """A case for each of the likelihood's networks."""
         likelihood = likelihood_of(self.noise)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
-        shared = {"linear": self.linear, "rows": self.rows}
+        shared = {"linear": self.linear, "rows": self.rows, "inputs": self.inputs}
         return [
             Case(c.width, c.layers, c.block_width, boxes=c.boxes, kernel=c.kernel, **shared)
             for c in cases
@@ -112,6 +115,7 @@ NARROW = Case(
 SHALLOW = Case(
     4, (_layer(0.6, SLAB, 0.4), _layer(0.35, HEAVY, 0.6), _layer(0.5, SHORT)), block_width=3
 )
+PIECES = replace(SHALLOW, inputs=1)
 WIDE = Case(150, (_layer(0.6, SLAB), _layer(0.01, HEAVY), _layer(0.015, SLAB)), block_width=100)
 UNIFORM = Case(4, (_layer(0.7, Uniform(2)), _layer(0.5, Uniform(1.5))), block_width=4)
 LEARNED = Case(

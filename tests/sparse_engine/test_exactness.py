@@ -50,7 +50,7 @@ def test_sharing_is_common_in_the_narrow_network_and_rare_in_the_wide_one():
     assert parents_per_edge(ex.WIDE) > 0.95
 
 
-@pytest.mark.parametrize("name", ["NARROW", "WIDE", "UNIFORM", "LEARNED", "BOXES"])
+@pytest.mark.parametrize("name", ["NARROW", "WIDE", "UNIFORM", "LEARNED", "BOXES", "PIECES"])
 def test_joint_distribution_of_network_noise_and_data(name):
     case = getattr(ex, name)
     gap, feature = worst_gap(with_fresh_data(case, new_chain(case, 0), SWEEPS), reference(case))

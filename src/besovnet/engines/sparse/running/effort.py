@@ -27,6 +27,7 @@ _FULL_LENGTH, _FULL_DRAWS = 80, 30  # the pilots' sweeps that go with so many dr
 _LONGEST_WARMED = 1000  # draws, past which the warm-up stops growing with them
 _SEARCH = 0.65  # the share of a leg
 _LIGHT = 0.55  # the share of the proposals that a light sweep makes
+_MOST_IN_PIECES, _SLOWEST_PACE = 1000, 1000  # proposals and percent, for about 30 CPU seconds
 _RECORDS = 5  # draws of a pilot, at the end of each stage
 _CHAIN_CELLS = 96_000_000  # rows times width, for which a chain needs about 0.9 GB
 _ALL_LANDMARKS, _KERNEL_CELLS, _FEWEST_LANDMARKS = 2000, 5_000_000, 200
@@ -67,9 +68,19 @@ class Effort:
 
     @classmethod
     def of(
-        cls, rows: int, inputs: int, races: bool, chains: int | None, draws: int | None
+        cls,
+        rows: int,
+        inputs: int,
+        races: bool,
+        chains: int | None,
+        draws: int | None,
+        in_pieces: bool = False,
     ) -> Effort:
-        """`chains` and `draws` are the user's, or None. A stated model has no race to end it."""
+        """`chains` and `draws` are the user's, or None. A stated model has no race to end it.
+
+        A network `in_pieces` pays nothing for rows, and the more there are, the rarer its prior
+        makes a change of kinks. So its chains lengthen with the table.
+        """
         is_large, is_simple = rows >= _LARGE_TABLE, not has_many_modes(inputs)
         usual = 6 if is_large or is_simple else 12
         pilots = 3 if is_large or is_simple else 4
@@ -81,7 +92,13 @@ class Effort:
             longest = max(5, round(_FULL_LENGTH * min(draws, _LONGEST_WARMED) / _FULL_DRAWS))
             first = max(5, -(-longest // 4)) if races else longest
         proposals = (260 if inputs == 1 else 400) * min(1.0, (_FEWER_PROPOSALS / rows) ** 0.4)
-        lengths = first, longest if races else first, 200 if is_simple and not is_large else 100
+        pace = 200 if is_simple and not is_large else 100
+        if in_pieces:
+            proposals = float(np.clip(rows, 260, _MOST_IN_PIECES))
+            pace = max(
+                pace, min(rows // 2, _SLOWEST_PACE) * _FULL_LENGTH // max(first, _FULL_LENGTH)
+            )
+        lengths = first, longest if races else first, pace
         return cls(chains or usual, draws or 0, pilots, *lengths, 2, round(proposals))
 
     def growth(self) -> Stage:

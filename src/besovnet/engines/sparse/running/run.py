@@ -25,6 +25,7 @@ from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.race import Field, Race, Runner
 from besovnet.engines.sparse.running.schedule import run_sweeps
 from besovnet.engines.sparse.updates import block
+from besovnet.engines.sparse.updates.sampler import suits_pieces
 from besovnet.engines.sparse.wide.basis import Basis
 from besovnet.errors import InputError
 from besovnet.posterior.draws import Draws, HeldOut
@@ -44,7 +45,9 @@ class SparseRun:
             )
         models = [Model.of(task, member) for member in task.specification.stack]
         races = any(not model.has_units for model in models)
-        effort = Effort.of(len(task.data), len(models[0].reads), races, task.chains, task.draws)
+        in_pieces = suits_pieces(models[0].networks[0].priors, models[0].terms)
+        shape = len(task.data), len(models[0].reads)
+        effort = Effort.of(*shape, races, task.chains, task.draws, in_pieces)
         order = _row_order(task.X, models[0].likelihood.rough(task.data)[-1])
         self._task, self._race = task, Race(task, models, effort, order, self._here)
         # The sweeps done in the present stage, and that stage. They are replaced together after

@@ -6,6 +6,8 @@ Each stage begins with a search, and ends on the exact kernel, with only its tun
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.random import Generator
 from besovnet.engines.sparse.moves.table import adapt_steps, penalise_growth, set_scouting
 from besovnet.engines.sparse.running.chain import Block, Chain
 from besovnet.engines.sparse.running.effort import Kind, Stage
+from besovnet.engines.sparse.state.arrays import Priors
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 from besovnet.likelihoods.logistic import Logistic
 
@@ -30,11 +33,14 @@ _REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowl
 _MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
 _DAMPINGS = (0.1, 1000.0)
+_FLUID_RATE = 0.3  # of inclusion, at which kinks come and go freely
 _LEVEL_ONLY = [Block(block_width=0, terms=0, proposals=0)]
 
 
 def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
     outputs, searching = chain.model.likelihood.outputs, sweep < stage.search
+    anneals = searching and stage.kind == Kind.FINAL and chain.samplers[0].in_pieces
+    searching &= not anneals
     piloted = sweep / stage.search if stage.kind == Kind.GROW else math.inf
     units = [sampler.active_outputs() for sampler in chain.samplers]
     for network, sampler in enumerate(chain.samplers):
@@ -53,12 +59,32 @@ def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
                 _eased(conditional, fitted, chain.cells, is_output) if searching else conditional
             )
             _update_and_tune(chain, network, eased, plan, restart=searching)
+        elif anneals and is_output:
+            with _annealed(chain.samplers[network].priors, 1 - sweep / stage.search):
+                chain.update(network, conditional)
         elif isinstance(conditional, Working) and is_output and searching and not chain.wide:
             chain.update(network, _sharpened(chain, conditional, units[network]))
         elif isinstance(conditional, Logistic) and searching and not chain.wide:
             chain.update(network, conditional._replace(weights=_REPEATS * conditional.weights))
         else:
             chain.update(network, conditional, plan)
+
+
+@contextmanager
+def _annealed(priors: Priors, heat: float) -> Iterator[None]:
+    """Make biases and first-layer weights commoner, fully so at a heat of 1.
+
+    Where they are rare, a chain keeps whichever way of wiring its kinks it came upon first.
+    """
+    tables = priors.input_rates, priors.layers["bias_rate"]
+    stated = [rates.copy() for rates in tables]
+    for rates in tables:
+        rates[:] = np.maximum(rates, rates ** (1 - heat) * _FLUID_RATE**heat * (rates > 0))
+    try:
+        yield
+    finally:
+        for rates, values in zip(tables, stated, strict=True):
+            rates[:] = values
 
 
 def _sharpened(chain: Chain, working: Working, units: int) -> Working:

@@ -1,7 +1,7 @@
-"""Units of one input, held as straight pieces, so that a move costs the same for any number of rows.
+"""Units of one input, held as straight pieces, so that no move has to visit the rows.
 
-The rows are sorted, so a piece is a range of them, and a sum over it is a difference of running sums.
-A unit keeps only the pieces on which it is positive. The last of them ends at its `stop`.
+The rows are sorted, so a piece is a range of them, and a sum over it is a difference of running
+sums. A unit keeps only the pieces on which it is positive. The last of them ends at its `stop`.
 """
 
 from __future__ import annotations
