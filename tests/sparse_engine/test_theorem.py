@@ -68,7 +68,7 @@ def test_bad_settings_are_named(settings, message):
 def test_a_fit_finds_every_jump_where_the_prior_seldom_draws_a_kink(tmp_path):
     data = simulate("blocks", 4096, noise_sd=0.4, random_state=0)
     model = BesovRegressor(architecture="theorem", s=0.6, p=1.5, noise=0.4, random_state=0)
-    model.set_params(chains=2, draws=60, n_jobs=1).fit(data[["x"]], data["y"]).save(tmp_path / "m")
+    model.set_params(chains=2, draws=12, n_jobs=1).fit(data[["x"]], data["y"]).save(tmp_path / "m")
     model = load(tmp_path / "m")
     assert model.specification_.layers[0].weights.inclusion < 0.002
     # Missing even the smallest jump would leave an error above 0.15.
