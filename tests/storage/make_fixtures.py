@@ -31,6 +31,7 @@ MODELS |= {
     "copies": {"noise": "constant", "architecture": (1, 8)},
     "frequencies": {"architecture": (1, 8), "class_weight": {pd.Timestamp("2021-01-01"): 3}},
     "wide": {},
+    "size": {"architecture": "theorem"},
     **{name: {"family": name, "architecture": (1, 8)} for name in ("hurdle", "binomial", "beta")},
     "survival": {"architecture": (1, 8), "event_value": "died", "horizon": 2.5},
 }
@@ -81,6 +82,8 @@ def fitted(name):
     if name == "wide":  # smooth, with little noise
         dose = X.dose.fillna(0.5)
         y = np.sin(4 * dose) + X.smoker * dose + rng.normal(0, 0.01, len(y))
+    if name == "size":
+        X = X[["income"]].clip(upper=100)
     if name == "copies":
         X, y = (each.iloc[np.arange(60) % 40].reset_index(drop=True) for each in (X, y))
     if name == "frequencies":  # dates as labels, and the latest has no weight
