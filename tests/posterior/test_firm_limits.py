@@ -15,7 +15,8 @@ from besovnet.posterior import held_out
 # The rows lie along the diagonal, so a corner is within each input's range and far from them all.
 ALONG = np.linspace(0, 1, 60)
 X = np.column_stack([ALONG, ALONG])
-X[30] = 0.6, 0.4
+ONE_ACROSS = X + np.outer(np.arange(60) == 30, [0.1, -0.1])
+X[30:44] += 0.1, -0.1
 CORNER, BEYOND = [[1.0, 0.0]], [[1.5, 0.0]]
 
 
@@ -36,7 +37,7 @@ def line(across):
     return conjugate.network(([slopes, -slopes], [0, 0]), ([[1, -1]], [0]))
 
 
-def fit(pilots_across, pilots=3):
+def fit(pilots_across, pilots=3, X=X):
     def edit(draws):
         draws = conjugate.given([line(5)])(draws)
         if held := draws.held_out:
@@ -55,6 +56,7 @@ def test_limits_hold_where_passing_them_hurt_the_pilots(tmp_path):
     firm, free = fit(pilots_across=10), fit(pilots_across=0)
     assert firm.posterior_.limits.are_firm
     assert not free.posterior_.limits.are_firm
+    assert not fit(pilots_across=10, X=ONE_ACROSS).posterior_.limits.are_firm
     assert 1 < firm.predict(CORNER)[0] < 1.3 < 5 < free.predict(CORNER)[0]
     np.testing.assert_array_equal(firm.predict(BEYOND), free.predict(BEYOND))
     np.testing.assert_array_equal(firm.predict(X[:30]), free.predict(X[:30]))

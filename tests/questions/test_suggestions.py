@@ -101,6 +101,31 @@ def test_learning_is_the_fall_in_variance_and_a_run_that_is_assumed_has_no_more_
     assert criterion(values, none + 0.01) == pytest.approx([0, 0, 0, 200], abs=50)
 
 
+def test_columns_keep_their_kinds_and_few_runs_do_not_cap_the_best_corner():
+    rng = np.random.default_rng(0)
+    runs = pd.DataFrame(
+        {
+            "day": pd.date_range("2024-01-01", periods=14, freq="7D"),
+            "stirred": [True, False] * 7,
+            "line": pd.Categorical(np.arange(14) % 3 + 10),
+            "passes": np.arange(14) % 4,
+            "mean": rng.random(14),
+        }
+    )
+    y = 3 * runs["mean"] + runs.passes + rng.normal(0, 0.1, 14)
+    found = BesovRegressor(random_state=0).fit(runs, y).suggest(2, "max")
+    assert [found[name].dtype.kind for name in runs] == list("Mbiif")
+    assert (found.day == found.day.dt.normalize()).all()
+    assert (3 * found["mean"] + found.passes).between(found.lower, found.upper).all()
+    assert "predicted_mean" in found
+
+
+def test_a_noisy_best_on_the_bound_is_suggested_again():
+    x = pd.DataFrame({"x": np.linspace(0, 1, 40)})
+    model = BesovRegressor(random_state=0).fit(x, x.x + np.resize([0.02, -0.02], 40))
+    assert model.suggest(1, "max").x[0] > 0.95
+
+
 def test_a_class_probability_is_a_goal_too():
     X = pd.DataFrame({"dose": RNG.uniform(0, 10, 300)})
     y = np.where(RNG.random(300) < 0.9 * np.exp(-((X.dose - 6) ** 2) / 4), "cured", "ill")
@@ -118,7 +143,7 @@ def test_a_class_probability_is_a_goal_too():
         ({"goal": np.nan}, "goal must be"),
         ({"goal": "min", "n": 0}, "from 1 to 200"),
         ({"goal": "min", "n": 10**9}, "from 1 to 200"),
-        ({"goal": "min", "bounds": {"heat": (5, 1)}}, "lowest, highest"),
+        ({"goal": "min", "bounds": {"heat": (50, 40)}}, "lowest, highest"),
         ({"goal": "min", "bounds": {"heat": (30, np.inf)}}, "heat"),
         ({"goal": "min", "bounds": {"catalyst": "Z"}}, "no category"),
     ],

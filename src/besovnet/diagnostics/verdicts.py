@@ -11,7 +11,7 @@ from scipy import stats
 from besovnet.diagnostics.residuals import HeavyTails, UnevenSpread
 from besovnet.diagnostics.skill import MODELS, ROWS, Skill
 from besovnet.fit import Fit
-from besovnet.outcomes.outliers import looks_like_code
+from besovnet.outcomes.outliers import advice_on
 from besovnet.posterior.draws import Draws
 from besovnet.wording import figure, percent, plain
 
@@ -294,13 +294,7 @@ def on_stray_rows(fit: Fit, rows: np.ndarray, expected: np.ndarray) -> Verdict:
         f"Far from what the other rows predict, {plain(fit.target_name or 'y')} is "
         f"{'; '.join(named)}{more}. "
     )
-    codes = [value for value in np.unique(y) if looks_like_code(value) or np.sum(y == value) > 1]
-    if not codes:
-        text += f"Check {'it' if len(rows) == 1 else 'them'} for a slip, such as other units."
-    else:
-        flags = " ".join(f"--missing {code:.10g}" for code in codes[:_MOST_NAMED])
-        text += f'If that is a code for "missing", pass {flags}, or in Python drop those rows.'
-    return Verdict("data", "warning", text)
+    return Verdict("data", "warning", text + advice_on(y, y))
 
 
 def _other_noise(fit: Fit) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from besovnet.estimator.target import Target
 from besovnet.model.observations import Observations
-from besovnet.outcomes.outliers import looks_like_code
+from besovnet.outcomes.outliers import advice_on
 from besovnet.wording import figure, percent
 
 _MOST_NAMED = 3
@@ -43,11 +43,7 @@ def _on_outliers(target: Target, data: Observations, outliers: np.ndarray) -> st
         )
     else:
         text += f"The fit keeps {them}, which may distort it. "
-    codes = [v for v in np.unique(y[rows]) if looks_like_code(v) or np.sum(y == v) > 1]
-    if not codes:
-        return text + f"Check {them} for a slip, such as other units."
-    flags = " ".join(f"--missing {code:.10g}" for code in codes[:_MOST_NAMED])
-    return text + f'If that is a code for "missing", pass {flags}, or in Python drop those rows.'
+    return text + advice_on(y[rows], y)
 
 
 def outliers_of(target: Target, data: Observations, keep: bool) -> np.ndarray:

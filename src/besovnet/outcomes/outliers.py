@@ -61,6 +61,15 @@ def looks_like_code(value: float) -> bool:
     return bool(re.fullmatch(r"-9|-?9[9.]*[6-9]|-?(1|9\.9+)e\+\d+|-3276[78]|65535", f"{value:.9g}"))
 
 
+def advice_on(far: np.ndarray, y: np.ndarray) -> str:
+    """What to do about values of y that are far out. One that repeats may be a code too."""
+    codes = [value for value in np.unique(far) if looks_like_code(value) or np.sum(y == value) > 1]
+    if not codes:
+        return f"Check {'it' if len(far) == 1 else 'them'} for a slip, such as other units."
+    flags = " ".join(f"--missing {code:.10g}" for code in codes[:3])
+    return f'If that is a code for "missing", pass {flags}, or in Python drop those rows.'
+
+
 def _apart(y: np.ndarray, others: np.ndarray) -> np.ndarray:
     """A mask of the values outside the range of the `others` and the median."""
     ends = [*y[others], np.median(y)]

@@ -59,21 +59,24 @@ def member_predictions(
 def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRows) -> Posterior:
     """With firm limits, if following the draws past them clearly hurts on the held-out rows.
 
-    Under a log link, draws that agree can still be wrong by a large factor.
+    Under a log link, draws that agree can still be wrong by a large factor, so one such row is
+    evidence enough. Otherwise the harm must be more than chance.
     """
     held_out, limits = posterior.draws.held_out, posterior.limits
     if held_out is None or limits is None:
         return posterior
 
-    def error(choice: Posterior) -> float:
+    def errors(choice: Posterior) -> np.ndarray:
         found = member_predictions(
             replace(choice, draws=held_out.draws), outcome, held_out.rows, data
         )
         means = np.tensordot(member_shares(posterior.draws), found.means, 1)
-        return float(np.sum((found.targets - means) ** 2 * found.data.weights))
+        return np.sum((found.targets - means) ** 2 * found.data.weights, axis=0)
 
     firm = replace(posterior, limits=limits._replace(are_firm=True))
-    return firm if error(firm) < _CLEARLY * error(posterior) else posterior
+    held, free = errors(firm), errors(posterior)
+    chance = 0.0 if posterior.likelihood.has_log_link else 2 * np.linalg.norm(free - held)
+    return firm if held.sum() + chance < _CLEARLY * free.sum() else posterior
 
 
 def member_names(draws: Draws) -> list[str]:

@@ -84,7 +84,7 @@ class Space(NamedTuple):
         stated, found = domains(fit, bounds), {}
         for name in fit.encoder.columns:
             axis = Axis.of(fit, name)
-            ends = fit.encoder.grid(name) if axis.kind == "category" else axis.observed(2)
+            ends = axis.observed(len(axis.training) if axis.kind == "category" else 2)
             usual = Domain(axis, ends, axis.kind != "category" and len(ends) > 1)
             found[name] = stated.get(name, usual)
             if pd.isna(found[name].values).any() or not len(found[name].values):

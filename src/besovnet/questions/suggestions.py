@@ -53,7 +53,7 @@ def suggest(
     _check(n, goal)
     search = _Search(fit, Space.of(fit, bounds), goal, n, pending, seed)
     if candidates is None:
-        settings = search.space.table(search.anywhere().places)
+        settings = search.space.table(search.anywhere().places).apply(_as_given)
     else:
         table = fit.encoder.table(checked_table(candidates, least_rows=0))
         rows = search.among(table, search.space.holds(table))
@@ -86,6 +86,17 @@ def _check(n: Any, goal: Any) -> None:
             "Say what the runs are for: goal must be 'min', 'max', a number to hit, or 'learn' to "
             f"cut the model's error, not {repr(goal)[:80]}."
         )
+
+
+def _as_given(values: pd.Series) -> pd.Series:
+    """A fit keeps categories as text, and the text "False" would count as true."""
+    if values.dtype.kind in "fiM":
+        return values
+    text = values.astype(str)
+    if text.isin(["True", "False"]).all():
+        return text == "True"
+    numbers = pd.to_numeric(text, errors="coerce")
+    return numbers if numbers.astype(str).equals(text) else values
 
 
 def _chosen(candidates: Any, table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
@@ -160,13 +171,19 @@ class _Search:
         return criterion
 
     def _worth(self, criterion: Improvement | Learning, trials: Trials) -> np.ndarray:
-        """Below 0 come those that no draw expects a gain from, the least known first.
+        """Below 0 come those that no draw expects a gain from: the least known first, or where a
+        noisy run can still confirm the best, the most hopeful.
 
         Below -1 come those that crowd the batch, the farthest first, and spent ones get -inf.
         """
-        worth = criterion(trials.values.T, trials.noise)
-        doubt = trials.values.std(axis=1) / self.posterior.scale
-        worth = np.where(worth > 0, worth, -1 / (2 + doubt))
+        worth, scale = criterion(trials.values.T, trials.noise), self.posterior.scale
+        hope = trials.values.std(axis=1) / scale
+        if self.goal != "learn" and not self.fit.is_deterministic:
+            merit = merit_of(self.goal)
+            hope += (
+                merit(trials.values).mean(axis=1) - merit(np.array(self.posterior.center))
+            ) / scale
+        worth = np.where(worth > 0, worth, np.arctan(hope) / 4 - 0.5)
         if len(self.taken.places):
             gaps = cdist(trials.places, self.taken.places).min(axis=1)
             least = _SPACING * (self.n + len(self.taken.places)) ** (-1 / self.space.freedom)

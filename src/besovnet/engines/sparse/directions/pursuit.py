@@ -17,14 +17,14 @@ _TRIAL_STEPS, _STEPS, _BACKFITS = 3, 6, 2
 _CHARGE = 6.0  # for each parameter, about as in BIC: a direction is also the best of many
 
 
-class Curve(NamedTuple):
+class BrokenLine(NamedTuple):
     """Straight between its knots, and level beyond them."""
 
     knots: np.ndarray
     heights: np.ndarray
 
     @classmethod
-    def through(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Curve:
+    def through(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> BrokenLine:
         knots = np.unique(np.sort(x)[np.linspace(0, len(x) - 1, _KNOTS).astype(int)])
         places = np.interp(x, knots, np.arange(len(knots)))
         hats = np.maximum(1 - np.abs(places - np.arange(len(knots))[:, None]), 0)
@@ -42,7 +42,7 @@ class Ridge(NamedTuple):
     """A curve along a direction whose values have sd 1."""
 
     loadings: np.ndarray
-    curve: Curve
+    curve: BrokenLine
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return self.curve(features @ self.loadings)
@@ -104,7 +104,7 @@ class Pursuit:
     def _along(self, loadings: np.ndarray, y: np.ndarray) -> Ridge:
         values = self.features @ loadings
         spread = values.std() or 1.0
-        return Ridge(loadings / spread, Curve.through(values / spread, y, self.weights))
+        return Ridge(loadings / spread, BrokenLine.through(values / spread, y, self.weights))
 
     def _rest(self, y: np.ndarray, ridges: list[Ridge]) -> np.ndarray:
         return y - sum(each(self.features) for each in ridges)

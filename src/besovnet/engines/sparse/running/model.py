@@ -14,7 +14,7 @@ from besovnet.engines.sparse.directions.features import Features
 from besovnet.engines.sparse.directions.sampler import DirectionSampler
 from besovnet.engines.sparse.running.effort import starts_by_descent
 from besovnet.engines.sparse.running.treatment import CAUTION, Lens
-from besovnet.engines.sparse.state.packing import Reading, packed
+from besovnet.engines.sparse.state.packing import InputMap, packed
 from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
 from besovnet.engines.sparse.wide.sampler import WideSampler
@@ -133,7 +133,7 @@ class Model:
         """A sampler's network on the task's inputs, with all its other parts folded in."""
         more = self.directions * bool(turning)
         reads = np.append(self.reads, self.inputs + np.arange(more))
-        reading = Reading(self.inputs + more, reads, self.unit_cube, *sampler.terms[:2])
+        reading = InputMap(self.inputs + more, reads, self.unit_cube, *sampler.terms[:2])
         network = packed(sampler.graph, reading)
         if turning:
             own, slopes = (

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from besovnet.engines.sparse.directions.pursuit import Curve, Pursuit, Ridge
+from besovnet.engines.sparse.directions.pursuit import BrokenLine, Pursuit, Ridge
 from besovnet.engines.sparse.directions.sampler import SPREAD, Directions
 from besovnet.engines.sparse.running.effort import DIRECTIONS
 from besovnet.engines.sparse.running.model import Model
@@ -55,7 +55,9 @@ class Screen:
 
         def errors(predictions: list[np.ndarray]) -> np.ndarray:
             pairs = zip(predictions, guesses, strict=False)
-            return np.sum([(y - Curve.through(x, y, shares * len(y))(x)) ** 2 for x, y in pairs], 0)
+            return np.sum(
+                [(y - BrokenLine.through(x, y, shares * len(y))(x)) ** 2 for x, y in pairs], 0
+            )
 
         own = errors([np.sum([each(values) for each in ridges], 0) for ridges in self.ridges])
         linear = errors([values @ self.pursuit.linear(each) for each in self.guesses])

@@ -11,7 +11,7 @@ from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph
 from besovnet.model.network import NetworkStack
 
 
-class Reading(NamedTuple):
+class InputMap(NamedTuple):
     """How the sampler's inputs and terms come from the inputs of the packed network."""
 
     inputs: int  # of the packed network
@@ -21,7 +21,7 @@ class Reading(NamedTuple):
     factors: np.ndarray
 
 
-def packed(graph: Graph, reading: Reading) -> NetworkStack:
+def packed(graph: Graph, reading: InputMap) -> NetworkStack:
     """A stack of one. x = relu(x) - relu(-x): two more units a layer carry the linear part."""
     depth, slots = int(graph.tally["depth"][0]), len(graph.edges)
     units = slots + 2 * depth
@@ -37,7 +37,7 @@ def packed(graph: Graph, reading: Reading) -> NetworkStack:
 @entry_point
 def _pack(
     graph: Graph,
-    reading: Reading,
+    reading: InputMap,
     positions: np.ndarray,
     sizes: np.ndarray,
     biases: np.ndarray,
@@ -82,7 +82,7 @@ def _pack(
 @kernel
 def _pack_edges(
     graph: Graph,
-    reading: Reading,
+    reading: InputMap,
     positions: np.ndarray,
     slot: int,
     parents: np.ndarray,

@@ -22,7 +22,7 @@ from besovnet.engines.sparse.state.arrays import (
     empty_graph,
     padded_rows,
 )
-from besovnet.engines.sparse.state.packing import Reading, packed
+from besovnet.engines.sparse.state.packing import InputMap, packed
 from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
 from besovnet.engines.sparse.updates.gibbs import update_priors
@@ -245,7 +245,7 @@ class NetworkSampler:
     def network(self) -> NetworkStack:
         """The live network without its linear part, packed as a stack of one."""
         inputs, nothing = self.X.shape[1], np.zeros(0)
-        return packed(self.graph, Reading(inputs, np.arange(inputs), False, nothing, nothing))
+        return packed(self.graph, InputMap(inputs, np.arange(inputs), False, nothing, nothing))
 
 
 @entry_point
