@@ -100,8 +100,9 @@ def main(argv: list[str] | None = None) -> None:
         print_study(label, found[label])
     if arguments.study == "theorem":
         print_comparison(found)
-    # Only a whole study replaces the manual's picture.
+    # Only the theorem's whole study replaces the manual's picture.
     is_whole = not arguments.only and arguments.most_rows >= DOUBLING[-1]
+    is_whole &= arguments.study == "theorem"
     picture = (IMAGES if is_whole else arguments.folder) / f"contraction-{arguments.study}.png"
     plot_contraction(found).savefig(picture, dpi=150)
     print(f"\nWrote {picture}.")
