@@ -3,7 +3,7 @@ BIN := .venv/bin
 FLOORS := .venv-floors
 TESTS ?= tests
 
-.PHONY: demo test test-slow test-floors lint
+.PHONY: demo test test-slow test-floors lint docs
 
 demo: .venv/installed
 	mkdir -p demo
@@ -34,6 +34,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A broken link or anchor fails the build.
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,28 +1,35 @@
 """The manual's examples run as they are printed, and give the answers that it describes."""
 
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from besovnet.cli import main
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 
 
-def run(page):
-    """The variables that a page's Python leaves behind."""
-    text, variables = (ROOT / "docs" / page).read_text(encoding="utf-8"), {}
+def read(page):
+    return (ROOT / "docs" / "how-to" / page).read_text(encoding="utf-8")
+
+
+def run(page, heading=""):
+    """The variables that a page's Python leaves behind, or only that under one heading."""
+    sections = re.split(r"^#+ ", read(page), flags=re.MULTILINE)
+    text, variables = "".join(each for each in sections if each.startswith(heading)), {}
     for code in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
         exec(code, variables)
     return variables
 
 
 def test_job_training_agrees_with_the_experiment():
-    page = run("how-to/contrast.md")
+    page = run("treatments.md")
     earnings = page["men"].groupby("treat")["re78"]
     difference = earnings.mean().diff().iloc[1]
     error = np.sqrt((earnings.sem() ** 2).sum())
@@ -33,7 +40,7 @@ def test_job_training_agrees_with_the_experiment():
 
 @pytest.mark.slow
 def test_house_prices_are_explained():
-    page = run("how-to/explain.md")
+    page = run("explain.md", "Explain")
     predicted = page["model"].predict(page["new"][page["columns"]][:3])
     np.testing.assert_allclose(page["parts"].sum(axis=1), predicted)
     assert 40 < page["slope"]["lower"].item() < page["slope"]["upper"].item() < 90
@@ -42,7 +49,7 @@ def test_house_prices_are_explained():
 
 @pytest.mark.slow
 def test_the_colon_trial_agrees_with_kaplan_and_meier():
-    page = run("how-to/survival.md")
+    page = run("survival.md")
     rows, alive = page["patients"].assign(years=page["years"]), {}
     for arm, own in rows.sort_values(["years", "status"], ascending=[True, False]).groupby("rx"):
         alive[arm] = np.prod(1 - own["status"] * (own["years"] <= 5) / np.arange(len(own), 0, -1))
@@ -53,7 +60,7 @@ def test_the_colon_trial_agrees_with_kaplan_and_meier():
 
 
 def test_the_seat_belt_law_is_found():
-    changes = run("how-to/changes.md")["changes"]
+    changes = run("explain.md", "When did it change?")["changes"]
     law = changes[(changes["location"] - pd.Timestamp("1983-01-31")).abs().dt.days < 60]
     assert law["kind"].tolist() == ["jump"]
     assert law["probability"].item() > 0.8
@@ -62,7 +69,7 @@ def test_the_seat_belt_law_is_found():
 
 @pytest.mark.slow
 def test_the_borehole_indices_match_direct_simulation():
-    page = run("how-to/sobol.md")
+    page = run("emulate.md", "Which inputs matter?")
     rng, flow = np.random.default_rng(1), page["flow"]
     a, b = (
         pd.DataFrame({name: rng.uniform(*ends, 100_000) for name, ends in page["ranges"].items()})
@@ -75,28 +82,32 @@ def test_the_borehole_indices_match_direct_simulation():
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs(tmp_path, monkeypatch):
+def test_numbers_classes_and_counts_are_predicted(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "demo").mkdir()
     monkeypatch.chdir(tmp_path)
-    page = run("tutorial.md")
+    page = run("predict.md")
     assert page["classifier"].score(page["new"], page["new"]["species"]) > 0.9
     assert page["expected"].sum() == pytest.approx(page["policies"]["Claims"].sum(), rel=0.1)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
-        name, _, anchor = link.partition("#")
-        target = page.parent / name if name else page
-        assert target.exists(), link
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+@pytest.mark.slow
+def test_the_reactor_is_led_to_the_edge_of_its_cliff():
+    page = run("emulate.md", "Where should I run next?")
+    yields, best = page["reactor"](page["runs"]), 30 + 0.8 * 74
+    assert best - yields.max() < (best - yields[:10].max()) / 3
 
 
 @pytest.mark.slow
-def test_the_reactor_is_led_to_the_edge_of_its_cliff():
-    page = run("how-to/suggest.md")
-    yields, best = page["reactor"](page["runs"]), 30 + 0.8 * 74
-    assert best - yields.max() < (best - yields[:10].max()) / 3
+def test_the_theorem_is_checked(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    printed = {}
+    for line in re.findall(r"^    besovnet (.*)", read("theorem.md"), flags=re.MULTILINE):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(line))
+        assert stop.value.code == 0, line
+        printed[line.split()[0]] = capsys.readouterr().out
+    assert "refuted" in printed["check-prior"]
+    assert "not met" not in printed["check-fit"]
+    assert (tmp_path / "cusp.png").exists()
+    assert run("theorem.md")["check"].verdict == "numerically consistent"

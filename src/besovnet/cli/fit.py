@@ -50,7 +50,13 @@ def fit(
     scheduler: options.Scheduler = None,
     reading: Reading,
 ) -> None:
-    """Fit a model to a table, save it, and say what it found."""
+    """Fit a model to a table, save it, and say what it found.
+
+    A target of numbers is regressed, even if they are counts or codes, unless --family or --event
+    says otherwise. One of text, or of true and false, is classified. Rows with no target are
+    dropped. The columns of --weights, --exposure, --trials, --event and --entry are inputs only if
+    --features names them too, but that of --group stays one.
+    """
     _check_paths(data, out, report, checkpoint)
     from besovnet import cluster
 

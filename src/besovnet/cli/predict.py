@@ -69,7 +69,18 @@ def predict(
     jobs: options.Jobs = -1,
     reading: Reading,
 ) -> None:
-    """Add predictions to a table: mean, sd and interval, classes, or survival."""
+    """Add predictions to a table: mean, sd and interval, classes, or survival.
+
+    Numbers gain mean, sd, lower and upper, and a hurdle chance_positive and mean_if_positive too.
+    Classes gain class and each one's probability. Survival gains risk, the restricted mean, the
+    median, and the survival with its interval. The column flags appears if a row has an unseen
+    category, a value outside the training range, or a gap where training had none. If the table has
+    one of these names already, the new ones start with predicted_.
+
+    Columns match by name, and others are passed through. Each is read as it was in training, with
+    the same --missing and --strip. CSV is written in UTF-8, and text that a spreadsheet would run
+    as a formula gets a leading apostrophe.
+    """
     options.checked_probability("--level", level)
     wanted = [
         options.checked_probability("--quantiles", each)

@@ -31,6 +31,9 @@ class Diagnosis:
 
     `rhat` and `ess` have the keys "f" (the median over the rows), "noise_sd" and
     "log_likelihood". They are NaN for chains of fewer than 4 draws.
+
+    `calibration` is about the second of two classes, and otherwise each row's most probable one. A
+    count's "cdf" in `rows` is randomised, so that it is uniform too.
     """
 
     verdicts: tuple[Verdict, ...]

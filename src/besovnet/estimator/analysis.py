@@ -80,7 +80,10 @@ class AnalysisMixin:
 
     @property
     def inclusion_probabilities_(self) -> np.ndarray:
-        """For each column of X, the posterior probability that f needs it to fit the data."""
+        """For each column of X, the approximate probability that f needs it to fit the data.
+
+        Columns that can stand in for each other get less, because some draws do without each.
+        """
         return self._for_all_columns(inclusion(self._fitted).probabilities)
 
     def predict_band(self, X: Any, level: float = 0.95, *, exposure: Any = None) -> np.ndarray:
@@ -122,6 +125,10 @@ class AnalysisMixin:
         The result is an `InferenceData` with ArviZ 0.x, and a `DataTree` with 1.x. For classes, f
         is their probabilities. Of a large table it holds up to 5,000 rows, numbered by the
         coordinate "row".
+
+        `posterior` has f and noise_sd, and where the model has them noise_df, size and cuts.
+        `posterior_predictive`, `log_likelihood` and `observed_data` have y, in which a class is its
+        position. `constant_data` has any weight and exposure.
 
         Examples
         --------

@@ -66,6 +66,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         """A view of this model in which a category's level does not matter.
 
         Its predictions and answers ignore the level in each row. It cannot explain, or be saved.
+        It uses at most 48 of the levels, and costs that many times as much as the model.
 
         Parameters
         ----------

@@ -100,7 +100,8 @@ class QuestionsMixin:
             For a survival model, answer about the survival at this time.
         scale : "response" or "link"
             "link" gives the log of the odds ratio, the rate ratio or the hazard ratio, conditional
-            on the other columns and averaged over the rows.
+            on the other columns and averaged over the rows. Where hazards are not proportional, it
+            compares the cumulative hazards at `time`, or else at the horizon.
         bins : int or sequence, optional
             Cut `by` into so many equal parts, or after each of these values.
         versus : optional
@@ -133,6 +134,7 @@ class QuestionsMixin:
         """Why each row of X gets its prediction: `baseline`, and each column's Shapley value.
 
         Each row sums to the prediction. The baseline is the training rows' average prediction.
+        The values are Monte Carlo estimates, from a fixed sample of rows, orders and draws.
 
         Parameters
         ----------
@@ -179,7 +181,8 @@ class QuestionsMixin:
     ) -> pd.DataFrame:
         """The average derivative along a column: y's units for each of its units, or each day.
 
-        The columns are mean, lower, upper and probability_positive.
+        The columns are mean, lower, upper and probability_positive. The derivative is the rise
+        across a short window, since a network's own may belong to a ramp between two rows.
 
         Parameters
         ----------
@@ -226,7 +229,8 @@ class QuestionsMixin:
 
         The columns are value, mean, lower and upper, the last two a credible band. For a pair of
         columns, their two names take the place of value. `attrs["rows"]` is the number of
-        training rows that were averaged over.
+        training rows that were averaged over. Along a date this is the trend: each row keeps its
+        own season, weekday and hour.
 
         Parameters
         ----------
@@ -234,7 +238,7 @@ class QuestionsMixin:
             It may be left out where the model has only one.
         values : sequence, optional
             By default the column's categories, or a grid over its range. For a pair of columns, a
-            pair of sequences, either of which may be None.
+            pair of sequences, either of which may be None. NaN asks about a missing value.
         level, label, time, scale, draws
             As in `contrast`.
         simultaneous : bool

@@ -98,6 +98,15 @@ class BesovRegressor(RegressorMixin, Estimator):
     interrupted_ : bool
         Whether Ctrl-C cut the sampling short.
 
+    Notes
+    -----
+    A frame's columns match by name at prediction, and an array's by position. Prediction warns of
+    unseen categories, of gaps where training had none, and of values well outside the training
+    range. A row's prediction does not depend on the other rows, to the last bit.
+
+    y must be finite, and at most 10³⁰⁰ in size. It is standardised and rounded, as the inputs are,
+    so with one seed, data in other units nearly always give the very same draws.
+
     Examples
     --------
     >>> model = BesovRegressor(random_state=0).fit(X, y)

@@ -21,7 +21,12 @@ _DESIGNS = {
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The scores of the model, of a `baseline` that ignores X, and of a `linear` model."""
+    """The scores of the model, of a `baseline` that ignores X, and of a `linear` model.
+
+    Outliers are not scored, nor is a class that a fold's training rows lack. With `trials`, errors
+    and widths are in shares of the trials. The standard errors come from a Bayesian bootstrap of
+    the scored rows, groups or stretches of time. The verdict compares the models row by row.
+    """
 
     model: AnyScores
     baseline: AnyScores

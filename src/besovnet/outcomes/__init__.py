@@ -1,4 +1,10 @@
-"""What y is, one file each. Callers ask an outcome, and never test which one it is."""
+"""What y is, one file each. Callers ask an outcome, and never test which one it is.
+
+To add one, subclass `base.Outcome`, whose defaults are those of a real number, and list it here. It
+needs a `name`, its `families` and a `baseline`. If no existing `form` suits it, add its plots to
+report/sections.py and its columns to cli/predict.py. A column that it `needs` or `takes`, as
+survival does `event`, is a field in model/observations.py.
+"""
 
 from __future__ import annotations
 

@@ -38,7 +38,8 @@ def fitted_smoothness(
     """Estimate s for `fitted_curve`, by default on the finest scales that the data determine.
 
     Those are the scales at which the curve's modulus is twice that of the draws' scatter about it.
-    On finer ones every fit is piecewise linear, whatever the function behind it.
+    On finer ones every fit is piecewise linear, whatever the function behind it. So the estimate
+    describes the fit, and that function may be rougher. Where no scale stands out, s is ∞.
     """
     name = _numeric_column(model, column)
     line, count = _line(model, name), len(model.draws_)

@@ -91,7 +91,8 @@ class Study:
         `distance_of_mean` that of the posterior mean of f. `mass_outside` is the posterior mass
         beyond M·ε_n, and `M_95` the M that would leave 5% outside. These two and `epsilon_n` are
         NaN where the function's s is unknown. Where the fits learn the theorem's size, `N` is its
-        posterior median, and `N_low` and `N_high` the ends of its 95% interval.
+        posterior median, and `N_low` and `N_high` the ends of its 95% interval. `coverage` is the
+        share of rows at which the pointwise 95% band holds f₀, and `rhat` the median R-hat of f.
         """
         groups = self.by_fit.drop(columns="replicate").groupby("n")
         table = groups.mean()

@@ -64,6 +64,10 @@ def approximate(
     f maps an array (rows, d) to one value a row. A `studies.KnownFunction` brings its own d, s and
     p; otherwise s must be given, and d and p default to 1 and ∞. `m` is the spline degree. Terms
     are chosen adaptively where p < r, and on uniform knots otherwise or with `adaptive=False`.
+
+    The error is measured at quasi-Monte Carlo points. A very fine level is searched only beneath
+    the large terms of the level above, so a feature that no coarser level sees is missed. The
+    limits are m ≤ 10, (m + 1)^d ≤ 1,024 and 60 million parameters.
     """
     space = class_of(f, d, s, p, m, r)
     d, m = space.d, space.m

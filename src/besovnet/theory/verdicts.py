@@ -116,6 +116,11 @@ def check_prior(
 
     A name or a prior is calibrated at every n, and a bound equal to `design.B` follows B. A
     function from a `Design` to a prior is taken as it is. Without `K0`, any K₀ > 4 will do.
+
+    The verdict is "proved" or "refuted" where there is a closed form. Otherwise it is "numerically
+    consistent", "numerically inconsistent" or "inconclusive", by the trend at the far end of a grid
+    of log n. (18), (18′) and (19) are about the limit, so at one n they pass or fail only against
+    `max_r18`, `max_r18_prime` and `K0`.
     """
     family = _family(prior, design)
     member = _member(family, design)
