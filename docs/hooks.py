@@ -4,6 +4,7 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import griffe
 import typer
@@ -51,11 +52,17 @@ def _docstrings():
         for name in getattr(module, "__all__", None) or ["scheduler"]:
             value = getattr(module, name)
             if inspect.isclass(value) or inspect.isroutine(value):
-                yield f"::: {value.__module__}.{name}"
+                yield _entry(value)
             else:
                 yield f"### {name}\n\nIt holds {', '.join(f'`{each}`' for each in value)}."
     yield "## Results and records"
-    yield from (f"::: besovnet.{path}" for path in RECORDS)
+    yield from (_entry(resolve_name(f"besovnet.{path}")) for path in RECORDS)
+
+
+def _entry(value):
+    """A named tuple has no signature to show its fields, so all of them are listed."""
+    options = "\n    options: {show_if_no_docstring: true}" if hasattr(value, "_fields") else ""
+    return f"::: {value.__module__}.{value.__name__}{options}"
 
 
 def _help(command=None, name="besovnet", parent=None):
