@@ -277,7 +277,6 @@ def test_a_last_row_that_only_looks_like_a_summary_is_kept(read, label):
         ("x,y\n1,2,5\n3,4,5\n6,7,5\n", "Line 2 has 3 cells"),
         ('x,y\na,1\n"b,2\nc,3\nd,4\n', "quote that opens in line 3"),
         ('x,y\na,1\n"b,2\nc,3\n"d,4\ne,5\n', "quote that opens in line 3"),
-        ("x,y\n1,a\n2,b\n", "target 'y' must be numeric"),
         ("x,y\n1,2\n2,inf\n", "'y' has 'inf' in line 3"),
         ("x,y\n1e999,2\n2,3\n", "'x' has '1e999' in line 2"),
         ('x,y\n"a\nb",1\nc,2\nd,oops\n', "'y' has 'oops' in line 5"),
@@ -357,7 +356,9 @@ class TestAtPrediction:
         assert "as in training" in notices[0]
 
     def test_a_plain_csv_is_not_read_with_the_training_comma(self, read):
-        assert self.values(read, with_y(["1,5", "2,25"]), "x,z\n1.250,a\n") == ([1.25], [])
+        values, (notice,) = self.values(read, with_y(["1,5", "2,25"]), "x,z\n1.250,a\n")
+        assert values == [1.25]
+        assert notice.endswith("For 1250, give --decimal comma.")
 
     def test_a_semicolon_file_is_not_read_with_the_training_point(self, read):
         with pytest.raises(InputError, match="--decimal"):

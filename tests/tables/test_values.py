@@ -95,22 +95,20 @@ def test_a_dash_is_a_gap_or_a_sign_as_it_was_in_training(read):
 
 def test_classes_and_further_columns(read):
     content = "x,w,site,y\n1,2,a,yes\n2,1,b,No\n3,5,a,\n4,3,b,none\n"
-    with pytest.raises(InputError, match="target 'y' must be numeric"):
-        read(content).training_data("y")
     others = {"--weights": "W", "--group": "site", "--time": None}
-    data = read(content).training_data("y", others=others, classes=True)
+    data = read(content).training_data("y", others=others)
     assert (list(data.X), data.y.tolist()) == (["x"], ["yes", "No", "none"])
     assert {option: values.tolist() for option, values in data.others.items()} == {
         "--weights": [2, 1, 3],
         "--group": ["a", "b", "b"],
     }
-    assert read(content).training_data("w", categorical=["w"], classes=True).y.dtype == "category"
+    assert read(content).training_data("w", categorical=["w"]).y.dtype == "category"
 
 
 def test_quantities_with_units_are_not_taken_for_classes(read):
     content = "x,y\n" + "".join(f"{j},{j * j} kg\n" for j in range(12))
     with pytest.raises(InputError, match="--strip 'kg'"):
-        read(content).training_data("y", classes=True)
+        read(content).training_data("y")
 
 
 def test_each_column_of_a_file_is_parsed_once(read, monkeypatch):

@@ -42,7 +42,9 @@ def option(metavar: str, help: str, *names: str) -> Any:
 
 Data = Annotated[
     str,
-    typer.Argument(metavar="DATA", help="A CSV, TSV, Excel or Parquet file; - for standard input."),
+    typer.Argument(
+        metavar="DATA", help="A CSV, Excel, Parquet, Stata, SPSS or SAS file; - for standard input."
+    ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `besovnet fit` wrote.")]
 Level = Annotated[float, typer.Option(metavar="P", help="The probability of the intervals.")]
@@ -101,7 +103,6 @@ class Columns:
                 categorical=[*(self.categorical or ()), *[target] * as_labels],
                 others={**sizes, "--event": self.event, **(others or {})},
                 shared=others or (),
-                classes=True,
             )
 
 
@@ -113,11 +114,17 @@ class Reading:
     header_row: Annotated[
         int | None, option("N", "The line with the names, from 1; 0 if there is none.")
     ] = None
+    data_row: Annotated[
+        int | None, option("N", "The first line of data, if the header has several lines.")
+    ] = None
     delimiter: Annotated[
         str | None, option("CHAR", "Between cells: a character, tab or space.")
     ] = None
     decimal: Annotated[str | None, option("point|comma", "The decimal mark.")] = None
     date_order: Annotated[str | None, option("dmy|mdy|ymd", "How to read 01/02/03.")] = None
+    last_year: Annotated[
+        int | None, option("YEAR", "The latest year that two digits stand for (default: 2068).")
+    ] = None
     missing: Annotated[
         list[str] | None, option("TEXT", "One more spelling of 'no value', such as -999.")
     ] = None
@@ -137,6 +144,10 @@ class Reading:
             raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
         if self.header_row is not None and self.header_row < 0:
             raise InputError("--header-row counts lines from 1, and 0 means that there is none.")
+        if self.data_row is not None and self.data_row <= (self.header_row or 0):
+            raise InputError("--data-row counts lines from 1, and must be below the header.")
+        if self.last_year is not None and not 1000 <= self.last_year <= 9999:
+            raise InputError(f"--last-year must have four digits, not {self.last_year}.")
         missing, strip = tuple(self.missing or ()), tuple(self.strip or ())
         if bad := [mark for mark in strip if not re.search(r"[^-+.,\d\s]", mark)]:
             raise InputError(f"--strip {bad[0]!r} would change the numbers. Give a mark or a unit.")
@@ -144,10 +155,11 @@ class Reading:
             path,
             expected,
             labels=labels,
-            style=Style(marks[self.decimal], self.date_order, missing, strip),
+            style=Style(marks[self.decimal], self.date_order, missing, strip, {}, self.last_year),
             delimiter=self.delimiter,
             encoding=self.encoding,
             header_row=self.header_row,
+            data_row=self.data_row,
             sheet=self.sheet,
         )
 

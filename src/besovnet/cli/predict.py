@@ -111,7 +111,7 @@ def predict(
     for sentence in flags.sentences():
         note(f"Warning: {sentence} See the column '{prefix}flags'.")
 
-    result = pd.concat([table.cells, added], axis=1)
+    result = pd.concat([table.labelled(), added], axis=1)
     if out == "-":
         _print_csv(result)
     else:

@@ -6,8 +6,9 @@ Text means the same in a file as in a data frame. Typed values are taken as they
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Number
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from besovnet.errors import InputError
 from besovnet.tables import dates
 from besovnet.tables.labels import unify_spellings
 from besovnet.tables.numbers import Readings, matches, read_numbers
-from besovnet.tables.values import among, as_objects, as_text, is_number, native, tidy
+from besovnet.tables.values import among, as_objects, as_text, label, native, tidy
 from besovnet.tables.wording import count, place, quote
 
 Kind = Literal["number", "date", "category"]
@@ -32,6 +33,10 @@ _MISSING = (
 # Among categories these may well be meant, so they are missing only among numbers and dates.
 _NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³°]{0,5}$"
+_ASKING = {
+    "number": ("quantities", "--numeric", "float"),
+    "category": ("categories", "--categorical", "'category'"),
+}
 _MARKED = re.compile(r"([^-+\d]*)[-+]?\d(?:[\d.,]*\d)?(\D*)")
 
 
@@ -44,6 +49,7 @@ class Style:
     missing: tuple[str, ...] = ()  # further spellings of "missing"
     marks: tuple[str, ...] = ()  # to strip from either end of a number
     zones: dict[str, dates.Zone] = field(default_factory=dict)  # of each column of dates
+    last_year: int | None = None  # the latest that two digits stand for
 
     def over(self, other: Style) -> Style:
         """This style, with `other` filling in what it leaves open."""
@@ -52,6 +58,7 @@ class Style:
             self.date_order or other.date_order,
             tuple(dict.fromkeys(self.missing + other.missing)),
             tuple(dict.fromkeys(self.marks + other.marks)),
+            last_year=self.last_year or other.last_year,
         )
 
     @cached_property
@@ -68,8 +75,23 @@ class Trained(NamedTuple):
     zone: dates.Zone = dates.Zone()
 
 
-class StrayCell(InputError):
-    """A cell that is not of its column's kind."""
+class Codebook(NamedTuple):
+    """The labels that a file gives to a column's codes."""
+
+    labels: dict[float | str, str]
+    ordered: bool
+
+    def read(self, codes: pd.Series, kind: Kind | None, stated: Style) -> pd.Series:
+        """The labels or the codes, as `kind` asks; with none, the labels if every code has one."""
+        gaps = {word.strip().lower() for word in stated.missing}
+        absent = [code for code, text in self.labels.items() if text.lower() in gaps]
+        absent += ["", *stated.missing, *stated.missing_codes]
+        codes = codes.mask(codes.isin(absent))
+        names = {code: label(code) for code in codes.dropna().unique()} | self.labels
+        if kind != "category" and (kind or len(names) > len(self.labels)):
+            return codes
+        levels = dict.fromkeys(names[code] for code in sorted(names) if code not in absent)
+        return codes.map(names).astype(pd.CategoricalDtype(list(levels), self.ordered))
 
 
 @dataclass(eq=False)
@@ -85,11 +107,16 @@ class Cells:
     def __post_init__(self) -> None:
         self.values = native(self.values)
         self.categorical = isinstance(self.values.dtype, pd.CategoricalDtype)
+        kinds: dict[str, Kind] = {"M": "date", "i": "number", "u": "number", "f": "number"}
+        self._typed = kinds.get(self.values.dtype.kind)
         self.notices: list[str] = []
         self.assumed: dict[str, str] = {}  # from a field of Style to the cell that it settled
 
     def kind(self) -> Kind:
         """What the column holds. A few words among numbers leave it numeric, to be refused."""
+        if self._are_packed_dates():
+            self._note(self._present, "which is read as a date", self._as("number"))
+            return "date"
         if self._typed or self.categorical:
             return self._typed or "category"
         if not self._present.any():
@@ -97,27 +124,21 @@ class Cells:
         if self._dominate(self.readings.numeric) or self._dominate(~np.isnan(self._hours)):
             padded = matches(self._text, r"^0\d+$")
             if not padded.any() or not self._are_codes(padded):
+                self._note_lost_digits()
                 return "number"
-            self.notices.append(
-                f"Column {quote(self.values.name)} is read as categories, because of leading "
-                f"zeros as in {quote(self.values.iloc[padded.argmax()])}. If it holds "
-                f"quantities, use {'--numeric' if self.from_file else 'a numeric dtype'}."
-            )
-        elif self._dominate(np.max(~np.isnat([*self._times.clock.values()]), axis=0)):
-            if self.stated.date_order != "dmy" and dates.may_lack_years(self._text):
-                raise self._error(
-                    self._present,
-                    "in which the number may be a year or a day",
-                    "If it is a year, give --date-order dmy. If it is a day, add the year.",
-                    "Convert the column with pandas.to_datetime.",
-                )
+            self._note(padded, "whose leading zeros make it a category", self._as("number"))
+        elif dates.are_seasons(self._text.filter(self._present)):
+            reading = "which is read as a category, such as a season or a term"
+            self._note(self._present, reading, "If it is a month, add the day.")
+        elif self._dominate(self._times.readable):
+            if self.stated.date_order != "dmy" and dates.may_lack_years(self._text, self._times):
+                remedy = "If it is a year, give --date-order dmy. If it is a day, add the year."
+                raise self._error(self._present, "whose number may be a year or a day", remedy)
             return "date"
-        elif (
-            len(self._text.unique()) > 10
-            and (units := matches(self._text, _WITH_UNIT)).mean() > 0.5
-        ):
-            remedy = self._strip_option(units) if self.from_file else "take out the units"
-            self._note(units, f"and is read as text. If it holds quantities, {remedy}")
+        elif (units := matches(self._text, _WITH_UNIT)).mean() > 0.5:
+            if len(self._text.unique()) > 10:
+                remedy = self._strip_option(units) or "take out the units"
+                self._note(units, "and is read as text", f"If it holds quantities, {remedy}.")
         return "category"
 
     def read(self, kind: Kind, likely: Style) -> np.ndarray | pd.Categorical:
@@ -125,7 +146,8 @@ class Cells:
         if kind != "category":
             return self._numbers(likely) if kind == "number" else self._dates(likely)
         if self.categorical:
-            levels = as_text(self.values.dtype.categories.to_series()).unique().to_pylist()
+            declared = self._without(as_text(self.values.dtype.categories.to_series()), ())
+            levels = declared.drop_null().unique().to_pylist()
             labels = as_objects(self._without(as_text(self.values), ()))
             return pd.Categorical(labels, levels, self.values.dtype.ordered)
         # Only a file has to spell its gaps. There a dash is one too, except where it is a sign.
@@ -152,11 +174,8 @@ class Cells:
         written = self._dates(likely)
         times = trained.zone.clock(written, self._times.offsets)
         if (lost := np.isnat(times) & ~np.isnat(written)).any():
-            raise self._error(
-                lost,
-                "in a time zone that the training times did not have",
-                "Give the times on the training rows' clock, with no zone.",
-            )
+            remedy = "Give the times on the training rows' clock, with no zone."
+            raise self._error(lost, "in a time zone that the training times did not have", remedy)
         return times
 
     def zone(self) -> dates.Zone:
@@ -167,7 +186,7 @@ class Cells:
 
     def evidence(self, kind: Kind) -> Style:
         """The decimal mark or the order of dates that this column proves, if it proves one."""
-        if self._typed or kind == "category":
+        if self._typed == kind or kind == "category":
             return Style()
         if kind == "number":
             marks = [mark for mark in ".," if self.readings.only(mark).any()]
@@ -183,16 +202,33 @@ class Cells:
         """The start of a message about the first of some cells."""
         return f"Column {quote(self.values.name)} has {self._cell(where)}"
 
+    def note_labels(self, book: Codebook) -> None:
+        """Among numbers, a labelled code such as 999 may well be no quantity."""
+        if (coded := self.values.isin(list(book.labels)).to_numpy()).any():
+            text = quote(book.labels[self.values.iloc[coded.argmax()]])
+            self._note(coded, f"labelled {text}", f"If that is no value, give --missing {text}.")
+
     def _cell(self, where: np.ndarray) -> str:
         at = int(where.argmax())
         return f"{quote(self.values.iloc[at])} in {place(self.values, at, self.first_row)}"
 
-    def _note(self, where: np.ndarray, remark: str) -> None:
-        self.notices.append(f"{self.holds(where)}, {remark}.")
+    def _as(self, kind: Kind) -> str:
+        """The advice for having this column read as numbers or as categories."""
+        holds, option, dtype = _ASKING[kind]
+        how = f"{option} {quote(self.values.name)}" if self.from_file else f"the dtype {dtype}"
+        return f"If it holds {holds}, fit with {how}."
 
-    def _error(self, where: np.ndarray, fault: str, remedy: str, in_python: str = "") -> InputError:
-        remedy = remedy if self.from_file else in_python or remedy
-        return InputError(f"{self.holds(where)}, {fault}. {remedy}")
+    def _say(self, where: np.ndarray, remark: str, remedy: str) -> str:
+        if not self.from_file and (option := re.search("--(decimal|date-order|last-year)", remedy)):
+            convert = "to numbers first" if option[1] == "decimal" else "with pandas.to_datetime"
+            remedy = f"To settle it, convert the column {convert}."
+        return f"{self.holds(where)}, {remark}. {remedy}".rstrip()
+
+    def _note(self, where: np.ndarray, remark: str, remedy: str = "") -> None:
+        self.notices.append(self._say(where, remark, remedy))
+
+    def _error(self, where: np.ndarray, fault: str, remedy: str) -> InputError:
+        return InputError(self._say(where, fault, remedy))
 
     def _numbers(self, likely: Style) -> np.ndarray:
         if self._typed == "number":
@@ -231,7 +267,7 @@ class Cells:
             if proof.sum() == 1 and (np.abs(readings.under(mark)[ambiguous]) >= 1000).sum() >= 5:
                 fault = f"and only {self._cell(proof)} suggests that it is a thousand or more"
                 remedy = f"Correct that cell, or confirm it with --decimal '{mark}'."
-                raise self._error(ambiguous, fault, remedy, "Convert the column to numbers first.")
+                raise self._error(ambiguous, fault, remedy)
             return mark
 
         # Whoever keeps the last zero of a decimal 1,120 would not write 963 without decimals.
@@ -251,16 +287,13 @@ class Cells:
                 f"which is {readings.point[ambiguous][0]:g} with a decimal point and "
                 f"{readings.comma[ambiguous][0]:g} with a decimal comma",
                 "Say which with --decimal point or --decimal comma.",
-                "Convert the column to numbers first.",
             )
         # Three decimals that nothing proves are worth a note, and in money they always are.
         value = readings.under(mark)[ambiguous][0]
         if abs(value) < 1000 and (not likely.decimal or matches(self._text, r"\p{Sc}|EUR").any()):
             other = "comma" if mark == "." else "point"
-            remedy = (
-                f"give --decimal {other}" if self.from_file else "convert the column to numbers"
-            )
-            self._note(ambiguous, f"which is read as {value:g}. For {value * 1e3:.0f}, {remedy}")
+            remedy = f"For {value * 1e3:.0f}, give --decimal {other}."
+            self._note(ambiguous, f"which is read as {value:g}", remedy)
         return mark
 
     def _dates(self, likely: Style) -> np.ndarray:
@@ -275,13 +308,13 @@ class Cells:
             if (differ := self._present & (times[order] != times[chosen])).any():
                 day, other = (times[o][differ][0].astype("M8[D]") for o in (chosen, order))
                 if chosen != likely.date_order:
-                    raise self._error(
-                        differ,
-                        f"which is {day} or {other}",
-                        f"Say which with {' or '.join(f'--date-order {o}' for o in orders)}.",
-                        "Convert it with pandas.to_datetime.",
-                    )
+                    options = " or ".join(f"--date-order {o}" for o in orders)
+                    raise self._error(differ, f"which is {day} or {other}", f"Give {options}.")
                 self.assumed["date_order"] = f"{self.holds(differ)}, which is read as {day}"
+        short = self._present & ~matches(self._text, r"^[^:]*\d{4}")
+        if short.any() and not self.stated.last_year:
+            remedy = f"For years before {dates.LAST_YEAR - 99}, give --last-year."
+            self._note(short, f"which is read as {times[chosen][short][0].astype('M8[D]')}", remedy)
         return times[chosen]
 
     def _possible_orders(self) -> list[str]:
@@ -293,24 +326,41 @@ class Cells:
         digits = matches(self._text, r"^\d+$")
         if (self.readings.numeric & ~digits).any():
             return False
-        lengths = pc.utf8_length(self._text.filter(pa.array(digits))).unique()
+        lengths = pc.utf8_length(self._text.filter(digits)).unique()
         return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
+
+    def _note_lost_digits(self) -> None:
+        """As numbers, 008.4 loses its zeros, and 1.10 can no longer be told from 1.1."""
+        numbers = pd.Series(self.readings.under_either(self.stated.decimal))
+        spellings = pd.Series(self._bare.dictionary_encode().indices)
+        merged = numbers.duplicated() & ~spellings.duplicated() & (numbers.abs() > 0)
+        if (lost := merged.to_numpy() | matches(self._text, r"^0\d+[.,]\d+$")).any():
+            reading = f"which is read as the number {label(numbers[lost.argmax()])}"
+            self._note(lost, reading, self._as("category"))
+
+    def _are_packed_dates(self) -> bool:
+        """Whether numbers such as 20221210 are dates. Few numbers would be, by chance."""
+        if self.categorical or self._typed not in (None, "number" if self.from_file else None):
+            return False
+        numbers = self._numbers(Style()) if self._typed else self.readings.point
+        return (
+            len(pd.unique(numbers[numbers > 1e5])) > 2
+            and self._times.readable.sum() > 0.9 * self._present.sum()
+        )
 
     def _dominate(self, readable: np.ndarray) -> bool:
         """Whether the other cells look like slips among `readable` ones, and not like labels."""
         strays = self._present & ~readable
         if not strays.any() or not readable.any():
             return bool(readable.any())
-        words, values = (
-            len(self._text.filter(pa.array(mask)).unique()) for mask in (strays, readable)
-        )
+        words, values = (len(self._text.filter(mask).unique()) for mask in (strays, readable))
         share = strays.sum() / self._present.sum()
         if share <= 0.1 or (share <= 0.5 and words <= 10) or (words <= 3 and values > 10):
             return True
         if share <= 0.9:
             option = self._strip_option(strays)
-            advice = f". If it holds quantities, {option}" * bool(option and values > 10)
-            self._note(strays, f"beside other values, and so is read as categories{advice}")
+            advice = f"If it holds quantities, {option}." * bool(option and values > 10)
+            self._note(strays, "beside other values, and so is read as categories", advice)
         return False
 
     def _refuse_strays(self, readable: np.ndarray, expected: str) -> None:
@@ -322,16 +372,16 @@ class Cells:
             word = self._text[int(strays.argmax())].as_py()
             remedy = f"pass --missing {quote(word)} if it means 'no value'"
         remedy = (expected == "a number" and self._strip_option(strays)) or remedy
-        raise StrayCell(
-            f"{self.holds(strays)}, which is not {expected}{also if others else ''}. "
-            f"Correct it, or {remedy}."
-        )
+        end, fix = int(np.flatnonzero(strays)[-1]) + 1, "Correct it"
+        if self.from_file and readable.argmax() >= end:
+            start = f"{place(self.values, end)}, give --data-row {self.values.index[end]}"
+            fix = f"If the data start in {start}. Otherwise correct it"
+        fault = f"which is not {expected}{also if others else ''}"
+        raise self._error(strays, fault, f"{fix}, or {remedy}. {self._as('category')}")
 
     def _strip_option(self, where: np.ndarray) -> str:
         """The remedy for numbers with marks, such as 7.0* or 12 kg, if the first cell is one."""
-        found = [
-            _MARKED.fullmatch(cell) for cell in self._text.filter(pa.array(where))[:999].to_pylist()
-        ]
+        found = list(map(_MARKED.fullmatch, self._text.filter(where)[:999].to_pylist()))
         marks = dict.fromkeys(mark.strip() for cell in found if cell for mark in cell.groups())
         options = " ".join(f"--strip {quote(mark)}" for mark in list(marks)[:5] if mark)
         return f"drop the marks with {options}" if self.from_file and found[0] and options else ""
@@ -361,11 +411,6 @@ class Cells:
         return pc.replace_substring_regex(text, ends, "") if marks else text
 
     @cached_property
-    def _typed(self) -> Kind | None:
-        kind = self.values.dtype.kind
-        return "date" if kind == "M" else "number" if kind in "iuf" else None
-
-    @cached_property
     def _tidy(self) -> pa.Array:
         return tidy(as_text(self.values))
 
@@ -388,8 +433,8 @@ class Cells:
         if self.values.dtype != object:
             return readings
         # A number that was stored as a number has no decimal mark to be in doubt about.
-        stored = np.array([is_number(cell) for cell in self.values], bool) & self._present
-        return replace(readings, comma=np.where(stored, readings.point, readings.comma))
+        stored = np.array([isinstance(cell, Number) for cell in self.values]) & self._present
+        return readings._replace(comma=np.where(stored, readings.point, readings.comma))
 
     @cached_property
     def _hours(self) -> np.ndarray:
@@ -397,5 +442,6 @@ class Cells:
 
     @cached_property
     def _times(self) -> dates.Times:
-        typed = self._typed == "date"
-        return dates.typed_dates(self.values) if typed else dates.read_dates(self._text)
+        if self._typed == "date":
+            return dates.typed_dates(self.values)
+        return dates.read_dates(self._text, self.stated.last_year or dates.LAST_YEAR)

@@ -16,8 +16,9 @@ from besovnet.tables.numbers import matches
 
 ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+LAST_YEAR = 2068  # the latest that two digits stand for, as in POSIX
 
-_CLOCK = r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
+_CLOCK = r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?)?)? ?(?:(?P<half>[ap])\.?m\.?)?"
 _ZONE = r"(?P<zone>Z|UTC|GMT|(?P<east>[+-]\d\d)(?::?(?P<minutes>\d\d))?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = (
@@ -28,7 +29,9 @@ _DAY, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<y>\d{4})"
 _FORMS = (  # The groups a, b and c take their meaning from the order of day, month and year.
     rf"{_YEAR}[-/.] ?(?P<m>\d\d?)[-/.] ?(?P<d>\d\d?)",
     r"(?P<a>\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<c>\d{4}|\d\d?)",
-    r"(?P<y>[12]\d{3})[-M](?P<m>\d\d)",
+    r"(?P<y>[12]\d{3})[-/M](?P<m>\d\d?)",
+    r"(?P<y>(?:19|20)\d\d)(?P<m>0\d|1[0-2])(?P<d>\d\d)?",
+    r"(?P<a>[0-3]\d)(?P<b>[0-3]\d)(?P<c>(?:19|20)\d\d)",
     r"(?P<m>\d\d?)[-/](?P<y>[12]\d{3})",
     rf"{_DAY}[- /]?{_MONTH},?[- /]?(?P<y>\d{{4}}|\d\d)",
     rf"{_MONTH}(?:-| (?:{_DAY},? )?){_YEAR}",
@@ -44,6 +47,10 @@ _MOMENT = rf"(?i)^{_WEEKDAY}(?P<day>{_ANY_FORM})(?:(?:,? |T){_CLOCK} ?{_ZONE})?$
 class Times(NamedTuple):
     clock: dict[str, np.ndarray]  # the time as written, under each order; NaT where there is none
     offsets: np.ndarray  # hours east of UTC; NaN where no zone is given
+
+    @property
+    def readable(self) -> np.ndarray:
+        return np.max(~np.isnat([*self.clock.values()]), axis=0)
 
 
 @dataclass(frozen=True)
@@ -71,8 +78,9 @@ class Zone:
         return times
 
 
-def read_dates(text: pa.Array) -> Times:
+def read_dates(text: pa.Array, last_year: int) -> Times:
     """Each distinct day is read once for each order, and the clocks all at once."""
+    text = pc.replace_substring_regex(text, r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?", r"\1 \2:\3:\4")
     parts = pc.extract_regex(text, _MOMENT)
     days = pc.struct_field(parts, "day").dictionary_encode()
     cells = days.dictionary.to_pylist()
@@ -81,7 +89,7 @@ def read_dates(text: pa.Array) -> Times:
     hours[(hours > 24) | (_field(parts, "m") > 59) | (_field(parts, "s") > 60)] = np.nan
     found = [next(filter(None, (re.fullmatch(f, c, re.I) for f in _FORMS)), None) for c in cells]
     clock = {
-        order: np.array([*(_day(f, order) for f in found), None], "M8[us]")[positions]
+        order: np.array([*(_day(f, order, last_year) for f in found), None], "M8[us]")[positions]
         + _span(hours)
         for order in ORDERS
     }
@@ -115,26 +123,31 @@ def usual_orders(text: pa.Array) -> tuple[str, ...]:
     return ORDERS if matches(text, r"^\d\d-\d\d-\d\d\b").any() else ("dmy", "mdy")
 
 
-def may_lack_years(text: pa.Array) -> bool:
+def are_seasons(text: pa.Array) -> bool:
+    """Whether the number after each year is the next year, as in 2010-11, or a term's, 1 to 4."""
+    parts = pc.extract_regex(text, r"^(?P<year>\d{4})[-/](?P<next>\d\d)$")
+    follows = (_field(parts, "year") + 1) % 100 == _field(parts, "next")
+    return bool(follows.mean() > 0.9 or matches(text, r"^\d{4}[-/][1-4]$").all())
+
+
+def may_lack_years(text: pa.Array, times: Times) -> bool:
     """Whether cells such as Jan-02 could as well be days of the year as months of several years."""
-    cells = text.drop_null().unique()
-    if not matches(cells, r"(?i)^[a-z]+\.?-(0[1-9]|[12]\d|3[01])$").all():
+    if not matches(text.drop_null(), r"(?i)^[a-z]+\.?-(0[1-9]|[12]\d|3[01])$").all():
         return False
-    pairs = [(c[:3].lower(), int(c[-2:])) for c in cells.to_pylist()]
-    month, number = np.array([(MONTHS.index(m), n) for m, n in pairs if m in MONTHS]).T
-    steps, days = np.diff(np.unique(12 * number + month)), np.ptp(31 * month + number)
+    months = np.unique(times.clock["dmy"][times.readable].astype("M8[M]").astype(int))
+    steps, days = np.diff(months), np.ptp(31 * (months % 12) + months // 12)
     regular = len(steps) > 1 and steps.min() == steps.max() < 12
     return not (regular or 2 * steps.sum() < days)
 
 
-def _day(found: re.Match[str] | None, order: str) -> datetime.date | None:
+def _day(found: re.Match[str] | None, order: str, last_year: int) -> datetime.date | None:
     parts = found.groupdict() if found else {}
     if "a" in parts:
         parts = dict(zip(order, parts.values(), strict=True))
     try:
         year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts["q"]) - 2)
-        if len(parts["y"]) < 4:  # Two digits are read as POSIX reads them, from 1969 to 2068.
-            year = (year + (1900 if year >= 69 else 2000)) * (len(parts["y"]) == 2)
+        if len(parts["y"]) < 4:
+            year = (last_year - (last_year - year) % 100) * (len(parts["y"]) == 2)
         number = int(month) if month.isdigit() else MONTHS.index(month[:3].lower()) + 1
         return datetime.date(year, number, int(parts.get("d") or 1))
     except (KeyError, ValueError):

@@ -6,7 +6,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -52,6 +51,7 @@ class Text:
         start = self.content[:65536].decode(self.encoding, "ignore")
         padded = delimiter == " " or bool(re.search(re.escape(delimiter) + ' +"', start))
         record: list[str] = []
+        csv.field_size_limit(limits.CELL_CHARACTERS)
         reader = csv.reader(
             self._lines(record, delimiter), delimiter=delimiter, skipinitialspace=padded
         )
@@ -113,16 +113,6 @@ class Text:
             return -1, False, 0
         # Most lines without the delimiter would make this header a line of a longer preamble.
         return hits, even >= 0.5 and (at < len(body) or hits > 0), 2 * (at == 0)
-
-
-@contextmanager
-def long_cells() -> Iterator[None]:
-    """Raise the csv module's limit on a cell, which is global, for the length of a read."""
-    before = csv.field_size_limit(limits.CELL_CHARACTERS)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
 
 
 def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:

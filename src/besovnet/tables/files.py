@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -49,22 +48,18 @@ def check_outputs(
 
     `outputs` maps each option, such as "--out", to its path. Paths that are None are skipped.
     """
-    sources = [source for source in inputs if source is not None]
-    earlier: dict[str, PathLike] = {}
+    taken = [(source, "") for source in inputs if source is not None]
     for option, path in outputs.items():
         if path is None:
             continue
-        if any(_same_file(path, source) for source in sources):
-            raise InputError(
-                f"{option} '{os.fspath(path)}' would overwrite an input. Choose another name."
-            )
-        for other, other_path in earlier.items():
-            if _same_file(path, other_path):
+        for other in (other for earlier, other in taken if _same_file(path, earlier)):
+            if other:
                 raise InputError(
-                    f"{other} and {option} both name '{os.fspath(path)}'. Give each its own file."
+                    f"{other} and {option} both name '{path}'. Give each its own file."
                 )
+            raise InputError(f"{option} '{path}' would overwrite an input. Choose another name.")
         check_writable(path)
-        earlier[option] = path
+        taken.append((path, option))
 
 
 @contextmanager
@@ -106,11 +101,7 @@ def write_text(path: PathLike, text: str) -> None:
 
 def _is_stream(path: PathLike) -> bool:
     """A pipe or a device, such as /dev/null, is written to and never replaced."""
-    try:
-        mode = os.stat(path).st_mode
-    except OSError:
-        return False
-    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
+    return os.path.exists(path) and (Path(path).is_fifo() or Path(path).is_char_device())
 
 
 def _same_file(first: PathLike, second: PathLike) -> bool:

@@ -31,6 +31,7 @@ class Header:
 
     row: int | None = None
     expected: Sequence[str] = ()
+    data_row: int | None = None  # the first that is not part of the header
 
     def sample(self, rows: Iterator[Row]) -> list[Row]:
         """The first rows that are not blank, from the header's number on; fewer if long."""
@@ -123,7 +124,8 @@ class Layout:
         )
         kept = used if width > len(used) + 50 else list(range(width))
         check_shape(0, len(kept), self.shown)
-        body = self._regular(dropwhile(lambda row: row[0] <= start, rows), cells, width, kept)
+        first = max(start + 1, header.data_row or 0)
+        body = self._regular(dropwhile(lambda row: row[0] < first, rows), cells, width, kept)
         titles = [" ".join(" ".join(texts_of(cells[j : j + 1])).split()) for j in kept]
         return self.named(self._collect(body, len(kept)), dict(zip(kept, titles, strict=True)))
 
@@ -138,10 +140,8 @@ class Layout:
             # unquoted decimal commas also give each row one cell more.
             names = [row[0] for row in body]
             counting = names == [str(j + 1) for j in range(len(names))] and self.delimiter != ","
-            distinct = len({n for n in names if n.isdigit() or not NUMBER.fullmatch(n)}) == len(
-                body
-            )
-            if counting or (self.quoted and distinct):
+            distinct = {n for n in names if n.isdigit() or not NUMBER.fullmatch(n)}
+            if counting or (self.quoted and len(distinct) == len(body)):
                 return ["", *header]
         return header
 
@@ -213,11 +213,9 @@ class Layout:
                 f"The header of {self.shown} has {named} names, but line {short[0]} and all others "
                 "have fewer cells. Give one name for each column, or check --delimiter."
             )
+        skipped += [number for number, _ in held]
         for numbers, sentence in (
-            (
-                skipped + [n for n, _ in held],
-                "Skipped {} of notes or repeated names, from {} on.",
-            ),
+            (skipped, "Skipped {} of notes or repeated names, from {} on."),
             (beside, "Ignored cells beside the table in {}, from {} on."),
             (short, "Found {} with too few cells, from {} on. Those at the end count as missing."),
         ):
@@ -248,9 +246,7 @@ class Layout:
 
 
 def texts_of(cells: Sequence[Any]) -> list[str]:
-    texts = (
-        cell if isinstance(cell, str) else label(cell) or "" for cell in cells if cell is not None
-    )
+    texts = (cell if isinstance(cell, str) else label(cell) or "" for cell in cells)
     return [stripped for text in texts if (stripped := text.strip().strip("\ufeff\x00\x1a"))]
 
 

@@ -105,10 +105,8 @@ def _summing_up(frame: pd.DataFrame, rows: np.ndarray, means: np.ndarray) -> np.
         totals = np.array([runs[:-1], runs[1:], running[rows], np.full(len(rows), running[-1])])
         is_sum = (np.abs(own - totals) < 1e-3 * np.abs(totals)).any(axis=0)
         # The last of a few values may be their mean by chance.
-        is_mean = (np.abs(own - values[data].mean()) <= 0.02 * values[data].std()) & (
-            data.sum() > 4
-        )
-        votes += np.where(means, is_mean, is_sum)
+        is_mean = np.abs(own - values[data].mean()) <= 0.02 * values[data].std()
+        votes += np.where(means, is_mean & (data.sum() > 4), is_sum)
         voters += np.isfinite(own) & (own != 0)
     return (votes > 0) & (2 * votes >= voters)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +24,7 @@ _TIDYING = (
 )
 
 
-@dataclass(frozen=True)
-class Readings:
+class Readings(NamedTuple):
     """Each cell's value under each decimal mark; NaN where it is no number under that mark."""
 
     point: np.ndarray

@@ -6,10 +6,8 @@ import io
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import IO, Literal
 
 from charset_normalizer import from_bytes
 from xopen import xopen
@@ -18,11 +16,17 @@ from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.wording import listing, quote
 
-Format = Literal["text", "xlsx", "xls", "parquet"]
-
 _SUPPORTED = "Save the table as CSV, TSV, Excel (.xlsx) or Parquet."
+_SIGNATURES = {
+    "parquet": rb"(?s)PAR1(.{0,4096}\x00|.*PAR1$)",
+    "xls": rb"\xd0\xcf\x11\xe0",
+    "dta": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
+    "sav": rb"\$FL[23]",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+}
+_IN_ARCHIVES = (".csv", ".tsv", ".txt", ".dta", ".sav", ".sas7bdat", ".xpt")
 _WESTERN = {"cp1252": 1, "latin_1": 2}  # in order of preference
-_SMALL = 2**26  # bytes that are unpacked before their number is known
 _FOREIGN = (
     (r"%PDF-", "a PDF"),
     (r"(?i)\s*<(\?xml|!doctype|html|table)", "HTML or XML"),
@@ -32,14 +36,11 @@ _FOREIGN = (
 )
 
 
-def load(path: str, shown: str) -> tuple[bytes, Format]:
-    """The content of a file, or of standard input for "-", unpacked if it is compressed."""
+def load(path: str, shown: str) -> tuple[bytes, str]:
+    """The unpacked content of a file, or of standard input for "-", and its format's name."""
     packed = _read(path, shown)
     with damage_to(shown):
-        if packed.startswith(b"\x1f\x8b"):  # gzip ends with the size, or a part of it.
-            stated = int.from_bytes(packed[-4:], "little")
-            limits.check_bytes(stated * (len(packed) > stated / 1100), f"Unpacked, {shown}")
-        content = _unpacked(lambda: xopen(io.BytesIO(packed), "rb", threads=0), shown)
+        content = _unpacked(packed, shown)
         if content.startswith(b"PK\x03\x04"):
             archive = zipfile.ZipFile(io.BytesIO(content))
             limits.check_bytes(sum(m.file_size for m in archive.infolist()), f"Unpacked, {shown}")
@@ -48,9 +49,8 @@ def load(path: str, shown: str) -> tuple[bytes, Format]:
             content = archive.read(_only_table(archive, shown))
     if not content or content.isspace():
         raise InputError(f"There is nothing in {shown}.")
-    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\x00" in content[:4096]):
-        return content, "parquet"
-    return content, "xls" if content.startswith(b"\xd0\xcf\x11\xe0") else "text"
+    forms = (form for form, start in _SIGNATURES.items() if re.match(start, content))
+    return content, next(forms, "text")
 
 
 def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, list[str]]:
@@ -64,9 +64,8 @@ def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, 
     try:
         start = content[:8192].decode(encoding, "ignore").lstrip("\ufeff")
     except (LookupError, UnicodeError):
-        raise InputError(
-            f"--encoding {quote(encoding)} is unknown. Examples are utf-8, cp1250 and shift_jis."
-        ) from None
+        examples = "Examples are utf-8, cp1250 and shift_jis."
+        raise InputError(f"--encoding {quote(encoding)} is unknown. {examples}") from None
     for pattern, what in _FOREIGN:
         if re.match(pattern, start):
             raise InputError(f"Cannot read {shown}: it is {what}. {_SUPPORTED}")
@@ -76,11 +75,13 @@ def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, 
 
 @contextmanager
 def damage_to(shown: str) -> Iterator[None]:
-    """Damage surfaces from the archive, workbook and Parquet libraries as errors of many types."""
+    """Damage surfaces from the libraries that read binary formats as errors of many types."""
     try:
         yield
     except (InputError, MemoryError, ImportError, KeyboardInterrupt, GeneratorExit):
         raise
+    except UnicodeError:
+        raise InputError(f"Cannot read the text in {shown}. Give its --encoding.") from None
     except BaseException as error:  # A panic in a compiled library is no Exception.
         raise InputError(
             f"Cannot read {shown}: it is damaged, cut short or has a password ({quote(error)}). "
@@ -97,7 +98,7 @@ def _read(path: str, shown: str) -> bytes:
             if path != "-" and file.seekable():
                 limits.check_bytes(file.seek(0, io.SEEK_END), f"The file {shown}")
                 file.seek(0)
-            for block in iter(partial(file.read, 2**24), b""):
+            while block := file.read(2**24):
                 content.write(block)
                 limits.check_bytes(content.tell(), f"The content of {shown}")
     except OSError as error:
@@ -105,20 +106,19 @@ def _read(path: str, shown: str) -> bytes:
     return content.getvalue()
 
 
-def _unpacked(opened: Callable[[], IO[bytes]], shown: str) -> bytes:
-    """Large content is measured first and kept only then, so that a refusal takes no memory."""
-    with opened() as file:
-        size = len(start := file.read(_SMALL))
-        limits.check_bytes(size, f"Unpacked, {shown}")
+def _unpacked(packed: bytes, shown: str) -> bytes:
+    """The content is measured first and kept only then, so that a refusal takes no memory."""
+    size = 0
+    with xopen(io.BytesIO(packed), "rb", threads=0) as file:
         while block := file.read(2**20):
             limits.check_bytes(size := size + len(block), f"Unpacked, {shown}")
-    with opened() as file:
-        return start if size == len(start) else file.read()
+    with xopen(io.BytesIO(packed), "rb", threads=0) as file:
+        return file.read()
 
 
 def _only_table(archive: zipfile.ZipFile, shown: str) -> str:
     names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-    tables = [name for name in names if name.lower().endswith((".csv", ".tsv", ".txt"))]
+    tables = [name for name in names if name.lower().endswith(_IN_ARCHIVES)]
     if len(tables) > 1:
         raise InputError(f"The archive {shown} holds {listing(tables)}. Unpack the one to use.")
     if not tables:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from besovnet.errors import InputError
-from besovnet.tables.cells import Cells, Kind, StrayCell, Style, Trained
+from besovnet.tables.cells import Cells, Codebook, Kind, Style, Trained
 from besovnet.tables.labels import is_identifier
 from besovnet.tables.margins import sums_among
 from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
@@ -34,10 +34,11 @@ class Table:
     stated: Style = field(default_factory=Style)
     delimiter: str | None = None
     notices: list[str] = field(default_factory=list)
+    codebooks: Mapping[str, Codebook] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.style = self.stated
-        self._columns: dict[str, Cells] = {}
+        self._columns: dict[tuple[str, Kind | None], Cells] = {}
 
     @property
     def names(self) -> list[str]:
@@ -48,10 +49,8 @@ class Table:
         found = name if name in self.cells.columns else find_name(name, self.names)
         if found is None:
             purpose = f" for {option}" if option else ""
-            raise InputError(
-                f"There is no column {quote(name)}{purpose} in {self.shown}. "
-                + suggestion(name, self.names)
-            )
+            hint = suggestion(name, self.names)
+            raise InputError(f"There is no column {quote(name)}{purpose} in {self.shown}. {hint}")
         return found
 
     def find_all(self, lists: Iterable[str], option: str) -> list[str]:
@@ -73,18 +72,12 @@ class Table:
 
         Those of the `optional` columns that are identifiers are left out.
         """
-        columns = {name: self._column(self.find(name)) for name in names}
-        kinds: dict[str, Kind] = {
-            name: "number" if name in numeric else "category" if name in categorical else c.kind()
-            for name, c in columns.items()
-        }
-        style, read = self._proven(columns, kinds), {}
-        for name, column in columns.items():
-            try:
-                read[name] = pd.Series(column.read(kinds[name], style), copy=False)
-            except StrayCell as error:
-                how = f"--categorical {quote(name)}" if self.shown else "the dtype 'category'"
-                raise InputError(f"{error} If it holds categories, fit with {how}.") from None
+        asked: dict[str, Kind] = dict.fromkeys(categorical, "category")
+        asked |= dict.fromkeys(numeric, "number")
+        columns = {name: self._column(self.find(name), asked.get(name)) for name in names}
+        kinds = {name: asked.get(name) or column.kind() for name, column in columns.items()}
+        style = self._proven(columns, kinds)
+        read = {n: pd.Series(c.read(kinds[n], style), copy=False) for n, c in columns.items()}
         for name in self._identifiers(read, optional):
             del read[name]
         self.notices += [notice for name in read for notice in dict.fromkeys(columns[name].notices)]
@@ -102,21 +95,18 @@ class Table:
         categorical: Iterable[str] = (),
         others: Mapping[str, str | None] | None = None,
         shared: Collection[str] = (),
-        classes: bool = False,
     ) -> Training:
         """Split the table into inputs, target and `others`, such as {"--weights": "size"}.
 
-        The others are inputs only if `features` has them too, or `shared` has their option. With
-        `classes`, a target of text or Booleans, or one in `categorical`, is read as categories;
-        without, it is refused.
+        The others are inputs only if `features` has them too, or `shared` has their option. A
+        target of text or Booleans, or one in `categorical`, is read as categories.
         """
         target, earlier = self.find(target, "--target"), len(self.notices)
         chosen, dropped = self.find_all(features, "--features"), self.find_all(drop, "--drop")
         numbers = self.find_all(numeric, "--numeric")
         categories = self.find_all(categorical, "--categorical")
         named = {option: self.find(name, option) for option, name in (others or {}).items() if name}
-        uses = {"--features": chosen, "--categorical": [] if classes else categories}
-        for option, names in (uses | {option: [name] for option, name in named.items()}).items():
+        for option, names in {"--features": chosen, **{o: [n] for o, n in named.items()}}.items():
             if target in names:
                 raise InputError(f"The target {quote(target)} cannot also be in {option}.")
         if both := [name for name in numbers if name in categories]:
@@ -130,7 +120,7 @@ class Table:
             )
 
         labelled = target in categories or (target not in numbers and self._holds_labels(target))
-        self._keep_rows_with(target, labelled, classes)
+        self._keep_rows_with(target, labelled)
         (categories if labelled else numbers).append(target)
         asked = {*chosen, *numbers, *categories, *named.values()}
         optional = {n for n in names if n not in asked and not self._column(n).categorical}
@@ -148,13 +138,14 @@ class Table:
 
     def as_trained(self, trained: Mapping[str, Trained], style: Style) -> pd.DataFrame:
         """Every row of the columns in `trained`. The training file's `style` settles doubts."""
-        self.stated = self.stated.over(Style(missing=style.missing, marks=style.marks))
-        columns = {name: self._column(name) for name in trained}
+        self.stated = self.stated.over(replace(style, decimal=None, date_order=None))
+        columns = {name: self._column(name, column.kind) for name, column in trained.items()}
         own = self._proven(columns, {name: column.kind for name, column in trained.items()})
         # Another delimiter than the decimal mark suggests means that another program wrote this.
         if (self.delimiter, style.decimal) in ((",", ","), (";", ".")):
             style = replace(style, decimal=None)
         read = {name: c.read_as(trained[name], own.over(style)) for name, c in columns.items()}
+        self.notices += [notice for column in columns.values() for notice in column.notices]
         self.notices += [
             f"{reading}, as in training. To change that, give --{setting.replace('_', '-')}."
             for column in columns.values()
@@ -163,12 +154,21 @@ class Table:
         ]
         return pd.DataFrame({n: pd.Series(v, self.cells.index, v.dtype) for n, v in read.items()})
 
-    def _column(self, name: str) -> Cells:
-        """Each column is parsed once, however often it is asked about."""
-        if name not in self._columns:
-            cells = Cells(self.cells[name], self.stated, bool(self.shown), self.delimiter != ";")
-            self._columns[name] = cells
-        return self._columns[name]
+    def labelled(self) -> pd.DataFrame:
+        """`cells`, with labels in place of the codes of each column in which all have one."""
+        labels = {name: self._column(name).values for name in self.codebooks}
+        return pd.DataFrame(dict(self.cells.items()) | labels, copy=False)
+
+    def _column(self, name: str, kind: Kind | None = None) -> Cells:
+        """Each column is parsed once. `kind` chooses between a column's codes and its labels."""
+        book = self.codebooks.get(name)
+        if (key := (name, kind if book else None)) not in self._columns:
+            values = book.read(self.cells[name], kind, self.stated) if book else self.cells[name]
+            cells = Cells(values, self.stated, bool(self.shown), self.delimiter != ";")
+            if book and not cells.categorical:
+                cells.note_labels(book)
+            self._columns[key] = cells
+        return self._columns[key]
 
     def _likely_inputs(self, taken: Collection[str]) -> list[str]:
         """The other columns, but for remarks in the margin and the index that pandas saved."""
@@ -203,22 +203,19 @@ class Table:
     def _holds_labels(self, target: str) -> bool:
         column = self._column(target)
         if (kind := column.kind()) == "date":
-            raise InputError(
-                f"The target must be numeric. {column.holds(column.present())}, which is a date."
-            )
+            found = column.holds(column.present())
+            raise InputError(f"The target must be numeric. {found}, which is a date.")
+        if kind == "number" or target in self.codebooks:
+            return kind == "category"
         # Whatever might be quantities, such as 12 kg or 007, is not taken for classes unasked.
         doubts, column.notices = column.notices, []
-        return kind == "category" and not doubts and not column.readings.numeric.all()
+        return not doubts and not column.readings.numeric.all()
 
-    def _keep_rows_with(self, target: str, labelled: bool, classes: bool) -> None:
+    def _keep_rows_with(self, target: str, labelled: bool) -> None:
         if not len(self.cells):
             raise InputError(f"There are no rows below the header of {self.shown}.")
-        column = self._column(target)
+        column = self._column(target, "category" if labelled else "number")
         present = pd.notna(column.read("category", Style())) if labelled else column.present()
-        if labelled and not classes and present.any():
-            raise InputError(
-                f"The target {quote(target)} must be numeric. {column.holds(present)}."
-            )
         if present.sum() < 2:
             raise InputError(
                 f"The target {quote(target)} has a value in {count(int(present.sum()), 'row')} of "

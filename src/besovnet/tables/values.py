@@ -5,8 +5,6 @@ from __future__ import annotations
 import datetime
 import unicodedata
 from collections.abc import Iterable
-from decimal import Decimal
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -76,9 +74,8 @@ def as_text(values: pd.Series) -> pa.Array:
         text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
         # Older releases of Arrow garble a slice in `if_else`, so it is copied.
         return pa.concat_arrays([text]) if text.offset else text
-    if values.dtype == object and types.infer_dtype(values, skipna=True) != "string":
-        return pa.array([label(cell) for cell in values], pa.large_string())
-    if values.dtype == np.float32:  # Widened, 0.1 would be spelled 0.10000000149011612.
+    mixed = values.dtype == object and types.infer_dtype(values, skipna=True) != "string"
+    if mixed or values.dtype == np.float32:  # Widened, 0.1 would be spelled 0.10000000149011612.
         return pa.array([label(cell) for cell in values.to_numpy()], pa.large_string())
     if values.dtype.kind in "iu":
         values = values.astype(object)
@@ -112,7 +109,3 @@ def tidy(text: pa.Array) -> pa.Array:
 def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
     found = pc.is_in(pc.utf8_lower(text), pa.array(words, text.type))
     return found.to_numpy(zero_copy_only=False)
-
-
-def is_number(cell: object) -> bool:
-    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import csv
-import io
 import os
+import re
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,13 +21,14 @@ from besovnet.tables.values import as_text, label
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _BLOCK = 200_000  # cells
-_UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".html", ".gz", ".bz2", ".xz", ".zip")
+_WRITTEN = (".xlsx", ".parquet", ".pq", ".tsv", ".tab", ".csv")
+_PLAIN = r"|\.(txt|text|dat|data|out|tmp|v?\d+|.{9,})"  # endings that promise no format
 
 
 def check_format(path: PathLike, rows: int = 0, columns: int = 0) -> None:
     """Refuse a name whose ending promises a format that cannot be written, or is too small."""
     suffix = _suffix(path)
-    if suffix in _UNWRITTEN:
+    if suffix not in _WRITTEN and not re.fullmatch(_PLAIN, suffix):
         raise InputError(f"Cannot write {suffix} files. Use .csv, .tsv, .xlsx or .parquet.")
     if suffix == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):
         raise InputError("The table is too large for an Excel sheet. Use .csv or .parquet.")
@@ -65,14 +67,10 @@ def _suffix(path: PathLike) -> str:
 
 
 def _lines(rows: Any, delimiter: str) -> str:
-    class Sink(io.StringIO):
-        # The writer quotes only the characters of its own terminator, so it is given both.
-        def write(self, line: str) -> int:
-            return super().write(line[:-2] + "\n")
-
-    sink = Sink(newline="")
-    csv.writer(sink, delimiter=delimiter, lineterminator="\r\n").writerows(rows)
-    return sink.getvalue()
+    """The writer quotes only the characters of its own terminator, so it is given both."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(rows)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def _defused(values: pd.Series) -> list[Any]:
