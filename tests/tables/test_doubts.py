@@ -58,6 +58,7 @@ def test_seasons_and_terms_are_categories(column, cells):
         ("MS", "%Y/%m"),
         ("MS", "%Y%m"),
         ("D", "%Y%m%d"),
+        ("D", "%Y%m%d.0"),
         ("D", "%d%m%Y"),
         ("D", "%m%d%Y"),
         ("h", "%Y%m%d%H%M"),
@@ -68,7 +69,7 @@ def test_dates_in_months_or_with_no_separators(column, step, form):
     times = pd.date_range("2009-01-01", periods=30, freq=step)
     x, notes = column(times.strftime(form))
     assert x.tolist() == list(times)
-    assert ("--numeric 'x'" in notes) == times[0].strftime(form).isdigit()
+    assert ("--numeric 'x'" in notes) == set(form).isdisjoint("-/T")
 
 
 def test_whole_numbers_are_dates_in_a_file_and_numbers_in_a_frame(read):

@@ -117,6 +117,11 @@ def test_declared_and_tagged_values_are_missing(read, saved):
         np.testing.assert_array_equal(x_of(read(content)), [1, np.nan, 2, np.nan])
 
 
+def test_a_date_may_have_a_labelled_missing_code(read, saved):
+    content = saved("sav", [13_797_216_000, 9], {9: "never"}, "DATE11", missing_ranges={"x": [9]})
+    assert x_of(read(content)).tolist() == [pd.Timestamp("2020-01-01"), pd.NaT]
+
+
 def test_a_transport_files_zero_is_exact(read, saved, monkeypatch):
     monkeypatch.undo()  # One good file goes through a real process.
     assert x_of(read(saved("xport", [0.0, -1.5, 0.0]))).tolist() == [0, -1.5, 0]

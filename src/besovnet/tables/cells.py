@@ -433,7 +433,7 @@ class Cells:
         if self.values.dtype != object:
             return readings
         # A number that was stored as a number has no decimal mark to be in doubt about.
-        stored = np.array([isinstance(cell, Number) for cell in self.values]) & self._present
+        stored = np.array([isinstance(cell, Number) for cell in self.values], bool) & self._present
         return readings._replace(comma=np.where(stored, readings.point, readings.comma))
 
     @cached_property

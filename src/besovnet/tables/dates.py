@@ -80,6 +80,7 @@ class Zone:
 
 def read_dates(text: pa.Array, last_year: int) -> Times:
     """Each distinct day is read once for each order, and the clocks all at once."""
+    text = pc.replace_substring_regex(text, r"^(\d{6,})[.,]0$", r"\1")  # saved as floats
     text = pc.replace_substring_regex(text, r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?", r"\1 \2:\3:\4")
     parts = pc.extract_regex(text, _MOMENT)
     days = pc.struct_field(parts, "day").dictionary_encode()

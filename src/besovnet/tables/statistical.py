@@ -47,6 +47,7 @@ def read_statistical(
     if form == "xport" and content.count(b"HEADER RECORD*******MEMB") > 1:
         raise InputError(f"There are several tables in {shown}. Export the one to use.")
     read = partial(getattr(pyreadstat, f"read_{form}"), io.BytesIO(content), encoding=encoding)
+    read = partial(read, disable_datetime_conversion=True)
     declared = {"user_missing": True} if form == "sav" else {}
     # Some damage crashes the library, so it gets a process of its own.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
@@ -55,7 +56,7 @@ def read_statistical(
         limits.check_shape(rows, columns, shown)
         limits.check_bytes(rows * sum(about.variable_storage_width.values()), f"Unpacked, {shown}")
         most = limits.CELLS // columns + 1  # Some files do not state their rows.
-        frame, _ = apart.submit(read, disable_datetime_conversion=True, row_limit=most).result()
+        frame, _ = apart.submit(read, row_limit=most).result()
     limits.check_shape(len(frame), columns, shown)
 
     books = {}
