@@ -135,10 +135,12 @@ class Cells:
                 remedy = "If it is a year, give --date-order dmy. If it is a day, add the year."
                 raise self._error(self._present, "whose number may be a year or a day", remedy)
             return "date"
-        elif (units := matches(self._text, _WITH_UNIT)).mean() > 0.5:
-            if len(self._text.unique()) > 10:
-                remedy = self._strip_option(units) or "take out the units"
-                self._note(units, "and is read as text", f"If it holds quantities, {remedy}.")
+        elif (
+            len(self._text.unique()) > 10
+            and (units := matches(self._text, _WITH_UNIT)).mean() > 0.5
+        ):
+            remedy = self._strip_option(units) or "take out the units"
+            self._note(units, "and is read as text", f"If it holds quantities, {remedy}.")
         return "category"
 
     def read(self, kind: Kind, likely: Style) -> np.ndarray | pd.Categorical:
