@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from besovnet import BesovRegressor, _compile
+from besovnet._compile import public
 from besovnet.engines.interrupts import guarding
 
 
@@ -42,6 +43,7 @@ def test_ctrl_c_while_numba_unpacks_the_random_generator(data, monkeypatch):
     assert 0 < len(calls) < 10  # the round was given up at once
 
 
+@pytest.mark.skipif(_compile.way is public, reason="it presses from inside our own compiler")
 def test_ctrl_c_while_compiling_stops_at_the_next_kernel_and_harms_nothing():
     @_compile.kernel
     def inner(value):
@@ -50,13 +52,13 @@ def test_ctrl_c_while_compiling_stops_at_the_next_kernel_and_harms_nothing():
     def outer(value):
         return 2 * inner(value)
 
-    class Pressing(_compile._EntryCompiler):
+    class Pressing(_compile.way._EntryCompiler):
         def compile_extra(self, function):
             if not ctrl_c.pressed:
                 signal.raise_signal(signal.SIGINT)
             return super().compile_extra(function)
 
-    outer = _compile._compiled(outer, pipeline_class=Pressing)
+    outer = _compile.way._compiled(outer, pipeline_class=Pressing)
     with guarding() as ctrl_c:
         ctrl_c.attempt(lambda: outer(1))
     assert not outer.signatures

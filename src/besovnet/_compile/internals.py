@@ -1,7 +1,6 @@
-"""Numba's settings for every compiled function, and a cache that cannot go stale or block a fit.
+"""The faster way to compile, which builds on Numba's private classes, options and layouts.
 
-Numba has no public way to do what `generator_at` and the classes here do, so they build on its
-own. tests/test_compile.py checks them, and `make test-floors` does so on the oldest Numba too.
+It is imported only beside a version of Numba that it is known to suit.
 """
 
 from __future__ import annotations
@@ -9,17 +8,14 @@ from __future__ import annotations
 import copy
 import gc
 import hashlib
-import inspect
 import pickle
-import re
 import sys
 import uuid
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite.binding as llvm
 import numba
@@ -28,29 +24,25 @@ from numba.core import caching, cgutils, codegen, compiler, serialize, types
 from numba.extending import intrinsic
 from numpy.random import Generator
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from besovnet._compile.public import OPTIONS, REORDERING, Function
+from besovnet._compile.sources import digest, remember, version_of
 
 # Without the runtime a kernel cannot allocate, and pays for no reference counts.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False}
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _MACHINE_CODE: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that only other compiled functions call."""
     return _compiled(function, **_INNER, pipeline_class=_KernelCompiler)
 
 
 def vector_kernel(function: Function) -> Function:
-    """A `kernel` whose sums may be reordered, so that its loops use vector instructions.
-
-    It is optimised on its own, so that the order of a sum does not depend on who calls it.
-    """
-    return _compiled(function, **_INNER, fastmath={"reassoc", "contract", "nsz"})
+    """It is optimised on its own, so that the order of a sum does not depend on who calls it."""
+    return _compiled(function, **_INNER, fastmath=REORDERING)
 
 
 def entry_point(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the machine code on disk where possible."""
     dispatcher: Any = _compiled(function, no_cfunc_wrapper=True, pipeline_class=_EntryCompiler)
     with suppress(RuntimeError):  # no folder is writable: compile in every process instead
         dispatcher._cache = _Cache(function)
@@ -58,7 +50,6 @@ def entry_point(function: Function) -> Function:
 
 
 def is_ready(function: Any) -> bool:
-    """Whether an entry point's machine code is in memory or on disk already."""
     on_disk = isinstance(function._cache, _Cache) and function._cache.holds_code()
     return bool(function.signatures) or on_disk
 
@@ -75,9 +66,7 @@ def call_directly(function: Any, variant: Hashable, *arguments: Any) -> Any:
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    # The source is read now, while it is still what was imported.
-    for used in (function, *_uses(function)):
-        _own_digest(used, function)
+    remember(function)
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
@@ -196,7 +185,7 @@ class _KernelCompiler(_EntryCompiler):
 class _Cache(caching.FunctionCache):
     """One file for each signature, named by all that the code depends on, with a checksum.
 
-    Numba's own cache watches only the function's file, and fails on a damaged or unwritable one.
+    Numba's own cache fails on an unwritable file, and may run a damaged one.
     """
 
     def __init__(self, function: Any) -> None:
@@ -231,17 +220,10 @@ class _Cache(caching.FunctionCache):
 
     @cached_property
     def _version(self) -> str:
-        """Taken at the first call, when the kernels further down each file have been defined."""
-        found, waiting = {}, [self._function]
-        while waiting:
-            if id(used := waiting.pop()) not in found:
-                found[id(used)] = _own_digest(used, self._function)
-                waiting += _uses(used) if _is_ours(used, self._function) else ()
-        libraries = [sys.modules[name].__version__ for name in ("numba", "llvmlite", "numpy")]
-        return _digest([_file_digest(__file__), *libraries, *found.values()])
+        return version_of(self._function)
 
     def _path(self, signature: Any, machine: Any) -> Path:
-        variant = _digest([signature, machine.magic_tuple()])
+        variant = digest([signature, machine.magic_tuple()])
         return Path(self.cache_path, f"{self._family}.{self._version}.{variant}.nbc")
 
     def _files(self, version: str) -> Iterator[Path]:
@@ -254,55 +236,3 @@ def _intact_contents(path: Path) -> bytes | None:
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
     return None
-
-
-def _uses(thing: Any) -> list[Any]:
-    """The kernels, classes, modules and constants that a function or a class names."""
-    if isinstance(thing, ModuleType):
-        return []
-    names = re.findall(r"\w+", str([*inspect.get_annotations(thing).values()]))
-    found, namespaces = [], [vars(sys.modules[thing.__module__])]
-    if inspect.isfunction(thing):
-        names += _names_in(thing.__code__)
-        found += [thing.__defaults__, *(cell.cell_contents for cell in thing.__closure__ or ())]
-    for namespace in namespaces:  # the list grows, to reach a name such as `state.TILE`
-        for value in (namespace[name] for name in names if name in namespace):
-            found.append(getattr(value, "py_func", value))
-            is_our_module = isinstance(value, ModuleType) and _is_ours(value, thing)
-            if is_our_module and not any(vars(value) is other for other in namespaces):
-                namespaces.append(vars(value))
-    return found
-
-
-def _names_in(code: CodeType) -> list[str]:
-    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [*code.co_names, *(name for constant in inner for name in _names_in(constant))]
-
-
-def _home(thing: Any) -> ModuleType | None:
-    is_defined = inspect.isfunction(thing) or inspect.isclass(thing) or inspect.ismodule(thing)
-    return inspect.getmodule(thing) if is_defined else None
-
-
-def _is_ours(thing: Any, function: Any) -> bool:
-    """Whether `thing` is a function, class or module from the same package as `function`."""
-    home = _home(thing)
-    return home is not None and home.__name__.split(".")[0] == function.__module__.split(".")[0]
-
-
-def _own_digest(thing: Any, function: Any) -> str:
-    """Of the file that defines it, or for a constant of its value, which Numba compiles in."""
-    if _is_ours(thing, function):
-        return _file_digest(inspect.getfile(thing))
-    if callable(thing) or isinstance(thing, ModuleType):
-        return ""
-    return _digest(pickle.dumps(thing))
-
-
-@cache
-def _file_digest(path: str) -> str:
-    return _digest(Path(path).read_bytes())
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
