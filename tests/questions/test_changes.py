@@ -5,7 +5,7 @@ from report import conjugate
 from scipy import signal
 
 from besovnet.questions import segments
-from besovnet.questions.seasons import period_of, without_season
+from besovnet.questions.seasons import period_of, season_of
 
 TIME = np.arange(120.0)
 
@@ -77,4 +77,45 @@ def test_a_season_is_found_and_taken_out():
     level = 5 * (TIME >= 70) + noise(0)
     assert period_of(TIME, level) == 1
     assert period_of(TIME, level + TIME % 12) == 12
-    assert np.std(without_season(level + TIME % 12, 12) - level) < 0.6
+    assert np.std(season_of(TIME, level + TIME % 12) - TIME % 12) < 0.6
+
+
+YEARS = np.sort(np.random.default_rng(0).uniform(2000, 2012, len(TIME))).round(3)
+SEASONS = {
+    "wave": 5 * np.sin(2 * np.pi * YEARS),
+    "two peaks": 2 * np.sin(2 * np.pi * YEARS) + 5 * np.cos(4 * np.pi * YEARS),
+    "short summer": 10 * np.exp(3 * np.cos(2 * np.pi * YEARS) - 3),
+}
+
+
+@pytest.mark.parametrize("shape", SEASONS)
+def test_a_season_is_found_at_uneven_times(shape):
+    y = SEASONS[shape] + 3 * (YEARS > 2007.3) + noise(0)
+    assert np.std(season_of(YEARS, y) - SEASONS[shape]) < 0.45
+
+
+def test_a_jump_is_found_under_a_season_at_uneven_times():
+    y = SEASONS["wave"] + noise(0)
+    [jump] = fitted(y + 3 * (YEARS > 2007.3), YEARS).changes().to_dict("records")
+    assert (jump["kind"], jump["lower"] < 2007.3 < jump["upper"]) == ("jump", True)
+    assert jump["size_lower"] < 3 < jump["size_upper"]
+    assert jump["probability"] > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SEASONS)
+def test_a_season_at_uneven_times_is_no_change(shape):
+    assert fitted(SEASONS[shape] + noise(0), YEARS).changes().empty
+
+
+@pytest.mark.parametrize("x", [TIME, YEARS], ids=["even", "uneven"])
+def test_noise_and_steps_have_no_season(x):
+    steps = 6 * (np.sqrt(TIME) // 2 % 2)
+    for seed in range(4):
+        plain = noise(seed)
+        for y in (plain, noise(seed, 0.85), plain.cumsum(), plain + steps):
+            assert not season_of(x, y).any()
+
+
+def test_a_burst_of_waves_is_no_season():
+    assert not season_of(YEARS, SEASONS["wave"] * (YEARS < 2007) + noise(0)).any()

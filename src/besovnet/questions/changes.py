@@ -21,7 +21,7 @@ from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.ramps import bends, ramps_near
-from besovnet.questions.seasons import period_of, without_season
+from besovnet.questions.seasons import season_of
 from besovnet.questions.segments import Change, Segmentation, segment
 
 _DRAWS, _NOISE_DRAWS = 400, 60
@@ -85,12 +85,12 @@ def wandering(fit: Fit, column: str) -> float:
     return _segmented(fit, _points(fit, axis, others))[0].wandering
 
 
-def _segmented(fit: Fit, points: _Points) -> tuple[Segmentation, int]:
-    """The series without its season, and that season's period."""
-    period = period_of(points.x, points.y)
-    y, robust = without_season(points.y, period), fit.outcome.has_spikes
+def _segmented(fit: Fit, points: _Points) -> tuple[Segmentation, bool]:
+    """The series without its season, and whether it had one."""
     with threadpool_limits(1):  # on such small matrices, threads only wait for each other
-        return segment(points.x, y, points.variances, robust), period
+        season = season_of(points.x, points.y)
+        found = segment(points.x, points.y - season, points.variances, fit.outcome.has_spikes)
+    return found, bool(season.any())
 
 
 def _remembered(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
@@ -108,10 +108,10 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
             return means - np.interp(at, x, curves.mean(axis=0))
 
         points = _points(fit, axis, others)
-        (drawn, draws, correlation, noise, wanders), period = _segmented(fit, points)
+        (drawn, draws, correlation, noise, wanders), has_season = _segmented(fit, points)
         found = [_summarised(each, draws, points) for each in _groups(drawn, draws, points)]
         is_alone = len(fit.encoder.columns) == 1
-        if period == 1 or not is_alone:  # draws that follow a season have no calm stretch to show
+        if not (has_season and is_alone):  # draws that follow a season have no calm stretch
             found = [_judged(each, found, x, curves, is_alone, points, noise) for each in found]
     table = pd.DataFrame(found, columns=_Found._fields).sort_values("location")
     table = table.astype(dict.fromkeys(_Found._fields, float) | {"kind": object})
