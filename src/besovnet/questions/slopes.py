@@ -1,7 +1,8 @@
 """How steeply the mean response rises along a column.
 
 A ReLU network's derivative at a point may be that of a ramp which is over before the next row, or
-miss such a ramp altogether. So a slope here is the rise across a short window about the point.
+miss such a ramp altogether. So a slope here is the rise across a short window about the point,
+or where the curve is smooth enough, that of a cubic over a wider one.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
 
 _REACH = 0.025  # of the window on each side, as a share of the range on the column's own scale
+_WIDER = (0.075, 0.15, 0.3)
+_KNOTS, _FEWEST_KNOTS = 100, 8  # twice a cubic's coefficients, so that it smooths
 _POINTS = 50
 _MOST_ROWS = 5000
 
@@ -71,11 +74,40 @@ def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
 
 
 def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:
-    """(draws, values): the slope of the partial dependence."""
+    """(draws, values): the slope of the partial dependence.
+
+    A short window holds too few rows to say much. Its interval is then the prior's, and hangs on
+    which models the seed put into the stack. So it gives way to ever wider windows, for as long
+    as each moves the slope by less than its own posterior sd.
+    """
     below, above, width = _windows(axis, values)
-    settings = np.vstack([below, above])
+    knots = axis.grid(_KNOTS)
+    settings = np.vstack([below, above, axis.encode(knots)])
     curves, _ = dependence_curves(Evaluator.of(fit), axis.group, settings)
-    return (curves[:, len(values) :] - curves[:, : len(values)]) / width
+    low, high, at_knots = np.split(curves, [len(values), 2 * len(values)], axis=1)
+    slopes, is_widening = (high - low) / width, np.ones(len(values), bool)
+    for reach in _WIDER:
+        weights = _cubic_slopes(axis, knots, values, reach)
+        wider, is_fitted = at_knots @ weights.T, weights.any(axis=1)
+        is_widening &= ~is_fitted | (np.abs(np.median(wider - slopes, axis=0)) < wider.std(axis=0))
+        slopes = np.where(is_widening & is_fitted, wider, slopes)
+    return slopes
+
+
+def _cubic_slopes(axis: Axis, knots: np.ndarray, values: np.ndarray, reach: float) -> np.ndarray:
+    """(values, knots): what turns a curve into the slope of a cubic fitted to it about each value.
+
+    A cubic is not biased by curvature, even at an end. A row is 0 where its value is outside the
+    data, or has too few knots within `reach`.
+    """
+    x, weights = axis.to_numbers(knots), np.zeros((len(values), len(knots)))
+    is_near = np.abs(axis.encode(knots)[:, 0] - axis.encode(values)[:, :1]) <= 2 * reach
+    for row, near, value in zip(weights, is_near, axis.to_numbers(values), strict=True):
+        if near.sum() >= _FEWEST_KNOTS and x[0] <= value <= x[-1]:
+            span = np.ptp(x[near])
+            powers = np.vander((x[near] - value) / span, 4, increasing=True)
+            row[near] = np.linalg.pinv(powers)[1] * axis.unit / span
+    return weights
 
 
 def _windows(axis: Axis, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
