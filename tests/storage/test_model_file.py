@@ -168,6 +168,7 @@ def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
             {"target.npy": npy(np.zeros(40)).replace(b"(40,), }" + b" " * 9, b"(40000000000,), }")},
             {},
         ),
+        ({"target.npy": npy(np.zeros(40)).replace(b"(40,), }", b"(40,), (")}, {}),
         ({"target.npy": npy(np.zeros(39))}, {}),
         ({"target.npy": npy(np.full(40, "a"))}, {}),
         ({"inputs.npy": npy(np.zeros((40, 1)))}, {}),
