@@ -183,6 +183,8 @@ class QuestionsMixin:
 
         The columns are mean, lower, upper and probability_positive. The derivative is the rise
         across a short window, since a network's own may belong to a ramp between two rows.
+        At given values, the window widens to at most 60% of the range, for as long as that moves
+        the slope by less than its posterior sd. So a kink that the data cannot place is rounded.
 
         Parameters
         ----------
