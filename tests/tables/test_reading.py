@@ -295,7 +295,7 @@ def test_a_last_row_that_only_looks_like_a_summary_is_kept(read, label):
         (gzip.compress(CLEAN.encode(), mtime=0)[:40], "damaged"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "damaged"),
     ],
-    ids=lambda value: ascii(value)[:24],
+    ids=lambda value: ascii(value[:10]),
 )
 def test_bad_files_are_refused_with_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
