@@ -75,6 +75,7 @@ def test_the_cases_of_a_class_that_only_one_cell_has_are_no_copies():
 LARGE = pytest.mark.parametrize("cases", [1e5, 1e8])
 
 
+@pytest.mark.slow
 @LARGE
 @pytest.mark.parametrize("kind", ["two", pytest.param("three", marks=slow), "ordered"])
 def test_classes_with_any_number_of_cases_a_cell(kind, cases):
@@ -181,6 +182,7 @@ def test_a_trend_with_independent_noise_gets_none(seed):
     assert "depend on each other" not in said(regressor().fit(pd.DataFrame({"day": days}), y))
 
 
+@pytest.mark.slow
 def test_nor_does_a_season_that_grows_with_the_trend():
     weeks, X = np.arange(150), pd.DataFrame({"week": pd.date_range("2020", periods=150, freq="W")})
     y = np.random.default_rng(0).normal((1 + weeks / 50) * (2 + np.sin(weeks / 8.3)), 0.2)

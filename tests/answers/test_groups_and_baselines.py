@@ -52,6 +52,7 @@ def sleep(slope, seed=0, subjects=18, spread=150):
     return X, rng.normal(250, spread, subjects)[who] + rng.normal(slopes * days, 25), who
 
 
+@pytest.mark.slow
 def test_an_effect_that_every_group_shows_is_found_under_their_levels(tmp_path):
     X, y, who = sleep(10)
     model = regressor().fit(X, y, groups=who)

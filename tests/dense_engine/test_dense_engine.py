@@ -60,6 +60,7 @@ def error_of(draws):
 OWN = [CustomPrior(lambda t: -(abs(t) ** 1.5)), SpikeAndSlab(0.4, Uniform(2), 1e-139)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [None, *theory.PRIOR_NAMES, *OWN], ids=lambda p: str(p)[:16])
 def test_every_prior_learns_the_function_and_the_noise(prior):
     draws = finish(dense.start(task_for(prior, draws=20)))
@@ -143,6 +144,7 @@ def test_the_seed_alone_decides_the_draws():
     assert not np.isin(finish(dense.start(task_for(seed=2))).noise_scale, draws.noise_scale).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["mclmc", "nuts"])
 def test_a_run_restored_at_every_tick_gives_the_same_draws(sampler, monkeypatch):
     task = task_for(sampler=sampler, draws=3, n_jobs=1)
@@ -221,6 +223,7 @@ def test_the_theorems_network_is_the_design_with_its_calibrated_prior():
         assert gain == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_small_theorem_network_learns(tmp_path):
     """With d = m = 1, which s < 1/p allows, the design has three layers."""
     settings = {"architecture": "theorem", "s": 0.45, "p": 2, "noise": 0.1, "random_state": 0}

@@ -109,6 +109,7 @@ def noisy_classes(classes, rows=500):
     return X, (logits + rng.gumbel(size=logits.shape)).argmax(1), special.softmax(logits, axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_probabilities_are_found_whatever_the_classes_are_called(classes):
     X, y, truth = noisy_classes(classes)
@@ -136,6 +137,7 @@ def test_one_positive_in_200_gets_about_that_probability():
     assert 1e-4 < chances.min() < chances.max() < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "ordered"), [(2, False), (5, False), (4, True)])
 def test_perfect_separation_gives_sure_but_finite_probabilities(classes, ordered):
     x = np.linspace(0, 0.999, 200)[:, None]

@@ -47,6 +47,7 @@ def test_the_cores_do_not_change_the_result(data, fitted, n_jobs):
     np.testing.assert_array_equal(small(n_jobs=n_jobs).fit(*data).predict(NEW), fitted.predict(NEW))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1e-200, 2.54, 1e200])
 def test_other_units_give_the_same_draws(data, fitted, factor):
     moved = small().fit(factor * (data[0] + 5), factor * (data[1] - 32))
@@ -59,6 +60,7 @@ def test_a_small_signal_on_a_large_offset(data):
     assert np.median(np.abs(model.predict(NEW) - 1e9 - TRUTH)) < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["constant", "student", "varying"])
 def test_small_noisy_tables_are_not_interpolated(noise):
     covered = []  # 95% is a promise over tables, not for each one
@@ -95,6 +97,7 @@ def test_a_trend_goes_on_past_the_data_with_growing_doubt():
     np.testing.assert_allclose(model.predict(beyond), trend, atol=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["auto", "constant", "varying", "student"])
 @pytest.mark.parametrize(
     "change",
@@ -116,6 +119,7 @@ def test_degenerate_tables_get_sensible_answers(data, change, noise):
     assert np.isfinite(model.log_predictive_density(X, y)).all()
 
 
+@pytest.mark.slow
 def test_pipeline_cross_validation_and_pickle(data, fitted):
     pipeline = make_pipeline(StandardScaler(), small(draws=10))
     assert cross_val_score(pipeline, *data, cv=KFold(3)).mean() > 0.8

@@ -34,6 +34,7 @@ def scores_of(laws, y, level):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 def test_leave_one_out_scores_are_those_of_separate_fits(data):
     X, y = data[0][:30, :1], data[1][:30]

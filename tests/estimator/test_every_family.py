@@ -73,10 +73,7 @@ def test_every_likelihood_is_among_the_cases():
 
 @pytest.mark.parametrize(
     "kind",
-    [
-        pytest.param(kind, marks=() if kind in ("auto", "negbin", "ordinal") else pytest.mark.slow)
-        for kind in FITS
-    ],
+    [pytest.param(kind, marks=() if kind == "negbin" else pytest.mark.slow) for kind in FITS],
 )
 def test_a_checkpoint_of_any_sweep_resumes_to_the_same_draws(kind, tmp_path, monkeypatch):
     """The fit is killed after every sweep, so one run passes through all of the checkpoints."""
@@ -109,6 +106,7 @@ def test_a_checkpoint_refuses_other_weights_and_another_family(tmp_path):
         fit("negbin", tmp_path / "run")
 
 
+@pytest.mark.slow
 @each_kind
 def test_a_saved_fit_is_extended_as_if_it_had_never_stopped(kind, tmp_path):
     fitted(kind).save(tmp_path / "model")
@@ -120,6 +118,7 @@ def test_a_saved_fit_is_extended_as_if_it_had_never_stopped(kind, tmp_path):
     assert len(loaded.draws_) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["auto", "negbin", "classes"])
 def test_running_out_of_room_changes_no_draw(kind, monkeypatch):
     roomy = fitted(kind)

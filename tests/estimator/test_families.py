@@ -49,12 +49,14 @@ def test_counts_with_an_exposure(family):
         assert 2.5 < np.median(model.draws_.parameters["size"]) < 7
 
 
+@pytest.mark.slow
 def test_the_units_of_the_exposure_do_not_matter():
     years, days = (fit(X, COUNTS, exposure=YEARS * each, family="poisson") for each in (1, 365.25))
     ratios = days.predict(X, exposure=365.25) / years.predict(X, exposure=1)
     assert np.median(np.abs(np.log(ratios))) < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["poisson", "negbin"])
 def test_counts_in_the_thousands(family):
     y = np.random.default_rng(3).poisson(2000 * RATE)
@@ -104,6 +106,7 @@ def test_what_a_family_cannot_take_is_refused(y, options, message):
         fit(X, y, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_weight_of_zero_leaves_the_row_out_however_wrong_it_is(family):
     kept, spoiled = np.arange(200) != 17, np.column_stack([changed(X[:, 0], 1e9), X[:, 1]])
@@ -117,6 +120,7 @@ def test_a_row_with_no_exposure_and_no_event_is_left_out(toy):
     assert len(model.y_train_) == 199
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["auto", "constant"])
 def test_a_weight_in_any_units_divides_the_variance(noise):
     weights = np.where(np.arange(200) % 2, 25.0, 1.0)

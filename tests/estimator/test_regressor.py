@@ -145,6 +145,7 @@ def test_a_long_table_goes_block_by_block(data, monkeypatch, table):
         model.predict(table(X))
 
 
+@pytest.mark.slow
 def test_prediction_never_holds_all_draws_at_all_rows(data):
     model = fit(*data, draws=200, n_jobs=2)
     X = np.random.default_rng(1).random((30_000, 3))

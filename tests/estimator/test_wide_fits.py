@@ -130,6 +130,7 @@ def test_a_damaged_wide_part_is_refused(simulator, name, spoil):
         NetworkStack.from_arrays(arrays)
 
 
+@pytest.mark.slow
 def test_questions_about_a_simulator_get_the_answers_of_its_formula(simulator):
     contrast = simulator.contrast("a", -0.5, 0.5, corrected=False)["mean"].item()
     assert contrast == pytest.approx(2 * np.sin(1), abs=0.01)
@@ -152,6 +153,7 @@ def test_questions_about_a_simulator_get_the_answers_of_its_formula(simulator):
     assert simulator.jumps("a").empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", ["genes", pytest.param("classes", marks=pytest.mark.slow)], indirect=True
 )

@@ -143,6 +143,7 @@ def two_gaussians(t):
     return mpmath.log(0.9e40 * mpmath.npdf(t * 1e40) + 0.1 * mpmath.npdf(t))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "known"),
     [

@@ -55,6 +55,7 @@ def test_a_jump_and_a_change_of_slope_are_told_apart():
     assert kink["size"] == pytest.approx(0.3, rel=0.15)  # a day
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_correlated_noise_is_no_change(seed):
     found = fitted(noise(seed, 0.85)).changes(min_probability=0.5)

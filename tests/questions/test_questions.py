@@ -189,6 +189,7 @@ def test_every_family_answers_about_its_mean(outcome):
     assert model.jumps("x", 0.5, **label).empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["classes"], indirect=True)
 def test_many_classes_are_answered_in_turn(outcome):
     model = outcome[0]

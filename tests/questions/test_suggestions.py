@@ -158,6 +158,7 @@ def test_two_outputs_point_to_scikit_learn():
         BesovRegressor().fit(RUNS, np.ones((len(RUNS), 2)))
 
 
+@pytest.mark.slow
 def test_sobol_groups_are_resampled_together_and_no_interval_is_a_point():
     rng = np.random.default_rng(1)
     a, c, idle = rng.uniform(-1, 1, (3, 80))

@@ -92,6 +92,7 @@ def steps(*places):
     return conjugate.network(([[400]] * len(biases), biases), ([[1, -1] * len(places)], [-1]))
 
 
+@pytest.mark.slow
 def test_the_summary_hedges_a_doubtful_jump_and_counts_many():
     X = np.arange(200.0)[:, None]
     y = steps(-100 / 199, 0, 100 / 199)(X / 99.5 - 1)
@@ -105,6 +106,7 @@ def test_the_summary_hedges_a_doubtful_jump_and_counts_many():
     assert "may jump up by 1.00 between x0 99 and 100 (probability 40%)" in doubtful
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["size", "when", "idle"])
 def test_smooth_effects_have_no_jumps(table_model, column):
     jumps = table_model.jumps(column, min_probability=0.05)

@@ -209,6 +209,7 @@ def test_a_large_table_is_subsampled_and_says_so(monkeypatch):
     assert conjugate.fit(X, y).summary() == model.summary()
 
 
+@pytest.mark.slow
 def test_analysis_leaves_the_model_as_it_was_and_survives_saving(table_model, tmp_path):
     model = pickle.loads(pickle.dumps(table_model))
     attributes = set(vars(model))

@@ -84,6 +84,7 @@ def test_the_plot_of_one_input_shows_the_models_own_numbers(step, step_model):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("year", "flow")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "panels"),
     [
@@ -118,6 +119,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_fits_still_get_a_page(name, tmp_path):
     inputs, y, arguments, words = AWKWARD[name]

@@ -45,6 +45,7 @@ def error(draws, X, f):
     return np.sqrt(np.mean((draws.networks(X).mean(axis=0) - f) ** 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

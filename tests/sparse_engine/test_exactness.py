@@ -57,6 +57,7 @@ def test_joint_distribution_of_network_noise_and_data(name):
     assert gap < LIMIT, feature
 
 
+@pytest.mark.slow
 def test_a_whole_run_matches_importance_sampling():
     case, y = ex.NARROW, np.array([-0.6, -0.5, 0.4, 0.5, 1.1])
     f, features = ex.direct_networks(case, 200_000, np.random.default_rng(3))
@@ -105,13 +106,13 @@ def each_move(*quick):
     return pytest.mark.parametrize("move", cases)
 
 
-@each_move(*(move for move in ex.EXACT_MOVES if move <= RULES[move].reverse))
+@each_move(Move.BIRTH, Move.STEEPEN)
 def test_each_move_keeps_the_joint_distribution(move):
     gap, feature = gap_with_mostly(move, 0.0)
     assert gap < LIMIT, feature
 
 
-@each_move(Move.BIRTH, Move.STEEPEN)
+@each_move(Move.STEEPEN)
 def test_a_wrong_acceptance_ratio_is_caught(move):
     # Doubling a ratio biases a move between dimensions. A symmetric move needs a larger error,
     # since its two directions are then wrong alike.

@@ -8,7 +8,6 @@ import pytest
 from exactness import LIMIT, new_chain
 from likelihood_cases import (
     CASES,
-    COUNTED,
     SAMPLED,
     VARIANTS,
     case_of,
@@ -65,7 +64,7 @@ def test_joint_distribution(name, linear, sweeps):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=() if name in COUNTED - {*LIKE_COUNTS} else slow)
+        pytest.param(name, marks=() if name == "poisson" else slow)
         for name in SAMPLED
         if not KINDS[name].has_noise_network
     ]
@@ -197,6 +196,7 @@ def test_heavy_rows_get_the_likelihood_and_the_derivatives_of_their_cases():
     np.testing.assert_allclose(derivatives(f), [slopes, bends], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_wrong_ratio_in_the_noise_network_is_caught():
     case = replace(case_of("varying"), proposals=300)
     chain = new_chain(case, 0)

@@ -97,6 +97,7 @@ def test_what_is_written_has_not_outgrown_its_format(name, tmp_path):
     assert layout(tmp_path / "again") == layout(fixture)
 
 
+@pytest.mark.slow
 def test_a_dense_model_loads_and_predicts_without_jax():
     code = f"""
 import sys

@@ -82,6 +82,7 @@ def test_finer_levels_recover_a_spline_that_the_coarse_level_cannot():
     np.testing.assert_allclose(expansion(levels, X, 2), f(X), atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "N"), [("cantor", 32), ("cusp", 64), ("blocks", 64), ("spire", 64), ("wave", 125)]
 )
@@ -93,6 +94,7 @@ def test_the_reported_error_is_that_of_the_whole_network(name, N):
     assert result.error == pytest.approx(direct, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "budgets"), [("sine", LINE), ("cantor", LINE), ("cusp", LINE), ("spire", PLANE)]
 )
@@ -116,6 +118,7 @@ def test_adaptive_beats_uniform_knots_which_miss_the_rate(name, budgets):
     assert built(name, budgets[-1]).error < built(name, budgets[-1], False).error / 20
 
 
+@pytest.mark.slow
 def test_three_inputs_adaptively():
     def peak(X):
         return np.linalg.norm(X - 0.3, axis=1) ** 0.1

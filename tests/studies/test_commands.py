@@ -95,6 +95,7 @@ def test_a_table_that_is_no_grid_is_refused(command):
     assert "20 × 20 grid points" in command("smoothness", "holed.csv", code=1)
 
 
+@pytest.mark.slow
 def test_a_fitted_jump_is_rougher_than_a_fitted_wave(command):
     X = pd.DataFrame(np.random.default_rng(0).random((600, 2)), columns=["a", "b"])
     y = 2.0 * (X["a"] > 0.4) + np.sin(3 * X["b"]) + np.random.default_rng(1).normal(0, 0.05, 600)
@@ -127,6 +128,7 @@ def test_study_prints_plots_and_resumes(command, tmp_path):
     assert "other settings" in command(*arguments, "--seed", 5, code=1)
 
 
+@pytest.mark.slow
 def test_study_tells_the_theorems_fit_its_class_unless_it_is_to_learn_its_size(command, tmp_path):
     arguments = ["study", "cusp", "--s", 0.9, "--p", 1, "--architecture", "theorem", *QUICK]
     arguments += ["--replicates", 1]

@@ -41,6 +41,7 @@ def test_reference_table(name):
         assert (np.abs(estimates - reference) <= np.abs(reference - critical) + 0.045).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["blocks", "heavisine", "cusp", "ring", "spire"])
 def test_built_in_classes_are_the_critical_ones(name):
     f = FUNCTIONS[name]

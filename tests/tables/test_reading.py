@@ -321,6 +321,7 @@ def test_limits(read, monkeypatch, limit, content):
         read(content)
 
 
+@pytest.mark.slow
 def test_damaged_files_raise_nothing_but_input_errors(read):
     rng = random.Random(0)
     parquet = pd.read_csv(io.StringIO(CLEAN)).to_parquet()

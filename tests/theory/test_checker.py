@@ -30,6 +30,7 @@ FAILS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", theory.PRIOR_NAMES)
 @pytest.mark.parametrize(
     "design",
@@ -160,6 +161,7 @@ def test_no_rescaled_density_passes(function, culprit):
     assert culprit in check.summary
 
 
+@pytest.mark.slow
 def test_a_users_slab_is_judged_by_its_trend():
     def check(function):
         return theory.check_prior(SpikeAndSlab(1, CustomPrior(function, bound=SMALL.B)), SMALL)
