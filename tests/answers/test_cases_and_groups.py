@@ -77,7 +77,7 @@ LARGE = pytest.mark.parametrize("cases", [1e5, 1e8])
 
 @pytest.mark.slow
 @LARGE
-@pytest.mark.parametrize("kind", ["two", pytest.param("three", marks=slow), "ordered"])
+@pytest.mark.parametrize("kind", ["two", "three", "ordered"])
 def test_classes_with_any_number_of_cases_a_cell(kind, cases):
     below = stats.logistic.cdf([-np.inf, -1, 0.5, np.inf] - np.array([[-2], [0], [1], [0.4]]))
     chances = {"two": TWO, "three": THREE, "ordered": np.diff(below)}[kind]

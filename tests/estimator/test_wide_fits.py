@@ -154,9 +154,7 @@ def test_questions_about_a_simulator_get_the_answers_of_its_formula(simulator):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "model", ["genes", pytest.param("classes", marks=pytest.mark.slow)], indirect=True
-)
+@pytest.mark.parametrize("model", ["genes", "classes"], indirect=True)
 def test_questions_agree_with_the_predictions(model):
     table, label = model.X_train_, {"label": 0} if hasattr(model, "classes_") else {}
     column = table.columns[0]
