@@ -46,6 +46,7 @@ def small_networks():
     return tuple(map(small, random_networks(5)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("orders", "has_units", "tolerance"),
     [

@@ -90,6 +90,7 @@ def rows():
     return pd.DataFrame({"x": rng.uniform(0, 3, 150), "side": rng.choice(["l", "r"], 150)})
 
 
+@pytest.mark.slow
 def test_classes_are_reported_in_points_of_probability(html, rows):
     y = pd.Series(np.array(["$^_$", "b", "c"])[rows["x"].astype(int)], name="grade")
     model = BesovClassifier(**QUICK).fit(rows, y)
@@ -106,6 +107,7 @@ def test_classes_are_reported_in_points_of_probability(html, rows):
     assert report.plot_effects(model, "x")._repr_png_()
 
 
+@pytest.mark.slow
 def test_one_input_of_two_classes_gets_a_curve_of_the_probability(html, rows):
     model = BesovClassifier(**QUICK).fit(rows[["x"]], (rows["x"] > 1).rename("sold"))
     assert "P(sold = True)" in html(model)
@@ -126,6 +128,7 @@ def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
         assert number(row.observed) == pytest.approx(number(row.prediction), rel=0.7)
 
 
+@pytest.mark.slow
 def test_a_file_of_the_first_format_does_not_claim_held_out_rows(html):
     text = html(besovnet.load(Path(__file__).parents[1] / "storage/fixtures/format-1/varying.bn"))
     assert "Reliability of leaving rows out" in text

@@ -124,6 +124,7 @@ def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
     return ex.worst_change(features(stated, before), features(stated, after))
 
 
+@pytest.mark.slow
 @each_member
 @pytest.mark.parametrize("pairs", [200, pytest.param(1500, marks=pytest.mark.slow)])
 def test_two_sweeps_keep_the_joint_distribution(member, pairs):
@@ -131,6 +132,7 @@ def test_two_sweeps_keep_the_joint_distribution(member, pairs):
     assert gap < ex.LIMIT, feature
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "member",
     [

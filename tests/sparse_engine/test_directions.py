@@ -41,6 +41,7 @@ def test_the_update_keeps_the_joint_distribution(case):
     assert found < ex.LIMIT, feature
 
 
+@pytest.mark.slow
 def test_a_wrong_energy_is_caught(monkeypatch):
     measure = sampler_module.DirectionSampler._measure
 
@@ -75,6 +76,7 @@ def finished(run):
     return run
 
 
+@pytest.mark.slow
 def test_a_run_resumes_to_the_same_draws_and_they_are_the_chains_own_values(monkeypatch):
     whole = finished(start(Y))
     assert set(whole.draws().members) == {"directions"}

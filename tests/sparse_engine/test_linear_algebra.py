@@ -15,6 +15,7 @@ from besovnet.model.specification import Architecture, Noise
 from besovnet.studies.functions import FUNCTIONS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "block_width"), [(1024, 1024), (40, 20)])
 def test_no_drift_after_a_long_block_on_bumps(width, block_width):
     rng = np.random.default_rng(0)

@@ -153,6 +153,7 @@ def test_a_killed_fit_resumes_from_its_checkpoint(model, tmp_path, monkeypatch, 
     assert_same(BesovRegressor(**SETTINGS).fit(X, Y, checkpoint=tmp_path / "run"), model)
 
 
+@pytest.mark.slow
 def test_the_summary_gives_the_size_and_warns_at_the_top_of_its_range(model):
     text, median = " ".join(model.summary().split()), np.sort(model.draws_.sizes)[11]
     assert f"size N is about {median} (95% interval" in text
