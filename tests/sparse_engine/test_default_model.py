@@ -126,7 +126,7 @@ def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
 
 @pytest.mark.slow
 @each_member
-@pytest.mark.parametrize("pairs", [200, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pairs", [200, 1500])
 def test_two_sweeps_keep_the_joint_distribution(member, pairs):
     gap, feature = change_in_two_sweeps(member, pairs)
     assert gap < ex.LIMIT, feature
