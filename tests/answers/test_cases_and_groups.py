@@ -88,6 +88,7 @@ def test_classes_with_any_number_of_cases_a_cell(kind, cases):
     assert model.diagnose().explained > 0.1
 
 
+@pytest.mark.slow
 @LARGE
 @pytest.mark.parametrize("family", ["poisson", "negbin"])
 def test_counts_with_any_number_of_cases_a_cell(family, cases):
@@ -165,6 +166,7 @@ def test_groups_that_cannot_serve_are_refused(subjects, groups, message):
         regressor().fit(*subjects[:2], groups=groups)
 
 
+@pytest.mark.slow
 def test_a_series_that_wanders_gets_a_warning_that_names_a_trending_column():
     rng = np.random.default_rng(2)
     walks = rng.normal(size=(2, 150)).cumsum(axis=1)
@@ -175,6 +177,7 @@ def test_a_series_that_wanders_gets_a_warning_that_names_a_trending_column():
     assert "as 'price' does, may be spurious" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 6))])
 def test_a_trend_with_independent_noise_gets_none(seed):
     days = np.arange(150)

@@ -87,6 +87,7 @@ def test_noise_seldom_has_skill_within_groups(groups):
     assert claims <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("subjects", "passed"), [(10, True), (4, False)])
 def test_the_folds_fits_get_the_groups_that_they_can_take(monkeypatch, subjects, passed):
     seen, fit = [], BesovRegressor.fit

@@ -20,6 +20,7 @@ def printed(monkeypatch, encoding, *arguments):
     return stream.buffer.getvalue().decode(encoding)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [["--help"], *([command, "--help"] for command in COMMANDS)],

@@ -68,6 +68,7 @@ def test_every_prior_learns_the_function_and_the_noise(prior):
     assert 0.07 < draws.noise_scale.mean() < 0.15
 
 
+@pytest.mark.slow
 def test_a_second_fit_of_nearly_the_same_shape_compiles_nothing(caplog):
     finish(dense.start(task_for(n_jobs=1)))
     other = task_for("horseshoe", Noise(sd=0.3), y=-Y, seed=5, chains=3, draws=7, n_jobs=1)
@@ -277,6 +278,7 @@ def test_a_healthy_fit_reports_nothing():
     assert finish(dense.start(task_for(draws=30))).troubles == ()
 
 
+@pytest.mark.slow
 def test_a_saturated_tree_depth_is_reported():
     troubles = finish(dense.start(task_for(sampler="nuts", noise=Noise(sd=0.05)))).troubles
     assert any("tree depth" in text and 'sampler="mclmc"' in text for text in troubles)

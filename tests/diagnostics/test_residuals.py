@@ -9,6 +9,7 @@ def table(rng, rows):
     return np.column_stack([rng.uniform(size=(rows, 8)), np.arange(rows) < 3, np.ones(rows)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [2, 30, 100, 1000])
 def test_normal_residuals_raise_no_alarm(rows):
     rng = np.random.default_rng(rows)

@@ -25,6 +25,7 @@ def fitted(data):
     return small().fit(*data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["auto", "constant", "varying", "student", 0.1])
 def test_each_kind_of_noise_finds_the_function_and_survives_its_file(data, tmp_path, noise):
     model = small(noise=noise).fit(*data)
@@ -42,6 +43,7 @@ def test_each_kind_of_noise_finds_the_function_and_survives_its_file(data, tmp_p
     np.testing.assert_array_equal(loaded.predict_interval(NEW), model.predict_interval(NEW))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_the_cores_do_not_change_the_result(data, fitted, n_jobs):
     np.testing.assert_array_equal(small(n_jobs=n_jobs).fit(*data).predict(NEW), fitted.predict(NEW))
@@ -75,6 +77,7 @@ def test_small_noisy_tables_are_not_interpolated(noise):
     assert np.mean(covered) > 0.88
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_noise_that_is_mostly_zeros_gets_no_skill_and_a_nearly_flat_fit(seed):
     """Gaussian noise can shrink onto the zeros, and would then earn any log score."""

@@ -65,6 +65,7 @@ def test_it_repeats_follows_units_and_leaves_the_model_unfitted(data):
     assert not hasattr(model, "draws_")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [lambda frame: frame, pl.from_pandas])
 def test_columns_are_read_once_for_all_folds(data, table):
     x = np.append(1.5, np.round(1 + data[0][1:, 0], 3))

@@ -126,6 +126,7 @@ def test_running_out_of_room_changes_no_draw(kind, monkeypatch):
     assert_same_draws(fit(kind), roomy)
 
 
+@pytest.mark.slow
 @each_kind
 def test_a_rows_prediction_does_not_depend_on_the_others(kind):
     model = fit(kind, draws=6)  # NumPy adds up eight or more numbers in an order of its own

@@ -24,6 +24,7 @@ def changed(values, value):
     return np.where(np.arange(len(values)) == 17, value, values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["poisson", "negbin"])
 def test_counts_with_an_exposure(family):
     y = (

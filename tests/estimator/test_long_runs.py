@@ -46,6 +46,7 @@ def expected(data):
     return BesovRegressor(**SETTINGS).fit(*data).sample_function(data[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_a_signalled_process_loses_nothing(data, expected, tmp_path, name):
     np.save(tmp_path / "X.npy", data[0]), np.save(tmp_path / "y.npy", data[1])
@@ -131,6 +132,7 @@ def test_a_worker_with_another_release_is_refused(client, monkeypatch):
         pass
 
 
+@pytest.mark.slow
 def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
     data, expected, client, monkeypatch, tmp_path
 ):

@@ -42,6 +42,7 @@ def summary(model):
     return " ".join(model.summary().split())
 
 
+@pytest.mark.slow
 def test_the_hurdles_parts_multiply_to_a_mean_that_adds_up():
     model = fitted("hurdle")
     assert model.predict(X, exposure=YEARS).sum() == pytest.approx(COSTS.sum(), rel=0.05)

@@ -87,6 +87,7 @@ def test_mean_and_sd(kind):
     np.testing.assert_allclose(case.law.sd, sd, rtol=1e-4)
 
 
+@pytest.mark.slow
 @each_kind
 @pytest.mark.parametrize("level", [0.001, 0.025, 0.5, 0.9, 0.999])
 def test_quantiles(kind, level):

@@ -63,6 +63,7 @@ def test_correlated_noise_is_no_change(seed):
     assert found.attrs["correlation"] > 0.6
 
 
+@pytest.mark.slow
 def test_a_jump_stands_out_from_correlated_noise_and_the_summary_says_so():
     model = fitted(noise(0, 0.8) + 10 * (TIME >= 60))
     assert list(model.jumps(min_probability=0.9)["location"]) == [59.5]

@@ -171,6 +171,7 @@ def outcome(request):
     return model, {"label": "high"}, lambda X: model.predict_proba(X)[:, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 def test_every_family_answers_about_its_mean(outcome):
     model, label, mean = outcome

@@ -116,6 +116,7 @@ def test_one_input_of_two_classes_gets_a_curve_of_the_probability(html, rows):
     np.testing.assert_allclose(curve.get_ydata(), chances, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
     rng = np.random.default_rng(1)
     years = rng.integers(5, 50, len(rows))

@@ -34,6 +34,7 @@ def test_a_move_and_its_reverse_are_proposed_alike(move):
             np.testing.assert_array_equal(rows[field], back[field])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["NARROW", "WIDE", "UNIFORM", "LEARNED", "BOXES"])
 def test_without_data_the_draws_follow_the_prior(name):
     case = getattr(ex, name)

@@ -65,6 +65,7 @@ def test_bad_settings_are_named(settings, message):
         specify(**settings)
 
 
+@pytest.mark.slow
 def test_a_fit_finds_every_jump_where_the_prior_seldom_draws_a_kink(tmp_path):
     data = simulate("blocks", 4096, noise_sd=0.4, random_state=0)
     model = BesovRegressor(architecture="theorem", s=0.6, p=1.5, noise=0.4, random_state=0)

@@ -111,6 +111,7 @@ def test_error_falls_at_least_at_the_rate_within_the_lemmas_sizes(name, budgets)
         assert network.bound <= lemma.B
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "budgets"), [("cusp", LINE), ("spire", PLANE)])
 def test_adaptive_beats_uniform_knots_which_miss_the_rate(name, budgets):
     f = FUNCTIONS[name]

@@ -115,6 +115,7 @@ def test_a_fitted_jump_is_rougher_than_a_fitted_wave(command):
     assert both["effective_s"] == pytest.approx(1 / (1 / jump.s + 1 / wave.s))
 
 
+@pytest.mark.slow
 def test_study_prints_plots_and_resumes(command, tmp_path):
     arguments = ["study", "cantor", *QUICK, "--results", "results.jsonl"]
     printed = command(*arguments, "--plot", "plot.png")
@@ -140,6 +141,7 @@ def test_study_tells_the_theorems_fit_its_class_unless_it_is_to_learn_its_size(c
     assert 1 <= row["N_low"] <= row["N"] <= row["N_high"]
 
 
+@pytest.mark.slow
 def test_study_among_irrelevant_inputs_shows_both_rates(command):
     arguments = ["study", "x1 * x2", "--s-by-input", "1,3", "--irrelevant", 2, *QUICK, "--n", 24]
     printed = command(*arguments, "--results", "results.jsonl")
@@ -151,6 +153,7 @@ def test_study_among_irrelevant_inputs_shows_both_rates(command):
     assert command("simulate", "cusp", "--irrelevant", 2, "--rotate").startswith("x1,x2,x3,y\n")
 
 
+@pytest.mark.slow
 def test_study_of_ones_own_function(command, tmp_path):
     (tmp_path / "mine.py").write_text("def f(X):\n    return X[:, 0] * X[:, 1]\n")
     printed = command("study", "mine.py:f", "--d", 2, *QUICK, "--n", 24, "--plot", "plot.svg")

@@ -115,6 +115,7 @@ def test_too_few_fits_give_no_slope_or_no_interval():
     assert math.isnan(slope.low)
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_resumes_to_the_same_result(whole, tmp_path, fitted_sizes):
     def interrupt(done, total):
         if done == 2:
