@@ -178,7 +178,7 @@ def test_a_series_that_wanders_gets_a_warning_that_names_a_trending_column():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 6))])
+@pytest.mark.parametrize("seed", range(6))
 def test_a_trend_with_independent_noise_gets_none(seed):
     days = np.arange(150)
     y = np.random.default_rng(seed).normal(np.sin(days / 30), 0.3)
