@@ -113,6 +113,7 @@ def test_extend_adds_draws_and_leaves_the_first_model(run, model):
     assert [len(besovnet.load(path).draws_) for path in (model, "longer")] == [40, 50]
 
 
+@pytest.mark.slow
 def test_options_reach_the_model(run):
     flags = ("--noise", 120, "--architecture", "2x50", "--jobs", 1, "--checkpoint", "progress")
     run("fit", NILE, "--target", "flow", "--out", "nile", *flags, *QUICK)

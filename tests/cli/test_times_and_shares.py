@@ -114,6 +114,7 @@ def test_a_hurdle_adds_its_two_parts(run):
     assert "surviv" in run("slope", "model", "x", "--time", 1, code=1).err.lower()
 
 
+@pytest.mark.slow
 def test_successes_need_their_trials(run, table):
     run(*fit(*FLAGS["binomial"]))
     assert "--trials 1 for chances" in run("predict", "model", "data.csv", code=1).err

@@ -87,6 +87,7 @@ def test_rows_are_padded_to_a_few_sizes_at_little_cost():
     assert np.all((rows <= padded) & (padded < 1.25 * rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [Noise(), Noise(sd=0.3)])
 def test_padding_leaves_the_posterior_as_it_is(noise, monkeypatch):
     padded = target_of(task_for(noise=noise))
@@ -135,6 +136,7 @@ def test_a_forked_child_is_refused_only_if_its_parent_had_used_jax():
     assert used_by_us == used
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_draws():
     draws = finish(dense.start(task_for(n_jobs=1)))
     assert_same(draws, finish(dense.start(task_for(n_jobs=2))))

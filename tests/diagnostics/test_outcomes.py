@@ -105,6 +105,7 @@ def test_a_table_of_frequencies_is_judged_case_by_case():
     assert list(model.diagnose().scores.loc["auc"]) == pytest.approx([auc, auc, 0.5])
 
 
+@pytest.mark.slow
 def test_the_summary_describes_the_noise_the_stack_and_the_groups():
     rng = np.random.default_rng(4)
     site, effects = rng.integers(0, 12, 300), np.linspace(-16, 16, 12)  # whose sd is 10.5

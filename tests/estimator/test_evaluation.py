@@ -55,6 +55,7 @@ def test_leave_one_out_scores_are_those_of_separate_fits(data):
     assert f"{found.model.rmse:.4g}" in str(found).splitlines()[2]
 
 
+@pytest.mark.slow
 def test_it_repeats_follows_units_and_leaves_the_model_unfitted(data):
     (X, y), model = data, BesovRegressor(draws=3)
     found, huge = evaluate(model, X, y), evaluate(model, X, 1e200 * y)

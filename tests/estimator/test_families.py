@@ -155,6 +155,7 @@ def test_survey_weights_are_pointed_out_where_they_would_count_as_rows(toy):
     fit(X, NUMBERS, 1000 * YEARS)
 
 
+@pytest.mark.slow
 def test_a_wild_row_is_named_and_costs_the_others_nothing():
     kept = np.arange(200) != 17
     with pytest.warns(BesovWarning, match="is -999 in row 17 .*leaves it out.*--missing -999"):

@@ -190,6 +190,7 @@ def lose_the_workers_in_warm_up(machines, monkeypatch):
     return rounds
 
 
+@pytest.mark.slow
 def test_a_fit_that_loses_every_worker_says_so_and_stops_with_its_checkpoint(
     data, expected, machines, monkeypatch, tmp_path, capsys
 ):

@@ -101,6 +101,7 @@ def test_nothing_is_claimed_past_the_follow_up(model):
             model.predict_survival(NEW, times)
 
 
+@pytest.mark.slow
 def test_the_summary_counts_events_compares_and_sees_the_crossing(model):
     text, scores = " ".join(model.summary().split()), model.diagnose().scores
     assert f"{TABLE['died'].sum()} events and {(~TABLE['died']).sum()} censored" in text

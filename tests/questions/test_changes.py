@@ -44,6 +44,7 @@ def test_with_no_evidence_the_moves_keep_the_prior_on_the_number_of_changes():
     assert np.bincount(counts) / len(counts) == pytest.approx(prior / prior.sum(), abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_jump_and_a_change_of_slope_are_told_apart():
     days = pd.date_range("2020-01-01", periods=len(TIME), freq="2D")
     y = 8 * (TIME >= 30) + 0.6 * np.maximum(TIME - 80, 0) + noise(0)
@@ -96,6 +97,7 @@ def test_a_season_is_found_at_uneven_times(shape):
     assert np.std(season_of(YEARS, y) - SEASONS[shape]) < 0.45
 
 
+@pytest.mark.slow
 def test_a_jump_is_found_under_a_season_at_uneven_times():
     y = SEASONS["wave"] + noise(0)
     [jump] = fitted(y + 3 * (YEARS > 2007.3), YEARS).changes().to_dict("records")

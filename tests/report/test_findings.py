@@ -76,6 +76,7 @@ def test_axes_leave_out_a_long_tail_and_nothing_else():
     assert not AxisScale.of(skewed, by_ratio=True).hides(skewed).any()
 
 
+@pytest.mark.slow
 def test_diagnostics_are_folded_unless_one_is_a_warning(html, step, step_model):
     assert not step_model.diagnose().warnings
     assert "<details> <summary><h2>Diagnostics" in html(step_model)

@@ -103,6 +103,7 @@ def test_noise_a_plane_and_a_function_of_two_columns_do_not_pay_for_them(f):
     assert not any(each.state.directions for each in run._position[1].runners)
 
 
+@pytest.mark.slow
 def test_a_fit_finds_the_direction_and_names_its_columns(tmp_path):
     table = pd.DataFrame(X * np.arange(1, 13), columns=[f"q{i}" for i in range(12)])
     table["site"] = np.tile(["a", "b", "c"], len(X) // 3)

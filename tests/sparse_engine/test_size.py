@@ -133,6 +133,7 @@ def test_the_number_of_cores_changes_nothing(model):
     assert_same(BesovRegressor(**SETTINGS | {"n_jobs": 2}).fit(X, Y), model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("while_drawing", [False, True])
 def test_a_killed_fit_resumes_from_its_checkpoint(model, tmp_path, monkeypatch, while_drawing):
     advance, rounds = run.SparseRun.advance, []
