@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from besovnet.posterior.predictive import Posterior
 
 
-_BAND_VALUES = 2**20  # draws times rows held at a time
+_BLOCK_VALUES = 2**20  # draws times rows held at a time
 
 
 class AnalysisMixin:
@@ -108,7 +108,7 @@ class AnalysisMixin:
         fit = self._fitted
         check_probability("level", level)
         band, outcome = Band(level, fit.draws.chains), fit.outcome
-        size = max(128, _BAND_VALUES // (len(fit.draws) * fit.likelihood.outputs))
+        size = max(128, _BLOCK_VALUES // (len(fit.draws) * fit.likelihood.outputs))
 
         def measure(posterior: Posterior, rows: Observations) -> np.ndarray:
             data = posterior.standard(rows)
@@ -135,6 +135,33 @@ class AnalysisMixin:
         >>> arviz.plot_ppc(model.to_arviz())
         """
         return to_arviz(self._fitted)
+
+    def theorem_arguments(self) -> dict[str, Any]:
+        """The arguments of `theory.hypotheses` that describe this fit, as `check_fit` uses them.
+
+        Examples
+        --------
+        >>> besovnet.theory.hypotheses(**model.theorem_arguments())
+        """
+        fit = self._fitted
+        draws, X = fit.draws, fit.data.inputs
+        step = max(1, _BLOCK_VALUES // len(draws))
+        blocks = (draws.networks(X[start : start + step]) for start in range(0, len(X), step))
+        return {
+            "specification": fit.specification,
+            "rows": len(X),
+            "inputs": X.shape[1] - len(fit.encoder.ranked),  # A column and its ranks count once.
+            "bound": None if fit.posterior.extrapolates else fit.posterior.clip,
+            "s": fit.settings.get("s"),
+            "p": fit.settings.get("p", np.inf),
+            "c": fit.settings.get("bound_constant"),
+            "largest": float(np.max([np.abs(block).max() for block in blocks])),
+            "exact": draws.exact,
+            "weighted": bool(np.ptp(fit.data.weights) > 0),
+            "set_aside": int(fit.set_aside.sum()),
+            "distinct": min(len(np.unique(column)) for column in X.T),
+            "drawn_sizes": () if draws.sizes is None else draws.sizes.tolist(),
+        }
 
     @property
     def _fitted(self) -> Fit:

@@ -21,7 +21,8 @@ _MODULES = {
     "proof": ("Lemma3", "lemma3"),
     "conditions": ("Condition", "check_conditions"),
     "verdicts": ("PriorCheck", "check_prior"),
-    "coverage": ("Hypotheses", "Hypothesis", "check_fit", "hypotheses"),
+    "hypothesis": ("Hypotheses", "Hypothesis"),
+    "fit_check": ("check_fit", "hypotheses"),
     "approximation": ("Approximation", "approximate"),
     "smoothness": ("Smoothness", "besov_norm", "estimate_smoothness", "modulus"),
 }

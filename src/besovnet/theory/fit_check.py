@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 import mpmath
 import numpy as np
@@ -27,74 +27,14 @@ from besovnet.model.specification import LayerPrior, Noise, Sizes, Specification
 from besovnet.theory.adaptive import Size, size_at
 from besovnet.theory.calibration import is_cut_at
 from besovnet.theory.conditions import check_conditions
-from besovnet.theory.exact import Number, plain, precise, show, whole
+from besovnet.theory.exact import Number, precise, show, whole
+from besovnet.theory.hypothesis import Hypotheses, Hypothesis, Status
 from besovnet.theory.shape import shape_flaw
 from besovnet.theory.sizing import BesovClass, Design, design, sizes
 from besovnet.wording import percent
 
-Status = Literal["met", "not met", "undecided", "assumed"]
-
 _GIVE_S = "give the smoothness s to decide"
-_BLOCK_VALUES = 2**22  # draws times rows evaluated at a time
 _MOST_TIES = 0.1  # the share of rows whose input may repeat another's, as rounding makes some do
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """One hypothesis. It is "assumed" where no fit can show it, being about the unknown truth."""
-
-    name: str
-    status: Status
-    detail: str
-
-    @property
-    def met(self) -> bool | None:
-        return {"met": True, "not met": False}.get(self.status)
-
-
-class Hypotheses(list[Hypothesis]):
-    """The list of hypotheses, and the answer that they add up to.
-
-    Where the fit learned its size, `sizes` sets each N that it visited against the design.
-    """
-
-    sizes: tuple[Size, ...] = ()
-
-    @property
-    def covered(self) -> bool | None:
-        """False if any is not met, None if any is undecided, and True given those assumed."""
-        statuses = {hypothesis.status for hypothesis in self}
-        return False if "not met" in statuses else None if "undecided" in statuses else True
-
-    @property
-    def summary(self) -> str:
-        if self.covered is None:
-            return "No hypothesis fails, but some are undecided, so the theorem is not claimed."
-        if self.covered:
-            return (
-                "This fit meets every hypothesis that can be checked. The verdict rests on (18′), "
-                "the form of (18) that the proof uses. The theorem is about the limit of many "
-                "rows, and gives no error bar at this n."
-            )
-        failed = sum(hypothesis.met is False for hypothesis in self)
-        measured = (
-            "The contraction of the mixture over N, with σ given or learned, is measured in "
-            "besovnet's studies, and not proved by Theorem 3. "
-        )
-        return (
-            f"The theorem does not cover this fit: it misses {failed} of the {len(self)} "
-            f"hypotheses. {measured * bool(self.sizes)}That says nothing against the fit. Judge it "
-            "by its diagnostics and by cross-validation."
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        items = [plain(hypothesis) | {"met": hypothesis.met} for hypothesis in self]
-        found = {"covered": self.covered, "summary": self.summary, "hypotheses": items}
-        return found | ({"sizes": [size._asdict() for size in self.sizes]} if self.sizes else {})
-
-    def __str__(self) -> str:
-        lines = (f"{item.status:<9}  {item.name}: {item.detail}" for item in self)
-        return "\n".join([*lines, "", self.summary])
 
 
 def check_fit(
@@ -114,27 +54,8 @@ def check_fit(
     """
     if not hasattr(model, "specification_"):
         raise InputError("check_fit needs a fitted model. Call fit(X, y) first.")
-    fit = model._fit
-    draws, X, settings = fit.draws, fit.data.inputs, fit.settings
-    step = max(1, _BLOCK_VALUES // len(draws))
-    blocks = (draws.networks(X[start : start + step]) for start in range(0, len(X), step))
-    return hypotheses(
-        fit.specification,
-        rows=len(X),
-        inputs=X.shape[1] - len(fit.encoder.ranked),  # a column's ranks stand in for the column
-        bound=None if fit.posterior.extrapolates else fit.posterior.clip,
-        s=settings.get("s") if s is None else s,
-        p=settings.get("p", math.inf) if p is None else p,
-        m=m,
-        K=K,
-        c=settings.get("bound_constant"),
-        largest=float(np.max([np.abs(block).max() for block in blocks])),
-        exact=draws.exact,
-        weighted=bool(np.ptp(fit.data.weights) > 0),
-        set_aside=int(fit.set_aside.sum()),
-        distinct=min(len(np.unique(column)) for column in X.T),
-        drawn_sizes=() if draws.sizes is None else draws.sizes.tolist(),
-    )
+    given = {name: value for name, value in {"s": s, "p": p}.items() if value is not None}
+    return hypotheses(**model.theorem_arguments() | given, m=m, K=K)
 
 
 @precise
