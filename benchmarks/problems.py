@@ -107,10 +107,10 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
     f, known = prediction["f"].astype(np.float64), problem.truth is not None
     errors = f.mean(axis=0) - (problem.truth if known else problem.y_test)
     scores = {"rmse": np.linalg.norm(errors) / np.sqrt(len(errors))}
-    if (law := _law_of_y(f, prediction)) is not None:
-        terms = law.logpdf(problem.y_test)
+    if (distribution := _law_of_y(f, prediction)) is not None:
+        terms = distribution.logpdf(problem.y_test)
         scores["log_score"] = logsumexp(terms, axis=0, b=1 / len(terms)).mean()
-        below = law.cdf(problem.y_test).mean(axis=0)
+        below = distribution.cdf(problem.y_test).mean(axis=0)
         scores["cover_y"] = np.mean((below >= 0.025) & (below <= 0.975))
         if known:
             low, high = np.quantile(f - problem.truth, [0.025, 0.975], axis=0)

@@ -23,18 +23,18 @@ SOURCES = {
     "state.py": "from typing import NamedTuple\nclass Pair(NamedTuple):\n    a: int\n    b: int\n",
     "far/__init__.py": "",
     "far/leaf.py": """
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from kit import limits
 from kit.constants import OFFSET
 from kit.moves import Move
 
-@kernel
+@compiled
 def leaf(value):
     return 1 * value + OFFSET + Move.BIRTH + limits.TOP
 """,
     "entry.py": """
 from __future__ import annotations
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import entry_point, compiled
 from kit.far.leaf import leaf
 from kit.schedule import SWEEPS
 from kit.state import Pair
@@ -43,7 +43,7 @@ from kit.state import Pair
 def total(pair: Pair) -> int:
     return _later(pair.a)
 
-@kernel
+@compiled
 def _later(value):
     return leaf(value)
 """,
@@ -164,7 +164,7 @@ def test_only_entry_points_become_machine_code(kit):
         assert not result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
-@_compile.kernel
+@_compile.compiled
 def add_one(values):
     for row in range(len(values)):
         values[row] += 1.0

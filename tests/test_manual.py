@@ -61,10 +61,10 @@ def test_the_colon_trial_agrees_with_kaplan_and_meier():
 
 def test_the_seat_belt_law_is_found():
     changes = run("explain.md", "When did it change?")["changes"]
-    law = changes[(changes["location"] - pd.Timestamp("1983-01-31")).abs().dt.days < 60]
-    assert law["kind"].tolist() == ["jump"]
-    assert law["probability"].item() > 0.8
-    assert law["size_upper"].item() < 0
+    distribution = changes[(changes["location"] - pd.Timestamp("1983-01-31")).abs().dt.days < 60]
+    assert distribution["kind"].tolist() == ["jump"]
+    assert distribution["probability"].item() > 0.8
+    assert distribution["size_upper"].item() < 0
 
 
 @pytest.mark.slow

@@ -93,11 +93,11 @@ def test_classes_with_any_number_of_cases_a_cell(kind, cases):
 @pytest.mark.parametrize("family", ["poisson", "negbin"])
 def test_counts_with_any_number_of_cases_a_cell(family, cases):
     means = np.array([[0.2], [1], [3], [0.5]])
-    law = stats.poisson(means) if family == "poisson" else stats.nbinom(2, 2 / (2 + means))
-    X, y, counts = frequencies(law.pmf(np.arange(30)), cases)
+    distribution = stats.poisson(means) if family == "poisson" else stats.nbinom(2, 2 / (2 + means))
+    X, y, counts = frequencies(distribution.pmf(np.arange(30)), cases)
     model = regressor(family=family, chains=2, draws=30).fit(X, y, sample_weight=counts)
     mean, sd = model.predict(SITES, return_std=True)
-    np.testing.assert_allclose([mean, sd], [means[:, 0], law.std()[:, 0]], rtol=0.02)
+    np.testing.assert_allclose([mean, sd], [means[:, 0], distribution.std()[:, 0]], rtol=0.02)
 
 
 @pytest.mark.parametrize("kind", ["counts", pytest.param("numbers", marks=slow)])

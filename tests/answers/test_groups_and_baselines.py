@@ -11,8 +11,8 @@ from besovnet.diagnostics.skill import GROUPS, Skill
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.poisson import Poisson
 from besovnet.likelihoods.softmax import Softmax
+from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.sampling_units import with_clusters
 from besovnet.outcomes import outcome_for
 from besovnet.report import write_report
 
@@ -116,9 +116,9 @@ def test_copies_do_not_make_the_linear_baseline_follow_noise(family):
     inputs, y = rng.uniform(-1, 1, (240, 30)), 1.0 * rng.integers(0, 2, 240)
     training = StandardRows(inputs[rows], y[rows], cluster=1.0 * rows)
     new, outcome = StandardRows(inputs[40:], y[40:]), outcome_for(family).labelled(np.arange(2))
-    law = outcome.baseline(training, new)
-    assert law.expectations[0, -1].std() < 0.15
-    assert law.log_density(new.y).mean() > -1
+    distribution = outcome.baseline(training, new)
+    assert distribution.expectations[0, -1].std() < 0.15
+    assert distribution.log_density(new.y).mean() > -1
 
 
 def test_figures_without_the_class_weights_say_so():

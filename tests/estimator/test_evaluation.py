@@ -17,17 +17,17 @@ from besovnet.estimator.folds import split
 pytestmark = pytest.mark.usefixtures("toy")
 
 
-def scores_of(laws, y, level):
+def scores_of(distributions, y, level):
     """`laws` is a SciPy distribution of shape (draws, rows)."""
     grid = np.linspace(-6, 9, 3001)
-    cdf = np.array([laws.cdf(t).mean(axis=0) for t in grid])
+    cdf = np.array([distributions.cdf(t).mean(axis=0) for t in grid])
     lower, upper = (
         np.array([np.interp(p, column, grid) for column in cdf.T])
         for p in ((1 - level) / 2, (1 + level) / 2)
     )
     return [
-        np.sqrt(np.mean((laws.mean().mean(axis=0) - y) ** 2)),
-        np.log(laws.pdf(y).mean(axis=0)).mean(),
+        np.sqrt(np.mean((distributions.mean().mean(axis=0) - y) ** 2)),
+        np.log(distributions.pdf(y).mean(axis=0)).mean(),
         np.trapezoid((cdf - (grid[:, None] >= y)) ** 2, grid, axis=0).mean(),
         np.mean((lower <= y) & (y <= upper)),
         np.mean(upper - lower),

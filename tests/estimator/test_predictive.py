@@ -70,9 +70,9 @@ def test_credible_quantiles_are_those_of_the_draws():
 
 def test_likelihood_and_cdf_are_in_the_units_of_y():
     model = posterior()
-    laws = stats.norm(model.function(Z), model.noise_sd(Z))
-    np.testing.assert_allclose(model.log_likelihood(Z, Y), laws.logpdf(Y))
-    np.testing.assert_allclose(model.pointwise_cdf(Z, Y), laws.cdf(Y), atol=1e-12)
+    distributions = stats.norm(model.function(Z), model.noise_sd(Z))
+    np.testing.assert_allclose(model.log_likelihood(Z, Y), distributions.logpdf(Y))
+    np.testing.assert_allclose(model.pointwise_cdf(Z, Y), distributions.cdf(Y), atol=1e-12)
     np.testing.assert_allclose(model.cdf(Z, model.quantiles(Z, [0.2])[:, 0]), 0.2)
 
 

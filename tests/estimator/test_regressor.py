@@ -35,19 +35,21 @@ def test_the_methods_describe_one_predictive_law(data, noise):
     f, sd = model.sample_function(X), model.sample_noise_sd(X)
     assert f.shape == (12, 120)
     assert sd.shape == (12, 120 if noise == "varying" else 1)
-    laws = stats.norm(f, sd)
+    distributions = stats.norm(f, sd)
     if noise == "student":
         df = model.draws_.noise_df[:, None]
-        laws = stats.t(df, f, sd * np.sqrt((df - 2) / df))
+        distributions = stats.t(df, f, sd * np.sqrt((df - 2) / df))
 
     mean, spread = model.predict(X, return_std=True)
     np.testing.assert_array_equal(mean, model.predict(X))
     np.testing.assert_allclose(mean, f.mean(axis=0))
-    np.testing.assert_allclose(spread**2, f.var(axis=0) + laws.var().mean(axis=0))
-    np.testing.assert_allclose(model.log_predictive_density(X, y), np.log(laws.pdf(y).mean(axis=0)))
+    np.testing.assert_allclose(spread**2, f.var(axis=0) + distributions.var().mean(axis=0))
+    np.testing.assert_allclose(
+        model.log_predictive_density(X, y), np.log(distributions.pdf(y).mean(axis=0))
+    )
     lower, upper = model.predict_interval(X, level=0.8).T
-    np.testing.assert_allclose(laws.cdf(lower).mean(axis=0), 0.1, atol=1e-8)
-    np.testing.assert_allclose(laws.cdf(upper).mean(axis=0), 0.9, atol=1e-8)
+    np.testing.assert_allclose(distributions.cdf(lower).mean(axis=0), 0.1, atol=1e-8)
+    np.testing.assert_allclose(distributions.cdf(upper).mean(axis=0), 0.9, atol=1e-8)
     np.testing.assert_allclose(model.predict_quantiles(X, [0.9, 0.1]).T, [upper, lower])
     band = np.quantile(f, [0.025, 0.975], axis=0).T
     np.testing.assert_allclose(model.predict_interval(X, kind="credible"), band)

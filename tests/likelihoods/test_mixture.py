@@ -19,17 +19,24 @@ def mixture(kind, spread=1.0, draws=37, rows=5, seed=0):
     return Mixture(locations, scales, StandardNoise(draws, df))
 
 
-def components(law, row):
-    where = law.locations[:, row], np.broadcast_to(law.scales, law.locations.shape)[:, row]
-    return stats.norm(*where) if law.noise.df is None else stats.t(law.noise.df, *where)
+def components(distribution, row):
+    where = (
+        distribution.locations[:, row],
+        np.broadcast_to(distribution.scales, distribution.locations.shape)[:, row],
+    )
+    return (
+        stats.norm(*where)
+        if distribution.noise.df is None
+        else stats.t(distribution.noise.df, *where)
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("probability", [1e-12, 1e-5, 1e-4, 0.025, 0.5, 0.9, 1 - 1e-9])
 def test_quantiles_are_the_roots_of_the_cdf(kind, probability):
-    law = mixture(kind, rows=2)
-    for row, found in enumerate(law.quantile(probability)):
-        parts = components(law, row)
+    distribution = mixture(kind, rows=2)
+    for row, found in enumerate(distribution.quantile(probability)):
+        parts = components(distribution, row)
         tail, target = (
             (parts.cdf, probability) if probability < 0.5 else (parts.sf, 1 - probability)
         )
@@ -47,19 +54,19 @@ def test_quantiles_are_the_roots_of_the_cdf(kind, probability):
 def test_quantiles_hold_their_probability_however_lumpy_the_mixture(
     kind, log_spread, draws, probability
 ):
-    law = mixture(kind, 10**log_spread, draws, rows=20)
-    reached = law.pointwise_cdf(law.quantile(probability)).mean(axis=0)
+    distribution = mixture(kind, 10**log_spread, draws, rows=20)
+    reached = distribution.pointwise_cdf(distribution.quantile(probability)).mean(axis=0)
     np.testing.assert_allclose(reached, probability, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_moments_and_density(kind):
-    law, y = mixture(kind), np.array([-3.0, 0.0, 0.4, 2.0, 9.0])
+    distribution, y = mixture(kind), np.array([-3.0, 0.0, 0.4, 2.0, 9.0])
     for row in range(len(y)):
-        parts = components(law, row)
-        assert law.mean[row] == pytest.approx(parts.mean().mean())
-        assert law.sd[row] ** 2 == pytest.approx(parts.var().mean() + parts.mean().var())
-        assert law.log_density(y)[row] == pytest.approx(np.log(parts.pdf(y[row]).mean()))
+        parts = components(distribution, row)
+        assert distribution.mean[row] == pytest.approx(parts.mean().mean())
+        assert distribution.sd[row] ** 2 == pytest.approx(parts.var().mean() + parts.mean().var())
+        assert distribution.log_density(y)[row] == pytest.approx(np.log(parts.pdf(y[row]).mean()))
 
 
 def test_the_density_of_a_far_outlier_is_tiny_and_never_nan():
@@ -70,16 +77,16 @@ def test_the_density_of_a_far_outlier_is_tiny_and_never_nan():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_crps_is_its_integral(kind):
-    law, y = mixture(kind, rows=2), np.array([0.3, 40.0])
-    for row, found in enumerate(law.crps(y)):
-        parts = components(law, row)
+    distribution, y = mixture(kind, rows=2), np.array([0.3, 40.0])
+    for row, found in enumerate(distribution.crps(y)):
+        parts = components(distribution, row)
         below = integrate.quad(lambda t: parts.cdf(t).mean() ** 2, -np.inf, y[row])  # noqa: B023
         above = integrate.quad(lambda t: parts.sf(t).mean() ** 2, y[row], np.inf)  # noqa: B023
         assert found == pytest.approx(below[0] + above[0], rel=1e-3)
 
 
 def test_crps_of_a_mixture_of_near_points_is_that_of_the_sample():
-    law, y = mixture("constant", spread=1e6, draws=400), np.zeros(5)
-    points = law.locations
+    distribution, y = mixture("constant", spread=1e6, draws=400), np.zeros(5)
+    points = distribution.locations
     expected = np.abs(points).mean(axis=0) - np.abs(points - points[:, None]).mean(axis=(0, 1)) / 2
-    np.testing.assert_allclose(law.crps(y), expected, rtol=5e-3)
+    np.testing.assert_allclose(distribution.crps(y), expected, rtol=5e-3)

@@ -62,7 +62,7 @@ def test_quantiles_reach_tails_below_float64(prior):
 
 
 @pytest.mark.parametrize(
-    ("prior", "law"),
+    ("prior", "distribution"),
     [
         (Gaussian(2), stats.norm(0, 2)),
         (Laplace(0.5), stats.laplace(0, 0.5)),
@@ -71,11 +71,13 @@ def test_quantiles_reach_tails_below_float64(prior):
         (Student(4.5, 2), stats.t(4.5, 0, 2)),
     ],
 )
-def test_against_scipy(prior, law):
+def test_against_scipy(prior, distribution):
     for t in (0, 0.2, 1.7, 8.5):
-        assert float(prior.log_density(t)) == pytest.approx(law.logpdf(t))
-        assert float(prior.log_tail(t)) == pytest.approx(math.log(2) + law.logsf(t))
-    assert stats.kstest(prior.sample(np.random.default_rng(0), 20_000), law.cdf).pvalue > 1e-3
+        assert float(prior.log_density(t)) == pytest.approx(distribution.logpdf(t))
+        assert float(prior.log_tail(t)) == pytest.approx(math.log(2) + distribution.logsf(t))
+    assert (
+        stats.kstest(prior.sample(np.random.default_rng(0), 20_000), distribution.cdf).pvalue > 1e-3
+    )
 
 
 def test_draws_match_constructions_by_hand():

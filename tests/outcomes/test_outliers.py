@@ -46,12 +46,13 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize("law", HONEST)
+@pytest.mark.parametrize("distribution", HONEST)
 @pytest.mark.parametrize("rows", [40, 500])
-def test_heavy_tails_and_heaps_of_zeros_are_seldom_called_outliers(law, rows):
+def test_heavy_tails_and_heaps_of_zeros_are_seldom_called_outliers(distribution, rows):
     rng = np.random.default_rng(0)
     alarms = [
-        lone_outliers(rng.random((rows, 2)), HONEST[law](rng, rows)).any() for _ in range(200)
+        lone_outliers(rng.random((rows, 2)), HONEST[distribution](rng, rows)).any()
+        for _ in range(200)
     ]
     assert np.mean(alarms) < 0.04
 

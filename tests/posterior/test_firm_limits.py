@@ -24,11 +24,11 @@ CORNER, BEYOND = [[1.0, 0.0]], [[1.5, 0.0]]
 def limits_for_constant_noise(monkeypatch):
     """The exact draws have constant noise, which otherwise has no limits."""
 
-    def units(cls, data, sd=None, plain=Gaussian.units):
+    def standardisation(cls, data, sd=None, plain=Gaussian.standardisation):
         found = plain(data, sd)
         return found._replace(limits=Limits.of((data.y - found.center) / found.scale))
 
-    monkeypatch.setattr(Gaussian, "units", classmethod(units))
+    monkeypatch.setattr(Gaussian, "standardisation", classmethod(standardisation))
 
 
 def line(across):

@@ -54,10 +54,10 @@ def test_leave_one_out_figures_match_refitting():
     diagnosis, folds = model.diagnose(), PredefinedSplit(HeldOutRows(model._fit)._folds.argmax(0))
     exact = cross_val_predict(LinearRegression(), X, y, cv=LeaveOneOut())
     design = np.column_stack([X, np.ones(40)])
-    law = stats.norm(exact, 5 / np.sqrt(1 - np.diag(design @ np.linalg.pinv(design))))
+    distribution = stats.norm(exact, 5 / np.sqrt(1 - np.diag(design @ np.linalg.pinv(design))))
     np.testing.assert_allclose(diagnosis.rows["prediction"], exact, atol=0.3)
-    np.testing.assert_allclose(diagnosis.rows["cdf"], law.cdf(y), atol=0.015)
-    assert diagnosis.log_score == pytest.approx(law.logpdf(y).mean(), abs=0.01)
+    np.testing.assert_allclose(diagnosis.rows["cdf"], distribution.cdf(y), atol=0.015)
+    assert diagnosis.log_score == pytest.approx(distribution.logpdf(y).mean(), abs=0.01)
     assert diagnosis.rmse == pytest.approx(np.sqrt(np.mean((y - exact) ** 2)), rel=0.01)
     linear, constant = (
         np.sqrt(np.mean((y - cross_val_predict(each, X, y, cv=folds)) ** 2))

@@ -71,7 +71,7 @@ def test_the_fixtures_hold_what_format_3_added():
     assert groups.posterior_.extrapolates
     assert groups.draws_.level_effects is not None
     assert "The 15 groups were held out whole" in groups.summary()
-    assert copies._fit.data.units.max() + 1 == 40
+    assert copies._fit.data.cluster_ids.max() + 1 == 40
     assert table.classes_.astype("M8[Y]").astype(str).tolist() == ["2020", "2021", "2022"]
     assert list(table.class_weight.values()) == [1, 3, 1]
     assert not table.predict_proba(table.X_train_)[:, 2].any()

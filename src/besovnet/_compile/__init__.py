@@ -19,8 +19,8 @@ if not TYPE_CHECKING and numba.__version__.startswith(_KNOWN_VERSIONS) and not w
     with suppress(ImportError, AttributeError):  # a patched release has moved a private name
         from besovnet._compile import internals as way
 
-kernel = way.kernel
-vector_kernel = way.vector_kernel
+compiled = way.compiled
+vectorised = way.vectorised
 entry_point = way.entry_point
 is_ready = way.is_ready
 call_directly = way.call_directly

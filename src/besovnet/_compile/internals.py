@@ -33,11 +33,11 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _MACHINE_CODE: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
-def kernel(function: Function) -> Function:
+def compiled(function: Function) -> Function:
     return _compiled(function, **_INNER, pipeline_class=_KernelCompiler)
 
 
-def vector_kernel(function: Function) -> Function:
+def vectorised(function: Function) -> Function:
     """It is optimised on its own, so that the order of a sum does not depend on who calls it."""
     return _compiled(function, **_INNER, fastmath=REORDERING)
 

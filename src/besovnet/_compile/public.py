@@ -33,13 +33,13 @@ _ATTEMPTS: tuple[dict[str, Any], ...] = (
 _DISPATCHERS: dict[Any, list[Any]] = {}
 
 
-def kernel(function: Function) -> Function:
+def compiled(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
     remember(function)
     return cast(Function, register_jitable(**OPTIONS, fastmath=False)(function))
 
 
-def vector_kernel(function: Function) -> Function:
+def vectorised(function: Function) -> Function:
     """A `kernel` whose sums may be reordered, so that its loops use vector instructions."""
     remember(function)
     return cast(Function, register_jitable(**OPTIONS, fastmath=REORDERING)(function))
@@ -73,7 +73,7 @@ def address_of(rng: Generator) -> int:
     return cast(int, rng)
 
 
-@kernel
+@compiled
 def generator_at(address: Any) -> Any:
     """In compiled code, the generator whose `address_of` this is."""
     return address

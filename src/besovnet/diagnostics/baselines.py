@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from besovnet.fit import Fit
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
 
@@ -19,7 +19,9 @@ _FEWEST_ROWS = 5000  # that the limit above leaves
 _SD = 3**-0.5  # that of an input which fills [-1, 1] evenly
 
 
-def baselines(fit: Fit, training: StandardRows, new: StandardRows) -> tuple[Law, Law]:
+def baselines(
+    fit: Fit, training: StandardRows, new: StandardRows
+) -> tuple[Distribution, Distribution]:
     """The laws of y at the `new` rows, by the constant and by the linear model.
 
     Nothing is learned from the new rows.
@@ -32,10 +34,10 @@ def baselines(fit: Fit, training: StandardRows, new: StandardRows) -> tuple[Law,
     is_flag = np.all(np.abs(known) == 1, axis=0)
     factors = np.where(is_flag, 1.0, _SD / np.maximum(known.std(axis=0), 1e-100))
 
-    def law(rows: StandardRows, known: np.ndarray, asked: np.ndarray) -> Law:
+    def distribution(rows: StandardRows, known: np.ndarray, asked: np.ndarray) -> Distribution:
         return fit.outcome.baseline(replace(rows, inputs=known), replace(new, inputs=asked))
 
     with threadpool_limits(1), warnings.catch_warnings():  # the same result on any number of cores
         warnings.simplefilter("ignore", ConvergenceWarning)
-        constant = law(training, training.inputs[:, :0], new.inputs[:, :0])
-        return constant, law(some, factors * known, factors * asked)
+        constant = distribution(training, training.inputs[:, :0], new.inputs[:, :0])
+        return constant, distribution(some, factors * known, factors * asked)

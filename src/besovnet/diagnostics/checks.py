@@ -73,7 +73,7 @@ class Checks:
     def _cases(self) -> float:
         """The effective number of independent ones."""
         parts = self.shares / np.sqrt(self.held.repeats)
-        return 1 / float(np.sum(np.bincount(self.held.data.units, parts) ** 2))
+        return 1 / float(np.sum(np.bincount(self.held.data.cluster_ids, parts) ** 2))
 
     def _on_intervals(self) -> list[Verdict]:
         return [verdicts.on_intervals(self.coverage, self._cases, self.held.fit)]

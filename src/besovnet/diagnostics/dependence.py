@@ -16,7 +16,7 @@ from scipy import stats
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
-from besovnet.model.sampling_units import numbered
+from besovnet.model.clusters import numbered
 from besovnet.questions.changes import wandering
 from besovnet.tables.wording import listing
 from besovnet.wording import plain

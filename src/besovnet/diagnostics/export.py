@@ -40,7 +40,7 @@ def to_arviz(fit: Fit) -> Any:
     if len(fit.outcome.labels):
         coords["class"] = fit.outcome.labels
 
-    simulated = posterior.law(posterior.standard(data)).simulate(rng)
+    simulated = posterior.distribution(posterior.standard(data)).simulate(rng)
     cases = fit.outcome.cases(data)
 
     def by_chain(named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

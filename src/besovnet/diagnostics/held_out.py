@@ -17,9 +17,9 @@ import numpy as np
 from besovnet.diagnostics.baselines import baselines
 from besovnet.diagnostics.loo import InSample, in_sample
 from besovnet.fit import Fit
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import in_folds, numbered
 from besovnet.outcomes.base import Outcome
 from besovnet.posterior.held_out import member_names, member_shares
 from besovnet.posterior.predictive import Posterior
@@ -92,7 +92,7 @@ class HeldOutRows:
     @property
     def clusters(self) -> np.ndarray | None:
         """Rows with one number are not independent."""
-        units = self.data.units
+        units = self.data.cluster_ids
         return units if units.max() + 1 < len(units) else None
 
     @cached_property
@@ -124,7 +124,7 @@ class HeldOutRows:
                 parts.append(Part(draws, rows, weights.repeat(length, axis=0)))
         return parts
 
-    def pooled(self, work: Callable[[Law, np.ndarray], np.ndarray]) -> np.ndarray:
+    def pooled(self, work: Callable[[Distribution, np.ndarray], np.ndarray]) -> np.ndarray:
         """The weighted mean over the draws of `work(law, y)`, which is (draws, ..., rows)."""
         return self._pooled(lambda part: part.posterior.over(self.data[part.rows], work))
 
@@ -135,13 +135,17 @@ class HeldOutRows:
 
     @cached_property
     def noise_sd(self) -> np.ndarray:
-        return self.pooled(lambda law, _: np.broadcast_to(law.noise_sd, law.means.shape))
+        return self.pooled(
+            lambda distribution, _: np.broadcast_to(distribution.noise_sd, distribution.means.shape)
+        )
 
     @cached_property
     def log_density(self) -> np.ndarray:
         total = np.full(len(self.rows), -np.inf)
         for posterior, rows, weights in self.parts:
-            logs = posterior.over(self.data[rows], lambda law, y: law.pointwise_log_density(y))
+            logs = posterior.over(
+                self.data[rows], lambda distribution, y: distribution.pointwise_log_density(y)
+            )
             logs = np.maximum(logs, -1e100) + np.log(np.maximum(weights, np.finfo(float).tiny))
             total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=0))
         return total
@@ -158,11 +162,13 @@ class HeldOutRows:
         if self.has_pilots and moved is not None and not self.fit.grouped:
             density, cdf = self.fit.posterior.over(
                 replace(self.data, y=moved[0]),
-                lambda law, y: np.array([law.log_density(y), law.cdf(y)]),
+                lambda distribution, y: np.array(
+                    [distribution.log_density(y), distribution.cdf(y)]
+                ),
             )
             if np.mean((density + moved[1] - self.log_density).clip(-_MOST_GAIN, _MOST_GAIN)) > 0:
                 return np.tile(cdf.clip(0, 1), (2, 1))
-        upper = self.pooled(lambda law, y: law.pointwise_cdf(y))
+        upper = self.pooled(lambda distribution, y: distribution.pointwise_cdf(y))
         return np.clip([upper - self.outcome.mass(self.data.y, self.log_density), upper], 0, 1)
 
     @property
@@ -174,7 +180,11 @@ class HeldOutRows:
     def profiles(self) -> dict[str, np.ndarray]:
         """The outcome's `profile` of the rows, by the fit and by each baseline."""
         constant, linear = self._baseline_figures[:, len(self.targets) :]
-        own = self.pooled(lambda law, _: self.outcome.profile(law)) if len(linear) else linear
+        own = (
+            self.pooled(lambda distribution, _: self.outcome.profile(distribution))
+            if len(linear)
+            else linear
+        )
         return {"model": own, "linear": linear, "constant": constant}
 
     @property
@@ -188,9 +198,9 @@ class HeldOutRows:
         for held in folds:
             training = data.part((1 - held) * ~fit.kept_outliers)
             if len(rows := np.flatnonzero(held[self.rows])) and len(training):
-                laws = baselines(fit, training, self.data[rows])
+                distributions = baselines(fit, training, self.data[rows])
                 own = np.vstack(
-                    [np.hstack([e.expectations, self.outcome.profile(e)]) for e in laws]
+                    [np.hstack([e.expectations, self.outcome.profile(e)]) for e in distributions]
                 )
                 found = np.zeros((*own.shape[:2], len(self.rows))) if found is None else found
                 found[..., rows] += own * held[self.rows[rows]] / folds[:, self.rows[rows]].sum(0)

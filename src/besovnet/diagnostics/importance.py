@@ -11,7 +11,7 @@ from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.inclusion import inclusion
 from besovnet.diagnostics.shuffling import Permutations, harms
 from besovnet.fit import Fit
-from besovnet.model.sampling_units import numbered
+from besovnet.model.clusters import numbered
 
 _FALSE_ALARMS = 0.03  # that any useless column is named
 _LEAST_CLEAR = 2.5  # standard errors
@@ -57,7 +57,7 @@ def group_labels(fit: Fit) -> list[str]:
     for name, group in fit.encoder.groups.items():
         if fit.grouped and fit.encoder.kinds[name] == "category":
             levels = numbered(data.inputs[:, group].T)
-            found += [name] * int(numbered([levels, data.units]).max() == levels.max())
+            found += [name] * int(numbered([levels, data.cluster_ids]).max() == levels.max())
     return found
 
 

@@ -52,7 +52,10 @@ def _inclusion(fit: Fit) -> Inclusion:
     # The difference between two rows has twice the variance of the effect.
     factors = np.sqrt(cases / cases.sum() * seen / 2)
     sds = posterior.over(
-        data, lambda law, _: np.broadcast_to(np.median(law.noise_sd, 0), law.mean.shape)
+        data,
+        lambda distribution, _: np.broadcast_to(
+            np.median(distribution.noise_sd, 0), distribution.mean.shape
+        ),
     )
 
     def in_standard_errors(inputs: np.ndarray) -> np.ndarray:
@@ -73,7 +76,7 @@ def _inclusion(fit: Fit) -> Inclusion:
 
 def _copies(fit: Fit) -> int:
     """The rows that add no evidence."""
-    return 0 if fit.grouped else len(fit.data) - 1 - int(fit.data.units.max())
+    return 0 if fit.grouped else len(fit.data) - 1 - int(fit.data.cluster_ids.max())
 
 
 def _most_evidence(fit: Fit, cases: float) -> float:

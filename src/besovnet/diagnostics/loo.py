@@ -28,9 +28,15 @@ def in_sample(posterior: Posterior, data: StandardRows) -> InSample:
     parts, size = [], max(128, _BLOCK_VALUES // len(posterior.draws))
     for start in range(0, len(data), size):
         rows = data[start : start + size]
-        law = posterior.law(rows)
-        densities = np.maximum(law.pointwise_log_density(rows.y), -1e100)
-        parts.append((law.expectations, np.broadcast_to(law.noise_sd, densities.shape), densities))
+        distribution = posterior.distribution(rows)
+        densities = np.maximum(distribution.pointwise_log_density(rows.y), -1e100)
+        parts.append(
+            (
+                distribution.expectations,
+                np.broadcast_to(distribution.noise_sd, densities.shape),
+                densities,
+            )
+        )
     means, noise_sd, log_likelihood = (
         np.concatenate(each, -1) for each in zip(*parts, strict=True)
     )

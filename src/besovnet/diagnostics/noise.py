@@ -115,15 +115,17 @@ def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
 def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> _Shape:
     """From noise that the chosen draws simulate, so that it describes any law."""
     posterior = fit.posterior.select(chosen & spaced_draws(len(chosen), _DRAWS))
-    law = posterior.law(StandardRows.at(inputs))
-    noise = (law.simulate(np.random.default_rng(0)) - law.means) / law.noise_sd
+    distribution = posterior.distribution(StandardRows.at(inputs))
+    noise = (
+        distribution.simulate(np.random.default_rng(0)) - distribution.means
+    ) / distribution.noise_sd
     ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
     skew = (ends[5] - ends[3]) / (ends[3] - ends[1])
     tails = (ends[6] - ends[0]) / (ends[4] - ends[2]) * ndtri(0.75) / ndtri(0.995)
     traits = ["skewed to the right"] * int(skew > _SKEWED)
     traits += ["skewed to the left"] * int(skew < 1 / _SKEWED)
     traits += ["heavy-tailed"] * int(tails > _HEAVY)
-    sds = np.quantile(np.median(law.noise_sd, axis=0), [0.05, 0.5, 0.95])
+    sds = np.quantile(np.median(distribution.noise_sd, axis=0), [0.05, 0.5, 0.95])
     return _Shape(traits, fit.posterior.scale * sds)
 
 

@@ -55,7 +55,7 @@ class Permutations:
             np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES)
         )
         self.outcome, self._rng = held.outcome, np.random.default_rng(0)
-        self.repeats, self._units = held.repeats[rows], held.data[rows].units
+        self.repeats, self._units = held.repeats[rows], held.data[rows].cluster_ids
         rows = np.tile(rows, self.shuffles)
         self._parts = [_thinned(part, rows, draws) for part in held.parts]
         self._data, self.inputs = held.data[rows], held.data.inputs[rows]
@@ -68,7 +68,7 @@ class Permutations:
             held.targets[:, rows] - self.means, sds
         )
         if within:
-            self._errors -= group_means(self._errors, self.weights, self._data.units)
+            self._errors -= group_means(self._errors, self.weights, self._data.cluster_ids)
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """(responses, rows)"""

@@ -10,7 +10,7 @@ from scipy import stats
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.verdicts import LONGER, RARE, Verdict
 from besovnet.fit import Fit
-from besovnet.likelihoods.hazards import HazardLaw
+from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.model.observations import AnyRows
 from besovnet.outcomes.base import TINY
 from besovnet.outcomes.times import Times
@@ -68,7 +68,7 @@ def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
 def on_hazards(held: HeldOutRows) -> list[Verdict]:
     """A score test of the part of the held-out log hazards that changes with row and time."""
     data, timeline = held.data, cast(Times, held.outcome).timeline
-    drift = held.pooled(lambda law, _: cast(HazardLaw, law).drift)
+    drift = held.pooled(lambda distribution, _: cast(SurvivalDistribution, distribution).drift)
     # Centred on those at risk, as Schoenfeld's residuals are. A row's own periods would tell of y.
     weights = held.means * data.weights + TINY
     centred = drift - (weights @ drift / weights.sum(axis=1))[:, None]
@@ -76,7 +76,7 @@ def on_hazards(held: HeldOutRows) -> list[Verdict]:
     pattern = (timeline.trend - middle)[:, None] * centred
     chances = -np.expm1(np.log1p(-np.minimum(held.means, 1 - 1e-12)) * np.exp(-pattern))
     agreement = data.weights * np.sum(pattern * (held.targets - chances), axis=0)
-    noise = np.linalg.norm(np.bincount(data.units, agreement / np.sqrt(held.repeats)))
+    noise = np.linalg.norm(np.bincount(data.cluster_ids, agreement / np.sqrt(held.repeats)))
     if not agreement.sum() > _CLEARLY * noise + 1e-6:
         return []
     name, share = _most_alike(held.fit, data.inputs, drift)

@@ -63,7 +63,7 @@ PSIS_WITH_COPIES = Verdict(
 
 
 def on_clusters(fit: Fit) -> list[Verdict]:
-    rows, units = len(fit.data), int(fit.data.units.max()) + 1
+    rows, units = len(fit.data), int(fit.data.cluster_ids.max()) + 1
     if fit.grouped:
         text = f"The {units:,} groups were held out whole, so the figures are for new groups."
     elif fit.held_out is not None and units < 0.95 * rows:
@@ -188,8 +188,8 @@ def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: f
 
 def misses(coverage: float, level: float, rows: float, margin: float) -> int:
     """-1 or 1 where coverage is clearly below or above the level, and by over `margin`."""
-    inside, law = round(coverage * round(rows)), stats.binom(round(rows), level)
-    is_rare = min(law.cdf(inside), law.sf(inside - 1)) < RARE
+    inside, distribution = round(coverage * round(rows)), stats.binom(round(rows), level)
+    is_rare = min(distribution.cdf(inside), distribution.sf(inside - 1)) < RARE
     return int(np.sign(coverage - level)) if is_rare and abs(coverage - level) > margin else 0
 
 

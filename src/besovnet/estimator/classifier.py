@@ -16,7 +16,7 @@ from besovnet.estimator.base import Estimator
 from besovnet.estimator.class_weights import as_given, class_weights
 from besovnet.estimator.target import Target, UserColumn
 from besovnet.fit import Fit
-from besovnet.likelihoods.law import average
+from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.priors import Prior

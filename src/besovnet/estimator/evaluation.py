@@ -23,8 +23,8 @@ from besovnet.estimator import doubts, settings
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.folds import Folds, split
 from besovnet.estimator.scores import Evaluation
+from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations
-from besovnet.model.sampling_units import numbered
 from besovnet.outcomes.base import Outcome
 from besovnet.tables.wording import count
 
@@ -88,7 +88,7 @@ def evaluate(
     encoder, typed = Encoder.fit_typed(X)
     table = typed if encoder.named or X.dtype.kind not in "biuf" else X
     outcome, data = target.outcome, target.with_inputs(encoder.transform(table), encoder)
-    outcome = outcome.under(outcome.settled(outcome.family.units(data).noise, chosen))
+    outcome = outcome.under(outcome.settled(outcome.family.standardisation(data).noise, chosen))
     plan = split(target, data, folds, seed, groups, time)
     outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
     is_known = _known_strata(outcome.strata(data.y), plan)
@@ -204,7 +204,7 @@ def _summed_up(
     clusters = plan.clusters
     if clusters is not None:  # each fold's part of a row of many cases is independent of the rest
         clusters = numbered([clusters[rows], fold * (plan.repeats[rows] > 1)])
-    center, scale, *_ = outcome.family.units(data)  # squares could overflow otherwise
+    center, scale, *_ = outcome.family.standardisation(data)  # squares could overflow otherwise
     targets = (outcome.targets(data) - center) / scale
     means = dict(zip(MODELS, (figures[:, : len(targets)] - center) / scale, strict=True))
     repeats = shares * plan.repeats[rows]

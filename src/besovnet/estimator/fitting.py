@@ -19,7 +19,7 @@ from besovnet.estimator import doubts, settings
 from besovnet.estimator.target import Target
 from besovnet.fit import Fit
 from besovnet.likelihoods import likelihood_of
-from besovnet.likelihoods.base import Units
+from besovnet.likelihoods.base import Standardisation
 from besovnet.model.observations import Observations
 from besovnet.model.specification import Specification
 from besovnet.outcomes import outcome_of
@@ -59,7 +59,9 @@ def fit(
     data, _ = outcome.lines(observations[~set_aside] if set_aside.any() else observations)
     # Heavy tails explain outliers, so these must not set the scale of the other rows.
     is_usual = family.has_heavy_tails and outliers.any()
-    units = family.units(observations[~outliers] if is_usual else data, settings.known_sd(chosen))
+    units = family.standardisation(
+        observations[~outliers] if is_usual else data, settings.known_sd(chosen)
+    )
     units = units._replace(noise=outcome.settled(units.noise, chosen))
     names = ("architecture", "prior", "s", "p", "bound_constant")
     shape = len(data), encoder.inputs - len(encoder.ranked)
@@ -109,7 +111,7 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
         )
     old = fit.posterior
     limits = old.limits and old.limits._replace(are_firm=False)
-    units = Units(old.center, old.scale, old.clip, old.noise, limits)
+    units = Standardisation(old.center, old.scale, old.clip, old.noise, limits)
     data, _ = fit.outcome.lines(fit.data)
     task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, units, fit.grouped)
     if checkpoint:
@@ -139,7 +141,7 @@ def _task(
     specification: Specification,
     encoder: Encoder,
     data: Observations,
-    units: Units,
+    units: Standardisation,
     grouped: bool,
 ) -> Task:
     likelihood, treatment = likelihood_of(units.noise), chosen.get("treatment")
@@ -194,7 +196,9 @@ def _sample(
     return draws
 
 
-def _posterior(draws: Draws, units: Units, task: Task, chosen: dict[str, Any]) -> Posterior:
+def _posterior(
+    draws: Draws, units: Standardisation, task: Task, chosen: dict[str, Any]
+) -> Posterior:
     """F stays a hard bound where it is part of a stated model, and where y is a constant."""
     is_stated = chosen["prior"] is not None or chosen["architecture"] is not None
     posterior = Posterior(
@@ -214,7 +218,7 @@ def _check_groups(data: Observations, engine: str) -> None:
             "The dense engine holds no rows out, so it has no use for groups. Leave them out, and "
             "give them to besovnet evaluate."
         )
-    if (count := int(data.units.max()) + 1) < FEWEST_CASES:
+    if (count := int(data.cluster_ids.max()) + 1) < FEWEST_CASES:
         raise InputError(
             f"Holding out whole groups needs at least {FEWEST_CASES} of them, and the rows have "
             f"{count}. Leave the groups out of the fit, and give them to besovnet evaluate."

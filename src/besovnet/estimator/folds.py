@@ -10,8 +10,8 @@ from sklearn.model_selection import GroupKFold
 
 from besovnet.errors import InputError
 from besovnet.estimator.target import Target
+from besovnet.model.clusters import in_folds
 from besovnet.model.observations import Observations
-from besovnet.model.sampling_units import in_folds
 
 _STRETCHES = 20  # of time. Neighbouring rows are not independent, so errors are counted by these.
 
@@ -45,14 +45,16 @@ def split(
     if not held.any(axis=1).all():
         raise InputError(
             f"{folds} folds need as many independent rows, but these are copies of "
-            f"{data.units.max() + 1}. Use fewer folds."
+            f"{data.cluster_ids.max() + 1}. Use fewer folds."
         )
     if np.count_nonzero(held < 1, axis=1).min() < 2:
         raise InputError(
             f"{folds} folds of {len(data)} rows leave one row to fit to. Use more folds."
         )
     design = "random" if strata is None or repeats.max() > 1 else "stratified"
-    return Folds(1 - held, held, design, repeats, None if data.cluster is None else data.units)
+    return Folds(
+        1 - held, held, design, repeats, None if data.cluster is None else data.cluster_ids
+    )
 
 
 def _by_groups(groups: np.ndarray, folds: int, rng: np.random.Generator) -> Folds:

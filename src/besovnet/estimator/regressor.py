@@ -16,8 +16,8 @@ from besovnet.errors import InputError
 from besovnet.estimator import fitting, settings
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.target import Target
-from besovnet.likelihoods.hurdle import HurdleLaw
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.hurdle import HurdleDistribution
 from besovnet.model.observations import Observations
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
@@ -335,10 +335,10 @@ class BesovRegressor(RegressorMixin, Estimator):
         return mean / chance
 
     def _hurdle(self, X: Any, exposure: Any) -> np.ndarray:
-        def parts(law: Law, _: np.ndarray) -> np.ndarray:
-            if not isinstance(law, HurdleLaw):
+        def parts(distribution: Distribution, _: np.ndarray) -> np.ndarray:
+            if not isinstance(distribution, HurdleDistribution):
                 raise InputError('Only a fit with family="hurdle" has a part for positive amounts.')
-            return np.array([average(np.exp(law.log_inner)), law.mean])
+            return np.array([average(np.exp(distribution.log_inner)), distribution.mean])
 
         return self._over_rows(
             X, lambda each, rows: each.over(each.standard(rows), parts), exposure=exposure

@@ -16,8 +16,8 @@ from besovnet.estimator import fitting, settings, target
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.events import times_and_events
 from besovnet.estimator.target import Target
-from besovnet.likelihoods.hazards import HazardLaw, Hazards
-from besovnet.likelihoods.law import average
+from besovnet.likelihoods.distribution import average
+from besovnet.likelihoods.hazards import Hazards, SurvivalDistribution
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.model.timeline import Timeline
@@ -173,7 +173,9 @@ class BesovSurvival(Estimator):
         >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
         """
         levels = settings.probabilities("quantiles", quantiles)
-        found = self._of_law(X, lambda law: np.array([law.quantile(p) for p in levels]))
+        found = self._of_law(
+            X, lambda distribution: np.array([distribution.quantile(p) for p in levels])
+        )
         if missing := int(np.isnan(found).any(axis=0).sum()):
             message = (
                 f"In {missing:,} of {found.shape[1]:,} rows a quantile of the time is not reached "
@@ -188,7 +190,9 @@ class BesovSurvival(Estimator):
         if horizon is not None:
             horizon = settings.positive("horizon", horizon, "a positive time")
             timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
-        return self._of_law(X, lambda law: average(law.weighted_survival(*timeline.nodes)))
+        return self._of_law(
+            X, lambda distribution: average(distribution.weighted_survival(*timeline.nodes))
+        )
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, entry: Any = None
@@ -210,14 +214,19 @@ class BesovSurvival(Estimator):
     def _timeline(self) -> Timeline:
         return cast(Times, self._fitted.outcome).timeline
 
-    def _of_law(self, X: Any, work: Callable[[HazardLaw], np.ndarray]) -> np.ndarray:
+    def _of_law(self, X: Any, work: Callable[[SurvivalDistribution], np.ndarray]) -> np.ndarray:
         return self._over_rows(
-            X, lambda each, rows: each.over(rows.inputs, lambda law, _: work(cast(HazardLaw, law)))
+            X,
+            lambda each, rows: each.over(
+                rows.inputs, lambda distribution, _: work(cast(SurvivalDistribution, distribution))
+            ),
         )
 
     def _of_curves(self, X: Any, times: np.ndarray, work: Any) -> np.ndarray:
         """(times, ..., rows). `work` takes the draws at one time."""
-        return self._of_law(X, lambda law: np.array([work(law.survival(time)) for time in times]))
+        return self._of_law(
+            X, lambda distribution: np.array([work(distribution.survival(time)) for time in times])
+        )
 
     def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         y, known["event"] = times_and_events(y, known.get("event"), X, self.event_value)

@@ -15,8 +15,8 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.frames import is_frame
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
+from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations
-from besovnet.model.sampling_units import with_clusters
 from besovnet.outcomes.base import Outcome
 from besovnet.tables.wording import from_file, place
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from besovnet.likelihoods.base import Parameters, Units
+from besovnet.likelihoods.base import Parameters, Standardisation
 from besovnet.likelihoods.flexible import SDS, Flexible
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.limits import Limits
@@ -35,8 +35,8 @@ class Auto(Flexible):
         return Gaussian.kind, Flexible.kind
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
-        units = super().units(data, sd)
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
+        units = super().standardisation(data, sd)
         y = (data.y - units.center) / units.scale
         floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
         return units._replace(noise=replace(units.noise, floor=floor), limits=Limits.of(y))

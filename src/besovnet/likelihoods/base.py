@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet.likelihoods.conditionals import Conditional
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -20,7 +20,7 @@ Parameters = dict[str, np.ndarray]  # a chain's, or with a first axis of draws, 
 Conditionals = Iterator[tuple[int, Conditional]]
 
 
-class Units(NamedTuple):
+class Standardisation(NamedTuple):
     """A likelihood works on (y - center) / scale."""
 
     center: float
@@ -82,7 +82,7 @@ class Likelihood(ABC):
 
     @classmethod
     @abstractmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """Fix the figures that follow from y. `sd` is the noise's, in y's units, if it is known."""
 
     @abstractmethod
@@ -127,7 +127,9 @@ class Likelihood(ABC):
         """
 
     @abstractmethod
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
         """The law of y at these rows, under each draw."""
 
     def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
@@ -139,7 +141,7 @@ class Likelihood(ABC):
     ) -> np.ndarray:
         """The law's `expectations`, which need no noise network."""
         scales = parameters.get("noise_scale", np.ones(len(outputs)))[:, None]
-        return self.law(parameters, Values(outputs, scales), data).expectations
+        return self.distribution(parameters, Values(outputs, scales), data).expectations
 
 
 def significant(values: np.ndarray) -> np.ndarray:

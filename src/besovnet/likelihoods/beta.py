@@ -17,9 +17,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Curved, slice_step
-from besovnet.likelihoods.heaped import HeapedLaw, Rows
+from besovnet.likelihoods.point_masses import Rows, WithPointMasses
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 
@@ -40,13 +40,15 @@ class Beta(Likelihood):
         return 1 + self.noise.has_heaps
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         inner = (data.y > 0) & (data.y < 1)
         mean = np.average(data.y[inner], weights=data.weights[inner]) if inner.any() else 0.5
         offset = float(f"{special.logit(mean):.10g}")
         reach = np.abs(special.logit(data.y[inner]) - offset).max(initial=0)
         clip = float(reach) + math.log1p(data.weights.sum()) + 3
-        return Units(0.0, 1.0, clip, Noise(cls.kind, offset=offset, has_heaps=not inner.all()))
+        return Standardisation(
+            0.0, 1.0, clip, Noise(cls.kind, offset=offset, has_heaps=not inner.all())
+        )
 
     def rough(self, data: StandardRows) -> np.ndarray:
         inner = (data.y > 0) & (data.y < 1)
@@ -117,11 +119,15 @@ class Beta(Likelihood):
             * self.noise.has_heaps
         )
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> BetaLaw:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> BetaDistribution:
         f = values.outputs[:, 0]
         g = values.outputs[:, 1] if self.noise.has_heaps else np.zeros_like(f)
         zero, one, inner = _log_chances(parameters["heaps"].T[..., None], f, g)
-        return BetaLaw(zero, one, inner, *self._shapes(f, parameters["precision"][:, None]))
+        return BetaDistribution(
+            zero, one, inner, *self._shapes(f, parameters["precision"][:, None])
+        )
 
     def _shapes(
         self, f: np.ndarray, precision: np.ndarray | float
@@ -151,7 +157,7 @@ def _trigamma(x: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class BetaLaw(HeapedLaw):
+class BetaDistribution(WithPointMasses):
     a: np.ndarray
     b: np.ndarray
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Curved, slice_step
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.negbin import log_rising
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -39,11 +39,11 @@ class Binomial(Likelihood):
     ranges: ClassVar = {"size": (0, np.inf)}
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         chance = (data.weights @ data.y + 0.5) / (data.weights.sum() + 1)
         offset = float(f"{special.logit(chance):.10g}")
         clip = math.log1p(data.weights.sum()) + abs(offset) + 3
-        return Units(
+        return Standardisation(
             0.0, 1.0, clip, Noise(cls.kind, offset=offset, is_dispersed=not _is_table(data))
         )
 
@@ -92,9 +92,11 @@ class Binomial(Likelihood):
             f"{high:.2g}). Above 0, rows vary more than binomial counts do."
         )
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
         logits = self._logits(values.outputs[:, 0])
-        return _Law(logits, parameters["size"][:, None], data.sizes)
+        return _Distribution(logits, parameters["size"][:, None], data.sizes)
 
     def _logits(self, f: np.ndarray) -> np.ndarray:
         return np.clip(self.noise.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
@@ -122,7 +124,7 @@ def _log_sequence(
 
 
 @dataclass(frozen=True, eq=False)
-class _Law(Law):
+class _Distribution(Distribution):
     """Of the share of successes."""
 
     logits: np.ndarray  # (draws, rows)

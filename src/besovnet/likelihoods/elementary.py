@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from besovnet._compile import vector_kernel
+from besovnet._compile import vectorised
 
 _LOG_2 = math.log(2)
 _FRACTION_BITS, _EXPONENT_BIAS = 52, 1023
@@ -18,7 +18,7 @@ _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ARTANH_SERIES = tuple(1 / power for power in range(19, 0, -2))
 
 
-@vector_kernel
+@vectorised
 def exp(x: float) -> float:
     """Its argument is clipped to ±700."""
     x = -700.0 if x < -700.0 else 700.0 if x > 700.0 else x
@@ -31,7 +31,7 @@ def exp(x: float) -> float:
     return series * np.int64(exponent << _FRACTION_BITS).view(np.float64)
 
 
-@vector_kernel
+@vectorised
 def log(x: float) -> float:
     """Of a finite number above 1e-307."""
     bits = np.float64(x).view(np.int64)

@@ -17,12 +17,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import block_diag
 
-from besovnet._compile import address_of, entry_point, generator_at, kernel, vector_kernel
+from besovnet._compile import address_of, compiled, entry_point, generator_at, vectorised
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
 from besovnet.likelihoods.conditionals import Curved, Working
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
 from besovnet.model.observations import StandardRows
 
@@ -102,7 +102,9 @@ class Flexible(Gaussian):
         _moments(noise, fitted[1], means, precision)
         yield 0, Working(data.y - centres[_LEVEL] - means, precision)
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
         sizes = values.scales / np.sqrt(data.weights)
         shape = (parameters["shares"], _shifts(parameters), parameters["floor"])
         return _Components(values.outputs[:, 0], sizes, *shape)
@@ -113,7 +115,7 @@ def _shifts(parameters: Parameters) -> np.ndarray:
     return centres - np.sum(parameters["shares"] * centres, axis=-1, keepdims=True)
 
 
-@vector_kernel
+@vectorised
 def _size(root: float, log_sd: float) -> float:
     return root * exp(min(max(log_sd, -_LARGEST_LOG_SD), _LARGEST_LOG_SD))
 
@@ -131,7 +133,7 @@ def _log_likelihood(noise: _Noise, log_sd: np.ndarray) -> float:
     return -_deviance(noise, log_sd) / 2
 
 
-@vector_kernel
+@vectorised
 def _deviance(noise: _Noise, log_sd: np.ndarray) -> float:
     total = 0.0
     for row in range(len(log_sd)):
@@ -154,7 +156,7 @@ def _derivatives(
         information[row] = 2 * share**2 + mean**2 * precision + max(slope, 0.0) + 1e-6
 
 
-@kernel
+@compiled
 def _mean(shares: np.ndarray, values: np.ndarray) -> float:
     total = 0.0
     for component in range(_COMPONENTS):
@@ -250,7 +252,7 @@ def _draw_shape(
         noise.residuals[row] -= centres[_LEVEL]
 
 
-@kernel
+@compiled
 def _regress(
     sums: np.ndarray, prior_precision: np.ndarray, shares: np.ndarray, root: np.ndarray
 ) -> float:
@@ -286,7 +288,7 @@ def _regress(
 
 
 @dataclass(frozen=True, eq=False)
-class _Components(Law):
+class _Components(Distribution):
     f: np.ndarray  # (draws, rows)
     sizes: np.ndarray  # (draws, rows)
     shares: np.ndarray  # (draws, components)

@@ -10,9 +10,9 @@ from numpy.random import Generator
 
 from besovnet._compile import entry_point
 from besovnet.errors import InputError
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Working
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -34,7 +34,7 @@ class Gaussian(Likelihood):
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """Standardise y without squaring it, which could overflow or underflow."""
         y = data.y
         if y.min() == y.max():
@@ -55,7 +55,7 @@ class Gaussian(Likelihood):
             # Where y has no noise, σ is left with the network's own error, however small.
             rate = float(np.clip(20 / len(y) ** 2, Noise.rate, 0.3)) if sd is None else 1e-8
             noise = Noise(cls.kind, rate=rate, weight=float(data.weights.mean()))
-            return Units(center, scale, _CLIP_FACTOR * reach / scale, noise)
+            return Standardisation(center, scale, _CLIP_FACTOR * reach / scale, noise)
         if not _NOISE_RATIOS[0] <= sd / scale <= _NOISE_RATIOS[1]:
             raise InputError(
                 f"noise={sd:g} is out of all proportion to y, whose sd is {scale:g}. Give the "
@@ -63,7 +63,7 @@ class Gaussian(Likelihood):
             )
         known = float(f"{sd / scale:.10g}")  # rounded, so that other units give the same draws
         noise = Noise(cls.kind, sd=known)
-        return Units(center, scale, _CLIP_FACTOR * max(reach / scale, known), noise)
+        return Standardisation(center, scale, _CLIP_FACTOR * max(reach / scale, known), noise)
 
     def rough(self, data: StandardRows) -> np.ndarray:
         return data.y[None]
@@ -76,7 +76,9 @@ class Gaussian(Likelihood):
     ) -> Conditionals:
         yield 0, self._with_new_scale(parameters, data.y, fitted[0], data.weights, rng)
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
         scales = values.scales if data.weight is None else values.scales / np.sqrt(data.weight)
         noise = StandardNoise(len(scales), parameters.get("noise_df"))
         return Mixture(values.outputs[:, 0], scales, noise)

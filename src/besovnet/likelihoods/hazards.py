@@ -15,10 +15,10 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import entry_point
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.elementary import exp
-from besovnet.likelihoods.law import Law, average
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 from besovnet.model.timeline import Timeline
@@ -49,9 +49,9 @@ class Hazards(Likelihood):
         return self.noise.timeline
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         clip = math.log1p(data.weights.sum()) + 3
-        return Units(0.0, 1.0, clip, Noise(cls.kind, timeline=Timeline.of(data)))
+        return Standardisation(0.0, 1.0, clip, Noise(cls.kind, timeline=Timeline.of(data)))
 
     def rough(self, data: StandardRows) -> np.ndarray:
         """Martingale residuals."""
@@ -89,10 +89,14 @@ class Hazards(Likelihood):
                 _conditional(trend, survived * rates, (period, row), fatal * rates[events], counts),
             )
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> HazardLaw:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> SurvivalDistribution:
         outputs = np.clip(values.outputs, -_LARGEST_LOG, _LARGEST_LOG)
         drift = outputs[:, 1] if outputs.shape[1] > 1 else np.zeros_like(outputs[:, 0])
-        return HazardLaw(self.timeline, parameters["baseline"], outputs[:, 0], drift, data)
+        return SurvivalDistribution(
+            self.timeline, parameters["baseline"], outputs[:, 0], drift, data
+        )
 
     @property
     def _factors(self) -> np.ndarray:
@@ -170,7 +174,7 @@ def _log_posterior(survived: float, fatal: np.ndarray, counts: np.ndarray, log: 
 
 
 @dataclass(frozen=True, eq=False)
-class HazardLaw(Law):
+class SurvivalDistribution(Distribution):
     """Its mean is the timeline's mean response.
 
     At rows whose events are known, its expectations are the chances of an event in each period,

@@ -21,13 +21,13 @@ from besovnet.likelihoods.base import (
     Conditionals,
     Likelihood,
     Parameters,
-    Units,
+    Standardisation,
     Values,
     significant,
 )
 from besovnet.likelihoods.conditionals import Curved, slice_step
-from besovnet.likelihoods.heaped import HeapedLaw, Rows
 from besovnet.likelihoods.limits import Limits
+from besovnet.likelihoods.point_masses import Rows, WithPointMasses
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
 
@@ -49,7 +49,7 @@ class Hurdle(Likelihood):
         return 2
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         weights, positive = data.weights, data.y > 0
         exposure = float(np.average(data.exposures, weights=weights))
         chance = (weights @ positive + 0.5) / (weights.sum() + 1)
@@ -59,7 +59,7 @@ class Hurdle(Likelihood):
         figures = significant(np.array([offset, special.logit(chance), exposure])).tolist()
         named = dict(zip(("offset", "odds", "exposure"), figures, strict=True))
         clip = 3 * max(-limits.low, limits.high)
-        return Units(0.0, 1.0, clip, Noise(cls.kind, spread=_SPREAD, **named), limits)
+        return Standardisation(0.0, 1.0, clip, Noise(cls.kind, spread=_SPREAD, **named), limits)
 
     def rough(self, data: StandardRows) -> np.ndarray:
         positive, zero = data.y > 0, np.zeros(len(data))
@@ -122,10 +122,12 @@ class Hurdle(Likelihood):
             f"taken as gamma, with an sd of {spread:.2g} times their mean."
         )
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> HurdleLaw:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> HurdleDistribution:
         log_zero, log_mean = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
         never, shape = np.broadcast_to(-np.inf, log_zero.shape), parameters["shape"][:, None]
-        return HurdleLaw(log_zero, never, _log_not(log_zero), log_mean, shape)
+        return HurdleDistribution(log_zero, never, _log_not(log_zero), log_mean, shape)
 
     def _parts(
         self, f: np.ndarray, g: np.ndarray, data: StandardRows
@@ -153,7 +155,7 @@ def _log_not(log_chance: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class HurdleLaw(HeapedLaw):
+class HurdleDistribution(WithPointMasses):
     log_mean: np.ndarray  # of a positive amount
     shape: np.ndarray  # (draws, 1)
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet._compile import address_of, entry_point, generator_at, vector_kernel
+from besovnet._compile import address_of, entry_point, generator_at, vectorised
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 from besovnet.likelihoods.elementary import exp, log
 
@@ -101,7 +101,7 @@ def _correction(
     return total
 
 
-@vector_kernel
+@vectorised
 def _sum_log_cosh(values: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> float:
     """The weighted sum of log(2 cosh(ψ / 2))."""
     total = 0.0
@@ -111,7 +111,7 @@ def _sum_log_cosh(values: np.ndarray, offsets: np.ndarray, weights: np.ndarray) 
     return total
 
 
-@vector_kernel
+@vectorised
 def _sum_log_factor(
     values: np.ndarray, offsets: np.ndarray, weights: np.ndarray, pole: float
 ) -> float:

@@ -12,12 +12,12 @@ from besovnet.likelihoods.base import (
     Conditionals,
     Likelihood,
     Parameters,
-    Units,
+    Standardisation,
     Values,
     significant,
 )
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
 
@@ -40,12 +40,12 @@ class Lognormal(Gaussian):
     is_open = True
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         logs = np.log(data.y)
-        center, spread, clip, noise, _ = super().units(replace(data, y=logs), sd)
+        center, spread, clip, noise, _ = super().standardisation(replace(data, y=logs), sd)
         limits = Limits.of((logs - center) / spread)
         noise = replace(noise, spread=float(f"{spread:.10g}"))
-        return Units(0.0, float(np.exp(center)), clip, noise, limits)
+        return Standardisation(0.0, float(np.exp(center)), clip, noise, limits)
 
     expectations = Likelihood.expectations
 
@@ -67,13 +67,15 @@ class Lognormal(Gaussian):
             "of their median."
         )
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
-        return _Exponentiated(super().law(parameters, values, data), self.noise.spread)
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
+        return _Exponentiated(super().distribution(parameters, values, data), self.noise.spread)
 
 
 @dataclass(frozen=True, eq=False)
-class _Exponentiated(Law):
-    logs: Law  # of log(y) / spread, which is normal in each draw
+class _Exponentiated(Distribution):
+    logs: Distribution  # of log(y) / spread, which is normal in each draw
     spread: float
 
     @cached_property

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import entry_point
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
 
 # The tail P(e > z) is tabulated as a cubic spline in w = _BEND / (_BEND + z), on _CELLS cells.
 _BEND = 3.0
@@ -59,22 +59,22 @@ class StandardNoise:
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         """The tails' cubics, (distinct laws, cells, 4), and each draw's law, (draws,)."""
         if self.df is None:
-            laws, law_of_draw = StandardNoise(1), np.zeros(self.draws, np.intp)
+            distributions, distribution_of_draw = StandardNoise(1), np.zeros(self.draws, np.intp)
         else:
-            distinct, law_of_draw = np.unique(self.df, return_inverse=True)
-            laws = StandardNoise(len(distinct), distinct)
+            distinct, distribution_of_draw = np.unique(self.df, return_inverse=True)
+            distributions = StandardNoise(len(distinct), distinct)
         w = np.arange(1, _CELLS + 1)[None, :] / _CELLS
         z = _BEND / w - _BEND
         at_infinity = ((0, 0), (1, 0))
-        tail = np.pad(laws.cdf(-z), at_infinity)
-        slope = np.pad(np.exp(laws.log_density(z)) * _BEND / (w * w * _CELLS), at_infinity)
+        tail = np.pad(distributions.cdf(-z), at_infinity)
+        slope = np.pad(np.exp(distributions.log_density(z)) * _BEND / (w * w * _CELLS), at_infinity)
         rise, left, right = np.diff(tail), slope[:, :-1], slope[:, 1:]
         cubics = [tail[:, :-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise]
-        return np.stack(cubics, axis=-1), law_of_draw
+        return np.stack(cubics, axis=-1), distribution_of_draw
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Law):
+class Mixture(Distribution):
     """At each row, the law of `locations + scales * noise` for a draw chosen at random."""
 
     locations: np.ndarray  # (draws, rows)
@@ -191,7 +191,7 @@ def _add_tabulated(
     inverse_scales: np.ndarray,
     odds: np.ndarray,
     cubics: np.ndarray,
-    law_of_draw: np.ndarray,
+    distribution_of_draw: np.ndarray,
     points: np.ndarray,
     rows: np.ndarray,
     sign: float,
@@ -203,7 +203,7 @@ def _add_tabulated(
     varying = inverse_scales.shape[1] > 1
     for draw in range(len(locations)):
         location, inverse_scale = locations[draw], inverse_scales[draw]
-        cubic = cubics[law_of_draw[draw]]
+        cubic = cubics[distribution_of_draw[draw]]
         for i in range(len(rows)):
             row = np.uintp(rows[i])
             stretch[i] = inverse_scale[row] if varying else inverse_scale[0]

@@ -12,8 +12,8 @@ from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
 from besovnet.likelihoods.conditionals import Curved, slice_step
-from besovnet.likelihoods.law import Law
-from besovnet.likelihoods.poisson import Poisson, PoissonLaw
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.likelihoods.poisson import Poisson, PoissonDistribution
 from besovnet.model.observations import StandardRows
 
 _MOST_SIZE = 1e9
@@ -71,8 +71,10 @@ class NegativeBinomial(Poisson):
             "variance is the mean, as for Poisson counts, plus that times the mean squared."
         )
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
-        return _Law(self._means(values.outputs[:, 0], data), parameters["size"][:, None])
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
+        return _Distribution(self._means(values.outputs[:, 0], data), parameters["size"][:, None])
 
 
 def log_rising(size: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -82,7 +84,7 @@ def log_rising(size: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Law(PoissonLaw):
+class _Distribution(PoissonDistribution):
     size: np.ndarray  # (draws, 1)
 
     @property
@@ -90,7 +92,7 @@ class _Law(PoissonLaw):
         return np.sqrt(self.rates * (1 + self.rates / self.size))
 
     def simulate(self, rng: Generator) -> np.ndarray:
-        return PoissonLaw(rng.gamma(self.size, self.rates / self.size)).simulate(rng)
+        return PoissonDistribution(rng.gamma(self.size, self.rates / self.size)).simulate(rng)
 
     def _log_probability(self, y: np.ndarray) -> np.ndarray:
         counts, position = np.unique(y, return_inverse=True)

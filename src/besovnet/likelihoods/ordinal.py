@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import slice_step
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.logistic import logistic
 from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.observations import Observations, StandardRows
@@ -31,9 +31,9 @@ class Ordinal(Softmax):
         return 1
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """f has to reach past every cut, and well separated classes put those far apart."""
-        units = super().units(data)
+        units = super().standardisation(data)
         return units._replace(clip=units.clip + 6 * CUT_SD)
 
     def rough(self, data: StandardRows) -> np.ndarray:
@@ -65,11 +65,15 @@ class Ordinal(Softmax):
         finite = np.isfinite(offsets)
         yield 0, logistic(np.where(finite, offsets, 0), np.array([[1.0], [-1.0]]), weights * finite)
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
         edges = np.pad(parameters["cuts"], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         reach = math.log(1e6)  # no class is ever certain
         f = np.clip(values.outputs, edges[:, 1:2, None] - reach, edges[:, -2:-1, None] + reach)
-        return self._law(_log_between(edges[:, :-1, None], edges[:, 1:, None], f), values.focus)
+        return self._distribution(
+            _log_between(edges[:, :-1, None], edges[:, 1:, None], f), values.focus
+        )
 
     def _shares(self, data: StandardRows) -> np.ndarray:
         counts = np.bincount(data.y.astype(int), data.weights, self.noise.classes) + 0.5

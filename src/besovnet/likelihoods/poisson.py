@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Curved
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -32,13 +32,13 @@ class Poisson(Likelihood):
     alternative = 'family="negbin" (--family negbin)'
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         events, exposure = data.weights @ data.y + 0.5, data.weights @ data.exposures
         offset = float(f"{np.log(events / exposure):.10g}")
         top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
         clip = 3 * top + float(np.log1p(events))
         noise = Noise(cls.kind, offset=offset)
-        return Units(0.0, 1.0, clip, noise, Limits(-clip, top))
+        return Standardisation(0.0, 1.0, clip, noise, Limits(-clip, top))
 
     def rough(self, data: StandardRows) -> np.ndarray:
         expected = self._means(np.zeros(1), data)
@@ -61,15 +61,17 @@ class Poisson(Likelihood):
     def describe(self, parameters: Parameters) -> str:
         return "The counts are taken as Poisson, with a variance equal to their mean."
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
-        return PoissonLaw(self._means(values.outputs[:, 0], data))
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
+        return PoissonDistribution(self._means(values.outputs[:, 0], data))
 
     def _means(self, f: np.ndarray, data: StandardRows) -> np.ndarray:
         return data.exposures * np.exp(self.noise.offset + np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
 
 
 @dataclass(frozen=True, eq=False)
-class PoissonLaw(Law):
+class PoissonDistribution(Distribution):
     rates: np.ndarray  # (draws, rows)
 
     @property

@@ -14,9 +14,9 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import entry_point
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Units, Values
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
-from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.logistic import logistic
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -32,11 +32,11 @@ class Softmax(Likelihood):
         return 1 if self.noise.classes == 2 else self.noise.classes
 
     @classmethod
-    def units(cls, data: Observations, sd: float | None = None) -> Units:
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """n rows cannot show odds much beyond n to 1, so log odds are clipped a little above."""
         classes = int(data.y.max()) + 1
         clip = math.log1p(data.weights.sum()) + math.log(classes) + 3
-        return Units(0.0, 1.0, clip, Noise(cls.kind, classes=classes))
+        return Standardisation(0.0, 1.0, clip, Noise(cls.kind, classes=classes))
 
     def rough(self, data: StandardRows) -> np.ndarray:
         return 4.0 * (data.y == np.arange(self.noise.classes)[-self.outputs :, None]) - 2
@@ -64,16 +64,18 @@ class Softmax(Likelihood):
         """Only differences matter, and those among the likeliest classes most."""
         return outputs if self.outputs == 1 else outputs - outputs.max(axis=1, keepdims=True) + clip
 
-    def law(self, parameters: Parameters, values: Values, data: StandardRows) -> Law:
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
         logits = values.outputs
         if self.outputs == 1:
             logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
-        return self._law(logits, values.focus)
+        return self._distribution(logits, values.focus)
 
-    def _law(self, logits: np.ndarray, focus: int) -> Law:
+    def _distribution(self, logits: np.ndarray, focus: int) -> Distribution:
         if self.class_weights:
             logits = logits + np.log(np.maximum(self.class_weights, 1e-300))[:, None]
-        return ClassLaw(special.log_softmax(logits, axis=1), focus)
+        return ClassDistribution(special.log_softmax(logits, axis=1), focus)
 
 
 @entry_point
@@ -85,7 +87,7 @@ def _add_odds(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassLaw(Law):
+class ClassDistribution(Distribution):
     """y is the position of a class."""
 
     log_probabilities: np.ndarray  # (draws, classes, rows)

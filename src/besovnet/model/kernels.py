@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from besovnet._compile import entry_point, vector_kernel
+from besovnet._compile import entry_point, vectorised
 
 LINEAR = -1  # the `order` of the linear kernel
 # A Matérn kernel of smoothness order + 1/2 is exp(-a) times a polynomial in the distance a.
@@ -169,7 +169,7 @@ def _matern(
                 factor[index] *= 1 + a * (c1 + a * (c2 + a * (c3 + a * c4)))
 
 
-@vector_kernel
+@vectorised
 def _four_by_two(
     left: np.ndarray, right: np.ndarray, row: int, column: int, out: np.ndarray
 ) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import compiled, entry_point
 from besovnet.model.kernels import Kernel, Wide, WideGroup
 
 # Rows are evaluated a tile at a time. No sum is reordered, so neighbours never change a value.
@@ -231,7 +231,7 @@ class NetworkStack:
         return units, np.concatenate([[0], np.cumsum(self.fan_ins)])[units]
 
 
-@kernel
+@compiled
 def _unit_on_tile(
     bias: float,
     parents: np.ndarray,

@@ -69,7 +69,7 @@ class AnyRows:
         return np.ones(len(self), bool) if self.cluster is None else self.cluster == FREE
 
     @property
-    def units(self) -> np.ndarray:
+    def cluster_ids(self) -> np.ndarray:
         """(rows,): the number of each row's sampling unit, which is its cluster or itself."""
         if self.cluster is None:
             return np.arange(len(self))

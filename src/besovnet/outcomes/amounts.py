@@ -10,7 +10,7 @@ import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.likelihoods.base import Likelihood
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.lognormal import Lognormal
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -62,7 +62,7 @@ class Amounts(Outcome):
         shift = self.link(new) - self.link(old)
         return self.shifted(y, shift), shift
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         return with_normal_noise(Lognormal(Noise()), replace(training, y=np.log(training.y)), new)
 
     def levelled(self, means: np.ndarray) -> np.ndarray:

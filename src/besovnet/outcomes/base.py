@@ -18,7 +18,7 @@ from scipy import stats
 
 from besovnet.errors import InputError
 from besovnet.likelihoods.base import Likelihood
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.model.specification import Noise
 from besovnet.outcomes.outliers import lone_outliers
@@ -217,9 +217,9 @@ class Outcome(ABC):
         """The share of `whole`, from the mean loss and the constant's."""
         return 1 - loss / constant
 
-    def profile(self, law: Law) -> np.ndarray:
+    def profile(self, distribution: Distribution) -> np.ndarray:
         """(draws, figures, rows): what some scores need beside the means."""
-        return law.expectations[:, :0]
+        return distribution.expectations[:, :0]
 
     def profile_scores(self, data: AnyRows, profile: np.ndarray, ranks: bool) -> dict[str, float]:
         """Without `ranks` the profile is a constant's."""
@@ -273,19 +273,19 @@ class Outcome(ABC):
         return y + new - old, 0.0
 
     @abstractmethod
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         """The law of y at the new rows by a linear model, which with no inputs is a constant."""
 
     def judge_of(self, fold: Outcome) -> Outcome:
         """The outcome whose `row_figures` judge the fit of one fold."""
         return fold
 
-    def row_figures(self, law: Law, y: np.ndarray, level: float) -> np.ndarray:
+    def row_figures(self, distribution: Distribution, y: np.ndarray, level: float) -> np.ndarray:
         """(figures, rows) for a cross-validation. The first are the means."""
-        log_density, cdf = law.log_density(y), law.cdf(y)
-        width = law.quantile((1 + level) / 2) - law.quantile((1 - level) / 2)
+        log_density, cdf = distribution.log_density(y), distribution.cdf(y)
+        width = distribution.quantile((1 + level) / 2) - distribution.quantile((1 - level) / 2)
         covered = coverage_of(np.array([cdf - self.mass(y, log_density), cdf]), level)
-        return np.array([law.mean, log_density, law.crps(y), covered, width])
+        return np.array([distribution.mean, log_density, distribution.crps(y), covered, width])
 
     def figures_from(self, fold: Outcome, figures: np.ndarray, center: float, scale: float) -> Any:
         """A fold's `row_figures` in the terms of the whole table."""

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from besovnet.errors import InputError
 from besovnet.likelihoods.base import Likelihood
-from besovnet.likelihoods.law import Law, average
-from besovnet.likelihoods.softmax import ClassLaw, Softmax
+from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.softmax import ClassDistribution, Softmax
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.outcomes.base import Given, Outcome, Tile
 from besovnet.outcomes.class_scores import ClassScores, class_scores
@@ -125,7 +125,7 @@ class Classes(Probabilities, Discrete):
         """The probability of the row's own class: no other choice is free of their order."""
         return np.exp(log_likelihood)
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         """A class that the training rows lack counts as half a case."""
         targets, weights = self.targets(training), training.weights
         counts, present = np.maximum(targets @ weights, min(weights.min(), 1) / 2), targets.any(1)
@@ -137,10 +137,10 @@ class Classes(Probabilities, Discrete):
             model.fit(training.inputs, training.y.astype(int), weights)
             chances = model.predict_proba(new.inputs).T
             logs[present] = np.log(np.maximum(chances, LEAST_PROBABILITY))
-        return ClassLaw(special.log_softmax(logs, axis=0)[None], -1)
+        return ClassDistribution(special.log_softmax(logs, axis=0)[None], -1)
 
-    def row_figures(self, law: Law, y: np.ndarray, level: float) -> np.ndarray:
-        return average(law.expectations)
+    def row_figures(self, distribution: Distribution, y: np.ndarray, level: float) -> np.ndarray:
+        return average(distribution.expectations)
 
     def figures_from(self, fold: Outcome, figures: np.ndarray, center: float, scale: float) -> Any:
         chances = np.zeros((len(self.labels), figures.shape[1]))

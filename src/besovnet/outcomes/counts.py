@@ -11,7 +11,7 @@ from scipy import optimize, special
 from sklearn.linear_model import PoissonRegressor
 
 from besovnet.likelihoods.base import Values
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.negbin import NegativeBinomial
 from besovnet.likelihoods.poisson import Poisson, is_count
 from besovnet.model.observations import Observations, StandardRows
@@ -57,7 +57,7 @@ class Counts(Discrete, Amounts):
         """It keeps the baseline's exposures."""
         return constant * mean / (constant @ weights)
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         """A Poisson regression gives the means, and the dispersion is then fitted to its errors."""
         weights = training.weights * training.exposures
         rate = max(training.weights @ training.y, 0.5) / weights.sum()
@@ -74,12 +74,16 @@ class Counts(Discrete, Amounts):
                 for each in (training, new)
             ]
 
-        def law(log_size: float, log_rate: np.ndarray, rows: StandardRows) -> Law:
+        def distribution(log_size: float, log_rate: np.ndarray, rows: StandardRows) -> Distribution:
             values = Values(log_rate[None, None], np.ones((1, 1)))
-            return NegativeBinomial(Noise()).law({"size": np.exp([log_size])}, values, rows)
+            return NegativeBinomial(Noise()).distribution(
+                {"size": np.exp([log_size])}, values, rows
+            )
 
         def misfit(log_size: float) -> float:
-            return -training.weights @ law(log_size, log_rates[0], training).log_density(training.y)
+            return -training.weights @ distribution(log_size, log_rates[0], training).log_density(
+                training.y
+            )
 
         best = optimize.minimize_scalar(misfit, bounds=(-7, 14), options={"xatol": 0.01})
-        return law(best.x, log_rates[1], new)
+        return distribution(best.x, log_rates[1], new)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from besovnet.model.clusters import merged
 from besovnet.model.observations import AnyRows, Observations
-from besovnet.model.sampling_units import merged
 from besovnet.outcomes.base import TINY, Outcome
 
 _OVERSTATED = 1.5  # the weights' sum over their effective number of rows

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import AnyRows, StandardRows
 from besovnet.outcomes.base import Outcome
 
@@ -21,7 +21,7 @@ class Linked(Outcome):
     def counts(self, data: AnyRows) -> np.ndarray:
         return self.inner.counts(data)
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         return self.inner.baseline(training, new)
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.conditionals import Curved
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.ridge import penalty
 
@@ -15,9 +15,9 @@ _LEVEL_PENALTY = 0.1  # keeps an intercept finite where, say, no row is 0
 _HALVINGS = 12
 
 
-def linear_law(
+def linear_baseline(
     likelihood: Likelihood, training: StandardRows, new: StandardRows, repeats: np.ndarray
-) -> Law:
+) -> Distribution:
     """The law at the new rows, with each network a linear function.
 
     Newton's steps find the slopes. In between, the likelihood draws its own parameters, as it does
@@ -45,7 +45,9 @@ def linear_law(
         kept.append((slopes.copy(), dict(parameters)))
     each, drawn = zip(*kept[-_AVERAGED:], strict=True)
     middle = {name: np.median([one[name] for one in drawn], axis=0)[None] for name in parameters}
-    return likelihood.law(middle, Values((np.mean(each, 0) @ asked.T)[None], np.ones((1, 1))), new)
+    return likelihood.distribution(
+        middle, Values((np.mean(each, 0) @ asked.T)[None], np.ones((1, 1))), new
+    )
 
 
 def _climbed(

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from besovnet.likelihoods.auto import Auto
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.likelihoods.law import Law
 from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.observations import AnyRows, Observations, StandardRows
@@ -23,7 +23,7 @@ class Numbers(Outcome):
     remarks = ("levels", "noise")
     slight = 0.05
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         return with_normal_noise(Gaussian(Noise()), training, new)
 
     def residual_sizes(self, sds: np.ndarray, data: StandardRows) -> np.ndarray:

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.linear_model import Ridge, RidgeCV
 
 from besovnet.likelihoods.base import Likelihood, Values
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.model.clusters import in_folds
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import in_folds
 
 PENALTIES = np.geomspace(1e-5, 1e4, 10)
 _LEAST_PENALTY = 1e-3  # keeps the slopes finite where classes are separated
@@ -18,7 +18,7 @@ _LEAST_SD = 1e-12
 _FOLDS = 5  # where rows go together, and so cannot be left out one by one
 
 
-def with_normal_noise(noise: Likelihood, training: StandardRows, new: StandardRows) -> Law:
+def with_normal_noise(noise: Likelihood, training: StandardRows, new: StandardRows) -> Distribution:
     rows, weights = len(training), training.weights
     if _has_clusters(training):
         errors = _fold_errors(training, training.y[None], weights, np.ones(rows), PENALTIES)
@@ -33,7 +33,7 @@ def with_normal_noise(noise: Likelihood, training: StandardRows, new: StandardRo
         means = np.full(len(new), np.average(training.y, weights=weights))
         variance = np.mean(weights * (training.y - means[0]) ** 2) * (rows + 1) / max(rows - 1, 1)
     sd = max(math.sqrt(variance), _LEAST_SD)
-    return noise.law({}, Values(means[None, None], np.full((1, 1), sd)), new)
+    return noise.distribution({}, Values(means[None, None], np.full((1, 1), sd)), new)
 
 
 def penalty(
@@ -62,7 +62,7 @@ def penalty(
 
 
 def _has_clusters(rows: StandardRows) -> bool:
-    return not rows.is_free.all() and rows.units.max() > 0
+    return not rows.is_free.all() and rows.cluster_ids.max() > 0
 
 
 def _fold_errors(

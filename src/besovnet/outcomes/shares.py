@@ -10,11 +10,11 @@ from scipy import special
 from besovnet.errors import InputError
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.outcomes.base import Given, Outcome
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
-from besovnet.outcomes.newton import linear_law
+from besovnet.outcomes.newton import linear_baseline
 from besovnet.outcomes.probabilities import LEAST_PROBABILITY, Probabilities
 
 
@@ -54,5 +54,5 @@ class Shares(Probabilities, Discrete):
     def mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
         return np.exp(np.where((y == 0) | (y == 1), log_density, -np.inf))
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
-        return linear_law(self.family(self.noise), training, new, self.repeats(training))
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
+        return linear_baseline(self.family(self.noise), training, new, self.repeats(training))

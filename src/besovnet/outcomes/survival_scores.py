@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import compiled, entry_point
 from besovnet.model.observations import AnyRows
 from besovnet.model.timeline import kaplan_meier
 
@@ -52,7 +52,7 @@ def brier(data: AnyRows, times: np.ndarray, curves: np.ndarray) -> float:
     return float(np.mean(errors[totals > 0] / totals[totals > 0])) if totals.any() else np.nan
 
 
-@kernel
+@compiled
 def _below(tree: np.ndarray, rank: int) -> float:
     total = 0.0
     while rank > 0:

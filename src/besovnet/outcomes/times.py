@@ -17,14 +17,14 @@ import pandas as pd
 from scipy import special
 
 from besovnet.errors import InputError
-from besovnet.likelihoods.hazards import HazardLaw, Hazards, ProportionalHazards
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.hazards import Hazards, ProportionalHazards, SurvivalDistribution
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.model.specification import Noise
 from besovnet.model.timeline import Timeline
 from besovnet.outcomes.base import TINY, Given, Outcome, Tile
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
-from besovnet.outcomes.newton import linear_law
+from besovnet.outcomes.newton import linear_baseline
 from besovnet.outcomes.probabilities import LEAST_PROBABILITY, in_points
 from besovnet.outcomes.survival_scores import SurvivalScores, brier, concordance
 from besovnet.wording import figure, written
@@ -99,8 +99,8 @@ class Times(Discrete):
         """A row that takes up where another of its group was censored is no further subject."""
         if data.entry is None or data.cluster is None:
             return data.weights
-        stops = pd.MultiIndex.from_arrays([data.units, data.y])[data.events == 0]
-        return data.weights * ~pd.MultiIndex.from_arrays([data.units, data.entry]).isin(stops)
+        stops = pd.MultiIndex.from_arrays([data.cluster_ids, data.y])[data.events == 0]
+        return data.weights * ~pd.MultiIndex.from_arrays([data.cluster_ids, data.entry]).isin(stops)
 
     def outliers(self, data: Observations) -> np.ndarray:
         return np.zeros(len(data), bool)
@@ -134,7 +134,9 @@ class Times(Discrete):
         """Pseudo-observations, by the infinitesimal jackknife."""
         (spans, events), count = self.timeline.periods(data), len(self.timeline.ends)
         flat, bumped = np.zeros((1 + count, 1)), 1 + _BUMP * np.eye(1 + count, count, -1)
-        means = HazardLaw(self.timeline, bumped, flat, flat, StandardRows.at(flat[:1])).means[:, 0]
+        means = SurvivalDistribution(
+            self.timeline, bumped, flat, flat, StandardRows.at(flat[:1])
+        ).means[:, 0]
         information = np.average(spans * np.exp(-spans), axis=1, weights=data.weights)
         slopes = (means[1:] - means[0]) / _BUMP / np.maximum(information, TINY)
         return means[0] + slopes * (information > 0) @ (events + np.expm1(-spans))
@@ -163,16 +165,18 @@ class Times(Discrete):
     def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
         return self.overall(means)
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
-        return linear_law(ProportionalHazards(self.noise), training, new, self.repeats(training))
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
+        return linear_baseline(
+            ProportionalHazards(self.noise), training, new, self.repeats(training)
+        )
 
-    def profile(self, law: Law) -> np.ndarray:
+    def profile(self, distribution: Distribution) -> np.ndarray:
         """The risk, and then the survival since entry at each time of the Brier score."""
-        assert isinstance(law, HazardLaw)
-        curves = np.stack([law.survival(time) for time in self._times], axis=1)
+        assert isinstance(distribution, SurvivalDistribution)
+        curves = np.stack([distribution.survival(time) for time in self._times], axis=1)
         risks = 1 - curves.mean(axis=1, keepdims=True)
-        if law.data.entry is not None:
-            entered = np.exp(-law.hazard_by(law.data.entry))[:, None]
+        if distribution.data.entry is not None:
+            entered = np.exp(-distribution.hazard_by(distribution.data.entry))[:, None]
             curves = np.minimum(curves, entered) / np.maximum(entered, TINY)
         return np.concatenate([risks, curves], axis=1)
 
@@ -186,14 +190,17 @@ class Times(Discrete):
         """Each fold has periods of its own, so all are judged on those of the whole table."""
         return self
 
-    def row_figures(self, law: Law, y: np.ndarray, level: float) -> np.ndarray:
-        assert isinstance(law, HazardLaw)
-        data, ends = law.data, np.array(self.timeline.ends)
+    def row_figures(self, distribution: Distribution, y: np.ndarray, level: float) -> np.ndarray:
+        assert isinstance(distribution, SurvivalDistribution)
+        data, ends = distribution.data, np.array(self.timeline.ends)
         stops = np.where(data.events > 0, ends[self.targets(data).argmax(axis=0)], y)
-        edges = [0 * law.level, *(law.hazard_by(np.full(len(y), end)) for end in ends)]
-        first = edges[0] if data.entry is None else law.hazard_by(data.entry)
-        spent = np.diff(np.clip(edges, first, law.hazard_by(stops)), axis=0).swapaxes(0, 1)
-        return average(np.concatenate([-np.expm1(-spent), self.profile(law)], axis=1))
+        edges = [
+            0 * distribution.level,
+            *(distribution.hazard_by(np.full(len(y), end)) for end in ends),
+        ]
+        first = edges[0] if data.entry is None else distribution.hazard_by(data.entry)
+        spent = np.diff(np.clip(edges, first, distribution.hazard_by(stops)), axis=0).swapaxes(0, 1)
+        return average(np.concatenate([-np.expm1(-spent), self.profile(distribution)], axis=1))
 
     def figures_from(self, fold: Outcome, figures: np.ndarray, center: float, scale: float) -> Any:
         return figures

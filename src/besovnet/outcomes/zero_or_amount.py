@@ -7,13 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from besovnet.errors import InputError
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hurdle import Hurdle
-from besovnet.likelihoods.law import Law
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.outcomes.amounts import Amounts
 from besovnet.outcomes.base import TINY, Given, Outcome
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
-from besovnet.outcomes.newton import linear_law
+from besovnet.outcomes.newton import linear_baseline
 
 _FEWEST_AMOUNTS = 3  # that can show one of them to be far out
 
@@ -58,8 +58,8 @@ class ZeroOrAmount(Discrete, Amounts):
     def mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
         return np.exp(np.where(y == 0, log_density, -np.inf))
 
-    def baseline(self, training: StandardRows, new: StandardRows) -> Law:
-        return linear_law(Hurdle(self.noise), training, new, self.repeats(training))
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
+        return linear_baseline(Hurdle(self.noise), training, new, self.repeats(training))
 
     def output_name(self, target: str) -> str:
         return f"{target} if positive"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws
@@ -89,5 +89,7 @@ def member_shares(draws: Draws) -> np.ndarray:
     return np.array([draws.members.count(name) for name in names]) / draws.chains
 
 
-def _means_and_density(law: Law, y: np.ndarray) -> np.ndarray:
-    return np.vstack([average(law.expectations), np.exp(np.minimum(law.log_density(y), 300))])
+def _means_and_density(distribution: Distribution, y: np.ndarray) -> np.ndarray:
+    return np.vstack(
+        [average(distribution.expectations), np.exp(np.minimum(distribution.log_density(y), 300))]
+    )

@@ -12,7 +12,7 @@ from joblib import effective_n_jobs, parallel_config
 
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.limits import Limits, widened
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Noise
@@ -88,16 +88,20 @@ class Posterior:
 
     # In the likelihood's units
 
-    def over(self, Z: Standard, work: Callable[[Law, np.ndarray], np.ndarray]) -> np.ndarray:
+    def over(
+        self, Z: Standard, work: Callable[[Distribution, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         """Gather `work(law, y)`, of shape (..., rows), over all rows."""
         data = StandardRows.at(Z)
-        return self._by_chunks(len(data), lambda rows: work(self.law(data[rows]), data.y[rows]))
+        return self._by_chunks(
+            len(data), lambda rows: work(self.distribution(data[rows]), data.y[rows])
+        )
 
-    def law(self, data: StandardRows) -> Law:
+    def distribution(self, data: StandardRows) -> Distribution:
         """The predictive law at a few rows."""
         inputs = self.within_reach(data.inputs)
         values = Values(self.outputs(inputs)[0], self._scales(inputs), self.focus)
-        return self.likelihood.law(self.draws.parameters, values, data)
+        return self.likelihood.distribution(self.draws.parameters, values, data)
 
     def expectations(
         self, Z: Standard, work: Callable[[np.ndarray], np.ndarray] = lambda draws: draws
@@ -132,11 +136,13 @@ class Posterior:
         data = self.standard(Z).unobserved()
         if self.has_one_sd and data.weight is None:
             data = StandardRows.at(np.zeros((1, data.inputs.shape[1])))
-        return self.scale * self.over(data, lambda law, _: law.noise_sd)
+        return self.scale * self.over(data, lambda distribution, _: distribution.noise_sd)
 
     def mean_and_sd(self, Z: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of a new y."""
-        mean, sd = self.over(self.standard(Z), lambda law, _: np.array([law.mean, law.sd]))
+        mean, sd = self.over(
+            self.standard(Z), lambda distribution, _: np.array([distribution.mean, distribution.sd])
+        )
         return self._in_units(mean), self.scale * sd
 
     def quantiles(
@@ -148,27 +154,32 @@ class Posterior:
             found = self._over_means(data, lambda means: draw_quantiles(means, probabilities))
         else:
             found = self.over(
-                data, lambda law, _: np.array([law.quantile(p) for p in probabilities])
+                data,
+                lambda distribution, _: np.array([distribution.quantile(p) for p in probabilities]),
             )
         return self._in_units(found).T
 
     def log_likelihood(self, Z: Rows, y: np.ndarray) -> np.ndarray:
         """Each draw's log density of each y, (draws, rows)."""
-        return self._at(Z, y, lambda law, y: law.pointwise_log_density(y)) - np.log(self.scale)
+        return self._at(
+            Z, y, lambda distribution, y: distribution.pointwise_log_density(y)
+        ) - np.log(self.scale)
 
     def log_density(self, Z: Rows, y: np.ndarray) -> np.ndarray:
-        return self._at(Z, y, lambda law, y: law.log_density(y)) - np.log(self.scale)
+        return self._at(Z, y, lambda distribution, y: distribution.log_density(y)) - np.log(
+            self.scale
+        )
 
     def pointwise_cdf(self, Z: Rows, y: np.ndarray) -> np.ndarray:
         """Each draw's probability of a value of at most each y, (draws, rows)."""
-        return self._at(Z, y, lambda law, y: law.pointwise_cdf(y))
+        return self._at(Z, y, lambda distribution, y: distribution.pointwise_cdf(y))
 
     def cdf(self, Z: Rows, y: np.ndarray) -> np.ndarray:
-        return self._at(Z, y, lambda law, y: law.cdf(y))
+        return self._at(Z, y, lambda distribution, y: distribution.cdf(y))
 
     def crps(self, Z: Rows, y: np.ndarray) -> np.ndarray:
         """The continuous ranked probability score of each y, in y's units."""
-        return self.scale * self._at(Z, y, lambda law, y: law.crps(y))
+        return self.scale * self._at(Z, y, lambda distribution, y: distribution.crps(y))
 
     def with_noise_range(self, Z: np.ndarray) -> Posterior:
         """With the noise's scale held to the range that it takes at these rows, over all draws."""
@@ -264,7 +275,7 @@ class Posterior:
         return standard
 
     def _at(
-        self, Z: Rows, y: np.ndarray, work: Callable[[Law, np.ndarray], np.ndarray]
+        self, Z: Rows, y: np.ndarray, work: Callable[[Distribution, np.ndarray], np.ndarray]
     ) -> np.ndarray:
         y = np.asarray(y, np.float64)
         if y.shape != (len(Z),):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import compiled, entry_point
 from besovnet.model.network import Network
 
 _TILE = 64  # walks that are taken side by side
@@ -52,7 +52,7 @@ class Walker:
         return out.reshape(len(out), len(starts), len(ends))
 
 
-@kernel
+@compiled
 def _pass_on(
     firsts: np.ndarray,
     children: np.ndarray,

@@ -104,7 +104,7 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
         curves, _ = dependence_curves(Evaluator.of(fit, _DRAWS), axis.group, axis.encode(values))
 
         def others(inputs: np.ndarray, at: np.ndarray) -> np.ndarray:
-            means = fit.posterior.over(inputs, lambda law, _: law.mean)
+            means = fit.posterior.over(inputs, lambda distribution, _: distribution.mean)
             return means - np.interp(at, x, curves.mean(axis=0))
 
         points = _points(fit, axis, others)

@@ -22,8 +22,8 @@ import numpy as np
 from scipy import stats
 
 from besovnet.fit import Fit
+from besovnet.model.clusters import numbered
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import numbered
 from besovnet.outcomes.base import TINY
 from besovnet.posterior.subsets import blocks
 from besovnet.questions.overlap import Comparison
@@ -72,7 +72,10 @@ class Residuals:
         """(rows,): of y, under the fit."""
         pilot = self.comparison.pilot.posterior
         return pilot.over(
-            self.data, lambda law, _: np.mean(law.noise_sd**2 + 0 * law.means, axis=0)
+            self.data,
+            lambda distribution, _: np.mean(
+                distribution.noise_sd**2 + 0 * distribution.means, axis=0
+            ),
         )
 
     @cached_property
@@ -121,7 +124,7 @@ class Residuals:
         outcome, data, errors = self.fit.outcome, self.data, self.y - moved
         cases, spread = outcome.cases(data), self.means.var(axis=0)
         if self.fit.grouped:
-            units = numbered([data.units])
+            units = numbered([data.cluster_ids])
             kept = 1 - np.minimum(np.bincount(units, leverage), _MOST_LEVERAGE)
             sums = np.array([np.bincount(units, each * self.weights * errors) for each in design.T])
             shares = np.array(

@@ -11,8 +11,8 @@ from sklearn.isotonic import IsotonicRegression
 from threadpoolctl import threadpool_limits
 
 from besovnet.fit import Fit
+from besovnet.model.clusters import numbered
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import numbered
 from besovnet.questions.axes import Axis
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.propensity import Propensity
@@ -118,7 +118,7 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
     prognosis = _prognosis(pilot[rows], axis, settings)
     # What the other columns predict of y is the likeliest confounder, so it is a feature too.
     others = np.delete(data.inputs, fit.encoder.groups[axis.name], axis=1)
-    by_cluster = fit.grouped and numbered([data.units, dose]).max() == data.units.max()
+    by_cluster = fit.grouped and numbered([data.cluster_ids, dose]).max() == data.cluster_ids.max()
     known = StandardRows(others, prognosis, counts, cluster=data.cluster if by_cluster else None)
     repeats = np.where(known.is_free, np.maximum(counts, 1), 1)
     with threadpool_limits(1):

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn.tree import ExtraTreeRegressor
 
+from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import in_folds, numbered
 from besovnet.posterior.subsets import some_rows
 
 _FOLDS, _TREES = 5, 12

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.survival import risk_groups
 from besovnet.fit import Fit
-from besovnet.likelihoods.hazards import HazardLaw
-from besovnet.likelihoods.law import Law
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.model.timeline import at_risk, kaplan_meier
 from besovnet.outcomes.times import Times
 from besovnet.report.effects import draw_curves
@@ -41,8 +41,10 @@ def curve_panels(fit: Fit) -> list[Panel]:
     held, timeline = HeldOutRows(fit), cast(Times, fit.outcome).timeline
     data, times = held.data, np.linspace(0, timeline.follow_up, _POINTS)
 
-    def survival(law: Law, _: np.ndarray) -> np.ndarray:
-        return np.stack([cast(HazardLaw, law).survival(time) for time in times], axis=1)
+    def survival(distribution: Distribution, _: np.ndarray) -> np.ndarray:
+        return np.stack(
+            [cast(SurvivalDistribution, distribution).survival(time) for time in times], axis=1
+        )
 
     curves, groups = held.pooled(survival), risk_groups(data, held.profiles["model"][0])
     names = _names(groups.max() + 1)

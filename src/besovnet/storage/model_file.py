@@ -11,8 +11,8 @@ import numpy as np
 from besovnet.encoding.encoder import Encoder
 from besovnet.fit import Fit
 from besovnet.likelihoods.limits import Limits
+from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations
-from besovnet.model.sampling_units import with_clusters
 from besovnet.posterior.draws import HeldOut
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage import archive, records, training
@@ -109,7 +109,7 @@ def _with_clusters(fit: Fit) -> Fit:
     """Before format 3, pilots held out single lines, which cannot judge frequencies or copies."""
     data, columns = fit.observations, fit.encoder.groups.values()
     data = with_clusters(data, fit.outcome.cases(data), columns)
-    if fit.outcome.repeats(data).mean() >= 2 or data.units.max() + 1 < 0.95 * len(data):
+    if fit.outcome.repeats(data).mean() >= 2 or data.cluster_ids.max() + 1 < 0.95 * len(data):
         fit = replace(
             fit, posterior=replace(fit.posterior, draws=replace(fit.draws, held_out=None))
         )
@@ -152,9 +152,11 @@ def _check(fit: Fit) -> None:
             raise ValueError("the effects are those of other levels")
         # This fails if a parameter has the wrong shape, or is out of order.
         with np.errstate(invalid="raise"):
-            law = replace(posterior, draws=draws).law(posterior.standard(fit.data[:1]))
-            law.pointwise_log_density(posterior.standardise(fit.data.y[:1]))
-        if law.expectations.shape[1] != len(fit.outcome.targets(fit.data[:1])):
+            distribution = replace(posterior, draws=draws).distribution(
+                posterior.standard(fit.data[:1])
+            )
+            distribution.pointwise_log_density(posterior.standardise(fit.data.y[:1]))
+        if distribution.expectations.shape[1] != len(fit.outcome.targets(fit.data[:1])):
             raise ValueError("the draws are for other classes")
 
 

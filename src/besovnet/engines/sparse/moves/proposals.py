@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.moves.scouting import aim, badly_fitted_row, trim
 from besovnet.engines.sparse.moves.structure import (
     REFUSED,
@@ -31,7 +31,7 @@ from besovnet.engines.sparse.state.slabs import pick
 _PICK_ANY = 0.1
 
 
-@kernel
+@compiled
 def choose_move(moves: np.ndarray, left: float) -> int:
     for index in range(len(moves)):
         left -= moves[index].frequency
@@ -40,7 +40,7 @@ def choose_move(moves: np.ndarray, left: float) -> int:
     return 0
 
 
-@kernel
+@compiled
 def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> int:
     """The last-layer unit that a move starts from; 0 if it needs none, or there is none."""
     tally = graph.tally[0]
@@ -59,13 +59,13 @@ def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> in
     return factor.members[tally.terms + active] if slot == INTERCEPT else slot
 
 
-@kernel
+@compiled
 def _active_members(graph: Graph, factor: Factor) -> int:
     """The units in the factor: its columns, less the terms and the intercept."""
     return factor.size[0] - graph.tally[0].terms - graph.units[INTERCEPT].member
 
 
-@kernel
+@compiled
 def chance_of(graph: Graph, factor: Factor, member: int) -> float:
     """The probability with which `choose_member` starts a move on ancestors from this member."""
     if member == 0:
@@ -76,7 +76,7 @@ def chance_of(graph: Graph, factor: Factor, member: int) -> float:
     return chance
 
 
-@kernel
+@compiled
 def propose(
     graph: Graph,
     priors: Priors,

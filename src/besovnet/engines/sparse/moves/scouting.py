@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.moves.structure import REFUSED
 from besovnet.engines.sparse.state.arrays import FREE, Graph, Priors, Rows
 from besovnet.engines.sparse.state.graph import connect, count_live, draw_new_units, new_unit
@@ -17,7 +17,7 @@ _CANDIDATES = 12
 _LOG_ZOOM = 6.0  # the narrowest unit is about exp(-6) of an input's range
 
 
-@kernel
+@compiled
 def badly_fitted_row(rows: Rows, rng: Generator) -> int:
     worst, misfit = 0, -1.0
     for _ in range(1 + pick(_CANDIDATES, rng) ** 2):
@@ -28,7 +28,7 @@ def badly_fitted_row(rows: Rows, rng: Generator) -> int:
     return worst
 
 
-@kernel
+@compiled
 def aim(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator) -> float:
     """Reshape the units of a birth into a step, hat or box of random width around the anchor.
 
@@ -37,7 +37,7 @@ def aim(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator) -> flo
     return _zoom_in(graph, priors, anchor, _LOG_ZOOM * rng.random(), rng)
 
 
-@kernel
+@compiled
 def trim(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Generator) -> float:
     """Give a last-layer unit a new parent that cuts it off near the anchor."""
     unit, log_zoom = graph.units[slot], _LOG_ZOOM * rng.random()
@@ -50,7 +50,7 @@ def trim(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Gener
     return _zoom_in(graph, priors, anchor, log_zoom, rng)
 
 
-@kernel
+@compiled
 def _zoom_in(
     graph: Graph, priors: Priors, anchor: np.ndarray, log_zoom: float, rng: Generator
 ) -> float:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, Priors
 from besovnet.engines.sparse.state.graph import (
     connect,
@@ -44,7 +44,7 @@ _SMALL = 0.6  # how often a proposed weight is small, not a draw from the slab
 _SMALL_RANGE = 5.0  # small weights are log-uniform over this many e-folds below the slab's scale
 
 
-@kernel
+@compiled
 def birth(graph: Graph, priors: Priors, members: int, block_width: int, rng: Generator) -> float:
     """Connect one of the block's idle last-layer units, with its ancestors drawn from the prior.
 
@@ -59,7 +59,7 @@ def birth(graph: Graph, priors: Priors, members: int, block_width: int, rng: Gen
     return log_odds(output.rate) + math.log((block_width - members) / (members + 1))
 
 
-@kernel
+@compiled
 def death(graph: Graph, priors: Priors, slot: int, members: int, block_width: int) -> float:
     """Cut a member from the output. The reverse of `birth`."""
     remove_unit(graph, slot)
@@ -67,7 +67,7 @@ def death(graph: Graph, priors: Priors, slot: int, members: int, block_width: in
     return -log_odds(priors.layers[-1].rate) - math.log((block_width - members + 1) / members)
 
 
-@kernel
+@compiled
 def toggle_intercept(graph: Graph, priors: Priors, rng: Generator) -> float:
     """Move the output's bias into or out of the spike. Ratio: the odds, or their inverse."""
     output, unit = priors.layers[-1], graph.units[INTERCEPT]
@@ -79,7 +79,7 @@ def toggle_intercept(graph: Graph, priors: Priors, rng: Generator) -> float:
     return log_odds(output.bias_rate)
 
 
-@kernel
+@compiled
 def toggle_bias(graph: Graph, priors: Priors, slot: int, rng: Generator) -> float:
     """Set a bias to 0, or draw it from the slab. Ratio: the odds, or their inverse."""
     unit = graph.units[slot]
@@ -92,7 +92,7 @@ def toggle_bias(graph: Graph, priors: Priors, slot: int, rng: Generator) -> floa
     return log_odds(prior.bias_rate)
 
 
-@kernel
+@compiled
 def _propose_weight(slab: Slab, rng: Generator) -> float:
     if rng.random() >= _SMALL:
         return draw(slab, rng)
@@ -100,7 +100,7 @@ def _propose_weight(slab: Slab, rng: Generator) -> float:
     return size if rng.random() < 0.5 and not slab.negative else -size
 
 
-@kernel
+@compiled
 def _log_slab_over_proposal(slab: Slab, weight: float) -> float:
     log_slab = log_density(slab, weight)
     proposal = (1 - _SMALL) * math.exp(log_slab)
@@ -109,7 +109,7 @@ def _log_slab_over_proposal(slab: Slab, weight: float) -> float:
     return log_slab - np.log(proposal)
 
 
-@kernel
+@compiled
 def _propose_input(priors: Priors, rng: Generator) -> int:
     """Half of the time any input, else one in proportion to its inclusion rate."""
     rates = priors.input_rates
@@ -118,14 +118,14 @@ def _propose_input(priors: Priors, rng: Generator) -> int:
     return pick_in_proportion(rates, rng)
 
 
-@kernel
+@compiled
 def _log_input_over_proposal(priors: Priors, parent: int) -> float:
     rates = priors.input_rates
     prior = np.log(rates[parent]) if priors.layers[1].concentration else log_odds(rates[parent])
     return prior - np.log((1 / len(rates) + rates[parent] / total(rates)) / 2)
 
 
-@kernel
+@compiled
 def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: int) -> float:
     """For an edge that is present: its odds, over the chance that `add_edge` picks its parent."""
     layer = graph.units[slot].layer
@@ -138,7 +138,7 @@ def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: i
     return log_odds(priors.layers[layer].rate) + math.log(idle / (1 - _SHARED))
 
 
-@kernel
+@compiled
 def _log_edge_ratio(
     graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray
 ) -> tuple[float, float]:
@@ -152,7 +152,7 @@ def _log_edge_ratio(
     return ratio, -weight * parent_value(graph, slot, parent, anchor)
 
 
-@kernel
+@compiled
 def add_edge(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Generator) -> float:
     """Give a unit one more parent: an input, a live unit, or a new one drawn from the prior.
 
@@ -180,7 +180,7 @@ def add_edge(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: G
     return ratio + shift_bias(graph, priors, slot, offset)
 
 
-@kernel
+@compiled
 def drop_edge(graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray) -> float:
     """Remove one of a unit's parents. The reverse of `add_edge`."""
     ratio, offset = _log_edge_ratio(graph, priors, slot, edge, anchor)
@@ -189,7 +189,7 @@ def drop_edge(graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.nda
     return shift_bias(graph, priors, slot, -offset) - ratio
 
 
-@kernel
+@compiled
 def swap_input(
     graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, rng: Generator
 ) -> float:

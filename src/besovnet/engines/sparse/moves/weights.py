@@ -11,18 +11,18 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.state.arrays import Graph, Priors
 from besovnet.engines.sparse.state.graph import edit, parent_value, set_weight, shift_bias
 
 
-@kernel
+@compiled
 def nudge(graph: Graph, priors: Priors, slot: int, step: float) -> float:
     """Add a symmetric step to a bias. Ratio: the prior's."""
     return shift_bias(graph, priors, slot, step)
 
 
-@kernel
+@compiled
 def tilt(
     graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, step: float
 ) -> float:
@@ -36,7 +36,7 @@ def tilt(
     return ratio + shift_bias(graph, priors, slot, offset)
 
 
-@kernel
+@compiled
 def steepen(
     graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator
 ) -> float:
@@ -57,7 +57,7 @@ def steepen(
     return ratio
 
 
-@kernel
+@compiled
 def flip(graph: Graph, slot: int) -> float:
     """Negate a unit's weights and bias, so that it is active on the other side. Ratio: 1."""
     edit(graph, slot)
@@ -67,7 +67,7 @@ def flip(graph: Graph, slot: int) -> float:
     return 0.0
 
 
-@kernel
+@compiled
 def slide(graph: Graph, priors: Priors, member: int, along: int, step: float) -> float:
     """Translate a member's unshared ancestors along one input. Ratio: the prior's."""
     ratio, tally = 0.0, graph.tally[0]

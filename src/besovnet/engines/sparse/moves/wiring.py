@@ -13,7 +13,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.moves.scouting import aim
 from besovnet.engines.sparse.moves.structure import REFUSED, birth, death
 from besovnet.engines.sparse.state.arrays import Graph, Priors
@@ -24,7 +24,7 @@ _SHARED = 0.5  # how often a wired birth reads a unit that is live already, and 
 _BIASED = 0.5  # how often it has a bias
 
 
-@kernel
+@compiled
 def wired_birth(
     graph: Graph, priors: Priors, members: int, block_width: int, rng: Generator
 ) -> float:
@@ -46,14 +46,14 @@ def wired_birth(
     return ratio - _log_wiring_over_prior(graph, priors, slot)
 
 
-@kernel
+@compiled
 def wired_death(graph: Graph, priors: Priors, slot: int, members: int, block_width: int) -> float:
     """Cut a member from the output. The reverse of `wired_birth`."""
     ratio = _log_wiring_over_prior(graph, priors, slot)
     return ratio + death(graph, priors, slot, members, block_width)
 
 
-@kernel
+@compiled
 def wired_scout(
     graph: Graph, priors: Priors, members: int, block_width: int, anchor: np.ndarray, rng: Generator
 ) -> float:
@@ -77,7 +77,7 @@ def wired_scout(
     return charge + aim(graph, priors, anchor, rng)
 
 
-@kernel
+@compiled
 def _new_bend(graph: Graph, priors: Priors, rng: Generator) -> int:
     """A first-layer unit with its weight from the slab and its kink uniform; 0 if none is idle."""
     if count_live(graph, 1) == graph.tally[0].width:
@@ -88,7 +88,7 @@ def _new_bend(graph: Graph, priors: Priors, rng: Generator) -> int:
     return slot
 
 
-@kernel
+@compiled
 def _is_bend(graph: Graph, slot: int) -> bool:
     unit = graph.units[slot]
     if unit.children != 1 or unit.fan_in != 1:
@@ -96,7 +96,7 @@ def _is_bend(graph: Graph, slot: int) -> bool:
     return 0 < -unit.bias / graph.edges[slot, 0].weight <= 1
 
 
-@kernel
+@compiled
 def _log_bend_over_proposal(graph: Graph, priors: Priors, slot: int) -> float:
     """For a bend that is present: the prior of it and of an edge to it, over `_new_bend`'s."""
     first, edge, rates = priors.layers[1], graph.edges[slot, 0], priors.input_rates
@@ -108,7 +108,7 @@ def _log_bend_over_proposal(graph: Graph, priors: Priors, slot: int) -> float:
     return ratio + np.log(first.bias_rate) + bias
 
 
-@kernel
+@compiled
 def _log_wiring_over_prior(graph: Graph, priors: Priors, slot: int) -> float:
     """How much likelier `wired_birth` is to propose this unit than `birth` is."""
     unit, prior, total = graph.units[slot], priors.layers[2], 0.0
@@ -123,7 +123,7 @@ def _log_wiring_over_prior(graph: Graph, priors: Priors, slot: int) -> float:
     return np.log(total * (1 - _BIASED) / (1 - prior.bias_rate))
 
 
-@kernel
+@compiled
 def _count_fed(graph: Graph) -> int:
     """The number of live first-layer units that read an input."""
     count = 0
@@ -132,7 +132,7 @@ def _count_fed(graph: Graph) -> int:
     return count
 
 
-@kernel
+@compiled
 def _pick_fed(graph: Graph, rng: Generator) -> int:
     """One of those at random, or 0 if there is none."""
     left = pick(_count_fed(graph), rng)

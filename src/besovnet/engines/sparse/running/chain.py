@@ -17,9 +17,9 @@ from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
 from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.conditionals import Conditional, Expansion, Working
+from besovnet.model.clusters import numbered
 from besovnet.model.kernels import products
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import numbered
 from besovnet.posterior.draws import Draws
 
 _TERMS_WITH_MOVES = 12  # up to this many are integrated out while the units move

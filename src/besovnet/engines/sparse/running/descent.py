@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import entry_point, vector_kernel
+from besovnet._compile import entry_point, vectorised
 from besovnet.engines.sparse.state.arrays import EDGE, INTERCEPT, UNIT
 from besovnet.engines.sparse.state.slabs import pick
 from besovnet.engines.sparse.updates.sampler import NetworkState
@@ -96,7 +96,7 @@ def _as_state(net: _Net, layer: np.ndarray, start: NetworkState) -> NetworkState
     return start._replace(units=units, edges=edges)
 
 
-@vector_kernel
+@vectorised
 def _forward(net: _Net, values: np.ndarray) -> None:
     for edge in range(len(net.child)):
         node, weight = net.child[edge], net.weight[edge]
@@ -112,7 +112,7 @@ def _forward(net: _Net, values: np.ndarray) -> None:
                 out[row] = max(out[row], np.float32(0))
 
 
-@vector_kernel
+@vectorised
 def _backward(net: _Net, values: np.ndarray, errors: np.ndarray, gradient: np.ndarray) -> None:
     for edge in range(len(net.child) - 1, -1, -1):
         node, weight, total = net.child[edge], net.weight[edge], np.float32(0)
@@ -126,7 +126,7 @@ def _backward(net: _Net, values: np.ndarray, errors: np.ndarray, gradient: np.nd
         gradient[edge] = total / np.float32(_BATCH)
 
 
-@vector_kernel
+@vectorised
 def _step(net: _Net, gradient: np.ndarray, rate: np.float32, decay: np.float32) -> None:
     weight, momentum, square = net.weight, net.momentum, net.square
     for edge in range(len(weight)):

@@ -13,7 +13,7 @@ from besovnet.engines.sparse.defaults import LINEAR_KERNELS, noise_network_prior
 from besovnet.engines.sparse.directions.features import Features
 from besovnet.engines.sparse.directions.sampler import DirectionSampler
 from besovnet.engines.sparse.running.effort import starts_by_descent
-from besovnet.engines.sparse.running.treatment import CAUTION, Lens
+from besovnet.engines.sparse.running.treatment import CAUTION, InputTransform
 from besovnet.engines.sparse.state.packing import InputMap, packed
 from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
@@ -38,7 +38,9 @@ class Model:
     has_units: bool
     kernel: str = ""
     descends: bool = False  # it starts from Adam's fit
-    lens: Lens | None = None  # with a treatment; `inputs` and `reads` then count what it shows
+    lens: InputTransform | None = (
+        None  # with a treatment; `inputs` and `reads` then count what it shows
+    )
     directions: int = 0  # for each output: its last inputs, after `reads`
     features: Features | None = None  # that they are made of
 
@@ -46,7 +48,7 @@ class Model:
     def of(cls, task: Task, member: Member) -> Model:
         specification, lens = task.specification, None
         if task.treatment and specification.linear:
-            lens = Lens.of(task)
+            lens = InputTransform.of(task)
         rows, inputs = (X := lens(task.X) if lens else task.X).shape
         likelihood = likelihood_of(replace(specification.noise, kind=member.likelihood))
         reads = np.delete(np.arange(inputs), [pair[not member.ranked] for pair in task.ranks])
@@ -141,7 +143,7 @@ class Model:
                 np.zeros((more, self.inputs)),
             )
             slopes[:, self.reads] = own
-            network = Lens.beside(
+            network = InputTransform.beside(
                 np.ones(self.inputs), slopes, -own @ turning.features.means
             ).folded(network)
         return self.lens.folded(network) if self.lens else network

@@ -6,7 +6,7 @@ import numpy as np
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.effort import Effort
-from besovnet.model.sampling_units import dealt
+from besovnet.model.clusters import dealt
 from besovnet.outcomes import outcome_of
 from besovnet.posterior.draws import HeldOut
 from besovnet.posterior.held_out import member_predictions
@@ -30,7 +30,7 @@ def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
     each pilot leaves out an arc. Arcs overlap, which shows how far pilots differ on one row.
     """
     data, rng = task.data, np.random.default_rng([task.seed, 1])
-    repeats, units = outcome_of(task.specification.noise).repeats(data), data.units
+    repeats, units = outcome_of(task.specification.noise).repeats(data), data.cluster_ids
     y = data.y[np.unique(units, return_index=True)[1]]
     count, split = len(y), np.round(repeats) > 1
     share = effort.held_out_share(count, count + np.sum(repeats[split] - 1))
@@ -73,7 +73,7 @@ class Standings:
         # A member that collapses onto tied values gains nothing by it.
         highest = 1 / (np.sqrt(2 * np.pi) * noise.floor) if noise.floor else np.inf
         self.densities = np.clip(found.densities, 1e-30, highest)
-        units, rng = found.data.units, np.random.default_rng([task.seed, 2])
+        units, rng = found.data.cluster_ids, np.random.default_rng([task.seed, 2])
         cases = np.bincount(units, outcome.repeats(found.data)) / np.bincount(units)
         factors = (rng.gamma(cases, size=(_BOOTSTRAPS, len(cases))) / cases)[:, units]
         weights = found.data.weights * factors

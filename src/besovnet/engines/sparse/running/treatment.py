@@ -25,14 +25,14 @@ _MOST_ROWS, _MOST_INDICES = 20_000, 4
 _PENALTIES = np.geomspace(1e-4, 10, 11)  # for each row
 
 
-class Lens(NamedTuple):
+class InputTransform(NamedTuple):
     """What is seen is `matrix` @ inputs + `offsets`: the inputs, and then the indices."""
 
     matrix: csr_array
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, task: Task) -> Lens:
+    def of(cls, task: Task) -> InputTransform:
         data, own = task.data[some_rows(len(task.data), _MOST_ROWS)], list(task.treatment)
         is_other = np.ptp(data.inputs, axis=0) > 0
         is_other[own], sizes = False, np.ones(len(is_other))
@@ -53,7 +53,7 @@ class Lens(NamedTuple):
         return cls.beside(sizes, axes / reach[:, None], -low / reach - 1)
 
     @classmethod
-    def beside(cls, sizes: np.ndarray, slopes: np.ndarray, offsets: np.ndarray) -> Lens:
+    def beside(cls, sizes: np.ndarray, slopes: np.ndarray, offsets: np.ndarray) -> InputTransform:
         """The inputs at these sizes, and then an index for each row of `slopes`."""
         matrix = vstack([diags_array(sizes), csr_array(slopes)], format="csr")
         return cls(csr_array(matrix), np.append(np.zeros(len(sizes)), offsets))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import compiled, entry_point
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, TILE, Graph, Rows
 from besovnet.engines.sparse.state.graph import edit, parent_column, settle
 from besovnet.engines.sparse.state.pieces import add_pieces, cut_pieces, in_pieces
 from besovnet.engines.sparse.state.vectors import add_four, add_multiple, copy, fill, rectify
 
 
-@kernel
+@compiled
 def _activate(graph: Graph, rows: Rows, slot: int) -> None:
     """Write a unit's activations to a spare column, so that the old ones outlive a refusal."""
     unit, tally = graph.units[slot], graph.tally[0]
@@ -44,7 +44,7 @@ def _activate(graph: Graph, rows: Rows, slot: int) -> None:
     unit.start, unit.stop = start // TILE * TILE, (stop + TILE - 1) // TILE * TILE
 
 
-@kernel
+@compiled
 def _edge(graph: Graph, rows: Rows, slot: int, index: int) -> tuple[float, np.ndarray]:
     """An edge's weight and its parent's values. Before the first come edges of weight 0."""
     if graph.units[slot].fan_in == 0:
@@ -53,7 +53,7 @@ def _edge(graph: Graph, rows: Rows, slot: int, index: int) -> tuple[float, np.nd
     return edge.weight if index >= 0 else 0.0, rows.columns[parent_column(graph, slot, edge.parent)]
 
 
-@kernel
+@compiled
 def _edit_children(graph: Graph, layer: int) -> None:
     for slot in range(graph.tally[0].top):
         if graph.units[slot].layer == layer + 1:
@@ -62,7 +62,7 @@ def _edit_children(graph: Graph, layer: int) -> None:
                     edit(graph, slot)
 
 
-@kernel
+@compiled
 def propagate(graph: Graph, rows: Rows) -> None:
     """Recompute the edited units and all that read them.
 
@@ -79,7 +79,7 @@ def propagate(graph: Graph, rows: Rows) -> None:
             _edit_children(graph, layer)
 
 
-@kernel
+@compiled
 def add_unit(out: np.ndarray, weight: float, rows: Rows, units: np.ndarray, slot: int) -> None:
     if in_pieces(rows):
         add_pieces(out, weight, rows, units[slot])
@@ -88,7 +88,7 @@ def add_unit(out: np.ndarray, weight: float, rows: Rows, units: np.ndarray, slot
     add_multiple(out[support], weight, rows.columns[units[slot].column][support])
 
 
-@kernel
+@compiled
 def predict(graph: Graph, rows: Rows) -> None:
     """Sum the linear part, the last hidden layer and the intercept into `rows.fitted`."""
     copy(rows.fitted, rows.linear)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.state.arrays import Factor, Rows
 from besovnet.engines.sparse.state.pieces import in_pieces, product, product_with_target
 from besovnet.engines.sparse.state.vectors import dot, fill, four_dots, multiply
@@ -22,7 +22,7 @@ _SMALLEST_PIVOT = 1e-13
 _CHUNK = 1024  # rows, whose share of every column of a block stays in the cache
 
 
-@kernel
+@compiled
 def copy_tail(out: Factor, factor: Factor, first: int) -> None:
     """Copy the columns from `first` on, and the projection: what a move may overwrite."""
     size = out.size[0] = factor.size[0]
@@ -34,7 +34,7 @@ def copy_tail(out: Factor, factor: Factor, first: int) -> None:
             out.upper[row, column] = factor.upper[row, column]
 
 
-@kernel
+@compiled
 def _add_products(
     factor: Factor, units: np.ndarray, rows: Rows, start: int, stop: int, out: np.ndarray
 ) -> None:
@@ -72,7 +72,7 @@ def _add_products(
                 out[first + index] += dot(rows.columns[unit.column][shared], rows.weighted[shared])
 
 
-@kernel
+@compiled
 def _solve(upper: np.ndarray, values: np.ndarray) -> None:
     """Multiply by R⁻ᵀ in place, two rows of R in a pass."""
     size = len(values)
@@ -87,13 +87,13 @@ def _solve(upper: np.ndarray, values: np.ndarray) -> None:
         values[size - 1] /= upper[size - 1, size - 1]
 
 
-@kernel
+@compiled
 def belongs(units: np.ndarray, slot: int) -> bool:
     """Whether a unit has a column in the factor: it is in the block, and not 0 on every row."""
     return units[slot].member and units[slot].stop > units[slot].start
 
 
-@kernel
+@compiled
 def _products_of_pieces(factor: Factor, units: np.ndarray, rows: Rows, size: int) -> None:
     first = factor.size[0]
     for place in range(first, size):
@@ -103,7 +103,7 @@ def _products_of_pieces(factor: Factor, units: np.ndarray, rows: Rows, size: int
         products[place + 1] = product_with_target(rows, unit)
 
 
-@kernel
+@compiled
 def _products_of_columns(
     factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int
 ) -> None:
@@ -123,7 +123,7 @@ def _products_of_columns(
                 _add_products(factor, units, rows, start, stop, products[: place + 1])
 
 
-@kernel
+@compiled
 def factorise(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int) -> None:
     """Extend the factor to the first `size` of `factor.members`."""
     first = factor.size[0]
@@ -145,7 +145,7 @@ def factorise(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray,
     factor.size[0] = size
 
 
-@kernel
+@compiled
 def move_to_end(factor: Factor, slot: int) -> None:
     """Reorder the factor so that this member is the last, and can be dropped at no cost."""
     upper, projection, last = factor.upper, factor.projection, factor.size[0] - 1
@@ -173,7 +173,7 @@ def move_to_end(factor: Factor, slot: int) -> None:
     factor.members[last] = slot
 
 
-@kernel
+@compiled
 def project(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray) -> float:
     """Recompute the projection for a new target, and return the target's weighted square."""
     multiply(rows.weighted, target, rows.precision)
@@ -185,7 +185,7 @@ def project(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray) -
     return dot(rows.weighted, target)
 
 
-@kernel
+@compiled
 def log_evidence(factor: Factor, units: np.ndarray) -> float:
     """The log marginal likelihood, less -½ targetᵀP target and a constant."""
     total, determinant = 0.0, 1.0
@@ -197,7 +197,7 @@ def log_evidence(factor: Factor, units: np.ndarray) -> float:
     return (total - np.log(determinant)) / 2
 
 
-@kernel
+@compiled
 def draw_outgoing(factor: Factor, units: np.ndarray, rng: Generator) -> None:
     """Draw the members' output weights from their Gaussian posterior."""
     for row in range(factor.size[0] - 1, -1, -1):

@@ -7,12 +7,12 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 from besovnet.engines.sparse.state.arrays import FREE, Graph, OutOfRoom, Priors
 from besovnet.engines.sparse.state.slabs import draw, log_density, pick, pick_in_proportion
 
 
-@kernel
+@compiled
 def touch(graph: Graph, slot: int) -> None:
     """Save a unit before its first change in this move."""
     unit, tally = graph.units[slot], graph.tally[0]
@@ -25,14 +25,14 @@ def touch(graph: Graph, slot: int) -> None:
         unit.touched = True
 
 
-@kernel
+@compiled
 def edit(graph: Graph, slot: int) -> None:
     """Announce a change to a unit's activations."""
     touch(graph, slot)
     graph.units[slot].stale = True
 
 
-@kernel
+@compiled
 def settle(graph: Graph, keep: bool) -> None:
     """End a move, keeping or undoing it, and free the columns that are no longer needed."""
     tally = graph.tally[0]
@@ -51,7 +51,7 @@ def settle(graph: Graph, keep: bool) -> None:
     tally.touched = 0
 
 
-@kernel
+@compiled
 def count_live(graph: Graph, layer: int) -> int:
     count = 0
     for slot in range(graph.tally[0].top):
@@ -59,7 +59,7 @@ def count_live(graph: Graph, layer: int) -> int:
     return count
 
 
-@kernel
+@compiled
 def nth_live(graph: Graph, layer: int, index: int) -> int:
     slot = 0
     while index >= 0:
@@ -68,7 +68,7 @@ def nth_live(graph: Graph, layer: int, index: int) -> int:
     return slot
 
 
-@kernel
+@compiled
 def has_parent(graph: Graph, slot: int, parent: int) -> bool:
     found = False
     for edge in range(graph.units[slot].fan_in):
@@ -76,13 +76,13 @@ def has_parent(graph: Graph, slot: int, parent: int) -> bool:
     return found
 
 
-@kernel
+@compiled
 def parent_column(graph: Graph, slot: int, parent: int) -> int:
     """Where the activations of one of this unit's parents are."""
     return 1 + parent if graph.units[slot].layer == 1 else graph.units[parent].column
 
 
-@kernel
+@compiled
 def parent_value(graph: Graph, slot: int, parent: int, anchor: np.ndarray) -> float:
     """Its value at the anchor, a row of the columns. Units that are in pieces have none there."""
     column = parent_column(graph, slot, parent)
@@ -92,7 +92,7 @@ def parent_value(graph: Graph, slot: int, parent: int, anchor: np.ndarray) -> fl
     return max(0.0, graph.units[parent].bias + slope * anchor[1])
 
 
-@kernel
+@compiled
 def ancestor(graph: Graph, slot: int, layer: int, rng: Generator) -> int:
     """Walk down random edges to `layer`, announcing a change to each unit passed; 0 at a dead end.
 
@@ -107,7 +107,7 @@ def ancestor(graph: Graph, slot: int, layer: int, rng: Generator) -> int:
     return slot
 
 
-@kernel
+@compiled
 def set_weight(graph: Graph, priors: Priors, slot: int, edge: int, weight: float) -> float:
     """Change a weight, and return the log prior ratio."""
     edit(graph, slot)
@@ -116,7 +116,7 @@ def set_weight(graph: Graph, priors: Priors, slot: int, edge: int, weight: float
     return log_density(slab, weight) - log_density(slab, old)
 
 
-@kernel
+@compiled
 def shift_bias(graph: Graph, priors: Priors, slot: int, shift: float) -> float:
     """Add to a bias, unless it is in the spike, and return the log prior ratio."""
     unit = graph.units[slot]
@@ -128,7 +128,7 @@ def shift_bias(graph: Graph, priors: Priors, slot: int, shift: float) -> float:
     return log_density(slab, unit.bias) - log_density(slab, old)
 
 
-@kernel
+@compiled
 def new_unit(graph: Graph, layer: int) -> int:
     """Take the first free slot. The unit is blank until `draw_new_units` fills it."""
     slot = 1
@@ -143,7 +143,7 @@ def new_unit(graph: Graph, layer: int) -> int:
     return slot
 
 
-@kernel
+@compiled
 def connect(graph: Graph, slot: int, parent: int, weight: float) -> None:
     edit(graph, slot)
     unit = graph.units[slot]
@@ -157,7 +157,7 @@ def connect(graph: Graph, slot: int, parent: int, weight: float) -> None:
         graph.units[parent].children += 1
 
 
-@kernel
+@compiled
 def disconnect(graph: Graph, slot: int, edge: int) -> None:
     edit(graph, slot)
     unit, parent = graph.units[slot], graph.edges[slot, edge].parent
@@ -168,7 +168,7 @@ def disconnect(graph: Graph, slot: int, edge: int) -> None:
         graph.units[parent].children -= 1
 
 
-@kernel
+@compiled
 def remove_unit(graph: Graph, slot: int) -> None:
     edit(graph, slot)
     unit = graph.units[slot]
@@ -177,7 +177,7 @@ def remove_unit(graph: Graph, slot: int) -> None:
     unit.layer, unit.column, unit.member = FREE, 0, False
 
 
-@kernel
+@compiled
 def remove_orphans(graph: Graph) -> None:
     """Forget the units that this move has cut off from the output."""
     tally = graph.tally[0]
@@ -187,7 +187,7 @@ def remove_orphans(graph: Graph) -> None:
                 remove_unit(graph, slot)
 
 
-@kernel
+@compiled
 def draw_new_units(graph: Graph, priors: Priors, rng: Generator) -> None:
     """Draw from the prior the weights of every unit that this move made live, from the top down.
 
@@ -207,7 +207,7 @@ def draw_new_units(graph: Graph, priors: Priors, rng: Generator) -> None:
                 _draw_parents(graph, priors, slot, rng)
 
 
-@kernel
+@compiled
 def _draw_inputs(graph: Graph, priors: Priors, slot: int, rng: Generator) -> None:
     rates = priors.input_rates
     only = pick_in_proportion(rates, rng) if priors.layers[1].concentration else -1
@@ -216,7 +216,7 @@ def _draw_inputs(graph: Graph, priors: Priors, slot: int, rng: Generator) -> Non
             connect(graph, slot, parent, draw(priors.slabs[priors.layers[1].slab], rng))
 
 
-@kernel
+@compiled
 def _draw_parents(graph: Graph, priors: Priors, slot: int, rng: Generator) -> None:
     """Toss a coin for each unit below, by geometric skips. The live ones count as the first."""
     layer = graph.units[slot].layer

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from besovnet._compile import entry_point, kernel
+from besovnet._compile import compiled, entry_point
 from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph
 from besovnet.model.network import NetworkStack
 
@@ -79,7 +79,7 @@ def _pack(
     return unit + 1, edge + last
 
 
-@kernel
+@compiled
 def _pack_edges(
     graph: Graph,
     reading: InputMap,

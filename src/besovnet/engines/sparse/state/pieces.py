@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from besovnet._compile import kernel, vector_kernel
+from besovnet._compile import compiled, vectorised
 from besovnet.engines.sparse.state.arrays import Graph, Rows
 
 Piece = Any  # one PIECE record
@@ -19,12 +19,12 @@ Piece = Any  # one PIECE record
 _NARROW = 1 / 256
 
 
-@kernel
+@compiled
 def in_pieces(rows: Rows) -> bool:
     return len(rows.pieces) > 0
 
 
-@kernel
+@compiled
 def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
     """Write a unit's pieces. A parent is in the first layer, and so has at most one."""
     unit, x = graph.units[slot], rows.columns[1]
@@ -50,7 +50,7 @@ def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
     unit.stop = rows.pieces[unit.column, count - 1].stop if count else 0
 
 
-@kernel
+@compiled
 def _positive_part(
     x: np.ndarray, level: float, slope: float, start: int, stop: int
 ) -> tuple[int, int]:
@@ -65,7 +65,7 @@ def _positive_part(
     return (start, low + 1) if at_first else (low + 1, stop)
 
 
-@kernel
+@compiled
 def _count(rows: Rows, unit: Any) -> int:
     count = reached = 0
     while reached < unit.stop:
@@ -73,7 +73,7 @@ def _count(rows: Rows, unit: Any) -> int:
     return count
 
 
-@kernel
+@compiled
 def add_pieces(out: np.ndarray, weight: float, rows: Rows, unit: Any) -> None:
     for index in range(_count(rows, unit)):
         piece = rows.pieces[unit.column, index]
@@ -81,13 +81,13 @@ def add_pieces(out: np.ndarray, weight: float, rows: Rows, unit: Any) -> None:
         _add_line(out[span], weight * piece.level, weight * piece.slope, rows.columns[1][span])
 
 
-@vector_kernel
+@vectorised
 def _add_line(out: np.ndarray, level: float, slope: float, x: np.ndarray) -> None:
     for row in range(len(out)):
         out[row] += level + slope * x[row]
 
 
-@kernel
+@compiled
 def accumulate(rows: Rows, target: np.ndarray) -> None:
     """The running sums, under the precisions, of 1, x, x², the target, and x times the target."""
     ones = xs = squares = ys = products = 0.0
@@ -99,7 +99,7 @@ def accumulate(rows: Rows, target: np.ndarray) -> None:
         sums[row + 1, 3], sums[row + 1, 4] = ys, products
 
 
-@kernel
+@compiled
 def product_with_target(rows: Rows, unit: Any) -> float:
     total, sums = 0.0, rows.sums
     for index in range(_count(rows, unit)):
@@ -109,7 +109,7 @@ def product_with_target(rows: Rows, unit: Any) -> float:
     return total
 
 
-@kernel
+@compiled
 def product(rows: Rows, unit: Any, other: Any) -> float:
     """Of two units that are not 0 on every row, under the precisions."""
     total, own, theirs = 0.0, 0, 0
@@ -123,7 +123,7 @@ def product(rows: Rows, unit: Any, other: Any) -> float:
         own, theirs = own + (a.stop == stop), theirs + (b.stop == stop)
 
 
-@kernel
+@compiled
 def _product_over(rows: Rows, a: Piece, b: Piece, start: int, stop: int) -> float:
     x, sums = rows.columns[1], rows.sums
     if x[stop - 1] - x[start] < _NARROW:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import kernel
+from besovnet._compile import compiled
 
 Slab = Any  # one SLAB record
 
 
-@kernel
+@compiled
 def log_density(slab: Slab, value: float) -> float:
     value -= slab.centre
     if not -slab.bound <= value <= (0.0 if slab.negative else slab.bound):
@@ -26,7 +26,7 @@ def log_density(slab: Slab, value: float) -> float:
     return slab.log_peak - (slab.df + 1) / 2 * math.log1p(square / slab.df)
 
 
-@kernel
+@compiled
 def log_excess(slab: Slab, value: float) -> float:
     """The log of the slab over the unbounded Gaussian scale mixture that stands in for it."""
     if not abs(value) <= slab.bound:
@@ -34,7 +34,7 @@ def log_excess(slab: Slab, value: float) -> float:
     return slab.log_excess + ((value / slab.scale) ** 2 / 2 if slab.flat else 0.0)
 
 
-@kernel
+@compiled
 def draw_variance(slab: Slab, count: float, squares: float, rng: Generator) -> float:
     """The mixture's variance, given `count` values (0 or 1) with this sum of squares."""
     if slab.df == np.inf:
@@ -42,7 +42,7 @@ def draw_variance(slab: Slab, count: float, squares: float, rng: Generator) -> f
     return (slab.df * slab.scale**2 + squares) / (2 * rng.standard_gamma((slab.df + count) / 2))
 
 
-@kernel
+@compiled
 def draw(slab: Slab, rng: Generator) -> float:
     if slab.flat:
         return slab.bound * (2 * rng.random() - 1)
@@ -52,17 +52,17 @@ def draw(slab: Slab, rng: Generator) -> float:
             return slab.centre + (-abs(value) if slab.negative else value)
 
 
-@kernel
+@compiled
 def log_odds(rate: float) -> float:
     return np.log(rate) - np.log1p(-rate)
 
 
-@kernel
+@compiled
 def pick(count: int, rng: Generator) -> int:
     return int(rng.random() * count)
 
 
-@kernel
+@compiled
 def pick_in_proportion(rates: np.ndarray, rng: Generator) -> int:
     left, index = rng.random() * total(rates) - rates[0], 0
     while left > 0 and index < len(rates) - 1:
@@ -71,7 +71,7 @@ def pick_in_proportion(rates: np.ndarray, rng: Generator) -> int:
     return index
 
 
-@kernel
+@compiled
 def total(rates: np.ndarray) -> float:
     added = 0.0
     for rate in rates:
@@ -79,7 +79,7 @@ def total(rates: np.ndarray) -> float:
     return added
 
 
-@kernel
+@compiled
 def accepts(log_ratio: float, rng: Generator) -> bool:
     """The Metropolis-Hastings decision. NaN is refused."""
     return np.log(rng.random()) < log_ratio

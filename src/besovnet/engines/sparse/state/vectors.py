@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from besovnet._compile import vector_kernel
+from besovnet._compile import vectorised
 
 
-@vector_kernel
+@vectorised
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for row in range(len(left)):
@@ -15,7 +15,7 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
     return total
 
 
-@vector_kernel
+@vectorised
 def four_dots(
     a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, right: np.ndarray
 ) -> tuple[float, float, float, float]:
@@ -28,25 +28,25 @@ def four_dots(
     return with_a, with_b, with_c, with_d
 
 
-@vector_kernel
+@vectorised
 def fill(out: np.ndarray, value: float) -> None:
     for row in range(len(out)):
         out[row] = value
 
 
-@vector_kernel
+@vectorised
 def copy(out: np.ndarray, values: np.ndarray) -> None:
     for row in range(len(out)):
         out[row] = values[row]
 
 
-@vector_kernel
+@vectorised
 def add_multiple(out: np.ndarray, factor: float, values: np.ndarray) -> None:
     for row in range(len(out)):
         out[row] += factor * values[row]
 
 
-@vector_kernel
+@vectorised
 def add_four(
     out: np.ndarray,
     factors: tuple[float, ...],
@@ -60,13 +60,13 @@ def add_four(
         out[row] += of_a * a[row] + of_b * b[row] + of_c * c[row] + of_d * d[row]
 
 
-@vector_kernel
+@vectorised
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     for row in range(len(out)):
         out[row] = left[row] * right[row]
 
 
-@vector_kernel
+@vectorised
 def rectify(
     out: np.ndarray, bias: float, a: float, first: np.ndarray, b: float, second: np.ndarray
 ) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import entry_point, generator_at, kernel
+from besovnet._compile import compiled, entry_point, generator_at
 from besovnet.engines.sparse.moves.proposals import chance_of, choose_member, choose_move, propose
 from besovnet.engines.sparse.moves.structure import REFUSED
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
@@ -95,7 +95,7 @@ def update_block(
     return _log_excess(graph, priors) - excess
 
 
-@kernel
+@compiled
 def _save(saved: Saved, graph: Graph, rows: Rows, moves: np.ndarray) -> None:
     for slot in range(len(graph.units)):
         saved.units[slot] = graph.units[slot]
@@ -106,7 +106,7 @@ def _save(saved: Saved, graph: Graph, rows: Rows, moves: np.ndarray) -> None:
     copy(saved.linear, rows.linear)
 
 
-@kernel
+@compiled
 def _open_block(
     graph: Graph, rows: Rows, factor: Factor, block_width: int, terms: int, rng: Generator
 ) -> None:
@@ -144,7 +144,7 @@ def _open_block(
     factorise(factor, graph.units, rows, factor.target, size)
 
 
-@kernel
+@compiled
 def _log_excess(graph: Graph, priors: Priors) -> float:
     total, output = 0.0, priors.layers[-1]
     for slot in range(graph.tally[0].top):
@@ -155,7 +155,7 @@ def _log_excess(graph: Graph, priors: Priors) -> float:
     return total
 
 
-@kernel
+@compiled
 def _set_aside(graph: Graph, factor: Factor, backup: Factor) -> int:
     """Take the members that the move changed out of the factor, and return how many remain."""
     unchanged = factor.size[0]
@@ -168,7 +168,7 @@ def _set_aside(graph: Graph, factor: Factor, backup: Factor) -> int:
     return unchanged
 
 
-@kernel
+@compiled
 def _refactor(graph: Graph, rows: Rows, factor: Factor, backup: Factor) -> tuple[np.ndarray, float]:
     """Put the changed members back. Return the target, and the growth of its weighted square.
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import entry_point, generator_at, kernel
+from besovnet._compile import compiled, entry_point, generator_at
 from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, LinearPrior, Priors
 from besovnet.engines.sparse.state.slabs import Slab, accepts, draw_variance, log_density
 from besovnet.engines.sparse.updates.linear import draw_variances
@@ -40,12 +40,12 @@ def update_priors(
         draw_variances(graph.units[tally.slots :], linear, rng)
 
 
-@kernel
+@compiled
 def _log_scaling(slab: Slab, value: float, factor: float) -> float:
     return log_density(slab, value * factor) - log_density(slab, value) + math.log(factor)
 
 
-@kernel
+@compiled
 def _rescale(graph: Graph, priors: Priors, slot: int, log_factor: float, rng: Generator) -> None:
     """Multiply what enters a unit by c, and divide what leaves it by c.
 
@@ -65,7 +65,7 @@ def _rescale(graph: Graph, priors: Priors, slot: int, log_factor: float, rng: Ge
             graph.edges[slot, edge].weight *= factor
 
 
-@kernel
+@compiled
 def _scale_outgoing(graph: Graph, slab: Slab, slot: int, factor: float, apply: bool) -> float:
     """The log prior ratio and Jacobian of scaling a unit's outgoing weights; do it if `apply`."""
     unit, ratio = graph.units[slot], 0.0
@@ -86,13 +86,13 @@ def _scale_outgoing(graph: Graph, slab: Slab, slot: int, factor: float, apply: b
     return ratio
 
 
-@kernel
+@compiled
 def _gumbel(rng: Generator) -> float:
     """The largest of log probabilities plus Gumbel noise is a draw from those probabilities."""
     return -np.log(rng.standard_exponential())
 
 
-@kernel
+@compiled
 def _draw_rate(priors: Priors, layer: int, live: int, possible: float, rng: Generator) -> float:
     best, best_score = 0.0, -np.inf
     for index in range(priors.layers[layer].first_rate, priors.layers[layer].end_rate):
@@ -104,7 +104,7 @@ def _draw_rate(priors: Priors, layer: int, live: int, possible: float, rng: Gene
     return best
 
 
-@kernel
+@compiled
 def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> None:
     """Draw a layer's inclusion rate, or each input's, given the edges into its live units."""
     prior, tally = priors.layers[layer], graph.tally[0]
@@ -132,7 +132,7 @@ def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> Non
             uses[parent] = _draw_rate(priors, layer, int(uses[parent]), float(units), rng)
 
 
-@kernel
+@compiled
 def _draw_slab(graph: Graph, priors: Priors, layer: int, rng: Generator) -> None:
     """Draw a layer's slab, given its live weights."""
     prior, tally = priors.layers[layer], graph.tally[0]

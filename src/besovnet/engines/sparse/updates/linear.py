@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import entry_point, generator_at, kernel
+from besovnet._compile import compiled, entry_point, generator_at
 from besovnet.engines.sparse.state.arrays import LinearPrior, Rows
 from besovnet.engines.sparse.state.vectors import add_multiple, dot, fill, multiply
 
@@ -63,7 +63,7 @@ class Linear(NamedTuple):
         return cls(slopes * (-1.0) ** np.arange(len(slopes)), np.full(groups, scale**2), scale)
 
 
-@kernel
+@compiled
 def draw_variances(terms: np.ndarray, prior: LinearPrior, rng: Generator) -> None:
     """Draw the variances given the slopes, and then the scale given the variances."""
     groups, counts, variances, scale, unshrunk = prior

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy import linalg, special
 
-from besovnet._compile import entry_point, vector_kernel
+from besovnet._compile import entry_point, vectorised
+from besovnet.model.clusters import numbered
 from besovnet.model.kernels import LINEAR, Kernel, Wide, matern, products
 from besovnet.model.observations import StandardRows
-from besovnet.model.sampling_units import numbered
 
 _WAVES = 256
 _STRETCHES = 1.5 ** np.arange(1, 13)
@@ -111,7 +111,7 @@ class Basis:
 
 
 # BLAS would make a sweep depend on how many threads it has.
-@vector_kernel
+@vectorised
 def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
     total = np.float32(0)
     for index in range(len(left)):

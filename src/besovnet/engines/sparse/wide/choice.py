@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg, optimize
 
-from besovnet._compile import entry_point, vector_kernel
+from besovnet._compile import entry_point, vectorised
 from besovnet.engines.sparse.wide.basis import Settings
 from besovnet.model.kernels import LINEAR, MOST_INPUTS, POLYNOMIALS, matern
 from besovnet.model.network import NetworkStack
@@ -145,7 +145,7 @@ class _Evidence:
         return float(value), gradient / self.Y.size
 
 
-@vector_kernel
+@vectorised
 def _slope_along(
     polynomial: np.ndarray, values: np.ndarray, row: int, weights: np.ndarray
 ) -> float:

@@ -31,11 +31,11 @@ class Example:
             self.stated.prior(DRAWS, self.rng),
             self.rng.normal(0, 0.5, (DRAWS, len(case.networks), len(self.y))),
         )
-        self.law = self.law_at(self.stated.observe(case.data, self.y))
+        self.distribution = self.distribution_at(self.stated.observe(case.data, self.y))
 
-    def law_at(self, data):
+    def distribution_at(self, data):
         values = Values(self.state[1], np.ones((DRAWS, 1)))
-        return likelihood_of(self.case.noise).law(self.state[0], values, data)
+        return likelihood_of(self.case.noise).distribution(self.state[0], values, data)
 
     def sample(self, count=4000):
         """(count * draws, rows)"""
@@ -55,33 +55,35 @@ def example(name, monkeypatch):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_density_is_the_stated_one(example):
     expected = example.stated.log_density(*example.state, example.y)
-    np.testing.assert_allclose(example.law.pointwise_log_density(example.y), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        example.distribution.pointwise_log_density(example.y), expected, atol=1e-6
+    )
 
 
 @each_value
 def test_moments_cdf_and_crps_match_simulation(example):
-    law, sample, y = example.law, example.sample(), example.y
-    np.testing.assert_allclose(law.mean, sample.mean(axis=0), rtol=0.04)
-    np.testing.assert_allclose(law.sd, sample.std(axis=0), rtol=0.06)
-    np.testing.assert_allclose(law.cdf(y), (sample <= y).mean(axis=0), atol=0.012)
+    distribution, sample, y = example.distribution, example.sample(), example.y
+    np.testing.assert_allclose(distribution.mean, sample.mean(axis=0), rtol=0.04)
+    np.testing.assert_allclose(distribution.sd, sample.std(axis=0), rtol=0.06)
+    np.testing.assert_allclose(distribution.cdf(y), (sample <= y).mean(axis=0), atol=0.012)
     spread = np.abs(sample - example.rng.permutation(sample)).mean(axis=0)
     expected = np.abs(sample - y).mean(axis=0) - spread / 2
-    np.testing.assert_allclose(law.crps(y), expected, rtol=0.07, atol=0.003)
-    own = np.concatenate([law.simulate(example.rng) for _ in range(500)])
-    np.testing.assert_allclose((own <= y).mean(axis=0), law.cdf(y), atol=0.035)
+    np.testing.assert_allclose(distribution.crps(y), expected, rtol=0.07, atol=0.003)
+    own = np.concatenate([distribution.simulate(example.rng) for _ in range(500)])
+    np.testing.assert_allclose((own <= y).mean(axis=0), distribution.cdf(y), atol=0.035)
 
 
 @each_value
 def test_quantiles_invert_the_cdf_and_rest_on_the_heaps(example):
-    law, sample = example.law, example.sample()
+    distribution, sample = example.distribution, example.sample()
     for level in (0.001, 0.025, 0.5, 0.9, 0.999):
-        found = law.quantile(level)
-        assert np.all(law.cdf(found) > level - 1e-7)
-        assert np.all(law.cdf(found - 1e-5) < level + 1e-7)
+        found = distribution.quantile(level)
+        assert np.all(distribution.cdf(found) > level - 1e-7)
+        assert np.all(distribution.cdf(found - 1e-5) < level + 1e-7)
         assert np.all((sample < found).mean(axis=0) < level + 0.012)
         assert np.all((sample <= found).mean(axis=0) > level - 0.012)
-    assert not law.quantile(1e-9).any()
-    assert np.all(law.log_density(np.full(5, -1.0)) == -np.inf)
+    assert not distribution.quantile(1e-9).any()
+    assert np.all(distribution.log_density(np.full(5, -1.0)) == -np.inf)
 
 
 @pytest.mark.parametrize("trials", [1, 40, 3000, 200_000])
@@ -90,35 +92,35 @@ def test_any_number_of_trials(trials, chance, size):
     likelihood = likelihood_of(Noise("binomial", offset=special.logit(chance)))
     data = StandardRows(np.zeros((1, 1)), np.zeros(1), trials=np.array([1.0 * trials]))
     values = Values(np.zeros((1, 1, 1)), np.ones((1, 1)))
-    law = likelihood.law({"size": np.array([size])}, values, data)
+    distribution = likelihood.distribution({"size": np.array([size])}, values, data)
     masses = stats.betabinom.pmf(np.arange(trials + 1), trials, size * chance, size * (1 - chance))
     for level in (0.025, 0.5, 0.975):
-        share = law.quantile(level)
+        share = distribution.quantile(level)
         hits = round(share[0] * trials)
         assert masses[:hits].sum() - 0.005 < level < masses[: hits + 1].sum() + 0.005
-        assert law.cdf(share)[0] == pytest.approx(masses[: hits + 1].sum(), abs=0.005)
-        assert law.log_density(share)[0] == pytest.approx(np.log(masses[hits]), abs=1e-5)
+        assert distribution.cdf(share)[0] == pytest.approx(masses[: hits + 1].sum(), abs=0.005)
+        assert distribution.log_density(share)[0] == pytest.approx(np.log(masses[hits]), abs=1e-5)
 
 
 @each_time
 def test_survival_and_its_restricted_mean(example):
-    law = example.law_at(example.case.data.unobserved())
+    distribution = example.distribution_at(example.case.data.unobserved())
     for time in (0, 0.3, 1, 2.7, 4, 9):
-        np.testing.assert_allclose(law.survival(time), example.survival(time), rtol=1e-6)
+        np.testing.assert_allclose(distribution.survival(time), example.survival(time), rtol=1e-6)
     grid = (np.arange(200) + 0.5) / 200 * TIMELINE.horizon
     expected = np.mean([example.survival(time) for time in grid], axis=0) * TIMELINE.horizon
-    np.testing.assert_allclose(law.means, expected, rtol=0.01)
+    np.testing.assert_allclose(distribution.means, expected, rtol=0.01)
 
 
 @each_time
 def test_quantiles_and_draws_of_the_time_end_with_the_follow_up(example):
-    law, last = example.law, example.survival(4).mean(axis=0)
+    distribution, last = example.distribution, example.survival(4).mean(axis=0)
     for level in (0.1, 0.4, 0.999):
-        found = law.quantile(level)
+        found = distribution.quantile(level)
         np.testing.assert_array_equal(np.isnan(found), last > 1 - level)
         reached = example.survival(np.nan_to_num(found, nan=4)).mean(axis=0)
         np.testing.assert_allclose(reached, np.maximum(1 - level, last), atol=0.01)
-    times = np.concatenate([law.simulate(example.rng) for _ in range(500)])
+    times = np.concatenate([distribution.simulate(example.rng) for _ in range(500)])
     for time in (0.5, 2.5, 4):
         expected = 1 - example.survival(time).mean(axis=0)
         np.testing.assert_allclose((times <= time).mean(axis=0), expected, atol=0.035)

@@ -63,7 +63,7 @@ def in_folds(
     data: AnyRows, repeats: np.ndarray, strata: np.ndarray | None, folds: int, rng: Generator
 ) -> np.ndarray:
     """(folds, rows): the share of each row's cases in each fold. `strata` are spread evenly."""
-    units = data.units
+    units = data.cluster_ids
     places = rng.permutation(units.max() + 1)
     if strata is not None:
         places = np.argsort(np.lexsort([places, strata[np.unique(units, return_index=True)[1]]]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.law import Law, average
+from besovnet.likelihoods.distribution import Distribution, average
 
 Rows = slice | np.ndarray
 ALL = slice(None)
@@ -17,7 +17,7 @@ _SAMPLE = 400  # points that stand for a row's law, in its CRPS
 
 
 @dataclass(frozen=True, eq=False)
-class HeapedLaw(Law):
+class WithPointMasses(Distribution):
     """The arrays are (draws, rows). A subclass gives the continuous part, on an unbounded scale."""
 
     log_zero: np.ndarray  # the log of the chance that y is 0

@@ -41,7 +41,9 @@ class Example:
         scales = np.exp(fitted[:, -1]) if likelihood.has_noise_network else scales
         levels = parameters.get("level", np.zeros(DRAWS))[:, None, None]  # draws fold it into f
         values = Values(fitted[:, : likelihood.outputs] + levels, scales)
-        self.law = likelihood.law(parameters | {"floor": np.full(DRAWS, 0.2)}, values, data)
+        self.distribution = likelihood.distribution(
+            parameters | {"floor": np.full(DRAWS, 0.2)}, values, data
+        )
         self.outcome = {"amount": "number"}.get(outcome.name, outcome.name)
         self.log_density = lambda y: stated.log_density(parameters, fitted, y)
 
@@ -68,11 +70,13 @@ def test_density_and_cdf(kind):
     case = example(kind)
     np.testing.assert_allclose(case.mass.sum(axis=0), 1, atol=1e-6)
     expected = case.log_density(case.y)
-    np.testing.assert_allclose(case.law.pointwise_log_density(case.y), expected, atol=1e-6)
+    np.testing.assert_allclose(case.distribution.pointwise_log_density(case.y), expected, atol=1e-6)
     np.testing.assert_allclose(
-        case.law.log_density(case.y), np.log(np.exp(expected).mean(axis=0)), atol=1e-6
+        case.distribution.log_density(case.y), np.log(np.exp(expected).mean(axis=0)), atol=1e-6
     )
-    np.testing.assert_allclose(case.law.cdf(case.y), case.cdf[case.places, range(ROWS)], atol=1e-5)
+    np.testing.assert_allclose(
+        case.distribution.cdf(case.y), case.cdf[case.places, range(ROWS)], atol=1e-5
+    )
 
 
 @each_kind
@@ -80,11 +84,11 @@ def test_mean_and_sd(kind):
     case = example(kind)
     values = case.points == CLASSES - 1 if case.outcome == "class" else case.points
     means, squares = (np.tensordot(values**power, case.masses, 1) for power in (1.0, 2.0))
-    np.testing.assert_allclose(case.law.means, means, rtol=1e-5, atol=1e-5)
-    noise_sd = np.broadcast_to(case.law.noise_sd, means.shape)
+    np.testing.assert_allclose(case.distribution.means, means, rtol=1e-5, atol=1e-5)
+    noise_sd = np.broadcast_to(case.distribution.noise_sd, means.shape)
     np.testing.assert_allclose(noise_sd, np.sqrt(squares - means**2), rtol=1e-4)
     sd = np.sqrt(squares.mean(axis=0) - means.mean(axis=0) ** 2)
-    np.testing.assert_allclose(case.law.sd, sd, rtol=1e-4)
+    np.testing.assert_allclose(case.distribution.sd, sd, rtol=1e-4)
 
 
 @pytest.mark.slow
@@ -94,24 +98,28 @@ def test_quantiles(kind, level):
     case = example(kind)
     if case.outcome == "number":
         expected = [np.interp(level, cdf, case.points) for cdf in case.cdf.T]
-        np.testing.assert_allclose(case.law.quantile(level), expected, rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(
+            case.distribution.quantile(level), expected, rtol=1e-3, atol=1e-4
+        )
     else:
-        np.testing.assert_array_equal(case.law.quantile(level), (case.cdf < level).sum(axis=0))
+        np.testing.assert_array_equal(
+            case.distribution.quantile(level), (case.cdf < level).sum(axis=0)
+        )
 
 
 @each_kind
 def test_crps(kind):
     case = example(kind)
     expected = case.widths @ (case.cdf - (case.points[:, None] >= case.y)) ** 2
-    np.testing.assert_allclose(case.law.crps(case.y), expected, rtol=0.01)
+    np.testing.assert_allclose(case.distribution.crps(case.y), expected, rtol=0.01)
 
 
 @each_kind
 def test_simulation(kind):
     case, rng = example(kind), np.random.default_rng(1)
-    ys = np.array([case.law.simulate(rng) for _ in range(1500)])
-    for y in (case.y, case.law.quantile(0.45), case.law.quantile(0.04)):
-        expected = case.law.pointwise_cdf(y).clip(0, 1)
+    ys = np.array([case.distribution.simulate(rng) for _ in range(1500)])
+    for y in (case.y, case.distribution.quantile(0.45), case.distribution.quantile(0.04)):
+        expected = case.distribution.pointwise_cdf(y).clip(0, 1)
         least, most = stats.binom.interval(1 - 1e-6, len(ys), expected)
         found = (ys <= y).sum(axis=0)
         assert np.all((least <= found) & (found <= most))
@@ -122,9 +130,9 @@ def test_simulation(kind):
     [("poisson", [-1, 0.5, -0.5]), ("negbin", [-1, 0.5, -0.5]), ("lognormal", [0, -2, -0.1])],
 )
 def test_an_impossible_value_has_no_probability(kind, y):
-    law, y = example(kind).law, np.array(y, float)
-    assert np.all(law.log_density(y) == -np.inf)
-    assert law.cdf(y)[[0, 2]].tolist() == [0, 0]
+    distribution, y = example(kind).distribution, np.array(y, float)
+    assert np.all(distribution.log_density(y) == -np.inf)
+    assert distribution.cdf(y)[[0, 2]].tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("mean", [1e-12, 1e-3, 40.0, 3e5, 1e11])
@@ -132,20 +140,24 @@ def test_an_impossible_value_has_no_probability(kind, y):
 def test_counts_of_any_size(mean, size):
     likelihood = likelihood_of(Noise("negbin" if size else "poisson", offset=np.log(mean)))
     values = Values(np.zeros((1, 1, 1)), np.ones((1, 1)))
-    law = likelihood.law({"size": np.array([size])}, values, StandardRows.at(np.zeros((1, 1))))
+    distribution = likelihood.distribution(
+        {"size": np.array([size])}, values, StandardRows.at(np.zeros((1, 1)))
+    )
     if size and mean / size > 1e-12:
         truth = stats.nbinom(size, size / (size + mean))
     else:
         truth = stats.poisson(mean)
     for level in (0.025, 0.5, 0.975):
-        count = law.quantile(level)
+        count = distribution.quantile(level)
         assert truth.cdf(count - 1) - 1e-5 < level < truth.cdf(count) + 1e-5
         np.testing.assert_allclose(
-            law.log_density(count), truth.logpmf(count), rtol=1e-4, atol=1e-6
+            distribution.log_density(count), truth.logpmf(count), rtol=1e-4, atol=1e-6
         )
 
 
 def test_two_classes_take_the_sigmoid_of_one_network():
     f = np.array([[[-30.0, 0.0, 2.0]]])
-    law = likelihood_of(Noise("classes", classes=2)).law({}, Values(f, np.ones((1, 1))), None)
-    np.testing.assert_allclose(law.expectations[0], special.expit([-f[0, 0], f[0, 0]]))
+    distribution = likelihood_of(Noise("classes", classes=2)).distribution(
+        {}, Values(f, np.ones((1, 1))), None
+    )
+    np.testing.assert_allclose(distribution.expectations[0], special.expit([-f[0, 0], f[0, 0]]))

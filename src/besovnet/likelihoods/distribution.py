@@ -16,7 +16,7 @@ from scipy import special
 _CRPS_LEVELS = 40
 
 
-class Law(ABC):
+class Distribution(ABC):
     """The "pointwise" methods give one value for each draw and row, and the others for each row."""
 
     @property
