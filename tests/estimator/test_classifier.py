@@ -90,7 +90,7 @@ def test_a_bad_target_is_refused(y, message):
 
 
 def test_other_refusals(toy):
-    with pytest.raises(InputError, match='For classes, use engine="sparse"'):
+    with pytest.raises(InputError, match='Gaussian family only, so use engine="sparse"'):
         fit(X, THIRDS, engine="dense")
     with pytest.raises(InputError, match="only one class"):
         fit(X, THIRDS, sample_weight=THIRDS == 0)

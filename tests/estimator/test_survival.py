@@ -246,7 +246,7 @@ def changed(column, value):
         (SMALL, {"event": "died"}, "not a column's name"),
         (SMALL, {"event": [1, 0]}, "40 rows but event has 2"),
         (SMALL, {"event": [1, np.nan] * 20}, "event is missing.*row 1"),
-        (SMALL, {"event": [1, 2] * 20}, "values '1', '2'.*event_value=.*--event-value"),
+        (SMALL, {"event": [1, 2] * 20}, "values '1', '2'.*event_value=2"),
         (SMALL, {"event": [0, 1, 2, 0] * 10}, "values '?0.*1.*2.*event_value="),
         (SMALL, {"event": ["dead", "alive"] * 20}, "values.*'alive'.*event_value="),
     ],

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from besovnet.cli import evaluate, fit, predict, questions, report, studies, suggest, theory
-from besovnet.cli.output import escape_unencodable, note, say, with_flags
+from besovnet.cli.output import escape_unencodable, message_of, note, say
 from besovnet.errors import BesovWarning, InputError
 
 
@@ -76,7 +76,7 @@ def _root(
 
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError | ImportError):
-        return with_flags(str(error))
+        return message_of(error)
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer rows, columns, chains or draws."
     if isinstance(error, OSError) and error.strerror:
@@ -87,5 +87,5 @@ def _explain(error: Exception) -> str:
     )
 
 
-def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    note(f"Warning: {with_flags(str(message))}")
+def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+    note(f"Warning: {message_of(message)}")

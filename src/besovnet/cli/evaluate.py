@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from besovnet import validation
 from besovnet.cli import options
 from besovnet.cli.fit import announcing_columns
 from besovnet.cli.options import Columns, Reading, Settings
@@ -33,7 +34,7 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Cross-validate, beside a linear model and a constant."""
-    options.checked_probability("--level", level)
+    validation.probability("level", level)
     import besovnet
 
     others = {"--group": group, "--time": time}

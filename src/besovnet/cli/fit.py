@@ -79,7 +79,7 @@ def extend(
     _check_paths(model, out, report, checkpoint)
     from besovnet import cluster, load
 
-    fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs), verbose=None)
+    fitted = load(model).set_params(n_jobs=jobs, verbose=None)
     with cluster.scheduler(scheduler):
         _sample_and_save(lambda: fitted.extend(draws, checkpoint=checkpoint), out)
     _conclude(fitted, report)

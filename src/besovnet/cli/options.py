@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from besovnet import validation
 from besovnet.cli.output import note
 from besovnet.errors import InputError
 
@@ -229,11 +230,10 @@ class Settings:
 
     def model(self, task: str = "Regression") -> Any:
         """An estimator whose settings have been checked."""
-        from besovnet.estimator import settings
         from besovnet.estimator.loading import ESTIMATORS
 
         if self.seed is not None:
-            settings.whole_number("--seed", self.seed, least=0, most=2**63 - 1)
+            validation.whole_number("random_state", self.seed, least=0, most=2**63 - 1)
         given = {
             "engine": self.engine,
             "prior": self.prior,
@@ -250,7 +250,7 @@ class Settings:
             "s": self.s,
             "p": None if self.p == math.inf else self.p,
             "bound_constant": self.bound_constant,
-            "n_jobs": checked_jobs(self.jobs),
+            "n_jobs": self.jobs,
             "random_state": self.seed,
         }
         given = {name: value for name, value in given.items() if value is not None}
@@ -302,19 +302,6 @@ def viewed(model: Any, typical: str | None, average_over: str | None) -> Any:
     if typical is not None:
         model = model.typical(typical, "zero")
     return model if average_over is None else model.typical(average_over, "average")
-
-
-def checked_jobs(jobs: int) -> int:
-    if jobs == 0:
-        raise InputError("--jobs must be a number of cores, or -1 for all of them, not 0.")
-    return jobs
-
-
-def checked_probability(name: str, value: float) -> float:
-    if not 0 < value < 1:
-        example = value / 100 if 1 < value < 100 else 0.95
-        raise InputError(f"{name} must lie between 0 and 1, such as {example:g}, not {value:g}.")
-    return value
 
 
 def _architecture(text: str | None) -> tuple[int, int] | str | None:

@@ -6,14 +6,17 @@ import io
 import json
 import math
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from besovnet.errors import Mention, Message
+
 # Control characters other than the line feed, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SETTING = re.compile(r"""\b(family|noise|engine)=(["'])(\w+)\2""")
-_ARGUMENT = re.compile(r"(?<!['\w])sample_weight(?!['\w])")  # in quotes it is a user's column
+# The flags that are not simply the parameter's name with hyphens.
+_FLAGS = {"sample_weight": "weights", "groups": "group", "n_jobs": "jobs", "random_state": "seed"}
 
 
 def escape_unencodable() -> None:
@@ -31,12 +34,22 @@ def printable(text: object) -> str:
     return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
 
-def with_flags(message: str) -> str:
-    """A message of the library, with its Python spellings turned into the command line's."""
-    message = _ARGUMENT.sub("--weights", _SETTING.sub(r"--\1 \3", message))
-    return message.replace("BesovRegressor", "--family gaussian").replace(
-        "BesovClassifier", "--family classes"
-    )
+def flag(name: str) -> str:
+    """The command line's spelling of one of the library's parameters."""
+    return "--" + _FLAGS.get(name, name).replace("_", "-")
+
+
+def message_of(problem: BaseException) -> str:
+    """The text of an error or a warning, with a flag for each parameter that it mentions."""
+    message = problem.args[0] if problem.args else ""
+    return "".join(map(_as_typed, message.parts)) if isinstance(message, Message) else str(problem)
+
+
+def _as_typed(part: str | Mention) -> str:
+    if isinstance(part, str):
+        return part
+    takes_value = part.value not in ("", "True")
+    return f"{flag(part.name)} {shlex.quote(part.value)}" if takes_value else flag(part.name)
 
 
 def say(text: object = "") -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from besovnet import validation
 from besovnet.cli import options
 from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, printable
@@ -81,10 +82,9 @@ def predict(
     the same --missing and --strip. CSV is written in UTF-8, and text that a spreadsheet would run
     as a formula gets a leading apostrophe.
     """
-    options.checked_probability("--level", level)
+    validation.probability("level", level)
     wanted = [
-        options.checked_probability("--quantiles", each)
-        for each in _numbers("--quantiles", quantiles)
+        validation.probability("quantiles", each) for each in _numbers("--quantiles", quantiles)
     ]
     when = _numbers("--times", times)
     if out != "-":
@@ -96,7 +96,7 @@ def predict(
     from besovnet.tables.writing import check_format, write_table
 
     check_format(out)
-    fitted = load(model).set_params(n_jobs=options.checked_jobs(jobs))
+    fitted = load(model).set_params(n_jobs=jobs)
     fitted, encoder = options.viewed(fitted, typical, average_over), fitted.encoder_
     sizes = {"exposure": exposure, "trials": trials, "weights": weights}
     _check_options(fitted._fit, sizes | {"quantiles": wanted or None, "times": when or None})
@@ -149,7 +149,7 @@ def _check_options(fit: Fit, given: dict[str, Any]) -> None:
         raise InputError("--trials is for a model fitted with --family binomial. Leave it out.")
     for name, reason in unused.items():
         if given[name] is not None:
-            raise InputError(reason if f"--{name}" in reason else f"Leave out --{name}. {reason}")
+            raise InputError(reason)
     if given["weights"] is None and fit.observations.weight is not None and "weights" not in unused:
         note(
             "Note: The model was fitted with weights, so sd and the interval are for a row of "

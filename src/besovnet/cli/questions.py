@@ -124,7 +124,7 @@ def contrast(
 ) -> None:
     """What difference does it make to change a column from one value to another?"""
     cuts = bins and (int(bins) if bins.isdecimal() else [cut for cut in bins.split(",") if cut])
-    named = {"per_row": per_row, "ratio": ratio, "corrected": corrected, "level": _level(level)}
+    named = {"per_row": per_row, "ratio": ratio, "corrected": corrected, "level": level}
     more = {"scale": scale, "bins": cuts, "versus": versus}
     fitted = answer.model(model, data)
     X = None if data is None else _rows(fitted, data, reading)
@@ -140,7 +140,6 @@ def explain(
     reading: Reading,
 ) -> None:
     """Why these predictions? Give a baseline and each column's contribution, row by row."""
-    level = None if level is None else _level(level)
     fitted = answer.model(model, data)
     rates = None if fitted._fit.data.exposure is None else 1
     if rates:
@@ -162,7 +161,7 @@ def slope(
     answer: Answer,
 ) -> None:
     """How steep is it? Give the average derivative along a column."""
-    named = {"along": along, "scale": scale, "level": _level(level)}
+    named = {"along": along, "scale": scale, "level": level}
     answer.give(answer.model(model), "slope", "plot_slope", column, at or None, **named)
 
 
@@ -188,7 +187,7 @@ def effect(
         "plot_dependence",
         columns,
         values or None,
-        level=_level(level),
+        level=level,
         local=local,
         scale=scale,
     )
@@ -198,9 +197,7 @@ def interactions(
     model: options.Model, *, scale: Scale = "response", level: options.Level = 0.95, answer: Answer
 ) -> None:
     """Which pairs of columns interact? Rank them by strength."""
-    answer.give(
-        answer.model(model), "interactions", "plot_interactions", level=_level(level), scale=scale
-    )
+    answer.give(answer.model(model), "interactions", "plot_interactions", level=level, scale=scale)
 
 
 def sobol(
@@ -218,7 +215,7 @@ def sobol(
     """Which inputs drive a simulator? Give the first and total Sobol indices."""
     fitted = answer.model(model, data)
     X = None if data is None else _rows(fitted, data, reading)
-    named = {"bounds": parsed_bounds(bounds), "groups": _groups(group), "level": _level(level)}
+    named = {"bounds": parsed_bounds(bounds), "groups": _groups(group), "level": level}
     answer.give(fitted, "sobol", "plot_sobol", X, **named)
 
 
@@ -232,12 +229,7 @@ def changes(
     answer: Answer,
 ) -> None:
     """When did it change? Give the jumps and the changes of slope along a column."""
-    least = options.checked_probability("--min-probability", min_probability)
-    answer.give(answer.model(model), "changes", "plot_changes", column, least)
-
-
-def _level(level: float) -> float:
-    return options.checked_probability("--level", level)
+    answer.give(answer.model(model), "changes", "plot_changes", column, min_probability)
 
 
 def _groups(entries: list[str] | None) -> dict[str, list[str]]:

@@ -52,7 +52,6 @@ def suggest(
 ) -> None:
     """Where to run next? Suggest settings that seek the best y, a value, or a better model."""
     check_outputs({"--out": out}, inputs=[model, *filter(None, [candidates, pending])])
-    options.checked_probability("--level", level)
     from besovnet import load
     from besovnet.encoding import inputs
     from besovnet.tables.writing import check_format, write_table

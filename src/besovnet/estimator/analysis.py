@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from besovnet import validation
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.export import to_arviz
 from besovnet.diagnostics.importance import shares
 from besovnet.diagnostics.inclusion import inclusion
 from besovnet.diagnostics.summary import summary
-from besovnet.questions.arguments import check_probability
 from besovnet.questions.bands import Band
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class AnalysisMixin:
         >>> lower, upper = model.predict_band(grid, level=0.9).T
         """
         fit = self._fitted
-        check_probability("level", level)
+        validation.probability("level", level)
         band, outcome = Band(level, fit.draws.chains), fit.outcome
         size = max(128, _BLOCK_VALUES // (len(fit.draws) * fit.likelihood.outputs))
 

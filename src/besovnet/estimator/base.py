@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
@@ -81,8 +82,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         >>> model.typical("subject").partial_dependence("days")
         """
         fit = self._fitted
-        if not settings.is_one_of(effect, ("zero", "average")):
-            raise settings.refusal("effect", "'zero' or 'average'", effect)
+        validation.one_of("effect", effect, ("zero", "average"))
         group = tuple(fit.encoder.groups[name := fit.encoder.name_of(column)])
         if isinstance(self.posterior_, Typical) or group not in fit.posterior.levels:
             raise InputError(
@@ -103,7 +103,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         check_is_fitted(self)
         if isinstance(self.posterior_, Typical):
             raise InputError("Save the model itself, and call typical() again after loading it.")
-        model_file.save(self._fit, settings.file_path("path", path))
+        model_file.save(self._fit, validation.file_path("path", path))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
@@ -153,7 +153,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         """
         check_is_fitted(self)
         posterior = self.posterior_
-        if (n_jobs := settings.jobs(self.n_jobs)) != posterior.n_jobs:
+        if (n_jobs := validation.cores("n_jobs", self.n_jobs)) != posterior.n_jobs:
             posterior = replace(posterior, n_jobs=n_jobs)
         X = inputs.checked_table(X, least_rows=0)
         data = target.of_new_rows(self._fit, X, **known)

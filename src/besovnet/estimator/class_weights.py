@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from besovnet import validation
 from besovnet.errors import InputError
-from besovnet.estimator import settings
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.classes import Classes, positions
 from besovnet.tables.wording import listing
@@ -20,14 +20,14 @@ def class_weights(given: Any, outcome: Outcome, y: np.ndarray, weight: Any) -> l
 
     A class that a mapping does not name has the weight 1.
     """
-    if settings.is_one_of(given, ("balanced",)):
+    if validation.is_one_of(given, ("balanced",)):
         return (1 / np.bincount(y.astype(int), weight)).tolist()
     if not isinstance(given, Mapping | None):
-        raise settings.refusal("class_weight", "None, 'balanced' or a dict of weights", given)
+        raise validation.refusal("class_weight", "None, 'balanced' or a dict of weights", given)
     labels = _labels(outcome)
     weights, given, fitted = np.ones(len(labels)), dict(given or {}), len(outcome.labels)
-    if not all(settings.is_number(each) and 0 <= each < math.inf for each in given.values()):
-        raise settings.refusal("class_weight", "a dict of finite weights of 0 or more", given)
+    if not all(validation.is_number(each) and 0 <= each < math.inf for each in given.values()):
+        raise validation.refusal("class_weight", "a dict of finite weights of 0 or more", given)
     places = positions(labels, np.fromiter(given, object, len(given)))
     known = places >= 0
     # As in scikit-learn, a fold may lack a class, so long as all of its own are named.

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from besovnet import validation
 from besovnet.diagnostics.baselines import baselines
 from besovnet.diagnostics.skill import GROUPS, MODELS, ROWS, Skill
 from besovnet.diagnostics.verdicts import on_class_weight, on_skill
@@ -74,13 +75,15 @@ def evaluate(
     >>> print(besovnet.evaluate(BesovRegressor(), X, y, groups=X["patient"]))
     """
     if not isinstance(model, Estimator):
-        raise settings.refusal("model", "a BesovRegressor, BesovClassifier or BesovSurvival", model)
-    level = settings.probability("level", level)
+        raise validation.refusal(
+            "model", "a BesovRegressor, BesovClassifier or BesovSurvival", model
+        )
+    level = validation.probability("level", level)
     X = inputs.checked_table(X, least_rows=3)
     known = {"trials": trials, "event": event, "entry": entry}
     chosen, target = model._checked(), model._target(X, y, sample_weight, exposure, **known)
     X = inputs.take(X, target.rows) if len(target.rows) < len(X) else X
-    folds = settings.whole_number("folds", folds, least=2, most=len(X))
+    folds = validation.whole_number("folds", folds, least=2, most=len(X))
     seed = settings.seed_from(random_state)
 
     # The columns are read once, so that an error names its true row, and so that no fold reads

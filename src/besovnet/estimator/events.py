@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, argument
 from besovnet.estimator.target import UserColumn
 from besovnet.tables.wording import listing, quote
 
@@ -25,7 +25,7 @@ def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.n
         return pd.Series(y[time], name=time), y[flags[0]]
     if y is not None and event is None:
         raise InputError(
-            "Say which times are events and which are censored: pass event= (--event). If none is "
+            "Say which times are events and which are censored: pass event=. If none is "
             "censored, pass event=True."
         )
     if y is None or isinstance(event, bool):
@@ -36,9 +36,10 @@ def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.n
         return y, np.isin(values, _matches(found, chosen))
     if not set(found) <= {0, 1}:
         raise InputError(
-            f"The event has the values {listing([_shown(each) for each in found])}. Say which "
-            f"one marks the event, as in event_value={_shown(found[-1])!r} (--event-value), or "
-            "give True and False. All others then count as censored."
+            f"The event has the values {listing([_shown(each) for each in found])}. "
+            "Say which one marks the event, as in "
+            + argument("event_value", _shown(found[-1]))
+            + ", or give True and False. All others then count as censored."
         )
     return y, values == 1
 

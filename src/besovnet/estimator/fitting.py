@@ -10,6 +10,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 import besovnet
+from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.encoding.encoder import Encoder
 from besovnet.engines.base import FEWEST_CASES, Run, Task
@@ -100,7 +101,7 @@ def fit(
 
 def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:
     more = settings.more_draws(more)
-    chosen: dict[str, Any] = fit.settings | {"n_jobs": settings.jobs(n_jobs)}
+    chosen: dict[str, Any] = fit.settings | {"n_jobs": validation.cores("n_jobs", n_jobs)}
     verbose = settings.verbosity(verbose)
     engine = settings.engine_named(chosen["engine"])
     checkpoint = _checkpoint(checkpoint_path)
@@ -132,7 +133,7 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
 
 
 def _checkpoint(path: Any) -> Checkpoint | None:
-    return None if path is None else Checkpoint(settings.file_path("checkpoint", path))
+    return None if path is None else Checkpoint(validation.file_path("checkpoint", path))
 
 
 def _task(

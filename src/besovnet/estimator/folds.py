@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked, parameter
 from besovnet.estimator.target import Target
 from besovnet.model.clusters import in_folds
 from besovnet.model.observations import Observations
@@ -33,8 +33,10 @@ def split(
     rng = np.random.default_rng(seed)
     if groups is not None and time is not None:
         raise InputError(
-            "Give groups (--group) or time (--time), not both. The first asks how well new groups "
-            "are predicted, and the second how well later rows are."
+            marked(
+                "Give {groups=} or {time=}, not both. The first asks how well new groups are "
+                "predicted, and the second how well later rows are."
+            )
         )
     if time is not None:
         return _in_time(_ranks(target.beside("time", time)), folds)
@@ -94,7 +96,7 @@ def _ranks(times: pd.Series) -> np.ndarray:
     is_category = isinstance(times.dtype, pd.CategoricalDtype)
     if not (times.cat.ordered if is_category else not pd.api.types.is_string_dtype(times)):
         raise InputError(
-            f"time (--time) must hold numbers or dates, but it holds text such as "
+            parameter("time") + " must hold numbers or dates, but it holds text such as "
             f"{str(times.iloc[0])!r}. Convert it, or make it an ordered category."
         )
     return pd.factorize(times, sort=True)[0]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from besovnet import validation
 from besovnet.errors import InputError
-from besovnet.estimator import settings
 from besovnet.estimator.class_weights import as_given
 from besovnet.estimator.classifier import BesovClassifier
 from besovnet.estimator.regressor import BesovRegressor
@@ -27,7 +27,7 @@ def load(path: PathLike) -> BesovRegressor | BesovClassifier | BesovSurvival:
     --------
     >>> besovnet.load("houses.model").predict(X_new)
     """
-    fit = model_file.load(settings.file_path("path", path))
+    fit = model_file.load(validation.file_path("path", path))
     model = ESTIMATORS[fit.outcome.task]()
     known = {name for each in ESTIMATORS.values() for name in each().get_params()}
     if fit.settings.keys() - known:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from besovnet import validation
 from besovnet.diagnostics.verdicts import on_class_weight
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import BesovWarning, InputError, marked
 from besovnet.estimator.settings import seed_from
 from besovnet.model.observations import Observations
 from besovnet.posterior.typical import Typical
-from besovnet.questions.arguments import check_probability
 from besovnet.questions.changes import changes
 from besovnet.questions.contrasts import contrast
 from besovnet.questions.effects import partial_dependence
@@ -156,6 +156,8 @@ class QuestionsMixin:
         """
         if isinstance(getattr(self, "posterior_", None), Typical):
             raise InputError("A typical group has no explanation. Ask the model itself.")
+        if level is not None:
+            validation.probability("level", level)
         known = self._over_rows(
             X, lambda _, rows: np.vstack([rows.inputs.T, rows.exposures]), exposure=exposure
         )
@@ -207,7 +209,8 @@ class QuestionsMixin:
         per_log = isinstance(scale, str) and scale == "elasticity"
         if per_log and not self._fitted.outcome.ratio_name:
             raise InputError(
-                'An elasticity needs a link. For amounts, fit with family="lognormal".'
+                "An elasticity needs a link. "
+                + marked('For amounts, fit with {family="lognormal"}.')
             )
         asked = column, values, along, _level(level, draws), per_log
         return self._answer(
@@ -370,9 +373,11 @@ class QuestionsMixin:
         """
         fit = self._fitted
         if label is None and fit.outcome.responses:
-            raise InputError("Say which class's probability the goal is about, with label=.")
+            raise InputError(
+                marked("Say which class's probability the goal is about, with {label=}.")
+            )
         seed = fit.seed if random_state is None else seed_from(random_state)
-        check_probability("level", level)
+        validation.probability("level", level)
         asked = (n, goal, bounds, candidates, pending, level, seed)
         return self._answer(label, time, lambda fit: suggest(fit, *asked))
 
@@ -441,5 +446,5 @@ class QuestionsMixin:
 
 
 def _level(level: float, draws: bool) -> float | None:
-    check_probability("level", level)
+    validation.probability("level", level)
     return None if draws else level

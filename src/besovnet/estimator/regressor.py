@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import InputError
@@ -384,8 +385,8 @@ class BesovRegressor(RegressorMixin, Estimator):
 
 
 def _quantiles(probabilities: list[float], kind: Kind) -> Any:
-    if not settings.is_one_of(kind, ("predictive", "credible")):
-        raise settings.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
+    if not validation.is_one_of(kind, ("predictive", "credible")):
+        raise validation.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
     return _in_counts(
         lambda each, rows: each.quantiles(rows, probabilities, kind).T, kind == "predictive"
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from importlib import import_module
 from numbers import Integral, Real
@@ -13,11 +12,22 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, argument, marked
 from besovnet.likelihoods import KINDS
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.validation import (
+    cores,
+    is_number,
+    is_one_of,
+    is_whole,
+    one_of,
+    positive,
+    probability,
+    refusal,
+    whole_number,
+)
 
 ENGINES = ("sparse", "dense")
 FAMILIES = ("gaussian", "poisson", "negbin", "lognormal", "hurdle", "binomial", "beta")
@@ -36,31 +46,36 @@ _STANDING = {
 def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]:
     """The settings in their plainest form. Each engine then checks what it alone knows."""
     if "family" in settings and not is_one_of(settings["family"], FAMILIES):
-        choices = f"one of {', '.join(map(repr, FAMILIES))} (classes take BesovClassifier)"
-        raise refusal("family", choices, settings["family"])
+        names = ", ".join(map(repr, FAMILIES))
+        classifier = argument("family", "classes", in_python="BesovClassifier")
+        raise refusal(
+            "family", f"one of {names} (classes take " + classifier + ")", settings["family"]
+        )
     if "s" not in settings and is_one_of(settings["architecture"], ("theorem",)):
-        raise InputError('architecture="theorem" is for regression. Leave it out.')
+        raise InputError(marked('{architecture="theorem"} is for regression. Leave it out.'))
     standing = _STANDING | {"family": family}
     settings = settings | {name: each for name, each in standing.items() if name not in settings}
     plain = dict(settings)
-    if not is_one_of(settings["engine"], ENGINES):
-        raise refusal("engine", "'sparse' or 'dense'", settings["engine"])
+    one_of("engine", settings["engine"], ENGINES)
     plain["prior"] = _prior(settings["prior"])
     plain["architecture"] = _architecture(settings["architecture"])
     if is_number(settings["noise"]) and settings["noise"] == 0:
         plain["noise"] = 0.0
+    elif is_number(settings["noise"]):
+        plain["noise"] = positive("noise", settings["noise"])
     elif not is_one_of(settings["noise"], NOISES):
         choices = "'auto', 'constant', 'varying', 'student', or the known noise sd as a number"
-        plain["noise"] = positive("noise", settings["noise"], choices)
+        raise refusal("noise", choices, settings["noise"])
     if plain["family"] != "gaussian" and plain["noise"] != "auto":
         raise InputError(
-            f"noise={plain['noise']!r} belongs to the Gaussian family, and "
-            f"family={plain['family']!r} has a noise of its own. Leave out one of the two."
+            argument("noise", plain["noise"])
+            + " belongs to the Gaussian family, and "
+            + argument("family", plain["family"])
+            + " has a noise of its own. Leave out one of the two."
         )
     if plain["family"] != "gaussian" and plain["engine"] == "dense":
-        what = f"family={plain['family']!r}" if plain["family"] in FAMILIES else family
         raise InputError(
-            f'The dense engine fits the Gaussian family only. For {what}, use engine="sparse".'
+            "The dense engine fits the Gaussian family only, so " + marked('use {engine="sparse"}.')
         )
     for name, most in (("chains", _MOST_CHAINS), ("draws", _MOST_DRAWS)):
         if settings[name] is not None:
@@ -69,10 +84,8 @@ def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]
         raise refusal("sampler", "None or the name of a sampler", settings["sampler"])
     for name in ("s", "bound_constant", "horizon"):
         if settings.get(name) is not None:
-            plain[name] = positive(name, settings[name], "None or a positive, finite number")
-    if not (is_number(settings["p"]) and settings["p"] > 0):
-        raise refusal("p", "a positive number or math.inf", settings["p"])
-    plain["p"] = _as_float(settings["p"])
+            plain[name] = positive(name, settings[name])
+    plain["p"] = positive("p", settings["p"], infinite=True)
     if not isinstance(settings["keep_outliers"], bool | np.bool_):
         raise refusal("keep_outliers", "True or False", settings["keep_outliers"])
     plain["keep_outliers"] = bool(settings["keep_outliers"])
@@ -81,10 +94,10 @@ def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]
         if not isinstance(plain["event_value"], str | Real):
             raise refusal("event_value", "one number or one piece of text", value)
     if (column := settings["treatment"]) is not None:
-        if not (isinstance(column, str) or _is_whole(column)):
+        if not (isinstance(column, str) or is_whole(column)):
             raise refusal("treatment", "the name or the position of one column", column)
         plain["treatment"] = column if isinstance(column, str) else int(column)
-    plain["n_jobs"] = jobs(settings["n_jobs"])
+    plain["n_jobs"] = cores("n_jobs", settings["n_jobs"])
     plain["verbose"] = verbosity(settings["verbose"])
     return plain
 
@@ -107,12 +120,6 @@ def known_sd(chosen: dict[str, Any]) -> float | None:
     return None if isinstance(chosen["noise"], str) else chosen["noise"]
 
 
-def jobs(n_jobs: Any) -> int | None:
-    if n_jobs is not None and not (_is_whole(n_jobs) and n_jobs != 0):
-        raise refusal("n_jobs", "a number of cores, or -1 for all of them", n_jobs)
-    return None if n_jobs is None else int(n_jobs)
-
-
 def verbosity(verbose: Any) -> bool | None:
     if not isinstance(verbose, Integral | np.bool_ | None):
         raise refusal("verbose", "None (progress on a terminal only), True or False", verbose)
@@ -121,7 +128,7 @@ def verbosity(verbose: Any) -> bool | None:
 
 def seed_from(random_state: Any) -> int:
     """An integer is the seed itself. A generator, or NumPy's global one for None, gives one."""
-    if _is_whole(random_state) and 0 <= random_state < 2**63:
+    if is_whole(random_state) and 0 <= random_state < 2**63:
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
@@ -136,26 +143,8 @@ def engine_named(name: str) -> ModuleType:
     return import_module(f"besovnet.engines.{name}")
 
 
-def file_path(name: str, path: Any) -> str:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
-        raise refusal(name, "the path of a file", path)
-    return os.path.expanduser(path)
-
-
 def more_draws(draws: Any) -> int:
     return whole_number("draws", draws, most=_MOST_DRAWS)
-
-
-def whole_number(name: str, value: Any, *, least: int = 1, most: int) -> int:
-    if not (_is_whole(value) and least <= value <= most):
-        raise refusal(name, f"a whole number from {least} to {most:,}", value)
-    return int(value)
-
-
-def probability(name: str, value: Any) -> float:
-    if not (is_number(value) and 0 < value < 1):
-        raise refusal(name, "strictly between 0 and 1, such as 0.95", value)
-    return float(value)
 
 
 def central(name: str, level: Any) -> list[float]:
@@ -169,36 +158,6 @@ def probabilities(name: str, values: Any) -> list[float]:
     if not listed or not all(is_number(value) and 0 < value < 1 for value in listed):
         raise refusal(name, "numbers strictly between 0 and 1, such as [0.1, 0.5, 0.9]", values)
     return [float(value) for value in listed]
-
-
-def refusal(name: str, wanted: str, value: Any) -> InputError:
-    shown = repr(value)
-    return InputError(f"{name} must be {wanted}, not {shown[:80]}{'...' * (len(shown) > 80)}.")
-
-
-def is_one_of(value: Any, names: tuple[str, ...]) -> bool:
-    return isinstance(value, str) and value in names
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _as_float(value: Any) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-
-
-def positive(name: str, value: Any, wanted: str) -> float:
-    if not (is_number(value) and 0 < _as_float(value) < math.inf):
-        raise refusal(name, wanted, value)
-    return float(value)
 
 
 def _prior(prior: Any) -> str | Prior | tuple[LayerPrior, ...] | None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
@@ -188,7 +189,7 @@ class BesovSurvival(Estimator):
         """The mean time without the event, counted up to a horizon: by default `horizon_`."""
         timeline = self._timeline
         if horizon is not None:
-            horizon = settings.positive("horizon", horizon, "a positive time")
+            horizon = validation.positive("horizon", horizon)
             timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
         return self._of_law(
             X, lambda distribution: average(distribution.weighted_survival(*timeline.nodes))

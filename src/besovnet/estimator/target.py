@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.frames import is_frame
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import BesovWarning, InputError, argument, parameter
 from besovnet.fit import Fit
 from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations
@@ -22,7 +22,11 @@ from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
 _SIZES = (1e-100, 1e100)  # of a weight or an exposure
-_OWNERS = {"trials": 'family="binomial"', "event": "BesovSurvival", "entry": "BesovSurvival"}
+_OWNERS = {
+    "trials": argument("family", "binomial"),
+    "event": "BesovSurvival",
+    "entry": "BesovSurvival",
+}
 _MEANINGS = {"trials": "how many each row's successes are out of", "event": "which rows had one"}
 
 
@@ -74,7 +78,7 @@ class Target:
         """`known` holds the other arguments of `fit` that have a value for each row."""
         columns = _columns(outcome, X, {"exposure": exposure, **known}) | {"y": UserColumn(y, X)}
         for name in set(outcome.needs) - set(columns):
-            raise InputError(f"{_OWNERS[name]} needs {name}= (--{name}): {_MEANINGS[name]}.")
+            raise InputError(_OWNERS[name] + " needs " + argument(name) + f": {_MEANINGS[name]}.")
         given, (rows, weight) = columns["y"], _weighted_rows(weight, X)
         sizes = _size_of(outcome, columns, may_be_zero=True)
         _need_two(rows)
@@ -162,7 +166,7 @@ def _weighted_rows(weight: Any, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
     if (weights := _sizes("sample_weight", weight, X, may_be_zero=True)) is None:
         return np.arange(len(X)), None
     if not weights.any():
-        raise InputError("Every weight is zero. At least two rows need a positive sample_weight.")
+        raise InputError("Every weight is zero. At least two rows need a positive one.")
     return np.flatnonzero(weights), weights[weights > 0]
 
 
@@ -178,7 +182,7 @@ def _columns(outcome: Outcome, X: Any, known: dict[str, Any]) -> dict[str, UserC
         if name in outcome.unused:
             raise InputError(outcome.unused[name])
         if name not in (outcome.size, *outcome.needs, *outcome.takes):
-            raise InputError(f"{name}= (--{name}) is only for {_OWNERS[name]}. Leave it out.")
+            raise InputError(argument(name) + " is only for " + _OWNERS[name] + ". Leave it out.")
     return {name: UserColumn(values, X, name) for name, values in given.items()}
 
 
@@ -195,11 +199,12 @@ def _sizes(name: str, given: Any, X: Any, may_be_zero: bool) -> np.ndarray | Non
         given = np.full(len(X), given)
     if np.ndim(np.asarray(given, object)) > 1:
         raise InputError(f"{name} must hold one number a row, but it has more than one dimension.")
-    sizes = _finite(_as_numbers(_column(given, X, name), name, given), name, given)
+    title = parameter(name)
+    sizes = _finite(_as_numbers(_column(given, X, name), title, given), title, given)
     fine = ((_SIZES[0] < sizes) & (sizes < _SIZES[1])) | ((sizes == 0) & may_be_zero)
     if len(bad := np.flatnonzero(~fine)):
         raise InputError(
-            f"{name} is {sizes[bad[0]]:g} in {_row(given, bad[0])}. It must be positive, from "
+            title + f" is {sizes[bad[0]]:g} in {_row(given, bad[0])}. It must be positive, from "
             f"{_SIZES[0]:g} to {_SIZES[1]:g}{', or 0 to leave the row out' * may_be_zero}."
         )
     return sizes
@@ -249,12 +254,12 @@ def _finite(numbers: np.ndarray, name: str, y: Any) -> np.ndarray:
         fault = "missing (NaN)" if np.isnan(numbers[bad[0]]) else "infinite"
         others = f", and not finite in {len(bad) - 1:,} more" * (len(bad) > 1)
         raise InputError(
-            f"{name} is {fault} in {_row(y, bad[0])}{others}. "
+            name + f" is {fault} in {_row(y, bad[0])}{others}. "
             "Drop those rows, or fill in their values."
         )
     if len(bad := np.flatnonzero(np.abs(numbers) > _LARGEST)):
         raise InputError(
-            f"{name} is {numbers[bad[0]]:.3g} in {_row(y, bad[0])}, beyond ±{_LARGEST:g}. "
+            name + f" is {numbers[bad[0]]:.3g} in {_row(y, bad[0])}, beyond ±{_LARGEST:g}. "
             "If that stands for a missing value, drop the row; otherwise use larger units."
         )
     return numbers
@@ -270,7 +275,7 @@ def _as_numbers(values: np.ndarray, name: str, y: Any) -> np.ndarray:
     if values.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} must hold real numbers.")
     if values.dtype.kind in "mM":
-        raise InputError(f"{name} holds dates or durations. Turn them into numbers, such as days.")
+        raise InputError(name + " holds dates or durations. Turn them into numbers, such as days.")
     if values.dtype.kind in "biuf":
         return values.astype(np.float64)
     numbers = np.empty(len(values))
@@ -279,8 +284,10 @@ def _as_numbers(values: np.ndarray, name: str, y: Any) -> np.ndarray:
             numbers[row] = np.nan if value is None or value is pd.NA else float(value)
         except (TypeError, ValueError, OverflowError):
             raise InputError(
-                f"{name} must hold numbers, but {_row(y, row)} has {repr(value)[:40]}. "
-                "Correct that value. A target of categories calls for BesovClassifier."
+                name + f" must hold numbers, but {_row(y, row)} has {repr(value)[:40]}. "
+                "Correct that value. A target of categories calls for "
+                + argument("family", "classes", in_python="BesovClassifier")
+                + "."
             ) from None
     return numbers
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import entry_point
-from besovnet.errors import InputError
+from besovnet.errors import InputError, argument
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.distribution import Distribution
@@ -58,8 +58,9 @@ class Gaussian(Likelihood):
             return Standardisation(center, scale, _CLIP_FACTOR * reach / scale, noise)
         if not _NOISE_RATIOS[0] <= sd / scale <= _NOISE_RATIOS[1]:
             raise InputError(
-                f"noise={sd:g} is out of all proportion to y, whose sd is {scale:g}. Give the "
-                "noise sd in y's units, within a factor of 1e8 of that, or let it be learned."
+                argument("noise", sd)
+                + f" is out of all proportion to y, whose sd is {scale:g}. Give the noise sd in "
+                "y's units, within a factor of 1e8 of that, or let it be learned."
             )
         known = float(f"{sd / scale:.10g}")  # rounded, so that other units give the same draws
         noise = Noise(cls.kind, sd=known)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, argument, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.lognormal import Lognormal
@@ -21,8 +21,8 @@ from besovnet.outcomes.ridge import with_normal_noise
 class Amounts(Outcome):
     name = "amount"
     families: ClassVar[tuple[type[Likelihood], ...]] = (Lognormal,)
-    requirement: ClassVar[str] = (
-        'must be positive. If it holds zeros, use family="hurdle", or "negbin" for counts'
+    requirement: ClassVar[str] = "must be positive. " + marked(
+        'If it holds zeros, use {family="hurdle"}, or "negbin" for counts'
     )
     checks: ClassVar[tuple[str, ...]] = (*Outcome.checks, "total")
     score = score_title = "deviance"
@@ -41,7 +41,10 @@ class Amounts(Outcome):
         if len(bad := np.flatnonzero(self.impossible(y))):
             raise InputError(
                 f"{given.title} is {y[bad[0]]:.10g} in {given.place(rows[bad[0]])}, but with "
-                f'family="{self.family.kind}" it {self.requirement}.'
+                + argument("family", self.family.kind)
+                + " it "
+                + self.requirement
+                + "."
             )
         return self, y
 

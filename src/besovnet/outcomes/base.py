@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import AnyRows, Observations, StandardRows
@@ -72,8 +72,12 @@ class Outcome(ABC):
     has_spikes: ClassVar[bool] = True  # a lone y can lie far from its neighbours by mistake
     # The options of a prediction that mean nothing here, each with the reason.
     unused: ClassVar[dict[str, str]] = {
-        "exposure": 'An exposure multiplies the mean of a count. Use family="poisson", "negbin" or '
-        '"hurdle" (--family), or fit y over the exposure, with the exposure as the weight.'
+        "exposure": (
+            marked(
+                'An exposure multiplies the mean of a count. Use {family="negbin"}, "poisson" or '
+                '"hurdle", or fit y over the exposure, with the exposure as the weight.'
+            )
+        )
     }
     # Of several networks, the one that the report draws, and what it says of the rest.
     drawn_network: ClassVar[int] = -1

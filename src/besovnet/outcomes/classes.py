@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, argument, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.softmax import ClassDistribution, Softmax
@@ -40,8 +40,10 @@ class Classes(Probabilities, Discrete):
     traces = ("log_likelihood",)
     unused: ClassVar = NO_WEIGHTS | {
         "exposure": "An exposure multiplies the mean of a count. A classifier takes none.",
-        "quantiles": "Classes have no --quantiles. For the probabilities' intervals, give "
-        "--credible.",
+        "quantiles": (
+            "Classes have no quantiles. "
+            + marked("For the probabilities' intervals, give {credible=True}.")
+        ),
     }
     task = "Classification"
     score, score_title, constant = "log_loss", "log loss", "the base rate"
@@ -63,13 +65,16 @@ class Classes(Probabilities, Discrete):
         if labels.dtype.kind == "f" and len(labels) > 2 and np.any(labels != np.round(labels)):
             raise InputError(
                 f"Unknown label type: continuous. {given.title} holds fractions, which calls for "
-                "BesovRegressor. If they are labels, pass them as text."
+                + argument("family", "gaussian", in_python="BesovRegressor")
+                + ". If they are labels, pass them as text."
             )
         if len(labels) > min(_MOST_CLASSES, max(_FEW_CLASSES, len(rows) // _ROWS_A_CLASS)):
             raise InputError(
                 f"{given.title} has {len(labels):,} classes in {len(rows):,} rows. A classifier "
                 f"takes up to {_MOST_CLASSES}, with several rows each. Check that it is not an "
-                "identifier, merge the rare classes, or for numbers use BesovRegressor."
+                "identifier, merge the rare classes, or for numbers use "
+                + argument("family", "gaussian", in_python="BesovRegressor")
+                + "."
             )
         weightless = everything[positions(labels, everything) < 0]
         found = self._arranged(labels, weightless, given.order)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import optimize, special
 from sklearn.linear_model import PoissonRegressor
 
+from besovnet.errors import marked
 from besovnet.likelihoods.base import Values
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.negbin import NegativeBinomial
@@ -28,7 +29,7 @@ class Counts(Discrete, Amounts):
     families = (Poisson, NegativeBinomial)
     requirement = (
         "must hold counts: whole numbers from 0 to 10¹⁵. For a rate, fit the count and give the "
-        'exposure. For other numbers, use family="gaussian"'
+        "exposure. " + marked('For other numbers, use {family="gaussian"}')
     )
     checks = ("intervals", "noise")
     unused = NO_WEIGHTS

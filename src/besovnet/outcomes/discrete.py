@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from besovnet.errors import parameter
 from besovnet.model.clusters import merged
 from besovnet.model.observations import AnyRows, Observations
 from besovnet.outcomes.base import TINY, Outcome
@@ -11,7 +12,9 @@ from besovnet.outcomes.base import TINY, Outcome
 _OVERSTATED = 1.5  # the weights' sum over their effective number of rows
 _LARGE_WEIGHT, _MANY_ROWS = 20, 30
 _UNDERSTATED = 0.2
-NO_WEIGHTS = {"weights": "--weights changes no prediction of this model. Leave it out."}
+NO_WEIGHTS = {
+    "weights": parameter("sample_weight") + " changes no prediction of this model. Leave it out."
+}
 
 
 class Discrete(Outcome):

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
 from besovnet.likelihoods.distribution import Distribution
@@ -31,12 +31,13 @@ class Shares(Probabilities, Discrete):
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
         y = given.numbers()[rows]
         if len(bad := np.flatnonzero((y < 0) | (y > 1))):
-            advice = 'For successes out of trials, use family="binomial".'
+            advice: str = marked('For successes out of trials, use {family="binomial"}.')
             if 0 <= y.min() <= y.max() <= 100:
                 advice = "If these are percentages, divide them by 100."
             raise InputError(
-                f"{given.title} is {y[bad[0]]:.10g} in {given.place(rows[bad[0]])}, but with "
-                f'family="beta" it must lie from 0 to 1. {advice}'
+                f"{given.title} is {y[bad[0]]:.10g} in {given.place(rows[bad[0]])}"
+                + marked(', but with {family="beta"} it must lie from 0 to 1. ')
+                + advice
             )
         return self, y
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.binomial import Binomial
 from besovnet.likelihoods.poisson import is_count
 from besovnet.model.observations import AnyRows, Observations
@@ -36,9 +36,11 @@ class Successes(Shares):
             )
         if len(bad := np.flatnonzero(~is_count(y) | (y > trials))):
             raise InputError(
-                f"{given['y'].title} is {y[bad[0]]:.10g} in {given['y'].place(rows[bad[0]])}, but "
-                f'with family="binomial" it must count successes, from 0 to that row\'s '
-                f"{trials[bad[0]]:.10g} trials. If it is a share, multiply it by the trials."
+                f"{given['y'].title} is {y[bad[0]]:.10g} in {given['y'].place(rows[bad[0]])}"
+                + marked(
+                    ', but with {family="binomial"} it must count successes, from 0 to that row\'s '
+                )
+                + f"{trials[bad[0]]:.10g} trials. If it is a share, multiply it by the trials."
             )
         weight = data.weights * trials
         return replace(data, y=data.y / trials, weight=weight, exposure=None, trials=trials)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.hazards import Hazards, ProportionalHazards, SurvivalDistribution
 from besovnet.model.observations import AnyRows, Observations, StandardRows
@@ -42,7 +42,9 @@ class Times(Discrete):
     remarks = ("events",)
     traces = ("log_likelihood",)
     unused: ClassVar = NO_WEIGHTS | {
-        "exposure": "A time to an event takes no exposure. For late entry, give entry (--entry)."
+        "exposure": (
+            "A time to an event takes no exposure. " + marked("For late entry, give {entry=}.")
+        )
     }
     has_levels = False
 
@@ -85,8 +87,8 @@ class Times(Discrete):
     def check(self, data: Observations) -> None:
         if not data.events.any():
             raise InputError(
-                "No row has an event, so there is nothing to learn the hazard from. Check which "
-                "value marks the event (event_value=, --event-value)."
+                "No row has an event, so there is nothing to learn the hazard from. "
+                + marked("Check which value marks the event, and give it as {event_value=}.")
             )
 
     def allows(self, y: np.ndarray) -> bool:

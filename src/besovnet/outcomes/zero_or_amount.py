@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hurdle import Hurdle
 from besovnet.model.observations import Observations, StandardRows
@@ -20,7 +20,9 @@ _FEWEST_AMOUNTS = 3  # that can show one of them to be far out
 
 class ZeroOrAmount(Discrete, Amounts):
     families = (Hurdle,)
-    requirement = 'must be 0 or positive. For amounts of either sign, use family="gaussian"'
+    requirement = "must be 0 or positive. " + marked(
+        'For amounts of either sign, use {family="gaussian"}'
+    )
     checks = ("intervals", "total")
     unused: ClassVar = NO_WEIGHTS
     predictions = ("chance_positive", "mean_if_positive")

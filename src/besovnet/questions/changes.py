@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from besovnet import validation
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
-from besovnet.questions.arguments import check_probability
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
@@ -61,7 +61,7 @@ def changes(
     fit: Fit, column: str | int | None = None, min_probability: float = 0.25
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_probability("min_probability", min_probability)
+    validation.probability("min_probability", min_probability)
     axis = Axis.of(fit, column).ordered("a change", "partial_dependence()")
     table, _ = _remembered(fit, axis)
     return table[table["probability"] >= min_probability].reset_index(drop=True)

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from besovnet.encoding.inputs import checked_table, encoded_blocks
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import BesovWarning, InputError, marked
 from besovnet.fit import Fit
 from besovnet.questions import response
-from besovnet.questions.arguments import check_level
 from besovnet.questions.axes import Axis
 from besovnet.questions.correction import Residuals, prior_sds, terms
 from besovnet.questions.evaluator import Evaluator
@@ -42,7 +41,6 @@ def contrast(
     versus: Any = None,
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_level(level)
     on_link = response.is_link(scale)
     _check_options(by, per_row, ratio and on_link, bins, versus)
     if on_link:
@@ -257,8 +255,10 @@ def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:
     before, after = fit.posterior.center + fit.posterior.scale * means
     if np.quantile(np.minimum(before, after), (1 - (level or 0.95)) / 2, axis=0).min() <= 0:
         raise InputError(
-            "A ratio needs means that are clearly positive, and some here may be 0 or less. "
-            'Ask for the difference, or fit a positive y with family="lognormal".'
+            marked(
+                "A ratio needs means that are clearly positive, and some here may be 0 or less. "
+                'Ask for the difference, or fit a positive y with {family="lognormal"}.'
+            )
         )
     valid = (before > 0) & (after > 0)
     draws = np.where(valid, after / np.where(valid, before, 1), np.nan)

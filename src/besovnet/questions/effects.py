@@ -14,7 +14,6 @@ from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response
-from besovnet.questions.arguments import check_level
 from besovnet.questions.axes import Axis
 from besovnet.questions.bands import simultaneous_band
 from besovnet.questions.evaluator import Evaluator
@@ -35,7 +34,6 @@ def partial_dependence(
     local: bool = False,
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_level(level)
     if isinstance(column, tuple | list):
         if local:
             raise InputError("Accumulated local effects are for one column. Leave out local.")

@@ -11,7 +11,6 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import shuffled_rows
 from besovnet.posterior.usage import spaced_draws
 from besovnet.questions import response
-from besovnet.questions.arguments import check_level
 from besovnet.questions.evaluator import Evaluator
 
 _ROWS, _DRAWS = 512, 200
@@ -20,7 +19,6 @@ _MOST_COLUMNS = 12  # a column that does little alone or with others is in no st
 
 def interactions(fit: Fit, level: float | None = 0.95) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_level(level)
     pairs, draws = fit.remembered("interactions", lambda: _strengths(fit))
     table = response.interval_table(draws, level).clip(lower=0).rename(columns={"mean": "strength"})
     order = np.argsort(-np.maximum(draws.mean(axis=0), 0), kind="stable")

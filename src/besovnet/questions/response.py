@@ -17,6 +17,7 @@ from besovnet.model.timeline import Timeline
 from besovnet.outcomes.linked import Linked
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.tables.wording import find_name, listing, quote
+from besovnet.validation import one_of
 
 
 def focused(fit: Fit, label: Any) -> Fit:
@@ -54,9 +55,7 @@ def on_scale(fit: Fit, scale: Any) -> Fit:
 
 
 def is_link(scale: Any) -> bool:
-    if not (isinstance(scale, str) and scale in ("response", "link")):
-        raise InputError(f"scale must be 'response' or 'link', not {repr(scale)[:80]}.")
-    return scale == "link"
+    return one_of("scale", scale, ("response", "link")) == "link"
 
 
 def as_ratios(table: pd.DataFrame) -> pd.DataFrame:

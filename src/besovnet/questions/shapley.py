@@ -23,7 +23,6 @@ from besovnet.posterior.subsets import blocks, shuffled_rows
 from besovnet.posterior.usage import costs
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response
-from besovnet.questions.arguments import check_probability
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.wide_shapley import WideShapley
 
@@ -54,8 +53,6 @@ def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     """The table that the estimator's method of this name describes, for encoded rows."""
     rows, columns = Observations.at(rows), len(fit.encoder.columns)
     counts = fit.outcome.counts(fit.observations)
-    if level is not None:
-        check_probability("level", level)
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
     # A wide part's values are held for all draws at once, so the rows go in large blocks.
     parts = blocks(max(len(rows), 1), len(fit.draws) * len(fit.draws.outputs) * columns // 16 + 1)

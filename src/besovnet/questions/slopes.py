@@ -16,7 +16,6 @@ import pandas as pd
 from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.questions import response
-from besovnet.questions.arguments import check_level
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
@@ -41,7 +40,6 @@ def slope(
 
     `per_log` takes the slope along the log of the column.
     """
-    check_level(level)
     axis = Axis.of(fit, column).ordered("a slope", "contrast()")
     if len(axis.observed(2)) < 2:
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")

@@ -16,7 +16,6 @@ from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import evenly
 from besovnet.questions import response
-from besovnet.questions.arguments import check_level
 from besovnet.questions.domains import domains
 from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import listing, quote
@@ -32,7 +31,6 @@ def sobol(
     fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = None, groups: Any = None
 ) -> pd.DataFrame:
     """The table that the estimator's method of this name describes."""
-    check_level(level)
     training = Evaluator.of(fit, _DRAWS)
     table, counts = fit.table, training.counts
     if X is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.questions.axes import Axis
 from besovnet.tables.wording import find_name, listing, quote
+from besovnet.validation import is_whole, refusal
 
 _MOST_VALUES = 12  # a column of numbers with more is cut at its quartiles
 _MOST_BINS = 100
@@ -54,10 +54,8 @@ def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
     """The upper ends of all bins but the last."""
     if np.ndim(bins):
         return np.unique(axis.checked(bins).dropna().to_numpy())
-    if isinstance(bins, bool) or not isinstance(bins, Integral) or not 2 <= int(bins) <= _MOST_BINS:
-        raise InputError(
-            f"bins must be a number from 2 to {_MOST_BINS}, or a list of cuts; not {bins!r}."
-        )
+    if not (is_whole(bins) and 2 <= bins <= _MOST_BINS):
+        raise refusal("bins", f"a number from 2 to {_MOST_BINS}, or a list of cuts", bins)
     order = np.flatnonzero(~pd.isna(axis.training))
     order = order[np.argsort(axis.training[order], kind="stable")]
     cases = np.cumsum(fit.outcome.counts(fit.observations)[order])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from besovnet.questions import response
 from besovnet.questions.acquisition import Improvement, Learning, merit_of
 from besovnet.questions.domains import Space
 from besovnet.tables.wording import count
+from besovnet.validation import is_number, is_one_of, refusal, whole_number
 
 MOST_SUGGESTED = 200
 _DRAWS = 400
@@ -78,14 +78,11 @@ def suggest(
 
 
 def _check(n: Any, goal: Any) -> None:
-    if not isinstance(n, Integral) or isinstance(n, bool) or not 1 <= int(n) <= MOST_SUGGESTED:
-        raise InputError(f"n must be a whole number from 1 to {MOST_SUGGESTED}, not {n!r}.")
-    is_number = isinstance(goal, Real) and not isinstance(goal, bool) and np.isfinite(float(goal))
-    if not (is_number or (isinstance(goal, str) and goal in ("min", "max", "learn"))):
-        raise InputError(
-            "Say what the runs are for: goal must be 'min', 'max', a number to hit, or 'learn' to "
-            f"cut the model's error, not {repr(goal)[:80]}."
-        )
+    whole_number("n", n, most=MOST_SUGGESTED)
+    is_value = is_number(goal) and np.isfinite(float(goal))
+    if not (is_value or is_one_of(goal, ("min", "max", "learn"))):
+        goals = "'min', 'max', a number to hit, or 'learn' to cut the model's error"
+        raise refusal("goal", goals, goal)
 
 
 def _as_given(values: pd.Series) -> pd.Series:

@@ -13,8 +13,8 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 
 import besovnet
-from besovnet import cluster
-from besovnet.errors import InputError
+from besovnet import cluster, validation
+from besovnet.errors import InputError, argument
 from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
 from besovnet.posterior.mixing import rhat
@@ -23,7 +23,8 @@ from besovnet.studies.functions import KnownFunction, as_known, count_inputs, no
 from besovnet.studies.ledger import Ledger
 from besovnet.studies.outcome import Fit, Study
 from besovnet.tables.files import PathLike
-from besovnet.theory._calling import Function, positive, whole_number
+from besovnet.theory._calling import Function
+from besovnet.validation import positive, whole_number
 
 _ROWS_AT_ONCE = 2048
 _RHAT_POINTS = 256
@@ -68,12 +69,12 @@ def study(
     count_inputs(function, irrelevant, rotate)
     setting: dict[str, Any] = {"irrelevant": int(irrelevant), "rotate": bool(rotate)}
     wanted = _wanted(sizes, replicates)
-    M, seed = positive("M", M), whole_number("The seed", random_state, 0)
+    M, seed = positive("M", M), whole_number("random_state", random_state, least=0)
     noise_sd = noise_level(function, noise_sd)
     if noise_sd == 0:
         raise InputError("A study needs noise. Give a positive noise sd.")
     template = _template(model, noise_sd if known_noise else None)
-    cores = settings.jobs(n_jobs)
+    cores = validation.cores("n_jobs", n_jobs)
     ledger = Ledger(results, _identity(function, noise_sd, seed, template) | setting)
 
     def job(n: int, replicate: int) -> Any:
@@ -100,8 +101,8 @@ def study(
 def _wanted(sizes: Iterable[int], replicates: int) -> list[tuple[int, int]]:
     if not isinstance(sizes, Iterable):
         raise InputError(f"sizes must be a sequence of values of n, not {sizes!r}.")
-    distinct = sorted({whole_number("Each n", n, 2) for n in sizes})
-    fits = len(distinct) * whole_number("replicates", replicates, 1)
+    distinct = sorted({whole_number("n", n, least=2) for n in sizes})
+    fits = len(distinct) * whole_number("replicates", replicates)
     if not 1 <= fits <= _MOST_FITS:
         raise InputError(f"A study can have 1 to {_MOST_FITS:,} fits, not {fits:,}.")
     return [(n, replicate) for n in distinct for replicate in range(replicates)]
@@ -113,7 +114,9 @@ def _template(model: BesovRegressor | None, known_sd: float | None) -> BesovRegr
     template = BesovRegressor() if model is None else clone(model)
     if known_sd is not None:
         if template.noise not in ("auto", "constant", known_sd):
-            raise InputError(f"A known σ cannot be combined with noise={template.noise!r}.")
+            raise InputError(
+                "A known σ cannot be combined with " + argument("noise", template.noise) + "."
+            )
         template.set_params(noise=known_sd)
     return template.set_params(**_OWN_SETTINGS)
 

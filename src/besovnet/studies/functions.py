@@ -11,8 +11,9 @@ import pandas as pd
 from scipy.stats import qmc, special_ortho_group
 
 from besovnet.errors import InputError
-from besovnet.theory._calling import Function, positive, values_of, whole_number
+from besovnet.theory._calling import Function, values_of
 from besovnet.theory.smoothness import anisotropic_rate
+from besovnet.validation import positive, whole_number
 
 _NOISE_SHARE = 0.2  # of the function's standard deviation, where no noise level is given
 _MOST_INPUTS = 1000
@@ -43,16 +44,17 @@ class KnownFunction:
     def __post_init__(self) -> None:
         if not callable(self.formula):
             raise InputError(f"formula must be a function of an array, not {self.formula!r}.")
-        if whole_number("d", self.d, 1) > _MOST_INPUTS:
-            raise InputError(f"d can be at most {_MOST_INPUTS:,}, not {self.d:,}.")
+        whole_number("d", self.d, most=_MOST_INPUTS)
         positive("p", self.p, infinite=True)
         if self.s is not None:
             positive("s", self.s)
         if self.s_by_input is not None:
-            each = tuple(positive("Each s", s, infinite=True) for s in np.ravel(self.s_by_input))
+            each = tuple(
+                positive("s_by_input", s, infinite=True) for s in np.ravel(self.s_by_input)
+            )
             if len(each) != self.d:
                 raise InputError(f"Give one s for each of the {self.d} inputs, not {len(each)}.")
-            least = positive("The least s by input", min(each))
+            least = positive("s_by_input", min(each))
             if self.s is not None and self.s > least:
                 raise InputError(f"s = {self.s:g} exceeds the least s by input, {least:g}.")
             object.__setattr__(self, "s_by_input", each)
@@ -231,10 +233,10 @@ def simulate(
     """
     function = as_known(function)
     d = count_inputs(function, irrelevant, rotate)
-    if whole_number("n", n, 1) * (d + 2) > _MOST_CELLS:
+    if whole_number("n", n) * (d + 2) > _MOST_CELLS:
         raise InputError(f"n = {n:,} is too many rows: at most {_MOST_CELLS // (d + 2):,}.")
     if not isinstance(random_state, np.random.SeedSequence | None):
-        whole_number("The seed", random_state, 0)
+        whole_number("random_state", random_state, least=0)
     rng = np.random.default_rng(random_state)
     X = _grid(n, function.d) if grid else rng.random((n, function.d))
     truth = function(X)
@@ -248,7 +250,7 @@ def simulate(
 
 def count_inputs(function: KnownFunction, irrelevant: int, rotate: bool) -> int:
     """The number of inputs in simulated data, once the two settings have been checked."""
-    d = function.d + whole_number("The number of irrelevant inputs", irrelevant, 0)
+    d = function.d + whole_number("irrelevant", irrelevant, least=0)
     if d > _MOST_INPUTS:
         raise InputError(f"There can be at most {_MOST_INPUTS:,} inputs in all, not {d:,}.")
     if rotate and d == 1:

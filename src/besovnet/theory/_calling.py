@@ -1,13 +1,13 @@
-"""Calling a user's function on [0,1]^d, and checking the numbers that describe it."""
+"""Calling a user's function on [0,1]^d, and checking what it returns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from numbers import Integral, Real
 
 import numpy as np
 
 from besovnet.errors import InputError
+from besovnet.validation import whole_number
 
 Function = Callable[[np.ndarray], np.ndarray]  # (rows, d) -> (rows,)
 
@@ -52,20 +52,7 @@ def inputs_of(f: Function, d: int | None) -> int:
     declared = getattr(f, "d", getattr(f, "inputs", None))
     if d is not None and declared is not None and d != declared:
         raise InputError(f"The function has d = {declared}, not {d}. Leave d out.")
-    return whole_number("d", d if d is not None else declared or 1, 1)
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def positive(name: str, value: object, *, infinite: bool = False) -> float:
-    if not isinstance(value, Real) or not float(value) > 0 or (value == np.inf and not infinite):
-        allowed = "a positive number or inf" if infinite else "a positive, finite number"
-        raise InputError(f"{name} must be {allowed}, not {value!r}.")
-    return float(value)
+    return whole_number("d", d if d is not None else declared or 1)
 
 
 def lebesgue_norm(values: np.ndarray, p: float, weights: np.ndarray | float) -> float:

@@ -12,10 +12,11 @@ from scipy.stats import qmc
 from besovnet.errors import InputError
 from besovnet.model.network import Network
 from besovnet.theory import relu_blocks
-from besovnet.theory._calling import Function, inputs_of, lebesgue_norm, values_of, whole_number
+from besovnet.theory._calling import Function, inputs_of, lebesgue_norm, values_of
 from besovnet.theory.exact import Number, plain, reciprocal
 from besovnet.theory.sizing import BesovClass, Sizes, sizes
 from besovnet.theory.splines import Level, adaptive_terms, overlaps, uniform_terms
+from besovnet.validation import whole_number
 
 _MOST_TENTS = 26  # 4^(−27) is below float64's rounding
 _MOST_DEGREE = 10
@@ -77,7 +78,7 @@ def approximate(
             "Give the function's s for a smaller p."
         )
     adaptive = space.w > 0 if adaptive is None else bool(adaptive)
-    N = whole_number(f"With d = {d} and m = {m}, N", N, (m + 1) ** d)
+    N = whole_number("N", N, least=(m + 1) ** d)
     lemma = sizes(N, space)
     block = relu_blocks.spline(d, m, _tents(lemma, max(d, m)))
     one_spline = relu_blocks.as_network(block)

@@ -20,10 +20,9 @@ from besovnet.theory._calling import (
     Function,
     inputs_of,
     lebesgue_norm,
-    positive,
     values_of,
-    whole_number,
 )
+from besovnet.validation import positive, whole_number
 
 Source = Function | ArrayLike
 
@@ -66,7 +65,7 @@ def modulus(
     """
     values = grid_values(source, d, points)
     positive("p", p, infinite=True)
-    if whole_number("The order", order, 1) > _MOST_ORDER:
+    if whole_number("order", order) > _MOST_ORDER:
         raise InputError(f"The order must be at most {_MOST_ORDER}: higher ones amplify rounding.")
     directions = _directions(values.ndim, axis)
     side = min(values.shape) if axis is None else values.shape[axis]
@@ -209,7 +208,7 @@ def grid_values(source: Source, d: int | None = None, points: int | None = None)
     if callable(source):
         d = inputs_of(source, d)
         _check_axes(d)
-        side = _POINTS_AN_AXIS[d] if points is None else whole_number("points", points, 2)
+        side = _POINTS_AN_AXIS[d] if points is None else whole_number("points", points, least=2)
         if side**d > _MOST_POINTS:
             raise InputError(f"The grid may have {_MOST_POINTS:,} points in all. Lower points.")
         X = np.indices((side,) * d).reshape(d, -1).T / (side - 1)
@@ -236,7 +235,7 @@ def _directions(d: int, axis: int | None) -> list[tuple[int, ...]]:
     """The one axis, or else all axes and diagonals, one of each opposite pair."""
     if axis is None:
         return [signs for signs in product((-1, 0, 1), repeat=d) if signs > (0,) * d]
-    if whole_number("axis", axis, 0) >= d:
+    if whole_number("axis", axis, least=0) >= d:
         raise InputError(f"axis counts the inputs from 0, so it must be under {d}, not {axis}.")
     return [tuple(int(other == axis) for other in range(d))]
 
@@ -285,7 +284,7 @@ def _finest_resolved(one_step: int, order: int) -> int:
 
 
 def _checked_scales(scales: tuple[int, int], moduli: np.ndarray) -> tuple[int, int]:
-    first, last = (whole_number("A scale", j, 0) for j in scales)
+    first, last = (whole_number("scales", j, least=0) for j in scales)
     finest = int(np.count_nonzero(moduli)) - 1
     if not first + _FEWEST_SCALES - 1 <= last <= finest:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 
 
 class _MissingExtra(InputError, ImportError):
@@ -19,8 +19,10 @@ except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] not in ("jax", "jaxlib", "blackjax", "optax"):
         raise
     raise _MissingExtra(
-        "The dense engine needs JAX, BlackJAX and Optax. Install them by running "
-        'pip install ".[dense]" in a checkout of besovnet, or use engine="sparse".'
+        marked(
+            "The dense engine needs JAX, BlackJAX and Optax. Install them by running pip install "
+            '".[dense]" in a checkout of besovnet, or use {engine="sparse"}.'
+        )
     ) from error
 
 __all__ = ["specify", "start"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from besovnet import theory
 from besovnet.engines.dense.plan import check_size
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.model.priors import (
     Gaussian,
     Horseshoe,
@@ -53,15 +53,15 @@ def specify(
 ) -> Specification:
     """Fill in the defaults, and refuse what the dense engine cannot sample."""
     if isinstance(prior, str) and prior not in _FAMILIES:
-        other = ', or use engine="sparse"' if prior == "spike-and-slab" else ""
+        other = marked(' Or use {engine="sparse"}.') if prior == "spike-and-slab" else ""
         raise InputError(
-            f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}{other}."
+            f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}." + other
         )
     literal = architecture == "theorem"
     if not literal and (s is not None or p != math.inf or bound_constant is not None):
         raise InputError(
-            's, p and bound_constant size the theorem\'s network. Add architecture="theorem", or '
-            "leave them out."
+            "s, p and bound_constant size the theorem's network. "
+            + marked('Add {architecture="theorem"}, or leave them out.')
         )
     if literal:
         shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
@@ -86,17 +86,19 @@ def check_supported(specification: Specification) -> None:
         )
     if any(layer.hyperprior is not None for layer in specification.layers):
         raise InputError(
-            'The dense engine does not sample hyperpriors. Leave them out, or use engine="sparse".'
+            "The dense engine does not sample hyperpriors. "
+            + marked('Leave them out, or use {engine="sparse"}.')
         )
     if noise.kind != "constant":
         raise InputError(
-            f"The dense engine samples constant Gaussian noise only, not noise={noise.kind!r}. "
-            'Use engine="sparse" for that.'
+            f"The dense engine samples constant Gaussian noise only, not {noise.kind!r}. "
+            + marked('Use {engine="sparse"} for that.')
         )
     if noise.sd is not None and not 1e-6 <= noise.sd <= 1e15:
         raise InputError(
             f"The known noise sd is {noise.sd:.3g} times the sd of y. The dense engine works in "
-            'float32, and needs 1e-6 to 1e15 times. Check its units, or use engine="sparse".'
+            "float32, and needs 1e-6 to 1e15 times. "
+            + marked('Check its units, or use {engine="sparse"}.')
         )
 
 
@@ -139,7 +141,7 @@ def _theorem(
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
     """The network (4), and the calibrated prior where it is given by name."""
     if s is None:
-        raise InputError('architecture="theorem" needs the smoothness s, such as s=0.63.')
+        raise InputError(marked('{architecture="theorem"} needs the smoothness, such as {s=0.63}.'))
     design = theory.design(rows, inputs, s, p)
     shape = Architecture(design.L - 1, design.W)
     check_size(shape, rows, inputs)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 
 _FORKED = 0x40  # Linux's flag for a process that was forked and has started no program since
 
@@ -23,9 +23,11 @@ def check_not_forked() -> None:
     jax.devices()  # starts the threads, unless JAX believes that they are running
     if not any(name.startswith("tf_") for name in _thread_names()):
         raise InputError(
-            "The dense engine cannot run here: this process was forked from one that had used "
-            "JAX, and JAX would hang. Start worker processes with "
-            'multiprocessing.get_context("spawn") or with joblib, or use engine="sparse".'
+            marked(
+                "The dense engine cannot run here: this process was forked from one that had used "
+                "JAX, and JAX would hang. Start worker processes with "
+                'multiprocessing.get_context("spawn") or with joblib, or use {engine="sparse"}.'
+            )
         )
 
 

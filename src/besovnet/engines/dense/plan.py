@@ -15,7 +15,7 @@ from besovnet.engines.base import Task
 from besovnet.engines.dense import mclmc
 from besovnet.engines.dense.target import padded_length
 from besovnet.engines.dense.transform import nonzero_share
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.model.specification import Architecture
 
 SAMPLERS = ("mclmc", "nuts")
@@ -110,10 +110,13 @@ def _refuse_beyond_memory(shape: Architecture, inputs: int, needed: int) -> None
     raise InputError(
         f"A network with {shape.hidden_layers + 1:,} layers, width {shape.width:,} and "
         f"{Decimal(parameters):.3g} parameters is too large here: this fit needs about "
-        f"{Decimal(needed) / 10**9:.3g} GB, the machine has {memory / 1e9:.3g} GB, and the dense "
-        'engine can index 2.1e+9 parameters. Use engine="sparse" with its default architecture, '
-        "whose cost does not grow with the width; or a smaller architecture, such as (3, 32); "
-        "or fewer rows, chains and draws."
+        f"{Decimal(needed) / 10**9:.3g} GB, the machine has {memory / 1e9:.3g} GB, and "
+        "the dense engine can index 2.1e+9 parameters. "
+        + marked(
+            'Use {engine="sparse"} with its default architecture, whose cost does not grow with '
+            "the width; or a smaller architecture, such as (3, 32); or fewer rows, chains and "
+            "draws."
+        )
     )
 
 

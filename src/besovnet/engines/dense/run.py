@@ -17,7 +17,7 @@ from besovnet.engines.dense.defaults import check_supported
 from besovnet.engines.dense.forks import check_not_forked
 from besovnet.engines.dense.plan import Plan, check_room, plan_for
 from besovnet.engines.dense.target import target_of
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.model.network import NetworkStack
 from besovnet.posterior.draws import Draws
 
@@ -151,5 +151,7 @@ def _taken_apart(draws: Draws) -> list[Draw]:
 def start(task: Task) -> Run:
     """The chains for `task`, not yet advanced."""
     if task.data.weight is not None:
-        raise InputError('The dense engine takes no weights. Use engine="sparse" for them.')
+        raise InputError(
+            "The dense engine takes no weights. " + marked('Use {engine="sparse"} for them.')
+        )
     return _DenseRun(task)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from besovnet.errors import marked
+
 _TOLERATED_UNDOING = 0.1  # an MCLMC chain in good health undoes a few bursts in a hundred
 _TOLERATED_SATURATION = 0.1
 _STILL = 1e-3  # a change in f between draws, in units of σ
@@ -47,26 +49,33 @@ def describe(tallies: Sequence[Tally], sampler: str, y_varies: bool) -> tuple[st
     if total.divergent > (0 if sampler == "nuts" else _TOLERATED_UNDOING * total.transitions):
         found.append(
             f"{total.divergent:.0f} of {total.transitions:.0f} trajectories diverged, so the "
-            "chains may miss narrow parts of the posterior. Use a prior with lighter tails, such "
-            'as prior="gaussian", a smaller architecture, or engine="sparse".'
+            "chains may miss narrow parts of the posterior. "
+            + marked(
+                'Use a prior with lighter tails, such as {prior="gaussian"}, a smaller '
+                'architecture, or {engine="sparse"}.'
+            )
         )
     if total.saturated > _TOLERATED_SATURATION * total.transitions:
         found.append(
             f"NUTS reached its greatest tree depth in {total.saturated / total.transitions:.0%} of "
-            "its trajectories. The draws are valid, but mix slowly. Ask for more draws, use a "
-            'smaller architecture, or use sampler="mclmc".'
+            "its trajectories. The draws are valid, but mix slowly. "
+            + marked('Ask for more draws, use a smaller architecture, or use {sampler="mclmc"}.')
         )
     frozen = [i + 1 for i, t in enumerate(tallies) if t.still > t.draws / 2 and t.flat < t.draws]
     if frozen:
         found.append(
             f"Frozen chains ({', '.join(map(str, frozen))} of {len(tallies)}): most of their draws "
-            "repeat the one before, so the intervals are too narrow. Use a prior of smaller scale "
-            'or with lighter tails, a larger known noise sd, or engine="sparse".'
+            "repeat the one before, so the intervals are too narrow. "
+            + marked(
+                "Use a prior of smaller scale or with lighter tails, a larger known noise sd, or "
+                '{engine="sparse"}.'
+            )
         )
     if y_varies and total.flat == total.draws:
         found.append(
             "Every draw is a constant function. Unless y does not depend on the inputs, the prior "
             "holds the weights too close to 0, as one without a slab does when it is calibrated "
-            'to the theorem. Use prior="spike-uniform" or "spike-student", or a larger scale.'
+            "to the theorem. "
+            + marked('Use {prior="spike-uniform"} or "spike-student", or a larger scale.')
         )
     return tuple(found)

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import any_size, theorem_network, widest_spike
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
@@ -55,8 +55,11 @@ def specify(
             architecture, prior = theorem_network(rows, inputs, prior, s, p, bound_constant)
     elif s is not None or p != math.inf or bound_constant is not None:
         raise InputError(
-            's, p and bound_constant size the theorem\'s network. Add architecture="theorem", or '
-            "leave them out: the default model learns the smoothness."
+            marked(
+                "s, p and bound_constant size the theorem's network. Add "
+                '{architecture="theorem"}, or leave them out: the default model learns the '
+                "smoothness."
+            )
         )
     if architecture is None:
         depth = _HIDDEN_LAYERS if isinstance(prior, str | Prior | None) else len(prior) - 1
@@ -153,7 +156,8 @@ def _named_prior(
     if name not in PRIOR_NAMES:
         raise InputError(
             f'The sparse engine cannot sample the prior "{name}". It takes '
-            f'{", ".join(PRIOR_NAMES)}. For priors without a spike, use engine="dense".'
+            f"{', '.join(PRIOR_NAMES)}. "
+            + marked('For priors without a spike, use {engine="dense"}.')
         )
     bound, width, depth = _bound(rows), architecture.width, architecture.hidden_layers
     deep = [_deep_layer(width, bound, last=layer == depth) for layer in range(2, depth + 1)]
@@ -236,7 +240,7 @@ def _check_spikes(layers: Sequence[LayerPrior], architecture: Architecture, inpu
     widest, spike_sd = widest_spike(architecture, inputs, bound), max(p.spike_sd for p in priors)
     if spike_sd > widest:
         raise InputError(
-            f"The sparse engine treats the spike as zero, which needs spike_sd of at most "
-            f"{float(widest):.1e} here, not {float(spike_sd):.1e}. Narrow the spike, or use "
-            'engine="dense".'
+            "The sparse engine treats the spike as zero, which needs spike_sd of at most "
+            f"{float(widest):.1e} here, not {float(spike_sd):.1e}. "
+            + marked('Narrow the spike, or use {engine="dense"}.')
         )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import mpmath
 
 from besovnet.engines.sparse.state.priors import spike_and_slab
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.reals import Real, real
 from besovnet.model.specification import Architecture, LayerPrior, Sizes
@@ -65,7 +65,8 @@ def any_size(
     if inputs > 1:
         raise InputError(
             f"For {inputs:,} inputs the theorem's network is too deep for the sparse engine, which "
-            'takes one input. Use the default architecture, or give s and use engine="dense".'
+            "takes one input. "
+            + marked('Use the default architecture, or give s and use {engine="dense"}.')
         )
     if p != math.inf or not isinstance(prior, str | None):
         raise InputError(
@@ -90,9 +91,9 @@ def theorem_prior(name: str, plan: Design) -> Prior:
 def _slab(name: str, bound: Real) -> Prior:
     if name not in _SLABS:
         raise InputError(
-            f'With architecture="theorem" the sparse engine takes the priors {" and ".join(_SLABS)}'
-            f', which meet the theorem\'s conditions, and not "{name}". For the others, use '
-            'engine="dense".'
+            marked('With {architecture="theorem"}, the sparse engine takes only the priors ')
+            + f"{' and '.join(_SLABS)}, which meet the theorem's conditions. For {name!r}, "
+            + marked('use {engine="dense"}.')
         )
     if not _BOUNDS[0] <= bound <= _BOUNDS[1]:
         raise InputError(
@@ -135,10 +136,10 @@ def _check_size(plan: Design, inclusion: float) -> None:
             "Besov space contains yours."
         )
     raise InputError(
-        f"The theorem's network for n = {plan.n:,}, d = {plan.d:,}, s = {plan.s:g} and "
-        f"p = {show(plan.p)} has {plan.L:,} layers of width {plan.W:,}. About {show(live, 2)} of "
-        f"its weights reach the output, and the sparse engine takes {_MOST_LIVE_WEIGHTS:,}. "
-        f'{remedy} To keep this network, use engine="dense", which samples every parameter.'
+        f"The theorem's network for n = {plan.n:,}, d = {plan.d:,}, s = {plan.s:g} and p = "
+        f"{show(plan.p)} has {plan.L:,} layers of width {plan.W:,}. About {show(live, 2)} of its "
+        f"weights reach the output, and the sparse engine takes {_MOST_LIVE_WEIGHTS:,}. {remedy}"
+        + marked(' To keep this network, use {engine="dense"}, which samples every parameter.')
     )
 
 

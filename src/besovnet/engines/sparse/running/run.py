@@ -28,7 +28,7 @@ from besovnet.engines.sparse.running.schedule import run_sweeps
 from besovnet.engines.sparse.updates import block
 from besovnet.engines.sparse.updates.sampler import suits_pieces
 from besovnet.engines.sparse.wide.basis import Basis
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.posterior.draws import Draws, HeldOut
 
 # Each round sets its chains up afresh, which on a wide table costs as much as a sweep.
@@ -41,8 +41,8 @@ class SparseRun:
     def __init__(self, task: Task) -> None:
         if task.sampler is not None:
             raise InputError(
-                f'The sparse engine has one sampler. Leave out sampler="{task.sampler}", '
-                'or use engine="dense".'
+                "The sparse engine has one sampler. "
+                + marked('Leave out {sampler=}, or use {engine="dense"}.')
             )
         models = [Model.of(task, member) for member in task.specification.stack]
         races = any(not model.has_units for model in models)
@@ -96,7 +96,7 @@ class SparseRun:
         blocks, refused = np.sum([each.state.blocks for each in runners], axis=0)
         trouble = (
             f"The sampler refused {refused / blocks:.0%} of its block updates, so the chains move "
-            "slowly. Fit again with more draws (draws=, --draws), or with the default prior."
+            "slowly. Fit again with more draws, or with the default prior."
         )
         troubles = (trouble,) * bool(blocks >= 100 and refused > _MOST_REFUSED * blocks)
         joined = self._race.joined(runners)

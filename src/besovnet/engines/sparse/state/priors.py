@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from besovnet.engines.sparse.state.arrays import LAYER, RATE, SLAB, Priors
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.model.priors import Gaussian, Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Boxes, LayerPrior
 
@@ -51,7 +51,7 @@ def spike_and_slab(prior: Prior) -> SpikeAndSlab:
     if not isinstance(prior, SpikeAndSlab):
         raise InputError(
             f"The sparse engine needs a spike-and-slab prior, and {prior} has no spike. "
-            'Use engine="dense", which samples every prior.'
+            + marked('Use {engine="dense"}, which samples every prior.')
         )
     return prior
 
@@ -66,7 +66,7 @@ def _slab_row(slab: Prior, probability: float) -> tuple:
     else:
         raise InputError(
             f"The sparse engine takes a Student, Gaussian or uniform slab, not {slab}. "
-            'Use engine="dense", which samples every prior.'
+            + marked('Use {engine="dense"}, which samples every prior.')
         )
     bound, flat = float(slab.support), isinstance(slab, Uniform)
     if df == math.inf:
