@@ -19,6 +19,7 @@ from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.conditionals import Expansion, Working
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student, Uniform
@@ -27,7 +28,7 @@ from besovnet.model.specification import (
     Boxes,
     Hyperprior,
     LayerPrior,
-    Noise,
+    LikelihoodSettings,
     Specification,
 )
 
@@ -36,7 +37,7 @@ LEVELS = np.where(np.array([[0], [1], [0], [2], [1]]) == np.arange(3), 1.0, -1.0
 GROUPS = np.array([0, 1, 1, 1])  # with a category: a number, and then three levels
 LIMIT = 4.5  # standard errors; a correct sampler passes some fifty comparisons 999 times in 1,000
 EXACT_MOVES = [move for move, rule in RULES.items() if rule.is_exact]
-NOISE = Noise(shape=4.0, rate=0.5)
+NOISE = GaussianSettings(shape=4.0, rate=0.5)
 EPISODE = 8  # sweeps of Geweke's chain between two moves without the data
 
 
@@ -45,7 +46,7 @@ class Case:
     width: int
     layers: tuple
     block_width: int
-    noise: Noise = NOISE
+    likelihood: LikelihoodSettings = NOISE
     linear: bool = False  # with it, the second input is a category
     weight: tuple | None = None
     exposure: tuple | None = None
@@ -78,12 +79,14 @@ class Case:
 
     @property
     def stated(self):
-        return STATED[self.noise.kind](self.noise, self.data, *[self.stops] * bool(self.stops))
+        return STATED[self.likelihood.kind](
+            self.likelihood, self.data, *[self.stops] * bool(self.stops)
+        )
 
     @property
     def networks(self):
         """A case for each of the likelihood's networks."""
-        likelihood = likelihood_of(self.noise)
+        likelihood = likelihood_of(self.likelihood)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
         shared = {"linear": self.linear, "rows": self.rows, "inputs": self.inputs}
         own = ("boxes", "kernel", "directions")
@@ -139,7 +142,7 @@ NOISE_NETWORK = Case(
 
 def new_chain(case, seed):
     architecture = Architecture(len(case.layers) - 1, case.width)
-    specification = Specification(architecture, case.layers, case.noise, linear=case.linear)
+    specification = Specification(architecture, case.layers, case.likelihood, linear=case.linear)
     task = Task(case.data, specification, seed, levels=((1, 2, 3),) * case.linear)
     model = Model.of(task, specification.stack[0])
     networks = [

@@ -5,21 +5,20 @@ from dataclasses import replace
 import exactness as ex
 import numpy as np
 from exactness import direct, new_chain, with_fresh_data, worst_gap
+from stated_likelihoods import settings_of
 
 from besovnet.likelihoods import KINDS, beta, hurdle, likelihood_of, logistic, ordinal, varying
 from besovnet.likelihoods.conditionals import Expansion
+from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student
-from besovnet.model.specification import LayerPrior, Noise
-from besovnet.model.timeline import Timeline
+from besovnet.model.specification import LayerPrior
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.discrete import Discrete
 
-SAMPLED = sorted({member for kind in KINDS for member in likelihood_of(Noise(kind)).members})
 VARIANTS = {
     "two classes": {"kind": "classes", "classes": 2},
     "beta without heaps": {"kind": "beta", "has_heaps": False},
 }
-CASES = [*SAMPLED, *VARIANTS]
 WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
 Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
 Y |= {"amount": Y["number"], "time": [0.0, 1.5, 3.2, 2.0, 0.6]}
@@ -31,6 +30,12 @@ Y_OF_KIND = {
 TRIALS, ENTRY = (1, 3, 8, 2, 6), (0, 0.4, 1.3, 0, 0)
 # Three periods, on a clock that changes its pace within the last.
 TIMELINE = Timeline((0, 1, 2, 3, 4), (0, 0.4, 0.7, 1.3, 1.5), (1, 2, 4), 4.0, 3.5, 0.6)
+FIGURES = {"shape": 4.0, "floor": 0.2, "offset": 0.4, "spread": 0.7, "classes": 3, "odds": 0.3}
+FIGURES |= {"exposure": 1.3, "has_heaps": True, "timeline": TIMELINE}
+SAMPLED = sorted(
+    {member for kind in KINDS for member in likelihood_of(settings_of(kind, **FIGURES)).members}
+)
+CASES = [*SAMPLED, *VARIANTS]
 STOPS, STOPS_WITHIN_PERIODS = (4.0, 2.0, 4.0, 4.0, 1.0), (4.0, 2.0, 3.2, 4.0, 0.6)
 OUTCOMES = {kind: outcome_for(family) for kind, family in KINDS.items()}
 COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome, Discrete)}
@@ -52,21 +57,21 @@ def narrow_priors(monkeypatch):
 def case_of(name, linear=False, simulated=True):
     """With weights and exposure wherever they apply. A row that counts twice cannot be drawn."""
     rate = 0.5 if simulated else 4.0  # importance sampling needs a posterior near the prior
-    noise = replace(ex.NOISE, kind=name, rate=rate, floor=0.2, offset=0.4, spread=0.7, classes=3)
-    noise = replace(noise, odds=0.3, exposure=1.3, has_heaps=True, timeline=TIMELINE)
-    noise = replace(noise, **VARIANTS.get(name, {}))
-    kind = noise.kind
+    settings = settings_of(**FIGURES | {"kind": name, "rate": rate} | VARIANTS.get(name, {}))
+    kind = settings.kind
     weight = None if simulated and kind in COUNTED else WEIGHT
     exposure = None if "exposure" in OUTCOMES[kind].unused else EXPOSURE
-    case = ex.Case(3, TAME, 3, noise, linear, weight, exposure, proposals=40)
+    case = ex.Case(3, TAME, 3, settings, linear, weight, exposure, proposals=40)
     if OUTCOMES[kind].name == "time":
         return replace(case, entry=ENTRY, stops=STOPS if simulated else STOPS_WITHIN_PERIODS)
     return replace(case, trials=TRIALS) if kind == "binomial" else case
 
 
 def fixed_y(case):
-    y = np.array(Y_OF_KIND.get(case.noise.kind) or Y[OUTCOMES[case.noise.kind].name], float)
-    return np.minimum(y, 1) if case.noise.classes == 2 else y
+    y = np.array(
+        Y_OF_KIND.get(case.likelihood.kind) or Y[OUTCOMES[case.likelihood.kind].name], float
+    )
+    return np.minimum(y, 1) if likelihood_of(case.likelihood).classes == 2 else y
 
 
 def joint_gap(case, sweeps, chain=None):
@@ -77,7 +82,7 @@ def joint_gap(case, sweeps, chain=None):
 def posterior_gap(case, sweeps, chain=None):
     y = fixed_y(case)
     features, weights = ex.importance_sample(
-        case, y, 100_000 if case.noise.kind in COUNTED else 250_000
+        case, y, 100_000 if case.likelihood.kind in COUNTED else 250_000
     )
     assert 1 / np.sum(weights**2) > 500  # the effective number of draws
     sampled = ex.with_fixed_data(case, chain or new_chain(case, 0), y, sweeps)

@@ -4,10 +4,13 @@ Nothing here calls the likelihood under test. Only the constants of its prior ar
 `fitted` is (draws, networks, rows), and each parameter has a first axis of draws.
 """
 
+from dataclasses import fields
+
 import numpy as np
 from scipy import special, stats
 
 from besovnet.likelihoods import (
+    KINDS,
     beta,
     binomial,
     flexible,
@@ -19,9 +22,16 @@ from besovnet.likelihoods import (
 )
 
 
+def settings_of(kind, **figures):
+    """The settings of a likelihood, from those of the figures that it reads."""
+    record = KINDS[kind].settings_type()
+    own = figures.keys() & {field.name for field in fields(record)}
+    return record(kind, **{name: figures[name] for name in own})
+
+
 class Constant:
-    def __init__(self, noise, data):
-        self.noise, self.weights, self.exposures = noise, data.weights, data.exposures
+    def __init__(self, settings, data):
+        self.settings, self.weights, self.exposures = settings, data.weights, data.exposures
         self.trials, self.entry = data.sizes, data.entry
 
     def observe(self, data, y):
@@ -29,7 +39,9 @@ class Constant:
         return data
 
     def prior(self, count, rng):
-        return {"noise_scale": np.sqrt(self.noise.rate / rng.gamma(self.noise.shape, size=count))}
+        return {
+            "noise_scale": np.sqrt(self.settings.rate / rng.gamma(self.settings.shape, size=count))
+        }
 
     def sd(self, parameters, fitted):
         return parameters["noise_scale"][:, None] / np.sqrt(self.weights)
@@ -89,7 +101,7 @@ class Flexible(Varying):
         }
 
     def sd(self, parameters, fitted):
-        return np.hypot(self.size(fitted) / np.sqrt(self.weights), self.noise.floor)
+        return np.hypot(self.size(fitted) / np.sqrt(self.weights), self.settings.floor)
 
     def shifts(self, parameters):
         shares, centres = parameters["shares"], parameters["centres"]
@@ -103,7 +115,7 @@ class Flexible(Varying):
             + fitted[:, :1]
             + size * self.shifts(parameters)[..., None]
         )
-        return means, np.hypot(size * flexible.SDS[:, None], self.noise.floor)
+        return means, np.hypot(size * flexible.SDS[:, None], self.settings.floor)
 
     def simulate(self, parameters, fitted, rng):
         values = rng.normal(*self.components(parameters, fitted))
@@ -126,22 +138,22 @@ class Flexible(Varying):
 
 class Lognormal(Constant):
     def simulate(self, parameters, fitted, rng):
-        return np.exp(self.noise.spread * super().simulate(parameters, fitted, rng))
+        return np.exp(self.settings.spread * super().simulate(parameters, fitted, rng))
 
     def log_density(self, parameters, fitted, y):
-        spread = self.noise.spread
+        spread = self.settings.spread
         logs = super().log_density(parameters, fitted, np.log(y) / spread)
         return logs - np.log(spread * y)
 
     def errors(self, parameters, fitted, y):
-        return super().errors(parameters, fitted, np.log(y) / self.noise.spread)
+        return super().errors(parameters, fitted, np.log(y) / self.settings.spread)
 
 
 class Poisson(Varying):
     """From here on a weight counts as that many rows, so only weights of 1 can be simulated."""
 
     def mean(self, fitted):
-        return self.exposures * np.exp(self.noise.offset + np.clip(fitted[:, 0], -60, 60))
+        return self.exposures * np.exp(self.settings.offset + np.clip(fitted[:, 0], -60, 60))
 
     def simulate(self, parameters, fitted, rng):
         return 1.0 * rng.poisson(np.minimum(self.mean(fitted), 1e15))
@@ -177,7 +189,7 @@ class NegativeBinomial(Poisson):
 
 class Classes(Varying):
     def probabilities(self, parameters, fitted):
-        if self.noise.classes == 2:
+        if self.settings.classes == 2:
             return special.expit(np.concatenate([-fitted, fitted], axis=1))
         return special.softmax(fitted, axis=1)
 
@@ -185,18 +197,18 @@ class Classes(Varying):
         return 1.0 * _choose(self.probabilities(parameters, fitted), rng)
 
     def log_density(self, parameters, fitted, y):
-        observed = y[..., None, :] == np.arange(self.noise.classes)[:, None]
+        observed = y[..., None, :] == np.arange(self.settings.classes)[:, None]
         chance = (self.probabilities(parameters, fitted) * observed).sum(axis=-2)
         return self.weights * np.log(np.maximum(chance, 1e-300))
 
     def errors(self, parameters, fitted, y):
-        positions = np.arange(self.noise.classes)[:, None]
+        positions = np.arange(self.settings.classes)[:, None]
         return 2 * (y - (self.probabilities(parameters, fitted) * positions).sum(axis=1))
 
 
 class Ordinal(Classes):
     def prior(self, count, rng):
-        return {"cuts": np.sort(rng.normal(0, ordinal.CUT_SD, (count, self.noise.classes - 1)))}
+        return {"cuts": np.sort(rng.normal(0, ordinal.CUT_SD, (count, self.settings.classes - 1)))}
 
     def probabilities(self, parameters, fitted):
         at_most = special.expit(parameters["cuts"][..., None] - fitted)
@@ -214,11 +226,11 @@ class Hurdle(Varying):
 
     def parts(self, fitted):
         """The chance of a positive amount, and its mean."""
-        noise, stretches = self.noise, self.exposures / self.noise.exposure
+        settings, stretches = self.settings, self.exposures / self.settings.exposure
         f, g = np.clip(fitted, -40, 40).swapaxes(0, 1)
-        typical = special.expit(noise.odds + noise.spread * f)
+        typical = special.expit(settings.odds + settings.spread * f)
         chance = -np.expm1(stretches * np.log1p(-typical))
-        return chance, stretches * typical * np.exp(noise.offset + g) / chance
+        return chance, stretches * typical * np.exp(settings.offset + g) / chance
 
     def simulate(self, parameters, fitted, rng):
         (chance, mean), shape = self.parts(fitted), parameters["shape"][:, None]
@@ -249,11 +261,11 @@ class Beta(Varying):
     def chances(self, parameters, fitted):
         """(draws, 3, rows): of an exact 0, of an exact 1, and of neither."""
         zero, one, lean = parameters["heaps"].T[..., None]
-        f, g = fitted[:, 0], fitted[:, 1] if self.noise.has_heaps else 0
+        f, g = fitted[:, 0], fitted[:, 1] if self.settings.has_heaps else 0
         return special.softmax(np.stack([zero - lean * f + g, one + lean * f + g, 0 * f], 1), 1)
 
     def mean(self, fitted):
-        return special.expit(np.clip(self.noise.offset + fitted[:, 0], -30, 30))
+        return special.expit(np.clip(self.settings.offset + fitted[:, 0], -30, 30))
 
     def shapes(self, parameters, fitted):
         mean, precision = self.mean(fitted), parameters["precision"][:, None]
@@ -306,12 +318,12 @@ class Hazards(Varying):
     Only stops at the ends of periods can be simulated, since no period is then seen in part.
     """
 
-    def __init__(self, noise, data, stops):
-        super().__init__(noise, data)
+    def __init__(self, settings, data, stops):
+        super().__init__(settings, data)
         self.stops = np.array(stops)
 
     def prior(self, count, rng):
-        shape = count, len(self.noise.timeline.ends)
+        shape = count, len(self.settings.timeline.ends)
         return {"baseline": rng.gamma(hazards.SHAPE, 1 / hazards.SHAPE, shape)}
 
     def is_event(self, y):
@@ -323,11 +335,11 @@ class Hazards(Varying):
 
     def cumulative(self, parameters, fitted, times):
         """(draws, rows): the hazard from 0 up to each row's time."""
-        timeline, total = self.noise.timeline, 0
+        timeline, total = self.settings.timeline, 0
         ends = [0, *timeline.ends]
         clocks = np.interp(ends, timeline.times, timeline.hazards)
         scores = stats.zscore(np.log((clocks[1:] + clocks[:-1]) / 2))
-        drift = fitted[:, 1] if self.noise.kind == "hazards" else 0
+        drift = fitted[:, 1] if self.settings.kind == "hazards" else 0
         for k, trend in enumerate(scores / 2):
             stop = np.interp(times, timeline.times, timeline.hazards).clip(*clocks[k : k + 2])
             ratio = np.exp(np.clip(fitted[:, 0] + trend * drift, -60, 60))
@@ -340,13 +352,13 @@ class Hazards(Varying):
 
     def simulate(self, parameters, fitted, rng):
         endured, y = rng.exponential(size=fitted[:, 0].shape), self.stops
-        for end in reversed(self.noise.timeline.ends):
+        for end in reversed(self.settings.timeline.ends):
             has_happened = self.since_entry(parameters, fitted, end) > endured
             y = np.where(has_happened & (end <= self.stops), end - 0.01, y)
         return y
 
     def log_density(self, parameters, fitted, y):
-        ends = np.array([0, *self.noise.timeline.ends])
+        ends = np.array([0, *self.settings.timeline.ends])
         period = np.sum(y[..., None] > ends[1:-1], axis=-1)
         start, end, seen = (
             self.since_entry(parameters, fitted, times)

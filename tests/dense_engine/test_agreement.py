@@ -10,14 +10,15 @@ from numpyro.diagnostics import effective_sample_size
 
 from besovnet.engines import dense, sparse
 from besovnet.engines.base import Task
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student, Uniform
-from besovnet.model.specification import Architecture, LayerPrior, Noise, Specification
+from besovnet.model.specification import Architecture, LayerPrior, Specification
 
 X = np.linspace(-1, 1, 8)[:, None]
 Y = np.array([0.9, 0.6, -0.1, -0.7, -0.8, -0.2, 0.5, 1.2])
 POINTS = np.array([[-1.0], [-0.4], [0.1], [0.9], [1.5]])
-SHAPE, NOISE = Architecture(hidden_layers=2, width=3), Noise(shape=4.0, rate=0.8)
+SHAPE, NOISE = Architecture(hidden_layers=2, width=3), GaussianSettings(shape=4.0, rate=0.8)
 LIMIT = 4.0  # standard errors; of some forty comparisons, all pass 997 times in 1,000
 CONTINUOUS = tuple(
     LayerPrior(weights, Gaussian(0.7)) for weights in (Laplace(1), Student(4, 0.8), Gaussian(1))
@@ -111,7 +112,10 @@ def test_mclmc_is_labelled_approximate_and_is_close(oracle):
 
 @pytest.mark.parametrize(
     "noise",
-    [NOISE, pytest.param(Noise(sd=0.5), marks=pytest.mark.slow)],  # the theorem's test knows σ too
+    [
+        NOISE,
+        pytest.param(GaussianSettings(sd=0.5), marks=pytest.mark.slow),
+    ],  # the theorem's test knows σ too
     ids=["unknown sd", "known sd"],
 )
 @pytest.mark.slow

@@ -21,9 +21,10 @@ from besovnet.engines.dense.target import (
     target_of,
 )
 from besovnet.errors import BesovWarning, InputError
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
 from besovnet.model.priors import CustomPrior, Gaussian, Horseshoe, SpikeAndSlab, Student, Uniform
-from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise
+from besovnet.model.specification import Architecture, Hyperprior, LayerPrior
 
 CANTOR_S = np.log(2) / np.log(3)
 SHAPE = Architecture(2, 12)
@@ -33,8 +34,8 @@ TRUTH = np.abs(X[:, 0]) * 3 - 1.5
 Y = TRUTH + 0.1 * _rng.standard_normal(len(X))
 
 
-def task_for(prior=None, noise=Noise(), y=Y, **settings):  # noqa: B008
-    specification = dense.specify(*X.shape, architecture=SHAPE, prior=prior, noise=noise)
+def task_for(prior=None, noise=GaussianSettings(), y=Y, **settings):  # noqa: B008
+    specification = dense.specify(*X.shape, architecture=SHAPE, prior=prior, likelihood=noise)
     return Task(
         StandardRows(X, y), specification, **({"seed": 1, "chains": 2, "draws": 10} | settings)
     )
@@ -71,7 +72,9 @@ def test_every_prior_learns_the_function_and_the_noise(prior):
 @pytest.mark.slow
 def test_a_second_fit_of_nearly_the_same_shape_compiles_nothing(caplog):
     finish(dense.start(task_for(n_jobs=1)))
-    other = task_for("horseshoe", Noise(sd=0.3), y=-Y, seed=5, chains=3, draws=7, n_jobs=1)
+    other = task_for(
+        "horseshoe", GaussianSettings(sd=0.3), y=-Y, seed=5, chains=3, draws=7, n_jobs=1
+    )
     other = replace(other, data=other.data[np.arange(71)])
     with jax.log_compiles():
         finish(dense.start(other))
@@ -88,7 +91,7 @@ def test_rows_are_padded_to_a_few_sizes_at_little_cost():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("noise", [Noise(), Noise(sd=0.3)])
+@pytest.mark.parametrize("noise", [GaussianSettings(), GaussianSettings(sd=0.3)])
 def test_padding_leaves_the_posterior_as_it_is(noise, monkeypatch):
     padded = target_of(task_for(noise=noise))
     monkeypatch.setattr("besovnet.engines.dense.target.padded_length", lambda rows: rows)
@@ -184,7 +187,7 @@ def test_an_interrupted_round_changes_nothing(monkeypatch):
 def test_the_state_of_another_task_is_refused():
     run = dense.start(task_for())
     draws = finish(run)
-    wider = dense.specify(*X.shape, architecture=Architecture(2, 13), noise=Noise())
+    wider = dense.specify(*X.shape, architecture=Architecture(2, 13), likelihood=GaussianSettings())
     for task in (task_for(chains=3), replace(task_for(), specification=wider)):
         with pytest.raises(ValueError, match="does not belong"):
             dense.start(task).restore(run.state(), draws)
@@ -214,7 +217,7 @@ def test_the_stored_network_is_the_sampled_one(unit_cube):
 
 
 def test_the_theorems_network_is_the_design_with_its_calibrated_prior():
-    settings = {"architecture": "theorem", "s": CANTOR_S, "noise": Noise(sd=0.2)}
+    settings = {"architecture": "theorem", "s": CANTOR_S, "likelihood": GaussianSettings(sd=0.2)}
     specification = dense.specify(100, 1, bound_constant=1, **settings)
     prior = theory.calibrate("spike-uniform", theory.design(100, 1, CANTOR_S))
     assert specification.layers == (LayerPrior(prior, prior),) * 39
@@ -245,9 +248,9 @@ PLAIN = LayerPrior(Gaussian(1), Gaussian(1))
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"noise": Noise("varying")}, 'engine="sparse"'),
-        ({"noise": Noise("student")}, 'engine="sparse"'),
-        ({"noise": Noise(sd=1e-12)}, "float32"),
+        ({"likelihood": GaussianSettings("varying")}, 'engine="sparse"'),
+        ({"likelihood": GaussianSettings("student")}, 'engine="sparse"'),
+        ({"likelihood": GaussianSettings(sd=1e-12)}, "float32"),
         ({"prior": [replace(PLAIN, hyperprior=MENUS)] * 3}, 'hyperpriors.*engine="sparse"'),
         ({"prior": "spike-and-slab"}, 'engine="sparse"'),
         ({"prior": "cauchy"}, "horseshoe"),
@@ -260,7 +263,7 @@ PLAIN = LayerPrior(Gaussian(1), Gaussian(1))
 )
 def test_refusals_name_the_remedy(settings, message):
     with pytest.raises(InputError, match=message):
-        dense.specify(10**6, 2, **({"noise": Noise()} | settings))
+        dense.specify(10**6, 2, **({"likelihood": GaussianSettings()} | settings))
 
 
 def test_an_unknown_sampler_and_too_many_draws_are_refused():
@@ -282,7 +285,9 @@ def test_a_healthy_fit_reports_nothing():
 
 @pytest.mark.slow
 def test_a_saturated_tree_depth_is_reported():
-    troubles = finish(dense.start(task_for(sampler="nuts", noise=Noise(sd=0.05)))).troubles
+    troubles = finish(
+        dense.start(task_for(sampler="nuts", noise=GaussianSettings(sd=0.05)))
+    ).troubles
     assert any("tree depth" in text and 'sampler="mclmc"' in text for text in troubles)
 
 

@@ -9,6 +9,7 @@ from scipy import special, stats
 from besovnet import theory
 from besovnet.engines import dense
 from besovnet.engines.dense.transform import NEGLIGIBLE, tabulate, transform
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.priors import (
     CustomPrior,
     Gaussian,
@@ -18,7 +19,6 @@ from besovnet.model.priors import (
     Student,
     Uniform,
 )
-from besovnet.model.specification import Noise
 
 COUNT = 100_000
 LEVELS = (np.arange(COUNT) + 0.5) / COUNT
@@ -67,7 +67,7 @@ def test_the_horseshoe_is_a_normal_with_a_half_cauchy_scale():
 
 @pytest.mark.parametrize("name", theory.PRIOR_NAMES)
 def test_every_name_of_the_checker_has_its_distribution(name):
-    ordinary = dense.specify(100, 20, prior=name, noise=Noise()).layers[0].weights
+    ordinary = dense.specify(100, 20, prior=name, likelihood=GaussianSettings()).layers[0].weights
     for prior in (ordinary, theory.calibrate(name, CANTOR)):
         values, slopes = transformed(prior)
         assert np.isfinite(values).all()

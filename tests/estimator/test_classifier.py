@@ -60,7 +60,7 @@ def test_any_labels_come_back_as_they_were_given(name, toy, tmp_path):
 
 def test_the_methods_describe_one_posterior_in_the_order_of_the_classes(toy):
     model = fit(X, LABELS["an ordered category"])
-    assert model.specification_.noise.kind == "ordinal"
+    assert model.specification_.likelihood.kind == "ordinal"
     assert model.classes_.tolist() == ["high", "low", "mid"]
     draws, probabilities = model.sample_proba(X), model.predict_proba(X)
     np.testing.assert_allclose(draws.sum(axis=2), 1)

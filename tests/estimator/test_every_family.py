@@ -68,7 +68,7 @@ def assert_same_draws(model, other):
 
 def test_every_likelihood_is_among_the_cases():
     stack = {each.likelihood for kind in FITS for each in fitted(kind).specification_.stack}
-    assert {fitted(kind).specification_.noise.kind for kind in FITS} | stack == set(KINDS)
+    assert {fitted(kind).specification_.likelihood.kind for kind in FITS} | stack == set(KINDS)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 from scipy.sparse import csr_array
 
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import Layer, Network, NetworkStack
-from besovnet.model.specification import Noise
 from besovnet.posterior import predictive
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
@@ -29,7 +29,7 @@ def posterior(kind="constant", **changes):
     if kind == "student":
         parameters["noise_df"] = np.linspace(2.5, 30, 50)
     draws = Draws(lines(SLOPES), 2, parameters, lines(SLOPES / 2) if kind == "varying" else None)
-    return replace(Posterior(draws, 10, 2, 5, noise=Noise(kind)), **changes)
+    return replace(Posterior(draws, 10, 2, 5, settings=GaussianSettings(kind)), **changes)
 
 
 def everything(model, Z, y):

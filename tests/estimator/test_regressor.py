@@ -58,7 +58,7 @@ def test_the_methods_describe_one_predictive_law(data, noise):
 def test_a_known_sd_is_given_and_returned_in_the_units_of_y(data):
     X, y = data
     model = fit(X, 50 * y, noise=5)
-    assert model.specification_.noise.sd == pytest.approx(5 / (50 * y.std()))
+    assert model.specification_.likelihood.sd == pytest.approx(5 / (50 * y.std()))
     np.testing.assert_allclose(model.sample_noise_sd(X), 5)
 
 

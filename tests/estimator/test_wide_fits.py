@@ -12,9 +12,12 @@ from besovnet import BesovClassifier, BesovRegressor, report
 from besovnet.engines import sparse
 from besovnet.engines.sparse.defaults import LINEAR_KERNELS
 from besovnet.engines.sparse.running.race import Race
+from besovnet.likelihoods.flexible import FlexibleSettings
+from besovnet.likelihoods.gaussian import GaussianSettings
+from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.kernels import LINEAR
 from besovnet.model.network import NetworkStack
-from besovnet.model.specification import Architecture, Noise
+from besovnet.model.specification import Architecture
 from besovnet.report.network import network_panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
@@ -204,10 +207,14 @@ STATED = [
 
 
 @pytest.mark.parametrize("settings", STATED, ids=str)
-@pytest.mark.parametrize("noise", [Noise(), Noise("auto"), Noise("poisson")], ids=lambda n: n.kind)
+@pytest.mark.parametrize(
+    "noise",
+    [GaussianSettings(), FlexibleSettings("auto"), CountSettings("poisson")],
+    ids=lambda n: n.kind,
+)
 def test_a_stated_model_has_no_wide_part(settings, noise):
-    assert any(member.kernel for member in sparse.specify(100, 1, noise=noise).stack)
-    assert not any(m.kernel for m in sparse.specify(100, 1, noise=noise, **settings).stack)
+    assert any(member.kernel for member in sparse.specify(100, 1, likelihood=noise).stack)
+    assert not any(m.kernel for m in sparse.specify(100, 1, likelihood=noise, **settings).stack)
 
 
 def test_a_stated_models_draws_are_networks_alone():

@@ -23,9 +23,9 @@ def install(monkeypatch, before_step=lambda run: None, troubles=()):
     monkeypatch.setattr(ToyRun, "troubles", troubles)
 
 
-def specify(rows, inputs, *, architecture, prior, noise, **theory):
+def specify(rows, inputs, *, architecture, prior, likelihood, **theory):
     layer = LayerPrior(Gaussian(1.0), Gaussian(1.0))
-    return Specification(architecture or Architecture(1, 20), (layer, layer), noise)
+    return Specification(architecture or Architecture(1, 20), (layer, layer), likelihood)
 
 
 def start(task):
@@ -64,7 +64,7 @@ class ToyRun:
             return None
         networks, scales = zip(*(k[c] for c in range(self.chains) for k in self.kept), strict=True)
         stack, *others = map(NetworkStack.of, zip(*networks, strict=True))
-        likelihood = likelihood_of(self.task.specification.noise)
+        likelihood = likelihood_of(self.task.specification.likelihood)
         blank = likelihood.start(self.task.data)
         parameters = {n: np.repeat(blank[n][None], len(stack), 0) for n in likelihood.ranges}
         if "noise_scale" in parameters:
@@ -101,7 +101,7 @@ class ToyRun:
 
     def _draw(self, chain):
         """A network for each of the likelihood's outputs, and the noise's sd."""
-        X, noise = self.task.X, self.task.specification.noise
+        X, noise = self.task.X, self.task.specification.likelihood
         y = likelihood_of(noise).rough(self.task.data).T
         rng, width = np.random.default_rng([self.task.seed, chain, self.step]), 20
         weights, biases = rng.normal(size=(width, X.shape[1])), rng.normal(size=width)
@@ -109,4 +109,4 @@ class ToyRun:
         outputs = np.linalg.solve(units.T @ units + 0.01 * np.eye(width + 1), units.T @ y)
         hidden = Layer(csr_array(weights), biases)
         networks = [Network((hidden, Layer(csr_array(o[None, :-1]), o[-1:]))) for o in outputs.T]
-        return networks, noise.sd or np.std(y - units @ outputs) + 1e-3
+        return networks, likelihood_of(noise).known_sd or np.std(y - units @ outputs) + 1e-3

@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import special, stats
-from stated_likelihoods import STATED
+from stated_likelihoods import STATED, settings_of
 
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.likelihoods.base import Values
+from besovnet.likelihoods.poisson import CountSettings
+from besovnet.likelihoods.softmax import ClassSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 from besovnet.outcomes import outcome_of
 
 DRAWS, ROWS, CLASSES = 7, 3, 4
@@ -25,13 +26,15 @@ class Example:
 
     def __init__(self, kind):
         rng = np.random.default_rng(0)
-        noise = Noise(kind, shape=8, rate=3, floor=0.2, offset=1.0, spread=0.6, classes=CLASSES)
-        likelihood, weight = likelihood_of(noise), np.array([0.5, 1.0, 3.0])
+        settings = settings_of(
+            kind, shape=8, rate=3, floor=0.2, offset=1.0, spread=0.6, classes=CLASSES
+        )
+        likelihood, weight = likelihood_of(settings), np.array([0.5, 1.0, 3.0])
         data = StandardRows(np.zeros((ROWS, 1)), np.zeros(ROWS), weight, np.array([0.1, 1, 30]))
         # A weight that counts rows says nothing of one new row.
-        outcome = outcome_of(noise)
+        outcome = outcome_of(settings)
         unweighted = replace(data, weight=outcome.precisions(data))
-        stated = STATED[likelihood.members[-1]](noise, unweighted)
+        stated = STATED[likelihood.members[-1]](settings, unweighted)
         parameters = stated.prior(DRAWS, rng)
         if "noise_df" in parameters:  # tails that the grid can hold
             parameters["noise_df"] = np.maximum(parameters["noise_df"], 5)
@@ -138,7 +141,7 @@ def test_an_impossible_value_has_no_probability(kind, y):
 @pytest.mark.parametrize("mean", [1e-12, 1e-3, 40.0, 3e5, 1e11])
 @pytest.mark.parametrize("size", [0.01, 2.0, 9e8, None])
 def test_counts_of_any_size(mean, size):
-    likelihood = likelihood_of(Noise("negbin" if size else "poisson", offset=np.log(mean)))
+    likelihood = likelihood_of(CountSettings("negbin" if size else "poisson", offset=np.log(mean)))
     values = Values(np.zeros((1, 1, 1)), np.ones((1, 1)))
     distribution = likelihood.distribution(
         {"size": np.array([size])}, values, StandardRows.at(np.zeros((1, 1)))
@@ -157,7 +160,7 @@ def test_counts_of_any_size(mean, size):
 
 def test_two_classes_take_the_sigmoid_of_one_network():
     f = np.array([[[-30.0, 0.0, 2.0]]])
-    distribution = likelihood_of(Noise("classes", classes=2)).distribution(
+    distribution = likelihood_of(ClassSettings("classes", classes=2)).distribution(
         {}, Values(f, np.ones((1, 1))), None
     )
     np.testing.assert_allclose(distribution.expectations[0], special.expit([-f[0, 0], f[0, 0]]))

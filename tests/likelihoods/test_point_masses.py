@@ -10,11 +10,11 @@ from scipy import special, stats
 
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Values
+from besovnet.likelihoods.binomial import BinomialSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 
 DRAWS = 8
-NAMES = [name for name in CASES if case_of(name).noise.kind in ELSEWHERE]
+NAMES = [name for name in CASES if case_of(name).likelihood.kind in ELSEWHERE]
 TIMES = ["hazards", "proportional"]
 pytestmark = pytest.mark.filterwarnings("error")
 each_value = pytest.mark.parametrize("name", [name for name in NAMES if name not in TIMES])
@@ -35,7 +35,7 @@ class Example:
 
     def distribution_at(self, data):
         values = Values(self.state[1], np.ones((DRAWS, 1)))
-        return likelihood_of(self.case.noise).distribution(self.state[0], values, data)
+        return likelihood_of(self.case.likelihood).distribution(self.state[0], values, data)
 
     def sample(self, count=4000):
         """(count * draws, rows)"""
@@ -89,7 +89,7 @@ def test_quantiles_invert_the_cdf_and_rest_on_the_heaps(example):
 @pytest.mark.parametrize("trials", [1, 40, 3000, 200_000])
 @pytest.mark.parametrize(("chance", "size"), [(0.3, 1e7), (0.02, 30.0), (0.9, 2.0)])
 def test_any_number_of_trials(trials, chance, size):
-    likelihood = likelihood_of(Noise("binomial", offset=special.logit(chance)))
+    likelihood = likelihood_of(BinomialSettings("binomial", offset=special.logit(chance)))
     data = StandardRows(np.zeros((1, 1)), np.zeros(1), trials=np.array([1.0 * trials]))
     values = Values(np.zeros((1, 1, 1)), np.ones((1, 1)))
     distribution = likelihood.distribution({"size": np.array([size])}, values, data)

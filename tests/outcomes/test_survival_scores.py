@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
+from besovnet.likelihoods.timeline import kaplan_meier
 from besovnet.model.observations import Observations
-from besovnet.model.timeline import kaplan_meier
 from besovnet.outcomes.survival_scores import brier, concordance
 
 ROWS = 50

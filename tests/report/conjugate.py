@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from besovnet import BesovRegressor, BesovWarning
 from besovnet.engines.base import Progress
 from besovnet.estimator import settings
+from besovnet.likelihoods import likelihood_of
 from besovnet.model.network import Layer, Network, NetworkStack
 from besovnet.model.priors import Gaussian
 from besovnet.model.specification import Architecture, LayerPrior, Specification
@@ -35,9 +36,9 @@ def fit(
     Pilot k is fitted without the rows whose number leaves k when divided by `pilots`.
     """
 
-    def specify(rows, inputs, *, noise, **_):
+    def specify(rows, inputs, *, likelihood, **_):
         layer = LayerPrior(Gaussian(1.0), Gaussian(1.0))
-        return Specification(Architecture(1, inputs * len(knots)), (layer, layer), noise)
+        return Specification(Architecture(1, inputs * len(knots)), (layer, layer), likelihood)
 
     def start(task):
         draws = _draws(task, np.array(knots), prior_sd)
@@ -92,7 +93,7 @@ def given(networks, noise_sd=0.1):
 
 def _draws(task, knots, prior_sd):
     rng, (rows, inputs) = np.random.default_rng(task.seed), task.X.shape
-    count, noise = task.chains * task.draws, task.specification.noise
+    count, noise = task.chains * task.draws, task.specification.likelihood
     first = Layer(csr_array(np.eye(inputs).repeat(len(knots), axis=0)), -np.tile(knots, inputs))
     units = np.maximum(first.weights @ task.X.T + first.biases[:, None], 0).T
     roots = np.sqrt(task.data.weights)
@@ -100,7 +101,8 @@ def _draws(task, knots, prior_sd):
     covariance = np.linalg.inv(units.T @ units + np.eye(units.shape[1]) / prior_sd**2)
     mean = covariance @ units.T @ y
     misfit = max(y @ (y - units @ mean), 0) + 1e-5
-    sds = np.full(count, noise.sd) if noise.sd else np.sqrt(misfit / rng.chisquare(rows, count))
+    known = likelihood_of(noise).known_sd
+    sds = np.full(count, known) if known else np.sqrt(misfit / rng.chisquare(rows, count))
     jitter = rng.standard_normal((count, len(mean))) @ np.linalg.cholesky(covariance).T
     outputs = mean + sds[:, None] * jitter
     networks = [Network((first, Layer(csr_array(row[None, :-1]), row[-1:]))) for row in outputs]

@@ -20,12 +20,14 @@ from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.state.arrays import EDGE, UNIT
 from besovnet.engines.sparse.updates.linear import Linear
+from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 
 X = np.random.default_rng(0).uniform(-1, 1, (100, 3))
-SPECIFICATION = sparse.specify(*X.shape, noise=Noise("auto", shape=1.0, rate=1.0, floor=0.01))
+SPECIFICATION = sparse.specify(
+    *X.shape, likelihood=FlexibleSettings("auto", shape=1.0, rate=1.0, floor=0.01)
+)
 NETWORKS = [member for member in SPECIFICATION.stack if member.has_units]
 each_member = pytest.mark.parametrize("member", NETWORKS, ids=lambda each: each.name)
 
@@ -103,7 +105,7 @@ def features(stated, records):
 def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
     rng, data = np.random.default_rng(1), StandardRows(X, np.zeros(len(X)))
     model = Model.of(Task(data, SPECIFICATION, 0), member)
-    stated = STATED[member.likelihood](SPECIFICATION.noise, data)
+    stated = STATED[member.likelihood](SPECIFICATION.likelihood, data)
     priors, before, after = (member.layers, noise_network_prior(*X.shape)[1]), [], []
     for pair in range(pairs):
         networks = tuple(

@@ -16,11 +16,12 @@ from besovnet.engines.sparse.directions import sampler as sampler_module
 from besovnet.engines.sparse.directions.features import Features
 from besovnet.engines.sparse.running import run as run_module
 from besovnet.engines.sparse.running.chain import Chain
+from besovnet.likelihoods.flexible import FlexibleSettings
+from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 
 CASE = replace(ex.UNIFORM, directions=2, proposals=40)
-COUNTS = replace(CASE, noise=Noise("poisson"))
+COUNTS = replace(CASE, likelihood=CountSettings("poisson"))
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (900, 12))
 WEIGHTS = np.array([1, -1, 1, 1, -1, 1, 0, 0, 0, 0, 0, 0]) / 6**0.5
@@ -65,7 +66,7 @@ def test_many_inputs_are_reduced_to_components_of_like_size():
 
 
 def start(y):
-    specification = sparse.specify(ROWS, 12, noise=Noise("auto", floor=0.001))
+    specification = sparse.specify(ROWS, 12, likelihood=FlexibleSettings("auto", floor=0.001))
     data = StandardRows(X[:ROWS], (y[:ROWS] - y.mean()) / y.std())
     return sparse.start(Task(data, specification, 0, 2, 8, n_jobs=1))
 

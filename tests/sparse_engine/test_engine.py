@@ -12,9 +12,11 @@ from besovnet.engines.sparse.running.chain import Chain
 from besovnet.engines.sparse.running.effort import Effort, stride
 from besovnet.engines.sparse.updates import sampler
 from besovnet.errors import InputError
+from besovnet.likelihoods.flexible import FlexibleSettings
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, Laplace, SpikeAndSlab, Student
-from besovnet.model.specification import Architecture, Noise
+from besovnet.model.specification import Architecture
 
 
 def step(rows, inputs, seed=0):
@@ -24,8 +26,8 @@ def step(rows, inputs, seed=0):
     return X, f, rng.normal(f, 0.15)
 
 
-def start(X, y, draws=15, noise=Noise(), **settings):  # noqa: B008
-    specification = sparse.specify(*X.shape, noise=noise, **settings)
+def start(X, y, draws=15, likelihood=GaussianSettings(), **settings):  # noqa: B008
+    specification = sparse.specify(*X.shape, likelihood=likelihood, **settings)
     return sparse.start(
         Task(StandardRows(X, y), specification, seed=0, chains=2, draws=draws, n_jobs=1)
     )
@@ -54,7 +56,7 @@ def error(draws, X, f):
         {"prior": "spike-uniform"},
         {"architecture": Architecture(4, 30)},
         {"architecture": Architecture(2, 10**9)},
-        {"noise": Noise(sd=0.15)},
+        {"likelihood": GaussianSettings(sd=0.15)},
         {"prior": SpikeAndSlab(0.2, Student(1, 1, 100)), "architecture": Architecture(2, 12)},
     ],
     ids=str,
@@ -123,7 +125,7 @@ def test_running_out_of_room_changes_no_draw(monkeypatch):
 
 def test_kept_draws_use_no_inexact_move():
     X, _, y = step(50, 1)
-    run = start(X, y, draws=2, noise=Noise("auto", floor=0.01))
+    run = start(X, y, draws=2, likelihood=FlexibleSettings("auto", floor=0.01))
     finish(run)
     for state in states(run):
         for network in state.networks:
@@ -143,7 +145,7 @@ def test_a_damaged_state_is_refused(name):
 
 
 def test_the_default_spike_cannot_move_f_by_a_rounding_error():
-    specification = sparse.specify(1000, 5, noise=Noise())
+    specification = sparse.specify(1000, 5, likelihood=GaussianSettings())
     weights, width = specification.layers[0].weights, specification.architecture.width
     depth, bound = len(specification.layers), weights.slab.bound
     assert 0 < 30 * weights.spike_sd * depth * bound ** (depth - 1) * (width + 1) ** depth < 2**-53
@@ -162,7 +164,7 @@ def test_the_default_spike_cannot_move_f_by_a_rounding_error():
 )
 def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
     with pytest.raises(InputError, match='engine="dense"'):
-        sparse.specify(100, 2, noise=Noise(), **settings)
+        sparse.specify(100, 2, likelihood=GaussianSettings(), **settings)
 
 
 def test_work_grows_more_slowly_than_the_rows():

@@ -63,11 +63,11 @@ def test_a_whole_run_matches_importance_sampling():
     case, y = ex.NARROW, np.array([-0.6, -0.5, 0.4, 0.5, 1.1])
     f, features = ex.direct_networks(case, 200_000, np.random.default_rng(3))
     squares = ((y - f) ** 2).sum(axis=1)
-    shape, rate = case.noise.shape + len(y) / 2, case.noise.rate + squares / 2
+    shape, rate = case.likelihood.shape + len(y) / 2, case.likelihood.rate + squares / 2
     weights = rate**-shape / np.sum(rate**-shape)  # σ² is integrated out
     features["variance"] = rate / (shape - 1)
 
-    specification = Specification(Architecture(3, case.width), case.layers, case.noise)
+    specification = Specification(Architecture(3, case.width), case.layers, case.likelihood)
     run = sparse.start(Task(StandardRows(ex.X, y), specification, 0, 1, 1000, n_jobs=1))
     while not run.finished:
         run.advance()

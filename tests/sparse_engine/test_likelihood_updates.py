@@ -84,7 +84,7 @@ def test_weights_that_are_left_out_are_caught():
 def parameter_change(name, pairs=400, updates=6):
     """With the networks held still, parameters from the prior and their y stay a fair pair."""
     case, rng = case_of(name), np.random.default_rng(4)
-    likelihood, stated = likelihood_of(case.noise), case.stated
+    likelihood, stated = likelihood_of(case.likelihood), case.stated
     fitted = rng.normal(0, 0.7, (pairs, len(case.networks), len(ex.X)))
     before = stated.prior(pairs, rng)
     y, after = stated.simulate(before, fitted, rng), {key: [] for key in before}
@@ -209,7 +209,7 @@ def test_a_wrong_ratio_in_the_noise_network_is_caught():
 @pytest.mark.parametrize("name", ["poisson", "negbin", *LIKE_COUNTS])
 def test_a_curved_conditional_follows_the_stated_density(name):
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
-    likelihood, y = likelihood_of(case.noise), fixed_y(case)
+    likelihood, y = likelihood_of(case.likelihood), fixed_y(case)
     data, fitted = case.stated.observe(case.data, y), rng.normal(size=(len(case.networks), len(y)))
     parameters = likelihood.start(data)
     for network, conditional in likelihood.conditionals(parameters, data, fitted, rng):
@@ -225,7 +225,7 @@ def test_a_curved_conditional_follows_the_stated_density(name):
 def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     """A wrong slope would cost no exactness, but the chain would hardly move."""
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
-    likelihood = likelihood_of(case.noise)
+    likelihood = likelihood_of(case.likelihood)
     data = case.stated.observe(case.data, fixed_y(case))
     fitted = rng.normal(size=(len(case.networks), len(data)))
     turns = likelihood.conditionals(likelihood.start(data), data, fitted, rng)

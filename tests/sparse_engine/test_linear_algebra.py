@@ -10,8 +10,9 @@ from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.schedule import run_sweeps
 from besovnet.likelihoods.conditionals import Working
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Architecture, Noise
+from besovnet.model.specification import Architecture
 from besovnet.studies.functions import FUNCTIONS
 
 
@@ -22,7 +23,9 @@ def test_no_drift_after_a_long_block_on_bumps(width, block_width):
     x = np.sort(rng.random((512, 1)), axis=0)
     f = FUNCTIONS["bumps"].formula(x)
     X, y = 2 * x - 1, rng.normal((f - f.mean()) / f.std(), 0.2)
-    specification = sparse.specify(*X.shape, architecture=Architecture(2, width), noise=Noise())
+    specification = sparse.specify(
+        *X.shape, architecture=Architecture(2, width), likelihood=GaussianSettings()
+    )
     data, effort = StandardRows(X, y), Effort.of(*X.shape, False, 1, 50)
     model = Model.of(Task(data, specification, 0), specification.stack[0])
     state = ChainState.first(0, model, data, np.random.SeedSequence(0))

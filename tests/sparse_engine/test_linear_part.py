@@ -11,6 +11,7 @@ from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
 from besovnet.engines.sparse.running import chain as chain_module
 from besovnet.engines.sparse.updates import linear, sampler
 from besovnet.likelihoods.conditionals import Working
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 
@@ -152,7 +153,14 @@ def test_an_unseen_level_is_a_known_one_to_the_units_and_draws_a_new_effect():
     state = chain.samplers[0].linear
     known = np.column_stack([np.full(3, 0.3), 2 * np.eye(3) - 1])
     without_effect = chain.draw().networks(known)[0] - state.slopes[1:]
-    posterior = Posterior(Draws.join([chain.draw()] * 600), 0.0, 1.0, np.inf, levels=((1, 2, 3),))
+    posterior = Posterior(
+        Draws.join([chain.draw()] * 600),
+        0.0,
+        1.0,
+        np.inf,
+        levels=((1, 2, 3),),
+        settings=GaussianSettings(),
+    )
     unseen = posterior.function(np.array([[0.3, -1.001, -1, -1]]))[:, 0]
     sd = np.sqrt(state.variances[1] + without_effect.var())
     assert unseen.mean() == pytest.approx(without_effect.mean(), abs=LIMIT * sd / 600**0.5)

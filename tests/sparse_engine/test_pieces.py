@@ -10,8 +10,8 @@ from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.running.warm_up import warm_sweep
 from besovnet.engines.sparse.updates import sampler
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 
 
 def chain_on_a_jump(rows, order=np.sort, architecture="theorem", **settings):
@@ -19,7 +19,9 @@ def chain_on_a_jump(rows, order=np.sort, architecture="theorem", **settings):
     x = order(rng.uniform(-1, 1, rows).round(3))  # some rows are equal
     y = np.sin(3 * x) + (x > 0.3) + 0.1 * rng.standard_normal(rows)
     data = StandardRows(x[:, None], y, weight=rng.uniform(0.5, 2, rows))
-    specification = sparse.specify(rows, 1, architecture=architecture, noise=Noise(), **settings)
+    specification = sparse.specify(
+        rows, 1, architecture=architecture, likelihood=GaussianSettings(), **settings
+    )
     model = Model.of(Task(data, specification, 0), specification.stack[0])
     return ex.exact_chain(model, data, 0, 500)
 

@@ -10,8 +10,8 @@ from besovnet.engines.base import Task
 from besovnet.engines.sparse.running import run as run_module
 from besovnet.engines.sparse.running.effort import Effort, Kind
 from besovnet.engines.sparse.running.stacking import apportioned
+from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (120, 2))
@@ -20,7 +20,7 @@ NOISE = RNG.normal(size=len(X))
 
 
 def start(y=STEPS, chains=3, draws=8, n_jobs=1):
-    specification = sparse.specify(*X.shape, noise=Noise("auto", floor=0.001))
+    specification = sparse.specify(*X.shape, likelihood=FlexibleSettings("auto", floor=0.001))
     return sparse.start(Task(StandardRows(X, y), specification, 0, chains, draws, n_jobs=n_jobs))
 
 

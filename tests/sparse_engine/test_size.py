@@ -49,7 +49,9 @@ def direct():
 def gap():
     """Geweke's check, with blocks that leave some of the units out."""
     case = case_of(2)
-    specification = Specification(Architecture(2, case.width), case.layers, case.noise, sizes=SIZES)
+    specification = Specification(
+        Architecture(2, case.width), case.layers, case.likelihood, sizes=SIZES
+    )
     model = Model.of(Task(case.data, specification, 0), specification.stack[0])
     chain = ex.exact_chain(model, case.data, 0, case.proposals)
     sampler, sweep, drawn = chain.samplers[0], chain.sweep, []

@@ -9,15 +9,16 @@ from report.conjugate import network
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.stacking import Standings, apportioned
+from besovnet.likelihoods.gaussian import GaussianSettings
+from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws, HeldOut
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (400, 1))
 Y = RNG.normal(X[:, 0], 0.3)
-SPECIFICATION = sparse.specify(*X.shape, noise=Noise("poisson"))
+SPECIFICATION = sparse.specify(*X.shape, likelihood=CountSettings("poisson"))
 BELIEFS = np.array([1.0, 1.0, 0.0])  # in two networks, and a linear model
 
 
@@ -32,7 +33,9 @@ def standings(slopes, chains=10, y=Y, weight=None):
         members=tuple(member.name for member in stack for _ in range(2)),
     )
     held = np.tile(np.arange(len(y)) % 2 == [[0], [1]], (len(stack), 1))
-    task = Task(StandardRows(X, y, weight), replace(SPECIFICATION, noise=Noise()), 0)
+    task = Task(
+        StandardRows(X, y, weight), replace(SPECIFICATION, likelihood=GaussianSettings()), 0
+    )
     return Standings(HeldOut(draws, held), task, chains)
 
 

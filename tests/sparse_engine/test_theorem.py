@@ -9,13 +9,15 @@ import pytest
 from besovnet import BesovRegressor, InputError, load, theory
 from besovnet.engines import sparse
 from besovnet.engines.sparse.theorem import live_weights
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.priors import SpikeAndSlab, Uniform
-from besovnet.model.specification import Noise
 from besovnet.studies import simulate
 
 
 def specify(rows=1024, inputs=1, **settings):
-    return sparse.specify(rows, inputs, architecture="theorem", noise=Noise(sd=0.2), **settings)
+    return sparse.specify(
+        rows, inputs, architecture="theorem", likelihood=GaussianSettings(sd=0.2), **settings
+    )
 
 
 @pytest.mark.parametrize("prior", [None, "spike-uniform"])

@@ -135,7 +135,7 @@ def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
         for _ in range(3):
             if with_noise:
                 scale = wide.update_with_noise(
-                    response - wide.values, weights, scale, case.noise, rng
+                    response - wide.values, weights, scale, case.likelihood, rng
                 )
             else:
                 wide.update(Working(response, weights / scale**2), wide.values, rng)

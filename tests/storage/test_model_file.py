@@ -18,8 +18,9 @@ from storage.make_fixtures import FIXTURES
 
 import besovnet
 from besovnet import Architecture, BesovRegressor, InputError
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.priors import CustomPrior, Gaussian, Horseshoe, SpikeAndSlab, Student
-from besovnet.model.specification import Hyperprior, LayerPrior, Noise, Specification
+from besovnet.model.specification import Hyperprior, LayerPrior, Specification
 from besovnet.storage import archive, records
 
 RNG = np.random.default_rng(0)
@@ -107,7 +108,7 @@ def test_specifications_come_back_and_a_users_density_is_written_once():
         text = json.dumps(records.specification_record(specification), allow_nan=False)
         return text, records.specification_from(json.loads(text))
 
-    specification = Specification(Architecture(np.int64(1), 9), LAYERS, Noise(sd=0.25))
+    specification = Specification(Architecture(np.int64(1), 9), LAYERS, GaussianSettings(sd=0.25))
     assert through_json(specification)[1] == specification
     own = CustomPrior(lambda t: -(abs(t) ** 1.5))
     text, loaded = through_json(replace(specification, layers=(LayerPrior(own, own),) * 2))

@@ -8,8 +8,10 @@ from besovnet import BesovClassifier, BesovRegressor, theory
 from besovnet.cli import main
 from besovnet.engines import sparse
 from besovnet.errors import InputError
+from besovnet.likelihoods.gaussian import GaussianSettings
+from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.priors import CustomPrior, Gaussian, SpikeAndSlab, Uniform
-from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Noise, Specification
+from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Specification
 
 DESIGN = theory.design(100, 1, 0.63, c=0.043)
 PRIOR = theory.calibrate("spike-uniform", DESIGN)
@@ -17,7 +19,9 @@ PRIOR = theory.calibrate("spike-uniform", DESIGN)
 
 def literal(prior=PRIOR, depth=DESIGN.L, width=DESIGN.W):
     layers = (LayerPrior(prior, prior),) * depth
-    return Specification(Architecture(depth - 1, width), layers, Noise(sd=0.2), unit_cube=True)
+    return Specification(
+        Architecture(depth - 1, width), layers, GaussianSettings(sd=0.2), unit_cube=True
+    )
 
 
 def check(specification, **changes):
@@ -45,9 +49,17 @@ WIDE = replace(literal().stack[0], kernel="rough")
 @pytest.mark.parametrize(
     ("specification", "changes", "missed"),
     [
-        (replace(literal(), noise=Noise()), {}, ["Known σ"]),
-        (replace(literal(), noise=Noise("student")), {}, ["Gaussian noise", "Known σ"]),
-        (replace(literal(), noise=Noise("poisson")), {}, ["Gaussian noise", "Known σ"]),
+        (replace(literal(), likelihood=GaussianSettings()), {}, ["Known σ"]),
+        (
+            replace(literal(), likelihood=GaussianSettings("student")),
+            {},
+            ["Gaussian noise", "Known σ"],
+        ),
+        (
+            replace(literal(), likelihood=CountSettings("poisson")),
+            {},
+            ["Gaussian noise", "Known σ"],
+        ),
         (literal(), {"weighted": True}, ["Gaussian noise"]),
         (literal(), {"set_aside": 1}, ["Data"]),
         (replace(literal(), linear=True), {}, ["Network alone"]),
@@ -155,7 +167,9 @@ def test_an_input_with_few_values_has_no_density(x, covered):
 
 
 def any_size(rows, drawn, **changes):
-    specification = sparse.specify(rows, 1, architecture="theorem", noise=Noise(sd=0.2))
+    specification = sparse.specify(
+        rows, 1, architecture="theorem", likelihood=GaussianSettings(sd=0.2)
+    )
     return specification, check(
         specification, rows=rows, drawn_sizes=drawn, **{"s": None} | changes
     )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from besovnet.fit import Fit
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
@@ -37,13 +38,13 @@ def on_noise(fit: Fit) -> list[str]:
         ]
     draws, likelihood = fit.draws, fit.likelihood
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
-    ordinary = (
-        "" if fit.data.weight is None else f" at a weight of {figure(fit.posterior.noise.weight)}"
-    )
+    ordinary = ""
+    if fit.data.weight is not None and isinstance(likelihood.settings, GaussianSettings):
+        ordinary = f" at a weight of {figure(likelihood.settings.weight)}"
     if likelihood.has_noise_network:
         return [_on_shape(fit, inputs, ordinary)]
     sds = fit.posterior.noise_sd(inputs)
-    if fit.specification.noise.sd is not None:
+    if likelihood.known_sd is not None:
         return [f"The noise's sd was given as {figure(sds[0, 0])}."]
     low, middle, high = map(figure, np.quantile(sds, [0.025, 0.5, 0.975]))
     text = f"The noise's sd{ordinary} is {middle} (95% interval {low} to {high})"

@@ -197,7 +197,7 @@ def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict
     held = f"The 95% intervals hold {percent(coverage[0.95])} of left-out rows"
     both = f"{held}, and the 50% intervals {percent(coverage[0.5])}"
     given = "Leave the noise's sd to be learned, or give a {} one."
-    is_given, inner = fit.specification.noise.sd is not None, misses(coverage[0.5], 0.5, rows, 0.1)
+    is_given, inner = fit.likelihood.known_sd is not None, misses(coverage[0.5], 0.5, rows, 0.1)
     if misses(coverage[0.95], 0.95, rows, 0.03) < 0:
         remedy = f"Try {other}." if (other := _other_noise(fit)) else f"{LONGER}."
         remedy = given.format("larger") if is_given else remedy

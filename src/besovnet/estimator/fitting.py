@@ -60,20 +60,22 @@ def fit(
     data, _ = outcome.lines(observations[~set_aside] if set_aside.any() else observations)
     # Heavy tails explain outliers, so these must not set the scale of the other rows.
     is_usual = family.has_heavy_tails and outliers.any()
-    units = family.standardisation(
+    standardised = family.standardisation(
         observations[~outliers] if is_usual else data, settings.known_sd(chosen)
     )
-    units = units._replace(noise=outcome.settled(units.noise, chosen))
+    standardised = standardised._replace(settings=outcome.settled(standardised.settings, chosen))
     names = ("architecture", "prior", "s", "p", "bound_constant")
     shape = len(data), encoder.inputs - len(encoder.ranked)
-    specification = engine.specify(*shape, noise=units.noise, **{n: chosen[n] for n in names})
+    specification = engine.specify(
+        *shape, likelihood=standardised.settings, **{n: chosen[n] for n in names}
+    )
 
     table = encoder.table(X)
     notices = doubts.about(target, table, observations, outliers)
     for notice in (*encoder.notices, *notices):
         warnings.warn(notice, BesovWarning, stacklevel=3)
 
-    task = _task(chosen, seed, specification, encoder, data, units, groups is not None)
+    task = _task(chosen, seed, specification, encoder, data, standardised, groups is not None)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task)
     run = engine.start(task)
@@ -88,11 +90,11 @@ def fit(
         table=table,
         observations=observations,
         target_name=target.name,
-        outcome=outcome.under(units.noise),
+        outcome=outcome.under(standardised.settings),
         set_aside=set_aside,
         grouped=groups is not None,
         notices=tuple(notices),
-        posterior=_posterior(draws, units, task, chosen),
+        posterior=_posterior(draws, standardised, task, chosen),
         interrupted=not run.finished,
         state=run.state(),
         state_release=besovnet.__version__,
@@ -112,9 +114,9 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
         )
     old = fit.posterior
     limits = old.limits and old.limits._replace(are_firm=False)
-    units = Standardisation(old.center, old.scale, old.clip, old.noise, limits)
+    standardised = Standardisation(old.center, old.scale, old.clip, old.settings, limits)
     data, _ = fit.outcome.lines(fit.data)
-    task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, units, fit.grouped)
+    task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, standardised, fit.grouped)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task, extension=(len(old.draws), more))
     run = engine.start(task)
@@ -128,7 +130,7 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
             ) from error
         run.extend(more)
     draws = _sample(run, task, verbose, checkpoint, kept_before=len(old.draws))
-    posterior = _posterior(draws, units, task, chosen)
+    posterior = _posterior(draws, standardised, task, chosen)
     return replace(fit, posterior=posterior, interrupted=not run.finished, state=run.state())
 
 
@@ -142,12 +144,12 @@ def _task(
     specification: Specification,
     encoder: Encoder,
     data: Observations,
-    units: Standardisation,
+    standardised: Standardisation,
     grouped: bool,
 ) -> Task:
-    likelihood, treatment = likelihood_of(units.noise), chosen.get("treatment")
+    likelihood, treatment = likelihood_of(standardised.settings), chosen.get("treatment")
     treatment = None if treatment is None else encoder.name_of(treatment)
-    standard = likelihood.standard(data, units.center, units.scale)
+    standard = likelihood.standard(data, standardised.center, standardised.scale)
     return Task(
         replace(likelihood.rounded(standard), inputs=np.array(data.inputs, order="C")),
         specification,
@@ -160,8 +162,8 @@ def _task(
         levels=tuple(map(tuple, encoder.levels)),
         columns=tuple(map(tuple, encoder.groups.values())),
         ranks=tuple(encoder.ranked.items()),
-        clip=units.clip,
-        limits=units.limits,
+        clip=standardised.clip,
+        limits=standardised.limits,
         treatment=() if treatment is None else tuple(encoder.groups[treatment]),
         has_copies=bool(not grouped and np.mean(~data.is_free) > _MANY_COPIES),
     )
@@ -181,7 +183,7 @@ def _sample(
             + (resume if checkpoint else "With a checkpoint, a stopped run can be resumed.")
         )
     try:
-        check_draws(draws, task.specification.noise)
+        check_draws(draws, task.specification.likelihood)
     except ValueError as error:
         raise InputError(
             f"Sampling broke down: {error}. Try the default prior and architecture."
@@ -198,19 +200,19 @@ def _sample(
 
 
 def _posterior(
-    draws: Draws, units: Standardisation, task: Task, chosen: dict[str, Any]
+    draws: Draws, standardised: Standardisation, task: Task, chosen: dict[str, Any]
 ) -> Posterior:
     """F stays a hard bound where it is part of a stated model, and where y is a constant."""
     is_stated = chosen["prior"] is not None or chosen["architecture"] is not None
     posterior = Posterior(
         draws,
-        **units._asdict(),
+        **standardised._asdict(),
         n_jobs=1,
-        extrapolates=units.clip > 0 and not is_stated,
+        extrapolates=standardised.clip > 0 and not is_stated,
         levels=task.levels,
         seed=task.seed,
     ).with_noise_range(task.X)
-    return with_tested_limits(posterior, outcome_of(units.noise), task.data)
+    return with_tested_limits(posterior, outcome_of(standardised.settings), task.data)
 
 
 def _check_groups(data: Observations, engine: str) -> None:

@@ -19,9 +19,9 @@ from besovnet.estimator.events import times_and_events
 from besovnet.estimator.target import Target
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.hazards import Hazards, SurvivalDistribution
+from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
-from besovnet.model.timeline import Timeline
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.survival_scores import concordance
 from besovnet.outcomes.times import Times

@@ -15,12 +15,12 @@ from besovnet.likelihoods.poisson import Poisson
 from besovnet.likelihoods.softmax import Softmax
 from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 _REAL = (Auto, Gaussian, Student, Varying, Flexible, Lognormal, Hurdle, Beta)
 _DISCRETE = (Poisson, NegativeBinomial, Binomial, Softmax, Ordinal, Hazards, ProportionalHazards)
 KINDS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_REAL, *_DISCRETE)}
 
 
-def likelihood_of(noise: Noise) -> Likelihood:
-    return KINDS[noise.kind](noise)
+def likelihood_of(settings: LikelihoodSettings) -> Likelihood:
+    return KINDS[settings.kind](settings)

@@ -7,12 +7,10 @@ accounts, so both are sampled, and held-out rows decide how many chains each kee
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from besovnet.likelihoods.base import Parameters, Standardisation
-from besovnet.likelihoods.flexible import SDS, Flexible
+from besovnet.likelihoods.flexible import SDS, Flexible, FlexibleSettings
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
@@ -36,10 +34,11 @@ class Auto(Flexible):
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
-        units = super().standardisation(data, sd)
-        y = (data.y - units.center) / units.scale
+        standardised = super().standardisation(data, sd)
+        y = (data.y - standardised.center) / standardised.scale
         floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
-        return units._replace(noise=replace(units.noise, floor=floor), limits=Limits.of(y))
+        settings = FlexibleSettings(**vars(standardised.settings), floor=floor)
+        return standardised._replace(settings=settings, limits=Limits.of(y))
 
     def start(self, data: StandardRows) -> Parameters:
         """The parameters that make the law Gaussian, for the draws that have no others."""

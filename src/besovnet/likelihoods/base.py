@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.random import Generator
@@ -14,19 +14,19 @@ from besovnet.likelihoods.conditionals import Conditional
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 Parameters = dict[str, np.ndarray]  # a chain's, or with a first axis of draws, a posterior's
 Conditionals = Iterator[tuple[int, Conditional]]
 
 
 class Standardisation(NamedTuple):
-    """A likelihood works on (y - center) / scale."""
+    """What follows from the training y. A likelihood works on (y - center) / scale."""
 
     center: float
     scale: float
     clip: float  # F: see `Posterior`
-    noise: Noise
+    settings: LikelihoodSettings
     limits: Limits | None = None  # narrower than ±F
 
 
@@ -40,7 +40,7 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood(ABC):
-    noise: Noise
+    settings: LikelihoodSettings
     class_weights: tuple[float, ...] = ()  # what multiplies each class's odds in a prediction
 
     kind: ClassVar[str]
@@ -67,18 +67,37 @@ class Likelihood(ABC):
     @property
     def has_plain_noise(self) -> bool:
         """Whether the noise about its one network is Gaussian, with one learned sd and no more."""
-        is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
-        return is_alone and self.noise.sd is None
+        return False
+
+    @property
+    def known_sd(self) -> float | None:
+        """The sd of the noise, in the likelihood's units, if the user has given it."""
+        return None
+
+    @property
+    def classes(self) -> int:
+        """How many classes y has, or 0 if it is not a class."""
+        return 0
+
+    @property
+    def highest_density(self) -> float:
+        """The most that a held-out row's density counts for when models are compared."""
+        return np.inf
 
     @property
     def most_doubt(self) -> float:
         """The spread of f within which draws agree. Under a log link, the highest swamp all."""
-        return 1 / self.noise.spread if self.has_log_link else np.inf
+        return np.inf
 
     @property
     def members(self) -> tuple[str, ...]:
         """The kinds of likelihood that are sampled for this one: its own, unless it is a stack."""
         return (self.kind,)
+
+    @classmethod
+    def settings_type(cls) -> type[LikelihoodSettings]:
+        """The record that this likelihood reads, with which it annotates `settings`."""
+        return get_type_hints(cls)["settings"]
 
     @classmethod
     @abstractmethod
@@ -101,9 +120,7 @@ class Likelihood(ABC):
         """Rows in the units that the likelihood works in."""
         with np.errstate(over="ignore"):
             y = np.clip((data.y - center) / scale, -1e200, 1e200)
-        rows = StandardRows(**data.arrays())
-        weight = None if data.weight is None else data.weight / self.noise.weight
-        return replace(rows, y=y, weight=weight)
+        return StandardRows(**data.arrays() | {"y": y})
 
     def rounded(self, data: StandardRows) -> StandardRows:
         """Standard rows without their last digits.

@@ -21,7 +21,7 @@ from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Stan
 from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.likelihoods.point_masses import Rows, WithPointMasses
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 # The means and sds of normal priors.
 LOG_PRECISION = (2.0, 3.0)
@@ -29,7 +29,15 @@ HEAPS = np.array([[-3.0, -3.0, 1.0], [3.0, 3.0, 1.0]])  # cut₀, cut₁ and lea
 _LARGEST_LOGIT = 30.0
 
 
+@dataclass(frozen=True)
+class BetaSettings(LikelihoodSettings):
+    offset: float  # the log odds of the mean where f is 0
+    has_heaps: bool  # whether any training share is exactly 0 or 1
+
+
 class Beta(Likelihood):
+    settings: BetaSettings
+
     kind = "beta"
     title = "beta, with heaps at 0 and 1"
     exported = ("precision",)
@@ -37,7 +45,7 @@ class Beta(Likelihood):
 
     @property
     def outputs(self) -> int:
-        return 1 + self.noise.has_heaps
+        return 1 + self.settings.has_heaps
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
@@ -47,13 +55,13 @@ class Beta(Likelihood):
         reach = np.abs(special.logit(data.y[inner]) - offset).max(initial=0)
         clip = float(reach) + math.log1p(data.weights.sum()) + 3
         return Standardisation(
-            0.0, 1.0, clip, Noise(cls.kind, offset=offset, has_heaps=not inner.all())
+            0.0, 1.0, clip, BetaSettings(cls.kind, offset=offset, has_heaps=not inner.all())
         )
 
     def rough(self, data: StandardRows) -> np.ndarray:
         inner = (data.y > 0) & (data.y < 1)
         ends = np.clip(data.y, data.y[inner].min(initial=0.1), data.y[inner].max(initial=0.9))
-        guesses = [special.logit(ends) - self.noise.offset, 4 * (inner.mean() - inner)]
+        guesses = [special.logit(ends) - self.settings.offset, 4 * (inner.mean() - inner)]
         return np.array(guesses[: self.outputs])
 
     def start(self, data: StandardRows) -> Parameters:
@@ -69,7 +77,7 @@ class Beta(Likelihood):
         logits, heaps = special.logit(np.where(inner, data.y, 0.5)), parameters["heaps"].copy()
 
         def second() -> np.ndarray:
-            return fitted[1] if self.noise.has_heaps else np.zeros(len(data))
+            return fitted[1] if self.settings.has_heaps else np.zeros(len(data))
 
         def of_heaps(f: np.ndarray, g: np.ndarray) -> float:
             return float(np.sum(seen * _log_chances(heaps, f, g)))
@@ -107,7 +115,7 @@ class Beta(Likelihood):
             return score + more[0], information + more[1]
 
         yield 0, Curved(lambda f: of_heaps(f, second()) + of_shares(f, precision), along_mean)
-        if self.noise.has_heaps:
+        if self.settings.has_heaps:
             slopes = np.array([1, 1, 0])
             yield 1, Curved(partial(of_heaps, fitted[0]), lambda g: (*along(slopes, fitted[0], g),))
 
@@ -116,14 +124,14 @@ class Beta(Likelihood):
             f"Shares between 0 and 1 are taken as beta, with a precision of "
             f"{np.median(parameters['precision']):.3g}."
             + " Exact 0s and 1s have chances of their own."
-            * self.noise.has_heaps
+            * self.settings.has_heaps
         )
 
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> BetaDistribution:
         f = values.outputs[:, 0]
-        g = values.outputs[:, 1] if self.noise.has_heaps else np.zeros_like(f)
+        g = values.outputs[:, 1] if self.settings.has_heaps else np.zeros_like(f)
         zero, one, inner = _log_chances(parameters["heaps"].T[..., None], f, g)
         return BetaDistribution(
             zero, one, inner, *self._shapes(f, parameters["precision"][:, None])
@@ -132,7 +140,7 @@ class Beta(Likelihood):
     def _shapes(
         self, f: np.ndarray, precision: np.ndarray | float
     ) -> tuple[np.ndarray, np.ndarray]:
-        logits = np.clip(self.noise.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        logits = np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
         return precision * special.expit(logits), precision * special.expit(-logits)
 
     def _rounded_y(self, y: np.ndarray) -> np.ndarray:

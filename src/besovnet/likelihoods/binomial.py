@@ -21,7 +21,7 @@ from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.negbin import log_rising
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 SPREAD_RATE = 3.0  # of the prior on 1 / √size
 _MOST_SIZE, _LARGEST_LOGIT = 1e10, 30.0
@@ -31,7 +31,15 @@ _REACH = 8.0  # sds about the mean, beyond which a row's law has no mass to spea
 _MOST_DRAWS = 64  # whose laws are summed, for a quantile
 
 
+@dataclass(frozen=True)
+class BinomialSettings(LikelihoodSettings):
+    offset: float  # the log odds of a success where f is 0
+    is_dispersed: bool = True  # whether rows may vary more than binomial counts do
+
+
 class Binomial(Likelihood):
+    settings: BinomialSettings
+
     kind = "binomial"
     title = "beta-binomial"
     usual_size = 2.0
@@ -44,12 +52,15 @@ class Binomial(Likelihood):
         offset = float(f"{special.logit(chance):.10g}")
         clip = math.log1p(data.weights.sum()) + abs(offset) + 3
         return Standardisation(
-            0.0, 1.0, clip, Noise(cls.kind, offset=offset, is_dispersed=not _is_table(data))
+            0.0,
+            1.0,
+            clip,
+            BinomialSettings(cls.kind, offset=offset, is_dispersed=not _is_table(data)),
         )
 
     def rough(self, data: StandardRows) -> np.ndarray:
-        trials, usual = data.sizes, special.expit(self.noise.offset)
-        return special.logit((trials * data.y + usual) / (trials + 1))[None] - self.noise.offset
+        trials, usual = data.sizes, special.expit(self.settings.offset)
+        return special.logit((trials * data.y + usual) / (trials + 1))[None] - self.settings.offset
 
     def start(self, data: StandardRows) -> Parameters:
         return {"size": np.array(100.0)}
@@ -70,7 +81,7 @@ class Binomial(Likelihood):
             return log_likelihood(fitted[0], size) - log_size / 2 - SPREAD_RATE / math.sqrt(size)
 
         size = _MOST_SIZE
-        if self.noise.is_dispersed:
+        if self.settings.is_dispersed:
             size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
         parameters["size"] = np.array(size)
 
@@ -84,7 +95,7 @@ class Binomial(Likelihood):
         yield 0, Curved(lambda f: log_likelihood(f, size), derivatives)
 
     def describe(self, parameters: Parameters) -> str:
-        if not self.noise.is_dispersed:
+        if not self.settings.is_dispersed:
             return "The counts are taken as binomial: one row a cell can show no more spread."
         low, middle, high = np.quantile(1 / (1 + parameters["size"]), [0.025, 0.5, 0.975])
         return (
@@ -99,7 +110,7 @@ class Binomial(Likelihood):
         return _Distribution(logits, parameters["size"][:, None], data.sizes)
 
     def _logits(self, f: np.ndarray) -> np.ndarray:
-        return np.clip(self.noise.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        return np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
 
     def _rounded_y(self, y: np.ndarray) -> np.ndarray:
         return y

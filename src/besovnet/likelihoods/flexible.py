@@ -22,7 +22,7 @@ from besovnet.likelihoods.base import Conditionals, Parameters, Values
 from besovnet.likelihoods.conditionals import Curved, Working
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
-from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
 from besovnet.model.observations import StandardRows
 
@@ -53,7 +53,14 @@ class _Noise(NamedTuple):
     floor: float  # a variance
 
 
+@dataclass(frozen=True)
+class FlexibleSettings(GaussianSettings):
+    floor: float = 0.0  # the sd of y's rounding, which keeps the noise from collapsing onto ties
+
+
 class Flexible(Gaussian):
+    settings: FlexibleSettings
+
     kind = "flexible"
     title = "skewed and heavy-tailed, with a size that varies"
     has_noise_network = True
@@ -66,11 +73,17 @@ class Flexible(Gaussian):
         "floor": (-1e-300, np.inf),
     }
 
+    @property
+    def highest_density(self) -> float:
+        """A model that collapses onto tied values gains nothing by it."""
+        floor = self.settings.floor
+        return 1 / (np.sqrt(2 * np.pi) * floor) if floor else np.inf
+
     def start(self, data: StandardRows) -> Parameters:
         return super().start(data) | {
             "shares": CONCENTRATIONS / CONCENTRATIONS.sum(),
             "centres": np.zeros(len(SDS)),
-            "floor": np.array(self.noise.floor),
+            "floor": np.array(self.settings.floor),
             "level": np.array(0.0),
         }
 
@@ -80,7 +93,7 @@ class Flexible(Gaussian):
         rows = len(data)
         residuals, roots = data.y - fitted[0], data.weights**-0.5
         noise = _Noise(
-            roots, residuals, np.empty(rows), np.empty(rows), float(self.noise.floor) ** 2
+            roots, residuals, np.empty(rows), np.empty(rows), float(self.settings.floor) ** 2
         )
         shares, centres = parameters["shares"].copy(), np.empty(_COMPONENTS + 1)
         centres[:_LEVEL], centres[_LEVEL] = parameters["centres"], parameters["level"]

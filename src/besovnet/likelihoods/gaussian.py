@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -15,16 +16,30 @@ from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 _SMALLEST_SPREAD = 1e-300
+_LEAST_RATE = 1e-5
 _NOISE_RATIOS = (1e-8, 1e8)
 # F over the largest standardised |y|. That is as far as a straight trend goes in one and a half
 # times the training range.
 _CLIP_FACTOR = 4.0
 
 
+@dataclass(frozen=True)
+class GaussianSettings(LikelihoodSettings):
+    """The noise's sd σ where it is known, and otherwise the inverse-gamma prior of σ²."""
+
+    kind: str = "constant"
+    sd: float | None = None  # in units of the standardised y
+    shape: float = 0.01
+    rate: float = _LEAST_RATE
+    weight: float = 1.0  # the weight of an ordinary row, whose noise has the sd σ
+
+
 class Gaussian(Likelihood):
+    settings: GaussianSettings
+
     kind = "constant"
     title = "normal, with one sd"
     has_one_sd = True
@@ -32,6 +47,15 @@ class Gaussian(Likelihood):
     alternative = 'noise="auto" (--noise auto), the default'
     is_open = False
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
+
+    @property
+    def has_plain_noise(self) -> bool:
+        is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
+        return is_alone and self.known_sd is None
+
+    @property
+    def known_sd(self) -> float | None:
+        return self.settings.sd
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
@@ -53,9 +77,9 @@ class Gaussian(Likelihood):
         if not sd:
             # A few rows can be interpolated by chance, so they need a prior that doubts a tiny σ.
             # Where y has no noise, σ is left with the network's own error, however small.
-            rate = float(np.clip(20 / len(y) ** 2, Noise.rate, 0.3)) if sd is None else 1e-8
-            noise = Noise(cls.kind, rate=rate, weight=float(data.weights.mean()))
-            return Standardisation(center, scale, _CLIP_FACTOR * reach / scale, noise)
+            rate = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3)) if sd is None else 1e-8
+            settings = GaussianSettings(cls.kind, rate=rate, weight=float(data.weights.mean()))
+            return Standardisation(center, scale, _CLIP_FACTOR * reach / scale, settings)
         if not _NOISE_RATIOS[0] <= sd / scale <= _NOISE_RATIOS[1]:
             raise InputError(
                 argument("noise", sd)
@@ -63,8 +87,14 @@ class Gaussian(Likelihood):
                 "y's units, within a factor of 1e8 of that, or let it be learned."
             )
         known = float(f"{sd / scale:.10g}")  # rounded, so that other units give the same draws
-        noise = Noise(cls.kind, sd=known)
-        return Standardisation(center, scale, _CLIP_FACTOR * max(reach / scale, known), noise)
+        settings = GaussianSettings(cls.kind, sd=known)
+        return Standardisation(center, scale, _CLIP_FACTOR * max(reach / scale, known), settings)
+
+    def standard(self, data: Observations, center: float, scale: float) -> StandardRows:
+        rows = super().standard(data, center, scale)
+        if rows.weight is None:
+            return rows
+        return replace(rows, weight=rows.weight / self.settings.weight)
 
     def rough(self, data: StandardRows) -> np.ndarray:
         return data.y[None]
@@ -98,10 +128,10 @@ class Gaussian(Likelihood):
         rng: Generator,
     ) -> Working:
         """Draw σ, where each row's variance is σ² over its weight."""
-        noise = self.noise
-        if (scale := noise.sd) is None:
-            rate = noise.rate + _sum_of_squares(y, f, weights) / 2
-            scale = math.sqrt(rate / rng.standard_gamma(noise.shape + len(y) / 2))
+        settings = self.settings
+        if (scale := settings.sd) is None:
+            rate = settings.rate + _sum_of_squares(y, f, weights) / 2
+            scale = math.sqrt(rate / rng.standard_gamma(settings.shape + len(y) / 2))
         parameters["noise_scale"] = np.array(scale)
         return Working(y, weights / scale**2)
 

@@ -19,16 +19,23 @@ from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Stan
 from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.elementary import exp
+from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
-from besovnet.model.timeline import Timeline
+from besovnet.model.specification import LikelihoodSettings
 
 SHAPE = 0.3  # each period's baseline is gamma a priori, with this shape and a mean of 1
 _LARGEST_LOG = 60.0
 _STEPS_A_PERIOD = 24  # at which a curve is read, to find its quantiles
 
 
+@dataclass(frozen=True)
+class HazardSettings(LikelihoodSettings):
+    timeline: Timeline
+
+
 class Hazards(Likelihood):
+    settings: HazardSettings
+
     kind = "hazards"
     title = "piecewise proportional hazards"
     link_cost = 15
@@ -45,13 +52,12 @@ class Hazards(Likelihood):
 
     @property
     def timeline(self) -> Timeline:
-        assert self.noise.timeline is not None
-        return self.noise.timeline
+        return self.settings.timeline
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         clip = math.log1p(data.weights.sum()) + 3
-        return Standardisation(0.0, 1.0, clip, Noise(cls.kind, timeline=Timeline.of(data)))
+        return Standardisation(0.0, 1.0, clip, HazardSettings(cls.kind, timeline=Timeline.of(data)))
 
     def rough(self, data: StandardRows) -> np.ndarray:
         """Martingale residuals."""

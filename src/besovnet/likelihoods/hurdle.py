@@ -29,15 +29,24 @@ from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.point_masses import Rows, WithPointMasses
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 SHAPE_SD = 2.0  # of the log of the gamma's shape, a priori
-_SPREAD = 2.0  # log odds range further than the log of a mean does
 _LARGEST_LOG = 60.0
 _MARGIN, _LEAST_LIMIT = 0.2, 2.0
 
 
+@dataclass(frozen=True)
+class HurdleSettings(LikelihoodSettings):
+    offset: float  # the log of the mean of a positive amount where g is 0
+    odds: float  # the log odds of a positive amount where f is 0
+    exposure: float  # the typical exposure, at which those two hold
+    spread: float = 2.0  # multiplies f, since log odds range further than the log of a mean does
+
+
 class Hurdle(Likelihood):
+    settings: HurdleSettings
+
     kind = "hurdle"
     title = "hurdle, with gamma amounts"
     has_log_link = True
@@ -48,6 +57,10 @@ class Hurdle(Likelihood):
     def outputs(self) -> int:
         return 2
 
+    @property
+    def most_doubt(self) -> float:
+        return 1 / self.settings.spread
+
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         weights, positive = data.weights, data.y > 0
@@ -57,16 +70,15 @@ class Hurdle(Likelihood):
         logs = np.log(data.y[positive]) - offset
         limits = Limits(min(logs.min(), -_LEAST_LIMIT), max(logs.max() + _MARGIN, _LEAST_LIMIT))
         figures = significant(np.array([offset, special.logit(chance), exposure])).tolist()
-        named = dict(zip(("offset", "odds", "exposure"), figures, strict=True))
         clip = 3 * max(-limits.low, limits.high)
-        return Standardisation(0.0, 1.0, clip, Noise(cls.kind, spread=_SPREAD, **named), limits)
+        return Standardisation(0.0, 1.0, clip, HurdleSettings(cls.kind, *figures), limits)
 
     def rough(self, data: StandardRows) -> np.ndarray:
         positive, zero = data.y > 0, np.zeros(len(data))
         log_zero, log_mean = self._parts(zero, zero, data)
         ratios = data.y * np.exp(-log_mean)
         errors = positive + np.expm1(log_zero)
-        return np.array([4 * errors / self.noise.spread, positive * 2 * (np.sqrt(ratios) - 0.9)])
+        return np.array([4 * errors / self.settings.spread, positive * 2 * (np.sqrt(ratios) - 0.9)])
 
     def start(self, data: StandardRows) -> Parameters:
         return {"shape": np.array(1.0)}
@@ -74,7 +86,7 @@ class Hurdle(Likelihood):
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        positive, spread = data.y > 0, self.noise.spread
+        positive, spread = data.y > 0, self.settings.spread
         amounts, zeros = data.weights * positive, data.weights * ~positive
         logs, stretches = np.log(np.where(positive, data.y, 1)), self._stretches(data)
 
@@ -135,16 +147,16 @@ class Hurdle(Likelihood):
         """The logs of the chance of a zero, and of the mean of a positive amount."""
         log_odds, stretches = self._log_odds(f), self._stretches(data)
         typical = special.log_expit(-log_odds)
-        log_mean = self.noise.offset + np.clip(g, -_LARGEST_LOG, _LARGEST_LOG)
+        log_mean = self.settings.offset + np.clip(g, -_LARGEST_LOG, _LARGEST_LOG)
         if np.any(stretches != 1):
             log_mean += np.log(stretches) + (log_odds + typical) - _log_not(stretches * typical)
         return stretches * typical, log_mean
 
     def _log_odds(self, f: np.ndarray) -> np.ndarray:
-        return np.clip(self.noise.odds + self.noise.spread * f, -_LARGEST_LOG, _LARGEST_LOG)
+        return np.clip(self.settings.odds + self.settings.spread * f, -_LARGEST_LOG, _LARGEST_LOG)
 
     def _stretches(self, data: StandardRows) -> np.ndarray:
-        return data.exposures / self.noise.exposure
+        return data.exposures / self.settings.exposure
 
     def _rounded_y(self, y: np.ndarray) -> np.ndarray:
         return y

@@ -17,15 +17,22 @@ from besovnet.likelihoods.base import (
     significant,
 )
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
 
 
+@dataclass(frozen=True)
+class LognormalSettings(GaussianSettings):
+    spread: float = 1.0  # the sd of log y among the training rows
+
+
 class Lognormal(Gaussian):
     """y is scaled by its geometric mean, and the log of that is `spread` times f plus noise."""
+
+    settings: LognormalSettings
 
     kind = "lognormal"
     title = "lognormal"
@@ -39,13 +46,17 @@ class Lognormal(Gaussian):
     )
     is_open = True
 
+    @property
+    def most_doubt(self) -> float:
+        return 1 / self.settings.spread
+
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         logs = np.log(data.y)
-        center, spread, clip, noise, _ = super().standardisation(replace(data, y=logs), sd)
+        center, spread, clip, normal, _ = super().standardisation(replace(data, y=logs), sd)
         limits = Limits.of((logs - center) / spread)
-        noise = replace(noise, spread=float(f"{spread:.10g}"))
-        return Standardisation(0.0, float(np.exp(center)), clip, noise, limits)
+        settings = LognormalSettings(**vars(normal), spread=float(f"{spread:.10g}"))
+        return Standardisation(0.0, float(np.exp(center)), clip, settings, limits)
 
     expectations = Likelihood.expectations
 
@@ -53,7 +64,7 @@ class Lognormal(Gaussian):
         return significant(y)
 
     def rough(self, data: StandardRows) -> np.ndarray:
-        return np.log(data.y)[None] / self.noise.spread
+        return np.log(data.y)[None] / self.settings.spread
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
@@ -61,7 +72,7 @@ class Lognormal(Gaussian):
         return super().conditionals(parameters, replace(data, y=self.rough(data)[0]), fitted, rng)
 
     def describe(self, parameters: Parameters) -> str:
-        sd = self.noise.spread * float(np.median(parameters["noise_scale"]))
+        sd = self.settings.spread * float(np.median(parameters["noise_scale"]))
         return (
             f"The noise is lognormal: two rows in three lie within a factor of {np.exp(sd):.3g} "
             "of their median."
@@ -70,7 +81,7 @@ class Lognormal(Gaussian):
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> Distribution:
-        return _Exponentiated(super().distribution(parameters, values, data), self.noise.spread)
+        return _Exponentiated(super().distribution(parameters, values, data), self.settings.spread)
 
 
 @dataclass(frozen=True, eq=False)

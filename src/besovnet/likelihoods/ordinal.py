@@ -33,8 +33,8 @@ class Ordinal(Softmax):
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """f has to reach past every cut, and well separated classes put those far apart."""
-        units = super().standardisation(data)
-        return units._replace(clip=units.clip + 6 * CUT_SD)
+        standardised = super().standardisation(data)
+        return standardised._replace(clip=standardised.clip + 6 * CUT_SD)
 
     def rough(self, data: StandardRows) -> np.ndarray:
         shares = self._shares(data)
@@ -76,7 +76,7 @@ class Ordinal(Softmax):
         )
 
     def _shares(self, data: StandardRows) -> np.ndarray:
-        counts = np.bincount(data.y.astype(int), data.weights, self.noise.classes) + 0.5
+        counts = np.bincount(data.y.astype(int), data.weights, self.settings.classes) + 0.5
         return counts / counts.sum()
 
 

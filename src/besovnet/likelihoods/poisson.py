@@ -13,7 +13,7 @@ from besovnet.likelihoods.conditionals import Curved
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 
 _LARGEST_COUNT = 2.0**50
 _SMALL_COUNTS = 32
@@ -25,11 +25,22 @@ def is_count(y: np.ndarray) -> np.ndarray:
     return (y >= 0) & (y <= _LARGEST_COUNT) & (y == np.floor(y))
 
 
+@dataclass(frozen=True)
+class CountSettings(LikelihoodSettings):
+    offset: float = 0.0  # the log of the rate where f is 0
+
+
 class Poisson(Likelihood):
+    settings: CountSettings
+
     kind = "poisson"
     title = "Poisson"
     has_log_link = True
     alternative = 'family="negbin" (--family negbin)'
+
+    @property
+    def most_doubt(self) -> float:
+        return 1.0
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
@@ -37,8 +48,8 @@ class Poisson(Likelihood):
         offset = float(f"{np.log(events / exposure):.10g}")
         top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
         clip = 3 * top + float(np.log1p(events))
-        noise = Noise(cls.kind, offset=offset)
-        return Standardisation(0.0, 1.0, clip, noise, Limits(-clip, top))
+        settings = CountSettings(cls.kind, offset=offset)
+        return Standardisation(0.0, 1.0, clip, settings, Limits(-clip, top))
 
     def rough(self, data: StandardRows) -> np.ndarray:
         expected = self._means(np.zeros(1), data)
@@ -67,7 +78,9 @@ class Poisson(Likelihood):
         return PoissonDistribution(self._means(values.outputs[:, 0], data))
 
     def _means(self, f: np.ndarray, data: StandardRows) -> np.ndarray:
-        return data.exposures * np.exp(self.noise.offset + np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
+        return data.exposures * np.exp(
+            self.settings.offset + np.clip(f, -_LARGEST_LOG, _LARGEST_LOG)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,27 +19,38 @@ from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.logistic import logistic
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
+
+
+@dataclass(frozen=True)
+class ClassSettings(LikelihoodSettings):
+    classes: int
 
 
 class Softmax(Likelihood):
+    settings: ClassSettings
+
     kind = "classes"
     title = "logistic"
     usual_size = 3.0
 
     @property
     def outputs(self) -> int:
-        return 1 if self.noise.classes == 2 else self.noise.classes
+        return 1 if self.settings.classes == 2 else self.settings.classes
+
+    @property
+    def classes(self) -> int:
+        return self.settings.classes
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """n rows cannot show odds much beyond n to 1, so log odds are clipped a little above."""
         classes = int(data.y.max()) + 1
         clip = math.log1p(data.weights.sum()) + math.log(classes) + 3
-        return Standardisation(0.0, 1.0, clip, Noise(cls.kind, classes=classes))
+        return Standardisation(0.0, 1.0, clip, ClassSettings(cls.kind, classes=classes))
 
     def rough(self, data: StandardRows) -> np.ndarray:
-        return 4.0 * (data.y == np.arange(self.noise.classes)[-self.outputs :, None]) - 2
+        return 4.0 * (data.y == np.arange(self.settings.classes)[-self.outputs :, None]) - 2
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator

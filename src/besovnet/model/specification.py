@@ -1,4 +1,4 @@
-"""The whole model: the network's shape, a prior for each layer, and the noise."""
+"""The whole model: the network's shape, a prior for each layer, and the likelihood."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from numbers import Integral
 
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
-from besovnet.model.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -67,27 +66,13 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Noise:
-    """The law of y given f(x), as plain figures. `kind` names the likelihood that reads them.
+class LikelihoodSettings:
+    """Which likelihood a model has, and the figures of it that are fixed before sampling.
 
-    `sd` is σ, in units of the standardised y, where it is known. Otherwise σ² is inverse-gamma
-    with `shape` and `rate`.
+    Each likelihood subclasses this record in its own file, and adds the figures that it reads.
     """
 
-    kind: str = "constant"
-    sd: float | None = None
-    shape: float = 0.01
-    rate: float = 1e-5
-    floor: float = 0.0  # the sd of y's rounding, which keeps a flexible noise from fitting ties
-    weight: float = 1.0  # that of an ordinary row, whose noise has the sd σ
-    offset: float = 0.0  # under a log link, the log of the mean is offset + spread * f
-    spread: float = 1.0
-    classes: int = 0
-    odds: float = 0.0  # the log odds of a positive amount where f is 0,
-    exposure: float = 1.0  # ... at this exposure
-    is_dispersed: bool = True  # rows of successes may vary more than binomial counts
-    has_heaps: bool = False  # some of the shares are exactly 0 or 1
-    timeline: Timeline | None = None  # of times to an event
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -123,7 +108,7 @@ class Specification:
 
     architecture: Architecture
     layers: tuple[LayerPrior, ...]  # one for each affine map, the output's last
-    noise: Noise
+    likelihood: LikelihoodSettings
     unit_cube: bool = False  # the priors are for a network on [0, 1]^d, not on [-1, 1]^d
     linear: bool = False  # f has a linear part beside the network, with learned variances
     members: tuple[Member, ...] = ()  # of a stack; `layers` is then the first one's
@@ -132,4 +117,5 @@ class Specification:
     @property
     def stack(self) -> tuple[Member, ...]:
         """The models to sample: the members, or this one alone."""
-        return self.members or (Member(self.noise.kind, self.noise.kind, self.layers),)
+        kind = self.likelihood.kind
+        return self.members or (Member(kind, kind, self.layers),)

@@ -10,9 +10,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from besovnet.likelihoods import KINDS
+from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 from besovnet.outcomes.amounts import Amounts
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.classes import Classes
@@ -42,6 +42,7 @@ def outcome_for(family: type[Likelihood]) -> Outcome:
     return next(each for each in _OUTCOMES if family in each.families)(family)
 
 
-def outcome_of(noise: Noise) -> Outcome:
+def outcome_of(settings: LikelihoodSettings) -> Outcome:
     """That of a model, with its classes, if it has any, labelled by their positions."""
-    return outcome_for(KINDS[noise.kind]).labelled(np.arange(noise.classes)).under(noise)
+    likelihood = likelihood_of(settings)
+    return outcome_for(type(likelihood)).labelled(np.arange(likelihood.classes)).under(settings)

@@ -11,9 +11,8 @@ import numpy as np
 from besovnet.errors import InputError, argument, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.lognormal import Lognormal
+from besovnet.likelihoods.lognormal import Lognormal, LognormalSettings
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
 from besovnet.outcomes.base import TINY, Given, Outcome
 from besovnet.outcomes.ridge import with_normal_noise
 
@@ -66,7 +65,11 @@ class Amounts(Outcome):
         return self.shifted(y, shift), shift
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        return with_normal_noise(Lognormal(Noise()), replace(training, y=np.log(training.y)), new)
+        return with_normal_noise(
+            Lognormal(LognormalSettings(Lognormal.kind)),
+            replace(training, y=np.log(training.y)),
+            new,
+        )
 
     def levelled(self, means: np.ndarray) -> np.ndarray:
         return self.link(means)

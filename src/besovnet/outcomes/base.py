@@ -20,7 +20,7 @@ from besovnet.errors import InputError, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import AnyRows, Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 from besovnet.outcomes.outliers import lone_outliers
 from besovnet.wording import figure, percent
 
@@ -59,7 +59,7 @@ class Scores(NamedTuple):
 class Outcome(ABC):
     family: type[Likelihood]
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of the classes, as y counts
-    noise: Noise = Noise()  # noqa: RUF009
+    settings: LikelihoodSettings = LikelihoodSettings("")  # noqa: RUF009
 
     name: ClassVar[str]
     families: ClassVar[tuple[type[Likelihood], ...]]
@@ -127,12 +127,14 @@ class Outcome(ABC):
     def is_constant(self, data: AnyRows) -> bool:
         return bool(np.all(data.y == data.y[0]))
 
-    def settled(self, noise: Noise, settings: Mapping[str, Any]) -> Noise:
+    def settled(
+        self, settings: LikelihoodSettings, chosen: Mapping[str, Any]
+    ) -> LikelihoodSettings:
         """The likelihood's figures, with any that the estimator's settings fix."""
-        return noise
+        return settings
 
-    def under(self, noise: Noise) -> Self:
-        return replace(self, noise=noise)
+    def under(self, settings: LikelihoodSettings) -> Self:
+        return replace(self, settings=settings)
 
     def at_time(self, time: float) -> Self:
         """The outcome whose mean response is the survival at this time."""

@@ -14,9 +14,8 @@ from besovnet.errors import marked
 from besovnet.likelihoods.base import Values
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.negbin import NegativeBinomial
-from besovnet.likelihoods.poisson import Poisson, is_count
+from besovnet.likelihoods.poisson import CountSettings, Poisson, is_count
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
 from besovnet.outcomes.amounts import Amounts
 from besovnet.outcomes.base import TINY
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
@@ -77,7 +76,7 @@ class Counts(Discrete, Amounts):
 
         def distribution(log_size: float, log_rate: np.ndarray, rows: StandardRows) -> Distribution:
             values = Values(log_rate[None, None], np.ones((1, 1)))
-            return NegativeBinomial(Noise()).distribution(
+            return NegativeBinomial(CountSettings(NegativeBinomial.kind)).distribution(
                 {"size": np.exp([log_size])}, values, rows
             )
 

@@ -7,11 +7,10 @@ import numpy as np
 from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.flexible import Flexible
-from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.observations import AnyRows, Observations, StandardRows
-from besovnet.model.specification import Noise
 from besovnet.outcomes.base import TINY, Outcome
 from besovnet.outcomes.ridge import with_normal_noise
 from besovnet.wording import figure, place
@@ -24,7 +23,7 @@ class Numbers(Outcome):
     slight = 0.05
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        return with_normal_noise(Gaussian(Noise()), training, new)
+        return with_normal_noise(Gaussian(GaussianSettings()), training, new)
 
     def residual_sizes(self, sds: np.ndarray, data: StandardRows) -> np.ndarray:
         return sds

@@ -56,4 +56,4 @@ class Shares(Probabilities, Discrete):
         return np.exp(np.where((y == 0) | (y == 1), log_density, -np.inf))
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        return linear_baseline(self.family(self.noise), training, new, self.repeats(training))
+        return linear_baseline(self.family(self.settings), training, new, self.repeats(training))

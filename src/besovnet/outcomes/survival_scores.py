@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from besovnet._compile import compiled, entry_point
+from besovnet.likelihoods.timeline import kaplan_meier
 from besovnet.model.observations import AnyRows
-from besovnet.model.timeline import kaplan_meier
 
 
 class SurvivalScores(NamedTuple):

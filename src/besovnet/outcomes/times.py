@@ -18,10 +18,15 @@ from scipy import special
 
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods.distribution import Distribution, average
-from besovnet.likelihoods.hazards import Hazards, ProportionalHazards, SurvivalDistribution
+from besovnet.likelihoods.hazards import (
+    Hazards,
+    HazardSettings,
+    ProportionalHazards,
+    SurvivalDistribution,
+)
+from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import AnyRows, Observations, StandardRows
-from besovnet.model.specification import Noise
-from besovnet.model.timeline import Timeline
+from besovnet.model.specification import LikelihoodSettings
 from besovnet.outcomes.base import TINY, Given, Outcome, Tile
 from besovnet.outcomes.discrete import NO_WEIGHTS, Discrete
 from besovnet.outcomes.newton import linear_baseline
@@ -58,8 +63,8 @@ class Times(Discrete):
 
     @property
     def timeline(self) -> Timeline:
-        assert self.noise.timeline is not None
-        return self.noise.timeline
+        assert isinstance(self.settings, HazardSettings)
+        return self.settings.timeline
 
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
         return self, given.numbers()[rows]
@@ -110,19 +115,21 @@ class Times(Discrete):
     def is_constant(self, data: AnyRows) -> bool:
         return super().is_constant(data) and bool(data.events.all())
 
-    def settled(self, noise: Noise, settings: Mapping[str, Any]) -> Noise:
-        timeline, horizon = cast(Timeline, noise.timeline), settings.get("horizon")
+    def settled(
+        self, settings: LikelihoodSettings, chosen: Mapping[str, Any]
+    ) -> LikelihoodSettings:
+        timeline, horizon = cast(HazardSettings, settings).timeline, chosen.get("horizon")
         if horizon is None:
-            return noise
+            return settings
         if horizon > timeline.follow_up:
             raise InputError(
                 f"The horizon is {horizon:.6g}, but nobody was followed past "
                 f"{timeline.follow_up:.6g}. Give a horizon of at most that."
             )
-        return replace(noise, timeline=replace(timeline, horizon=horizon))
+        return HazardSettings(settings.kind, replace(timeline, horizon=horizon))
 
     def at_time(self, time: float) -> Self:
-        return self.under(replace(self.noise, timeline=replace(self.timeline, time=time)))
+        return self.under(HazardSettings(self.settings.kind, replace(self.timeline, time=time)))
 
     # Scoring held-out rows
 
@@ -169,7 +176,7 @@ class Times(Discrete):
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         return linear_baseline(
-            ProportionalHazards(self.noise), training, new, self.repeats(training)
+            ProportionalHazards(self.settings), training, new, self.repeats(training)
         )
 
     def profile(self, distribution: Distribution) -> np.ndarray:

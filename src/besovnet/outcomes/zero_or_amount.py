@@ -61,7 +61,7 @@ class ZeroOrAmount(Discrete, Amounts):
         return np.exp(np.where(y == 0, log_density, -np.inf))
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        return linear_baseline(Hurdle(self.noise), training, new, self.repeats(training))
+        return linear_baseline(Hurdle(self.settings), training, new, self.repeats(training))
 
     def output_name(self, target: str) -> str:
         return f"{target} if positive"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.limits import Limits, widened
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
 from besovnet.posterior.usage import spaced_draws
@@ -50,7 +50,7 @@ class Posterior:
     clip: float
     noise_range: tuple[float, float] = (1e-100, 1e100)
     n_jobs: int | None = -1
-    noise: Noise = Noise()  # noqa: RUF009
+    settings: LikelihoodSettings = field(kw_only=True)
     limits: Limits | None = None
     focus: int = -1  # of classes, the one whose probability is taken as the mean of y
     extrapolates: bool = False
@@ -61,7 +61,7 @@ class Posterior:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return replace(likelihood_of(self.noise), class_weights=self.class_weights)
+        return replace(likelihood_of(self.settings), class_weights=self.class_weights)
 
     @property
     def has_one_sd(self) -> bool:

@@ -45,7 +45,9 @@ def contrast(
     _check_options(by, per_row, ratio and on_link, bins, versus)
     if on_link:
         outcome = fit.outcome.for_ratios()
-        asked = replace(fit, outcome=outcome, posterior=replace(fit.posterior, noise=outcome.noise))
+        asked = replace(
+            fit, outcome=outcome, posterior=replace(fit.posterior, settings=outcome.settings)
+        )
     else:
         asked = fit
     axis = Axis.of(fit, column)

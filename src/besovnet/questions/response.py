@@ -13,7 +13,8 @@ import pandas as pd
 
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
-from besovnet.model.timeline import Timeline
+from besovnet.likelihoods.hazards import HazardSettings
+from besovnet.likelihoods.timeline import Timeline
 from besovnet.outcomes.linked import Linked
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.tables.wording import find_name, listing, quote
@@ -35,11 +36,13 @@ def at_time(fit: Fit, time: Any) -> Fit:
     """The same fit, with the survival at `time`, if one is given, as its mean response."""
     if time is None:
         return fit
-    timeline = fit.outcome.at_time(0.0).noise.timeline
-    if np.ndim(time) or timeline is None:
+    settings = fit.outcome.at_time(0.0).settings
+    if np.ndim(time) or not isinstance(settings, HazardSettings):
         raise InputError("A question is about one time. For several, ask it once for each.")
-    outcome = fit.outcome.at_time(float(checked_times(timeline, time)[0]))
-    return replace(fit, outcome=outcome, posterior=replace(fit.posterior, noise=outcome.noise))
+    outcome = fit.outcome.at_time(float(checked_times(settings.timeline, time)[0]))
+    return replace(
+        fit, outcome=outcome, posterior=replace(fit.posterior, settings=outcome.settings)
+    )
 
 
 def on_scale(fit: Fit, scale: Any) -> Fit:
@@ -48,7 +51,7 @@ def on_scale(fit: Fit, scale: Any) -> Fit:
         return fit
     outcome, posterior = fit.outcome.for_ratios(), fit.posterior
     units: dict[str, Any] = {"center": math.log(posterior.scale), "scale": 1.0}
-    posterior = replace(posterior, noise=outcome.noise, link=outcome.effect_link, **units)
+    posterior = replace(posterior, settings=outcome.settings, link=outcome.effect_link, **units)
     return replace(
         fit, posterior=posterior, outcome=Linked(outcome.family, outcome.labels, inner=outcome)
     )

@@ -170,7 +170,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     if specification.sizes:
         width = f"{specification.sizes.width} times the learned size N"
     settings = {
-        "Likelihood": likelihood.title + ", with a given sd" * (specification.noise.sd is not None),
+        "Likelihood": likelihood.title + ", with a given sd" * (likelihood.known_sd is not None),
         "Classes": listing(fit.outcome.labels.tolist(), 20) if len(fit.outcome.labels) else "",
         "Weights": f"{weights}, {_span(data.weights / data.sizes)}" if is_weighted else "",
         "Trials": "" if data.trials is None else _span(data.trials),

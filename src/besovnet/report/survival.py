@@ -12,7 +12,7 @@ from besovnet.diagnostics.survival import risk_groups
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hazards import SurvivalDistribution
-from besovnet.model.timeline import at_risk, kaplan_meier
+from besovnet.likelihoods.timeline import at_risk, kaplan_meier
 from besovnet.outcomes.times import Times
 from besovnet.report.effects import draw_curves
 from besovnet.report.fit import Curve

@@ -11,7 +11,6 @@ from typing import Any
 import besovnet
 from besovnet.engines.base import Run, Task
 from besovnet.errors import BesovWarning, InputError
-from besovnet.model.specification import Noise
 from besovnet.posterior.draws import Draws
 from besovnet.storage import archive, records
 from besovnet.tables.files import check_writable
@@ -112,7 +111,8 @@ class Checkpoint:
                 int(document["seed"]),
                 identity,
                 records.found_under("state", arrays),
-                draws and records.draws_from(draws, arrays, Noise(**identity["noise"])),
+                draws
+                and records.draws_from(draws, arrays, records.likelihood_from(identity["noise"])),
             )
 
 

@@ -71,17 +71,17 @@ def load(path: archive.PathLike) -> Fit:
                 arrays["inputs"], y, *(arrays.get(each.name) for each in fields(Observations)[2:])
             ),
             target_name=document["target_name"],
-            outcome=training.outcome_from(document["outcome"], specification.noise),
+            outcome=training.outcome_from(document["outcome"], specification.likelihood),
             grouped=bool(document["grouped"]),
             set_aside=set_aside,
             notices=tuple(map(str, document["notices"])),
             posterior=Posterior(
-                records.draws_from(document["draws"], arrays, specification.noise),
+                records.draws_from(document["draws"], arrays, specification.likelihood),
                 center=float(document["center"]),
                 scale=float(document["scale"]),
                 clip=float(document["clip"]),
                 noise_range=_pair(*document["noise_range"]),
-                noise=specification.noise,
+                settings=specification.likelihood,
                 limits=limits
                 and Limits(*_pair(*limits[:2]), tuple(map(float, limits[2])), any(limits[3:])),
                 extrapolates=bool(document["extrapolates"]),
@@ -139,7 +139,7 @@ def _check(fit: Fit) -> None:
         and posterior.noise_range[0] > 0
         and all(0 <= trend < math.inf for trend in (posterior.limits or Limits(0, 0)).trends)
         and posterior.levels in ((), tuple(map(tuple, fit.encoder.levels)))
-        and posterior.noise.classes == len(fit.outcome.labels)
+        and posterior.likelihood.classes == len(fit.outcome.labels)
         and (held_out is None or _holds_rows_out(fit, held_out))
     )
     if not (sound and _has_possible_rows(fit)):

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
 
-from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods import KINDS, likelihood_of
+from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Prior, prior_from_dict, prior_to_dict
 from besovnet.model.specification import (
     Architecture,
     Boxes,
     Hyperprior,
     LayerPrior,
+    LikelihoodSettings,
     Member,
-    Noise,
     Sizes,
     Specification,
 )
-from besovnet.model.timeline import Timeline
 from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.storage.archive import Arrays
 
 Record = dict[str, Any]
+
+# Format 3 lists all these figures for every likelihood. One that it does not read has this value.
+_UNREAD_FIGURES: Record = {
+    **{"kind": "", "sd": None, "shape": 0.01, "rate": 1e-5, "floor": 0.0, "weight": 1.0},
+    **{"offset": 0.0, "spread": 1.0, "classes": 0, "odds": 0.0, "exposure": 1.0},
+    **{"is_dispersed": True, "has_heaps": False, "timeline": None},
+}
 
 
 def filed_under(folder: str, arrays: Arrays) -> Arrays:
@@ -58,21 +65,25 @@ def settings_from(record: Record) -> Record:
 
 
 def specification_record(specification: Specification) -> Record:
-    return vars(specification) | {
+    parts = {
+        "noise" if name == "likelihood" else name: part
+        for name, part in vars(specification).items()
+    }
+    return parts | {
         "architecture": _architecture_record(specification.architecture),
         "layers": _layers_record(specification.layers),
-        "noise": asdict(specification.noise),
+        "noise": _UNREAD_FIGURES | asdict(specification.likelihood),
         "members": [_member_record(member) for member in specification.members],
         "sizes": specification.sizes and asdict(specification.sizes),
     }
 
 
 def specification_from(record: Record) -> Specification:
-    timeline = record["noise"].get("timeline")
+    record = dict(record)
     parts: Record = {
         "architecture": Architecture(**record["architecture"]),
         "layers": _layers_from(record["layers"]),
-        "noise": Noise(**record["noise"] | {"timeline": timeline and Timeline(**timeline)}),
+        "likelihood": likelihood_from(record.pop("noise")),
         "members": tuple(map(_member_from, record.get("members", ()))),
     }
     if sizes := record.get("sizes"):
@@ -80,6 +91,14 @@ def specification_from(record: Record) -> Specification:
             sizes["width"], tuple(sizes["inclusions"]), tuple(sizes["log_probabilities"])
         )
     return Specification(**record | parts)
+
+
+def likelihood_from(record: Record) -> LikelihoodSettings:
+    settings = KINDS[record["kind"]].settings_type()
+    figures = {each.name: record[each.name] for each in fields(settings) if each.name in record}
+    if "timeline" in figures:
+        figures["timeline"] = Timeline(**figures["timeline"])
+    return settings(**figures)
 
 
 def draws_record(draws: Draws, folder: str = "draws") -> tuple[Record, Arrays]:
@@ -98,11 +117,13 @@ def draws_record(draws: Draws, folder: str = "draws") -> tuple[Record, Arrays]:
     return record, arrays
 
 
-def draws_from(record: Record, arrays: Arrays, noise: Noise, folder: str = "draws") -> Draws:
+def draws_from(
+    record: Record, arrays: Arrays, settings: LikelihoodSettings, folder: str = "draws"
+) -> Draws:
     """Raises ValueError where the parts do not fit together."""
     held_out = None
     if pilots := record.get("held_out"):
-        held_out = HeldOut(draws_from(pilots, arrays, noise, "pilots"), arrays["held_out"])
+        held_out = HeldOut(draws_from(pilots, arrays, settings, "pilots"), arrays["held_out"])
     draws = Draws.from_arrays(
         arrays,
         folder,
@@ -113,13 +134,13 @@ def draws_from(record: Record, arrays: Arrays, noise: Noise, folder: str = "draw
         members=tuple(map(str, record.get("members", ()))),
         held_out=held_out,
     )
-    check_draws(draws, noise)
+    check_draws(draws, settings)
     return draws
 
 
-def check_draws(draws: Draws, noise: Noise) -> None:
+def check_draws(draws: Draws, settings: LikelihoodSettings) -> None:
     """Raise ValueError for draws that would predict nonsense."""
-    likelihood = likelihood_of(noise)
+    likelihood = likelihood_of(settings)
     if not isinstance(draws.chains, int) or draws.chains < 1 or len(draws) % draws.chains:
         raise ValueError("the chains differ in length")
     networks = (len(draws.outputs), draws.noise_networks is not None)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.likelihoods import KINDS
-from besovnet.model.specification import Noise
+from besovnet.model.specification import LikelihoodSettings
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.base import Outcome
 from besovnet.storage.archive import Arrays
@@ -49,10 +49,10 @@ def outcome_record(outcome: Outcome) -> dict[str, Any]:
     return {name: _labels_record(getattr(outcome, name)) for name in _label_fields(outcome)}
 
 
-def outcome_from(record: dict[str, Any], noise: Noise) -> Outcome:
-    outcome = outcome_for(KINDS[noise.kind])
+def outcome_from(record: dict[str, Any], settings: LikelihoodSettings) -> Outcome:
+    outcome = outcome_for(KINDS[settings.kind])
     lists: dict[str, Any] = {name: _labels_from(labels) for name, labels in record.items()}
-    return replace(outcome, noise=noise, **lists)
+    return replace(outcome, settings=settings, **lists)
 
 
 def _label_fields(outcome: Outcome) -> list[str]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.likelihoods import gaussian, likelihood_of
+from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import (
     Gaussian,
     Horseshoe,
@@ -23,7 +24,7 @@ from besovnet.model.priors import (
     Uniform,
 )
 from besovnet.model.reals import Real, safe_exp
-from besovnet.model.specification import LayerPrior, Noise, Sizes, Specification
+from besovnet.model.specification import LayerPrior, Sizes, Specification
 from besovnet.theory.adaptive import Size, size_at
 from besovnet.theory.calibration import is_cut_at
 from besovnet.theory.conditions import check_conditions
@@ -95,7 +96,7 @@ def hypotheses(
             plan = replace(design(rows, inputs, s, p, m, K, mpmath.mpf(B) / plan.B), B=B)
         B = plan.B
 
-    found = Hypotheses(_noise(specification.noise, weighted))
+    found = Hypotheses(_noise(likelihood_of(specification.likelihood), weighted))
     cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
     found.append(_decided("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
     if specification.sizes:
@@ -152,16 +153,16 @@ def _body(prior: Prior) -> Prior:
     return prior.slab if isinstance(prior, SpikeAndSlab) else prior
 
 
-def _noise(noise: Noise, weighted: bool) -> Iterator[Hypothesis]:
+def _noise(likelihood: Likelihood, weighted: bool) -> Iterator[Hypothesis]:
     fault = None
-    if noise.kind != gaussian.Gaussian.kind:
-        fault = f"the law of y is {likelihood_of(noise).title}"
+    if likelihood.kind != gaussian.Gaussian.kind:
+        fault = f"the law of y is {likelihood.title}"
     elif weighted:
         fault = "weights give the rows different variances"
     stated = "Gaussian noise, with one variance"
     detail = f"{fault}, and (1) has {stated}" if fault else f"the model has {stated}"
     yield _decided("Gaussian noise", not fault, detail)
-    known = noise.sd is not None
+    known = likelihood.known_sd is not None
     yield _decided("Known σ", known, "σ is given" if known else "no σ is given")
 
 

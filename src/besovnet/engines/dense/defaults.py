@@ -10,6 +10,7 @@ import numpy as np
 from besovnet import theory
 from besovnet.engines.dense.plan import check_size
 from besovnet.errors import InputError, marked
+from besovnet.likelihoods import likelihood_of
 from besovnet.model.priors import (
     Gaussian,
     Horseshoe,
@@ -19,7 +20,7 @@ from besovnet.model.priors import (
     Student,
     Uniform,
 )
-from besovnet.model.specification import Architecture, LayerPrior, Noise, Specification
+from besovnet.model.specification import Architecture, LayerPrior, LikelihoodSettings, Specification
 
 _ARCHITECTURE = Architecture(hidden_layers=3, width=32)
 _BIASES = Gaussian(0.3)
@@ -46,7 +47,7 @@ def specify(
     *,
     architecture: Architecture | str | None = None,
     prior: str | Prior | Sequence[LayerPrior] | None = None,
-    noise: Noise,
+    likelihood: LikelihoodSettings,
     s: float | None = None,
     p: float = math.inf,
     bound_constant: float | None = None,
@@ -72,13 +73,15 @@ def specify(
     else:
         shape = architecture or _ARCHITECTURE
     check_size(shape, rows, inputs)
-    specification = Specification(shape, _layers(shape, inputs, prior), noise, unit_cube=literal)
+    specification = Specification(
+        shape, _layers(shape, inputs, prior), likelihood, unit_cube=literal
+    )
     check_supported(specification)
     return specification
 
 
 def check_supported(specification: Specification) -> None:
-    maps, noise = specification.architecture.hidden_layers + 1, specification.noise
+    maps = specification.architecture.hidden_layers + 1
     if len(specification.layers) != maps:
         raise InputError(
             f"The network has {maps} affine maps, the output's included, so prior needs {maps} "
@@ -89,14 +92,15 @@ def check_supported(specification: Specification) -> None:
             "The dense engine does not sample hyperpriors. "
             + marked('Leave them out, or use {engine="sparse"}.')
         )
-    if noise.kind != "constant":
+    kind, sd = specification.likelihood.kind, likelihood_of(specification.likelihood).known_sd
+    if kind != "constant":
         raise InputError(
-            f"The dense engine samples constant Gaussian noise only, not {noise.kind!r}. "
+            f"The dense engine samples constant Gaussian noise only, not {kind!r}. "
             + marked('Use {engine="sparse"} for that.')
         )
-    if noise.sd is not None and not 1e-6 <= noise.sd <= 1e15:
+    if sd is not None and not 1e-6 <= sd <= 1e15:
         raise InputError(
-            f"The known noise sd is {noise.sd:.3g} times the sd of y. The dense engine works in "
+            f"The known noise sd is {sd:.3g} times the sd of y. The dense engine works in "
             "float32, and needs 1e-6 to 1e15 times. "
             + marked('Check its units, or use {engine="sparse"}.')
         )

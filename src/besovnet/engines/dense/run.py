@@ -18,6 +18,7 @@ from besovnet.engines.dense.forks import check_not_forked
 from besovnet.engines.dense.plan import Plan, check_room, plan_for
 from besovnet.engines.dense.target import target_of
 from besovnet.errors import InputError, marked
+from besovnet.likelihoods import likelihood_of
 from besovnet.model.network import NetworkStack
 from besovnet.posterior.draws import Draws
 
@@ -79,7 +80,7 @@ class _DenseRun:
         kept = [draw for chain in now.kept for draw in chain]
         if not kept:
             return None
-        known = task.specification.noise.sd
+        known = likelihood_of(task.specification.likelihood).known_sd
         return Draws(
             networks=NetworkStack.join([draw.network for draw in kept]),
             chains=len(now.chains),

@@ -12,6 +12,7 @@ import numpy as np
 
 from besovnet.engines.base import Task
 from besovnet.engines.dense.transform import Tables, tabulate, transform
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import NetworkStack
 
 
@@ -50,7 +51,8 @@ def padded_length(rows: int) -> int:
 
 
 def target_of(task: Task) -> Density:
-    specification, noise = task.specification, task.specification.noise
+    specification, noise = task.specification, task.specification.likelihood
+    assert isinstance(noise, GaussianSettings)  # `check_supported` has refused any other
     shape = specification.architecture
     widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]

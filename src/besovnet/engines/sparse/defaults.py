@@ -20,8 +20,8 @@ from besovnet.model.specification import (
     Boxes,
     Hyperprior,
     LayerPrior,
+    LikelihoodSettings,
     Member,
-    Noise,
     Specification,
 )
 
@@ -40,7 +40,7 @@ def specify(
     *,
     architecture: Architecture | str | None = None,
     prior: str | Prior | Sequence[LayerPrior] | None = None,
-    noise: Noise,
+    likelihood: LikelihoodSettings,
     s: float | None = None,
     p: float = math.inf,
     bound_constant: float | None = None,
@@ -77,15 +77,15 @@ def specify(
         )
     prior_tables(layers, inputs)
     _check_spikes(layers, architecture, inputs)
-    linear, kinds = isinstance(prior, str | None), likelihood_of(noise).members
+    linear, kinds = isinstance(prior, str | None), likelihood_of(likelihood).members
     members = [Member(kind, kind, layers) for kind in kinds]
     if prior is None and default_shape:
-        members = _stack(members, rows, inputs) if likelihood_of(noise).is_open else members
+        members = _stack(members, rows, inputs) if KINDS[likelihood.kind].is_open else members
         members = _with_wide_parts(members, rows, inputs)
-        if likelihood_of(noise).is_open and (count := effort.directions(rows, inputs)):
+        if KINDS[likelihood.kind].is_open and (count := effort.directions(rows, inputs)):
             members.append(Member("directions", kinds[0], layers, directions=count))
     stack = tuple(members) if len(members) > 1 else ()
-    return Specification(architecture, layers, noise, literal, linear, stack, sizes)
+    return Specification(architecture, layers, likelihood, literal, linear, stack, sizes)
 
 
 def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:

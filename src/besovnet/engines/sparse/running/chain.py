@@ -17,6 +17,7 @@ from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
 from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.conditionals import Conditional, Expansion, Working
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.clusters import numbered
 from besovnet.model.kernels import products
 from besovnet.model.observations import StandardRows
@@ -138,7 +139,8 @@ class Chain:
                 working.response - self._total(network),
                 self.parameters["noise_scale"],
             )
-            noise, weights = self.model.likelihood.noise, self.data.weights
+            noise, weights = self.model.likelihood.settings, self.data.weights
+            assert isinstance(noise, GaussianSettings)
             drawn = wide.update_with_noise(residuals, weights, float(scale), noise, self.rng)
             self.parameters["noise_scale"] = np.array(drawn)
         elif wide:

@@ -50,7 +50,7 @@ class Model:
         if task.treatment and specification.linear:
             lens = InputTransform.of(task)
         rows, inputs = (X := lens(task.X) if lens else task.X).shape
-        likelihood = likelihood_of(replace(specification.noise, kind=member.likelihood))
+        likelihood = likelihood_of(replace(specification.likelihood, kind=member.likelihood))
         reads = np.delete(np.arange(inputs), [pair[not member.ranked] for pair in task.ranks])
         levels = tuple(np.searchsorted(reads, each) for each in task.levels if specification.linear)
         has_terms = specification.linear and member.kernel not in LINEAR_KERNELS

@@ -113,7 +113,7 @@ class Race:
 
     def joined(self, runners: Sequence[Runner]) -> Draws:
         """Draws of all these chains under the stack's own law, which covers each member's."""
-        likelihood = likelihood_of(self.task.specification.noise)
+        likelihood = likelihood_of(self.task.specification.likelihood)
         start = likelihood.start(self.data)
 
         def zero(count: int, depth: int) -> NetworkStack:

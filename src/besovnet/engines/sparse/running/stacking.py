@@ -30,7 +30,7 @@ def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
     each pilot leaves out an arc. Arcs overlap, which shows how far pilots differ on one row.
     """
     data, rng = task.data, np.random.default_rng([task.seed, 1])
-    repeats, units = outcome_of(task.specification.noise).repeats(data), data.cluster_ids
+    repeats, units = outcome_of(task.specification.likelihood).repeats(data), data.cluster_ids
     y = data.y[np.unique(units, return_index=True)[1]]
     count, split = len(y), np.round(repeats) > 1
     share = effort.held_out_share(count, count + np.sum(repeats[split] - 1))
@@ -57,22 +57,20 @@ class Standings:
     """
 
     def __init__(self, held_out: HeldOut, task: Task, chains: int) -> None:
-        noise, outcome = task.specification.noise, outcome_of(task.specification.noise)
+        outcome = outcome_of(task.specification.likelihood)
         pilots = Posterior(
             held_out.draws,
             0.0,
             1.0,
             task.clip,
             n_jobs=1,
-            noise=noise,
+            settings=task.specification.likelihood,
             limits=task.limits and task.limits._replace(are_firm=True),
         )
         found = member_predictions(
             pilots.with_noise_range(task.X[:_RANGE_ROWS]), outcome, held_out.rows, task.data
         )
-        # A member that collapses onto tied values gains nothing by it.
-        highest = 1 / (np.sqrt(2 * np.pi) * noise.floor) if noise.floor else np.inf
-        self.densities = np.clip(found.densities, 1e-30, highest)
+        self.densities = np.clip(found.densities, 1e-30, pilots.likelihood.highest_density)
         units, rng = found.data.cluster_ids, np.random.default_rng([task.seed, 2])
         cases = np.bincount(units, outcome.repeats(found.data)) / np.bincount(units)
         factors = (rng.gamma(cases, size=(_BOOTSTRAPS, len(cases))) / cases)[:, units]

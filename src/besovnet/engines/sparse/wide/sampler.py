@@ -15,8 +15,8 @@ from numpy.random import Generator
 
 from besovnet.engines.sparse.wide.basis import Basis
 from besovnet.likelihoods.conditionals import Working, slice_step
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.kernels import Wide
-from besovnet.model.specification import Noise
 
 
 class WideState(NamedTuple):
@@ -52,7 +52,12 @@ class WideSampler:
         return True
 
     def update_with_noise(
-        self, residuals: np.ndarray, weights: np.ndarray, scale: float, noise: Noise, rng: Generator
+        self,
+        residuals: np.ndarray,
+        weights: np.ndarray,
+        scale: float,
+        noise: GaussianSettings,
+        rng: Generator,
     ) -> float:
         """The same for plain Gaussian noise, whose `scale` is drawn too, and returned.
 
