@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from likelihood_cases import CASES, TIMELINE, case_of, fixed_y, narrow_priors
-from likelihoods.test_laws import ELSEWHERE
+from likelihoods.test_distributions import ELSEWHERE
 from scipy import special, stats
 
 from besovnet.likelihoods import likelihood_of
