@@ -1,4 +1,4 @@
-"""Run a block's chains and studies on a Dask cluster."""
+"""Runs chains and studies on a Dask cluster."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from besovnet.errors import InputError
 
 __all__ = ["scheduler"]
 
-_WORKER_SECONDS = 60  # how long a cluster may be without workers
-_LOOK_SECONDS = 1.0
+_WORKER_SECONDS = 60  # how long to wait for a worker before giving up
+_POLL_SECONDS = 1.0
 _EXAMPLE = "tcp://HOST:8786"
 
 
@@ -26,8 +26,8 @@ _EXAMPLE = "tcp://HOST:8786"
 def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
     """Within the block, joblib sends its work to the Dask scheduler at `address`.
 
-    The results are the same as on one machine. With no address the block runs here. `timeout` is
-    how many seconds the scheduler has to answer.
+    The results are the same as on one machine. With no address, the work runs on this machine.
+    `timeout` is how many seconds to wait for the scheduler to answer.
     """
     if address is None:
         yield
@@ -74,7 +74,8 @@ def _connect(address: str, timeout: float) -> Any:
 
 
 def _check_versions(client: Any) -> None:
-    def installed() -> str:  # nested, so that it travels as code to a worker that lacks besovnet
+    # This function is nested so that it is pickled by value, for a worker that lacks besovnet.
+    def installed() -> str:
         from importlib.metadata import PackageNotFoundError, version
 
         try:
@@ -114,9 +115,10 @@ def _gave_up(address: str) -> InputError:
 
 
 class _Backend(ParallelBackendBase):
-    """Sends each job whole, so that the scheduler can run it again when a worker is lost.
+    """A joblib backend that sends each job with its arguments, so a lost job can be run again.
 
-    joblib's own Dask backend parks large arguments on the workers, and they are lost with them.
+    joblib's own Dask backend stores large arguments on the workers, where they are lost if a worker
+    dies.
     """
 
     supports_retrieve_callback = True
@@ -126,11 +128,11 @@ class _Backend(ParallelBackendBase):
         super().__init__()
         self._client, self._address = client, address
         self._pending: set[Any] = set()
-        self._deserted = False
+        self._has_no_workers = False
 
     @contextmanager
     def watching_workers(self) -> Iterator[None]:
-        """Dask holds a job for ever when it has no workers, so a thread sets a limit."""
+        """Cancel the jobs if there are no workers for too long, since Dask would wait for ever."""
         done = threading.Event()
         threading.Thread(target=self._watch, args=[done], daemon=True).start()
         try:
@@ -140,19 +142,19 @@ class _Backend(ParallelBackendBase):
 
     def _watch(self, done: threading.Event) -> None:
         deadline = None
-        while not done.wait(_LOOK_SECONDS):
-            with suppress(Exception):  # a lost scheduler fails the jobs, which then report it
+        while not done.wait(_POLL_SECONDS):
+            with suppress(Exception):  # If the scheduler is lost, the jobs themselves report it.
                 if not self._pending or self._client.nthreads():
-                    deadline, self._deserted = None, False
+                    deadline, self._has_no_workers = None, False
                 elif deadline is None:
                     deadline = time.monotonic() + _WORKER_SECONDS
                     _announce_wait(self._address)
                 elif time.monotonic() >= deadline:
-                    self._deserted = True
+                    self._has_no_workers = True
                     self._client.cancel(list(self._pending))
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
-        # joblib would run the jobs here, and not on the cluster, if this were 1.
+        # If this were 1, joblib would run the jobs locally.
         return max(2, sum(self._client.nthreads().values()))
 
     def submit(self, func: Callable[[], Any], callback: Callable[[Any], None]) -> Any:
@@ -167,7 +169,7 @@ class _Backend(ParallelBackendBase):
         try:
             return future.result()
         except (CancelledError, KilledWorker) as error:
-            raise (_no_workers if self._deserted else _gave_up)(self._address) from error
+            raise (_no_workers if self._has_no_workers else _gave_up)(self._address) from error
         finally:
             self._pending.discard(future)
 

@@ -1,4 +1,4 @@
-"""Figures and names, as sentences show them."""
+"""Formats numbers, names and values for sentences."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 
 def figure(value: float) -> str:
-    """Three significant digits, with no exponent at everyday sizes."""
+    """A number to three significant digits, with an exponent only if it is very large or small."""
     if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.3g}"
     rounded = float(f"{value:.3g}")
@@ -18,20 +18,20 @@ def figure(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """A whole percentage that is 0% or 100% only where that is exact."""
+    """A whole percentage. It shows 0% or 100% only if the share is exactly that."""
     if 0 < share <= 0.005:
         return "under 1%"
     return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def plain(name: str) -> str:
-    """A user's name for something, on one line and with no control codes."""
+    """A name from the user's data, cut to 60 characters and with control characters escaped."""
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def place(value: Any, width: Any) -> str:
-    """A number or a time, to the precision that an interval of `width` warrants."""
+    """A number or a time, rounded to the precision that suits an interval of length `width`."""
     if isinstance(value, pd.Timestamp):
         fine = width < pd.Timedelta(days=1)
         return value.strftime("%Y-%m-%d %H:%M:%S" if fine else "%Y-%m-%d")
@@ -43,14 +43,14 @@ def place(value: Any, width: Any) -> str:
 
 
 def written(value: Any, beside: Any = 0) -> str:
-    """A value of a column, for people. It gets commas if a value `beside` it needs them."""
+    """A value of a column, as text. A number in the thousands gets commas if `beside` has them."""
     if pd.isna(value):
         return "missing"
     if isinstance(value, np.datetime64 | pd.Timestamp):
         return f"{pd.Timestamp(value):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
     if not isinstance(value, float):
         return plain(str(value))
-    # A year reads wrongly with a comma in it.
+    # Numbers under 10,000 otherwise get no comma, because they may be years.
     text = (
         f"{value:,.0f}"
         if max(abs(value), abs(beside)) >= 1e4 and 1e3 <= abs(value) < 1e15

@@ -210,10 +210,10 @@ def test_the_stored_network_is_the_sampled_one(unit_cube):
     assert (target.inputs.min() >= 0) == unit_cube
     z = np.random.default_rng(1).standard_normal(SHAPE.parameters(2), np.float32)
     here = evaluate(z, target, np.float32(0))
-    stack = as_network(here.parameters, target.widths, unit_cube)
-    np.testing.assert_allclose(stack(X)[0], here.fitted[: len(X)], atol=1e-5)
+    network = as_network(here.parameters, target.widths, unit_cube)
+    np.testing.assert_allclose(network(X), here.fitted[: len(X)], atol=1e-5)
     assert np.ptp(here.fitted) > 0.1
-    assert stack[0].nonzeros == np.count_nonzero(here.parameters) < 0.7 * len(z)
+    assert network.nonzeros == np.count_nonzero(here.parameters) < 0.7 * len(z)
 
 
 def test_the_theorems_network_is_the_design_with_its_calibrated_prior():

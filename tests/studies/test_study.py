@@ -9,7 +9,7 @@ from scipy import stats
 from besovnet import BesovRegressor, InputError
 from besovnet.report import plot_contraction
 from besovnet.studies import FUNCTIONS, KnownFunction, Study, contraction, simulate, study
-from besovnet.studies.outcome import Fit, log_log_slope
+from besovnet.studies.results import FitResult, log_log_slope
 from besovnet.theory import design
 
 SMALL = {"sizes": (32, 128), "replicates": 2, "model": BesovRegressor(chains=2, draws=10)}
@@ -68,7 +68,7 @@ def test_measures_agree_with_the_obvious_computation(monkeypatch):
 def invented(exponent, function=FUNCTIONS["blocks"], M=1.0):
     """A study whose draws lie at 1 to 100 times n^exponent, give or take 1%."""
     fits = [
-        Fit(n, i, tuple(np.arange(1, 101) * n**exponent * off), 0.1, 0.9, None, True, 1.0)
+        FitResult(n, i, tuple(np.arange(1, 101) * n**exponent * off), 0.1, 0.9, None, True, 1.0)
         for n in (100, 1000, 10_000)
         for i, off in enumerate((0.99, 1.01))
     ]

@@ -38,7 +38,7 @@ def approximate(
     import numpy as np
 
     from besovnet.studies.formulas import read_function
-    from besovnet.studies.outcome import log_log_slope
+    from besovnet.studies.results import log_log_slope
     from besovnet.tables.files import check_outputs
     from besovnet.theory import approximation
 

@@ -16,7 +16,7 @@ from besovnet.cli.smoothness import smoothness
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
-    from besovnet.studies.outcome import Slope, Study
+    from besovnet.studies.results import Slope, Study
 
 _HEADINGS = {
     "n": "n",

@@ -25,7 +25,7 @@ from besovnet.tables.wording import count, find_name, listing, quote, suggestion
 
 # A category's levels each get an input up to this many, and fewer if all categories' inputs
 # would take more than these cells. The model shrinks rare levels, so the bound is only on cost.
-_MOST_LEVELS, _LEVEL_CELLS = 500, 20_000_000
+_MAX_LEVELS, _LEVEL_CELLS = 500, 20_000_000
 
 
 class Parsed(NamedTuple):
@@ -35,7 +35,7 @@ class Parsed(NamedTuple):
     others: dict[str, np.ndarray]  # datetime64 or labels
 
 
-_MOST_LISTED = 500  # of each kind: users check this list, unless it is too long to read
+_MAX_LISTED = 500  # of each kind: users check this list, unless it is too long to read
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Encoder:
         titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
         names = {kind: [p.name for p in self.parts if p.kind == kind] for kind in titles}
         return " ".join(
-            f"{titles[kind]}: {listing(names[kind], _MOST_LISTED)}."
+            f"{titles[kind]}: {listing(names[kind], _MAX_LISTED)}."
             for kind in titles
             if names[kind]
         )
@@ -339,7 +339,7 @@ def _fit_columns(typed: pd.DataFrame, ranks: bool, notices: list[str]) -> list[C
     sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
     room = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2)
     fitting = (
-        k for k in range(_MOST_LEVELS, 20, -1) if sum(min(k, n) for n in sizes.values()) <= room
+        k for k in range(_MAX_LEVELS, 20, -1) if sum(min(k, n) for n in sizes.values()) <= room
     )
     most = next(fitting, 20)
     parts: list[Column] = []

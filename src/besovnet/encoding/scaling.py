@@ -12,7 +12,7 @@ import numpy as np
 _LINEAR_SHARE = 0.1
 _SQUASHED_SHARE = 0.2  # what squashing aims for
 _SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
-_MOST_FOLDS = 4
+_MAX_FOLDS = 4
 _UNEVEN = 0.12  # the Kolmogorov distance from uniform past which ranks say something new
 _TOWARDS_RANKS = 0.7  # all the way would flatten the tails, where values are few
 _FARTHEST = 1e6  # keeps the network's arithmetic finite, however wild a new value is
@@ -32,7 +32,7 @@ class Scale:
     folds: int = 0
 
     def __post_init__(self) -> None:
-        sound = self.spread > 0 and self.low <= self.high and 0 <= self.folds <= _MOST_FOLDS
+        sound = self.spread > 0 and self.low <= self.high and 0 <= self.folds <= _MAX_FOLDS
         if not (sound and np.isfinite([self.low, self.high, self.centre, self.spread]).all()):
             raise ValueError("a column has an impossible scale")
 
@@ -70,7 +70,7 @@ class Scale:
         else:  # Nearly linear over the bulk, with both tails drawn in.
             centre, spread = median, 2 * deviation
         spread = max(spread, scale.spread * 1e-290)
-        for folds in range(1, _MOST_FOLDS + 1):
+        for folds in range(1, _MAX_FOLDS + 1):
             scale = replace(scale, centre=2 * float(centre), spread=2 * float(spread), folds=folds)
             quartiles = scale.forward(2 * np.array([lower, upper]))
             if (quartiles[1] - quartiles[0]) / 2 >= _SQUASHED_SHARE:

@@ -27,7 +27,7 @@ from besovnet.report.panel import (
     legend,
     shorten,
 )
-from besovnet.studies.outcome import Slope, Study
+from besovnet.studies.results import Slope, Study
 from besovnet.tables.files import PathLike, atomic_write
 
 

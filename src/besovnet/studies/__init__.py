@@ -1,4 +1,4 @@
-"""The theorem, measured: known functions, simulated data, and the contraction study."""
+"""Empirical checks of the theorem: known functions, simulated data and the contraction study."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import lazy_loader as _lazy
 _MODULES = {
     "functions": ("FUNCTIONS", "KnownFunction", "simulate"),
     "contraction": ("study",),
-    "outcome": ("Slope", "Study"),
+    "results": ("Slope", "Study"),
     "curves": ("fitted_curve", "fitted_smoothness"),
 }
 __getattr__, __dir__, __all__ = _lazy.attach(__name__, submod_attrs=_MODULES)

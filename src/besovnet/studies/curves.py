@@ -10,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from besovnet.errors import InputError
 from besovnet.estimator.regressor import BesovRegressor
+from besovnet.tables.wording import find_name
 from besovnet.theory.smoothness import Smoothness, default_scales, estimate_smoothness, modulus
 
 _POINTS = 1 << 14
-_VALUES_IN_A_STEP = 4  # a scale counts where its step spans this many distinct training values
-_CLEARANCE = 2
+_VALUES_PER_STEP = 4  # A scale is used only if its step spans this many distinct training values.
+_SIGNAL_TO_NOISE = 2
 _DRAWS_MEASURED = 20
 
 
@@ -24,7 +25,7 @@ def fitted_curve(model: BesovRegressor, column: str | int | None = None) -> np.n
     Other columns are held at the most central training row. `theory.modulus` and
     `theory.besov_norm` take the result.
     """
-    return model.posterior_.mean(_line(model, _numeric_column(model, column)))
+    return model.posterior_.mean(_grid_inputs(model, _numeric_column(model, column)))
 
 
 def fitted_smoothness(
@@ -37,20 +38,20 @@ def fitted_smoothness(
 ) -> Smoothness:
     """Estimate s for `fitted_curve`, by default on the finest scales that the data determine.
 
-    Those are the scales at which the curve's modulus is twice that of the draws' scatter about it.
-    On finer ones every fit is piecewise linear, whatever the function behind it. So the estimate
-    describes the fit, and that function may be rougher. Where no scale stands out, s is ∞.
+    Those are the scales at which the curve's modulus is over twice that of the draws' deviations
+    from it. On finer scales every fit is piecewise linear, whatever the true function is. So the
+    estimate describes the fit, and the true function may be rougher. If no scale qualifies, s is ∞.
     """
     name = _numeric_column(model, column)
-    line, count = _line(model, name), len(model.draws_)
+    grid, count = _grid_inputs(model, name), len(model.draws_)
     chosen = np.linspace(0, count - 1, min(count, _DRAWS_MEASURED)).astype(int)
-    mean = model.posterior_.mean(line)
-    curves = np.hstack([model.posterior_.function(Z)[chosen] for Z in np.split(line, 8)])
+    mean = model.posterior_.mean(grid)
+    curves = np.hstack([model.posterior_.function(Z)[chosen] for Z in np.split(grid, 8)])
 
     scatter = np.median([modulus(curve - mean, p, order=order) for curve in curves], axis=0)
-    stands_out = modulus(mean, p, order=order) > _CLEARANCE * scatter
+    stands_out = modulus(mean, p, order=order) > _SIGNAL_TO_NOISE * scatter
     clear = int(np.logical_and.accumulate(stands_out).sum()) - 1
-    resolved = min(clear, int(math.log2(model.X_train_[name].nunique() / _VALUES_IN_A_STEP)))
+    resolved = min(clear, int(math.log2(model.X_train_[name].nunique() / _VALUES_PER_STEP)))
     if scales is None and not stands_out.any():
         note = "No roughness stands out from the draws' scatter, so the data put no limit on s."
         moduli = modulus(mean, p, order=order)
@@ -62,8 +63,8 @@ def fitted_smoothness(
     if estimate.s == math.inf:
         return estimate
 
-    each = [estimate_smoothness(curve, p, order=order, scales=scales).s for curve in curves]
-    low, high = np.quantile(each, [0.1, 0.9], method="nearest")
+    by_draw = [estimate_smoothness(curve, p, order=order, scales=scales).s for curve in curves]
+    low, high = np.quantile(by_draw, [0.1, 0.9], method="nearest")
     notes = [
         f"Single draws give {low:.2f} to {high:.2f} (their middle 80%). "
         "The function behind the fit may be rougher."
@@ -74,7 +75,7 @@ def fitted_smoothness(
 
 
 def numeric_columns(model: BesovRegressor) -> list[str]:
-    """The inputs along which the model has a curve."""
+    """The numeric columns that vary, and so have a fitted curve."""
     check_is_fitted(model)
     encoder = model.encoder_
     table = model.X_train_
@@ -92,19 +93,19 @@ def _numeric_column(model: BesovRegressor, column: str | int | None) -> str:
         return numeric[0]
     if isinstance(column, int | np.integer) and 0 <= column < len(encoder.names):
         column = encoder.names[column]
-    matches = [c for c in numeric if c == column]
-    matches = matches or [c for c in numeric if c.lower() == str(column).lower()]
-    if column is None or len(matches) != 1:
+    if column is None or (name := find_name(str(column), numeric)) is None:
         raise InputError(f"Name the column for the curve: one of {', '.join(map(repr, numeric))}.")
-    return matches[0]
+    return name
 
 
-def _line(model: BesovRegressor, name: str) -> np.ndarray:
+def _grid_inputs(model: BesovRegressor, name: str) -> np.ndarray:
     """Encoded inputs, (points, inputs), evenly spaced in the column's own units."""
     inputs, values = model.inputs_, model.X_train_[name]
-    own = model.encoder_.groups[name]
-    others = np.delete(inputs, own, axis=1)
+    positions = model.encoder_.groups[name]
+    others = np.delete(inputs, positions, axis=1)
     central = np.abs(others - np.median(others, axis=0)).sum(axis=1).argmin()
-    line = np.tile(inputs[central], (_POINTS, 1))
-    line[:, own] = model.encoder_.encode(name, np.linspace(values.min(), values.max(), _POINTS))
-    return line
+    grid = np.tile(inputs[central], (_POINTS, 1))
+    grid[:, positions] = model.encoder_.encode(
+        name, np.linspace(values.min(), values.max(), _POINTS)
+    )
+    return grid

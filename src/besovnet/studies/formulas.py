@@ -1,4 +1,4 @@
-"""A function named in text: a built-in name, a formula in x, or a function in a Python file."""
+"""Reads a function from text: a built-in name, a formula in x, or a function in a Python file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.studies.functions import FUNCTIONS, KnownFunction
-from besovnet.theory._calling import inputs_of
+from besovnet.theory.user_functions import inputs_of
 
 _LONGEST_FORMULA = 2000
 _INPUT = re.compile(r"x([1-9]\d?)?")
@@ -66,7 +66,7 @@ def read_function(
     inputs_of(function, d)
     if s is None and s_by_input is None and p in (None, function.p):
         return function
-    # Whatever the function declares belongs to another class, so none of its smoothness is kept.
+    # The function's declared smoothness was for another Besov class, so none of it is kept.
     p = function.p if p is None else p
     return dataclasses.replace(function, s=s, p=p, s_by_input=s_by_input)
 
@@ -133,8 +133,8 @@ def _evaluate(node: ast.expr, X: np.ndarray) -> np.ndarray:
             value = _OPERATORS[type(op)](_evaluate(left, X), _evaluate(right, X))
         case ast.Compare(left, ops, rest) if all(type(op) in _OPERATORS for op in ops):
             sides = [_evaluate(side, X) for side in (left, *rest)]
-            links = zip(ops, sides, sides[1:], strict=False)
-            value = reduce(np.logical_and, (_OPERATORS[type(op)](a, b) for op, a, b in links))
+            comparisons = zip(ops, sides, sides[1:], strict=False)
+            value = reduce(np.logical_and, (_OPERATORS[type(op)](a, b) for op, a, b in comparisons))
         case ast.Call(ast.Name(id=name), arguments, []) if (name, len(arguments)) in _CALLS:
             value = _CALLS[name, len(arguments)](*(_evaluate(a, X) for a in arguments))
         case _:

@@ -11,13 +11,13 @@ import pandas as pd
 from scipy.stats import qmc, special_ortho_group
 
 from besovnet.errors import InputError
-from besovnet.theory._calling import Function, values_of
 from besovnet.theory.smoothness import anisotropic_rate
+from besovnet.theory.user_functions import Function, values_of
 from besovnet.validation import positive, whole_number
 
-_NOISE_SHARE = 0.2  # of the function's standard deviation, where no noise level is given
-_MOST_INPUTS = 1000
-_MOST_CELLS = 200_000_000
+_NOISE_SHARE = 0.2  # the default noise sd, as a share of the function's own sd
+_MAX_INPUTS = 1000
+_MAX_CELLS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class KnownFunction:
     def __post_init__(self) -> None:
         if not callable(self.formula):
             raise InputError(f"formula must be a function of an array, not {self.formula!r}.")
-        whole_number("d", self.d, most=_MOST_INPUTS)
+        whole_number("d", self.d, most=_MAX_INPUTS)
         positive("p", self.p, infinite=True)
         if self.s is not None:
             positive("s", self.s)
@@ -82,15 +82,15 @@ class KnownFunction:
         return self.rate if self.s_by_input is None else anisotropic_rate(self.s_by_input)
 
     def probe(self) -> np.ndarray:
-        """The values at a fixed, evenly spread set of points."""
+        """The function's values at a fixed set of Sobol points."""
         return self(qmc.Sobol(self.d, seed=0).random_base2(14))
 
 
 # Donoho and Johnstone (1994), "Ideal spatial adaptation by wavelet shrinkage", Table 1.
-_PLACES = (0.10, 0.13, 0.15, 0.23, 0.25, 0.40, 0.44, 0.65, 0.76, 0.78, 0.81)
+_LOCATIONS = (0.10, 0.13, 0.15, 0.23, 0.25, 0.40, 0.44, 0.65, 0.76, 0.78, 0.81)
 _JUMPS = (4.0, -5.0, 3.0, -4.0, 5.0, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2)
 _HEIGHTS = (4.0, 5.0, 3.0, 4.0, 5.0, 4.2, 2.1, 4.3, 3.1, 5.1, 4.2)
-_SPREADS = (0.005, 0.005, 0.006, 0.01, 0.01, 0.03, 0.01, 0.01, 0.005, 0.008, 0.005)
+_WIDTHS = (0.005, 0.005, 0.006, 0.01, 0.01, 0.03, 0.01, 0.01, 0.005, 0.008, 0.005)
 
 
 def _cantor(X: np.ndarray) -> np.ndarray:
@@ -109,13 +109,13 @@ def _logcusp(X: np.ndarray) -> np.ndarray:
 
 
 def _blocks(X: np.ndarray) -> np.ndarray:
-    return np.cumsum([0.0, *_JUMPS])[np.searchsorted(_PLACES, X[:, 0])]
+    return np.cumsum([0.0, *_JUMPS])[np.searchsorted(_LOCATIONS, X[:, 0])]
 
 
 def _bumps(X: np.ndarray) -> np.ndarray:
     total = np.zeros(len(X))
-    for place, height, spread in zip(_PLACES, _HEIGHTS, _SPREADS, strict=True):
-        total += height * (spread / (spread + np.abs(X[:, 0] - place))) ** 4
+    for location, height, width in zip(_LOCATIONS, _HEIGHTS, _WIDTHS, strict=True):
+        total += height * (width / (width + np.abs(X[:, 0] - location))) ** 4
     return total
 
 
@@ -161,10 +161,10 @@ def _anisotropic(X: np.ndarray) -> np.ndarray:
     return np.abs(X[:, 0] - 0.3) ** 0.25 * (1 + 4 * np.abs(X[:, 1] - 0.4) ** 2.5)
 
 
-# A singularity |distance|^a along a set of codimension c has the critical s = a + c/p, given here
-# for p = 1, or for p = 2 where the theorem would not admit p = 1. The Cantor function is given its
-# Hölder class, and the smooth functions, which lie in every class, s = 2.5. Doppler vanishes as
-# |distance|^(3/2) at both ends.
+# A singularity |distance|^a along a set of codimension c has the critical smoothness s = a + c/p.
+# The table gives it for p = 1, or for p = 2 where the theorem would not admit p = 1. The Cantor
+# function is listed with its Hölder class. The smooth functions lie in every class, and are listed
+# with s = 2.5. Doppler vanishes like |distance|^(3/2) at both ends.
 _BUILT_IN = (
     KnownFunction(_cantor, 1, math.log(2) / math.log(3), math.inf, "cantor", "the Cantor function"),
     KnownFunction(_logcusp, 1, 1.0, 1.0, "logcusp", "1/log(x/2), in no Hölder class"),
@@ -187,7 +187,7 @@ FUNCTIONS = MappingProxyType({function.name: function for function in _BUILT_IN}
 
 
 def as_known(function: KnownFunction | str | Function) -> KnownFunction:
-    """A built-in function by name, or a plain function as one of a single input."""
+    """Look up a built-in function by name, or wrap a plain function as having one input."""
     if isinstance(function, KnownFunction):
         return function
     if not isinstance(function, str):
@@ -233,8 +233,8 @@ def simulate(
     """
     function = as_known(function)
     d = count_inputs(function, irrelevant, rotate)
-    if whole_number("n", n) * (d + 2) > _MOST_CELLS:
-        raise InputError(f"n = {n:,} is too many rows: at most {_MOST_CELLS // (d + 2):,}.")
+    if whole_number("n", n) * (d + 2) > _MAX_CELLS:
+        raise InputError(f"n = {n:,} is too many rows: at most {_MAX_CELLS // (d + 2):,}.")
     if not isinstance(random_state, np.random.SeedSequence | None):
         whole_number("random_state", random_state, least=0)
     rng = np.random.default_rng(random_state)
@@ -249,19 +249,19 @@ def simulate(
 
 
 def count_inputs(function: KnownFunction, irrelevant: int, rotate: bool) -> int:
-    """The number of inputs in simulated data, once the two settings have been checked."""
+    """The number of inputs in the simulated data. It also checks `irrelevant` and `rotate`."""
     d = function.d + whole_number("irrelevant", irrelevant, least=0)
-    if d > _MOST_INPUTS:
-        raise InputError(f"There can be at most {_MOST_INPUTS:,} inputs in all, not {d:,}.")
+    if d > _MAX_INPUTS:
+        raise InputError(f"There can be at most {_MAX_INPUTS:,} inputs in all, not {d:,}.")
     if rotate and d == 1:
         raise InputError("One input cannot be rotated. Add irrelevant inputs to mix it with.")
     return d
 
 
 def _rotation(d: int) -> np.ndarray:
-    """A fixed rotation, drawn uniformly, and scaled so that the turned cube stays in the cube."""
-    turn = special_ortho_group.rvs(d, random_state=0)
-    return turn / np.abs(turn).sum(axis=0).max()
+    """A fixed, uniformly drawn rotation, scaled so that the rotated cube fits in the cube."""
+    rotation = special_ortho_group.rvs(d, random_state=0)
+    return rotation / np.abs(rotation).sum(axis=0).max()
 
 
 def _grid(n: int, d: int) -> np.ndarray:

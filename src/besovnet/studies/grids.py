@@ -1,4 +1,4 @@
-"""Samples on a regular grid, from the rows of a table."""
+"""Arranges the rows of a table as samples on a regular grid."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from besovnet.errors import InputError
 from besovnet.tables.table import Table
 from besovnet.tables.wording import listing, quote
 
-_SLACK = 0.1  # of a step: room for rounded coordinates, and for months of unequal length
+_TOLERANCE = 0.1  # in steps, to allow for rounded coordinates and months of unequal length
 _REMEDY = "For scattered data, fit a model and give its file instead."
 
 
@@ -22,8 +22,8 @@ def grid_samples(
 ) -> tuple[np.ndarray, list[str]]:
     """The target as an array with one axis for each input, and those inputs' names.
 
-    The rows may come in any order. With no `inputs` they are the columns x, x1, x2, …, or else the
-    only other column. A lone column is taken in the order of its rows.
+    The rows may come in any order. Without `inputs`, the coordinates are the columns x, x1, x2, …,
+    or else the only other column. A table of one column is taken in the order of its rows.
     """
     names = table.names
     if target is None and len(names) > 1 and "y" not in names:
@@ -45,26 +45,26 @@ def grid_samples(
     if not axes:
         return values, []
 
-    places = [_places(frame[name]) for name in axes]
-    shape = tuple(int(place.max()) + 1 for place in places)
+    indices = [_grid_indices(frame[name]) for name in axes]
+    shape = tuple(int(index.max()) + 1 for index in indices)
     if math.prod(shape) != len(frame) or frame.duplicated(axes).any():
         raise InputError(
             f"The {len(frame):,} rows do not give one value for each of the "
             f"{' × '.join(map(str, shape))} grid points. {_REMEDY}"
         )
     grid = np.empty(shape)
-    grid[tuple(places)] = values
+    grid[tuple(indices)] = values
     return grid, axes
 
 
-def _places(column: pd.Series) -> np.ndarray:
+def _grid_indices(column: pd.Series) -> np.ndarray:
     """Each row's position along an evenly spaced axis."""
     if column.dtype.kind == "M":
         column = (column - column.min()).dt.total_seconds()
     if column.dtype.kind not in "iuf":
         raise InputError(f"Column {quote(str(column.name))} is text, so it is no coordinate.")
-    ticks, places = np.unique(column.to_numpy(np.float64), return_inverse=True)
+    ticks, indices = np.unique(column.to_numpy(np.float64), return_inverse=True)
     even = np.linspace(ticks[0], ticks[-1], len(ticks))
-    if not np.abs(ticks - even).max() * (len(ticks) - 1) <= _SLACK * np.ptp(ticks):
+    if not np.abs(ticks - even).max() * (len(ticks) - 1) <= _TOLERANCE * np.ptp(ticks):
         raise InputError(f"Column {quote(str(column.name))} is not evenly spaced. {_REMEDY}")
-    return places
+    return indices

@@ -1,4 +1,6 @@
-"""Theorem 3 of Lee and Lee (2022), made computable. Equation numbers are those of docs/theory.md.
+"""The quantities and conditions of Theorem 3 of Lee and Lee (2022).
+
+Symbols and equation numbers are those of docs/theory.md.
 
 Names load on first use, so that `design` needs neither SciPy nor Numba.
 """

@@ -1,4 +1,4 @@
-"""Lemma 6, built: a ReLU network of N B-spline blocks that approximates a given function."""
+"""Lemma 6's construction: a ReLU network of N B-spline blocks that approximates a function."""
 
 from __future__ import annotations
 
@@ -12,24 +12,24 @@ from scipy.stats import qmc
 from besovnet.errors import InputError
 from besovnet.model.network import Network
 from besovnet.theory import relu_blocks
-from besovnet.theory._calling import Function, inputs_of, lebesgue_norm, values_of
 from besovnet.theory.exact import Number, plain, reciprocal
 from besovnet.theory.sizing import BesovClass, Sizes, sizes
 from besovnet.theory.splines import Level, adaptive_terms, overlaps, uniform_terms
+from besovnet.theory.user_functions import Function, inputs_of, lebesgue_norm, values_of
 from besovnet.validation import whole_number
 
-_MOST_TENTS = 26  # 4^(−27) is below float64's rounding
-_MOST_DEGREE = 10
-_MOST_OVERLAP = 1024  # B-splines of one level that are not zero at a point
-_MOST_NONZEROS = 60_000_000
+_MAX_TENTS = 26  # The error of a product is then 4^(−27), below float64's rounding.
+_MAX_DEGREE = 10
+_MAX_OVERLAP = 1024  # the number of one level's B-splines that are nonzero at a point
+_MAX_NONZEROS = 60_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
     """A network from Lemma 6's construction, and its error.
 
-    Its true L, W, S and B are the network's `depth`, `width`, `nonzeros` and `bound`. `lemma` holds
-    those of (11) and (12), where B = N^Ξ stands for a bound up to a constant.
+    The actual L, W, S and B are the network's `depth`, `width`, `nonzeros` and `bound`. `lemma`
+    holds the values that (11) and (12) allow, where B = N^Ξ is a bound only up to a constant.
     """
 
     network: Network
@@ -66,9 +66,9 @@ def approximate(
     p; otherwise s must be given, and d and p default to 1 and ∞. `m` is the spline degree. Terms
     are chosen adaptively where p < r, and on uniform knots otherwise or with `adaptive=False`.
 
-    The error is measured at quasi-Monte Carlo points. A very fine level is searched only beneath
-    the large terms of the level above, so a feature that no coarser level sees is missed. The
-    limits are m ≤ 10, (m + 1)^d ≤ 1,024 and 60 million parameters.
+    The error is measured at quasi-Monte Carlo points. At very fine levels, terms are sought only
+    within the supports of the previous level's large terms, so a feature that no coarser level
+    detects is missed. The limits are m ≤ 10, (m + 1)^d ≤ 1,024 and 60 million parameters.
     """
     space = class_of(f, d, s, p, m, r)
     d, m = space.d, space.m
@@ -82,8 +82,8 @@ def approximate(
     lemma = sizes(N, space)
     block = relu_blocks.spline(d, m, _tents(lemma, max(d, m)))
     one_spline = relu_blocks.as_network(block)
-    if N * one_spline.nonzeros > _MOST_NONZEROS:
-        most = _MOST_NONZEROS // one_spline.nonzeros
+    if N * one_spline.nonzeros > _MAX_NONZEROS:
+        most = _MAX_NONZEROS // one_spline.nonzeros
         raise InputError(f"The network would be too large. Take N of at most about {most:,}.")
 
     if adaptive:
@@ -102,7 +102,7 @@ def approximate(
 def class_of(
     f: Function, d: int | None, s: Number | None, p: Number | None, m: int | None, r: Number
 ) -> BesovClass:
-    """The class to build for: as given, or else as the function declares."""
+    """The Besov class to build for. What is not given is taken from the function's attributes."""
     if not callable(f):
         raise InputError(f"f must be a function, such as studies.FUNCTIONS['cantor'], not {f!r}.")
     own_p = getattr(f, "p", math.inf)
@@ -114,42 +114,43 @@ def class_of(
             "`besovnet smoothness` estimates it."
         )
     space = BesovClass.of(inputs_of(f, d), s, own_p if p is None else p, m, r)
-    if space.m > _MOST_DEGREE or (space.m + 1) ** min(space.d, 64) > _MOST_OVERLAP:
+    if space.m > _MAX_DEGREE or (space.m + 1) ** min(space.d, 64) > _MAX_OVERLAP:
         raise InputError(
-            f"The construction needs m ≤ {_MOST_DEGREE} and (m + 1)^d ≤ {_MOST_OVERLAP}, but "
+            f"The construction needs m ≤ {_MAX_DEGREE} and (m + 1)^d ≤ {_MAX_OVERLAP}, but "
             f"m = {space.m} and d = {space.d}. Give a smaller s or m."
         )
     return space
 
 
-def _tents(lemma: Sizes, larger: int) -> int:
-    """The k that gives each multiplication the bits of accuracy for which (11) allows depth."""
-    rounds = (larger - 1).bit_length()
+def _tents(lemma: Sizes, factors: int) -> int:
+    """The number of tent maps in each multiplication, for the accuracy that (11) assumes."""
+    rounds = (factors - 1).bit_length()
     bits = (lemma.L - 3) // (2 * rounds) if rounds else 0
-    return int(np.clip(math.ceil(bits / 2) - 1, 1, _MOST_TENTS))
+    return int(np.clip(math.ceil(bits / 2) - 1, 1, _MAX_TENTS))
 
 
 def _error(f: Function, one_spline: Network, levels: list[Level], m: int, r: float) -> float:
-    """‖f − network‖_r by quasi-Monte Carlo, with extra points in every finer term's support.
+    """‖f − network‖_r by quasi-Monte Carlo, with extra points in the support of each fine term.
 
-    A block is exactly 0 off its support, so each point goes only through the blocks that cover it.
+    The points are weighted by the inverse of their density. A block is exactly 0 outside its
+    support, so each point is evaluated only in the blocks that cover it.
     """
     d = one_spline.inputs
     wanted = max(2**16 if d == 1 else 2**13, 8 * len(levels[0].shifts))
     parts = [qmc.Sobol(d, seed=0).random_base2(math.ceil(math.log2(wanted)))]
-    even, each = len(parts[0]), 64 if d == 1 else 8
+    uniform, per_term = len(parts[0]), 64 if d == 1 else 8
     for level in levels[1:]:
-        count = each * len(level.shifts)
+        count = per_term * len(level.shifts)
         offsets = qmc.Sobol(d, seed=level.cells).random_base2(math.ceil(math.log2(count)))[:count]
-        parts.append((level.shifts.repeat(each, axis=0) + (m + 1) * offsets) / level.cells)
+        parts.append((level.shifts.repeat(per_term, axis=0) + (m + 1) * offsets) / level.cells)
     X = np.concatenate(parts)
     X = X[((X >= 0) & (X <= 1)).all(axis=1)]
 
-    residuals, density = values_of(f, X), np.full(len(X), float(even))
+    residuals, density = values_of(f, X), np.full(len(X), float(uniform))
     for level in levels:
         for rows, terms in overlaps(level, X, m):
             local = level.cells * X[rows] - level.shifts[terms]
             residuals[rows] -= level.coefficients[terms] * one_spline(local)
             if level is not levels[0]:
-                density[rows] += each * (level.cells / (m + 1)) ** d
+                density[rows] += per_term * (level.cells / (m + 1)) ** d
     return lebesgue_norm(residuals, r, 1 / density)

@@ -1,4 +1,4 @@
-"""The named priors, with their scales solved from (16) and (17)."""
+"""The named priors, calibrated by solving (16) and (17) for their scales."""
 
 from __future__ import annotations
 
@@ -27,68 +27,75 @@ from besovnet.theory.exact import precise, show
 from besovnet.theory.sizing import Design
 
 
+def slab_of(prior: Prior) -> Prior:
+    """The slab of a spike-and-slab prior. Any other prior is returned as it is."""
+    return prior.slab if isinstance(prior, SpikeAndSlab) else prior
+
+
 def is_cut_at(prior: Prior, B: Real) -> bool:
-    """Whether `prior`, or its slab, has exactly B as its bound."""
-    return bool(getattr(getattr(prior, "slab", prior), "bound", None) == B)
+    """Whether `prior`, or its slab, is truncated at exactly ±B."""
+    return bool(getattr(slab_of(prior), "bound", None) == B)
 
 
 def _rescaled(prior: Prior, design: Design) -> Prior:
-    """`prior` at the scale where P(|θ| > a_n) = η_n·S/T. Its bound moves too, unless it is B."""
+    """`prior`, rescaled so that P(|θ| > a_n) = η_n·S/T. A truncation at B stays at B."""
     if not hasattr(prior, "scale") or not is_cut_at(prior, design.B):
-        return _stretched(prior, _stretch(prior, design.a_n, design.log_share))
-    cut: Any = prior
+        return _scaled_by(prior, _scale_factor(prior, design.a_n, design.log_share))
+    truncated: Any = prior
     try:
-        unit = replace(cut, scale=1, bound=math.inf)
-    except InputError:  # a density that has no integral until it is cut
-        unit = replace(cut, scale=1)
-    scale = cut.scale
-    for _ in range(200):  # a change of scale also changes how much is cut off
-        before, scale = scale, _stretch(unit, design.a_n, design.log_share)
+        standard = replace(truncated, scale=1, bound=math.inf)
+    except InputError:  # The density is integrable only once it is truncated.
+        standard = replace(truncated, scale=1)
+    scale = truncated.scale
+    for _ in range(200):  # Rescaling changes how much mass the truncation removes, so iterate.
+        before, scale = scale, _scale_factor(standard, design.a_n, design.log_share)
         if abs(mpmath.log(scale / before)) < 1e-13 * abs(design.log_share):
             break
-        unit = replace(cut, scale=1, bound=design.B / scale)
-    return replace(cut, scale=scale)
+        standard = replace(truncated, scale=1, bound=design.B / scale)
+    return replace(truncated, scale=scale)
 
 
-def _stretch(prior: Prior, a: Real, log_tail: Real) -> Real:
+def _scale_factor(prior: Prior, a: Real, log_tail: Real) -> Real:
+    """The factor by which to scale `prior` so that log P(|θ| > a) equals `log_tail`."""
     return a / mpmath.exp(float(prior.log_size_at(np.array([float(log_tail)]))[0]))
 
 
-def _stretched(prior: Prior, factor: Real) -> Prior:
+def _scaled_by(prior: Prior, factor: Real) -> Prior:
     lengths = [name for name in ("scale", "bound") if hasattr(prior, name)]
     if not lengths:
         raise InputError(
             f"A {type(prior).__name__} has no scale to solve for. Give its density to CustomPrior."
         )
-    prior = copy(prior)  # the shape is the same, so a CustomPrior keeps its table
+    prior = copy(prior)  # The shape is unchanged, so a CustomPrior need not be tabulated again.
     for name in lengths:
         object.__setattr__(prior, name, real(getattr(prior, name) * factor))
     return prior
 
 
 def _with_spike(slab: Prior, design: Design) -> Prior:
-    """The slab takes half of the mass η_n·S/T that belongs beyond a_n, and the spike the rest."""
+    """Add a spike so that P(|θ| > a_n) = η_n·S/T, with half of that as the inclusion rate."""
     inclusion = real(mpmath.exp(design.log_share) / 2)
     rest = inclusion * (2 - safe_exp(slab.log_tail(design.a_n))) / (1 - mpmath.mpf(inclusion))
     if not rest < 1:
-        raise _too_short(slab, design)
-    return SpikeAndSlab(inclusion, slab, _stretch(Gaussian(1), design.a_n, mpmath.log(rest)))
+        raise _slab_too_narrow(slab, design)
+    return SpikeAndSlab(inclusion, slab, _scale_factor(Gaussian(1), design.a_n, mpmath.log(rest)))
 
 
 @precise
 def with_narrow_spike(slab: Prior, design: Design, widest: Real) -> Prior:
-    """The slab takes all of the mass η_n·S/T beyond a_n, under a spike of sd at most `widest`.
+    """Add a spike of sd at most `widest`, so narrow that only the slab reaches beyond a_n.
 
-    (16) bounds the spike's width only from above, so this meets the same conditions.
+    The inclusion rate is solved from P(|θ| > a_n) = η_n·S/T. (16) bounds the spike's width only
+    from above, so this prior meets the same conditions as one from `calibrate`.
     """
     log_inclusion = design.log_share - slab.log_tail(design.a_n)
     if not log_inclusion < 0:
-        raise _too_short(slab, design)
-    spike_sd = min(widest, real(mpmath.mpf(design.a_n) / 40))  # 40 sds leave no mass beyond a_n
+        raise _slab_too_narrow(slab, design)
+    spike_sd = min(widest, real(mpmath.mpf(design.a_n) / 40))  # At 40 sds, the tail is negligible.
     return SpikeAndSlab(real(mpmath.exp(log_inclusion)), slab, spike_sd)
 
 
-def _too_short(slab: Prior, design: Design) -> InputError:
+def _slab_too_narrow(slab: Prior, design: Design) -> InputError:
     return InputError(
         f"The slab {slab} must reach beyond a_n = {show(design.a_n)}. Widen it, or raise c."
     )
@@ -117,8 +124,8 @@ def calibrate(prior: str | Prior, design: Design) -> Prior:
     """The prior of a family that has P(|θ| > a_n) = η_n·S/T, and so meets (16) and (17).
 
     `prior` is one of `PRIOR_NAMES`, or a prior to take the shape from. A `SpikeAndSlab` keeps its
-    slab and gets its inclusion rate and spike solved. Any other prior is rescaled, and so
-    is its bound unless that is `design.B`.
+    slab and gets its inclusion rate and spike solved. Any other prior is rescaled together with its
+    bound, except that a bound at `design.B` stays there.
     """
     if isinstance(prior, SpikeAndSlab):
         return _with_spike(prior.slab, design)

@@ -1,13 +1,15 @@
-"""What can be proved, or refuted, about a calibrated family as n grows.
+"""Analytic proofs that a calibrated family of priors meets or fails each condition as n grows.
 
-Every argument uses three facts. log(B/a_n) is O(log²n), yet B/a_n outgrows nε². The log of
-ηS/T is −O(log n + nε²/S). And nε²/S is of order log²n, or log³n where d = m = 1 and so L = 3.
+The arguments rest on three facts. First, log(B/a_n) is O(log²n), yet B/a_n grows faster than nε².
+Second, −log(ηS/T) is O(log n + nε²/S). Third, nε²/S is of order log²n, or of order log³n if d = m =
+1, where L = 3.
 """
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from besovnet.model.priors import (
     Gaussian,
@@ -18,47 +20,63 @@ from besovnet.model.priors import (
     Student,
     Uniform,
 )
-from besovnet.theory.calibration import is_cut_at
+from besovnet.theory.calibration import is_cut_at, slab_of
 from besovnet.theory.conditions import CUT_AT_B, MORE_AT_B
 from besovnet.theory.sizing import Design
 
+Verdict = Literal[
+    "proved", "refuted", "numerically consistent", "numerically inconsistent", "inconclusive"
+]
 
-class Proof(NamedTuple):
-    holds: bool
+
+@dataclass(frozen=True)
+class Finding:
+    """The verdict on one condition, for a family of priors as n grows."""
+
+    verdict: Verdict
     reason: str
     remedy: str = ""
 
 
-# If (18′) holds at n², the mass between half of B and B there is at least exp(−C log³n). Measured
-# in the prior's own scale, that stretch lies beyond the B of n, so (19) fails at n.
+# Proof: if (18′) holds for n² rows, the prior then has a mass of at least exp(−C log³n) between B/2
+# and B. In units of the prior's scale, that interval lies beyond the B for n rows, so (19) fails
+# for n rows.
 ONE_SHAPE = (
     "No single shape meets both (18′) and (19) by rescaling alone: they need a cliff at B, and B "
     "moves ever further out in units of the scale."
 )
 
-_SOLVED = Proof(True, "the scales are solved so that 1 − u = ηS/T at a_n")
-_HIGH_AT_B = Proof(True, "g falls no faster than a power of t, so −log g(B) is O(log²n + nε²/S)")
-_ZERO_AT_B = Proof(False, "g has compact support that ends before B, so g(B) = 0", MORE_AT_B)
-_LOW_AT_B = Proof(False, "−log g(B) grows at least like B/a_n, a power of n or more", MORE_AT_B)
-_COMPACT = Proof(True, "g has compact support within [−B, B], so v = 0")
-_LIGHT = Proof(True, "−log v grows at least like B/a_n, which outgrows nε²")
-_SPIKE_ONLY = Proof(True, "only the spike reaches past B, so −log v grows like (B/a_n)²")
-_HEAVY = Proof(False, "the tail is a power law, so −log v is O(log³n), far below nε²", CUT_AT_B)
-_TUNED = Proof(
-    False,
+_SOLVED = Finding("proved", "the scales are solved so that 1 − u = ηS/T at a_n")
+_HIGH_AT_B = Finding(
+    "proved", "g falls no faster than a power of t, so −log g(B) is O(log²n + nε²/S)"
+)
+_ZERO_AT_B = Finding("refuted", "g has compact support that ends before B, so g(B) = 0", MORE_AT_B)
+_LOW_AT_B = Finding(
+    "refuted", "−log g(B) grows at least like B/a_n, a power of n or more", MORE_AT_B
+)
+_COMPACT = Finding("proved", "g has compact support within [−B, B], so v = 0")
+_LIGHT = Finding("proved", "−log v grows at least like B/a_n, which outgrows nε²")
+_SPIKE_ONLY = Finding("proved", "only the spike reaches past B, so −log v grows like (B/a_n)²")
+_HEAVY = Finding(
+    "refuted", "the tail is a power law, so −log v is O(log³n), far below nε²", CUT_AT_B
+)
+_TUNED = Finding(
+    "refuted",
     "a Gaussian slab that meets (19) has −log g(B) of order nε², and a wider one fails (19)",
     "Replace the slab by one with a cliff at B: uniform, or Student's t cut there.",
 )
-_LIGHT_SLAB = Proof(False, "the slab's −log g(B) grows at least like B, a power of n", MORE_AT_B)
-_THREE_MAPS = Proof(
-    False,
+_LIGHT_SLAB = Finding(
+    "refuted", "the slab's −log g(B) grows at least like B, a power of n", MORE_AT_B
+)
+_DEPTH_THREE = Finding(
+    "refuted",
     "with d = m = 1, (17) forces −log g(B) ≥ Knε²/S, of order log³n, on every prior",
     "None is needed: the proof uses (18′). With m = 2 the two agree.",
 )
 
 
-def _tail_proofs(prior: Prior, cut_at_B: bool) -> dict[str, Proof]:
-    """(18′) and (19) for the priors of this form, calibrated at every n. Empty if unknown."""
+def _tail_proofs(prior: Prior, cut_at_B: bool) -> dict[str, Finding]:
+    """The proofs for (18′) and (19) that are known for this form of prior, which may be none."""
     if isinstance(prior, SpikeAndSlab):
         if cut_at_B and isinstance(prior.slab, Uniform | Student):
             return {"18_prime": _HIGH_AT_B, "19": _SPIKE_ONLY}
@@ -82,32 +100,32 @@ def _tail_proofs(prior: Prior, cut_at_B: bool) -> dict[str, Proof]:
 
 def proofs(
     prior: Prior, design: Design, K0: float | None, *, tuned: bool = False
-) -> dict[str, Proof]:
-    """The conditions that are settled for the family of a calibrated `prior`.
+) -> dict[str, Finding]:
+    """The conditions that can be proved or refuted for the family of a calibrated `prior`.
 
     `tuned` marks the Gaussian slab whose sd is solved from (19) with K₀ = K.
     """
     found = dict.fromkeys(("16", "17_printed", "17"), _SOLVED)
     cut_at_B = is_cut_at(prior, design.B)
     if tuned:
-        enough = K0 is None or design.K >= K0
-        remedy = "" if enough else "Raise K to K₀."
-        found |= {"18_prime": _TUNED, "19": Proof(enough, "R19 falls to K from above", remedy)}
+        found |= {"18_prime": _TUNED, "19": Finding("proved", "R19 falls to K from above")}
+        if K0 is not None and design.K < K0:
+            found["19"] = Finding("refuted", found["19"].reason, "Raise K to K₀.")
     else:
         found |= _tail_proofs(prior, cut_at_B)
     if "18_prime" in found:
         found["18"] = found["18_prime"]
-    if design.L == 3 and ("18" not in found or found["18"].holds):
-        found["18"] = _THREE_MAPS
+    if design.L == 3 and ("18" not in found or found["18"].verdict == "proved"):
+        found["18"] = _DEPTH_THREE
 
-    body = prior.slab if isinstance(prior, SpikeAndSlab) else prior
-    if isinstance(body, Horseshoe):
-        found["shape"] = Proof(False, "g is infinite at 0", "Take Student's t, cut at ±B.")
-    elif isinstance(body, Gaussian | Laplace | Student | Uniform):
-        if cut_at_B or body.support == math.inf:
-            found["shape"] = Proof(True, "every member has the shape")
+    slab = slab_of(prior)
+    if isinstance(slab, Horseshoe):
+        found["shape"] = Finding("refuted", "g is infinite at 0", "Take Student's t, cut at ±B.")
+    elif isinstance(slab, Gaussian | Laplace | Student | Uniform):
+        if cut_at_B or slab.support == math.inf:
+            found["shape"] = Finding("proved", "every member has the shape")
         else:
-            found["shape"] = Proof(
-                False, "g jumps down inside B", "Use it as a slab whose bound is B."
+            found["shape"] = Finding(
+                "refuted", "g jumps down inside B", "Use it as a slab whose bound is B."
             )
     return found

@@ -28,9 +28,9 @@ _NARROW = "Narrow the spike, or lower the inclusion rate: `calibrate` solves for
 class Condition:
     """One condition at one n. `holds` is None where it cannot be decided there.
 
-    `margin` is negative where it fails. It is a log ratio for the shape, (16) and (17), and the
-    gap to the user's constant for (18) and (19). A value that the prior cannot give is NaN, and
-    the shape has none.
+    `margin` is negative if the condition fails. It is a log ratio for the shape, (16) and (17), and
+    the distance from the user's constant for (18) and (19). `value` is NaN if the prior cannot be
+    evaluated there, and None for the shape.
     """
 
     statement: str
@@ -60,14 +60,14 @@ def check_conditions(
         raise InputError(f"prior must be a prior such as Uniform(1), not {prior!r}.")
     if K0 is not None and not 4 < real(K0, "K0") < math.inf:
         raise InputError(f"The theorem needs a finite K0 > 4, but K0 = {K0}.")
-    height = -prior.log_density(design.B)
-    r18, r18_prime = height / mpmath.log(design.n) ** 2, design.S * height / design.n_eps2
+    exponent = -prior.log_density(design.B)
+    r18, r18_prime = exponent / mpmath.log(design.n) ** 2, design.S * exponent / design.n_eps2
     return {
         "shape": _shape(prior, design),
         **_spike(prior, design),
-        "18": _bounded("R18", "−log g(B) / log²n", r18, height, max_r18),
+        "18": _bounded("R18", "−log g(B) / log²n", r18, exponent, max_r18),
         "18_prime": _bounded(
-            "R18′", "−S log g(B) / nε²", r18_prime, design.S * height, max_r18_prime
+            "R18′", "−S log g(B) / nε²", r18_prime, design.S * exponent, max_r18_prime
         ),
         "19": _beyond_bound(prior, design, K0),
     }
@@ -81,22 +81,22 @@ def _shape(prior: Prior, design: Design) -> Condition:
 
 
 def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
-    """(16) allows any a up to a_n. Take the one that serves (17) best."""
+    """Check (16) and both forms of (17). Of the a ≤ a_n that (16) allows, use the best for (17)."""
     log_a_n, log_share = mpmath.log(design.a_n), design.log_share
     log_tail = prior.log_tail(design.a_n)
-    if abs(log_tail - log_share) <= 1e-11 * (1 - log_share):  # calibrated, up to rounding
-        log_own, gap = log_a_n, mpmath.mpf(0)
+    if abs(log_tail - log_share) <= 1e-11 * (1 - log_share):  # It is calibrated, up to rounding.
+        log_a, gap = log_a_n, mpmath.mpf(0)
     else:
-        log_own = mpmath.mpf(float(prior.log_size_at(np.array([float(log_share)]))[0]))
+        log_a = mpmath.mpf(float(prior.log_size_at(np.array([float(log_share)]))[0]))
         if log_tail < log_share:
-            log_own = min(log_own, log_a_n)
-            log_tail = prior.log_tail(0) if log_own == -math.inf else log_share
+            log_a = min(log_a, log_a_n)
+            log_tail = prior.log_tail(0) if log_a == -math.inf else log_share
         gap = log_share - log_tail
 
     known = not mpmath.isnan(gap)
-    own, room = mpmath.exp(log_own), gap - design.log_eta_n
+    a, slack = mpmath.exp(log_a), gap - design.log_eta_n
     tail = real(mpmath.exp(log_tail)) if not log_tail < -1e18 else 0.0
-    share, density = show(mpmath.exp(log_share), 6), show(mpmath.mpf(design.S) / design.T, 6)
+    share, sparsity = show(mpmath.exp(log_share), 6), show(mpmath.mpf(design.S) / design.T, 6)
 
     def decided(statement: str, holds: bool, value: Real, margin: Real, detail: str) -> Condition:
         if not known:
@@ -110,16 +110,16 @@ def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
         "16": decided(
             "the size a that |θ| exceeds with chance ηS/T is at most a_n",
             gap >= 0,
-            real(own),
-            log_a_n - log_own,
-            f"a = {show(own)} and a_n = {show(design.a_n)}",
+            real(a),
+            log_a_n - log_a,
+            f"a = {show(a)} and a_n = {show(design.a_n)}",
         ),
         "17_printed": decided(
             "S/T > 1 − u ≥ ηS/T",
-            room > 0 and gap <= 0,
+            slack > 0 and gap <= 0,
             tail,
-            min(room, -gap),
-            f"1 − u = {show(tail, 6)}, S/T = {density} and ηS/T = {share}",
+            min(slack, -gap),
+            f"1 − u = {show(tail, 6)}, S/T = {sparsity} and ηS/T = {share}",
         ),
         "17": decided(
             "1 − u ≤ ηS/T", gap >= 0, tail, gap, f"1 − u = {show(tail, 6)} and ηS/T = {share}"
@@ -127,13 +127,15 @@ def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
     }
 
 
-def _bounded(name: str, formula: str, ratio: Real, exponent: Real, most: float | None) -> Condition:
+def _bounded(
+    name: str, formula: str, ratio: Real, exponent: Real, limit: float | None
+) -> Condition:
     statement, detail = f"{name} = {formula} stays bounded", f"{name} = {show(ratio)}"
-    margin = None if most is None else positive(most, f"The bound on {name}") - ratio
+    margin = None if limit is None else positive(limit, f"The bound on {name}") - ratio
     if margin is None or mpmath.isnan(margin):
         return Condition(statement, None, real(ratio), None, detail, exponent=real(exponent))
     holds = bool(margin >= 0)
-    detail += f", against at most {show(most)}"
+    detail += f", against at most {show(limit)}"
     remedy = "" if holds else MORE_AT_B
     return Condition(statement, holds, real(ratio), real(margin), detail, remedy, real(exponent))
 

@@ -1,4 +1,4 @@
-"""Exact readings of the theorem's inputs, and the precision at which the theory is worked."""
+"""Reads the theorem's arguments as exact numbers, and computes and prints at high precision."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import wraps
 from numbers import Integral
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import mpmath
 
@@ -21,23 +20,13 @@ Number = int | float | str | Fraction
 # T has about twice the digits of n, and Python prints no integer of more than 4,300.
 MAX_DIGITS = 2000
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-
-
-def precise(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Run `function` at 60 digits, and leave the caller's mpmath precision as it was."""
-
-    @wraps(function)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        with mpmath.workdps(60):
-            return function(*args, **kwargs)
-
-    return wrapper
+# A decorator that runs a function at 60 digits, and then restores mpmath's precision.
+_F = TypeVar("_F")
+precise: Callable[[_F], _F] = mpmath.workdps(60)
 
 
 def fraction(value: Number, name: str) -> Fraction:
-    """`value` as it is written: 0.1 is one tenth, and "1/3" is one third."""
+    """The exact value of a number as it is written: 0.1 is one tenth, and "1/3" is one third."""
     if isinstance(value, Fraction):
         return value
     if isinstance(value, Integral) and not isinstance(value, bool):
@@ -79,21 +68,21 @@ def as_mpf(value: Fraction) -> Real:
 
 def ceil_power(base: int, exponent: Fraction) -> tuple[int, bool]:
     """⌈base^exponent⌉ for 0 < exponent < 1, and whether the power is itself an integer."""
-    spare = 64
+    guard_bits = 64
     while True:
-        with mpmath.workprec(base.bit_length() + 2 * spare):
+        with mpmath.workprec(base.bit_length() + 2 * guard_bits):
             if exponent.denominator < base.bit_length():
                 root = int(mpmath.nint(mpmath.power(base, 1 / mpmath.mpf(exponent.denominator))))
                 if root**exponent.denominator == base:
                     return root**exponent.numerator, True
             power = mpmath.power(base, as_mpf(exponent))
-            if abs(power - mpmath.nint(power)) > mpmath.ldexp(1, -spare):
+            if abs(power - mpmath.nint(power)) > mpmath.ldexp(1, -guard_bits):
                 return int(mpmath.ceil(power)), False
-        spare *= 4  # the power is irrational, so enough digits set it apart from an integer
+        guard_bits *= 4  # The power is irrational, so enough bits will tell it from an integer.
 
 
 def plain(value: Any) -> Any:
-    """Results as strict JSON: exact integers, text for what leaves float64, null for NaN."""
+    """`value` as strict JSON. A number outside float64 becomes text, and NaN becomes null."""
     if is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, dict):
@@ -107,7 +96,7 @@ def plain(value: Any) -> Any:
 
 
 def show(value: Real, digits: int = 4) -> str:
-    """A number of any size, for people."""
+    """A number of any magnitude, formatted for a message."""
     if isinstance(value, int) and abs(value) < 10**24:
         return f"{value:,}"
     number = as_mpf(value) if isinstance(value, Fraction) else mpmath.mpf(value)

@@ -1,4 +1,4 @@
-"""Does the theorem cover this fit? Each hypothesis, met or not."""
+"""Checks a fit against each hypothesis of Theorem 3."""
 
 from __future__ import annotations
 
@@ -19,23 +19,24 @@ from besovnet.model.priors import (
     Horseshoe,
     Laplace,
     Prior,
-    SpikeAndSlab,
     Student,
     Uniform,
 )
 from besovnet.model.reals import Real, safe_exp
 from besovnet.model.specification import LayerPrior, Sizes, Specification
+from besovnet.theory import sizing
 from besovnet.theory.adaptive import Size, size_at
-from besovnet.theory.calibration import is_cut_at
+from besovnet.theory.calibration import is_cut_at, slab_of
 from besovnet.theory.conditions import check_conditions
 from besovnet.theory.exact import Number, precise, show, whole
 from besovnet.theory.hypothesis import Hypotheses, Hypothesis, Status
 from besovnet.theory.shape import shape_flaw
-from besovnet.theory.sizing import BesovClass, Design, design, sizes
+from besovnet.theory.sizing import BesovClass, Design, sizes
 from besovnet.wording import percent
 
 _GIVE_S = "give the smoothness s to decide"
-_MOST_TIES = 0.1  # the share of rows whose input may repeat another's, as rounding makes some do
+# Rounding repeats some values of a continuous input, so this share of the rows may be ties.
+_MAX_TIES = 0.1
 
 
 def check_fit(
@@ -80,21 +81,22 @@ def hypotheses(
 ) -> Hypotheses:
     """The hypotheses of Theorem 3 for a model of `rows` rows and `inputs` encoded inputs.
 
-    `bound` is F. Without `c`, B is where the priors are cut off. Once there are draws, `largest`
-    is their largest unclipped |f| on the rows, and `exact` says whether they target the posterior.
-    `weighted` says that the rows' weights differ, and `set_aside` counts the outliers left out.
-    `distinct` is the fewest values that an input takes, and `drawn_sizes` has each draw's N where
-    the size has a prior.
+    `bound` is F. If `c` is not given, B is the point at which the priors are truncated. `largest`
+    is the largest unclipped |f| of any draw on the training rows, and `exact` says whether the
+    sampler targets the posterior exactly. `weighted` says that the rows' weights differ, and
+    `set_aside` counts the outliers left out. `distinct` is the smallest number of distinct values
+    in any input. If the size N has a prior, `drawn_sizes` holds each draw's N.
     """
     rows, inputs = whole(rows, "rows", 2), whole(inputs, "inputs", 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
-    cuts = [cut for prior in priors if (cut := _body(prior).support) < math.inf]
-    B, plan = max(cuts, default=1.0), None
+    truncations = [end for prior in priors if (end := slab_of(prior).support) < math.inf]
+    B, design = max(truncations, default=1.0), None
     if s is not None:
-        plan = design(rows, inputs, s, p, m, K, 1 if c is None else c)
-        if c is None and cuts:
-            plan = replace(design(rows, inputs, s, p, m, K, mpmath.mpf(B) / plan.B), B=B)
-        B = plan.B
+        design = sizing.design(rows, inputs, s, p, m, K, 1 if c is None else c)
+        if c is None and truncations:
+            c = mpmath.mpf(B) / design.B
+            design = replace(sizing.design(rows, inputs, s, p, m, K, c), B=B)
+        B = design.B
 
     found = Hypotheses(_noise(likelihood_of(specification.likelihood), weighted))
     cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
@@ -105,17 +107,17 @@ def hypotheses(
             size_at(rows, specification.sizes, int(N), int(times) / len(drawn_sizes))
             for N, times in zip(*drawn, strict=True)
         )
-        found.append(_one_size(specification.sizes, found.sizes, plan))
-        found += _each_size(found.sizes, max(cuts))
+        found.append(_one_size(specification.sizes, found.sizes, design))
+        found += _each_size(found.sizes, max(truncations))
     else:
-        found += _architecture(specification, inputs, plan)
-    is_wide = any(member.kernel for member in specification.stack)
-    if others := ["a linear part"] * specification.linear + ["a Gaussian process"] * is_wide:
+        found += _architecture(specification, inputs, design)
+    has_process = any(member.kernel for member in specification.stack)
+    if others := ["a linear part"] * specification.linear + ["a Gaussian process"] * has_process:
         detail = f"the prior adds {' and '.join(others)} to f, and (2) has the network alone"
         found.append(_decided("Network alone", False, detail))
     if not specification.sizes:
-        found += _priors(specification, B, plan)
-    found.append(_bounded(bound, largest))
+        found += _priors(specification, B, design)
+    found.append(_bound_on_f(bound, largest))
     if len(specification.stack) > 1:
         detail = f"the draws pool {len(specification.stack)} models, weighted by held-out rows"
         found.append(_decided("Posterior", False, f"{detail}, so they are no single posterior"))
@@ -123,7 +125,9 @@ def hypotheses(
         detail = "the sampler targets the posterior" if exact else "the sampler is approximate"
         found.append(_decided("Posterior", exact, detail))
     space = (
-        f"the Besov space with s = {plan.s:g} and p = {show(plan.p)}" if plan else "a Besov space"
+        f"the Besov space with s = {design.s:g} and p = {show(design.p)}"
+        if design
+        else "a Besov space"
     )
     found.append(Hypothesis("True function", "assumed", f"it lies in {space}, and within ±F"))
     found.append(_data(rows, set_aside, distinct))
@@ -136,7 +140,7 @@ def _data(rows: int, set_aside: int, distinct: int | None) -> Hypothesis:
         faults.append(
             f"{set_aside:,} of the rows were set aside for their y, and (1) keeps every row"
         )
-    if distinct is not None and rows - distinct > _MOST_TIES * rows:
+    if distinct is not None and rows - distinct > _MAX_TIES * rows:
         faults.append(
             f"an input's distinct values number {distinct:,} in {rows:,} rows, and (1) draws the "
             "inputs from a density, under which none repeats"
@@ -149,14 +153,10 @@ def _decided(name: str, met: bool, detail: str) -> Hypothesis:
     return Hypothesis(name, "met" if met else "not met", detail)
 
 
-def _body(prior: Prior) -> Prior:
-    return prior.slab if isinstance(prior, SpikeAndSlab) else prior
-
-
 def _noise(likelihood: Likelihood, weighted: bool) -> Iterator[Hypothesis]:
     fault = None
     if likelihood.kind != gaussian.Gaussian.kind:
-        fault = f"the law of y is {likelihood.title}"
+        fault = f"the distribution of y is {likelihood.title}"
     elif weighted:
         fault = "weights give the rows different variances"
     stated = "Gaussian noise, with one variance"
@@ -167,11 +167,11 @@ def _noise(likelihood: Likelihood, weighted: bool) -> Iterator[Hypothesis]:
 
 
 def _architecture(
-    specification: Specification, inputs: int, plan: Design | None
+    specification: Specification, inputs: int, design: Design | None
 ) -> Iterator[Hypothesis]:
     L, W = specification.architecture.hidden_layers + 1, int(specification.architecture.width)
-    if plan is None:
-        # L is least for two terms, as s and 1/p vanish. The exception is d = m = 1, where L = 3.
+    if design is None:
+        # L is smallest at N = 2 with s and 1/p near 0, except that d = m = 1 always has L = 3.
         least = sizes(2, BesovClass.of(inputs, 1e-6, 1e5, m=2 if inputs == 1 else 1)).L
         if least > L and (inputs, L) != (1, 3):
             yield _decided("Depth", False, f"L = {L}, and (4) has {least} or more for any s")
@@ -184,38 +184,41 @@ def _architecture(
             yield Hypothesis("Width", "undecided", f"W = {W:,}; {_GIVE_S}")
         return
 
-    yield _decided("Depth", L == plan.L, f"L = {L}, and (4) has {plan.L:,}, of order log n")
-    order = f"of order N = {plan.N:,}"
-    yield _decided("Width", W == plan.W, f"W = {W:,}, and (4) has {plan.W:,}, {order}")
+    yield _decided("Depth", L == design.L, f"L = {L}, and (4) has {design.L:,}, of order log n")
+    order = f"of order N = {design.N:,}"
+    yield _decided("Width", W == design.W, f"W = {W:,}, and (4) has {design.W:,}, {order}")
     units = [inputs, *[W] * (L - 1), 1]
     large = sum(
-        size * (below * _share(layer.weights, plan) + _share(layer.biases, plan))
+        count * safe_exp(prior.log_tail(design.a_n))
         for below, size, layer in zip(units, units[1:], specification.layers, strict=False)
+        for count, prior in ((size * below, layer.weights), (size, layer.biases))
     )
     if mpmath.isnan(large):
         yield Hypothesis("Sparsity", "undecided", "a prior cannot give its tail at a_n")
         return
     expected = f"about {int(mpmath.nint(large)):,} parameters exceed a_n a priori"
-    allowed = f"(4) allows S = {plan.S:,}, of order N log n"
-    yield _decided("Sparsity", large <= plan.S, f"{expected}, and {allowed}")
+    allowed = f"(4) allows S = {design.S:,}, of order N log n"
+    yield _decided("Sparsity", large <= design.S, f"{expected}, and {allowed}")
 
 
-def _one_size(prior: Sizes, drawn: Sequence[Size], plan: Design | None) -> Hypothesis:
+def _one_size(prior: Sizes, drawn: Sequence[Size], design: Design | None) -> Hypothesis:
     detail = f"N has a prior on 1 to {len(prior.inclusions):,}, and (2) fixes it by n and s"
-    if plan:
-        detail += f". For s = {plan.s:g} and p = {show(plan.p)}, (4) has L = {plan.L:,}"
-        detail += f" and N = {plan.N:,}"
+    if design:
+        detail += f". For s = {design.s:g} and p = {show(design.p)}, (4) has L = {design.L:,}"
+        detail += f" and N = {design.N:,}"
         if drawn:
-            share = sum(size.probability for size in drawn if (size.L, size.N) == (plan.L, plan.N))
+            share = sum(
+                size.probability for size in drawn if (size.L, size.N) == (design.L, design.N)
+            )
             detail += f", as do {percent(share)} of the draws"
     return _decided("One size", False, detail)
 
 
 def _each_size(drawn: Sequence[Size], B: Real) -> Iterator[Hypothesis]:
-    """What holds given N. Neighbouring sizes with one verdict share a line."""
+    """The hypotheses given each N. Consecutive sizes with the same verdict share one entry."""
     for (is_design, is_sparse), run in groupby(drawn, lambda size: (bool(size.s), size.K > 4)):
         group = list(run)
-        N, W, S, s, p, K = (_span(group, name) for name in ("N", "W", "S", "s", "p", "K"))
+        N, W, S, s, p, K = (_range_text(group, name) for name in ("N", "W", "S", "s", "p", "K"))
         network = f"L = {group[0].L}, W = {W}, S = {S} and B = {show(B)}"
         if is_design:
             design_is = (
@@ -237,21 +240,17 @@ def _each_size(drawn: Sequence[Size], B: Real) -> Iterator[Hypothesis]:
         yield _decided(f"Given N = {N}", is_design and is_sparse, detail)
 
 
-def _span(group: Sequence[Size], name: str) -> str:
+def _range_text(group: Sequence[Size], name: str) -> str:
     ends = (getattr(size, name) or 0 for size in (group[0], group[-1]))
     return " to ".join(dict.fromkeys(map(show, ends)))
 
 
-def _priors(specification: Specification, B: Real, plan: Design | None) -> Iterator[Hypothesis]:
+def _priors(specification: Specification, B: Real, design: Design | None) -> Iterator[Hypothesis]:
     yield _one_density(specification)
     for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
         first, *rest = (position for position, _ in run)
         name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
-        yield Hypothesis(name, *_layer(layer, B, plan))
-
-
-def _share(prior: Prior, plan: Design) -> Real:
-    return safe_exp(prior.log_tail(plan.a_n))
+        yield Hypothesis(name, *_check_layer(layer, B, design))
 
 
 def _one_density(specification: Specification) -> Hypothesis:
@@ -267,11 +266,10 @@ def _one_density(specification: Specification) -> Hypothesis:
     return _decided("One density", not faults, detail)
 
 
-def _layer(layer: LayerPrior, B: Real, plan: Design | None) -> tuple[Status, str]:
-    results = {"weights": _prior(layer.weights, B, plan)}
-    results["biases"] = (
-        results["weights"] if layer.biases == layer.weights else _prior(layer.biases, B, plan)
-    )
+def _check_layer(layer: LayerPrior, B: Real, design: Design | None) -> tuple[Status, str]:
+    results = dict.fromkeys(("weights", "biases"), _check_prior(layer.weights, B, design))
+    if layer.biases != layer.weights:
+        results["biases"] = _check_prior(layer.biases, B, design)
     if layer.hyperprior:
         learned = "their rate and slab are learned, and the theorem fixes g by n alone"
         status, detail = results["weights"]
@@ -279,40 +277,38 @@ def _layer(layer: LayerPrior, B: Real, plan: Design | None) -> tuple[Status, str
     if results["weights"] == results["biases"]:
         return results["weights"]
     statuses = {status for status, _ in results.values()}
-    worst: Status = (
-        "not met" if "not met" in statuses else "undecided" if "undecided" in statuses else "met"
-    )
+    worst = min(statuses, key=("not met", "undecided", "met").index)
     return worst, ". ".join(f"{part.title()}: {detail}" for part, (_, detail) in results.items())
 
 
-def _prior(prior: Prior, B: Real, plan: Design | None) -> tuple[Status, str]:
-    body, faults = _body(prior), []
+def _check_prior(prior: Prior, B: Real, design: Design | None) -> tuple[Status, str]:
+    slab, faults = slab_of(prior), []
     if flaw := shape_flaw(prior, B):
         faults.append(flaw.what)
-    if isinstance(body, Gaussian | Laplace | Horseshoe | Student) and body.support == math.inf:
+    if isinstance(slab, Gaussian | Laplace | Horseshoe | Student) and slab.support == math.inf:
         faults.append("with no cut at B, (18′) and (19) cannot both hold")
-    if plan is None:
+    if design is None:
         if faults:
             return "not met", "; ".join(faults)
         return "undecided", f"the shape is admitted; {_GIVE_S} (16) to (19)"
 
-    at = check_conditions(prior, plan)
-    if at["17"].holds is False:
+    conditions = check_conditions(prior, design)
+    if conditions["17"].holds is False:
         faults.append(
-            f"(16) and (17) fail, as P(|θ| > a_n = {show(plan.a_n)}) is {show(at['17'].value)} "
-            f"and must not pass {show(mpmath.exp(plan.log_share))}"
+            f"(16) and (17) fail, as P(|θ| > a_n = {show(design.a_n)}) is "
+            f"{show(conditions['17'].value)} and must not pass {show(mpmath.exp(design.log_share))}"
         )
     if faults:
         return "not met", "; ".join(faults)
-    if at["16"].margin == 0 and is_cut_at(prior, B) and isinstance(body, Uniform | Student):
+    if conditions["16"].margin == 0 and is_cut_at(prior, B) and isinstance(slab, Uniform | Student):
         proved = f"{prior} is calibrated, from a family proved to meet (16), (17), (18′) and (19)"
-        return "met", proved + "; no prior meets (18) as printed when L = 3" * (plan.L == 3)
-    ratios = f"{at['18_prime'].detail} and {at['19'].detail}"
+        return "met", proved + "; no prior meets (18) as printed when L = 3" * (design.L == 3)
+    ratios = f"{conditions['18_prime'].detail} and {conditions['19'].detail}"
     return "undecided", f"{ratios}; one n cannot decide these, so give the family to check_prior"
 
 
-def _bounded(bound: float | None, largest: float | None) -> Hypothesis:
-    """The likelihood sees the unclipped network, so the theorem speaks of the draws within ±F."""
+def _bound_on_f(bound: float | None, largest: float | None) -> Hypothesis:
+    """The likelihood does not clip f, so the theorem applies only to draws within ±F."""
     name = "Bound F"
     if bound is None or not 0 < bound < math.inf:
         return _decided(name, False, "f has no bound 0 < F < ∞")

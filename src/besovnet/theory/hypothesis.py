@@ -13,7 +13,7 @@ Status = Literal["met", "not met", "undecided", "assumed"]
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """One hypothesis. It is "assumed" where no fit can show it, being about the unknown truth."""
+    """One hypothesis. It is "assumed" if it concerns the unknown truth, which no fit can show."""
 
     name: str
     status: Status
@@ -25,16 +25,16 @@ class Hypothesis:
 
 
 class Hypotheses(list[Hypothesis]):
-    """The list of hypotheses, and the answer that they add up to.
+    """The hypotheses of Theorem 3 for one fit, and whether the theorem covers that fit.
 
-    Where the fit learned its size, `sizes` sets each N that it visited against the design.
+    If the fit learned its size N, `sizes` compares each sampled N with the theorem's design.
     """
 
     sizes: tuple[Size, ...] = ()
 
     @property
     def covered(self) -> bool | None:
-        """False if any is not met, None if any is undecided, and True given those assumed."""
+        """False if any hypothesis is not met, else None if any is undecided, and else True."""
         statuses = {hypothesis.status for hypothesis in self}
         return False if "not met" in statuses else None if "undecided" in statuses else True
 

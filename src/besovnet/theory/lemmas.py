@@ -1,6 +1,6 @@
 """The inequalities that the proof rests on, for any network size: (9), (13) to (15), (28) to (31).
 
-L counts affine maps. A result is a float, or an `mpmath.mpf` where it leaves float64.
+L counts affine maps. A result is a float, or an `mpmath.mpf` if it is outside the range of float64.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def log_lipschitz(L: int, W: int, B: Real) -> Real:
-    """log(L (B∨1)^(L−1) (W+1)^L): how far f can move for each unit that θ moves."""
+    """log(L (B∨1)^(L−1) (W+1)^L), the log of the Lipschitz constant of f as a function of θ."""
     L, W, B = whole(L, "L", 1), whole(W, "W", 1), positive(B, "B")
     return mpmath.log(L) + (L - 1) * mpmath.log(max(B, 1)) + L * mpmath.log(W + 1)
 
@@ -32,17 +32,17 @@ def log_covering_bound(epsilon: Real, L: int, W: int, S: int, B: Real, a: Real =
     Φ(L, W, S, B, a) has at most S parameters larger than `a`, and none larger than B.
     """
     L, W, S = whole(L, "L", 1), whole(W, "W", 1), whole(S, "S", 1)
-    epsilon, log_gain = positive(epsilon, "epsilon"), log_lipschitz(L, W, B)
+    epsilon, log_constant = positive(epsilon, "epsilon"), log_lipschitz(L, W, B)
     if real(a, "a") != 0:
-        least = 2 * positive(a, "a") * mpmath.exp(log_gain)
+        least = 2 * positive(a, "a") * mpmath.exp(log_constant)
         if epsilon < least * (1 - 1e-12):
             raise InputError(
                 f"(9) needs ε ≥ 2aL(B∨1)^(L−1)(W+1)^L = {show(least)}, but ε = {show(epsilon)}. "
                 "Raise ε or lower a."
             )
-    log_reach = mpmath.log(max(real(B), 1)) + L * mpmath.log(W + 1)
-    # Where the formula turns negative, the one ball around f = 0 covers every network.
-    return real(max(0, (S + 1) * (mpmath.log(2 / mpmath.mpf(epsilon)) + log_gain + log_reach)))
+    log_range = mpmath.log(max(real(B), 1)) + L * mpmath.log(W + 1)
+    # The formula is negative only when one ball around f = 0 covers every network.
+    return real(max(0, (S + 1) * (mpmath.log(2 / mpmath.mpf(epsilon)) + log_constant + log_range)))
 
 
 @precise
@@ -71,7 +71,7 @@ def relative_entropy(a: Real, p: Real) -> Real:
 
 @precise
 def log_binomial_tail_bound(trials: int, a: Real, p: Real) -> Real:
-    """(15): −trials·H(a, p), a bound on log P(X ≥ a·trials) for X binomial with chance p."""
+    """(15): −trials·H(a, p), an upper bound on log P(X ≥ a·trials) for X ~ Binomial(trials, p)."""
     if not _probability(p, "p") < _probability(a, "a") < 1:
         raise InputError(f"(15) needs 0 ≤ p < a < 1, but p = {p} and a = {a}.")
     return real(-whole(trials, "trials", 1) * mpmath.mpf(relative_entropy(a, p)))
@@ -88,8 +88,8 @@ class PriorMass:
     """(28) to (30): the prior mass within ε/4 of any one network of Φ(L, W, S, B)."""
 
     t: Real  # how far each of the S large parameters may lie from its target
-    log_y: Real  # (29): log(t·g(B)), the least chance of that
-    log_u: Real  # the chance that any other parameter is within ±a
+    log_y: Real  # (29): log(t·g(B)), a lower bound on the log probability that one of them does
+    log_u: Real  # the log probability that one of the other parameters lies within ±a
     log_bound: Real  # (30): S·log y + (T − S)·log u
 
 
@@ -101,7 +101,7 @@ def prior_mass_bound(
 
     It holds where the density does not rise on (0, B].
     """
-    S, T, B, a = _sieve(S, T, B, a)
+    S, T, B, a = _checked_sieve(S, T, B, a)
     t = positive(epsilon, "epsilon") / mpmath.mpf(4) / mpmath.exp(log_lipschitz(L, W, B))
     if a > t * (1 + mpmath.mpf(1e-12)):
         raise InputError(
@@ -124,27 +124,27 @@ class SieveMass:
 
     log_too_large: Real  # T·v: some parameter exceeds B
     log_too_many: Real  # (15): more than S parameters exceed a
-    log_bound: Real  # their sum, or 1 if that is less
+    log_bound: Real  # the sum of the two probabilities, capped at 1
 
 
 @precise
 def sieve_bound(prior: Prior, *, S: int, T: int, B: Real, a: Real) -> SieveMass:
     """An upper bound on the chance that T independent draws from `prior` leave the sieve."""
-    S, T, B, a = _sieve(S, T, B, a)
+    S, T, B, a = _checked_sieve(S, T, B, a)
     too_large = mpmath.log(T) + prior.log_tail(B)
     density, log_beyond = mpmath.mpf(S) / T, prior.log_tail(a)
     if S == T:
         too_many = -mpmath.inf
     elif log_beyond >= mpmath.log(density):
         too_many = 0  # (15) says nothing unless 1 − u < S/T
-    else:  # (14), from log p: p itself can be too small even for mpmath
+    else:  # This is (14) in terms of log p, since p itself can be too small even for mpmath.
         misses = (T - S) * (mpmath.log1p(-density) - mpmath.log1p(-safe_exp(log_beyond)))
         too_many = -S * (mpmath.log(density) - log_beyond) - misses
     total = log_add(too_large, too_many)
     return SieveMass(real(too_large), real(too_many), real(0 if total > 0 else total))
 
 
-def _sieve(S: int, T: int, B: Real, a: Real) -> tuple[int, int, Real, Real]:
+def _checked_sieve(S: int, T: int, B: Real, a: Real) -> tuple[int, int, Real, Real]:
     S, T = whole(S, "S", 1), whole(T, "T", 1)
     if S > T:
         raise InputError(f"S counts some of the T parameters, but S = {S} and T = {T}.")

@@ -1,4 +1,4 @@
-"""Lemma 3's three conditions, with the bounds that the proof gives for each, beside nε_n²."""
+"""The bounds that the proof gives for Lemma 3's three conditions, relative to nε_n²."""
 
 from __future__ import annotations
 
@@ -37,10 +37,10 @@ class Lemma3:
     prior_mass_ratio: Real  # C₁: must stay bounded
     sieve: SieveMass  # (8), (22), (31)
     sieve_ratio: Real  # must exceed `needed_ratio`
-    needed_ratio: Real  # C + 2/σ², with C = max(C₁, 2/σ²): the same in any units of y
+    needed_ratio: Real  # C + 2/σ² with C = max(C₁, 2/σ²), which is free of y's units
     needed_ratio_printed: Real  # Cσ² + 2, as in (8)
     sieve_suffices: bool
-    least_kappa: Real | None  # the κ from which on it does; None if the mass beyond B forbids it
+    least_kappa: Real | None  # the smallest κ at which the sieve suffices, or None if none does
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON. A number outside float64 becomes text."""
@@ -49,15 +49,15 @@ class Lemma3:
 
 @precise
 def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real = 1) -> Lemma3:
-    """The three exponents at the design's n. A name is calibrated, and a prior taken as it is.
+    """The three exponents at the design's n. A named prior is calibrated, and a `Prior` is not.
 
     `sigma` is the noise sd. `kappa` ≥ 1 lets the sieve hold κS large parameters, up to all T.
     """
     sigma, kappa = float(positive(sigma, "sigma")), positive(kappa, "kappa")
     if kappa < 1:
         raise InputError(f"The sieve must hold the approximating network: κ ≥ 1, not {kappa}.")
-    member = prior if isinstance(prior, Prior) else calibrate(prior, design)
-    if (flaw := shape_flaw(member, design.B)) and flaw.what == RISES:
+    prior = prior if isinstance(prior, Prior) else calibrate(prior, design)
+    if (flaw := shape_flaw(prior, design.B)) and flaw.what == RISES:
         raise InputError(f"(29) needs a density that never rises, but {RISES}. {flaw.remedy}")
     L, W, S, T, B, a = design.L, design.W, design.S, design.T, design.B, design.a_n
     E, epsilon = mpmath.mpf(design.n_eps2), mpmath.mpf(design.epsilon_n)
@@ -66,11 +66,11 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
         return min(T, max(S, int(mpmath.ceil(mpmath.mpf(factor) * S)))) if factor > 1 else S
 
     def sieve_at(factor: Real) -> SieveMass:
-        return sieve_bound(member, S=sparsity(factor), T=T, B=B, a=a)
+        return sieve_bound(prior, S=sparsity(factor), T=T, B=B, a=a)
 
     entropy = log_covering_bound(epsilon / 36, L, W, sparsity(kappa), B, a)
     mass, sieve = (
-        prior_mass_bound(member, epsilon=epsilon, L=L, W=W, S=S, T=T, B=B, a=a),
+        prior_mass_bound(prior, epsilon=epsilon, L=L, W=W, S=S, T=T, B=B, a=a),
         sieve_at(kappa),
     )
     if mpmath.isnan(mass.log_bound) or mpmath.isnan(sieve.log_bound):
@@ -82,11 +82,12 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
     def suffices(factor: Real) -> bool:
         return bool(-sieve_at(factor).log_bound > needed * E)
 
+    # Find the smallest sufficient κ by bisection on the log scale.
     low, high = mpmath.mpf(1), mpmath.mpf(2 * T) / S
-    closes = suffices(high)
+    attainable = suffices(high)
     if suffices(low):
         high = low
-    while closes and high > low * (1 + 1e-9):
+    while attainable and high > low * (1 + 1e-9):
         middle = mpmath.sqrt(low * high)
         low, high = (low, middle) if suffices(middle) else (middle, high)
     return Lemma3(
@@ -102,5 +103,5 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
         needed_ratio=real(needed),
         needed_ratio_printed=real(C * variance + 2),
         sieve_suffices=suffices(kappa),
-        least_kappa=real(high * (1 + 1e-15)) if closes else None,
+        least_kappa=real(high * (1 + 1e-15)) if attainable else None,
     )

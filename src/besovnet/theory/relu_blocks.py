@@ -1,7 +1,7 @@
 """Small ReLU networks that square, multiply, and compute a B-spline: the parts of Lemma 6.
 
-Every signal in them is non-negative, so a ReLU follows every layer, the last included. Blocks
-then chain by concatenation, and the identity carries a signal through a layer.
+A ReLU follows every layer, even the last, which is harmless because the outputs are non-negative.
+So blocks are composed by concatenating their lists, and a unit of weight 1 passes a value on.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ Block = list[tuple[np.ndarray, np.ndarray]]  # each layer's weights (units, belo
 
 
 def square(k: int) -> Block:
-    """x − Σ_{j≤k} t_j(x)/4^j, where t_j is the j-fold tent: x² on [0,1], within 4^(−k−1).
+    """Approximates x² on [0,1] to within 4^(−k−1), by x − Σ_{j≤k} t_j(x)/4^j.
 
-    A layer holds t_j, (t_j − ½)₊ and the sum so far.
+    t_j is the tent map composed j times. Each layer holds t_j, (t_j − ½)₊ and the partial sum.
     """
     block = [_layer([[1], [1], [1]], [0, -0.5, 0])]
     for j in range(1, k + 1):
@@ -32,19 +32,19 @@ def square(k: int) -> Block:
 def product(k: int) -> Block:
     """xy = ((x+y)/2)² − (|x−y|/2)² on [0,1]², within 4^(−k−1). A zero factor gives exactly 0."""
     halves = _layer([[0.5, 0.5], [0.5, -0.5], [-0.5, 0.5]], [0, 0, 0])
-    squares = _fed([[1, 0, 0], [0, 1, 1]], _beside(square(k), square(k)))
+    squares = _on_inputs([[1, 0, 0], [0, 1, 1]], _parallel(square(k), square(k)))
     return [halves, *squares, _layer([[1, -1]], [0])]
 
 
 def spline(d: int, m: int, k: int) -> Block:
     """The product of d cardinal B-splines of degree m. It is exactly 0 outside [0, m+1]^d."""
-    return _beside(*[_cardinal_spline(m, k)] * d) + _product_of(d, k)
+    return _parallel(*[_cardinal_spline(m, k)] * d) + _product_of(d, k)
 
 
 def spline_sum(
     block: Block, cells: np.ndarray, shifts: np.ndarray, coefficients: np.ndarray
 ) -> Network:
-    """Σ_i coefficients[i] · block(cells[i]·x − shifts[i]), the copies side by side.
+    """Σ_i coefficients[i] · block(cells[i]·x − shifts[i]), from parallel copies of the block.
 
     `cells` and `coefficients` are (terms,), and `shifts` is (terms, d).
     """
@@ -67,21 +67,22 @@ def as_network(block: Block) -> Network:
 
 
 def _cardinal_spline(m: int, k: int) -> Block:
-    """(1/m!) Σ_j (−1)^j C(m+1, j) (u − j)₊^m at the folded u = min(x, m+1−x).
+    """(1/m!) Σ_j (−1)^j C(m+1, j) (u − j)₊^m, where u = min(x, m+1−x) by the spline's symmetry.
 
-    u is at most c = (m+1)/2, so only j < c count, and (u − j)₊/(c − j) lies in [0,1].
+    u is at most c = (m+1)/2, so only the terms with j < c are nonzero, and (u − j)₊/(c − j) is in
+    [0,1].
     """
     centre = (m + 1) / 2
-    reaches = [centre - j for j in range(math.ceil(centre))]
+    heights = [centre - j for j in range(math.ceil(centre))]
     distance = _layer([[1], [-1]], [-centre, centre])
-    ramps = _layer([[-1 / reach, -1 / reach] for reach in reaches], [1] * len(reaches))
+    ramps = _layer([[-1 / height, -1 / height] for height in heights], [1] * len(heights))
     if m == 1:
         return [distance, ramps]
     weights = [
-        (-1) ** j * math.comb(m + 1, j) * reach**m / math.factorial(m)
-        for j, reach in enumerate(reaches)
+        (-1) ** j * math.comb(m + 1, j) * height**m / math.factorial(m)
+        for j, height in enumerate(heights)
     ]
-    return [distance, ramps, *_beside(*[_power(m, k)] * len(reaches)), _layer([weights], [0])]
+    return [distance, ramps, *_parallel(*[_power(m, k)] * len(heights)), _layer([weights], [0])]
 
 
 def _power(m: int, k: int) -> Block:
@@ -90,7 +91,7 @@ def _power(m: int, k: int) -> Block:
         return []
     if m % 2 == 0:
         return _power(m // 2, k) + square(k)
-    return _fed([[1], [1]], _beside(_power(m // 2 + 1, k), _power(m // 2, k)) + product(k))
+    return _on_inputs([[1], [1]], _parallel(_power(m // 2 + 1, k), _power(m // 2, k)) + product(k))
 
 
 def _product_of(factors: int, k: int) -> Block:
@@ -98,11 +99,11 @@ def _product_of(factors: int, k: int) -> Block:
     if factors == 1:
         return []
     half = factors // 2
-    return _beside(_product_of(factors - half, k), _product_of(half, k)) + product(k)
+    return _parallel(_product_of(factors - half, k), _product_of(half, k)) + product(k)
 
 
-def _beside(*blocks: Block) -> Block:
-    """Blocks with one output each, on separate inputs. The shorter ones carry their output on."""
+def _parallel(*blocks: Block) -> Block:
+    """Run one-output blocks on separate inputs. Identity layers pad the shallower blocks."""
     depth = max(map(len, blocks))
     padded = [block + [_layer([[1]], [0])] * (depth - len(block)) for block in blocks]
     return [
@@ -111,8 +112,8 @@ def _beside(*blocks: Block) -> Block:
     ]
 
 
-def _fed(matrix: list[list[float]], block: Block) -> Block:
-    """The block on the inputs `matrix @ x`."""
+def _on_inputs(matrix: list[list[float]], block: Block) -> Block:
+    """The block applied to `matrix @ x`."""
     (weights, biases), *rest = block
     return [(weights @ np.array(matrix), biases), *rest]
 

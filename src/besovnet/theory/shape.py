@@ -1,4 +1,4 @@
-"""Whether a prior is a continuous density that does not rise on [0, B]."""
+"""Checks the theorem's shape condition: the density g is continuous and never rises on [0, B]."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def shape_flaw(prior: Prior, B: Real) -> Flaw | None:
         return shape_flaw(prior.slab, B)
     if isinstance(prior, Horseshoe):
         return _POLE
-    if prior.support < B * (1 - 1e-8) and _ends_in_a_step(prior):
+    if prior.support < B * (1 - 1e-8) and _ends_in_a_jump(prior):
         return Flaw(
             f"g jumps down at {show(prior.support)}, inside B = {show(B)}",
             "Move its bound out to B, or lower c.",
@@ -49,20 +49,21 @@ def shape_flaw(prior: Prior, B: Real) -> Flaw | None:
         return None
     if not isinstance(prior, CustomPrior):
         prior = CustomPrior(prior.log_density, bound=prior.support)
-    return _table_flaw(prior, B)
+    return _tabulated_flaw(prior, B)
 
 
-def _ends_in_a_step(prior: Prior) -> bool:
+def _ends_in_a_jump(prior: Prior) -> bool:
     edge, middle = (prior.log_density(prior.support * share) for share in (1 - 1e-8, 0.5))
     return not isinstance(prior, CustomPrior) or bool(edge > middle - 8)
 
 
-def _table_flaw(prior: CustomPrior, B: Real) -> Flaw | None:
+def _tabulated_flaw(prior: CustomPrior, B: Real) -> Flaw | None:
+    """Look for a flaw in the tabulated density of log |θ|, whose `nodes` are values of log |θ|."""
     nodes, heights = prior.table.nodes, prior.table.heights
     log_g, log_scale = heights - nodes, float_log(prior.scale)
-    noise = 1e-9 * (1 + abs(log_g).clip(max=1e12))
-    rise = np.where(heights > FLOOR, log_g - np.minimum.accumulate(log_g) - noise, 0)
-    if nodes[0] > -100 or rise.max() > 0:  # a table that starts late starts from g = 0
+    tolerance = 1e-9 * (1 + abs(log_g).clip(max=1e12))
+    rise = np.where(heights > FLOOR, log_g - np.minimum.accumulate(log_g) - tolerance, 0)
+    if nodes[0] > -100 or rise.max() > 0:  # If the table starts far from 0, then g(0) = 0.
         size = float(rise.max()) if nodes[0] <= -100 else math.inf
         return Flaw(RISES, "Make it largest at 0, and never rising.", size)
     if log_g[0] > np.interp(nodes[0] / 2, nodes, log_g) + 1e-3:

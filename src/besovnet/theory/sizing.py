@@ -25,7 +25,7 @@ from besovnet.theory.exact import (
 )
 from besovnet.theory.lemmas import log_covering_bound, log_lipschitz, relative_entropy
 
-_LARGEST = 10**6  # for d, s and m, and for 1/s and 1/p
+_LARGEST = 10**6  # the upper limit for d, s, m, 1/s, 1/p and K
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class BesovClass:
 
     @property
     def inverse_nu(self) -> Fraction:
-        """1/ν, which is 0 where w is."""
+        """1/ν, which is 0 if w is 0."""
         return 2 * self.w / (self.s - self.w)
 
 
@@ -94,11 +94,11 @@ class Sizes:
 def sizes(N: int, space: BesovClass, c: Real = 1) -> Sizes:
     """L, W, S and B = c·N^Ξ for N ≥ 2 terms."""
     N, d, m = whole(N, "N", 2), space.d, space.m
-    spikiness = max(d * space.inverse_p - space.s, Fraction(0))
+    deficit = max(d * space.inverse_p - space.s, Fraction(0))  # (d/p − s)₊
     growth = space.inverse_nu + Fraction(1, d)
-    Xi = as_mpf(growth * max(spikiness, Fraction(1)))
+    Xi = as_mpf(growth * max(deficit, Fraction(1)))
     log_N = mpmath.log(N)
-    log_tau = -as_mpf(space.s / d + growth * spikiness) * log_N - mpmath.log(log_N)
+    log_tau = -as_mpf(space.s / d + growth * deficit) * log_N - mpmath.log(log_N)
     log_c_dm = -mpmath.log1p(2 * d * mpmath.e * (2 * mpmath.e) ** m / mpmath.sqrt(m))
     bits = (max(d, m) * mpmath.log(3) - log_tau - log_c_dm) / mpmath.ln2
     L = 3 + 2 * int(mpmath.ceil(bits + 5)) * (max(d, m) - 1).bit_length()
@@ -112,7 +112,7 @@ def sizes(N: int, space: BesovClass, c: Real = 1) -> Sizes:
 class Design:
     """Everything that the theorem fixes for n rows. Integers are exact.
 
-    Other numbers are floats, or `mpmath.mpf` where they leave float64.
+    Other numbers are floats, or `mpmath.mpf` if they are outside the range of float64.
     """
 
     n: int
@@ -135,7 +135,7 @@ class Design:
     B: Real
     log10_B: float
     log10_tau: float
-    L_over_log_n: float  # these three stay bounded: (5)
+    L_over_log_n: float  # This and the next two stay bounded, by (5).
     W_over_N: int
     S_over_N_log_n: float
     epsilon_n: Real
@@ -238,7 +238,7 @@ def _log_epsilon(log_n: Real, rate: Fraction) -> Real:
 
 @precise
 def n_for_epsilon(epsilon: Real, d: Number, s: Number) -> int:
-    """The least n from which on ε_n stays below `epsilon`.
+    """The smallest n such that ε_n is below `epsilon` for it and for every larger n.
 
     ε_n first rises, until log n = 1.5(2s + d)/s, so a small n below `epsilon` does not count.
     """

@@ -1,7 +1,7 @@
 """The modulus of smoothness, the Besov norm, and an estimate of s.
 
 Each takes a function on [0,1]^d, or an array with d axes of samples on a regular grid. The scale
-2^(−j) is a share of the grid's extent.
+2^(−j) is relative to the length of the grid's side.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from besovnet.errors import InputError
-from besovnet.theory._calling import (
+from besovnet.theory.user_functions import (
     Function,
     inputs_of,
     lebesgue_norm,
@@ -26,12 +26,12 @@ from besovnet.validation import positive, whole_number
 
 Source = Function | ArrayLike
 
-_MOST_POINTS = 1 << 25
-_POINTS_AN_AXIS = {1: 1 << 18, 2: 1024, 3: 128, 4: 32}
-_MOST_ORDER = 20
+_MAX_POINTS = 1 << 25
+_POINTS_PER_AXIS = {1: 1 << 18, 2: 1024, 3: 128, 4: 32}
+_MAX_ORDER = 20
 _SCALES_USED = 6
-_FEWEST_SCALES = 3
-_CLEARANCE = 3  # a scale counts where its modulus is this many times that of the noise
+_MIN_SCALES = 3
+_SIGNAL_TO_NOISE = 3  # A scale is used only if its modulus is this many times the noise's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Smoothness:
     """An estimate of s: minus the slope of log₂ ω_r(2^(−j))_p against j."""
 
     s: float
-    standard_error: float  # counts the scatter about the line, and the slope's drift with j
+    standard_error: float  # includes both the residual scatter and the slope's drift with j
     p: float
     order: int  # r; the estimate cannot exceed it
     scales: tuple[int, int]  # the first and last j used
@@ -58,15 +58,14 @@ def modulus(
 ) -> np.ndarray:
     """ω_r(2^(−j))_p = sup over |h|_∞ ≤ 2^(−j) of ‖Δ_h^r f‖_p, for j = 0, 1, … down to one step.
 
-    r is `order`. The supremum runs over two lengths of h an octave, along the axes and diagonals,
-    or along one input alone if `axis` gives its position, from 0.
-    A function is sampled at `points` points an axis; by default at 2^18, 1024, 128 or 32 as d
-    is 1, 2, 3 or 4.
+    r is `order`. The supremum is taken over two step lengths per scale, along the axes and
+    diagonals. With `axis`, it is taken along that input alone, counting from 0. A function is
+    sampled at `points` points per axis: by default 2^18, 1024, 128 or 32 for d = 1, 2, 3 or 4.
     """
     values = grid_values(source, d, points)
     positive("p", p, infinite=True)
-    if whole_number("order", order) > _MOST_ORDER:
-        raise InputError(f"The order must be at most {_MOST_ORDER}: higher ones amplify rounding.")
+    if whole_number("order", order) > _MAX_ORDER:
+        raise InputError(f"The order must be at most {_MAX_ORDER}: higher ones amplify rounding.")
     directions = _directions(values.ndim, axis)
     side = min(values.shape) if axis is None else values.shape[axis]
     if side <= order:
@@ -101,8 +100,8 @@ def besov_norm(
     A grid gives a finite value for every s. Where f is outside B^s_{p,q}, the value grows as the
     grid is refined.
     """
-    if positive("s", s) >= _MOST_ORDER:
-        raise InputError(f"s must be under {_MOST_ORDER}: past that the norm measures rounding.")
+    if positive("s", s) >= _MAX_ORDER:
+        raise InputError(f"s must be under {_MAX_ORDER}: past that the norm measures rounding.")
     positive("q", q, infinite=True)
     order = math.floor(s) + 1 if order is None else order
     if order <= s:
@@ -125,9 +124,9 @@ def estimate_smoothness(
 ) -> Smoothness:
     """Estimate the largest s with f in B^s_{p,∞}. No estimate can identify q.
 
-    `scales` is the first and last j to use. By default they are up to six, the finest that
-    the grid resolves and that stand clear of noise and rounding. With `axis`, the estimate is
-    the smoothness along that input alone, counting inputs from 0.
+    `scales` is the first and last j to use. By default the estimate uses up to six scales: the
+    finest that the grid resolves and that are well above noise and rounding error. With `axis`, the
+    estimate is the smoothness along that input alone, counting inputs from 0.
 
     >>> found = estimate_smoothness(lambda X: (X[:, 0] > 0.3) * X[:, 1], 2, d=2, axis=0)
     >>> round(found.s, 1)
@@ -137,54 +136,58 @@ def estimate_smoothness(
     measure = partial(modulus, values, order=order, axis=axis)
     moduli = measure(p)
     rounding = 2**order * np.finfo(np.float64).eps * np.abs(values).max()
-    negligible = _CLEARANCE * rounding  # with a tiny p, even a jump's modulus is below this
+    negligible = _SIGNAL_TO_NOISE * rounding  # With a tiny p, even a jump falls below this.
     if moduli[0] <= negligible and measure(math.inf)[0] <= negligible:
         note = f"The values are a polynomial of degree under {order}, so every s holds."
         return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
 
     noise_sd = _noise_sd(values, int(np.argmax(values.shape)) if axis is None else axis)
     floor = max(rounding, noise_sd * _modulus_of_noise(values.size, p, order))
-    clear = int(np.sum(moduli > _CLEARANCE * floor)) - 1
+    last_clear = int(np.sum(moduli > _SIGNAL_TO_NOISE * floor)) - 1
     notes = []
     if scales is None:
-        first, last = default_scales(min(clear, _finest_resolved(len(moduli) - 1, order)), order)
-        if last - first + 1 < _FEWEST_SCALES:
-            raise InputError(_too_few_scales(values, clear < len(moduli) - 1, noise_sd))
+        finest = min(last_clear, _finest_resolved(len(moduli) - 1, order))
+        first, last = default_scales(finest, order)
+        if last - first + 1 < _MIN_SCALES:
+            raise InputError(_too_few_scales(values, last_clear < len(moduli) - 1, noise_sd))
     else:
         first, last = _checked_scales(scales, moduli)
-    if last > clear:
-        notes.append(f"Noise or rounding dominates from j = {clear + 1} on, which lowers s.")
-    elif floor > max(rounding, 1e-9 * moduli[0]) and clear < len(moduli) - 1:
-        notes.append(f"Noise of sd about {noise_sd:.2g} hides the scales from j = {clear + 1} on.")
+    if last > last_clear:
+        notes.append(f"Noise or rounding dominates from j = {last_clear + 1} on, which lowers s.")
+    elif floor > max(rounding, 1e-9 * moduli[0]) and last_clear < len(moduli) - 1:
+        notes.append(
+            f"Noise of sd about {noise_sd:.2g} hides the scales from j = {last_clear + 1} on."
+        )
 
-    j, heights = np.arange(first, last + 1), np.log2(moduli[first : last + 1])
-    (slope, _), covariance = np.polyfit(j, heights, 1, cov=True)
+    j, log_moduli = np.arange(first, last + 1), np.log2(moduli[first : last + 1])
+    (slope, _), covariance = np.polyfit(j, log_moduli, 1, cov=True)
     if -slope > order - 0.25:
         notes.append(f"The estimate saturates at the order, {order}: s may be larger.")
-    elif abs(np.polyfit(j, heights, 2)[0]) * (last - first) > 0.5:
+    elif abs(np.polyfit(j, log_moduli, 2)[0]) * (last - first) > 0.5:
         notes.append("The slope changes across these scales, so no single s describes them.")
     s = abs(float(slope))
-    error = math.hypot(math.sqrt(covariance[0, 0]), _bias(j, heights, s))
+    error = math.hypot(math.sqrt(covariance[0, 0]), _bias(j, log_moduli, s))
     return Smoothness(s, error, p, order, (first, last), moduli, tuple(notes))
 
 
-def _bias(j: np.ndarray, heights: np.ndarray, s: float) -> float:
-    """How far the slope may lie from its limit, judged by how it drifts across the scales.
+def _bias(j: np.ndarray, log_moduli: np.ndarray, s: float) -> float:
+    """Estimate the slope's bias from the curvature of the log moduli across the scales.
 
-    A grid that just misses a singularity takes the same amount off every modulus. The slope's
-    error then changes by a factor of 2^s an octave, so it is the drift an octave over s·log 2.
-    Other errors fade more slowly than a large s suggests, which is why s is capped.
+    A grid that narrowly misses a singularity subtracts a constant from every modulus. The slope's
+    bias then changes by a factor of 2^s per scale, so it equals the slope's change per scale
+    divided by s·log 2. Other sources of bias decay more slowly than a large s implies, so s is
+    capped.
     """
-    if len(j) == _FEWEST_SCALES:
-        bend, doubt = np.polyfit(j, heights, 2)[0], 0.0
-    else:  # a self-similar function wobbles about its line, and a wobble is no drift
-        (bend, *_), ((doubt, *_), *_) = np.polyfit(j, heights, 2, cov=True)
-    drift = 2 * math.sqrt(max(bend**2 - doubt, 0))
+    if len(j) == _MIN_SCALES:
+        curvature, variance = np.polyfit(j, log_moduli, 2)[0], 0.0
+    else:  # Self-similar functions oscillate about the line, so discount the curvature's variance.
+        (curvature, *_), ((variance, *_), *_) = np.polyfit(j, log_moduli, 2, cov=True)
+    drift = 2 * math.sqrt(max(curvature**2 - variance, 0))
     return drift / (math.log(2) * float(np.clip(s, 0.05, 0.5)))
 
 
 def effective_smoothness(by_input: Iterable[float]) -> float:
-    """s̃ = 1/Σ(1/s_j), which takes the place of s/d where each input has a smoothness of its own."""
+    """s̃ = 1/Σ(1/s_j), which replaces s/d when each input has its own smoothness s_j."""
     roughness = sum(1 / s if s > 0 else math.inf for s in by_input)
     return 1 / roughness if roughness else math.inf
 
@@ -196,21 +199,21 @@ def anisotropic_rate(by_input: Iterable[float]) -> float:
 
 
 def default_scales(finest: int, order: int) -> tuple[int, int]:
-    """The scales that an estimate uses, given the finest that can be trusted."""
+    """The first and last j for an estimate, given the finest j that can be trusted."""
     least = _coarsest(order)
-    # Long differences fit in only part of the cube, so use them only for want of others.
-    first = min(least + 2, max(least, finest - _FEWEST_SCALES + 1))
+    # Long differences cover only part of the cube, so use coarse scales only if needed.
+    first = min(least + 2, max(least, finest - _MIN_SCALES + 1))
     return max(first, finest - _SCALES_USED + 1), finest
 
 
 def grid_values(source: Source, d: int | None = None, points: int | None = None) -> np.ndarray:
-    """The samples as they are, or the function on a grid that includes the cube's faces."""
+    """An array of samples, checked; or a function's values on a grid that includes the boundary."""
     if callable(source):
         d = inputs_of(source, d)
         _check_axes(d)
-        side = _POINTS_AN_AXIS[d] if points is None else whole_number("points", points, least=2)
-        if side**d > _MOST_POINTS:
-            raise InputError(f"The grid may have {_MOST_POINTS:,} points in all. Lower points.")
+        side = _POINTS_PER_AXIS[d] if points is None else whole_number("points", points, least=2)
+        if side**d > _MAX_POINTS:
+            raise InputError(f"The grid may have {_MAX_POINTS:,} points in all. Lower points.")
         X = np.indices((side,) * d).reshape(d, -1).T / (side - 1)
         return values_of(source, X).reshape((side,) * d)
     values = np.asarray(source)
@@ -227,12 +230,12 @@ def grid_values(source: Source, d: int | None = None, points: int | None = None)
 
 
 def _check_axes(d: int) -> None:
-    if d not in _POINTS_AN_AXIS:
-        raise InputError(f"A grid can have at most {max(_POINTS_AN_AXIS)} axes, not {d}.")
+    if d not in _POINTS_PER_AXIS:
+        raise InputError(f"A grid can have at most {max(_POINTS_PER_AXIS)} axes, not {d}.")
 
 
 def _directions(d: int, axis: int | None) -> list[tuple[int, ...]]:
-    """The one axis, or else all axes and diagonals, one of each opposite pair."""
+    """The given axis, or else all axes and diagonals, counting opposite directions once."""
     if axis is None:
         return [signs for signs in product((-1, 0, 1), repeat=d) if signs > (0,) * d]
     if whole_number("axis", axis, least=0) >= d:
@@ -250,9 +253,10 @@ def _differences(values: np.ndarray, steps: np.ndarray, order: int) -> np.ndarra
 
 
 def _noise_sd(values: np.ndarray, along: int) -> float:
-    """The sd of white noise in the samples, or 0 where the typical difference grows with the step.
+    """Estimate the sd of white noise in the samples, from the median of their differences.
 
-    Medians ignore isolated singularities.
+    The median ignores isolated singularities. If it grows with the step, it is signal and 0 is
+    returned.
     """
     order, axis = 4, np.eye(values.ndim, dtype=int)[along]
     if values.shape[along] <= 4 * order:
@@ -278,17 +282,17 @@ def _coarsest(order: int) -> int:
 
 
 def _finest_resolved(one_step: int, order: int) -> int:
-    """The j of eight grid steps, which resolve a singularity; of fewer where the grid is small."""
+    """The finest j that resolves a singularity: eight grid steps, or fewer on a small grid."""
     finest = min(max(_coarsest(order) + 5, one_step - 3), one_step - 1)
-    return finest if finest >= _coarsest(order) + _FEWEST_SCALES - 1 else one_step
+    return finest if finest >= _coarsest(order) + _MIN_SCALES - 1 else one_step
 
 
 def _checked_scales(scales: tuple[int, int], moduli: np.ndarray) -> tuple[int, int]:
     first, last = (whole_number("scales", j, least=0) for j in scales)
     finest = int(np.count_nonzero(moduli)) - 1
-    if not first + _FEWEST_SCALES - 1 <= last <= finest:
+    if not first + _MIN_SCALES - 1 <= last <= finest:
         raise InputError(
-            f"The scales must be at least {_FEWEST_SCALES} values of j within 0 to {finest}, "
+            f"The scales must be at least {_MIN_SCALES} values of j within 0 to {finest}, "
             f"not {first} to {last}."
         )
     return first, last
@@ -298,7 +302,7 @@ def _too_few_scales(values: np.ndarray, hidden: bool, noise_sd: float) -> str:
     if not hidden:
         return f"A grid of {_shape(values)} has too few scales. Give more points, or a lower order."
     return (
-        f"Noise or rounding, of sd about {noise_sd:.2g}, leaves fewer than {_FEWEST_SCALES} scales "
+        f"Noise or rounding, of sd about {noise_sd:.2g}, leaves fewer than {_MIN_SCALES} scales "
         "to estimate s from. Lower the order, name the scales yourself, or fit a model to the "
         "data and ask for the smoothness of its curve."
     )

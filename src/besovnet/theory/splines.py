@@ -1,6 +1,6 @@
-"""Expanding a function on [0,1]^d in B-splines, level by level, and choosing N of the terms.
+"""Expands a function on [0,1]^d in B-splines, level by level, and selects N of the terms.
 
-With K cells an axis, the B-splines of degree m are M(Kx − j) for j in {−m, …, K−1}^d, where M is
+With K cells per axis, the B-splines of degree m are M(Kx − j) for j in {−m, …, K−1}^d, where M is
 the product of cardinal B-splines on [0, m+1]. P_K f is a local projection onto their span. Each
 level doubles K, and its terms are those of P_2K f − P_K f.
 """
@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import BSpline
 
-from besovnet.theory._calling import Function, values_of
+from besovnet.theory.user_functions import Function, values_of
 
-# A level with more terms, or more arithmetic, is searched only beneath large coarser terms.
+# A level that needs more terms or more arithmetic than this is not expanded in full, but only
+# within the supports of the previous level's large terms.
 _WHOLE_LEVEL_TERMS = 1 << 15
 _WHOLE_LEVEL_WORK = 1 << 27
 _FLOATS_AT_ONCE = 1 << 22
@@ -46,26 +47,26 @@ def adaptive_terms(f: Function, N: int, d: int, m: int, nu: float) -> list[Level
     N in all.
     """
     levels = [uniform_terms(f, N // 2, d, m)]
-    cells, leads = levels[0].cells, levels[0].shifts
-    spare, rounding = N - len(leads), 1e-13 * np.abs(levels[0].coefficients).max()
-    # Finer cells would leave float64 few digits within a cell, or overflow the terms' keys.
+    cells, parents = levels[0].cells, levels[0].shifts
+    remaining, rounding = N - len(parents), 1e-13 * np.abs(levels[0].coefficients).max()
+    # Finer cells would exhaust float64's digits, or overflow the terms' integer keys.
     finest = 2 ** min(32, 60 // d)
-    searchable = min(_WHOLE_LEVEL_TERMS, _WHOLE_LEVEL_WORK // ((m + 1) * (m + 2)) ** d)
-    for quota in _quotas(spare, nu, int(math.log2(finest / cells))):
+    max_terms = min(_WHOLE_LEVEL_TERMS, _WHOLE_LEVEL_WORK // ((m + 1) * (m + 2)) ** d)
+    for quota in _quotas(remaining, nu, int(math.log2(finest / cells))):
         cells *= 2
-        whole = (cells + m) ** d <= searchable
-        shifts = _box(d, -m, cells) if whole else _children(leads, cells, m)
+        in_full = (cells + m) ** d <= max_terms
+        shifts = _box(d, -m, cells) if in_full else _children(parents, cells, m)
         details = _details(f, cells, shifts, m)
         order = np.argsort(-np.abs(details) * _share_inside(cells, shifts, m), kind="stable")
         kept = order[:quota][np.abs(details[order[:quota]]) > rounding]
         if len(kept):
             levels.append(Level(cells, shifts[kept], details[kept]))
-        leads = shifts[order[: 2 * quota + (m + 1) ** d]]
+        parents = shifts[order[: 2 * quota + (m + 1) ** d]]
     return levels
 
 
 def overlaps(level: Level, X: np.ndarray, m: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In batches, each pair (row of X, term) with the row in the term's support."""
+    """Yield batches of index pairs (row of X, term) for which the row is in the term's support."""
     keys = _keys(level.shifts, level.cells, m)
     order = np.argsort(keys)
     corner = np.minimum(X * level.cells, level.cells - 1).astype(np.int64)
@@ -91,7 +92,10 @@ def _quotas(total: int, nu: float, most_levels: int) -> list[int]:
 
 
 def _details(f: Function, cells: int, shifts: np.ndarray, m: int) -> np.ndarray:
-    """Coefficients of P_K f − P_{K/2} f, by M(x) = 2^(−m) Σ_i C(m+1, i) M(2x − i) on each axis."""
+    """The coefficients of P_K f − P_{K/2} f.
+
+    They follow from the two-scale relation M(x) = 2^(−m) Σ_i C(m+1, i) M(2x − i) on each axis.
+    """
     d = shifts.shape[1]
     parents = shifts[:, None, :] // 2 - _box(d, 0, (m + 1) // 2 + 1)
     mask = np.array([math.comb(m + 1, i) / 2**m for i in range(m + 3)])
@@ -103,9 +107,9 @@ def _details(f: Function, cells: int, shifts: np.ndarray, m: int) -> np.ndarray:
 
 
 def _projection(f: Function, cells: int, shifts: np.ndarray, m: int) -> np.ndarray:
-    """Coefficients of P_K f: each from the least-squares spline on the m+1 cells around its term.
+    """The coefficients of P_K f, each from a least-squares fit on the m+1 cells around its term.
 
-    The rule is local and reproduces splines, which is all that the lemma's proof asks of it.
+    This quasi-interpolant is local and reproduces splines, which is all that Lemma 6's proof needs.
     """
     d, span = shifts.shape[1], min(m + 1, cells)
     nodes, rules = _local_rules(m, span)
@@ -128,7 +132,7 @@ def _projection(f: Function, cells: int, shifts: np.ndarray, m: int) -> np.ndarr
 
 @cache
 def _local_rules(m: int, span: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss nodes in a cell, and weights (spline, cell, node) that fit splines on `span` cells."""
+    """Gauss–Legendre nodes in a cell, and least-squares weights of shape (spline, cell, node)."""
     nodes, weights = np.polynomial.legendre.leggauss(m + 2)
     nodes, root = (nodes + 1) / 2, np.sqrt(np.tile(weights, span))
     points = (np.arange(span)[:, None] + nodes).ravel()
@@ -150,7 +154,7 @@ def _children(shifts: np.ndarray, cells: int, m: int) -> np.ndarray:
 
 
 def _distinct(shifts: np.ndarray, cells: int, m: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, and each row's place among them."""
+    """The distinct rows of `shifts`, and the index of each row among them."""
     _, first, which = np.unique(_keys(shifts, cells, m), return_index=True, return_inverse=True)
     return shifts[first], which
 

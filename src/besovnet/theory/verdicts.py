@@ -1,4 +1,4 @@
-"""The prior checker: the conditions at one n, and a verdict on the family as n grows."""
+"""Checks a family of priors: the conditions at one n, and a verdict on the limit as n grows."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
 import mpmath
 
@@ -15,6 +15,7 @@ from besovnet.model.priors import Prior, SpikeAndSlab, Uniform, prior_to_dict
 from besovnet.model.reals import Real, real
 from besovnet.theory import closed_forms
 from besovnet.theory.calibration import calibrate, is_cut_at
+from besovnet.theory.closed_forms import Finding, Verdict
 from besovnet.theory.conditions import (
     CUT_AT_B,
     MORE_AT_B,
@@ -25,9 +26,6 @@ from besovnet.theory.conditions import (
 from besovnet.theory.exact import plain, precise, show
 from besovnet.theory.sizing import Design
 
-Verdict = Literal[
-    "proved", "refuted", "numerically consistent", "numerically inconsistent", "inconclusive"
-]
 Family = Callable[[Design], Prior]
 
 LABELS = {
@@ -39,7 +37,7 @@ LABELS = {
     "18_prime": "(18′)",
     "19": "(19)",
 }
-_NEEDED = ("shape", "16", "17", "18_prime", "19")  # what the proof uses
+_NEEDED = ("shape", "16", "17", "18_prime", "19")  # the conditions that the proof uses
 _PRINTED = ("shape", "17_printed", "18", "19")
 _WORST_FIRST: tuple[Verdict, ...] = (
     "refuted",
@@ -50,24 +48,15 @@ _WORST_FIRST: tuple[Verdict, ...] = (
 )
 _MEETS = dict(zip(_WORST_FIRST, (False, False, None, True, True), strict=True))
 
-# n = 10^k, with log n rising geometrically from 10 to 10⁴.
+# The exponents k of a grid n = 10^k, on which log n rises geometrically from 10 to 10⁴.
 _GRID = tuple(round(10 ** (1 + step / 4) / math.log(10)) for step in range(13))
-_LEAST_REACH = 500  # in log n: shorter grids mislead
-_FLAT, _STEEP = 0.05, 0.25  # slopes of a ratio's log against log log n
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The verdict on one condition, for the family."""
-
-    verdict: Verdict
-    reason: str
-    remedy: str = ""
+_MIN_LOG_N = 500  # A trend is misleading unless the grid reaches this log n.
+_FLAT, _STEEP = 0.05, 0.25  # thresholds for the slope of log(ratio) against log log n
 
 
 @dataclass(frozen=True)
 class PriorCheck:
-    """`conditions` are at the design's n. `family` and the verdict are about the limit.
+    """A prior's check. `conditions` are at the design's n, and the rest concerns the limit.
 
     The verdict rests on what the proof needs: the shape, (16), the corrected (17), (18′) and (19).
     """
@@ -78,7 +67,7 @@ class PriorCheck:
     family: dict[str, Finding]
     trend: tuple[dict[str, Real], ...]  # log n, R18, R18′ and R19 along the grid
     verdict: Verdict
-    printed_verdict: Verdict  # with (17) and (18) as printed in their place
+    printed_verdict: Verdict  # the verdict if the printed forms of (17) and (18) are used
     summary: str
 
     @property
@@ -114,8 +103,9 @@ def check_prior(
 ) -> PriorCheck:
     """Check a family of priors against Theorem 3, at the design's n and as n grows.
 
-    A name or a prior is calibrated at every n, and a bound equal to `design.B` follows B. A
-    function from a `Design` to a prior is taken as it is. Without `K0`, any K₀ > 4 will do.
+    A name or a prior is calibrated afresh at every n. If it is truncated at `design.B`, the
+    truncation moves with B. A function from a `Design` to a prior is taken as it is. Without `K0`,
+    any K₀ > 4 will do.
 
     The verdict is "proved" or "refuted" where there is a closed form. Otherwise it is "numerically
     consistent", "numerically inconsistent" or "inconclusive", by the trend at the far end of a grid
@@ -123,16 +113,14 @@ def check_prior(
     `max_r18`, `max_r18_prime` and `K0`.
     """
     family = _family(prior, design)
-    member = _member(family, design)
+    member = _prior_at(family, design)
     conditions = check_conditions(
         member, design, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime
     )
     grid = _along_grid(family, design)
     findings = {key: _trend(key, grid, K0 or 4) for key in conditions}
     if isinstance(prior, str | Prior):
-        settled = closed_forms.proofs(member, design, K0, tuned=prior == "gaussian-mixture")
-        for key, proof in settled.items():
-            findings[key] = Finding("proved" if proof.holds else "refuted", *proof[1:])
+        findings |= closed_forms.proofs(member, design, K0, tuned=prior == "gaussian-mixture")
 
     verdict, printed = (
         min((findings[key].verdict for key in keys), key=_WORST_FIRST.index)
@@ -141,7 +129,7 @@ def check_prior(
     summary = _summary(findings, verdict)
     is_one_shape = isinstance(prior, Prior) and not isinstance(prior, SpikeAndSlab)
     if is_one_shape and not is_cut_at(member, design.B) and verdict != "refuted":
-        failures = summary if _MEETS[verdict] is False else _giving_way(conditions, grid)
+        failures = summary if _MEETS[verdict] is False else _failed_tail_condition(conditions, grid)
         verdict = printed = "refuted"
         summary = f"{closed_forms.ONE_SHAPE} {failures}"
     trend = tuple(
@@ -166,7 +154,7 @@ def _family(prior: str | Prior | Family, design: Design) -> Family:
     return lambda at: calibrate(cut(prior, at.B), at)
 
 
-def _member(family: Family, design: Design) -> Prior:
+def _prior_at(family: Family, design: Design) -> Prior:
     advice = "A function must map a Design to a prior. For a density, use CustomPrior(log_density)."
     try:
         member = family(design)
@@ -178,7 +166,7 @@ def _member(family: Family, design: Design) -> Prior:
 
 
 def _along_grid(family: Family, design: Design) -> dict[float, dict[str, Condition]]:
-    """The conditions at each log n where the family can be built: a user's may overflow."""
+    """The conditions at each log n of the grid, skipping those where a user's family overflows."""
     grid = {}
     for digits in _GRID:
         at = design.at(10**digits)
@@ -197,7 +185,7 @@ def _trend(key: str, grid: dict[float, dict[str, Condition]], K0: float) -> Find
         for log_n, at in grid.items()
         if at[key].value is None or not mpmath.isnan(at[key].value)
     ][-3:]
-    if len(known) < 3 or known[-1][0] < _LEAST_REACH:
+    if len(known) < 3 or known[-1][0] < _MIN_LOG_N:
         reach = f"only up to log n = {known[-1][0]:,.0f}" if known else "at no large n"
         return Finding("inconclusive", f"it could be evaluated {reach}", OUT_OF_REACH)
 
@@ -242,9 +230,11 @@ def _exceeds(ratios: list[tuple[float, Real]], K0: float) -> bool | None:
     return False if all(ratio < K0 for _, ratio in ratios) and max(slopes) < _FLAT else None
 
 
-def _giving_way(here: dict[str, Condition], grid: dict[float, dict[str, Condition]]) -> str:
-    """Which of (18′) and (19) a rescaled shape breaks, from the last n that tells."""
-    for at in (*reversed(grid.values()), here):
+def _failed_tail_condition(
+    conditions: dict[str, Condition], grid: dict[float, dict[str, Condition]]
+) -> str:
+    """Say whether a rescaled density fails (18′) or (19), judging by the largest informative n."""
+    for at in (*reversed(grid.values()), conditions):
         height, tail = at["18_prime"], at["19"]
         if tail.value <= 4:
             return f"This tail is too heavy for (19), with {tail.detail}. {CUT_AT_B}"

@@ -6,13 +6,13 @@ from besovnet.errors import InputError, marked
 
 
 class _MissingExtra(InputError, ImportError):
-    """Both a message for the user and a failed import."""
+    """A missing optional dependency, which callers can catch as either kind of error."""
 
 
 try:
     from besovnet.engines.dense.forks import check_not_forked
 
-    check_not_forked()  # importing BlackJAX already computes with JAX
+    check_not_forked()  # This comes first, because importing BlackJAX runs JAX computations.
     from besovnet.engines.dense.defaults import specify
     from besovnet.engines.dense.run import start
 except ModuleNotFoundError as error:

@@ -1,4 +1,8 @@
-"""One chain's way from a prior draw to its kept draws. All its randomness comes from the tick."""
+"""Advances one chain through its stages: Adam, MCLMC warm-up, and then sampling.
+
+Each iteration's random numbers depend only on the seed, the chain's number and the iteration's
+number, so a run can be stopped and resumed anywhere.
+"""
 
 from __future__ import annotations
 
@@ -12,23 +16,24 @@ from besovnet.engines.dense import descent, mclmc, nuts
 from besovnet.engines.dense.plan import Plan
 from besovnet.engines.dense.target import Density, as_network, evaluate, noise_sd
 from besovnet.engines.dense.troubles import Tally
-from besovnet.model.network import NetworkStack
+from besovnet.model.network import Network
 
-# A network that is fitted closely too soon interpolates the noise, and stays there. So σ is
-# held above a floor, which falls between these two and is gone for the last part of warm-up.
+# A network that fits the data closely too early interpolates the noise, and does not recover. So
+# warm-up anneals a lower bound on σ, which falls in stages between these two values. It applies to
+# the first `_FLOORED_SHARE` of the warm-up.
 _FLOORS = (0.3, 0.02)
 _FLOORED_SHARE = 0.7
 _FLOOR_STAGES = 20
 
 
 class Draw(NamedTuple):
-    network: NetworkStack
+    network: Network
     noise_sd: float
 
 
 @dataclass(frozen=True, eq=False)
 class DenseChain:
-    """A chain between two ticks. `state` is None before the first, then of type `state_type`."""
+    """A chain between iterations. `state` is None at the start, and later a `state_type`."""
 
     seed: int
     number: int
@@ -36,71 +41,78 @@ class DenseChain:
     tally: Tally = Tally()  # noqa: RUF009 (a tuple)
 
 
-def state_type(plan: Plan, ticks: int) -> Any:
-    if ticks <= plan.descent:
-        return descent.Descent
-    walking = plan.sampler == "nuts" and ticks > plan.descent + plan.warm_up
-    return nuts.Walk if walking else mclmc.Motion
+def state_type(plan: Plan, iterations: int) -> Any:
+    if iterations <= plan.descent:
+        return descent.AdamState
+    uses_nuts = plan.sampler == "nuts" and iterations > plan.descent + plan.warm_up
+    return nuts.NUTSState if uses_nuts else mclmc.MCLMCState
 
 
 def advance(
-    chain: DenseChain, target: Density, plan: Plan, unit_cube: bool, ticks: range
+    chain: DenseChain, target: Density, plan: Plan, unit_cube: bool, iterations: range
 ) -> tuple[DenseChain, list[Draw]]:
-    """The chain after `ticks`, and the draws kept on the way."""
+    """Run the given iterations, and return the chain and the draws that they kept."""
     kept = []
-    with jax.enable_x64(False):  # for this thread alone
-        for tick in ticks:
-            seeds = np.random.SeedSequence(chain.seed, spawn_key=(chain.number, tick))
-            if tick < plan.descent:
-                chain = replace(chain, state=_descend(chain.state, target, plan, tick, seeds))
-            elif tick < plan.descent + plan.warm_up:
-                chain = replace(chain, state=_warm_up(chain.state, target, plan, tick, seeds))
+    with jax.enable_x64(False):  # The setting affects only this thread.
+        for iteration in iterations:
+            seeds = np.random.SeedSequence(chain.seed, spawn_key=(chain.number, iteration))
+            if iteration < plan.descent:
+                chain = replace(chain, state=_descend(chain.state, target, plan, iteration, seeds))
+            elif iteration < plan.descent + plan.warm_up:
+                chain = replace(chain, state=_warm_up(chain.state, target, plan, iteration, seeds))
             else:
-                chain = _sample(chain, target, plan, tick, seeds)
-            if plan.draws_by(tick + 1) > plan.draws_by(tick):
+                chain = _sample(chain, target, plan, iteration, seeds)
+            if plan.draws_by(iteration + 1) > plan.draws_by(iteration):
                 here = jax.device_get(evaluate(chain.state.position, target, np.float32(0)))
                 sd = noise_sd(here.fitted, target, np.random.default_rng(seeds.spawn(1)[0]))
                 kept.append(Draw(as_network(here.parameters, target.widths, unit_cube), sd))
                 chain = replace(chain, tally=chain.tally.with_draw(here.fitted, sd))
-            jax.block_until_ready(chain.state)  # queued ticks would each hold their memory
+            jax.block_until_ready(chain.state)  # Queued iterations would each hold memory.
     return chain, kept
 
 
-def _floor(plan: Plan, tick: int) -> np.float32:
-    stage = int(_FLOOR_STAGES * max(tick - plan.descent, 0) / (_FLOORED_SHARE * plan.warm_up))
+def _floor(plan: Plan, iteration: int) -> np.float32:
+    """The lower bound on σ² at this iteration."""
+    stage = int(_FLOOR_STAGES * max(iteration - plan.descent, 0) / (_FLOORED_SHARE * plan.warm_up))
     high, low = _FLOORS
     sd = high * (low / high) ** (stage / _FLOOR_STAGES) if stage < _FLOOR_STAGES else 0
     return np.float32(sd**2)
 
 
 def _descend(
-    state: descent.Descent, target: Density, plan: Plan, tick: int, seeds: np.random.SeedSequence
-) -> descent.Descent:
-    floor = _floor(plan, tick)
-    if tick == 0:
+    state: descent.AdamState,
+    target: Density,
+    plan: Plan,
+    iteration: int,
+    seeds: np.random.SeedSequence,
+) -> descent.AdamState:
+    floor = _floor(plan, iteration)
+    if iteration == 0:
         state = descent.begin(target, np.random.default_rng(seeds), floor)
-    return descent.step(state, target, floor, tick, plan.descent)
+    return descent.step(state, target, floor, iteration, plan.descent)
 
 
 def _warm_up(
-    state: Any, target: Density, plan: Plan, tick: int, seeds: np.random.SeedSequence
-) -> mclmc.Motion:
-    floor = _floor(plan, tick)
-    if tick == plan.descent:
+    state: Any, target: Density, plan: Plan, iteration: int, seeds: np.random.SeedSequence
+) -> mclmc.MCLMCState:
+    floor = _floor(plan, iteration)
+    if iteration == plan.descent:
         state = mclmc.begin(state.position, target, np.random.default_rng(seeds), floor)
-    elif floor != _floor(plan, tick - 1):
-        state = mclmc.refloored(state, target, floor)
-    return mclmc.burst(state, target, seeds.generate_state(2), floor, np.True_)[0]
+    elif floor != _floor(plan, iteration - 1):
+        state = mclmc.with_floor(state, target, floor)
+    return mclmc.trajectory(state, target, seeds.generate_state(2), floor, np.True_)[0]
 
 
 def _sample(
-    chain: DenseChain, target: Density, plan: Plan, tick: int, seeds: np.random.SeedSequence
+    chain: DenseChain, target: Density, plan: Plan, iteration: int, seeds: np.random.SeedSequence
 ) -> DenseChain:
-    state, key, tuning = chain.state, seeds.generate_state(2), np.bool_(tick < plan.sampling_from)
+    state, key = chain.state, seeds.generate_state(2)
+    tuning = np.bool_(iteration < plan.sampling_from)
     if plan.sampler == "mclmc":
-        (state, diverged), saturated = mclmc.burst(state, target, key, np.float32(0), tuning), False
+        state, diverged = mclmc.trajectory(state, target, key, np.float32(0), tuning)
+        saturated = False
     else:
-        if tick == plan.descent + plan.warm_up:
+        if iteration == plan.descent + plan.warm_up:
             state = nuts.begin(state)
         state, diverged, saturated = nuts.transition(state, target, key, tuning)
     tally = chain.tally if tuning else chain.tally.with_transition(bool(diverged), bool(saturated))

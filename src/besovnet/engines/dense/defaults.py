@@ -1,4 +1,4 @@
-"""From the user's settings to a full specification: default shapes, named priors, refusals."""
+"""Builds the dense engine's specification from the user's settings and the defaults."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ from besovnet.model.specification import Architecture, LayerPrior, LikelihoodSet
 
 _ARCHITECTURE = Architecture(hidden_layers=3, width=32)
 _BIASES = Gaussian(0.3)
-_FAN_IN = 8  # the mean number of a unit's weights that are in a slab
+_FAN_IN = 8  # the expected number of a unit's incoming weights that are in the slab
 _THEOREM_PRIOR = "spike-uniform"
 
-# Each takes a typical size for the weights, and the share of them that a slab should hold.
+# Each family maps a typical weight size and an inclusion probability to a prior.
 _FAMILIES: dict[str, Callable[[float, float], Prior]] = {
     "spike-uniform": lambda size, share: SpikeAndSlab(share, Uniform(size * math.sqrt(6 / share))),
     "spike-student": lambda size, share: SpikeAndSlab(share, Student(3, size / math.sqrt(share))),
@@ -58,13 +58,13 @@ def specify(
         raise InputError(
             f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}." + other
         )
-    literal = architecture == "theorem"
-    if not literal and (s is not None or p != math.inf or bound_constant is not None):
+    is_theorem = architecture == "theorem"
+    if not is_theorem and (s is not None or p != math.inf or bound_constant is not None):
         raise InputError(
             "s, p and bound_constant size the theorem's network. "
             + marked('Add {architecture="theorem"}, or leave them out.')
         )
-    if literal:
+    if is_theorem:
         shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
     elif isinstance(architecture, str):
         raise InputError(f"The only named architecture is 'theorem', not {architecture!r}.")
@@ -73,9 +73,8 @@ def specify(
     else:
         shape = architecture or _ARCHITECTURE
     check_size(shape, rows, inputs)
-    specification = Specification(
-        shape, _layers(shape, inputs, prior), likelihood, unit_cube=literal
-    )
+    layers = _layers(shape, inputs, prior)
+    specification = Specification(shape, layers, likelihood, unit_cube=is_theorem)
     check_supported(specification)
     return specification
 
@@ -122,7 +121,7 @@ def _layers(
 
 
 def _default_weights(fan_ins: list[int]) -> list[Prior]:
-    """A sparse, heavy-tailed first layer, which picks the inputs, under milder ones."""
+    """A sparse, heavy-tailed prior on the first layer, to select inputs, and Student t₄ above."""
     inputs, *hidden, last = fan_ins
     used = min(inputs, _FAN_IN)
     first = SpikeAndSlab(used / inputs, Student(1.5, 0.4 / math.sqrt(used)))
@@ -131,7 +130,7 @@ def _default_weights(fan_ins: list[int]) -> list[Prior]:
 
 
 def _named(name: str, fan_in: int) -> Prior:
-    """The family at a scale where a layer passes on a signal at about its size."""
+    """The named prior, scaled so that a layer roughly preserves the variance of its inputs."""
     return _FAMILIES[name](1 / math.sqrt(fan_in), min(0.5, _FAN_IN / fan_in))
 
 
@@ -145,7 +144,7 @@ def _theorem(
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
     """The network (4), and the calibrated prior where it is given by name."""
     if s is None:
-        raise InputError(marked('{architecture="theorem"} needs the smoothness, such as {s=0.63}.'))
+        raise InputError(marked('{architecture="theorem"} needs the smoothness s, as in {s=0.63}.'))
     design = theory.design(rows, inputs, s, p)
     shape = Architecture(design.L - 1, design.W)
     check_size(shape, rows, inputs)

@@ -1,4 +1,4 @@
-"""Refuse to run in a process that was forked after JAX had started, where JAX would hang."""
+"""Refuses to run in a process that was forked after JAX had started, where JAX would hang."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ import jax
 
 from besovnet.errors import InputError, marked
 
-_FORKED = 0x40  # Linux's flag for a process that was forked and has started no program since
+_FORKED = 0x40  # Linux's PF_FORKNOEXEC: the process was forked, and has not called exec
 
 
 def check_not_forked() -> None:
-    """A fork copies JAX's state but not its threads, so work is queued that nobody does.
+    """Raise an error if JAX was started in a parent process and its threads are missing here.
 
-    Linux, where Python forks by default, lists the threads. So this holds even if besovnet was
-    first imported after the fork.
+    A fork copies JAX's state but not its threads, so queued work would never run. The check reads
+    Linux's list of threads, and so works even if besovnet was first imported after the fork.
     """
     if not _is_forked():
         return
-    jax.devices()  # starts the threads, unless JAX believes that they are running
+    jax.devices()  # This starts the threads, unless JAX believes that they are running.
     if not any(name.startswith("tf_") for name in _thread_names()):
         raise InputError(
             marked(
@@ -42,6 +42,6 @@ def _is_forked() -> bool:
 def _thread_names() -> list[str]:
     names = []
     for path in Path("/proc/self/task").glob("*/comm"):
-        with suppress(OSError):  # the thread has ended
+        with suppress(OSError):  # The thread may have ended.
             names.append(path.read_text(errors="replace"))
     return names

@@ -1,4 +1,4 @@
-"""How long the chains run, and whether the machine can hold them."""
+"""Decides how long the chains run, and checks that they fit in memory."""
 
 from __future__ import annotations
 
@@ -21,38 +21,41 @@ from besovnet.model.specification import Architecture
 SAMPLERS = ("mclmc", "nuts")
 _DRAWS = 50
 _DESCENT = 200
-_BURSTS = (300, 600)  # the least and the most in a default chain, warm-up included
-_WORK = 6e9  # the bursts of a chain times the cost of a gradient, between those limits
-_ROWS_A_PARAMETER = 150  # moving a parameter costs as much as this many rows of the network
-_LARGE = 10**6  # parameters, beyond which the default is two short chains
-_LARGE_BURSTS = 30
+_TRAJECTORIES = (300, 600)  # the range for a default chain, warm-up included
+_WORK = 6e9  # Within that range, this is the budget for trajectories × the cost of a gradient.
+_UPDATE_COST = 150  # Updating a parameter costs as much as evaluating it on this many rows.
+_LARGE = 10**6  # Above this many parameters, the default is two short chains.
+_LARGE_TRAJECTORIES = 30
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A chain's timeline, in ticks: one step of Adam, one MCLMC burst or one NUTS transition."""
+    """The lengths of a chain's stages, in iterations.
+
+    An iteration is one step of Adam, one MCLMC trajectory or one NUTS transition.
+    """
 
     sampler: str
     chains: int
     draws: int
     descent: int
     warm_up: int
-    tuning: int  # of NUTS's step size
+    tuning: int  # iterations that tune NUTS's step size
     thinning: int
 
     @property
     def sampling_from(self) -> int:
         return self.descent + self.warm_up + self.tuning
 
-    def draws_by(self, tick: int) -> int:
-        return max(tick - self.sampling_from, 0) // self.thinning
+    def draws_by(self, iteration: int) -> int:
+        return max(iteration - self.sampling_from, 0) // self.thinning
 
-    def gradients_by(self, tick: int) -> int:
-        """The work done before `tick`, counting NUTS trajectories at a usual length."""
+    def gradients_by(self, iteration: int) -> int:
+        """The number of gradients before `iteration`, assuming 200 for each NUTS trajectory."""
         each = mclmc.STEPS if self.sampler == "mclmc" else 200
-        bursts = min(max(tick - self.descent, 0), self.warm_up)
-        rest = max(tick - self.descent - self.warm_up, 0)
-        return min(tick, self.descent) + mclmc.STEPS * bursts + each * rest
+        trajectories = min(max(iteration - self.descent, 0), self.warm_up)
+        rest = max(iteration - self.descent - self.warm_up, 0)
+        return min(iteration, self.descent) + mclmc.STEPS * trajectories + each * rest
 
 
 def plan_for(task: Task) -> Plan:
@@ -65,14 +68,14 @@ def plan_for(task: Task) -> Plan:
         )
     rows, inputs = task.X.shape
     parameters = task.specification.architecture.parameters(inputs)
-    affordable = int(_WORK / (parameters * (rows + _ROWS_A_PARAMETER)))
-    bursts = min(max(affordable, _BURSTS[0]), _BURSTS[1])
-    chains = 8 if affordable >= bursts else 4
-    warm_up = bursts // 3
+    affordable = int(_WORK / (parameters * (rows + _UPDATE_COST)))
+    trajectories = min(max(affordable, _TRAJECTORIES[0]), _TRAJECTORIES[1])
+    chains = 8 if affordable >= trajectories else 4
+    warm_up = trajectories // 3
     if parameters > _LARGE:
-        chains, bursts, warm_up = 2, _LARGE_BURSTS, _LARGE_BURSTS // 2
-    draws = task.draws or min(_DRAWS, bursts - warm_up)
-    thinning = max((bursts - warm_up) // _DRAWS, 1)
+        chains, trajectories, warm_up = 2, _LARGE_TRAJECTORIES, _LARGE_TRAJECTORIES // 2
+    draws = task.draws or min(_DRAWS, trajectories - warm_up)
+    thinning = max((trajectories - warm_up) // _DRAWS, 1)
     warm_up = min(warm_up, max(draws * thinning // 2, 60))
     chains = task.chains or chains
     descent = min(_DESCENT, 5 * warm_up)
@@ -81,7 +84,7 @@ def plan_for(task: Task) -> Plan:
     return Plan(sampler, chains, draws, descent, warm_up, 0, thinning)
 
 
-def check_room(task: Task, plan: Plan, draws: int) -> None:
+def check_memory(task: Task, plan: Plan, draws: int) -> None:
     """Refuse a run whose chains and kept draws would not fit in memory."""
     rows, inputs = task.X.shape
     shape, layers = task.specification.architecture, task.specification.layers
@@ -90,21 +93,22 @@ def check_room(task: Task, plan: Plan, draws: int) -> None:
     kept = 3 * 12 * math.ceil(edges + shape.width * shape.hidden_layers) * plan.chains * draws
     running = min(effective_n_jobs(task.n_jobs), plan.chains)
     vectors = 10 * plan.chains + (14 if plan.sampler == "mclmc" else 60) * running
-    _refuse_beyond_memory(shape, inputs, _working(shape, rows, inputs, vectors, running) + kept)
+    working = _working_bytes(shape, rows, inputs, vectors, running)
+    _refuse_beyond_memory(shape, inputs, working + kept)
 
 
 def check_size(shape: Architecture, rows: int, inputs: int) -> None:
     """Refuse a network of which not even one chain would fit in memory."""
-    _refuse_beyond_memory(shape, inputs, _working(shape, rows, inputs, 24, 1))
+    _refuse_beyond_memory(shape, inputs, _working_bytes(shape, rows, inputs, 24, 1))
 
 
-def _working(shape: Architecture, rows: int, inputs: int, vectors: int, running: int) -> int:
+def _working_bytes(shape: Architecture, rows: int, inputs: int, vectors: int, running: int) -> int:
     activations = 3 * running * padded_length(rows) * int(shape.width) * int(shape.hidden_layers)
     return 4 * (vectors * shape.parameters(inputs) + activations)
 
 
 def _refuse_beyond_memory(shape: Architecture, inputs: int, needed: int) -> None:
-    parameters, memory = shape.parameters(inputs), _memory()
+    parameters, memory = shape.parameters(inputs), _available_bytes()
     if needed <= memory and parameters < 2**31:
         return
     raise InputError(
@@ -120,7 +124,7 @@ def _refuse_beyond_memory(shape: Architecture, inputs: int, needed: int) -> None
     )
 
 
-def _memory() -> int:
+def _available_bytes() -> int:
     """Bytes of physical memory or the container's limit, or 16 GB where the system won't say."""
     limits = []
     with suppress(AttributeError, OSError, ValueError):

@@ -15,7 +15,7 @@ from besovnet.engines.dense import troubles
 from besovnet.engines.dense.chain import DenseChain, Draw, advance, state_type
 from besovnet.engines.dense.defaults import check_supported
 from besovnet.engines.dense.forks import check_not_forked
-from besovnet.engines.dense.plan import Plan, check_room, plan_for
+from besovnet.engines.dense.plan import Plan, check_memory, plan_for
 from besovnet.engines.dense.target import target_of
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods import likelihood_of
@@ -27,10 +27,10 @@ _ROUND_SECONDS = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class _Standing:
-    """All that a round changes. It is replaced in one assignment, which Ctrl-C cannot split."""
+class _Snapshot:
+    """All the state that a round changes. It is replaced in one assignment, so Ctrl-C is safe."""
 
-    tick: int
+    iteration: int
     chains: tuple[DenseChain, ...]
     kept: tuple[tuple[Draw, ...], ...]  # by chain
 
@@ -40,49 +40,49 @@ class _DenseRun:
         check_not_forked()
         check_supported(task.specification)
         self._task, self._plan = task, plan_for(task)
-        check_room(task, self._plan, self._plan.draws)
+        check_memory(task, self._plan, self._plan.draws)
         self._target = target_of(task)
         chains = tuple(DenseChain(task.seed, number) for number in range(self._plan.chains))
-        self._standing = _Standing(0, chains, ((),) * len(chains))
+        self._snapshot = _Snapshot(0, chains, ((),) * len(chains))
         self._end = self._plan.sampling_from + self._plan.draws * self._plan.thinning
-        self._pace = 0.0  # gradients a second, in each chain
+        self._speed = 0.0  # gradients per second in each chain
 
     @property
     def progress(self) -> Progress:
-        plan, tick = self._plan, self._standing.tick
-        phase = "warming up" if tick < plan.sampling_from else "sampling"
-        return Progress(phase, plan.gradients_by(tick) / plan.gradients_by(self._end))
+        plan, iteration = self._plan, self._snapshot.iteration
+        phase = "warming up" if iteration < plan.sampling_from else "sampling"
+        return Progress(phase, plan.gradients_by(iteration) / plan.gradients_by(self._end))
 
     @property
     def finished(self) -> bool:
-        return self._standing.tick >= self._end
+        return self._snapshot.iteration >= self._end
 
     def advance(self) -> None:
         if self.finished:
             return
-        now, work, began = self._standing, self._plan.gradients_by, time.perf_counter()
-        stop, goal = now.tick + 1, work(now.tick) + self._pace * _ROUND_SECONDS
+        now, work, began = self._snapshot, self._plan.gradients_by, time.perf_counter()
+        stop, goal = now.iteration + 1, work(now.iteration) + self._speed * _ROUND_SECONDS
         while stop < self._end and work(stop + 1) <= goal:
             stop += 1
         unit_cube = self._task.specification.unit_cube
-        common = (self._target, self._plan, unit_cube, range(now.tick, stop))
-        # Bound into the function, the arguments survive the loss of a Dask worker.
+        common = (self._target, self._plan, unit_cube, range(now.iteration, stop))
+        # Arguments that are bound into the function survive the loss of a Dask worker.
         results = Parallel(self._task.n_jobs, prefer="threads")(
             delayed(partial(advance, chain, *common))() for chain in now.chains
         )
         chains, fresh = zip(*results, strict=True)
         kept = tuple((*old, *new) for old, new in zip(now.kept, fresh, strict=True))
-        self._pace = (work(stop) - work(now.tick)) / (time.perf_counter() - began)
-        self._standing = _Standing(stop, chains, kept)
+        self._speed = (work(stop) - work(now.iteration)) / (time.perf_counter() - began)
+        self._snapshot = _Snapshot(stop, chains, kept)
 
     def draws(self) -> Draws | None:
-        now, task, sampler = self._standing, self._task, self._plan.sampler
+        now, task, sampler = self._snapshot, self._task, self._plan.sampler
         kept = [draw for chain in now.kept for draw in chain]
         if not kept:
             return None
         known = likelihood_of(task.specification.likelihood).known_sd
         return Draws(
-            networks=NetworkStack.join([draw.network for draw in kept]),
+            networks=NetworkStack.of([draw.network for draw in kept]),
             chains=len(now.chains),
             parameters={"noise_scale": np.array([known or d.noise_sd for d in kept], np.float64)},
             method=_METHODS[sampler],
@@ -91,62 +91,57 @@ class _DenseRun:
         )
 
     def extend(self, draws: int) -> None:
-        total = self._plan.draws_by(self._standing.tick) + draws
-        check_room(self._task, self._plan, total)
+        total = self._plan.draws_by(self._snapshot.iteration) + draws
+        check_memory(self._task, self._plan, total)
         self._end = self._plan.sampling_from + total * self._plan.thinning
 
     def state(self) -> dict[str, np.ndarray]:
-        now, plan = self._standing, self._plan
+        now, plan = self._snapshot, self._plan
         arrays = {
-            "ticks": np.array([now.tick, self._end]),
+            "ticks": np.array([now.iteration, self._end]),
             "plan": np.array([plan.descent, plan.warm_up, plan.tuning, plan.thinning]),
             "tallies": np.array([chain.tally for chain in now.chains], np.float64),
         }
-        for name in state_type(plan, now.tick)._fields if now.tick else ():
+        for name in state_type(plan, now.iteration)._fields if now.iteration else ():
             arrays[name] = np.stack([getattr(chain.state, name) for chain in now.chains])
         return arrays
 
     def restore(self, state: dict[str, np.ndarray], draws: Draws | None) -> None:
-        (tick, end), lengths = state["ticks"].tolist(), state["plan"].tolist()
+        (iteration, end), lengths = state["ticks"].tolist(), state["plan"].tolist()
         names = ("descent", "warm_up", "tuning", "thinning")
         plan = replace(self._plan, **dict(zip(names, lengths, strict=True)))
-        kind, chains = state_type(plan, tick), []
-        self._check_fit(state, plan, draws)
+        kind, chains = state_type(plan, iteration), []
+        self._check_state(state, plan, draws)
         for number, tally in enumerate(state["tallies"].tolist()):
-            arrays = kind(*(state[name][number] for name in kind._fields)) if tick else None
+            arrays = kind(*(state[name][number] for name in kind._fields)) if iteration else None
             chain = DenseChain(
                 self._task.seed, number, jax.device_put(arrays), troubles.Tally(*tally)
             )
             chains.append(chain)
-        old = [] if draws is None else _taken_apart(draws)
+        old: list[Draw] = []
+        if draws is not None:
+            old = [Draw(draws.networks[i], float(sd)) for i, sd in enumerate(draws.noise_scale)]
         each = len(old) // len(chains)
         kept = tuple(tuple(old[i * each : (i + 1) * each]) for i in range(len(chains)))
-        self._plan, self._end, self._standing = plan, end, _Standing(tick, tuple(chains), kept)
+        self._plan, self._end, self._snapshot = plan, end, _Snapshot(iteration, tuple(chains), kept)
 
-    def _check_fit(self, state: dict[str, np.ndarray], plan: Plan, draws: Draws | None) -> None:
-        """The arrays come from a file, which may be damaged or belong to another task."""
-        tick, vector = int(state["ticks"][0]), self._target.table_rows.shape
+    def _check_state(self, state: dict[str, np.ndarray], plan: Plan, draws: Draws | None) -> None:
+        """Check the saved arrays, since their file may be damaged or belong to another task."""
+        iteration, vector = int(state["ticks"][0]), self._target.table_rows.shape
         shapes = {"logdensity": (), "step": (), "averaging": (5,)}
         fits = (
-            min(tick, plan.tuning) >= 0
+            min(iteration, plan.tuning) >= 0
             and min(plan.descent, plan.warm_up, plan.thinning) >= 1
             and state["tallies"].shape == (plan.chains, len(troubles.Tally._fields))
-            and (0 if draws is None else len(draws)) == plan.chains * plan.draws_by(tick)
+            and (0 if draws is None else len(draws)) == plan.chains * plan.draws_by(iteration)
             and all(
                 state[name].shape == (plan.chains, *shapes.get(name, vector))
                 and state[name].dtype == np.float32
-                for name in (state_type(plan, tick)._fields if tick else ())
+                for name in (state_type(plan, iteration)._fields if iteration else ())
             )
         )
         if not fits:
             raise ValueError("the saved state does not belong to this task")
-
-
-def _taken_apart(draws: Draws) -> list[Draw]:
-    return [
-        Draw(NetworkStack.of([draws.networks[index]]), float(sd))
-        for index, sd in enumerate(draws.noise_scale)
-    ]
 
 
 def start(task: Task) -> Run:

@@ -9,32 +9,34 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import csr_array
 
 from besovnet.engines.base import Task
 from besovnet.engines.dense.transform import Tables, tabulate, transform
 from besovnet.likelihoods.gaussian import GaussianSettings
-from besovnet.model.network import NetworkStack
+from besovnet.model.network import Layer, Network
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Density:
-    """Data and priors. Only `widths` and the arrays' shapes decide what is compiled.
+    """The data and the priors. A change of `widths` or of an array's shape forces a recompile.
 
-    The rows are padded to one of a few sizes, so that tables of nearly the same length, such as
-    the folds of a cross-validation, share a program. Padding has no part in the density.
-    Parameters lie in one vector, map by map: the weights (units, units below), then the biases.
+    The rows are padded to one of a few sizes, so that tables of nearly the same length, such as the
+    folds of a cross-validation, share compiled code. The padding does not enter the density. The
+    parameters form one vector, layer by layer: the weights (units, units below), then the biases.
     """
 
     inputs: jax.Array  # (inputs, padded rows)
     y: jax.Array  # (padded rows,)
-    rows: jax.Array  # how many are real: they come first
-    tables: Tables  # two priors a map
-    table_rows: jax.Array  # (parameters,)
-    noise_shape: jax.Array  # of σ² given the network
-    noise_rate: jax.Array  # of the prior of σ²
+    rows: jax.Array  # the number of real rows, which come before the padding
+    tables: Tables  # two priors per layer: the weights' and the biases'
+    table_rows: jax.Array  # (parameters,): the index of each parameter's prior in `tables`
+    noise_shape: jax.Array  # the shape of σ²'s inverse gamma distribution, given the network
+    noise_rate: jax.Array  # the rate of σ²'s inverse gamma prior
     known_variance: jax.Array  # 0 where σ is unknown
-    widths: tuple[int, ...] = field(metadata={"static": True})  # the inputs first, then each map
+    # the inputs, then each layer's units
+    widths: tuple[int, ...] = field(metadata={"static": True})
 
 
 class Point(NamedTuple):
@@ -45,7 +47,7 @@ class Point(NamedTuple):
 
 
 def padded_length(rows: int) -> int:
-    """A multiple of 64, with four sizes to each doubling from 256 on: 320, 384, 448, 512, 640."""
+    """Round up to a multiple of 64, and from 256 on to four sizes per doubling: 320, 384, 448, …"""
     step = max(64, 2 ** (rows.bit_length() - 3))
     return -(-rows // step) * step
 
@@ -73,7 +75,7 @@ def target_of(task: Task) -> Density:
 
 
 def log_density(z: jax.Array, target: Density, floor: jax.Array) -> jax.Array:
-    """Up to a constant. Warm-up holds σ² above `floor`, which is 0 for the posterior itself."""
+    """The log posterior up to a constant, with σ² held above `floor` (0 after the warm-up)."""
     return _log_density_and_fit(z, target, floor)[0]
 
 
@@ -88,7 +90,7 @@ def evaluate(z: jax.Array, target: Density, floor: jax.Array) -> Point:
 def _log_density_and_fit(
     z: jax.Array, target: Density, floor: jax.Array
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """Integrating σ² out gives -shape·log(spread): the Gaussian form at its best variance."""
+    """Integrating σ² out gives -shape·log(spread), the Gaussian form at σ² = spread."""
     parameters = transform(z, target.table_rows, target.tables)
     fitted = _network(parameters, target)
     residuals = jnp.where(jnp.arange(len(fitted)) < target.rows, fitted - target.y, 0)
@@ -114,21 +116,15 @@ def _counts(widths: tuple[int, ...]) -> list[int]:
     return [count for below, units in pairwise(widths) for count in (units * below, units)]
 
 
-def as_network(parameters: np.ndarray, widths: tuple[int, ...], unit_cube: bool) -> NetworkStack:
-    """One network on inputs in [-1, 1], without the weights that lie in a spike."""
+def as_network(parameters: np.ndarray, widths: tuple[int, ...], unit_cube: bool) -> Network:
+    """The parameters as a sparse network on inputs in [-1, 1]."""
     parts = np.split(np.asarray(parameters, np.float64), np.cumsum(_counts(widths))[:-1])
     biases = parts[1::2]
     matrices = [w.reshape(len(b), -1) for w, b in zip(parts[::2], biases, strict=True)]
     if unit_cube:
         matrices[0] = matrices[0] / 2
         biases[0] = biases[0] + matrices[0].sum(axis=1)
-    return NetworkStack(
-        np.array([widths], np.int32),
-        np.concatenate(biases),
-        np.concatenate([np.count_nonzero(matrix, axis=1) for matrix in matrices], dtype=np.int32),
-        np.concatenate([np.nonzero(matrix)[1] for matrix in matrices], dtype=np.int32),
-        np.concatenate([matrix[matrix != 0] for matrix in matrices]),
-    )
+    return Network(tuple(Layer(csr_array(w), b) for w, b in zip(matrices, biases, strict=True)))
 
 
 def noise_sd(fitted: np.ndarray, target: Density, rng: np.random.Generator) -> float:

@@ -1,7 +1,8 @@
 """The quantile transform θ = G⁻¹(Φ(z)), which turns a standard normal z into any prior.
 
-It is tabulated, so one compiled program serves every prior. A spike is the stretch of z between
-the two knees, where θ is 0 and z moves freely. The table starts exactly at the knee.
+It is tabulated, so one compiled program serves every prior. A spike corresponds to |z| below a
+threshold, where θ is 0 and the likelihood does not constrain z. The table starts exactly at that
+threshold.
 """
 
 from __future__ import annotations
@@ -18,20 +19,21 @@ from scipy import special
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
 
-# Sizes below the first are zeros to float32 sums, and those above the second overflow squares.
+# In float32, a size below the first vanishes in sums, and one above the second overflows when
+# squared.
 NEGLIGIBLE, HUGE = 1e-30, 1e15
 
-# Knots are evenly spaced in x / (x + _BEND), where x = |z| - knee runs up to _REACH. They are
-# 0.001 apart at the knee, and reach far enough for data that contradict the prior.
+# Knots are evenly spaced in x / (x + _BEND), where x = |z| - threshold runs up to _REACH. They are
+# 0.001 apart at the threshold, and reach far enough for data that contradict the prior.
 _CELLS, _BEND, _REACH = 4096, 4.0, 64.0
 _STRETCH = _CELLS * (_REACH + _BEND) / _REACH
-_LAST_KNEE = 1e3
+_MAX_THRESHOLD = 1e3
 
 
 class Tables(NamedTuple):
     """The transforms of several priors."""
 
-    knees: jax.Array | np.ndarray  # (priors,): θ is 0 where |z| is below this
+    thresholds: jax.Array | np.ndarray  # (priors,): θ is 0 where |z| is below this
     sizes: jax.Array | np.ndarray  # (priors, _CELLS + 1): |θ| at the knots
 
 
@@ -40,9 +42,9 @@ def tabulate(priors: Sequence[Prior]) -> Tables:
     for prior in priors:
         if prior not in distinct:
             distinct.append(prior)
-    knees, sizes = zip(*(_table(prior) for prior in distinct), strict=True)
+    thresholds, sizes = zip(*(_table(prior) for prior in distinct), strict=True)
     rows = [distinct.index(prior) for prior in priors]
-    return Tables(np.array(knees, np.float32)[rows], np.array(sizes, np.float32)[rows])
+    return Tables(np.array(thresholds, np.float32)[rows], np.array(sizes, np.float32)[rows])
 
 
 def nonzero_share(prior: Prior) -> float:
@@ -52,18 +54,18 @@ def nonzero_share(prior: Prior) -> float:
 
 def _table(prior: Prior) -> tuple[float, np.ndarray]:
     log_share = prior.log_tail_at(np.array([math.log(NEGLIGIBLE)]))[0]
-    knee = abs(float(special.ndtri_exp(log_share - math.log(2))))
-    if knee > _LAST_KNEE:
-        return _LAST_KNEE, np.zeros(_CELLS + 1)
+    threshold = abs(float(special.ndtri_exp(log_share - math.log(2))))
+    if threshold > _MAX_THRESHOLD:
+        return _MAX_THRESHOLD, np.zeros(_CELLS + 1)
     knots = np.arange(1, _CELLS + 1)
-    log_tails = math.log(2) + special.log_ndtr(-knee - _BEND * knots / (_STRETCH - knots))
+    log_tails = math.log(2) + special.log_ndtr(-threshold - _BEND * knots / (_STRETCH - knots))
     log_sizes = prior.log_size_at(log_tails)
-    if math.isnan(knee) or np.isnan(log_sizes).any():
+    if math.isnan(threshold) or np.isnan(log_sizes).any():
         raise InputError(f"The quantiles of the prior {prior} are not numbers. Check its density.")
     # The margin keeps rounding from carrying a parameter over the prior's bound.
     largest = float(min(prior.support, HUGE)) * (1 - 1e-6)
     sizes = np.minimum(np.exp(np.minimum(log_sizes, math.log(HUGE))), largest)
-    return knee, np.concatenate([[0.0], np.maximum.accumulate(sizes)])
+    return threshold, np.concatenate([[0.0], np.maximum.accumulate(sizes)])
 
 
 @jax.custom_jvp
@@ -79,7 +81,7 @@ def _transform_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Arra
 
 
 def _value_and_slope(z: jax.Array, rows: jax.Array, tables: Tables) -> tuple[jax.Array, jax.Array]:
-    beyond = jnp.abs(z) - _pick(tables.knees, rows)
+    beyond = jnp.abs(z) - _pick(tables.thresholds, rows)
     x = jnp.clip(beyond, 0, _REACH)
     place = _STRETCH * x / (x + _BEND)
     cell = jnp.clip(place.astype(jnp.int32), 0, _CELLS - 1)

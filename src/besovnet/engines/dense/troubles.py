@@ -1,4 +1,4 @@
-"""What went wrong in sampling, in words and with a remedy."""
+"""Counts the sampler's problems, and describes each with a remedy."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from besovnet.errors import marked
 
-_TOLERATED_UNDOING = 0.1  # an MCLMC chain in good health undoes a few bursts in a hundred
+_TOLERATED_DIVERGENCE = 0.1  # A few per cent of a healthy MCLMC chain's trajectories diverge.
 _TOLERATED_SATURATION = 0.1
-_STILL = 1e-3  # a change in f between draws, in units of σ
+_STILL = 1e-3  # A change in f of less than this many σ between draws counts as no move.
 
 
 class Tally(NamedTuple):
@@ -20,9 +20,9 @@ class Tally(NamedTuple):
 
     transitions: float = 0
     divergent: float = 0
-    saturated: float = 0
+    saturated: float = 0  # NUTS trajectories that reached the maximum tree depth
     draws: float = 0
-    flat: float = 0  # draws with the same value at every training row
+    flat: float = 0  # draws in which f is constant over the training rows
     still: float = 0  # draws that hardly differ from the one before
     probe: float = math.inf  # f at the first training row, in the last draw
 
@@ -46,7 +46,7 @@ class Tally(NamedTuple):
 def describe(tallies: Sequence[Tally], sampler: str, y_varies: bool) -> tuple[str, ...]:
     total = Tally(*np.sum(tallies, axis=0))
     found = []
-    if total.divergent > (0 if sampler == "nuts" else _TOLERATED_UNDOING * total.transitions):
+    if total.divergent > (0 if sampler == "nuts" else _TOLERATED_DIVERGENCE * total.transitions):
         found.append(
             f"{total.divergent:.0f} of {total.transitions:.0f} trajectories diverged, so the "
             "chains may miss narrow parts of the posterior. "

@@ -1,4 +1,4 @@
-"""A study's results file: JSON lines, the settings first and then one line a finished fit."""
+"""A study's results file, in JSON lines: the settings first, and then one line per finished fit."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from besovnet.errors import InputError
-from besovnet.studies.outcome import Fit
+from besovnet.studies.results import FitResult
 from besovnet.tables.files import PathLike, check_writable, write_text
 
 _KIND = "besovnet study"
@@ -17,25 +17,26 @@ _FORMAT = 1
 _LONGEST_HEADING = 1 << 24
 
 
-class Ledger:
-    """The fits finished so far, by (n, replicate). With a path, each is on disk once added."""
+class ResultsFile:
+    """The finished fits by (n, replicate). Given a path, each is written as it is added."""
 
     def __init__(self, path: PathLike | None, settings: dict[str, Any]) -> None:
-        self.fits: dict[tuple[int, int], Fit] = {}
+        self.fits: dict[tuple[int, int], FitResult] = {}
         self._path = None if path is None else Path(path)
         self._heading = json.loads(json.dumps({"kind": _KIND, "format": _FORMAT} | settings))
         self._started = False
-        if path is not None and self._path is not None:
+        if path is not None:
             check_writable(path)
-            if self._path.is_file() and self._path.stat().st_size:
-                self._resume(self._path)
+            if os.path.isfile(path) and os.path.getsize(path):
+                self._resume(Path(path))
 
-    def add(self, fit: Fit) -> None:
+    def add(self, fit: FitResult) -> None:
         self.fits[fit.n, fit.replicate] = fit
         if self._path is None:
             return
         line = json.dumps(asdict(fit), allow_nan=False) + "\n"
-        if not self._started:  # only now, so that settings which cannot be fitted claim no file
+        # The heading waits for the first fit, so that invalid settings leave no file behind.
+        if not self._started:
             write_text(self._path, json.dumps(self._heading) + "\n" + line)
             self._started = True
             return
@@ -51,13 +52,13 @@ class Ledger:
             *lines, unfinished = file.read().split(b"\n")
         for number, line in enumerate(lines, start=2):
             try:
-                fit = Fit.from_record(json.loads(line))
+                fit = FitResult.from_record(json.loads(line))
             except (ValueError, TypeError, KeyError):
                 raise InputError(
                     f"Line {number} of {path} is damaged. Delete that line, and its fit runs again."
                 ) from None
             self.fits[fit.n, fit.replicate] = fit
-        if unfinished:  # the run was killed in the middle of a write
+        if unfinished:  # The run was killed in the middle of a write.
             os.truncate(path, path.stat().st_size - len(unfinished))
         self._started = True
 

@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 def values_of(f: Function, X: np.ndarray) -> np.ndarray:
-    """f at each row of X, (rows, d) -> (rows,), known to be real and finite."""
+    """f at each row of X, as shape (rows,). A value that is not real and finite is an error."""
     parts = [_checked(f, X[i : i + _ROWS_AT_ONCE]) for i in range(0, len(X), _ROWS_AT_ONCE)]
     return np.concatenate(parts) if parts else np.empty(0)
 
@@ -48,7 +48,7 @@ def _checked(f: Function, X: np.ndarray) -> np.ndarray:
 
 
 def inputs_of(f: Function, d: int | None) -> int:
-    """The number of inputs: as given, else as a known function or a network declares, else 1."""
+    """The number of inputs: `d` if it is given, else the number that f declares, else 1."""
     declared = getattr(f, "d", getattr(f, "inputs", None))
     if d is not None and declared is not None and d != declared:
         raise InputError(f"The function has d = {declared}, not {d}. Leave d out.")
@@ -56,7 +56,7 @@ def inputs_of(f: Function, d: int | None) -> int:
 
 
 def lebesgue_norm(values: np.ndarray, p: float, weights: np.ndarray | float) -> float:
-    """(Σ weights·|values|^p)^(1/p), or the largest size for p = ∞, safe from overflow."""
+    """(Σ weights·|values|^p)^(1/p), or max |values| for p = ∞, computed without overflow."""
     sizes = np.abs(values)
     largest = float(sizes.max(initial=0.0))
     if p == np.inf or largest == 0:

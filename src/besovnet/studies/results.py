@@ -1,4 +1,4 @@
-"""What a contraction study found: each fit, a table by n, and the log-log slope."""
+"""The results of a contraction study: each fit, a table by n, and the log-log slope."""
 
 from __future__ import annotations
 
@@ -16,21 +16,22 @@ from besovnet.theory.exact import plain
 
 
 @dataclass(frozen=True)
-class Fit:
-    """One fit, measured at its own design points."""
+class FitResult:
+    """The errors of one fit, measured at its training inputs."""
 
     n: int
     replicate: int
     distances: tuple[float, ...]  # ‖f − f₀‖_n for each draw
     distance_of_mean: float
-    coverage: float  # the share of points at which the pointwise 95% band holds f₀
-    rhat: float | None  # of f(x): the median over the points
+    coverage: float  # the share of points at which the pointwise 95% band contains f₀
+    rhat: float | None  # the median over the points of the R-hat of f(x)
     exact: bool  # False where the sampler only approximates the posterior
     seconds: float
-    sizes: tuple[int, ...] = ()  # N for each draw, where the theorem's fit learns it
+    # each draw's N, if the fit learns the size of the theorem's network
+    sizes: tuple[int, ...] = ()
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Fit:
+    def from_record(cls, record: dict[str, Any]) -> FitResult:
         fit = replace(cls(**record), distances=tuple(map(float, record["distances"])))
         fit = replace(fit, sizes=tuple(map(int, fit.sizes)))
         numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
@@ -54,7 +55,7 @@ class Study:
     function: KnownFunction
     noise_sd: float
     M: float
-    fits: tuple[Fit, ...]
+    fits: tuple[FitResult, ...]
     irrelevant: int = 0
     rotate: bool = False
 
@@ -92,7 +93,7 @@ class Study:
         beyond M·ε_n, and `M_95` the M that would leave 5% outside. These two and `epsilon_n` are
         NaN where the function's s is unknown. Where the fits learn the theorem's size, `N` is its
         posterior median, and `N_low` and `N_high` the ends of its 95% interval. `coverage` is the
-        share of rows at which the pointwise 95% band holds f₀, and `rhat` the median R-hat of f.
+        share of rows at which the pointwise 95% band contains f₀, and `rhat` the median R-hat of f.
         """
         groups = self.by_fit.drop(columns="replicate").groupby("n")
         table = groups.mean()
@@ -106,18 +107,18 @@ class Study:
 
     @property
     def slope(self) -> Slope:
-        """Of the draws' distance, which is what the theorem is about."""
+        """The slope for the posterior mean of ‖f − f₀‖_n, the distance that the theorem bounds."""
         return log_log_slope(self.by_fit["n"].to_numpy(), self.by_fit["distance"].to_numpy())
 
     @property
     def slope_of_mean(self) -> Slope:
-        """Of the posterior mean's distance."""
+        """The slope for the distance of the posterior mean of f from f₀."""
         distances = self.by_fit["distance_of_mean"].to_numpy()
         return log_log_slope(self.by_fit["n"].to_numpy(), distances)
 
     @property
     def reaches_rate(self) -> bool | None:
-        """Whether the slope is as steep as −s/(2s+d), within its interval. None if unknown."""
+        """Whether the slope's interval reaches −s/(2s+d) or below. None if either is unknown."""
         rate, low = self.rate, self.slope.low
         return None if rate is None or math.isnan(low) else low <= rate
 
@@ -143,7 +144,7 @@ class Study:
             }
         )
 
-    def _measures(self, fit: Fit) -> dict[str, float]:
+    def _measures(self, fit: FitResult) -> dict[str, float]:
         distances, rate = np.array(fit.distances), self.rate
         epsilon = math.nan if rate is None else fit.n**rate * math.log(fit.n) ** 1.5
         radius = float(np.quantile(distances, 0.95))
@@ -165,7 +166,7 @@ class Study:
 
 
 def log_log_slope(sizes: np.ndarray, distances: np.ndarray) -> Slope:
-    """Least squares over independent fits. What the fits cannot determine is NaN.
+    """The least-squares slope over independent fits. What they cannot determine is NaN.
 
     The spread between replicates differs with n, so the standard error is the sandwich estimate
     with the leverage correction HC3.
