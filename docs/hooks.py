@@ -19,9 +19,9 @@ RECORDS = (
     "diagnostics.diagnosis.Diagnosis",
     "diagnostics.verdicts.Verdict",
     "estimator.scores.Evaluation",
-    "outcomes.base.Scores",
-    "outcomes.class_scores.ClassScores",
-    "outcomes.survival_scores.SurvivalScores",
+    "outcomes.parts.scoring.Scores",
+    "outcomes.classes.scoring.ClassScores",
+    "outcomes.survival.scoring.SurvivalScores",
     "model.specification.LayerPrior",
 )
 

@@ -13,7 +13,7 @@ from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student
 from besovnet.model.specification import LayerPrior
 from besovnet.outcomes import outcome_for
-from besovnet.outcomes.discrete import Discrete
+from besovnet.outcomes.parts.weights import Frequencies
 
 VARIANTS = {
     "two classes": {"kind": "classes", "classes": 2},
@@ -38,7 +38,7 @@ SAMPLED = sorted(
 CASES = [*SAMPLED, *VARIANTS]
 STOPS, STOPS_WITHIN_PERIODS = (4.0, 2.0, 4.0, 4.0, 1.0), (4.0, 2.0, 3.2, 4.0, 0.6)
 OUTCOMES = {kind: outcome_for(family) for kind, family in KINDS.items()}
-COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome, Discrete)}
+COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome.weights, Frequencies)}
 # Light tails: under a log link a heavy one gives counts that no number holds.
 TAME = tuple(
     LayerPrior(SpikeAndSlab(0.6, slab), SpikeAndSlab(0.8, Gaussian(0.7)))
@@ -60,7 +60,7 @@ def case_of(name, linear=False, simulated=True):
     settings = settings_of(**FIGURES | {"kind": name, "rate": rate} | VARIANTS.get(name, {}))
     kind = settings.kind
     weight = None if simulated and kind in COUNTED else WEIGHT
-    exposure = None if "exposure" in OUTCOMES[kind].unused else EXPOSURE
+    exposure = None if "exposure" in OUTCOMES[kind].reader.unused else EXPOSURE
     case = ex.Case(3, TAME, 3, settings, linear, weight, exposure, proposals=40)
     if OUTCOMES[kind].name == "time":
         return replace(case, entry=ENTRY, stops=STOPS if simulated else STOPS_WITHIN_PERIODS)

@@ -54,7 +54,7 @@ class Fit:
             return None
         # The sampler saw equal rows as one line.
         is_merged = found.rows.shape[1] < len(self.data)
-        return found.rows[:, self.outcome.lines(self.data)[1]] if is_merged else found.rows
+        return found.rows[:, self.outcome.weights.merged(self.data)[1]] if is_merged else found.rows
 
     @cached_property
     def kept_outliers(self) -> np.ndarray:
@@ -70,7 +70,7 @@ class Fit:
 
     @property
     def is_constant(self) -> bool:
-        return self.outcome.is_constant(self.data)
+        return self.outcome.reader.is_constant(self.data)
 
     @property
     def is_deterministic(self) -> bool:
@@ -79,7 +79,7 @@ class Fit:
 
     @property
     def target(self) -> str:
-        return self.outcome.titled(self.target_name or "y")
+        return (self.target_name or "y") + self.outcome.wording.target_suffix
 
     @property
     def draws(self) -> Draws:

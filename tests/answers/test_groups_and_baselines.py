@@ -82,7 +82,9 @@ def test_noise_seldom_has_skill_within_groups(groups):
         others = (slopes.sum() - slopes)[who] / (groups - 1) * x
         means = {"model": others[None], "constant": 0 * ones[None]}
         outcome, weights = outcome_for(Gaussian), ones / len(who)
-        skill = Skill(outcome, y[None], means, weights, ones, 1.0, who, units=GROUPS)
+        skill = Skill(
+            outcome, StandardRows(y[:, None], y), means, weights, ones, 1.0, who, cases_name=GROUPS
+        )
         claims += skill.explained_within > 0
     assert claims <= 2
 

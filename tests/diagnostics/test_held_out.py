@@ -12,6 +12,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.skill import Skill
 from besovnet.likelihoods.gaussian import Gaussian
+from besovnet.model.observations import StandardRows
 from besovnet.outcomes import outcome_for
 from besovnet.posterior.draws import HeldOut
 
@@ -86,7 +87,7 @@ NOISES = {
 def skill_of(y, model, constant):
     means = {"model": model[None], "linear": constant[None], "constant": constant[None]}
     weights, repeats = np.full(len(y), 1 / len(y)), np.ones(len(y))
-    return Skill(outcome_for(Gaussian), y[None], means, weights, repeats, 1.0)
+    return Skill(outcome_for(Gaussian), StandardRows(y[:, None], y), means, weights, repeats, 1.0)
 
 
 @pytest.mark.parametrize("noise", NOISES)

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from besovnet import BesovClassifier, BesovRegressor
 from besovnet.diagnostics.verdicts import on_calibration
-from besovnet.outcomes.class_scores import calibration
+from besovnet.outcomes.classes.scoring import calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore:This band holds")
 

@@ -3,6 +3,7 @@ import pytest
 
 from besovnet.diagnostics.skill import Skill
 from besovnet.likelihoods.poisson import Poisson
+from besovnet.model.observations import StandardRows
 from besovnet.outcomes import outcome_for
 
 
@@ -16,5 +17,12 @@ def test_one_huge_prediction_does_not_hide_a_far_lower_deviance(shuffled):
     predictions = {"model": means[None], "linear": constant, "constant": constant}
     y = rng.permutation(y) if shuffled else y
     counts = outcome_for(Poisson)
-    skill = Skill(counts, y[None], predictions, np.full(rows, 1 / rows), np.ones(rows), 1.0)
+    skill = Skill(
+        counts,
+        StandardRows(y[:, None], y),
+        predictions,
+        np.full(rows, 1 / rows),
+        np.ones(rows),
+        1.0,
+    )
     assert skill.beats_constant() != shuffled

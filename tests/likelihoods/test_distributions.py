@@ -33,7 +33,7 @@ class Example:
         data = StandardRows(np.zeros((ROWS, 1)), np.zeros(ROWS), weight, np.array([0.1, 1, 30]))
         # A weight that counts rows says nothing of one new row.
         outcome = outcome_of(settings)
-        unweighted = replace(data, weight=outcome.precisions(data))
+        unweighted = replace(data, weight=outcome.weights.precisions(data))
         stated = STATED[likelihood.members[-1]](settings, unweighted)
         parameters = stated.prior(DRAWS, rng)
         if "noise_df" in parameters:  # tails that the grid can hold

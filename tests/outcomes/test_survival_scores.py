@@ -7,7 +7,7 @@ import pytest
 
 from besovnet.likelihoods.timeline import kaplan_meier
 from besovnet.model.observations import Observations
-from besovnet.outcomes.survival_scores import brier, concordance
+from besovnet.outcomes.survival.scoring import brier, concordance
 
 ROWS = 50
 

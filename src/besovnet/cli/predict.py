@@ -112,7 +112,7 @@ def predict(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BesovWarning)  # The flags below say the same, row by row.
-        added = _COLUMNS[fitted._fit.outcome.form](
+        added = _COLUMNS[fitted._fit.outcome.scoring.form](
             fitted, X, _Asked(known, level, wanted, credible, when)
         )
     flags = encoder.flags(X)
@@ -134,18 +134,21 @@ def predict(
 def _check_options(fit: Fit, given: dict[str, Any]) -> None:
     """No option is ignored, and none that changes the answer is assumed in silence."""
     outcome = fit.outcome
-    if given[outcome.size] is None and fit.observations.has_sizes:
-        size, unit = outcome.size, "rates" if outcome.size == "exposure" else "chances"
+    if given[outcome.reader.size] is None and fit.observations.has_sizes:
+        size, unit = (
+            outcome.reader.size,
+            "rates" if outcome.reader.size == "exposure" else "chances",
+        )
         raise InputError(
             f"The model was fitted with {'an ' * (size == 'exposure')}{size}. Give --{size} COLUMN "
             f"for each row's count, or --{size} 1 for {unit}."
         )
     unused = (
-        outcome.unused | {"times": "--times is for a survival model. Leave it out."}
-        if outcome.form != "times"
-        else outcome.unused
+        outcome.reader.unused | {"times": "--times is for a survival model. Leave it out."}
+        if outcome.scoring.form != "times"
+        else outcome.reader.unused
     )
-    if given["trials"] is not None and outcome.size != "trials":
+    if given["trials"] is not None and outcome.reader.size != "trials":
         raise InputError("--trials is for a model fitted with --family binomial. Leave it out.")
     for name, reason in unused.items():
         if given[name] is not None:
@@ -183,9 +186,9 @@ def _values(model: BesovRegressor, X: pd.DataFrame, asked: _Asked) -> pd.DataFra
 
     known, level, quantiles, credible, _ = asked
     outcome = model._fit.outcome
-    size = known[outcome.size]
+    size = known[outcome.reader.size]
     if size is not None:  # With no exposure a count is 0, whatever its rate.
-        known = known | {outcome.size: size.mask(size == 0, 1.0)}
+        known = known | {outcome.reader.size: size.mask(size == 0, 1.0)}
     tail = (1 - level) / 2
     levels = [tail, min(1 - tail, 1 - 2**-53), *quantiles]
     mean, sd = model.predict(X, return_std=True, **known)

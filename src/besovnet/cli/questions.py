@@ -85,7 +85,7 @@ class Answer:
             note(f"Note: The answer is about {response.response_name(model._fit)}.")
         if named.get("ratio"):
             note("Note: These are marginal ratios: the average of one arm over that of the other.")
-        if named.get("scale") == "link" and (ratio := model._fit.outcome.ratio_name):
+        if named.get("scale") == "link" and (ratio := model._fit.outcome.link.ratio_name):
             table = response.as_ratios(table)
             words = _RATIOS[method].format(
                 ratio, ratio.removesuffix(" ratio").removeprefix("ratio of ")

@@ -43,8 +43,8 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     def by_chain(values: np.ndarray) -> np.ndarray:
         return values.reshape(chains, -1, *values.shape[1:])
 
-    function = by_chain(fit.outcome.tracked(kept.means, kept.log_likelihood))
-    cases = fit.outcome.cases(data)
+    function = by_chain(fit.outcome.scoring.tracked(kept.means, kept.log_likelihood))
+    cases = fit.outcome.weights.cases(data)
     traces = {
         "noise_sd": by_chain(scale * np.sqrt(np.mean(kept.noise_sd**2, axis=1))),
         "log_likelihood": by_chain((kept.log_likelihood - math.log(scale)) @ cases),
@@ -60,8 +60,8 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     means = np.array([part.mean(axis=0) for part in parts])
     gap = math.sqrt(weights @ means.var(axis=0, ddof=min(1, len(means) - 1)))
     noise = math.sqrt(np.median(kept.noise_sd**2 @ weights))
-    errors = by_chain(np.sqrt(fit.outcome.losses(held.targets, kept.means) @ weights))
-    y = fit.outcome.overall(held.targets)
+    errors = by_chain(np.sqrt(fit.outcome.scoring.loss(held.targets, kept.means) @ weights))
+    y = fit.outcome.scoring.overall(held.targets)
     unit = math.sqrt(weights @ (y - weights @ y) ** 2) or 1.0
     relative = gap / unit, max(noise / unit, np.finfo(float).tiny), max(rmse, noise) / unit
     lagging = _lagging(errors, traces["log_likelihood"], fit.draws.members or ("",) * chains)

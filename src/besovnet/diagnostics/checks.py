@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,9 @@ from besovnet.diagnostics import residuals, survival, verdicts
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.skill import standard_error
 from besovnet.diagnostics.verdicts import Verdict
-from besovnet.outcomes.base import coverage_of
-from besovnet.outcomes.class_scores import calibration
+from besovnet.outcomes.classes.scoring import calibration
+from besovnet.outcomes.parts.residuals import Continuous
+from besovnet.outcomes.parts.scoring import coverage_of
 from besovnet.wording import plain
 
 LEVELS = (0.5, 0.8, 0.95)
@@ -50,7 +52,7 @@ class Checks:
     @cached_property
     def shares(self) -> np.ndarray:
         """Of the cases. A weight that is a precision is in the row's density already."""
-        cases = self.held.outcome.cases(self.held.data) * ~self.held.is_outlier
+        cases = self.held.outcome.weights.cases(self.held.data) * ~self.held.is_outlier
         return cases / cases.sum()
 
     @cached_property
@@ -117,7 +119,7 @@ class Checks:
         return [verdicts.on_stray_rows(fit, held.numbers[stray], expected)]
 
     def _errors(self, means: np.ndarray) -> np.ndarray:
-        """Scaled to be alike where the noise model is right."""
-        held, levelled = self.held, self.held.outcome.levelled
-        sizes = held.outcome.residual_sizes(held.noise_sd, held.data)
-        return (levelled(held.data.y) - levelled(means)) / sizes
+        """The residuals of a continuous y, scaled to be alike where the noise model is right."""
+        data, kind = self.held.data, cast(Continuous, self.held.outcome.residuals)
+        sds = kind.stabilised_sd(self.held.noise_sd, data.weights)
+        return (kind.stabilised(data.y) - kind.stabilised(means)) / sds

@@ -35,7 +35,7 @@ class _Clock(NamedTuple):
 
 def on_dependence(held: HeldOutRows) -> list[Verdict]:
     """Two signs count. A fit that follows the errors leaves little of the first."""
-    fit, errors = held.fit, held.outcome.overall(held.targets - held.means)
+    fit, errors = held.fit, held.outcome.scoring.overall(held.targets - held.means)
     # Copies are next to each other in time, and their errors are one and the same.
     firsts = np.unique(numbered([held.cells, held.data.y]), return_index=True)[1]
     clocks = sorted(_clocks(fit), key=lambda clock: not clock.is_index)

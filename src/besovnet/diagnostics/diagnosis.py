@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from besovnet.diagnostics.checks import Checks
 from besovnet.diagnostics.dependence import on_dependence
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.psis import pareto_k_limit
-from besovnet.diagnostics.skill import GROUPS, ROWS, Skill, standard_error
+from besovnet.diagnostics.skill import Skill, standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
 from besovnet.questions.treatment import arms
@@ -81,7 +81,7 @@ def diagnosis(fit: Fit) -> Diagnosis:
 
 def _diagnose(held: HeldOutRows) -> Diagnosis:
     fit, kept, posterior = held.fit, held.kept, held.fit.posterior
-    skill = _skill(held, held.means)
+    skill = held.skill
     mixing = chains.mixing(held, skill.rmse("model") / posterior.scale)
     checks = Checks(held)
     high_k = kept.pareto_k > pareto_k_limit(len(fit.draws))
@@ -90,7 +90,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         by_psis = np.logaddexp.reduce(np.log(kept.weights) + kept.log_likelihood, axis=0)
     table = {
         "y": fit.data.y[held.rows],
-        "prediction": posterior.center + posterior.scale * fit.outcome.overall(held.means),
+        "prediction": posterior.center + posterior.scale * fit.outcome.scoring.overall(held.means),
         "log_score": log_scores,
         "cdf": checks.cdf,
         "pareto_k": kept.pareto_k,
@@ -126,7 +126,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         rows=pd.DataFrame(table, index),
         traces=mixing.traces,
         outcome=fit.outcome.name,
-        method="held-out" if held.has_pilots else "psis",
+        method="held-out" if held.is_cross_validated else "psis",
         scores=skill.scores(),
         probabilities=pd.DataFrame(held.means.T, index, labels) if len(labels) else None,
         calibration=checks.calibration,
@@ -134,34 +134,16 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
     )
 
 
-def _skill(held: HeldOutRows, means: np.ndarray) -> Skill:
-    constant, linear = held.baselines
-    return Skill(
-        held.outcome,
-        held.targets,
-        {"model": means, "linear": linear, "constant": constant},
-        held.weights,
-        held.repeats,
-        held.fit.posterior.scale,
-        held.clusters,
-        held.cells,
-        GROUPS if held.fit.grouped else ROWS,
-        {
-            name: held.outcome.profile_scores(held.data, profile, ranks=name != "constant")
-            for name, profile in held.profiles.items()
-        },
-    )
-
-
 def _on_skill(held: HeldOutRows, skill: Skill, high_k: np.ndarray, mixing: Mixing) -> list[Verdict]:
     """Where PSIS gives the figures, its caveat comes first."""
     aside = bool(held.is_outlier.any() or held.fit.set_aside.any())
-    if held.has_pilots:
+    if held.is_cross_validated:
         return [verdicts.on_skill(skill, "held-out", aside, is_exact=held.fit.is_deterministic)]
     if held.repeats.mean() >= 2:  # one case in many hardly moves the weights, whatever their tail
         high_k = high_k & (held.kept.weights.max(axis=0) > 2 / len(held.fit.draws))
     # A few rows that every draw has fitted can carry all of the skill that PSIS sees.
-    without = _skill(held, np.where(high_k, held.baselines[0], held.means))
+    cautious = np.where(high_k, skill.means["constant"], held.means)
+    without = replace(skill, figures=skill.means | {"model": cautious})
     rests_on_them = without.explained < skill.explained / 2
     caveat = verdicts.on_psis(held.kept.pareto_k, high_k, rests_on_them, mixing.rhat["f"])
     if held.clusters is not None and skill.cases < 0.9 * held.repeats.sum():

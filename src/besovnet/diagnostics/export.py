@@ -35,13 +35,18 @@ def to_arviz(fit: Fit) -> Any:
     means = posterior.center + posterior.scale * posterior.expectations(
         posterior.standard(data).unobserved()
     )
-    for name, (values, own) in fit.outcome.exported(means, posterior.noise_sd(data)).items():
-        variables[name], dims[name] = values, own
-    if len(fit.outcome.labels):
-        coords["class"] = fit.outcome.labels
+    if len(labels := fit.outcome.labels):
+        variables["f"], dims["f"], coords["class"] = means.swapaxes(1, 2), ["row", "class"], labels
+    else:
+        variables["f"], dims["f"] = means[:, 0], ["row"]
+        variables["noise_sd"] = sd = posterior.noise_sd(data)
+        if sd.shape[1] > 1:
+            dims["noise_sd"] = ["row"]
+        else:
+            variables["noise_sd"] = sd[:, 0]
 
     simulated = posterior.distribution(posterior.standard(data)).simulate(rng)
-    cases = fit.outcome.cases(data)
+    cases = fit.outcome.weights.cases(data)
 
     def by_chain(named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {k: v.reshape(draws.chains, -1, *v.shape[1:]).copy() for k, v in named.items()}

@@ -16,6 +16,7 @@ import numpy as np
 
 from besovnet.diagnostics.baselines import baselines
 from besovnet.diagnostics.loo import InSample, in_sample
+from besovnet.diagnostics.skill import GROUPS, ROWS, Skill
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.clusters import in_folds, numbered
@@ -48,7 +49,7 @@ class HeldOutRows:
         return self.fit.outcome
 
     @property
-    def has_pilots(self) -> bool:
+    def is_cross_validated(self) -> bool:
         return self.fit.held_out is not None
 
     @cached_property
@@ -71,7 +72,7 @@ class HeldOutRows:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self.outcome.targets(self.data)
+        return self.outcome.scoring.targets(self.data)
 
     @property
     def is_outlier(self) -> np.ndarray:
@@ -87,7 +88,7 @@ class HeldOutRows:
     @property
     def repeats(self) -> np.ndarray:
         """How many independent cases each row stands for."""
-        return self.outcome.repeats(self.data)
+        return self.outcome.weights.repeats(self.data)
 
     @property
     def clusters(self) -> np.ndarray | None:
@@ -125,13 +126,25 @@ class HeldOutRows:
         return parts
 
     def pooled(self, work: Callable[[Distribution, np.ndarray], np.ndarray]) -> np.ndarray:
-        """The weighted mean over the draws of `work(law, y)`, which is (draws, ..., rows)."""
-        return self._pooled(lambda part: part.posterior.over(self.data[part.rows], work))
+        """The weighted mean over the draws of `work(distribution, y)`, (draws, ..., rows)."""
+        sums = [
+            np.einsum("d...r,dr->...r", posterior.over(self.data[rows], work), weights)
+            for posterior, rows, weights in self.parts
+        ]
+        total = np.zeros((*sums[0].shape[:-1], len(self.rows)))
+        for part, values in zip(self.parts, sums, strict=True):
+            total[..., part.rows] += values
+        return total
 
     @cached_property
+    def figures(self) -> np.ndarray:
+        """What the outcome's scores need of each row, (figures, rows)."""
+        return self.pooled(lambda distribution, _: self.outcome.scoring.figures(distribution))
+
+    @property
     def means(self) -> np.ndarray:
-        """(responses, rows)"""
-        return self._pooled(lambda part: part.posterior.expectations(self.data[part.rows]))
+        """The predicted means of the targets, (responses, rows)."""
+        return self.figures[: len(self.targets)]
 
     @cached_property
     def noise_sd(self) -> np.ndarray:
@@ -152,59 +165,51 @@ class HeldOutRows:
 
     @cached_property
     def cdf_limits(self) -> np.ndarray:
-        """(2, rows): the probability of a value below y, and of one that is at most y.
+        """The probability of a value below y, and of one that is at most y, (2, rows).
 
-        A row's few pilots can have narrower intervals than all the chains together. So the held-out
-        errors of a real y are set against the law of the kept draws, if that explains them better.
-        It does not where it is sharp, as at a heap of zeros: any shift then misses the heap.
+        The few chains that left a row out can have narrower intervals than all chains together.
+        So the held-out error of a continuous y is added to the final fit's mean, and judged by the
+        final fit's distribution, if that explains the errors better. It does not where that
+        distribution is sharp, as at a spike of zeros, because any shift then misses the spike.
         """
-        moved = self.outcome.moved(self.data.y, self.means[0], self.kept.means[:, 0].mean(axis=0))
-        if self.has_pilots and moved is not None and not self.fit.grouped:
+        link, residuals, y = self.outcome.link, self.outcome.residuals, self.data.y
+        if residuals.is_continuous and self.is_cross_validated and not self.fit.grouped:
+            moved = link.shifted(y, link(self.kept.means[:, 0].mean(axis=0)) - link(self.means[0]))
             density, cdf = self.fit.posterior.over(
-                replace(self.data, y=moved[0]),
-                lambda distribution, y: np.array(
-                    [distribution.log_density(y), distribution.cdf(y)]
-                ),
+                replace(self.data, y=moved),
+                lambda each, y: np.array([each.log_density(y), each.cdf(y)]),
             )
-            if np.mean((density + moved[1] - self.log_density).clip(-_MOST_GAIN, _MOST_GAIN)) > 0:
+            gains = density + np.log(link.slope(moved) / link.slope(y)) - self.log_density
+            if gains.clip(-_MOST_GAIN, _MOST_GAIN).mean() > 0:
                 return np.tile(cdf.clip(0, 1), (2, 1))
         upper = self.pooled(lambda distribution, y: distribution.pointwise_cdf(y))
-        return np.clip([upper - self.outcome.mass(self.data.y, self.log_density), upper], 0, 1)
-
-    @property
-    def baselines(self) -> np.ndarray:
-        """The constant's and the linear model's means on the same folds, (2, responses, rows)."""
-        return self._baseline_figures[:, : len(self.targets)]
+        return np.clip([upper - residuals.point_mass(y, self.log_density), upper], 0, 1)
 
     @cached_property
-    def profiles(self) -> dict[str, np.ndarray]:
-        """The outcome's `profile` of the rows, by the fit and by each baseline."""
-        constant, linear = self._baseline_figures[:, len(self.targets) :]
-        own = (
-            self.pooled(lambda distribution, _: self.outcome.profile(distribution))
-            if len(linear)
-            else linear
+    def skill(self) -> Skill:
+        constant, linear = self.fit.kept("baselines", self._baseline_figures)
+        return Skill(
+            self.outcome,
+            self.data,
+            {"model": self.figures, "linear": linear, "constant": constant},
+            self.weights,
+            self.repeats,
+            self.fit.posterior.scale,
+            self.clusters,
+            self.cells,
+            GROUPS if self.fit.grouped else ROWS,
         )
-        return {"model": own, "linear": linear, "constant": constant}
 
-    @property
     def _baseline_figures(self) -> np.ndarray:
-        return self.fit.kept("baselines", self._fit_baselines)
-
-    def _fit_baselines(self) -> np.ndarray:
-        """(2, figures, rows): the means, and then the profile."""
-        fit, folds, found = self.fit, self._folds, None
-        data = fit.posterior.standard(fit.data)
+        """Those of the constant and of the linear model on the same folds, (2, figures, rows)."""
+        fit, folds, found = self.fit, self._folds, np.zeros((2, *self.figures.shape))
+        data, figures = fit.posterior.standard(fit.data), self.outcome.scoring.figures
         for held in folds:
             training = data.part((1 - held) * ~fit.kept_outliers)
             if len(rows := np.flatnonzero(held[self.rows])) and len(training):
-                distributions = baselines(fit, training, self.data[rows])
-                own = np.vstack(
-                    [np.hstack([e.expectations, self.outcome.profile(e)]) for e in distributions]
-                )
-                found = np.zeros((*own.shape[:2], len(self.rows))) if found is None else found
+                own = np.vstack([*map(figures, baselines(fit, training, self.data[rows]))])
                 found[..., rows] += own * held[self.rows[rows]] / folds[:, self.rows[rows]].sum(0)
-        return np.zeros((2, *self.targets.shape)) if found is None else found
+        return found
 
     @property
     def _folds(self) -> np.ndarray:
@@ -212,11 +217,6 @@ class HeldOutRows:
         if (held := self.fit.held_out) is not None:
             return 1.0 * np.array(list({fold.tobytes(): fold for fold in held}.values()))
         data = self.fit.data
-        return in_folds(data, self.outcome.repeats(data), None, _FOLDS, np.random.default_rng(0))
-
-    def _pooled(self, values_of: Callable[[Part], np.ndarray]) -> np.ndarray:
-        sums = [np.einsum("d...r,dr->...r", values_of(part), part.weights) for part in self.parts]
-        total = np.zeros((*sums[0].shape[:-1], len(self.rows)))
-        for part, values in zip(self.parts, sums, strict=True):
-            total[..., part.rows] += values
-        return total
+        return in_folds(
+            data, self.outcome.weights.repeats(data), None, _FOLDS, np.random.default_rng(0)
+        )

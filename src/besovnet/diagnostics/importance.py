@@ -48,7 +48,9 @@ def shares(fit: Fit) -> Shares:
 def whole(fit: Fit) -> str:
     """What the shares are of."""
     found = diagnosis(fit)
-    return fit.outcome.whole + " within groups" * (found.has_skill and not found.explained)
+    return fit.outcome.scoring.loss.whole + " within groups" * (
+        found.has_skill and not found.explained
+    )
 
 
 def group_labels(fit: Fit) -> list[str]:
@@ -103,10 +105,13 @@ def _credits(permuted: Permutations, players: list[list[int]]) -> np.ndarray:
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
     steps = np.zeros((len(players), count, len(permuted.means)))
     for order in (orders, orders[:, ::-1]):
-        inputs, before = permuted.inputs.copy(), permuted.outcome.levelled(permuted.means)
+        inputs, before = (
+            permuted.inputs.copy(),
+            permuted.outcome.residuals.stabilised(permuted.means),
+        )
         for movers in order.T:
             np.copyto(inputs, permuted.donated, where=owner == movers[:, None])
-            after = permuted.outcome.levelled(permuted.predict(inputs))
+            after = permuted.outcome.residuals.stabilised(permuted.predict(inputs))
             steps[movers, everyone] += (after - before).T
             before = after
     flat = (steps * np.sqrt(permuted.weights)[:, None]).reshape(len(players), -1)

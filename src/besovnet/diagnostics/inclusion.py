@@ -46,9 +46,9 @@ def _inclusion(fit: Fit) -> Inclusion:
     keep = spaced_draws(len(fit.draws), np.clip(_BUDGET / cost, _FEWEST_DRAWS, _MOST_DRAWS))
     posterior = fit.posterior.select(keep)
     chain = (np.arange(len(keep)) * max(fit.draws.chains, 2) // len(keep))[keep]
-    cases = fit.outcome.cases(data)
+    cases = fit.outcome.weights.cases(data)
     # The draws have seen every row, however few were left out to confirm them.
-    seen = fit.outcome.repeats(fit.data).sum() - _copies(fit)
+    seen = fit.outcome.weights.repeats(fit.data).sum() - _copies(fit)
     # The difference between two rows has twice the variance of the effect.
     factors = np.sqrt(cases / cases.sum() * seen / 2)
     sds = posterior.over(
@@ -59,7 +59,9 @@ def _inclusion(fit: Fit) -> Inclusion:
     )
 
     def in_standard_errors(inputs: np.ndarray) -> np.ndarray:
-        values = fit.outcome.in_noise_sds(posterior.expectations(replace(data, inputs=inputs)), sds)
+        values = fit.outcome.residuals.in_noise_sds(
+            posterior.expectations(replace(data, inputs=inputs)), sds
+        )
         return (values * factors).reshape(len(values), -1)
 
     own = in_standard_errors(data.inputs)

@@ -27,7 +27,7 @@ _FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
 _LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
 
 
-def on_law(fit: Fit) -> list[str]:
+def on_distribution(fit: Fit) -> list[str]:
     return [fit.likelihood.describe(fit.draws.parameters)]
 
 
@@ -152,5 +152,5 @@ def _on_levels(fit: Fit, name: str) -> str:
     rows, _ = Evaluator.of(fit, _LEVEL_DRAWS).sample(max(1, _LEVEL_VALUES // len(group)))
     levels = 2 * np.eye(len(group)) - 1
     values = np.array([fit.outcome.link(rows.at(group, each)) @ rows.shares for each in levels])
-    size = fit.outcome.spread(np.median(values.std(axis=0, ddof=1)), fit.posterior.scale)
+    size = fit.outcome.link.spread(np.median(values.std(axis=0, ddof=1)), fit.posterior.scale)
     return f"The {len(group):,} levels of {plain(name)} differ with an sd of {size}."

@@ -63,8 +63,8 @@ class Permutations:
         self.donated = self.inputs[self._donors(within)]
         self._responses = len(held.targets)
         self.means = self.predict(self.inputs)
-        sds = held.noise_sd[rows] * np.sqrt(self.outcome.precisions(self._data))
-        self._errors, self._size = self.outcome.scaled_errors(
+        sds = held.noise_sd[rows] * np.sqrt(self.outcome.weights.precisions(self._data))
+        self._errors, self._size = self.outcome.residuals.scaled(
             held.targets[:, rows] - self.means, sds
         )
         if within:

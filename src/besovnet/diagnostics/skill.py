@@ -1,45 +1,57 @@
-"""How well a fit predicts rows that it had not seen, beside the two baselines."""
+"""How well a fit predicts rows that it had not seen, beside the two baselines.
+
+The held-out chains of a fit and the folds of `evaluate` are both scored here.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from besovnet.outcomes.base import TINY, Outcome, squared_errors
+from besovnet.model.observations import AnyRows
+from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.parts.links import TINY
+from besovnet.outcomes.parts.losses import SquaredError
 
 MODELS = ("model", "linear", "constant")
-ROWS, GROUPS = "independent rows", "groups"  # what a table's sampling units are
-# In standard errors. Each row is predicted from the others, which can double the variance of a sum
-# over rows, so that chance alone passes 3 about once in 50 tries.
-_CLEAR = 3.0
-_CLEAR_IN_RANKS = 4.0
-_CLEAR_LEAD = 2.0
-_SLIGHT = 0.005  # a share explained that is not worth claiming
+ROWS, GROUPS = "independent rows", "groups"  # what a table's independent cases are
+
+# These are in standard errors. Each row is predicted from the others, which can double the
+# variance of a sum over rows, so that chance alone passes 3 about once in 50 tries.
+_CLEAR, _CLEAR_IN_RANKS, _CLEAR_LEAD = 3.0, 4.0, 2.0
+_SLIGHT = 0.005  # A smaller share explained is not worth claiming.
 
 
 @dataclass(frozen=True, eq=False)
 class Skill:
-    """Held-out predictions in the likelihood's units, and what follows from them."""
+    """Held-out predictions, and their scores. y and the means are in the likelihood's units."""
 
     outcome: Outcome
-    targets: np.ndarray  # (responses, rows)
-    means: dict[str, np.ndarray]  # the same shape, for each of MODELS
+    data: AnyRows
+    figures: dict[str, np.ndarray]  # (figures, rows) for each of MODELS: see `Scoring`
     weights: np.ndarray  # (rows,), summing to 1
     repeats: np.ndarray  # (rows,): the independent cases that each row stands for
     scale: float
     clusters: np.ndarray | None = None  # (rows,): rows with one number are not independent
     cells: np.ndarray | None = None  # (rows,): rows with one number have equal inputs
-    units: str = ROWS  # what `cases` counts
-    more: dict[str, dict[str, float]] = field(default_factory=dict)  # scores that means cannot give
+    cases_name: str = ROWS
 
     @cached_property
-    def losses(self) -> dict[str, np.ndarray]:
-        return {name: self.outcome.losses(self.targets, m) for name, m in self.means.items()}
+    def targets(self) -> np.ndarray:
+        return self.outcome.scoring.targets(self.data)
+
+    @cached_property
+    def means(self) -> dict[str, np.ndarray]:
+        return {name: each[: len(self.targets)] for name, each in self.figures.items()}
+
+    def losses(self, name: str) -> np.ndarray:
+        return self.outcome.scoring.loss(self.targets, self.means[name])
 
     @property
     def cases(self) -> float:
@@ -47,14 +59,14 @@ class Skill:
         return _cases(self.repeats, self.clusters)
 
     def loss(self, name: str) -> float:
-        return float(self.weights @ self.losses[name])
+        return float(self.weights @ self.losses(name))
 
     def headline(self, name: str) -> float:
-        return self.outcome.headline(self.loss(name), self.scale)
+        return self.outcome.scoring.loss.headline(self.loss(name), self.scale)
 
     def rmse(self, name: str) -> float:
         """Of two classes, that of either's probability."""
-        square = self.weights @ squared_errors(self.targets, self.means[name])
+        square = self.weights @ SquaredError()(self.targets, self.means[name])
         square /= min(len(self.targets), 2)
         return self.scale * math.sqrt(square)
 
@@ -62,7 +74,7 @@ class Skill:
     def explained(self) -> float:
         if not self.beats_constant():
             return 0.0
-        return self.outcome.explained(self.loss("model"), self.loss("constant"))
+        return self.outcome.scoring.loss.explained(self.loss("model"), self.loss("constant"))
 
     @cached_property
     def explained_within(self) -> float:
@@ -71,23 +83,23 @@ class Skill:
         A new group's level can be a matter of chance, and hide an effect that every group shows.
         """
         if (
-            self.units != GROUPS
+            self.cases_name != GROUPS
             or self.clusters is None
             or self.cases < 2
-            or not self.outcome.has_levels
+            or not self.outcome.scoring.has_group_levels
         ):
             return 0.0
         own = partial(group_means, weights=self.weights, groups=self.clusters)
         link, means = self.outcome.link, {}
         for name, each in self.means.items():
-            moved = self.outcome.shifted(each, link(own(self.targets)) - link(own(each)))
+            moved = link.shifted(each, link(own(self.targets)) - link(own(each)))
             means[name] = moved / moved.sum(axis=0) if len(moved) > 1 else moved
-        within, constant = replace(self, means=means), means["constant"]
+        within, constant = replace(self, figures=means), means["constant"]
         if within.loss("model") >= (1 - _SLIGHT) * within.loss("constant"):
             return 0.0
         if within.loss("constant") < 1e-9 * self.loss("constant"):  # y is the same within groups
             return 0.0
-        size = self.outcome.chance_size(constant)
+        size = self.outcome.residuals.relative_sd(constant)
         agreement = np.sum((means["model"] - constant) * (self.targets - constant) / size**2, 0)
         clear = stats.t.isf(stats.norm.sf(_CLEAR), self.cases - 1)
         if self.weights @ agreement <= clear * self.standard_error(agreement):
@@ -104,14 +116,13 @@ class Skill:
         if is_ahead and self.leads(name, "constant"):
             return True  # hindsight knows too much of new times and groups
         constant = self._best_constant
-        rise = self.outcome.losses(self.targets, constant)
-        rise -= self.outcome.losses(self.targets, self.means[name])
+        rise = self.outcome.scoring.loss(self.targets, constant) - self.losses(name)
         if self.weights @ rise <= 0 or self.loss(name) >= self.loss("constant"):
             return False
         # A few huge predictions can swamp the test below, and still leave the loss far lower.
         if self.weights @ rise > max(_CLEAR * self.standard_error(rise), self.loss(name) / 4):
             return True
-        size = self.outcome.chance_size(constant)
+        size = self.outcome.residuals.relative_sd(constant)
         shifts, errors = (self.means[name] - constant) / size, (self.targets - constant) / size
         agreement = self.weights @ np.sum(shifts * errors, axis=0)
         chance = noise_in_sum(shifts, errors - shifts, self.weights, self.repeats)
@@ -120,9 +131,10 @@ class Skill:
 
     @cached_property
     def rank_correlation(self) -> float:
-        """Between the model's predictions and y."""
+        """Spearman's, between a continuous y and its predictions. Huge errors cannot hide it."""
         y, means = self.targets[0, self.weights > 0], self.means["model"][0, self.weights > 0]
-        return self.outcome.rank_correlation(y, means)
+        is_defined = self.outcome.residuals.is_continuous and np.ptp(y) and np.ptp(means)
+        return float(stats.spearmanr(y, means).statistic) if is_defined else 0.0
 
     @property
     def orders_rows(self) -> bool:
@@ -130,29 +142,37 @@ class Skill:
 
     def leads(self, name: str, other: str) -> bool:
         """Whether the loss of `name` is below that of `other` by more than chance would give."""
-        gains = self.losses[other] - self.losses[name]
+        gains = self.losses(other) - self.losses(name)
         return bool(self.weights @ gains > _CLEAR_LEAD * self.standard_error(gains))
 
     def standard_error(self, values: np.ndarray) -> float:
         return standard_error(values, self.weights, self.repeats, self.clusters)
 
+    def scores_of(self, name: str) -> dict[str, float]:
+        """The outcome's headline figure, the RMSE, and then its other scores."""
+        scoring = self.outcome.scoring
+        # A constant ranks no rows, although it differs between the folds, so all rows tie.
+        cells = np.zeros(len(self.weights), int) if name == "constant" else self.cells
+        others = scoring.scores(self.data, self.figures[name], self.weights, cells)
+        return {scoring.loss.key: self.headline(name), "rmse": self.rmse(name)} | others
+
     def scores(self) -> pd.DataFrame:
-        """A row for each score that needs only the means, and a column for each of MODELS."""
-        table = {}
-        for name in MODELS:
-            table[name] = {self.outcome.score: self.headline(name), "rmse": self.rmse(name)}
-            # A constant ranks no rows, although it differs between the folds.
-            cells = np.zeros(len(self.weights), int) if name == "constant" else self.cells
-            means = self.means[name]
-            table[name] |= self.outcome.further_scores(self.targets, means, self.weights, cells)
-            table[name] |= self.more.get(name, {})
-        return pd.DataFrame(table)
+        return pd.DataFrame({name: self.scores_of(name) for name in MODELS})
+
+    def bootstrap(self, replicates: int) -> Iterator[Skill]:
+        """Replicates by the Bayesian bootstrap, in which no class or group ever vanishes."""
+        rng = np.random.default_rng(0)
+        clusters = np.arange(len(self.weights)) if self.clusters is None else self.clusters
+        sizes = np.bincount(clusters, self.repeats) / np.bincount(clusters)
+        for _ in range(replicates):
+            weights = self.weights * (rng.gamma(sizes) / sizes)[clusters]
+            yield replace(self, weights=weights / weights.sum())
 
     @cached_property
     def _best_constant(self) -> np.ndarray:
         """The mean of these very rows."""
         mean = (self.targets @ self.weights)[:, None]
-        return self.outcome.best_constant(mean, self.means["constant"], self.weights)
+        return self.outcome.scoring.loss.best_constant(mean, self.means["constant"], self.weights)
 
 
 def group_means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:

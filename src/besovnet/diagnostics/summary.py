@@ -70,12 +70,12 @@ def remarks(fit: Fit) -> list[str]:
     named = {
         "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
         "noise": noise.on_noise,
-        "law": noise.on_law,
+        "distribution": noise.on_distribution,
         "events": on_events,
     }
     return [
         *(on_directions(fit) if diagnosis(fit).has_skill else []),
-        *(line for name in fit.outcome.remarks for line in named[name](fit)),
+        *(line for name in fit.outcome.wording.remarks for line in named[name](fit)),
         *noise.on_stack(fit),
         *noise.on_wide_part(fit),
         *_size(fit),

@@ -11,9 +11,8 @@ from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.verdicts import LONGER, RARE, Verdict
 from besovnet.fit import Fit
 from besovnet.likelihoods.hazards import SurvivalDistribution
-from besovnet.model.observations import AnyRows
-from besovnet.outcomes.base import TINY
-from besovnet.outcomes.times import Times
+from besovnet.outcomes.parts.links import TINY
+from besovnet.outcomes.survival.outcome import Survival
 from besovnet.wording import plain
 
 _MOST_GROUPS, _EVENTS_A_GROUP = 4, 15
@@ -22,7 +21,7 @@ _SLIGHT = 0.1  # a share of the events that risk groups may be off by, however s
 
 
 def on_events(fit: Fit) -> list[str]:
-    data, timeline = fit.data, cast(Times, fit.outcome).timeline
+    data, timeline = fit.data, cast(Survival, fit.outcome).timeline
     events, censored = data.weights @ data.events, data.weights @ (1 - data.events)
     text = (
         f"There are {events:,.0f} events and {censored:,.0f} censored times, with a follow-up to "
@@ -34,8 +33,12 @@ def on_events(fit: Fit) -> list[str]:
     return [text]
 
 
-def risk_groups(data: AnyRows, risks: np.ndarray) -> np.ndarray:
-    """(rows,): 0 for the lowest risks. Groups weigh about the same, and equal risks share one."""
+def risk_groups(held: HeldOutRows) -> np.ndarray:
+    """Each row's group by its held-out risk, numbered from the lowest risks.
+
+    The groups weigh about the same, and rows with equal risks share one.
+    """
+    data, risks = held.data, cast(Survival, held.outcome).scoring.risks(held.figures)
     count = int(np.clip(data.weights @ data.events // _EVENTS_A_GROUP, 1, _MOST_GROUPS))
     place = np.unique(risks, return_inverse=True)[1]
     sizes = np.bincount(place, data.weights)
@@ -46,7 +49,7 @@ def risk_groups(data: AnyRows, risks: np.ndarray) -> np.ndarray:
 def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
     """Whether groups of held-out rows had as many events as they were predicted to."""
     data, chances = held.data, held.means
-    groups = risk_groups(data, held.profiles["model"][0])
+    groups = risk_groups(held)
     seen, expected, variances = (
         np.bincount(groups, data.weights * each.sum(axis=0))
         for each in (held.targets, chances, chances * (1 - chances))
@@ -67,7 +70,7 @@ def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
 
 def on_hazards(held: HeldOutRows) -> list[Verdict]:
     """A score test of the part of the held-out log hazards that changes with row and time."""
-    data, timeline = held.data, cast(Times, held.outcome).timeline
+    data, timeline = held.data, cast(Survival, held.outcome).timeline
     drift = held.pooled(lambda distribution, _: cast(SurvivalDistribution, distribution).drift)
     # Centred on those at risk, as Schoenfeld's residuals are. A row's own periods would tell of y.
     weights = held.means * data.weights + TINY

@@ -30,13 +30,13 @@ def on_ratio(fit: Fit, ratio: pd.Series | None) -> str:
     if ratio is None:
         return ""
     mean, lower, upper = (figure(ratio[key]) for key in ("mean", "lower", "upper"))
-    return (
-        f"The {fit.outcome.ratio_name}, conditional on the other columns, is {mean} ({lower} to "
-        f"{upper})."
-    )
+    name = fit.outcome.link.ratio_name
+    return f"The {name}, conditional on the other columns, is {mean} ({lower} to {upper})."
 
 
 def change(fit: Fit, row: pd.Series, words: str = "95% interval ") -> str:
-    mean, lower, upper = (fit.outcome.difference(row[key]) for key in ("mean", "lower", "upper"))
+    mean, lower, upper = (
+        fit.outcome.wording.difference(row[key]) for key in ("mean", "lower", "upper")
+    )
     sign = "+" * bool(row["mean"] > 0)
-    return f"{sign}{mean}{fit.outcome.difference_unit} ({words}{lower} to {upper})"
+    return f"{sign}{mean}{fit.outcome.wording.difference_unit} ({words}{lower} to {upper})"

@@ -108,32 +108,28 @@ def on_skill(
     skill: Skill, how: str, aside: bool = False, doubted: bool = False, is_exact: bool = False
 ) -> Verdict:
     """`how` says how the rows were left out, as in "held-out". `doubted` withholds any claim."""
-    outcome, (ours, linear, constant) = skill.outcome, map(skill.headline, MODELS)
+    scoring, words = skill.outcome.scoring, skill.outcome.wording
+    ours, linear, constant = map(skill.headline, MODELS)
     errors = (
-        f"{'Outliers aside, its' if aside else 'Its'} {how} {outcome.score_title}"
-        f"{' between the runs' * is_exact} is "
-        f"{figure(ours)}, against {figure(constant)} for {outcome.constant} and {figure(linear)} "
-        f"for {outcome.linear}."
+        f"{'Outliers aside, its' if aside else 'Its'} {how} {scoring.loss.title}"
+        f"{' between the runs' * is_exact} is {figure(ours)}, against {figure(constant)} for "
+        f"{words.constant} and {figure(linear)} for {words.linear}."
     )
-    rival = outcome.linear.replace("a ", "The ", 1)
-    within = percent(min(skill.explained_within, 0.999))
+    rival, whole = words.linear.replace("a ", "The ", 1), scoring.loss.whole
+    within = f"{percent(min(skill.explained_within, 0.999))} of {whole} within groups"
     if not skill.beats_constant():
         if skill.explained_within and not doubted:
             text = (
-                f"The fit explains {within} of {outcome.whole} within groups, but the groups' own "
-                f"levels differ too much to show that it predicts a new one better than "
-                f"{outcome.constant}. {errors}"
+                f"The fit explains {within}, but the groups' own levels differ too much to show "
+                f"that it predicts a new one better than {words.constant}. {errors}"
             )
             return Verdict("skill", "note", text)
         return _on_no_skill(skill, errors, rival)
     if doubted:
         return Verdict("skill", "note", f"The fit's skill is not known. {errors}")
-    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {outcome.whole}"
-    text += (
-        f", and {within} of {outcome.whole} within groups" * bool(skill.explained_within)
-        + f". {errors}"
-    )
-    text += outcome.on_scores(skill.scores())
+    text = f"The fit explains {percent(min(skill.explained, 0.999))} of {whole}"
+    text += f", and {within}" if skill.explained_within else ""
+    text += f". {errors}{scoring.sentence(skill.scores())}"
     if ours > 1.1 * linear and skill.leads("linear", "model"):
         return Verdict("skill", "warning", f"{text} {rival} is better: prefer it here.")
     if ours < 0.97 * linear and skill.leads("model", "linear"):
@@ -144,15 +140,15 @@ def on_skill(
 
 
 def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
-    more = "rows" if skill.units == ROWS else skill.units
+    more = "rows" if skill.cases_name == ROWS else skill.cases_name
     if skill.cases < _TOO_FEW:
         text = (
-            f"The fit's skill is unproven: {skill.cases:.0f} {skill.units} are too few to show "
-            f"that it is better than {skill.outcome.constant}. {errors} "
+            f"The fit's skill is unproven: {skill.cases:.0f} {skill.cases_name} are too few to "
+            f"show that it is better than {skill.outcome.wording.constant}. {errors} "
             f"Add {more}, or check it on new ones."
         )
         return Verdict("skill", "warning", text)
-    text = f"The fit is no better than {skill.outcome.constant}"
+    text = f"The fit is no better than {skill.outcome.wording.constant}"
     if skill.orders_rows:
         text += (
             f" by its mean error, although it tells high rows from low (rank correlation "

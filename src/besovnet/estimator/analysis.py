@@ -116,7 +116,7 @@ class AnalysisMixin:
             found = [band.measure(outcome.link(posterior.expectations(each))) for each in blocks]
             return np.concatenate(found, axis=-1)
 
-        limits = outcome.unlink(band.limits(self._over_rows(X, measure, exposure=exposure)))
+        limits = outcome.link.inverse(band.limits(self._over_rows(X, measure, exposure=exposure)))
         return self._by_row(fit.posterior.center + fit.posterior.scale * limits)
 
     def to_arviz(self) -> Any:

@@ -133,7 +133,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         self.encoder_ = fit.encoder
         self.X_train_ = fit.table
         self.inputs_ = fit.observations.inputs
-        self.y_train_ = fit.outcome.original(fit.observations)
+        self.y_train_ = fit.outcome.reader.original(fit.observations)
         self.target_name_ = fit.target_name
         self.seed_ = fit.seed
         self.interrupted_ = fit.interrupted
@@ -157,7 +157,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
             posterior = replace(posterior, n_jobs=n_jobs)
         X = inputs.checked_table(X, least_rows=0)
         data = target.of_new_rows(self._fit, X, **known)
-        size = self._fit.outcome.size
+        size = self._fit.outcome.reader.size
         if size in known and known[size] is None and self._fit.data.has_sizes:
             warnings.warn(_WITHOUT[size], BesovWarning, stacklevel=3)
         out = np.empty(0)

@@ -22,7 +22,8 @@ from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.outcomes import outcome_for
-from besovnet.outcomes.classes import Classes, positions, sorted_order
+from besovnet.outcomes.classes.outcome import Classes
+from besovnet.outcomes.classes.reader import positions, sorted_order
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.storage.archive import PathLike
 

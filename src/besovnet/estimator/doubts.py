@@ -17,15 +17,17 @@ def about(
     target: Target, table: pd.DataFrame, data: Observations, outliers: np.ndarray
 ) -> list[str]:
     found = []
-    if target.name in table and np.array_equal(table[target.name], target.outcome.decoded(data.y)):
+    if target.name in table and np.array_equal(
+        table[target.name], target.outcome.reader.original(data)
+    ):
         found.append(f"The target {target.name!r} is also a column of X. Drop it from X.")
     if outliers.any():
         found.append(_on_outliers(target, data, outliers))
-    return found + target.outcome.doubts(data)
+    return found + target.outcome.weights.doubts(data)
 
 
 def _on_outliers(target: Target, data: Observations, outliers: np.ndarray) -> str:
-    rows, y, cases = np.flatnonzero(outliers), data.y, target.outcome.cases(data)
+    rows, y, cases = np.flatnonzero(outliers), data.y, target.outcome.weights.cases(data)
     named = ", ".join(f"{y[row]:.10g} in {target.place(row)}" for row in rows[:_MOST_NAMED])
     more = f", and as far out in {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
     text = (

@@ -27,10 +27,13 @@ from besovnet.estimator.scores import Evaluation
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations
 from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.classes.reader import positions
+from besovnet.outcomes.parts.scoring import Fold, Scores
 from besovnet.tables.wording import count
+from besovnet.wording import percent
 
 _REPLICATES = 200  # of the bootstrap
-_UNITS = {"groups": GROUPS, "time": "stretches of time"}
+_CASES = {"groups": GROUPS, "time": "stretches of time"}
 
 
 def evaluate(
@@ -94,7 +97,7 @@ def evaluate(
     outcome = outcome.under(outcome.settled(outcome.family.standardisation(data).settings, chosen))
     plan = split(target, data, folds, seed, groups, time)
     outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
-    is_known = _known_strata(outcome.strata(data.y), plan)
+    is_known = _known_strata(outcome.scoring.strata(data.y), plan)
     held = plan.held * ~outliers * is_known
     for notice in (*encoder.notices, *doubts.about(target, encoder.table(table), data, outliers)):
         warnings.warn(notice, BesovWarning, stacklevel=2)
@@ -132,7 +135,7 @@ def evaluate(
     for trouble in troubles:
         warnings.warn(trouble, BesovWarning, stacklevel=2)
     figures, plan = np.concatenate(found, axis=-1), plan._replace(held=held)
-    return _summed_up(figures, outcome, data, plan, level, chosen)
+    return _evaluation(_skill(figures, outcome, data, plan), plan, level, chosen)
 
 
 def _known_strata(strata: np.ndarray | None, plan: Folds) -> np.ndarray:
@@ -162,7 +165,7 @@ def _fitted(
     copy, data = clone(model), data.part(shares)
     if copy.random_state is None:
         copy.random_state = seed
-    y, known = outcome.arguments(data)
+    y, known = outcome.reader.arguments(data)
     if getattr(copy, "horizon", None):  # A fold may end before it, and is judged on the whole's.
         copy.set_params(horizon=None)
     if groups is not None and copy.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
@@ -181,62 +184,61 @@ def _figures(
 ) -> np.ndarray:
     """(MODELS, figures, rows), in y's units. `usual` masks the training rows to learn from."""
     fit, posterior = copy._fit, copy._fit.posterior
-    rows = posterior.standard(replace(new, y=fit.outcome.encoded(outcome.decoded(new.y))))
-    work = partial(outcome.judge_of(fit.outcome).row_figures, level=level)
+    if len(labels := fit.outcome.labels):  # The fold may lack a class, and so number them anew.
+        new = replace(new, y=1.0 * positions(labels, outcome.reader.original(new)))
+    rows, fold = posterior.standard(new), Fold(posterior.center, posterior.scale, labels, level)
+    work = partial(outcome.scoring.fold_figures, fold=fold)
     training = fit.observations
     if groups is not None and np.ptp(groups):  # the baselines take them even where the fit cannot
         training = replace(training, cluster=1.0 * groups)
     constant, linear = baselines(fit, posterior.standard(training[usual]), rows)
-    found = [posterior.over(rows, work), work(linear, rows.y), work(constant, rows.y)]
-    units = posterior.center, posterior.scale
-    return np.array([outcome.figures_from(fit.outcome, each, *units) for each in found])
+    return np.array([posterior.over(rows, work), work(linear, rows.y), work(constant, rows.y)])
 
 
-def _summed_up(
-    figures: np.ndarray,
-    outcome: Outcome,
-    data: Observations,
-    plan: Folds,
-    level: float,
-    chosen: dict[str, Any],
-) -> Evaluation:
+def _skill(figures: np.ndarray, outcome: Outcome, data: Observations, plan: Folds) -> Skill:
     """`figures` are those of `_figures`, fold after fold."""
     fold, rows = np.nonzero(plan.held)
     shares, data = plan.held[fold, rows], data[rows]
     weights = shares * data.weights / data.weights.max()
     clusters = plan.clusters
-    if clusters is not None:  # each fold's part of a row of many cases is independent of the rest
+    if clusters is not None:  # Each fold's part of a row of many cases is independent of the rest.
         clusters = numbered([clusters[rows], fold * (plan.repeats[rows] > 1)])
-    center, scale, *_ = outcome.family.standardisation(data)  # squares could overflow otherwise
-    targets = (outcome.targets(data) - center) / scale
-    means = dict(zip(MODELS, (figures[:, : len(targets)] - center) / scale, strict=True))
-    repeats = shares * plan.repeats[rows]
-    skill = Skill(outcome, targets, means, weights / weights.sum(), repeats, scale, clusters)
-    skill = replace(skill, units=_UNITS.get(plan.design, ROWS))
-
-    def scores(name: str, factors: np.ndarray | float = 1.0) -> Any:
-        own = figures[MODELS.index(name)]
-        return outcome.summed(own, data, factors * shares, ranks=name != "constant")
-
-    # The Bayesian bootstrap, in which no class or group ever vanishes.
-    rng, ours = np.random.default_rng(0), scores("model")
-    units = np.arange(len(rows)) if clusters is None else clusters
-    sizes = np.bincount(units, repeats) / np.bincount(units)
-    again = np.array(
-        [scores("model", (rng.gamma(sizes) / sizes)[units]) for _ in range(_REPLICATES)]
+    # y and the means are standardised, or their squares could overflow.
+    center, scale, *_ = outcome.family.standardisation(data)
+    means = figures[:, : len(outcome.scoring.targets(data))]
+    means[:] = (means - center) / scale
+    return Skill(
+        outcome,
+        replace(data, y=(data.y - center) / scale),
+        dict(zip(MODELS, figures, strict=True)),
+        weights / weights.sum(),
+        shares * plan.repeats[rows],
+        scale,
+        clusters,
+        cases_name=_CASES.get(plan.design, ROWS),
     )
-    errors = np.hypot.reduce(again - again.mean(axis=0)) / math.sqrt(_REPLICATES - 1)
-    standard_errors = type(ours)(*errors.tolist())
+
+
+def _evaluation(skill: Skill, plan: Folds, level: float, chosen: dict[str, Any]) -> Evaluation:
+    record = skill.outcome.scoring.record
+    ours, linear, constant = (record(skill.scores_of(name)) for name in MODELS)
+    again = np.array([record(each.scores_of("model")) for each in skill.bootstrap(_REPLICATES)])
+    sds = np.hypot.reduce(again - again.mean(axis=0)) / math.sqrt(_REPLICATES - 1)
+    errors = ours._make(sds.tolist())
     verdict = on_skill(skill, "cross-validated", is_exact=chosen["noise"] == 0).text
     verdict += "".join(f" {note}" for note in on_class_weight(chosen))
+    if isinstance(ours, Scores):
+        is_short = level - ours.coverage > max(0.03, 2 * errors.coverage)
+        verdict += f" The {100 * level:g}% intervals hold {percent(ours.coverage)} of the rows"
+        verdict += ": they are too narrow." if is_short else "."
     return Evaluation(
         model=ours,
-        baseline=scores("constant"),
-        rows=len(np.unique(rows)),
+        baseline=constant,
+        rows=int(plan.held.any(axis=0).sum()),
         folds=len(plan.held),
         level=level,
-        linear=scores("linear"),
-        standard_errors=standard_errors,
+        linear=linear,
+        standard_errors=errors,
         design=plan.design,
-        verdict=verdict + outcome.on_coverage(ours, standard_errors, level),
+        verdict=verdict,
     )

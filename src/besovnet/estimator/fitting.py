@@ -57,7 +57,7 @@ def fit(
         _check_groups(observations, chosen["engine"])
     outliers = doubts.outliers_of(target, observations, chosen["keep_outliers"])
     set_aside = outliers & family.leaves_out_outliers
-    data, _ = outcome.lines(observations[~set_aside] if set_aside.any() else observations)
+    data, _ = outcome.weights.merged(observations[~set_aside] if set_aside.any() else observations)
     # Heavy tails explain outliers, so these must not set the scale of the other rows.
     is_usual = family.has_heavy_tails and outliers.any()
     standardised = family.standardisation(
@@ -115,7 +115,7 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
     old = fit.posterior
     limits = old.limits and old.limits._replace(are_firm=False)
     standardised = Standardisation(old.center, old.scale, old.clip, old.settings, limits)
-    data, _ = fit.outcome.lines(fit.data)
+    data, _ = fit.outcome.weights.merged(fit.data)
     task = _task(chosen, fit.seed, fit.specification, fit.encoder, data, standardised, fit.grouped)
     if checkpoint:
         checkpoint.claim(chosen["engine"], task, extension=(len(old.draws), more))

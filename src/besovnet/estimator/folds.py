@@ -42,7 +42,7 @@ def split(
         return _in_time(_ranks(target.beside("time", time)), folds)
     if groups is not None:
         return _by_groups(pd.factorize(target.beside("groups", groups))[0], folds, rng)
-    strata, repeats = target.outcome.strata(data.y), target.outcome.repeats(data)
+    strata, repeats = target.outcome.scoring.strata(data.y), target.outcome.weights.repeats(data)
     held = in_folds(data, repeats, strata, folds, rng)
     if not held.any(axis=1).all():
         raise InputError(

@@ -28,7 +28,7 @@ def load(path: PathLike) -> BesovRegressor | BesovClassifier | BesovSurvival:
     >>> besovnet.load("houses.model").predict(X_new)
     """
     fit = model_file.load(validation.file_path("path", path))
-    model = ESTIMATORS[fit.outcome.task]()
+    model = ESTIMATORS[fit.outcome.reader.task]()
     known = {name for each in ESTIMATORS.values() for name in each().get_params()}
     if fit.settings.keys() - known:
         raise InputError(f"{path} has settings that this release lacks. Upgrade besovnet.")

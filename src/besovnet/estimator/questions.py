@@ -207,7 +207,7 @@ class QuestionsMixin:
         >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
         """
         per_log = isinstance(scale, str) and scale == "elasticity"
-        if per_log and not self._fitted.outcome.ratio_name:
+        if per_log and not self._fitted.outcome.link.ratio_name:
             raise InputError(
                 "An elasticity needs a link. "
                 + marked('For amounts, fit with {family="lognormal"}.')

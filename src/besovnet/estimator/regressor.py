@@ -208,7 +208,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         ...     cross_val_score(model, X, claims, params={"exposure": years})
         """
         if exposure is None and trials is None and self._fitted.data.has_sizes:
-            size = self._fit.outcome.size
+            size = self._fit.outcome.reader.size
             what = (
                 "an exposure, so its score needs one"
                 if size == "exposure"

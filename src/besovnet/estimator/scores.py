@@ -5,9 +5,9 @@ from __future__ import annotations
 import textwrap
 from dataclasses import dataclass
 
-from besovnet.outcomes.base import Scores
-from besovnet.outcomes.class_scores import ClassScores
-from besovnet.outcomes.survival_scores import SurvivalScores
+from besovnet.outcomes.classes.scoring import ClassScores
+from besovnet.outcomes.parts.scoring import Scores
+from besovnet.outcomes.survival.scoring import SurvivalScores
 
 AnyScores = Scores | ClassScores | SurvivalScores
 

@@ -23,8 +23,8 @@ from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.outcomes import outcome_for
-from besovnet.outcomes.survival_scores import concordance
-from besovnet.outcomes.times import Times
+from besovnet.outcomes.survival.outcome import Survival
+from besovnet.outcomes.survival.scoring import concordance
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.questions.response import checked_times
 from besovnet.storage.archive import PathLike
@@ -213,7 +213,7 @@ class BesovSurvival(Estimator):
 
     @property
     def _timeline(self) -> Timeline:
-        return cast(Times, self._fitted.outcome).timeline
+        return cast(Survival, self._fitted.outcome).timeline
 
     def _of_law(self, X: Any, work: Callable[[SurvivalDistribution], np.ndarray]) -> np.ndarray:
         return self._over_rows(

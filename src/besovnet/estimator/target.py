@@ -77,7 +77,7 @@ class Target:
     ) -> Target:
         """`known` holds the other arguments of `fit` that have a value for each row."""
         columns = _columns(outcome, X, {"exposure": exposure, **known}) | {"y": UserColumn(y, X)}
-        for name in set(outcome.needs) - set(columns):
+        for name in set(outcome.reader.needs) - set(columns):
             raise InputError(_OWNERS[name] + " needs " + argument(name) + f": {_MEANINGS[name]}.")
         given, (rows, weight) = columns["y"], _weighted_rows(weight, X)
         sizes = _size_of(outcome, columns, may_be_zero=True)
@@ -85,15 +85,16 @@ class Target:
         outcome, values = outcome.read(given, rows)
         data = Observations(np.empty((len(rows), 0)), values, weight)
         if sizes is not None:
-            exposed = sizes[rows] > 0  # the others say nothing of the rate
+            # A row of size 0 says nothing of the rate.
+            size, exposed = outcome.reader.size, sizes[rows] > 0
             if len(bad := np.flatnonzero(~exposed & (values != 0))):
                 raise InputError(
                     f"{given.title} is {values[bad[0]]:g} in {given.place(rows[bad[0]])}, whose "
-                    f"{outcome.size} is 0. Correct the {outcome.size}, or drop the row."
+                    f"{size} is 0. Correct the {size}, or drop the row."
                 )
             data, rows = replace(data, exposure=sizes[rows])[exposed], rows[exposed]
             _need_two(rows)
-        outcome.check(data := outcome.completed(data, columns, rows))
+        outcome.reader.check(data := outcome.reader.completed(data, columns, rows))
         return cls(outcome, given, rows, data)
 
     @property
@@ -122,17 +123,17 @@ class Target:
     def with_inputs(self, inputs: np.ndarray, encoder: Encoder, groups: Any = None) -> Observations:
         data = replace(self.data, inputs=inputs)
         codes = None if groups is None else pd.factorize(self.beside("groups", groups))[0]
-        return with_clusters(data, self.outcome.cases(data), encoder.groups.values(), codes)
+        return with_clusters(data, self.outcome.weights.cases(data), encoder.groups.values(), codes)
 
 
 def of_new_rows(fit: Fit, X: Any, sample_weight: Any = None, **known: Any) -> Observations:
     """What is known of rows to predict, perhaps with their `y`. The inputs are left empty."""
     outcome, own = fit.outcome, {"y": UserColumn(known.pop("y"), X)} if "y" in known else {}
-    y = outcome.read_new(own["y"]) if own else np.full(len(X), np.nan)
+    y = outcome.reader.values(own["y"]) if own else np.full(len(X), np.nan)
     weight = _sizes("sample_weight", sample_weight, X, may_be_zero=False)
     columns = _columns(outcome, X, known) | own
     data = Observations(np.empty((len(X), 0)), y, weight, _size_of(outcome, columns, False))
-    return outcome.completed(data, columns, np.arange(len(X)))
+    return outcome.reader.completed(data, columns, np.arange(len(X)))
 
 
 def target_name(y: Any) -> str | None:
@@ -179,16 +180,16 @@ def _columns(outcome: Outcome, X: Any, known: dict[str, Any]) -> dict[str, UserC
     """Those that were given, unless they mean nothing for this outcome."""
     given = {name: values for name, values in known.items() if values is not None}
     for name in given:
-        if name in outcome.unused:
-            raise InputError(outcome.unused[name])
-        if name not in (outcome.size, *outcome.needs, *outcome.takes):
+        if name in outcome.reader.unused:
+            raise InputError(outcome.reader.unused[name])
+        if name not in (outcome.reader.size, *outcome.reader.needs, *outcome.reader.takes):
             raise InputError(argument(name) + " is only for " + _OWNERS[name] + ". Leave it out.")
     return {name: UserColumn(values, X, name) for name, values in given.items()}
 
 
 def _size_of(outcome: Outcome, columns: dict[str, UserColumn], may_be_zero: bool) -> Any:
-    given = columns.get(outcome.size)
-    return given and _sizes(outcome.size, given.values, given.X, may_be_zero)
+    given = columns.get(outcome.reader.size)
+    return given and _sizes(outcome.reader.size, given.values, given.X, may_be_zero)
 
 
 def _sizes(name: str, given: Any, X: Any, may_be_zero: bool) -> np.ndarray | None:

@@ -1,9 +1,8 @@
-"""What y is, one file each. Callers ask an outcome, and never test which one it is.
+"""The kinds of y. Each is put together from the small parts in `parts/`.
 
-To add one, subclass `base.Outcome`, whose defaults are those of a real number, and list it here. It
-needs a `name`, its `families` and a `baseline`. If no existing `form` suits it, add its plots to
-report/sections.py and its columns to cli/predict.py. A column that it `needs` or `takes`, as
-survival does `event`, is a field in model/observations.py.
+Callers ask an outcome's parts, and never test which outcome they have. To add one, subclass
+`base.Outcome`, choose or write each of its parts, and list it here. A further column that its
+reader needs, as survival needs `event`, is a field in model/observations.py.
 """
 
 from __future__ import annotations
@@ -13,28 +12,15 @@ import numpy as np
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.specification import LikelihoodSettings
-from besovnet.outcomes.amounts import Amounts
+from besovnet.outcomes.amounts import Amounts, ZeroOrAmount
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.classes import Classes
+from besovnet.outcomes.classes.outcome import Classes
 from besovnet.outcomes.counts import Counts
 from besovnet.outcomes.numbers import Numbers
-from besovnet.outcomes.ordered import OrderedClasses
-from besovnet.outcomes.shares import Shares
-from besovnet.outcomes.successes import Successes
-from besovnet.outcomes.times import Times
-from besovnet.outcomes.zero_or_amount import ZeroOrAmount
+from besovnet.outcomes.shares import Shares, Successes
+from besovnet.outcomes.survival.outcome import Survival
 
-_OUTCOMES = (
-    Numbers,
-    Amounts,
-    Counts,
-    Classes,
-    OrderedClasses,
-    ZeroOrAmount,
-    Shares,
-    Successes,
-    Times,
-)
+_OUTCOMES = (Numbers, Amounts, Counts, Classes, ZeroOrAmount, Shares, Successes, Survival)
 
 
 def outcome_for(family: type[Likelihood]) -> Outcome:
@@ -43,6 +29,6 @@ def outcome_for(family: type[Likelihood]) -> Outcome:
 
 
 def outcome_of(settings: LikelihoodSettings) -> Outcome:
-    """That of a model, with its classes, if it has any, labelled by their positions."""
+    """The outcome of a model. Its classes, if it has any, are labelled by their positions."""
     likelihood = likelihood_of(settings)
     return outcome_for(type(likelihood)).labelled(np.arange(likelihood.classes)).under(settings)

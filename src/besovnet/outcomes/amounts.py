@@ -1,87 +1,115 @@
-"""A positive amount. The gamma deviance judges an error by its ratio to the amount."""
+"""An amount: a positive number, or one that may also be exactly 0."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from besovnet.errors import InputError, argument, marked
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
+from besovnet.likelihoods.hurdle import Hurdle
 from besovnet.likelihoods.lognormal import Lognormal, LognormalSettings
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.outcomes.base import TINY, Given, Outcome
+from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.newton import linear_baseline
+from besovnet.outcomes.outliers import high_outliers
+from besovnet.outcomes.parts.links import TINY, Log
+from besovnet.outcomes.parts.losses import Deviance
+from besovnet.outcomes.parts.readers import NO_EXPOSURE, NO_WEIGHTS, Given, NumberReader
+from besovnet.outcomes.parts.residuals import Discrete, Multiplicative
+from besovnet.outcomes.parts.scoring import NumberScoring
+from besovnet.outcomes.parts.weights import Frequencies, Precisions
+from besovnet.outcomes.parts.wording import MULTIPLIES, Wording
 from besovnet.outcomes.ridge import with_normal_noise
+
+_FEWEST_AMOUNTS = 3  # With fewer, none can be shown to be far out.
+
+
+def _gamma_deviance(targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """It judges an error by its ratio to the amount."""
+    ratios = np.clip(targets / np.maximum(means, TINY), 1e-100, 1e100)
+    return 2 * (ratios - 1 - np.log(ratios))
+
+
+def _tweedie_deviance(targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Its power is 1.5, halfway between Poisson's and the gamma's."""
+    roots = np.sqrt(np.maximum(means, TINY))
+    return 4 * (np.sqrt(targets) - roots) ** 2 / roots
 
 
 class Amounts(Outcome):
     name = "amount"
     families: ClassVar[tuple[type[Likelihood], ...]] = (Lognormal,)
-    requirement: ClassVar[str] = "must be positive. " + marked(
-        'If it holds zeros, use {family="hurdle"}, or "negbin" for counts'
+    checks = ("intervals", "noise", "weights", "stray rows", "total")
+    reader = NumberReader(
+        NO_EXPOSURE,
+        lambda y: y > 0,
+        marked(
+            'must be positive. If it holds zeros, use {family="hurdle"}, or "negbin" for counts.'
+        ),
     )
-    checks: ClassVar[tuple[str, ...]] = (*Outcome.checks, "total")
-    score = score_title = "deviance"
-    whole = "the deviance"
-    linear = "a log-linear model"
-    interaction_remark = " Effects that multiply, as on odds and rates, interact on this scale too."
-    ratio_name = "ratio of means"
-    ratio_floor: ClassVar[float | None] = 0.0
-    shift_sd = 1.0  # odds or a rate are seldom wrong by more than a factor of e²
-
-    def impossible(self, y: np.ndarray) -> np.ndarray:
-        return y <= 0
-
-    def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        y = given.numbers()[rows]
-        if len(bad := np.flatnonzero(self.impossible(y))):
-            raise InputError(
-                f"{given.title} is {y[bad[0]]:.10g} in {given.place(rows[bad[0]])}, but with "
-                + argument("family", self.family.kind)
-                + " it "
-                + self.requirement
-                + "."
-            )
-        return self, y
-
-    def allows(self, y: np.ndarray) -> bool:
-        return not self.impossible(y).any()
+    weights = Precisions()
+    link = Log("ratio of means")
+    residuals = Multiplicative()
+    scoring = NumberScoring(Deviance(_gamma_deviance), weights, residuals)
+    wording = Wording(
+        constant="a constant",
+        linear="a log-linear model",
+        remarks=("levels", "distribution"),
+        interaction_remark=MULTIPLIES,
+        log_axis_floor=0.0,
+    )
 
     def outliers(self, data: Observations) -> np.ndarray:
-        return super().outliers(data) & (data.y > np.median(data.y))
-
-    def losses(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
-        ratios = np.clip(targets / np.maximum(means, TINY), 1e-100, 1e100)
-        return 2 * np.sum(ratios - 1 - np.log(ratios), axis=-2)
-
-    def headline(self, loss: float, scale: float) -> float:
-        return loss
-
-    def moved(self, y: np.ndarray, old: np.ndarray, new: np.ndarray) -> tuple[Any, Any] | None:
-        shift = self.link(new) - self.link(old)
-        return self.shifted(y, shift), shift
+        return high_outliers(data.inputs, data.y)
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        return with_normal_noise(
-            Lognormal(LognormalSettings(Lognormal.kind)),
-            replace(training, y=np.log(training.y)),
-            new,
-        )
+        logs = replace(training, y=np.log(training.y))
+        return with_normal_noise(Lognormal(LognormalSettings(Lognormal.kind)), logs, new)
 
-    def levelled(self, means: np.ndarray) -> np.ndarray:
-        return self.link(means)
 
-    def link(self, means: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(means, TINY))
+class _HurdleReader(NumberReader):
+    def read(self, given: Given, rows: np.ndarray, family: str) -> np.ndarray:
+        if not (y := super().read(given, rows, family)).any():
+            raise InputError(f"{given.title} is 0 in every row. A fit needs some positive amounts.")
+        return y
 
-    def unlink(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(np.minimum(values, -math.log(TINY)))
 
-    def sensitivity(self, means: np.ndarray) -> np.ndarray:
-        return means
+class ZeroOrAmount(Outcome):
+    name = "amount"
+    families = (Hurdle,)
+    checks = ("intervals", "total")
+    predictions = ("chance_positive", "mean_if_positive")
+    reader = _HurdleReader(
+        NO_WEIGHTS,
+        lambda y: y >= 0,
+        marked('must be 0 or positive. For amounts of either sign, use {family="gaussian"}.'),
+    )
+    weights = Frequencies()
+    link = Amounts.link
+    residuals = Discrete(has_known_variance=False, atoms=(0,))
+    scoring = NumberScoring(
+        Deviance(_tweedie_deviance, title="Tweedie deviance", is_by_exposure=True),
+        weights,
+        residuals,
+    )
+    wording = replace(
+        Amounts.wording,
+        linear="a linear two-part model",
+        output_suffix=" if positive",
+        coverage_remark=" A zero is inside by the part of its chance that is.",
+        other_networks="The chance of a positive amount has a network of its own.",
+    )
 
-    def spread(self, sd: float, scale: float) -> str:
-        return f"{sd:.2g} in the log of the mean"
+    def outliers(self, data: Observations) -> np.ndarray:
+        found, positive = np.zeros(len(data), bool), data.y > 0
+        if positive.sum() >= _FEWEST_AMOUNTS:
+            found[positive] = high_outliers(data.inputs[positive], np.log(data.y[positive]))
+        return found
+
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
+        likelihood = self.family(self.settings)
+        return linear_baseline(likelihood, training, new, self.weights.repeats(training))

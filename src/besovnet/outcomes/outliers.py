@@ -36,6 +36,11 @@ def lone_outliers(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
     return found
 
 
+def high_outliers(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Those above the median. Where y cannot be negative, a small value is never far out."""
+    return lone_outliers(inputs, y) & (y > np.median(y))
+
+
 def beyond_gaps(y: np.ndarray) -> Iterator[np.ndarray]:
     """Masks of the values beyond each gap that the tail does not explain, the outermost first.
 

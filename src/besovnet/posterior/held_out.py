@@ -38,7 +38,7 @@ def member_predictions(
     """`pilots` holds the draws of a `HeldOut`, and `held` its shares of the rows of `data`."""
     names, rows = member_names(pilots.draws), np.flatnonzero(held.any(axis=0))
     data, held = data[rows], held[:, rows]
-    targets = outcome.targets(data)
+    targets = outcome.scoring.targets(data)
     sums, squares = np.zeros((2, len(names), *targets.shape))
     densities, totals = np.zeros((2, len(names), len(data)))
     for draws, name, shares in zip(

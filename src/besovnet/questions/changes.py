@@ -89,7 +89,9 @@ def _segmented(fit: Fit, points: _Points) -> tuple[Segmentation, bool]:
     """The series without its season, and whether it had one."""
     with threadpool_limits(1):  # on such small matrices, threads only wait for each other
         season = season_of(points.x, points.y)
-        found = segment(points.x, points.y - season, points.variances, fit.outcome.has_spikes)
+        found = segment(
+            points.x, points.y - season, points.variances, fit.outcome.residuals.is_continuous
+        )
     return found, bool(season.any())
 
 
@@ -134,11 +136,11 @@ def _points(
         posterior.standard(fit.observations[rows]),
         posterior.thinned(_NOISE_DRAWS),
     )
-    y = fit.outcome.seen(data, posterior.focus)
+    y = fit.outcome.scoring.observed(data, posterior.focus)
     if len(fit.encoder.columns) > 1 or axis.cycles:
         y -= others(data.inputs, x)
     variances = np.mean(pilot.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2
-    variances = np.broadcast_to(variances / fit.outcome.cases(data), len(rows))
+    variances = np.broadcast_to(variances / fit.outcome.weights.cases(data), len(rows))
     variances = np.maximum(variances, np.median(variances) / _NOISE_RANGE + np.finfo(float).tiny)
     # The rows of a run are weighted by what is known of them, not by a fitted variance.
     weights = data.weights * data.exposures

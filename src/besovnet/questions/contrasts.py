@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,13 +42,7 @@ def contrast(
     """The table that the estimator's method of this name describes."""
     on_link = response.is_link(scale)
     _check_options(by, per_row, ratio and on_link, bins, versus)
-    if on_link:
-        outcome = fit.outcome.for_ratios()
-        asked = replace(
-            fit, outcome=outcome, posterior=replace(fit.posterior, settings=outcome.settings)
-        )
-    else:
-        asked = fit
+    asked = response.for_ratios(fit) if on_link else fit
     axis = Axis.of(fit, column)
     settings, (rows, table) = _settings(axis, a, b), _rows(asked, X)
     labels, groups = pd.Index(["all"], name="rows"), np.zeros(len(rows), int)
@@ -83,11 +76,11 @@ def contrast(
             )
 
     def values(part: slice, means: np.ndarray, shift: _Shift) -> np.ndarray:
-        moved = asked.outcome.shifted(means, shift.at(part)) if residuals else means
-        return asked.outcome.effect_link(moved) if on_link else moved
+        moved = asked.outcome.link.shifted(means, shift.at(part)) if residuals else means
+        return asked.outcome.link.of_effects(moved) if on_link else moved
 
     def summary(means: np.ndarray) -> pd.DataFrame:
-        units = 1.0 if on_link and fit.outcome.ratio_name else fit.posterior.scale
+        units = 1.0 if on_link and fit.outcome.link.ratio_name else fit.posterior.scale
         draws = _ratios(fit, means, level) if ratio else units * (means[1] - means[0])
         if versus is not None:
             first = draws[:, [position(labels, versus)]]

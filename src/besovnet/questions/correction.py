@@ -24,7 +24,7 @@ from scipy import stats
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import StandardRows
-from besovnet.outcomes.base import TINY
+from besovnet.outcomes.parts.links import TINY
 from besovnet.posterior.subsets import blocks
 from besovnet.questions.overlap import Comparison
 
@@ -50,7 +50,7 @@ class Residuals:
         """(draws, rows), as the outcome's `overall` gives them."""
         posterior, outcome, found = self.fit.posterior.as_fitted, self.fit.outcome, self.comparison
         means = posterior.expectations(
-            self.data, lambda each: outcome.overall(each, posterior.focus)
+            self.data, lambda each: outcome.scoring.overall(each, posterior.focus)
         )
         if not found.by_cluster:
             return means
@@ -59,12 +59,12 @@ class Residuals:
         level = (
             sum(rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings) / 2
         )
-        return outcome.tilted(means, found.prognosis - level)[0]
+        return outcome.link.expected(means, found.prognosis - level)[0]
 
     @cached_property
     def y(self) -> np.ndarray:
-        return self.fit.outcome.overall(
-            self.fit.outcome.targets(self.data), self.fit.posterior.focus
+        return self.fit.outcome.scoring.overall(
+            self.fit.outcome.scoring.targets(self.data), self.fit.posterior.focus
         )
 
     @cached_property
@@ -82,7 +82,7 @@ class Residuals:
     def weights(self) -> np.ndarray:
         """What a residual is multiplied by, for the score of a shift."""
         outcome, data = self.fit.outcome, self.data
-        return outcome.cases(data) * outcome.efficiency(
+        return outcome.weights.cases(data) * outcome.link.score_weights(
             self.means.mean(axis=0), self.variances, data
         )
 
@@ -93,22 +93,22 @@ class Residuals:
         """
         outcome, weights, (draws, count) = self.fit.outcome, self.weights, self.means.shape
         centre = self.means.mean(axis=0)
-        unit = outcome.shift_unit(self.variances)
+        unit = outcome.link.large_shift(self.variances)
         prior, found = np.diag(1 / (unit * sds) ** 2), np.zeros((draws, design.shape[1]))
         for _ in range(_NEWTON_STEPS):
-            moved, slopes = outcome.tilted(centre, design @ found.mean(axis=0))
+            moved, slopes = outcome.link.expected(centre, design @ found.mean(axis=0))
             information = weights * slopes
             inverse = np.linalg.inv(design.T * information @ design + prior)
             scores = -found @ prior
             for part in blocks(count, draws):
-                means = outcome.tilted(self.means[:, part], found @ design[part].T)[0]
+                means = outcome.link.expected(self.means[:, part], found @ design[part].T)[0]
                 scores += weights[part] * (self.y[part] - means) @ design[part]
             step = scores @ inverse
             # Far from the answer, a step on a curved link can overshoot.
             found += step / max(
-                1.0, np.abs(design @ step.mean(axis=0)).max() / (2 * outcome.shift_sd)
+                1.0, np.abs(design @ step.mean(axis=0)).max() / (2 * outcome.link.shift_sd)
             )
-        moved = outcome.tilted(centre, design @ found.mean(axis=0))[0]
+        moved = outcome.link.expected(centre, design @ found.mean(axis=0))[0]
         leverage = information * np.sum(design @ inverse * design, axis=1)
         roots, freedom = self._score_noise(design, moved, leverage, design @ inverse @ aims)
         covariance = inverse @ (roots.T @ roots + prior) @ inverse
@@ -122,7 +122,7 @@ class Residuals:
         A cluster counts once, and a line of many cases as often as it has cases.
         """
         outcome, data, errors = self.fit.outcome, self.data, self.y - moved
-        cases, spread = outcome.cases(data), self.means.var(axis=0)
+        cases, spread = outcome.weights.cases(data), self.means.var(axis=0)
         if self.fit.grouped:
             units = numbered([data.cluster_ids])
             kept = 1 - np.minimum(np.bincount(units, leverage), _MOST_LEVERAGE)
@@ -132,9 +132,9 @@ class Residuals:
             )
             freedom = shares.sum(axis=1) ** 2 / (np.sum(shares**2, axis=1) + TINY)
             return (sums / np.sqrt(kept)).T, freedom - 2
-        if outcome.has_known_variance:
+        if outcome.residuals.has_known_variance:
             before, after = (
-                outcome.tilted(each, np.zeros(1))[1] for each in (self.means.mean(0), moved)
+                outcome.link.expected(each, np.zeros(1))[1] for each in (self.means.mean(0), moved)
             )
             squares = self.variances * (np.abs(after) + TINY) / (np.abs(before) + TINY)
             freedom = np.full(influence.shape[1], np.inf)

@@ -77,9 +77,9 @@ def dependence_curves(
     if few < len(rows):  # A few rows, from low predictions to high ones, give the curve's shape.
         rows = rows.spread_along(at_middle.mean(axis=0), few)
     curves = rows.averages(group, settings)
-    return rows.outcome.shifted(curves, (link(height) - link(curves[:, middle]))[:, None]), len(
-        rows
-    )
+    return rows.outcome.link.shifted(
+        curves, (link(height) - link(curves[:, middle]))[:, None]
+    ), len(rows)
 
 
 def local_curves(rows: Evaluator, axis: Axis, values: np.ndarray) -> tuple[np.ndarray, int]:

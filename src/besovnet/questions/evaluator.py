@@ -31,7 +31,9 @@ class Evaluator:
     def of(cls, fit: Fit, draws: float = np.inf) -> Evaluator:
         """Over the training rows, with at most so many draws."""
         rows = fit.observations
-        return cls(fit.posterior.thinned(draws), fit.outcome, rows.inputs, fit.outcome.counts(rows))
+        return cls(
+            fit.posterior.thinned(draws), fit.outcome, rows.inputs, fit.outcome.weights.counts(rows)
+        )
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -13,9 +13,9 @@ import pandas as pd
 
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
-from besovnet.likelihoods.hazards import HazardSettings
 from besovnet.likelihoods.timeline import Timeline
-from besovnet.outcomes.linked import Linked
+from besovnet.outcomes.numbers import on_link_scale
+from besovnet.outcomes.survival.outcome import Survival
 from besovnet.posterior.predictive import draw_quantiles
 from besovnet.tables.wording import find_name, listing, quote
 from besovnet.validation import one_of
@@ -36,25 +36,33 @@ def at_time(fit: Fit, time: Any) -> Fit:
     """The same fit, with the survival at `time`, if one is given, as its mean response."""
     if time is None:
         return fit
-    settings = fit.outcome.at_time(0.0).settings
-    if np.ndim(time) or not isinstance(settings, HazardSettings):
+    if not isinstance(fit.outcome, Survival):
+        raise InputError("A time is for a survival model, and this is none. Leave it out.")
+    if np.ndim(time):
         raise InputError("A question is about one time. For several, ask it once for each.")
-    outcome = fit.outcome.at_time(float(checked_times(settings.timeline, time)[0]))
-    return replace(
-        fit, outcome=outcome, posterior=replace(fit.posterior, settings=outcome.settings)
-    )
+    return _under(fit, fit.outcome.about(time=float(checked_times(fit.outcome.timeline, time)[0])))
+
+
+def for_ratios(fit: Fit) -> Fit:
+    """The fit whose mean has a link. A restricted mean gives way to the survival at its horizon."""
+    if isinstance(outcome := fit.outcome, Survival) and outcome.timeline.time is None:
+        return _under(fit, outcome.about(time=outcome.timeline.horizon))
+    return fit
 
 
 def on_scale(fit: Fit, scale: Any) -> Fit:
     """The same fit, with the link of its mean response as that response if `scale` is "link"."""
-    if not is_link(scale) or not fit.outcome.ratio_name:
+    if not is_link(scale) or not fit.outcome.link.ratio_name:
         return fit
-    outcome, posterior = fit.outcome.for_ratios(), fit.posterior
-    units: dict[str, Any] = {"center": math.log(posterior.scale), "scale": 1.0}
-    posterior = replace(posterior, settings=outcome.settings, link=outcome.effect_link, **units)
-    return replace(
-        fit, posterior=posterior, outcome=Linked(outcome.family, outcome.labels, inner=outcome)
-    )
+    fit = for_ratios(fit)
+    link, center = fit.outcome.link.of_effects, math.log(fit.posterior.scale)
+    posterior = replace(fit.posterior, link=link, center=center, scale=1.0)
+    return replace(fit, posterior=posterior, outcome=on_link_scale(fit.outcome))
+
+
+def _under(fit: Fit, outcome: Survival) -> Fit:
+    posterior = replace(fit.posterior, settings=outcome.settings)
+    return replace(fit, outcome=outcome, posterior=posterior)
 
 
 def is_link(scale: Any) -> bool:
@@ -91,7 +99,7 @@ def for_each_class(fit: Fit, label: Any, answer: Callable[[Fit], pd.DataFrame]) 
 
 def response_name(fit: Fit) -> str:
     """What the mean response is, for a title or an axis."""
-    name = fit.outcome.response_name(fit.target, fit.posterior.focus)
+    name = fit.outcome.wording.mean_name(fit.target, fit.posterior.focus)
     return name if fit.observations.exposure is None else f"{name} per unit of exposure"
 
 

@@ -52,7 +52,7 @@ class Walks(NamedTuple):
 def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     """The table that the estimator's method of this name describes, for encoded rows."""
     rows, columns = Observations.at(rows), len(fit.encoder.columns)
-    counts = fit.outcome.counts(fit.observations)
+    counts = fit.outcome.weights.counts(fit.observations)
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
     # A wide part's values are held for all draws at once, so the rows go in large blocks.
     parts = blocks(max(len(rows), 1), len(fit.draws) * len(fit.draws.outputs) * columns // 16 + 1)
@@ -114,7 +114,7 @@ def _beside_walks(
     at_starts = np.zeros((*shape[:2], 1 + shape[2], *walks.starts.shape[1:]))
     for each in new:
         offsets[:, :, column_of_input[each.group[0]], each.rows] = each.offsets[:, : len(outputs)]
-    background = known.inputs[shuffled_rows(fit.outcome.counts(known), _BACKGROUND_ROWS)]
+    background = known.inputs[shuffled_rows(fit.outcome.weights.counts(known), _BACKGROUND_ROWS)]
     for output, networks in enumerate(outputs):
         for group in networks.wide_groups:
             key = "wide", group.kernel.key, output, len(posterior.draws)

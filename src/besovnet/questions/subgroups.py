@@ -58,7 +58,7 @@ def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
         raise refusal("bins", f"a number from 2 to {_MOST_BINS}, or a list of cuts", bins)
     order = np.flatnonzero(~pd.isna(axis.training))
     order = order[np.argsort(axis.training[order], kind="stable")]
-    cases = np.cumsum(fit.outcome.counts(fit.observations)[order])
+    cases = np.cumsum(fit.outcome.weights.counts(fit.observations)[order])
     places = np.searchsorted(cases, cases[-1] * np.arange(1, int(bins)) / int(bins), "right")
     return np.unique(axis.training[order[places]])
 

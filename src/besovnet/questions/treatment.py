@@ -75,7 +75,7 @@ def _pairs(fit: Fit) -> list[tuple[Any, Any]]:
 
 def _arm(fit: Fit, a: Any, b: Any) -> Arm:
     axis, ratio = Axis.of(fit, fit.treatment), None
-    if fit.outcome.ratio_name:
+    if fit.outcome.link.ratio_name:
         ratio = response.as_ratios(quiet_contrast(fit, axis.name, a, b, scale="link")).iloc[0]
     found, doubt = comparison_of(fit, axis, axis.encode(axis.checked([a, b])))
     overlap = ""

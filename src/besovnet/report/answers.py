@@ -197,7 +197,7 @@ def plot_changes(
         def draw(axes: Axes) -> None:
             _band(curve["value"], curve, (axis.name, response.response_name(fit)), None, axes)
             if len(fit.encoder.columns) == 1:
-                y = fit.outcome.seen(data, fit.posterior.focus)
+                y = fit.outcome.scoring.observed(data, fit.posterior.focus)
                 dots(axes, axis.training[rows[~fit.set_aside[rows]]], y)
             for change in table.to_dict("records"):
                 is_jump, chance = change["kind"] == "jump", min(change["probability"], 0.999)

@@ -41,7 +41,7 @@ _MOST_RUNS, _ROWS_A_RUN = 8, 30
 
 def coverage_panels(fit: Fit) -> list[Panel]:
     found = diagnosis(fit)
-    first = _coverage(found, fit.outcome.coverage_remark)
+    first = _coverage(found, fit.outcome.wording.coverage_remark)
     return [first] if found.method == "psis" else [first, _coverage_by_prediction(found)]
 
 
@@ -119,10 +119,10 @@ def _pareto(found: Diagnosis, draws: int) -> Panel:
 def _pattern(fit: Fit, found: Diagnosis) -> Panel:
     """Where the spread is meant to differ from row to row, each residual is put on one scale."""
     rows, curve, word = found.rows, curve_of(fit), unseen_word(found)
-    residuals = fit.outcome.residuals((rows["y"] - rows["prediction"]).to_numpy(), fit.data)
+    residuals = (rows["y"] - rows["prediction"]).to_numpy()
     y_name = "Observed − predicted"
     caption = "A bend is something that the fit missed. A funnel is noise that varies."
-    if residuals is None:
+    if not fit.outcome.wording.plots_raw_residuals or fit.data.weight is not None:
         residuals, y_name = (
             normal_residuals(rows["cdf"].to_numpy()),
             "Residual, on the normal scale",
@@ -201,7 +201,7 @@ def chain_panels(fit: Fit) -> list[Panel]:
             "on how far apart their fits are.",
             histogram,
         ),
-        *[trace("noise_sd", "Noise sd", overlap)] * ("noise_sd" in fit.outcome.traces),
+        *[trace("noise_sd", "Noise sd", overlap)] * ("noise_sd" in fit.outcome.scoring.traces),
         trace("log_likelihood", "Log-likelihood", overlap),
     ]
 
@@ -215,7 +215,7 @@ def _chain_fits(fit: Fit) -> Panel:
     rows = fit.data[some_rows(len(fit.data), 300)] if curve is None else curve.inputs
     fits = posterior.function(rows).reshape(fit.draws.chains, -1, len(rows)).mean(axis=1)
     pooled, noise = fits.mean(axis=0), np.median(posterior.noise_sd(rows), axis=0)
-    noise = np.maximum(noise, fit.outcome.least_noise)
+    noise = np.maximum(noise, fit.outcome.residuals.least_sd)
     across, gaps = scale_of_y(fit, pooled), (fits - pooled) / noise
 
     def draw(axes: Axes) -> None:

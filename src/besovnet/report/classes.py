@@ -12,7 +12,7 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
-from besovnet.outcomes.class_scores import calibration
+from besovnet.outcomes.classes.scoring import calibration
 from besovnet.questions.response import response_name
 from besovnet.report.columns import leading_columns
 from besovnet.report.panel import (

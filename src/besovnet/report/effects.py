@@ -141,7 +141,7 @@ def effect_panels(fit: Fit, found: Sequence[Effect], y_name: str = "") -> list[P
     ]
     low, high = min(map(np.min, reached)), max(map(np.max, reached))
     margin = max(0.06 * (high - low), 1e-9 * abs(high), 1e-300)
-    margin = max(margin, fit.outcome.slight * fit.posterior.scale)
+    margin = max(margin, fit.outcome.wording.slight * fit.posterior.scale)
     limits = low - margin, high + margin
     return [_panel(fit, effect, limits, y_name or mean_name(fit)) for effect in found]
 
@@ -220,7 +220,7 @@ def _panel(fit: Fit, effect: Effect, limits: tuple[float, float], y_name: str) -
         (_categories if sideways else _trend)(axes, effect, y_name)
         (axes.set_xlim if sideways else axes.set_ylim)(*limits)
         axes.grid(axis="x" if sideways else "y", color=RULE)
-        if fit.outcome.is_share:
+        if fit.outcome.wording.is_percentage:
             in_percent(axes.xaxis if sideways else axes.yaxis)
         if several:
             legend(axes, ncols=2 if max(map(len, effect.curves)) > 12 else 3)

@@ -134,19 +134,19 @@ def strongest_interaction(view: Fit) -> Interaction:
     size, lower, upper = (_amount(view, best[key]) for key in ("strength", "lower", "upper"))
     both = f"{plain(pair[0])} with {plain(pair[1])}"
     moves = (
-        f"In a typical row it moves {plain(name)} by {size}{view.outcome.difference_unit} "
+        f"In a typical row it moves {plain(name)} by {size}{view.outcome.wording.difference_unit} "
         f"(95% interval {lower} to {upper}) beyond what the two do apart."
     )
     if not len(clear):
         if best["is_clear"]:
-            text = f"beyond what a constant {view.outcome.ratio_name} implies"
+            text = f"beyond what a constant {view.outcome.link.ratio_name} implies"
             return Interaction(f"No two columns clearly interact, {text}.", [])
         candidate = f" The strongest candidate is {both}. {moves}" * bool(best["strength"] > slight)
         return Interaction(f"No two columns clearly interact.{candidate}", [])
     text = f"The strongest clear interaction is of {both}. {moves}"
     (panel,) = effect_panels(view, [joint_effect(view, pair)], name)
     caption = "Without an interaction, the gaps between the colours would be the same throughout."
-    caption += view.outcome.interaction_remark
+    caption += view.outcome.wording.interaction_remark
     return Interaction(text, [panel._replace(caption=caption)])
 
 
@@ -199,7 +199,9 @@ def explained_rows(fit: Fit) -> list[Explained]:
     rows = np.flatnonzero(~fit.set_aside)[some_rows(len(fit.data), _ROWS)]
     inputs, chosen = fit.observations.inputs[rows], []
     if has_several_means(fit):
-        labels = np.array([plain(str(y)) for y in fit.outcome.decoded(fit.observations.y[rows])])
+        labels = np.array(
+            [plain(str(y)) for y in fit.outcome.reader.original(fit.observations[rows])]
+        )
         views = [(label, view) for label, view in class_views(fit).items() if label in labels]
         for label, view in views[: len(_EXPLAINED)]:
             own = np.flatnonzero(labels == label)
@@ -240,12 +242,14 @@ def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
 
 
 def _observed(fit: Fit, row: int) -> str:
-    return _minus(fit.outcome.observed(fit.observations[row : row + 1], fit.posterior.scale))
+    return _minus(
+        fit.outcome.wording.observation(fit.observations[row : row + 1], fit.posterior.scale)
+    )
 
 
 def _amount(fit: Fit, value: float) -> str:
     """A difference in the mean response."""
-    return _minus(fit.outcome.difference(value))
+    return _minus(fit.outcome.wording.difference(value))
 
 
 def _minus(text: str) -> str:
@@ -253,7 +257,7 @@ def _minus(text: str) -> str:
 
 
 def _signed(fit: Fit, value: float) -> str:
-    return "+" * bool(value > 0) + _amount(fit, value) + fit.outcome.difference_unit
+    return "+" * bool(value > 0) + _amount(fit, value) + fit.outcome.wording.difference_unit
 
 
 def _interval(fit: Fit, lower: float, upper: float) -> str:
@@ -261,4 +265,4 @@ def _interval(fit: Fit, lower: float, upper: float) -> str:
 
 
 def _level(fit: Fit, value: float) -> str:
-    return _minus(fit.outcome.level(value, fit.posterior.scale))
+    return _minus(fit.outcome.wording.level(value, fit.posterior.scale))

@@ -100,7 +100,7 @@ def prediction_panels(fit: Fit) -> list[Panel]:
 
 
 def scale_of_y(fit: Fit, values: np.ndarray) -> AxisScale:
-    floor = fit.outcome.ratio_floor
+    floor = fit.outcome.wording.log_axis_floor
     return AxisScale.of(values, floor is not None, reach=1.0, unit=floor or 0.0)
 
 
@@ -119,9 +119,11 @@ def values_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
 
     caption = "The darker band is the uncertainty about the mean at each point."
     if predictive is None:
-        caption = f"Each point is a row's y over its {fit.outcome.size}. The band is for the mean."
+        caption = (
+            f"Each point is a row's y over its {fit.outcome.reader.size}. The band is for the mean."
+        )
     else:
-        is_precision = bool(np.any(fit.outcome.precisions(data) != 1))
+        is_precision = bool(np.any(fit.outcome.weights.precisions(data) != 1))
         row = "a new row" + " of average weight" * is_precision
         caption += f" The paler one adds the noise: it is where {row} should fall."
     return Panel("", caption, draw)

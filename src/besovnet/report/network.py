@@ -41,7 +41,7 @@ def network_panel(fit: Fit) -> Panel:
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     function = fit.posterior.standard_function(inputs)
     nearest = np.square(function - function.mean(axis=0)).sum(axis=1).argmin()
-    network = fit.draws.outputs[fit.outcome.drawn_network][int(nearest)]
+    network = fit.draws.outputs[fit.outcome.wording.drawn_network][int(nearest)]
     # A member whose slopes are in its wide part has no lane, and no other unit either.
     has_lane, has_wide = fit.specification.linear and network.width > 0, network.wide is not None
     units = sum(len(layer.biases) - 2 * has_lane for layer in network.layers[:-1])
@@ -51,7 +51,7 @@ def network_panel(fit: Fit) -> Panel:
     layers = main_paths(network, inputs, list(encoder.groups.values()), encoder.levels)
     heights = _heights(layers, lane) if layers else []
 
-    output = fit.outcome.output_name(fit.target)
+    output = fit.outcome.wording.output_name(fit.target)
 
     def draw(axes: Axes) -> None:
         axes.set_axis_off()
@@ -72,7 +72,7 @@ def network_panel(fit: Fit) -> Panel:
     if has_wide:
         caption += " The Gaussian process that is added to it is not drawn."
     if len(fit.draws.outputs) > 1:
-        caption += f" {fit.outcome.other_networks}"
+        caption += f" {fit.outcome.wording.other_networks}"
     if layers:
         if lane[1] in heights[1]:
             caption += " The squares carry its linear part."

@@ -7,6 +7,7 @@ import io
 import math
 import os
 import warnings
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -39,10 +40,16 @@ from besovnet.report.sections import (
 from besovnet.report.subject import has_several_means, unseen_word
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, listing
-from besovnet.wording import percent, plain, written
+from besovnet.wording import figure, percent, plain, written
 
 # Text stays text in the images, so the browser's fonts supply any script that Matplotlib's lack.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "besovnet", "svg.image_inline": True}
+_SCORES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "accuracy": ("Rows classified rightly", percent),
+    "auc": ("AUC", "{:.3f}".format),
+    "concordance": ("Concordance", "{:.3f}".format),
+    "brier": ("Brier score", "{:.4f}".format),
+}
 _TOPICS = {"skill": "Accuracy", "leave-one-out": "These checks"}  # the others go by their names
 _QUANTITIES = {"f": "f (median of the rows)", "noise_sd": "Noise sd"}
 
@@ -100,7 +107,7 @@ def _render(fit: Fit) -> str:
     )
     environment.filters.update(percent=percent, plain=plain)
     return environment.get_template("page.html").render(
-        kind=fit.outcome.task,
+        kind=fit.outcome.reader.task,
         target=fit.target,
         response="probability" if has_several_means(fit) else response_name(fit),
         view_response=response_name(view),
@@ -131,10 +138,20 @@ def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     if fit.is_constant:
         return []
     outcome, share = fit.outcome, percent(min(found.explained or found.explained_within, 0.999))
-    explained = f"Share of {whole(fit)} explained", share, f"of {unseen_word(found)} rows"
     inner = f"and {percent(found.coverage[0.5])} inside the 50% interval"
-    inside = "Rows inside the 95% interval", percent(found.coverage[0.95]), inner
-    return outcome.tiles(found.scores, explained, inside)
+    tiles = {
+        "explained": (f"Share of {whole(fit)} explained", share, f"of {unseen_word(found)} rows"),
+        "coverage": ("Rows inside the 95% interval", percent(found.coverage[0.95]), inner),
+    }
+    loss, words = outcome.scoring.loss, outcome.wording
+
+    def beside_baselines(name: str) -> tuple[str, str, str]:
+        title, written = _SCORES.get(name, (loss.title[0].upper() + loss.title[1:], figure))
+        scores = found.scores.loc[loss.key if name == "loss" else name]
+        ours, linear, constant = ("unknown" if math.isnan(x) else written(x) for x in scores)
+        return title, ours, f"{linear} for {words.linear}, {constant} for {words.constant}"
+
+    return [tiles.get(name) or beside_baselines(name) for name in outcome.scoring.leading]
 
 
 def _image(panel: Panel) -> _Image:
@@ -153,7 +170,7 @@ def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     return [
         (_QUANTITIES.get(key, "Log-likelihood"), f"{rhat:.2f}", f"{found.ess[key]:,.0f}")
         for key, rhat in found.rhat.items()
-        if not math.isnan(rhat) and key in ("f", *fit.outcome.traces)
+        if not math.isnan(rhat) and key in ("f", *fit.outcome.scoring.traces)
     ]
 
 
@@ -161,7 +178,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     draws, specification, data = fit.draws, fit.specification, fit.observations
     architecture, likelihood = specification.architecture, fit.likelihood
     units = np.maximum(draws.networks.sizes[:, 1:-1] - 2 * specification.linear, 0).sum(axis=1)
-    weights = fit.outcome.weight_meaning
+    weights = fit.outcome.weights.meaning
     is_weighted = data.weight is not None and not (
         data.trials is not None and np.all(data.weight == data.trials)
     )

@@ -45,17 +45,17 @@ _FORMS = {
 
 
 def curve_panels(fit: Fit) -> list[Panel]:
-    return fitted.along_column(fit, _FORMS[fit.outcome.form].along)
+    return fitted.along_column(fit, _FORMS[fit.outcome.scoring.form].along)
 
 
 def accuracy_panels(fit: Fit, beside_curve: bool = False) -> list[Panel]:
-    plots = _FORMS[fit.outcome.form]
+    plots = _FORMS[fit.outcome.scoring.form]
     return [] if beside_curve and plots.curve_shows_accuracy else plots.accuracy(fit)
 
 
 def calibration_panels(fit: Fit) -> list[Panel]:
-    return _FORMS[fit.outcome.form].calibration(fit) + checks.pareto_panels(fit)
+    return _FORMS[fit.outcome.scoring.form].calibration(fit) + checks.pareto_panels(fit)
 
 
 def residual_panels(fit: Fit) -> list[Panel]:
-    return _FORMS[fit.outcome.form].residuals(fit)
+    return _FORMS[fit.outcome.scoring.form].residuals(fit)

@@ -13,7 +13,7 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.likelihoods.timeline import at_risk, kaplan_meier
-from besovnet.outcomes.times import Times
+from besovnet.outcomes.survival.outcome import Survival
 from besovnet.report.effects import draw_curves
 from besovnet.report.fit import Curve
 from besovnet.report.panel import (
@@ -38,7 +38,7 @@ def mean_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
 
 
 def curve_panels(fit: Fit) -> list[Panel]:
-    held, timeline = HeldOutRows(fit), cast(Times, fit.outcome).timeline
+    held, timeline = HeldOutRows(fit), cast(Survival, fit.outcome).timeline
     data, times = held.data, np.linspace(0, timeline.follow_up, _POINTS)
 
     def survival(distribution: Distribution, _: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ def curve_panels(fit: Fit) -> list[Panel]:
             [cast(SurvivalDistribution, distribution).survival(time) for time in times], axis=1
         )
 
-    curves, groups = held.pooled(survival), risk_groups(data, held.profiles["model"][0])
+    curves, groups = held.pooled(survival), risk_groups(held)
     names = _names(groups.max() + 1)
 
     def draw(axes: Axes) -> None:
@@ -75,8 +75,8 @@ def curve_panels(fit: Fit) -> list[Panel]:
 
 
 def event_panels(fit: Fit) -> list[Panel]:
-    held, timeline = HeldOutRows(fit), cast(Times, fit.outcome).timeline
-    groups, weights = risk_groups(held.data, held.profiles["model"][0]), held.data.weights
+    held, timeline = HeldOutRows(fit), cast(Survival, fit.outcome).timeline
+    groups, weights = risk_groups(held), held.data.weights
     members = (groups == np.arange(groups.max() + 1)[:, None]) * weights
     seen, expected = (np.cumsum(members @ each.T, axis=1) for each in (held.targets, held.means))
 

@@ -108,8 +108,10 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 def _with_clusters(fit: Fit) -> Fit:
     """Before format 3, pilots held out single lines, which cannot judge frequencies or copies."""
     data, columns = fit.observations, fit.encoder.groups.values()
-    data = with_clusters(data, fit.outcome.cases(data), columns)
-    if fit.outcome.repeats(data).mean() >= 2 or data.cluster_ids.max() + 1 < 0.95 * len(data):
+    data = with_clusters(data, fit.outcome.weights.cases(data), columns)
+    if fit.outcome.weights.repeats(data).mean() >= 2 or data.cluster_ids.max() + 1 < 0.95 * len(
+        data
+    ):
         fit = replace(
             fit, posterior=replace(fit.posterior, draws=replace(fit.draws, held_out=None))
         )
@@ -156,13 +158,13 @@ def _check(fit: Fit) -> None:
                 posterior.standard(fit.data[:1])
             )
             distribution.pointwise_log_density(posterior.standardise(fit.data.y[:1]))
-        if distribution.expectations.shape[1] != len(fit.outcome.targets(fit.data[:1])):
+        if distribution.expectations.shape[1] != len(fit.outcome.scoring.targets(fit.data[:1])):
             raise ValueError("the draws are for other classes")
 
 
 def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:
     (pilots, rows), shares = held_out.rows.shape, held_out.rows
-    sizes = len(fit.data), len(fit.outcome.lines(fit.data)[0])
+    sizes = len(fit.data), len(fit.outcome.weights.merged(fit.data)[0])
     return (
         pilots == held_out.draws.chains and rows in sizes and 0 <= shares.min() <= shares.max() <= 1
     )
@@ -171,4 +173,4 @@ def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:
 def _has_possible_rows(fit: Fit) -> bool:
     data = fit.observations
     sizes_are_positive = np.all(np.array([data.weights, data.exposures, data.sizes]) > 0)
-    return bool(sizes_are_positive and fit.outcome.allows(data.y))
+    return bool(sizes_are_positive and fit.outcome.reader.allows(data.y))

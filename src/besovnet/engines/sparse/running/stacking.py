@@ -30,7 +30,10 @@ def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
     each pilot leaves out an arc. Arcs overlap, which shows how far pilots differ on one row.
     """
     data, rng = task.data, np.random.default_rng([task.seed, 1])
-    repeats, units = outcome_of(task.specification.likelihood).repeats(data), data.cluster_ids
+    repeats, units = (
+        outcome_of(task.specification.likelihood).weights.repeats(data),
+        data.cluster_ids,
+    )
     y = data.y[np.unique(units, return_index=True)[1]]
     count, split = len(y), np.round(repeats) > 1
     share = effort.held_out_share(count, count + np.sum(repeats[split] - 1))
@@ -72,7 +75,7 @@ class Standings:
         )
         self.densities = np.clip(found.densities, 1e-30, pilots.likelihood.highest_density)
         units, rng = found.data.cluster_ids, np.random.default_rng([task.seed, 2])
-        cases = np.bincount(units, outcome.repeats(found.data)) / np.bincount(units)
+        cases = np.bincount(units, outcome.weights.repeats(found.data)) / np.bincount(units)
         factors = (rng.gamma(cases, size=(_BOOTSTRAPS, len(cases))) / cases)[:, units]
         weights = found.data.weights * factors
         self.weights, self.cases = weights / weights.sum(axis=1, keepdims=True), cases.sum()

@@ -3,22 +3,85 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.model.observations import AnyRows
+from besovnet.outcomes.classes.reader import positions
+from besovnet.outcomes.parts.links import LEAST_PROBABILITY
+from besovnet.outcomes.parts.losses import Deviance
+from besovnet.outcomes.parts.scoring import Fold, Scoring
+from besovnet.wording import percent
 
 _BINS, _CASES_A_BIN = 10, 25
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 class ClassScores(NamedTuple):
-    """Of a classifier, over the held-out rows."""
+    """A classifier's scores over the held-out rows."""
 
     log_loss: float
     auc: float  # of each class against the rest, averaged
     accuracy: float
     calibration_error: float  # the mean gap between predicted and observed shares, in bins
+
+
+def _log_loss(targets: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    return -targets * np.log(np.maximum(chances, LEAST_PROBABILITY))
+
+
+LOG_LOSS = Deviance(_log_loss, "log_loss", "log loss")
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScoring(Scoring):
+    """Each class has a target, which is 1 in its own rows, and whose mean is its probability."""
+
+    labels: np.ndarray
+
+    form, leading = "classes", ("accuracy", "auc", "loss")
+    traces, has_group_levels = ("log_likelihood",), True
+
+    def targets(self, data: AnyRows) -> np.ndarray:
+        return 1.0 * (data.y == np.arange(len(self.labels))[:, None])
+
+    def overall(self, values: np.ndarray, focus: int = -1) -> np.ndarray:
+        return values[..., focus, :]
+
+    def observed(self, data: AnyRows, focus: int) -> np.ndarray:
+        return self.targets(data)[focus]
+
+    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+        """The probability of the row's own class, which does not depend on the classes' order."""
+        return np.exp(log_likelihood)
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
+        chances = np.zeros((len(self.labels), len(y)))
+        chances[positions(self.labels, fold.labels)] = average(distribution.expectations)
+        return chances
+
+    def scores(
+        self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
+    ) -> dict[str, float]:
+        return class_scores(self.targets(data), figures, weights, cells)
+
+    def record(self, scores: Mapping[str, float]) -> ClassScores:
+        return ClassScores(*(scores[name] for name in ClassScores._fields))
+
+    def sentence(self, scores: pd.DataFrame) -> str:
+        accuracy, _, commonest = map(percent, scores.loc["accuracy"])
+        return (
+            f" Its AUC is {scores['model']['auc']:.3f}, and it gets {accuracy} of rows right, "
+            f"where the commonest class gets {commonest}."
+        )
 
 
 def class_scores(
@@ -47,7 +110,7 @@ def class_scores(
 
 
 def _lead(truth: np.ndarray, chance: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> float:
-    """Of a cell's pairs that differ in class: those in the right order, less the wrong."""
+    """The weight of concordant pairs less that of discordant ones, counted within cells."""
     ranks = np.unique(chance, return_inverse=True)[1]
     keys, tie = np.unique(cells * len(ranks) + ranks, return_inverse=True)
     ones, zeros = (np.bincount(tie, weights * each) for each in (truth, 1 - truth))

@@ -1,0 +1,1 @@
+"""One of several classes, which may have an order."""

@@ -1,0 +1,1 @@
+"""The parts that outcomes share, one kind to a file."""

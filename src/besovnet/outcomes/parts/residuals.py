@@ -1,0 +1,103 @@
+"""How y varies about its mean, as far as the checks of a fit need to know."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from besovnet.outcomes.parts.links import TINY
+
+
+class Residuals(ABC):
+    is_continuous: bool  # No value has a probability of its own, so ranks have no ties.
+    has_known_variance: bool  # The likelihood's variance can be trusted over the residuals'.
+    least_sd = TINY  # Gaps between chains are measured by the noise's sd, or by this if larger.
+
+    @abstractmethod
+    def stabilised(self, means: np.ndarray) -> np.ndarray:
+        """Means on the scale where the noise is about equally large everywhere."""
+
+    @abstractmethod
+    def relative_sd(self, means: np.ndarray) -> np.ndarray | float:
+        """How the errors of a constant differ in size between rows with these means."""
+
+    @abstractmethod
+    def point_mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+        """The probability of exactly the observed value."""
+
+    def scaled(self, errors: np.ndarray, sds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The errors divided by their expected sizes, and those sizes.
+
+        None counts for more than 4 sds, or a few rows would decide every comparison.
+        """
+        sizes = np.sqrt(sds**2 + np.median(sds**2))
+        limit = 4 * np.sqrt(np.mean((errors / sizes) ** 2))
+        return np.clip(errors / sizes, -limit, limit), sizes
+
+    def in_noise_sds(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        """Means on a scale where one case's noise has an sd of 1."""
+        return means / np.maximum(sds, 1e-100)
+
+
+class Continuous(Residuals):
+    """The noise is added to the mean."""
+
+    is_continuous, has_known_variance = True, False
+
+    def stabilised(self, means: np.ndarray) -> np.ndarray:
+        return means
+
+    def stabilised_sd(self, sds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each row's noise on the `stabilised` scale, up to a common factor."""
+        return sds
+
+    def relative_sd(self, means: np.ndarray) -> float:
+        return 1.0
+
+    def point_mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+        return np.zeros(len(log_density))
+
+
+class Multiplicative(Continuous):
+    """The noise multiplies the mean, so on the log scale only a row's weight sets its size."""
+
+    def stabilised(self, means: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(means, TINY))
+
+    def stabilised_sd(self, sds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return 1 / np.sqrt(weights)
+
+
+@dataclass
+class Discrete(Residuals):
+    """Some or all values have a probability of their own, and the variance grows with the mean."""
+
+    has_known_variance: bool
+    atoms: tuple[float, ...] | None = None  # the values that have one, or None if all do
+    is_continuous = False
+
+    def stabilised(self, means: np.ndarray) -> np.ndarray:
+        return np.sqrt(means)
+
+    def relative_sd(self, means: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(means, TINY))
+
+    def point_mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+        is_atom = self.atoms is None or np.isin(y, self.atoms)
+        return np.exp(np.where(is_atom, log_density, -np.inf))
+
+
+class Indicators(Discrete):
+    """The targets are 0 or 1, so errors are bounded, and a near certainty has almost no noise."""
+
+    def __init__(self, least_sd: float) -> None:
+        super().__init__(has_known_variance=True)
+        self.least_sd = least_sd
+
+    def scaled(self, errors: np.ndarray, sds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return errors, np.ones(len(sds))
+
+    def in_noise_sds(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        return 2 * np.sqrt(means)

@@ -1,0 +1,153 @@
+"""How predictions of left-out rows are set against y, for held-out chains and for `evaluate`.
+
+y becomes targets, (responses, rows), whose means a model predicts. A number is one response.
+Classes have an indicator for each class, and times have one for each period. A model's figures,
+(figures, rows), are those means, followed by anything else that its scores need.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.model.observations import AnyRows
+from besovnet.outcomes.parts.losses import Loss
+from besovnet.outcomes.parts.residuals import Residuals
+from besovnet.outcomes.parts.weights import Weights
+
+
+class Scores(NamedTuple):
+    """Averages over the held-out rows. RMSE, CRPS and the width are in y's units."""
+
+    rmse: float
+    log_score: float  # the mean log predictive density: higher is better
+    crps: float
+    coverage: float  # the share of y within the predictive interval
+    interval_width: float
+
+
+class Fold(NamedTuple):
+    """How one fold's fit differs from the whole table, and the level of intervals to check."""
+
+    center: float
+    scale: float
+    labels: np.ndarray  # the classes that its training rows had
+    level: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring(ABC):
+    loss: Loss
+
+    form: ClassVar[str]  # The report has a set of plots for each form.
+    leading: ClassVar[tuple[str, ...]]  # the three scores that the report shows first
+    traces: ClassVar[tuple[str, ...]]  # the chains' traces that are worth showing
+    has_group_levels: ClassVar[bool]  # A group's mean target estimates the group's own level.
+
+    @abstractmethod
+    def targets(self, data: AnyRows) -> np.ndarray: ...
+
+    @abstractmethod
+    def overall(self, values: np.ndarray, focus: int = -1) -> np.ndarray:
+        """One figure for each row, from targets or means. `focus` is the class asked about."""
+
+    @abstractmethod
+    def observed(self, data: AnyRows, focus: int) -> np.ndarray:
+        """One value for each row, whose mean is the mean response that questions are about."""
+
+    @abstractmethod
+    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+        """The quantity that chains must agree on, (draws, rows)."""
+
+    @abstractmethod
+    def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
+        """The figures of a fold's model, in the units and classes of the whole table."""
+
+    @abstractmethod
+    def scores(
+        self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
+    ) -> dict[str, float]:
+        """The scores beside the loss. Rows with one number in `cells` ought to tie."""
+
+    @abstractmethod
+    def record(self, scores: Mapping[str, float]) -> Any:
+        """The scores as `evaluate` returns them."""
+
+    def figures(self, distribution: Distribution) -> np.ndarray:
+        """Each draw's figures, (draws, figures, rows), which may be averaged over the draws."""
+        return distribution.expectations
+
+    def strata(self, y: np.ndarray) -> np.ndarray | None:
+        """What each fold of a cross-validation must have its share of, if anything."""
+        return None
+
+    def sentence(self, scores: pd.DataFrame) -> str:
+        """What a verdict adds about the scores beside the loss."""
+        return ""
+
+
+@dataclass(frozen=True, eq=False)
+class NumberScoring(Scoring):
+    """y is its own target. A fold's figures also judge the whole predictive distribution."""
+
+    weights: Weights
+    residuals: Residuals
+
+    form, leading = "values", ("explained", "loss", "coverage")
+    traces, has_group_levels = ("noise_sd", "log_likelihood"), True
+
+    def targets(self, data: AnyRows) -> np.ndarray:
+        return data.y[None]
+
+    def overall(self, values: np.ndarray, focus: int = -1) -> np.ndarray:
+        return values[..., 0, :]
+
+    def observed(self, data: AnyRows, focus: int) -> np.ndarray:
+        return data.y / data.exposures
+
+    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+        return means[:, 0]
+
+    def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
+        """The mean, and then each row's part in the `Scores` that follow the RMSE."""
+        log_density, cdf = distribution.log_density(y), distribution.cdf(y)
+        below = cdf - self.residuals.point_mass(y, log_density)
+        lower, upper = (distribution.quantile((1 + sign * fold.level) / 2) for sign in (-1, 1))
+        return np.array(
+            [
+                fold.center + fold.scale * distribution.mean,
+                log_density - math.log(fold.scale),
+                fold.scale * distribution.crps(y),
+                coverage_of(np.array([below, cdf]), fold.level),
+                fold.scale * (upper - lower),
+            ]
+        )
+
+    def scores(
+        self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
+    ) -> dict[str, float]:
+        # A weight that is a precision is already part of the row's predictive distribution.
+        cases = weights / self.weights.precisions(data)
+        averages = (figures[1:] @ cases / cases.sum()).tolist()
+        return dict(zip(Scores._fields[1:], averages, strict=False))
+
+    def record(self, scores: Mapping[str, float]) -> Scores:
+        return Scores(*(scores[name] for name in Scores._fields))
+
+
+def coverage_of(cdf_limits: np.ndarray, level: float) -> np.ndarray:
+    """Whether each row is inside its central interval, from P(Y < y) and P(Y ≤ y).
+
+    A discrete y takes up a stretch of the cdf, and counts by the part of that which is inside.
+    This is the mean of the randomised probability integral transform, so it holds the level.
+    """
+    (lower, upper), low, high = cdf_limits, (1 - level) / 2, (1 + level) / 2
+    inside, width = np.clip(upper, low, high) - np.clip(lower, low, high), upper - lower
+    return np.divide(inside, width, out=1.0 * ((low <= upper) & (upper <= high)), where=width > 0)

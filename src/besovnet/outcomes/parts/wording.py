@@ -1,0 +1,65 @@
+"""How an outcome is named, written and drawn in summaries and reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from besovnet.model.observations import Observations
+from besovnet.wording import figure
+
+MULTIPLIES = " Effects that multiply, as on odds and rates, interact on this scale too."
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Wording:
+    """The remarks and suffixes are empty where there is nothing to add."""
+
+    constant: str  # the names of the two baselines
+    linear: str
+    remarks: tuple[str, ...]  # Their names are those in diagnostics/summary.py.
+    target_suffix: str = ""
+    output_suffix: str = ""
+    interaction_remark: str = ""
+    coverage_remark: str = ""
+    drawn_network: int = -1  # Of several networks, the report draws this one,
+    other_networks: str = ""  # and says this of the rest.
+    log_axis_floor: float | None = None  # An axis of y may be logarithmic above this value.
+    slight: float = 0.0  # A plot need not magnify a change of this many sds of y.
+    plots_raw_residuals: bool = False  # They have one spread, so they need no common scale.
+
+    is_percentage: ClassVar[bool] = False
+    difference_unit: ClassVar[str] = ""
+
+    def mean_name(self, target: str, focus: int) -> str:
+        """What the mean response is called, in a title or on an axis."""
+        return target
+
+    def output_name(self, target: str) -> str:
+        """What the drawn network gives."""
+        return target + self.output_suffix
+
+    def difference(self, value: float) -> str:
+        """A difference in the mean response, in `difference_unit`."""
+        return figure(value)
+
+    def level(self, value: float, scale: float) -> str:
+        """A value of the mean response. `scale` is that of y."""
+        return figure(value)
+
+    def observation(self, row: Observations, scale: float) -> str:
+        return self.level(float(row.y[0] / row.exposures[0]), scale)
+
+
+class Percentages(Wording):
+    is_percentage, difference_unit = True, " points"
+
+    def difference(self, value: float) -> str:
+        return in_points(value)
+
+    def level(self, value: float, scale: float) -> str:
+        return f"{in_points(value)}%"
+
+
+def in_points(value: float) -> str:
+    return f"{100 * value:.1f}" if abs(value) >= 0.001 else f"{100 * value:.1g}"

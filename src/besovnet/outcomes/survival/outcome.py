@@ -1,0 +1,207 @@
+"""The outcome of a survival model.
+
+Questions are about the survival at one time, or else about the restricted mean survival time.
+Held-out rows are judged by another mean: the chance of an event in each period.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from besovnet.errors import InputError, marked
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.likelihoods.hazards import Hazards, HazardSettings, ProportionalHazards
+from besovnet.likelihoods.timeline import Timeline
+from besovnet.model.observations import AnyRows, Observations, StandardRows
+from besovnet.model.specification import LikelihoodSettings
+from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.newton import linear_baseline
+from besovnet.outcomes.parts.links import LEAST_PROBABILITY, TINY, Link, Log
+from besovnet.outcomes.parts.readers import NO_WEIGHTS, Given, Reader
+from besovnet.outcomes.parts.residuals import Indicators
+from besovnet.outcomes.parts.weights import Frequencies
+from besovnet.outcomes.parts.wording import Wording, in_points
+from besovnet.outcomes.survival.scoring import Perplexity, SurvivalScoring
+from besovnet.wording import figure, written
+
+
+class _TimeReader(Reader):
+    task, needs, takes = "Survival", ("event",), ("entry",)
+
+    def values(self, given: Given) -> np.ndarray:
+        return given.numbers()
+
+    def allows(self, y: np.ndarray) -> bool:
+        return bool(np.all(y >= 0))
+
+    def completed(
+        self, data: Observations, given: Mapping[str, Given], rows: np.ndarray
+    ) -> Observations:
+        known = {name: given[name].numbers()[rows] for name in ("event", "entry") if name in given}
+        for name, values in (("y", data.y), ("entry", known.get("entry", np.zeros(0)))):
+            if len(bad := np.flatnonzero(values < 0)):
+                raise InputError(
+                    f"{given[name].title} is {values[bad[0]]:.10g} in "
+                    f"{given[name].place(rows[bad[0]])}. Times count from 0, and cannot be "
+                    "negative. Correct it, or drop the row."
+                )
+        data = replace(data, **known)
+        if data.entry is not None and len(bad := np.flatnonzero(data.entry >= data.y)):
+            raise InputError(
+                f"In {given['entry'].place(rows[bad[0]])} the entry is {data.entry[bad[0]]:.10g}, "
+                f"which is not before the exit at {data.y[bad[0]]:.10g}. Both count from the same "
+                "start. Correct them, or drop the row."
+            )
+        return data
+
+    def check(self, data: Observations) -> None:
+        if not data.events.any():
+            raise InputError(
+                "No row has an event, so there is nothing to learn the hazard from. "
+                + marked("Check which value marks the event, and give it as {event_value=}.")
+            )
+
+    def is_constant(self, data: AnyRows) -> bool:
+        return super().is_constant(data) and bool(data.events.all())
+
+    def arguments(self, data: Observations) -> tuple[Any, dict[str, Any]]:
+        return data.y, {"sample_weight": data.weight, "event": data.events > 0, "entry": data.entry}
+
+
+class _Subjects(Frequencies):
+    def counts(self, data: AnyRows) -> np.ndarray:
+        """A row that starts where another of its group was censored is the same subject."""
+        if data.entry is None or data.cluster is None:
+            return data.weights
+        stops = pd.MultiIndex.from_arrays([data.cluster_ids, data.y])[data.events == 0]
+        return data.weights * ~pd.MultiIndex.from_arrays([data.cluster_ids, data.entry]).isin(stops)
+
+
+@dataclass
+class _LogLog(Link):
+    """Minus the log of the cumulative hazard, so that it rises with the survival."""
+
+    timeline: Timeline
+    ratio_name, shift_sd = "hazard ratio", Log.shift_sd
+
+    def __call__(self, means: np.ndarray) -> np.ndarray:
+        return -np.log(-np.log(np.clip(means / self._top, TINY, 1 - LEAST_PROBABILITY)))
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return self._top * np.exp(-np.exp(np.minimum(-values, 700)))
+
+    def slope(self, means: np.ndarray) -> np.ndarray:
+        return means * np.exp(-self(means))
+
+    def title(self, mean_name: str, target: str) -> str:
+        return f"log cumulative hazard at {target} {self.timeline.time:.6g}"
+
+    def spread(self, sd: float, scale: float) -> str:
+        return f"{sd:.2g} in the log of the hazard"
+
+    def of_effects(self, means: np.ndarray) -> np.ndarray:
+        return -self(means)
+
+    def expected(self, means: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These totals are events. A period's chance of one rises more slowly than its hazard."""
+        slower = float(np.mean(1 / special.exprel(np.diff(self.timeline.edges))))
+        moved = means * np.exp(-slower * np.clip(shift, -50, 50))
+        return moved, -slower * moved
+
+    def score_weights(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
+        """How long a row was followed depends on its event, so it must not weigh the row."""
+        return -np.ones(len(means))
+
+    @property
+    def _top(self) -> float:
+        """The mean response of a subject who never has the event."""
+        return self.timeline.horizon if self.timeline.time is None else 1.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SurvivalWording(Wording):
+    timeline: Timeline
+
+    def mean_name(self, target: str, focus: int) -> str:
+        if self.timeline.time is None:
+            return f"mean {target}, up to {self.timeline.horizon:.6g}"
+        return f"survival at {target} {self.timeline.time:.6g}"
+
+    def output_name(self, target: str) -> str:
+        return "log hazard"
+
+    def difference(self, value: float) -> str:
+        return figure(value) if self.timeline.time is None else in_points(value)
+
+    def observation(self, row: Observations, scale: float) -> str:
+        return f"{'event' if row.events[0] else 'censored'} at {written(float(row.y[0]))}"
+
+
+class Survival(Outcome):
+    name = "time"
+    families = (Hazards, ProportionalHazards)
+    checks = ("risk groups", "hazards")
+    reader = _TimeReader(
+        NO_WEIGHTS
+        | {
+            "exposure": marked(
+                "A time to an event takes no exposure. For late entry, give {entry=}."
+            )
+        }
+    )
+    weights = _Subjects()
+    residuals = Indicators(least_sd=0.01)
+
+    @property
+    def timeline(self) -> Timeline:
+        return cast(HazardSettings, self.settings).timeline
+
+    @property
+    def link(self) -> Link:
+        return _LogLog(self.timeline)
+
+    @property
+    def scoring(self) -> SurvivalScoring:
+        return SurvivalScoring(Perplexity(self.timeline.event_share), self.timeline)
+
+    @property
+    def wording(self) -> Wording:
+        return _SurvivalWording(
+            constant="Kaplan-Meier",
+            linear="a proportional linear model",
+            remarks=("events",),
+            interaction_remark=" Effects that multiply the hazard interact on this scale too.",
+            drawn_network=0,
+            other_networks="A second network lets effects change with time.",
+            timeline=self.timeline,
+        )
+
+    def outliers(self, data: Observations) -> np.ndarray:
+        return np.zeros(len(data), bool)
+
+    def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
+        likelihood = ProportionalHazards(self.settings)
+        return linear_baseline(likelihood, training, new, self.weights.repeats(training))
+
+    def settled(
+        self, settings: LikelihoodSettings, chosen: Mapping[str, Any]
+    ) -> LikelihoodSettings:
+        if (horizon := chosen.get("horizon")) is None:
+            return settings
+        outcome = self.under(settings)
+        if horizon > outcome.timeline.follow_up:
+            raise InputError(
+                f"The horizon is {horizon:.6g}, but nobody was followed past "
+                f"{outcome.timeline.follow_up:.6g}. Give a horizon of at most that."
+            )
+        return outcome.about(horizon=horizon).settings
+
+    def about(self, **times: Any) -> Self:
+        """The same outcome with another `horizon`, or with the survival at `time` as its mean."""
+        return self.under(HazardSettings(self.settings.kind, replace(self.timeline, **times)))

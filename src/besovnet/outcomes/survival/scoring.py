@@ -1,0 +1,203 @@
+"""The scores of predicted times, which allow for censoring and late entry."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from besovnet._compile import compiled, entry_point
+from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.hazards import SurvivalDistribution
+from besovnet.likelihoods.timeline import Timeline, kaplan_meier
+from besovnet.model.observations import AnyRows, StandardRows
+from besovnet.outcomes.parts.links import TINY
+from besovnet.outcomes.parts.losses import Loss
+from besovnet.outcomes.parts.scoring import Fold, Scoring
+
+_BRIER_TIMES = 12
+_BUMP = 1e-4  # the step in the log of a period's hazard, for a numerical derivative
+
+
+class SurvivalScores(NamedTuple):
+    concordance: float  # Harrell's C: higher is better
+    brier: float  # averaged over times up to the horizon: lower is better
+    log_score: float  # the mean log chance of what was seen of a subject
+
+
+@dataclass
+class Perplexity(Loss):
+    """The loss is the deviance for each event, and the headline is exp(deviance / 2)."""
+
+    event_share: float  # of the rows
+    key, title, whole = "perplexity", "perplexity", "the randomness"
+
+    def __call__(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        chances = np.maximum(np.where(targets > 0, means, 1 - means), 1e-6)
+        return -2 * np.log(chances).sum(axis=-2) / self.event_share
+
+    def headline(self, loss: float, scale: float) -> float:
+        return math.exp(min(loss / 2, 700))
+
+    def explained(self, loss: float, constant: float) -> float:
+        """The explained randomness of O'Quigley, Xu and Stare (2005)."""
+        return -math.expm1(loss - constant)
+
+    def best_constant(
+        self, mean: np.ndarray, constant: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        return np.minimum(constant * mean / np.maximum(constant @ weights, TINY)[:, None], 1)
+
+
+@dataclass(frozen=True, eq=False)
+class SurvivalScoring(Scoring):
+    """Each period has a target, which is 1 if the event fell in it.
+
+    Its mean is the chance of that for as long as the row was at risk in the period. After those
+    means, the figures have the row's risk, and then its survival at each time of the Brier score.
+    """
+
+    timeline: Timeline
+
+    form, leading = "times", ("concordance", "brier", "explained")
+    traces, has_group_levels = ("log_likelihood",), False
+
+    def targets(self, data: AnyRows) -> np.ndarray:
+        return 1.0 * self.timeline.periods(data)[1]
+
+    def overall(self, values: np.ndarray, focus: int = -1) -> np.ndarray:
+        return values.sum(axis=-2)
+
+    def observed(self, data: AnyRows, focus: int) -> np.ndarray:
+        """Pseudo-observations, by the infinitesimal jackknife."""
+        (spans, events), count = self.timeline.periods(data), len(self.timeline.ends)
+        flat, bumped = np.zeros((1 + count, 1)), 1 + _BUMP * np.eye(1 + count, count, -1)
+        average_row = StandardRows.at(flat[:1])
+        means = SurvivalDistribution(self.timeline, bumped, flat, flat, average_row).means[:, 0]
+        information = np.average(spans * np.exp(-spans), axis=1, weights=data.weights)
+        slopes = (means[1:] - means[0]) / _BUMP / np.maximum(information, TINY)
+        return means[0] + slopes * (information > 0) @ (events + np.expm1(-spans))
+
+    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+        return self.overall(means)
+
+    def figures(self, distribution: Distribution) -> np.ndarray:
+        return np.concatenate([distribution.expectations, self._curves(distribution)], axis=1)
+
+    def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
+        """Each fold has periods of its own, so all are judged on those of the whole table."""
+        assert isinstance(distribution, SurvivalDistribution)
+        data, ends, hazard_by = (
+            distribution.data,
+            np.array(self.timeline.ends),
+            distribution.hazard_by,
+        )
+        stops = np.where(data.events > 0, ends[self.targets(data).argmax(axis=0)], y)
+        edges = [0 * distribution.level, *(hazard_by(np.full(len(y), end)) for end in ends)]
+        first = edges[0] if data.entry is None else hazard_by(data.entry)
+        spent = np.diff(np.clip(edges, first, hazard_by(stops)), axis=0).swapaxes(0, 1)
+        return average(np.concatenate([-np.expm1(-spent), self._curves(distribution)], axis=1))
+
+    def scores(
+        self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
+    ) -> dict[str, float]:
+        data, is_constant = replace(data, weight=weights), cells is not None and not cells.any()
+        return {
+            "concordance": concordance(data, self.risks(figures) * (not is_constant)),
+            "brier": brier(data, self._times, figures[-_BRIER_TIMES:]),
+        }
+
+    def record(self, scores: Mapping[str, float]) -> SurvivalScores:
+        log_score = -math.log(scores["perplexity"]) * self.timeline.event_share
+        return SurvivalScores(scores["concordance"], scores["brier"], log_score)
+
+    def sentence(self, scores: pd.DataFrame) -> str:
+        (ours, linear, _), briers = scores.loc["concordance"], scores.loc["brier"]
+        return (
+            f" Its concordance is {ours:.3f}, against {linear:.3f} for the linear model. Its Brier "
+            f"score is {briers['model']:.4f}, against {briers['linear']:.4f}, and "
+            f"{briers['constant']:.4f} for Kaplan-Meier."
+        )
+
+    def risks(self, figures: np.ndarray) -> np.ndarray:
+        """The share of the time up to the horizon that each row is expected to lose."""
+        return figures[len(self.timeline.ends)]
+
+    def _curves(self, distribution: Distribution) -> np.ndarray:
+        """The risk, and the survival since entry at each time of the Brier score."""
+        assert isinstance(distribution, SurvivalDistribution)
+        curves = np.stack([distribution.survival(time) for time in self._times], axis=1)
+        risks = 1 - curves.mean(axis=1, keepdims=True)
+        if distribution.data.entry is not None:
+            entered = np.exp(-distribution.hazard_by(distribution.data.entry))[:, None]
+            curves = np.minimum(curves, entered) / np.maximum(entered, TINY)
+        return np.concatenate([risks, curves], axis=1)
+
+    @property
+    def _times(self) -> np.ndarray:
+        return self.timeline.horizon * (np.arange(_BRIER_TIMES) + 0.5) / _BRIER_TIMES
+
+
+def concordance(data: AnyRows, risks: np.ndarray) -> float:
+    """How often a row with an event has a higher risk than one that was then at risk and lived on.
+
+    A tie counts as half. It is NaN where no rows can be compared.
+    """
+    ranks, count = np.unique(risks, return_inverse=True)[1], len(data)
+    events = np.flatnonzero(data.events)
+    entries = np.arange(0 if data.entry is None else count)
+    # Going back in time: a row joins at its exit, is compared there, and leaves at its entry.
+    rows = np.concatenate([np.arange(count), events, entries])
+    times = np.concatenate([data.y, data.y[events], [] if data.entry is None else data.entry])
+    signs = np.repeat([1.0, 0.0, -1.0], [count, len(events), len(entries)])
+    turns = np.where(signs == 1, 2 * data.events[rows], signs + 1)
+    order = np.lexsort([turns, -times])
+    totals, rows = np.zeros(2), rows[order]
+    _compare(ranks[rows], signs[order], 1.0 * data.weights[rows], np.zeros(count + 1), totals)
+    return float(totals[0] / totals[1]) if totals[1] > 0 else np.nan
+
+
+def brier(data: AnyRows, times: np.ndarray, curves: np.ndarray) -> float:
+    """`curves` is (times, rows): each row's survival, given that it lived to its entry.
+
+    Rows are weighted by one over their chance of having stayed uncensored (Graf and others, 1999).
+    """
+    censored, times = data.events == 0, times[:, None]
+    entry = np.full(len(data), -np.inf) if data.entry is None else data.entry
+    is_alive = data.y > times
+    until = np.where(is_alive, times, np.nextafter(data.y, -np.inf))
+    ends = [kaplan_meier(data, censored, each) for each in (entry, until)]
+    weights = data.weights * (entry < times) * (is_alive | ~censored) * (ends[1] > 0)
+    weights = weights * ends[0] / np.where(ends[1] > 0, ends[1], 1)
+    totals, errors = weights.sum(axis=1), np.sum(weights * (is_alive - curves) ** 2, axis=1)
+    return float(np.mean(errors[totals > 0] / totals[totals > 0])) if totals.any() else np.nan
+
+
+@compiled
+def _below(tree: np.ndarray, rank: int) -> float:
+    total = 0.0
+    while rank > 0:
+        total += tree[rank]
+        rank &= rank - 1
+    return total
+
+
+@entry_point
+def _compare(
+    ranks: np.ndarray, signs: np.ndarray, weights: np.ndarray, tree: np.ndarray, totals: np.ndarray
+) -> None:
+    """Add up the concordant pairs and all pairs, with a Fenwick tree of the weights at risk."""
+    for step in range(len(ranks)):
+        rank, weight = ranks[step], weights[step]
+        if signs[step] == 0:
+            totals[0] += weight * (_below(tree, rank) + _below(tree, rank + 1)) / 2
+            totals[1] += weight * _below(tree, len(tree) - 1)
+            continue
+        rank += 1
+        while rank < len(tree):
+            tree[rank] += signs[step] * weight
+            rank += rank & -rank
