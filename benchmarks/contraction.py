@@ -55,7 +55,7 @@ def print_comparison(found):
     """In Markdown. Both fits of a function see the same data, and the worst is over n."""
     print(
         "\n| Fit | Slope, with its 95% interval | Minimax | Distance over the told fit's (worst) "
-        "| R-hat of f (worst) | The 95% band holds (worst) | N at the least and the largest n |"
+        "| R-hat of f (worst) | Coverage at 95% (worst) | N at the least and the largest n |"
         "\n| --- | --- | ---: | ---: | ---: | ---: | --- |"
     )
     for label, outcome in found.items():

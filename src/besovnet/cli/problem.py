@@ -141,15 +141,15 @@ def _in_order(y: pd.Series, order: Sequence[str]) -> list[str]:
 
 
 def _ones_and_zeros(y: pd.Series, family: str | None) -> pd.Series:
-    from besovnet.tables.labels import are_truths, truth
+    from besovnet.tables.labels import are_booleans, boolean_form
 
-    if not are_truths(y.unique()):
+    if not are_booleans(y.unique()):
         raise InputError(
             f"--family {family} needs numbers, or yes and no, but the target {quote(y.name)} holds "
             f"{listing(y.unique())}. To classify it, leave out --family, and to find a cell that "
             f"is no number, give --numeric {quote(y.name)}."
         )
-    numbers = {label: float(truth(label)) for label in y.unique()}
+    numbers = {label: float(boolean_form(label)) for label in y.unique()}
     readings = " and ".join(f"{quote(label)} as {value:g}" for label, value in numbers.items())
     note(f"Note: The target {quote(y.name)} is read with {readings}.")
     return y.astype(object).map(numbers)

@@ -27,7 +27,7 @@ def baselines(
     Nothing is learned from the new rows.
     """
     some = training[some_rows(len(training), max(_FEWEST_ROWS, _MOST_VALUES // fit.encoder.inputs))]
-    known, asked = (fit.encoder.straight(rows.inputs) for rows in (some, new))
+    known, asked = (fit.encoder.linear_inputs(rows.inputs) for rows in (some, new))
     varies = (np.ptp(known, axis=0) > 0) & (len(some) >= 3)
     known, asked = known[:, varies], asked[:, varies]
     # A long tail leaves most of a number's values close together. Rare levels stay shrunk.

@@ -1,1 +1,1 @@
-"""Frames to a network's inputs."""
+"""Encodes the columns of a data frame as a network's inputs."""

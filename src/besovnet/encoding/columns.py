@@ -1,4 +1,4 @@
-"""How one column of each kind becomes inputs of the network, and how to get it back."""
+"""The encodings of numeric, date and categorical columns, and their inverses."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import pandas as pd
 
 from besovnet.encoding.scaling import Ranks, Scale, Scales
 from besovnet.tables.cells import Kind
-from besovnet.tables.labels import are_truths, gist, truth
+from besovnet.tables.labels import are_booleans, boolean_form, normal_form
 from besovnet.tables.values import as_objects, as_text
 
 MISSING_LABEL = "(missing)"
@@ -31,9 +31,10 @@ CYCLES = {"year": 2, "week": 1, "day": 2}  # how many inputs each takes
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """One scaled input. A gap takes the median, and if training had gaps an input marks them.
+    """A number, scaled to one input. Missing values are imputed with the median.
 
-    With `ranks`, a last input repeats the first, more evenly spread.
+    If training had missing values (`has_gaps`), an indicator input follows. With `ranks`, a last
+    input holds the value transformed towards its rank.
     """
 
     kind: ClassVar[Kind] = "number"
@@ -66,7 +67,7 @@ class NumberColumn:
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         inputs = np.empty((len(values), self.width))
-        self._alone.encode(values[:, None], inputs)
+        self._as_batch.encode(values[:, None], inputs)
         return inputs
 
     def decode(self, block: np.ndarray) -> np.ndarray:
@@ -78,47 +79,51 @@ class NumberColumn:
         return np.clip(values, self.scale.low, self.scale.high)
 
     def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
-        return {k: masks[:, 0] for k, masks in self._alone.flags(values[:, None], margin).items()}
+        return {
+            k: masks[:, 0] for k, masks in self._as_batch.flags(values[:, None], margin).items()
+        }
 
     @cached_property
-    def _alone(self) -> Numbers:
-        return Numbers([self], [0])
+    def _as_batch(self) -> NumberBatch:
+        return NumberBatch([self], [0])
 
 
-class Numbers:
-    """Columns of numbers side by side. One row of many columns then costs as little as one cell."""
+class NumberBatch:
+    """Encodes many numeric columns in one array operation, which keeps single rows fast."""
 
     def __init__(self, parts: Sequence[NumberColumn], starts: Sequence[int]) -> None:
         self.names, self.starts = [part.name for part in parts], np.array(starts, int)
         self.scales = Scales([part.scale for part in parts])
         self.medians = np.array([part.median for part in parts])
-        self.gapped = np.array([part.has_gaps for part in parts], bool)
+        self.has_indicator = np.array([part.has_gaps for part in parts], bool)
         self.ranked = np.array([part.ranks is not None for part in parts], bool)
         self.lines = Ranks.stacked([part.ranks for part in parts if part.ranks])
 
     def encode(self, values: np.ndarray, inputs: np.ndarray) -> None:
-        """Fill these columns' places in `inputs`, from values of shape (rows, columns)."""
-        gaps = np.isnan(values)
-        inputs[:, self.starts] = scaled = self.scales.forward(np.where(gaps, self.medians, values))
-        inputs[:, self.starts[self.gapped] + 1] = 2.0 * gaps[:, self.gapped] - 1
+        """Write these columns' inputs into `inputs`, from `values` of shape (rows, columns)."""
+        missing = np.isnan(values)
+        inputs[:, self.starts] = scaled = self.scales.forward(
+            np.where(missing, self.medians, values)
+        )
+        inputs[:, self.starts[self.has_indicator] + 1] = 2.0 * missing[:, self.has_indicator] - 1
         if self.ranked.any():
-            last = (self.starts + 1 + self.gapped)[self.ranked]
+            last = (self.starts + 1 + self.has_indicator)[self.ranked]
             inputs[:, last] = Ranks.along(self.lines, scaled[:, self.ranked])
 
     def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
         outside = (values < self.scales.low) | (values > self.scales.high)
         if margin and outside.any():
             outside &= self.scales.flat | (np.abs(self.scales.forward(values)) > 1 + 2 * margin)
-        return {"outside": outside, "missing": np.isnan(values) & ~self.gapped}
+        return {"outside": outside, "missing": np.isnan(values) & ~self.has_indicator}
 
 
 @dataclass(frozen=True)
 class DateColumn:
-    """The time as a number, then its place in each cycle that the training dates went through."""
+    """A date: the time as a number, and then its phase in each of the seasonal `cycles`."""
 
     kind: ClassVar[Kind] = "date"
     name: str
-    time: NumberColumn  # in seconds since 1970, on the column's own clock
+    time: NumberColumn  # in seconds since 1970, in local time
     cycles: tuple[Literal["year", "week", "day"], ...]
 
     @classmethod
@@ -128,7 +133,8 @@ class DateColumn:
         span = time.scale.high - time.scale.low
         distinct = np.unique(seconds[~np.isnan(seconds)])
         step = np.median(np.diff(distinct)) if len(distinct) > 1 else np.inf
-        # Yearly, weekly or daily rows say nothing of the cycle that they step over.
+        # Use a cycle only if the dates span it repeatedly, and are spaced finely enough to resolve
+        # it.
         seen = {
             "year": span >= 1.9 * _YEAR and step < _YEAR / 3,
             "week": span >= 21 * _DAY and step < 4 * _DAY,
@@ -148,7 +154,7 @@ class DateColumn:
         seconds = _seconds(values)
         parts = [self.time.encode(seconds)]
         for cycle in self.cycles:
-            if cycle == "week":  # From Monday at -1 to Sunday at 1; 1970 began on a Thursday.
+            if cycle == "week":  # Monday is -1 and Sunday is 1. 1 January 1970 was a Thursday.
                 waves = [(seconds // _DAY + 3) % 7 / 3 - 1]
             else:
                 angle = 2 * np.pi * (seconds / (_YEAR if cycle == "year" else _DAY) % 1)
@@ -168,12 +174,14 @@ class DateColumn:
 
 @dataclass(frozen=True)
 class CategoryColumn:
-    """An input for each level, 1 on its rows and -1 elsewhere; None is the level of gaps.
+    """A category, one-hot encoded as 1 and -1. Missing values are the level None.
 
-    A new category is -1 on every input, less a trace on the first that stands for its name. The
-    `pooled` rare levels share the last input. Two levels, or `ordered` ones, lie along a single
-    input, on which a new category is at 0. So is a gap among
-    ordered levels, which a second input marks.
+    The `pooled` rare levels share the last input. An unseen level is -1 on every input, except that
+    a tiny hash of its name is subtracted from the first, so that predictions can tell new levels
+    apart.
+
+    Two levels, or `ordered` levels, are evenly spaced along a single input, where an unseen level
+    is 0. A missing ordered level is also 0, and has an indicator as a second input.
     """
 
     kind: ClassVar[Kind] = "category"
@@ -181,9 +189,9 @@ class CategoryColumn:
     levels: Labels
     pooled: Labels = ()
     ordered: bool = False
-    absent: Labels = ()  # ordered levels that have their place, though no training row had them
-    pools_unseen: bool = True  # in models of format 1, a new category joins the pooled ones
-    names_unseen: bool = False  # from format 3, each new category can be told from the others
+    absent: Labels = ()  # declared ordered levels that no training row had, which keep their place
+    pools_unseen: bool = True  # In model files of format 1, an unseen level is pooled.
+    names_unseen: bool = False  # From format 3 on, an unseen level's inputs carry its hash.
 
     def __post_init__(self) -> None:
         if not self.levels:
@@ -191,8 +199,8 @@ class CategoryColumn:
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, most: int) -> CategoryColumn:
-        """`values` have the dtype category. Past `most` levels, the rarest are pooled."""
-        # Levels stand in order of appearance, so that their spelling cannot change a fit.
+        """Learn the levels of a categorical series. Beyond `most` levels, the rarest are pooled."""
+        # Levels are in order of first appearance, so that renaming them cannot change a fit.
         counts = Counter(as_objects(as_text(values)))
         if values.dtype.ordered and len(counts) > 1:
             order = (*values.dtype.categories, *[None] * (None in counts))
@@ -227,24 +235,24 @@ class CategoryColumn:
     def grid(self, size: int) -> np.ndarray:
         labels = [MISSING_LABEL if x is None else x for x in self.levels if x not in self.absent]
         if not self.ordered:
-            labels.sort(key=lambda text: (text == MISSING_LABEL, _natural(text)))
+            labels.sort(key=lambda text: (text == MISSING_LABEL, _natural_sort_key(text)))
         return np.array(labels + [OTHER_LABEL] * bool(self.pooled), dtype=object)
 
     def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
-        codes, gaps = self._codes(values), pd.isna(values)
+        codes, missing = self._codes(values), pd.isna(values)
         unknown = np.isin(codes, [-1, *(self._exact[level] for level in self.absent)])
-        return {"unseen": unknown & ~gaps, "missing": unknown & gaps}
+        return {"unseen": unknown & ~missing, "missing": unknown & missing}
 
     @cached_property
     def _inputs(self) -> np.ndarray:
-        """A row of inputs for each level, then one for pooled levels and one for new ones."""
-        size, gaps = len(self.levels), self.ordered and None in self.levels
+        """A row of inputs for each level, then one for pooled levels and one for unseen ones."""
+        size, missing = len(self.levels), self.ordered and None in self.levels
         if not self.ordered and size > 2:
             inputs = 2 * np.eye(size + 2, size + bool(self.pooled)) - 1
             return inputs[[*range(size + 1), size if self.pools_unseen else -1]]
-        line = np.linspace(-1, 1, size - gaps) * (size - gaps > 1)
+        line = np.linspace(-1, 1, size - missing) * (size - missing > 1)
         marks = np.where(np.arange(size + 2) == size - 1, 1.0, -1.0)
-        return np.column_stack([np.append(line, np.zeros(2 + gaps)), marks])[:, : 1 + gaps]
+        return np.column_stack([np.append(line, np.zeros(2 + missing)), marks])[:, : 1 + missing]
 
     @cached_property
     def _exact(self) -> dict[str | None, int]:
@@ -257,12 +265,12 @@ class CategoryColumn:
         return exact
 
     def _codes(self, values: np.ndarray) -> np.ndarray:
-        """Each value's place in `levels`; the next place if it is pooled; -1 if it is new."""
+        """Each value's index in `levels`: len(levels) if it is pooled, and -1 if it is unseen."""
         positions, distinct = pd.factorize(values)
         codes = [self._exact.get(label) for label in [*distinct, None]]
         if None in codes:
             loose: dict[str, int] = {}
-            key = truth if are_truths(filter(None, self.levels)) else gist
+            key = boolean_form if are_booleans(filter(None, self.levels)) else normal_form
             for level, code in self._exact.items():
                 if level is not None:
                     loose[key(level)] = code if loose.get(key(level), code) == code else -1
@@ -273,7 +281,7 @@ class CategoryColumn:
 Column = NumberColumn | DateColumn | CategoryColumn
 
 
-def _natural(label: str) -> str:
+def _natural_sort_key(label: str) -> str:
     return re.sub(r"\d+", lambda digits: digits.group().zfill(20), label.casefold())
 
 

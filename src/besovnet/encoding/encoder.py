@@ -1,4 +1,4 @@
-"""From a user's table to the network's inputs."""
+"""The encoder, which maps a user's table to the network's inputs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberColumn, Numbers
+from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberBatch, NumberColumn
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_frame, is_frame, with_names
 from besovnet.encoding.scaling import Scale
@@ -23,8 +23,8 @@ from besovnet.tables.table import Table
 from besovnet.tables.values import label
 from besovnet.tables.wording import count, find_name, listing, quote, suggestion
 
-# A category's levels each get an input up to this many, and fewer if all categories' inputs
-# would take more than these cells. The model shrinks rare levels, so the bound is only on cost.
+# A category gets at most this many inputs, and fewer if all categories together would take more
+# than this many cells. The prior shrinks rare levels, so these limits only bound the cost.
 _MAX_LEVELS, _LEVEL_CELLS = 500, 20_000_000
 
 
@@ -35,7 +35,8 @@ class Parsed(NamedTuple):
     others: dict[str, np.ndarray]  # datetime64 or labels
 
 
-_MAX_LISTED = 500  # of each kind: users check this list, unless it is too long to read
+# Users check the list of columns, so `describe` shows up to this many of each kind.
+_MAX_LISTED = 500
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,15 @@ class Encoder:
     def fit(cls, X: Any, ranks: bool = False) -> Encoder:
         """Learn the columns of an array, a sparse matrix, a pandas frame or a Polars frame.
 
-        Of a frame, identifiers and constant columns are left out. An array keeps every column.
-        With `ranks`, each unevenly spread column of numbers gets one more input, nearer its ranks.
+        A frame's identifiers and constant columns are left out, but an array keeps every column.
+        With `ranks`, each unevenly spread numeric column gets a second input that is closer to its
+        ranks.
         """
         return cls.fit_typed(X, ranks)[0]
 
     @classmethod
     def fit_typed(cls, X: Any, ranks: bool = False) -> tuple[Encoder, pd.DataFrame]:
-        """Like `fit`, and also the typed columns in use, which stand for `X` with no parsing."""
+        """Like `fit`, but also return the parsed columns in use, to save parsing `X` again."""
         table, named = Table(as_frame(X)), is_frame(X)
         rows, columns = table.cells.shape
         if not rows or not columns:
@@ -97,7 +99,7 @@ class Encoder:
 
     @property
     def levels(self) -> list[list[int]]:
-        """For each category with an input a level, the positions of those inputs."""
+        """For each one-hot encoded category, the positions of its inputs."""
         categories = [part for part in self.parts if isinstance(part, CategoryColumn)]
         return [
             self.groups[part.name] for part in categories if part.width > 1 and not part.ordered
@@ -105,12 +107,12 @@ class Encoder:
 
     @property
     def ranked(self) -> dict[int, int]:
-        """From the position of a number's scaled input to that of its ranked one, if it has one."""
+        """For each column with a rank input, the position of its main input and of that one."""
         names = [part.name for part in self.parts if isinstance(part, NumberColumn) and part.ranks]
         return {self.groups[name][0]: self.groups[name][-1] for name in names}
 
-    def straight(self, inputs: np.ndarray) -> np.ndarray:
-        """The inputs that a linear model reads: each is a linear function of a column."""
+    def linear_inputs(self, inputs: np.ndarray) -> np.ndarray:
+        """The inputs for a linear baseline, with asinh scaling undone and no rank inputs."""
         inputs = inputs.copy()
         for part in self.parts:
             if isinstance(part, NumberColumn) and (scale := part.scale).folds:
@@ -135,18 +137,18 @@ class Encoder:
     def transform(self, X: Any, first_row: int = 0) -> np.ndarray:
         """(rows, inputs). A frame's columns match by name, and an array's by position.
 
-        Where `X` is a slice of a longer table, `first_row` keeps row numbers in errors true.
+        If `X` is a slice of a longer table, `first_row` is its offset, for row numbers in errors.
         """
         return self._inputs(self._parse(X, first_row))
 
     def table(self, X: Any) -> pd.DataFrame:
-        """The columns in use as floats, datetime64 or labels. `transform` treats it as `X`."""
+        """The columns in use as floats, datetime64 or labels, which `transform` also accepts."""
         numbers, others = self._parse(X)
         read = dict(zip(self._numbers.names, numbers.T, strict=True)) | others
         return pd.DataFrame({n: pd.Series(read[n], dtype=read[n].dtype) for n in self.columns})
 
     def flags(self, X: Any, margin: float = 0.0, first_row: int = 0) -> Flags:
-        """The rows with unseen categories, unexpected gaps, or values out of the training range.
+        """Flag unseen categories, unexpected missing values, and values outside the training range.
 
         `margin` widens the range at each end by that share of its length.
         """
@@ -162,7 +164,7 @@ class Encoder:
         return self._part(name).grid(size)
 
     def encode(self, name: str, values: Any) -> np.ndarray:
-        """(len(values), len(groups[name])): the inputs that stand for values of one column."""
+        """The inputs for values of one column, with shape (len(values), len(groups[name]))."""
         part = self._part(name)
         return part.encode(self._column(part.name, pd.Series(values)))
 
@@ -224,7 +226,7 @@ class Encoder:
 
     @cached_property
     def _trained(self) -> dict[str, Trained]:
-        """Format 1 recorded no zones, and converted all times to UTC."""
+        """How each column was read in training. Format 1 has no zones, since it used UTC."""
         return {
             part.name: Trained(
                 part.kind,
@@ -235,9 +237,9 @@ class Encoder:
         }
 
     @cached_property
-    def _numbers(self) -> Numbers:
+    def _numbers(self) -> NumberBatch:
         parts = [part for part in self.parts if isinstance(part, NumberColumn)]
-        return Numbers(parts, [self.groups[part.name][0] for part in parts])
+        return NumberBatch(parts, [self.groups[part.name][0] for part in parts])
 
     @cached_property
     def _others(self) -> dict[str, Column]:
@@ -248,45 +250,42 @@ class Encoder:
         return replace(self.style, decimal=None, date_order=None)
 
     def _part(self, name: str) -> Column:
-        if (found := find_name(name, self.columns)) is None:
-            hint = suggestion(name, self.columns)
-            raise InputError(f"The model uses no column {quote(name)}. {hint}")
-        return self.parts[self.columns.index(found)]
+        return self.parts[self.columns.index(self.name_of(name))]
 
     @cached_property
-    def _usual_places(self) -> np.ndarray:
+    def _training_positions(self) -> np.ndarray:
         return pd.Index(self.names).get_indexer([*self._numbers.names, *self._others])
 
-    def _places(self, names: list[str], named: bool) -> np.ndarray:
-        """Where among `names` the columns of numbers stand, and then the others in use."""
+    def _positions(self, names: list[str], named: bool) -> np.ndarray:
+        """The position in `names` of each column in use, with the numeric columns first."""
         if names == list(self.names) or (not named and len(names) == len(self.names)):
-            return self._usual_places
+            return self._training_positions
         if named and (self.named or set(self.columns) <= set(names)):
             own = {theirs: ours for ours, theirs in self.match(names).items()}
-            places = {own[name]: at for at, name in enumerate(names) if name in own}
+            positions = {own[name]: at for at, name in enumerate(names) if name in own}
         elif len(names) in (len(self.names), len(self.columns)):
             expected = self.names if len(names) == len(self.names) else self.columns
-            places = {name: at for at, name in enumerate(expected)}
+            positions = {name: at for at, name in enumerate(expected)}
         else:
             raise InputError(
                 f"X has {len(names)} features, but BesovRegressor is expecting {len(self.names)} "
                 f"features as input: {listing(self.names)}."
             )
-        return np.array([places[name] for name in [*self._numbers.names, *self._others]])
+        return np.array([positions[name] for name in [*self._numbers.names, *self._others]])
 
     def _parse(self, X: Any, first_row: int = 0) -> Parsed:
-        """Columns that already hold numbers are taken all at once, and the rest one by one."""
+        """Parse the columns in use. For speed, those of numeric dtype are converted together."""
         data, names = with_names(X)
-        places, size = self._places(names, is_frame(X)), len(self._numbers.names)
+        positions, size = self._positions(names, is_frame(X)), len(self._numbers.names)
         if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
-            numbers = data.take(places[:size], axis=1).astype(np.float64, copy=False)
+            numbers = data.take(positions[:size], axis=1).astype(np.float64, copy=False)
         else:
             data = data if is_frame(data) else pd.DataFrame(data)
             ready = np.array([dtype.kind in "biuf" for dtype in data.dtypes.tolist()])[
-                places[:size]
+                positions[:size]
             ]
             numbers = np.full((len(data), size), np.inf)
-            block = data.take(places[:size][ready], axis=1)
+            block = data.take(positions[:size][ready], axis=1)
             numbers[:, ready] = block.to_numpy(np.float64, na_value=np.nan)
 
         def column(name: str, at: int) -> np.ndarray:
@@ -295,15 +294,16 @@ class Encoder:
 
         if self.style.missing:
             numbers[np.isin(numbers, self._stated.missing_codes)] = np.nan
-        # Infinity stands for text that is still to be parsed. A true one is refused there.
+        # Infinity marks a column that still needs parsing. Parsing refuses a real infinity.
         for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
-            numbers[:, j] = column(self._numbers.names[j], places[j])
-        others = zip(self._others, places[size:], strict=True)
+            numbers[:, j] = column(self._numbers.names[j], positions[j])
+        others = zip(self._others, positions[size:], strict=True)
         return Parsed(numbers, {name: column(name, at) for name, at in others})
 
     def _column(self, name: str, values: pd.Series, first_row: int = 0) -> np.ndarray:
         trained = self._trained[name]
-        if trained.kind == "category" and len(values) < 100:  # For few rows, Python is quicker.
+        # For a few rows, plain Python is faster than Arrow.
+        if trained.kind == "category" and len(values) < 100:
             labels = [label(cell) for cell in values.array]
             if trained.labels.issuperset(labels):
                 return np.array(labels, dtype=object)

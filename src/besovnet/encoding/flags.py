@@ -1,4 +1,4 @@
-"""The rows whose inputs the training data cannot vouch for."""
+"""Flags new rows that are unlike the training data, so that their predictions are doubtful."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from besovnet.tables.wording import count, listing
 _WORDS = {
     "unseen": ("unseen category", "a category that was not seen in training"),
     "outside": ("outside training range", "a value outside the training range"),
-    "missing": ("missing", "a gap where training had none"),
+    "missing": ("missing", "a missing value where training had none"),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Flags:
-    """For each kind of doubt, the columns that raise it, each with a mask over the rows."""
+    """For each kind of flag, a mask over the rows for each column that raised it."""
 
     rows: int
     unseen: dict[str, np.ndarray]

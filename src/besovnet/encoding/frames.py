@@ -1,4 +1,4 @@
-"""One view of arrays, sparse matrices, pandas frames and Polars frames: named columns."""
+"""Gives arrays, sparse matrices, and pandas and Polars frames a common form: named columns."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The table X: the checks that come before encoding, and encoding a long table block by block."""
+"""Checks the table X before it is encoded, and encodes a long table in blocks."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MARGIN = 0.1
 
 
 def checked_table(X: Any, least_rows: int) -> Any:
-    """A frame as it came, and anything else as an array of shape (rows, columns)."""
+    """Check the shape of X. A frame is returned unchanged, and anything else as a 2-d array."""
     X = X if is_frame(X) else as_array(X)
     rows, columns = X.shape
     if not columns:
@@ -50,33 +50,33 @@ def from_table(encoder: Encoder, table: Table) -> pd.DataFrame:
     return table.as_trained(trained, encoder.style).set_axis(list(names), axis=1)
 
 
-def on_grid(values: np.ndarray) -> np.ndarray:
+def rounded(values: np.ndarray) -> np.ndarray:
     """Round standardised values to about ten decimals.
 
-    A change of units disturbs their last digits, and a Markov chain would blow that up into
-    different draws. Rounded, the same data in other units nearly always give the same draws.
+    Rescaling a column changes the last digits of its standardised values, and MCMC would amplify
+    that into different draws. After rounding, rescaled data nearly always give the same draws.
     """
     return np.round(np.clip(values, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
 
 
 def encoded_blocks(encoder: Encoder, X: Any, stacklevel: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """The rows of a checked table, encoded. At the end, one warning for each kind of doubt."""
+    """Yield the encoded rows of a checked table in blocks, then warn once per kind of flag."""
     size = max(1024, _BLOCK_CELLS // max(encoder.inputs, X.shape[1]))
     flags = Flags(len(X), {}, {}, {})
     for start in range(0, max(len(X), 1), size):
         rows = slice(start, start + size)
         values = encoder._parse(take(X, rows) if len(X) > size else X, first_row=start)
-        yield rows, on_grid(encoder._inputs(values))
+        yield rows, rounded(encoder._inputs(values))
         found = encoder._flags(values, MARGIN)
         for kind in ("unseen", "outside", "missing"):
             masks = getattr(flags, kind)
             for name, mask in getattr(found, kind).items():
                 masks.setdefault(name, np.zeros(len(X), bool))[rows] = mask
-    doubts = flags.sentences()
+    messages = flags.sentences()
     if encoder.named and not is_frame(X) and len(encoder.names) > 1:
-        doubts.append(
+        messages.append(
             "X has no column names, but the model was fitted with them. Its columns are taken "
             "to be in the training order. Pass a frame to have them matched by name."
         )
-    for doubt in doubts:
-        warnings.warn(doubt, BesovWarning, stacklevel=stacklevel + 1)
+    for message in messages:
+        warnings.warn(message, BesovWarning, stacklevel=stacklevel + 1)

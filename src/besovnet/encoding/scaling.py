@@ -7,22 +7,23 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-# The share of the range that the middle half of the values must fill for a linear map. It is 0.5
-# for uniform values, and for a million Gaussian ones still 0.14.
+# A column is scaled linearly if the middle half of its values fills this share of its range. The
+# share is 0.5 for uniform values, and still 0.14 for a million Gaussian ones.
 _LINEAR_SHARE = 0.1
-_SQUASHED_SHARE = 0.2  # what squashing aims for
+_SQUASHED_SHARE = 0.2  # Otherwise asinh is applied until the middle half fills this share.
 _SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
 _MAX_FOLDS = 4
-_UNEVEN = 0.12  # the Kolmogorov distance from uniform past which ranks say something new
-_TOWARDS_RANKS = 0.7  # all the way would flatten the tails, where values are few
-_FARTHEST = 1e6  # keeps the network's arithmetic finite, however wild a new value is
+_UNEVEN = 0.12  # Beyond this Kolmogorov distance from uniform, a column gets a rank input.
+_TOWARDS_RANKS = 0.7  # Pure ranks would compress the tails, where values are few.
+_FARTHEST = 1e6  # Inputs are clipped here, so that an extreme value cannot overflow.
 
 
 @dataclass(frozen=True)
 class Scale:
     """asinh, applied `folds` times to (x - centre) / spread, then stretched to fill [-1, 1].
 
-    With no folds the map is linear. Values beyond `low` and `high` continue along the same curve.
+    With `folds` = 0 the map is linear. Values beyond `low` and `high` continue along the same
+    curve.
     """
 
     low: float
@@ -42,9 +43,10 @@ class Scale:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Scale:
-        """Choose the map from ratios of differences alone, so that it follows a change of units.
+        """Choose the map. Only ratios of differences are used, so rescaling a column has no effect.
 
-        Distinct values count once each: a column that is mostly zeros is judged by the rest.
+        Each distinct value counts once, so a column that is mostly zeros is judged by its other
+        values.
         """
         distinct = np.unique(values)
         scale = cls.linear(float(distinct[0]), float(distinct[-1]))
@@ -52,22 +54,23 @@ class Scale:
             return scale
         levels = np.linspace(0, len(distinct) - 1, 201)
         below, above = distinct[np.floor(levels).astype(int)], distinct[np.ceil(levels).astype(int)]
-        halves = below / 4 + above / 4  # Halved quantiles, whose differences cannot overflow.
+        # The quantiles are halved so that their differences cannot overflow.
+        halves = below / 4 + above / 4
         if len(distinct) < len(halves):
             halves = distinct / 2
         deviation = float(np.median(np.abs(halves - np.median(halves))))
-        # A handful of values is often uneven by chance, so it takes more to squash them.
+        # A few values are often uneven by chance, so they need more unevenness to get asinh.
         needed = _LINEAR_SHARE * min(1.0, len(distinct) / 20)
         if deviation == 0 or 2 * deviation / scale.spread >= needed:
             return scale
 
         first, lower, median, upper, last = np.quantile(halves, [0.01, 0.25, 0.5, 0.75, 0.99])
         skew = ((upper - median) - (median - lower)) / (upper - lower)
-        if skew > _SKEWED:  # Like a logarithm, starting from the crowded end.
+        if skew > _SKEWED:  # Act like a logarithm, with its origin at the crowded end.
             centre, spread = first, lower - first
         elif skew < -_SKEWED:
             centre, spread = last, last - upper
-        else:  # Nearly linear over the bulk, with both tails drawn in.
+        else:  # Stay nearly linear over the bulk, and compress both tails.
             centre, spread = median, 2 * deviation
         spread = max(spread, scale.spread * 1e-290)
         for folds in range(1, _MAX_FOLDS + 1):
@@ -90,7 +93,7 @@ class Scale:
 
 
 class Scales:
-    """One `Scale` for each column of an array."""
+    """Applies one `Scale` to each column of an array."""
 
     def __init__(self, scales: Sequence[Scale]) -> None:
         fields = np.reshape([astuple(scale) for scale in scales], (-1, 5)).T.copy()
@@ -114,9 +117,9 @@ class Scales:
 
 @dataclass(frozen=True)
 class Ranks:
-    """A broken line through (`knots`, `heights`), which takes scaled values towards their ranks.
+    """A piecewise linear map through (`knots`, `heights`) that moves values towards their ranks.
 
-    Both run from -1 to 1. Beyond them the line continues with slope 1.
+    Both run from -1 to 1. Outside that range the map is the identity.
     """
 
     knots: tuple[float, ...]
@@ -129,15 +132,15 @@ class Ranks:
 
     @classmethod
     def fit(cls, scaled: np.ndarray) -> Ranks | None:
-        """None unless the values, which fill [-1, 1], are clearly unevenly spread."""
+        """Fit the map to values that fill [-1, 1]. Return None if they are spread evenly enough."""
         distinct, counts = np.unique(scaled, return_counts=True)
         after = np.cumsum(counts) / len(scaled)
         before, even = after - counts / len(scaled), (distinct + 1) / 2
         distance = max((after - even).max(), (even - before).max())
-        # 1.63 / √n is the Kolmogorov distance that uniform values pass once in a hundred times.
+        # 1.63 / √n is the 1% critical value of the Kolmogorov–Smirnov test of uniformity.
         if len(distinct) < 10 or distance <= max(_UNEVEN, 1.63 / np.sqrt(len(scaled))):
             return None
-        # A heap of values at one end, such as zeros, would otherwise take up all the knots.
+        # Leave out the ends, where a point mass such as zeros would take up all the knots.
         inner = np.quantile(scaled[np.abs(scaled) < 1], np.arange(1, 10) / 10)
         knots = np.unique(np.round([-1, *inner, 1], 12))
         ranks = np.interp(knots, distinct, before + after)
@@ -156,7 +159,7 @@ class Ranks:
 
     @staticmethod
     def along(lines: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        """Each column of `scaled`, mapped by its own of the `stacked` lines."""
+        """Apply to each column of `scaled` its own map from `stacked`."""
         ranked = scaled
         for knot, height, slope in lines:
             ranked = np.where(scaled > knot, height + slope * (scaled - knot), ranked)

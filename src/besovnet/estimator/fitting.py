@@ -52,7 +52,7 @@ def fit(
     encoder, X = Encoder.fit_typed(X, ranks=settings.is_open(chosen, family))
     if chosen["treatment"] is not None:
         encoder.name_of(chosen["treatment"])
-    observations = target.with_inputs(inputs.on_grid(encoder.transform(X)), encoder, groups)
+    observations = target.with_inputs(inputs.rounded(encoder.transform(X)), encoder, groups)
     if groups is not None:
         _check_groups(observations, chosen["engine"])
     outliers = doubts.outliers_of(target, observations, chosen["keep_outliers"])

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from besovnet.encoding.inputs import MARGIN, checked_table, on_grid
+from besovnet.encoding.inputs import MARGIN, checked_table, rounded
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.model.observations import StandardRows
@@ -64,7 +64,7 @@ def suggest(
             raise InputError(f"No setting is left to suggest. {why} Allow more of them.")
         message = f"Only {count(len(settings), 'setting')} of the {n} could be suggested. {why}"
         warnings.warn(message, BesovWarning, stacklevel=5)
-    values = fit.posterior.function(on_grid(fit.encoder.transform(settings)))
+    values = fit.posterior.function(rounded(fit.encoder.transform(settings)))
     found = response.interval_table(values, level).assign(probability_better=np.nan)
     if goal != "learn":
         merit, runs = merit_of(goal), fit.observations.inputs
@@ -213,7 +213,7 @@ class _Search:
         return self._tried(self.space.table(places))
 
     def _tried(self, table: pd.DataFrame) -> Trials:
-        posterior, inputs = self.posterior, on_grid(self.fit.encoder.transform(table))
+        posterior, inputs = self.posterior, rounded(self.fit.encoder.transform(table))
         values, noise = np.zeros((len(posterior.draws), len(table))), np.zeros(len(table))
         if len(table):
             values = posterior.function(inputs)

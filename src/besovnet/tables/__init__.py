@@ -1,1 +1,1 @@
-"""Files to typed frames, and back."""
+"""Reads files into typed data frames, and writes data frames to files."""

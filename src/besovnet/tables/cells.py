@@ -1,6 +1,7 @@
-"""Deciding whether a column holds numbers, dates or categories, and reading it as such.
+"""Decides whether a column holds numbers, dates or categories, and reads it accordingly.
 
-Text means the same in a file as in a data frame. Typed values are taken as they are.
+Text is read by the same rules in a file and in a data frame. Values that already have a numeric or
+date type are taken as they are.
 """
 
 from __future__ import annotations
@@ -30,29 +31,29 @@ _MISSING = (
     *("missing", "(blank)", "?", ".", "..", "...", "--", "---", "–", "—", "#n/a", "#na", "#nv"),
     *("#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
 )
-# Among categories these may well be meant, so they are missing only among numbers and dates.
+# These could be real levels of a category, so they count as missing only among numbers and dates.
 _NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³°]{0,5}$"
-_ASKING = {
+_HOW_TO_REQUEST = {
     "number": ("quantities", "--numeric", "float"),
     "category": ("categories", "--categorical", "'category'"),
 }
-_MARKED = re.compile(r"([^-+\d]*)[-+]?\d(?:[\d.,]*\d)?(\D*)")
+_NUMBER_WITH_MARKS = re.compile(r"([^-+\d]*)[-+]?\d(?:[\d.,]*\d)?(\D*)")
 
 
 @dataclass(frozen=True)
 class Style:
-    """How a table writes its values. What is None is worked out from the cells."""
+    """The conventions in which a table writes its values. A field that is None is inferred."""
 
     decimal: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # further spellings of "missing"
-    marks: tuple[str, ...] = ()  # to strip from either end of a number
-    zones: dict[str, dates.Zone] = field(default_factory=dict)  # of each column of dates
-    last_year: int | None = None  # the latest that two digits stand for
+    marks: tuple[str, ...] = ()  # text to strip from either end of a number, such as "kg"
+    zones: dict[str, dates.Zone] = field(default_factory=dict)  # the time zone of each date column
+    last_year: int | None = None  # the latest year that a two-digit year can mean
 
-    def over(self, other: Style) -> Style:
-        """This style, with `other` filling in what it leaves open."""
+    def with_defaults(self, other: Style) -> Style:
+        """This style, with its unset fields taken from `other`."""
         return Style(
             self.decimal or other.decimal,
             self.date_order or other.date_order,
@@ -63,12 +64,13 @@ class Style:
 
     @cached_property
     def missing_codes(self) -> np.ndarray:
+        """The spellings of "missing" as numbers, such as -999. Those that are words give NaN."""
         words = pa.array([word.strip() for word in self.missing], pa.large_string())
         return read_numbers(words).under_either(self.decimal)
 
 
 class Trained(NamedTuple):
-    """What a column was in training, which settles how new rows of it are read."""
+    """How a column was read in training, so that new rows are read in the same way."""
 
     kind: Kind
     labels: frozenset[str | None] = frozenset()
@@ -76,15 +78,15 @@ class Trained(NamedTuple):
 
 
 class Codebook(NamedTuple):
-    """The labels that a file gives to a column's codes."""
+    """The value labels of one column in a Stata, SPSS or SAS file."""
 
     labels: dict[float | str, str]
     ordered: bool
 
     def read(self, codes: pd.Series, kind: Kind | None, stated: Style) -> pd.Series:
-        """The labels or the codes, as `kind` asks; with none, the labels if every code has one."""
-        gaps = {word.strip().lower() for word in stated.missing}
-        absent = [code for code, text in self.labels.items() if text.lower() in gaps]
+        """The labels or the codes, as `kind` asks. By default, labels if every code has one."""
+        missing = {word.strip().lower() for word in stated.missing}
+        absent = [code for code, text in self.labels.items() if text.lower() in missing]
         absent += ["", *stated.missing, *stated.missing_codes]
         codes = codes.mask(codes.isin(absent))
         names = {code: label(code) for code in codes.dropna().unique()} | self.labels
@@ -96,13 +98,13 @@ class Codebook(NamedTuple):
 
 @dataclass(eq=False)
 class Cells:
-    """One column. `stated` is the style that the user gave, and binds every cell."""
+    """Reads one column. `stated` is the style that the user gave, which every cell must follow."""
 
     values: pd.Series
     stated: Style
-    from_file: bool = False  # whether a remedy is one of the command line's options
-    point_is_usual: bool = True  # whether 1.234 needs no proof to be a little more than one
-    first_row: int = 0  # of a longer frame, for messages
+    from_file: bool = False  # If so, messages suggest command-line options.
+    point_is_usual: bool = True  # whether to read 1.234 as a decimal when no other cell decides
+    first_row: int = 0  # the position of these rows in a longer frame, for messages
 
     def __post_init__(self) -> None:
         self.values = native(self.values)
@@ -110,27 +112,28 @@ class Cells:
         kinds: dict[str, Kind] = {"M": "date", "i": "number", "u": "number", "f": "number"}
         self._typed = kinds.get(self.values.dtype.kind)
         self.notices: list[str] = []
-        self.assumed: dict[str, str] = {}  # from a field of Style to the cell that it settled
+        # For each field of `Style` that resolved an ambiguity, a sentence on how a cell was read.
+        self.assumed: dict[str, str] = {}
 
     def kind(self) -> Kind:
-        """What the column holds. A few words among numbers leave it numeric, to be refused."""
-        if self._are_packed_dates():
-            self._note(self._present, "which is read as a date", self._as("number"))
+        """Infer the kind. Numbers with a few words among them are numbers, which `read` refuses."""
+        if self._are_compact_dates():
+            self._note(self._present, "which is read as a date", self._advice_for("number"))
             return "date"
         if self._typed or self.categorical:
             return self._typed or "category"
         if not self._present.any():
             return "category" if self._text.null_count < len(self._text) else "number"
-        if self._dominate(self.readings.numeric) or self._dominate(~np.isnan(self._hours)):
+        if self._are_mostly(self.readings.numeric) or self._are_mostly(~np.isnan(self._hours)):
             padded = matches(self._text, r"^0\d+$")
             if not padded.any() or not self._are_codes(padded):
                 self._note_lost_digits()
                 return "number"
-            self._note(padded, "whose leading zeros make it a category", self._as("number"))
+            self._note(padded, "whose leading zeros make it a category", self._advice_for("number"))
         elif dates.are_seasons(self._text.filter(self._present)):
             reading = "which is read as a category, such as a season or a term"
             self._note(self._present, reading, "If it is a month, add the day.")
-        elif self._dominate(self._times.readable):
+        elif self._are_mostly(self._times.readable):
             if self.stated.date_order != "dmy" and dates.may_lack_years(self._text, self._times):
                 remedy = "If it is a year, give --date-order dmy. If it is a day, add the year."
                 raise self._error(self._present, "whose number may be a year or a day", remedy)
@@ -144,7 +147,7 @@ class Cells:
         return "category"
 
     def read(self, kind: Kind, likely: Style) -> np.ndarray | pd.Categorical:
-        """The training column as `kind`. `likely` settles what its own cells leave ambiguous."""
+        """Read a training column as `kind`. The `likely` style resolves ambiguous cells."""
         if kind != "category":
             return self._numbers(likely) if kind == "number" else self._dates(likely)
         if self.categorical:
@@ -152,7 +155,7 @@ class Cells:
             levels = declared.drop_null().unique().to_pylist()
             labels = as_objects(self._without(as_text(self.values), ()))
             return pd.Categorical(labels, levels, self.values.dtype.ordered)
-        # Only a file has to spell its gaps. There a dash is one too, except where it is a sign.
+        # In a frame, "NA" can be a level. In a file it is missing, as is "-" unless "+" occurs too.
         text = self._without(self._tidy, [""])
         if self.from_file:
             text = self._text if among(text, ["+"]).any() else self._without(self._text, ["-"])
@@ -165,7 +168,7 @@ class Cells:
         return pd.Categorical(labels, pd.unique(labels[pd.notna(labels)]))
 
     def read_as(self, trained: Trained, likely: Style) -> np.ndarray:
-        """New rows of a column. A label that training had is that label, however it is spelled."""
+        """Read new rows as in training. A training level is kept even if it looks like "NA"."""
         if trained.kind == "number":
             return self._numbers(likely)
         if trained.kind == "category":
@@ -187,7 +190,7 @@ class Cells:
         return dates.Zone(None, tuple(np.unique(offsets[~np.isnan(offsets)]).tolist()))
 
     def evidence(self, kind: Kind) -> Style:
-        """The decimal mark or the order of dates that this column proves, if it proves one."""
+        """The decimal mark or the date order, if this column's cells allow only one."""
         if self._typed == kind or kind == "category":
             return Style()
         if kind == "number":
@@ -197,15 +200,15 @@ class Cells:
         return Style(date_order=orders[0] if len(orders) == 1 else None)
 
     def present(self) -> np.ndarray:
-        """Which cells hold a value, in a column of numbers or dates."""
+        """A mask of the cells that are not missing, in a column of numbers or dates."""
         return ~np.isnan(self._numbers(Style())) if self._typed == "number" else self._present
 
     def holds(self, where: np.ndarray) -> str:
-        """The start of a message about the first of some cells."""
+        """The start of a message that quotes the first cell in the mask `where`."""
         return f"Column {quote(self.values.name)} has {self._cell(where)}"
 
     def note_labels(self, book: Codebook) -> None:
-        """Among numbers, a labelled code such as 999 may well be no quantity."""
+        """Add a notice if a number has a label, since a code such as 999 may mean missing."""
         if (coded := self.values.isin(list(book.labels)).to_numpy()).any():
             text = quote(book.labels[self.values.iloc[coded.argmax()]])
             self._note(coded, f"labelled {text}", f"If that is no value, give --missing {text}.")
@@ -214,9 +217,9 @@ class Cells:
         at = int(where.argmax())
         return f"{quote(self.values.iloc[at])} in {place(self.values, at, self.first_row)}"
 
-    def _as(self, kind: Kind) -> str:
-        """The advice for having this column read as numbers or as categories."""
-        holds, option, dtype = _ASKING[kind]
+    def _advice_for(self, kind: Kind) -> str:
+        """A sentence on how to have this column read as `kind`."""
+        holds, option, dtype = _HOW_TO_REQUEST[kind]
         how = f"{option} {quote(self.values.name)}" if self.from_file else f"the dtype {dtype}"
         return f"If it holds {holds}, fit with {how}."
 
@@ -238,14 +241,14 @@ class Cells:
             if self.stated.missing:
                 numbers = np.where(np.isin(numbers, self.stated.missing_codes), np.nan, numbers)
         elif not self.readings.numeric.any() and not np.isnan(numbers := self._hours).all():
-            self._refuse_strays(~np.isnan(numbers), "a time")
+            self._refuse_unreadable(~np.isnan(numbers), "a time")
             short = matches(self._text, r"^\d+:\d+$") & (numbers > 24)
             if short.any() and matches(self._text, ":.*:").any():
                 remedy = "Write every time as hours:minutes:seconds."
                 raise self._error(short, "which may be hours or minutes", remedy)
             self._note(self._present, f"which is read as {numbers[self._present][0]:.4g} hours")
         else:
-            self._refuse_strays(self.readings.numeric, "a number")
+            self._refuse_unreadable(self.readings.numeric, "a number")
             self._refuse_mixed_units()
             numbers = self.readings.under(self._decimal_mark(likely))
         if (infinite := np.isinf(numbers)).any():
@@ -264,15 +267,16 @@ class Cells:
             remedy = "Use one decimal mark throughout the column."
             raise self._error(commas, f"but {self._cell(points)}", remedy)
         if points.any() or commas.any() or not ambiguous.any():
-            # One mistyped cell must not make thousands of all the others.
-            mark, proof = (",", commas) if commas.any() else (".", points)
-            if proof.sum() == 1 and (np.abs(readings.under(mark)[ambiguous]) >= 1000).sum() >= 5:
-                fault = f"and only {self._cell(proof)} suggests that it is a thousand or more"
+            # One mistyped cell must not be enough to turn all the others into thousands.
+            mark, decisive = (",", commas) if commas.any() else (".", points)
+            if decisive.sum() == 1 and (np.abs(readings.under(mark)[ambiguous]) >= 1000).sum() >= 5:
+                fault = f"and only {self._cell(decisive)} suggests that it is a thousand or more"
                 remedy = f"Correct that cell, or confirm it with --decimal '{mark}'."
                 raise self._error(ambiguous, fault, remedy)
             return mark
 
-        # Whoever keeps the last zero of a decimal 1,120 would not write 963 without decimals.
+        # Values like 963 beside 1,120 suggest thousands separators: a program that wrote three
+        # decimals with a trailing zero would have written 963,000.
         grouped = all(matches(self._text, form).any() for form in (r"^-?[1-9]\d\d$", r"[.,]\d\d0$"))
         has_comma = matches(self._text, ",").any()
         if mark := likely.decimal:
@@ -290,7 +294,7 @@ class Cells:
                 f"{readings.comma[ambiguous][0]:g} with a decimal comma",
                 "Say which with --decimal point or --decimal comma.",
             )
-        # Three decimals that nothing proves are worth a note, and in money they always are.
+        # Add a notice when three digits are taken as decimals without evidence, or in a currency.
         value = readings.under(mark)[ambiguous][0]
         if abs(value) < 1000 and (not likely.decimal or matches(self._text, r"\p{Sc}|EUR").any()):
             other = "comma" if mark == "." else "point"
@@ -305,7 +309,7 @@ class Cells:
         orders = [self.stated.date_order] if self.stated.date_order else self._possible_orders()
         orders = orders or [min(times, key=lambda order: np.isnat(times[order]).sum())]
         chosen = likely.date_order if likely.date_order in orders else orders[0]
-        self._refuse_strays(~np.isnat(times[chosen]), "a date")
+        self._refuse_unreadable(~np.isnat(times[chosen]), "a date")
         for order in orders:
             if (differ := self._present & (times[order] != times[chosen])).any():
                 day, other = (times[o][differ][0].astype("M8[D]") for o in (chosen, order))
@@ -324,7 +328,7 @@ class Cells:
         return [order for order in valid if order in dates.usual_orders(self._text)] or valid
 
     def _are_codes(self, padded: np.ndarray) -> bool:
-        """Whether digits with leading zeros are the rule here, and not one typist's slip."""
+        """Whether leading zeros are systematic here, as in postal codes, and not a typing slip."""
         digits = matches(self._text, r"^\d+$")
         if (self.readings.numeric & ~digits).any():
             return False
@@ -332,16 +336,16 @@ class Cells:
         return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
 
     def _note_lost_digits(self) -> None:
-        """As numbers, 008.4 loses its zeros, and 1.10 can no longer be told from 1.1."""
+        """Add a notice if reading numbers loses digits, as in 008.4, or in 1.10 beside 1.1."""
         numbers = pd.Series(self.readings.under_either(self.stated.decimal))
         spellings = pd.Series(self._bare.dictionary_encode().indices)
         merged = numbers.duplicated() & ~spellings.duplicated() & (numbers.abs() > 0)
         if (lost := merged.to_numpy() | matches(self._text, r"^0\d+[.,]\d+$")).any():
             reading = f"which is read as the number {label(numbers[lost.argmax()])}"
-            self._note(lost, reading, self._as("category"))
+            self._note(lost, reading, self._advice_for("category"))
 
-    def _are_packed_dates(self) -> bool:
-        """Whether numbers such as 20221210 are dates. Few numbers would be, by chance."""
+    def _are_compact_dates(self) -> bool:
+        """Whether the numbers are dates such as 20221210. Few other numbers are valid dates."""
         if self.categorical or self._typed not in (None, "number" if self.from_file else None):
             return False
         numbers = self._numbers(Style()) if self._typed else self.readings.point
@@ -350,40 +354,40 @@ class Cells:
             and self._times.readable.sum() > 0.9 * self._present.sum()
         )
 
-    def _dominate(self, readable: np.ndarray) -> bool:
-        """Whether the other cells look like slips among `readable` ones, and not like labels."""
-        strays = self._present & ~readable
-        if not strays.any() or not readable.any():
+    def _are_mostly(self, readable: np.ndarray) -> bool:
+        """Whether the cells outside the mask `readable` are few enough to be typing errors."""
+        unreadable = self._present & ~readable
+        if not unreadable.any() or not readable.any():
             return bool(readable.any())
-        words, values = (len(self._text.filter(mask).unique()) for mask in (strays, readable))
-        share = strays.sum() / self._present.sum()
+        words, values = (len(self._text.filter(mask).unique()) for mask in (unreadable, readable))
+        share = unreadable.sum() / self._present.sum()
         if share <= 0.1 or (share <= 0.5 and words <= 10) or (words <= 3 and values > 10):
             return True
         if share <= 0.9:
-            option = self._strip_option(strays)
+            option = self._strip_option(unreadable)
             advice = f"If it holds quantities, {option}." * bool(option and values > 10)
-            self._note(strays, "beside other values, and so is read as categories", advice)
+            self._note(unreadable, "beside other values, and so is read as categories", advice)
         return False
 
-    def _refuse_strays(self, readable: np.ndarray, expected: str) -> None:
-        if not (strays := self._present & ~readable).any():
+    def _refuse_unreadable(self, readable: np.ndarray, expected: str) -> None:
+        if not (unreadable := self._present & ~readable).any():
             return
-        others, remedy = int(strays.sum()) - 1, "set it to NaN"
+        others, remedy = int(unreadable.sum()) - 1, "set it to NaN"
         also = f" (nor {'is' if others == 1 else 'are'} {count(others, 'other cell')})"
         if self.from_file:
-            word = self._text[int(strays.argmax())].as_py()
+            word = self._text[int(unreadable.argmax())].as_py()
             remedy = f"pass --missing {quote(word)} if it means 'no value'"
-        remedy = (expected == "a number" and self._strip_option(strays)) or remedy
-        end, fix = int(np.flatnonzero(strays)[-1]) + 1, "Correct it"
+        remedy = (expected == "a number" and self._strip_option(unreadable)) or remedy
+        end, fix = int(np.flatnonzero(unreadable)[-1]) + 1, "Correct it"
         if self.from_file and readable.argmax() >= end:
             start = f"{place(self.values, end)}, give --data-row {self.values.index[end]}"
             fix = f"If the data start in {start}. Otherwise correct it"
         fault = f"which is not {expected}{also if others else ''}"
-        raise self._error(strays, fault, f"{fix}, or {remedy}. {self._as('category')}")
+        raise self._error(unreadable, fault, f"{fix}, or {remedy}. {self._advice_for('category')}")
 
     def _strip_option(self, where: np.ndarray) -> str:
-        """The remedy for numbers with marks, such as 7.0* or 12 kg, if the first cell is one."""
-        found = list(map(_MARKED.fullmatch, self._text.filter(where)[:999].to_pylist()))
+        """Advice to use --strip, if the first cell in `where` is like 7.0* or 12 kg; else ""."""
+        found = list(map(_NUMBER_WITH_MARKS.fullmatch, self._text.filter(where)[:999].to_pylist()))
         marks = dict.fromkeys(mark.strip() for cell in found if cell for mark in cell.groups())
         options = " ".join(f"--strip {quote(mark)}" for mark in list(marks)[:5] if mark)
         return f"drop the marks with {options}" if self.from_file and found[0] and options else ""
@@ -399,15 +403,15 @@ class Cells:
                 raise self._error(first, f"but {self._cell(others)}", remedy)
 
     def _without(self, text: pa.Array, words: tuple[str, ...] | list[str]) -> pa.Array:
-        """Null where a cell is one of `words`, or one that the user stated to be missing."""
-        gaps = among(text, [*words, *(word.strip().lower() for word in self.stated.missing)])
-        if self.stated.missing:  # -999 stands for -999.0 and -999,00 too.
+        """`text` with nulls in place of `words`, and of the user's spellings of "missing"."""
+        missing = among(text, [*words, *(word.strip().lower() for word in self.stated.missing)])
+        if self.stated.missing:  # A code of -999 also matches -999.0 and -999,00.
             numbers = read_numbers(self._stripped(text)).under_either(self.stated.decimal)
-            gaps |= np.isin(numbers, self.stated.missing_codes)
-        return pc.if_else(gaps, None, text) if gaps.any() else text
+            missing |= np.isin(numbers, self.stated.missing_codes)
+        return pc.if_else(missing, None, text) if missing.any() else text
 
     def _stripped(self, text: pa.Array) -> pa.Array:
-        """Without the marks that the user asked to strip."""
+        """`text` without the marks that the user asked to strip."""
         marks = "|".join(re.escape(mark.strip()) for mark in self.stated.marks)
         ends = rf"^(?:(?:{marks}) ?)+|(?: ?(?:{marks}))+$"
         return pc.replace_substring_regex(text, ends, "") if marks else text
@@ -434,7 +438,7 @@ class Cells:
         readings = read_numbers(self._bare)
         if self.values.dtype != object:
             return readings
-        # A number that was stored as a number has no decimal mark to be in doubt about.
+        # A cell that was stored as a number has the same value under either decimal mark.
         stored = np.array([isinstance(cell, Number) for cell in self.values], bool) & self._present
         return readings._replace(comma=np.where(stored, readings.point, readings.comma))
 

@@ -1,4 +1,4 @@
-"""Dates, times of day and durations as people write them, and the clocks of time zones."""
+"""Parses dates, times of day and durations, and converts between time zones."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from besovnet.tables.numbers import matches
 
 ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-LAST_YEAR = 2068  # the latest that two digits stand for, as in POSIX
+LAST_YEAR = 2068  # the latest year that a two-digit year can mean, as in POSIX
 
 _CLOCK = r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?)?)? ?(?:(?P<half>[ap])\.?m\.?)?"
 _ZONE = r"(?P<zone>Z|UTC|GMT|(?P<east>[+-]\d\d)(?::?(?P<minutes>\d\d))?)?"
@@ -26,7 +26,7 @@ _MONTH = (
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
 _DAY, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<y>\d{4})"
-_FORMS = (  # The groups a, b and c take their meaning from the order of day, month and year.
+_FORMS = (  # The groups a, b and c are the day, month and year, in the order being tried.
     rf"{_YEAR}[-/.] ?(?P<m>\d\d?)[-/.] ?(?P<d>\d\d?)",
     r"(?P<a>\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<c>\d{4}|\d\d?)",
     r"(?P<y>[12]\d{3})[-/M](?P<m>\d\d?)",
@@ -45,7 +45,7 @@ _MOMENT = rf"(?i)^{_WEEKDAY}(?P<day>{_ANY_FORM})(?:(?:,? |T){_CLOCK} ?{_ZONE})?$
 
 
 class Times(NamedTuple):
-    clock: dict[str, np.ndarray]  # the time as written, under each order; NaT where there is none
+    clock: dict[str, np.ndarray]  # for each date order, the local times, or NaT where unreadable
     offsets: np.ndarray  # hours east of UTC; NaN where no zone is given
 
     @property
@@ -55,32 +55,32 @@ class Times(NamedTuple):
 
 @dataclass(frozen=True)
 class Zone:
-    """The clock that a column's training times were on: a named zone, offsets from UTC, or none."""
+    """The time zone of a column in training: a named zone, some offsets from UTC, or neither."""
 
     name: str | None = None
     offsets: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        pd.Timestamp(0, tz=self.name)  # Fails on a name that is no zone.
+        pd.Timestamp(0, tz=self.name)  # This raises an error if the name is not a time zone.
 
     def clock(self, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """Each time on this clock, or NaT where that cannot be told. One with no zone is on it."""
+        """Convert times that have an offset to this zone, or to NaT where that is ambiguous."""
         foreign = ~np.isnan(offsets) & ~np.isnat(times)
         if not self.name and foreign.any():
             foreign &= ~np.isin(offsets, self.offsets or [0])
         if not foreign.any():
             return times
-        times, utc = times.copy(), times[foreign] - _span(offsets[foreign])
+        times, utc = times.copy(), times[foreign] - _duration(offsets[foreign])
         if self.name:
             times[foreign] = pd.DatetimeIndex(utc, tz="UTC").tz_convert(self.name).tz_localize(None)
         else:
-            times[foreign] = utc + _span(self.offsets[0] if len(self.offsets) == 1 else np.nan)
+            times[foreign] = utc + _duration(self.offsets[0] if len(self.offsets) == 1 else np.nan)
         return times
 
 
 def read_dates(text: pa.Array, last_year: int) -> Times:
-    """Each distinct day is read once for each order, and the clocks all at once."""
-    text = pc.replace_substring_regex(text, r"^(\d{6,})[.,]0$", r"\1")  # saved as floats
+    """Parse the cells under every date order. Each distinct day is parsed only once."""
+    text = pc.replace_substring_regex(text, r"^(\d{6,})[.,]0$", r"\1")  # as in 20240131.0
     text = pc.replace_substring_regex(text, r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?", r"\1 \2:\3:\4")
     parts = pc.extract_regex(text, _MOMENT)
     days = pc.struct_field(parts, "day").dictionary_encode()
@@ -91,7 +91,7 @@ def read_dates(text: pa.Array, last_year: int) -> Times:
     found = [next(filter(None, (re.fullmatch(f, c, re.I) for f in _FORMS)), None) for c in cells]
     clock = {
         order: np.array([*(_day(f, order, last_year) for f in found), None], "M8[us]")[positions]
-        + _span(hours)
+        + _duration(hours)
         for order in ORDERS
     }
     east = np.nan_to_num(_field(parts, "east"))
@@ -104,7 +104,7 @@ def typed_dates(values: pd.Series) -> Times:
         times, offsets = values.to_numpy("M8[us]"), np.full(len(values), np.nan)
     else:
         times = values.dt.tz_localize(None).to_numpy("M8[us]")
-        offsets = (times - values.dt.tz_convert(None).to_numpy("M8[us]")) / _span(1)
+        offsets = (times - values.dt.tz_convert(None).to_numpy("M8[us]")) / _duration(1)
     return Times(dict.fromkeys(ORDERS, times), offsets)
 
 
@@ -113,26 +113,26 @@ def read_hours(text: pa.Array) -> np.ndarray:
     parts = pc.extract_regex(text, rf"(?i)^(?:(?P<days>-?\d+) days?,? ?\+?)?(?:{_CLOCK})?$")
     days, hours = _field(parts, "days"), _hours(parts)
     if np.isnan(hours).all() and np.isnan(days).sum() > text.null_count:
-        return hours  # "30 days" beside "1 year" is a category.
+        return hours  # A column that mixes "30 days" with text such as "1 year" is a category.
     return np.where(np.isnan(days), hours, 24 * days + np.nan_to_num(hours))
 
 
 def usual_orders(text: pa.Array) -> tuple[str, ...]:
-    """The orders in which anybody writes dates of this shape."""
+    """The date orders that are conventional with these separators."""
     if matches(text, r"^\d\d?\. ?\d").any():
         return ("dmy",)
     return ORDERS if matches(text, r"^\d\d-\d\d-\d\d\b").any() else ("dmy", "mdy")
 
 
 def are_seasons(text: pa.Array) -> bool:
-    """Whether the number after each year is the next year, as in 2010-11, or a term's, 1 to 4."""
+    """Whether the cells are seasons such as 2010-11, or terms such as 2010-1 to 2010-4."""
     parts = pc.extract_regex(text, r"^(?P<year>\d{4})[-/](?P<next>\d\d)$")
     follows = (_field(parts, "year") + 1) % 100 == _field(parts, "next")
     return bool(follows.mean() > 0.9 or matches(text, r"^\d{4}[-/][1-4]$").all())
 
 
 def may_lack_years(text: pa.Array, times: Times) -> bool:
-    """Whether cells such as Jan-02 could as well be days of the year as months of several years."""
+    """Whether cells such as Jan-02 could mean 2 January just as well as January 2002."""
     if not matches(text.drop_null(), r"(?i)^[a-z]+\.?-(0[1-9]|[12]\d|3[01])$").all():
         return False
     months = np.unique(times.clock["dmy"][times.readable].astype("M8[M]").astype(int))
@@ -167,5 +167,5 @@ def _field(parts: pa.StructArray, name: str) -> np.ndarray:
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _span(hours: np.ndarray | float) -> np.ndarray:
+def _duration(hours: np.ndarray | float) -> np.ndarray:
     return np.round(np.multiply(hours, 3.6e9)).astype("m8[us]")

@@ -1,4 +1,4 @@
-"""Splitting CSV, TSV and their kin into rows."""
+"""Splits CSV, TSV and other delimited text into rows."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from functools import partial
 
 from besovnet.errors import InputError
 from besovnet.tables import limits
-from besovnet.tables.layout import NUMBER, Header, Layout, Row, is_comment, reach
+from besovnet.tables.layout import NUMBER, Header, Layout, Row, filled_width, is_comment
 from besovnet.tables.wording import quote
 
-ONE_COLUMN = "\x1f"  # a delimiter that no text has
+ONE_COLUMN = "\x1f"  # a delimiter that never occurs, so that each line is one cell
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_CANDIDATES = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # the earlier is the less likely by chance
+# Ties go to the earlier delimiter, which is less likely to occur by chance.
+_CANDIDATES = ("\t", ";", "|", ",", " ", ONE_COLUMN)
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -31,7 +32,7 @@ class Text:
         return self.content[:16].decode(self.encoding, "ignore").lstrip("\ufeff").startswith('"')
 
     def find_delimiter(self, stated: str | None, header: Header) -> str:
-        """The delimiter that yields the expected names, and rows as long as the header."""
+        """The delimiter that best gives the expected names, and rows as long as the header."""
         first = next(self._lines([], ""), "")
         widest = max(map(re.sub('"[^"]*"', "", first).count, _CANDIDATES[:4])) + 1
         limits.check_shape(0, widest, self.shown)
@@ -44,7 +45,7 @@ class Text:
             return delimiter
         if declared := _DECLARATION.fullmatch(first):
             return self.find_delimiter(declared[1], header)
-        return max(_CANDIDATES, key=lambda delimiter: self._merit(delimiter, header))
+        return max(_CANDIDATES, key=lambda delimiter: self._score(delimiter, header))
 
     def rows(self, delimiter: str, checked: bool = True) -> Iterator[Row]:
         """Each record, with the number of the line on which it starts."""
@@ -59,7 +60,7 @@ class Text:
         try:
             for cells in reader:
                 if checked and len(record) > 1:
-                    # A quote that was never meant to open a cell would swallow the next lines.
+                    # A stray quote would join the following lines into one cell, so check for that.
                     next(csv.reader(record, reader.dialect, strict=True))
                     if _are_rows(record, delimiter, len(cells)):
                         raise csv.Error
@@ -96,7 +97,8 @@ class Text:
                 "Give the right --encoding, or save it again as UTF-8."
             ) from None
 
-    def _merit(self, delimiter: str, header: Header) -> tuple[int, bool, float]:
+    def _score(self, delimiter: str, header: Header) -> tuple[int, bool, float]:
+        """Rank a delimiter by expected names, then regular rows, then a header on the first row."""
         try:
             sample = header.sample(self.rows(delimiter, checked=False))
         except InputError:
@@ -106,17 +108,18 @@ class Text:
         at, hits = header.locate(sample)
         body = [cells for _, cells in sample[at + 1 :] if not is_comment(cells)] or [sample[at][1]]
         width = len(Layout(self.shown, [], delimiter, self.quoted).aligned(sample[at][1], body))
-        even = sum(width in (len(cells), reach(cells)) for cells in body) / len(body)
+        regular = sum(width in (len(cells), filled_width(cells)) for cells in body) / len(body)
         if delimiter == ONE_COLUMN:
             return hits, False, 1
-        if width == 1 or (delimiter == " " and even < 0.9):
+        if width == 1 or (delimiter == " " and regular < 0.9):
             return -1, False, 0
-        # Most lines without the delimiter would make this header a line of a longer preamble.
-        return hits, even >= 0.5 and (at < len(body) or hits > 0), 2 * (at == 0)
+        # If few lines match this header's width, or few follow it, it is probably part of a
+        # preamble.
+        return hits, regular >= 0.5 and (at < len(body) or hits > 0), 2 * (at == 0)
 
 
 def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
-    """Whether the lines of one record are each a row, joined by ditto marks or stray quotes."""
+    """Whether a record of several lines is really separate rows, joined by stray quotes."""
     rows = [
         line.split() if delimiter == " " else line.strip("\r\n").split(delimiter) for line in lines
     ]

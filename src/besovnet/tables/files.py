@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost: early checks of the paths, and atomic replacement."""
+"""Writes files safely: paths are checked before the work starts, and replaced atomically."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ PathLike = str | os.PathLike[str]
 
 
 def check_writable(path: PathLike) -> None:
-    """Refuse a path that `atomic_write` would fail on. Nothing is left behind or changed."""
+    """Refuse a path on which `atomic_write` would fail. The check changes no file."""
     shown = os.fspath(path)
     try:
         if not shown or shown.endswith(("/", os.sep)) or os.path.isdir(shown):
             raise InputError(f"Cannot write '{shown}': it is a folder. Give a file's name.")
         with suppress(FileNotFoundError):
-            os.stat(shown)  # Fails on a name that is too long, or a loop of links.
+            os.stat(shown)  # This fails on a name that is too long, or on a loop of links.
             if not os.access(shown, os.W_OK):
                 raise InputError(f"Cannot write '{shown}': it is read-only. Choose another name.")
         if _is_stream(shown):
@@ -34,7 +34,7 @@ def check_writable(path: PathLike) -> None:
                 f"Cannot write '{shown}': the folder '{Path(shown).parent}' does not exist. "
                 "Create it, or choose another path."
             )
-        probe = _sibling(target)
+        probe = _temporary_beside(target)
         probe.touch(exist_ok=False)
         probe.unlink()
     except OSError as error:
@@ -75,7 +75,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             return
         check_writable(path)
         target = Path(os.path.realpath(path))
-        temporary = _sibling(target)
+        temporary = _temporary_beside(target)
         try:
             with open(temporary, "x+b") as file:
                 with suppress(OSError):
@@ -100,7 +100,7 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 def _is_stream(path: PathLike) -> bool:
-    """A pipe or a device, such as /dev/null, is written to and never replaced."""
+    """Whether `path` is a pipe or a device such as /dev/null, which must not be replaced."""
     return os.path.exists(path) and (Path(path).is_fifo() or Path(path).is_char_device())
 
 
@@ -115,7 +115,7 @@ def _same_file(first: PathLike, second: PathLike) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
 
 
-def _sibling(target: Path) -> Path:
+def _temporary_beside(target: Path) -> Path:
     return target.with_name(f".besovnet-{secrets.token_hex(6)}.tmp")
 
 

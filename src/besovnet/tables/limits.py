@@ -1,10 +1,10 @@
-"""The largest inputs that besovnet accepts. Past them it refuses at once."""
+"""The largest inputs that besovnet accepts. Anything larger is refused early."""
 
 from besovnet.errors import InputError
 
-FILE_BYTES = 2 * 2**30  # of a table on disk, and again once unpacked
+FILE_BYTES = 2 * 2**30  # for a table's file, both packed and unpacked
 COLUMNS = 20_000
-CELLS = 250_000_000  # rows times columns, as read and again as encoded
+CELLS = 250_000_000  # rows times columns, both before and after encoding
 CELL_CHARACTERS = 1_000_000
 LINE_CHARACTERS = 16_000_000
 CATEGORIES = 50_000  # in one column

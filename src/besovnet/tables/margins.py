@@ -1,4 +1,4 @@
-"""Rows that stand in a table but are not observations: units, totals and subtotals."""
+"""Finds rows that are not observations: a row of measurement units, totals and subtotals."""
 
 from __future__ import annotations
 
@@ -36,49 +36,53 @@ def without_units(frame: pd.DataFrame, notices: list[str]) -> pd.DataFrame:
 
 
 def without_totals(
-    frame: pd.DataFrame, spared: Collection[str], notices: list[str]
+    frame: pd.DataFrame, known_levels: Collection[str], notices: list[str]
 ) -> pd.DataFrame:
-    """Drop rows labelled as totals or averages, unless the label may be a category.
+    """Drop the rows that are labelled as totals or averages, unless they may be observations.
 
-    It is none if the row does sum up others, or if no other row has a word in that column.
-    `spared` are labels that are known to be categories.
+    Such a row is dropped if its numbers summarise other rows, or if no other row has a word in the
+    label's column. `known_levels` are labels from training, whose rows are never dropped.
     """
     if len(frame) < 3 or frame.shape[1] < 2:
         return frame
-    plain, sums, means, sure = np.zeros((4, len(frame)), bool)
+    labelled, sums, means, dropped = np.zeros((4, len(frame)), bool)
     for column in range(min(3, frame.shape[1])):
         text = as_text(frame.iloc[:, column])
-        free = ~among(text, [name.lower() for name in spared])
-        total, mean = matches(text, _SUM) & free, matches(text, _MEAN) & free
+        unknown = ~among(text, [name.lower() for name in known_levels])
+        total, mean = matches(text, _SUM) & unknown, matches(text, _MEAN) & unknown
         mean[1:-3] = False  # In the middle of a table, "Average" is a rating.
         if not column and (found := total | mean).sum() < len(frame) / 2:
-            sure = found & ~matches(text, r"^\s*\pL")[~found].any()
-        plain, means = plain | total, means | mean
-        sums |= total | (matches(text, _PART_SUM) & free)
-    # A last total may have no label. But among a few rows, one may be such a sum by chance.
+            dropped = found & ~matches(text, r"^\s*\pL")[~found].any()
+        labelled, means = labelled | total, means | mean
+        sums |= total | (matches(text, _PART_SUM) & unknown)
+    # A total in the last row may have no label. In a short table, that could match by chance.
     sums[-1] |= len(frame) > 5 and not (label(frame.iloc[-1, 0]) or "").strip()
     if not len(rows := np.flatnonzero(sums | means)):
         return frame
-    sure[rows[_summing_up(frame, rows, means[rows])]] = True
+    dropped[rows[_are_summaries(frame, rows, means[rows])]] = True
     for mask, sentence in (
-        (sure, "Skipped {} of totals or averages, starting at {}."),
-        (plain & ~sure, "Kept {} labelled as totals, starting at {}: they are not others' sums."),
+        (dropped, "Skipped {} of totals or averages, starting at {}."),
+        (
+            labelled & ~dropped,
+            "Kept {} labelled as totals, starting at {}: they do not sum other rows.",
+        ),
     ):
         if mask.any():
             first = place(frame, int(mask.argmax()))
             notices.append(sentence.format(count(int(mask.sum()), "row"), first))
-    return frame[~sure] if sure.any() else frame
+    return frame[~dropped] if dropped.any() else frame
 
 
 def sums_among(values: np.ndarray) -> np.ndarray:
-    """The rows that sum up all the others, whatever their labels: a total, or a set of subtotals.
+    """The positions of values that are the total of the others, or a full set of subtotals.
 
-    Any one run of values may add up to its neighbour by chance. Runs that cover the column do not.
+    One value may equal the sum of the rows beside it by chance, so subtotals count only if together
+    they cover the whole column.
     """
     scaled = values / max(np.abs(values).max(), 1e-300)
     whole, slack = scaled.sum(), 1e-4
     sets = [np.abs(2 * scaled - whole) < slack]
-    for step in (1, -1) if scaled.min() >= 0 else ():  # Subtotals follow their rows, or lead them.
+    for step in (1, -1) if scaled.min() >= 0 else ():  # Subtotals may be below or above their rows.
         part = scaled[::step]
         before = np.cumsum(part) - part
         starts = np.searchsorted(before, before - part - slack)
@@ -91,8 +95,8 @@ def sums_among(values: np.ndarray) -> np.ndarray:
     return np.empty(0, int)
 
 
-def _summing_up(frame: pd.DataFrame, rows: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Which `rows` agree, in half their numbers, with the rows above, those below, or all."""
+def _are_summaries(frame: pd.DataFrame, rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Which `rows` are totals or means of other rows, in at least half of their columns."""
     votes, voters = np.zeros((2, len(rows)))
     for _, cells in frame.items():
         values = _numbers(cells)

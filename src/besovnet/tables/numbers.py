@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, grouped digits, currency and per cent."""
+"""Parses numbers with either decimal mark, thousands separators, currency and per cent signs."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _TIDYING = (
 
 
 class Readings(NamedTuple):
-    """Each cell's value under each decimal mark; NaN where it is no number under that mark."""
+    """Each cell's value with a decimal point and with a decimal comma, or NaN if it has none."""
 
     point: np.ndarray
     comma: np.ndarray
@@ -36,7 +36,7 @@ class Readings(NamedTuple):
 
     @property
     def ambiguous(self) -> np.ndarray:
-        """Cells such as 1,234, with a different value under each mark."""
+        """A mask of the cells, such as 1,234, whose value depends on the decimal mark."""
         return (self.point < self.comma) | (self.point > self.comma)
 
     def under(self, mark: str) -> np.ndarray:
@@ -47,12 +47,12 @@ class Readings(NamedTuple):
         return np.where(np.isnan(first), second, first)
 
     def only(self, mark: str) -> np.ndarray:
-        """Cells that prove `mark` to be the decimal mark."""
+        """A mask of the cells that are numbers only if `mark` is the decimal mark."""
         return self.numeric & np.isnan(self.under("," if mark == "." else "."))
 
 
 def read_numbers(text: pa.Array) -> Readings:
-    """Read trimmed cells, which may be null."""
+    """Parse the cells under both decimal marks. They must be trimmed, and may be null."""
     if not matches(text, r"(?i)[\d\x{ff10}-\x{ff19}\x{221e}]|inf").any():
         return Readings(*np.full((2, len(text)), np.nan))
     if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():
@@ -61,10 +61,12 @@ def read_numbers(text: pa.Array) -> Readings:
         grouped = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
         comma[grouped] = np.round(point[grouped] * 1000)
         return Readings(point, comma)
-    # Full-width digits are digits. Other compatibility forms, such as the ² of 10², are not.
-    wide = matches(text, r"^[ -~\x{ff01}-\x{ff5e}]*[\x{ff01}-\x{ff5e}][ -~\x{ff01}-\x{ff5e}]*$")
-    if wide.any():
-        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
+    # Normalise only full-width characters, since NFKC would also turn 10² into 102.
+    full_width = matches(
+        text, r"^[ -~\x{ff01}-\x{ff5e}]*[\x{ff01}-\x{ff5e}][ -~\x{ff01}-\x{ff5e}]*$"
+    )
+    if full_width.any():
+        text = pc.if_else(full_width, pc.utf8_normalize(text, "NFKC"), text)
     percent = matches(text, r"%\)?$")
     for pattern, replacement in _TIDYING:
         text = pc.replace_substring_regex(text, pattern, replacement)
@@ -84,7 +86,7 @@ def _read_under(text: pa.Array, mark: str, other: str, percent: np.ndarray) -> n
     text = pc.replace_substring(pc.replace_substring_regex(text, group, ""), mark, ".")
     if not percent.any():
         return _floats(text)
-    # Shifting the point in the text gives 12.3% exactly the value of 0.123.
+    # Appending "e-2" makes 12.3% exactly equal to 0.123, which dividing by 100 may not.
     exact = percent & ~matches(text, "(?i)e|inf")
     values = _floats(pc.if_else(exact, pc.replace_substring_regex(text, "(.)$", r"\1e-2"), text))
     return np.where(percent & ~exact, values / 100, values)

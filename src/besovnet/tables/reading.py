@@ -1,4 +1,4 @@
-"""Reading a table from a file or standard input."""
+"""Reads a table from a file or standard input."""
 
 from __future__ import annotations
 
@@ -37,8 +37,8 @@ def read_table(
 ) -> Table:
     """Read delimited text, Excel, Parquet, Stata, SPSS or SAS; "-" is standard input.
 
-    `expected` are names that the header should have, which help to find it, its sheet and its
-    delimiter. `labels` are known categories, whose rows are never taken for totals.
+    `expected` are names that the header should have, and they help to find the header, the sheet
+    and the delimiter. `labels` are known category levels, whose rows are never taken for totals.
     """
     path = os.fspath(path)
     shown = "standard input" if path == "-" else f"'{path}'"
@@ -52,16 +52,16 @@ def read_table(
         delimiter = text.find_delimiter(delimiter, header)
         cells = Layout(shown, notices, delimiter, text.quoted).frame(text.rows(delimiter), header)
     elif form in ("xlsx", "xls"):
-        with warnings.catch_warnings(), sources.damage_to(shown):
+        with warnings.catch_warnings(), sources.reporting_damage(shown):
             warnings.filterwarnings("ignore", module="openpyxl")
             rows, notices = read_sheet(content, form == "xls", sheet, header, shown)
             cells, delimiter = Layout(shown, notices).frame(rows, header), None
     else:
         read = _read_parquet if form == "parquet" else partial(read_statistical, form, encoding)
-        with sources.damage_to(shown):
-            cells, books = read(content, shown)
+        with sources.reporting_damage(shown):
+            cells, codebooks = read(content, shown)
         cells.index = pd.RangeIndex(1, len(cells) + 1, name=SHEET_ROW)
-        return Table(cells.loc[data_row:], shown, style, codebooks=books)
+        return Table(cells.loc[data_row:], shown, style, codebooks=codebooks)
     cells = cells if data_row else without_units(cells, notices)
     return Table(without_totals(cells, labels, notices), shown, style, delimiter, notices)
 
@@ -70,17 +70,17 @@ def _read_parquet(content: bytes, shown: str) -> tuple[pd.DataFrame, dict[str, C
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-    about = file.metadata
-    limits.check_shape(about.num_rows, about.num_columns, shown)
-    unpacked = sum(about.row_group(j).total_byte_size for j in range(about.num_row_groups))
+    metadata = file.metadata
+    limits.check_shape(metadata.num_rows, metadata.num_columns, shown)
+    unpacked = sum(metadata.row_group(j).total_byte_size for j in range(metadata.num_row_groups))
     limits.check_bytes(unpacked, f"Unpacked, {shown}")
-    # A repeated string is stored once, so the true size shows only while reading.
+    # Parquet stores a repeated string once, so the true size is known only while reading.
     batches, unpacked = [], 0
     for batch in file.iter_batches(batch_size=4096):
         batches.append(batch)
         limits.check_bytes(unpacked := unpacked + batch.nbytes, f"Unpacked, {shown}")
     stored = pa.Table.from_batches(batches, file.schema_arrow)
-    # Whole numbers stay whole where some are missing, so that long identifiers survive.
+    # Integer columns with missing values stay integers, so that long identifiers keep their digits.
     exact = {kind: pd.ArrowDtype(kind) for kind in stored.schema.types if pa.types.is_integer(kind)}
     frame = stored.to_pandas(types_mapper=exact.get, ignore_metadata=True)
     titles = [" ".join(name.split()) for name in stored.column_names]

@@ -1,4 +1,4 @@
-"""Getting a table's bytes, and telling its format from them and not from its name."""
+"""Loads a table's bytes, and detects its format from the content and not from the file name."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _SIGNATURES = {
 }
 _IN_ARCHIVES = (".csv", ".tsv", ".txt", ".dta", ".sav", ".sas7bdat", ".xpt")
 _WESTERN = {"cp1252": 1, "latin_1": 2}  # in order of preference
-_FOREIGN = (
+_NOT_TABLES = (
     (r"%PDF-", "a PDF"),
     (r"(?i)\s*<(\?xml|!doctype|html|table)", "HTML or XML"),
     (r'\s*(\[\s*[\[{]|\{\s*")', "JSON"),
@@ -39,7 +39,7 @@ _FOREIGN = (
 def load(path: str, shown: str) -> tuple[bytes, str]:
     """The unpacked content of a file, or of standard input for "-", and its format's name."""
     packed = _read(path, shown)
-    with damage_to(shown):
+    with reporting_damage(shown):
         content = _unpacked(packed, shown)
         if content.startswith(b"PK\x03\x04"):
             archive = zipfile.ZipFile(io.BytesIO(content))
@@ -55,10 +55,10 @@ def load(path: str, shown: str) -> tuple[bytes, str]:
 
 def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, list[str]]:
     """The encoding in which `content` is text, and a notice if that had to be assumed."""
-    # Any bytes pass for UTF-16, so without its mark it is a candidate only if they have zeros.
-    wide = ["utf_16_le", "utf_16_be"] * (b"\x00" in content[:64])
-    allowed = [*wide, "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-    # A table is no prose: no reading is too messy, and valid Unicode beats a likelier look.
+    # Almost any bytes decode as UTF-16, so without a byte order mark try it only if zeros occur.
+    utf_16 = ["utf_16_le", "utf_16_be"] * (b"\x00" in content[:64])
+    allowed = [*utf_16, "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+    # The library's scores are meant for prose. So accept every valid decoding, and prefer Unicode.
     found = from_bytes(content, threshold=100, cp_isolation=allowed, preemptive_behaviour=False)
     encoding = stated or min(found, key=lambda m: _WESTERN.get(m.encoding, 0)).encoding
     try:
@@ -66,7 +66,7 @@ def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, 
     except (LookupError, UnicodeError):
         examples = "Examples are utf-8, cp1250 and shift_jis."
         raise InputError(f"--encoding {quote(encoding)} is unknown. {examples}") from None
-    for pattern, what in _FOREIGN:
+    for pattern, what in _NOT_TABLES:
         if re.match(pattern, start):
             raise InputError(f"Cannot read {shown}: it is {what}. {_SUPPORTED}")
     assumed = f"Read {shown} as Western European text. If letters look wrong, give --encoding."
@@ -74,15 +74,15 @@ def find_encoding(content: bytes, stated: str | None, shown: str) -> tuple[str, 
 
 
 @contextmanager
-def damage_to(shown: str) -> Iterator[None]:
-    """Damage surfaces from the libraries that read binary formats as errors of many types."""
+def reporting_damage(shown: str) -> Iterator[None]:
+    """Turn the many errors that libraries raise on a damaged binary file into an `InputError`."""
     try:
         yield
     except (InputError, MemoryError, ImportError, KeyboardInterrupt, GeneratorExit):
         raise
     except UnicodeError:
         raise InputError(f"Cannot read the text in {shown}. Give its --encoding.") from None
-    except BaseException as error:  # A panic in a compiled library is no Exception.
+    except BaseException as error:  # A panic in a Rust library is not an `Exception`.
         raise InputError(
             f"Cannot read {shown}: it is damaged, cut short or has a password ({quote(error)}). "
             "Save or copy it again."
@@ -107,7 +107,7 @@ def _read(path: str, shown: str) -> bytes:
 
 
 def _unpacked(packed: bytes, shown: str) -> bytes:
-    """The content is measured first and kept only then, so that a refusal takes no memory."""
+    """Decompress in two passes, so that oversized content is refused before it is stored."""
     size = 0
     with xopen(io.BytesIO(packed), "rb", threads=0) as file:
         while block := file.read(2**20):

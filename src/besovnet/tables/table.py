@@ -16,18 +16,18 @@ from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, q
 
 
 class Training(NamedTuple):
-    """The typed columns of the rows that have a target, and how they were read."""
+    """The typed columns of the rows that have a target value, and how they were read."""
 
     X: pd.DataFrame
     y: pd.Series  # floats, or categories if it holds classes
-    others: dict[str, pd.Series]  # by the option that named each
+    others: dict[str, pd.Series]  # columns such as weights, keyed by their option
     style: Style
     notices: tuple[str, ...]
 
 
 @dataclass(eq=False)
 class Table:
-    """`cells` are as they stand. `style` and `notices` record what interpreting them found."""
+    """A table's unparsed `cells`. Parsing them records its findings in `style` and `notices`."""
 
     cells: pd.DataFrame
     shown: str | None = None  # the file, as messages name it; None for a user's own frame
@@ -54,7 +54,7 @@ class Table:
         return found
 
     def find_all(self, lists: Iterable[str], option: str) -> list[str]:
-        """The columns in comma-separated `lists`. A name with a comma in it stands alone."""
+        """The columns in comma-separated `lists`. An entry that is itself a name is not split."""
         names = []
         for entry in lists:
             parts = [entry] if find_name(entry, self.names) else entry.split(",")
@@ -68,15 +68,15 @@ class Table:
         categorical: Collection[str] = (),
         optional: Collection[str] = (),
     ) -> pd.DataFrame:
-        """The named columns as floats, times on their own clock, or categories.
+        """The named columns as floats, local times or categories.
 
-        Those of the `optional` columns that are identifiers are left out.
+        A column in `optional` is left out if it is an identifier.
         """
         asked: dict[str, Kind] = dict.fromkeys(categorical, "category")
         asked |= dict.fromkeys(numeric, "number")
         columns = {name: self._column(self.find(name), asked.get(name)) for name in names}
         kinds = {name: asked.get(name) or column.kind() for name, column in columns.items()}
-        style = self._proven(columns, kinds)
+        style = self._inferred_style(columns, kinds)
         read = {n: pd.Series(c.read(kinds[n], style), copy=False) for n, c in columns.items()}
         for name in self._identifiers(read, optional):
             del read[name]
@@ -98,8 +98,8 @@ class Table:
     ) -> Training:
         """Split the table into inputs, target and `others`, such as {"--weights": "size"}.
 
-        The others are inputs only if `features` has them too, or `shared` has their option. A
-        target of text or Booleans, or one in `categorical`, is read as categories.
+        A column in `others` is also an input only if it is in `features`, or its option is in
+        `shared`. A target of text or Booleans, or one in `categorical`, is read as categories.
         """
         target, earlier = self.find(target, "--target"), len(self.notices)
         chosen, dropped = self.find_all(features, "--features"), self.find_all(drop, "--drop")
@@ -137,14 +137,16 @@ class Table:
         return Training(X, y, rest, self.style, tuple(self.notices[earlier:]))
 
     def as_trained(self, trained: Mapping[str, Trained], style: Style) -> pd.DataFrame:
-        """Every row of the columns in `trained`. The training file's `style` settles doubts."""
-        self.stated = self.stated.over(replace(style, decimal=None, date_order=None))
+        """Read the columns in `trained` as in training, whose `style` resolves ambiguities."""
+        self.stated = self.stated.with_defaults(replace(style, decimal=None, date_order=None))
         columns = {name: self._column(name, column.kind) for name, column in trained.items()}
-        own = self._proven(columns, {name: column.kind for name, column in trained.items()})
-        # Another delimiter than the decimal mark suggests means that another program wrote this.
+        own = self._inferred_style(columns, {name: column.kind for name, column in trained.items()})
+        # If the delimiter does not suit the training decimal mark, another program wrote this file.
         if (self.delimiter, style.decimal) in ((",", ","), (";", ".")):
             style = replace(style, decimal=None)
-        read = {name: c.read_as(trained[name], own.over(style)) for name, c in columns.items()}
+        read = {
+            name: c.read_as(trained[name], own.with_defaults(style)) for name, c in columns.items()
+        }
         self.notices += [notice for column in columns.values() for notice in column.notices]
         self.notices += [
             f"{reading}, as in training. To change that, give --{setting.replace('_', '-')}."
@@ -155,12 +157,12 @@ class Table:
         return pd.DataFrame({n: pd.Series(v, self.cells.index, v.dtype) for n, v in read.items()})
 
     def labelled(self) -> pd.DataFrame:
-        """`cells`, with labels in place of the codes of each column in which all have one."""
+        """`cells`, with value labels replacing the codes in each column that is fully labelled."""
         labels = {name: self._column(name).values for name in self.codebooks}
         return pd.DataFrame(dict(self.cells.items()) | labels, copy=False)
 
     def _column(self, name: str, kind: Kind | None = None) -> Cells:
-        """Each column is parsed once. `kind` chooses between a column's codes and its labels."""
+        """The cached reader of a column. `kind` chooses between its codes and its value labels."""
         book = self.codebooks.get(name)
         if (key := (name, kind if book else None)) not in self._columns:
             values = book.read(self.cells[name], kind, self.stated) if book else self.cells[name]
@@ -171,7 +173,7 @@ class Table:
         return self._columns[key]
 
     def _likely_inputs(self, taken: Collection[str]) -> list[str]:
-        """The other columns, but for remarks in the margin and the index that pandas saved."""
+        """The columns not in `taken`, except sparse unnamed ones and an index saved by pandas."""
         names = [name for name in self.names if name not in taken]
         unnamed = [name for name in names if name.startswith(UNNAMED)]
         if notes := [name for name in unnamed if self._column(name).present().mean() < 0.5]:
@@ -190,7 +192,7 @@ class Table:
         remedy = "name it in --features" if self.shown else "give it the dtype float or 'category'"
         if found and not any(read[name].nunique(dropna=False) > 1 for name in rest):
             if counters := [name for name in found if read[name].dtype.kind == "f"]:
-                found.remove(counters[0])  # A running number is the only input that there is.
+                found.remove(counters[0])  # Keep a row number if it is the only input that varies.
             elif len(found) == len(read) - bool(self.shown):
                 raise InputError(
                     f"No input is left: nearly every value differs in {listing(found)}, as in an "
@@ -207,7 +209,8 @@ class Table:
             raise InputError(f"The target must be numeric. {found}, which is a date.")
         if kind == "number" or target in self.codebooks:
             return kind == "category"
-        # Whatever might be quantities, such as 12 kg or 007, is not taken for classes unasked.
+        # Values that might be quantities, such as 12 kg or 007, are classes only if the user says
+        # so.
         doubts, column.notices = column.notices, []
         return not doubts and not column.readings.numeric.all()
 
@@ -228,10 +231,10 @@ class Table:
             )
             self.cells, self._columns = self.cells[present], {}
 
-    def _proven(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:
-        """What the user stated, and then whatever the columns prove without contradiction."""
-        proofs = [column.evidence(kinds[name]) for name, column in columns.items()]
-        marks = {proof.decimal for proof in proofs} - {None}
-        orders = {proof.date_order for proof in proofs} - {None}
+    def _inferred_style(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:
+        """The user's style, completed by the evidence of the columns wherever they agree."""
+        evidence = [column.evidence(kinds[name]) for name, column in columns.items()]
+        marks = {style.decimal for style in evidence} - {None}
+        orders = {style.date_order for style in evidence} - {None}
         agreed = [found.pop() if len(found) == 1 else None for found in (marks, orders)]
-        return self.stated.over(Style(decimal=agreed[0], date_order=agreed[1]))
+        return self.stated.with_defaults(Style(decimal=agreed[0], date_order=agreed[1]))

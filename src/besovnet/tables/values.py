@@ -1,4 +1,4 @@
-"""Bringing a column of any dtype to one of three forms: numbers, times or tidy text."""
+"""Converts a column of any dtype to one of three forms: numbers, times or normalised text."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from besovnet.tables.wording import quote
 
 
 def label(cell: object) -> str | None:
-    """Any cell as text, such that 1 and 1.0 are the same category."""
+    """A cell as text, or None if it is missing. 1 and 1.0 give the same text."""
     if isinstance(cell, str):
         return cell.encode("utf-8", "replace").decode()
     if isinstance(cell, bytes):
@@ -33,7 +33,7 @@ def label(cell: object) -> str | None:
 
 
 def native(values: pd.Series) -> pd.Series:
-    """`values` in a numeric or date dtype, if its cells are all numbers or durations."""
+    """`values` with a numeric or date dtype where its cells allow that. Durations become hours."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufM":
         return values
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
@@ -48,7 +48,7 @@ def native(values: pd.Series) -> pd.Series:
     if values.dtype == object:
         inferred = types.infer_dtype(values, skipna=True)
         if inferred == "integer" and (values.dropna().abs() >= 2**63).any():
-            return values.map(label)  # Their digits are read as any others, up to infinity.
+            return values.map(label)  # Integers beyond int64 are parsed from their text.
         if inferred == "integer":
             return pd.to_numeric(values, dtype_backend="numpy_nullable")
         if inferred in ("floating", "mixed-integer-float", "decimal"):
@@ -72,10 +72,11 @@ def as_text(values: pd.Series) -> pa.Array:
     if isinstance(values.dtype, pd.StringDtype):
         text = pa.array(values).cast(pa.large_string())
         text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-        # Older releases of Arrow garble a slice in `if_else`, so it is copied.
+        # Older releases of Arrow give wrong results for a slice in `if_else`, so copy it.
         return pa.concat_arrays([text]) if text.offset else text
     mixed = values.dtype == object and types.infer_dtype(values, skipna=True) != "string"
-    if mixed or values.dtype == np.float32:  # Widened, 0.1 would be spelled 0.10000000149011612.
+    # Converted to float64, a float32 0.1 would print as 0.10000000149011612.
+    if mixed or values.dtype == np.float32:
         return pa.array([label(cell) for cell in values.to_numpy()], pa.large_string())
     if values.dtype.kind in "iu":
         values = values.astype(object)
@@ -85,17 +86,17 @@ def as_text(values: pd.Series) -> pa.Array:
 
 
 def as_objects(text: pa.Array) -> np.ndarray:
-    """The cells as Python's strings, each distinct one made once, and None for a gap."""
+    """The cells as Python strings, with None for missing ones. Equal cells share one object."""
     coded = text.dictionary_encode()
     labels = np.array([*coded.dictionary.to_pylist(), None], dtype=object)
     return labels[coded.indices.fill_null(len(labels) - 1).to_numpy()]
 
 
 def tidy(text: pa.Array) -> pa.Array:
-    """Without stray spaces and invisible marks, and with accents composed."""
+    """`text` without extra spaces or invisible characters, and with accents composed (NFC)."""
     if not matches(text, r"[^!-~]|^'").any():
         return text
-    text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # a defused formula
+    text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # an escaped formula
     text = pc.replace_substring_regex(text, r"[\x00\x1a\x{feff}\x{200b}\x{200e}\x{200f}]", "")
     text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
     text = pc.utf8_trim_whitespace(text)

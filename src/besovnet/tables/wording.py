@@ -13,7 +13,7 @@ from besovnet.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-# A file's rows are labelled with their numbers in it, under one of these names.
+# A frame read from a file is indexed by row number, and its index has one of these names.
 LINE, SHEET_ROW = "file line", "file row"
 UNNAMED = "Unnamed: "  # followed by the position of a column with no header, as in pandas
 
@@ -40,7 +40,7 @@ def from_file(cells: pd.Series | pd.DataFrame) -> bool:
 
 
 def place(cells: pd.Series | pd.DataFrame, position: int, first_row: int = 0) -> str:
-    """Where a cell is, as its owner would look for it."""
+    """Where a cell is, for a message: its line or row in a file, or else its position."""
     if from_file(cells):
         return f"{cells.index.name.removeprefix('file ')} {cells.index[position]}"
     return f"row {first_row + position} (counting from 0)"
@@ -67,6 +67,6 @@ def suggestion(wanted: str, names: Sequence[str], noun: str = "column") -> str:
 
 
 def fold(name: str) -> str:
-    """`name` without its differences of case and spacing."""
-    name = re.sub(r"^'(?=[-=+@])", "", name)  # A written CSV defuses formulas so.
+    """`name` in a form that ignores case, spacing and underscores."""
+    name = re.sub(r"^'(?=[-=+@])", "", name)  # `write_table` escapes formulas in this way.
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())

@@ -1,4 +1,4 @@
-"""The rows of an Excel workbook's sheets. Cells keep their types; formulas give saved values.
+"""Reads an Excel sheet's rows. Cells keep their types, and formulas give their saved values.
 
 python-calamine reads .xls. For .xlsx it cannot tell a formula from its value, and it fills the
 whole rectangle up to a stray cell, which can take gigabytes; so openpyxl streams those.
@@ -44,7 +44,7 @@ def read_sheet(
 
 
 def _filled(rows: Iterator[Any], merged: list[Merged]) -> Iterator[Row]:
-    """Each row up to its last value, with a merged range's value in each of its cells."""
+    """Each numbered row up to its last value, with merged cells repeating their value."""
     waiting = sorted(merged, reverse=True)
     ranges: list[tuple[int, slice, Any]] = []
     for number, row in enumerate(rows):
@@ -52,7 +52,7 @@ def _filled(rows: Iterator[Any], merged: list[Merged]) -> Iterator[Row]:
         alone = len(cells) - cells.count(None) == 1 and not ranges
         while waiting and waiting[-1][0][0] == number:
             (_, left), (bottom, right) = waiting.pop()
-            # A title or a footnote is merged across the table too, and stays a single cell.
+            # A title or a footnote that is merged across the table stays a single cell.
             if left < len(cells) and not (alone and right > left):
                 ranges.append((bottom, slice(left, right + 1), cells[left]))
         for _, span, value in ranges:
@@ -103,7 +103,9 @@ class _Xlsx:
             link.attrib["Target"] for link in links if link.get("Id") in sheet.attrib.values()
         )
         merged: list[Merged] = []
-        saved: dict[str | bool, str | None] = {}  # from each value to the first formula with it
+        # Maps each saved result to the first formula cell that has it. The key False means no
+        # result.
+        saved: dict[str | bool, str | None] = {}
         for _, part in ElementTree.iterparse(self.archive.open(posixpath.join("/xl", target)[1:])):
             tag = part.tag.rpartition("}")[2]
             if tag == "c" and part.find("{*}f") is not None:
@@ -113,7 +115,7 @@ class _Xlsx:
                 merged.append(((top - 1, left - 1), (bottom - 1, right - 1)))
             elif tag == "row":
                 part.clear()
-        # A program that cannot calculate saves no value, or zeros and a request to calculate.
+        # Programs that cannot calculate save either no results, or zeros and a recalculation flag.
         zeros = set(saved) == {"0"} and re.search(rb'fullCalcOnLoad="(1|true)"', about)
         if zeros or False in saved:
             raise InputError(

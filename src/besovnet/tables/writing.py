@@ -1,4 +1,4 @@
-"""Writing a table, in which no text can turn into a formula."""
+"""Writes a table to a file, so that a spreadsheet will not run any of its text as a formula."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from besovnet.tables.values import as_text, label
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _BLOCK = 200_000  # cells
 _WRITTEN = (".xlsx", ".parquet", ".pq", ".tsv", ".tab", ".csv")
-_PLAIN = r"|\.(txt|text|dat|data|out|tmp|v?\d+|.{9,})"  # endings that promise no format
+_PLAIN = r"|\.(txt|text|dat|data|out|tmp|v?\d+|.{9,})"  # extensions that imply no format
 
 
 def check_format(path: PathLike, rows: int = 0, columns: int = 0) -> None:
-    """Refuse a name whose ending promises a format that cannot be written, or is too small."""
+    """Refuse an extension whose format cannot be written, or cannot hold a table this large."""
     suffix = _suffix(path)
     if suffix not in _WRITTEN and not re.fullmatch(_PLAIN, suffix):
         raise InputError(f"Cannot write {suffix} files. Use .csv, .tsv, .xlsx or .parquet.")
@@ -39,7 +39,7 @@ def write_table(
 ) -> None:
     """Write atomically as TSV, Excel or Parquet if the name ends so, and otherwise as CSV.
 
-    `numbers` are the values that columns of text were read as, for the formats that have types.
+    `numbers` holds the parsed values of text columns, which Excel and Parquet store in their place.
     """
     check_format(path, *frame.shape)
     suffix = _suffix(path)
@@ -55,10 +55,10 @@ def write_table(
 
 def csv_blocks(frame: pd.DataFrame, delimiter: str = ",") -> Iterator[str]:
     """The table as CSV text, in pieces that each end a line."""
-    yield _lines([_defused(pd.Series(frame.columns, dtype=object))], delimiter)
+    yield _lines([_escaped(pd.Series(frame.columns, dtype=object))], delimiter)
     step = max(1, _BLOCK // frame.shape[1])
     for start in range(0, len(frame), step):
-        columns = [_defused(values) for _, values in frame.iloc[start : start + step].items()]
+        columns = [_escaped(values) for _, values in frame.iloc[start : start + step].items()]
         yield _lines(zip(*columns, strict=True), delimiter)
 
 
@@ -67,13 +67,13 @@ def _suffix(path: PathLike) -> str:
 
 
 def _lines(rows: Any, delimiter: str) -> str:
-    """The writer quotes only the characters of its own terminator, so it is given both."""
+    """Rows as CSV lines. Writing CRLF first makes `csv` quote any cell with a CR or an LF."""
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(rows)
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
-def _defused(values: pd.Series) -> list[Any]:
+def _escaped(values: pd.Series) -> list[Any]:
     """The cells, with an apostrophe before any text that a spreadsheet would evaluate."""
     if values.dtype == "float64":
         return [None if value != value else value for value in values.tolist()]
@@ -88,7 +88,7 @@ def _defused(values: pd.Series) -> list[Any]:
 
 
 def _typed(frame: pd.DataFrame, numbers: Mapping[str, pd.Series]) -> pd.DataFrame:
-    """Text stays text, unless it was read as `numbers` or is exactly how its numbers print."""
+    """Make a text column numeric if it is in `numbers`, or if doing so changes no spelling."""
     frame = frame.copy(deep=False)
     for name, values in frame.items():
         if not isinstance(values.dtype, pd.StringDtype) or values.str.contains(r":|\d{16}$").any():
