@@ -49,10 +49,10 @@ class Fit:
 
     @cached_property
     def held_out(self) -> np.ndarray | None:
-        """(pilots, rows of `data`): the share of each row's cases that each pilot left out."""
+        """The share of each row of `data` that each cross-validation chain left out."""
         if (found := self.draws.held_out) is None:
             return None
-        # The sampler saw equal rows as one line.
+        # The sampler saw equal rows as one row.
         is_merged = found.rows.shape[1] < len(self.data)
         return found.rows[:, self.outcome.weights.merged(self.data)[1]] if is_merged else found.rows
 

@@ -14,30 +14,27 @@ from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
 
-_MOST_VALUES = 3_000_000  # rows times inputs in a linear fit
-_FEWEST_ROWS = 5000  # that the limit above leaves
-_SD = 3**-0.5  # that of an input which fills [-1, 1] evenly
+_MOST_VALUES = 3_000_000  # A linear fit uses at most this many rows times inputs,
+_FEWEST_ROWS = 5000  # but never fewer rows than this.
+_SD = 3**-0.5  # This is the sd of an input that is uniform on [-1, 1].
 
 
 def baselines(
     fit: Fit, training: StandardRows, new: StandardRows
 ) -> tuple[Distribution, Distribution]:
-    """The laws of y at the `new` rows, by the constant and by the linear model.
-
-    Nothing is learned from the new rows.
-    """
+    """The constant's and the linear model's predictive distributions at the `new` rows."""
     some = training[some_rows(len(training), max(_FEWEST_ROWS, _MOST_VALUES // fit.encoder.inputs))]
     known, asked = (fit.encoder.linear_inputs(rows.inputs) for rows in (some, new))
     varies = (np.ptp(known, axis=0) > 0) & (len(some) >= 3)
     known, asked = known[:, varies], asked[:, varies]
-    # A long tail leaves most of a number's values close together. Rare levels stay shrunk.
+    # Numbers are standardised before the penalty. Indicators are not, so rare levels shrink more.
     is_flag = np.all(np.abs(known) == 1, axis=0)
     factors = np.where(is_flag, 1.0, _SD / np.maximum(known.std(axis=0), 1e-100))
 
     def distribution(rows: StandardRows, known: np.ndarray, asked: np.ndarray) -> Distribution:
         return fit.outcome.baseline(replace(rows, inputs=known), replace(new, inputs=asked))
 
-    with threadpool_limits(1), warnings.catch_warnings():  # the same result on any number of cores
+    with threadpool_limits(1), warnings.catch_warnings():  # The result must not depend on cores.
         warnings.simplefilter("ignore", ConvergenceWarning)
         constant = distribution(training, training.inputs[:, :0], new.inputs[:, :0])
         return constant, distribution(some, factors * known, factors * asked)

@@ -12,9 +12,9 @@ from besovnet.diagnostics.verdicts import LONGER, Verdict
 from besovnet.posterior.mixing import effective_sample_size, rhat
 
 _AGREEING_RHAT = 1.05
-_TOLERABLE_COST = 0.05  # what the chains' Monte Carlo error may add to the error of a prediction
-_NOTICEABLE_COST = 0.01
-_NEGLIGIBLE = 0.01  # of the sd of y
+# The cost is the share that Monte Carlo error adds to the error of a prediction.
+_TOLERABLE_COST, _NOTICEABLE_COST = 0.05, 0.01
+_NEGLIGIBLE = 0.01  # as a share of the sd of y
 _ENOUGH_DRAWS = 40
 
 
@@ -29,15 +29,15 @@ class Mixing(NamedTuple):
     row_ess: np.ndarray
     traces: dict[str, np.ndarray]
     gap: float  # the sd of the chains' predictions about their mean
-    noise: float  # its sd
-    error: float  # of a prediction: the held-out RMSE, or the noise's sd if that is more
+    noise: float  # the noise's sd
+    error: float  # the held-out RMSE, or the noise's sd if that is more
     drift: float  # the share by which the training error fell along the chains, or 0
     lagging: tuple[int, float] | None  # a chain that fits worse, and its error over the best's
 
 
 def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     """`rmse` is the held-out error, in the likelihood's units."""
-    fit, kept, data, weights = held.fit, held.kept, held.data, held.weights
+    fit, kept, data, weights = held.fit, held.in_sample, held.data, held.weights
     chains, scale = fit.draws.chains, fit.posterior.scale
 
     def by_chain(values: np.ndarray) -> np.ndarray:
@@ -62,8 +62,8 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
     noise = math.sqrt(np.median(kept.noise_sd**2 @ weights))
     errors = by_chain(np.sqrt(fit.outcome.scoring.loss(held.targets, kept.means) @ weights))
     y = fit.outcome.scoring.overall(held.targets)
-    unit = math.sqrt(weights @ (y - weights @ y) ** 2) or 1.0
-    relative = gap / unit, max(noise / unit, np.finfo(float).tiny), max(rmse, noise) / unit
+    y_sd = math.sqrt(weights @ (y - weights @ y) ** 2) or 1.0
+    relative = gap / y_sd, max(noise / y_sd, np.finfo(float).tiny), max(rmse, noise) / y_sd
     lagging = _lagging(errors, traces["log_likelihood"], fit.draws.members or ("",) * chains)
     figures = rhats, sizes, row_rhat, row_ess, traces
     return Mixing(chains, draws, *figures, *relative, _drift(errors), lagging)
@@ -134,7 +134,7 @@ def _lagging(
 
 
 def _drift(errors: np.ndarray) -> float:
-    """The fall from the first quarter to the last, if in each chain it outweighs the jitter."""
+    """The relative fall in error from the first quarter to the last, if clear in every chain."""
     quarter = errors.shape[1] // 4
     if quarter < 5:
         return 0.0

@@ -1,4 +1,4 @@
-"""The checks of held-out rows that an outcome can name."""
+"""The checks of held-out rows, from which each outcome picks its own by name."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Checks:
     held: HeldOutRows
 
     def verdicts(self) -> list[Verdict]:
-        """Where y has no noise, nothing about its noise can be amiss."""
+        """The checks of the noise are skipped where the user has said that y has none."""
         named: dict[str, Callable[[], list[Verdict]]] = {
             "intervals": self._on_intervals,
             "calibration": self._on_calibration,
@@ -51,7 +51,7 @@ class Checks:
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """Of the cases. A weight that is a precision is in the row's density already."""
+        """Each row's share of the cases. A precision is part of the row's density already."""
         cases = self.held.outcome.weights.cases(self.held.data) * ~self.held.is_outlier
         return cases / cases.sum()
 
@@ -61,6 +61,7 @@ class Checks:
 
     @cached_property
     def cdf(self) -> np.ndarray:
+        """The randomised probability integral transform of y."""
         lower, upper = self.held.cdf_limits
         return lower + np.random.default_rng(0).random(len(lower)) * (upper - lower)
 
@@ -73,7 +74,7 @@ class Checks:
 
     @property
     def _cases(self) -> float:
-        """The effective number of independent ones."""
+        """The effective number of independent cases."""
         parts = self.shares / np.sqrt(self.held.repeats)
         return 1 / float(np.sum(np.bincount(self.held.data.cluster_ids, parts) ** 2))
 
@@ -81,12 +82,12 @@ class Checks:
         return [verdicts.on_intervals(self.coverage, self._cases, self.held.fit)]
 
     def _on_calibration(self) -> list[Verdict]:
-        classes, units = len(self.held.targets), "groups" if self.held.fit.grouped else "rows"
-        return [verdicts.on_calibration(self.calibration, self._cases, classes, units)]
+        classes, counted = len(self.held.targets), "groups" if self.held.fit.grouped else "rows"
+        return [verdicts.on_calibration(self.calibration, self._cases, classes, counted)]
 
     def _on_total(self) -> list[Verdict]:
         held, y = self.held, self.held.data.y
-        errors = (held.kept.means[:, 0].mean(axis=0) - y) / (self.shares @ y)
+        errors = (held.in_sample.means[:, 0].mean(axis=0) - y) / (self.shares @ y)
         noise = standard_error(errors, self.shares, held.repeats, held.clusters)
         return verdicts.on_total(float(self.shares @ errors), noise, held.fit)
 
@@ -95,7 +96,9 @@ class Checks:
         names = {i: plain(name) for name, group in fit.encoder.groups.items() for i in group}
         scores, spread, tails = normal_residuals(self.cdf)[usual], None, None
         if not fit.likelihood.has_noise_network:
-            covariates = np.column_stack([held.data.inputs, held.kept.means[:, 0].mean(axis=0)])
+            covariates = np.column_stack(
+                [held.data.inputs, held.in_sample.means[:, 0].mean(axis=0)]
+            )
             spread = residuals.uneven_spread(scores, covariates[usual])
         if not fit.likelihood.has_heavy_tails:
             tails = residuals.heavy_tails(scores if spread is None else spread.levelled)
@@ -109,7 +112,9 @@ class Checks:
     def _on_stray_rows(self) -> list[Verdict]:
         held, fit, usual = self.held, self.held.fit, ~self.held.is_outlier
         # Beside a jump or on a spike a held-out row is far off too, but the final fit follows it.
-        errors, final = map(self._errors, (held.means[0], np.median(held.kept.means[:, 0], axis=0)))
+        errors, final = map(
+            self._errors, (held.means[0], np.median(held.in_sample.means[:, 0], axis=0))
+        )
         errors = np.where(np.abs(final) < np.abs(errors), final, errors)
         y, stray = fit.data.y[held.rows], np.zeros(len(errors), bool)
         stray[usual] = residuals.stray_rows(errors[usual], y[usual], held.data.inputs[usual])

@@ -22,9 +22,9 @@ from besovnet.tables.wording import listing
 from besovnet.wording import plain
 
 _FEWEST_TIMES = 20
-_WANDERING = 0.8  # a probability
-_CORRELATED, _CLEARLY = 0.15, 3.0  # a correlation, and its standard errors
-_TRENDING = 0.7  # a column's own correlation between neighbouring times
+_WANDERING = 0.8  # the probability from which the mean counts as a random walk
+_CORRELATED, _CLEARLY = 0.15, 3.0  # the least autocorrelation, also in standard errors
+_TRENDING = 0.7  # the autocorrelation from which a column counts as trending
 
 
 class _Clock(NamedTuple):
@@ -34,7 +34,7 @@ class _Clock(NamedTuple):
 
 
 def on_dependence(held: HeldOutRows) -> list[Verdict]:
-    """Two signs count. A fit that follows the errors leaves little of the first."""
+    """It looks for autocorrelated errors, and for a mean that wanders because it fits them."""
     fit, errors = held.fit, held.outcome.scoring.overall(held.targets - held.means)
     # Copies are next to each other in time, and their errors are one and the same.
     firsts = np.unique(numbered([held.cells, held.data.y]), return_index=True)[1]
@@ -84,7 +84,7 @@ def _is_sorted(values: pd.Series) -> bool:
 
 
 def _correlation(values: np.ndarray, times: np.ndarray) -> tuple[float, int]:
-    """Between the ranks of two rows at neighbouring times, and the number of such pairs."""
+    """The rank correlation between neighbouring times, and the number of such pairs."""
     known = (times >= 0) & ~pd.isna(values)
     times = np.unique(times[known], return_inverse=True)[1]
     ranks = stats.rankdata(values[known]) - (known.sum() + 1) / 2

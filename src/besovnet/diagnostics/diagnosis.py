@@ -80,7 +80,7 @@ def diagnosis(fit: Fit) -> Diagnosis:
 
 
 def _diagnose(held: HeldOutRows) -> Diagnosis:
-    fit, kept, posterior = held.fit, held.kept, held.fit.posterior
+    fit, kept, posterior = held.fit, held.in_sample, held.fit.posterior
     skill = held.skill
     mixing = chains.mixing(held, skill.rmse("model") / posterior.scale)
     checks = Checks(held)
@@ -139,13 +139,13 @@ def _on_skill(held: HeldOutRows, skill: Skill, high_k: np.ndarray, mixing: Mixin
     aside = bool(held.is_outlier.any() or held.fit.set_aside.any())
     if held.is_cross_validated:
         return [verdicts.on_skill(skill, "held-out", aside, is_exact=held.fit.is_deterministic)]
-    if held.repeats.mean() >= 2:  # one case in many hardly moves the weights, whatever their tail
-        high_k = high_k & (held.kept.weights.max(axis=0) > 2 / len(held.fit.draws))
+    if held.repeats.mean() >= 2:  # One case of many hardly moves the weights, whatever their tail.
+        high_k = high_k & (held.in_sample.weights.max(axis=0) > 2 / len(held.fit.draws))
     # A few rows that every draw has fitted can carry all of the skill that PSIS sees.
     cautious = np.where(high_k, skill.means["constant"], held.means)
     without = replace(skill, figures=skill.means | {"model": cautious})
     rests_on_them = without.explained < skill.explained / 2
-    caveat = verdicts.on_psis(held.kept.pareto_k, high_k, rests_on_them, mixing.rhat["f"])
+    caveat = verdicts.on_psis(held.in_sample.pareto_k, high_k, rests_on_them, mixing.rhat["f"])
     if held.clusters is not None and skill.cases < 0.9 * held.repeats.sum():
         caveat = verdicts.PSIS_WITH_COPIES
     return [caveat, verdicts.on_skill(skill, "leave-one-out", aside, caveat.level == "warning")]

@@ -17,9 +17,9 @@ from besovnet.posterior.usage import spaced_draws
 from besovnet.wording import plain
 
 _ROWS, _DRAWS = 500, 24
-_TRUSTED = 0.25  # the share of the stack from which they are named
-_SLIGHT = 0.05  # of the gradients' sum of squares
-_BULK = 0.9  # of a direction's squared weights
+_TRUSTED = 0.25  # Directions are named if their member has this share of the stack.
+_SLIGHT = 0.05  # An axis with less of the gradients' sum of squares is dropped.
+_BULK = 0.9  # The named columns hold this share of a direction's squared weights.
 _MOST_NAMED = 8
 
 
@@ -40,7 +40,7 @@ def on_directions(fit: Fit) -> list[str]:
 
 
 def directions(fit: Fit) -> np.ndarray:
-    """(directions, inputs), of length 1 and the steepest first, for inputs that have sd 1."""
+    """Unit vectors of weights on the standardised inputs, one to a row, the steepest first."""
     draws, X = fit.draws, fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     learns = np.array([name == "directions" for name in draws.members])
     if learns.sum() < _TRUSTED * draws.chains:
@@ -60,7 +60,7 @@ def _mean_gradient(stack: NetworkStack, X: np.ndarray) -> np.ndarray:
 
 
 def _gradient(network: Network, X: np.ndarray) -> np.ndarray:
-    """(rows, inputs)."""
+    """The gradient at each row, (rows, inputs), by backpropagation."""
     values, active = X.T, []
     for weights, biases in network.layers[:-1]:
         values = np.maximum(weights @ values + biases[:, None], 0)

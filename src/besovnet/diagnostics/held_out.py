@@ -1,8 +1,8 @@
 """Training rows, each predicted by draws that had not seen it.
 
-Those are the draws of the pilots that left the row out. A fit without pilots has only its kept
-draws, reweighted by PSIS. Either way a prediction is a weighted sum over draws, so the analyses
-that build on this need not know which it is.
+Those are the draws of the cross-validation chains that left the row out. A fit without such chains
+has only its kept draws, reweighted by PSIS. Either way a prediction is a weighted sum over draws,
+so the analyses that build on this need not know which it is.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from besovnet.posterior.held_out import member_names, member_shares
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.subsets import rows_to_check, some_rows
 
-_FOLDS = 10  # for the baselines, where there are no pilots' folds to share
-_MOST_GAIN = 5.0  # in one row's log density, so that a few rows decide no comparison
+_FOLDS = 10  # The baselines use this many where the fit has no folds of its own.
+_MOST_GAIN = 5.0  # A row's gain in log density is capped, so that a few rows decide nothing.
 
 
 class Part(NamedTuple):
@@ -76,7 +76,7 @@ class HeldOutRows:
 
     @property
     def is_outlier(self) -> np.ndarray:
-        """The rows that look like mistakes, though the fit saw them. They would swamp the rest."""
+        """A mask of the rows that look like mistakes. They are not scored, though fitted."""
         return self.fit.kept_outliers[self.rows]
 
     @cached_property
@@ -92,36 +92,36 @@ class HeldOutRows:
 
     @property
     def clusters(self) -> np.ndarray | None:
-        """Rows with one number are not independent."""
-        units = self.data.cluster_ids
-        return units if units.max() + 1 < len(units) else None
+        """A number that dependent rows share, or None if all rows are independent."""
+        ids = self.data.cluster_ids
+        return ids if ids.max() + 1 < len(ids) else None
 
     @cached_property
     def cells(self) -> np.ndarray:
-        """Rows with one number have equal inputs."""
+        """A number that rows with equal inputs share."""
         return numbered(self.data.inputs.T)
 
     @cached_property
-    def kept(self) -> InSample:
+    def in_sample(self) -> InSample:
         return in_sample(self.fit.posterior, self.data)
 
     @cached_property
     def parts(self) -> list[Part]:
-        """One for each fold, with the pilots of all members weighted as the stack weights them."""
+        """One for each fold, with all members' chains weighted as the stack weights them."""
         fit = self.fit
         if fit.draws.held_out is None or fit.held_out is None:
-            return [Part(fit.posterior, np.arange(len(self.rows)), self.kept.weights)]
-        pilots, held = replace(fit.posterior, draws=fit.draws.held_out.draws), fit.held_out
+            return [Part(fit.posterior, np.arange(len(self.rows)), self.in_sample.weights)]
+        chains, held = replace(fit.posterior, draws=fit.draws.held_out.draws), fit.held_out
         held = 1.0 * held[:, self.rows]
-        member = np.array([member_names(pilots.draws).index(n) for n in pilots.draws.members])
-        shares, length = member_shares(fit.draws)[member], len(pilots.draws) // len(held)
-        siblings = (member == member[:, None]) @ held  # how much of each row a member left out
+        member = np.array([member_names(chains.draws).index(n) for n in chains.draws.members])
+        shares, length = member_shares(fit.draws)[member], len(chains.draws) // len(held)
+        siblings = (member == member[:, None]) @ held  # how often each member left out each row
         parts = []
         for fold in np.unique(held[held.any(axis=1)], axis=0):
             if (chosen := (held == fold).all(axis=1) & (shares > 0)).any():
                 rows = np.flatnonzero(fold)
                 weights = shares[chosen, None] * fold[rows] / siblings[chosen][:, rows] / length
-                draws = pilots.select(chosen.repeat(length))
+                draws = chains.select(chosen.repeat(length))
                 parts.append(Part(draws, rows, weights.repeat(length, axis=0)))
         return parts
 
@@ -148,17 +148,13 @@ class HeldOutRows:
 
     @cached_property
     def noise_sd(self) -> np.ndarray:
-        return self.pooled(
-            lambda distribution, _: np.broadcast_to(distribution.noise_sd, distribution.means.shape)
-        )
+        return self.pooled(lambda each, _: np.broadcast_to(each.noise_sd, each.means.shape))
 
     @cached_property
     def log_density(self) -> np.ndarray:
         total = np.full(len(self.rows), -np.inf)
         for posterior, rows, weights in self.parts:
-            logs = posterior.over(
-                self.data[rows], lambda distribution, y: distribution.pointwise_log_density(y)
-            )
+            logs = posterior.over(self.data[rows], lambda each, y: each.pointwise_log_density(y))
             logs = np.maximum(logs, -1e100) + np.log(np.maximum(weights, np.finfo(float).tiny))
             total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=0))
         return total
@@ -174,7 +170,9 @@ class HeldOutRows:
         """
         link, residuals, y = self.outcome.link, self.outcome.residuals, self.data.y
         if residuals.is_continuous and self.is_cross_validated and not self.fit.grouped:
-            moved = link.shifted(y, link(self.kept.means[:, 0].mean(axis=0)) - link(self.means[0]))
+            moved = link.shifted(
+                y, link(self.in_sample.means[:, 0].mean(axis=0)) - link(self.means[0])
+            )
             density, cdf = self.fit.posterior.over(
                 replace(self.data, y=moved),
                 lambda each, y: np.array([each.log_density(y), each.cdf(y)]),
@@ -213,7 +211,7 @@ class HeldOutRows:
 
     @property
     def _folds(self) -> np.ndarray:
-        """(folds, rows of `fit.data`): the share of each row that each fold holds out."""
+        """The share of each row of `fit.data` that each fold holds out, (folds, rows)."""
         if (held := self.fit.held_out) is not None:
             return 1.0 * np.array(list({fold.tobytes(): fold for fold in held}.values()))
         data = self.fit.data

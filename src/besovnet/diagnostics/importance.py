@@ -13,7 +13,7 @@ from besovnet.diagnostics.shuffling import Permutations, harms
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 
-_FALSE_ALARMS = 0.03  # that any useless column is named
+_FALSE_ALARMS = 0.03  # the chance that any useless column is named
 _LEAST_CLEAR = 2.5  # standard errors
 
 
@@ -22,7 +22,7 @@ class Shares(NamedTuple):
 
     values: np.ndarray
     rest: float  # the share of the columns that are not clearly needed one by one
-    rows: int  # how many they rest on
+    rows: int  # the number that the shares were measured on
 
 
 class Importance(NamedTuple):
@@ -46,7 +46,7 @@ def shares(fit: Fit) -> Shares:
 
 
 def whole(fit: Fit) -> str:
-    """What the shares are of."""
+    """What the shares are shares of, such as the variance."""
     found = diagnosis(fit)
     return fit.outcome.scoring.loss.whole + " within groups" * (
         found.has_skill and not found.explained
@@ -74,12 +74,10 @@ def _shares(fit: Fit) -> Shares:
     needed = harms(fit, permuted).values > clear
     if not found.explained:
         permuted = Permutations(fit, within=True)
-    for name in group_labels(fit):  # they predict nothing of a new group
+    for name in group_labels(fit):  # They predict nothing about a new group.
         inputs = list(fit.encoder.groups[name])
-        permuted.donated[:, inputs], needed[groups.index(inputs)] = (
-            permuted.inputs[:, inputs],
-            False,
-        )
+        permuted.donated[:, inputs] = permuted.inputs[:, inputs]
+        needed[groups.index(inputs)] = False
     players = [group for group, keep in zip(groups, needed, strict=True) if keep]
     players.append(
         [i for group, keep in zip(groups, needed, strict=True) if not keep for i in group]
@@ -94,9 +92,9 @@ def _shares(fit: Fit) -> Shares:
 def _credits(permuted: Permutations, players: list[list[int]]) -> np.ndarray:
     """Shapley shares of the variance of the predictions, up to a common factor.
 
-    Each row turns into its donor, one player at a time, in an order of its own and then in the
-    reverse one. A player's credit is the covariance of its steps with the whole change, so columns
-    that move together earn from each other's effects, and an interaction is split evenly.
+    A player is a set of inputs. Each row takes another row's values one player at a time, in a
+    random order and then in the reverse one. A player's credit is the covariance of its steps with
+    the whole change, so correlated columns share their effects, and an interaction is split evenly.
     """
     count, everyone = len(permuted.weights), np.arange(len(permuted.weights))
     owner = np.empty(permuted.inputs.shape[1], int)
@@ -116,8 +114,8 @@ def _credits(permuted: Permutations, players: list[list[int]]) -> np.ndarray:
             before = after
     flat = (steps * np.sqrt(permuted.weights)[:, None]).reshape(len(players), -1)
     covariance = flat @ flat.T
-    # A column that corrects a related one runs against the whole. It still earns its own part:
-    # the variance of its steps that the others' steps do not give.
+    # A suppressor column has a negative covariance with the whole change. It is still credited
+    # with the variance of its steps that the others' steps do not explain.
     ridge = 1e-9 * np.trace(covariance) + 1e-300
     own = 1 / np.diag(np.linalg.inv(covariance + ridge * np.eye(len(players)))) - ridge
     return np.maximum(covariance.sum(axis=1), np.maximum(own, 0))

@@ -19,14 +19,14 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import rows_to_check, some_rows
 from besovnet.posterior.usage import costs, spaced_draws
 
-_BUDGET = 1e10  # weights times rows
+_BUDGET = 1e10  # the most multiplications to spend
 _ROWS = 1000
 _FEWEST_DRAWS, _MOST_DRAWS = 40, 400
 
 
 class Inclusion(NamedTuple):
     probabilities: np.ndarray  # in the order of the encoder's columns
-    draws: int  # how many they rest on
+    draws: int  # the number that they were measured on
 
 
 def inclusion(fit: Fit) -> Inclusion:
@@ -52,10 +52,7 @@ def _inclusion(fit: Fit) -> Inclusion:
     # The difference between two rows has twice the variance of the effect.
     factors = np.sqrt(cases / cases.sum() * seen / 2)
     sds = posterior.over(
-        data,
-        lambda distribution, _: np.broadcast_to(
-            np.median(distribution.noise_sd, 0), distribution.mean.shape
-        ),
+        data, lambda each, y: np.broadcast_to(np.median(each.noise_sd, 0), y.shape)
     )
 
     def in_standard_errors(inputs: np.ndarray) -> np.ndarray:
@@ -77,7 +74,7 @@ def _inclusion(fit: Fit) -> Inclusion:
 
 
 def _copies(fit: Fit) -> int:
-    """The rows that add no evidence."""
+    """The number of rows that are copies of others, and so add no evidence."""
     return 0 if fit.grouped else len(fit.data) - 1 - int(fit.data.cluster_ids.max())
 
 
@@ -86,16 +83,13 @@ def _most_evidence(fit: Fit, cases: float) -> float:
     found = diagnosis(fit)
     if found.has_skill:
         return math.inf
-    return (
-        2 * cases * math.log(found.constant_rmse / found.rmse)
-        if 0 < found.rmse < found.constant_rmse
-        else 0.0
-    )
+    is_better = 0 < found.rmse < found.constant_rmse
+    return 2 * cases * math.log(found.constant_rmse / found.rmse) if is_better else 0.0
 
 
 def _shared_sizes(effects: np.ndarray, chain: np.ndarray) -> np.ndarray:
     """Each draw's effect, (draws, values), projected on the mean effect in the other chains."""
     others = (chain != np.arange(chain.max() + 1)[:, None]) @ effects
-    others = others if chain.any() else effects.copy()  # a lone draw agrees with itself
+    others = others if chain.any() else effects.copy()  # A lone draw is compared with itself.
     others /= np.maximum(np.linalg.norm(others, axis=1, keepdims=True), 1e-300)
     return np.einsum("dv,dv->d", effects, others[chain])

@@ -10,7 +10,7 @@ from besovnet.diagnostics.psis import leave_one_out_weights
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.predictive import Posterior
 
-_BLOCK_VALUES = 2**19  # draws times rows in one law
+_BLOCK_VALUES = 2**19  # the most draws times rows to hold at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class InSample:
     means: np.ndarray  # (draws, responses, rows)
     noise_sd: np.ndarray
     log_likelihood: np.ndarray
-    weights: np.ndarray  # of PSIS-LOO: each row's sum to 1
+    weights: np.ndarray  # the PSIS-LOO weights, which sum to 1 over the draws
     pareto_k: np.ndarray  # (rows,)
 
 
@@ -30,13 +30,8 @@ def in_sample(posterior: Posterior, data: StandardRows) -> InSample:
         rows = data[start : start + size]
         distribution = posterior.distribution(rows)
         densities = np.maximum(distribution.pointwise_log_density(rows.y), -1e100)
-        parts.append(
-            (
-                distribution.expectations,
-                np.broadcast_to(distribution.noise_sd, densities.shape),
-                densities,
-            )
-        )
+        sds = np.broadcast_to(distribution.noise_sd, densities.shape)
+        parts.append((distribution.expectations, sds, densities))
     means, noise_sd, log_likelihood = (
         np.concatenate(each, -1) for each in zip(*parts, strict=True)
     )

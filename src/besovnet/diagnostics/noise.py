@@ -19,9 +19,9 @@ from besovnet.wording import figure, percent, plain
 
 _ROWS, _DRAWS = 500, 200
 _SKEWED = 1.3  # one tail's reach from the median over the other's
-_HEAVY = 1.25  # the central 99% over the central half, as a multiple of the normal law's
+_HEAVY = 1.25  # the central 99% over the central half, as a multiple of the normal distribution's
 _VARYING = 1.5  # the sd's 95th percentile among the rows over its 5th
-_HEAP = 0.1  # of the rows
+_POINT_MASS = 0.1  # A value with this share of the rows is pointed out.
 _TRUSTED = 0.25  # the share of a stack from which a model's noise is believed
 _FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
 _LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
@@ -61,8 +61,8 @@ def on_stack(fit: Fit) -> list[str]:
     return [f"The fit is a stack of models, in shares that were chosen from the data: {shares}."]
 
 
-def on_wide_part(fit: Fit) -> list[str]:
-    """Its share is its mean's covariance with the whole fit's, over that fit's variance."""
+def on_gaussian_process(fit: Fit) -> list[str]:
+    """Its share is the covariance of its mean with the whole fit's, over the latter's variance."""
     outputs = fit.posterior.thinned(_DRAWS).draws.outputs
     if not any(each.wide_groups for each in outputs):
         return []
@@ -72,16 +72,16 @@ def on_wide_part(fit: Fit) -> list[str]:
         for f in (NetworkStack.__call__, NetworkStack.sparse)
     )
     whole -= whole.mean(axis=1, keepdims=True)
-    wide = whole - sparse + sparse.mean(axis=1, keepdims=True)
+    process = whole - sparse + sparse.mean(axis=1, keepdims=True)
     if not whole.any():
         return []
-    share = float(np.clip(np.sum(wide * whole) / np.sum(whole**2), 1e-3, 0.999))
+    share = float(np.clip(np.sum(process * whole) / np.sum(whole**2), 1e-3, 0.999))
     text = f"A Gaussian process, with length scales chosen from the data, carries {percent(share)}"
     return [f"{text} of the fit."]
 
 
 def on_groups(fit: Fit, columns: list[str]) -> list[str]:
-    """For the first of `columns` that have many levels: how far apart those lie."""
+    """How far apart the levels lie, for the first few of `columns` that have many levels."""
     levels = {tuple(inputs) for inputs in fit.encoder.levels if len(inputs) >= _FEWEST_LEVELS}
     names = [name for name in columns if tuple(fit.encoder.groups[name]) in levels]
     if fit.outcome.responses:
@@ -114,12 +114,11 @@ def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
 
 
 def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> _Shape:
-    """From noise that the chosen draws simulate, so that it describes any law."""
+    """It is read from simulated noise, so that one method describes any likelihood."""
     posterior = fit.posterior.select(chosen & spaced_draws(len(chosen), _DRAWS))
     distribution = posterior.distribution(StandardRows.at(inputs))
-    noise = (
-        distribution.simulate(np.random.default_rng(0)) - distribution.means
-    ) / distribution.noise_sd
+    simulated = distribution.simulate(np.random.default_rng(0))
+    noise = (simulated - distribution.means) / distribution.noise_sd
     ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
     skew = (ends[5] - ends[3]) / (ends[3] - ends[1])
     tails = (ends[6] - ends[0]) / (ends[4] - ends[2]) * ndtri(0.75) / ndtri(0.995)
@@ -135,7 +134,7 @@ def _on_ties(y: np.ndarray, sd: float) -> str:
     most, second = np.append(0, np.sort(counts))[[-1, -2]]
     if len(values) == 2:
         return "; y has only two values, which a classifier would fit better"
-    if most >= max(5, _HEAP * len(y), 2 * second):
+    if most >= max(5, _POINT_MASS * len(y), 2 * second):
         text = f"; y is exactly {values[counts.argmax()]:g} in {percent(most / len(y))} of the rows"
         if values[0] == 0 and counts[0] == most:
             text += ', which family="hurdle" is made for, or "negbin" for counts'

@@ -20,7 +20,7 @@ _WORTHWHILE_GAIN = 0.03  # in log score per row
 _ROWS_PER_BIN = 12
 _MOST_BINS = 8
 _FAR = 6.0  # in robust sds
-_MOST_STRAY = 0.25  # of the rows
+_MOST_STRAY = 0.25  # A value that more of the rows have is no code for "missing".
 
 
 class UnevenSpread(NamedTuple):
@@ -31,8 +31,8 @@ class UnevenSpread(NamedTuple):
 
 
 class HeavyTails(NamedTuple):
-    df: float  # of the Student-t law that fits best
-    gain: float  # in log score per row, over the normal law
+    df: float  # of the Student-t distribution that fits best
+    gain: float  # in log score per row, over the normal distribution
 
 
 def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread | None:
@@ -68,7 +68,7 @@ def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread
 
 
 def heavy_tails(residuals: np.ndarray) -> HeavyTails | None:
-    """The Student-t law that fits clearly better than the normal one, if there is one."""
+    """The Student-t distribution that fits clearly better than the normal one, if there is one."""
     squares = (residuals - np.median(residuals)) ** 2
     if np.median(squares) == 0:
         return None

@@ -17,7 +17,7 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.posterior.usage import costs, spaced_draws
 
-_BUDGET = 3e9  # weights times rows, for one pass over all columns
+_BUDGET = 3e9  # the most multiplications to spend on one pass over all columns
 _FEWEST_ROWS = 500
 _DRAWS_A_ROW = (8, 40)  # the least and the most
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 8000, 10
@@ -25,7 +25,7 @@ _SHUFFLED_ROWS, _MOST_SHUFFLES = 8000, 10
 
 class Harms(NamedTuple):
     values: np.ndarray  # for each column, the rise in squared error, in standard errors
-    cases: float  # how many they rest on
+    cases: float  # the number that they were measured on
 
 
 def harms(fit: Fit, permuted: Permutations | None = None) -> Harms:
@@ -55,7 +55,7 @@ class Permutations:
             np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES)
         )
         self.outcome, self._rng = held.outcome, np.random.default_rng(0)
-        self.repeats, self._units = held.repeats[rows], held.data[rows].cluster_ids
+        self.repeats, self._clusters = held.repeats[rows], held.data[rows].cluster_ids
         rows = np.tile(rows, self.shuffles)
         self._parts = [_thinned(part, rows, draws) for part in held.parts]
         self._data, self.inputs = held.data[rows], held.data.inputs[rows]
@@ -71,7 +71,7 @@ class Permutations:
             self._errors -= group_means(self._errors, self.weights, self._data.cluster_ids)
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(responses, rows)"""
+        """The held-out means at these inputs, (responses, rows)."""
         total = np.zeros((self._responses, len(inputs)))
         for posterior, rows, weights in self._parts:
             values = posterior.expectations(replace(self._data, inputs=inputs)[rows])
@@ -88,7 +88,7 @@ class Permutations:
         shifts = shifts.reshape(len(shifts), self.shuffles, count).mean(axis=1)
         errors, weights = self._errors[:, :count], self.shuffles * self.weights[:count]
         own = weights * np.sum(shifts * errors, axis=0) / np.sqrt(self.repeats)
-        own = np.linalg.norm(np.bincount(self._units, own))
+        own = np.linalg.norm(np.bincount(self._clusters, own))
         chance = 2 * max(float(own), noise_in_sum(shifts, errors, weights, self.repeats))
         return float(rise / max(chance, 1e-12))
 
@@ -96,9 +96,9 @@ class Permutations:
         """For each row, the one that lends it values."""
         count = len(self.repeats)
         if within:
-            places = np.argsort(np.argsort(self._units, kind="stable"))
+            places = np.argsort(np.argsort(self._clusters, kind="stable"))
             keys = self._rng.random((self.shuffles, count))
-            return np.concatenate([np.lexsort([each, self._units])[places] for each in keys])
+            return np.concatenate([np.lexsort([each, self._clusters])[places] for each in keys])
         if np.ptp(self.repeats):
             return self._rng.choice(count, len(self.weights), p=self.repeats / self.repeats.sum())
         return np.concatenate([self._rng.permutation(count) for _ in range(self.shuffles)])
@@ -108,9 +108,7 @@ def _thinned(part: Part, rows: np.ndarray, draws: int) -> Part:
     """The part at `rows`, which may repeat, with fewer draws that keep each row's total weight."""
     posterior, own, weights = part
     positions = np.flatnonzero(np.isin(rows, own))
-    weights, keep = (
-        weights[:, np.searchsorted(own, rows[positions])],
-        spaced_draws(len(weights), draws),
-    )
+    weights = weights[:, np.searchsorted(own, rows[positions])]
+    keep = spaced_draws(len(weights), draws)
     kept = np.maximum(weights[keep], np.finfo(float).tiny)
     return Part(posterior.select(keep), positions, kept / kept.sum(axis=0) * weights.sum(axis=0))

@@ -55,7 +55,7 @@ class Skill:
 
     @property
     def cases(self) -> float:
-        """How many independent ones the rows hold."""
+        """The number of independent cases that the rows hold."""
         return _cases(self.repeats, self.clusters)
 
     def loss(self, name: str) -> float:
@@ -65,7 +65,7 @@ class Skill:
         return self.outcome.scoring.loss.headline(self.loss(name), self.scale)
 
     def rmse(self, name: str) -> float:
-        """Of two classes, that of either's probability."""
+        """For two classes it is the RMSE of one probability, and not of both."""
         square = self.weights @ SquaredError()(self.targets, self.means[name])
         square /= min(len(self.targets), 2)
         return self.scale * math.sqrt(square)
@@ -97,7 +97,7 @@ class Skill:
         within, constant = replace(self, figures=means), means["constant"]
         if within.loss("model") >= (1 - _SLIGHT) * within.loss("constant"):
             return 0.0
-        if within.loss("constant") < 1e-9 * self.loss("constant"):  # y is the same within groups
+        if within.loss("constant") < 1e-9 * self.loss("constant"):  # y is constant within groups.
             return 0.0
         size = self.outcome.residuals.relative_sd(constant)
         agreement = np.sum((means["model"] - constant) * (self.targets - constant) / size**2, 0)
@@ -114,7 +114,7 @@ class Skill:
         """
         is_ahead = self.clusters is not None and self.loss(name) < 0.9 * self.loss("constant")
         if is_ahead and self.leads(name, "constant"):
-            return True  # hindsight knows too much of new times and groups
+            return True  # For new times and groups, no constant could know their mean.
         constant = self._best_constant
         rise = self.outcome.scoring.loss(self.targets, constant) - self.losses(name)
         if self.weights @ rise <= 0 or self.loss(name) >= self.loss("constant"):
@@ -170,13 +170,13 @@ class Skill:
 
     @cached_property
     def _best_constant(self) -> np.ndarray:
-        """The mean of these very rows."""
+        """The constant that fits the scored rows themselves best."""
         mean = (self.targets @ self.weights)[:, None]
         return self.outcome.scoring.loss.best_constant(mean, self.means["constant"], self.weights)
 
 
 def group_means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(responses, rows): the weighted mean of `values` in each row's group."""
+    """The weighted mean of `values`, (responses, rows), in each row's group."""
     sums = np.array([np.bincount(groups, weights * each) for each in values])
     return (sums / np.maximum(np.bincount(groups, weights), TINY))[:, groups]
 
@@ -189,7 +189,7 @@ def _cases(repeats: np.ndarray, clusters: np.ndarray | None) -> float:
 def standard_error(
     values: np.ndarray, weights: np.ndarray, repeats: np.ndarray, clusters: np.ndarray | None = None
 ) -> float:
-    """Of the mean of `values` under `weights`, which sum to 1."""
+    """The standard error of the mean of `values` under `weights`, which sum to 1."""
     parts = weights * (values - weights @ values) / np.sqrt(repeats)
     parts = parts if clusters is None else np.bincount(clusters, parts)
     cases = _cases(repeats, clusters)

@@ -77,7 +77,7 @@ def remarks(fit: Fit) -> list[str]:
         *(on_directions(fit) if diagnosis(fit).has_skill else []),
         *(line for name in fit.outcome.wording.remarks for line in named[name](fit)),
         *noise.on_stack(fit),
-        *noise.on_wide_part(fit),
+        *noise.on_gaussian_process(fit),
         *_size(fit),
     ]
 

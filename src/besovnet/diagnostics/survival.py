@@ -12,12 +12,13 @@ from besovnet.diagnostics.verdicts import LONGER, RARE, Verdict
 from besovnet.fit import Fit
 from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.outcomes.parts.links import TINY
+from besovnet.outcomes.parts.scoring import quantile_bins
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.wording import plain
 
 _MOST_GROUPS, _EVENTS_A_GROUP = 4, 15
 _CLEARLY = 3.0  # standard errors
-_SLIGHT = 0.1  # a share of the events that risk groups may be off by, however sure that is
+_SLIGHT = 0.1  # Risk groups may be off by this share of the events, however significant.
 
 
 def on_events(fit: Fit) -> list[str]:
@@ -34,16 +35,10 @@ def on_events(fit: Fit) -> list[str]:
 
 
 def risk_groups(held: HeldOutRows) -> np.ndarray:
-    """Each row's group by its held-out risk, numbered from the lowest risks.
-
-    The groups weigh about the same, and rows with equal risks share one.
-    """
+    """Each row's group by its held-out risk, numbered from the lowest risks."""
     data, risks = held.data, cast(Survival, held.outcome).scoring.risks(held.figures)
     count = int(np.clip(data.weights @ data.events // _EVENTS_A_GROUP, 1, _MOST_GROUPS))
-    place = np.unique(risks, return_inverse=True)[1]
-    sizes = np.bincount(place, data.weights)
-    middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    return np.unique((count * middles).astype(int), return_inverse=True)[1][place]
+    return quantile_bins(risks, data.weights, count)
 
 
 def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
@@ -72,7 +67,7 @@ def on_hazards(held: HeldOutRows) -> list[Verdict]:
     """A score test of the part of the held-out log hazards that changes with row and time."""
     data, timeline = held.data, cast(Survival, held.outcome).timeline
     drift = held.pooled(lambda distribution, _: cast(SurvivalDistribution, distribution).drift)
-    # Centred on those at risk, as Schoenfeld's residuals are. A row's own periods would tell of y.
+    # It is centred on the risk set, as Schoenfeld's residuals are, so that it is free of y.
     weights = held.means * data.weights + TINY
     centred = drift - (weights @ drift / weights.sum(axis=1))[:, None]
     middle = np.average(timeline.trend, weights=np.sum(weights * centred**2, axis=1) + TINY)

@@ -17,10 +17,10 @@ from besovnet.wording import figure, percent, plain
 
 LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
 _CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
-RARE = 0.002  # a departure is believed where chance would give it less often than this
+RARE = 0.002  # A departure is believed where chance would give it less often than this.
 _MOST_NAMED = 3
-_PILED_UP = 0.1  # of the draws
-_TOO_FEW = 30  # cases, below which only a very good fit can prove itself
+_PILED_UP = 0.1  # So many draws at the largest size N get a warning.
+_TOO_FEW = 30  # With fewer cases, only a very good fit can prove itself.
 
 Topic = Literal[
     "sampler",
@@ -63,12 +63,12 @@ PSIS_WITH_COPIES = Verdict(
 
 
 def on_clusters(fit: Fit) -> list[Verdict]:
-    rows, units = len(fit.data), int(fit.data.cluster_ids.max()) + 1
+    rows, cases = len(fit.data), int(fit.data.cluster_ids.max()) + 1
     if fit.grouped:
-        text = f"The {units:,} groups were held out whole, so the figures are for new groups."
-    elif fit.held_out is not None and units < 0.95 * rows:
+        text = f"The {cases:,} groups were held out whole, so the figures are for new groups."
+    elif fit.held_out is not None and cases < 0.95 * rows:
         text = (
-            f"{rows - units:,} rows are copies of others. They stay in the fit, but are held out "
+            f"{rows - cases:,} rows are copies of others. They stay in the fit, but are held out "
             "with their originals, so the figures are for inputs that the table does not have. If "
             "they were copied by mistake, drop them: they make the fit follow noise."
         )
@@ -164,7 +164,7 @@ def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
 
 
 def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: float) -> Verdict:
-    """Importance sampling cannot undo a row that every draw has fitted, so it errs on one side."""
+    """Importance sampling cannot undo a row that every draw has fitted, so it can flatter."""
     text, share = "The figures below come from importance sampling (PSIS)", float(high.mean())
     cause = f"Pareto k is high in {percent(share)} of the rows"
     if np.isinf(pareto_k).all():
@@ -207,13 +207,13 @@ def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict
     if inner < 0:
         return Verdict("intervals", "note", f"{both}: the inner intervals are too narrow.")
     if rows < 19.5:
-        units = "groups" if fit.grouped else "rows"
-        text = f"{held}, but {rows:.0f} {units} are too few to check them."
+        counted = "groups" if fit.grouped else "rows"
+        text = f"{held}, but {rows:.0f} {counted} are too few to check them."
         return Verdict("intervals", "note", text)
     return Verdict("intervals", "good", f"{held}.")
 
 
-def on_calibration(bins: pd.DataFrame, rows: float, classes: int, units: str = "rows") -> Verdict:
+def on_calibration(bins: pd.DataFrame, rows: float, classes: int, counted: str = "rows") -> Verdict:
     """Hosmer and Lemeshow's test, on `calibration`'s bins of so many independent rows."""
     predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
     counts, gaps = share * rows, observed - predicted
@@ -223,7 +223,7 @@ def on_calibration(bins: pd.DataFrame, rows: float, classes: int, units: str = "
     off = f"on left-out rows they are off by {100 * error:.1f} points on average"
     if stats.chi2.sf(statistic, len(bins)) >= RARE:
         if rows < 49.5:
-            text = f"{rows:.0f} {units} are too few to check the probabilities."
+            text = f"{rows:.0f} {counted} are too few to check the probabilities."
             return Verdict("calibration", "note", text)
         return Verdict(
             "calibration", "good", f"The probabilities are calibrated: {off}, within chance."
@@ -240,7 +240,7 @@ def on_calibration(bins: pd.DataFrame, rows: float, classes: int, units: str = "
 def on_noise(
     spread: UnevenSpread | None, along: str, tails: HeavyTails | None, fit: Fit
 ) -> list[Verdict]:
-    """What the fit's law of y has no room for. One verdict at most."""
+    """One verdict at most, on patterns in the residuals that the likelihood cannot describe."""
     findings = []
     if tails is not None:
         findings.append("The residuals have outliers, more than the fitted noise would give.")

@@ -1,4 +1,4 @@
-"""Cross-validation of a model's whole predictive law, beside a linear model's and a constant's."""
+"""Cross-validation of a model's predictive distribution, beside a linear model and a constant."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from besovnet.outcomes.parts.scoring import Fold, Scores
 from besovnet.tables.wording import count
 from besovnet.wording import percent
 
-_REPLICATES = 200  # of the bootstrap
+_REPLICATES = 200  # of the bootstrap, for the standard errors
 _CASES = {"groups": GROUPS, "time": "stretches of time"}
 
 
@@ -117,13 +117,10 @@ def evaluate(
     for fold, (training, rows) in enumerate(zip(plan.training, held > 0, strict=True)):
         if model.verbose or (model.verbose is None and sys.stderr and sys.stderr.isatty()):
             print(f"Fold {fold + 1} of {folds}", file=sys.stderr)
-        labels = (
-            plan.clusters[training > 0]
-            if plan.design == "groups" and plan.clusters is not None
-            else None
-        )
+        is_grouped = plan.design == "groups"
+        labels = np.asarray(plan.clusters)[training > 0] if is_grouped else None
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", BesovWarning)  # held-out rows are often out of range
+            warnings.simplefilter("ignore", BesovWarning)  # Held-out rows are often out of range.
             copy = _fitted(model, table, outcome, data, training, labels, seed)
             if copy.interrupted_:
                 raise KeyboardInterrupt(f"Stopped in fold {fold + 1} of {folds}, with no scores.")
@@ -139,7 +136,7 @@ def evaluate(
 
 
 def _known_strata(strata: np.ndarray | None, plan: Folds) -> np.ndarray:
-    """(folds, rows): whether the fold's training rows have the row's class, if it has one."""
+    """Whether each fold's training rows have each row's class, if any, (folds, rows)."""
     own = np.arange(plan.held.shape[1]) if strata is None else strata
     seen = [np.unique(own[training > 0]) for training in plan.training]
     for fold, values in enumerate(seen):
@@ -166,7 +163,7 @@ def _fitted(
     if copy.random_state is None:
         copy.random_state = seed
     y, known = outcome.reader.arguments(data)
-    if getattr(copy, "horizon", None):  # A fold may end before it, and is judged on the whole's.
+    if getattr(copy, "horizon", None):  # A fold's follow-up may end before the horizon.
         copy.set_params(horizon=None)
     if groups is not None and copy.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
         known["groups"] = groups
@@ -182,14 +179,14 @@ def _figures(
     outcome: Outcome,
     level: float,
 ) -> np.ndarray:
-    """(MODELS, figures, rows), in y's units. `usual` masks the training rows to learn from."""
+    """Each model's figures in y's units. The baselines learn from the `usual` training rows."""
     fit, posterior = copy._fit, copy._fit.posterior
     if len(labels := fit.outcome.labels):  # The fold may lack a class, and so number them anew.
         new = replace(new, y=1.0 * positions(labels, outcome.reader.original(new)))
     rows, fold = posterior.standard(new), Fold(posterior.center, posterior.scale, labels, level)
     work = partial(outcome.scoring.fold_figures, fold=fold)
     training = fit.observations
-    if groups is not None and np.ptp(groups):  # the baselines take them even where the fit cannot
+    if groups is not None and np.ptp(groups):  # The baselines take them even if the fit cannot.
         training = replace(training, cluster=1.0 * groups)
     constant, linear = baselines(fit, posterior.standard(training[usual]), rows)
     return np.array([posterior.over(rows, work), work(linear, rows.y), work(constant, rows.y)])

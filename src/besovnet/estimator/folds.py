@@ -13,7 +13,7 @@ from besovnet.estimator.target import Target
 from besovnet.model.clusters import in_folds
 from besovnet.model.observations import Observations
 
-_STRETCHES = 20  # of time. Neighbouring rows are not independent, so errors are counted by these.
+_STRETCHES = 20  # Rows close in time are dependent, so this many stretches count as the cases.
 
 
 class Folds(NamedTuple):

@@ -10,15 +10,16 @@ from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.ridge import penalty
 
-_FLAT, _SETTLING, _AVERAGED = 5, 8, 8  # rounds: without slopes, with them, and then to average
-_LEVEL_PENALTY = 0.1  # keeps an intercept finite where, say, no row is 0
+# The first rounds fit no slopes, the next ones let them settle, and the last are averaged.
+_FLAT, _SETTLING, _AVERAGED = 5, 8, 8
+_LEVEL_PENALTY = 0.1  # It keeps an intercept finite where, say, no row is 0.
 _HALVINGS = 12
 
 
 def linear_baseline(
     likelihood: Likelihood, training: StandardRows, new: StandardRows, repeats: np.ndarray
 ) -> Distribution:
-    """The law at the new rows, with each network a linear function.
+    """The predictive distribution at the new rows, with a linear function for each network.
 
     Newton's steps find the slopes. In between, the likelihood draws its own parameters, as it does
     for a fit, and the last rounds are averaged.
@@ -40,7 +41,7 @@ def linear_baseline(
                 even = information.sum() * training.weights / training.weights.sum()
                 penalties[network, 1:] = penalty(training, (score / even)[None], even, repeats)
             own = X[:, used], slopes[network, used], penalties[network, used]
-            slopes[network, used] = _climbed(curved, *own)
+            slopes[network, used] = _newton_step(curved, *own)
             fitted[network] = X @ slopes[network]
         kept.append((slopes.copy(), dict(parameters)))
     each, drawn = zip(*kept[-_AVERAGED:], strict=True)
@@ -50,7 +51,7 @@ def linear_baseline(
     )
 
 
-def _climbed(
+def _newton_step(
     curved: Curved, X: np.ndarray, slopes: np.ndarray, penalties: np.ndarray
 ) -> np.ndarray:
     def height(at: np.ndarray) -> float:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
-GAP = 4.0  # an outlier is at least this many times as far from the median as any other value
-_GAP_RATIO = 8.0  # ... and that gap is this many times the usual one among the next largest values
-_TAIL = 10  # how many of those there are
-_FEWEST_OTHERS = 5  # distinct values
-_MOST_BEYOND, _MOST_LONE = 0.25, 0.01  # shares of the rows; two rows always count as lone
-_PREDICTED = 0.25  # what a forest must explain of which rows they are, when it holds them out
+# An outlier is at least GAP times as far from the median as any other value. On the log scale,
+# that gap is _GAP_RATIO times the usual one among the next _TAIL distinct values.
+GAP, _GAP_RATIO, _TAIL, _FEWEST_OTHERS = 4.0, 8.0, 10, 5
+_MOST_BEYOND, _MOST_LONE = 0.25, 0.01  # These are shares of the rows. Two always count as lone.
+_PREDICTED = 0.25  # Far values are real if a forest predicts which they are with this R².
 _FOREST_ROWS = 2000
 
 

@@ -13,9 +13,9 @@ from besovnet.model.clusters import in_folds
 from besovnet.model.observations import StandardRows
 
 PENALTIES = np.geomspace(1e-5, 1e4, 10)
-_LEAST_PENALTY = 1e-3  # keeps the slopes finite where classes are separated
+_LEAST_PENALTY = 1e-3  # It keeps the slopes finite where classes are separated.
 _LEAST_SD = 1e-12
-_FOLDS = 5  # where rows go together, and so cannot be left out one by one
+_FOLDS = 5  # Folds serve where rows are clustered, and so cannot be left out one by one.
 
 
 def with_normal_noise(noise: Likelihood, training: StandardRows, new: StandardRows) -> Distribution:

@@ -15,7 +15,7 @@ from besovnet.model.observations import AnyRows
 from besovnet.outcomes.classes.reader import positions
 from besovnet.outcomes.parts.links import LEAST_PROBABILITY
 from besovnet.outcomes.parts.losses import Deviance
-from besovnet.outcomes.parts.scoring import Fold, Scoring
+from besovnet.outcomes.parts.scoring import Fold, Scoring, quantile_bins
 from besovnet.wording import percent
 
 _BINS, _CASES_A_BIN = 10, 25
@@ -137,10 +137,7 @@ def calibration(
     which = ranked.argmax(axis=0) if len(chances) > 2 else 1
     chance, truth = chances[which, rows], targets[which, rows]
     count = int(np.clip(max(len(rows), 1 / weights.min()) // _CASES_A_BIN, 1, _BINS))
-    ties = np.unique(ranked[which, rows], return_inverse=True)[1]
-    sizes = np.bincount(ties, weights)
-    middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    bins = np.unique((middles * count).astype(int), return_inverse=True)[1][ties]
+    bins = quantile_bins(ranked[which, rows], weights, count)
     share, predicted, observed = (np.bincount(bins, weights * each) for each in (1, chance, truth))
     table = {"predicted": predicted / share, "observed": observed / share}
     return pd.DataFrame(table | {"share": share, "rows": np.bincount(bins)})

@@ -151,3 +151,11 @@ def coverage_of(cdf_limits: np.ndarray, level: float) -> np.ndarray:
     (lower, upper), low, high = cdf_limits, (1 - level) / 2, (1 + level) / 2
     inside, width = np.clip(upper, low, high) - np.clip(lower, low, high), upper - lower
     return np.divide(inside, width, out=1.0 * ((low <= upper) & (upper <= high)), where=width > 0)
+
+
+def quantile_bins(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Each row's bin, of at most `count` that weigh about the same. Equal values share a bin."""
+    ties = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(ties, weights)
+    middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    return np.unique((middles * count).astype(int), return_inverse=True)[1][ties]
