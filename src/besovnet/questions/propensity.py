@@ -1,4 +1,4 @@
-"""What the other columns say about a treatment, from models that had not seen the row."""
+"""The propensity score, cross-fitted so that no row is predicted by a model that has seen it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
 from besovnet.model.clusters import in_folds, numbered
@@ -14,22 +15,22 @@ from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
 
 _FOLDS, _TREES = 5, 12
-_MOST_ROWS = 5000  # that the models learn from
-_MOST_CURVED = 60  # inputs that get a broken line, beyond which its basis would cost too much
-_PENALTIES = np.geomspace(1e-4, 100, 13)  # for each case
-_LEAF = 5  # cases
+_MOST_ROWS = 5000  # The models are trained on a subsample of this size.
+_MOST_SPLINES = 60  # Further features enter only linearly, or the basis would cost too much.
+_PENALTIES = np.geomspace(1e-4, 100, 13)  # The ridge penalties that are tried, per case.
+_LEAF_CASES = 5
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Propensity:
-    """The mean of a dose given some features. For a dose of 0 or 1, the propensity score.
+    """The expected dose given some features. For a dose of 0 or 1 it is the propensity score.
 
-    It is a cross-fitted stack of a linear model, an additive one and a forest.
+    It stacks a linear model, an additive model and a forest, with non-negative weights.
     """
 
-    training: np.ndarray  # (rows,): at the rows that it was fitted to, each without its own fold
+    training: np.ndarray  # (rows,): the out-of-fold prediction for each training row
     predict: Predictor
 
     @classmethod
@@ -39,84 +40,91 @@ class Propensity:
         X, mean = rows.inputs[:, varies], np.average(rows.y, weights=rows.weights)
         if not varies.any():
             return cls(np.full(len(rows), mean), lambda features: np.full(len(features), mean))
-        dose, bases = rows.y - mean, _bases(X[some_rows(len(X), _MOST_ROWS)])
+        dose, sample = rows.y - mean, some_rows(len(rows), _MOST_ROWS)
+        # The cases of one row can fall in several folds, which scikit-learn's splitters cannot
+        # express. So `held` is each row's share in each fold, and `train` its training weight.
         held = in_folds(rows, repeats, rows.y > mean, _FOLDS, rng)
-        seen = np.zeros(held.shape)
-        some = some_rows(len(rows), _MOST_ROWS)
-        seen[:, some] = ((1 - held) * rows.weights)[:, some]
-        held, seen = held[seen.any(axis=1)], seen[seen.any(axis=1)]
-        fitted = [_ridge(basis, X, dose, held * rows.weights, seen) for basis in bases]
-        fitted.append(_forest(X, dose, held, seen, rng))
-        guesses, roots = np.column_stack([each for each, _ in fitted]), np.sqrt(rows.weights)
+        train = np.zeros(held.shape)
+        train[:, sample] = ((1 - held) * rows.weights)[:, sample]
+        held, train = held[train.any(axis=1)], train[train.any(axis=1)]
+        bases = _bases(X[sample])
+        fitted = [_ridge(basis, X, dose, held * rows.weights, train) for basis in bases]
+        fitted.append(_forest(X, dose, held, train, rng))
+        columns = np.column_stack([out_of_fold for out_of_fold, _ in fitted])
         if (is_split := np.round(repeats) > 1).any():
-            # A cell's lines fall unevenly in the folds, which must not tell its arms apart.
+            # Rows with equal features fall unevenly in the folds. Their predictions are averaged,
+            # or the differences between them would give away which dose each row had.
             cells, weights = numbered(X[is_split].T), rows.weights[is_split]
-            sums = np.array([np.bincount(cells, weights * each) for each in guesses[is_split].T])
-            guesses[is_split] = (sums / np.bincount(cells, weights)).T[cells]
-        shares = nnls(guesses * roots[:, None], dose * roots)[0]
+            sums = np.array([np.bincount(cells, weights * each) for each in columns[is_split].T])
+            columns[is_split] = (sums / np.bincount(cells, weights)).T[cells]
+        stack = LinearRegression(fit_intercept=False, positive=True)
+        stack.fit(columns, dose, sample_weight=rows.weights)
 
-        def stacked(each: np.ndarray) -> np.ndarray:
-            return np.clip(mean + each @ shares, rows.y.min(), rows.y.max())
+        def stacked(columns: np.ndarray) -> np.ndarray:
+            return np.clip(mean + stack.predict(columns), rows.y.min(), rows.y.max())
 
         def predict(features: np.ndarray) -> np.ndarray:
             return stacked(np.column_stack([model(features[:, varies]) for _, model in fitted]))
 
-        return cls(stacked(guesses), predict)
+        return cls(stacked(columns), predict)
 
 
 def _bases(X: np.ndarray) -> list[Predictor]:
-    """The standardised features, and those with hinges at the quintiles."""
-    centre, sds = X.mean(axis=0), X.std(axis=0) + 1e-12
-    curved = np.flatnonzero([len(np.unique(each)) > 2 for each in X.T])[:_MOST_CURVED]
-    knots = np.quantile(X[:, curved], [0.2, 0.4, 0.6, 0.8], axis=0)
+    """Return a linear basis, and a basis of linear splines with knots at the quintiles."""
+    linear = StandardScaler().fit(X).transform
+    curved = np.flatnonzero([len(np.unique(each)) > 2 for each in X.T])[:_MOST_SPLINES]
+    knots = np.quantile(linear(X)[:, curved], [0.2, 0.4, 0.6, 0.8], axis=0)
 
-    def straight(X: np.ndarray) -> np.ndarray:
-        return (X - centre) / sds
+    def splines(X: np.ndarray) -> np.ndarray:
+        standard = linear(X)
+        return np.hstack([standard, *(np.abs(standard[:, curved] - each) for each in knots)])
 
-    def broken(X: np.ndarray) -> np.ndarray:
-        hinges = (np.abs(X[:, curved] - each) / sds[curved] for each in knots)
-        return np.hstack([straight(X), *hinges])
-
-    return [straight, broken] if len(curved) else [straight]
+    return [linear, splines] if len(curved) else [linear]
 
 
 def _ridge(
-    basis: Predictor, X: np.ndarray, dose: np.ndarray, held: np.ndarray, seen: np.ndarray
+    basis: Predictor, X: np.ndarray, dose: np.ndarray, held: np.ndarray, train: np.ndarray
 ) -> tuple[np.ndarray, Predictor]:
-    """Out-of-fold guesses, and the folds' average model. The arrays are weights, (folds, rows)."""
-    features = basis(X)
-    guesses, models = np.zeros((len(X), len(_PENALTIES))), []
-    for out, weights in zip(held, seen / seen.sum(axis=1, keepdims=True), strict=True):
-        centre, level, own = weights @ features, weights @ dose, weights > 0
-        centred = (features[own] - centre) * np.sqrt(weights[own, None])
-        sizes, axes = np.linalg.eigh(centred.T @ centred)
-        along = (dose[own] * np.sqrt(weights[own])) @ centred @ axes
-        slopes = axes @ (along[:, None] / (sizes[:, None] + _PENALTIES))
-        models.append(np.vstack([level - centre @ slopes, slopes]))
-        guesses[out > 0] += out[out > 0, None] * (models[-1][0] + features[out > 0] @ slopes)
+    """Return the out-of-fold predictions and the folds' average model, at the best penalty.
+
+    `held` and `train` are (folds, rows): how many of each row's cases are held out, and trained on.
+    """
+    # Ridge takes a penalty for each target, so copies of the dose try all penalties in one fit.
+    features, copies = basis(X), np.tile(dose[:, None], len(_PENALTIES))
+    models = [
+        Ridge(_PENALTIES * weights.sum()).fit(features[own], copies[own], weights[own])
+        for weights, own in zip(train, train > 0, strict=True)
+    ]
     cases = held.sum(axis=0)
-    guesses /= np.maximum(cases, 1e-300)[:, None]
-    best = np.argmin(cases @ (guesses - dose[:, None]) ** 2)
-    model = np.mean(models, axis=0)[:, best]
-    return guesses[:, best], lambda X: model[0] + basis(X) @ model[1:]
+    predicted = np.zeros(copies.shape)
+    for model, shares in zip(models, held / np.maximum(cases, 1e-300), strict=True):
+        predicted += shares[:, None] * model.predict(features)
+    best = np.argmin(cases @ (predicted - copies) ** 2)
+    slopes = np.mean([model.coef_[best] for model in models], axis=0)
+    intercept = np.mean([model.intercept_[best] for model in models])
+    return predicted[:, best], lambda new: intercept + basis(new) @ slopes
 
 
 def _forest(
-    X: np.ndarray, dose: np.ndarray, held: np.ndarray, seen: np.ndarray, rng: np.random.Generator
+    X: np.ndarray, dose: np.ndarray, held: np.ndarray, train: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, Predictor]:
-    X, guesses, trees = X.astype(np.float32), np.zeros(len(X)), []
-    for out, weights in zip(held, seen, strict=True):
-        own, least = weights > 0, min(_LEAF / weights.sum(), 0.5)
-        known, asked = (X[own], dose[own], weights[own]), X[out > 0]
-        for seed in rng.integers(2**31, size=_TREES * bool(len(asked))):
+    """Return the out-of-fold predictions of extremely randomised trees, and their average model."""
+    X, predicted, trees = X.astype(np.float32), np.zeros(len(X)), []
+    for shares, weights in zip(held, train, strict=True):
+        if not shares.any():
+            continue
+        own, leaf = weights > 0, min(_LEAF_CASES / weights.sum(), 0.5)
+        training, asked = (X[own], dose[own], weights[own]), X[shares > 0]
+        for seed in rng.integers(2**31, size=_TREES):
             tree = ExtraTreeRegressor(
-                min_weight_fraction_leaf=least, max_features=0.5, random_state=seed
+                min_weight_fraction_leaf=leaf, max_features=0.5, random_state=seed
             )
-            trees.append(tree.fit(*known, check_input=False))
-            guesses[out > 0] += out[out > 0] * tree.predict(asked, check_input=False) / _TREES
+            trees.append(tree.fit(*training, check_input=False))
+            predicted[shares > 0] += shares[shares > 0] * tree.predict(asked, check_input=False)
 
-    def predict(X: np.ndarray) -> np.ndarray:
-        X = np.ascontiguousarray(X, np.float32)
-        return sum((tree.predict(X, check_input=False) for tree in trees), np.zeros(1)) / len(trees)
+    def predict(new: np.ndarray) -> np.ndarray:
+        new = np.ascontiguousarray(new, np.float32)
+        total = sum((tree.predict(new, check_input=False) for tree in trees), np.zeros(len(new)))
+        return total / len(trees)
 
-    return guesses, predict
+    return predicted / _TREES, predict
