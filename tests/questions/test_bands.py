@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from besovnet import BesovWarning
-from besovnet.questions.bands import simultaneous_band
+from besovnet.questions.bands import Band
+
+
+def simultaneous_band(chunks, level, chains=1):
+    band = Band(level, chains)
+    return band.limits(np.hstack([band.measure(chunk) for chunk in chunks]))
+
 
 X = np.linspace(0, 1, 200)
 

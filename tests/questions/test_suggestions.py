@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, load
 from besovnet.cli import main
-from besovnet.questions.acquisition import Learning
+from besovnet.questions.acquisition import VarianceReduction
 
 RNG = np.random.default_rng(0)
 FIGURES = ["mean", "lower", "upper", "probability_better"]
@@ -93,7 +93,7 @@ def test_ten_runs_give_a_fit_that_is_not_flat_and_doubts_its_gap(few):
 def test_learning_is_the_fall_in_variance_and_a_run_that_is_assumed_has_no_more_to_give():
     first, second = RNG.normal(size=(2, 200))
     values = np.column_stack([first, first, 2 * first, second])
-    criterion, none = Learning(values), np.zeros(4)
+    criterion, none = VarianceReduction(values), np.zeros(4)
     covariance = np.cov(values.T, bias=True)
     falls = np.sum(covariance**2, axis=0) / (covariance.diagonal() + 0.5)
     np.testing.assert_allclose(criterion(values, none + 0.5) / 200, falls)

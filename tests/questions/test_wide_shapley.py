@@ -11,7 +11,7 @@ from report import conjugate
 from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.model.kernels import LINEAR
 from besovnet.model.observations import StandardRows
-from besovnet.questions import shapley, wide_shapley
+from besovnet.questions import process_shapley, shapley
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"u": RNG.random(64), "kind": list("abca") * 16, "v": RNG.random(64)})
@@ -60,9 +60,9 @@ def small_networks():
 def test_contributions_are_the_shapley_values(orders, has_units, tolerance, monkeypatch):
     """Every training row starts as many walks, so that only the orders are left to chance."""
     monkeypatch.setattr(shapley, "shuffled_rows", in_rounds)
-    monkeypatch.setattr(wide_shapley, "_FEWEST_WALKS", 8 * len(X))
-    monkeypatch.setattr(wide_shapley, "_MOST_WALKS", 8 * len(X))
-    monkeypatch.setattr(wide_shapley, "_CENTRING_ROWS", 32 * len(X))
+    monkeypatch.setattr(process_shapley, "_FEWEST_WALKS", 8 * len(X))
+    monkeypatch.setattr(process_shapley, "_MOST_WALKS", 8 * len(X))
+    monkeypatch.setattr(process_shapley, "_CENTRING_ROWS", 32 * len(X))
     model, rows = fit(orders, small_networks() if has_units else (FLAT,)), X[:4]
     expected = np.array([brute_force(model, row) for _, row in rows.iterrows()])
     found = model.explain(rows)

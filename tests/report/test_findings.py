@@ -73,7 +73,7 @@ def test_axes_leave_out_a_long_tail_and_nothing_else():
     assert bulk(even) == (even.min(), even.max())
     assert np.quantile(skewed, 0.95) < bulk(skewed)[1] < 2 * np.quantile(skewed, 0.95)
     assert bulk(np.array([0.0] * 99 + [3.0, 4.0])) == (0, 4)
-    assert not AxisScale.of(skewed, by_ratio=True).hides(skewed).any()
+    assert not AxisScale.of(skewed, log_above=0.0).hides(skewed).any()
 
 
 @pytest.mark.slow

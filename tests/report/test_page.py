@@ -14,7 +14,7 @@ from report import conjugate
 
 from besovnet import BesovRegressor, InputError, report
 from besovnet.cli import main
-from besovnet.report.network import main_paths, with_one_lane
+from besovnet.report.network import main_paths, with_one_linear_unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -160,7 +160,7 @@ def test_the_linear_part_is_one_lane_of_the_same_function():
         (np.eye(3), [-0.1, 0, 0]),
         ([[3, 1, -1]], [0]),
     )
-    lane = with_one_lane(network, inputs)
+    lane = with_one_linear_unit(network, inputs)
     assert [len(layer.biases) for layer in lane.layers] == [2, 2, 1]
     assert np.ptp(lane(inputs) - network(inputs)) < 1e-12
     first = main_paths(lane, inputs, [[0], [1]])[0]

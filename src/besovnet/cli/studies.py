@@ -125,7 +125,7 @@ def study(
     else:
         _print(outcome)
     if plot is not None:
-        drawing.save_contraction(outcome, plot)
+        drawing.save_plot(drawing.plot_contraction(outcome), plot)
         note(f"Wrote {plot}.")
 
 

@@ -1,1 +1,4 @@
-"""What users ask of a fit: contrasts, effects, explanations, indices and changes."""
+"""What users ask of a fit: contrasts, effects, explanations, indices and changes.
+
+Each answer is documented by the estimator's method of the same name, in `estimator/questions.py`.
+"""

@@ -1,6 +1,7 @@
-"""What one more run is worth at a setting, from draws of the mean there: (draws, settings).
+"""Acquisition functions: the value of one more run at each setting, from draws of the mean there.
 
-Each criterion can `assume` that a run has been made, which spreads a batch out.
+The draws are (draws, settings). Each function can `assume` that a run has been made, which spreads
+out the runs of a batch.
 """
 
 from __future__ import annotations
@@ -9,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-_DISSENT = 0.03  # of the average gain, which a member that expects none still counts as
+_FLOOR = 0.03  # This share of the mean gain is added to each member's, so that none has a veto.
 
-Merit = Callable[[np.ndarray], np.ndarray]  # of values of the mean: the higher, the better
+Merit = Callable[[np.ndarray], np.ndarray]  # scores values of the mean, and higher is better
 
 
 def merit_of(goal: str | float) -> Merit:
@@ -21,11 +22,11 @@ def merit_of(goal: str | float) -> Merit:
 
 
 class Improvement:
-    """The expected root of the gain over the best run.
+    """Noisy expected improvement (Letham and others, 2019), taken of the square root of the gain.
 
-    Each draw has its own best, so a noisy run that was merely lucky sets no bar (Letham and others,
-    2019). The root keeps a few wild draws from sending runs to the corners. Over the members of a
-    stack it is a geometric mean, or the vaguest of them would choose every run.
+    Each draw has its own best run, so a run that was merely lucky is not the one to beat. The root
+    keeps a few extreme draws from sending runs to the corners. The members of a stack are combined
+    by a geometric mean, or else the most uncertain member would choose every run.
     """
 
     def __init__(self, merit: Merit, best: np.ndarray, members: np.ndarray) -> None:
@@ -37,29 +38,33 @@ class Improvement:
         gains = self._members @ np.maximum(self._merit(values) - self._best[:, None], 0) ** 0.5
         gains = gains / sizes[:, None]
         shares = sizes / sizes.sum()
-        return np.prod((gains + _DISSENT * shares @ gains) ** shares[:, None], axis=0)
+        return np.prod((gains + _FLOOR * shares @ gains) ** shares[:, None], axis=0)
 
     def assume(self, values: np.ndarray, noise: float) -> None:
         self._best = np.maximum(self._best, self._merit(values))
 
 
-class Learning:
-    """The fall in the mean's variance, averaged over some `reference` settings (Cohn, 1996).
+class VarianceReduction:
+    """The fall in the mean's posterior variance, averaged over `reference` settings (Cohn, 1996).
 
-    It is that of a linear update, which takes only the draws' covariances.
+    The fall is that of a linear Bayes update, which needs only the covariances of the draws.
     """
 
     def __init__(self, reference: np.ndarray) -> None:
-        self._left = np.eye(len(reference)) - 1 / len(reference)  # of the draws' deviations
+        # This matrix turns draws into their deviations from the mean, given the assumed runs.
+        self._residual = np.eye(len(reference)) - 1 / len(reference)
         self._reference = reference
 
     def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        own, reference = self._left @ values, self._left @ self._reference
-        covered = np.sum(own * (reference @ reference.T @ own), axis=0)
-        return covered / (np.sum(own**2, axis=0) + len(own) * noise + 1e-300)
+        own, reference = self._residual @ values, self._residual @ self._reference
+        explained = np.sum(own * (reference @ reference.T @ own), axis=0)
+        return explained / (np.sum(own**2, axis=0) + len(own) * noise + 1e-300)
 
     def assume(self, values: np.ndarray, noise: float) -> None:
-        own = self._left @ values
+        own = self._residual @ values
         if squares := float(own @ own):
             share = 1 - np.sqrt(len(own) * noise / (squares + len(own) * noise))
-            self._left = self._left - share / squares * np.outer(own, own @ self._left)
+            self._residual = self._residual - share / squares * np.outer(own, own @ self._residual)
+
+
+Criterion = Improvement | VarianceReduction

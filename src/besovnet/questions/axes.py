@@ -1,4 +1,4 @@
-"""One original column as an axis to vary along: its values, and the inputs that they set."""
+"""One of the user's columns as an axis to vary: its values, and the inputs that encode them."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from besovnet.encoding.columns import CYCLES, Column, DateColumn, NumberColumn
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
+from besovnet.posterior.usage import spaced_draws
 from besovnet.tables.wording import listing, quote
 from besovnet.wording import place
 
 _POINTS = 2000
-_AVERAGED_POINTS = 240  # where each point is an average over the other columns
+_AVERAGED_POINTS = 240  # A curve gets fewer points if each is an average over other columns.
 _EPOCH = np.datetime64(0, "us")
 _MICROSECOND = np.timedelta64(1, "us")
 _DAY = 86_400e6  # in microseconds
@@ -25,11 +26,11 @@ _DAY = 86_400e6  # in microseconds
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """A date varies as a trend only: its place in the year, week and day is left as it was."""
+    """A column of a fit. Varying a date moves its trend, and keeps its season, weekday and hour."""
 
     encoder: Encoder
     name: str
-    training: np.ndarray  # floats, datetime64 or labels
+    training: np.ndarray  # the column in the training rows: floats, datetime64 or labels
 
     @classmethod
     def of(cls, fit: Fit, column: str | int | None) -> Axis:
@@ -38,7 +39,7 @@ class Axis:
 
     @property
     def points(self) -> int:
-        """How many a curve along the column can afford."""
+        """The most points at which a curve along this column is computed."""
         return _POINTS if len(self.group) == self.encoder.inputs else _AVERAGED_POINTS
 
     @property
@@ -46,12 +47,12 @@ class Axis:
         return self.encoder.kinds[self.name]
 
     @property
-    def unit(self) -> float:
-        """What a slope is per, among `to_numbers`: 1, or for dates a day."""
+    def slope_step(self) -> float:
+        """The step that a slope is measured per, on the scale of `to_numbers`: 1, or one day."""
         return _DAY if self.kind == "date" else 1.0
 
     def ordered(self, wanted: str, remedy: str) -> Axis:
-        """This axis, unless it holds categories."""
+        """Return this axis, or refuse the `wanted` analysis if the column holds categories."""
         if self.kind == "category":
             raise InputError(
                 f"Column {quote(self.name)} holds categories, but {wanted} needs numbers or "
@@ -66,13 +67,13 @@ class Axis:
 
     @property
     def group(self) -> list[int]:
-        """The positions of the inputs that vary."""
+        """The positions of the encoded inputs that change as the column is varied."""
         part = self._part
         width = part.time.width if isinstance(part, DateColumn) else part.width
         return self.encoder.groups[self.name][:width]
 
-    def cycle_places(self, cycle: str) -> list[int]:
-        """Where a cycle's inputs stand among the column's own."""
+    def cycle_positions(self, cycle: str) -> list[int]:
+        """Return the positions of a cycle's inputs among the inputs of this column."""
         earlier = self.cycles[: self.cycles.index(cycle)]
         start = len(self.group) + sum(CYCLES[name] for name in earlier)
         return list(range(start, start + CYCLES[cycle]))
@@ -81,7 +82,7 @@ class Axis:
         return self.encoder.encode(self.name, values)[:, : len(self.group)]
 
     def grid(self, size: int) -> np.ndarray:
-        """All categories, the values of a column that has few, or points across the range."""
+        """Return all categories, all values if there are few, or `size` points over the range."""
         if self.kind == "category":
             return self.encoder.grid(self.name)
         observed = self.observed(size)
@@ -90,16 +91,17 @@ class Axis:
         return np.unique(self.encoder.grid(self.name, size))
 
     def observed(self, most: int) -> np.ndarray:
-        """Distinct training values in ascending order, thinned evenly to at most `most`."""
+        """Return the distinct training values in order, thinned evenly to at most `most`."""
         values = np.unique(self.training[~pd.isna(self.training)])
-        return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+        return values[spaced_draws(len(values), most)]
 
     def checked(self, values: Any, margin: float = 0.0) -> pd.Series:
-        """A user's values. A category that the fit never saw has no effect to show."""
+        """Parse a user's values. Refuse an unseen category, and warn of any extrapolation."""
         if np.ndim(values) != 1 or not len(values):
             raise InputError(f"values must be a list of values for column {quote(self.name)}.")
         series = pd.Series(values, name=self.name).reset_index(drop=True)
-        typed = self.encoder.table(self._rows_with(series))[self.name].to_numpy()
+        blank = dict.fromkeys(self.encoder.columns, np.nan)
+        typed = self.encoder.table(pd.DataFrame(blank | {self.name: series}))[self.name].to_numpy()
         flags = self._part.flags(typed, margin)
         if self.kind == "category":
             known = self.encoder.grid(self.name)
@@ -127,7 +129,7 @@ class Axis:
         return series if self.kind == "category" else pd.Series(typed, name=self.name)
 
     def unscaled(self, inputs: np.ndarray) -> np.ndarray:
-        """The numbers that the column's first input stands for."""
+        """Map values of the column's first encoded input back to the scale of `to_numbers`."""
         part = self._part
         if isinstance(part, DateColumn):
             return part.time.scale.inverse(inputs) * 1e6
@@ -143,10 +145,6 @@ class Axis:
     @property
     def _part(self) -> Column:
         return self.encoder.parts[self.encoder.columns.index(self.name)]
-
-    def _rows_with(self, values: pd.Series) -> pd.DataFrame:
-        blank = dict.fromkeys(self.encoder.columns, np.nan)
-        return pd.DataFrame(blank | {self.name: values})
 
 
 def _warn(message: str) -> None:

@@ -3,55 +3,54 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
 
 import numpy as np
 
 from besovnet.errors import BesovWarning
 
-_WIDEST = 3.0  # times the multiple that contains every kept draw
-_STRETCHES = 10  # that a lone chain is cut into
-_SLACK = 0.02  # by which a band may miss its level unremarked: chance alone does that
+_WIDEST = 3.0  # The multiple is capped at this many times one that contains every kept draw.
+_BATCHES = 10  # A single chain is cut into this many batches, which are treated as chains.
+_SLACK = 0.02  # A band may miss its level by this much without a warning, as chance alone does.
 
 
 class Band:
     """A band that holds the whole of f with posterior probability `level`.
 
-    It reaches from the mean by one common multiple of each row's upward and downward spread. The
+    It extends from the mean by one common multiple of each row's upward and downward spread. The
     spread is the fourth root of a fourth moment. With the usual sd, the few draws that put a jump
     elsewhere would lie tens of sds out, and widen the band everywhere.
 
-    The multiple is what each chain's draws need in a band made from the other chains, so the level
-    holds for new draws too. The band always contains the pointwise one.
+    The multiple is cross-validated: it is what each chain's draws need in a band made from the
+    other chains, so the level holds for new draws too. The band always contains the pointwise one.
     """
 
     def __init__(self, level: float, chains: int = 1) -> None:
         self._level, self._chains = level, chains
-        self._reach = np.zeros(1)  # for each draw, the multiple that would contain it
+        self._needed = np.zeros(1)  # for each draw, the multiple that would contain it
 
     def measure(self, values: np.ndarray) -> np.ndarray:
         """Take in draws of f at some rows, (draws, ...), and return what `limits` needs of them."""
         draws, mean = len(values), values.mean(axis=0)
         size = np.maximum(np.abs(values - mean).max(axis=0), np.finfo(float).tiny)
         deviations = (values - mean) / size
-        groups = self._chains if self._chains > 1 else min(_STRETCHES, draws)
-        reach = np.zeros(draws)
+        groups = self._chains if self._chains > 1 else min(_BATCHES, draws)
+        needed = np.zeros(draws)
         for own in np.array_split(np.arange(draws), groups) if groups > 1 else ():
             others = np.delete(deviations, own, axis=0)
             middle = others.mean(axis=0)
             (down, up), away = _spreads(others - middle), deviations[own] - middle
             ratios = np.abs(away) / np.maximum(np.where(away < 0, down, up), 1e-100)
-            reach[own] = ratios.reshape(len(own), -1).max(axis=1, initial=0.0)
-        self._reach = np.maximum(self._reach, reach)
+            needed[own] = ratios.reshape(len(own), -1).max(axis=1, initial=0.0)
+        self._needed = np.maximum(self._needed, needed)
         pointwise = np.quantile(values, [(1 - self._level) / 2, (1 + self._level) / 2], axis=0)
         return np.array([mean, *(size * _spreads(deviations)), *pointwise])
 
     def limits(self, measured: np.ndarray, stacklevel: int = 3) -> np.ndarray:
-        """(..., 2), from the results of `measure` at all rows. It warns if the level is missed."""
-        reach, level = self._reach, self._level
-        multiple = min(np.quantile(reach, level, method="higher"), _WIDEST * len(reach) ** 0.25)
-        held = np.sum(reach <= multiple) / (len(reach) + 1)
-        if reach.any() and held < level - min(_SLACK, (1 - level) / 2):
+        """Return the band, (..., 2), from `measure` at all rows. Warn if it misses its level."""
+        needed, level = self._needed, self._level
+        multiple = min(np.quantile(needed, level, method="higher"), _WIDEST * len(needed) ** 0.25)
+        held = np.sum(needed <= multiple) / (len(needed) + 1)
+        if needed.any() and held < level - min(_SLACK, (1 - level) / 2):
             message = (
                 f"This band holds the whole of f with a probability of about {held:.0%}, not "
                 f"{100 * level:g}%: the draws are too few to show all the places where f may go, "
@@ -63,14 +62,8 @@ class Band:
         return np.stack(ends, axis=-1)
 
 
-def simultaneous_band(chunks: Iterable[np.ndarray], level: float, chains: int = 1) -> np.ndarray:
-    """A `Band`, (rows, 2), from draws of f, (draws, rows), at successive blocks of rows."""
-    band = Band(level, chains)
-    return band.limits(np.hstack([np.empty((5, 0)), *map(band.measure, chunks)]), stacklevel=5)
-
-
 def _spreads(deviations: np.ndarray) -> np.ndarray:
-    """Downward and upward, (2, ...)."""
+    """Return the fourth roots of the lower and upper partial fourth moments, (2, ...)."""
     powers = np.square(np.square(deviations))
     sums = [np.sum(powers, axis=0, where=side) for side in (deviations < 0, deviations > 0)]
     return (np.array(sums) / len(deviations)) ** 0.25

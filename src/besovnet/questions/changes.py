@@ -1,6 +1,6 @@
 """Where the mean response jumps or changes its slope, along a numeric or date column.
 
-Two judges must agree. `segments` finds the changes in the rows themselves, once the fit has taken
+Two models must agree. `segments` finds the changes in the rows themselves, once the fit has taken
 out what the other columns do, and allows for correlated noise. The network's draws, which can
 follow any shape, must then show the same change, so that a peak is not taken for one.
 """
@@ -48,10 +48,10 @@ class _Found(NamedTuple):
 
 
 class _Points(NamedTuple):
-    """Runs of neighbouring rows."""
+    """The series that is searched. Each point pools the rows at some neighbouring values of x."""
 
     x: np.ndarray
-    least: np.ndarray  # of the run's x
+    least: np.ndarray  # the least x among the pooled rows
     greatest: np.ndarray
     y: np.ndarray
     variances: np.ndarray
@@ -60,7 +60,6 @@ class _Points(NamedTuple):
 def changes(
     fit: Fit, column: str | int | None = None, min_probability: float = 0.25
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
     validation.probability("min_probability", min_probability)
     axis = Axis.of(fit, column).ordered("a change", "partial_dependence()")
     table, _ = _remembered(fit, axis)
@@ -70,8 +69,8 @@ def changes(
 def wandering(fit: Fit, column: str) -> float:
     """The probability that, changes aside, neighbours along a column share their errors.
 
-    A wide part follows such errors with slight interactions of all its inputs. For a fit that has
-    one, only what the other inputs do on average is therefore taken out of the series.
+    A Gaussian process follows such errors through slight interactions of all its inputs. So if the
+    fit has one, only the average effect of the other inputs is taken out of the series.
     """
     axis = Axis.of(fit, column)
     if not fit.draws.networks.wide_groups or len(axis.group) == fit.encoder.inputs:
@@ -86,12 +85,11 @@ def wandering(fit: Fit, column: str) -> float:
 
 
 def _segmented(fit: Fit, points: _Points) -> tuple[Segmentation, bool]:
-    """The series without its season, and whether it had one."""
+    """Segment the series after taking out its season. Also return whether it had a season."""
     with threadpool_limits(1):  # on such small matrices, threads only wait for each other
         season = season_of(points.x, points.y)
-        found = segment(
-            points.x, points.y - season, points.variances, fit.outcome.residuals.is_continuous
-        )
+        robust = fit.outcome.residuals.is_continuous
+        found = segment(points.x, points.y - season, points.variances, robust)
     return found, bool(season.any())
 
 
@@ -120,7 +118,9 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
     for name in ("location", "lower", "upper"):
         table[name] = axis.from_numbers(table[name].to_numpy())
     for name in ("size", "size_lower", "size_upper"):
-        table[name] *= fit.posterior.scale * np.where(table["kind"] == "slope", axis.unit, 1.0)
+        table[name] *= fit.posterior.scale * np.where(
+            table["kind"] == "slope", axis.slope_step, 1.0
+        )
     table.attrs["correlation"] = correlation
     return table, wanders
 
@@ -132,14 +132,11 @@ def _points(
     rows = np.flatnonzero(~pd.isna(axis.training) & ~fit.set_aside)
     rows = rows[some_rows(len(rows), _MOST_ROWS)]
     x, posterior = axis.to_numbers(axis.training[rows]), fit.posterior
-    data, pilot = (
-        posterior.standard(fit.observations[rows]),
-        posterior.thinned(_NOISE_DRAWS),
-    )
+    data, thinned = posterior.standard(fit.observations[rows]), posterior.thinned(_NOISE_DRAWS)
     y = fit.outcome.scoring.observed(data, posterior.focus)
     if len(fit.encoder.columns) > 1 or axis.cycles:
         y -= others(data.inputs, x)
-    variances = np.mean(pilot.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2
+    variances = np.mean(thinned.noise_sd(fit.observations[rows]) ** 2, axis=0) / data.exposures**2
     variances = np.broadcast_to(variances / fit.outcome.weights.cases(data), len(rows))
     variances = np.maximum(variances, np.median(variances) / _NOISE_RANGE + np.finfo(float).tiny)
     # The rows of a run are weighted by what is known of them, not by a fitted variance.
@@ -200,7 +197,7 @@ def _judged(
     points: _Points,
     noise: float,
 ) -> _Found:
-    """Discounted where the network's draws do not show it.
+    """Lower a change's probability if the network's draws do not show it.
 
     Beside other columns, only the draws know how sure it is that this column makes the change.
     """

@@ -15,14 +15,14 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
-from besovnet.questions.bands import simultaneous_band
+from besovnet.questions.bands import Band
 from besovnet.questions.evaluator import Evaluator
 
-_BUDGET = 4e9  # weights times rows
+_BUDGET = 4e9  # The work that one curve may take, in network weights times rows.
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
-_ROWS_FOR_HEIGHT = 3000
-_LOCAL_STEPS, _NEAREST = 32, 5  # a step with fewer rows borrows its neighbours
-_SIDE_POINTS, _SIDE_POINTS_ALONE = 20, 60  # of a surface; alone, it needs no average over rows
+_ROWS_FOR_HEIGHT = 3000  # The curve's height is averaged over more rows than its shape.
+_LOCAL_STEPS, _NEAREST = 32, 5  # A bin with fewer rows than this borrows from its neighbours.
+_SIDE_POINTS, _SIDE_POINTS_ALONE = 20, 60  # per side of a surface, with and without other columns
 
 
 def partial_dependence(
@@ -33,40 +33,37 @@ def partial_dependence(
     simultaneous: bool = False,
     local: bool = False,
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
     if isinstance(column, tuple | list):
         if local:
             raise InputError("Accumulated local effects are for one column. Leave out local.")
-        places, group, settings = _surface(fit, column, values)
+        points, group, settings = _surface(fit, column, values)
     else:
         axis = Axis.of(fit, column)  # type: ignore[arg-type]
         grid = axis.grid(axis.points // 4) if values is None else axis.checked(values)
-        places, group, settings = pd.DataFrame({"value": grid}), axis.group, axis.encode(grid)
+        points, group, settings = pd.DataFrame({"value": grid}), axis.group, axis.encode(grid)
     if local:
         curves, rows = local_curves(Evaluator.of(fit), axis, np.asarray(grid))
     else:
         curves, rows = dependence_curves(Evaluator.of(fit), group, settings)
     table = response.interval_table(curves, level)
     if simultaneous and level is not None:
-        table[["lower", "upper"]] = simultaneous_band([curves], level, fit.draws.chains)
-    places.columns = pd.Index([response.free_name(name, table) for name in places.columns])
-    table = pd.concat([places, fit.posterior.center + fit.posterior.scale * table], axis=1)
+        band = Band(level, fit.draws.chains)
+        table[["lower", "upper"]] = band.limits(band.measure(curves), stacklevel=4)
+    points.columns = pd.Index([response.free_name(name, table) for name in points.columns])
+    table = pd.concat([points, fit.posterior.center + fit.posterior.scale * table], axis=1)
     table.attrs["rows"] = rows
     return table
 
 
 def dependence_curves(
-    rows: Evaluator,
-    group: Sequence[int],
-    settings: np.ndarray,
-    effort: float = 1.0,
+    rows: Evaluator, group: Sequence[int], settings: np.ndarray, effort: float = 1.0
 ) -> tuple[np.ndarray, int]:
-    """Draws of the curve in standardised units, (draws, settings), and the rows averaged over.
+    """Return standardised draws of the curve, (draws, settings), and the number of rows averaged.
 
     `settings` is (settings, len(group)): the values that the column's encoded inputs take. With
     less `effort`, a large network is averaged over fewer rows.
     """
-    if len(group) == rows.inputs.shape[1]:  # nothing else to average over
+    if len(group) == rows.inputs.shape[1]:  # There is no other input to average over.
         return rows[:1].averages(group, settings), len(rows)
     affordable = effort * _BUDGET / rows.cost
     plenty = int(np.clip(affordable, _MOST_ROWS, _ROWS_FOR_HEIGHT))
@@ -77,13 +74,12 @@ def dependence_curves(
     if few < len(rows):  # A few rows, from low predictions to high ones, give the curve's shape.
         rows = rows.spread_along(at_middle.mean(axis=0), few)
     curves = rows.averages(group, settings)
-    return rows.outcome.link.shifted(
-        curves, (link(height) - link(curves[:, middle]))[:, None]
-    ), len(rows)
+    shift = link(height) - link(curves[:, middle])
+    return link.shifted(curves, shift[:, None]), len(rows)
 
 
 def local_curves(rows: Evaluator, axis: Axis, values: np.ndarray) -> tuple[np.ndarray, int]:
-    """The same for accumulated local effects (Apley and Zhu, 2020), over the training `rows`.
+    """Like `dependence_curves`, for accumulated local effects (Apley and Zhu, 2020).
 
     Between two neighbouring values the curve rises by the average rise of the rows that lie there,
     so no row is moved far. Its average over the rows is their average prediction.
@@ -99,10 +95,8 @@ def local_curves(rows: Evaluator, axis: Axis, values: np.ndarray) -> tuple[np.nd
     settings, order = axis.encode(axis.from_numbers(cuts)), np.argsort(x, kind="stable")
     curve = np.zeros((rows.draws, len(cuts)))
     for step, (low, high) in enumerate(pairwise(cuts)):
-        first, last = (
-            np.searchsorted(x[order], low, "left"),
-            np.searchsorted(x[order], high, "right"),
-        )
+        first = np.searchsorted(x[order], low, "left")
+        last = np.searchsorted(x[order], high, "right")
         spare = max(_NEAREST - (last - first), 0)
         near, _ = rows[order[max(first - spare, 0) : last + spare]].sample(_MOST_ROWS)
         ends = near.averages(axis.group, settings[step : step + 2])
@@ -115,7 +109,7 @@ def local_curves(rows: Evaluator, axis: Axis, values: np.ndarray) -> tuple[np.nd
 
 
 def relatedness(fit: Fit, axis: Axis) -> float:
-    """The share of a column's variance that a linear fit on the other columns explains."""
+    """Return the leave-one-out R² of a ridge regression of this column on the other columns."""
     inputs = fit.observations.inputs[some_rows(len(fit.observations), _ROWS_FOR_HEIGHT)]
     others = np.delete(inputs, fit.encoder.groups[axis.name], axis=1)
     own = inputs[:, axis.group[0]]
@@ -127,7 +121,7 @@ def relatedness(fit: Fit, axis: Axis) -> float:
 def _surface(
     fit: Fit, columns: Sequence[Any], values: Any
 ) -> tuple[pd.DataFrame, list[int], np.ndarray]:
-    """Every pair of two columns' values, the inputs that they set, and those inputs' settings."""
+    """Return the grid of two columns' values, the positions of their inputs, and its encoding."""
     axes = [Axis.of(fit, column) for column in columns]
     if len(axes) != 2 or axes[0].name == axes[1].name:
         raise InputError("Give one column by its name, or two different columns as a pair.")
@@ -141,5 +135,5 @@ def _surface(
         pd.Series(axis.grid(size) if each is None else axis.checked(each), name=axis.name)
         for axis, each in zip(axes, values, strict=True)
     ]
-    places = pd.merge(*grids, how="cross")
-    return places, group, np.hstack([axis.encode(places[axis.name]) for axis in axes])
+    points = pd.merge(*grids, how="cross")
+    return points, group, np.hstack([axis.encode(points[axis.name]) for axis in axes])

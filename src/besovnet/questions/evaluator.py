@@ -1,4 +1,4 @@
-"""The one way in which questions see a fit: its draws of the mean, at rows that are modified."""
+"""Draws of the mean response at rows in which some inputs are set to other values."""
 
 from __future__ import annotations
 
@@ -18,18 +18,18 @@ from besovnet.posterior.usage import costs
 class Evaluator:
     """Rows to average over, at an exposure of 1, and the draws to do it with.
 
-    A `group` lists inputs, and `values` are what those are set to: (len(group),), or that for each
-    row. Results are in the likelihood's units.
+    A `group` lists positions of inputs, and `values` are what those inputs are set to. Their shape
+    is (len(group),) or (rows, len(group)). Results are on the likelihood's standardised scale.
     """
 
     posterior: Posterior
     outcome: Outcome
     inputs: np.ndarray
-    counts: np.ndarray  # how much each row counts; a weight that only sets its noise does not
+    counts: np.ndarray  # each row's weight in an average, which ignores precision weights
 
     @classmethod
     def of(cls, fit: Fit, draws: float = np.inf) -> Evaluator:
-        """Over the training rows, with at most so many draws."""
+        """Use the training rows, and at most this many of the draws."""
         rows = fit.observations
         return cls(
             fit.posterior.thinned(draws), fit.outcome, rows.inputs, fit.outcome.weights.counts(rows)
@@ -42,7 +42,7 @@ class Evaluator:
         return replace(self, inputs=self.inputs[rows], counts=self.counts[rows])
 
     def over(self, inputs: np.ndarray) -> Evaluator:
-        """The same draws over other rows, which count equally."""
+        """Use the same draws on other rows, which all count equally."""
         return replace(self, inputs=inputs, counts=np.ones(len(inputs)))
 
     @property
@@ -55,11 +55,11 @@ class Evaluator:
 
     @property
     def cost(self) -> float:
-        """Of one row in all draws, in weights."""
+        """The work of evaluating all draws at one row, counted in network weights."""
         return float(sum(costs(networks).sum() for networks in self.posterior.draws.outputs))
 
     def sample(self, most: int) -> tuple[Evaluator, np.ndarray]:
-        """At most `most` rows that stand for all, and their numbers."""
+        """Return a representative sample of at most `most` rows, and their positions."""
         if np.ptp(self.counts) == 0 or len(self) <= most:
             rows = some_rows(len(self), most)
             return self[rows], rows
@@ -67,30 +67,28 @@ class Evaluator:
         return replace(self[rows], counts=1.0 * repeats), rows
 
     def spread_along(self, values: np.ndarray, size: int) -> Evaluator:
-        """`size` rows that stand for all, at even steps from low `values` to high ones."""
+        """Return a systematic sample of `size` rows, taken in the order of `values`."""
         order = np.argsort(values, kind="stable")
         return self.over(self.inputs[order[evenly(self.counts[order], size)]])
 
-    def modified(self, group: Sequence[int], values: np.ndarray) -> np.ndarray:
-        inputs = self.inputs.copy()
-        inputs[:, group] = values
-        return inputs
-
     def at(self, group: Sequence[int] = (), values: np.ndarray | None = None) -> np.ndarray:
-        """(draws, rows)"""
-        inputs = self.inputs if values is None else self.modified(group, values)
+        """Return the mean response, (draws, rows), with the inputs in `group` set to `values`."""
+        inputs = self.inputs
+        if values is not None:
+            inputs = inputs.copy()
+            inputs[:, group] = values
         return self.posterior.standard_function(inputs)
 
     def in_blocks(
         self, group: Sequence[int], *values: np.ndarray
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some rows at a time, with their draws at each of `values`: (values, draws, rows)."""
+        """Yield each block of rows with its draws at each of `values`, (values, draws, rows)."""
         each = [np.broadcast_to(one, (len(self), len(group))) for one in values]
         for rows in blocks(len(self), self.draws):
             yield rows, np.array([self[rows].at(group, one[rows]) for one in each])
 
     def averages(self, group: Sequence[int], settings: np.ndarray) -> np.ndarray:
-        """(draws, settings): the average over the rows, with all of them at each setting."""
+        """Average over the rows, with all of them at each setting in turn: (draws, settings)."""
         found = np.empty((self.draws, len(settings)))
         for part in blocks(len(settings), len(self) * max(self.draws, self.inputs.shape[1])):
             rows = self.over(np.tile(self.inputs, (len(settings[part]), 1)))

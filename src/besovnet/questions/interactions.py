@@ -14,11 +14,10 @@ from besovnet.questions import response
 from besovnet.questions.evaluator import Evaluator
 
 _ROWS, _DRAWS = 512, 200
-_MOST_COLUMNS = 12  # a column that does little alone or with others is in no strong pair
+_MOST_COLUMNS = 12  # Only the columns with the largest total effects are paired.
 
 
 def interactions(fit: Fit, level: float | None = 0.95) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
     pairs, draws = fit.remembered("interactions", lambda: _strengths(fit))
     table = response.interval_table(draws, level).clip(lower=0).rename(columns={"mean": "strength"})
     order = np.argsort(-np.maximum(draws.mean(axis=0), 0), kind="stable")
@@ -28,11 +27,11 @@ def interactions(fit: Fit, level: float | None = 0.95) -> pd.DataFrame:
 
 
 def _strengths(fit: Fit) -> tuple[list[tuple[str, str]], np.ndarray]:
-    """The pairs, and the draws of their strengths in y's units, (draws, pairs).
+    """Return the pairs, and draws of their strengths on the scale of y, (draws, pairs).
 
-    Each row borrows a column from another row, then a second column, then both. What the two do
-    together beyond their separate changes is, in mean square, four times the variance of all the
-    terms of f that involve both (Liu and Owen's identity).
+    Each row takes one column from a donor row, then the other column, then both. The joint change
+    less the two separate changes has a mean square of four times the variance of all the ANOVA
+    terms of f that involve both columns (Liu and Owen's identity).
     """
     keep = spaced_draws(len(fit.draws), _DRAWS)
     chains = np.flatnonzero(keep) // (len(fit.draws) // fit.draws.chains)
@@ -51,14 +50,14 @@ def _strengths(fit: Fit) -> tuple[list[tuple[str, str]], np.ndarray]:
     strengths = np.empty((len(chains), len(pairs)))
     for position, (a, b) in enumerate(pairs):
         joint = (change(groups[a] + groups[b]) - alone[a] - alone[b]) / 2
-        strengths[:, position] = _agreed_size(joint, chains)
+        strengths[:, position] = _projected_sizes(joint, chains)
     return pairs, fit.posterior.scale * strengths
 
 
-def _agreed_size(patterns: np.ndarray, chains: np.ndarray) -> np.ndarray:
-    """(draws,): the root mean square of each draw's pattern along that of the other chains.
+def _projected_sizes(patterns: np.ndarray, chains: np.ndarray) -> np.ndarray:
+    """Project each draw's interaction on the other chains' mean one, and return the sizes.
 
-    Every draw has chance interactions of its own, so a plain root mean square is never near 0.
+    Every draw has chance interactions of its own, so its plain root mean square is never near 0.
     """
     sizes = np.empty(len(patterns))
     for chain in np.unique(chains):

@@ -1,9 +1,9 @@
 """Each column's Shapley contribution to a prediction.
 
-Start from a training row, and give it the explained row's values one column at a time. A column's
-contribution is the change that its turn brings, averaged over training rows, orders and draws.
-The changes along one such walk add up exactly, whatever clip or link follows the network. The
-walks are a fixed sample, so a row's result does not depend on the other rows.
+A walk starts from a training row, and gives it the explained row's values one column at a time. A
+column's contribution is the change at its step, averaged over training rows, orders and draws. The
+changes along a walk add up exactly, whatever clip or link follows the network. The walks are a
+fixed sample, so a row's result does not depend on which other rows are explained.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from besovnet.posterior.usage import costs
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response
 from besovnet.questions.evaluator import Evaluator
-from besovnet.questions.wide_shapley import WideShapley
+from besovnet.questions.process_shapley import ProcessShapley
 
-_BUDGET = 1.2e7  # weights, or their like, that the walks to one row pass through
-_STEP_COST = 12  # of recording a step, in weights
+_BUDGET = 1.2e7  # The work that explaining one row may take, counted in network weights.
+_STEP_COST = 12  # The work of recording one step of a walk, on the same scale.
 _MOST_WALKS = 16_384
 _BACKGROUND_ROWS = 2048
-_MOST_STARTS = 16  # training rows that share one order of the columns
+_MOST_STARTS = 16  # At most this many training rows share one order of the columns.
 _INTERVAL_DRAWS, _INTERVAL_ORDERS, _INTERVAL_STARTS, _INTERVAL_SETS = 200, 4, 8, 200
 
 
@@ -38,7 +38,7 @@ class Walks(NamedTuple):
     """Each order is walked forwards and backwards, which makes a two-column interaction exact."""
 
     orders: np.ndarray  # (draws, orders, columns)
-    starts: np.ndarray  # (draws, orders, starts): numbers of training rows
+    starts: np.ndarray  # (draws, orders, starts): positions of training rows
 
     @classmethod
     def sample(
@@ -50,11 +50,10 @@ class Walks(NamedTuple):
 
 
 def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes, for encoded rows."""
     rows, columns = Observations.at(rows), len(fit.encoder.columns)
     counts = fit.outcome.weights.counts(fit.observations)
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
-    # A wide part's values are held for all draws at once, so the rows go in large blocks.
+    # A Gaussian process's values are held for all draws at once, so the rows go in blocks.
     parts = blocks(max(len(rows), 1), len(fit.draws) * len(fit.draws.outputs) * columns // 16 + 1)
     sums = [sum(contributions(fit, fit.posterior, rows.inputs[part], walks)) for part in parts]
     mean = np.hstack(sums) / len(fit.draws)
@@ -68,12 +67,12 @@ def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
 def contributions(
     fit: Fit, posterior: Posterior, inputs: np.ndarray, walks: Walks
 ) -> Iterator[np.ndarray]:
-    """For each draw, (1 + columns, rows): the baseline and the contributions, in standard units."""
+    """Yield each draw's standardised baseline and contributions, (1 + columns, rows)."""
     groups = list(fit.encoder.groups.values())
     column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
     inputs, outputs = posterior.within_reach(inputs), posterior.draws.outputs
     new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
-    offsets, at_starts = _beside_walks(fit, posterior, inputs, walks, column_of_input)
+    offsets, at_starts = _offsets(fit, posterior, inputs, walks, column_of_input)
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
         walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
         total, ends = np.zeros((1 + len(groups), len(inputs))), with_stand_ins(inputs, new, draw)
@@ -85,9 +84,8 @@ def contributions(
                     values = np.array([each(origins, ends[part], order) for each in walkers])
                     if offsets is not None:
                         values[:, 1:] += offsets[draw][:, order, None, part].cumsum(axis=1)
-                        values += at_starts[draw][:, np.append(0, 1 + order), turn, :, None].cumsum(
-                            axis=1
-                        )
+                        terms = at_starts[draw][:, np.append(0, 1 + order), turn, :, None]
+                        values += terms.cumsum(axis=1)
                     values = posterior.likelihood.centred(values[None], posterior.clip)[0]
                     steps = values[:, :1], values[:, 1:-1], values[:, -1:]
                     for step, own in zip(steps, limits, strict=True):
@@ -98,13 +96,14 @@ def contributions(
         yield total / (2 * len(orders))
 
 
-def _beside_walks(
+def _offsets(
     fit: Fit, posterior: Posterior, inputs: np.ndarray, walks: Walks, column_of_input: np.ndarray
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """What new levels and the wide part add to a walk through the units, if anything.
+    """Return what new levels and the Gaussian process add to a walk through the network, if any.
 
-    For the rows it is (draws, outputs, columns, rows). For the starts it is (draws, outputs,
-    1 + columns, orders, starts): their own wide part, which the columns then take away again.
+    The first array is what each column adds at an explained row, (draws, outputs, columns, rows).
+    The second is (draws, outputs, 1 + columns, orders, starts). It holds the process's value at
+    each starting row, and then the steps in which the columns take that back to its baseline.
     """
     outputs, new = posterior.draws.outputs, posterior.new_levels(inputs)
     if not new and not any(each.wide_groups for each in outputs):
@@ -117,23 +116,23 @@ def _beside_walks(
     background = known.inputs[shuffled_rows(fit.outcome.weights.counts(known), _BACKGROUND_ROWS)]
     for output, networks in enumerate(outputs):
         for group in networks.wide_groups:
-            key = "wide", group.kernel.key, output, len(posterior.draws)
-            wide = fit.kept(key, partial(WideShapley, group, background, column_of_input))
-            offsets[group.draws, output] += wide(inputs)
+            key = "process", group.kernel.key, output, len(posterior.draws)
+            process = fit.kept(key, partial(ProcessShapley, group, background, column_of_input))
+            offsets[group.draws, output] += process(inputs)
             rows, place = np.unique(walks.starts[group.draws], return_inverse=True)
             place = place.reshape(len(group.draws), -1)
             values = np.take_along_axis(group(known.inputs[rows]), place, axis=1)
-            rests = -wide.shares[:, None] * (values - wide.baselines[:, None])[:, None]
+            rests = -process.shares[:, None] * (values - process.baselines[:, None])[:, None]
             own = np.concatenate([values[:, None], rests], axis=1)
             at_starts[group.draws, output] = own.reshape(len(own), *at_starts.shape[2:])
     return offsets, at_starts
 
 
 def _limits(posterior: Posterior, inputs: np.ndarray) -> np.ndarray:
-    """(3, 2, outputs, rows): for the start of a walk, the steps between, and its end.
+    """Return the limits, (3, 2, outputs, rows), for a walk's start, its middle steps and its end.
 
-    The end has the limits of the row's prediction. No other draw visits the rows on the way, to say
-    where their bulk lies, so those get the whole range again on each side.
+    The end is clipped as the row's prediction is. Each draw passes through different points on the
+    way, so the bulk of the draws is unknown there, and those limits are three times as wide.
     """
     parts = blocks(max(len(inputs), 1), len(posterior.draws) * len(posterior.draws.outputs))
     last = np.concatenate([posterior.outputs(inputs[part])[1] for part in parts], axis=-1)
@@ -142,7 +141,7 @@ def _limits(posterior: Posterior, inputs: np.ndarray) -> np.ndarray:
 
 
 def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
-    """One draw's mean response, from its networks' clipped values: (outputs, ...) -> (...)."""
+    """Turn one draw's clipped network values, (outputs, ...), into its mean response, (...)."""
     parameters = {name: each[draw : draw + 1] for name, each in posterior.draws.parameters.items()}
     flat = outputs.reshape(1, len(outputs), -1)
     rows = StandardRows(np.empty((flat.shape[2], 0)), np.broadcast_to(np.nan, flat.shape[2]))
@@ -151,7 +150,7 @@ def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
 
 
 def _effort(fit: Fit) -> tuple[int, int]:
-    """How many orders each draw can afford, and how many training rows to start each one from."""
+    """Return how many orders each draw can afford, and how many starting rows each order gets."""
     step = _STEP_COST * fit.likelihood.link_cost
     cost = sum(
         costs(each.with_wide(())).mean() + step * len(fit.encoder.columns)
@@ -163,13 +162,13 @@ def _effort(fit: Fit) -> tuple[int, int]:
 
 
 def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) -> np.ndarray:
-    """(2, 1 + columns, rows): how far an interval reaches below and above the mean.
+    """Return the distances from the mean to each end of its interval, (2, 1 + columns, rows).
 
-    Here all draws take the same walks, so that the choice of walks does not pass for doubt.
+    All draws take the same walks, so that Monte Carlo error does not widen the interval.
     """
     training, _ = Evaluator.of(fit, _INTERVAL_DRAWS).sample(1000)
     posterior, draws, columns = training.posterior, training.draws, len(fit.encoder.columns)
-    # A few starts must stand for all rows, so take the set whose inputs average most like theirs.
+    # A few starts must represent all rows, so take the set whose mean inputs are nearest to theirs.
     sets = Walks.sample(counts, columns, _INTERVAL_SETS, _INTERVAL_ORDERS, _INTERVAL_STARTS)
     known = fit.observations.inputs
     centre = training.shares @ training.inputs
@@ -177,18 +176,16 @@ def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) 
     best = [np.argmin(np.linalg.norm(gaps, axis=1))] * draws
     walks = Walks(sets.orders[best], sets.starts[best])
     baselines = training.at() @ training.shares
-    out = np.empty((2, 1 + columns, len(inputs)))
+    out, tails = np.empty((2, 1 + columns, len(inputs))), [(1 - level) / 2, (1 + level) / 2]
     for part in blocks(len(inputs), draws * (1 + columns) // 4):
         each = np.array(list(contributions(fit, posterior, inputs[part], walks)))
-        each[:, 0] = baselines[:, None]  # a few rows' average would be less certain than this
-        out[..., part] = draw_quantiles(
-            each - each.mean(axis=0), [(1 - level) / 2, (1 + level) / 2]
-        )
+        each[:, 0] = baselines[:, None]  # The mean of the few starts would vary too much.
+        out[..., part] = draw_quantiles(each - each.mean(axis=0), tails)
     return out
 
 
 def _table(fit: Fit, standard: np.ndarray, rows: Observations) -> pd.DataFrame:
-    """In y's units, with 0 for each column that the fit left out."""
+    """Tabulate the contributions on the scale of y, with 0 for columns that the fit left out."""
     values = fit.posterior.scale * standard * rows.exposures
     table = pd.DataFrame(values[1:].T, columns=fit.encoder.columns)
     table = table.reindex(columns=fit.encoder.names, fill_value=0.0)

@@ -1,8 +1,8 @@
 """How steeply the mean response rises along a column.
 
-A ReLU network's derivative at a point may be that of a ramp which is over before the next row, or
-miss such a ramp altogether. So a slope here is the rise across a short window about the point,
-or where the curve is smooth enough, that of a cubic over a wider one.
+A ReLU network's derivative at a point may be that of a ramp which ends before the next row, or it
+may miss such a ramp altogether. So a slope here is a finite difference across a short window. Where
+the curve is smooth enough, it is the slope of a cubic that is fitted over a wider window.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
 
-_REACH = 0.025  # of the window on each side, as a share of the range on the column's own scale
-_WIDER = (0.075, 0.15, 0.3)
-_KNOTS, _FEWEST_KNOTS = 100, 8  # twice a cubic's coefficients, so that it smooths
+# The half-widths of the short window and the wider ones, as shares of the encoded column's range.
+_HALF_WIDTH, _WIDER = 0.025, (0.075, 0.15, 0.3)
+_KNOTS, _FEWEST_KNOTS = 100, 8  # A cubic needs twice as many points as coefficients to smooth.
 _POINTS = 50
 _MOST_ROWS = 5000
 
@@ -36,10 +36,7 @@ def slope(
     level: float | None = 0.95,
     per_log: bool = False,
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes.
-
-    `per_log` takes the slope along the log of the column.
-    """
+    """With `per_log`, the slope is taken along the log of the column."""
     axis = Axis.of(fit, column).ordered("a slope", "contrast()")
     if len(axis.observed(2)) < 2:
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
@@ -60,7 +57,7 @@ def slope(
 
 
 def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
-    """(draws,): the mean over the training rows of the slope at each one's own value."""
+    """Return draws of the average slope over the training rows, each taken at its own value."""
     present = np.flatnonzero(~pd.isna(axis.training))
     rows, chosen = Evaluator.of(fit)[present].sample(_MOST_ROWS)
     below, above, width = _windows(axis, axis.training[present[chosen]])
@@ -72,11 +69,11 @@ def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
 
 
 def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:
-    """(draws, values): the slope of the partial dependence.
+    """Return the slope of the partial dependence at each value, (draws, values).
 
-    A short window holds too few rows to say much. Its interval is then the prior's, and hangs on
-    which models the seed put into the stack. So it gives way to ever wider windows, for as long
-    as each moves the slope by less than its own posterior sd.
+    A short window holds few rows, so its interval reflects the prior, and depends on which models
+    the seed put into the stack. The window is therefore widened step by step, for as long as each
+    step moves the slope by less than its posterior sd.
     """
     below, above, width = _windows(axis, values)
     knots = axis.grid(_KNOTS)
@@ -84,43 +81,45 @@ def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:
     curves, _ = dependence_curves(Evaluator.of(fit), axis.group, settings)
     low, high, at_knots = np.split(curves, [len(values), 2 * len(values)], axis=1)
     slopes, is_widening = (high - low) / width, np.ones(len(values), bool)
-    for reach in _WIDER:
-        weights = _cubic_slopes(axis, knots, values, reach)
+    for half_width in _WIDER:
+        weights = _cubic_slopes(axis, knots, values, half_width)
         wider, is_fitted = at_knots @ weights.T, weights.any(axis=1)
         is_widening &= ~is_fitted | (np.abs(np.median(wider - slopes, axis=0)) < wider.std(axis=0))
         slopes = np.where(is_widening & is_fitted, wider, slopes)
     return slopes
 
 
-def _cubic_slopes(axis: Axis, knots: np.ndarray, values: np.ndarray, reach: float) -> np.ndarray:
-    """(values, knots): what turns a curve into the slope of a cubic fitted to it about each value.
+def _cubic_slopes(
+    axis: Axis, knots: np.ndarray, values: np.ndarray, half_width: float
+) -> np.ndarray:
+    """Return the weights, (values, knots), that give the slope of a local cubic at each value.
 
-    A cubic is not biased by curvature, even at an end. A row is 0 where its value is outside the
-    data, or has too few knots within `reach`.
+    A cubic is not biased by curvature, even at an end of the range. A row of weights is 0 if its
+    value is outside the data, or has too few knots in its window.
     """
     x, weights = axis.to_numbers(knots), np.zeros((len(values), len(knots)))
-    is_near = np.abs(axis.encode(knots)[:, 0] - axis.encode(values)[:, :1]) <= 2 * reach
+    is_near = np.abs(axis.encode(knots)[:, 0] - axis.encode(values)[:, :1]) <= 2 * half_width
     for row, near, value in zip(weights, is_near, axis.to_numbers(values), strict=True):
         if near.sum() >= _FEWEST_KNOTS and x[0] <= value <= x[-1]:
             span = np.ptp(x[near])
             powers = np.vander((x[near] - value) / span, 4, increasing=True)
-            row[near] = np.linalg.pinv(powers)[1] * axis.unit / span
+            row[near] = np.linalg.pinv(powers)[1] * axis.slope_step / span
     return weights
 
 
 def _windows(axis: Axis, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The encoded ends of a window about each value, and its width in the column's units.
+    """Return the encoded ends of a window around each value, and its width in slope steps.
 
     A window reaches at least to the neighbouring training values, and stays within the data
     where its value does.
     """
     x, seen = axis.to_numbers(values), axis.to_numbers(axis.observed(len(axis.training)))
     scaled = axis.encode(values)[:, 0]
-    low, high = (axis.unscaled(scaled + side * 2 * _REACH) for side in (-1, 1))
+    low, high = (axis.unscaled(scaled + side * 2 * _HALF_WIDTH) for side in (-1, 1))
     before = seen[np.maximum(np.searchsorted(seen, x, "left") - 1, 0)]
     after = seen[np.minimum(np.searchsorted(seen, x, "right"), len(seen) - 1)]
     inside = (seen[0] <= x) & (x <= seen[-1])
     low = np.where(inside, np.clip(low, seen[0], before), low)
     high = np.where(inside, np.clip(high, after, seen[-1]), high)
     below, above = (axis.encode(axis.from_numbers(end)) for end in (low, high))
-    return below, above, (high - low) / axis.unit
+    return below, above, (high - low) / axis.slope_step

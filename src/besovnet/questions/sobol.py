@@ -20,17 +20,16 @@ from besovnet.questions.domains import domains
 from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import listing, quote
 
-_BUDGET = 1e10  # weights times rows
-_FEWEST_POWER, _MOST_POWER = 9, 13  # a design has 2 to this power of points
-_DRAWS, _DESIGNS = 200, 8  # the draws share out several designs, so intervals include their error
-_QUANTILES = 2048  # that stand for a column's distribution
-_RELATED = 0.4  # a rank correlation that makes independent inputs a poor picture of the rows
+_BUDGET = 1e10  # The work that the indices may take, in network weights times rows.
+_FEWEST_POWER, _MOST_POWER = 9, 13  # The number of points in a design is 2 to this power.
+_DRAWS, _DESIGNS = 200, 8  # The draws are split among designs, so intervals include their error.
+_QUANTILES = 2048  # A column's distribution is represented by this many values.
+_RELATED = 0.4  # Above this rank correlation, a warning says that inputs are not independent.
 
 
 def sobol(
     fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = None, groups: Any = None
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
     training = Evaluator.of(fit, _DRAWS)
     table, counts = fit.table, training.counts
     if X is not None:
@@ -47,36 +46,30 @@ def sobol(
     for seed in np.unique(designs).tolist():
         own = replace(training, posterior=training.posterior.select(designs == seed))
         found.append(_indices(own, marginals, power, seed))
-    (first, total), names = np.hstack(found), pd.Index(list(blocks), name="column")
+    indices = dict(zip(("first", "total"), np.hstack(found), strict=True))
+    names = pd.Index(list(blocks), name="column")
     if level is None:
-        kinds = {"first": first, "total": total}
-        return pd.concat({kind: pd.DataFrame(each.T, names) for kind, each in kinds.items()})
-    parts = [
-        _with_width(response.interval_table(draws, level), 2**power).set_axis(
-            [n, f"{n}_lower", f"{n}_upper"], axis=1
-        )
-        for n, draws in (("first", first), ("total", total))
-    ]
+        return pd.concat({kind: pd.DataFrame(draws.T, names) for kind, draws in indices.items()})
+    parts = [_intervals(kind, draws, level, 2**power) for kind, draws in indices.items()]
     return pd.concat(parts, axis=1).set_axis(names)
 
 
 class _Marginal(NamedTuple):
-    """Equally likely values of a column, or of a group. Each part varies on its own."""
+    """Equally likely values of a column or a group of columns. Its parts vary independently."""
 
     inputs: list[int]
     parts: list[np.ndarray]  # (quantiles, some of the inputs)
 
 
-def _with_width(table: pd.DataFrame, points: int) -> pd.DataFrame:
-    """Within 0 to 1. A design cannot resolve less than the share of one of its points."""
-    table = table.clip(0, 1)
-    lower = np.minimum(table["lower"], table["mean"] - 1 / points)
-    upper = np.maximum(table["upper"], table["mean"] + 1 / points)
-    return table.assign(lower=lower, upper=upper).clip(0, 1)
+def _intervals(kind: str, draws: np.ndarray, level: float, points: int) -> pd.DataFrame:
+    """Summarise an index. Its interval extends at least 1 / `points`, the design's resolution."""
+    mean, lower, upper = response.interval_table(draws, level).clip(0, 1).to_numpy().T
+    lower, upper = np.minimum(lower, mean - 1 / points), np.maximum(upper, mean + 1 / points)
+    return pd.DataFrame({kind: mean, f"{kind}_lower": lower, f"{kind}_upper": upper}).clip(0, 1)
 
 
 def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
-    """The columns behind each row of the answer."""
+    """Map each row of the answer to its columns: the user's groups, then every other column."""
     groups = {} if groups is None else groups
     if not isinstance(groups, Mapping) or any(
         np.ndim(g) != 1 or not len(g) for g in groups.values()
@@ -95,7 +88,7 @@ def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
 def _marginal(
     fit: Fit, table: pd.DataFrame, counts: np.ndarray, stated: dict[str, np.ndarray]
 ) -> _Marginal:
-    """Columns with bounds are uniform, and the others are taken together from one row."""
+    """Columns with bounds are uniform. The others are resampled together, from the same row."""
     bounded, seen = [n for n in table if n in stated], [n for n in table if n not in stated]
     parts = [stated[name] for name in bounded]
     if seen:
@@ -106,7 +99,7 @@ def _marginal(
 
 
 def _stated(fit: Fit, bounds: Any) -> dict[str, np.ndarray]:
-    """(quantiles, its inputs) for each column that the user has given bounds for."""
+    """Return the encoded uniform quantiles of each column that the user has given bounds for."""
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     return {
         name: fit.encoder.encode(name, domain.quantiles(levels))
@@ -115,16 +108,16 @@ def _stated(fit: Fit, bounds: Any) -> dict[str, np.ndarray]:
 
 
 def _indices(evaluator: Evaluator, marginals: list[_Marginal], power: int, seed: int) -> np.ndarray:
-    """(2, draws, columns): Saltelli's estimate of the first index, and Jansen's of the total."""
+    """Return Saltelli's first-order indices and Jansen's total ones, (2, draws, columns)."""
     values = [part for each in marginals for part in each.parts]
     order = np.argsort([input_ for each in marginals for input_ in each.inputs])
     design = qmc.Sobol(2 * len(values), seed=seed).random_base2(power)
-    rows, donors = (
-        evaluator.over(
-            np.hstack([each[picks] for each, picks in zip(values, half, strict=True)])[:, order]
-        )
-        for half in np.split((design.T * _QUANTILES).astype(int), 2)
-    )
+
+    def rows_at(picks: np.ndarray) -> Evaluator:
+        inputs = np.hstack([each[own] for each, own in zip(values, picks, strict=True)])
+        return evaluator.over(inputs[:, order])
+
+    rows, donors = map(rows_at, np.split((design.T * _QUANTILES).astype(int), 2))
     base, other = rows.at(), donors.at()
     both = np.hstack([base, other])
     other -= both.mean(axis=1, keepdims=True)

@@ -13,7 +13,7 @@ from besovnet.questions.axes import Axis
 from besovnet.tables.wording import find_name, listing, quote
 from besovnet.validation import is_whole, refusal
 
-_MOST_VALUES = 12  # a column of numbers with more is cut at its quartiles
+_MOST_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
 _MOST_BINS = 100
 _MISSING = "(missing)"
 
@@ -21,7 +21,7 @@ _MISSING = "(missing)"
 def subgroups(
     fit: Fit, by: str | int, bins: Any, table: pd.DataFrame, inputs: np.ndarray
 ) -> tuple[pd.Index, np.ndarray, np.ndarray]:
-    """The groups' labels, and the group of each of these rows and of each training row."""
+    """Return the groups' labels, the group of each row of `table`, and each training row's."""
     split = Axis.of(fit, by)
     if split.kind == "category" and bins is None:
         both = np.vstack([inputs, fit.observations.inputs])
@@ -41,7 +41,7 @@ def subgroups(
 
 
 def position(labels: pd.Index, wanted: Any) -> int:
-    """Of one group, by its label or that label as text."""
+    """Find a group's position from its label, which may be given as text."""
     names = [f"{each:g}" if isinstance(each, float) else str(each) for each in labels]
     if wanted in list(labels):
         return list(labels).index(wanted)
@@ -51,7 +51,7 @@ def position(labels: pd.Index, wanted: Any) -> int:
 
 
 def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
-    """The upper ends of all bins but the last."""
+    """Return the upper ends of all bins but the last."""
     if np.ndim(bins):
         return np.unique(axis.checked(bins).dropna().to_numpy())
     if not (is_whole(bins) and 2 <= bins <= _MOST_BINS):
@@ -64,7 +64,7 @@ def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
 
 
 def _binned(values: pd.Series, axis: Axis, cuts: np.ndarray) -> pd.Series:
-    """Each value's bin, named by its least and greatest."""
+    """Put each value in its bin, which is named by the least and greatest values in it."""
     bins = pd.Series(np.searchsorted(cuts, values.to_numpy(cuts.dtype))).where(values.notna())
     ends = values.groupby(bins).agg(["min", "max"])
     text = "{:%Y-%m-%d}" if axis.kind == "date" else "{:.6g}"

@@ -1,4 +1,4 @@
-"""Where to run next: a search for the settings at which a run is worth most."""
+"""Where to run next: a random search for the settings that maximise an acquisition function."""
 
 from __future__ import annotations
 
@@ -17,27 +17,27 @@ from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import blocks, some_rows
 from besovnet.posterior.usage import spaced_draws
 from besovnet.questions import response
-from besovnet.questions.acquisition import Improvement, Learning, merit_of
+from besovnet.questions.acquisition import Criterion, Improvement, VarianceReduction, merit_of
 from besovnet.questions.domains import Space
 from besovnet.tables.wording import count
 from besovnet.validation import is_number, is_one_of, refusal, whole_number
 
 MOST_SUGGESTED = 200
 _DRAWS = 400
-_FIRST_POWER = 9  # 2 to this power of settings are tried all over the space
-_LEADERS, _AROUND = 6, 128  # each round tries so many settings, around so few
-_REACHES = (0.2, 0.07, 0.02, 0.006)  # of the rounds, as shares of each range
+_FIRST_POWER = 9  # The search starts from 2 to this power of settings, spread over the space.
+_LEADERS, _AROUND = 6, 128  # Each round of local search tries 128 settings around the best 6.
+_RADII = (0.2, 0.07, 0.02, 0.006)  # one for each round, as a share of each column's range
 _REFERENCE, _MOST_RUNS, _MOST_CANDIDATES = 400, 2000, 5000
-_SPACING = 0.2  # within a batch, as a share of the spacing of as many runs on a grid
+_SPACING = 0.2  # A batch's runs are kept apart by this share of their spacing on a regular grid.
 
 
 class Trials(NamedTuple):
-    """Settings that have been looked at."""
+    """Settings at which the posterior has been evaluated."""
 
-    places: np.ndarray  # (settings, columns): see `Space`
+    points: np.ndarray  # (settings, columns), in the unit cube of `Space`
     inputs: np.ndarray
-    values: np.ndarray  # (settings, draws) of the mean, in y's units
-    noise: np.ndarray  # (settings,): a run's variance about it
+    values: np.ndarray  # (settings, draws): the mean response, on the scale of y
+    noise: np.ndarray  # (settings,): the variance of a run about that mean
 
     def at(self, rows: Any) -> Trials:
         return Trials(*(part[rows] for part in self))
@@ -49,15 +49,15 @@ class Trials(NamedTuple):
 def suggest(
     fit: Fit, n: Any, goal: Any, bounds: Any, candidates: Any, pending: Any, level: float, seed: int
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
     _check(n, goal)
     search = _Search(fit, Space.of(fit, bounds), goal, n, pending, seed)
     if candidates is None:
-        settings = search.space.table(search.anywhere().places).apply(_as_given)
+        settings = search.space.table(search.anywhere().points).apply(_as_given)
     else:
         table = fit.encoder.table(checked_table(candidates, least_rows=0))
         rows = search.among(table, search.space.holds(table))
-        settings = _chosen(candidates, table, rows)
+        # The rows of a frame come back with all their columns, and under their own labels.
+        settings = (candidates if isinstance(candidates, pd.DataFrame) else table).iloc[rows]
     if len(settings) < n:
         why = "The others are pending, outside the bounds, or already run without noise."
         if not len(settings):
@@ -86,7 +86,7 @@ def _check(n: Any, goal: Any) -> None:
 
 
 def _as_given(values: pd.Series) -> pd.Series:
-    """A fit keeps categories as text, and the text "False" would count as true."""
+    """Turn categories, which a fit keeps as text, back into the booleans or numbers they were."""
     if values.dtype.kind in "fiM":
         return values
     text = values.astype(str)
@@ -94,11 +94,6 @@ def _as_given(values: pd.Series) -> pd.Series:
         return text == "True"
     numbers = pd.to_numeric(text, errors="coerce")
     return numbers if numbers.astype(str).equals(text) else values
-
-
-def _chosen(candidates: Any, table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
-    """A frame's rows come back whole, under their own labels."""
-    return (candidates if isinstance(candidates, pd.DataFrame) else table).iloc[rows]
 
 
 class _Search:
@@ -114,105 +109,107 @@ class _Search:
         if len(runs) > _MOST_RUNS and goal != "learn":
             means = self.posterior.mean(fit.encoder.transform(runs))
             runs = runs.iloc[np.argsort(-merit_of(goal)(means), kind="stable")]
-        self.runs = self._tried(runs.head(_MOST_RUNS))
+        self.runs = self._evaluate(runs.head(_MOST_RUNS))
         given = fit.table.head(0) if pending is None else checked_table(pending, least_rows=0)
-        self.taken = self._tried(fit.encoder.table(given))
-        spent = [self.taken.inputs, *[fit.observations.inputs] * fit.is_deterministic]
-        self.spent = {row.tobytes() for rows in spent for row in rows}
+        self.taken = self._evaluate(fit.encoder.table(given))
+        excluded = [self.taken.inputs, *[fit.observations.inputs] * fit.is_deterministic]
+        self.excluded = {row.tobytes() for rows in excluded for row in rows}
 
     def anywhere(self) -> Trials:
         first = qmc.Sobol(len(self.space.domains), seed=self.rng).random_base2(_FIRST_POWER)
         trials = self._at(first)
-        criterion, start = self._criterion(trials), len(self.taken.places)
-        trials = trials.plus(self._at(self.runs.places)) if len(self.runs.places) else trials
+        criterion, start = self._criterion(trials), len(self.taken.points)
+        if len(self.runs.points):
+            trials = trials.plus(self._at(self.runs.points))
         for _ in range(self.n):
-            worth, kept = self._worth(criterion, trials), len(trials.places)
-            for reach in _REACHES[: 2 if self.goal == "learn" else None]:
-                more = self._at(self._around(trials, worth, reach))
-                trials, worth = trials.plus(more), np.append(worth, self._worth(criterion, more))
-            if self._take(criterion, trials, worth) is None:
+            score, kept = self._score(criterion, trials), len(trials.points)
+            for radius in _RADII[: 2 if self.goal == "learn" else None]:
+                more = self._at(self._around(trials, score, radius))
+                trials, score = trials.plus(more), np.append(score, self._score(criterion, more))
+            if self._take(criterion, trials, score) is None:
                 break
-            trials = trials.at(np.union1d(np.arange(kept), np.argsort(-worth)[:_LEADERS]))
+            trials = trials.at(np.union1d(np.arange(kept), np.argsort(-score)[:_LEADERS]))
         return self.taken.at(slice(start, None))
 
     def among(self, table: pd.DataFrame, is_allowed: np.ndarray) -> np.ndarray:
-        """Positions in the table. Of a long one, the most promising rows are kept first."""
+        """Return the chosen rows' positions. A long table is first screened for promising rows."""
         for doubt in self.fit.encoder.flags(table[is_allowed], MARGIN).sentences():
             warnings.warn(doubt, BesovWarning, stacklevel=6)
         rows = np.flatnonzero(is_allowed)
         if not len(rows):
             return rows
-        criterion = self._criterion(self._tried(table.iloc[rows[some_rows(len(rows), _REFERENCE)]]))
+        reference = table.iloc[rows[some_rows(len(rows), _REFERENCE)]]
+        criterion = self._criterion(self._evaluate(reference))
         if len(rows) > _MOST_CANDIDATES:
             parts = np.array_split(rows, -(-len(rows) // _MOST_CANDIDATES))
-            worth = np.hstack([self._worth(criterion, self._tried(table.iloc[p])) for p in parts])
-            best = np.argsort(-worth, kind="stable")[: _MOST_CANDIDATES // 2]
+            score = np.hstack(
+                [self._score(criterion, self._evaluate(table.iloc[p])) for p in parts]
+            )
+            best = np.argsort(-score, kind="stable")[: _MOST_CANDIDATES // 2]
             rows = rows[np.union1d(best, some_rows(len(rows), _MOST_CANDIDATES // 2))]
-        trials = self._tried(table.iloc[rows])
+        trials = self._evaluate(table.iloc[rows])
         picks = [
-            self._take(criterion, trials, self._worth(criterion, trials)) for _ in range(self.n)
+            self._take(criterion, trials, self._score(criterion, trials)) for _ in range(self.n)
         ]
         return rows[[each for each in picks if each is not None]]
 
-    def _criterion(self, sample: Trials) -> Improvement | Learning:
-        """Only runs within the bounds set the bar. With none, the average setting does."""
-        criterion: Improvement | Learning
+    def _criterion(self, sample: Trials) -> Criterion:
+        """Improvement is over the best run within the bounds, or else over the average setting."""
+        criterion: Criterion
         if self.goal == "learn":
-            criterion = Learning(sample.values[:_REFERENCE].T)
+            criterion = VarianceReduction(sample.values[:_REFERENCE].T)
         else:
             merit, runs = merit_of(self.goal), self.runs.values
-            bar = merit(runs).max(axis=0) if len(runs) else merit(sample.values).mean(axis=0)
-            criterion = Improvement(merit, bar, self.members)
+            incumbent = merit(runs).max(axis=0) if len(runs) else merit(sample.values).mean(axis=0)
+            criterion = Improvement(merit, incumbent, self.members)
         for values, noise in zip(self.taken.values, self.taken.noise, strict=True):
             criterion.assume(values, noise)
         return criterion
 
-    def _worth(self, criterion: Improvement | Learning, trials: Trials) -> np.ndarray:
-        """Below 0 come those that no draw expects a gain from: the least known first, or where a
-        noisy run can still confirm the best, the most hopeful.
+    def _score(self, criterion: Criterion, trials: Trials) -> np.ndarray:
+        """Score the settings in tiers, so that the search can always rank them.
 
-        Below -1 come those that crowd the batch, the farthest first, and spent ones get -inf.
+        A positive score is the criterion's. Settings at which no draw expects a gain score between
+        -1 and 0, by their posterior sd, plus their mean merit if runs are noisy. Settings too near
+        the batch score below -1, the nearest lowest, and excluded ones score -inf.
         """
-        worth, scale = criterion(trials.values.T, trials.noise), self.posterior.scale
-        hope = trials.values.std(axis=1) / scale
+        score, scale = criterion(trials.values.T, trials.noise), self.posterior.scale
+        fallback = trials.values.std(axis=1) / scale
         if self.goal != "learn" and not self.fit.is_deterministic:
             merit = merit_of(self.goal)
-            hope += (
-                merit(trials.values).mean(axis=1) - merit(np.array(self.posterior.center))
-            ) / scale
-        worth = np.where(worth > 0, worth, np.arctan(hope) / 4 - 0.5)
-        if len(self.taken.places):
-            gaps = cdist(trials.places, self.taken.places).min(axis=1)
-            least = _SPACING * (self.n + len(self.taken.places)) ** (-1 / self.space.freedom)
-            worth = np.where(gaps < least, gaps - least - 1, worth)
-        return np.where([row.tobytes() in self.spent for row in trials.inputs], -np.inf, worth)
+            at_centre = merit(np.array(self.posterior.center))
+            fallback += (merit(trials.values).mean(axis=1) - at_centre) / scale
+        score = np.where(score > 0, score, np.arctan(fallback) / 4 - 0.5)
+        if len(self.taken.points):
+            gaps = cdist(trials.points, self.taken.points).min(axis=1)
+            least = _SPACING * (self.n + len(self.taken.points)) ** (-1 / self.space.dimension)
+            score = np.where(gaps < least, gaps - least - 1, score)
+        return np.where([row.tobytes() in self.excluded for row in trials.inputs], -np.inf, score)
 
-    def _take(
-        self, criterion: Improvement | Learning, trials: Trials, worth: np.ndarray
-    ) -> int | None:
-        if worth[best := int(worth.argmax())] == -np.inf:
+    def _take(self, criterion: Criterion, trials: Trials, score: np.ndarray) -> int | None:
+        if score[best := int(score.argmax())] == -np.inf:
             return None
         criterion.assume(trials.values[best], trials.noise[best])
         self.taken = self.taken.plus(trials.at([best]))
-        self.spent.add(trials.inputs[best].tobytes())
+        self.excluded.add(trials.inputs[best].tobytes())
         return best
 
-    def _around(self, trials: Trials, worth: np.ndarray, reach: float) -> np.ndarray:
-        """Places near the worthiest settings and the best runs. Now and then one column leaps."""
-        leaders = trials.places[np.argsort(-worth, kind="stable")[:_LEADERS]]
+    def _around(self, trials: Trials, score: np.ndarray, radius: float) -> np.ndarray:
+        """Perturb the best settings and runs. A few coordinates are drawn afresh instead."""
+        leaders = trials.points[np.argsort(-score, kind="stable")[:_LEADERS]]
         if self.goal != "learn":
             merits = merit_of(self.goal)(self.runs.values).mean(axis=1)
-            leaders = np.vstack([leaders, self.runs.places[np.argsort(-merits)[:2]]])
-        places = np.resize(leaders, (_AROUND, leaders.shape[1]))
-        sizes = reach * self.rng.uniform(0.1, 1, (_AROUND, 1))
-        places = places + sizes * self.rng.normal(size=places.shape)
-        leaps = self.rng.random(places.shape) < 0.15 / places.shape[1]
-        return np.where(leaps, self.rng.random(places.shape), places)
+            leaders = np.vstack([leaders, self.runs.points[np.argsort(-merits)[:2]]])
+        points = np.resize(leaders, (_AROUND, leaders.shape[1]))
+        sizes = radius * self.rng.uniform(0.1, 1, (_AROUND, 1))
+        points = points + sizes * self.rng.normal(size=points.shape)
+        resampled = self.rng.random(points.shape) < 0.15 / points.shape[1]
+        return np.where(resampled, self.rng.random(points.shape), points)
 
-    def _at(self, places: np.ndarray) -> Trials:
-        return self._tried(self.space.table(places))
+    def _at(self, points: np.ndarray) -> Trials:
+        return self._evaluate(self.space.table(points))
 
-    def _tried(self, table: pd.DataFrame) -> Trials:
+    def _evaluate(self, table: pd.DataFrame) -> Trials:
         posterior, inputs = self.posterior, rounded(self.fit.encoder.transform(table))
         values, noise = np.zeros((len(posterior.draws), len(table))), np.zeros(len(table))
         if len(table):
@@ -222,4 +219,4 @@ class _Search:
                 StandardRows.at(inputs), lambda distribution, y: distribution.noise_sd + 0 * y
             )
             noise += posterior.scale**2 * np.mean(sds**2, axis=0)
-        return Trials(self.space.places(table), inputs, values.T, noise)
+        return Trials(self.space.points(table), inputs, values.T, noise)

@@ -1,4 +1,4 @@
-"""What a fit says of the column that was named as its treatment."""
+"""The effects of the column that was named as the treatment, for the summary and the report."""
 
 from __future__ import annotations
 
@@ -21,48 +21,49 @@ _MOST_ARMS, _MOST_SUBGROUPS, _MOST_SPLITS = 6, 8, 2
 
 
 class Arm(NamedTuple):
-    """One value of the treatment against the first."""
+    """The comparison of one value of the treatment with its first value."""
 
     title: str
-    effect: pd.Series  # as a row of `contrast`
-    ratio: pd.Series | None  # the same on the scale of the link, as a ratio
-    overlap: str
-    doubt: str  # a warning
+    effect: pd.Series  # a row of the table of `contrast`
+    ratio: pd.Series | None  # the conditional odds, rate or hazard ratio, if the model has a link
+    overlap: str  # a sentence on how well the other columns predict the treatment
+    doubt: str  # a warning about the overlap, or ""
 
 
 def view(fit: Fit) -> Fit:
-    """Of many classes, the last."""
+    """With three or more classes, take the last one's probability as the mean response."""
     return response.focused(fit, fit.outcome.responses[-1]) if fit.outcome.responses else fit
 
 
 def arms(fit: Fit) -> list[Arm]:
-    """Empty for a fit without a treatment."""
+    """Compare each arm with the first. A fit without a treatment has no arms."""
     if fit.treatment is None:
         return []
     return fit.remembered("arms", lambda: [_arm(view(fit), *pair) for pair in _pairs(fit)])
 
 
 def in_subgroups(fit: Fit, columns: Iterable[str]) -> list[pd.DataFrame]:
-    """The first arm's effect, split by each of the first few `columns` that make few groups."""
+    """Split the first arm's effect by the first few `columns` that do not have many levels."""
     if fit.treatment is None or not (pairs := _pairs(fit)):
         return []
 
-    def makes_few(name: str) -> bool:
+    def has_few_levels(name: str) -> bool:
         axis = Axis.of(fit, name)
         return axis.kind != "category" or len(axis.grid(0)) <= _MOST_SUBGROUPS
 
     def split(name: str) -> pd.DataFrame:
         is_many = fit.encoder.kinds[name] != "category" and fit.table[name].nunique() > 3
-        return quiet_contrast(
-            view(fit), fit.treatment, *pairs[0], by=name, bins=3 if is_many else None
-        )
+        bins = 3 if is_many else None
+        return quiet_contrast(view(fit), fit.treatment, *pairs[0], by=name, bins=bins)
 
-    names = [name for name in dict.fromkeys(columns) if name != fit.treatment and makes_few(name)]
+    names = [
+        name for name in dict.fromkeys(columns) if name != fit.treatment and has_few_levels(name)
+    ]
     return [fit.remembered(("by", n), partial(split, n)) for n in names[:_MOST_SPLITS]]
 
 
 def _pairs(fit: Fit) -> list[tuple[Any, Any]]:
-    """Each arm with the first, or for a dose its quartiles."""
+    """Pair the first value with each other one. A continuous dose pairs its two quartiles."""
     axis = Axis.of(fit, fit.treatment)
     values = axis.grid(0) if axis.kind == "category" else axis.observed(_MOST_ARMS + 1)
     values = values[~pd.isna(values)]
@@ -80,10 +81,10 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
     found, doubt = comparison_of(fit, axis, axis.encode(axis.checked([a, b])))
     overlap = ""
     if found is not None and found.comparison.has_arms:
-        chances, counts = found.comparison.propensity.training, found.comparison.counts
-        order = np.argsort(chances)
-        places = np.searchsorted(np.cumsum(counts[order]), np.array([0.05, 0.95]) * counts.sum())
-        low, high = map(percent, chances[order[places]])
+        propensities, counts = found.comparison.propensity.training, found.comparison.counts
+        order = np.argsort(propensities)
+        ranks = np.searchsorted(np.cumsum(counts[order]), np.array([0.05, 0.95]) * counts.sum())
+        low, high = map(percent, propensities[order[ranks]])
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
         overlap = f"Given the other columns, the chance of {written(b)} {span} in nine rows of ten."
     elif found is not None:
@@ -94,7 +95,7 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
 
 
 def quiet_contrast(fit: Fit, column: Any, a: Any, b: Any, **options: Any) -> pd.DataFrame:
-    """For a page or a summary, which states its doubts in its own way."""
+    """Compute a contrast without warnings, since a report or summary states them itself."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BesovWarning)
         return contrast(fit, column, a, b, **options)

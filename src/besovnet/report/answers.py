@@ -1,4 +1,4 @@
-"""A plot for each question. It takes a fitted model, and then the arguments of its method."""
+"""A plot for each question. Each takes a fitted model, and then the arguments of its method."""
 
 from __future__ import annotations
 
@@ -18,23 +18,9 @@ from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import partial_dependence
-from besovnet.report.panel import (
-    BLUE,
-    INK,
-    LITERAL,
-    MID_BLUE,
-    MUTED,
-    ORANGE,
-    RULE,
-    Panel,
-    dots,
-    gather,
-    label,
-    legend,
-    scale_x,
-    shorten,
-)
+from besovnet.report.panel import Panel, dots, gather, label, legend, name_rows, scale_x, shorten
 from besovnet.report.plots import fit_of
+from besovnet.report.style import BLUE, GRID, INK, LITERAL, MID_BLUE, MUTED, ORANGE
 from besovnet.wording import figure, percent, plain
 
 _MOST_BARS, _MOST_ROWS, _MOST_DOTS, _MOST_TICKS = 15, 6, 2000, 20
@@ -49,15 +35,15 @@ def plot_contrast(
     --------
     >>> plot_contrast(model, "treat", 0, 1, by="married").savefig("effect.png")
     """
-    name, neutral = Axis.of(fit_of(model), column).name, float(options.get("ratio", False))
+    name, null = Axis.of(fit_of(model), column).name, float(options.get("ratio", False))
 
     def panels(fit: Fit, table: pd.DataFrame) -> list[Panel]:
         title = plain(f"{name} from {a} to {b}")
-        what = f"{'Ratio of' if neutral else 'Change in'} {response.response_name(fit)}"
+        what = f"{'Ratio of' if null else 'Change in'} {response.response_name(fit)}"
         if not options.get("per_row"):
-            return [_bars(title, table, what, str(table.index.name), neutral)]
+            return [_forest_plot(title, table, what, str(table.index.name), null)]
         ranked = table.sort_values("mean", ignore_index=True)
-        draw = partial(_band, ranked.index + 1, ranked, ("Rows, in order", what), neutral)
+        draw = partial(_ribbon, ranked.index + 1, ranked, ("Rows, in order", what), null)
         return [Panel(title, "", draw)]
 
     return _by_class(model, model.contrast(column, a, b, *more, **options), options, panels)
@@ -79,13 +65,15 @@ def plot_explanation(model: Estimator, X: Any, **options: Any) -> Figure:
         parts = [table[end] for end in ends] if table.columns.nlevels > 1 else [table] * 3
         what = f"Contribution to {response.response_name(fit)}"
         if len(table) > _MOST_ROWS:
-            return [_strips(parts[0].iloc[:, 1:], what)]
+            return [_strip_plot(parts[0].iloc[:, 1:], what)]
         found = []
         for position, name in enumerate(table.index):
             row = pd.concat([part.iloc[position] for part in parts], axis=1, keys=ends)
             baseline, total = row["mean"].iloc[0], row["mean"].sum()
             title = plain(f"Row {name}: {figure(total)}, from a baseline of {figure(baseline)}")
-            found.append(_bars(title, row[1:].sort_values("mean", key=abs, ascending=False), what))
+            found.append(
+                _forest_plot(title, row[1:].sort_values("mean", key=abs, ascending=False), what)
+            )
         return found
 
     return _by_class(model, model.explain(X, **options), options, panels)
@@ -103,7 +91,7 @@ def plot_slope(model: Estimator, column: Any = None, values: Any = None, **optio
     def panels(fit: Fit, table: pd.DataFrame) -> list[Panel]:
         what = f"{response.response_name(fit)} per {'day' if axis.kind == 'date' else 'unit'}"
         what = "Elasticity" if options.get("scale") == "elasticity" else what
-        draw = partial(_band, table["value"], table, (axis.name, what), 0.0)
+        draw = partial(_ribbon, table["value"], table, (axis.name, what), 0.0)
         return [Panel(f"The slope along {plain(axis.name)}", "", draw)]
 
     options["along"] = True
@@ -124,15 +112,15 @@ def plot_dependence(
     def panels(fit: Fit, table: pd.DataFrame) -> list[Panel]:
         what = response.response_name(fit)
         if axis is not None and axis.kind == "category":
-            return [_bars(plain(axis.name), table.set_index("value"), what, axis.name, None)]
+            return [_forest_plot(plain(axis.name), table.set_index("value"), what, axis.name, None)]
         if axis is not None:
-            draw = partial(_band, table["value"], table, (axis.name, what), None)
+            draw = partial(_ribbon, table["value"], table, (axis.name, what), None)
             return [Panel(plain(axis.name), "", draw)]
         table = table.drop_duplicates(list(table.columns[:2]))
         mean, width = table["mean"], table["upper"] - table["lower"]
         return [
-            Panel(plain(what), "", partial(_map, table, mean, "viridis")),
-            Panel("The width of its interval", "", partial(_map, table, width, "Greys")),
+            Panel(plain(what), "", partial(_heat_map, table, mean, "viridis")),
+            Panel("The width of its interval", "", partial(_heat_map, table, width, "Greys")),
         ]
 
     return _by_class(model, model.partial_dependence(column, values, **options), options, panels)
@@ -152,7 +140,7 @@ def plot_interactions(model: Estimator, **options: Any) -> Figure:
         pairs = zip(table["column_a"], table["column_b"], strict=True)
         named = table.set_axis([f"{shorten(a, 18)} × {shorten(b, 18)}" for a, b in pairs])
         what = f"Strength, in {response.response_name(fit)}"
-        bars = _bars("Interactions", named.rename(columns={"strength": "mean"}), what)
+        bars = _forest_plot("Interactions", named.rename(columns={"strength": "mean"}), what)
         return [bars._replace(wide=True)]
 
     return _by_class(model, model.interactions(**options), options, panels)
@@ -171,7 +159,7 @@ def plot_sobol(model: Estimator, X: Any = None, **options: Any) -> Figure:
         table, ends = table.sort_values("total", ascending=False), ["mean", "lower", "upper"]
         what = f"Share of the variance of {response.response_name(fit)}"
         return [
-            _bars(title, table.filter(like=kind).set_axis(ends, axis=1), what)
+            _forest_plot(title, table.filter(like=kind).set_axis(ends, axis=1), what)
             for kind, title in (("first", "Alone"), ("total", "With its interactions"))
         ]
 
@@ -192,13 +180,13 @@ def plot_changes(
     def panels(fit: Fit, table: pd.DataFrame) -> list[Panel]:
         curve = partial_dependence(fit, axis.name, axis.observed(axis.points))
         rows = some_rows(len(fit.observations), _MOST_DOTS)
-        data = fit.observations[rows[~fit.set_aside[rows]]]
+        rows = rows[~fit.set_aside[rows]]
 
         def draw(axes: Axes) -> None:
-            _band(curve["value"], curve, (axis.name, response.response_name(fit)), None, axes)
+            _ribbon(curve["value"], curve, (axis.name, response.response_name(fit)), None, axes)
             if len(fit.encoder.columns) == 1:
-                y = fit.outcome.scoring.observed(data, fit.posterior.focus)
-                dots(axes, axis.training[rows[~fit.set_aside[rows]]], y)
+                y = fit.outcome.scoring.observed(fit.observations[rows], fit.posterior.focus)
+                dots(axes, axis.training[rows], y)
             for change in table.to_dict("records"):
                 is_jump, chance = change["kind"] == "jump", min(change["probability"], 0.999)
                 name = f"{'Jump' if is_jump else 'Change of slope'} ({percent(chance)})"
@@ -220,7 +208,7 @@ def _by_class(
     options: dict[str, Any],
     panels: Callable[[Fit, pd.DataFrame], list[Panel]],
 ) -> Figure:
-    """The panels of one answer, or where it is stacked class by class, of each class's."""
+    """Draw the panels of an answer. If the table has an answer for each class, draw them all."""
     fit = response.at_time(fit_of(model), options.get("time"))
     fit = fit if options.get("scale", "response") == "response" else response.on_scale(fit, "link")
     if options.get("label") is not None:
@@ -234,16 +222,16 @@ def _by_class(
     return gather(found)
 
 
-def _bars(
-    title: str, table: pd.DataFrame, x: str, y: str = "", neutral: float | None = 0.0
+def _forest_plot(
+    title: str, table: pd.DataFrame, x: str, y: str = "", null: float | None = 0.0
 ) -> Panel:
-    """A point and an interval for each of the first rows of a table."""
+    """Plot the mean and interval of a table's first rows, with a line at the `null` value."""
     shown = table.head(_MOST_BARS)
     places = np.arange(len(shown))
 
     def draw(axes: Axes) -> None:
-        if neutral is not None:
-            axes.axvline(neutral, color=MUTED, lw=0.8)
+        if null is not None:
+            axes.axvline(null, color=MUTED, lw=0.8)
         axes.hlines(places, shown["lower"], shown["upper"], color=MID_BLUE, lw=5)
         axes.plot(shown["mean"], places, "o", color=BLUE, ms=5)
         _name_rows(axes, shown.index)
@@ -253,7 +241,7 @@ def _bars(
     return Panel(title + more, "", draw, height=max(1.8, 1.1 + 0.24 * len(shown)))
 
 
-def _strips(table: pd.DataFrame, what: str) -> Panel:
+def _strip_plot(table: pd.DataFrame, what: str) -> Panel:
     leading = table.abs().mean().sort_values(ascending=False).index[:_MOST_BARS]
     values = table[leading].to_numpy()[some_rows(len(table), _MOST_DOTS)]
     places = np.arange(len(leading)) + np.random.default_rng(0).uniform(-0.3, 0.3, values.shape)
@@ -269,16 +257,15 @@ def _strips(table: pd.DataFrame, what: str) -> Panel:
 
 def _name_rows(axes: Axes, names: pd.Index) -> None:
     texts = [shorten(f"{name:g}" if isinstance(name, float) else str(name), 40) for name in names]
-    axes.set_yticks(np.arange(len(names)), texts, color=INK, **LITERAL)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.grid(axis="x", color=RULE)
+    name_rows(axes, texts, color=INK)
+    axes.grid(axis="x", color=GRID)
 
 
-def _band(
-    x: Any, table: pd.DataFrame, names: tuple[str, str], neutral: float | None, axes: Axes
+def _ribbon(
+    x: Any, table: pd.DataFrame, names: tuple[str, str], null: float | None, axes: Axes
 ) -> None:
-    if neutral is not None:
-        axes.axhline(neutral, color=MUTED, lw=0.8)
+    if null is not None:
+        axes.axhline(null, color=MUTED, lw=0.8)
     order = np.argsort(x := np.asarray(x))
     x, table = x[order], table.iloc[order]
     axes.fill_between(x, table["lower"], table["upper"], color=MID_BLUE, alpha=0.6, lw=0)
@@ -287,8 +274,8 @@ def _band(
     label(axes, *names)
 
 
-def _map(table: pd.DataFrame, values: pd.Series, colours: str, axes: Axes) -> None:
-    """A cell for each pair of values. The table's first two columns hold those, row by row."""
+def _heat_map(table: pd.DataFrame, values: pd.Series, colours: str, axes: Axes) -> None:
+    """Draw a cell for each pair of values in the table's first two columns, which form a grid."""
     places = []
     for name, axis in zip(table.columns[:2], (axes.xaxis, axes.yaxis), strict=True):
         each = table[name].drop_duplicates()

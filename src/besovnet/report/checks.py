@@ -1,4 +1,4 @@
-"""Plots of the diagnosis: calibration, residuals and the chains."""
+"""Diagnostic plots of calibration, residuals and the chains."""
 
 from __future__ import annotations
 
@@ -16,27 +16,13 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions.response import response_name
 from besovnet.report.fit import curve_of, scale_of_y
-from besovnet.report.panel import (
-    BLUE,
-    CHAINS,
-    DASHED,
-    INK,
-    MID_BLUE,
-    MUTED,
-    ORANGE,
-    PALE_BLUE,
-    Panel,
-    dots,
-    in_percent,
-    label,
-    legend,
-    scale_x,
-)
-from besovnet.report.scales import AxisScale, cloud, on_crosses
+from besovnet.report.panel import Panel, dots, in_percent, label, legend, scale_x
+from besovnet.report.scales import AxisScale, note_on_crosses, scatter
+from besovnet.report.style import BLUE, DASHED, INK, MID_BLUE, MUTED, ORANGE, PALE_BLUE, PALETTE
 from besovnet.report.subject import unseen_word
 
-_LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # larger values are drawn at these
-_MOST_RUNS, _ROWS_A_RUN = 8, 30
+_LARGEST_K, _LARGEST_RHAT = 2.0, 3.0  # Larger values are drawn at these limits.
+_MOST_BINS, _ROWS_PER_BIN = 8, 30
 
 
 def coverage_panels(fit: Fit) -> list[Panel]:
@@ -45,34 +31,28 @@ def coverage_panels(fit: Fit) -> list[Panel]:
     return [first] if found.method == "psis" else [first, _coverage_by_prediction(found)]
 
 
-def pareto_panels(fit: Fit) -> list[Panel]:
-    found = diagnosis(fit)
-    return [_pareto(found, len(fit.draws))] if found.method == "psis" else []
-
-
 def pattern_panels(fit: Fit) -> list[Panel]:
     found = diagnosis(fit)
-    return [_pattern(fit, found), _tails(found)]
+    return [_residual_plot(fit, found), _qq_plot(found)]
 
 
 def _central_levels(found: Diagnosis) -> np.ndarray:
-    """For each row, the level of the narrowest central interval that holds it."""
+    """Return, for each row, the level of the narrowest central interval that contains its y."""
     return 2 * np.abs(found.rows["cdf"].to_numpy() - 0.5)
 
 
 def _coverage(found: Diagnosis, remark: str) -> Panel:
     levels, rows = np.linspace(0, 1, 101), len(found.rows)
-    held = (_central_levels(found)[:, None] <= levels).mean(axis=0)
-    by_chance = np.array(stats.binom.interval(0.95, rows, levels)) / rows
+    covered = (_central_levels(found)[:, None] <= levels).mean(axis=0)
+    envelope = np.array(stats.binom.interval(0.95, rows, levels)) / rows
 
     def draw(axes: Axes) -> None:
-        axes.fill_between(levels, *by_chance, color=PALE_BLUE, lw=0)
+        axes.fill_between(levels, *envelope, color=PALE_BLUE, lw=0)
         axes.plot([0, 1], [0, 1], color=MUTED, **DASHED)
-        axes.plot(levels, held, color=BLUE, lw=1.8)
+        axes.plot(levels, covered, color=BLUE, lw=1.8)
         in_percent(axes.xaxis, axes.yaxis)
-        label(
-            axes, "The interval's stated level", f"{unseen_word(found).capitalize()} rows inside it"
-        )
+        word = unseen_word(found).capitalize()
+        label(axes, "The interval's stated level", f"{word} rows inside it")
 
     caption = (
         "Honest intervals keep the curve near the diagonal, mostly in the shaded range. Below it "
@@ -83,14 +63,14 @@ def _coverage(found: Diagnosis, remark: str) -> Panel:
 
 def _coverage_by_prediction(found: Diagnosis) -> Panel:
     ranked = _central_levels(found)[np.argsort(found.rows["prediction"].to_numpy(), kind="stable")]
-    runs = np.array_split(ranked, np.clip(len(ranked) // _ROWS_A_RUN, 1, _MOST_RUNS))
+    bins = np.array_split(ranked, np.clip(len(ranked) // _ROWS_PER_BIN, 1, _MOST_BINS))
 
     def draw(axes: Axes) -> None:
-        for level, colour in ((0.95, BLUE), (0.5, CHAINS[1])):
-            by_chance = np.array(stats.binom.interval(0.95, len(runs[0]), level)) / len(runs[0])
-            axes.axhspan(*by_chance, color=colour, alpha=0.13, lw=0)
-            held = [np.mean(run <= level) for run in runs]
-            axes.plot(held, "o-", color=colour, ms=4, lw=1.4, label=f"{level:.0%} intervals")
+        for level, colour in ((0.95, BLUE), (0.5, PALETTE[1])):
+            envelope = np.array(stats.binom.interval(0.95, len(bins[0]), level)) / len(bins[0])
+            axes.axhspan(*envelope, color=colour, alpha=0.13, lw=0)
+            covered = [np.mean(each <= level) for each in bins]
+            axes.plot(covered, "o-", color=colour, ms=4, lw=1.4, label=f"{level:.0%} intervals")
         axes.set(xticks=[], ylim=(0, 1.03))
         in_percent(axes.yaxis)
         label(axes, "From the lowest predictions to the highest", "Held-out rows inside")
@@ -100,8 +80,10 @@ def _coverage_by_prediction(found: Diagnosis) -> Panel:
     return Panel("Coverage along the predictions", caption, draw)
 
 
-def _pareto(found: Diagnosis, draws: int) -> Panel:
-    pareto_k, limit = found.rows["pareto_k"].clip(upper=_LARGEST_K), pareto_k_limit(draws)
+def pareto_panels(fit: Fit) -> list[Panel]:
+    if (found := diagnosis(fit)).method != "psis":
+        return []
+    pareto_k, limit = found.rows["pareto_k"].clip(upper=_LARGEST_K), pareto_k_limit(len(fit.draws))
 
     def draw(axes: Axes) -> None:
         dots(axes, pareto_k.index + 1, pareto_k, color=np.where(pareto_k > limit, ORANGE, INK))
@@ -113,51 +95,46 @@ def _pareto(found: Diagnosis, draws: int) -> Panel:
         "Rows above the line sway the fit so much that their leave-one-out figures are "
         "unreliable, and usually too good. A few such rows are normal."
     )
-    return Panel("Reliability of leaving rows out", caption, draw)
+    return [Panel("Reliability of leaving rows out", caption, draw)]
 
 
-def _pattern(fit: Fit, found: Diagnosis) -> Panel:
-    """Where the spread is meant to differ from row to row, each residual is put on one scale."""
+def _residual_plot(fit: Fit, found: Diagnosis) -> Panel:
+    """Plot raw residuals, or quantile residuals where the model lets the spread vary by row."""
     rows, curve, word = found.rows, curve_of(fit), unseen_word(found)
     residuals = (rows["y"] - rows["prediction"]).to_numpy()
     y_name = "Observed − predicted"
     caption = "A bend is something that the fit missed. A funnel is noise that varies."
     if not fit.outcome.wording.plots_raw_residuals or fit.data.weight is not None:
-        residuals, y_name = (
-            normal_residuals(rows["cdf"].to_numpy()),
-            "Residual, on the normal scale",
-        )
+        residuals = normal_residuals(rows["cdf"].to_numpy())
+        y_name = "Residual, on the normal scale"
         caption = "A bend or a funnel is something that the fit missed."
     x, x_name = rows["prediction"].to_numpy(), f"Predicted with the row {word.replace('-', ' ')}"
-    across, up = (
-        scale_of_y(fit, x),
-        AxisScale.of(residuals, reach=1.5),
-    )
+    x_scale, y_scale = scale_of_y(fit, x), AxisScale.of(residuals, reach=1.5)
     if curve is not None:
         x, x_name = curve.axis.training[rows.index], curve.axis.name
         x, residuals = x[~np.isnan(x)], residuals[~np.isnan(x)]
-        across = AxisScale(curve.x[0], curve.x[-1])
+        x_scale = AxisScale(curve.x[0], curve.x[-1])
 
     def draw(axes: Axes) -> None:
-        cloud(axes, x, residuals, across, up)
+        scatter(axes, x, residuals, x_scale, y_scale)
         axes.axhline(0, color=BLUE, lw=1.4)
         if curve is not None:
             axes.autoscale(axis="x")
             scale_x(axes, x)
         label(axes, x_name, y_name)
 
-    caption += on_crosses(x, residuals, across, up)
+    caption += note_on_crosses(x, residuals, x_scale, y_scale)
     return Panel(f"Residuals of {word} rows", caption, draw)
 
 
-def _tails(found: Diagnosis) -> Panel:
+def _qq_plot(found: Diagnosis) -> Panel:
     ranks = np.arange(1, len(found.rows) + 1)
     expected = stats.norm.ppf((ranks - 0.5) / len(ranks))
     some = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 100)))
-    by_chance = stats.norm.ppf(stats.beta.interval(0.95, ranks[some], ranks[::-1][some]))
+    envelope = stats.norm.ppf(stats.beta.interval(0.95, ranks[some], ranks[::-1][some]))
 
     def draw(axes: Axes) -> None:
-        axes.fill_between(expected[some], *by_chance, color=PALE_BLUE, lw=0)
+        axes.fill_between(expected[some], *envelope, color=PALE_BLUE, lw=0)
         axes.plot(expected[[0, -1]], expected[[0, -1]], color=MUTED, **DASHED)
         dots(axes, expected, np.sort(normal_residuals(found.rows["cdf"].to_numpy())), color=BLUE)
         label(axes, "Expected, on the normal scale", "Found")
@@ -207,7 +184,7 @@ def chain_panels(fit: Fit) -> list[Panel]:
 
 
 def _chain_style(chain: int) -> dict[str, Any]:
-    return {"color": CHAINS[chain % len(CHAINS)], "label": f"Chain {chain + 1}"}
+    return {"color": PALETTE[chain % len(PALETTE)], "label": f"Chain {chain + 1}"}
 
 
 def _chain_fits(fit: Fit) -> Panel:
@@ -216,14 +193,14 @@ def _chain_fits(fit: Fit) -> Panel:
     fits = posterior.function(rows).reshape(fit.draws.chains, -1, len(rows)).mean(axis=1)
     pooled, noise = fits.mean(axis=0), np.median(posterior.noise_sd(rows), axis=0)
     noise = np.maximum(noise, fit.outcome.residuals.least_sd)
-    across, gaps = scale_of_y(fit, pooled), (fits - pooled) / noise
+    x_scale, gaps = scale_of_y(fit, pooled), (fits - pooled) / noise
 
     def draw(axes: Axes) -> None:
         if curve is None:
             axes.axhspan(-1, 1, color=PALE_BLUE, lw=0)
             for chain, gap in enumerate(gaps):
                 dots(axes, pooled, gap, s=8, **_chain_style(chain))
-            across.apply(axes, "x")
+            x_scale.apply(axes, "x")
             label(axes, "Prediction of all chains", "One chain − all, in noise sds")
         else:
             axes.fill_between(curve.x, pooled - noise, pooled + noise, color=PALE_BLUE, lw=0)
@@ -231,7 +208,7 @@ def _chain_fits(fit: Fit) -> Panel:
                 axes.plot(curve.x, own, lw=1.1, **_chain_style(chain))
             scale_x(axes, curve.axis.observed(1000))
             label(axes, curve.axis.name, response_name(fit))
-        if len(fits) <= len(CHAINS):  # beyond that, colours repeat
+        if len(fits) <= len(PALETTE):  # With more chains the colours repeat.
             legend(axes, ncols=4)
 
     caption = "The shaded range is one sd of the noise. Differences well inside it hardly matter."

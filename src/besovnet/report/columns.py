@@ -1,4 +1,4 @@
-"""How much each column matters."""
+"""The plot of the columns' importance."""
 
 from __future__ import annotations
 
@@ -10,27 +10,16 @@ from matplotlib.ticker import MaxNLocator
 from besovnet.diagnostics.importance import importance, shares, whole
 from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
-from besovnet.report.panel import (
-    BLUE,
-    INK,
-    LITERAL,
-    MID_BLUE,
-    MUTED,
-    RULE,
-    Panel,
-    in_percent,
-    is_narrow,
-    label,
-    shorten,
-)
+from besovnet.report.panel import Panel, in_percent, is_narrow, label, name_rows, shorten
+from besovnet.report.style import BLUE, GRID, INK, LITERAL, MID_BLUE, MUTED
 from besovnet.wording import percent
 
 _FEWEST_BARS, _MOST_BARS, _MOST_EFFECTS = 5, 15, 8
-_SLIGHT = 0.005
+_LEAST_REST = 0.005  # The other columns get a bar of their own if their share is larger.
 
 
 def ranked_columns(fit: Fit) -> pd.DataFrame:
-    """The importance and probability of each column in use, the most important first."""
+    """Return each column's importance and inclusion probability, the most important first."""
     found = importance(fit)
     table = pd.DataFrame(
         {"importance": found.shares, "probability": found.probabilities}, fit.encoder.columns
@@ -46,18 +35,18 @@ def importance_panel(fit: Fit) -> Panel:
     ranked = ranked_columns(fit)
     shown = ranked.head(int(np.clip(np.sum(ranked["importance"] > 0), _FEWEST_BARS, _MOST_BARS)))
     rest = shares(fit).rest + ranked["importance"].iloc[len(shown) :].sum()
-    has_rest = int(rest > _SLIGHT)
+    has_rest = int(rest > _LEAST_REST)
     sizes, places = [*shown["importance"], *[rest] * has_rest], np.arange(len(shown) + has_rest)
 
     def draw(axes: Axes) -> None:
         axes.barh(places, sizes, 0.62, color=[BLUE] * len(shown) + [MID_BLUE] * has_rest)
         names = [shorten(name, 16 if is_narrow(axes) else 36) for name in shown.index]
-        axes.set_yticks(places, names + ["The rest"] * has_rest, color=INK, **LITERAL)
+        name_rows(axes, names + ["The rest"] * has_rest, color=INK)
         axes.tick_params(axis="y", length=0)
-        axes.set(xlim=(0, max(1.03 * max(sizes), 0.02)), ylim=(len(places) - 0.4, -0.6))
+        axes.set_xlim(0, max(1.03 * max(sizes), 0.02))
         axes.xaxis.set_major_locator(MaxNLocator(4 if is_narrow(axes) else 8, steps=[1, 2, 5, 10]))
         in_percent(axes.xaxis)
-        axes.grid(axis="x", color=RULE)
+        axes.grid(axis="x", color=GRID)
         label(axes, f"Share of {whole(fit)}")
         side = axes.secondary_yaxis("right")
         side.set_yticks(places[: len(shown)], list(map(percent, shown["probability"])), **LITERAL)

@@ -11,22 +11,11 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from besovnet.errors import InputError
-from besovnet.report.panel import (
-    BLUE,
-    CHAINS,
-    INK,
-    MUTED,
-    ORANGE,
-    Panel,
-    dots,
-    gather,
-    label,
-    legend,
-    shorten,
-)
+from besovnet.report.panel import Panel, dots, gather, label, legend, shorten
+from besovnet.report.style import BLUE, INK, MUTED, ORANGE, PALETTE
 from besovnet.studies.results import Slope, Study
 from besovnet.tables.files import PathLike, atomic_write
 
@@ -46,22 +35,14 @@ def plot_contraction(study: Study | Mapping[str, Study]) -> Figure:
             raise InputError(
                 f"Give the result of besovnet.studies.study, not {type(one).__name__}."
             )
-    if not isinstance(study, Study):
-        return gather(
-            [
-                Panel(
-                    "The draws' distance from f₀", "", partial(_all_distances, study), height=4.4
-                ),
-                Panel("Coverage of f₀ by the 95% band", "", partial(_all_coverages, study)),
-            ]
-        )
-    title = f"Contraction on {shorten(study.function.name, 28)}"
-    return gather(
-        [
-            Panel(title, "", partial(_distances, study), height=4.0),
-            Panel("Coverage of f₀ by the 95% band", "", partial(_coverage, study)),
-        ]
-    )
+    if isinstance(study, Study):
+        title, height = f"Contraction on {shorten(study.function.name, 28)}", 4.0
+        distances, coverages = partial(_distances, study), partial(_coverage, study)
+    else:
+        title, height = "The draws' distance from f₀", 4.4
+        distances, coverages = partial(_all_distances, study), partial(_all_coverages, study)
+    first = Panel(title, "", distances, height=height)
+    return gather([first, Panel("Coverage of f₀ by the 95% band", "", coverages)])
 
 
 def image_format(path: PathLike) -> str:
@@ -69,10 +50,6 @@ def image_format(path: PathLike) -> str:
     if ending not in (".png", ".svg", ".pdf"):
         raise InputError(f"The plot's name must end in .png, .svg or .pdf, unlike '{path}'.")
     return ending[1:]
-
-
-def save_contraction(study: Study, path: PathLike) -> None:
-    save_plot(plot_contraction(study), path)
 
 
 def save_plot(plot: Figure, path: PathLike) -> None:
@@ -84,7 +61,7 @@ def _distances(study: Study, axes: Axes) -> None:
     fits, n = study.by_fit, study.table["n"].to_numpy()
 
     def line(column: str, slope: float) -> np.ndarray:
-        """Through the centre of the fits, as the least-squares line is."""
+        """Return the line of this slope through the fits' centroid on the log-log scale."""
         centre = np.exp(np.log(fits[["n", column]].clip(lower=1e-300)).mean())
         return centre[column] * (n / centre["n"]) ** slope
 
@@ -93,7 +70,7 @@ def _distances(study: Study, axes: Axes) -> None:
         ("distance_of_mean", "Posterior mean", study.slope_of_mean, MUTED),
     ):
         dots(axes, fits["n"], fits[column], color=colour)
-        axes.plot(n, line(column, slope.estimate), color=colour, label=name + _described(slope))
+        axes.plot(n, line(column, slope.estimate), color=colour, label=name + _slope_text(slope))
     if (rate := study.rate) is not None:
         text = f"Minimax rate, at any height: slope {rate:.2f}".replace("-", "−")
         axes.plot(n, line("distance", rate), "--", color=ORANGE, label=text)
@@ -104,10 +81,8 @@ def _distances(study: Study, axes: Axes) -> None:
 
 
 def _all_distances(studies: Mapping[str, Study], axes: Axes) -> None:
-    names = [shorten(str(name), 28) + _described(one.slope) for name, one in studies.items()]
-    _distance_axes(
-        axes, _overlay(axes, dict(zip(names, studies.values(), strict=True)), "distance")
-    )
+    named = {shorten(str(name), 28) + _slope_text(one.slope): one for name, one in studies.items()}
+    _distance_axes(axes, _overlay(axes, named, "distance"))
 
 
 def _all_coverages(studies: Mapping[str, Study], axes: Axes) -> None:
@@ -117,7 +92,7 @@ def _all_coverages(studies: Mapping[str, Study], axes: Axes) -> None:
 
 def _overlay(axes: Axes, studies: Mapping[str, Study], column: str) -> np.ndarray:
     """Draw one column of each study: its fits, and their average at each n. Return every n."""
-    for (name, one), colour in zip(studies.items(), cycle(CHAINS)):
+    for (name, one), colour in zip(studies.items(), cycle(PALETTE)):
         dots(axes, one.by_fit["n"], one.by_fit[column], color=colour)
         axes.plot(one.table["n"], one.table[column], color=colour, label=name)
     return np.unique(np.concatenate([one.table["n"] for one in studies.values()]))
@@ -128,7 +103,7 @@ def _distance_axes(axes: Axes, n: np.ndarray) -> None:
     decades = np.ptp(np.log10(axes.get_ylim()))
     steps = (1,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 4, 5, 7)
     axes.yaxis.set_major_locator(LogLocator(subs=steps))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value:.3g}")
     _rows_axis(axes, n, "‖f − f₀‖ₙ")
 
 
@@ -156,7 +131,7 @@ def _rows_axis(axes: Axes, n: np.ndarray, y: str) -> None:
     legend(axes, ncols=1)
 
 
-def _described(slope: Slope) -> str:
+def _slope_text(slope: Slope) -> str:
     estimate = "" if math.isnan(slope.estimate) else f": slope {slope.estimate:.2f}"
     interval = "" if math.isnan(slope.low) else f" ({slope.low:.2f} to {slope.high:.2f})"
     return (estimate + interval).replace("-", "−")

@@ -1,4 +1,4 @@
-"""What each column does: the draws of its partial dependence, as a figure and as a plot."""
+"""Each column's partial dependence, summarised as one difference and drawn as a plot."""
 
 from __future__ import annotations
 
@@ -12,34 +12,26 @@ from matplotlib.ticker import MaxNLocator
 
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.usage import spaced_draws
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves, local_curves, relatedness
 from besovnet.questions.evaluator import Evaluator
-from besovnet.report.panel import (
-    BLUE,
-    CHAINS,
-    INK,
-    LITERAL,
-    RULE,
-    Panel,
-    in_percent,
-    label,
-    legend,
-    scale_x,
-    shorten,
-)
-from besovnet.report.scales import CENTRAL, bulk
+from besovnet.report.panel import Panel, in_percent, label, legend, name_rows, scale_x, shorten
+from besovnet.report.scales import CENTRAL, TAILS, bulk
+from besovnet.report.style import BLUE, GRID, INK, PALETTE
 from besovnet.report.subject import MOST_CLASSES, class_views, mean_name
 from besovnet.wording import percent, plain, written
 
-_DRAWS, _EFFORT = 240, 0.2  # a page has many curves, and needs each to three digits at most
+_DRAWS, _EFFORT = 240, 0.2  # A page has many curves, and needs each to three digits at most.
 _POINTS, _MOST_CATEGORIES, _SECOND_VALUES = 16, 12, 3
-_COMMON = 0.02  # a rarer category's effect is drawn, but it is not the column's finding
-_TURNS = 1.25  # a curve's range over its rise from end to end, where the ends would mislead
-_RELATED = 0.6  # the share of a column that the others explain, from which its curve is local
-_LOCAL = "The other columns largely predict this one, so this is its accumulated local effect. "
-_ENDS = (0.025, 0.975)
-_CYCLES = {  # a title, the part of a time that places it in the cycle, and how that is written
+_COMMON = 0.02  # A rarer category is drawn, but is not used in the column's summary.
+# If a curve's range is this many times its rise from end to end, its extremes are reported.
+_NON_MONOTONE = 1.25
+_RELATED = 0.6  # Above this R² on the other columns, a column gets its accumulated local effect.
+_LOCAL_CAPTION = (
+    "The other columns largely predict this one, so this is its accumulated local effect. "
+)
+_CYCLES = {  # each cycle's title, its attribute in pandas, and the format of its ticks
     "year": ("time of year", "month", "%b"),
     "week": ("day of the week", "day_of_week", "%a"),
     "day": ("time of day", "hour", "%H:00"),
@@ -52,10 +44,10 @@ class Grid(NamedTuple):
 
     axis: Axis
     title: str
-    x: np.ndarray  # floats, datetime64 or labels; of a cycle, positions
-    names: list[str]  # the same, for people
-    typical: np.ndarray  # a mask of the values that the data have plenty of
-    group: list[int]  # the inputs that it sets
+    x: np.ndarray  # floats, datetime64 or labels, or positions within a cycle
+    names: list[str]  # the same values as text
+    typical: np.ndarray  # a mask of the values that are well supported by the data
+    group: list[int]  # the encoded inputs that a value sets
     settings: np.ndarray  # (values, len(group))
     caption: str = ""
     is_cycle: bool = False
@@ -70,7 +62,7 @@ class Difference(NamedTuple):
     size: float
     lower: float
     upper: float
-    turns: bool  # the curve rises and falls, and these are its lowest and highest points
+    turns: bool  # The curve is not monotone, so these are its lowest and highest points.
 
 
 class Effect(NamedTuple):
@@ -78,66 +70,64 @@ class Effect(NamedTuple):
     curves: dict[str, np.ndarray]  # each (draws, values), in y's units: one, or one for each class
 
     def change(self) -> Difference:
-        """From end to end of the typical values, or else between the extremes.
+        """Return the difference between the ends of the typical values, or between the extremes.
 
-        Of several curves, it is that of the one which changes most.
+        If there are several curves, the one that changes most is used.
         """
         typical = np.flatnonzero(self.grid.typical)
         means = {name: draws.mean(axis=0)[typical] for name, draws in self.curves.items()}
         name = max(means, key=lambda name: np.ptp(means[name]))
-        mean, is_line = means[name], self.grid.axis.kind != "category" and not self.grid.is_cycle
+        mean, is_ordered = means[name], self.grid.axis.kind != "category" and not self.grid.is_cycle
         ends, turns = [mean.argmin(), mean.argmax()], False
-        if is_line:
-            turns = bool(np.ptp(mean) > _TURNS * abs(mean[-1] - mean[0]))
+        if is_ordered:
+            turns = bool(np.ptp(mean) > _NON_MONOTONE * abs(mean[-1] - mean[0]))
             ends = sorted(ends) if turns else [0, -1]
         start, end = typical[ends]
         draws = self.curves[name][:, end] - self.curves[name][:, start]
-        lower, upper = np.quantile(draws, _ENDS)
+        lower, upper = np.quantile(draws, TAILS)
         names = self.grid.names
         return Difference(name, names[start], names[end], draws.mean(), lower, upper, turns)
 
 
 def effects(fit: Fit, columns: Sequence[str | int]) -> list[Effect]:
-    """One for each column, and one for each of a date's cycles."""
+    """Return an effect for each column, and one for each cycle of a date."""
     views, found = class_views(fit), []
     for column in columns:
         axis = Axis.of(fit, column)
         for grid in [_grid(fit, axis), *(_cycle(fit, axis, name) for name in axis.cycles)]:
-            is_line = axis.kind != "category" and not grid.is_cycle and len(grid.x) > 2
-            if is_line and axis.name != fit.treatment and relatedness(fit, axis) > _RELATED:
-                grid = grid._replace(caption=_LOCAL + grid.caption)
-                curves = {name: _local(view, grid) for name, view in views.items()}
-            else:
-                curves = {
-                    name: _curves(view, grid.group, grid.settings) for name, view in views.items()
-                }
+            is_ordered = axis.kind != "category" and not grid.is_cycle and len(grid.x) > 2
+            is_local = (
+                is_ordered and axis.name != fit.treatment and relatedness(fit, axis) > _RELATED
+            )
+            if is_local:
+                grid = grid._replace(caption=_LOCAL_CAPTION + grid.caption)
+            curves = {name: _curves(view, grid, is_local) for name, view in views.items()}
             found.append(Effect(grid, curves))
     return found
 
 
 def joint_effect(fit: Fit, columns: Sequence[str]) -> Effect:
-    """Along the column with more values, with a curve for each of a few values of the other."""
+    """Return curves along the column that has more values, at a few values of the other column."""
     grids = [_grid(fit, Axis.of(fit, column)) for column in columns]
     second, first = sorted(grids, key=lambda grid: len(grid.x))
     typical = np.flatnonzero(second.typical)
-    chosen = np.unique(
-        typical[np.linspace(0, len(typical) - 1, _SECOND_VALUES).round().astype(int)]
-    )
     curves = {}
-    for index in chosen:
+    for index in typical[spaced_draws(len(typical), _SECOND_VALUES)]:
         held = np.tile(second.settings[index], (len(first.x), 1))
         name = f"{shorten(second.axis.name, 20)}: {shorten(second.names[index], 20)}"
-        curves[name] = _curves(fit, first.group + second.group, np.hstack([first.settings, held]))
+        settings = np.hstack([first.settings, held])
+        both = first._replace(group=first.group + second.group, settings=settings)
+        curves[name] = _curves(fit, both)
     return Effect(first._replace(title=f"{first.title} and {second.title}"), curves)
 
 
 def effect_panels(fit: Fit, found: Sequence[Effect], y_name: str = "") -> list[Panel]:
-    """All on one scale of y, so that a small effect looks small."""
+    """Plot all effects on one scale of y, so that a small effect looks small."""
     reached = [
         part
         for effect in found
         for draws in effect.curves.values()
-        for part in (draws.mean(axis=0), *np.quantile(draws[:, effect.grid.typical], _ENDS, axis=0))
+        for part in (draws.mean(axis=0), *np.quantile(draws[:, effect.grid.typical], TAILS, axis=0))
     ]
     low, high = min(map(np.min, reached)), max(map(np.max, reached))
     margin = max(0.06 * (high - low), 1e-9 * abs(high), 1e-300)
@@ -147,22 +137,22 @@ def effect_panels(fit: Fit, found: Sequence[Effect], y_name: str = "") -> list[P
 
 
 def draw_curves(axes: Axes, x: np.ndarray, curves: dict[str, np.ndarray]) -> None:
-    """Each mean with its 95% band."""
+    """Draw each curve's posterior mean with its pointwise 95% band."""
     for index, (name, draws) in enumerate(curves.items()):
-        colour = CHAINS[index] if len(curves) > 1 else BLUE
-        axes.fill_between(x, *np.quantile(draws, _ENDS, axis=0), color=colour, alpha=0.22, lw=0)
+        colour = PALETTE[index] if len(curves) > 1 else BLUE
+        axes.fill_between(x, *np.quantile(draws, TAILS, axis=0), color=colour, alpha=0.22, lw=0)
         marker = "o" if len(x) <= 12 else ""
         axes.plot(x, draws.mean(axis=0), color=colour, lw=1.8, marker=marker, ms=3.5, label=name)
 
 
-def _curves(fit: Fit, group: list[int], settings: np.ndarray) -> np.ndarray:
-    effort = _EFFORT / min(len(fit.draws.outputs), MOST_CLASSES)
-    curves, _ = dependence_curves(Evaluator.of(fit, _DRAWS), group, settings, effort)
-    return fit.posterior.center + fit.posterior.scale * curves
-
-
-def _local(fit: Fit, grid: Grid) -> np.ndarray:
-    curves, _ = local_curves(Evaluator.of(fit, _DRAWS), grid.axis, grid.x)
+def _curves(fit: Fit, grid: Grid, is_local: bool = False) -> np.ndarray:
+    """Return draws of the partial dependence or the accumulated local effect, in y's units."""
+    rows = Evaluator.of(fit, _DRAWS)
+    if is_local:
+        curves, _ = local_curves(rows, grid.axis, grid.x)
+    else:
+        effort = _EFFORT / min(len(fit.draws.outputs), MOST_CLASSES)
+        curves, _ = dependence_curves(rows, grid.group, grid.settings, effort)
     return fit.posterior.center + fit.posterior.scale * curves
 
 
@@ -184,7 +174,7 @@ def _grid(fit: Fit, axis: Axis) -> Grid:
         inside = numbers[(low <= numbers) & (numbers <= high)]
         first, last = np.quantile(numbers, CENTRAL, method="nearest")
         x = np.unique(inside)
-        if len(x) > 2 * _POINTS:  # where the rows are, and evenly through the gaps between them
+        if len(x) > 2 * _POINTS:  # Take quantiles, and evenly spaced values to fill the gaps.
             dense = np.quantile(inside, np.linspace(0, 1, _POINTS), method="nearest")
             even = x[np.searchsorted(x, np.linspace(low, high, 2 * _POINTS - 1)[1::2])]
             x = np.unique([*dense, *even, first, last])
@@ -194,16 +184,15 @@ def _grid(fit: Fit, axis: Axis) -> Grid:
             beyond = percent(1 - len(inside) / len(numbers))
             caption = f"The most extreme values, {beyond} of them, are not shown. "
         if len(present) < len(axis.training):
-            caption += (
-                f"It is missing in {percent(1 - len(present) / len(axis.training))} of the rows."
-            )
+            missing = percent(1 - len(present) / len(axis.training))
+            caption += f"It is missing in {missing} of the rows."
     names = [written(value, beside=x[-1]) for value in x]
     return Grid(axis, title, x, names, typical, axis.group, axis.encode(x), caption)
 
 
 def _cycle(fit: Fit, axis: Axis, name: str) -> Grid:
-    """At times that were observed, since a cycle is not known at others, such as weekends."""
-    (title, part, form), places = _CYCLES[name], axis.cycle_places(name)
+    """Use only observed times, since the cycle is unknown at others, such as missing weekends."""
+    (title, part, form), places = _CYCLES[name], axis.cycle_positions(name)
     seen = pd.DatetimeIndex(axis.training).dropna()
     x, firsts = np.unique(getattr(seen, part), return_index=True)
     group = [fit.encoder.groups[axis.name][place] for place in places]
@@ -214,24 +203,23 @@ def _cycle(fit: Fit, axis: Axis, name: str) -> Grid:
 
 def _panel(fit: Fit, effect: Effect, limits: tuple[float, float], y_name: str) -> Panel:
     grid, several = effect.grid, len(effect.curves) > 1
-    sideways = grid.axis.kind == "category"
+    is_category = grid.axis.kind == "category"
 
     def draw(axes: Axes) -> None:
-        (_categories if sideways else _trend)(axes, effect, y_name)
-        (axes.set_xlim if sideways else axes.set_ylim)(*limits)
-        axes.grid(axis="x" if sideways else "y", color=RULE)
+        (_draw_categories if is_category else _draw_trend)(axes, effect, y_name)
+        (axes.set_xlim if is_category else axes.set_ylim)(*limits)
+        axes.grid(axis="x" if is_category else "y", color=GRID)
         if fit.outcome.wording.is_percentage:
-            in_percent(axes.xaxis if sideways else axes.yaxis)
+            in_percent(axes.xaxis if is_category else axes.yaxis)
         if several:
             legend(axes, ncols=2 if max(map(len, effect.curves)) > 12 else 3)
 
-    bars = sideways * len(grid.x) * (0.12 + 0.06 * len(effect.curves))
-    return Panel(
-        grid.title, grid.caption, draw, height=max(2.7 - 0.9 * sideways, 0.9 + bars) + 0.4 * several
-    )
+    bars = is_category * len(grid.x) * (0.12 + 0.06 * len(effect.curves))
+    height = max(2.7 - 0.9 * is_category, 0.9 + bars) + 0.4 * several
+    return Panel(grid.title, grid.caption, draw, height=height)
 
 
-def _trend(axes: Axes, effect: Effect, y_name: str) -> None:
+def _draw_trend(axes: Axes, effect: Effect, y_name: str) -> None:
     grid, axis = effect.grid, effect.grid.axis
     draw_curves(axes, grid.x, effect.curves)
     if grid.is_cycle:
@@ -248,17 +236,16 @@ def _trend(axes: Axes, effect: Effect, y_name: str) -> None:
     label(axes, axis.name, y_name)
 
 
-def _categories(axes: Axes, effect: Effect, y_name: str) -> None:
+def _draw_categories(axes: Axes, effect: Effect, y_name: str) -> None:
     grid, curves = effect
     places = np.arange(len(grid.x))
-    if len(grid.group) > 1:  # the categories have no order of their own
+    if len(grid.group) > 1:  # Unordered categories are sorted by their effect.
         places = np.argsort(np.argsort(-list(curves.values())[-1].mean(axis=0), kind="stable"))
     for index, (name, draws) in enumerate(curves.items()):
-        colour = CHAINS[index] if len(curves) > 1 else BLUE
+        colour = PALETTE[index] if len(curves) > 1 else BLUE
         heights = places + 0.6 * (index - (len(curves) - 1) / 2) / len(curves)
-        ends = np.quantile(draws, _ENDS, axis=0)
+        ends = np.quantile(draws, TAILS, axis=0)
         axes.hlines(heights, *ends, color=colour, alpha=0.35, lw=5 if len(curves) < 3 else 3.5)
         axes.plot(draws.mean(axis=0), heights, "o", color=colour, ms=4.5, label=name)
-    axes.set_yticks(places, [shorten(name, 20) for name in grid.names], **LITERAL)
-    axes.set_ylim(len(places) - 0.4, -0.6)
+    name_rows(axes, [shorten(name, 20) for name in grid.names], places)
     label(axes, y_name)

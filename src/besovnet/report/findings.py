@@ -1,4 +1,4 @@
-"""What the page leads with: effects, the strongest interaction, changes and explained rows."""
+"""The report's findings: effects, the strongest interaction, changes and explained rows."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ from besovnet.wording import percent, place, plain, written
 
 _CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE, _MOST_CHANGES = 3, 20, 12
 _LIKELY = 0.5
-_SLIGHT = 0.05  # of the predictions' sd: an interaction below it is not worth a reader's time
+_SLIGHT = 0.05  # An interaction below this share of the predictions' sd is not reported.
 _EXPLAINED = {"A low prediction": 0.05, "A middling one": 0.5, "A high one": 0.95}
 _MOST_TERMS, _ROWS = 5, 1000
 
 
 class Bar(NamedTuple):
-    """A stretch of a table's cell, in percent of its width, on a scale with 0 at `zero`."""
+    """An interval drawn in a table's cell. Positions are percentages of the cell's width."""
 
     zero: float
     start: float
@@ -40,7 +40,7 @@ class Bar(NamedTuple):
 
     @classmethod
     def each(cls, triples: list[tuple[float, float, float]]) -> list[Bar]:
-        """From (lower, point, upper), on one scale."""
+        """Make a bar from each (lower, point, upper), all on one scale that includes 0."""
         low, high = np.min(triples, initial=0), np.max(triples, initial=0)
         places = 100 * (np.array([(0, *each) for each in triples]) - low) / (high - low or 1)
         return [cls(zero, a, b - a, point) for zero, a, point, b in places.reshape(-1, 4).round(1)]
@@ -91,7 +91,7 @@ def effect_rows(fit: Fit, found: list[Effect]) -> list[EffectRow]:
 
 
 def _change(fit: Fit, effect: Effect) -> Difference:
-    """Of a column with two values, it is what `contrast` gives."""
+    """Summarise an effect. A column with two values gets its `contrast`, so that both agree."""
     change, grid = effect.change(), effect.grid
     if len(grid.x) != 2 or grid.is_cycle or has_several_means(fit) or pd.isna(grid.x).any():
         return change
@@ -101,7 +101,7 @@ def _change(fit: Fit, effect: Effect) -> Difference:
 
 
 def treatment_rows(fit: Fit) -> tuple[list[EffectRow], list[EffectRow]]:
-    """Those of the arms, and those of the first arm in subgroups, on one scale."""
+    """Return the table rows for the arms, and for the first arm in subgroups, on one scale."""
     arms = treatment.arms(fit)
     named = [(arm.title, "", arm.effect) for arm in arms]
     for table in treatment.in_subgroups(fit, subgroup_columns(fit)):
@@ -120,12 +120,12 @@ def treatment_rows(fit: Fit) -> tuple[list[EffectRow], list[EffectRow]]:
 
 
 def leading_view(fit: Fit, found: list[Effect]) -> Fit:
-    """Of several classes, the one that the most important column moves most."""
+    """With several classes, focus on the one that the most important column moves most."""
     return class_views(fit)[found[0].change().curve] if found else fit
 
 
 def strongest_interaction(view: Fit) -> Interaction:
-    """It must be clear on the scale of the link too, where effects that multiply add up."""
+    """A pair must interact on the link scale too, where multiplicative effects are additive."""
     (pairs, slight), names = _judged_pairs(view), ["column_a", "column_b"]
     linked, _ = _judged_pairs(response.on_scale(view, "link"))
     clear = pairs[pairs["is_clear"]].merge(linked.loc[linked["is_clear"], names], on=names)
@@ -157,7 +157,7 @@ def _judged_pairs(view: Fit) -> tuple[pd.DataFrame, float]:
 
 
 def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
-    """Of a lone column, the possible ones too. Of several, the likely ones of the leading few."""
+    """List a single column's possible changes, or else the leading columns' likely ones."""
     is_alone, tables = len(fit.encoder.columns) == 1, []
     names = fit.encoder.columns if is_alone and diagnosis(fit).has_skill else important_columns(fit)
     axes = [Axis.of(fit, name) for name in names if fit.encoder.kinds[name] != "category"]
@@ -171,7 +171,7 @@ def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
 
 
 def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[ChangeRow]:
-    """The most probable of many, in their own order."""
+    """Return table rows for the most probable changes, in their original order."""
     rows = []
     likeliest = sorted(records, key=lambda change: -change["probability"])[:_MOST_CHANGES]
     for change in (change for change in records if change in likeliest):
@@ -195,7 +195,7 @@ def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[ChangeRow]:
 
 
 def explained_rows(fit: Fit) -> list[Explained]:
-    """Rows from across the range of the predictions, or a typical one of each of a few classes."""
+    """Explain a low, a middling and a high prediction, or a typical row of up to three classes."""
     rows = np.flatnonzero(~fit.set_aside)[some_rows(len(fit.data), _ROWS)]
     inputs, chosen = fit.observations.inputs[rows], []
     if has_several_means(fit):
@@ -229,7 +229,7 @@ def explained_rows(fit: Fit) -> list[Explained]:
 
 
 def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
-    """The largest contributions with their columns' values, and then all others as one."""
+    """List the largest contributions with their columns' values, and then the sum of the rest."""
     parts = parts.iloc[1:].set_axis(fit.encoder.names)[list(fit.encoder.columns)]
     parts = parts.sort_values(key=abs, ascending=False, kind="stable")
     shown = len(parts) if len(parts) <= _MOST_TERMS + 1 else _MOST_TERMS
@@ -248,7 +248,7 @@ def _observed(fit: Fit, row: int) -> str:
 
 
 def _amount(fit: Fit, value: float) -> str:
-    """A difference in the mean response."""
+    """Write a difference in the mean response."""
     return _minus(fit.outcome.wording.difference(value))
 
 

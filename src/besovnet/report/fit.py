@@ -1,4 +1,4 @@
-"""The fit and its bands, beside the data."""
+"""Plots of the fitted values and their bands, beside the data."""
 
 from __future__ import annotations
 
@@ -14,22 +14,9 @@ from besovnet.fit import Fit
 from besovnet.questions.axes import Axis
 from besovnet.report.effects import draw_curves
 from besovnet.report.findings import found_changes
-from besovnet.report.panel import (
-    BLUE,
-    CHAINS,
-    INK,
-    MID_BLUE,
-    MUTED,
-    ORANGE,
-    PALE_BLUE,
-    Panel,
-    dots,
-    in_percent,
-    label,
-    legend,
-    scale_x,
-)
-from besovnet.report.scales import AxisScale, cloud, on_crosses
+from besovnet.report.panel import Panel, dots, in_percent, label, legend, scale_x
+from besovnet.report.scales import TAILS, AxisScale, note_on_crosses, scatter
+from besovnet.report.style import BLUE, INK, MID_BLUE, MUTED, ORANGE, PALE_BLUE, PALETTE
 from besovnet.report.subject import (
     class_views,
     classes_shown,
@@ -39,9 +26,8 @@ from besovnet.report.subject import (
 )
 from besovnet.wording import percent, plain
 
-_TAILS = (0.025, 0.975)
 _RANKED_ROWS = 120
-_MOST_RUNS, _ROWS_A_RUN = 20, 15
+_MOST_BINS, _ROWS_PER_BIN = 20, 15
 
 
 class Curve(NamedTuple):
@@ -53,7 +39,7 @@ class Curve(NamedTuple):
 
 
 def curve_of(fit: Fit) -> Curve | None:
-    """None unless the model has one column, of numbers or dates."""
+    """Return the points to plot at, or None unless the model has one numeric or date column."""
     if len(fit.encoder.columns) > 1:
         return None
     axis = Axis.of(fit, None)
@@ -66,7 +52,7 @@ def curve_of(fit: Fit) -> Curve | None:
 
 
 def along_column(fit: Fit, plot: Callable[[Fit, Curve, np.ndarray], Panel]) -> list[Panel]:
-    """The fit along its only column, if it has one. `plot` draws it with the given rows."""
+    """Plot the fit against its only column, if it has just one. `plot` draws the curve and data."""
     if (curve := curve_of(fit)) is None:
         return []
     axis, rows = curve.axis, diagnosis(fit).rows.index.to_numpy()
@@ -100,15 +86,14 @@ def prediction_panels(fit: Fit) -> list[Panel]:
 
 
 def scale_of_y(fit: Fit, values: np.ndarray) -> AxisScale:
-    floor = fit.outcome.wording.log_axis_floor
-    return AxisScale.of(values, floor is not None, reach=1.0, unit=floor or 0.0)
+    return AxisScale.of(values, reach=1.0, log_above=fit.outcome.wording.log_axis_floor)
 
 
 def values_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
-    """With an exposure the points are rates, whose spread differs from row to row."""
+    """Rows with exposures or trials differ in their spread, so they get no predictive band."""
     posterior, (axis, x, inputs), data = fit.posterior, curve, fit.observations[rows]
-    mean, credible = posterior.mean(inputs), posterior.quantiles(inputs, _TAILS, "credible").T
-    predictive = posterior.quantiles(inputs, _TAILS).T if not data.has_sizes else None
+    mean, credible = posterior.mean(inputs), posterior.quantiles(inputs, TAILS, "credible").T
+    predictive = posterior.quantiles(inputs, TAILS).T if not data.has_sizes else None
 
     def draw(axes: Axes) -> None:
         if predictive is not None:
@@ -132,18 +117,18 @@ def values_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
 def classes_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
     (axis, x, inputs), data = curve, fit.observations[rows]
     curves = {name: view.posterior.function(inputs) for name, view in class_views(fit).items()}
-    numbers, runs = (
-        axis.to_numbers(axis.training[rows]),
-        np.clip(len(rows) // _ROWS_A_RUN, 1, _MOST_RUNS),
-    )
-    run = np.unique((pd.Series(numbers).rank() - 1) * runs // len(rows), return_inverse=True)[1]
+    numbers = axis.to_numbers(axis.training[rows])
+    bins = np.clip(len(rows) // _ROWS_PER_BIN, 1, _MOST_BINS)
+    bin_of_row = pd.factorize((pd.Series(numbers).rank() - 1) * bins // len(rows), sort=True)[0]
 
     def averaged(values: np.ndarray) -> np.ndarray:
-        return np.bincount(run, data.weights * values) / np.bincount(run, data.weights)
+        return np.bincount(bin_of_row, data.weights * values) / np.bincount(
+            bin_of_row, data.weights
+        )
 
     def draw(axes: Axes) -> None:
         draw_curves(axes, x, curves)
-        colours = dict(zip(classes_shown(fit), CHAINS, strict=False))
+        colours = dict(zip(classes_shown(fit), PALETTE, strict=False))
         for index, colour in (colours if has_several_means(fit) else {1: INK}).items():
             at = axis.from_numbers(averaged(numbers))
             dots(axes, at, averaged(data.y == index), color=colour)
@@ -156,22 +141,24 @@ def classes_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
 def _against_predictions(fit: Fit) -> Panel:
     found = diagnosis(fit)
     predicted, y = found.rows["prediction"].to_numpy(), found.rows["y"].to_numpy()
-    across, up, word = scale_of_y(fit, predicted), scale_of_y(fit, y), unseen_word(found)
-    up = up._replace(low=min(up.low, across.low), high=max(up.high, across.high))
-    if up.linear_below or across.linear_below:  # on one scale, the line is straight
-        across = up = scale_of_y(fit, np.concatenate([y, predicted]))
+    x_scale, y_scale, word = scale_of_y(fit, predicted), scale_of_y(fit, y), unseen_word(found)
+    y_scale = y_scale._replace(
+        low=min(y_scale.low, x_scale.low), high=max(y_scale.high, x_scale.high)
+    )
+    if y_scale.linear_below or x_scale.linear_below:  # The diagonal needs equal scales.
+        x_scale = y_scale = scale_of_y(fit, np.concatenate([y, predicted]))
 
     def draw(axes: Axes) -> None:
-        line = np.linspace(across.low, across.high, 200)
+        line = np.linspace(x_scale.low, x_scale.high, 200)
         axes.plot(line, line, color=BLUE, lw=1.6, label="A perfect prediction", zorder=3)
-        cloud(axes, predicted, y, across, up, label="Data")
+        scatter(axes, predicted, y, x_scale, y_scale, label="Data")
         label(axes, f"Predicted with the row {word.replace('-', ' ')}", fit.target)
         legend(axes)
 
     caption = "Each row is predicted as if it had been left out."
     if found.method == "held-out":
         caption = "Each row is predicted by draws that had not seen it."
-    caption += " Near the line is good." + on_crosses(predicted, y, across, up)
+    caption += " Near the line is good." + note_on_crosses(predicted, y, x_scale, y_scale)
     return Panel("Observed against predicted", caption, draw, height=3.8)
 
 
@@ -181,9 +168,9 @@ def _ranked(fit: Fit) -> Panel:
     size = min(len(order), _RANKED_ROWS)
     data = checked[order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]]
     y, rank = data.y, np.arange(1, size + 1)
-    lower, upper = posterior.quantiles(data, _TAILS, "predictive").T
-    credible, mean = posterior.quantiles(data, _TAILS, "credible").T, posterior.mean(data)
-    outside, up = (y < lower) | (y > upper), scale_of_y(fit, np.concatenate([y, lower, upper]))
+    lower, upper = posterior.quantiles(data, TAILS, "predictive").T
+    credible, mean = posterior.quantiles(data, TAILS, "credible").T, posterior.mean(data)
+    outside, y_scale = (y < lower) | (y > upper), scale_of_y(fit, np.concatenate([y, lower, upper]))
 
     def draw(axes: Axes) -> None:
         bars = {"x": np.repeat(rank, 2) + np.tile([-0.5, 0.5], len(rank)), "lw": 0}
@@ -194,8 +181,8 @@ def _ranked(fit: Fit) -> Panel:
             y1, y2 = np.repeat(ends, 2, axis=1)
             axes.fill_between(y1=y1, y2=y2, color=colour, label=name, **bars)
         axes.plot(rank, mean, color=BLUE, lw=1.6, label="Fit")
-        colours = np.where(outside, ORANGE, INK)[~up.hides(y)]
-        cloud(axes, rank, y, AxisScale(1, size), up, color=colours, s=10)
+        colours = np.where(outside, ORANGE, INK)[~y_scale.hides(y)]
+        scatter(axes, rank, y, AxisScale(1, size), y_scale, color=colours, s=10)
         axes.scatter([], [], color=MUTED, s=10, lw=0, label="Data")
         axes.set_xticks([])
         label(axes, "Rows, from the lowest prediction to the highest", fit.target)
@@ -203,5 +190,5 @@ def _ranked(fit: Fit) -> Panel:
 
     which = "The" if size == len(fit.observations) else f"{size} of the"
     caption = f"{which} training rows with their intervals. Orange points lie outside them."
-    caption += on_crosses(rank, y, AxisScale(1, size), up)
+    caption += note_on_crosses(rank, y, AxisScale(1, size), y_scale)
     return Panel("The fit and its bands", caption, draw, height=3.8)

@@ -14,7 +14,8 @@ from matplotlib.colors import to_rgba_array
 from besovnet.fit import Fit
 from besovnet.model.network import Layer, Network
 from besovnet.posterior.subsets import some_rows
-from besovnet.report.panel import BLUE, INK, LITERAL, MUTED, ORANGE, Panel, is_narrow, shorten
+from besovnet.report.panel import Panel, is_narrow, shorten
+from besovnet.report.style import BLUE, INK, LITERAL, MUTED, ORANGE
 from besovnet.tables.wording import count
 
 _MOST_UNITS, _MOST_COLUMNS = 24, 16  # in a layer
@@ -29,37 +30,38 @@ class Edges(NamedTuple):
     child: np.ndarray
     parent: np.ndarray
     flow: np.ndarray
-    sign: np.ndarray  # 0 from a category with several inputs
+    sign: np.ndarray  # 0 for an edge from an unordered category, whose effect has no direction
 
     def where(self, keep: np.ndarray) -> Edges:
         return Edges(*(part[keep] for part in self))
 
 
 def network_panel(fit: Fit) -> Panel:
-    """The draw whose f is nearest to the posterior mean. Of several classes, the last one's."""
+    """Draw the sampled network whose f is nearest to the posterior mean."""
     encoder = fit.encoder
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     function = fit.posterior.standard_function(inputs)
     nearest = np.square(function - function.mean(axis=0)).sum(axis=1).argmin()
     network = fit.draws.outputs[fit.outcome.wording.drawn_network][int(nearest)]
-    # A member whose slopes are in its wide part has no lane, and no other unit either.
-    has_lane, has_wide = fit.specification.linear and network.width > 0, network.wide is not None
-    units = sum(len(layer.biases) - 2 * has_lane for layer in network.layers[:-1])
-    if has_lane:
-        network = with_one_lane(network, inputs)
-    lane = [-1, *(len(layer.biases) - 1 if has_lane else -1 for layer in network.layers[:-1]), -1]
+    # Two units in each layer carry the linear part, unless a Gaussian process holds the slopes.
+    has_linear = fit.specification.linear and network.width > 0
+    units = sum(len(layer.biases) - 2 * has_linear for layer in network.layers[:-1])
+    if has_linear:
+        network = with_one_linear_unit(network, inputs)
+    last_units = [len(layer.biases) - 1 if has_linear else -1 for layer in network.layers[:-1]]
+    linear, has_gp = [-1, *last_units, -1], network.wide is not None
     layers = main_paths(network, inputs, list(encoder.groups.values()), encoder.levels)
-    heights = _heights(layers, lane) if layers else []
+    heights = _heights(layers, linear) if layers else []
 
     output = fit.outcome.wording.output_name(fit.target)
 
     def draw(axes: Axes) -> None:
         axes.set_axis_off()
         if not layers:
-            text = "This draw is a Gaussian process." if has_wide else "This network is a constant."
+            text = "This draw is a Gaussian process." if has_gp else "This network is a constant."
             axes.text(0.5, 0.5, text, ha="center", color=MUTED)
             return
-        _draw_graph(axes, layers, heights, lane)
+        _draw_graph(axes, layers, heights, linear)
         most = 12 if is_narrow(axes) else 28
         for column, height in heights[0].items():
             _name(axes, shorten(encoder.columns[column], most), (0, height), -1)
@@ -69,12 +71,12 @@ def network_panel(fit: Fit) -> Panel:
         f"Of the {count(len(function), 'draw')}, the one nearest to the average fit. It has "
         f"{count(units, 'live unit')} in {count(network.depth - 1, 'hidden layer')}."
     )
-    if has_wide:
+    if has_gp:
         caption += " The Gaussian process that is added to it is not drawn."
     if len(fit.draws.outputs) > 1:
         caption += f" {fit.outcome.wording.other_networks}"
     if layers:
-        if lane[1] in heights[1]:
+        if linear[1] in heights[1]:
             caption += " The squares carry its linear part."
         caption += " The strongest paths are drawn: blue is positive and orange negative"
         caption += ", grey is a category" * any((edges.sign == 0).any() for edges in layers)
@@ -84,10 +86,10 @@ def network_panel(fit: Fit) -> Panel:
     return Panel("One network from the posterior", caption, draw, wide=True, height=height)
 
 
-def with_one_lane(network: Network, inputs: np.ndarray) -> Network:
-    """The same up to a constant at `inputs`, with the linear part in one unit a layer, not two.
+def with_one_linear_unit(network: Network, inputs: np.ndarray) -> Network:
+    """Carry the linear part in one unit per layer, not two. At `inputs`, f moves by a constant.
 
-    Of the pair relu(x) and relu(-x), the first is kept, and raised until it never bends.
+    Of the pair relu(x) and relu(-x) the first is kept, with a bias that keeps it always active.
     """
     (weights, biases), *middle, last = network.layers
     biases = np.append(biases[:-2], -(weights[[-2]] @ inputs.T).min())
@@ -102,10 +104,10 @@ def main_paths(
     groups: Sequence[list[int]],
     unsigned: Sequence[list[int]] = (),
 ) -> list[Edges]:
-    """Each layer's edges to draw, from the inputs up, with columns as the first parents.
+    """Choose the edges to draw in each layer. In the first layer, the parents are whole columns.
 
-    `groups` has each column's inputs, and `unsigned` those that have no direction. Every unit
-    shown lies on a path from a column to the output. A constant has no layers.
+    `groups` lists each column's inputs, and `unsigned` the columns that have no direction. Every
+    unit shown lies on a path from a column to the output. A constant network gives no layers.
     """
     signals = [_from_columns(network.layers[0], inputs, groups, unsigned)]
     values = inputs.T
@@ -138,7 +140,7 @@ def main_paths(
 def _from_columns(
     layer: Layer, inputs: np.ndarray, groups: Sequence[list[int]], unsigned: Sequence[list[int]]
 ) -> Edges:
-    """One edge for all of a column's inputs, whose `flow` is the sd of what they give a unit."""
+    """Merge a column's inputs into one edge to each unit. Its `flow` is the sd of their sum."""
     weights, centred, parts = layer.weights.tocsc(), inputs - inputs[:1], []
     centred -= centred.mean(axis=0)
     for column, group in enumerate(groups):
@@ -154,20 +156,23 @@ def _strongest(edges: Edges, most_parents: int, most_edges: int) -> Edges:
     edges = edges.where(np.isin(edges.parent, leading))
     edges = edges.where(np.argsort(-edges.flow, kind="stable"))
     keep = np.arange(len(edges.flow)) < most_edges
-    keep[np.unique(edges.child, return_index=True)[1]] = True  # each unit's own strongest edge
+    keep[np.unique(edges.child, return_index=True)[1]] = True  # Each unit keeps its strongest edge.
     return edges.where(keep)
 
 
-def _heights(layers: list[Edges], lane: list[int]) -> list[dict[int, float]]:
-    """Each unit near the average of its neighbours, so that few lines cross. The lane is last."""
+def _heights(layers: list[Edges], linear: list[int]) -> list[dict[int, float]]:
+    """Place each unit near its neighbours' average height, so that few edges cross.
+
+    `linear` is the unit of each layer that carries the linear part, or -1. It is placed last.
+    """
     tallest = max(len(np.unique(edges.parent)) for edges in layers)
 
     def ranked(
-        depth: int, units: np.ndarray, wishes: np.ndarray, pulls: np.ndarray
+        depth: int, units: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> dict[int, float]:
         distinct, index = np.unique(units, return_inverse=True)
-        wish = np.bincount(index, wishes * pulls) / np.bincount(index, pulls)
-        order = distinct[np.lexsort([wish, distinct == lane[depth]])]
+        target = np.bincount(index, targets * weights) / np.bincount(index, weights)
+        order = distinct[np.lexsort([target, distinct == linear[depth]])]
         step = min(1 / len(order), 2.5 / tallest)
         return {int(unit): step * (i - (len(order) - 1) / 2) for i, unit in enumerate(order)}
 
@@ -187,7 +192,7 @@ def _heights(layers: list[Edges], lane: list[int]) -> list[dict[int, float]]:
 
 
 def _draw_graph(
-    axes: Axes, layers: list[Edges], heights: list[dict[int, float]], lane: list[int]
+    axes: Axes, layers: list[Edges], heights: list[dict[int, float]], linear: list[int]
 ) -> None:
     along = np.linspace(0, 1, 13)
     ease = along**2 * (3 - 2 * along)
@@ -206,7 +211,7 @@ def _draw_graph(
         face = INK if depth in (0, len(layers)) else "white"
         look = {"facecolors": face, "edgecolors": INK, "linewidths": size / 40, "zorder": 3}
         for marker, is_linear in (("o", False), ("s", True)):
-            at = [height for unit, height in units.items() if (unit == lane[depth]) == is_linear]
+            at = [height for unit, height in units.items() if (unit == linear[depth]) == is_linear]
             axes.scatter([depth] * len(at), at, size, marker=marker, **look)  # type: ignore[arg-type]
     axes.set(xlim=(-0.02 * len(layers), 1.02 * len(layers)), ylim=(0.52, -0.52))
 

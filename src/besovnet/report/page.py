@@ -1,4 +1,4 @@
-"""One HTML file with everything in it: no script, and nothing fetched from anywhere."""
+"""The report: one self-contained HTML file, which runs no script and fetches nothing."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ _SCORES: dict[str, tuple[str, Callable[[float], str]]] = {
     "concordance": ("Concordance", "{:.3f}".format),
     "brier": ("Brier score", "{:.4f}".format),
 }
-_TOPICS = {"skill": "Accuracy", "leave-one-out": "These checks"}  # the others go by their names
+_TOPICS = {"skill": "Accuracy", "leave-one-out": "These checks"}  # headings of verdicts
 _QUANTITIES = {"f": "f (median of the rows)", "noise_sd": "Noise sd"}
 
 
@@ -81,7 +81,7 @@ def _render(fit: Fit) -> str:
     others = [each for each in effect if not arms or each.grid.axis.name != fit.treatment]
     view = findings.leading_view(fit, effect) if has_several else fit
     interaction = findings.strongest_interaction(view) if has_several and leading else None
-    # The fit along a lone column already is its effect, unless that hides cycles.
+    # With one column, the fitted curve already shows its effect, except for a date's cycles.
     plotted = effect if not curve or len(effect) > 1 else []
     panels = {
         "curve": curve,
@@ -134,7 +134,7 @@ def _render(fit: Fit) -> str:
 
 
 def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
-    """Three headline figures, each with a name above it and a comparison below."""
+    """Return three headline figures, each with a name to go above it and a comparison below."""
     if fit.is_constant:
         return []
     outcome, share = fit.outcome, percent(min(found.explained or found.explained_within, 0.999))

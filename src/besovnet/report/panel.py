@@ -1,7 +1,7 @@
-"""One plot with its words, and the look that all plots share.
+"""A plot with its title and caption, and the helpers that give all plots the same look.
 
-The page gives each panel a figure of its own, so that they can stack on a phone. In Python they
-share one figure. Neither way touches pyplot.
+The HTML page gives each panel a figure of its own, so that panels can stack on a phone. The Python
+functions put their panels in one figure. Neither uses pyplot.
 """
 
 from __future__ import annotations
@@ -16,18 +16,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
+from besovnet.report.style import INK, LITERAL, MUTED
 from besovnet.wording import plain
-
-INK, MUTED, RULE = "#1f2933", "#5f6b7a", "#e3e8ee"
-BLUE, MID_BLUE, PALE_BLUE, ORANGE = "#1d5fa8", "#93b9e3", "#e0ebf7", "#c8571b"
-CHAINS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666", "#a6a000")
-
-# For any text from a user: Matplotlib would otherwise read $...$ as mathematics.
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-DASHED: dict[str, Any] = {"lw": 1, "ls": (0, (4, 3))}
 
 NARROW, WIDE = 4.3, 9.2  # inches
 
@@ -50,7 +43,7 @@ class Plot(Figure):
 
 
 def gather(panels: Sequence[Panel]) -> Figure:
-    """All panels in one figure, under their titles."""
+    """Draw all panels in one figure, each under its title."""
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     down = math.ceil(len(panels) / across)
     width = WIDE if len(panels) == 1 and panels[0].wide else NARROW * across
@@ -77,7 +70,7 @@ def paint(panel: Panel, axes: Axes) -> None:
         locator = axis.get_major_locator()
         if isinstance(locator, MaxNLocator) and high - low >= 1e4 and max(-low, high) < 1e12:
             locator.set_params(nbins=4 if axis is axes.xaxis else 6)
-            axis.set_major_formatter(FuncFormatter(lambda value, _: grouped(value)))
+            axis.set_major_formatter(with_commas)
 
 
 def is_narrow(axes: Axes) -> bool:
@@ -90,13 +83,13 @@ def label(axes: Axes, x: str = "", y: str = "") -> None:
 
 
 def shorten(text: str, most: int) -> str:
-    """Cut from the middle: long names often differ only at their ends."""
+    """Shorten text by cutting out its middle, since long names often differ only at their ends."""
     text = "".join(map(plain, text))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def legend(axes: Axes, below: float = 0.45, **options: Any) -> None:
-    """Beneath the plot, by so many inches, where it covers no data."""
+    """Put the legend `below` inches beneath the plot, where it covers no data."""
     beneath = axes.transAxes + ScaledTranslation(0, -below, axes.figure.dpi_scale_trans)
     drawn = axes.legend(
         loc="upper center",
@@ -115,7 +108,7 @@ def legend(axes: Axes, below: float = 0.45, **options: Any) -> None:
 
 
 def dots(axes: Axes, x: Any, y: Any, **style: Any) -> None:
-    """Points that get smaller and fainter as they get many."""
+    """Draw a scatter plot whose points are smaller and fainter the more of them there are."""
     crowd = np.clip(math.log10(max(len(x), 1) / 100) / 1.7, 0, 1)
     look = {"color": INK, "alpha": 0.65 - 0.4 * crowd, "s": 14 - 10 * crowd} | style
     axes.scatter(x, y, linewidths=0, rasterized=len(x) > 500, zorder=2, **look)
@@ -131,16 +124,21 @@ def scale_x(axes: Axes, values: np.ndarray) -> None:
         low, upper_quartile, high = np.quantile(values, [0, 0.75, 1])
         if high > 100 * low and upper_quartile < 0.15 * high:
             axes.set_xscale("log")
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: grouped(value)))
+            axes.xaxis.set_major_formatter(with_commas)
             axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def name_rows(axes: Axes, names: Sequence[str], places: Any = None, **style: Any) -> None:
+    """Label the rows of a bar chart or a forest plot, from the top down."""
+    axes.set_yticks(range(len(names)) if places is None else places, names, **style, **LITERAL)
+    axes.set_ylim(len(names) - 0.4, -0.6)
 
 
 def in_percent(*sides: Axis) -> None:
     for side in sides:
-        side.set_major_formatter(
-            FuncFormatter(lambda share, _: f"{grouped(round(100 * share, 9))}%")
-        )
+        side.set_major_formatter(lambda share, _: f"{with_commas(round(100 * share, 9))}%")
 
 
-def grouped(value: float) -> str:
+def with_commas(value: float, _position: int | None = None) -> str:
+    """Write a tick's value in full. The second argument makes this a Matplotlib formatter."""
     return f"{'−' if value < 0 else ''}{abs(value):,.12g}"

@@ -6,24 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from matplotlib.ticker import FixedLocator, NullLocator
 
-from besovnet.report.panel import ORANGE, dots, grouped
+from besovnet.report.panel import dots, with_commas
+from besovnet.report.style import ORANGE
 from besovnet.tables.wording import count
 
-CENTRAL = (0.05, 0.95)
+CENTRAL, TAILS = (0.05, 0.95), (0.025, 0.975)  # the ends of the middle 90% and 95%
 _REACH = 0.5
-_WORTH_CUTTING = 1.25  # the whole range over the bulk's
+_WORTH_CUTTING = 1.25  # Tails are cut only if they widen the range by more than this factor.
 _MOST_TICKS = 7
 
 
 def bulk(values: np.ndarray, reach: float = _REACH) -> tuple[Any, Any]:
-    """The least and the greatest of the values, without those far out in a tail.
+    """Return the least and the greatest of the values, leaving out those far out in a tail.
 
-    Far is past the central values by more than `reach` times their range.
+    A value is far out if it passes the 5% or 95% quantile by over `reach` times their distance.
     """
     low, high = np.quantile(values, CENTRAL, method="nearest")
-    if low == high and (others := values[values != low]).size:  # as where nearly all are 0
+    if low == high and (others := values[values != low]).size:  # Nearly all are equal, often 0.
         least, greatest = bulk(others, reach)
         return min(low, least), max(high, greatest)
     reach *= high - low
@@ -33,22 +34,22 @@ def bulk(values: np.ndarray, reach: float = _REACH) -> tuple[Any, Any]:
 
 
 class AxisScale(NamedTuple):
-    """How an axis shows some values: a ratio scale has room for all, and a plain one for most."""
+    """An axis's limits and scale. A log scale shows all values, and a linear one most of them."""
 
     low: Any
     high: Any
-    linear_below: float | None = None  # a ratio scale is logarithmic above this
+    linear_below: float | None = None  # The axis is logarithmic above this value, if it is given.
 
     @classmethod
     def of(
-        cls, values: np.ndarray, by_ratio: bool = False, reach: float = _REACH, unit: float = 0.0
+        cls, values: np.ndarray, reach: float = _REACH, log_above: float | None = None
     ) -> AxisScale:
-        """`by_ratio` suits counts and amounts. Where they vary little it is not needed.
+        """Choose the scale. Given `log_above`, values that span over a decade get a log scale.
 
-        Ratios below `unit`, such as a count of 1, are not worth any room.
+        That suits counts and amounts. The axis stays linear below `log_above`, such as 1 count.
         """
-        if by_ratio and (positive := values[values > 0]).size:
-            floor = max(float(positive.min()), unit)
+        if log_above is not None and (positive := values[values > 0]).size:
+            floor = max(float(positive.min()), log_above)
             if values.max() > 10 * floor:
                 return cls(values.min(), values.max(), floor)
         return cls(*bulk(values, reach))
@@ -57,13 +58,13 @@ class AxisScale(NamedTuple):
         return (values < self.low) | (values > self.high)
 
     def apply(self, axes: Axes, side: str) -> None:
-        """After the drawing. `side` is "x" or "y"."""
+        """Set the scale and limits of the "x" or "y" axis. Call it after drawing."""
         if self.linear_below is not None:
             getattr(axes, f"set_{side}scale")("symlog", linthresh=self.linear_below, linscale=0.4)
             axis = getattr(axes, f"{side}axis")
             axis.set_major_locator(FixedLocator(self._ticks(self.linear_below)))
             axis.set_minor_locator(NullLocator())
-            axis.set_major_formatter(FuncFormatter(lambda value, _: grouped(value)))
+            axis.set_major_formatter(with_commas)
             bottom = self.low / 1.15 if self.low >= self.linear_below else -0.15 * self.linear_below
             axes.set(**{f"{side}lim": (bottom, 1.15 * self.high)})
         elif self.low < self.high:
@@ -80,19 +81,22 @@ class AxisScale(NamedTuple):
         return [0.0, *ticks[:: -(-len(ticks) // _MOST_TICKS)]]
 
 
-def cloud(axes: Axes, x: Any, y: Any, across: AxisScale, up: AxisScale, **style: Any) -> None:
-    """Points on these scales. One that lies beyond them is a cross at the edge."""
+def scatter(
+    axes: Axes, x: Any, y: Any, x_scale: AxisScale, y_scale: AxisScale, **style: Any
+) -> None:
+    """Draw a scatter plot on these scales. A point beyond them becomes a cross at the edge."""
     x, y = np.asarray(x), np.asarray(y)
-    beyond = across.hides(x) | up.hides(y)
+    beyond = x_scale.hides(x) | y_scale.hides(y)
     dots(axes, x[~beyond], y[~beyond], **style)
     if beyond.any():
-        at = np.clip(x[beyond], across.low, across.high), np.clip(y[beyond], up.low, up.high)
-        axes.scatter(*at, s=16, marker="x", color=ORANGE, linewidths=0.8, zorder=2)
-    across.apply(axes, "x")
-    up.apply(axes, "y")
+        x_edge = np.clip(x[beyond], x_scale.low, x_scale.high)
+        y_edge = np.clip(y[beyond], y_scale.low, y_scale.high)
+        axes.scatter(x_edge, y_edge, s=16, marker="x", color=ORANGE, linewidths=0.8, zorder=2)
+    x_scale.apply(axes, "x")
+    y_scale.apply(axes, "y")
 
 
-def on_crosses(x: Any, y: Any, across: AxisScale, up: AxisScale) -> str:
-    """The end of a caption for `cloud`."""
-    beyond = int(np.sum(across.hides(np.asarray(x)) | up.hides(np.asarray(y))))
+def note_on_crosses(x: Any, y: Any, x_scale: AxisScale, y_scale: AxisScale) -> str:
+    """Return the sentence that explains the crosses of `scatter`, or "" if there are none."""
+    beyond = int(np.sum(x_scale.hides(np.asarray(x)) | y_scale.hides(np.asarray(y))))
     return f" A cross at the edge is a row beyond it ({count(beyond, 'row')})." * (beyond > 0)

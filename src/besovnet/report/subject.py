@@ -1,4 +1,4 @@
-"""What the plots are of, and what they call it, for each kind of target."""
+"""Which mean responses the plots show, and what they call them."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ MOST_CLASSES = 6  # in one plot
 
 
 def classes_shown(fit: Fit, most: int = MOST_CLASSES) -> np.ndarray:
-    """The positions of the most common classes, in their own order."""
+    """Return the positions of the most common classes, in ascending order."""
     sizes = np.bincount(fit.data.y.astype(int), fit.data.weights)
     return np.sort(np.argsort(-sizes, kind="stable")[:most])
 
 
 def has_several_means(fit: Fit) -> bool:
-    """Of two classes, one probability tells all."""
+    """Whether there are three or more classes. With two, one probability gives the other."""
     return bool(fit.outcome.responses)
 
 
 def class_views(fit: Fit) -> dict[str, Fit]:
-    """The fit itself, or by each shown class's label, the fit whose mean is its probability."""
+    """Map each plotted curve's name to a fit whose mean response is that curve."""
     if not has_several_means(fit):
         return {"Fit": fit}
     labels = fit.outcome.labels[classes_shown(fit)].tolist()
@@ -32,10 +32,10 @@ def class_views(fit: Fit) -> dict[str, Fit]:
 
 
 def mean_name(fit: Fit) -> str:
-    """What the means of `class_views` are."""
+    """Return the axis label for the curves of `class_views`."""
     return "Probability" if has_several_means(fit) else response.response_name(fit)
 
 
 def unseen_word(found: Diagnosis) -> str:
-    """Importance sampling only estimates what leaving a row out would do."""
+    """Say "left-out" for importance sampling, which only estimates how a held-out row would do."""
     return "held-out" if found.method == "held-out" else "left-out"

@@ -1,4 +1,4 @@
-"""Fitted survival curves, over Kaplan and Meier's."""
+"""Plots of fitted survival curves against the Kaplan-Meier estimates."""
 
 from __future__ import annotations
 
@@ -16,19 +16,11 @@ from besovnet.likelihoods.timeline import at_risk, kaplan_meier
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.report.effects import draw_curves
 from besovnet.report.fit import Curve
-from besovnet.report.panel import (
-    CHAINS,
-    DASHED,
-    MUTED,
-    Panel,
-    in_percent,
-    is_narrow,
-    label,
-    legend,
-)
+from besovnet.report.panel import Panel, in_percent, is_narrow, label, legend
+from besovnet.report.style import DASHED, MUTED, PALETTE
 
 _POINTS = 60
-_LINE = 11  # points between the lines of the numbers at risk
+_LINE_HEIGHT = 11  # in points, in the table of the numbers at risk
 
 
 def mean_along(fit: Fit, curve: Curve, rows: np.ndarray) -> Panel:
@@ -52,7 +44,7 @@ def curve_panels(fit: Fit) -> list[Panel]:
     def draw(axes: Axes) -> None:
         axes.set(xlim=(0, 1.02 * timeline.follow_up or 1), ylim=(0, 1.02))
         ticks = [tick for tick in axes.get_xticks() if 0 <= tick <= timeline.follow_up]
-        for group, (name, colour) in enumerate(zip(names, CHAINS, strict=False)):
+        for group, (name, colour) in enumerate(zip(names, PALETTE, strict=False)):
             own, fitted = data[groups == group], curves[:, groups == group]
             steps, shown = np.unique([0, *own.y]), times <= own.y.max()
             seen = kaplan_meier(own, own.events > 0, steps)
@@ -65,7 +57,7 @@ def curve_panels(fit: Fit) -> list[Panel]:
         _beneath(axes, "At risk", 0, 0, color=MUTED, ha="center")
         in_percent(axes.yaxis)
         label(axes, fit.target, "Without the event")
-        legend(axes, below=0.62 + _LINE / 72 * len(names), ncols=2 if is_narrow(axes) else 4)
+        legend(axes, below=0.62 + _LINE_HEIGHT / 72 * len(names), ncols=2 if is_narrow(axes) else 4)
 
     caption = (
         "Rows are grouped by their risk, as predicted without them. Thick lines are each group's "
@@ -82,7 +74,7 @@ def event_panels(fit: Fit) -> list[Panel]:
 
     def draw(axes: Axes) -> None:
         axes.plot([0, seen.max()], [0, seen.max()], color=MUTED, **DASHED)
-        for x, y, name, colour in zip(expected, seen, _names(len(seen)), CHAINS, strict=False):
+        for x, y, name, colour in zip(expected, seen, _names(len(seen)), PALETTE, strict=False):
             axes.plot([0, *x], [0, *y], ".-", color=colour, lw=1.4, label=name)
         label(axes, "Events expected so far", "Events seen")
         legend(axes)
@@ -100,6 +92,6 @@ def _names(count: int) -> list[str]:
 
 
 def _beneath(axes: Axes, text: str, x: float, line: int, **style: str) -> None:
-    offset = (0, -42 - _LINE * line)
+    offset = (0, -42 - _LINE_HEIGHT * line)
     place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
     axes.annotate(text, (x, 0), offset, fontsize=8.5, **place, **style)  # type: ignore[arg-type]

@@ -1,8 +1,8 @@
-"""The wide part's share of an explanation.
+"""The Shapley values of a draw's Gaussian process.
 
-Walking it as the sparse part is walked would cost a pass over all landmarks at every step. So its
-Shapley values are found for all draws at once, from a few walks, and each column's is added to the
-sparse part's walks at that column's turn. Without a link, the order of the two is immaterial.
+Walking it as the network is walked would cost a pass over all landmarks at every step. So its
+values are found for all draws at once, from a few walks, and each column's value is added to the
+network's walks at that column's step. Without a link function the sum is the same either way.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ import numpy as np
 from besovnet.model.kernels import LINEAR, WideGroup, products
 from besovnet.posterior.subsets import blocks
 
-_BUDGET = 1e7  # features times inputs, that the walks to one row pass through
+_BUDGET = 1e7  # The work that explaining one row may take, in features times inputs.
 _FEWEST_WALKS, _MOST_WALKS = 4, 64
 _CENTRING_ROWS = 512
 
 
-class WideShapley:
-    """For the draws that share a kernel. `background` is a fair sample of the training inputs."""
+class ProcessShapley:
+    """Shapley values for the draws that share a kernel. `background` samples the training rows."""
 
     def __init__(
         self, group: WideGroup, background: np.ndarray, column_of_input: np.ndarray
@@ -29,21 +29,20 @@ class WideShapley:
         cost = 2 * (len(self._columns) + 1) * kernel.size * (len(kernel.reads) + 10)
         count = int(np.clip(_BUDGET / cost, _FEWEST_WALKS, _MOST_WALKS))
         self._starts = background[-count:]
-        self._turns = rng.random((count, len(self._columns))).argsort(axis=1)  # of each column
+        self._turns = rng.random((count, len(self._columns))).argsort(axis=1)  # each column's step
         self._centre = background.mean(axis=0)
         self.baselines = group(background).mean(axis=1)  # (draws,)
-        # Over the training rows a column's values average 0, which shows the few starts' error.
+        # Exact values average 0 over the training rows, so their average estimates the bias.
         parts = np.array_split(background[:_CENTRING_ROWS], count)
         own = np.dstack([self._walked(rows, [walk]) for walk, rows in enumerate(parts)])
-        self._errors = own.mean(axis=2, keepdims=True) * (kernel.order != LINEAR)
-        sizes = (own - self._errors).mean(axis=0).var(axis=1) + np.finfo(float).tiny * own.any(
-            axis=(0, 2)
-        )
-        self.shares = sizes / (sizes.sum() or 1.0)  # (columns,): of what no column accounts for
+        self._bias = own.mean(axis=2, keepdims=True) * (kernel.order != LINEAR)
+        is_used = own.any(axis=(0, 2))
+        sizes = (own - self._bias).mean(axis=0).var(axis=1) + np.finfo(float).tiny * is_used
+        self.shares = sizes / (sizes.sum() or 1.0)  # The columns share any remainder in this way.
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """(draws, columns, rows). With the baseline, each row's sum to the draw's value."""
-        values = self._walked(inputs, list(range(len(self._starts)))) - self._errors
+        """Return values, (draws, columns, rows), that add up to the process less its baseline."""
+        values = self._walked(inputs, list(range(len(self._starts)))) - self._bias
         rest = self._group(inputs) - self.baselines[:, None] - values.sum(axis=1)
         return values + self.shares[:, None] * rest[:, None]
 
@@ -58,21 +57,17 @@ class WideShapley:
         for part in blocks(len(inputs), 8 * (len(self._columns) + 1) * kernel.size):
             steps = sum(self._steps(inputs[part], walk) for walk in walks)
             flat = np.reshape(steps, (-1, kernel.size)) / len(walks)
-            out[:, self._columns, part] = products(coefficients, flat).reshape(
-                len(out), len(self._columns), -1
-            )
+            values = products(coefficients, flat)
+            out[:, self._columns, part] = values.reshape(len(out), len(self._columns), -1)
         return out
 
     def _steps(self, ends: np.ndarray, walk: int) -> np.ndarray:
-        """(columns, rows, features): the changes along one walk, averaged with its reverse's."""
+        """Average the steps of one walk and of its reverse: (columns, rows, features)."""
         turns, count = np.zeros(self._column_of_input.max() + 1), len(self._columns)
         turns[self._columns] = self._turns[walk]
         changed = turns[self._column_of_input] < np.arange(count + 1)[:, None, None]
-        forwards, backwards = (
-            self._group.kernel.features(
-                np.where(each, ends, self._starts[walk]).reshape(-1, ends.shape[1])
-            )
-            for each in (changed, ~changed)
-        )
+        features, start, width = self._group.kernel.features, self._starts[walk], ends.shape[1]
+        forwards = features(np.where(changed, ends, start).reshape(-1, width))
+        backwards = features(np.where(changed, start, ends).reshape(-1, width))
         steps = np.diff((forwards - backwards).reshape(count + 1, len(ends), -1), axis=0) / 2
         return steps[self._turns[walk]]
