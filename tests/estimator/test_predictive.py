@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import Layer, Network, NetworkStack
+from besovnet.model.observations import Observations
 from besovnet.posterior import predictive
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
@@ -32,12 +33,19 @@ def posterior(kind="constant", **changes):
     return replace(Posterior(draws, 10, 2, 5, settings=GaussianSettings(kind)), **changes)
 
 
+def over(model, method, Z, y):
+    """Call a method of the predictive distribution, as the diagnostics do."""
+    rows = model.standard(Observations(Z, y))
+    return model.over(rows, lambda distribution, y: getattr(distribution, method)(y))
+
+
 def everything(model, Z, y):
     """Every result, with the rows last."""
     return [
         *(model.function(Z), model.mean(Z), model.mean_and_sd(Z)[1]),
         *(model.quantiles(Z, [1e-6, 0.1, 0.975], kind).T for kind in ("predictive", "credible")),
-        *(model.log_density(Z, y), model.log_likelihood(Z, y), model.cdf(Z, y), model.crps(Z, y)),
+        *(model.log_density(Z, y), model.log_likelihood(Z, y)),
+        *(over(model, method, Z, y) for method in ("cdf", "crps")),
     ]
 
 
@@ -72,8 +80,8 @@ def test_likelihood_and_cdf_are_in_the_units_of_y():
     model = posterior()
     distributions = stats.norm(model.function(Z), model.noise_sd(Z))
     np.testing.assert_allclose(model.log_likelihood(Z, Y), distributions.logpdf(Y))
-    np.testing.assert_allclose(model.pointwise_cdf(Z, Y), distributions.cdf(Y), atol=1e-12)
-    np.testing.assert_allclose(model.cdf(Z, model.quantiles(Z, [0.2])[:, 0]), 0.2)
+    np.testing.assert_allclose(over(model, "pointwise_cdf", Z, Y), distributions.cdf(Y), atol=1e-12)
+    np.testing.assert_allclose(over(model, "cdf", Z, model.quantiles(Z, [0.2])[:, 0]), 0.2)
 
 
 @pytest.mark.parametrize("kind", ["constant", "varying", "student"])

@@ -1,4 +1,4 @@
-"""A fit's kept draws: all that prediction needs, with no engine behind it."""
+"""A fit's kept draws. They are all that prediction needs, whichever engine made them."""
 
 from __future__ import annotations
 
@@ -11,28 +11,28 @@ import numpy as np
 from besovnet.model.network import NetworkStack
 
 Arrays = dict[str, np.ndarray]
-_OPTIONAL = ("level_effects", "sizes")  # arrays by draw that only some models have
+_OPTIONAL = ("level_effects", "sizes")  # per-draw arrays that only some models have
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Draws of the networks and of the likelihood's parameters, chain after chain.
 
-    Every chain has the same length. The networks read the encoded inputs, work in the likelihood's
-    units, and are not yet clipped.
+    Every chain has the same length. The networks read the encoded inputs, and their outputs are on
+    the likelihood's standardised scale, before any clipping.
     """
 
     networks: NetworkStack
     chains: int
     parameters: Arrays = field(default_factory=dict)  # each (draws, ...)
-    noise_networks: NetworkStack | None = None  # the log of a factor in the noise's scale
-    class_networks: tuple[NetworkStack, ...] = ()  # of three or more classes, those after the first
-    method: str = ""  # the sampler's name, for people
+    noise_networks: NetworkStack | None = None  # They give the log of a factor on the noise's sd.
+    class_networks: tuple[NetworkStack, ...] = ()  # the outputs after the first, as for classes
+    method: str = ""  # the sampler's name, as the summary shows it
     exact: bool = True  # False where the sampler only approximates the posterior
     troubles: tuple[str, ...] = ()  # what went wrong in sampling, each with its remedy
-    members: tuple[str, ...] = ()  # for each chain, the model that it samples
+    members: tuple[str, ...] = ()  # for each chain, the member of the stack that it samples
     held_out: HeldOut | None = None
-    # (draws, networks, ...): for each category, its levels' linear effects, then a new one's sd.
+    # (draws, networks, ...): each category's random effects by level, and then their prior sd.
     level_effects: np.ndarray | None = None
     sizes: np.ndarray | None = None  # (draws,): the theorem's N, where it has a prior
 
@@ -41,7 +41,7 @@ class Draws:
 
     @property
     def outputs(self) -> tuple[NetworkStack, ...]:
-        """The networks that make the mean."""
+        """The networks that the mean response depends on."""
         return self.networks, *self.class_networks
 
     @property
@@ -56,7 +56,7 @@ class Draws:
 
     @classmethod
     def join(cls, parts: Sequence[Draws]) -> Draws:
-        """One after another, as one chain."""
+        """Concatenate draws into one chain."""
         first = parts[0]
         stacks = [NetworkStack.join(each) for each in zip(*(p.stacks for p in parts), strict=True)]
         parameters = {
@@ -65,7 +65,7 @@ class Draws:
         return first._as_one_chain(stacks, parameters)
 
     def select(self, keep: np.ndarray) -> Draws:
-        """The draws in the mask `keep`, as one chain."""
+        """Return the draws in the mask `keep`, as one chain."""
         parameters = {name: values[keep] for name, values in self._by_draw.items()}
         return self._as_one_chain([stack.select(keep) for stack in self.stacks], parameters)
 
@@ -78,7 +78,7 @@ class Draws:
         return [self.select(chain_of_draw == chain) for chain in range(self.chains)]
 
     def arrays(self, folder: str) -> Arrays:
-        """The networks and parameters, under names that begin with `folder`."""
+        """Return the networks and parameters as arrays, whose names begin with `folder`."""
         stacks = {"networks": self.networks, "noise_networks": self.noise_networks}
         stacks |= {f"class_networks{i}": stack for i, stack in enumerate(self.class_networks)}
         arrays = self._by_draw
@@ -89,7 +89,7 @@ class Draws:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, folder: str, **description: Any) -> Draws:
-        """The reverse of `arrays`, given the other fields."""
+        """Invert `arrays`. `description` gives the fields that are not arrays."""
         found: dict[str, Arrays] = {"": {}}
         for name, array in arrays.items():
             if name.startswith(f"{folder}/"):
@@ -105,7 +105,7 @@ class Draws:
 
     @property
     def stacks(self) -> list[NetworkStack]:
-        """The outputs' networks, and then the noise's."""
+        """All networks: the outputs, and then the noise's if there is one."""
         return [*self.outputs, *filter(None, [self.noise_networks])]
 
     @property
@@ -131,7 +131,7 @@ class Draws:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Draws from late in the warm-up of the pilots: chains that each left some rows out."""
+    """Draws from late in the warm-up of the cross-validation chains, which left out some rows."""
 
-    draws: Draws  # a chain for each pilot
-    rows: np.ndarray  # (pilots, rows): the share of each row's cases that it had not seen
+    draws: Draws  # one chain for each cross-validation chain
+    rows: np.ndarray  # (chains, rows): the share of each row's cases that the chain left out

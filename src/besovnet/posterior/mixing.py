@@ -2,7 +2,7 @@
 
 Both follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Every function takes an array
 of shape (chains, draws, ...) and returns one value for each trailing position. Taking all
-positions at once is why they are written here: it is several times as fast as ArviZ.
+positions at once makes them several times as fast as ArviZ's, which is why they are written here.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ MIN_DRAWS = 4  # each half of a chain needs a variance
 
 
 def rhat(values: np.ndarray) -> np.ndarray:
-    """The larger of the R-hats of location and of spread. NaN where chains are too short.
+    """Return the larger of the bulk and the folded R-hat, or NaN if the chains are too short.
 
     A quantity that never changes gets 1. One that is stuck, at different values, gets infinity.
     """
@@ -28,7 +28,7 @@ def rhat(values: np.ndarray) -> np.ndarray:
 
 
 def effective_sample_size(values: np.ndarray) -> np.ndarray:
-    """How many independent draws would locate the bulk as well. NaN where chains are too short."""
+    """Return the bulk effective sample size, or NaN if the chains are too short."""
     if values.shape[1] < MIN_DRAWS:
         return np.full(values.shape[2:], np.nan)
     scores = _normal_scores(_split(values))
@@ -37,9 +37,8 @@ def effective_sample_size(values: np.ndarray) -> np.ndarray:
     moves = np.ptp(scores, axis=(0, 1)) > 0
     time = np.ones(scores.shape[2])
     if moves.any():
-        time[moves] = np.maximum(
-            _integrated_time(_autocorrelation(scores[:, :, moves])), 1 / np.log10(chains * draws)
-        )
+        time[moves] = _integrated_time(_autocorrelation(scores[:, :, moves]))
+        time[moves] = np.maximum(time[moves], 1 / np.log10(chains * draws))
     return (chains * draws / time).reshape(values.shape[2:])
 
 
@@ -63,7 +62,7 @@ def _plain_rhat(scores: np.ndarray) -> np.ndarray:
 
 
 def _autocorrelation(scores: np.ndarray) -> np.ndarray:
-    """(lags, quantities). Chains that sit apart count as correlated at every lag."""
+    """Return (lags, quantities). Chains whose means differ count as correlated at every lag."""
     draws = scores.shape[1]
     means = scores.mean(axis=1, keepdims=True)
     length = fft.next_fast_len(2 * draws)
@@ -76,7 +75,7 @@ def _autocorrelation(scores: np.ndarray) -> np.ndarray:
 
 
 def _integrated_time(correlation: np.ndarray) -> np.ndarray:
-    """Geyer's sum: pairs of lags, made monotone, up to the first pair that is not positive."""
+    """Estimate the integrated autocorrelation time by Geyer's initial monotone sequence."""
     count = max((len(correlation) - 1) // 2, 1)
     even = correlation[0 : 2 * count : 2]
     pairs = even + correlation[1 : 2 * count : 2]

@@ -1,7 +1,7 @@
-"""What a level that no training row had does to f.
+"""Predictions for a level of a category that no training row had.
 
-In each draw it gets a linear effect from the levels' prior, and the units take it for a known
-level. Both are fixed by its name and the seed, so new levels are independent of each other.
+In each draw the level gets a random effect from the levels' prior, and the hidden units see a known
+level in its place. Its name and the seed fix both, so new levels are independent of each other.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from besovnet.posterior.draws import Draws
 
-Levels = tuple[tuple[int, ...], ...]  # each category's inputs, of which a known level sets one to 1
+Levels = tuple[tuple[int, ...], ...]  # each category's inputs. A known level sets one of them to 1.
 
 
 class NewLevels(NamedTuple):
@@ -21,24 +21,23 @@ class NewLevels(NamedTuple):
 
     group: np.ndarray  # the category's inputs
     rows: np.ndarray
-    stand_ins: np.ndarray  # (draws, rows): inputs
+    stand_ins: np.ndarray  # (draws, rows): the input of the known level that takes its place
     offsets: np.ndarray  # (draws, networks, rows): the new effect, less the stand-in's
 
     @classmethod
     def among(cls, inputs: np.ndarray, levels: Levels, draws: Draws, seed: int) -> list[NewLevels]:
         found, count, first = [], len(draws), 0
+        # Evenly spaced normal quantiles, and equal shares of the known levels, steady the mean.
+        quantiles = ndtri((np.arange(count) + 0.5) / count)[:, None].repeat(len(draws.stacks), 1)
         for category, group in enumerate(map(np.array, levels)):
             own, first = first + np.arange(len(group)), first + len(group) + 1
             if not len(rows := np.flatnonzero(inputs[:, group[0]] < -1)):
                 continue
-            # The encoder has put a number that stands for the name below the first input's -1.
+            # The encoder codes a new level's name as a number below -1 in the first input.
             names, name = np.unique(inputs[rows, group[0]].view(np.uint64), return_inverse=True)
             picks = np.empty((count, len(names)), int)
             normals = np.empty((count, len(draws.stacks), len(names)))
-            quantiles = ndtri((np.arange(count) + 0.5) / count)[:, None].repeat(
-                len(draws.stacks), 1
-            )
-            for index, each in enumerate(names.tolist()):  # Even shares keep the mean steady.
+            for index, each in enumerate(names.tolist()):
                 rng = np.random.default_rng([seed, category, each])
                 picks[:, index] = rng.permutation(np.resize(rng.permutation(len(group)), count))
                 normals[..., index] = rng.permuted(quantiles, axis=0)
@@ -51,7 +50,7 @@ class NewLevels(NamedTuple):
 
 
 def with_stand_ins(inputs: np.ndarray, new: list[NewLevels], draw: int) -> np.ndarray:
-    """The inputs that one draw's networks are given."""
+    """Return the inputs for one draw, with each new level replaced by a known one."""
     inputs = inputs.copy() if new else inputs
     for group, rows, stand_ins, _ in new:
         inputs[rows, group[0]] = -1

@@ -22,26 +22,27 @@ from besovnet.posterior.usage import spaced_draws
 
 Rows = np.ndarray | Observations
 Standard = np.ndarray | StandardRows
+Statistic = Callable[[Distribution, np.ndarray], np.ndarray]  # of a predictive distribution and y
 
-_CHUNK_VALUES = 2**18  # draws times rows held at a time by each thread
-_TILE = 128  # networks are evaluated on this many rows at once
-_FARTHEST_INPUT = 1e30  # beyond it a network could overflow, and give inf - inf
-# One and a half ranges out. Past it, a slight slope times a wild input would swamp the rest.
+_CHUNK_VALUES = 2**18  # Each thread holds this many values, draws times rows, at a time.
+_TILE = 128  # Networks are evaluated on this many rows at once.
+_FARTHEST_INPUT = 1e30  # Beyond this a network could overflow, and give inf - inf.
+# Training inputs span [-1, 1]. Beyond this, a slight slope times a wild input would swamp the rest.
 _FARTHEST_TREND = 4.0
-_AGREEING = 0.95  # the share of the draws, less that of the dissenting ones, that makes a trend
+_AGREEING = 0.95  # The draws agree on a trend if its sign, averaged over them, is beyond ±0.95.
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws, and the way from them to y = center + scale * (the likelihood's y).
+    """Draws, with what turns them into predictions of y = center + scale * (standardised y).
 
-    The methods take encoded inputs, (rows, inputs), or rows that have a weight or an exposure. The
-    sums are all done in the likelihood's units, so y's offset and size cost no digits.
+    The methods take encoded inputs, (rows, inputs), or rows that have a weight or an exposure. All
+    sums are done on the standardised scale, so y's offset and size cost no digits.
 
-    A steep unit that is nearly silent on the training rows can be huge between or beyond them. So a
-    stray draw is held within `limits`, or else ±`clip`, and its noise within `noise_range`. Where
-    the bulk of the draws lies outside them, the limits move out. Unless the posterior
-    `extrapolates`, they stop at ±`clip`, and the noise's do not move.
+    A steep unit that is nearly inactive on the training rows can be huge between or beyond them. So
+    a stray draw is clipped to `limits`, or else to ±`clip`, and its noise to `noise_range`. If most
+    draws lie outside these limits, the limits widen. Unless the posterior `extrapolates`, they
+    widen only up to ±`clip`, and the noise's do not widen at all.
     """
 
     draws: Draws
@@ -52,12 +53,12 @@ class Posterior:
     n_jobs: int | None = -1
     settings: LikelihoodSettings = field(kw_only=True)
     limits: Limits | None = None
-    focus: int = -1  # of classes, the one whose probability is taken as the mean of y
+    focus: int = -1  # for a classifier, the class whose probability is the mean response
     extrapolates: bool = False
-    levels: Levels = ()  # of the categories whose new levels get effects of their own
-    seed: int = 0  # ... which this fixes
-    class_weights: tuple[float, ...] = ()  # what multiplies each class's odds
-    link: Callable[[np.ndarray], np.ndarray] | None = None  # the scale of the mean, for questions
+    levels: Levels = ()  # the categories whose unseen levels get random effects
+    seed: int = 0  # It fixes the random effects of unseen levels.
+    class_weights: tuple[float, ...] = ()  # a factor on each class's odds
+    link: Callable[[np.ndarray], np.ndarray] | None = None  # It is applied to the mean response.
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -70,11 +71,11 @@ class Posterior:
 
     @property
     def as_fitted(self) -> Posterior:
-        """With every row at its own levels."""
+        """The posterior with each row at its own levels. Only a `Typical` one differs from it."""
         return self
 
     def select(self, keep: np.ndarray) -> Posterior:
-        """With only the draws in the mask `keep`, pooled as one chain."""
+        """Keep only the draws in the mask `keep`, pooled as one chain."""
         return self if keep.all() else replace(self, draws=self.draws.select(keep))
 
     def thinned(self, most: float) -> Posterior:
@@ -86,20 +87,20 @@ class Posterior:
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return self.standard(Observations(np.empty((len(y), 0)), np.asarray(y, np.float64))).y
 
-    # In the likelihood's units
+    # Results on the standardised scale
 
-    def over(
-        self, Z: Standard, work: Callable[[Distribution, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Gather `work(law, y)`, of shape (..., rows), over all rows."""
+    def over(self, Z: Standard, work: Statistic) -> np.ndarray:
+        """Compute `work(distribution, y)`, of shape (..., rows), in chunks over all rows."""
         data = StandardRows.at(Z)
-        return self._by_chunks(
-            len(data), lambda rows: work(self.distribution(data[rows]), data.y[rows])
-        )
+
+        def chunk(rows: slice) -> np.ndarray:
+            return work(self.distribution(data[rows]), data.y[rows])
+
+        return self._by_chunks(len(data), chunk)
 
     def distribution(self, data: StandardRows) -> Distribution:
-        """The predictive law at a few rows."""
-        inputs = self.within_reach(data.inputs)
+        """Return the predictive distribution at these rows, all of which are held in memory."""
+        inputs = self.clipped_inputs(data.inputs)
         values = Values(self.outputs(inputs)[0], self._scales(inputs), self.focus)
         return self.likelihood.distribution(self.draws.parameters, values, data)
 
@@ -113,7 +114,7 @@ class Posterior:
         data, likelihood = StandardRows.at(Z), self.likelihood
 
         def chunk(rows: slice) -> np.ndarray:
-            outputs, _ = self.outputs(self.within_reach(data.inputs[rows]))
+            outputs, _ = self.outputs(self.clipped_inputs(data.inputs[rows]))
             return work(likelihood.expectations(self.draws.parameters, outputs, data[rows]))
 
         return self._by_chunks(len(data), chunk)
@@ -122,14 +123,14 @@ class Posterior:
         """Draws of the mean of y, (draws, rows)."""
         return self._over_means(Z, lambda means: means)
 
-    # In y's units
+    # Results on the scale of y
 
     def function(self, Z: Rows) -> np.ndarray:
         """Draws of the mean of y, (draws, rows)."""
-        return self._in_units(self.standard_function(self.standard(Z)))
+        return self._rescaled(self.standard_function(self.standard(Z)))
 
     def mean(self, Z: Rows) -> np.ndarray:
-        return self._in_units(self._over_means(self.standard(Z), average))
+        return self._rescaled(self._over_means(self.standard(Z), average))
 
     def noise_sd(self, Z: Rows) -> np.ndarray:
         """Draws of the noise's sd: (draws, rows) where it varies, and otherwise (draws, 1)."""
@@ -140,49 +141,30 @@ class Posterior:
 
     def mean_and_sd(self, Z: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of a new y."""
-        mean, sd = self.over(
-            self.standard(Z), lambda distribution, _: np.array([distribution.mean, distribution.sd])
-        )
-        return self._in_units(mean), self.scale * sd
+        mean, sd = self.over(self.standard(Z), lambda each, _: np.array([each.mean, each.sd]))
+        return self._rescaled(mean), self.scale * sd
 
     def quantiles(
-        self, Z: Rows, probabilities: Sequence[float] | np.ndarray, kind: str = "predictive"
+        self, Z: Rows, levels: Sequence[float] | np.ndarray, kind: str = "predictive"
     ) -> np.ndarray:
-        """Quantiles of a new y ("predictive") or its mean ("credible"), (rows, probabilities)."""
+        """Quantiles of a new y ("predictive") or its mean ("credible"), (rows, levels)."""
         data = self.standard(Z)
         if kind == "credible":
-            found = self._over_means(data, lambda means: draw_quantiles(means, probabilities))
+            found = self._over_means(data, lambda means: draw_quantiles(means, levels))
         else:
-            found = self.over(
-                data,
-                lambda distribution, _: np.array([distribution.quantile(p) for p in probabilities]),
-            )
-        return self._in_units(found).T
+            found = self.over(data, lambda each, _: np.array([each.quantile(p) for p in levels]))
+        return self._rescaled(found).T
 
     def log_likelihood(self, Z: Rows, y: np.ndarray) -> np.ndarray:
         """Each draw's log density of each y, (draws, rows)."""
-        return self._at(
-            Z, y, lambda distribution, y: distribution.pointwise_log_density(y)
-        ) - np.log(self.scale)
+        return self._log_densities(Z, y, lambda each, y: each.pointwise_log_density(y))
 
     def log_density(self, Z: Rows, y: np.ndarray) -> np.ndarray:
-        return self._at(Z, y, lambda distribution, y: distribution.log_density(y)) - np.log(
-            self.scale
-        )
-
-    def pointwise_cdf(self, Z: Rows, y: np.ndarray) -> np.ndarray:
-        """Each draw's probability of a value of at most each y, (draws, rows)."""
-        return self._at(Z, y, lambda distribution, y: distribution.pointwise_cdf(y))
-
-    def cdf(self, Z: Rows, y: np.ndarray) -> np.ndarray:
-        return self._at(Z, y, lambda distribution, y: distribution.cdf(y))
-
-    def crps(self, Z: Rows, y: np.ndarray) -> np.ndarray:
-        """The continuous ranked probability score of each y, in y's units."""
-        return self.scale * self._at(Z, y, lambda distribution, y: distribution.crps(y))
+        """The log posterior predictive density of each y."""
+        return self._log_densities(Z, y, lambda each, y: each.log_density(y))
 
     def with_noise_range(self, Z: np.ndarray) -> Posterior:
-        """With the noise's scale held to the range that it takes at these rows, over all draws."""
+        """Limit the noise's scale to the range that it takes at these rows, over all draws."""
         free = replace(self, noise_range=Posterior.noise_range)
 
         def extremes(rows: slice) -> np.ndarray:
@@ -194,33 +176,31 @@ class Posterior:
 
     # From inputs to the networks' values
 
-    def within_reach(self, inputs: np.ndarray) -> np.ndarray:
-        """The inputs that the networks are given.
+    def clipped_inputs(self, inputs: np.ndarray) -> np.ndarray:
+        """Clip inputs that lie far outside the training range.
 
-        One that lies very far out is held nearer, unless the draws agree on which way it leads.
+        If the posterior extrapolates, an input is left alone where the draws agree on its trend.
         """
         farthest = _FARTHEST_TREND if self.limits or self.extrapolates else _FARTHEST_INPUT
-        held = np.clip(inputs, -farthest, farthest)
-        if not self.extrapolates or not (is_far := held != inputs).any():
-            return held
-        reached = held.copy()
+        clipped = np.clip(inputs, -farthest, farthest)
+        if not self.extrapolates or not (is_far := clipped != inputs).any():
+            return clipped
+        result = clipped.copy()
         for column in np.flatnonzero(is_far.any(axis=0)):
             rows = np.flatnonzero(is_far[:, column])
-            far = held[rows]
+            far = clipped[rows]
             far[:, column] = np.clip(inputs[rows, column], -_FARTHEST_INPUT, _FARTHEST_INPUT)
-            signs = np.sign([each(far) - each(held[rows]) for each in self.draws.outputs])
+            signs = np.sign([each(far) - each(clipped[rows]) for each in self.draws.outputs])
             agreed = (np.abs(signs.sum(axis=1)) > _AGREEING * np.abs(signs).sum(axis=1)).any(axis=0)
-            reached[rows[agreed], column] = far[agreed, column]
-        return reached
+            result[rows[agreed], column] = far[agreed, column]
+        return result
 
     def outputs(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The clipped values, (draws, outputs, rows), and their limits, (2, outputs, rows)."""
+        """Return clipped outputs, (draws, outputs, rows), and their limits, (2, outputs, rows)."""
         values = self._values(range(len(self.draws.outputs)), inputs)
-        values, limits = (
-            self.likelihood.centred(values, self.clip),
-            self.usual_limits[:, None, None],
-        )
-        if self.limits and self.limits.trends:
+        values = self.likelihood.centred(values, self.clip)
+        limits = self.usual_limits[:, None, None]
+        if self.limits and self.limits.trends:  # Only models from files of format 2 have these.
             slack = (np.maximum(np.abs(inputs) - 1, 0) * self.limits.trends).cumsum(axis=1)[:, -1]
             limits = limits + np.array([-slack, slack])[:, None]
         wider = widened(values, limits, self.likelihood.most_doubt)
@@ -240,7 +220,7 @@ class Posterior:
         return NewLevels.among(inputs, self.levels, self.draws, self.seed)
 
     def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
-        """(draws, networks, rows), for positions among `Draws.stacks`."""
+        """Evaluate the networks at these positions of `Draws.stacks`: (draws, networks, rows)."""
         stacks = [self.draws.stacks[index] for index in networks]
         each = [stack(inputs) for stack in stacks]
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
@@ -269,18 +249,15 @@ class Posterior:
         link = self.link or (lambda means: means)
         return self.expectations(data, lambda draws: work(link(draws[:, self.focus])))
 
-    def _in_units(self, standard: np.ndarray) -> np.ndarray:
+    def _rescaled(self, standard: np.ndarray) -> np.ndarray:
         standard *= self.scale
         standard += self.center
         return standard
 
-    def _at(
-        self, Z: Rows, y: np.ndarray, work: Callable[[Distribution, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        y = np.asarray(y, np.float64)
-        if y.shape != (len(Z),):
-            raise ValueError(f"y must have shape ({len(Z)},), not {y.shape}")
-        return self.over(self.standard(replace(Observations.at(Z), y=y)), work)
+    def _log_densities(self, Z: Rows, y: np.ndarray, work: Statistic) -> np.ndarray:
+        """Compute log densities of the standardised y, and add the Jacobian of its scaling."""
+        rows = replace(Observations.at(Z), y=np.asarray(y, np.float64))
+        return self.over(self.standard(rows), work) - np.log(self.scale)
 
     def _by_chunks(self, count: int, work: Callable[[slice], np.ndarray]) -> np.ndarray:
         """Gather `work(rows)`, of shape (..., rows), over all rows."""
@@ -295,14 +272,10 @@ class Posterior:
         def fill(rows: slice) -> None:
             out[..., rows] = work(rows)
 
-        with parallel_config("threading"):  # count this machine's cores, not a cluster's
+        with parallel_config("threading"):  # Count this machine's cores, and not a cluster's.
             threads = min(effective_n_jobs(self.n_jobs), len(chunks))
-        if threads <= 1:
-            for rows in chunks:
-                fill(rows)
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, chunks))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, chunks))
         return out
 
 

@@ -1,4 +1,4 @@
-"""A posterior in which one category's level does not matter, as a mixed model gives it."""
+"""Predictions for a typical group, or averaged over the groups, as a mixed model gives them."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ import numpy as np
 
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.predictive import Posterior, Standard
+from besovnet.posterior.usage import spaced_draws
 
-_MOST_LEVELS = 48  # that are averaged over
+_MOST_LEVELS = 48  # An average uses at most this many of the levels.
 
 
 @dataclass(frozen=True, eq=False)
 class Typical(Posterior):
-    """Either the level's effect on f is 0, or the mean of y is averaged over the levels.
+    """Sets a category's effect on f to 0, or if it `averages`, averages y's mean over the levels.
 
-    New levels are taken to be like the known ones. In the law of a new y, the draws then take the
-    levels in turn.
+    New levels are taken to be like the known ones. In the predictive distribution of the average,
+    successive draws use successive levels.
     """
 
-    category: int = 0  # its place among `levels`
+    category: int = 0  # the category's position in `levels`
     averages: bool = False
 
     @classmethod
@@ -60,8 +61,7 @@ class Typical(Posterior):
 
     @property
     def _chosen(self) -> np.ndarray:
-        count = len(self.levels[self.category])
-        return np.unique(np.linspace(0, count - 1, _MOST_LEVELS).round().astype(int))
+        return np.flatnonzero(spaced_draws(len(self.levels[self.category]), _MOST_LEVELS))
 
     def _at_level(self, inputs: np.ndarray, level: int) -> np.ndarray:
         inputs, group = inputs.copy(), self.levels[self.category]

@@ -1,23 +1,22 @@
 """A network's output on the way from one row to another, changing one column at a time.
 
-A column reaches few units, and only those are worked out again. A whole walk therefore costs about
+A column reaches few units, and only those are computed again. A whole walk therefore costs about
 as much as two passes through the network, and not one pass for each column.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from besovnet._compile import compiled, entry_point
 from besovnet.model.network import Network
 
-_TILE = 64  # walks that are taken side by side
+_TILE = 64  # This many walks are taken side by side, so that the loops vectorise.
 
 
-@dataclass(frozen=True, eq=False)
-class Walker:
+class Walker(NamedTuple):
     """A network's edges, listed parent by parent. Inputs and units share one numbering."""
 
     biases: np.ndarray  # (nodes,): 0 for the inputs
@@ -42,75 +41,68 @@ class Walker:
         )
 
     def __call__(self, starts: np.ndarray, ends: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """(columns + 1, starts, ends): the output at first, and after each column in `order`."""
+        """Return the output at the start and after each column: (columns + 1, starts, ends)."""
         out = np.empty((len(order) + 1, len(starts) * len(ends)))
         sums, values = np.zeros((2, len(self.biases), _TILE))
         starts, ends = (np.array(each, np.float64, order="C") for each in (starts, ends))
-        graph = (self.biases, self.firsts, self.children, self.weights, self.columns)
-        work = (sums, values, np.empty(_TILE), np.zeros(len(self.biases), np.bool_))
-        _walk(*graph, starts, ends, np.array(order, np.int64), *work, out)
+        state = _State(sums, values, np.empty(_TILE), np.zeros(len(self.biases), np.bool_))
+        _walk(self, state, starts, ends, np.array(order, np.int64), out)
         return out.reshape(len(out), len(starts), len(ends))
 
 
+class _State(NamedTuple):
+    sums: np.ndarray  # (nodes, walks): each node's pre-activation
+    values: np.ndarray  # (nodes, walks): its activation, as its children last saw it
+    change: np.ndarray  # (walks,): scratch space
+    stale: np.ndarray  # (nodes,): whether the sum has changed since the value was computed
+
+
 @compiled
-def _pass_on(
-    firsts: np.ndarray,
-    children: np.ndarray,
-    weights: np.ndarray,
-    inputs: int,
-    sums: np.ndarray,
-    values: np.ndarray,
-    change: np.ndarray,
-    stale: np.ndarray,
-) -> None:
-    """Bring each stale node's value up to date with its sum, and tell its children the change."""
+def _propagate(walker: Walker, state: _State, walks: int) -> None:
+    """Recompute each stale node's value from its sum, and pass the change on to its children."""
+    _, firsts, children, weights, columns = walker
+    sums, values, change, stale = state
     for node in range(len(stale) - 1):
         if not stale[node]:
             continue
         stale[node] = False
-        floor, total, value = -np.inf if node < inputs else 0.0, sums[node], values[node]
-        for lane in range(len(change)):
-            new = floor if total[lane] < floor else total[lane]
-            change[lane] = new - value[lane]
-            value[lane] = new
+        floor, total, value = -np.inf if node < len(columns) else 0.0, sums[node], values[node]
+        for walk in range(walks):
+            new = floor if total[walk] < floor else total[walk]
+            change[walk] = new - value[walk]
+            value[walk] = new
         for edge in range(firsts[node], firsts[node + 1]):
             stale[children[edge]] = True
             weight, child = weights[edge], sums[children[edge]]
-            for lane in range(len(change)):
-                child[lane] += weight * change[lane]
+            for walk in range(walks):
+                child[walk] += weight * change[walk]
 
 
 @entry_point
 def _walk(
-    biases: np.ndarray,
-    firsts: np.ndarray,
-    children: np.ndarray,
-    weights: np.ndarray,
-    columns: np.ndarray,
+    walker: Walker,
+    state: _State,
     starts: np.ndarray,
     ends: np.ndarray,
     order: np.ndarray,
-    sums: np.ndarray,
-    values: np.ndarray,
-    change: np.ndarray,
-    stale: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    inputs = len(columns)
+    biases, columns, inputs = walker.biases, walker.columns, len(walker.columns)
+    sums, values, _, stale = state
     for start in range(len(starts)):
         for first in range(0, len(ends), _TILE):
-            lanes = min(_TILE, len(ends) - first)
+            walks = min(_TILE, len(ends) - first)
             for node in range(len(biases)):
                 stale[node] = True
                 total = starts[start, node] if node < inputs else biases[node]
-                for lane in range(lanes):
-                    sums[node, lane], values[node, lane] = total, 0.0
+                for walk in range(walks):
+                    sums[node, walk], values[node, walk] = total, 0.0
             for step in range(len(order) + 1):
                 for node in range(inputs if step else 0):
                     if columns[node] == order[step - 1]:
                         stale[node] = True
-                        for lane in range(lanes):
-                            sums[node, lane] = ends[first + lane, node]
-                _pass_on(firsts, children, weights, inputs, sums, values, change[:lanes], stale)
-                for lane in range(lanes):
-                    out[step, start * len(ends) + first + lane] = sums[-1, lane]
+                        for walk in range(walks):
+                            sums[node, walk] = ends[first + walk, node]
+                _propagate(walker, state, walks)
+                for walk in range(walks):
+                    out[step, start * len(ends) + first + walk] = sums[-1, walk]

@@ -70,7 +70,7 @@ def contributions(
     """Yield each draw's standardised baseline and contributions, (1 + columns, rows)."""
     groups = list(fit.encoder.groups.values())
     column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
-    inputs, outputs = posterior.within_reach(inputs), posterior.draws.outputs
+    inputs, outputs = posterior.clipped_inputs(inputs), posterior.draws.outputs
     new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
     offsets, at_starts = _offsets(fit, posterior, inputs, walks, column_of_input)
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):

@@ -215,8 +215,6 @@ class _Search:
         if len(table):
             values = posterior.function(inputs)
         if len(table) and self.goal == "learn":
-            sds = posterior.over(
-                StandardRows.at(inputs), lambda distribution, y: distribution.noise_sd + 0 * y
-            )
+            sds = posterior.over(StandardRows.at(inputs), lambda each, y: each.noise_sd + 0 * y)
             noise += posterior.scale**2 * np.mean(sds**2, axis=0)
         return Trials(self.space.points(table), inputs, values.T, noise)
