@@ -52,7 +52,7 @@ def print_study(label, outcome):
 
 
 def print_comparison(found):
-    """In Markdown. Both fits of a function see the same data, and the worst is over n."""
+    """Print a Markdown table. Both fits of a function see the same data, and "worst" is over n."""
     print(
         "\n| Fit | Slope, with its 95% interval | Minimax | Distance over the told fit's (worst) "
         "| R-hat of f (worst) | Coverage at 95% (worst) | N at the least and the largest n |"

@@ -117,23 +117,24 @@ def binomial_glm(old: Rows, new: Rows) -> np.ndarray:
     import statsmodels.api as sm
 
     counts = np.column_stack([old.y, old.trials - old.y])
-    chances = sm.GLM(counts, old.numbers, sm.families.Binomial()).fit().predict(new.numbers)
-    return stats.binom.logpmf(new.y, new.trials, chances.clip(1e-6, 1 - 1e-6))
+    probabilities = sm.GLM(counts, old.numbers, sm.families.Binomial()).fit().predict(new.numbers)
+    return stats.binom.logpmf(new.y, new.trials, probabilities.clip(1e-6, 1 - 1e-6))
 
 
 def beta_glm(old: Rows, new: Rows) -> np.ndarray:
     """Beta regression, with a logistic regression for which rows are exactly 0 or 1."""
     from statsmodels.othermod.betareg import BetaModel
 
-    heaps, new_heaps = (np.where(rows.y % 1, 2, rows.y).astype(int) for rows in (old, new))
-    fit = BetaModel(old.y[heaps == 2], old.numbers[heaps == 2]).fit(disp=False)
+    # Each row belongs to the point mass at 0, to that at 1, or to the continuous part, which is 2.
+    parts, new_parts = (np.where(rows.y % 1, 2, rows.y).astype(int) for rows in (old, new))
+    fit = BetaModel(old.y[parts == 2], old.numbers[parts == 2]).fit(disp=False)
     mean, precision = fit.predict(new.numbers), np.exp(fit.params[-1])
     inner = stats.beta.logpdf(new.y, mean * precision, (1 - mean) * precision)
-    chances = np.tile([0.5 / len(heaps), 0.5 / len(heaps), 1.0], (len(new.y), 1))
-    if np.ptp(heaps):
-        model = linear_model.LogisticRegression().fit(old.numbers[:, 1:], heaps)
-        chances[:, model.classes_] = model.predict_proba(new.numbers[:, 1:])
-    return np.log(chances[range(len(new.y)), new_heaps]) + np.where(new_heaps == 2, inner, 0)
+    probabilities = np.tile([0.5 / len(parts), 0.5 / len(parts), 1.0], (len(new.y), 1))
+    if np.ptp(parts):
+        model = linear_model.LogisticRegression().fit(old.numbers[:, 1:], parts)
+        probabilities[:, model.classes_] = model.predict_proba(new.numbers[:, 1:])
+    return np.log(probabilities[range(len(new.y)), new_parts]) + np.where(new_parts == 2, inner, 0)
 
 
 PEERS = {"hurdle": [tweedie_glm, catboost], "binomial": [binomial_glm], "beta": [beta_glm]}

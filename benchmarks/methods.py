@@ -76,7 +76,7 @@ def gaussian_process(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> Predic
     model = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, y)
     mean, total_sd = model.predict(X_test, return_std=True)
     noise_variance = model.kernel_.k2.noise_level * y.var()
-    # The band is pointwise, so even quantiles of each row's normal law can stand for draws.
+    # The band is pointwise, so evenly spaced normal quantiles at each row can stand for draws.
     scores = np.array([NormalDist().inv_cdf((i + 0.5) / 1000) for i in range(1000)])
     spread = np.sqrt(np.maximum(total_sd**2 - noise_variance, 0))
     return {"f": mean + scores[:, None] * spread, "total_sd": total_sd}

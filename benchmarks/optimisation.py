@@ -28,7 +28,7 @@ START = 10
 
 
 class Problem(NamedTuple):
-    """On the unit cube. A function to minimise has its least value taken off."""
+    """A function on the unit cube. One that is to be minimised is shifted to a minimum of 0."""
 
     f: Callable[[np.ndarray], np.ndarray]
     d: int
@@ -70,7 +70,7 @@ HARTMANN6 = hartmann(
 
 
 def cliff(X):
-    """Better and better along one input, until the process fails."""
+    """A function that improves along one input, until the process suddenly fails."""
     return np.where(X[:, 0] < 0.62, 0.62 - X[:, 0], 1.0) + 2 * (X[:, 1] - 0.35) ** 2
 
 

@@ -25,7 +25,7 @@ def rmse(prior: str | None, name: str, replicate: int) -> float:
 
 
 def verdict(prior: str | None) -> str:
-    """About the family when it is calibrated to the theorem, for the Cantor function's class."""
+    """Check the prior, calibrated to the theorem for the Cantor function's Besov class."""
     if prior is None:
         return ""
     check = theory.check_prior(prior, theory.design(ROWS, 1, FUNCTIONS["cantor"].s))

@@ -107,7 +107,7 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
     f, known = prediction["f"].astype(np.float64), problem.truth is not None
     errors = f.mean(axis=0) - (problem.truth if known else problem.y_test)
     scores = {"rmse": np.linalg.norm(errors) / np.sqrt(len(errors))}
-    if (distribution := _law_of_y(f, prediction)) is not None:
+    if (distribution := _predictive_mixture(f, prediction)) is not None:
         terms = distribution.logpdf(problem.y_test)
         scores["log_score"] = logsumexp(terms, axis=0, b=1 / len(terms)).mean()
         below = distribution.cdf(problem.y_test).mean(axis=0)
@@ -121,7 +121,7 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
     return {name: float(value) for name, value in scores.items()}
 
 
-def _law_of_y(f: np.ndarray, prediction: dict[str, np.ndarray]) -> Any:
+def _predictive_mixture(f: np.ndarray, prediction: dict[str, np.ndarray]) -> Any:
     """The components, (components, rows), of the predictive mixture; None for a point estimate."""
     if "total_sd" in prediction:
         return stats.norm(f.mean(axis=0, keepdims=True), prediction["total_sd"])

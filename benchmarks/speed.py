@@ -28,7 +28,7 @@ PROBLEMS = ("doppler", "friedman10")
 
 
 def seconds(name: str, rows: int = ROWS, repeats: int = 1, **settings: object) -> float:
-    """The quickest of some fits, once the kernels are loaded."""
+    """Time the quickest of several fits, once the compiled code is loaded."""
     problem, times = problems.load(name, 0, rows), []
     BesovRegressor(draws=1, verbose=False).fit(problem.X, problem.y)
     for _ in range(repeats):

@@ -55,7 +55,7 @@ def is_ours(method: str) -> bool:
 
 
 def ratio(rmse: pd.DataFrame, method: str, other: str) -> float:
-    """Of mean RMSEs, on the replicates that both have. `rmse` is (replicates, methods)."""
+    """Divide mean RMSEs, over the replicates that both have. `rmse` is (replicates, methods)."""
     both = rmse[method].notna() & rmse[other].notna()
     return rmse[method][both].mean() / rmse[other][both].mean()
 

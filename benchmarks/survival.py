@@ -91,7 +91,7 @@ def _subjects(count: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def crossing(count: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray, dict]:
-    """Half come late, and of those only the ones who lived to their entry are seen."""
+    """Simulate crossing hazards. Half of the subjects enter late, and so are left-truncated."""
     X = _subjects(3 * count, rng)
     rate, shape = _weibull(X)
     death = (rng.exponential(size=len(X)) / rate) ** (1 / shape)
