@@ -2,6 +2,7 @@ import datetime
 import json
 from decimal import Decimal
 
+import cattrs
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,9 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, csr_matrix
+from storage.round_trip import through_json
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
+from besovnet.storage.records import converter
 from besovnet.tables import limits
 
 RNG = np.random.default_rng(0)
@@ -75,7 +78,7 @@ def test_a_change_of_units_changes_nothing(name, a, b):
 @given(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=30))
 def test_any_floats_land_in_the_box(values):
     X = np.reshape(values, (-1, 1))
-    encoder = Encoder.from_dict(json.loads(json.dumps(Encoder.fit(X).to_dict(), allow_nan=False)))
+    encoder = through_json(Encoder.fit(X))
     assert np.abs(encoder.transform(X)).max() <= 1
     assert np.isfinite(encoder.transform([[1e308], [-1e308], [np.nan]])).all()
 
@@ -216,9 +219,9 @@ def test_rare_categories_share_an_input_and_too_many_are_refused(monkeypatch):
     new, other = encoder.encode("town", ["new", "other"])
     np.testing.assert_allclose(new, -1, atol=0.004)
     assert np.flatnonzero(new != other).tolist() == [0]  # a trace stands for the name
-    saved = encoder.to_dict()
+    saved = converter.unstructure(encoder)
     del saved["columns"][0]["pools_unseen"]  # as in format 1
-    assert Encoder.from_dict(saved).encode("town", ["new"])[0, -1] == 1
+    assert converter.structure(saved, Encoder).encode("town", ["new"])[0, -1] == 1
     monkeypatch.setattr(limits, "CATEGORIES", 549)
     with pytest.raises(InputError, match="'town' has 550 categories"):
         Encoder.fit(X)
@@ -272,12 +275,12 @@ def test_an_error_in_a_slice_names_the_row_of_the_whole():
 
 def test_json_round_trip_and_damage(frame):
     encoder = Encoder.fit(frame)
-    saved = json.loads(json.dumps(encoder.to_dict(), allow_nan=False))
-    assert Encoder.from_dict(saved) == encoder
+    saved = json.loads(json.dumps(converter.unstructure(encoder), allow_nan=False))
+    assert converter.structure(saved, Encoder) == encoder
     saved["columns"][0]["scale"]["folds"] = 10**9
     for damaged in (saved, {}, {**saved, "columns": []}):
-        with pytest.raises(InputError, match="damaged"):
-            Encoder.from_dict(damaged)
+        with pytest.raises(cattrs.BaseValidationError):
+            converter.structure(damaged, Encoder)
 
 
 def test_levels_are_the_inputs_of_unordered_categories(frame):
@@ -303,7 +306,7 @@ def test_only_uneven_numbers_get_a_ranked_input():
     encoder = Encoder.fit(X, ranks=True)
     assert encoder.groups == {"even": [0], "skewed": [1, 2, 3], "few": [4], "zeros": [5, 6]}
     assert encoder.ranked == {1: 3, 5: 6}
-    assert Encoder.from_dict(json.loads(json.dumps(encoder.to_dict()))) == encoder
+    assert through_json(encoder) == encoder
 
     scaled, _, ranked = encoder.encode("skewed", np.sort(skewed)).T
     np.testing.assert_allclose(ranked, 0.3 * scaled + 0.7 * np.linspace(-1, 1, 400), atol=0.1)
@@ -319,7 +322,7 @@ def berlin(*times):
 
 def test_zoned_times_follow_their_local_clock():
     hours = pd.date_range("2024-03-25", "2024-04-05", freq="h", tz="Europe/Berlin")
-    encoder = Encoder.from_dict(Encoder.fit(pd.DataFrame({"t": hours})).to_dict())
+    encoder = through_json(Encoder.fit(pd.DataFrame({"t": hours})))
     noons = berlin("2024-03-28 12:00", "2024-04-02 12:00")  # either side of the change
     expected = encoder.transform(noons)
     np.testing.assert_allclose(expected[:, -2:], [[0, -1], [0, -1]], atol=1e-9)
@@ -335,9 +338,9 @@ def test_a_zone_is_refused_if_training_had_none_but_format_1_converts_to_utc():
     encoder = Encoder.fit(pd.DataFrame({"t": pd.date_range("2024-01-01", periods=99, freq="h")}))
     with pytest.raises(InputError, match="time zone that the training times did not have"):
         encoder.transform(berlin("2024-01-02 12:00"))
-    saved = encoder.to_dict()
+    saved = converter.unstructure(encoder)
     del saved["style"]["zones"]
-    assert Encoder.from_dict(saved).table(berlin("2024-01-02 12:00"))["t"][0].hour == 11
+    assert converter.structure(saved, Encoder).table(berlin("2024-01-02 12:00"))["t"][0].hour == 11
 
 
 @pytest.mark.parametrize("dtype", ["category", object, "string"])

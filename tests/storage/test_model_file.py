@@ -6,6 +6,8 @@ import math
 import pickle
 import zipfile
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 
 import mpmath
 import numpy as np
@@ -15,6 +17,7 @@ from estimator import toy_engine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from storage.make_fixtures import FIXTURES
+from storage.round_trip import through_json
 
 import besovnet
 from besovnet import Architecture, BesovRegressor, InputError
@@ -104,15 +107,12 @@ def test_a_generator_is_saved_as_the_seed_it_gave(tmp_path):
 
 
 def test_specifications_come_back_and_a_users_density_is_written_once():
-    def through_json(specification):
-        text = json.dumps(records.specification_record(specification), allow_nan=False)
-        return text, records.specification_from(json.loads(text))
-
     specification = Specification(Architecture(np.int64(1), 9), LAYERS, GaussianSettings(sd=0.25))
-    assert through_json(specification)[1] == specification
+    assert through_json(specification) == specification
     own = CustomPrior(lambda t: -(abs(t) ** 1.5))
-    text, loaded = through_json(replace(specification, layers=(LayerPrior(own, own),) * 2))
-    assert text.count("heights") == 1
+    specification = replace(specification, layers=(LayerPrior(own, own),) * 2)
+    loaded = through_json(specification)
+    assert json.dumps(records.converter.unstructure(specification)).count("heights") == 1
     tails = np.log([0.5, 1e-3])
     np.testing.assert_array_equal(
         loaded.layers[1].biases.log_size_at(tails), own.log_size_at(tails)
@@ -238,6 +238,46 @@ def test_arrays_of_format_2_that_do_not_fit_are_called_damage(tmp_path, name, me
 def test_entries_of_format_2_that_do_not_fit_are_called_damage(tmp_path, name, changes):
     with pytest.raises(InputError, match="damaged"):
         besovnet.load(rewritten(FIXTURES / "format-2" / f"{name}.bn", tmp_path / "bad", **changes))
+
+
+def test_too_few_baseline_hazards_for_the_periods_are_called_damage(tmp_path):
+    """NumPy would broadcast a single one, and compiled code would read past it."""
+    whole = FIXTURES / "format-3" / "survival.bn"
+    with np.load(whole) as arrays:
+        members = {"draws/baseline.npy": npy(arrays["draws/baseline"][:, :1])}
+    with pytest.raises(InputError, match="damaged"):
+        besovnet.load(rewritten(whole, tmp_path / "bad", members))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "value"),
+    [
+        ("auto", ("specification", "noise", "kind"), "cauchy"),
+        ("auto", ("specification", "noise", "floor"), "low"),
+        ("auto", ("specification", "architecture", "width"), 0),
+        ("auto", ("specification", "layers", "maps", 0, "weights"), 10**6),
+        ("auto", ("specification", "layers", "priors", 0), {"kind": "os.system"}),
+        ("auto", ("specification", "members", 0, "colour"), "red"),
+        ("auto", ("encoder", "columns", 0, "kind"), "picture"),
+        ("auto", ("encoder", "names"), ["another"]),
+        ("auto", ("draws", "chains"), 0),
+        ("auto", ("limits",), [0.0, 1.0]),
+        ("auto", ("limits", 0), 1e9),
+        ("auto", ("noise_range",), [2.0, 1.0]),
+        ("auto", ("noise_range",), [1.0, 2.0, 3.0]),
+        ("classes", ("specification", "noise", "classes"), 4),
+        ("survival", ("specification", "noise", "timeline"), None),
+        ("survival", ("specification", "noise", "timeline", "ends"), [2.0, 1.0]),
+    ],
+    ids=str,
+)
+def test_a_wrong_entry_in_a_record_is_called_damage(tmp_path, name, keys, value):
+    whole = FIXTURES / "format-3" / f"{name}.bn"
+    with zipfile.ZipFile(whole) as file:
+        document = json.loads(file.read("besovnet.json"))
+    reduce(getitem, keys[:-1], document)[keys[-1]] = value
+    with pytest.raises(InputError, match="damaged"):
+        besovnet.load(rewritten(whole, tmp_path / "bad", **document))
 
 
 def test_the_unpacked_size_is_limited_on_reading_and_on_writing(saved, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from storage.round_trip import through_json
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
@@ -101,7 +102,7 @@ def test_two_digit_years_name_their_century_and_a_model_remembers_it(read, colum
     assert column(["3/25/1952", "4/26/1999"])[1] == ""
     data = read("x,y\n3/25/52,1\n4/26/05,2\n", style=Style(last_year=2010)).training_data("y")
     assert (data.X["x"].dt.year.tolist(), data.notices) == ([1952, 2005], ())
-    encoder = Encoder.from_dict(replace(Encoder.fit(data.X), style=data.style).to_dict())
+    encoder = through_json(replace(Encoder.fit(data.X), style=data.style))
     assert from_table(encoder, read("x\n5/27/11\n", ["x"]))["x"].dt.year.tolist() == [1911]
     assert encoder.table(pd.DataFrame({"x": ["5/27/11"]}))["x"].dt.year.tolist() == [1911]
 

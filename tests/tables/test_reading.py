@@ -15,6 +15,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from storage.round_trip import through_json
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
@@ -344,7 +345,7 @@ def test_damaged_files_raise_nothing_but_input_errors(read):
 class TestAtPrediction:
     def values(self, read, training, new):
         data = read(training).training_data("y")
-        encoder = Encoder.from_dict(replace(Encoder.fit(data.X), style=data.style).to_dict())
+        encoder = through_json(replace(Encoder.fit(data.X), style=data.style))
         table = read(new, encoder.columns)
         return encoder.table(from_table(encoder, table))["x"].tolist(), table.notices
 

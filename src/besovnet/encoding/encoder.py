@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, cast
@@ -48,6 +47,10 @@ class Encoder:
     named: bool  # whether the names came with the data
     notices: tuple[str, ...] = ()
     style: Style = field(default_factory=Style)
+
+    def __post_init__(self) -> None:
+        if not self.parts or not set(self.columns) <= set(self.names):
+            raise ValueError("the encoder's columns do not agree with its names")
 
     @classmethod
     def fit(cls, X: Any, ranks: bool = False) -> Encoder:
@@ -201,28 +204,6 @@ class Encoder:
         if len(set(found.values())) < len(found):
             raise InputError(f"Name the columns exactly as in training: {listing(self.columns)}.")
         return cast(dict[str, str], found)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values."""
-        saved = json.loads(json.dumps(asdict(self)))
-        columns = zip(self.parts, saved.pop("parts"), strict=True)
-        return {"columns": [{"kind": part.kind, **fields} for part, fields in columns], **saved}
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Encoder:
-        """Read what `to_dict` gave, in this release or an earlier one."""
-        import cattrs
-
-        kinds = {kind.kind: kind for kind in (NumberColumn, DateColumn, CategoryColumn)}
-        reader = cattrs.Converter(detailed_validation=False)
-        reader.register_structure_hook(Column, lambda c, _: reader.structure(c, kinds[c["kind"]]))
-        try:
-            encoder = reader.structure({**saved, "parts": saved["columns"]}, cls)
-            if not encoder.parts or not set(encoder.columns) <= set(encoder.names):
-                raise ValueError("its columns do not agree with its names")
-        except Exception as error:  # cattrs raises a bare Exception for some faults.
-            raise InputError(f"The description of the columns is damaged: {error}.") from None
-        return encoder
 
     @cached_property
     def _trained(self) -> dict[str, Trained]:

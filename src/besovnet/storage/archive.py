@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import cattrs
 import numpy as np
 from numpy.lib import format as npy
 
@@ -26,10 +27,12 @@ MOST_DOCUMENT_BYTES = 256 * 2**20
 
 _DOCUMENT = "besovnet.json"
 _NAME_OFFSET = 30  # of the first member's name, in any zip file
+# The errors that a damaged file can cause.
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # to the container
-    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),  # to what it holds
-    *(SyntaxError, tokenize.TokenError),  # to an array's header
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # in the container
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),  # in what it holds
+    cattrs.BaseValidationError,  # in a record
+    *(SyntaxError, tokenize.TokenError),  # in an array's header
 )
 
 Arrays = dict[str, np.ndarray]
@@ -46,7 +49,7 @@ def write(path: PathLike, kind: str, document: dict[str, Any], arrays: Arrays) -
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_member(_DOCUMENT, packed=True), text)
         for name, array in arrays.items():
-            # Floating-point digits hardly shrink, and take long to pack.
+            # Floating-point numbers hardly compress, and compressing them is slow.
             member = _member(f"{name}.npy", packed=array.dtype.kind != "f")
             with archive.open(member, "w", force_zip64=array.nbytes > 2**30) as stream:
                 npy.write_array(stream, np.asarray(array), (1, 0), allow_pickle=False)
@@ -54,7 +57,10 @@ def write(path: PathLike, kind: str, document: dict[str, Any], arrays: Arrays) -
 
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """A file's document and arrays. What the block fails to make sense of counts as damage."""
+    """A file's document and arrays.
+
+    An error inside the `with` block is reported as damage to the file.
+    """
     with _opened(path, kind) as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -72,7 +78,7 @@ def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]
 
 
 class _Refusal(Exception):
-    """The file may well be intact, but is not one to read."""
+    """The file may well be intact, but it is too new, too large or of another kind."""
 
 
 @contextmanager
@@ -99,7 +105,7 @@ def _opened(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
 
 
 def _is_repacked(file: IO[bytes]) -> bool:
-    """Whether this is one of ours that a zip tool has put into another order."""
+    """Whether this is a besovnet file whose members a zip tool has put into another order."""
     try:
         with zipfile.ZipFile(file) as archive:
             return _DOCUMENT in archive.namelist()

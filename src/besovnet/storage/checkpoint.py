@@ -11,6 +11,7 @@ from typing import Any
 import besovnet
 from besovnet.engines.base import Run, Task
 from besovnet.errors import BesovWarning, InputError
+from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
 from besovnet.storage import archive, records
 from besovnet.tables.files import check_writable
@@ -47,7 +48,7 @@ class Checkpoint:
 
         `extension` is the draws already kept and those now asked for, when a fit is extended.
         """
-        model = records.specification_record(task.specification)
+        model = records.converter.unstructure(task.specification)
         identity = {
             "engine": engine,
             "data": task.data.digest(),
@@ -106,14 +107,11 @@ class Checkpoint:
     def _read(self) -> _Saved:
         with archive.reading(self._path, "checkpoint") as (document, arrays):
             identity, draws = dict(document["identity"]), document["draws"]
-            return _Saved(
-                str(document["besovnet"]),
-                int(document["seed"]),
-                identity,
-                records.found_under("state", arrays),
-                draws
-                and records.draws_from(draws, arrays, records.likelihood_from(identity["noise"])),
-            )
+            if draws:
+                settings = records.converter.structure(identity["noise"], LikelihoodSettings)
+                draws = records.draws_from(draws, arrays, settings)
+            state = records.found_under("state", arrays)
+            return _Saved(str(document["besovnet"]), int(document["seed"]), identity, state, draws)
 
 
 def _other(name: str, theirs: Any) -> str:

@@ -1,37 +1,65 @@
-"""Settings, specifications and draws as plain JSON and named arrays, and back."""
+"""The model's records as plain JSON and named arrays, and back.
+
+`converter` writes a dataclass as a JSON object with a key for each field, and reads it back by the
+fields' types. So renaming a field changes the file format. The hooks at the end of this file cover
+the records whose layout in a file differs from their fields.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, fields
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any, get_type_hints
 
+import cattrs
 import numpy as np
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
+from cattrs.strategies import configure_tagged_union
 
+from besovnet.encoding.columns import Column
+from besovnet.encoding.encoder import Encoder
 from besovnet.likelihoods import KINDS, likelihood_of
-from besovnet.likelihoods.timeline import Timeline
+from besovnet.likelihoods.limits import Limits
 from besovnet.model.priors import Prior, prior_from_dict, prior_to_dict
-from besovnet.model.specification import (
-    Architecture,
-    Boxes,
-    Hyperprior,
-    LayerPrior,
-    LikelihoodSettings,
-    Member,
-    Sizes,
-    Specification,
-)
+from besovnet.model.specification import Architecture, LayerPrior, LikelihoodSettings, Specification
 from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.storage.archive import Arrays
 
 Record = dict[str, Any]
+Layers = tuple[LayerPrior, ...]
 
+converter = cattrs.Converter(forbid_extra_keys=True)
+
+_OF_DRAWS = ("chains", "method", "exact", "troubles", "members")  # the fields that are no arrays
 # Format 3 lists all these figures for every likelihood. One that it does not read has this value.
 _UNREAD_FIGURES: Record = {
-    **{"kind": "", "sd": None, "shape": 0.01, "rate": 1e-5, "floor": 0.0, "weight": 1.0},
-    **{"offset": 0.0, "spread": 1.0, "classes": 0, "odds": 0.0, "exposure": 1.0},
-    **{"is_dispersed": True, "has_heaps": False, "timeline": None},
+    "sd": None,
+    "shape": 0.01,
+    "rate": 1e-5,
+    "floor": 0.0,
+    "weight": 1.0,
+    "offset": 0.0,
+    "spread": 1.0,
+    "classes": 0,
+    "odds": 0.0,
+    "exposure": 1.0,
+    "is_dispersed": True,
+    "has_heaps": False,
+    "timeline": None,
 }
+
+
+def fields_record(holder: object, names: Iterable[str]) -> Record:
+    """Some fields of a dataclass, as JSON."""
+    types = get_type_hints(type(holder))
+    return {name: converter.unstructure(getattr(holder, name), types[name]) for name in names}
+
+
+def fields_from(record: Record, holder: type, names: Iterable[str]) -> Record:
+    """The values that `fields_record` wrote, as keywords for the dataclass `holder`."""
+    types = get_type_hints(holder)
+    return {name: converter.structure(record[name], types[name]) for name in names}
 
 
 def filed_under(folder: str, arrays: Arrays) -> Arrays:
@@ -44,15 +72,13 @@ def found_under(folder: str, arrays: Arrays) -> Arrays:
 
 
 def settings_record(settings: Record) -> Record:
-    prior, architecture = settings["prior"], settings["architecture"]
-    if isinstance(prior, Prior):
-        prior = prior_to_dict(prior)
-    elif isinstance(prior, tuple):
-        prior = _layers_record(prior)
-    if isinstance(architecture, Architecture):
-        architecture = _architecture_record(architecture)
-    p = "inf" if settings["p"] == math.inf else settings["p"]
-    return settings | {"prior": prior, "architecture": architecture, "p": p}
+    """An estimator's settings. All but these three are plain JSON already."""
+    prior = settings["prior"]
+    return settings | {
+        "prior": converter.unstructure(prior, Layers if isinstance(prior, tuple) else None),
+        "architecture": converter.unstructure(settings["architecture"]),
+        "p": "inf" if settings["p"] == math.inf else settings["p"],
+    }
 
 
 def settings_from(record: Record) -> Record:
@@ -64,56 +90,11 @@ def settings_from(record: Record) -> Record:
     return record | {"prior": prior, "architecture": architecture, "p": float(record["p"])}
 
 
-def specification_record(specification: Specification) -> Record:
-    parts = {
-        "noise" if name == "likelihood" else name: part
-        for name, part in vars(specification).items()
-    }
-    return parts | {
-        "architecture": _architecture_record(specification.architecture),
-        "layers": _layers_record(specification.layers),
-        "noise": _UNREAD_FIGURES | asdict(specification.likelihood),
-        "members": [_member_record(member) for member in specification.members],
-        "sizes": specification.sizes and asdict(specification.sizes),
-    }
-
-
-def specification_from(record: Record) -> Specification:
-    record = dict(record)
-    parts: Record = {
-        "architecture": Architecture(**record["architecture"]),
-        "layers": _layers_from(record["layers"]),
-        "likelihood": likelihood_from(record.pop("noise")),
-        "members": tuple(map(_member_from, record.get("members", ()))),
-    }
-    if sizes := record.get("sizes"):
-        parts["sizes"] = Sizes(
-            sizes["width"], tuple(sizes["inclusions"]), tuple(sizes["log_probabilities"])
-        )
-    return Specification(**record | parts)
-
-
-def likelihood_from(record: Record) -> LikelihoodSettings:
-    settings = KINDS[record["kind"]].settings_type()
-    figures = {each.name: record[each.name] for each in fields(settings) if each.name in record}
-    if "timeline" in figures:
-        figures["timeline"] = Timeline(**figures["timeline"])
-    return settings(**figures)
-
-
 def draws_record(draws: Draws, folder: str = "draws") -> tuple[Record, Arrays]:
-    record = {
-        "chains": int(draws.chains),
-        "method": draws.method,
-        "exact": bool(draws.exact),
-        "troubles": list(draws.troubles),
-        "members": list(draws.members),
-        "held_out": None,
-    }
-    arrays = draws.arrays(folder)
+    record, arrays = fields_record(draws, _OF_DRAWS) | {"held_out": None}, draws.arrays(folder)
     if draws.held_out:
-        record["held_out"], pilots = draws_record(draws.held_out.draws, "pilots")
-        arrays |= pilots | {"held_out": draws.held_out.rows}
+        record["held_out"], held_out_arrays = draws_record(draws.held_out.draws, "pilots")
+        arrays |= held_out_arrays | {"held_out": draws.held_out.rows}
     return record, arrays
 
 
@@ -121,19 +102,12 @@ def draws_from(
     record: Record, arrays: Arrays, settings: LikelihoodSettings, folder: str = "draws"
 ) -> Draws:
     """Raises ValueError where the parts do not fit together."""
+    record = {"members": [], "held_out": None} | record  # format 1 has neither
     held_out = None
-    if pilots := record.get("held_out"):
-        held_out = HeldOut(draws_from(pilots, arrays, settings, "pilots"), arrays["held_out"])
-    draws = Draws.from_arrays(
-        arrays,
-        folder,
-        chains=record["chains"],
-        method=str(record["method"]),
-        exact=bool(record["exact"]),
-        troubles=tuple(map(str, record["troubles"])),
-        members=tuple(map(str, record.get("members", ()))),
-        held_out=held_out,
-    )
+    if inner := record["held_out"]:
+        held_out = HeldOut(draws_from(inner, arrays, settings, "pilots"), arrays["held_out"])
+    description = fields_from(record, Draws, _OF_DRAWS)
+    draws = Draws.from_arrays(arrays, folder, held_out=held_out, **description)
     check_draws(draws, settings)
     return draws
 
@@ -141,7 +115,7 @@ def draws_from(
 def check_draws(draws: Draws, settings: LikelihoodSettings) -> None:
     """Raise ValueError for draws that would predict nonsense."""
     likelihood = likelihood_of(settings)
-    if not isinstance(draws.chains, int) or draws.chains < 1 or len(draws) % draws.chains:
+    if draws.chains < 1 or len(draws) % draws.chains:
         raise ValueError("the chains differ in length")
     networks = (len(draws.outputs), draws.noise_networks is not None)
     if networks != (likelihood.outputs, likelihood.has_noise_network):
@@ -161,26 +135,14 @@ def check_draws(draws: Draws, settings: LikelihoodSettings) -> None:
     for name, (least, most) in likelihood.ranges.items():
         values = draws.parameters[name]
         if len(values) != len(draws) or not np.all((least < values) & (values < most)):
-            raise ValueError("some of the noise's parameters are out of range")
+            raise ValueError("some of the likelihood's parameters are out of range")
 
 
-def _member_record(member: Member) -> Record:
-    boxes = member.boxes and asdict(member.boxes)
-    return vars(member) | {"layers": _layers_record(member.layers), "boxes": boxes}
+def _layers_record(layers: Layers) -> Record:
+    """Each distinct prior is written once, and the layers refer to it by its position.
 
-
-def _member_from(record: Record) -> Member:
-    boxes = record["boxes"] and Boxes(**record["boxes"])
-    parts: Record = record | {"layers": _layers_from(record["layers"]), "boxes": boxes}
-    return Member(**parts)
-
-
-def _architecture_record(architecture: Architecture) -> Record:
-    return {name: int(value) for name, value in asdict(architecture).items()}
-
-
-def _layers_record(layers: tuple[LayerPrior, ...]) -> Record:
-    """Each distinct prior is written once: one given as a table may serve dozens of layers."""
+    A user's own density is written as a long table, and it may serve dozens of layers.
+    """
     priors: list[Record] = []
 
     def position(prior: Prior) -> int:
@@ -188,28 +150,47 @@ def _layers_record(layers: tuple[LayerPrior, ...]) -> Record:
             priors.append(description)
         return priors.index(description)
 
-    def record_of(layer: LayerPrior) -> Record:
-        record: Record = {"weights": position(layer.weights), "biases": position(layer.biases)}
-        if choices := layer.hyperprior:
-            record["hyperprior"] = {
-                "inclusions": [float(x) for x in choices.inclusions],
-                "inclusion_probabilities": [float(x) for x in choices.inclusion_probabilities],
-                "slabs": [position(slab) for slab in choices.slabs],
-                "slab_probabilities": [float(x) for x in choices.slab_probabilities],
-            }
-        return record
-
-    return {"maps": [record_of(layer) for layer in layers], "priors": priors}
+    writer = cattrs.Converter(omit_if_default=True)
+    writer.register_unstructure_hook(Prior, position)
+    writer.register_unstructure_hook(float, float)
+    return {"maps": writer.unstructure(layers, Layers), "priors": priors}
 
 
-def _layers_from(record: Record) -> tuple[LayerPrior, ...]:
+def _layers_from(record: Record, _: object = None) -> Layers:
     priors = [prior_from_dict(description) for description in record["priors"]]
+    reader = cattrs.Converter(forbid_extra_keys=True)
+    reader.register_structure_hook(Prior, lambda position, _: priors[position])
+    return reader.structure(record["maps"], Layers)
 
-    def layer_from(layer: Record) -> LayerPrior:
-        hyperprior = None
-        if choices := layer.get("hyperprior"):
-            choices = choices | {"slabs": [priors[position] for position in choices["slabs"]]}
-            hyperprior = Hyperprior(**{name: tuple(values) for name, values in choices.items()})
-        return LayerPrior(priors[layer["weights"]], priors[layer["biases"]], hyperprior)
 
-    return tuple(layer_from(layer) for layer in record["maps"])
+def _likelihood_from(record: Record, _: object) -> LikelihoodSettings:
+    """The `kind` says which record this is, and that record takes only its own figures."""
+    own = KINDS[record["kind"]].settings_type()
+    return make_dict_structure_fn(own, converter, _cattrs_forbid_extra_keys=False)(record, own)
+
+
+def _limits_from(values: list[Any], _: object) -> Limits:
+    return Limits(*converter.structure(values, tuple[float, float, tuple[float, ...], bool]))
+
+
+def _rename(record: type, **keys: str) -> None:
+    """Have a file call some of a record's fields by other keys."""
+    names: Record = {field: override(rename=key) for field, key in keys.items()}
+    converter.register_unstructure_hook(
+        record, make_dict_unstructure_fn(record, converter, **names)
+    )
+    converter.register_structure_hook(record, make_dict_structure_fn(record, converter, **names))
+
+
+for _plain in (bool, int, float):  # NumPy's scalars are not JSON.
+    converter.register_unstructure_hook(_plain, _plain)
+converter.register_unstructure_hook(Prior, prior_to_dict)
+converter.register_unstructure_hook_func(lambda kind: kind == Layers, _layers_record)
+converter.register_structure_hook_func(lambda kind: kind == Layers, _layers_from)
+converter.register_unstructure_hook(LikelihoodSettings, lambda own: _UNREAD_FIGURES | asdict(own))
+converter.register_structure_hook(LikelihoodSettings, _likelihood_from)
+converter.register_unstructure_hook(Limits, list)
+converter.register_structure_hook(Limits, _limits_from)
+configure_tagged_union(Column, converter, tag_generator=lambda kind: kind.kind, tag_name="kind")
+_rename(Specification, likelihood="noise")
+_rename(Encoder, parts="columns")
