@@ -125,13 +125,13 @@ def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
     # Precisions that are not the basis's own weights need the latent response.
     basis = (case if with_noise else replace(case, weight=tuple(weights[::-1]))).basis
     wide = WideSampler(basis, WideState(1.0, np.zeros(0)))
-    sds, values = ex.direct_wide(
+    sds, values = ex.direct_gaussian_process(
         replace(case, kernel=case.kernel._replace(size=stated_size)), pairs, rng
     )
     scales = stated.prior(pairs, rng)["noise_scale"]
     y, after = stated.simulate({"noise_scale": scales}, values[:, None], rng), []
     for sd, own, scale, response in zip(sds, values, scales, y, strict=True):
-        ex.set_wide(wide, sd, own)
+        ex.set_gaussian_process(wide, sd, own)
         for _ in range(3):
             if with_noise:
                 scale = wide.update_with_noise(
@@ -143,7 +143,7 @@ def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
 
     def features(sds, values, scales):
         found = ex.data_summaries(stated, {"noise_scale": scales}, values[:, None], y)
-        return found | ex.wide_summaries(case, sds, values)
+        return found | ex.gaussian_process_summaries(case, sds, values)
 
     after = map(np.array, zip(*after, strict=True))
     return ex.worst_change(features(sds, values, scales), features(*after))
