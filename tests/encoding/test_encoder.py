@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array, csr_matrix
 from storage.round_trip import through_json
 
+from besovnet.encoding import inputs
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError
 from besovnet.storage.records import converter
@@ -268,9 +269,12 @@ def test_refusals(X, message):
         Encoder.fit(X)
 
 
-def test_an_error_in_a_slice_names_the_row_of_the_whole():
-    with pytest.raises(InputError, match="row 1001 "):
-        Encoder.fit([[0], [1]]).transform([[0], [np.inf]], first_row=1000)
+def test_an_error_in_a_slice_names_the_row_of_the_whole(monkeypatch):
+    X = np.zeros((2000, 1))
+    X[1500] = np.inf
+    monkeypatch.setattr(inputs, "_BLOCK_CELLS", 1024)
+    with pytest.raises(InputError, match="row 1500 "):
+        list(inputs.encoded_blocks(Encoder.fit([[0], [1]]), X, stacklevel=1))
 
 
 def test_json_round_trip_and_damage(frame):

@@ -128,7 +128,7 @@ class Encoder:
         return {part.name: part.kind for part in self.parts}
 
     def describe(self) -> str:
-        """The columns in use, kind by kind."""
+        """Sentences that list the columns in use by kind."""
         titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
         names = {kind: [p.name for p in self.parts if p.kind == kind] for kind in titles}
         return " ".join(
@@ -137,12 +137,9 @@ class Encoder:
             if names[kind]
         )
 
-    def transform(self, X: Any, first_row: int = 0) -> np.ndarray:
-        """(rows, inputs). A frame's columns match by name, and an array's by position.
-
-        If `X` is a slice of a longer table, `first_row` is its offset, for row numbers in errors.
-        """
-        return self._inputs(self._parse(X, first_row))
+    def transform(self, X: Any) -> np.ndarray:
+        """The inputs, as (rows, inputs). A frame is matched by name, and an array by position."""
+        return self._inputs(self._parse(X))
 
     def table(self, X: Any) -> pd.DataFrame:
         """The columns in use as floats, datetime64 or labels, which `transform` also accepts."""
@@ -150,15 +147,15 @@ class Encoder:
         read = dict(zip(self._numbers.names, numbers.T, strict=True)) | others
         return pd.DataFrame({n: pd.Series(read[n], dtype=read[n].dtype) for n in self.columns})
 
-    def flags(self, X: Any, margin: float = 0.0, first_row: int = 0) -> Flags:
+    def flags(self, X: Any, margin: float = 0.0) -> Flags:
         """Flag unseen categories, unexpected missing values, and values outside the training range.
 
         `margin` widens the range at each end by that share of its length.
         """
-        return self._flags(self._parse(X, first_row), margin)
+        return self._flags(self._parse(X), margin)
 
     def decode(self, inputs: np.ndarray, name: str) -> np.ndarray:
-        """One column's values (floats, datetime64 or labels) from (rows, inputs)."""
+        """Recover one column's values, as floats, datetime64 or labels, from encoded rows."""
         part = self._part(name)
         return part.decode(inputs[:, self.groups[part.name]])
 
@@ -255,16 +252,18 @@ class Encoder:
         return np.array([positions[name] for name in [*self._numbers.names, *self._others]])
 
     def _parse(self, X: Any, first_row: int = 0) -> Parsed:
-        """Parse the columns in use. For speed, those of numeric dtype are converted together."""
+        """Parse the columns in use. For speed, those of numeric dtype are converted together.
+
+        If `X` is a slice of a longer table, `first_row` is its offset, for row numbers in errors.
+        """
         data, names = with_names(X)
         positions, size = self._positions(names, is_frame(X)), len(self._numbers.names)
         if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
             numbers = data.take(positions[:size], axis=1).astype(np.float64, copy=False)
         else:
             data = data if is_frame(data) else pd.DataFrame(data)
-            ready = np.array([dtype.kind in "biuf" for dtype in data.dtypes.tolist()])[
-                positions[:size]
-            ]
+            is_numeric = np.array([dtype.kind in "biuf" for dtype in data.dtypes.tolist()])
+            ready = is_numeric[positions[:size]]
             numbers = np.full((len(data), size), np.inf)
             block = data.take(positions[:size][ready], axis=1)
             numbers[:, ready] = block.to_numpy(np.float64, na_value=np.nan)

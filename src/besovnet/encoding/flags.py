@@ -25,12 +25,12 @@ class Flags:
     missing: dict[str, np.ndarray]
 
     def any(self) -> np.ndarray:
-        """(rows,), true where a row has any flag."""
+        """A mask of the rows that have any flag."""
         masks = [mask for kind in _WORDS for mask in getattr(self, kind).values()]
         return np.any([np.zeros(self.rows, bool), *masks], axis=0)
 
     def by_row(self) -> np.ndarray:
-        """(rows,) of text such as "unseen category: island", empty where there is no flag."""
+        """Each row's flags as text, such as "unseen category: island", or "" if it has none."""
         text = np.full(self.rows, "", dtype=object)
         for kind, (short, _) in _WORDS.items():
             for name, mask in getattr(self, kind).items():

@@ -16,7 +16,7 @@ from besovnet.errors import BesovWarning, InputError
 from besovnet.tables.table import Table
 
 _BLOCK_CELLS = 2**21
-# A new value earns a warning when it is outside the training range by this share of that range.
+# A new value gets a warning if it is outside the training range by this share of that range.
 MARGIN = 0.1
 
 
@@ -35,7 +35,7 @@ def checked_table(X: Any, least_rows: int) -> Any:
 
 
 def take(X: Any, rows: slice | np.ndarray) -> Any:
-    """Some rows of a checked table."""
+    """Select rows by position from a checked table."""
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 

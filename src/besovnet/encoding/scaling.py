@@ -150,7 +150,7 @@ class Ranks:
 
     @staticmethod
     def stacked(ranks: Sequence[Ranks]) -> np.ndarray:
-        """(segments, 3, columns): each segment's first knot, its height there, and its slope."""
+        """Each segment's first knot, its height there and its slope, as (segments, 3, columns)."""
         lines = np.full((max((len(r.knots) for r in ranks), default=1) - 1, 3, len(ranks)), 1.0)
         for j, line in enumerate(ranks):
             slopes = np.diff(line.heights) / np.diff(line.knots)

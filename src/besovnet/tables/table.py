@@ -173,7 +173,7 @@ class Table:
         return self._columns[key]
 
     def _likely_inputs(self, taken: Collection[str]) -> list[str]:
-        """The columns not in `taken`, except sparse unnamed ones and an index saved by pandas."""
+        """The columns not in `taken`, except mostly empty unnamed ones and pandas' saved index."""
         names = [name for name in self.names if name not in taken]
         unnamed = [name for name in names if name.startswith(UNNAMED)]
         if notes := [name for name in unnamed if self._column(name).present().mean() < 0.5]:

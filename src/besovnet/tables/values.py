@@ -108,5 +108,6 @@ def tidy(text: pa.Array) -> pa.Array:
 
 
 def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
+    """A mask of the cells that, in lower case, equal one of `words`."""
     found = pc.is_in(pc.utf8_lower(text), pa.array(words, text.type))
     return found.to_numpy(zero_copy_only=False)

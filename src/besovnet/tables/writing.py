@@ -20,7 +20,7 @@ from besovnet.tables.numbers import matches, read_numbers
 from besovnet.tables.values import as_text, label
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
-_BLOCK = 200_000  # cells
+_BLOCK = 200_000  # cells converted to text at a time
 _WRITTEN = (".xlsx", ".parquet", ".pq", ".tsv", ".tab", ".csv")
 _PLAIN = r"|\.(txt|text|dat|data|out|tmp|v?\d+|.{9,})"  # extensions that imply no format
 

@@ -17,7 +17,7 @@ from besovnet.model.reals import Real, to_json
 
 Number = int | float | str | Fraction
 
-# T has about twice the digits of n, and Python prints no integer of more than 4,300.
+# The most digits that n may have. T has twice as many, and Python prints at most 4,300.
 MAX_DIGITS = 2000
 
 # A decorator that runs a function at 60 digits, and then restores mpmath's precision.

@@ -31,7 +31,7 @@ class Lemma3:
     n_eps2: Real
     sigma: float
     kappa: Real
-    entropy: Real  # (6), (20), (23)
+    entropy: Real  # the log covering number of the sieve: (6), (20), (23)
     entropy_ratio: Real  # must stay bounded
     prior_mass: PriorMass  # (7), (21), (30)
     prior_mass_ratio: Real  # C₁: must stay bounded

@@ -164,5 +164,5 @@ def _keys(shifts: np.ndarray, cells: int, m: int) -> np.ndarray:
 
 
 def _box(d: int, low: int, high: int) -> np.ndarray:
-    """Every row of {low, …, high − 1}^d."""
+    """Every integer point of {low, …, high − 1}^d, one in each row."""
     return np.indices((high - low,) * d, dtype=np.int64).reshape(d, -1).T + low

@@ -56,7 +56,7 @@ _FLAT, _STEEP = 0.05, 0.25  # thresholds for the slope of log(ratio) against log
 
 @dataclass(frozen=True)
 class PriorCheck:
-    """A prior's check. `conditions` are at the design's n, and the rest concerns the limit.
+    """The result of `check_prior`. `conditions` are at one n, and `family` concerns the limit.
 
     The verdict rests on what the proof needs: the shape, (16), the corrected (17), (18′) and (19).
     """
@@ -72,7 +72,7 @@ class PriorCheck:
 
     @property
     def meets_conditions(self) -> bool | None:
-        """True, False, or None if inconclusive."""
+        """Whether the family meets the conditions, or None if that is inconclusive."""
         return _MEETS[self.verdict]
 
     def to_dict(self) -> dict[str, Any]:

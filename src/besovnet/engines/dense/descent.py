@@ -29,7 +29,7 @@ class AdamState(NamedTuple):
 
 
 def begin(target: Density, rng: np.random.Generator, floor: np.float32) -> AdamState:
-    """A prior draw, shrunk until its output is of the size of y.
+    """Start from a prior draw, shrunk until the network's output is on the scale of y.
 
     First-layer weights that fall in the spike start just outside it, where their gradient is not
     zero, so that the data can select the inputs.

@@ -59,7 +59,7 @@ class Plan:
 
 
 def plan_for(task: Task) -> Plan:
-    """Costly networks get fewer steps. Warm-up shrinks with the draws, down to a minimum."""
+    """Choose the chains' lengths. Costly networks and runs with few draws get shorter ones."""
     sampler = SAMPLERS[0] if task.sampler is None else task.sampler
     if sampler not in SAMPLERS:
         raise InputError(

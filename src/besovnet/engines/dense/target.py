@@ -59,7 +59,7 @@ def target_of(task: Task) -> Density:
     widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
     inputs = (task.X + 1) / 2 if specification.unit_cube else task.X
-    # Padding repeats the last row, so f is finite there, and has the same range, as on the data.
+    # The padding repeats the last row, so it adds no new value of f.
     order = np.minimum(np.arange(padded_length(len(task.y))), len(task.y) - 1)
     arrays = {
         "inputs": np.ascontiguousarray(inputs[order].T, np.float32),
