@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -74,6 +75,21 @@ def probability(name: str, value: Any) -> float:
         example = float(value) / 100 if is_percentage else 0.95
         raise refusal(name, f"strictly between 0 and 1, such as {example:g}", value)
     return float(value)
+
+
+def probabilities(name: str, values: Any) -> list[float]:
+    """One probability or several, as a list."""
+    is_sequence = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+    listed = list(values) if is_sequence and not isinstance(values, str) else [values]
+    if not listed:
+        raise refusal(name, "at least one probability", values)
+    return [probability(name, value) for value in listed]
+
+
+def interval_ends(name: str, level: Any) -> list[float]:
+    """The probabilities at the ends of the central interval of this level."""
+    tail = max((1 - probability(name, level)) / 2, sys.float_info.epsilon / 2)
+    return [tail, 1 - tail]
 
 
 def cores(name: str, value: Any) -> int | None:

@@ -115,7 +115,7 @@ def test_the_log_names_every_column(run, capsys):
     ("arguments", "message"),
     [
         (("slip",), "'12 or so' in line 7"),
-        (("sold", "--family", "binomial"), "give classes"),
+        (("sold", "--family", "binomial"), "use --family classes"),
         (("sold", "--noise", "student"), "--noise is for numbers"),
         (("sold", "--engine", "dense"), "--engine sparse"),
         (("grade", "--family", "poisson"), "leave out --family"),

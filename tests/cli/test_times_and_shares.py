@@ -54,7 +54,7 @@ def test_survival_is_fitted_predicted_and_questioned(run, table):
     np.testing.assert_allclose(out["risk"], model.predict(table[["x"]]), rtol=1e-4)
     assert 0 < out["median"].isna().sum() < len(out)
     assert not out["lower_99"].any()
-    assert "not reached by 20" in notes
+    assert "not reached within the follow-up of 20" in notes
     assert "Nobody was followed past 20" in notes
     answer = json.loads(run("contrast", "model", "x", 0.2, 0.8, "--time", 6, "--json").out)
     assert answer[0]["mean"] == pytest.approx(model.contrast("x", 0.2, 0.8, time=6)["mean"].item())
@@ -86,14 +86,14 @@ def test_the_columns_of_the_outcome_are_never_inputs(run, table):
     [
         (("--target", "months", "--event", "status"), "--event-value"),
         (("--target", "months", "--event", "fate"), "--event-value"),
-        (("--target", "months", "--entry", "joined"), "Add --event"),
-        (("--target", "months", "--horizon", 3), "Add --event"),
+        (("--target", "months", "--entry", "joined"), "Fit with --event"),
+        (("--target", "months", "--horizon", 3), "Fit with --event"),
         (("--target", "joined", "--event", "died", "--entry", "months"), "line 2"),
         (("--target", "fate", "--event", "died"), "must hold times"),
-        ((*SURVIVAL, "--family", "poisson"), "takes no --family"),
+        ((*SURVIVAL, "--family", "poisson"), "not for counts"),
         ((*SURVIVAL, "--exposure", "years"), "--entry"),
         (("--target", "hits", "--family", "binomial"), "--trials"),
-        (("--target", "hits", "--trials", "shots"), "Add --family binomial"),
+        (("--target", "hits", "--trials", "shots"), "Fit with --family binomial"),
         (("--target", "shots", "--family", "binomial", "--trials", "years"), "line"),
         (("--target", "hits", "--family", "beta"), "divide them by 100"),
         (("--target", "cost", "--family", "lognormal"), "hurdle"),

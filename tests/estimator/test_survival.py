@@ -268,7 +268,7 @@ def test_bad_settings_and_arguments_are_clear_errors():
             fit(SMALL, settings, event=["dead", "alive"] * 20)
     with pytest.raises(InputError, match="structured y"):
         BesovSurvival().fit(X, structured(SMALL), event=SMALL["died"])
-    with pytest.raises(InputError, match="only for BesovSurvival"):
+    with pytest.raises(InputError, match="Fit with BesovSurvival"):
         besovnet.evaluate(BesovRegressor(), X, SMALL["years"], event=SMALL["died"])
 
 

@@ -167,7 +167,7 @@ def with_row(values, value):
     [
         ("hurdle", with_row(COSTS, -3), {}, "y is -3 in row 7.*0 or positive"),
         ("hurdle", 0 * COSTS, {}, "0 in every row"),
-        ("hurdle", COSTS, {"trials": 3}, 'only for family="binomial"'),
+        ("hurdle", COSTS, {"trials": 3}, 'Fit with family="binomial"'),
         ("lognormal", COSTS, {}, 'zeros, use family="hurdle"'),
         ("binomial", HITS, {}, "needs trials="),
         ("binomial", with_row(HITS, 99), {"trials": TRIALS}, "99 in row 7.*trials"),

@@ -5,15 +5,53 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
-from besovnet.cli import evaluate, fit, predict, questions, report, studies, suggest, theory
+import besovnet
+from besovnet.cli import (
+    approximate,
+    evaluate,
+    fit,
+    functions,
+    lemmas,
+    options,
+    predict,
+    questions,
+    smoothness,
+    studies,
+    suggest,
+    theory,
+)
 from besovnet.cli.output import escape_unencodable, message_of, note, say
 from besovnet.errors import BesovWarning, InputError
+
+_COMMANDS: list[Callable[..., None]] = [
+    fit.fit,
+    fit.extend,
+    predict.predict,
+    evaluate.evaluate,
+    fit.report,
+    questions.contrast,
+    questions.explain,
+    questions.slope,
+    questions.effect,
+    questions.interactions,
+    questions.sobol,
+    questions.changes,
+    suggest.suggest,
+    theory.design,
+    theory.check_prior,
+    theory.check_fit,
+    lemmas.lemmas,
+    approximate.approximate,
+    smoothness.smoothness,
+    functions.simulate,
+    studies.study,
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,9 +75,19 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt as stop:  # Typer would drop what it says about the work so far.
+        except KeyboardInterrupt as stop:
+            # Typer would drop the message, which says what became of the work so far.
             note(str(stop) or "Stopped.")
             sys.exit(130)
+
+
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        # Listing the families imports the numerical libraries, so it waits until help is shown.
+        for each in self.params:
+            if each.name == "family":
+                each.help = options.describe_families()  # type: ignore[attr-defined]
+        super().format_options(ctx, formatter)
 
 
 def _build_app() -> typer.Typer:
@@ -52,16 +100,20 @@ def _build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for module in (fit, predict, evaluate, report, questions, suggest, theory, studies):
-        module.register(app)
+    for command in _COMMANDS:
+        # A contrast's value such as -1 would otherwise be taken for an option.
+        context = {"ignore_unknown_options": command is questions.contrast}
+        app.command(cls=_Command, context_settings=context)(options.with_groups(command))
+    bound = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    for command in (lemmas.covering, lemmas.perturbation, lemmas.binomial):
+        bound.command()(command)
+    app.add_typer(bound, name="bound", help="Compute one of the proof's inequalities at any size.")
     return app
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        say(f"besovnet {version('besovnet')}")
+        say(f"besovnet {besovnet.__version__}")
         raise typer.Exit
 
 

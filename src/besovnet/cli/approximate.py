@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from besovnet.cli import functions
-from besovnet.cli.options import option
+from besovnet.cli.options import Json, option
 from besovnet.cli.output import note, print_json, print_table, say
+from besovnet.tables.files import atomic_write, check_outputs
 
 if TYPE_CHECKING:
     from besovnet.model.network import Network
     from besovnet.theory.approximation import Approximation
 
+# The default values of N, by the number of inputs.
 _USUAL_BUDGETS = {1: "16..512", 2: "64..1024"}
 
 
@@ -32,14 +34,13 @@ def approximate(
         bool, typer.Option("--uniform", help="Use uniform knots even where p < r.")
     ] = False,
     out: Annotated[str | None, option("FILE.npz", "Save the network of the largest N.")] = None,
-    as_json: functions.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Build Lemma 6's ReLU network for a function: its size and its error."""
     import numpy as np
 
     from besovnet.studies.formulas import read_function
     from besovnet.studies.results import log_log_slope
-    from besovnet.tables.files import check_outputs
     from besovnet.theory import approximation
 
     check_outputs({"--out": out}, [functions.source_file(function)])
@@ -91,7 +92,6 @@ def _save(network: Network, path: str) -> None:
     import numpy as np
 
     from besovnet.model.network import NetworkStack
-    from besovnet.tables.files import atomic_write
 
     arrays: dict[str, Any] = NetworkStack.of([network]).arrays()
     with atomic_write(path) as file:

@@ -6,16 +6,13 @@ from typing import Annotated
 
 import typer
 
+import besovnet
 from besovnet import validation
 from besovnet.cli import options
 from besovnet.cli.fit import announcing_columns
 from besovnet.cli.options import Columns, Reading, Settings
 from besovnet.cli.output import print_json, say
 from besovnet.cli.problem import read_problem
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(options.with_groups(evaluate))
 
 
 def evaluate(
@@ -28,22 +25,15 @@ def evaluate(
         str | None, options.option("COLUMN", "Always predict later rows from earlier ones.")
     ] = None,
     level: options.Level = 0.95,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
     settings: Settings,
     scheduler: options.Scheduler = None,
     reading: Reading,
 ) -> None:
     """Cross-validate, beside a linear model and a constant."""
     validation.probability("level", level)
-    import besovnet
-
-    others = {"--group": group, "--time": time}
-    model, training, known = read_problem(data, columns, settings, reading, others)
+    model, training, known = read_problem(data, columns, settings, reading, groups=group, time=time)
     X, y = training.X, training.y
-    known = known | {
-        "groups": training.others.get("--group"),
-        "time": training.others.get("--time"),
-    }
     with announcing_columns(X), besovnet.cluster.scheduler(scheduler):
         result = besovnet.evaluate(
             model, X, y, folds=folds, level=level, random_state=settings.seed or 0, **known

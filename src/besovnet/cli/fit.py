@@ -1,4 +1,4 @@
-"""`besovnet fit` and `besovnet extend`."""
+"""`besovnet fit`, `extend` and `report`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+import besovnet
 from besovnet.cli import options
 from besovnet.cli.options import Columns, Reading, Settings, option
-from besovnet.cli.output import note, say
+from besovnet.cli.output import flag, note, say
 from besovnet.cli.problem import Problem, read_problem
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
@@ -31,11 +30,6 @@ Report = Annotated[str | None, option("PAGE.html", "Also write a report.")]
 Checkpoint = Annotated[
     str | None, option("FILE", "Save progress here; the same command then resumes from it.")
 ]
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(options.with_groups(fit))
-    app.command()(extend)
 
 
 def fit(
@@ -57,11 +51,9 @@ def fit(
     dropped. The columns of --weights, --exposure, --trials, --event and --entry are inputs only if
     --features names them too, but that of --group stays one.
     """
-    _check_paths(data, out, report, checkpoint)
-    from besovnet import cluster
-
-    problem = read_problem(data, columns, settings, reading, {"--group": group})
-    with announcing_columns(problem.training.X), cluster.scheduler(scheduler):
+    _check_paths(data, out=out, report=report, checkpoint=checkpoint)
+    problem = read_problem(data, columns, settings, reading, groups=group)
+    with announcing_columns(problem.training.X), besovnet.cluster.scheduler(scheduler):
         _sample_and_save(lambda: _fitted(problem, checkpoint), out)
     _conclude(problem.model, report)
 
@@ -76,13 +68,22 @@ def extend(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Continue a saved model's chains for more draws."""
-    _check_paths(model, out, report, checkpoint)
-    from besovnet import cluster, load
-
-    fitted = load(model).set_params(n_jobs=jobs, verbose=None)
-    with cluster.scheduler(scheduler):
+    _check_paths(model, out=out, report=report, checkpoint=checkpoint)
+    fitted = besovnet.load(model).set_params(n_jobs=jobs, verbose=None)
+    with besovnet.cluster.scheduler(scheduler):
         _sample_and_save(lambda: fitted.extend(draws, checkpoint=checkpoint), out)
     _conclude(fitted, report)
+
+
+def report(
+    model: options.Model,
+    out: Annotated[
+        str | None, option("PAGE.html", "The page to write. Without it, only a summary.")
+    ] = None,
+) -> None:
+    """Summarise a saved model, and write a page of its plots and checks."""
+    _check_paths(model, out=out)
+    _conclude(besovnet.load(model), out)
 
 
 @contextmanager
@@ -100,16 +101,16 @@ def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
 
 
 def _fitted(problem: Problem, checkpoint: str | None) -> Estimator:
-    """The model remembers how its file was read, so that later files are read in the same way."""
+    """Fit the model, and record how its file was read, so that later files are read alike."""
     model, training, known = problem
-    model.fit(training.X, training.y, checkpoint, groups=training.others.get("--group"), **known)
+    model.fit(training.X, training.y, checkpoint, **known)
     notices = training.notices + model.encoder_.notices
-    encoder = replace(model.encoder_, style=training.style, notices=notices)
-    return model._adopt(replace(model._fit, encoder=encoder))
+    model.encoder_ = replace(model.encoder_, style=training.style, notices=notices)
+    return model
 
 
-def _check_paths(source: str, out: str, report: str | None, checkpoint: str | None) -> None:
-    outputs = {"--out": out, "--report": report, "--checkpoint": checkpoint}
+def _check_paths(source: str, **paths: str | None) -> None:
+    outputs = {flag(name): path for name, path in paths.items()}
     for name, path in outputs.items():
         if path == "-":
             raise InputError(f"{name} needs the name of a file, not '-'.")
@@ -117,7 +118,7 @@ def _check_paths(source: str, out: str, report: str | None, checkpoint: str | No
 
 
 def _sample_and_save(sample: Callable[[], Estimator], out: str) -> None:
-    """However often Ctrl-C is pressed, the draws are saved. A partial model replaces nothing."""
+    """Sample and save, however often Ctrl-C is pressed. A partial model overwrites no file."""
     with guarding() as ctrl_c:
         model = sample()
         path = _unused_beside(out) if model.interrupted_ and os.path.isfile(out) else out
@@ -138,10 +139,8 @@ def _unused_beside(path: str) -> str:
 
 
 def _conclude(model: Estimator, report: str | None) -> None:
-    """The model is saved by now, so nothing that goes wrong here can lose it."""
+    """Print the summary, and write any report. The model is saved first, in case these fail."""
     say(model.summary())
     if report is not None:
-        from besovnet.report import write_report
-
-        write_report(model, report)
+        besovnet.report.write_report(model, report)
         note(f"Wrote the report to {report}.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from besovnet.cli.options import option
+from besovnet.cli.options import Json, option
 from besovnet.cli.output import note, print_json, print_table
 from besovnet.errors import InputError
 
@@ -28,7 +28,6 @@ Irrelevant = Annotated[int, option("K", "Add K inputs that the function ignores.
 Rotate = Annotated[
     bool, typer.Option("--rotate", help="Rotate the inputs, so that f depends on all of them.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def simulate(
@@ -87,7 +86,7 @@ def described(function: KnownFunction) -> dict[str, object]:
 
 
 def index(p: float) -> float | str:
-    """s, p, q or r for JSON, which has no infinity."""
+    """An index of a Besov space or a norm, as JSON can hold it: JSON has no infinity."""
     return "inf" if p == math.inf else p
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-import typer
-
 from besovnet import theory
 from besovnet.cli import theory_options as options
+from besovnet.cli.options import Json
 from besovnet.cli.output import print_json, print_table, say
 from besovnet.cli.theory_options import integer, number
 
@@ -16,32 +15,19 @@ _Width = Annotated[str, integer("--W", "The width.")]
 _Bound = Annotated[str, number("--B", "The bound on every parameter.")]
 
 
-def register(app: typer.Typer) -> None:
-    app.command("lemmas")(lemmas)
-    bound = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    for command in (covering, perturbation, binomial):
-        bound.command()(command)
-    app.add_typer(bound, name="bound", help="Compute one of the proof's inequalities at any size.")
-
-
 def lemmas(
     name: options.PriorName = "spike-uniform",
     *,
     n: options.Rows,
-    d: options.Inputs,
-    s: options.Smoothness,
-    p: options.Integrability = "inf",
-    m: options.Degree = None,
-    K: options.TailConstant = 5,
-    c: options.BoundConstant = "1",
+    space: options.Space,
     sigma: Annotated[float, number("--sigma", "The noise sd.")] = 1,
     kappa: Annotated[str, number("--kappa", "Let the sieve hold κS large parameters.")] = "1",
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """Set the proof's entropy, prior-mass and sieve bounds beside nε_n²."""
     from besovnet.theory.exact import show
 
-    design = theory.design(n, d, s, p, m, K, c)
+    design = space.design(n)
     found = theory.lemma3(name, design, sigma=sigma, kappa=kappa)
     if json:
         print_json({"name": name} | found.to_dict() | {"design": design.to_dict()})
@@ -85,7 +71,7 @@ def covering(
     S: Annotated[str, integer("--S", "The most parameters that may exceed a.")],
     B: _Bound,
     a: Annotated[str, number("--a", "The size up to which a parameter counts as zero.")] = "0",
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """(9): the log covering number of the networks in the supremum norm."""
     bound = theory.log_covering_bound(epsilon, L, W, S, B, a)
@@ -99,7 +85,7 @@ def perturbation(
     W: _Width,
     B: _Bound,
     d: options.Inputs = "1",
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """(13): how far the function can move when its parameters do."""
     bound = theory.perturbation_bound(epsilon, L, W, B, d)
@@ -111,7 +97,7 @@ def binomial(
     trials: Annotated[str, integer("--trials", "The number of trials.")],
     a: Annotated[str, number("--a", "The share of successes to reach.")],
     p: Annotated[str, number("--p", "The chance of a success, below a.")],
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """(14) and (15): the relative entropy, and the tail of a binomial count."""
     bound = theory.log_binomial_tail_bound(trials, a, p)

@@ -7,34 +7,22 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from besovnet import validation
-from besovnet.cli.output import note
+from besovnet.cli.output import flag, note
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from besovnet.estimator.base import Estimator
     from besovnet.tables.table import Table, Training
 
-CLASS_FAMILIES = ("classes", "ordinal")
-_FAMILIES = (
-    "gaussian",
-    "poisson",
-    "negbin",
-    "lognormal",
-    "hurdle",
-    "binomial",
-    "beta",
-    *CLASS_FAMILIES,
-)
-_NOT_FOR = {
-    "Classification": "The target holds classes, and {} is for numbers. Leave it out, or fit yes "
-    "and no as 1 and 0 with --family gaussian.",
-    "Survival": "With --event the target is a time to an event, which takes no {}. Leave it out.",
-}
+_PARAMETERS = {"seed": "random_state", "jobs": "n_jobs"}  # the estimators' names for options
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
@@ -53,6 +41,8 @@ Group = Annotated[str | None, option("COLUMN", "Hold out whole groups, such as p
 Jobs = Annotated[int, option("N", "Cores to use (default: all). The result is the same.")]
 Typical = Annotated[str | None, option("COLUMN", "Set this category's effect to zero.")]
 AverageOver = Annotated[str | None, option("COLUMN", "Average over this category's levels.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonRows = Annotated[bool, typer.Option("--json", help="Print JSON: a list of rows.")]
 Scheduler = Annotated[str | None, option("ADDRESS", "Run the chains on this Dask scheduler.")]
 
 
@@ -74,42 +64,46 @@ class Columns:
     exposure: Annotated[
         str | None, option("COLUMN", "What multiplies a count's mean, such as years at risk.")
     ] = None
-    trials: Annotated[str | None, option("COLUMN", "How many each row's successes are out of.")] = (
-        None
-    )
+    trials: Annotated[str | None, option("COLUMN", "What each row's successes are out of.")] = None
     event: Annotated[
         str | None, option("COLUMN", "For survival: whether the target is the time of an event.")
     ] = None
     entry: Annotated[str | None, option("COLUMN", "For survival: when observation began.")] = None
 
+    def beside_target(self) -> dict[str, str]:
+        """The columns that are part of the outcome, each under its argument's name in `fit`."""
+        named = {"sample_weight": self.weights, "exposure": self.exposure, "trials": self.trials}
+        named |= {"entry": self.entry, "event": self.event}
+        return {name: column for name, column in named.items() if column is not None}
+
     def read(
-        self,
-        path: str,
-        reading: Reading,
-        others: Mapping[str, str | None] | None = None,
-        as_labels: bool = False,
+        self, path: str, reading: Reading, others: Mapping[str, str | None], as_labels: bool
     ) -> Training:
-        """`others` names more columns, which stay inputs. `as_labels` makes classes of numbers."""
-        sizes = {"--weights": self.weights, "--exposure": self.exposure}
-        sizes |= {"--trials": self.trials, "--entry": self.entry}
+        """Read the training table. With `as_labels`, a target of numbers is read as categories.
+
+        `others` names further columns, such as the groups, which stay among the inputs.
+        """
+        beside = {flag(name): column for name, column in self.beside_target().items()}
+        shared = {flag(name): column for name, column in others.items()}
         table = reading.read(path, [self.target])
         with remarks_of(table):
             target = table.find(self.target, "--target")
-            numbers = [table.find(name, flag) for flag, name in sizes.items() if name is not None]
+            # An event may be marked by text. The other columns beside the target hold numbers.
+            numbers = [table.find(name, key) for key, name in beside.items() if key != "--event"]
             return table.training_data(
                 target,
                 features=self.features or (),
                 drop=self.drop or (),
                 numeric=[*(self.numeric or ()), *numbers],
-                categorical=[*(self.categorical or ()), *[target] * as_labels],
-                others={**sizes, "--event": self.event, **(others or {})},
-                shared=others or (),
+                categorical=[*(self.categorical or ()), *([target] if as_labels else [])],
+                others=beside | shared,
+                shared=shared,
             )
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What settles a file that could be read in several ways."""
+    """How to read a file that could be read in several ways."""
 
     sheet: Annotated[str | None, option("NAME", "The sheet of an Excel workbook.")] = None
     header_row: Annotated[
@@ -140,9 +134,9 @@ class Reading:
 
         marks = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
         if self.decimal not in marks:
-            raise InputError(f"--decimal must be point or comma, not {self.decimal!r}.")
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
-            raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
+            raise validation.refusal("decimal", "point or comma", self.decimal)
+        if self.date_order is not None:
+            validation.one_of("date_order", self.date_order, ("dmy", "mdy", "ymd"))
         if self.header_row is not None and self.header_row < 0:
             raise InputError("--header-row counts lines from 1, and 0 means that there is none.")
         if self.data_row is not None and self.data_row <= (self.header_row or 0):
@@ -164,21 +158,21 @@ class Reading:
             sheet=self.sheet,
         )
 
+    def rows_for(self, model: Estimator, path: str) -> tuple[Table, pd.DataFrame]:
+        """A table, and the columns of it that the model uses, read as they were in training."""
+        from besovnet.encoding import inputs
+
+        table = self.read(path, model.encoder_.columns, inputs.known_labels(model.encoder_))
+        with remarks_of(table):
+            return table, inputs.from_table(model.encoder_, table)
+
 
 @dataclass(frozen=True)
 class Settings:
     """The model and its sampler."""
 
     seed: Annotated[int | None, option("N", "Makes the result repeatable.")] = None
-    family: Annotated[
-        str | None,
-        option(
-            "NAME",
-            "gaussian (the default for numbers), poisson or negbin (counts), lognormal (positive "
-            "amounts), hurdle (amounts with zeros), binomial (with --trials), beta (shares), "
-            "classes (the default for text) or ordinal.",
-        ),
-    ] = None
+    family: Annotated[str | None, option("NAME", "")] = None  # `describe_families` gives the help
     order: Annotated[
         list[str] | None, option("A,B", "The classes of an ordinal target, from the lowest up.")
     ] = None
@@ -217,56 +211,55 @@ class Settings:
     draws: Annotated[int | None, option("N", "The draws to keep from each chain.")] = None
     jobs: Jobs = -1
 
-    def chosen_family(self) -> str | None:
-        """None leaves the choice to the target's values."""
-        if self.family not in (None, *_FAMILIES):
-            raise InputError(
-                f"--family must be one of {', '.join(_FAMILIES)}; not {self.family!r}. "
-                "For yes and no, give classes."
-            )
-        if self.order and self.family not in (None, "ordinal"):
-            raise InputError(f"--order is for --family ordinal, not {self.family}.")
-        return "ordinal" if self.order else self.family
+    def named_family(self, event: str | None = None) -> str | None:
+        """The family that --family names or another option implies, if there is one."""
+        from besovnet.likelihoods import FAMILIES
 
-    def model(self, task: str = "Regression") -> Any:
-        """An estimator whose settings have been checked."""
-        from besovnet.estimator.loading import ESTIMATORS
+        chosen = None if self.family is None else validation.one_of("family", self.family, FAMILIES)
+        implying = {"event": event, "order": self.order}
+        for name, family in FAMILIES.items():
+            if implying.get(family.implied_by):
+                if chosen not in (None, name):
+                    raise InputError(
+                        f"{flag(family.implied_by)} is for {family.purpose} (--family {name}), and "
+                        f"not for {FAMILIES[chosen].purpose}. Leave out one of the two."
+                    )
+                chosen = name
+        return chosen
 
-        if self.seed is not None:
-            validation.whole_number("random_state", self.seed, least=0, most=2**63 - 1)
-        given = {
-            "engine": self.engine,
-            "prior": self.prior,
+    def model(self, family: str) -> Any:
+        """The family's estimator, with these settings, which have been checked."""
+        from besovnet.estimator.families import new_estimator
+
+        parsed = asdict(self) | {
             "architecture": _architecture(self.architecture),
-            "family": None if task == "Classification" else self.family,
-            "treatment": self.treatment,
-            "event_value": self.event_value,
-            "horizon": self.horizon,
-            "noise": None if self.noise in (None, "auto") else _noise(str(self.noise)),
-            "keep_outliers": self.keep_outliers or None,
-            "chains": self.chains,
-            "draws": self.draws,
-            "sampler": self.sampler,
-            "s": self.s,
-            "p": None if self.p == math.inf else self.p,
-            "bound_constant": self.bound_constant,
-            "n_jobs": self.jobs,
-            "random_state": self.seed,
+            "noise": None if self.noise == "auto" else number_or_text(self.noise),
         }
-        given = {name: value for name, value in given.items() if value is not None}
-        model = ESTIMATORS[task]()
-        for name in [name for name in given if name not in model.get_params()]:
-            flag = f"--{name.replace('_', '-')}"
-            if name in ("event_value", "horizon"):
-                raise InputError(f"{flag} is for times to an event. Add --event, or leave it out.")
-            raise InputError(_NOT_FOR[task].format(flag))
-        model.set_params(**given)
-        model._checked()
-        return model
+        given = {
+            _PARAMETERS.get(field.name, field.name): parsed[field.name]
+            for field in fields(self)
+            if field.name not in ("family", "order") and parsed[field.name] != field.default
+        }
+        return new_estimator(family, **given).check_settings()
+
+
+def usual_family(has_labels: bool) -> str:
+    """The family for a target of labels or of numbers, where the options name none."""
+    from besovnet.likelihoods import FAMILIES
+
+    return next(name for name, family in FAMILIES.items() if family.takes_labels == has_labels)
+
+
+def describe_families() -> str:
+    """The help of --family."""
+    from besovnet.likelihoods import FAMILIES
+
+    each = validation.alternatives([f"{name} ({own.purpose})" for name, own in FAMILIES.items()])
+    return f"{each}. The default is {usual_family(False)}, or for text {usual_family(True)}."
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """`command` as Typer needs it: each dataclass argument spread into one option a field."""
+    """The command as Typer needs it, with one option for each field of a dataclass argument."""
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
@@ -290,18 +283,27 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def remarks_of(table: Table) -> Iterator[None]:
-    """Print the table's notices when the block ends. They help to explain an error too."""
+    """Print the table's new notices when the block ends. They may explain an error in it."""
     try:
         yield
     finally:
         for notice in table.notices:
             note(f"Note: {notice}")
+        table.notices.clear()
 
 
 def viewed(model: Any, typical: str | None, average_over: str | None) -> Any:
+    """The model, or the view of it that --typical and --average-over ask for."""
     if typical is not None:
         model = model.typical(typical, "zero")
     return model if average_over is None else model.typical(average_over, "average")
+
+
+def number_or_text(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def _architecture(text: str | None) -> tuple[int, int] | str | None:
@@ -310,14 +312,6 @@ def _architecture(text: str | None) -> tuple[int, int] | str | None:
     try:
         hidden_layers, width = map(int, text.lower().replace("×", "x").split("x"))
     except ValueError:
-        raise InputError(
-            f"--architecture must be hidden layers and width, as in 3x64, or theorem; not {text!r}."
-        ) from None
+        wanted = "hidden layers and width, as in 3x64, or theorem"
+        raise validation.refusal("architecture", wanted, text) from None
     return hidden_layers, width
-
-
-def _noise(text: str) -> str | float:
-    try:
-        return float(text)
-    except ValueError:
-        return text

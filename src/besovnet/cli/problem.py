@@ -1,115 +1,94 @@
-"""From a file and the options to what is fitted: the estimator, and its rows."""
+"""From a file and the options to an estimator and the rows to fit it to."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from besovnet.cli.options import CLASS_FAMILIES, Columns, Reading, Settings
-from besovnet.cli.output import note
+from besovnet.cli import options
+from besovnet.cli.options import Columns, Reading, Settings
+from besovnet.cli.output import flag, note
 from besovnet.errors import InputError
 from besovnet.tables.wording import find_name, listing, place, quote
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from besovnet.likelihoods import Family
     from besovnet.tables.table import Training
 
-_SMALL_COUNT = 5  # whole numbers that all lie above it are well served by the Gaussian family
-_ROLES = {"sample_weight": "--weights"} | {
-    name: f"--{name}" for name in ("exposure", "trials", "event", "entry")
-}
-_MOST_GRADES, _MOST_LISTED = 10, 30
+# Where the smallest of a target's whole numbers is above this, a normal noise serves well enough.
+_SMALL_COUNT = 5
+_MOST_GRADES = 10  # distinct whole numbers that could still be grades or codes
+_MOST_LISTED = 30  # classes that are announced one by one
 
 
 class Problem(NamedTuple):
     model: Any  # not yet fitted
     training: Training  # with y as the model takes it
-    known: dict[str, pd.Series]  # the other arguments of `fit`, where they were given
+    known: dict[str, pd.Series]  # the other arguments of `fit` or `evaluate` that were given
 
 
 def read_problem(
-    path: str,
-    columns: Columns,
-    settings: Settings,
-    reading: Reading,
-    others: Mapping[str, str | None] | None = None,
+    path: str, columns: Columns, settings: Settings, reading: Reading, **others: str | None
 ) -> Problem:
-    """`others` names further columns by their option, as {"--group": "school"} does."""
-    family = settings.chosen_family()
-    task = (
-        "Survival"
-        if columns.event
-        else "Classification"
-        if family in CLASS_FAMILIES
-        else "Regression"
-    )
-    settings.model(task)  # checked before a long file is read
-    if columns.exposure is not None and columns.event:
-        raise InputError("A time to an event takes no --exposure. For late entry, give --entry.")
-    if columns.exposure is not None and family not in ("poisson", "negbin", "hurdle"):
-        raise InputError(
-            "--exposure multiplies the mean of a count or of an amount with zeros. Add --family "
-            "negbin, poisson or hurdle."
-        )
-    if columns.trials is not None and family != "binomial":
-        raise InputError("--trials is for successes out of trials. Add --family binomial.")
-    if columns.trials is None and family == "binomial":
-        raise InputError(
-            "--family binomial needs --trials COLUMN: how many each row's successes are out of. "
-            "For yes and no, give classes."
-        )
-    if columns.entry is not None and columns.event is None:
-        raise InputError("--entry is for times to an event. Add --event COLUMN.")
-    training = columns.read(path, reading, others, as_labels=family in CLASS_FAMILIES)
+    """Read the file, and choose the estimator. `others` names more columns, as groups="school"."""
+    from besovnet.estimator import families
+    from besovnet.likelihoods import FAMILIES
+
+    # The options are checked before a long file is read.
+    named = settings.named_family(columns.event)
+    family = named or options.usual_family(has_labels=False)
+    settings.model(family)
+    outcome, beside = families.outcome_named(family), columns.beside_target()
+    families.refuse_unused(outcome, [name for name in beside if name != "sample_weight"])
+    families.require_needed(outcome, beside)
+
+    training = columns.read(path, reading, others, as_labels=FAMILIES[family].takes_labels)
     y, has_labels = training.y, training.y.dtype == "category"
-    classify = has_labels and family in (None, *CLASS_FAMILIES)
-    known = {
-        role: training.others[flag] for role, flag in _ROLES.items() if flag in training.others
-    }
-    if columns.event:
-        if has_labels:
-            raise InputError(
-                f"With --event, the target {quote(y.name)} must hold times, as numbers."
-            )
-        known["event"] = _events(known["event"], settings.event_value)
-        return Problem(settings.model(task), training, known)
-    if classify:
-        y = _classes(y, family, settings.order)
-    elif has_labels:
-        y = _ones_and_zeros(y, family)
-    elif family is None and settings.noise is None:
-        _suggest_family(y)
-    model = settings.model("Classification" if classify else "Regression")
-    if classify:
+    family = named or options.usual_family(has_labels)
+    model = settings.model(family)
+    if FAMILIES[family].takes_labels:
+        y = _classes(y, FAMILIES[named] if named else None, settings.order)
         _announce_classes(y)
+    elif has_labels:
+        y = _ones_and_zeros(y, family, FAMILIES[family])
+    elif named is None and settings.noise is None:
+        _suggest_family(y)
+    names = [name for name in (*beside, *others) if flag(name) in training.others]
+    known = {name: training.others[flag(name)] for name in names}
+    if "event" in known:
+        known["event"] = _events(known["event"], settings.event_value)
     return Problem(model, training._replace(y=y), known)
 
 
 def _events(values: pd.Series, chosen: str | None) -> pd.Series:
-    """In a file, true and false are text. Yes and no could answer "died?" or "alive?"."""
+    """The events, with a file's words "true" and "false" read as Booleans.
+
+    "Yes" and "no" stay text, since the column could be "died" or "alive".
+    """
     spelled = values.astype(str).str.lower().where(values.notna())
     if chosen is None and spelled.isin(["true", "false"]).all():
         return spelled == "true"
     return values
 
 
-def _classes(y: pd.Series, family: str | None, order: Sequence[str] | None) -> pd.Series:
-    """Without a family, a Parquet file's ordered category keeps its order."""
+def _classes(y: pd.Series, family: Family | None, order: Sequence[str] | None) -> pd.Series:
+    """The target as categories. Unless a family was named, it keeps any order that its file had."""
     import pandas as pd
 
     y = y.cat.remove_unused_categories()
     labels = y.cat.categories
     if order:
         y = y.cat.reorder_categories(_in_order(y, order), ordered=True)
-    elif family == "classes":
+    elif family and not family.takes_order:
         y = y.cat.as_unordered()
-    elif family == "ordinal" and not y.cat.ordered:
+    elif family and not y.cat.ordered:
         numbers = pd.to_numeric(labels.str.replace(",", "."), errors="coerce")
         if numbers.hasnans:
             raise InputError(
-                f"--family ordinal needs the order of {listing(labels)}. Give them from the lowest "
-                "to the highest, as in --order low,medium,high."
+                f"The order of {listing(labels)} is not known. Give them from the lowest to the "
+                "highest, as in --order low,medium,high."
             )
         y = y.cat.reorder_categories(labels[numbers.argsort()], ordered=True)
     # Whole numbers stay numbers, so that 10 comes after 9. A code such as 01 stays text.
@@ -118,10 +97,11 @@ def _classes(y: pd.Series, family: str | None, order: Sequence[str] | None) -> p
 
 
 def _in_order(y: pd.Series, order: Sequence[str]) -> list[str]:
+    """The target's own labels, in the sequence that --order gives."""
     labels = list(y.cat.categories)
     given = [
         part.strip()
-        for entry in order  # A label with a comma in it stands alone.
+        for entry in order  # An entry that is a label is not split at its commas.
         for part in ([entry] if find_name(entry, labels, "class") else entry.split(","))
         if part.strip()
     ]
@@ -140,12 +120,18 @@ def _in_order(y: pd.Series, order: Sequence[str]) -> list[str]:
     return ordered
 
 
-def _ones_and_zeros(y: pd.Series, family: str | None) -> pd.Series:
+def _ones_and_zeros(y: pd.Series, name: str, family: Family) -> pd.Series:
+    """A target of yes and no as 1 and 0, for a family of numbers that the user named."""
     from besovnet.tables.labels import are_booleans, boolean_form
 
+    if family.implied_by:
+        raise InputError(
+            f"With {flag(family.implied_by)}, the target {quote(y.name)} must hold "
+            f"{family.purpose}, as numbers."
+        )
     if not are_booleans(y.unique()):
         raise InputError(
-            f"--family {family} needs numbers, or yes and no, but the target {quote(y.name)} holds "
+            f"--family {name} needs numbers, or yes and no, but the target {quote(y.name)} holds "
             f"{listing(y.unique())}. To classify it, leave out --family, and to find a cell that "
             f"is no number, give --numeric {quote(y.name)}."
         )
@@ -170,7 +156,7 @@ def _suggest_family(y: pd.Series) -> None:
 
 
 def _announce_classes(y: pd.Series) -> None:
-    """With each class's rows, which shows up a misspelling that became a class of its own."""
+    """List the classes with their numbers of rows, so that a misspelled one stands out."""
     sizes = y.value_counts(sort=not y.cat.ordered)
     if 1 < len(sizes) <= _MOST_LISTED:
         each = [f"{quote(label)} ({size:,})" for label, size in sizes.items()]

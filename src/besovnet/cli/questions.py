@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import besovnet
 from besovnet.cli import options
 from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, print_json, print_table
@@ -32,19 +33,15 @@ Bounds = Annotated[
 Scale = Annotated[
     str, typer.Option(metavar="response|link", help="link gives odds, rate or hazard ratios.")
 ]
+# On the scale of the link, the command prints ratios. This says how to read each method's.
 _RATIOS = {
-    "contrast": "Each figure is the {0}",
-    "slope": "Each figure is the {0} for one more unit",
-    "partial_dependence": "Each figure is a geometric mean of the {1}. Two of them give the {0}",
-    "interactions": "Each strength is the factor by which the pair typically moves the {0}",
+    "contrast": "Each figure is the {ratio}",
+    "slope": "Each figure is the {ratio} for one more unit",
+    "partial_dependence": (
+        "Each figure is a geometric mean of the {quantity}. Two of them give the {ratio}"
+    ),
+    "interactions": "Each strength is the factor by which the pair typically moves the {ratio}",
 }
-
-
-def register(app: typer.Typer) -> None:
-    # A value such as -1 would otherwise be taken for an option.
-    app.command(context_settings={"ignore_unknown_options": True})(options.with_groups(contrast))
-    for command in (explain, slope, effect, interactions, sobol, changes):
-        app.command()(options.with_groups(command))
 
 
 @dataclass(frozen=True)
@@ -59,44 +56,40 @@ class Answer:
     ] = None
     typical: options.Typical = None
     average_over: options.AverageOver = None
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON: a list of rows.")] = False
+    as_json: options.JsonRows = False
     plot: Annotated[str | None, option("FILE", "Also draw it, as .png, .svg or .pdf.")] = None
 
     def model(self, path: str, data: str | None = None) -> Estimator:
+        """Check where the plot goes, and then load the model."""
         check_outputs({"--plot": self.plot}, inputs=[path, *filter(None, [data])])
-        from besovnet import load
-
         if self.plot is not None:
             from besovnet.report.contraction import image_format
 
             image_format(self.plot)
-        return options.viewed(load(path), self.typical, self.average_over)
+        return options.viewed(besovnet.load(path), self.typical, self.average_over)
 
     def give(self, model: Estimator, method: str, plot: str, *given: Any, **named: Any) -> None:
         """Print a method's answer, and draw it with the plot that takes the same arguments."""
-        from besovnet import report
-        from besovnet.questions import response
-
         named |= {"label": self.label, "time": self.time}
         table = getattr(model, method)(*given, **named)
-        is_binary = len(getattr(model, "classes_", ())) == 2
-        is_restricted = hasattr(model, "horizon_") and named.get("scale", "response") == "response"
-        if self.label is self.time is None and (is_binary or is_restricted):
-            note(f"Note: The answer is about {response.response_name(model._fit)}.")
+        if about := table.attrs.get("about"):
+            note(f"Note: The answer is about {about}.")
         if named.get("ratio"):
             note("Note: These are marginal ratios: the average of one arm over that of the other.")
-        if named.get("scale") == "link" and (ratio := model._fit.outcome.link.ratio_name):
-            table = response.as_ratios(table)
-            words = _RATIOS[method].format(
-                ratio, ratio.removesuffix(" ratio").removeprefix("ratio of ")
-            )
-            words += ", over that of the --versus group" * (named.get("versus") is not None)
+        if ratio := table.attrs.get("log_of"):
+            from besovnet.questions.response import as_ratios
+
+            table = as_ratios(table)
+            quantity = ratio.removesuffix(" ratio").removeprefix("ratio of ")
+            words = _RATIOS[method].format(ratio=ratio, quantity=quantity)
+            if named.get("versus") is not None:
+                words += ", over that of the --versus group"
             note(f"Note: {words}, conditional on the other columns.")
         print_answer(table, self.as_json)
         if self.plot is not None:
             from besovnet.report.contraction import save_plot
 
-            save_plot(getattr(report, plot)(model, *given, **named), self.plot)
+            save_plot(getattr(besovnet.report, plot)(model, *given, **named), self.plot)
             note(f"Wrote the plot to {self.plot}.")
 
 
@@ -127,7 +120,7 @@ def contrast(
     named = {"per_row": per_row, "ratio": ratio, "corrected": corrected, "level": level}
     more = {"scale": scale, "bins": cuts, "versus": versus}
     fitted = answer.model(model, data)
-    X = None if data is None else _rows(fitted, data, reading)
+    X = None if data is None else reading.rows_for(fitted, data)[1]
     answer.give(fitted, "contrast", "plot_contrast", column, a, b, X, by, **named, **more)
 
 
@@ -141,10 +134,10 @@ def explain(
 ) -> None:
     """Why these predictions? Give a baseline and each column's contribution, row by row."""
     fitted = answer.model(model, data)
-    rates = None if fitted._fit.data.exposure is None else 1
+    rates = 1 if fitted.has_exposure_ else None
     if rates:
         note("Note: The contributions are to the rate for an exposure of 1.")
-    X = _rows(fitted, data, reading)
+    X = reading.rows_for(fitted, data)[1]
     answer.give(fitted, "explain", "plot_explanation", X, level=level, exposure=rates)
 
 
@@ -214,7 +207,7 @@ def sobol(
 ) -> None:
     """Which inputs drive a simulator? Give the first and total Sobol indices."""
     fitted = answer.model(model, data)
-    X = None if data is None else _rows(fitted, data, reading)
+    X = None if data is None else reading.rows_for(fitted, data)[1]
     named = {"bounds": parsed_bounds(bounds), "groups": _groups(group), "level": level}
     answer.give(fitted, "sobol", "plot_sobol", X, **named)
 
@@ -251,16 +244,9 @@ def parsed_bounds(entries: list[str] | None) -> dict[str, Any]:
     return found
 
 
-def _rows(model: Estimator, path: str, reading: Reading) -> pd.DataFrame:
-    from besovnet.encoding import inputs
-
-    table = reading.read(path, model.encoder_.columns, inputs.known_labels(model.encoder_))
-    with options.remarks_of(table):
-        return inputs.from_table(model.encoder_, table)
-
-
 def print_answer(table: pd.DataFrame, as_json: bool) -> None:
-    if table.columns.nlevels > 1:  # an explanation with intervals: a line for each contribution
+    if table.columns.nlevels > 1:
+        # An explanation with intervals is printed with one line for each contribution.
         table = table.rename_axis(columns=[None, "column"]).stack(future_stack=True)  # type: ignore[assignment]
     named = [level for level, name in enumerate(table.index.names) if name is not None]
     table = table.reset_index(named, allow_duplicates=True)

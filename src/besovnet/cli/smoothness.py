@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+import besovnet
 from besovnet.cli import functions
-from besovnet.cli.options import Reading, option, remarks_of
+from besovnet.cli.options import Json, Reading, option, remarks_of
 from besovnet.cli.output import print_json, print_table, say
 from besovnet.errors import InputError
 
@@ -52,7 +53,7 @@ def smoothness(
     inputs: Annotated[
         list[str] | None, option("A,B", "A table's coordinates, or the inputs of a model's curves.")
     ] = None,
-    as_json: functions.Json = False,
+    as_json: Json = False,
     reading: Reading,
 ) -> None:
     """The modulus of smoothness, an estimate of s in all and for each input, and the Besov norm."""
@@ -144,10 +145,9 @@ def _open(
 
 
 def _open_model(path: str, inputs: list[str]) -> _Source:
-    from besovnet import load
     from besovnet.studies.curves import fitted_curve, fitted_smoothness, numeric_columns
 
-    model = load(path)
+    model = besovnet.load(path)
     numeric = numeric_columns(model)
     # A column's own name may hold a comma.
     names = [n for entry in inputs for n in ([entry] if entry in numeric else entry.split(","))]
@@ -159,7 +159,7 @@ def _open_model(path: str, inputs: list[str]) -> _Source:
 
 
 def _is_model(path: str) -> bool:
-    """A model file is a zip archive, and unlike a workbook begins with its own document."""
+    """Models and workbooks are both zip archives, but only a model's first member has our name."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:

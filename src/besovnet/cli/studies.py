@@ -1,4 +1,4 @@
-"""`besovnet study`, and the registration of the other commands on known functions."""
+"""`besovnet study`."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from besovnet.cli import functions, options
-from besovnet.cli.approximate import approximate
 from besovnet.cli.options import Settings, option
 from besovnet.cli.output import note, print_json, print_table, say
-from besovnet.cli.smoothness import smoothness
 from besovnet.errors import InputError
+from besovnet.tables.files import check_outputs
 
 if TYPE_CHECKING:
     from besovnet.studies.results import Slope, Study
@@ -33,13 +32,6 @@ _HEADINGS = {
 _LEGEND = """
 draws, mean: the distance ||f - f0||_n of the posterior's draws on average, and of its mean.
 coverage: of f0 by the pointwise 95% band. R-hat: of f(x), the median over the points."""
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(approximate)
-    app.command()(options.with_groups(smoothness))
-    app.command()(functions.simulate)
-    app.command()(options.with_groups(study))
 
 
 def study(
@@ -71,7 +63,7 @@ def study(
         str | None, option("FILE", "Keep each finished fit here, and resume from it.")
     ] = None,
     plot: Annotated[str | None, option("FILE", "Write the plot, as .png, .svg or .pdf.")] = None,
-    as_json: functions.Json = False,
+    as_json: options.Json = False,
     settings: Settings,
     scheduler: Annotated[str | None, option("ADDRESS", "Fit on this Dask scheduler.")] = None,
 ) -> None:
@@ -82,7 +74,6 @@ def study(
     """
     from besovnet.studies import contraction
     from besovnet.studies.formulas import read_function
-    from besovnet.tables.files import check_outputs
 
     check_outputs({"--results": results, "--plot": plot}, [functions.source_file(function)])
     if plot is not None:
@@ -97,7 +88,8 @@ def study(
     if learn_size and settings.architecture != "theorem":
         raise InputError("--learn-size is for the theorem's network. Add --architecture theorem.")
     told = settings.architecture == "theorem" and not learn_size
-    model = replace(settings, s=known.s if told else None, p=known.p if told else math.inf).model()
+    settings = replace(settings, s=known.s if told else None, p=known.p if told else math.inf)
+    model = settings.model(settings.named_family() or options.usual_family(has_labels=False))
     try:
         outcome = contraction.study(
             known,

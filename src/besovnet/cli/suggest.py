@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
-import typer
-
+import besovnet
 from besovnet.cli import options
 from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note
@@ -14,17 +12,7 @@ from besovnet.cli.questions import Bounds, parsed_bounds, print_answer
 from besovnet.tables.files import check_outputs
 from besovnet.tables.wording import count, find_name
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from besovnet.fit import Fit
-    from besovnet.tables.table import Table
-
-_FIGURES = 4  # the last columns of a suggestion, which are not settings
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(options.with_groups(suggest))
+_FIGURES = 4  # A suggestion ends with this many columns of predictions, after its settings.
 
 
 def suggest(
@@ -47,53 +35,28 @@ def suggest(
     time: Annotated[float | None, option("TIME", "The time whose survival is meant.")] = None,
     level: options.Level = 0.95,
     seed: Annotated[int | None, option("N", "Seeds the search (default: the fit's seed).")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON: a list of rows.")] = False,
+    as_json: options.JsonRows = False,
     reading: Reading,
 ) -> None:
     """Where to run next? Suggest settings that seek the best y, a value, or a better model."""
     check_outputs({"--out": out}, inputs=[model, *filter(None, [candidates, pending])])
-    from besovnet import load
-    from besovnet.encoding import inputs
     from besovnet.tables.writing import check_format, write_table
 
     check_format(out or "")
-    fitted, wanted = load(model), _goal(goal)
-    fit, encoder, tables, rows = fitted._fit, fitted.encoder_, {}, {}
-    for role, path in {"candidates": candidates, "pending": pending}.items():
-        if path is not None:
-            tables[role] = table = reading.read(path, encoder.columns, inputs.known_labels(encoder))
-            with options.remarks_of(table):
-                rows[role] = inputs.from_table(encoder, table)
+    fitted = besovnet.load(model)
+    asked: dict[str, Any] = {"label": label, "time": time, "level": level, "random_state": seed}
+    if candidates is not None:
+        asked["candidates"] = reading.rows_for(fitted, candidates)[1]
+    target, header = fitted.target_name_ or "y", list(fitted.encoder_.names)
     if pending is not None:
-        rows["pending"] = rows["pending"][_lacks_y(fit, tables["pending"])]
-    more = {"label": label, "time": time, "level": level, "random_state": seed}
-    found = fitted.suggest(n, wanted, parsed_bounds(bounds), **rows, **more)  # type: ignore[arg-type]
+        runs, rows = reading.rows_for(fitted, pending)
+        header, own = runs.names, find_name(target, runs.names)
+        asked["pending"] = rows if own is None else rows[runs.frame([own])[own].isna()]
+        target = own or target
+    found = fitted.suggest(n, options.number_or_text(goal), parsed_bounds(bounds), **asked)
     print_answer(found.rename_axis(None), as_json)
     if out is not None:
-        write_table(_sheet(fit, found.iloc[:, :-_FIGURES], tables.get("pending")), out)
-        note(f"Wrote {count(len(found), 'run')} to {out}. Fill in {fit.target_name or 'y'}.")
-
-
-def _goal(text: str) -> str | float:
-    with suppress(ValueError):
-        return float(text)
-    return text
-
-
-def _lacks_y(fit: Fit, table: Table) -> list[bool]:
-    if (name := _target(fit, table)) not in table.names:
-        return [True] * len(table.cells)
-    return table.frame([name])[name].isna().tolist()
-
-
-def _sheet(fit: Fit, settings: pd.DataFrame, runs: Table | None) -> pd.DataFrame:
-    """Without the predictions, which a later fit would take for inputs."""
-    if runs is None:
-        return settings.reindex(columns=[*fit.encoder.names, fit.target_name or "y"])
-    header = list(dict.fromkeys([*runs.names, _target(fit, runs)]))
-    return settings.rename(columns=fit.encoder.match(runs.names)).reindex(columns=header)
-
-
-def _target(fit: Fit, runs: Table) -> str:
-    name = fit.target_name or "y"
-    return find_name(name, runs.names) or name
+        # The predictions are left out, because a later fit would take them for inputs.
+        sheet = found.iloc[:, :-_FIGURES].rename(columns=fitted.encoder_.match(header))
+        write_table(sheet.reindex(columns=list(dict.fromkeys([*header, target]))), out)
+        note(f"Wrote {count(len(found), 'run')} to {out}. Fill in {target}.")

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import besovnet
 from besovnet import theory
-from besovnet.cli import lemmas
 from besovnet.cli import theory_options as options
+from besovnet.cli.options import Json
 from besovnet.cli.output import print_json, print_table, say
 from besovnet.errors import InputError
 
@@ -28,24 +29,12 @@ _ANSWERS = {
 }
 
 
-def register(app: typer.Typer) -> None:
-    app.command("design")(design)
-    app.command("check-prior")(check_prior)
-    app.command("check-fit")(check_fit)
-    lemmas.register(app)
-
-
 def design(
     *,
     n: Annotated[
         str | None, typer.Option("--n", metavar="INTEGER", help="Rows, such as 100 or 1e26.")
     ] = None,
-    d: options.Inputs,
-    s: options.Smoothness,
-    p: options.Integrability = "inf",
-    m: options.Degree = None,
-    K: options.TailConstant = 5,
-    c: options.BoundConstant = "1",
+    space: options.Space,
     epsilon_below: Annotated[
         str | None,
         typer.Option(
@@ -54,13 +43,15 @@ def design(
             "is for that n.",
         ),
     ] = None,
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """Compute the network and the rate that the theorem prescribes."""
-    crossing = None if epsilon_below is None else theory.n_for_epsilon(epsilon_below, d, s)
+    crossing = (
+        None if epsilon_below is None else theory.n_for_epsilon(epsilon_below, space.d, space.s)
+    )
     if n is None and crossing is None:
         raise InputError("Give the number of rows with --n, or a target rate with --epsilon-below.")
-    found = theory.design(crossing if n is None else n, d, s, p, m, K, c)
+    found = space.design(crossing if n is None else n)
     if json:
         print_json(found.to_dict() | ({} if crossing is None else {"n_for_epsilon": crossing}))
         return
@@ -110,12 +101,7 @@ def check_prior(
     name: options.PriorName,
     *,
     n: options.Rows,
-    d: options.Inputs,
-    s: options.Smoothness,
-    p: options.Integrability = "inf",
-    m: options.Degree = None,
-    K: options.TailConstant = 5,
-    c: options.BoundConstant = "1",
+    space: options.Space,
     K0: Annotated[
         float | None, typer.Option("--K0", help="Pass or fail (19) at this n against this K₀ > 4.")
     ] = None,
@@ -125,10 +111,10 @@ def check_prior(
     max_r18_prime: Annotated[
         float | None, typer.Option(help="Pass or fail (18′) at this n against this constant.")
     ] = None,
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """Calibrate a prior, and check it against the theorem's conditions."""
-    found = theory.design(n, d, s, p, m, K, c)
+    found = space.design(n)
     check = theory.check_prior(name, found, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime)
     if json:
         print_json({"name": name} | check.to_dict())
@@ -195,12 +181,10 @@ def check_fit(
     ] = None,
     m: options.Degree = None,
     K: options.TailConstant = 5,
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """List which of the theorem's hypotheses a fitted model meets."""
-    from besovnet import load
-
-    found = theory.check_fit(load(model), s, p, m, K)
+    found = theory.check_fit(besovnet.load(model), s, p, m, K)
     if json:
         print_json(found.to_dict())
         return

@@ -14,7 +14,7 @@ from besovnet.diagnostics.importance import group_labels, shares, whole
 from besovnet.diagnostics.survival import on_events
 from besovnet.diagnostics.treatment import on_treatment
 from besovnet.fit import Fit
-from besovnet.questions.jumps import jumps
+from besovnet.questions.changes import changes
 from besovnet.tables.wording import count
 from besovnet.wording import figure, percent, place, plain
 
@@ -135,7 +135,7 @@ def _series(fit: Fit) -> list[str]:
 
 
 def _jumps(fit: Fit, name: str) -> list[str]:
-    found = jumps(fit).to_dict("records")
+    found = [each for each in changes(fit).to_dict("records") if each["kind"] == "jump"]
     if len(found) > 2:
         found = [jump for jump in found if jump["probability"] >= 0.5]
     if len(found) > 2:

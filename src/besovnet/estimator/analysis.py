@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +37,6 @@ class AnalysisMixin:
     draws_: Draws
     posterior_: Posterior
     specification_: Specification
-    encoder_: Encoder
     X_train_: pd.DataFrame
     inputs_: np.ndarray
     y_train_: np.ndarray
@@ -162,6 +162,18 @@ class AnalysisMixin:
             "distinct": min(len(np.unique(column)) for column in X.T),
             "drawn_sizes": () if draws.sizes is None else draws.sizes.tolist(),
         }
+
+    @property
+    def encoder_(self) -> Encoder:
+        """What turns the columns into the network's inputs.
+
+        The command line replaces it with a copy that also records how the training file was read.
+        """
+        return self._fitted.encoder
+
+    @encoder_.setter
+    def encoder_(self, encoder: Encoder) -> None:
+        self._fit = replace(self._fitted, encoder=encoder)
 
     @property
     def _fitted(self) -> Fit:

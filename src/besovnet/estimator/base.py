@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,7 +17,7 @@ from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import fitting, settings, target
+from besovnet.estimator import fitting, prediction_table, settings, target
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.estimator.questions import QuestionsMixin
 from besovnet.fit import Fit
@@ -39,9 +40,71 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
     n_jobs: int | None
     verbose: bool | None
     _family: ClassVar[str] = ""  # that of an estimator which has no such setting
+    _table_columns: ClassVar[Callable[..., dict[str, np.ndarray]]]  # from `prediction_table`
 
     # A splitter's groups are not meant for the fit, unless the user asks for that.
     __metadata_request__fit: ClassVar = {"groups": False}
+
+    def check_settings(self) -> Self:
+        """Raise now the error that `fit` would for a mistaken setting, before any data are read.
+
+        A prior, a sampler or an architecture that the engine cannot use is found only by `fit`.
+
+        Examples
+        --------
+        >>> model = BesovRegressor(**options).check_settings()
+        """
+        self._checked()
+        return self
+
+    def predict_table(
+        self,
+        X: Any,
+        *,
+        level: float = prediction_table.USUAL_LEVEL,
+        quantiles: Sequence[float] | np.ndarray | None = None,
+        credible: bool = False,
+        times: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        sample_weight: Any = None,
+    ) -> pd.DataFrame:
+        """The columns that `besovnet predict` adds to a table, with the index of a pandas X.
+
+        A regressor gives mean, sd, lower and upper, and a hurdle gives chance_positive and
+        mean_if_positive too. A classifier gives class, and probability_<label> for each class. A
+        survival model gives risk, mean_to_<horizon>, median, and for each time survival_<time>,
+        lower_<time> and upper_<time>. The column flags appears if any row has an unseen category,
+        a value outside the training range, or a gap where training had none.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+        level : float
+            The probability of the intervals. For classes, any but the default implies `credible`.
+        quantiles : sequence of float, optional
+            Add these quantiles of y, in columns such as q0.9. Classes have none.
+        credible : bool
+            Give the interval and the quantiles of the mean, and not of a new y. For classes, add
+            the probabilities' intervals, as lower_<label> and upper_<label>.
+        times : sequence of float, optional
+            For a survival model, the times of the survival. By default its horizon.
+        exposure, trials, sample_weight : number or array of shape (rows,), optional
+            As in `BesovRegressor.predict`, except that a model which was fitted with an exposure
+            or with trials needs them here, and that they may be 0.
+
+        Examples
+        --------
+        >>> X_new.join(model.predict_table(X_new, quantiles=[0.1, 0.9]))
+        """
+        request = prediction_table.Request(
+            validation.probability("level", level),
+            [] if quantiles is None else validation.probabilities("quantiles", quantiles),
+            credible,
+            times,
+            {"exposure": exposure, "trials": trials, "sample_weight": sample_weight},
+        )
+        return prediction_table.build(self, inputs.checked_table(X, least_rows=0), request)
 
     def extend(self, draws: int, checkpoint: PathLike | None = None) -> Self:
         """Continue the chains. A loaded model can be extended too.
@@ -130,7 +193,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         self.draws_ = fit.draws
         self.clip_ = fit.posterior.clip
         self.specification_ = fit.specification
-        self.encoder_ = fit.encoder
+        self.has_exposure_ = fit.observations.exposure is not None
         self.X_train_ = fit.table
         self.inputs_ = fit.observations.inputs
         self.y_train_ = fit.outcome.reader.original(fit.observations)

@@ -9,9 +9,10 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
-from besovnet.estimator import fitting, settings
+from besovnet.estimator import fitting, prediction_table
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.class_weights import as_given, class_weights
 from besovnet.estimator.target import Target, UserColumn
@@ -56,6 +57,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
     """
 
     _family = "classes"
+    _table_columns = prediction_table.of_classes
 
     def __init__(
         self,
@@ -153,7 +155,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
         --------
         >>> lower, upper = model.predict_proba_interval(X_new)[:, 1].T
         """
-        ends = settings.central("level", level)
+        ends = validation.interval_ends("level", level)
         return self._of_probabilities(X, lambda draws: draw_quantiles(draws, ends)).T.copy()
 
     def sample_proba(self, X: Any) -> np.ndarray:
@@ -172,6 +174,9 @@ class BesovClassifier(ClassifierMixin, Estimator):
         predicted = self.predict_proba(X).argmax(axis=1)
         right = positions(self.classes_, UserColumn(y, predicted).labels()) == predicted
         return float(np.average(right, weights=sample_weight))
+
+    def _assumes_response(self, scale: str) -> bool:
+        return len(self.classes_) == 2
 
     def _of_probabilities(self, X: Any, work: Any) -> np.ndarray:
         """`work` takes (draws, classes, rows), with the classes in the order of `classes_`."""

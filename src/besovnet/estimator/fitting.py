@@ -49,7 +49,9 @@ def fit(
     if len(target.rows) < len(X):
         X = inputs.take(X, target.rows)
     outcome, family = target.outcome, target.outcome.family
-    encoder, X = Encoder.fit_typed(X, ranks=settings.is_open(chosen, family))
+    # Where the whole model is left to the sparse engine, its stack reads the columns' ranks too.
+    ranks = family.is_open and not settings.states_network(chosen)
+    encoder, X = Encoder.fit_typed(X, ranks=ranks)
     if chosen["treatment"] is not None:
         encoder.name_of(chosen["treatment"])
     observations = target.with_inputs(inputs.rounded(encoder.transform(X)), encoder, groups)
@@ -102,9 +104,9 @@ def fit(
 
 
 def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:
-    more = settings.more_draws(more)
+    more = validation.whole_number("draws", more, most=settings.MOST_DRAWS)
     chosen: dict[str, Any] = fit.settings | {"n_jobs": validation.cores("n_jobs", n_jobs)}
-    verbose = settings.verbosity(verbose)
+    verbose = settings.verbosity("verbose", verbose)
     engine = settings.engine_named(chosen["engine"])
     checkpoint = _checkpoint(checkpoint_path)
     if fit.state_release != besovnet.__version__:
@@ -203,12 +205,11 @@ def _posterior(
     draws: Draws, standardised: Standardisation, task: Task, chosen: dict[str, Any]
 ) -> Posterior:
     """F stays a hard bound where it is part of a stated model, and where y is a constant."""
-    is_stated = chosen["prior"] is not None or chosen["architecture"] is not None
     posterior = Posterior(
         draws,
         **standardised._asdict(),
         n_jobs=1,
-        extrapolates=standardised.clip > 0 and not is_stated,
+        extrapolates=standardised.clip > 0 and not settings.states_network(chosen),
         levels=task.levels,
         seed=task.seed,
     ).with_noise_range(task.X)

@@ -20,8 +20,7 @@ from besovnet.questions.changes import changes
 from besovnet.questions.contrasts import contrast
 from besovnet.questions.effects import partial_dependence
 from besovnet.questions.interactions import interactions
-from besovnet.questions.jumps import jumps
-from besovnet.questions.response import at_time, for_each_class, on_scale
+from besovnet.questions.response import at_time, for_each_class, on_scale, response_name
 from besovnet.questions.shapley import explain
 from besovnet.questions.slopes import slope
 from besovnet.questions.sobol import sobol
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
 
 Column = str | int
 Values = Sequence[Any] | np.ndarray
+_JUMP_COLUMNS = ["location", "lower", "upper", "size", "probability", "size_lower", "size_upper"]
 
 
 class QuestionsMixin:
@@ -40,7 +40,8 @@ class QuestionsMixin:
 
     A classifier answers about the probability of the class `label`. Left out, that is the last of
     two classes. Of three or more, each is answered in turn, under the index level "class". A
-    survival model answers about the survival at `time`, or else about the restricted mean.
+    survival model answers about the survival at `time`, or else about the restricted mean. Where
+    the last of two classes or the restricted mean is assumed, `attrs["about"]` says so.
     """
 
     if TYPE_CHECKING:
@@ -102,6 +103,7 @@ class QuestionsMixin:
             "link" gives the log of the odds ratio, the rate ratio or the hazard ratio, conditional
             on the other columns and averaged over the rows. Where hazards are not proportional, it
             compares the cumulative hazards at `time`, or else at the horizon.
+            `attrs["log_of"]` names the ratio.
         bins : int or sequence, optional
             Cut `by` into so many equal parts, or after each of these values.
         versus : optional
@@ -163,11 +165,12 @@ class QuestionsMixin:
         )
         rows = Observations(known[:-1].T, np.full(known.shape[1], np.nan), exposure=known[-1])
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
-        return for_each_class(
+        table = for_each_class(
             at_time(replace(self._fitted, posterior=self.posterior_), time),
             label,
             lambda fit: explain(fit, rows, level).set_axis(index),
         )
+        return self._described(table, label, time, "response")
 
     def slope(
         self,
@@ -213,9 +216,12 @@ class QuestionsMixin:
                 + marked('For amounts, fit with {family="lognormal"}.')
             )
         asked = column, values, along, _level(level, draws), per_log
-        return self._answer(
+        table = self._answer(
             label, time, lambda fit: slope(fit, *asked), "link" if per_log else scale
         )
+        if per_log:
+            del table.attrs["log_of"]  # An elasticity is read as it is, and not as a ratio.
+        return table
 
     def partial_dependence(
         self,
@@ -428,7 +434,12 @@ class QuestionsMixin:
         --------
         >>> model.jumps("year", min_probability=0.5)
         """
-        return self._answer(label, time, lambda fit: jumps(fit, column, min_probability))
+
+        def jumps(fit: Fit) -> pd.DataFrame:
+            table = changes(fit, column, min_probability)
+            return table.loc[table["kind"] == "jump", _JUMP_COLUMNS].reset_index(drop=True)
+
+        return self._answer(label, time, jumps)
 
     def _answer(
         self,
@@ -442,7 +453,21 @@ class QuestionsMixin:
             warnings.warn(note.text, BesovWarning, stacklevel=3)
         if isinstance(self.posterior_, Typical):
             fit = replace(fit, posterior=replace(self.posterior_, class_weights=()))
-        return for_each_class(on_scale(at_time(fit, time), scale), label, ask)
+        table = for_each_class(on_scale(at_time(fit, time), scale), label, ask)
+        return self._described(table, label, time, scale)
+
+    def _described(self, table: pd.DataFrame, label: Any, time: Any, scale: str) -> pd.DataFrame:
+        """The answer, with `attrs` that say what its figures are where that is not plain."""
+        fit = self._fitted
+        if label is None and time is None and self._assumes_response(scale):
+            table.attrs["about"] = response_name(fit)
+        if scale == "link" and fit.outcome.link.ratio_name:
+            table.attrs["log_of"] = fit.outcome.link.ratio_name
+        return table
+
+    def _assumes_response(self, scale: str) -> bool:
+        """Whether a question with no `label` or `time` is about one of several possible means."""
+        return False
 
 
 def _level(level: float, draws: bool) -> float | None:

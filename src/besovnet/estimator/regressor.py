@@ -14,7 +14,7 @@ from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import InputError
-from besovnet.estimator import fitting, settings
+from besovnet.estimator import fitting, prediction_table, settings
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.target import Target
 from besovnet.likelihoods.distribution import Distribution, average
@@ -85,8 +85,6 @@ class BesovRegressor(RegressorMixin, Estimator):
     specification_ : Specification
         The architecture, priors and noise model, with every default filled in. Where it has
         `sizes`, the prior on N, its `architecture` and `layers` are only where the chains start.
-    encoder_ : Encoder
-        Turns the columns into the network's inputs.
     posterior_ : Posterior
         The draws with y's `center` and `scale`: predictions at encoded inputs.
     clip_ : float
@@ -94,6 +92,8 @@ class BesovRegressor(RegressorMixin, Estimator):
         them does. With a `prior` or an `architecture`, none ever does.
     X_train_, inputs_, y_train_, target_name_
         The training columns in use, the same encoded, the target, and its name if it had one.
+    has_exposure_ : bool
+        Whether the fit was given an exposure.
     seed_ : int
         As `random_state`, it repeats the fit.
     interrupted_ : bool
@@ -114,6 +114,8 @@ class BesovRegressor(RegressorMixin, Estimator):
     >>> print(model.summary())
     >>> lower, upper = model.predict_interval(X_new).T
     """
+
+    _table_columns = prediction_table.of_values
 
     # An exposure is part of what y means, so it is routed unless the user says otherwise.
     __metadata_request__fit: ClassVar = {"exposure": True, "trials": True, "groups": False}
@@ -227,7 +229,7 @@ class BesovRegressor(RegressorMixin, Estimator):
 
     def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         return Target.read(
-            outcome_for(settings.family_of(self._checked())), y, X, weight, exposure, **known
+            outcome_for(settings.likelihood_for(self._checked())), y, X, weight, exposure, **known
         )
 
     def predict(
@@ -290,7 +292,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> lower, upper = model.predict_interval(X_new, level=0.9).T
         """
-        work = _quantiles(settings.central("level", level), kind)
+        work = _quantiles(validation.interval_ends("level", level), kind)
         return self._over_rows(
             X, work, exposure=exposure, trials=trials, sample_weight=sample_weight
         ).T.copy()
@@ -318,7 +320,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
         """
-        work = _quantiles(settings.probabilities("quantiles", quantiles), kind)
+        work = _quantiles(validation.probabilities("quantiles", quantiles), kind)
         return self._over_rows(
             X, work, exposure=exposure, trials=trials, sample_weight=sample_weight
         ).T.copy()

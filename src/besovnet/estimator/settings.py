@@ -1,9 +1,10 @@
-"""The estimator's settings, checked when a fit begins."""
+"""The estimators' settings: their checks, and the likelihood and the engine that they ask for."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -12,169 +13,186 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from besovnet import validation
 from besovnet.errors import InputError, argument, marked
-from besovnet.likelihoods import KINDS
+from besovnet.estimator import families
+from besovnet.likelihoods import FAMILIES
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
-from besovnet.validation import (
-    cores,
-    is_number,
-    is_one_of,
-    is_whole,
-    one_of,
-    positive,
-    probability,
-    refusal,
-    whole_number,
-)
+from besovnet.validation import is_number, is_one_of, is_whole, refusal
 
-ENGINES = ("sparse", "dense")
-FAMILIES = ("gaussian", "poisson", "negbin", "lognormal", "hurdle", "binomial", "beta")
-NOISES = ("auto", "constant", "varying", "student")
-# Far above real use: a slip of the finger past them would exhaust the machine.
+# These limits are far above real use. A typing error past them would exhaust the machine.
 _MOST_CHAINS = 1024
-_MOST_DRAWS = 1_000_000
-# The regressor's settings that the other estimators do not have, as they stand for those.
-_STANDING = {
+MOST_DRAWS = 1_000_000
+# Only the regressor has these settings. The other estimators' fits record their default values.
+_REGRESSOR_ONLY = {
     "noise": "auto",
     "p": math.inf,
     "keep_outliers": False,
-} | dict.fromkeys(("sampler", "s", "bound_constant", "treatment"))
+    "sampler": None,
+    "s": None,
+    "bound_constant": None,
+}
 
 
-def checked(settings: dict[str, Any], family: str = "classes") -> dict[str, Any]:
-    """The settings in their plainest form. Each engine then checks what it alone knows."""
-    if "family" in settings and not is_one_of(settings["family"], FAMILIES):
-        names = ", ".join(map(repr, FAMILIES))
-        classifier = argument("family", "classes", in_python="BesovClassifier")
-        raise refusal(
-            "family", f"one of {names} (classes take " + classifier + ")", settings["family"]
-        )
-    if "s" not in settings and is_one_of(settings["architecture"], ("theorem",)):
+def checked(given: dict[str, Any], family: str = "") -> dict[str, Any]:
+    """An estimator's settings as plain Python values. Each engine checks what it alone knows.
+
+    `family` is that of an estimator which has no such setting.
+    """
+    if "s" not in given and is_one_of(given["architecture"], ("theorem",)):
         raise InputError(marked('{architecture="theorem"} is for regression. Leave it out.'))
-    standing = _STANDING | {"family": family}
-    settings = settings | {name: each for name, each in standing.items() if name not in settings}
-    plain = dict(settings)
-    one_of("engine", settings["engine"], ENGINES)
-    plain["prior"] = _prior(settings["prior"])
-    plain["architecture"] = _architecture(settings["architecture"])
-    if is_number(settings["noise"]) and settings["noise"] == 0:
-        plain["noise"] = 0.0
-    elif is_number(settings["noise"]):
-        plain["noise"] = positive("noise", settings["noise"])
-    elif not is_one_of(settings["noise"], NOISES):
-        choices = "'auto', 'constant', 'varying', 'student', or the known noise sd as a number"
-        raise refusal("noise", choices, settings["noise"])
-    if plain["family"] != "gaussian" and plain["noise"] != "auto":
+    chosen = {name: _CHECKS.get(name, _unchecked)(name, value) for name, value in given.items()}
+    for name, default in (_REGRESSOR_ONLY | {"family": family}).items():
+        chosen.setdefault(name, default)
+    likelihood_for(chosen)  # This refuses a noise or an engine that the family does not allow.
+    return chosen
+
+
+def likelihood_for(chosen: dict[str, Any]) -> type[Likelihood]:
+    """The likelihood that these checked settings ask for."""
+    family, noise = FAMILIES[chosen["family"]], chosen["noise"]
+    if noise != "auto" and not family.noises:
+        own = argument("family", chosen["family"]) + " has a noise of its own, and "
+        raise InputError(own + argument("noise", noise) + " belongs to the Gaussian family.")
+    if chosen["engine"] == "dense" and not family.plain:
         raise InputError(
-            argument("noise", plain["noise"])
-            + " belongs to the Gaussian family, and "
-            + argument("family", plain["family"])
-            + " has a noise of its own. Leave out one of the two."
+            marked('The dense engine fits the Gaussian family only, so use {engine="sparse"}.')
         )
-    if plain["family"] != "gaussian" and plain["engine"] == "dense":
-        raise InputError(
-            "The dense engine fits the Gaussian family only, so " + marked('use {engine="sparse"}.')
-        )
-    for name, most in (("chains", _MOST_CHAINS), ("draws", _MOST_DRAWS)):
-        if settings[name] is not None:
-            plain[name] = whole_number(name, settings[name], most=most)
-    if not isinstance(settings["sampler"], str | None):
-        raise refusal("sampler", "None or the name of a sampler", settings["sampler"])
-    for name in ("s", "bound_constant", "horizon"):
-        if settings.get(name) is not None:
-            plain[name] = positive(name, settings[name])
-    plain["p"] = positive("p", settings["p"], infinite=True)
-    if not isinstance(settings["keep_outliers"], bool | np.bool_):
-        raise refusal("keep_outliers", "True or False", settings["keep_outliers"])
-    plain["keep_outliers"] = bool(settings["keep_outliers"])
-    if (value := settings.get("event_value")) is not None:
-        plain["event_value"] = value.item() if isinstance(value, np.generic) else value
-        if not isinstance(plain["event_value"], str | Real):
-            raise refusal("event_value", "one number or one piece of text", value)
-    if (column := settings["treatment"]) is not None:
-        if not (isinstance(column, str) or is_whole(column)):
-            raise refusal("treatment", "the name or the position of one column", column)
-        plain["treatment"] = column if isinstance(column, str) else int(column)
-    plain["n_jobs"] = cores("n_jobs", settings["n_jobs"])
-    plain["verbose"] = verbosity(settings["verbose"])
-    return plain
-
-
-def family_of(chosen: dict[str, Any]) -> type[Likelihood]:
-    """The likelihood that a regressor's checked settings ask for."""
-    noise, is_literal = chosen["noise"], chosen["architecture"] == "theorem"
-    if chosen["family"] != "gaussian":
-        return KINDS[chosen["family"]]
-    is_plain = noise == "auto" and (is_literal or chosen["engine"] == "dense")
-    return KINDS["constant" if is_plain or known_sd(chosen) is not None else noise]
-
-
-def is_open(chosen: dict[str, Any], family: type[Likelihood]) -> bool:
-    """Whether the whole model is left to the sparse engine, whose stack then reads ranks too."""
-    return family.is_open and chosen["prior"] is None and chosen["architecture"] is None
+    if noise in family.noises:
+        return family.noises[noise]
+    needs_plain = (
+        known_sd(chosen) is not None
+        or chosen["engine"] == "dense"
+        or chosen["architecture"] == "theorem"
+    )
+    return family.plain if needs_plain and family.plain else family.likelihood
 
 
 def known_sd(chosen: dict[str, Any]) -> float | None:
     return None if isinstance(chosen["noise"], str) else chosen["noise"]
 
 
-def verbosity(verbose: Any) -> bool | None:
-    if not isinstance(verbose, Integral | np.bool_ | None):
-        raise refusal("verbose", "None (progress on a terminal only), True or False", verbose)
-    return None if verbose is None else bool(verbose)
-
-
-def seed_from(random_state: Any) -> int:
-    """An integer is the seed itself. A generator, or NumPy's global one for None, gives one."""
-    if is_whole(random_state) and 0 <= random_state < 2**63:
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31 - 1))
-    choices = "None, a whole number from 0 to 2**63 - 1, or a NumPy RandomState or Generator"
-    raise refusal("random_state", choices, random_state)
+def states_network(chosen: dict[str, Any]) -> bool:
+    """Whether the user chose a prior or an architecture, and did not leave both to the engine."""
+    return chosen["prior"] is not None or chosen["architecture"] is not None
 
 
 def engine_named(name: str) -> ModuleType:
-    """The dense engine says how to install JAX, if it must, when it is imported."""
+    """Import an engine. If JAX is missing, the dense engine then says how to install it."""
     return import_module(f"besovnet.engines.{name}")
 
 
-def more_draws(draws: Any) -> int:
-    return whole_number("draws", draws, most=_MOST_DRAWS)
+def seed_from(random_state: Any) -> int:
+    """An integer is the seed itself. A generator, or NumPy's global one for None, draws one."""
+    random_state = _random_state("random_state", random_state)
+    if isinstance(random_state, int):
+        return random_state
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def central(name: str, level: Any) -> list[float]:
-    """The probabilities at the ends of a central interval."""
-    tail = max((1 - probability(name, level)) / 2, float(np.finfo(float).epsneg))
-    return [tail, 1 - tail]
+def verbosity(name: str, verbose: Any) -> bool | None:
+    if not isinstance(verbose, Integral | np.bool_ | None):
+        raise refusal(name, "None (progress on a terminal only), True or False", verbose)
+    return None if verbose is None else bool(verbose)
 
 
-def probabilities(name: str, values: Any) -> list[float]:
-    listed = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
-    if not listed or not all(is_number(value) and 0 < value < 1 for value in listed):
-        raise refusal(name, "numbers strictly between 0 and 1, such as [0.1, 0.5, 0.9]", values)
-    return [float(value) for value in listed]
+def _random_state(name: str, value: Any) -> Any:
+    if is_whole(value):
+        return validation.whole_number(name, value, least=0, most=2**63 - 1)
+    if not isinstance(value, np.random.Generator | np.random.RandomState | None):
+        raise refusal(name, "None, a whole number, or a NumPy RandomState or Generator", value)
+    return value
 
 
-def _prior(prior: Any) -> str | Prior | tuple[LayerPrior, ...] | None:
-    if isinstance(prior, str | Prior | None):
+def _family(name: str, family: Any) -> str:
+    if not (is_one_of(family, FAMILIES) and name in families.settings_of(family)):
+        choices = [repr(each) for each in FAMILIES if name in families.settings_of(each)]
+        others = " (classes take " + argument(name, "classes", in_python="BesovClassifier") + ")"
+        raise refusal(name, validation.alternatives(choices) + others, family)
+    return family
+
+
+def _noise(name: str, noise: Any) -> str | float:
+    if is_number(noise):
+        return 0.0 if noise == 0 else validation.positive(name, noise)
+    kinds = ["auto", *(kind for family in FAMILIES.values() for kind in family.noises)]
+    if not is_one_of(noise, kinds):
+        choices = f"{', '.join(map(repr, kinds))}, or the known noise sd as a number"
+        raise refusal(name, choices, noise)
+    return noise
+
+
+def _prior(name: str, prior: Any) -> str | Prior | tuple[LayerPrior, ...]:
+    if isinstance(prior, str | Prior):
         return prior
     if isinstance(prior, Sequence) and prior and all(isinstance(p, LayerPrior) for p in prior):
         return tuple(prior)
     choices = "None, the name of a prior, a Prior, or a sequence with one LayerPrior a layer"
-    raise refusal("prior", choices, prior)
+    raise refusal(name, choices, prior)
 
 
-def _architecture(architecture: Any) -> Architecture | str | None:
-    if architecture is None or is_one_of(architecture, ("theorem",)):
+def _architecture(name: str, architecture: Any) -> Architecture | str:
+    if is_one_of(architecture, ("theorem",)):
         return architecture
     if isinstance(architecture, tuple | list) and len(architecture) == 2:
         architecture = Architecture(*architecture)
     if isinstance(architecture, Architecture):
         return Architecture(int(architecture.hidden_layers), int(architecture.width))
     choices = "None, an Architecture, a pair (hidden_layers, width) or 'theorem'"
-    raise refusal("architecture", choices, architecture)
+    raise refusal(name, choices, architecture)
+
+
+Check = Callable[[str, Any], Any]
+
+
+def _of_type(allowed: Any, wanted: str) -> Check:
+    """The check that a value has an allowed type, once a NumPy scalar is made a Python one."""
+
+    def check(name: str, given: Any) -> Any:
+        value = given.item() if isinstance(given, np.generic) else given
+        if not isinstance(value, allowed):
+            raise refusal(name, wanted, given)
+        return value
+
+    return check
+
+
+def _column(name: str, column: Any) -> str | int:
+    if not (isinstance(column, str) or is_whole(column)):
+        raise refusal(name, "the name or the position of one column", column)
+    return column if isinstance(column, str) else int(column)
+
+
+def _optional(check: Check) -> Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def _unchecked(name: str, value: Any) -> Any:
+    return value
+
+
+# `class_weight` is not here, because only the classes can show whether it is right.
+_CHECKS: dict[str, Check] = {
+    "family": _family,
+    "noise": _noise,
+    "engine": partial(validation.one_of, choices=("sparse", "dense")),
+    "sampler": _of_type(str | None, "None or the name of a sampler"),
+    "prior": _optional(_prior),
+    "architecture": _optional(_architecture),
+    "s": _optional(validation.positive),
+    "p": partial(validation.positive, infinite=True),
+    "bound_constant": _optional(validation.positive),
+    "chains": _optional(partial(validation.whole_number, most=_MOST_CHAINS)),
+    "draws": _optional(partial(validation.whole_number, most=MOST_DRAWS)),
+    "keep_outliers": _of_type(bool, "True or False"),
+    "treatment": _optional(_column),
+    "event_value": _of_type(str | Real | None, "one number or one piece of text"),
+    "horizon": _optional(validation.positive),
+    "n_jobs": validation.cores,
+    "random_state": _random_state,
+    "verbose": verbosity,
+}

@@ -13,7 +13,7 @@ from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import fitting, settings, target
+from besovnet.estimator import fitting, prediction_table, target
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.events import times_and_events
 from besovnet.estimator.target import Target
@@ -59,6 +59,7 @@ class BesovSurvival(Estimator):
     __metadata_request__fit: ClassVar = {"event": True, "entry": True, "groups": False}
     __metadata_request__score: ClassVar = {"event": True, "entry": True}
     _family = "hazards"
+    _table_columns = prediction_table.of_survival
 
     def __init__(
         self,
@@ -156,7 +157,7 @@ class BesovSurvival(Estimator):
         --------
         >>> lower, upper = model.predict_survival_interval(X_new, [60], level=0.9)[:, 0].T
         """
-        ends, times = settings.central("level", level), checked_times(self._timeline, times)
+        ends, times = validation.interval_ends("level", level), checked_times(self._timeline, times)
         found = self._of_curves(X, times, lambda draws: draw_quantiles(draws, ends))
         found[times > self.follow_up_, 0] = 0
         return found.transpose(2, 0, 1).copy()
@@ -173,7 +174,7 @@ class BesovSurvival(Estimator):
         --------
         >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
         """
-        levels = settings.probabilities("quantiles", quantiles)
+        levels = validation.probabilities("quantiles", quantiles)
         found = self._of_law(
             X, lambda distribution: np.array([distribution.quantile(p) for p in levels])
         )
@@ -210,6 +211,9 @@ class BesovSurvival(Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+    def _assumes_response(self, scale: str) -> bool:
+        return scale == "response"
 
     @property
     def _timeline(self) -> Timeline:

@@ -14,6 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.frames import is_frame
 from besovnet.errors import BesovWarning, InputError, argument, parameter
+from besovnet.estimator import families
 from besovnet.fit import Fit
 from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations
@@ -22,12 +23,6 @@ from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # leaves room above y for F and for the intervals
 _SIZES = (1e-100, 1e100)  # of a weight or an exposure
-_OWNERS = {
-    "trials": argument("family", "binomial"),
-    "event": "BesovSurvival",
-    "entry": "BesovSurvival",
-}
-_MEANINGS = {"trials": "how many each row's successes are out of", "event": "which rows had one"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +72,7 @@ class Target:
     ) -> Target:
         """`known` holds the other arguments of `fit` that have a value for each row."""
         columns = _columns(outcome, X, {"exposure": exposure, **known}) | {"y": UserColumn(y, X)}
-        for name in set(outcome.reader.needs) - set(columns):
-            raise InputError(_OWNERS[name] + " needs " + argument(name) + f": {_MEANINGS[name]}.")
+        families.require_needed(outcome, columns)
         given, (rows, weight) = columns["y"], _weighted_rows(weight, X)
         sizes = _size_of(outcome, columns, may_be_zero=True)
         _need_two(rows)
@@ -179,11 +173,7 @@ def _need_two(rows: np.ndarray) -> None:
 def _columns(outcome: Outcome, X: Any, known: dict[str, Any]) -> dict[str, UserColumn]:
     """Those that were given, unless they mean nothing for this outcome."""
     given = {name: values for name, values in known.items() if values is not None}
-    for name in given:
-        if name in outcome.reader.unused:
-            raise InputError(outcome.reader.unused[name])
-        if name not in (outcome.reader.size, *outcome.reader.needs, *outcome.reader.takes):
-            raise InputError(argument(name) + " is only for " + _OWNERS[name] + ". Leave it out.")
+    families.refuse_unused(outcome, given)
     return {name: UserColumn(values, X, name) for name, values in given.items()}
 
 

@@ -1,0 +1,88 @@
+"""What follows from a family's name: its outcome, its estimator, and the arguments that it takes.
+
+All of it is read from the registries in `likelihoods` and `outcomes`, so a new family needs no
+change here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import besovnet
+from besovnet.errors import InputError, argument
+from besovnet.likelihoods import FAMILIES
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.base import Outcome
+
+_ESTIMATORS = {
+    "Regression": "BesovRegressor",
+    "Classification": "BesovClassifier",
+    "Survival": "BesovSurvival",
+}
+# What to say where an outcome needs one of these arguments and lacks it.
+_MEANINGS = {
+    "trials": "how many each row's successes are out of. For yes and no, use "
+    + argument("family", "classes", in_python="BesovClassifier"),
+    "event": "which rows had the event",
+}
+
+
+def outcome_named(family: str) -> Outcome:
+    return outcome_for(FAMILIES[family].likelihood)
+
+
+def estimator_for(outcome: Outcome) -> Any:
+    """A new estimator, with its default settings, of the class that fits this outcome."""
+    return getattr(besovnet, _ESTIMATORS[outcome.reader.task])()
+
+
+def settings_of(family: str) -> Collection[str]:
+    """The names of the settings that the family's estimator has."""
+    return estimator_for(outcome_named(family)).get_params().keys()
+
+
+def new_estimator(family: str, **settings: Any) -> Any:
+    """The family's estimator with these settings. Those of another estimator are refused."""
+    own = settings_of(family)
+    for name in settings:
+        if name not in own:
+            raise _misplaced(name, next(each for each in FAMILIES if name in settings_of(each)))
+    if "family" in own:
+        settings["family"] = family
+    return estimator_for(outcome_named(family)).set_params(**settings)
+
+
+def refuse_unused(outcome: Outcome, names: Collection[str]) -> None:
+    """Refuse any of these arguments with a value for each row that means nothing to the outcome."""
+    for name in names:
+        if name in outcome.reader.unused:
+            raise InputError(outcome.reader.unused[name])
+        if not _takes(outcome, name):
+            raise _misplaced(name, _family_that_takes(name))
+
+
+def require_needed(outcome: Outcome, names: Collection[str]) -> None:
+    """Refuse a fit whose arguments lack one without which y means nothing."""
+    for name in outcome.reader.needs:
+        if name not in names:
+            family = argument("family", _family_that_takes(name))
+            raise InputError(family + " needs " + argument(name) + ": " + _MEANINGS[name] + ".")
+
+
+def _takes(outcome: Outcome, name: str) -> bool:
+    return name in (outcome.reader.size, *outcome.reader.needs, *outcome.reader.takes)
+
+
+def _family_that_takes(name: str) -> str:
+    return next(family for family in FAMILIES if _takes(outcome_named(family), name))
+
+
+def _misplaced(name: str, family: str) -> InputError:
+    """The error for an argument that belongs to `family`, but was given with another."""
+    record = FAMILIES[family]
+    task = outcome_named(family).reader.task
+    estimator = None if "family" in settings_of(family) else _ESTIMATORS[task]
+    asked = (record.implied_by, "") if record.implied_by else ("family", family)
+    remedy = "Fit with " + argument(*asked, in_python=estimator) + ", or leave it out."
+    return InputError(argument(name) + f" is for {record.purpose}. " + remedy)
