@@ -95,7 +95,7 @@ def evaluate(
     table = typed if encoder.named or X.dtype.kind not in "biuf" else X
     outcome, data = target.outcome, target.with_inputs(encoder.transform(table), encoder)
     outcome = outcome.under(outcome.settled(outcome.family.standardisation(data).settings, chosen))
-    plan = split(target, data, folds, seed, groups, time)
+    plan = split(replace(target, outcome=outcome), data, folds, seed, groups, time)
     outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
     is_known = _known_strata(outcome.scoring.strata(data.y), plan)
     held = plan.held * ~outliers * is_known
