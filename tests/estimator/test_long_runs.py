@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 
+import distributed
 import joblib
 import numpy as np
 import pytest
@@ -72,7 +73,6 @@ def test_a_signalled_process_loses_nothing(data, expected, tmp_path, name):
 @pytest.fixture(scope="module")
 def client(expected, tmp_path_factory):
     """Two worker processes on loopback. `expected` has compiled the sampler for them."""
-    distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
             n_workers=2,
@@ -158,7 +158,6 @@ def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
 @pytest.fixture
 def machines(monkeypatch, tmp_path):
     """A cluster of one worker, in this process, that is missed at once when it goes."""
-    distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(cluster, "_LOOK_SECONDS", 0.02)
     with distributed.LocalCluster(
         n_workers=1,
@@ -219,7 +218,6 @@ def test_without_an_address_the_block_runs_here():
 
 
 def test_a_scheduler_that_does_not_answer_is_named():
-    pytest.importorskip("distributed")
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held, but not listening
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
@@ -232,7 +230,6 @@ def test_a_scheduler_that_does_not_answer_is_named():
 
 @pytest.mark.parametrize("address", ["", 8786, "pigeon://127.0.0.1:0", "tcp://127.0.0.1:port"])
 def test_a_malformed_address_is_refused(address):
-    pytest.importorskip("distributed")
     with pytest.raises(InputError, match="looks like tcp://"), scheduler(address):
         pass
 

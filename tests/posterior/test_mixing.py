@@ -1,3 +1,4 @@
+import arviz
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -15,7 +16,6 @@ def chains_of_many_kinds(chains, draws):
 
 @pytest.mark.parametrize(("chains", "draws"), [(4, 100), (2, 21), (3, 10), (2, 7), (8, 4)])
 def test_agrees_with_arviz(chains, draws):
-    arviz = pytest.importorskip("arviz")
     values = chains_of_many_kinds(chains, draws)
     columns = np.moveaxis(values, 2, 0)
     np.testing.assert_allclose(rhat(values), [float(arviz.rhat(c)) for c in columns], rtol=1e-9)

@@ -2,6 +2,7 @@ import pickle
 import sys
 from dataclasses import replace
 
+import arviz
 import numpy as np
 import pandas as pd
 import pytest
@@ -242,7 +243,6 @@ def test_an_unfitted_model_says_so(method):
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", ["constant", "varying", "student"])
 def test_arviz_reads_the_export(noise):
-    arviz = pytest.importorskip("arviz")
     X, y = bend(rows=60)
     model = conjugate.fit(X, y, noise=noise, draws=200)
     data, diagnosis = model.to_arviz(), model.diagnose()

@@ -2,6 +2,7 @@ import json
 import math
 from dataclasses import replace
 
+import distributed
 import numpy as np
 import pytest
 from scipy import stats
@@ -186,7 +187,6 @@ def test_worker_processes_give_the_same_result(whole):
 
 @pytest.mark.slow
 def test_a_cluster_gives_the_same_result(whole, fitted_sizes, tmp_path):
-    distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
