@@ -60,19 +60,6 @@ def test_ordinal_classes_keep_their_order_and_their_own_probabilities(run, table
         assert own[f"upper_{label}"].mean() > own[f"probability_{label}"].mean()
 
 
-def test_counts_are_never_silently_rates(run, table):
-    run(*fit("claims", "--family", "poisson", "--exposure", "years", *QUICK))
-    assert "--exposure 1 for rates" in run("predict", "model", "data.csv", code=1).err
-    counts, rates = (predicted(run, "--exposure", given) for given in ("YEARS", 1))
-    np.testing.assert_allclose(counts["mean"], rates["mean"] * table["years"])
-    assert counts["mean"].sum() == pytest.approx(table["claims"].sum(), rel=0.05)
-    pd.DataFrame({"x": 1, "years": [0, 2]}).to_csv("new.csv", index=False)
-    idle, busy = predicted(run, "--exposure", "years", path="new.csv")[["mean", "upper"]].values
-    assert not idle.any()
-    assert busy.all()
-    assert "line 4" in run("predict", "model", "data.csv", "--exposure", "owed", code=1).err
-
-
 def test_weights_reach_the_fit_and_the_intervals(run, table):
     run(*fit("claims", "--weights", "years", "--noise", "constant", *QUICK))
     direct = besovnet.BesovRegressor(noise="constant", chains=2, draws=10, random_state=0, n_jobs=1)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from simulations import YEARS, X
 from sklearn import metrics
 
 from besovnet import BesovClassifier, BesovRegressor
@@ -13,8 +14,6 @@ from besovnet.outcomes.classes.scoring import calibration
 pytestmark = pytest.mark.filterwarnings("ignore:This band holds")
 
 QUICK = {"chains": 2, "draws": 20, "random_state": 0, "n_jobs": 1}
-X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (300, 2)), columns=["u", "v"])
-YEARS = np.random.default_rng(1).uniform(0.2, 5, 300)
 
 
 def flat(model):
@@ -22,18 +21,13 @@ def flat(model):
 
 
 @pytest.fixture(scope="module")
-def grades():
-    """The order of the classes is not the alphabet's."""
-    codes = np.digitize(4 * X["u"] + np.random.default_rng(2).logistic(size=300), [-1.5, 1.5])
-    y = pd.Series(pd.Categorical.from_codes(codes, ["low", "mid", "high"], ordered=True))
-    return BesovClassifier(**QUICK).fit(X, y)
+def grades(shared_fit):
+    return shared_fit("ordinal")
 
 
 @pytest.fixture(scope="module")
-def claims():
-    rng = np.random.default_rng(3)
-    y = rng.poisson(YEARS * np.exp(1.5 * X["u"]) * rng.gamma(4, 1 / 4, 300))
-    return BesovRegressor(family="negbin", **QUICK).fit(X, y, exposure=YEARS)
+def claims(shared_fit):
+    return shared_fit("negbin")
 
 
 def test_class_scores_are_scikit_learns(grades):
@@ -44,7 +38,8 @@ def test_class_scores_are_scikit_learns(grades):
     assert scores["log_loss"] == pytest.approx(-found.log_score)
     assert scores["auc"] == pytest.approx(metrics.roc_auc_score(y, chances, multi_class="ovr"))
     assert scores["accuracy"] == pytest.approx(np.mean(chances.argmax(axis=1) == y))
-    assert found.scores["constant"]["log_loss"] == pytest.approx(np.log(3), abs=0.03)
+    entropy = stats.entropy(np.unique(y, return_counts=True)[1])
+    assert found.scores["constant"]["log_loss"] == pytest.approx(entropy, abs=0.03)
     assert found.scores["linear"]["log_loss"] == pytest.approx(scores["log_loss"], rel=0.1)
     assert "for the base rate" in flat(grades)
     assert "intervals" not in flat(grades)
@@ -82,7 +77,6 @@ def test_bands_of_counts_are_positive_and_follow_the_exposure(claims):
 
 
 def test_arviz_gets_probabilities_and_exposures(grades, claims):
-    pytest.importorskip("arviz")
     chances = grades.to_arviz().posterior["f"].sel({"class": grades.classes_})
     np.testing.assert_allclose(chances.mean(["chain", "draw"]), grades.predict_proba(X))
     data = claims.to_arviz()
@@ -90,7 +84,7 @@ def test_arviz_gets_probabilities_and_exposures(grades, claims):
     np.testing.assert_allclose(means, claims.predict(X, exposure=YEARS))
     np.testing.assert_array_equal(data.constant_data["exposure"], YEARS)
     assert not (data.posterior_predictive["y"] % 1).any()
-    assert data.posterior["size"].shape == (2, 20)
+    assert data.posterior["size"].shape == (2, 10)
 
 
 def test_a_table_of_frequencies_is_judged_case_by_case():
@@ -107,6 +101,7 @@ def test_a_table_of_frequencies_is_judged_case_by_case():
 
 @pytest.mark.slow
 def test_the_summary_describes_the_noise_the_stack_and_the_groups():
+    X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (300, 2)), columns=["u", "v"])
     rng = np.random.default_rng(4)
     site, effects = rng.integers(0, 12, 300), np.linspace(-16, 16, 12)  # whose sd is 10.5
     y = effects[site] + np.exp(1.2 * X["u"]) * (rng.lognormal(0, 0.8, 300) - 1.38)

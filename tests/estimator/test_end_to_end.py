@@ -4,16 +4,33 @@ import pickle
 
 import numpy as np
 import pytest
+from simulations import SIMULATIONS
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import besovnet
 from besovnet import BesovRegressor
+from besovnet.likelihoods import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 NEW = np.random.default_rng(1).random((400, 3))
 TRUTH = 2.0 * (NEW[:, 0] > 0.5) + NEW[:, 1]
+
+# The largest `relative_error` allowed to each family's fit. It is larger where y is noisier.
+LARGEST_ERRORS = {
+    "gaussian": 0.1,
+    "lognormal": 0.55,
+    "poisson": 0.25,
+    "negbin": 0.4,
+    "hurdle": 0.4,
+    "binomial": 0.15,
+    "beta": 0.15,
+    "binary": 0.3,
+    "classes": 0.3,
+    "ordinal": 0.4,
+    "survival": 0.3,
+}
 
 
 def small(**settings):
@@ -25,7 +42,22 @@ def fitted(data):
     return small().fit(*data)
 
 
-@pytest.mark.slow
+def relative_error(found, truth):
+    """The RMSE over that of the best constant. No constant gets under 1, and a shuffle gets √2."""
+    return np.sqrt(np.mean((found - truth) ** 2) / np.mean((truth - truth.mean(axis=0)) ** 2))
+
+
+def test_every_family_is_simulated():
+    assert FAMILIES.keys() - SIMULATIONS.keys() == {"hazards"}  # which is there as "survival"
+
+
+@pytest.mark.parametrize("family", SIMULATIONS)
+def test_each_family_finds_its_truth(shared_fit, family):
+    data = SIMULATIONS[family]
+    error = relative_error(data.estimate(shared_fit(family)), data.truth)
+    assert error < LARGEST_ERRORS[family]
+
+
 @pytest.mark.parametrize("noise", ["auto", "constant", "varying", "student", 0.1])
 def test_each_kind_of_noise_finds_the_function_and_survives_its_file(data, tmp_path, noise):
     model = small(noise=noise).fit(*data)
@@ -43,13 +75,11 @@ def test_each_kind_of_noise_finds_the_function_and_survives_its_file(data, tmp_p
     np.testing.assert_array_equal(loaded.predict_interval(NEW), model.predict_interval(NEW))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_the_cores_do_not_change_the_result(data, fitted, n_jobs):
     np.testing.assert_array_equal(small(n_jobs=n_jobs).fit(*data).predict(NEW), fitted.predict(NEW))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1e-200, 2.54, 1e200])
 def test_other_units_give_the_same_draws(data, fitted, factor):
     moved = small().fit(factor * (data[0] + 5), factor * (data[1] - 32))
@@ -62,7 +92,6 @@ def test_a_small_signal_on_a_large_offset(data):
     assert np.median(np.abs(model.predict(NEW) - 1e9 - TRUTH)) < 0.05
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["constant", "student", "varying"])
 def test_small_noisy_tables_are_not_interpolated(noise):
     covered = []  # 95% is a promise over tables, not for each one
@@ -77,7 +106,6 @@ def test_small_noisy_tables_are_not_interpolated(noise):
     assert np.mean(covered) > 0.88
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_noise_that_is_mostly_zeros_gets_no_skill_and_a_nearly_flat_fit(seed):
     """Gaussian noise can shrink onto the zeros, and would then earn any log score."""
@@ -100,29 +128,45 @@ def test_a_trend_goes_on_past_the_data_with_growing_doubt():
     np.testing.assert_allclose(model.predict(beyond), trend, atol=0.3)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("noise", ["auto", "constant", "varying", "student"])
-@pytest.mark.parametrize(
-    "change",
-    [
-        pytest.param(lambda X, y: (X[:2], y[:2]), id="two rows"),
-        pytest.param(lambda X, y: (X.reshape(8, 45), y[:8]), id="more columns than rows"),
-        pytest.param(lambda X, y: (np.ones((30, 2)), y[:30]), id="constant columns"),
-        pytest.param(lambda X, y: (X[:4].repeat(8, 0), y[:4].repeat(8)), id="duplicate rows"),
-        pytest.param(lambda X, y: (X[:30], np.full(30, 4.5)), id="constant y"),
-    ],
-)
-def test_degenerate_tables_get_sensible_answers(data, change, noise):
-    X, y = change(*data)
+def fit_of_a_degenerate_table(X, y, noise):
+    """Its predictions for those rows, once its intervals and densities have been checked."""
     model = small(draws=10, noise=noise).fit(X, y)
-    mean, (lower, upper) = model.predict(X), model.predict_interval(X).T
-    assert np.abs(mean - y).max() <= np.ptp(y)
+    lower, upper = model.predict_interval(X).T
     assert (lower < upper).all()
     assert np.mean((lower <= y) & (y <= upper)) >= 0.8
     assert np.isfinite(model.log_predictive_density(X, y)).all()
+    return model.predict(X)
 
 
-@pytest.mark.slow
+each_noise = pytest.mark.parametrize("noise", ["auto", "constant", "varying", "student"])
+
+
+@each_noise
+@pytest.mark.parametrize(("rows", "columns"), [(2, 3), (8, 45)])
+def test_with_fewer_rows_than_columns_the_fit_leans_towards_each_row(data, noise, rows, columns):
+    X, y = data[0].reshape(-1, columns)[:rows], data[1][:rows]
+    assert relative_error(fit_of_a_degenerate_table(X, y, noise), y) < 0.9
+
+
+@each_noise
+def test_constant_columns_give_the_mean_of_y(data, noise):
+    y = data[1][:30]
+    found = fit_of_a_degenerate_table(np.ones((30, 2)), y, noise)
+    np.testing.assert_allclose(found, y.mean(), rtol=0, atol=y.std() / np.sqrt(30))
+
+
+@each_noise
+def test_duplicate_rows_give_their_own_y(data, noise):
+    X, y = data[0][:4].repeat(8, axis=0), data[1][:4].repeat(8)
+    np.testing.assert_allclose(fit_of_a_degenerate_table(X, y, noise), y, rtol=0, atol=0.02)
+
+
+@each_noise
+def test_a_constant_y_is_predicted(data, noise):
+    found = fit_of_a_degenerate_table(data[0][:30], np.full(30, 4.5), noise)
+    np.testing.assert_allclose(found, 4.5)
+
+
 def test_pipeline_cross_validation_and_pickle(data, fitted):
     pipeline = make_pipeline(StandardScaler(), small(draws=10))
     assert cross_val_score(pipeline, *data, cv=KFold(3)).mean() > 0.8

@@ -1,8 +1,11 @@
 """Counts and amounts; weights, exposure, wild rows and groups."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+import simulations
 from scipy import stats
 
 from besovnet import BesovRegressor, BesovWarning, InputError
@@ -26,24 +29,18 @@ def changed(values, value):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["poisson", "negbin"])
-def test_counts_with_an_exposure(family):
-    y = (
-        COUNTS
-        if family == "poisson"
-        else np.random.default_rng(1).poisson(
-            RATE * YEARS * np.random.default_rng(2).gamma(4, 1 / 4, 200)
-        )
-    )
-    model = fit(X, y, exposure=YEARS, family=family)
+def test_counts_with_an_exposure(shared_fit, family):
+    model, data = shared_fit(family), simulations.SIMULATIONS[family]
+    X, y, years = data.X, data.y, data.known["exposure"]
     rates = model.predict(X, exposure=1)
-    assert np.median(np.abs(np.log(rates / RATE))) < 0.15
-    np.testing.assert_allclose(model.predict(X, exposure=YEARS), rates * YEARS)
+    assert np.median(np.abs(np.log(rates / data.truth))) < 0.15
+    np.testing.assert_allclose(model.predict(X, exposure=years), rates * years)
     with pytest.warns(BesovWarning, match="for an exposure of 1"):
         np.testing.assert_array_equal(model.predict(X), rates)
-    lower, upper = ends = model.predict_interval(X, level=0.9, exposure=YEARS).T
+    lower, upper = ends = model.predict_interval(X, level=0.9, exposure=years).T
     assert np.all((ends >= 0) & (ends == ends.round()))
     assert 0.87 < np.mean((lower <= y) & (y <= upper)) < 0.99
-    each = model.log_predictive_density(X[[0] * 400], np.arange(400), exposure=2)
+    each = model.log_predictive_density(X.iloc[[0] * 400], np.arange(400), exposure=2)
     assert np.exp(each).sum() == pytest.approx(1)
     assert np.exp(each) @ np.arange(400) == pytest.approx(2 * rates[0])
     if family == "negbin":
@@ -71,16 +68,16 @@ def test_counts_that_are_all_zero(family):
     assert 0 < model.predict(X[:50]).max() < 0.1
 
 
-def test_an_amount_is_predicted_by_its_mean_in_its_own_units():
-    y = 1e4 * np.random.default_rng(1).lognormal(np.log(RATE), 0.8)
-    model, truth = fit(X, y, family="lognormal"), stats.lognorm(0.8, scale=1e4 * RATE)
+def test_an_amount_is_predicted_by_its_mean_in_its_own_units(shared_fit):
+    model, data = shared_fit("lognormal"), simulations.SIMULATIONS["lognormal"]
+    X, y, truth = data.X, data.y, stats.lognorm(0.8, scale=1e4 * simulations.RATE)
     assert np.median(model.predict(X) / truth.mean()) == pytest.approx(1, abs=0.15)
     assert np.median(model.predict_quantiles(X, [0.5])[:, 0] / truth.median()) < 1.1
     assert model.predict_interval(X, level=1 - 1e-9).min() > 0
     assert np.mean(model.log_predictive_density(X, y) - truth.logpdf(y)) == pytest.approx(
         0, abs=0.06
     )
-    np.testing.assert_allclose(fit(X, y / 7, family="lognormal").predict(X), model.predict(X) / 7)
+    np.testing.assert_allclose(replace(data, y=y / 7).fit().predict(X), model.predict(X) / 7)
 
 
 @pytest.mark.parametrize(

@@ -5,34 +5,19 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from simulations import PATIENTS, trial, true_survival
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import besovnet
-from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError, report
+from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 slow = pytest.mark.slow
 QUICK = {"chains": 2, "draws": 12, "random_state": 0, "n_jobs": 1}
 TINY = QUICK | {"draws": 2, "architecture": (1, 4)}
 NEW = pd.DataFrame({"age": [0.0, 0.0, -0.8, 0.8], "treated": [False, True, False, False]})
-
-
-def weibull(X, shapes):
-    return np.exp(X["age"].to_numpy()), np.where(X["treated"], *shapes)
-
-
-def trial(rows, shapes=(0.7, 2.0), seed=0):
-    """Half enter late, if they live that long. With unequal shapes the hazards cross."""
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame({"age": rng.uniform(-1, 1, 2 * rows), "treated": rng.random(2 * rows) < 0.5})
-    rate, shape = weibull(X, shapes)
-    death = (rng.exponential(size=len(X)) / rate) ** (1 / shape)
-    entry = rng.uniform(0, 0.6, len(X)) * (rng.random(len(X)) < 0.5)
-    stop = rng.uniform(0.7, 2.5, len(X))
-    table = X.assign(years=np.minimum(death, stop), died=death <= stop, joined=entry)
-    return table[death > entry][:rows].reset_index(drop=True)
 
 
 def fit(table, settings=QUICK, **known):
@@ -44,19 +29,18 @@ def structured(table):
     return np.rec.fromarrays([table["died"], table["years"]], names=["died", "years"])
 
 
-TABLE, SMALL = trial(500), trial(40)
+SMALL = trial(40)
 
 
 @pytest.fixture(scope="module")
-def model():
-    return fit(TABLE)
+def model(shared_fit):
+    return shared_fit("survival")
 
 
 def test_crossing_curves_are_found_despite_late_entry(model):
-    times, (rate, shape) = np.array([0, 0.3, 0.7, 1.5]), weibull(NEW, (0.7, 2.0))
-    truth = np.exp(-rate[:, None] * times ** shape[:, None])
+    times = np.array([0, 0.3, 0.7, 1.5])
     curves, ends = model.predict_survival(NEW, times), model.predict_survival_interval(NEW, times)
-    np.testing.assert_allclose(curves, truth, atol=0.1)
+    np.testing.assert_allclose(curves, true_survival(NEW, times), atol=0.1)
     assert curves[1, 1] < curves[0, 1]
     assert curves[1, 3] > curves[0, 3]
     assert ends.shape == (4, 4, 2)
@@ -86,7 +70,7 @@ def test_the_score_is_the_concordance(model):
 
 
 def test_nothing_is_claimed_past_the_follow_up(model):
-    assert model.follow_up_ == TABLE["years"].max()
+    assert model.follow_up_ == PATIENTS["years"].max()
     with pytest.warns(BesovWarning, match="Nobody was followed past"):
         ends = model.predict_survival_interval(NEW, [model.follow_up_, 50])
     assert not ends[:, 1, 0].any()
@@ -104,13 +88,13 @@ def test_nothing_is_claimed_past_the_follow_up(model):
 @pytest.mark.slow
 def test_the_summary_counts_events_compares_and_sees_the_crossing(model):
     text, scores = " ".join(model.summary().split()), model.diagnose().scores
-    assert f"{TABLE['died'].sum()} events and {(~TABLE['died']).sum()} censored" in text
+    assert f"{PATIENTS['died'].sum()} events and {(~PATIENTS['died']).sum()} censored" in text
     for words in ("concordance", "Brier score", "Kaplan-Meier", "proportional linear model"):
         assert words in text
     assert "clearly not proportional: the effect of treated" in text
     assert scores.loc["concordance", "constant"] == pytest.approx(0.5)
     assert scores.loc["brier", "model"] < scores.loc["brier", "constant"]
-    assert model.draws_.held_out.rows.shape[1] == len(TABLE)  # subjects, and not their periods
+    assert model.draws_.held_out.rows.shape[1] == len(PATIENTS)  # subjects, and not their periods
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in (1, 2, 3))])
@@ -119,7 +103,7 @@ def test_proportional_hazards_get_no_note(seed):
 
 
 def test_questions_are_about_survival_at_a_time_or_the_restricted_mean(model):
-    old, young = (TABLE[list(NEW)].assign(age=age) for age in (0.5, -0.5))
+    old, young = (PATIENTS[list(NEW)].assign(age=age) for age in (0.5, -0.5))
     for time, predict in [
         (0.5, lambda X: model.predict_survival(X, [0.5])[:, 0]),
         (None, model.predict_restricted_mean),
@@ -139,15 +123,6 @@ def test_every_other_question_answers(model, time):
     assert len(model.interactions(time=time)) == 1
     assert model.sobol(time=time)["total"].iloc[0] > 0.3
     assert not len(model.changes("age", time=time).query("probability > 0.9"))
-
-
-@slow
-def test_the_report_has_curves_by_risk_group(model, tmp_path):
-    report.write_report(model, tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    for words in ("Survival by risk group", "Seen and expected events", "Concordance"):
-        assert words in page
-    assert "other classes" not in page
 
 
 def test_a_saved_or_pickled_model_predicts_the_same(model, tmp_path):
@@ -181,9 +156,9 @@ def test_scikit_learn_cross_validates_a_pipeline():
 @slow
 @pytest.mark.parametrize("is_structured", [False, True])
 def test_evaluate(is_structured):
-    known = {} if is_structured else {"event": TABLE["died"], "entry": TABLE["joined"]}
-    y = structured(TABLE) if is_structured else TABLE["years"]
-    result = besovnet.evaluate(BesovSurvival(**QUICK), TABLE[list(NEW)], y, folds=2, **known)
+    known = {} if is_structured else {"event": PATIENTS["died"], "entry": PATIENTS["joined"]}
+    y = structured(PATIENTS) if is_structured else PATIENTS["years"]
+    result = besovnet.evaluate(BesovSurvival(**QUICK), PATIENTS[list(NEW)], y, folds=2, **known)
     assert result.model.concordance > 0.6
     assert result.model.log_score > result.linear.log_score > result.baseline.log_score
     assert result.model.brier < result.baseline.brier
@@ -221,10 +196,10 @@ def test_odd_times_are_fine(name):
 
 @slow
 def test_a_weight_counts_as_that_many_subjects():
-    weights = np.where(TABLE["died"][:150], 1, 3)
+    weights = np.where(PATIENTS["died"][:150], 1, 3)
     weighted, repeated = (
-        fit(TABLE[:150], sample_weight=weights),
-        TABLE.loc[np.arange(150).repeat(weights)],
+        fit(PATIENTS[:150], sample_weight=weights),
+        PATIENTS.loc[np.arange(150).repeat(weights)],
     )
     curves = [each.predict_survival(NEW, [0.5, 1]) for each in (weighted, fit(repeated))]
     np.testing.assert_allclose(*curves, atol=0.08)

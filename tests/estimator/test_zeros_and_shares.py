@@ -1,41 +1,23 @@
 """The hurdle, binomial and beta families, as an analyst meets them."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special
+from simulations import CHANCE, COSTS, HITS, QUICK, ROWS, SHARES, SIMULATIONS, TRIALS, YEARS, X
 
 import besovnet
-from besovnet import BesovRegressor, BesovWarning, InputError, report
+from besovnet import BesovRegressor, BesovWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 slow = pytest.mark.slow
-QUICK = {"chains": 2, "draws": 10, "random_state": 0, "n_jobs": 1}
-RNG, ROWS = np.random.default_rng(0), 300
-X = pd.DataFrame({"a": RNG.uniform(-1, 1, ROWS), "b": RNG.uniform(-1, 1, ROWS)})
 NEW = pd.DataFrame({"a": [-0.7, 0.7, 0.0], "b": [0.0, 0.0, 0.7]})
-CHANCE, NEW_CHANCE = (special.expit(2 * each["a"].to_numpy()) for each in (X, NEW))
-YEARS, TRIALS = RNG.choice([0.5, 1, 2], ROWS), RNG.integers(1, 40, ROWS)
-ANY = 1 - (1 - CHANCE) ** YEARS
-COSTS = (RNG.random(ROWS) < ANY) * RNG.gamma(3, 100 * np.exp(X["b"]) * YEARS * CHANCE / ANY)
-HITS = RNG.binomial(TRIALS, RNG.beta(4 * CHANCE, 4 * (1 - CHANCE)))
-SHARES = (CHANCE + RNG.normal(0, 0.15, ROWS)).clip(0, 1)
-DATA = {
-    "hurdle": (COSTS, {"exposure": YEARS}),
-    "binomial": (HITS, {"trials": TRIALS}),
-    "beta": (SHARES, {}),
-}
+NEW_CHANCE = special.expit(2 * NEW["a"].to_numpy())
+each_family = pytest.mark.parametrize("family", ["hurdle", "binomial", "beta"])
 
 
 def fit(family, y, **known):
     return BesovRegressor(family=family, **QUICK).fit(X, y, **known)
-
-
-@cache
-def fitted(family):
-    return fit(family, DATA[family][0], **DATA[family][1])
 
 
 def summary(model):
@@ -43,8 +25,8 @@ def summary(model):
 
 
 @pytest.mark.slow
-def test_the_hurdles_parts_multiply_to_a_mean_that_adds_up():
-    model = fitted("hurdle")
+def test_the_hurdles_parts_multiply_to_a_mean_that_adds_up(shared_fit):
+    model = shared_fit("hurdle")
     assert model.predict(X, exposure=YEARS).sum() == pytest.approx(COSTS.sum(), rel=0.05)
     mean, chance = model.predict(NEW, exposure=1), model.predict_chance_positive(NEW, exposure=1)
     positive = model.predict_mean_if_positive(NEW, exposure=1)
@@ -53,11 +35,11 @@ def test_the_hurdles_parts_multiply_to_a_mean_that_adds_up():
     np.testing.assert_allclose(chance * positive, mean)
     np.testing.assert_allclose(model.predict(NEW, exposure=3), 3 * mean)
     with pytest.raises(InputError, match='Only a fit with family="hurdle"'):
-        fitted("beta").predict_chance_positive(NEW)
+        shared_fit("beta").predict_chance_positive(NEW)
 
 
-def test_the_hurdles_quantiles_respect_the_heap():
-    model, levels = fitted("hurdle"), np.array([0.05, 0.35, 0.65, 0.95])
+def test_the_hurdles_quantiles_respect_the_point_mass_at_zero(shared_fit):
+    model, levels = shared_fit("hurdle"), np.array([0.05, 0.35, 0.65, 0.95])
     zero = 1 - model.predict_chance_positive(NEW, exposure=1)
     quantiles = model.predict_quantiles(NEW, levels, exposure=1)
     np.testing.assert_array_equal(quantiles == 0, levels <= zero[:, None])
@@ -90,8 +72,8 @@ def test_the_default_points_to_the_hurdle_where_y_is_mostly_zeros():
     assert 'family="hurdle"' in summary(model)
 
 
-def test_successes_are_predicted_as_chances_or_counts():
-    model = fitted("binomial")
+def test_successes_are_predicted_as_chances_or_counts(shared_fit):
+    model = shared_fit("binomial")
     chances = model.predict(NEW, trials=1)
     np.testing.assert_allclose(chances, NEW_CHANCE, atol=0.08)
     np.testing.assert_allclose(model.predict(NEW, trials=[5, 10, 20]), chances * [5, 10, 20])
@@ -113,8 +95,8 @@ def inflation(model):
     return np.mean(sd**2 / (mean * (1 - mean / 50)))
 
 
-def test_overdispersion_is_found():
-    assert inflation(fitted("binomial")) == pytest.approx(1 + 49 / 5, rel=0.3)
+def test_overdispersion_is_found(shared_fit):
+    assert inflation(shared_fit("binomial")) == pytest.approx(1 + 49 / 5, rel=0.3)
 
 
 @slow
@@ -123,8 +105,8 @@ def test_binomial_counts_get_no_overdispersion():
     assert inflation(fit("binomial", hits, trials=TRIALS)) < 1.5
 
 
-def test_shares_keep_their_exact_zeros_and_ones():
-    model = fitted("beta")
+def test_shares_keep_their_exact_zeros_and_ones(shared_fit):
+    model = shared_fit("beta")
     np.testing.assert_array_equal(model.y_train_, SHARES)
     np.testing.assert_allclose(model.predict(NEW), NEW_CHANCE, atol=0.06)
     ends = model.predict_interval(NEW)
@@ -135,9 +117,9 @@ def test_shares_keep_their_exact_zeros_and_ones():
         assert chances.mean() == pytest.approx(np.mean(end == SHARES), abs=0.02)
 
 
-@pytest.mark.parametrize("family", DATA)
-def test_the_summary_and_the_questions(family):
-    model, size = fitted(family), dict.fromkeys(DATA[family][1], 1)
+@each_family
+def test_the_summary_and_the_questions(shared_fit, family):
+    model, size = shared_fit(family), dict.fromkeys(SIMULATIONS[family].known, 1)
     found = model.diagnose()
     assert found.has_skill
     assert found.coverage[0.95] == pytest.approx(0.95, abs=0.04)
@@ -147,13 +129,12 @@ def test_the_summary_and_the_questions(family):
 
 
 @slow
-@pytest.mark.parametrize("family", DATA)
-def test_the_report_and_cross_validation(family, tmp_path):
-    (y, known), model = DATA[family], fitted(family)
-    report.write_report(model, tmp_path / "page.html")
+@each_family
+def test_slopes_indices_and_cross_validation(shared_fit, family):
+    data, model = SIMULATIONS[family], shared_fit(family)
     assert model.slope("a")["lower"].item() > 0
     assert model.sobol()["total"].iloc[0] > 0.3
-    result = besovnet.evaluate(model, X, y, folds=2, **known)
+    result = besovnet.evaluate(model, X, data.y, folds=2, **data.known)
     assert result.model.log_score > result.baseline.log_score + 0.1
     assert result.model.coverage == pytest.approx(0.95, abs=0.04)
 
