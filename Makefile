@@ -3,18 +3,29 @@ BIN := .venv/bin
 FLOORS := .venv-floors
 TESTS ?= tests
 
-.PHONY: demo test test-slow test-floors lint docs
+# There is a worker on each core, so BLAS gets one thread. A worker that runs out of tests takes
+# half of another's. Tests stay in their order, so those of one file mostly share their fixtures.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# The tests start many processes, and without bytecode each would take three times as long to import.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo compile test test-slow test-floors lint docs
 
 demo: .venv/installed
 	mkdir -p demo
 	$(BIN)/besovnet fit examples/nile.csv --target flow --seed 0 --out demo/nile.model --report demo/nile.html
 	$(BIN)/besovnet predict demo/nile.model examples/nile.csv --out demo/nile-predictions.csv
 
-test: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# Fill Numba's cache, so that the workers do not each compile the same code.
+compile: .venv/installed-dev
+	$(BIN)/python tests/compile_first.py
 
-test-slow: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 -m slow
+test: compile
+	$(PYTEST)
+
+test-slow: compile
+	$(PYTEST) -m slow
 
 # Install the lowest version of everything that pyproject.toml names, do the main job on both
 # engines, and run the tests. What those libraries need in turn comes at its newest.
@@ -46,6 +57,8 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# uv installs the development tools in seconds, where pip takes minutes.
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python .venv --editable ".[dev]"
 	touch $@ .venv/installed
