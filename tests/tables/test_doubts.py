@@ -10,7 +10,7 @@ from storage.round_trip import through_json
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
-from besovnet.tables.cells import Style
+from besovnet.tables.conventions import Style
 from besovnet.tables.writing import write_table
 
 

@@ -21,7 +21,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import limits
-from besovnet.tables.cells import Style
+from besovnet.tables.conventions import Style
 from besovnet.tables.reading import read_table
 
 CLEAN = """\

@@ -19,7 +19,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import limits, statistical
-from besovnet.tables.cells import Style
+from besovnet.tables.conventions import Style
 
 LABELLED, FORMS = ["dta", "sav"], ["dta", "sav", "xport"]
 REGIONS = {1: "west", 2: "east", 3: "north"}

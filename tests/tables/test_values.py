@@ -13,7 +13,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import cells
-from besovnet.tables.cells import Style
+from besovnet.tables.conventions import Style
 
 
 def with_y(values):

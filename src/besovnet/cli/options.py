@@ -129,7 +129,7 @@ class Reading:
     encoding: Annotated[str | None, option("NAME", "The text's encoding, such as cp1250.")] = None
 
     def read(self, path: str, expected: Sequence[str], labels: Collection[str] = ()) -> Table:
-        from besovnet.tables.cells import Style
+        from besovnet.tables.conventions import Style
         from besovnet.tables.reading import read_table
 
         marks = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}

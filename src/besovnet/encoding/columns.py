@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from besovnet.encoding.scaling import Ranks, Scale, Scales
-from besovnet.tables.cells import Kind
+from besovnet.tables.conventions import Kind
 from besovnet.tables.labels import are_booleans, boolean_form, normal_form
 from besovnet.tables.values import as_objects, as_text
 

@@ -16,7 +16,8 @@ from besovnet.encoding.frames import as_frame, is_frame, with_names
 from besovnet.encoding.scaling import Scale
 from besovnet.errors import InputError
 from besovnet.tables import limits
-from besovnet.tables.cells import Cells, Kind, Style, Trained
+from besovnet.tables.cells import Cells
+from besovnet.tables.conventions import Kind, Style, Trained
 from besovnet.tables.dates import Zone
 from besovnet.tables.table import Table
 from besovnet.tables.values import label

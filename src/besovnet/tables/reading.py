@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from besovnet.errors import InputError
 from besovnet.tables import limits, sources
-from besovnet.tables.cells import Codebook, Style
+from besovnet.tables.conventions import Codebook, Style
 from besovnet.tables.delimited import Text
 from besovnet.tables.files import PathLike
 from besovnet.tables.layout import Header, Layout

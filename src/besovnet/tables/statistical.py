@@ -13,7 +13,7 @@ import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.tables import limits
-from besovnet.tables.cells import Codebook
+from besovnet.tables.conventions import Codebook
 
 # Each display format, with the unit of time in which its values are stored. pyreadstat's own
 # conversion knows few of these formats, and wraps a duration at 24 hours.

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from besovnet.errors import InputError
-from besovnet.tables.cells import Cells, Codebook, Kind, Style, Trained
+from besovnet.tables.cells import Cells
+from besovnet.tables.conventions import Codebook, Kind, Style, Trained
 from besovnet.tables.labels import is_identifier
 from besovnet.tables.margins import sums_among
 from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
