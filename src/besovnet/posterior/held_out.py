@@ -1,8 +1,8 @@
-"""What the pilots predicted for the rows that they had not seen.
+"""What the cross-validation chains predicted for the rows that they had not seen.
 
-A row is left out by only one or two pilots of each member, while the fit pools many chains. The
-spread between two pilots that left out the same row measures the part of the error that pooling
-removes.
+A row is left out by only one or two chains of each member of the stack, while the fit pools many
+chains. The spread between two chains that left out the same row measures the part of the error that
+pooling removes.
 """
 
 from __future__ import annotations
@@ -17,35 +17,34 @@ from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 
-_CLEARLY = 0.95  # of the squared error
+_CLEARLY = 0.95  # Firm limits must cut the held-out squared error to this share.
 
 
 @dataclass(frozen=True, eq=False)
 class MemberPredictions:
-    """Each member's pilots, averaged at the rows that they left out, in the likelihood's units."""
+    """Each member's out-of-fold predictions, on the standardised scale."""
 
     data: StandardRows
     targets: np.ndarray  # (responses, rows): y, or 1 for the row's class and 0 for the others
     means: np.ndarray  # (members, responses, rows)
     densities: np.ndarray  # (members, rows)
-    pilots: np.ndarray  # (rows,): how many of each member's left the row out
-    variances: np.ndarray  # (members,): of one pilot's prediction about its member's
+    chain_counts: np.ndarray  # (rows,): how many of each member's chains left the row out
+    variances: np.ndarray  # (members,): the variance between the predictions of its chains
 
 
 def member_predictions(
-    pilots: Posterior, outcome: Outcome, held: np.ndarray, data: StandardRows
+    posterior: Posterior, outcome: Outcome, held: np.ndarray, data: StandardRows
 ) -> MemberPredictions:
-    """`pilots` holds the draws of a `HeldOut`, and `held` its shares of the rows of `data`."""
-    names, rows = member_names(pilots.draws), np.flatnonzero(held.any(axis=0))
+    """`posterior` has the draws of a `HeldOut`, and `held` is its shares of the rows of `data`."""
+    names, rows = member_names(posterior.draws), np.flatnonzero(held.any(axis=0))
     data, held = data[rows], held[:, rows]
     targets = outcome.scoring.targets(data)
     sums, squares = np.zeros((2, len(names), *targets.shape))
     densities, totals = np.zeros((2, len(names), len(data)))
-    for draws, name, shares in zip(
-        pilots.draws.by_chain(), pilots.draws.members, held, strict=True
-    ):
+    chains = posterior.draws.by_chain()
+    for draws, name, shares in zip(chains, posterior.draws.members, held, strict=True):
         mask, member = shares > 0, names.index(name)
-        found = replace(pilots, draws=draws).over(data[mask], _means_and_density)
+        found = replace(posterior, draws=draws).over(data[mask], _means_and_density)
         sums[member][:, mask] += shares[mask] * found[:-1]
         squares[member][:, mask] += shares[mask] * found[:-1] ** 2
         densities[member, mask] += shares[mask] * found[-1]
@@ -57,7 +56,7 @@ def member_predictions(
 
 
 def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRows) -> Posterior:
-    """With firm limits, if following the draws past them clearly hurts on the held-out rows.
+    """Make the limits firm, if widening them clearly hurts the predictions of held-out rows.
 
     Under a log link, draws that agree can still be wrong by a large factor, so one such row is
     evidence enough. Otherwise the harm must be more than chance.
@@ -67,9 +66,8 @@ def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRow
         return posterior
 
     def errors(choice: Posterior) -> np.ndarray:
-        found = member_predictions(
-            replace(choice, draws=held_out.draws), outcome, held_out.rows, data
-        )
+        choice = replace(choice, draws=held_out.draws)
+        found = member_predictions(choice, outcome, held_out.rows, data)
         means = np.tensordot(member_shares(posterior.draws), found.means, 1)
         return np.sum((found.targets - means) ** 2 * found.data.weights, axis=0)
 
@@ -84,12 +82,11 @@ def member_names(draws: Draws) -> list[str]:
 
 
 def member_shares(draws: Draws) -> np.ndarray:
-    """Each member's share of the kept chains, in the order of its pilots."""
+    """Return each member's share of the kept chains, in the order of `member_predictions`."""
     names = member_names(draws.held_out.draws if draws.held_out else draws)
     return np.array([draws.members.count(name) for name in names]) / draws.chains
 
 
 def _means_and_density(distribution: Distribution, y: np.ndarray) -> np.ndarray:
-    return np.vstack(
-        [average(distribution.expectations), np.exp(np.minimum(distribution.log_density(y), 300))]
-    )
+    density = np.exp(np.minimum(distribution.log_density(y), 300))
+    return np.vstack([average(distribution.expectations), density])

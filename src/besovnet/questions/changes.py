@@ -26,12 +26,12 @@ from besovnet.questions.segments import Change, Segmentation, segment
 
 _DRAWS, _NOISE_DRAWS = 400, 60
 _MOST_ROWS = 50_000
-_AVERAGED = 12  # values of the column, over which the other inputs' effect is averaged
+_AVERAGED = 12  # The other inputs' effect is averaged over this many values of the column.
 _MOST_POINTS = 500  # neighbouring values are pooled down to this many
 _NOISE_RANGE = 10  # no row's variance counts as less than the median's over this
-_NEAR = {True: 0.05, False: 0.1}  # shares of the points within which jumps, and kinks, are one
+_NEAR = {True: 0.05, False: 0.1}  # Jumps, or kinks, within this share of the points are merged.
 _LEAST_PROBABILITY = 0.01
-# Along a lone column, the draws only guard against a wrong shape, and a quarter of them is enough.
+# With one column, the draws only guard against a wrong shape, so a quarter of them is enough.
 _ENOUGH_DRAWS = 0.25
 _ENDS = (0.025, 0.5, 0.975)
 
@@ -128,7 +128,7 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
 def _points(
     fit: Fit, axis: Axis, others: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> _Points:
-    """The rows as a series in standard units, less what the `others` add at their inputs and x."""
+    """Turn the rows into a standardised series, less the effect of the `others` on each row."""
     rows = np.flatnonzero(~pd.isna(axis.training) & ~fit.set_aside)
     rows = rows[some_rows(len(rows), _MOST_ROWS)]
     x, posterior = axis.to_numbers(axis.training[rows]), fit.posterior
@@ -199,7 +199,7 @@ def _judged(
 ) -> _Found:
     """Lower a change's probability if the network's draws do not show it.
 
-    Beside other columns, only the draws know how sure it is that this column makes the change.
+    With several columns, only the draws can say how likely it is that this one makes the change.
     """
     if change.kind == "jump":
         sd = noise * np.sqrt(len(x) / len(points.x))  # of one point along x

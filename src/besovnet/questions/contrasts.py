@@ -19,8 +19,8 @@ from besovnet.questions.overlap import compared
 from besovnet.questions.subgroups import position, subgroups
 from besovnet.tables.wording import listing, quote
 
-_LEAST_CHANCE = 0.05  # the inverse of a smaller propensity would be mostly noise
-_RIDGE = 1e-3  # for each case, in the fit of which rows are asked about
+_LEAST_PROPENSITY = 0.05  # The inverse of a smaller propensity would be mostly noise.
+_RIDGE = 1e-3  # the penalty per case in `_similarity`
 
 
 def contrast(
@@ -39,7 +39,6 @@ def contrast(
     bins: Any = None,
     versus: Any = None,
 ) -> pd.DataFrame:
-    """The table that the estimator's method of this name describes."""
     on_link = response.is_link(scale)
     _check_options(by, per_row, ratio and on_link, bins, versus)
     asked = response.for_ratios(fit) if on_link else fit
@@ -55,14 +54,13 @@ def contrast(
     residuals, doubt = comparison_of(fit, axis, settings) if corrected else (None, "")
     if doubt:
         warnings.warn(doubt, BesovWarning, stacklevel=4)
-    shifts = [_Shift(np.zeros((rows.draws, 1)), np.zeros((2, len(rows), 1)))] * (
-        1 + (by is not None)
-    )
+    # The first shift is for the average over all rows, and any second one is for the subgroups.
+    shifts: list[_Shift | None] = [None]
     if residuals is not None:
-        everyone = np.ones((len(rows), 1))
-        marks = (np.zeros((len(residuals.data), 0)), everyone[:, :0])
-        marks = marks if X is None else _marks(residuals, rows)
-        shifts[0] = _shift(residuals, rows, everyone, *marks)
+        seen, wanted = np.zeros((len(residuals.data), 0)), np.zeros((len(rows), 0))
+        if X is not None:
+            seen, wanted = _similarity(residuals, rows)
+        shifts = [_shift(residuals, rows, np.ones((len(rows), 1)), seen, wanted)]
         if by is not None:
             own = training_groups[residuals.comparison.rows, None] == np.flatnonzero(present)
             if lone := residuals.comparison.with_one_arm(own, labels):
@@ -71,36 +69,33 @@ def contrast(
                     f"values of {quote(axis.name)}, so their contrast is an extrapolation."
                 )
                 warnings.warn(message, BesovWarning, stacklevel=4)
-            shifts[1] = _shift(
-                residuals, rows, members, np.hstack([marks[0], own]), np.hstack([marks[1], members])
-            )
+            seen, wanted = np.hstack([seen, own]), np.hstack([wanted, members])
+            shifts.append(_shift(residuals, rows, members, seen, wanted))
 
-    def values(part: slice, means: np.ndarray, shift: _Shift) -> np.ndarray:
-        moved = asked.outcome.link.shifted(means, shift.at(part)) if residuals else means
+    def values(part: slice, means: np.ndarray, shift: _Shift | None) -> np.ndarray:
+        moved = means if shift is None else asked.outcome.link.shifted(means, shift.at(part))
         return asked.outcome.link.of_effects(moved) if on_link else moved
 
     def summary(means: np.ndarray) -> pd.DataFrame:
-        units = 1.0 if on_link and fit.outcome.link.ratio_name else fit.posterior.scale
-        draws = _ratios(fit, means, level) if ratio else units * (means[1] - means[0])
+        factor = 1.0 if on_link and fit.outcome.link.ratio_name else fit.posterior.scale
+        draws = _ratios(fit, means, level) if ratio else factor * (means[1] - means[0])
         if versus is not None:
             first = draws[:, [position(labels, versus)]]
             draws = draws / first if ratio else draws - first
-        return response.signed_table(draws, level, neutral=float(ratio))
+        return response.signed_table(draws, level, null=float(ratio))
 
     blocks = rows.in_blocks(axis.group, *settings)
     if per_row:
-        result = pd.concat([summary(values(*each, shifts[0])) for each in blocks]).set_axis(
-            table.index
-        )
+        result = pd.concat([summary(values(*each, shifts[0])) for each in blocks])
+        result.index = table.index
     else:
         shares = members * rows.shares[:, None]
         totals = sum(
             np.array([values(*each, s) for s in shifts]) @ shares[each[0]] for each in blocks
         )
         assert isinstance(totals, np.ndarray)
-        result = summary(
-            _reconciled(totals[-1], totals[0].sum(axis=2)) / shares.sum(axis=0)
-        ).set_axis(labels)
+        result = summary(_reconciled(totals[-1], totals[0].sum(axis=2)) / shares.sum(axis=0))
+        result.index = labels
     if by is not None and level is not None:
         result["n"] = _whole(rows.counts @ members)
     if versus is not None:
@@ -110,7 +105,7 @@ def contrast(
 
 
 def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals | None, str]:
-    """What corrects the contrasts of these two values, if anything can, and any doubt."""
+    """Return the residuals that can correct this contrast, if any, and a warning on overlap."""
 
     def compute() -> tuple[Residuals | None, str]:
         found, doubt = compared(fit, axis, settings)
@@ -120,8 +115,10 @@ def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals
 
 
 class _Shift(NamedTuple):
+    """The fitted correction, which is added to each draw on the scale of the link."""
+
     coefficients: np.ndarray  # (draws, terms)
-    terms: np.ndarray  # (2, rows, terms): at the two values
+    terms: np.ndarray  # (2, rows, terms): the regressors at each of the two values
 
     def at(self, rows: slice) -> np.ndarray:
         return self.coefficients @ self.terms[:, rows].swapaxes(1, 2)
@@ -131,52 +128,48 @@ def _shift(
     residuals: Residuals,
     rows: Evaluator,
     members: np.ndarray,
-    marked: np.ndarray,
-    marks: np.ndarray,
+    training_modifiers: np.ndarray,
+    modifiers: np.ndarray,
 ) -> _Shift:
-    """For the averages over each column of `members`.
+    """Fit the correction for the average over each column of `members`, (rows, groups).
 
-    The effect may vary with the `marks` of these rows, which the training rows have as `marked`.
+    The effect may vary with some modifiers, which are given for the training rows and for `rows`.
     """
     found, known = residuals.comparison, residuals.data.inputs
     training = np.array([found.propensity.training, found.prognosis])
     middle = np.average(found.dose, weights=found.counts)
-    # A dose spans about 1, as two arms do.
-    span = (
-        1.0
-        if found.has_arms
-        else 2 * float(np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0)))
-    )
+    span = 1.0
+    if not found.has_arms:  # Dividing by two sds gives a dose about the spread of two arms.
+        span = 2 * float(np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0)))
 
-    def features(scores: np.ndarray, marks: np.ndarray) -> np.ndarray:
-        expected, prognosis = (
-            (scores[0] - middle) / span,
-            scores[1] / (2 * training[1].std() + 1e-9),
-        )
-        chance = np.clip(scores[0], _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        rarity = found.has_arms * (1 / (4 * chance * (1 - chance)) - 1) / 2
-        return np.column_stack([prognosis, expected, expected * rarity, expected, rarity, marks])
+    def features(scores: np.ndarray, modifiers: np.ndarray) -> np.ndarray:
+        """The first three columns only move the mean. The effect may vary with the others."""
+        mean, prognosis = (scores[0] - middle) / span, scores[1] / (2 * training[1].std() + 1e-9)
+        e = np.clip(scores[0], _LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
+        inverse = found.has_arms * (1 / (4 * e * (1 - e)) - 1) / 2
+        return np.column_stack([prognosis, mean, mean * inverse, mean, inverse, modifiers])
 
-    seen, asked = features(training, marked), features(found.scores(known, rows.inputs), marks)
+    seen = features(training, training_modifiers)
+    asked = features(found.scores(known, rows.inputs), modifiers)
     usual = np.average(seen, axis=0, weights=found.counts)
 
     def design(own: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
         return terms((own - usual)[:, :3], (own - usual)[:, 3:], (dose - middle) / span)
 
     ends, sds = np.array([design(asked, 0.0), design(asked, 1.0)]), prior_sds(3, len(usual) - 3)
-    aims = (ends[1] - ends[0]).T @ (members * rows.shares[:, None])
-    return _Shift(residuals.corrected(design(seen, found.dose), sds, aims), ends)
+    estimands = (ends[1] - ends[0]).T @ (members * rows.shares[:, None])
+    return _Shift(residuals.corrected(design(seen, found.dose), sds, estimands), ends)
 
 
-def _marks(residuals: Residuals, rows: Evaluator) -> tuple[np.ndarray, np.ndarray]:
-    """How much like the rows asked about each training row is, and each of those: (rows, 1).
+def _similarity(residuals: Residuals, rows: Evaluator) -> tuple[np.ndarray, np.ndarray]:
+    """Score how much each training row, and each of `rows`, resembles `rows`. Both are (rows, 1).
 
-    It must not depend on a row's own dose. So unless they are training rows of several doses, it
-    is a linear fit that tells the two sets apart.
+    The score must not depend on a row's own dose. If `rows` are training rows with several doses,
+    it is their indicator. Otherwise it is a linear discriminant on the other columns.
     """
     found, known = residuals.comparison, residuals.data.inputs
-    is_asked = found.places(rows.inputs, known) >= 0
-    is_known = found.places(residuals.fit.observations.inputs, rows.inputs) >= 0
+    is_asked = found.matches(rows.inputs, known) >= 0
+    is_known = found.matches(residuals.fit.observations.inputs, rows.inputs) >= 0
     if is_known.all() and np.ptp(rows.inputs[:, found.axis.group], axis=0).any():
         return 1.0 * is_asked[:, None], np.ones((len(rows), 1))
     training, asked = found.others(known), found.others(rows.inputs)
@@ -202,15 +195,12 @@ def _check_options(by: Any, per_row: bool, is_both: bool, bins: Any, versus: Any
 
 
 def _whole(counts: np.ndarray) -> np.ndarray:
-    return (
-        counts.round().astype(np.int64)
-        if np.allclose(counts, counts.round(), 0) and counts.max() < 2**62
-        else counts
-    )
+    is_whole = np.allclose(counts, counts.round(), rtol=0) and counts.max() < 2**62
+    return counts.round().astype(np.int64) if is_whole else counts
 
 
 def _settings(axis: Axis, a: Any, b: Any) -> np.ndarray:
-    """(2, inputs of the column): the two values, encoded."""
+    """Check and encode the two values: (2, the column's inputs)."""
     if np.ndim(a) or np.ndim(b):
         raise InputError(f"A contrast compares two single values of {quote(axis.name)}.")
     settings = axis.encode(axis.checked([a, b]))
@@ -223,7 +213,7 @@ def _settings(axis: Axis, a: Any, b: Any) -> np.ndarray:
 
 
 def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
-    """The rows to average over: to evaluate, and as a labelled table."""
+    """Return the rows to average over, as an evaluator and as a labelled table."""
     if X is None:
         return Evaluator.of(fit), fit.table
     X = checked_table(X, least_rows=0)
@@ -235,18 +225,17 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
 
 
 def _reconciled(grouped: np.ndarray, overall: np.ndarray) -> np.ndarray:
-    """The groups' totals, (2, draws, groups), moved so that their means add up to `overall`'s.
+    """Move the groups' totals, (2, draws, groups), so that their means add up to `overall`'s.
 
-    The least certain group gives way the most, as in conditioning on the sum.
+    Each group moves in proportion to its variance, as it would by conditioning on the sum.
     """
-    doubts = np.var(grouped[1] - grouped[0], axis=0) + np.finfo(float).tiny
-    return grouped + (overall - grouped.sum(axis=2)).mean(axis=1)[:, None, None] * (
-        doubts / doubts.sum()
-    )
+    variances = np.var(grouped[1] - grouped[0], axis=0) + np.finfo(float).tiny
+    gaps = (overall - grouped.sum(axis=2)).mean(axis=1)
+    return grouped + gaps[:, None, None] * (variances / variances.sum())
 
 
 def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:
-    """From the draws of the standard mean at the two values, (2, draws, quantities)."""
+    """Return draws of the ratio, from standardised means at both values, (2, draws, groups)."""
     before, after = fit.posterior.center + fit.posterior.scale * means
     if np.quantile(np.minimum(before, after), (1 - (level or 0.95)) / 2, axis=0).min() <= 0:
         raise InputError(

@@ -4,19 +4,19 @@ A sparse prior may drop a weak treatment, let it stand in for a confounder, or p
 rows where it differs. Each leaves a trace in the residuals. So each draw is moved, on the scale of
 the link, by a small regression of its own residuals on
 
-    the prognosis + (1 + the dose) × (1 + e + 1 / e(1 − e) + which rows are asked about),
+    prognostic score + (1 + dose) × (1 + e + 1 / e(1 − e) + which rows are asked about),
 
-where e is the propensity. Adjusting for it makes the result right if either f or e is. The products
-span the inverse-probability weights, as in targeted learning (van der Laan and Rubin, 2006), so the
-result is the average over the rows asked about, and not one weighted by overlap. A draw's own
-opinion of these terms cancels, so their sampling error is drawn afresh and added. The corrected
-draws are not draws from the posterior.
+where e is the propensity score. That makes the result doubly robust: it is right if either f or e
+is. The products span the inverse-probability weights, as in targeted learning (van der Laan and
+Rubin, 2006), so the result is the average over the rows asked about, and not one weighted by
+overlap. The regression cancels the draws' own variation along these terms, so its sampling error is
+simulated and added. The corrected draws are not draws from the posterior.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import stats
@@ -28,15 +28,15 @@ from besovnet.outcomes.parts.links import TINY
 from besovnet.posterior.subsets import blocks
 from besovnet.questions.overlap import Comparison
 
-# Prior sds, in those of the noise or on the link: of the main terms, and of the effect's variation.
-_LOOSE, _VARYING = 10.0, 2.0
+# The prior sds of the main terms and of the effect modifiers, in noise sds or on the link scale.
+_MAIN_SD, _MODIFIER_SD = 10.0, 2.0
 _NEWTON_STEPS = 4
 _MOST_LEVERAGE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """What each draw leaves unexplained at the rows of a comparison."""
+    """Each draw's residuals at the rows of a comparison, and their regression on some terms."""
 
     fit: Fit
     comparison: Comparison
@@ -47,49 +47,41 @@ class Residuals:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(draws, rows), as the outcome's `overall` gives them."""
+        """Each draw's expected value of `y` at each row, (draws, rows)."""
         posterior, outcome, found = self.fit.posterior.as_fitted, self.fit.outcome, self.comparison
-        means = posterior.expectations(
-            self.data, lambda each: outcome.scoring.overall(each, posterior.focus)
-        )
+        overall = partial(outcome.scoring.overall, focus=posterior.focus)
+        means = posterior.expectations(self.data, overall)
         if not found.by_cluster:
             return means
-        # A draw keeps its effect, but its level at each row gives way to the prognosis.
-        rows = replace(found.pilot[found.rows], posterior=posterior)
-        level = (
-            sum(rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings) / 2
-        )
-        return outcome.link.expected(means, found.prognosis - level)[0]
+        # Each draw keeps its effect, but the prognosis replaces its value midway between the doses.
+        rows = replace(found.evaluator[found.rows], posterior=posterior)
+        low, high = (outcome.link(rows.at(found.axis.group, each)) for each in found.settings)
+        return outcome.link.expected(means, found.prognosis - (low + high) / 2)[0]
 
     @cached_property
     def y(self) -> np.ndarray:
-        return self.fit.outcome.scoring.overall(
-            self.fit.outcome.scoring.targets(self.data), self.fit.posterior.focus
-        )
+        scoring = self.fit.outcome.scoring
+        return scoring.overall(scoring.targets(self.data), self.fit.posterior.focus)
 
     @cached_property
     def variances(self) -> np.ndarray:
-        """(rows,): of y, under the fit."""
-        pilot = self.comparison.pilot.posterior
-        return pilot.over(
-            self.data,
-            lambda distribution, _: np.mean(
-                distribution.noise_sd**2 + 0 * distribution.means, axis=0
-            ),
+        """The variance of each row's y about its mean, averaged over a few draws."""
+        return self.comparison.evaluator.posterior.over(
+            self.data, lambda each, _: np.mean(each.noise_sd**2 + 0 * each.means, axis=0)
         )
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """What a residual is multiplied by, for the score of a shift."""
-        outcome, data = self.fit.outcome, self.data
-        return outcome.weights.cases(data) * outcome.link.score_weights(
-            self.means.mean(axis=0), self.variances, data
-        )
+        """The weight of each residual in the score equations."""
+        outcome, means = self.fit.outcome, self.means.mean(axis=0)
+        per_case = outcome.link.score_weights(means, self.variances, self.data)
+        return outcome.weights.cases(self.data) * per_case
 
-    def corrected(self, design: np.ndarray, sds: np.ndarray, aims: np.ndarray) -> np.ndarray:
-        """(draws, terms): the coefficients of `design`, (rows, terms), with their sampling error.
+    def corrected(self, design: np.ndarray, sds: np.ndarray, estimands: np.ndarray) -> np.ndarray:
+        """Fit each draw's coefficients, (draws, terms), by Newton's method, and add sampling error.
 
-        `sds` are their priors', and `aims`, (terms, answers), give the effects that are wanted.
+        `design` is (rows, terms), and `sds` are the coefficients' prior sds. Each column of
+        `estimands`, (terms, answers), is a linear combination of them that will be reported.
         """
         outcome, weights, (draws, count) = self.fit.outcome, self.weights, self.means.shape
         centre = self.means.mean(axis=0)
@@ -105,37 +97,35 @@ class Residuals:
                 scores += weights[part] * (self.y[part] - means) @ design[part]
             step = scores @ inverse
             # Far from the answer, a step on a curved link can overshoot.
-            found += step / max(
-                1.0, np.abs(design @ step.mean(axis=0)).max() / (2 * outcome.link.shift_sd)
-            )
+            longest = np.abs(design @ step.mean(axis=0)).max()
+            found += step / max(1.0, longest / (2 * outcome.link.shift_sd))
         moved = outcome.link.expected(centre, design @ found.mean(axis=0))[0]
         leverage = information * np.sum(design @ inverse * design, axis=1)
-        roots, freedom = self._score_noise(design, moved, leverage, design @ inverse @ aims)
+        roots, freedom = self._sandwich(design, moved, leverage, design @ inverse @ estimands)
         covariance = inverse @ (roots.T @ roots + prior) @ inverse
-        return found + _errors(covariance, aims, freedom, draws, self.fit.seed)
+        return found + _errors(covariance, estimands, freedom, draws, self.fit.seed)
 
-    def _score_noise(
+    def _sandwich(
         self, design: np.ndarray, moved: np.ndarray, leverage: np.ndarray, influence: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A root of the scores' covariance, and each answer's degrees of freedom.
+        """Return a root of the sandwich estimator's middle, and each answer's degrees of freedom.
 
-        A cluster counts once, and a line of many cases as often as it has cases.
+        Squared residuals are inflated for their leverage (HC2), and the degrees of freedom are
+        Satterthwaite's. A cluster counts once, and a row of many cases as often as it has cases.
         """
         outcome, data, errors = self.fit.outcome, self.data, self.y - moved
         cases, spread = outcome.weights.cases(data), self.means.var(axis=0)
         if self.fit.grouped:
-            units = numbered([data.cluster_ids])
-            kept = 1 - np.minimum(np.bincount(units, leverage), _MOST_LEVERAGE)
-            sums = np.array([np.bincount(units, each * self.weights * errors) for each in design.T])
-            shares = np.array(
-                [np.bincount(units, each**2 * np.abs(self.weights)) for each in influence.T]
-            )
+            per_cluster = partial(np.bincount, numbered([data.cluster_ids]))
+            kept = 1 - np.minimum(per_cluster(leverage), _MOST_LEVERAGE)
+            sums = np.array([per_cluster(each * self.weights * errors) for each in design.T])
+            shares = np.array([per_cluster(each**2 * np.abs(self.weights)) for each in influence.T])
             freedom = shares.sum(axis=1) ** 2 / (np.sum(shares**2, axis=1) + TINY)
             return (sums / np.sqrt(kept)).T, freedom - 2
         if outcome.residuals.has_known_variance:
-            before, after = (
-                outcome.link.expected(each, np.zeros(1))[1] for each in (self.means.mean(0), moved)
-            )
+            # The model's variances are used, rescaled to the corrected means.
+            before = outcome.link.expected(self.means.mean(axis=0), np.zeros(1))[1]
+            after = outcome.link.expected(moved, np.zeros(1))[1]
             squares = self.variances * (np.abs(after) + TINY) / (np.abs(before) + TINY)
             freedom = np.full(influence.shape[1], np.inf)
         else:
@@ -145,31 +135,31 @@ class Residuals:
         return design * (self.weights * np.sqrt(squares / cases))[:, None], freedom
 
 
-def terms(levels: np.ndarray, varying: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
-    """(rows, terms), from (rows, features) that only the mean follows, and that the effect does."""
-    varying = np.column_stack([np.ones(len(varying)), varying])
-    return np.hstack([levels, varying, np.reshape(dose, (-1, 1)) * varying])
+def terms(covariates: np.ndarray, modifiers: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
+    """Build the design, (rows, terms), in which the dose interacts with the `modifiers` only."""
+    modifiers = np.column_stack([np.ones(len(modifiers)), modifiers])
+    return np.hstack([covariates, modifiers, np.reshape(dose, (-1, 1)) * modifiers])
 
 
-def prior_sds(levels: int, varying: int) -> np.ndarray:
-    return np.array(
-        [_LOOSE] * (levels + 1) + [_VARYING] * varying + [_LOOSE] + [_VARYING] * varying
-    )
+def prior_sds(covariates: int, modifiers: int) -> np.ndarray:
+    """Return the prior sd of each of the `terms`."""
+    return np.array([_MAIN_SD] * covariates + 2 * ([_MAIN_SD] + [_MODIFIER_SD] * modifiers))
 
 
 def _errors(
-    covariance: np.ndarray, aims: np.ndarray, freedom: np.ndarray, draws: int, seed: int
+    covariance: np.ndarray, estimands: np.ndarray, freedom: np.ndarray, draws: int, seed: int
 ) -> np.ndarray:
-    """(draws, terms), with that covariance, and Student tails along each of the `aims`.
+    """Simulate errors, (draws, terms), with this covariance and Student tails along the estimands.
 
-    The first aim gets evenly spaced quantiles, so that its interval owes nothing to chance.
+    The first estimand gets evenly spaced quantiles, so its interval has no Monte Carlo error.
     """
-    sizes, axes = np.linalg.eigh(covariance)
-    root = axes * np.sqrt(np.maximum(sizes, 0))
-    along = root.T @ aims
-    turn, corner = np.linalg.qr(np.hstack([along, np.eye(len(root))]))
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
+    root = eigenvectors * np.sqrt(np.maximum(eigenvalues, 0))
+    along = root.T @ estimands
+    rotation, triangle = np.linalg.qr(np.hstack([along, np.eye(len(root))]))
     levels = np.tile((np.arange(draws)[:, None] + 0.5) / draws, len(root))
     levels = np.random.default_rng([seed, 5]).permuted(levels, axis=0)
     tails = np.full(len(root), np.inf)
     tails[: len(freedom)] = np.maximum(freedom, 3)[: len(root)]
-    return stats.t.ppf(levels, tails) * np.where(corner.diagonal() < 0, -1, 1) @ (root @ turn).T
+    signs = np.where(triangle.diagonal() < 0, -1, 1)
+    return stats.t.ppf(levels, tails) * signs @ (root @ rotation).T

@@ -1,4 +1,4 @@
-"""The mean response that every question is about: which class, its name, and its tables."""
+"""The mean response that a question is about: its class, time and scale, and its tables."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from besovnet.validation import one_of
 
 
 def focused(fit: Fit, label: Any) -> Fit:
-    """The same fit, with the probability of the class `label` as its mean response."""
+    """Return the fit with the probability of the class `label` as its mean response."""
     if not (labels := fit.outcome.labels.tolist()):
         raise InputError(f"The label {quote(label)} names a class, but this model has no classes.")
     names = [str(each) for each in labels]
@@ -33,7 +33,7 @@ def focused(fit: Fit, label: Any) -> Fit:
 
 
 def at_time(fit: Fit, time: Any) -> Fit:
-    """The same fit, with the survival at `time`, if one is given, as its mean response."""
+    """Return the fit with the survival at `time`, if one is given, as its mean response."""
     if time is None:
         return fit
     if not isinstance(fit.outcome, Survival):
@@ -44,14 +44,14 @@ def at_time(fit: Fit, time: Any) -> Fit:
 
 
 def for_ratios(fit: Fit) -> Fit:
-    """The fit whose mean has a link. A restricted mean gives way to the survival at its horizon."""
+    """A restricted mean has no hazard ratio, so replace it by the survival at its horizon."""
     if isinstance(outcome := fit.outcome, Survival) and outcome.timeline.time is None:
         return _under(fit, outcome.about(time=outcome.timeline.horizon))
     return fit
 
 
 def on_scale(fit: Fit, scale: Any) -> Fit:
-    """The same fit, with the link of its mean response as that response if `scale` is "link"."""
+    """If `scale` is "link", return the fit with its mean response on the scale of the link."""
     if not is_link(scale) or not fit.outcome.link.ratio_name:
         return fit
     fit = for_ratios(fit)
@@ -70,7 +70,7 @@ def is_link(scale: Any) -> bool:
 
 
 def as_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """Differences on the scale of a link, as the ratios that they are the logs of."""
+    """Exponentiate differences on the scale of a link, which turns them into ratios."""
     logs = [name for name in ("mean", "strength", "lower", "upper") if name in table]
     return table.assign(**{name: np.exp(table[name]) for name in logs})
 
@@ -89,7 +89,7 @@ def checked_times(timeline: Timeline, given: Any) -> np.ndarray:
 
 
 def for_each_class(fit: Fit, label: Any, answer: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
-    """The answer for the class `label`. With no label and many classes, all of theirs, stacked."""
+    """Answer for the class `label`. Without one, stack the answers for three or more classes."""
     if label is not None:
         return answer(focused(fit, label))
     if not (labels := fit.outcome.responses):
@@ -98,15 +98,15 @@ def for_each_class(fit: Fit, label: Any, answer: Callable[[Fit], pd.DataFrame]) 
 
 
 def response_name(fit: Fit) -> str:
-    """What the mean response is, for a title or an axis."""
+    """Name the mean response, for a title or an axis."""
     name = fit.outcome.wording.mean_name(fit.target, fit.posterior.focus)
     return name if fit.observations.exposure is None else f"{name} per unit of exposure"
 
 
 def interval_table(draws: np.ndarray, level: float | None) -> pd.DataFrame:
-    """The mean and a central interval of each column of (draws, quantities).
+    """Tabulate the mean and a central interval of each column of (draws, quantities).
 
-    Without a level it is the draws themselves, each in a column that has its number.
+    If `level` is None, the table holds the draws themselves, with a column for each draw.
     """
     if level is None:
         return pd.DataFrame(draws.T)
@@ -114,12 +114,12 @@ def interval_table(draws: np.ndarray, level: float | None) -> pd.DataFrame:
     return pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper})
 
 
-def signed_table(draws: np.ndarray, level: float | None, neutral: float = 0.0) -> pd.DataFrame:
-    """The same, with the probability that each quantity is above `neutral`."""
+def signed_table(draws: np.ndarray, level: float | None, null: float = 0.0) -> pd.DataFrame:
+    """Add to `interval_table` the probability that each quantity is above `null`."""
     table = interval_table(draws, level)
-    return table if level is None else table.assign(probability_positive=(draws > neutral).mean(0))
+    return table if level is None else table.assign(probability_positive=(draws > null).mean(0))
 
 
 def free_name(name: str, taken: Any) -> str:
-    """A column's own name as a heading, unless the table uses that heading for something else."""
+    """Return a heading for a user's column, marking its name if the table already uses that."""
     return f"{name} (column)" if name in taken else name

@@ -25,8 +25,8 @@ _CHAINS, _FIRST_BIRTHS, _WARM_UP, _KEPT = 8, 40, 75, 100
 _LEEWAY, _SIDE_BY_SIDE = 3, 2  # points
 _EDGE = 2  # points that a change must leave on each side
 _WAVES = 48  # in the smooth curve, on an interval half as long again as the data's
-_WILD = 4  # a point is drawn in to this many sds from its neighbours' median
-_LEAST_NOISE = 0.2  # as a share of its rough sd; with none, one jump would be split into many
+_WILD = 4  # Each point is clipped to this many sds from its neighbours' median.
+_LEAST_NOISE = 0.2  # a floor on the noise's sd, without which one jump would be split into many
 
 # Sizes are in sds of y, and x runs from 0 to 1. The three forms of change are a jump, a kink, and
 # a kink that is much steeper than the series as a whole.
@@ -46,7 +46,7 @@ class Change(NamedTuple):
     draw: int
     is_jump: bool
     position: float  # counted in points from the first; a jump lies halfway between two
-    size: float  # in y's units, and for a kink per unit of x
+    size: float  # on the scale of y, and for a kink per unit of x
 
 
 class Segmentation(NamedTuple):
@@ -192,7 +192,7 @@ class _State:
 def _merged(
     changes: tuple[tuple[int, int], ...], sizes: np.ndarray
 ) -> Iterator[tuple[bool, float, float]]:
-    """Each change's kind, position and size. Like changes side by side are one that took longer."""
+    """Each change's kind, position and size. Adjacent changes of one kind are merged."""
     runs: list[list[tuple[bool, bool, int, float]]] = []
     for each in sorted((not f, s > 0, p, s) for (f, p), s in zip(changes, sizes, strict=True)):
         if not runs or runs[-1][-1][:2] != each[:2] or each[2] - runs[-1][-1][2] > _SIDE_BY_SIDE:
@@ -206,7 +206,7 @@ def _merged(
 def _warmed_up(series: _Series, rng: Generator) -> list[_State]:
     """Where the chains begin.
 
-    A chain seldom crosses between an account by many changes and one by a wavy curve. So half of
+    A chain seldom crosses between a fit with many changes and one with a wavy curve. So half of
     the trials begin with each, and the chains go on from those that did best.
     """
     states, scores = [], []

@@ -88,7 +88,7 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
         overlap = f"Given the other columns, the chance of {written(b)} {span} in nine rows of ten."
     elif found is not None:
-        explained = percent(max(1 - found.comparison.free, 0))
+        explained = percent(max(1 - found.comparison.unexplained, 0))
         overlap = f"The other columns explain {explained} of the variance of {plain(axis.name)}."
     title = f"{plain(axis.name)} from {written(a)} to {written(b)}"
     return Arm(title, quiet_contrast(fit, axis.name, a, b).iloc[0], ratio, overlap, doubt)

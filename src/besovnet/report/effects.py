@@ -67,7 +67,7 @@ class Difference(NamedTuple):
 
 class Effect(NamedTuple):
     grid: Grid
-    curves: dict[str, np.ndarray]  # each (draws, values), in y's units: one, or one for each class
+    curves: dict[str, np.ndarray]  # (draws, values) on the scale of y, for each class if several
 
     def change(self) -> Difference:
         """Return the difference between the ends of the typical values, or between the extremes.
@@ -146,7 +146,7 @@ def draw_curves(axes: Axes, x: np.ndarray, curves: dict[str, np.ndarray]) -> Non
 
 
 def _curves(fit: Fit, grid: Grid, is_local: bool = False) -> np.ndarray:
-    """Return draws of the partial dependence or the accumulated local effect, in y's units."""
+    """Return draws of the partial dependence or the accumulated local effect, on y's scale."""
     rows = Evaluator.of(fit, _DRAWS)
     if is_local:
         curves, _ = local_curves(rows, grid.axis, grid.x)

@@ -1,4 +1,4 @@
-"""The plots that stand in each section of the page, for each form of outcome."""
+"""Which plots go in each section of the report, for values, classes and survival times."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Section = Callable[[Fit], list[Panel]]
 
 
 class _Plots(NamedTuple):
-    along: Callable[[Fit, fitted.Curve, np.ndarray], Panel]  # a lone column
+    along: Callable[[Fit, fitted.Curve, np.ndarray], Panel]  # the fit against its only column
     accuracy: Section
     calibration: Section
     residuals: Section

@@ -83,7 +83,7 @@ class Standings:
         self.products = np.tensordot(self.weights, np.einsum("aor,bor->rab", errors, errors), 1)
         # Pooling chains removes part of what a row's few pilots differ by.
         self.variances, self.chains = _POOLED * found.variances, chains
-        self.few = np.average(1 / found.pilots, weights=found.data.weights)
+        self.few = np.average(1 / found.chain_counts, weights=found.data.weights)
 
     def scores(self, shares: np.ndarray) -> np.ndarray:
         """(bootstraps,), for shares that are (members,) or (bootstraps, members)."""
