@@ -102,7 +102,7 @@ class ToyRun:
     def _draw(self, chain):
         """A network for each of the likelihood's outputs, and the noise's sd."""
         X, noise = self.task.X, self.task.specification.likelihood
-        y = likelihood_of(noise).rough(self.task.data).T
+        y = likelihood_of(noise).guesses(self.task.data).T
         rng, width = np.random.default_rng([self.task.seed, chain, self.step]), 20
         weights, biases = rng.normal(size=(width, X.shape[1])), rng.normal(size=width)
         units = np.column_stack([np.maximum(X @ weights.T + biases, 0), np.ones(len(y))])

@@ -15,22 +15,21 @@ from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.observations import Observations, StandardRows
 
-_FLOOR = 0.4  # of the resolution: a tied value's density times that width is then at most 1
+# The floor is this share of y's resolution. The density of a tied value, times the resolution, is
+# then at most 1, as a probability should be.
+_FLOOR = 0.4
 _TIED_SHARE = 0.02
 _LEAST_FLOOR = 1e-4
 
 
 class Auto(Flexible):
-    """Gaussian noise is a case of the flexible one, so that law serves the draws of both."""
+    """Gaussian noise is a special case of flexible noise, so one distribution serves both."""
 
     kind = "auto"
     title = "chosen by held-out rows"
+    members = (Gaussian.kind, Flexible.kind)
     is_open = True
     leaves_out_outliers = True
-
-    @property
-    def members(self) -> tuple[str, ...]:
-        return Gaussian.kind, Flexible.kind
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
@@ -41,14 +40,15 @@ class Auto(Flexible):
         return standardised._replace(settings=settings, limits=Limits.of(y))
 
     def start(self, data: StandardRows) -> Parameters:
-        """The parameters that make the law Gaussian, for the draws that have no others."""
+        """The parameters that make flexible noise Gaussian, which the Gaussian draws are given."""
         return super().start(data) | {"shares": 1.0 * (SDS == 1), "floor": np.array(0.0)}
 
 
 def _resolution(y: np.ndarray) -> float:
-    """How wide a stretch the commonest value stands for, or 0 if y has no ties to speak of.
+    """The width that the commonest value of y stands for, or 0 if y has few ties.
 
-    On a grid that is the step. For a heap of zeros it reaches a quarter of the way into the rest.
+    On a grid it is the step. For a point mass at zero it reaches a quarter of the way into the
+    rest.
     """
     values, counts = np.unique(y, return_counts=True)
     ties, distances = counts.max(), np.abs(y - values[counts.argmax()])

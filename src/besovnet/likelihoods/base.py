@@ -1,4 +1,9 @@
-"""What every likelihood offers: to prepare y, to be sampled, and to predict."""
+"""What every likelihood offers: to prepare y, to be sampled, and to predict.
+
+A likelihood's file holds its settings, which are fixed from the training y before sampling, its
+subclass of `Likelihood`, and its predictive distribution. Its `Parameters`, such as σ, are the
+numbers that are sampled beside the networks.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +18,12 @@ from numpy.random import Generator
 from besovnet.likelihoods.conditionals import Conditional
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
+from besovnet.likelihoods.rounding import significant
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
-Parameters = dict[str, np.ndarray]  # a chain's, or with a first axis of draws, a posterior's
+# A chain's present values. For a posterior, each array has a first axis of draws.
+Parameters = dict[str, np.ndarray]
 Conditionals = Iterator[tuple[int, Conditional]]
 
 
@@ -25,48 +32,53 @@ class Standardisation(NamedTuple):
 
     center: float
     scale: float
-    clip: float  # F: see `Posterior`
+    clip: float  # the bound F on the outputs in a prediction
     settings: LikelihoodSettings
-    limits: Limits | None = None  # narrower than ±F
+    limits: Limits | None = None  # narrower bounds, which apply to stray draws
 
 
 class Values(NamedTuple):
-    """What each draw's networks give at some rows."""
+    """The values of each draw's networks at some rows."""
 
     outputs: np.ndarray  # (draws, outputs, rows)
-    scales: np.ndarray  # the noise's scale, (draws, rows) or (draws, 1)
+    scales: np.ndarray = np.ones((1, 1))  # of the noise, if any: (draws, rows) or (draws, 1)
     focus: int = -1  # the class whose probability counts as the mean
 
 
 @dataclass(frozen=True)
 class Likelihood(ABC):
+    """The distribution of y given the values of the networks, which are called its outputs."""
+
     settings: LikelihoodSettings
     class_weights: tuple[float, ...] = ()  # what multiplies each class's odds in a prediction
 
-    kind: ClassVar[str]
-    title: ClassVar[str]  # for people
-    has_noise_network: ClassVar[bool] = False  # it comes after the outputs' networks
-    has_log_link: ClassVar[bool] = False
-    has_heavy_tails: ClassVar[bool] = False
-    is_open: ClassVar[bool] = True  # the user has asked for no one model, so a stack may serve
-    usual_size: ClassVar[float] = 1.0  # of a network that explains y well
-    link_cost: ClassVar[int] = 5  # of turning outputs into a mean, over that of storing them
-    has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
-    leaves_out_outliers: ClassVar[bool] = False
-    alternative: ClassVar[str] = ""  # the setting to advise where residuals do not follow this law
-    for_totals: ClassVar[str] = "Fit again with more draws (draws=, --draws)."  # where they are off
-    exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
-    # The open interval that each parameter lies in.
+    kind: ClassVar[str]  # its name in model files
+    title: ClassVar[str]  # its name in the summary and the report
+    has_log_link: ClassVar[bool]  # whether the mean of y is the exponential of a network
+    # Every parameter of a draw, with the open interval that it lies in.
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+    exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
+
+    has_noise_network: ClassVar[bool] = False  # a last network gives the log of the noise's scale
+    has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
+    has_heavy_tails: ClassVar[bool] = False  # the noise itself can explain outliers
+    leaves_out_outliers: ClassVar[bool] = False  # lone outliers are set aside before sampling
+    is_open: ClassVar[bool] = True  # choosing it leaves the form of f open, so a stack may serve
+    usual_size: ClassVar[float] = 1.0  # the typical size of an f that explains y well
+    link_cost: ClassVar[int] = 5  # the work of turning outputs into a mean, where a copy costs 1
+    # What the checks advise where the residuals do not follow this likelihood, and where the
+    # predictions do not add up to the total of y.
+    alternative: ClassVar[str] = ""
+    for_totals: ClassVar[str] = "Fit again with more draws (draws=, --draws)."
 
     @property
     def outputs(self) -> int:
-        """How many networks the mean needs."""
+        """How many networks the mean of y depends on."""
         return 1
 
     @property
     def has_plain_noise(self) -> bool:
-        """Whether the noise about its one network is Gaussian, with one learned sd and no more."""
+        """Whether the noise is Gaussian, and its one unknown sd is the only parameter."""
         return False
 
     @property
@@ -85,13 +97,16 @@ class Likelihood(ABC):
         return np.inf
 
     @property
-    def most_doubt(self) -> float:
-        """The spread of f within which draws agree. Under a log link, the highest swamp all."""
-        return np.inf
+    def widest_agreement(self) -> float:
+        """How far the draws of f at a row may spread, and still count as agreeing.
+
+        Under a log link the highest draws would swamp the mean, so a wider spread is distrusted.
+        """
+        return 1.0 if self.has_log_link else np.inf
 
     @property
     def members(self) -> tuple[str, ...]:
-        """The kinds of likelihood that are sampled for this one: its own, unless it is a stack."""
+        """The kinds of likelihood that a stack samples for this one."""
         return (self.kind,)
 
     @classmethod
@@ -105,33 +120,29 @@ class Likelihood(ABC):
         """Fix the figures that follow from y. `sd` is the noise's, in y's units, if it is known."""
 
     @abstractmethod
-    def rough(self, data: StandardRows) -> np.ndarray:
-        """Noisy guesses of each output, (outputs, rows), to sort the rows by and to start from."""
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        """A noisy guess of each output at each row, (outputs, rows), from that row's y alone."""
 
     def start(self, data: StandardRows) -> Parameters:
-        """The parameters that a chain begins with. Draws fold one named "level" into f."""
+        """The parameters that a chain begins with.
+
+        One named "level" is a second intercept, which the kept draws add to f.
+        """
         return {}
 
     def describe(self, parameters: Parameters) -> str:
-        """A sentence on what a posterior's parameters say of y, where an sd would not say it."""
+        """A sentence on what the parameters' draws say about y, where an sd would not say it."""
         return ""
 
     def standard(self, data: Observations, center: float, scale: float) -> StandardRows:
-        """Rows in the units that the likelihood works in."""
+        """The rows on the scale that the likelihood works on."""
         with np.errstate(over="ignore"):
             y = np.clip((data.y - center) / scale, -1e200, 1e200)
         return StandardRows(**data.arrays() | {"y": y})
 
     def rounded(self, data: StandardRows) -> StandardRows:
-        """Standard rows without their last digits.
-
-        A change of units disturbs those, and a Markov chain would blow that up into other draws.
-        """
-        weight = None if data.weight is None else significant(data.weight)
-        return replace(data, y=self._rounded_y(data.y), weight=weight)
-
-    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
-        return np.round(np.clip(y, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
+        """Standard rows with rounded weights. A likelihood that rescales y rounds that too."""
+        return data if data.weight is None else replace(data, weight=significant(data.weight))
 
     @abstractmethod
     def conditionals(
@@ -147,21 +158,14 @@ class Likelihood(ABC):
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> Distribution:
-        """The law of y at these rows, under each draw."""
+        """The predictive distribution of y at these rows."""
 
     def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
-        """Outputs, (draws, outputs, ...), with the same law, but within ±clip if they can be."""
+        """Equivalent outputs, (draws, outputs, ...), that lie within ±clip as far as possible."""
         return outputs
 
     def expectations(
         self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
     ) -> np.ndarray:
-        """The law's `expectations`, which need no noise network."""
-        scales = parameters.get("noise_scale", np.ones(len(outputs)))[:, None]
-        return self.distribution(parameters, Values(outputs, scales), data).expectations
-
-
-def significant(values: np.ndarray) -> np.ndarray:
-    """Rounded to about ten significant digits."""
-    fractions, exponents = np.frexp(values)
-    return np.ldexp(np.round(fractions * 2.0**32), exponents - 32)
+        """The distribution's `expectations`, without evaluating any noise network."""
+        return self.distribution(parameters, Values(outputs), data).expectations

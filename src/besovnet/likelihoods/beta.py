@@ -1,9 +1,11 @@
-"""A share from 0 to 1: beta between the two, with a heap at each.
+"""A share from 0 to 1: a beta distribution, with a point mass at each end.
 
-The beta's mean is sigmoid(offset + f). Against it, the log odds of an exact 0 are
-cut₀ - lean f + g, and those of an exact 1 are cut₁ + lean f + g. So heaps can follow the mean, as
-in ordered beta regression (Kubinec, 2023), and the network g lets them go their own way. It is
-there only if the training rows have a heap.
+The beta's mean is sigmoid(offset + f). Against a share between the ends, the log odds of an exact 0
+are cut₀ - lean f + g, and those of an exact 1 are cut₁ + lean f + g. So the point masses can follow
+the mean, as in ordered beta regression (Kubinec, 2023), and the network g lets them depart from it.
+There is no g unless some training share is exactly 0 or 1.
+
+Model files call the point masses "heaps", and so do the setting and the parameter that they hold.
 """
 
 from __future__ import annotations
@@ -18,14 +20,15 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step, slice_step_on_log
 from besovnet.likelihoods.point_masses import Rows, WithPointMasses
+from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
 # The means and sds of normal priors.
 LOG_PRECISION = (2.0, 3.0)
-HEAPS = np.array([[-3.0, -3.0, 1.0], [3.0, 3.0, 1.0]])  # cut₀, cut₁ and lean
+HEAPS = np.array([[-3.0, -3.0, 1.0], [3.0, 3.0, 1.0]])  # for cut₀, cut₁ and lean
 _LARGEST_LOGIT = 30.0
 
 
@@ -40,6 +43,7 @@ class Beta(Likelihood):
 
     kind = "beta"
     title = "beta, with heaps at 0 and 1"
+    has_log_link = False
     exported = ("precision",)
     ranges: ClassVar = {"precision": (0, np.inf), "heaps": (-np.inf, np.inf)}
 
@@ -51,14 +55,12 @@ class Beta(Likelihood):
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         inner = (data.y > 0) & (data.y < 1)
         mean = np.average(data.y[inner], weights=data.weights[inner]) if inner.any() else 0.5
-        offset = float(f"{special.logit(mean):.10g}")
+        offset = ten_digits(special.logit(mean))
         reach = np.abs(special.logit(data.y[inner]) - offset).max(initial=0)
         clip = float(reach) + math.log1p(data.weights.sum()) + 3
-        return Standardisation(
-            0.0, 1.0, clip, BetaSettings(cls.kind, offset=offset, has_heaps=not inner.all())
-        )
+        return Standardisation(0.0, 1.0, clip, BetaSettings(cls.kind, offset, not inner.all()))
 
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def guesses(self, data: StandardRows) -> np.ndarray:
         inner = (data.y > 0) & (data.y < 1)
         ends = np.clip(data.y, data.y[inner].min(initial=0.1), data.y[inner].max(initial=0.9))
         guesses = [special.logit(ends) - self.settings.offset, 4 * (inner.mean() - inner)]
@@ -76,56 +78,58 @@ class Beta(Likelihood):
         seen = data.weights * np.array([data.y == 0, data.y == 1, inner])
         logits, heaps = special.logit(np.where(inner, data.y, 0.5)), parameters["heaps"].copy()
 
-        def second() -> np.ndarray:
+        def g_values() -> np.ndarray:
             return fitted[1] if self.settings.has_heaps else np.zeros(len(data))
 
-        def of_heaps(f: np.ndarray, g: np.ndarray) -> float:
+        def of_point_masses(f: np.ndarray, g: np.ndarray) -> float:
             return float(np.sum(seen * _log_chances(heaps, f, g)))
 
         def of_shares(f: np.ndarray, precision: float) -> float:
             return float(np.sum(seen[2] * _log_density(logits, *self._shapes(f, precision))))
 
-        def with_heap(index: int, value: float) -> float:
+        def coefficient_posterior(index: int, value: float) -> float:
             heaps[index] = value
             prior = -(((value - HEAPS[0, index]) / HEAPS[1, index]) ** 2) / 2
-            return prior + of_heaps(fitted[0], second())
+            return prior + of_point_masses(fitted[0], g_values())
 
-        def with_precision(log: float) -> float:
+        def precision_posterior(log: float) -> float:
             prior = -(((log - LOG_PRECISION[0]) / LOG_PRECISION[1]) ** 2) / 2
-            return prior + of_shares(fitted[0], math.exp(log)) if abs(log) < 25 else -math.inf
+            return prior + of_shares(fitted[0], math.exp(log))
 
         for index in range(len(heaps)):
-            heaps[index] = slice_step(float(heaps[index]), partial(with_heap, index), rng)
-        precision = math.exp(slice_step(math.log(parameters["precision"]), with_precision, rng))
+            heaps[index] = slice_step(heaps[index], partial(coefficient_posterior, index), rng)
+        precision = slice_step_on_log(parameters["precision"], precision_posterior, 25, rng)
         parameters |= {"precision": np.array(precision), "heaps": heaps}
 
-        def along(slopes: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
-            """The heaps' score and information, where their log odds have these slopes."""
+        def derivatives(slopes: np.ndarray, f: np.ndarray, g: np.ndarray) -> Derivatives:
+            """The point masses' score and information, where their log odds have these slopes."""
             chances, slopes = np.exp(_log_chances(heaps, f, g)), slopes[:, None]
             centred = slopes - np.sum(chances * slopes, axis=0)
             information = data.weights * np.sum(chances * centred**2, axis=0) + 1e-12
-            return np.array([np.sum(seen * centred, axis=0), information])
+            return np.sum(seen * centred, axis=0), information
 
-        def along_mean(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives_of_f(f: np.ndarray) -> Derivatives:
             a, b = self._shapes(f, precision)
             rise = a * b / precision
             score = seen[2] * rise * (logits - special.digamma(a) + special.digamma(b))
             information = seen[2] * rise**2 * (_trigamma(a) + _trigamma(b))
-            more = along(heaps[2] * np.array([-1, 1, 0]), f, second())
+            more = derivatives(heaps[2] * np.array([-1, 1, 0]), f, g_values())
             return score + more[0], information + more[1]
 
-        yield 0, Curved(lambda f: of_heaps(f, second()) + of_shares(f, precision), along_mean)
+        def derivatives_of_g(g: np.ndarray) -> Derivatives:
+            return derivatives(np.array([1, 1, 0]), fitted[0], g)
+
+        def log_likelihood(f: np.ndarray) -> float:
+            return of_point_masses(f, g_values()) + of_shares(f, precision)
+
+        yield 0, Curved(log_likelihood, derivatives_of_f)
         if self.settings.has_heaps:
-            slopes = np.array([1, 1, 0])
-            yield 1, Curved(partial(of_heaps, fitted[0]), lambda g: (*along(slopes, fitted[0], g),))
+            yield 1, Curved(partial(of_point_masses, fitted[0]), derivatives_of_g)
 
     def describe(self, parameters: Parameters) -> str:
-        return (
-            f"Shares between 0 and 1 are taken as beta, with a precision of "
-            f"{np.median(parameters['precision']):.3g}."
-            + " Exact 0s and 1s have chances of their own."
-            * self.settings.has_heaps
-        )
+        precision = np.median(parameters["precision"])
+        text = f"Shares between 0 and 1 are taken as beta, with a precision of {precision:.3g}."
+        return text + " Exact 0s and 1s have chances of their own." * self.settings.has_heaps
 
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
@@ -140,27 +144,25 @@ class Beta(Likelihood):
     def _shapes(
         self, f: np.ndarray, precision: np.ndarray | float
     ) -> tuple[np.ndarray, np.ndarray]:
+        """The beta distribution's two shape parameters."""
         logits = np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
         return precision * special.expit(logits), precision * special.expit(-logits)
 
-    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
-        return y
-
 
 def _log_chances(heaps: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
-    """(3, ...): of an exact 0, of an exact 1, and of neither."""
+    """The log probabilities of an exact 0, of an exact 1, and of neither: (3, ...)."""
     odds = np.array([heaps[0] - heaps[2] * f + g, heaps[1] + heaps[2] * f + g]).clip(max=300)
     inner = -np.log1p(np.exp(odds).sum(axis=0))
     return np.array([*(odds + inner), inner])
 
 
 def _log_density(logits: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of the logit of a beta variable."""
+    """The log density of the logit of a beta variable."""
     return a * logits + (a + b) * special.log_expit(-logits) - special.betaln(a, b)
 
 
 def _trigamma(x: np.ndarray) -> np.ndarray:
-    """To within 2%, which is plenty for a proposal."""
+    """The trigamma function to within 2%, which is close enough for a proposal."""
     return 1 / x**2 + 1 / (x + 0.5)
 
 
@@ -174,10 +176,10 @@ class BetaDistribution(WithPointMasses):
         total = self.a + self.b
         return self.a / total, self.a * self.b / total**2 / (total + 1)
 
-    def _free(self, y: np.ndarray) -> np.ndarray:
+    def _z_of(self, y: np.ndarray) -> np.ndarray:
         return special.logit(y)
 
-    def _bound(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return special.expit(z), special.log_expit(z) + special.log_expit(-z)
 
     def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:

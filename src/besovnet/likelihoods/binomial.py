@@ -1,8 +1,9 @@
-"""Successes out of trials, whose chance is sigmoid(offset + f) on average, and beta in each row.
+"""Successes out of trials, as beta-binomial counts.
 
-y is the share of successes, and a row's weight counts all of its trials. The chance's variance is
-p (1 - p) / (size + 1). A priori 1 / √size is exponential, so that rows are binomial unless the data
-show more spread.
+y is the share of successes, and a row's weight counts all of its trials. Each row has a chance of
+its own, from a beta distribution with the mean p = sigmoid(offset + f) and the variance p (1 - p) /
+(size + 1). A priori 1 / √size is exponential, so that rows are binomial unless the data show more
+spread.
 """
 
 from __future__ import annotations
@@ -17,18 +18,20 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on_log
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.negbin import log_rising
+from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
-SPREAD_RATE = 3.0  # of the prior on 1 / √size
+SPREAD_RATE = 3.0  # the rate of the exponential prior on 1 / √size
 _MOST_SIZE, _LARGEST_LOGIT = 1e10, 30.0
-_MOST_CELLS, _MOST_VALUES = 48, 6  # of a table, and of each of its inputs
-_MOST_TERMS = 128  # in a sum over counts. With more trials, a term stands for its neighbours.
-_REACH = 8.0  # sds about the mean, beyond which a row's law has no mass to speak of
-_MOST_DRAWS = 64  # whose laws are summed, for a quantile
+_MOST_CELLS, _MOST_VALUES = 48, 6  # the most rows of a table, and values of each of its inputs
+# The most terms in a sum over counts. With more trials, neighbouring counts share a bin.
+_MOST_TERMS = 128
+_REACH = 8.0  # further than this many sds from the mean, the probability is negligible
+_MOST_DRAWS = 64  # quantiles and the CRPS use at most this many draws
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Binomial(Likelihood):
 
     kind = "binomial"
     title = "beta-binomial"
+    has_log_link = False
     usual_size = 2.0
     exported = ("size",)
     ranges: ClassVar = {"size": (0, np.inf)}
@@ -49,16 +53,12 @@ class Binomial(Likelihood):
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         chance = (data.weights @ data.y + 0.5) / (data.weights.sum() + 1)
-        offset = float(f"{special.logit(chance):.10g}")
+        offset = ten_digits(special.logit(chance))
         clip = math.log1p(data.weights.sum()) + abs(offset) + 3
-        return Standardisation(
-            0.0,
-            1.0,
-            clip,
-            BinomialSettings(cls.kind, offset=offset, is_dispersed=not _is_table(data)),
-        )
+        settings = BinomialSettings(cls.kind, offset, is_dispersed=not _is_table(data))
+        return Standardisation(0.0, 1.0, clip, settings)
 
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def guesses(self, data: StandardRows) -> np.ndarray:
         trials, usual = data.sizes, special.expit(self.settings.offset)
         return special.logit((trials * data.y + usual) / (trials + 1))[None] - self.settings.offset
 
@@ -75,17 +75,15 @@ class Binomial(Likelihood):
             return float(np.sum(cases * _log_sequence(hits, trials, self._logits(f), size)))
 
         def log_posterior(log_size: float) -> float:
-            if not abs(log_size) < math.log(_MOST_SIZE):
-                return -math.inf
             size = math.exp(log_size)
             return log_likelihood(fitted[0], size) - log_size / 2 - SPREAD_RATE / math.sqrt(size)
 
         size = _MOST_SIZE
         if self.settings.is_dispersed:
-            size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
+            size = slice_step_on_log(parameters["size"], log_posterior, math.log(_MOST_SIZE), rng)
         parameters["size"] = np.array(size)
 
-        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives(f: np.ndarray) -> Derivatives:
             a, b = size * special.expit(np.multiply.outer([1, -1], self._logits(f)))
             gains = special.digamma([a + hits, b + trials - hits]) - special.digamma([a, b])
             rise = cases * a * b / size
@@ -112,12 +110,12 @@ class Binomial(Likelihood):
     def _logits(self, f: np.ndarray) -> np.ndarray:
         return np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
 
-    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
-        return y
-
 
 def _is_table(data: Observations) -> bool:
-    """Whether the rows are the few cells of a table, whose own spread is just an interaction."""
+    """Whether the rows are the few cells of a contingency table.
+
+    With one row for each cell, extra spread cannot be told from an interaction.
+    """
     if len(data) > _MOST_CELLS or len(np.unique(data.inputs, axis=0)) < len(data):
         return False
     return all(len(np.unique(each)) <= _MOST_VALUES for each in data.inputs.T)
@@ -136,7 +134,7 @@ def _log_sequence(
 
 @dataclass(frozen=True, eq=False)
 class _Distribution(Distribution):
-    """Of the share of successes."""
+    """The distribution of the share of successes."""
 
     logits: np.ndarray  # (draws, rows)
     size: np.ndarray  # (draws, 1)
@@ -189,7 +187,10 @@ class _Distribution(Distribution):
         return [(edges, np.cumsum(average(masses))) for edges, masses in each]
 
     def _masses(self, row: int, draws: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Edges, such that a bin has the counts above one up to the next, and (draws, bins)."""
+        """The edges of some bins of counts at one row, and each draw's probability of each bin.
+
+        A bin holds the counts above one edge, up to and including the next.
+        """
         trials, size, logits = self.trials[row], self.size[draws], self.logits[draws, row, None]
         chance = special.expit(logits)
         reach = _REACH * (
@@ -198,7 +199,8 @@ class _Distribution(Distribution):
         low = max(np.floor(trials * chance - reach).min(), 0) - 1
         high = min(np.ceil(trials * chance + reach).max(), trials)
         steps = np.linspace(0, 1, int(min(high - low, _MOST_TERMS)) + 1)
-        if high - low > _MOST_TERMS:  # the law can be steep at none and at all of the trials
+        # the distribution can be steep at each end, so bins are finer there
+        if high - low > _MOST_TERMS:
             near = np.geomspace(1 / (high - low), 1 / 8, _MOST_TERMS // 2)
             steps = np.concatenate([steps, near * (low < 0), 1 - near * (high == trials)])
         edges = np.unique(np.round(low + (high - low) * steps))

@@ -1,11 +1,12 @@
 """What a likelihood says of one network, in the one form that the sampler understands.
 
 The sampler fits a network to a working response, with a precision for each row. A likelihood that
-is not Gaussian adds a correction, by which the sampler's result is then accepted or refused.
+is not Gaussian adds a correction, by which the sampler's result is then accepted or rejected.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -17,6 +18,8 @@ from besovnet._compile import address_of, entry_point, generator_at
 # Now and then an update is far more cautious, so that a poorly tuned chain still moves.
 _CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
 _WINDOW = 2.0
+
+Derivatives = tuple[np.ndarray, np.ndarray]  # each row's score and information
 
 
 class Expansion(NamedTuple):
@@ -32,6 +35,8 @@ class Conditional(Protocol):
 
 
 class Working(NamedTuple):
+    """A Gaussian likelihood for the network's values, which may be an approximation."""
+
     response: np.ndarray  # (rows,)
     precision: np.ndarray  # (rows,)
     # The log of the true likelihood over the Gaussian one, as a function of the network's values.
@@ -44,13 +49,13 @@ class Working(NamedTuple):
 class Curved(NamedTuple):
     """Any smooth likelihood, by a quadratic approximation and its exact correction.
 
-    The quadratic is taken at a reference that does not depend on the network's present values.
-    A latent copy of those values, with Gaussian error, keeps each update near them, where the
-    approximation's error changes little. More damping means shorter updates and fewer refusals.
+    The quadratic is taken at a reference that does not depend on the network's present values. A
+    latent copy of those values, with Gaussian error, keeps each update near them, where the
+    approximation's error changes little. More damping means shorter updates and fewer rejections.
     """
 
     log_likelihood: Callable[[np.ndarray], float]
-    derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # score and information
+    derivatives: Callable[[np.ndarray], Derivatives]
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
         reference, damping = expansion
@@ -80,7 +85,7 @@ def _tether(
     """Draw the latent copy, and fill in the working response and its precision."""
     rng = generator_at(address)
     damping *= _CAUTIONS[int(rng.random() * len(_CAUTIONS))]
-    # Where a row has next to no information, the typical row's still has to hold it.
+    # The mean information is mixed in, so that the copy also restrains rows that have none.
     typical = 0.0
     for row in range(len(fitted)):
         typical += information[row] / len(fitted)
@@ -95,6 +100,7 @@ def _tether(
 def _quadratic(
     values: np.ndarray, reference: np.ndarray, score: np.ndarray, information: np.ndarray
 ) -> float:
+    """The quadratic approximation of the log likelihood, less its value at the reference."""
     total = 0.0
     for row in range(len(values)):
         step = values[row] - reference[row]
@@ -103,7 +109,7 @@ def _quadratic(
 
 
 def slice_step(value: float, log_density: Callable[[float], float], rng: Generator) -> float:
-    """Update one number by slice sampling (Neal, 2003), which suits any number of cases.
+    """Update one number by slice sampling (Neal, 2003), which needs no tuning to the data.
 
     A window is laid over the value at random, and shrinks towards it until a point is accepted.
     """
@@ -112,3 +118,14 @@ def slice_step(value: float, log_density: Callable[[float], float], rng: Generat
     while (proposal := rng.uniform(low, high)) != value and not log_density(proposal) > height:
         low, high = (proposal, high) if proposal < value else (low, proposal)
     return proposal
+
+
+def slice_step_on_log(
+    value: np.ndarray, log_density: Callable[[float], float], bound: float, rng: Generator
+) -> float:
+    """Update a positive parameter, given the log density of its log within ±`bound`."""
+
+    def bounded(log: float) -> float:
+        return log_density(log) if abs(log) < bound else -math.inf
+
+    return math.exp(slice_step(math.log(value), bounded, rng))

@@ -1,4 +1,4 @@
-"""The law of a new y at some rows: one law for each posterior draw, mixed equally.
+"""The predictive distribution of y at some rows: an equal mixture of one for each draw.
 
 Every sum over the draws runs in the same order for every row, so that a row's result does not
 depend, even in its last digit, on the rows beside it.
@@ -17,7 +17,7 @@ _CRPS_LEVELS = 40
 
 
 class Distribution(ABC):
-    """The "pointwise" methods give one value for each draw and row, and the others for each row."""
+    """A `pointwise` method returns (draws, rows). The others describe the mixture, as (rows,)."""
 
     @property
     @abstractmethod
@@ -31,7 +31,7 @@ class Distribution(ABC):
 
     @abstractmethod
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
-        """For counts and classes, the log of a probability."""
+        """The log density of y, or the log probability where y has a point mass."""
 
     @abstractmethod
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
@@ -67,11 +67,14 @@ class Distribution(ABC):
             return peak + np.log(average(np.exp(terms - peak)))
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        """∫ (cdf(t) - [t ≥ y])² dt"""
+        """The continuous ranked probability score, ∫ (cdf(t) - [t ≥ y])² dt."""
         return self._crps_above(-np.inf, y)
 
     def _crps_above(self, start: float, y: np.ndarray) -> np.ndarray:
-        """Twice the quantile loss, integrated over the levels by Gauss's rule."""
+        """The part of the CRPS from t = `start` upwards.
+
+        It is twice the quantile loss, integrated over the levels by Gaussian quadrature.
+        """
         total = np.zeros(len(y))
         for level, weight in zip(*special.roots_sh_legendre(_CRPS_LEVELS), strict=True):
             error = np.maximum(y, start) - np.maximum(self.quantile(level), start)
@@ -79,7 +82,7 @@ class Distribution(ABC):
         return total
 
     def _crps_of_steps(self, steps: int, y: np.ndarray) -> np.ndarray:
-        """The part from 0 to `steps` for a law on whole numbers, whose jumps Gauss's rule blurs."""
+        """The part below t = `steps` for whole numbers, whose jumps quadrature would blur."""
         total = np.maximum(-y, 0)
         for step in range(steps):
             cdf, below = self.cdf(np.full(len(y), float(step))), np.clip(y - step, 0, 1)
@@ -92,3 +95,8 @@ def average(values: np.ndarray) -> np.ndarray:
     if values[0].size == 1:  # NumPy would add up a lone column in another order
         return np.cumsum(values, axis=0)[-1] / len(values)
     return np.ascontiguousarray(values).sum(axis=0) / len(values)
+
+
+def log_opposite(log_chance: np.ndarray) -> np.ndarray:
+    """log(1 - p) from log p. It stays finite where p is 1."""
+    return np.log(np.maximum(-np.expm1(log_chance), 1e-300))

@@ -20,7 +20,7 @@ _ARTANH_SERIES = tuple(1 / power for power in range(19, 0, -2))
 
 @vectorised
 def exp(x: float) -> float:
-    """Its argument is clipped to ±700."""
+    """eˣ, with x clipped to ±700, as a power of 2 times a Taylor series."""
     x = -700.0 if x < -700.0 else 700.0 if x > 700.0 else x
     doublings = np.floor(x * (1 / _LOG_2) + 0.5)
     rest, series = x - doublings * _LOG_2, 0.0
@@ -33,7 +33,7 @@ def exp(x: float) -> float:
 
 @vectorised
 def log(x: float) -> float:
-    """Of a finite number above 1e-307."""
+    """log x, for a finite x above 1e-307, from its binary exponent and the series of artanh."""
     bits = np.float64(x).view(np.int64)
     doublings = (bits - _ROOT_HALF_BITS) >> _FRACTION_BITS
     rest = np.int64(bits - (doublings << _FRACTION_BITS)).view(np.float64)

@@ -2,9 +2,12 @@
 
     y = level + f + exp(g) (shift[k] + SDS[k] z) + floor z'
 
-The component k has learned shares. The shifts give skew, and the wide components heavy tails.
-The level is a second intercept. It is drawn with the shares, which could hardly move while the
-mean stood still and a narrow component had to stay on its rows.
+z and z' are standard normal, and the component k is drawn by shares that are learned. The shifts
+give skew, and the wide components give heavy tails.
+
+The level is a second intercept, which is drawn together with the shares. New shares move every
+shift, and without the level to make up for that, a narrow component would miss its rows and the
+shares could hardly change.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from scipy.linalg import block_diag
 
 from besovnet._compile import address_of, compiled, entry_point, generator_at, vectorised
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
-from besovnet.likelihoods.conditionals import Curved, Working
+from besovnet.likelihoods.conditionals import Curved, Derivatives, Working
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
@@ -37,20 +40,21 @@ _PRIOR_PRECISION = np.linalg.inv(block_diag(CENTRE_COVARIANCE, LEVEL_SD**2))
 _SHARE_PROPOSALS = 6
 _LARGEST_LOG_SD = 100.0
 _COMPONENTS = len(SDS)
-_LEVEL = _COMPONENTS  # its place after the centres
-# Sums over each component's rows: of 1, and of the precision times size², size and size * residual.
-# Last come two sums over all rows: of the precision, and of that times the residual.
+_LEVEL = _COMPONENTS  # the level's position in the array of centres
+# The rows of the array `sums`. The first four hold a sum over each component's rows: of 1, and of
+# the precision times size², size and size * residual. The last holds two sums over all rows: of the
+# precision, and of that times the residual.
 _ROWS, _SQUARES, _SIZES, _PRODUCTS, _TOTALS = range(5)
 
 
 class _Noise(NamedTuple):
     """Each row's noise, given its component. Its size is root * exp(g)."""
 
-    roots: np.ndarray
+    roots: np.ndarray  # 1 / √weight
     residuals: np.ndarray  # y less f and the level
     sds: np.ndarray
     shifts: np.ndarray
-    floor: float  # a variance
+    floor: float  # the square of the floor
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class Flexible(Gaussian):
         _draw_shape(noise, components, sums, _PRIOR_PRECISION, shares, centres, scratch, address)
         parameters.update(shares=shares, centres=centres[:_LEVEL], level=np.array(centres[_LEVEL]))
 
-        def derivatives(log_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives(log_sd: np.ndarray) -> Derivatives:
             score, information = np.empty(rows), np.empty(rows)
             _derivatives(noise, log_sd, score, information)
             return score, information
@@ -302,6 +306,8 @@ def _regress(
 
 @dataclass(frozen=True, eq=False)
 class _Components(Distribution):
+    """The predictive distribution, which under each draw is itself a mixture of normals."""
+
     f: np.ndarray  # (draws, rows)
     sizes: np.ndarray  # (draws, rows)
     shares: np.ndarray  # (draws, components)
@@ -332,24 +338,25 @@ class _Components(Distribution):
         return self._mixture.crps(y)
 
     def simulate(self, rng: Generator) -> np.ndarray:
-        chosen = (self.shares.cumsum(axis=1)[:, :-1, None] < rng.random(self.f.shape)[:, None]).sum(
-            1
-        )
+        thresholds = self.shares.cumsum(axis=1)[:, :-1, None]
+        chosen = np.sum(thresholds < rng.random(self.f.shape)[:, None], axis=1)
         sds = np.hypot(self.sizes * SDS[chosen], self.floor[:, None])
         shifts = np.take_along_axis(self.shifts, chosen, axis=1)
         return self.f + self.sizes * shifts + sds * rng.standard_normal(self.f.shape)
 
     @cached_property
     def _present(self) -> tuple[np.ndarray, ...]:
+        """The draw and the number of each component that has a positive share."""
         return np.nonzero(self.shares > 0)
 
     @cached_property
     def _firsts(self) -> np.ndarray:
+        """Where each draw's components begin among the present ones."""
         return np.searchsorted(self._present[0], np.arange(len(self.f)))
 
     @cached_property
     def _mixture(self) -> Mixture:
-        """One normal law for each component of each draw."""
+        """All the draws' components as one mixture."""
         draw, component = self._present
         sizes = self.sizes[draw]
         return Mixture(

@@ -15,14 +15,15 @@ from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Stan
 from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.mixture import Mixture, StandardNoise
+from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
 _SMALLEST_SPREAD = 1e-300
 _LEAST_RATE = 1e-5
-_NOISE_RATIOS = (1e-8, 1e8)
-# F over the largest standardised |y|. That is as far as a straight trend goes in one and a half
-# times the training range.
+_NOISE_RATIOS = (1e-8, 1e8)  # the range of a known σ, relative to the sd of y
+# The bound F is this many times the largest standardised |y|. A straight trend gets that far one
+# and a half training ranges beyond the data.
 _CLIP_FACTOR = 4.0
 
 
@@ -42,6 +43,7 @@ class Gaussian(Likelihood):
 
     kind = "constant"
     title = "normal, with one sd"
+    has_log_link = False
     has_one_sd = True
     link_cost = 1
     alternative = 'noise="auto" (--noise auto), the default'
@@ -76,7 +78,7 @@ class Gaussian(Likelihood):
             )
         if not sd:
             # A few rows can be interpolated by chance, so they need a prior that doubts a tiny σ.
-            # Where y has no noise, σ is left with the network's own error, however small.
+            # Where y is said to have no noise, σ measures the network's error, however small.
             rate = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3)) if sd is None else 1e-8
             settings = GaussianSettings(cls.kind, rate=rate, weight=float(data.weights.mean()))
             return Standardisation(center, scale, _CLIP_FACTOR * reach / scale, settings)
@@ -86,7 +88,7 @@ class Gaussian(Likelihood):
                 + f" is out of all proportion to y, whose sd is {scale:g}. Give the noise sd in "
                 "y's units, within a factor of 1e8 of that, or let it be learned."
             )
-        known = float(f"{sd / scale:.10g}")  # rounded, so that other units give the same draws
+        known = ten_digits(sd / scale)
         settings = GaussianSettings(cls.kind, sd=known)
         return Standardisation(center, scale, _CLIP_FACTOR * max(reach / scale, known), settings)
 
@@ -96,7 +98,11 @@ class Gaussian(Likelihood):
             return rows
         return replace(rows, weight=rows.weight / self.settings.weight)
 
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def rounded(self, data: StandardRows) -> StandardRows:
+        y = np.round(np.clip(data.y, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0  # never -0.0
+        return replace(super().rounded(data), y=y)
+
+    def guesses(self, data: StandardRows) -> np.ndarray:
         return data.y[None]
 
     def start(self, data: StandardRows) -> Parameters:
@@ -127,7 +133,7 @@ class Gaussian(Likelihood):
         weights: np.ndarray,
         rng: Generator,
     ) -> Working:
-        """Draw σ, where each row's variance is σ² over its weight."""
+        """Draw σ, and return the conditional of f. A row's variance is σ² over its weight."""
         settings = self.settings
         if (scale := settings.sd) is None:
             rate = settings.rate + _sum_of_squares(y, f, weights) / 2

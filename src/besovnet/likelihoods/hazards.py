@@ -1,7 +1,10 @@
-"""Times to an event, which may be censored, and observed only from a late entry on.
+"""Times to an event, which may be censored, and may be observed only from a late entry on.
 
 In period k of the `Timeline`, the hazard on its clock is baseline[k] exp(f + g trend[k]). f and g
 are networks, and g lets each effect grow, fade or reverse. Without g, hazards are proportional.
+
+A row contributes exp(-H) for each period that it survived, where H is its cumulative hazard there,
+and 1 - exp(-H) for the final period, if it had the event in it.
 """
 
 from __future__ import annotations
@@ -16,8 +19,8 @@ from numpy.random import Generator
 
 from besovnet._compile import entry_point
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, slice_step
-from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step
+from besovnet.likelihoods.distribution import Distribution, average, log_opposite
 from besovnet.likelihoods.elementary import exp
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import Observations, StandardRows
@@ -25,7 +28,7 @@ from besovnet.model.specification import LikelihoodSettings
 
 SHAPE = 0.3  # each period's baseline is gamma a priori, with this shape and a mean of 1
 _LARGEST_LOG = 60.0
-_STEPS_A_PERIOD = 24  # at which a curve is read, to find its quantiles
+_STEPS_A_PERIOD = 24  # a survival curve is evaluated this often to find its quantiles
 
 
 @dataclass(frozen=True)
@@ -38,17 +41,12 @@ class Hazards(Likelihood):
 
     kind = "hazards"
     title = "piecewise proportional hazards"
+    outputs = 2
+    members: tuple[str, ...] = (kind, "proportional")
+    has_log_link = False
     link_cost = 15
     exported = ("baseline",)
     ranges: ClassVar = {"baseline": (0, np.inf)}
-
-    @property
-    def outputs(self) -> int:
-        return 2
-
-    @property
-    def members(self) -> tuple[str, ...]:
-        return Hazards.kind, ProportionalHazards.kind
 
     @property
     def timeline(self) -> Timeline:
@@ -59,8 +57,8 @@ class Hazards(Likelihood):
         clip = math.log1p(data.weights.sum()) + 3
         return Standardisation(0.0, 1.0, clip, HazardSettings(cls.kind, timeline=Timeline.of(data)))
 
-    def rough(self, data: StandardRows) -> np.ndarray:
-        """Martingale residuals."""
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        """Residuals like martingale ones: each period's event less its chance at the baseline."""
         spans, events = self.timeline.periods(data)
         residuals = self._factors @ (events + np.expm1(-spans))
         return residuals / max(np.average(data.events, weights=data.weights), 0.1)
@@ -73,9 +71,9 @@ class Hazards(Likelihood):
     ) -> Conditionals:
         spans, events = self.timeline.periods(data)
         (period, row), trend = np.nonzero(events), self.timeline.trend
-        survived, fatal, counts = data.weights * spans * ~events, spans[events], data.weights[row]
+        survived, final, counts = data.weights * spans * ~events, spans[events], data.weights[row]
         drifts = _powers(trend, fitted[1]) if self.outputs > 1 else np.ones(spans.shape)
-        before, last, levels = survived * drifts, fatal * drifts[events], _ratios(fitted[0])
+        before, last, levels = survived * drifts, final * drifts[events], _ratios(fitted[0])
 
         totals, cuts = before @ levels, np.searchsorted(period, np.arange(1, len(trend)))
         own = zip(totals, np.split(last * levels[row], cuts), np.split(counts, cuts), strict=True)
@@ -85,15 +83,13 @@ class Hazards(Likelihood):
         ]
         parameters["baseline"] = baseline = np.exp(logs)
 
-        # f multiplies all periods alike, so for it they are one.
+        # f multiplies every period's hazard alike, so its conditional treats them as one period.
         summed, first = (baseline @ before)[None], np.zeros_like(period)
         yield 0, _conditional(np.ones(1), summed, (first, row), last * baseline[period], counts)
         if self.outputs > 1:
             rates = np.outer(baseline, _ratios(fitted[0]))
-            yield (
-                1,
-                _conditional(trend, survived * rates, (period, row), fatal * rates[events], counts),
-            )
+            survived, final = survived * rates, final * rates[events]
+            yield 1, _conditional(trend, survived, (period, row), final, counts)
 
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
@@ -110,21 +106,12 @@ class Hazards(Likelihood):
         trend = self.timeline.trend
         return np.array([np.ones_like(trend), trend])[: self.outputs]
 
-    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
-        return y
-
 
 class ProportionalHazards(Hazards):
     kind = "proportional"
     title = "proportional hazards"
-
-    @property
-    def outputs(self) -> int:
-        return 1
-
-    @property
-    def members(self) -> tuple[str, ...]:
-        return (self.kind,)
+    outputs = 1
+    members = (kind,)
 
 
 def _ratios(logs: np.ndarray) -> np.ndarray:
@@ -132,7 +119,7 @@ def _ratios(logs: np.ndarray) -> np.ndarray:
 
 
 def _powers(factors: np.ndarray, f: np.ndarray) -> np.ndarray:
-    """(periods, rows): exp(factor f)"""
+    """exp(factor f) for each period's factor: (periods, rows)."""
     logs = np.outer(factors, np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
     return np.exp(logs, out=logs)
 
@@ -141,24 +128,25 @@ def _conditional(
     factors: np.ndarray,
     survived: np.ndarray,
     events: tuple[np.ndarray, np.ndarray],
-    fatal: np.ndarray,
+    final: np.ndarray,
     counts: np.ndarray,
 ) -> Curved:
-    """Of a network that multiplies each period's hazards by exp(factor f).
+    """The conditional of a network f that multiplies each period's hazard by exp(factor f).
 
-    Without it, `survived` is the weighted hazard that each row lived through, (periods, rows).
-    `fatal` is that of the period of each of the `events`, whose weights are `counts`.
+    `events` holds the period and the row of each event, and `counts` its weight. The cumulative
+    hazards leave this network out. `survived`, (periods, rows), holds the weighted ones that the
+    rows lived through, and `final` that of each event's own period.
     """
 
     def log_likelihood(f: np.ndarray) -> float:
         ratios = _powers(factors, f)
-        last = np.sum(counts * _log_chance(fatal * ratios[events]))
+        last = np.sum(counts * log_opposite(-final * ratios[events]))
         return float(last - np.einsum("pr,pr->", survived, ratios))
 
-    def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(f: np.ndarray) -> Derivatives:
         ratios = _powers(factors, f)
-        information, last = survived * ratios, fatal * ratios[events]
-        score, slope = -information, last * np.exp(-last - _log_chance(last))
+        information, last = survived * ratios, final * ratios[events]
+        score, slope = -information, last * np.exp(-last - log_opposite(-last))
         score[events] += counts * slope
         information[events] += counts * slope * np.maximum(last + slope - 1, 0)
         return factors @ score, factors**2 @ information + 1e-12
@@ -166,31 +154,26 @@ def _conditional(
     return Curved(log_likelihood, derivatives)
 
 
-def _log_chance(hazard: np.ndarray) -> np.ndarray:
-    """Of an event, given the cumulative hazard."""
-    return np.log(np.maximum(-np.expm1(-hazard), 1e-300))
-
-
-def _log_posterior(survived: float, fatal: np.ndarray, counts: np.ndarray, log: float) -> float:
-    """Of the log of one period's baseline."""
+def _log_posterior(survived: float, final: np.ndarray, counts: np.ndarray, log: float) -> float:
+    """The log posterior density of the log of one period's baseline hazard."""
     if abs(log) > 2 * _LARGEST_LOG:
         return -math.inf
     value = math.exp(log)
-    return SHAPE * log - (SHAPE + survived) * value + float(counts @ _log_chance(value * fatal))
+    return SHAPE * log - (SHAPE + survived) * value + float(counts @ log_opposite(-value * final))
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalDistribution(Distribution):
-    """Its mean is the timeline's mean response.
+    """The distribution of the time to the event. Its `means` are the timeline's mean response.
 
-    At rows whose events are known, its expectations are the chances of an event in each period,
-    for as long as the row was at risk in it. A row's density is the chance of what was seen of it.
+    At rows whose follow-up is known, the `expectations` are the chances of an event in each period,
+    for as long as the row was at risk in it. The density is the chance of what was seen of the row.
     """
 
     timeline: Timeline
     baseline: np.ndarray  # (draws, periods)
     level: np.ndarray  # (draws, rows): f
-    drift: np.ndarray  # ... and g
+    drift: np.ndarray  # (draws, rows): g
     data: StandardRows
 
     @cached_property
@@ -210,7 +193,7 @@ class SurvivalDistribution(Distribution):
         return np.sqrt(np.maximum(squares - self.means**2, 0))
 
     def survival(self, time: float) -> np.ndarray:
-        """(draws, rows)"""
+        """Each draw's chance that the event has not happened by this time, (draws, rows)."""
         return self.weighted_survival(self.timeline.clock(np.array([time])), np.ones(1))
 
     def hazard_by(self, times: np.ndarray) -> np.ndarray:
@@ -231,14 +214,14 @@ class SurvivalDistribution(Distribution):
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
         hazards, events = self._hazards, self._periods[1]
-        return np.sum(np.where(events, _log_chance(hazards), -hazards), axis=1)
+        return np.sum(np.where(events, log_opposite(-hazards), -hazards), axis=1)
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        """At the far end of the stretch of time that each row's event is known to lie in."""
+        """The cdf at the end of the period of each row's event, or 1 if the row is censored."""
         return np.where(self.data.events > 0, -np.expm1(-self._hazards.sum(axis=1)), 1.0)
 
     def quantile(self, probability: float) -> np.ndarray:
-        """NaN where it is not reached within the follow-up."""
+        """The time by which the event has this chance, or NaN if that is after the follow-up."""
         edges, wanted = self.timeline.edges, -math.log1p(-probability)
         steps = np.arange((len(edges) - 1) * _STEPS_A_PERIOD + 1) / _STEPS_A_PERIOD
         clocks = np.interp(steps, np.arange(len(edges)), edges)
@@ -254,7 +237,7 @@ class SurvivalDistribution(Distribution):
         return self.timeline.time_at(np.array(found))
 
     def simulate(self, rng: Generator) -> np.ndarray:
-        """NaN for an event after the follow-up."""
+        """A time from each draw, or NaN for an event after the follow-up."""
         edges = self.timeline.edges
         totals = self._rates * np.diff(edges)[:, None]
         left = rng.standard_exponential(self.level.shape)[:, None] - totals.cumsum(1) + totals
@@ -273,6 +256,7 @@ class SurvivalDistribution(Distribution):
 
     @cached_property
     def _hazards(self) -> np.ndarray:
+        """(draws, periods, rows): each period's cumulative hazard while the row was at risk."""
         return self._rates * self._periods[0]
 
 

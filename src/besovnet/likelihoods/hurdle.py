@@ -2,8 +2,8 @@
 
 At the typical exposure, the chance of a positive amount is p = sigmoid(odds + spread f) and its
 mean is m = exp(offset + g). At t times that exposure the chance is 1 - (1 - p)^t, as for t
-independent stretches, and the overall mean is t p m. A gamma law's mean is fitted directly,
-whatever the shape of the amounts, so that totals add up.
+independent periods, and the overall mean is t p m. The gamma likelihood fits the mean directly,
+whatever the shape of the amounts, so the predictions add up to about the observed total.
 """
 
 from __future__ import annotations
@@ -17,21 +17,16 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import (
-    Conditionals,
-    Likelihood,
-    Parameters,
-    Standardisation,
-    Values,
-    significant,
-)
-from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on_log
+from besovnet.likelihoods.distribution import log_opposite
 from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.point_masses import Rows, WithPointMasses
+from besovnet.likelihoods.rounding import significant
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
-SHAPE_SD = 2.0  # of the log of the gamma's shape, a priori
+SHAPE_SD = 2.0  # the prior sd of the log of the gamma's shape
 _LARGEST_LOG = 60.0
 _MARGIN, _LEAST_LIMIT = 0.2, 2.0
 
@@ -49,16 +44,13 @@ class Hurdle(Likelihood):
 
     kind = "hurdle"
     title = "hurdle, with gamma amounts"
+    outputs = 2
     has_log_link = True
     exported = ("shape",)
     ranges: ClassVar = {"shape": (0, np.inf)}
 
     @property
-    def outputs(self) -> int:
-        return 2
-
-    @property
-    def most_doubt(self) -> float:
+    def widest_agreement(self) -> float:
         return 1 / self.settings.spread
 
     @classmethod
@@ -73,7 +65,7 @@ class Hurdle(Likelihood):
         clip = 3 * max(-limits.low, limits.high)
         return Standardisation(0.0, 1.0, clip, HurdleSettings(cls.kind, *figures), limits)
 
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def guesses(self, data: StandardRows) -> np.ndarray:
         positive, zero = data.y > 0, np.zeros(len(data))
         log_zero, log_mean = self._parts(zero, zero, data)
         ratios = data.y * np.exp(-log_mean)
@@ -88,7 +80,7 @@ class Hurdle(Likelihood):
     ) -> Conditionals:
         positive, spread = data.y > 0, self.settings.spread
         amounts, zeros = data.weights * positive, data.weights * ~positive
-        logs, stretches = np.log(np.where(positive, data.y, 1)), self._stretches(data)
+        logs, exposures = np.log(np.where(positive, data.y, 1)), self._relative_exposures(data)
 
         def log_ratios(log_mean: np.ndarray) -> np.ndarray:
             return np.minimum(logs - log_mean, 5 * _LARGEST_LOG) * positive
@@ -98,34 +90,35 @@ class Hurdle(Likelihood):
 
         def log_posterior(log_shape: float) -> float:
             shape, prior = math.exp(log_shape), -((log_shape / SHAPE_SD) ** 2) / 2
-            own = count * (shape * log_shape - math.lgamma(shape)) + shape * closeness
-            return prior + own if abs(log_shape) < 15 else -math.inf
+            return prior + (count * (shape * log_shape - math.lgamma(shape)) + shape * closeness)
 
-        shape = math.exp(slice_step(math.log(parameters["shape"]), log_posterior, rng))
+        shape = slice_step_on_log(parameters["shape"], log_posterior, 15, rng)
         parameters["shape"] = np.array(shape)
 
         def log_likelihood(f: np.ndarray, g: np.ndarray) -> float:
             log_zero, log_mean = self._parts(f, g, data)
             ratios = log_ratios(log_mean)
-            own = _log_not(log_zero) + shape * (ratios - np.exp(ratios))
+            own = log_opposite(log_zero) + shape * (ratios - np.exp(ratios))
             return float(np.sum(zeros * log_zero + amounts * own))
 
-        def along_chance(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives_of_f(f: np.ndarray) -> Derivatives:
             log_zero, log_mean = self._parts(f, fitted[1], data)
             chance = special.expit(self._log_odds(f))
-            falls = spread * stretches * chance  # the slope of minus log_zero
-            rises = falls * np.exp(log_zero - _log_not(log_zero))  # ... and of its complement
-            moves = spread * (1 - chance) - rises  # ... and of log_mean
+            # As f grows, the log chance of a zero falls, that of a positive amount rises, and the
+            # log of a positive amount's mean moves. These are the three rates.
+            falls = spread * exposures * chance
+            rises = falls * np.exp(log_zero - log_opposite(log_zero))
+            moves = spread * (1 - chance) - rises
             score = amounts * (rises + shape * moves * np.expm1(log_ratios(log_mean)))
             information = data.weights * falls * rises + amounts * shape * moves**2
             return score - zeros * falls, information + 1e-12
 
-        def along_mean(g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives_of_g(g: np.ndarray) -> Derivatives:
             ratios = np.exp(log_ratios(self._parts(fitted[0], g, data)[1]))
             return shape * amounts * (ratios - 1), shape * amounts * ratios + 1e-12
 
-        yield 0, Curved(lambda f: log_likelihood(f, fitted[1]), along_chance)
-        yield 1, Curved(lambda g: log_likelihood(fitted[0], g), along_mean)
+        yield 0, Curved(lambda f: log_likelihood(f, fitted[1]), derivatives_of_f)
+        yield 1, Curved(lambda g: log_likelihood(fitted[0], g), derivatives_of_g)
 
     def describe(self, parameters: Parameters) -> str:
         spread = float(np.median(parameters["shape"])) ** -0.5
@@ -139,46 +132,39 @@ class Hurdle(Likelihood):
     ) -> HurdleDistribution:
         log_zero, log_mean = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
         never, shape = np.broadcast_to(-np.inf, log_zero.shape), parameters["shape"][:, None]
-        return HurdleDistribution(log_zero, never, _log_not(log_zero), log_mean, shape)
+        return HurdleDistribution(log_zero, never, log_opposite(log_zero), log_mean, shape)
 
     def _parts(
         self, f: np.ndarray, g: np.ndarray, data: StandardRows
     ) -> tuple[np.ndarray, np.ndarray]:
         """The logs of the chance of a zero, and of the mean of a positive amount."""
-        log_odds, stretches = self._log_odds(f), self._stretches(data)
+        log_odds, exposures = self._log_odds(f), self._relative_exposures(data)
         typical = special.log_expit(-log_odds)
         log_mean = self.settings.offset + np.clip(g, -_LARGEST_LOG, _LARGEST_LOG)
-        if np.any(stretches != 1):
-            log_mean += np.log(stretches) + (log_odds + typical) - _log_not(stretches * typical)
-        return stretches * typical, log_mean
+        if np.any(exposures != 1):
+            log_mean += np.log(exposures) + (log_odds + typical) - log_opposite(exposures * typical)
+        return exposures * typical, log_mean
 
     def _log_odds(self, f: np.ndarray) -> np.ndarray:
         return np.clip(self.settings.odds + self.settings.spread * f, -_LARGEST_LOG, _LARGEST_LOG)
 
-    def _stretches(self, data: StandardRows) -> np.ndarray:
+    def _relative_exposures(self, data: StandardRows) -> np.ndarray:
         return data.exposures / self.settings.exposure
-
-    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
-        return y
-
-
-def _log_not(log_chance: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(-np.expm1(log_chance), 1e-300))
 
 
 @dataclass(frozen=True, eq=False)
 class HurdleDistribution(WithPointMasses):
-    log_mean: np.ndarray  # of a positive amount
+    log_mean: np.ndarray  # the log of the mean of a positive amount
     shape: np.ndarray  # (draws, 1)
 
     @cached_property
     def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(self.log_mean), np.exp(np.minimum(2 * self.log_mean, 700)) / self.shape
 
-    def _free(self, y: np.ndarray) -> np.ndarray:
+    def _z_of(self, y: np.ndarray) -> np.ndarray:
         return np.log(y)
 
-    def _bound(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(z), z
 
     def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The limits that keep a stray draw near the training y, or near the other draws."""
+"""The limits that keep a stray draw of f near the training y, or near the other draws."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MARGIN = 0.2  # of the distance from the mean to each end of y's range
-_DEVIATIONS = 4.0  # median absolute ones, which for normal draws is 2.7 sds
-_LEEWAY = 0.4  # in sds of y, or on the scale of the link
+_MARGIN = 0.2  # a share of the distance from the mean to each end of y's range
+_DEVIATIONS = 4.0  # the bulk's reach in median absolute deviations: 2.7 sds of normal draws
+_LEEWAY = 0.4  # its least reach, in sds of y or on the scale of the link
 
 
 class Limits(NamedTuple):
@@ -16,28 +16,30 @@ class Limits(NamedTuple):
     high: float
     # In files of format 2: how far both move out for each unit by which an input leaves [-1, 1].
     trends: tuple[float, ...] = ()
-    # They give way only at rows with an input beyond its range, which nothing can check.
+    # Firm limits move out only at a row with an input beyond the training range, where held-out
+    # rows could not test them.
     are_firm: bool = False
 
     @classmethod
     def of(cls, values: np.ndarray) -> Limits:
-        """A little more than the range of values about 0, and more so where they are few."""
+        """A little more than the range of some centred values, and more so where they are few."""
         stretch = 1 + _MARGIN + 5 / len(values)
         return cls(stretch * float(values.min()), stretch * float(values.max()))
 
 
-def widened(values: np.ndarray, limits: np.ndarray, doubt: float = np.inf) -> np.ndarray:
-    """`limits`, (2, ...), moved out wherever they would cut into the bulk of (draws, ...) values.
+def widened(values: np.ndarray, limits: np.ndarray, agreement: float = np.inf) -> np.ndarray:
+    """The `limits`, (2, ...), moved out wherever they would cut into the bulk of the draws.
 
-    The bulk is the median, give or take the draws' own spread. Draws that spread further than
-    `doubt` do not agree, and the more they do so, the less they lift the upper limit.
+    `values` is (draws, ...). The bulk is their median, give or take a multiple of their spread.
+    Where that reach passes `agreement`, the draws disagree, and the more they do so, the less they
+    lift the upper limit.
     """
     limits = np.array(np.broadcast_to(limits, (2, *values.shape[1:])))
     passed = (values.min(axis=0) < limits[0]) | (values.max(axis=0) > limits[1])
     if passed.any():
         middle = np.median(own := values[:, passed], axis=0)
         reach = np.maximum(_DEVIATIONS * np.median(np.abs(own - middle), axis=0), _LEEWAY)
-        excess = _DEVIATIONS * np.maximum(reach - max(doubt, _LEEWAY), 0)
+        excess = _DEVIATIONS * np.maximum(reach - max(agreement, _LEEWAY), 0)
         limits[0, passed] = np.minimum(limits[0, passed], middle - reach)
         limits[1, passed] = np.maximum(limits[1, passed], middle + reach - excess)
     return limits

@@ -8,17 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.base import (
-    Conditionals,
-    Likelihood,
-    Parameters,
-    Standardisation,
-    Values,
-    significant,
-)
+from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.limits import Limits
+from besovnet.likelihoods.rounding import significant, ten_digits
 from besovnet.model.observations import Observations, StandardRows
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
@@ -30,7 +24,7 @@ class LognormalSettings(GaussianSettings):
 
 
 class Lognormal(Gaussian):
-    """y is scaled by its geometric mean, and the log of that is `spread` times f plus noise."""
+    """With y divided by its geometric mean, log y = spread (f + noise)."""
 
     settings: LognormalSettings
 
@@ -47,7 +41,7 @@ class Lognormal(Gaussian):
     is_open = True
 
     @property
-    def most_doubt(self) -> float:
+    def widest_agreement(self) -> float:
         return 1 / self.settings.spread
 
     @classmethod
@@ -55,21 +49,19 @@ class Lognormal(Gaussian):
         logs = np.log(data.y)
         center, spread, clip, normal, _ = super().standardisation(replace(data, y=logs), sd)
         limits = Limits.of((logs - center) / spread)
-        settings = LognormalSettings(**vars(normal), spread=float(f"{spread:.10g}"))
+        settings = LognormalSettings(**vars(normal), spread=ten_digits(spread))
         return Standardisation(0.0, float(np.exp(center)), clip, settings, limits)
 
-    expectations = Likelihood.expectations
+    def rounded(self, data: StandardRows) -> StandardRows:
+        return replace(super().rounded(data), y=significant(data.y))
 
-    def _rounded_y(self, y: np.ndarray) -> np.ndarray:
-        return significant(y)
-
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def guesses(self, data: StandardRows) -> np.ndarray:
         return np.log(data.y)[None] / self.settings.spread
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        return super().conditionals(parameters, replace(data, y=self.rough(data)[0]), fitted, rng)
+        return super().conditionals(parameters, replace(data, y=self.guesses(data)[0]), fitted, rng)
 
     def describe(self, parameters: Parameters) -> str:
         sd = self.settings.spread * float(np.median(parameters["noise_scale"]))
@@ -83,10 +75,17 @@ class Lognormal(Gaussian):
     ) -> Distribution:
         return _Exponentiated(super().distribution(parameters, values, data), self.settings.spread)
 
+    def expectations(
+        self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
+    ) -> np.ndarray:
+        """Unlike a normal mean, a lognormal one depends on σ."""
+        values = Values(outputs, parameters["noise_scale"][:, None])
+        return self.distribution(parameters, values, data).expectations
+
 
 @dataclass(frozen=True, eq=False)
 class _Exponentiated(Distribution):
-    logs: Distribution  # of log(y) / spread, which is normal in each draw
+    logs: Distribution  # the distribution of log(y) / spread, which is normal in each draw
     spread: float
 
     @cached_property

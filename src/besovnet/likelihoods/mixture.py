@@ -1,4 +1,4 @@
-"""The predictive law of a real y: a mixture of normal or Student laws."""
+"""The predictive distribution of a real y: a mixture of normal or Student distributions."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ class StandardNoise:
 
     @property
     def sd(self) -> np.ndarray:
-        """(draws, 1)"""
+        """Each draw's sd, (draws, 1)."""
         if self.df is None:
             return np.ones((self.draws, 1))
         return np.sqrt(self.df / (self.df - 2))[:, None]
 
     def quantile(self, probability: float) -> np.ndarray:
-        """(draws, 1)"""
+        """Each draw's quantile, (draws, 1)."""
         if self.df is None:
             return np.full((self.draws, 1), special.ndtri(probability))
         return special.stdtrit(self.df, probability)[:, None]
@@ -57,11 +57,11 @@ class StandardNoise:
 
     @cached_property
     def table(self) -> tuple[np.ndarray, np.ndarray]:
-        """The tails' cubics, (distinct laws, cells, 4), and each draw's law, (draws,)."""
+        """The tail's spline for each distinct `df`, (tables, cells, 4), and each draw's table."""
         if self.df is None:
-            distributions, distribution_of_draw = StandardNoise(1), np.zeros(self.draws, np.intp)
+            distributions, table_of_draw = StandardNoise(1), np.zeros(self.draws, np.intp)
         else:
-            distinct, distribution_of_draw = np.unique(self.df, return_inverse=True)
+            distinct, table_of_draw = np.unique(self.df, return_inverse=True)
             distributions = StandardNoise(len(distinct), distinct)
         w = np.arange(1, _CELLS + 1)[None, :] / _CELLS
         z = _BEND / w - _BEND
@@ -70,17 +70,17 @@ class StandardNoise:
         slope = np.pad(np.exp(distributions.log_density(z)) * _BEND / (w * w * _CELLS), at_infinity)
         rise, left, right = np.diff(tail), slope[:, :-1], slope[:, 1:]
         cubics = [tail[:, :-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise]
-        return np.stack(cubics, axis=-1), distribution_of_draw
+        return np.stack(cubics, axis=-1), table_of_draw
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Distribution):
-    """At each row, the law of `locations + scales * noise` for a draw chosen at random."""
+    """At each row, the distribution of `locations + scales * noise` for a random draw."""
 
     locations: np.ndarray  # (draws, rows)
     scales: np.ndarray  # (draws, rows), or (draws, 1) where the noise is the same at all rows
     noise: StandardNoise
-    # For `quantile` and `crps` alone: (draws,), averaging 1, where draws are not equally likely.
+    # The relative chances of the draws, with a mean of 1. Only `quantile` and `crps` use them.
     odds: np.ndarray | None = None
 
     @property
@@ -105,7 +105,7 @@ class Mixture(Distribution):
     def quantile(self, probability: float) -> np.ndarray:
         """Solve cdf = probability at each row, by Newton's method inside a shrinking bracket.
 
-        An upper quantile is found as a lower one of the mirrored law, which keeps its digits.
+        An upper quantile is found as a lower one of the mirrored mixture, which keeps its digits.
         """
         sign, tail = (1.0, probability) if probability <= 0.5 else (-1.0, 1 - probability)
         rows = np.arange(self.locations.shape[1])
@@ -128,7 +128,7 @@ class Mixture(Distribution):
             newton = (below <= here + step) & (here + step <= above)
             newton &= np.abs(step) <= 0.75 * last_step[rows]
             step = np.where(newton, step, (below + above) / 2 - here)
-            step[np.abs(cdf - tail) <= 1e-13 * tail] = 0.0  # maybe on a flat between two modes
+            step[np.abs(cdf - tail) <= 1e-13 * tail] = 0.0  # the cdf can be flat between two modes
             point[rows], low[rows], high[rows] = here + step, below, above
             last_step[rows] = np.abs(step)
             # After a Newton step the error is of the order of the step's square.
@@ -139,7 +139,7 @@ class Mixture(Distribution):
         return sign * point
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        """∫ (cdf(t) - [t ≥ y])² dt, by Gauss's rule on pieces that end at quantiles and at y."""
+        """Integrate by Gaussian quadrature, on pieces that end at quantiles and at y."""
         ends = np.sort([y, *(self.quantile(p) for p in _CRPS_PROBABILITIES)], axis=0)
         nodes, weights = special.roots_sh_legendre(3)
         rows, total = np.arange(len(y)), np.zeros(len(y))
@@ -191,7 +191,7 @@ def _add_tabulated(
     inverse_scales: np.ndarray,
     odds: np.ndarray,
     cubics: np.ndarray,
-    distribution_of_draw: np.ndarray,
+    table_of_draw: np.ndarray,
     points: np.ndarray,
     rows: np.ndarray,
     sign: float,
@@ -203,7 +203,7 @@ def _add_tabulated(
     varying = inverse_scales.shape[1] > 1
     for draw in range(len(locations)):
         location, inverse_scale = locations[draw], inverse_scales[draw]
-        cubic = cubics[distribution_of_draw[draw]]
+        cubic = cubics[table_of_draw[draw]]
         for i in range(len(rows)):
             row = np.uintp(rows[i])
             stretch[i] = inverse_scale[row] if varying else inverse_scale[0]

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Parameters, Values
-from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on_log
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.poisson import Poisson, PoissonDistribution
 from besovnet.model.observations import StandardRows
@@ -38,29 +38,27 @@ class NegativeBinomial(Poisson):
         counts, position = np.unique(y, return_inverse=True)
         repeats = np.bincount(position, weights)
 
-        def varying_part(size: float, means: np.ndarray) -> float:
+        def mean_and_size_terms(size: float, means: np.ndarray) -> float:
             return -float(np.sum(weights * (y + size) * np.log1p(means / size)))
 
         def log_posterior(log_size: float) -> float:
-            if not abs(log_size) < math.log(_MOST_SIZE):
-                return -math.inf
             size = math.exp(log_size)
             prior = -log_size / 2 - 1 / math.sqrt(size)
-            return prior + repeats @ log_rising(size, counts) + varying_part(size, means)
+            return prior + repeats @ log_rising(size, counts) + mean_and_size_terms(size, means)
 
-        size = math.exp(slice_step(math.log(parameters["size"]), log_posterior, rng))
+        size = slice_step_on_log(parameters["size"], log_posterior, math.log(_MOST_SIZE), rng)
         parameters["size"] = np.array(size)
 
         def log_likelihood(f: np.ndarray) -> float:
-            means = self._means(f, data)  # they are clipped, so f itself would rise unchecked
-            return float(np.sum(weights * y * np.log(means))) + varying_part(size, means)
+            # With f in place of the clipped log means, this would grow without bound.
+            means = self._means(f, data)
+            return float(np.sum(weights * y * np.log(means))) + mean_and_size_terms(size, means)
 
-        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives(f: np.ndarray) -> Derivatives:
             means = self._means(f, data)
             share = size / (size + means)
-            return weights * (y - means) * share, weights * (y + size) * share * means / (
-                size + means
-            )
+            information = weights * (y + size) * share * means / (size + means)
+            return weights * (y - means) * share, information
 
         yield 0, Curved(log_likelihood, derivatives)
 

@@ -23,12 +23,9 @@ CUT_SD = 10.0  # the cuts are sorted Gaussian draws a priori
 class Ordinal(Softmax):
     kind = "ordinal"
     title = "ordinal logistic"
+    outputs = 1
     exported = ("cuts",)
     ranges: ClassVar = {"cuts": (-np.inf, np.inf)}
-
-    @property
-    def outputs(self) -> int:
-        return 1
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
@@ -36,7 +33,7 @@ class Ordinal(Softmax):
         standardised = super().standardisation(data)
         return standardised._replace(clip=standardised.clip + 6 * CUT_SD)
 
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def guesses(self, data: StandardRows) -> np.ndarray:
         shares = self._shares(data)
         return special.logit(shares.cumsum() - shares / 2)[data.y.astype(int)][None]
 
@@ -46,7 +43,10 @@ class Ordinal(Softmax):
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        """A class's probability is two sigmoids of f, times a factor that depends on its width."""
+        """Draw each cut in turn, and then yield the conditional of f.
+
+        A class's probability is the product of two sigmoids of f and a factor that is free of f.
+        """
         y, weights, f = data.y.astype(int), data.weights, fitted[0]
         edges = np.array([-np.inf, *parameters["cuts"], np.inf])
 
@@ -76,10 +76,11 @@ class Ordinal(Softmax):
         )
 
     def _shares(self, data: StandardRows) -> np.ndarray:
-        counts = np.bincount(data.y.astype(int), data.weights, self.settings.classes) + 0.5
+        counts = np.bincount(data.y.astype(int), data.weights, self.classes) + 0.5
         return counts / counts.sum()
 
 
 def _log_between(lower: np.ndarray, upper: np.ndarray, f: np.ndarray) -> np.ndarray:
+    """log(sigmoid(upper - f) - sigmoid(lower - f)), without cancellation."""
     width = np.log(-np.expm1(lower - upper))
     return special.log_expit(upper - f) + special.log_expit(f - lower) + width

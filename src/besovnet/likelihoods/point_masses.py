@@ -1,4 +1,4 @@
-"""A law with a heap at each end of its range, and a continuous part between them."""
+"""A distribution with point masses at 0 and at 1, and a continuous part beside them."""
 
 from __future__ import annotations
 
@@ -13,16 +13,20 @@ from besovnet.likelihoods.distribution import Distribution, average
 Rows = slice | np.ndarray
 ALL = slice(None)
 _FARTHEST, _TOLERANCE, _MOST_STEPS = 700.0, 1e-9, 80
-_SAMPLE = 400  # points that stand for a row's law, in its CRPS
+_SAMPLE = 400  # the size of the sample that stands for a row's distribution in its CRPS
 
 
 @dataclass(frozen=True, eq=False)
 class WithPointMasses(Distribution):
-    """The arrays are (draws, rows). A subclass gives the continuous part, on an unbounded scale."""
+    """The arrays are (draws, rows).
+
+    A subclass gives the continuous part. It maps y to an unbounded scale z, such as the log or the
+    logit, on which quantiles are found.
+    """
 
     log_zero: np.ndarray  # the log of the chance that y is 0
-    log_one: np.ndarray  # ... that it is 1, as the upper end of a share
-    log_inner: np.ndarray  # ... and that it is neither
+    log_one: np.ndarray  # the log of the chance that it is 1, the upper end of a share
+    log_inner: np.ndarray  # the log of the chance that it comes from the continuous part
 
     @property
     @abstractmethod
@@ -30,22 +34,24 @@ class WithPointMasses(Distribution):
         """The continuous part's mean and variance."""
 
     @abstractmethod
-    def _free(self, y: np.ndarray) -> np.ndarray:
-        """y on the unbounded scale."""
+    def _z_of(self, y: np.ndarray) -> np.ndarray:
+        """z as a function of y."""
 
     @abstractmethod
-    def _bound(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The reverse, and the log of its derivative."""
+    def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """y as a function of z, and the log of its derivative."""
 
     @abstractmethod
     def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
-        """Of the continuous part, on that scale."""
+        """The continuous part's log density of z, at some of the rows."""
 
     @abstractmethod
-    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray: ...
+    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        """The continuous part's cdf at some of the rows."""
 
     @abstractmethod
-    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray: ...
+    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
+        """The continuous part's quantiles under some of the draws."""
 
     @property
     def means(self) -> np.ndarray:
@@ -59,9 +65,9 @@ class WithPointMasses(Distribution):
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            z = self._free(y)
+            z = self._z_of(y)
         safe = np.where(np.isfinite(z), z, 0.0)
-        inner = self.log_inner + self._log_density(safe, ALL) - self._bound(safe)[1]
+        inner = self.log_inner + self._log_density(safe, ALL) - self._y_of(safe)[1]
         cases = [np.isfinite(z), y == 0, y == 1]
         return np.select(cases, [inner, self.log_zero, self.log_one], -np.inf)
 
@@ -70,17 +76,17 @@ class WithPointMasses(Distribution):
         return (y >= 0) * (np.exp(self.log_zero) + inner) + (y >= 1) * np.exp(self.log_one)
 
     def quantile(self, probability: float) -> np.ndarray:
-        """By Newton's method, within a bracket that halves whenever a step would leave it."""
+        """Use Newton's method, and bisect wherever its step would leave the bracket."""
         shares = np.exp(self.log_inner)
         wanted, whole = probability - average(np.exp(self.log_zero)), average(shares)
-        z = np.clip(self._free(average(self.inner_moments[0])), -_FARTHEST, _FARTHEST)
+        z = np.clip(self._z_of(average(self.inner_moments[0])), -_FARTHEST, _FARTHEST)
         low, high = np.full(len(z), -_FARTHEST), np.full(len(z), _FARTHEST)
         rows = np.flatnonzero((wanted > 0) & (wanted < whole))
         for step in range(_MOST_STEPS):
             if not len(rows):
                 break
             at, own = z[rows], shares[:, rows]
-            gap = average(own * self._cdf(self._bound(at)[0], rows)) - wanted[rows]
+            gap = average(own * self._cdf(self._y_of(at)[0], rows)) - wanted[rows]
             slope = average(own * np.exp(self._log_density(at, rows)))
             low[rows], high[rows] = np.where(gap < 0, [at, high[rows]], [low[rows], at])
             new = at - np.clip(gap / (slope + 1e-300), -(2.0**step), 2.0**step)
@@ -88,10 +94,10 @@ class WithPointMasses(Distribution):
             z[rows] = np.where(is_inside, new, (low[rows] + high[rows]) / 2)
             rows = rows[np.abs(z[rows] - at) > _TOLERANCE]
         is_one = (wanted >= whole) & (average(np.exp(self.log_one)) > 0)
-        return np.select([wanted <= 0, is_one], [0.0, 1.0], self._bound(z)[0])
+        return np.select([wanted <= 0, is_one], [0.0, 1.0], self._y_of(z)[0])
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        """From evenly spread quantiles of the draws, since solving for the mixture's is slow."""
+        """Use a stratified sample of the mixture, since solving for its quantiles is slow."""
         levels = (np.arange(_SAMPLE)[:, None] + 0.5) / _SAMPLE
         draws = np.random.default_rng(0).permutation(_SAMPLE) * len(self.log_zero) // _SAMPLE
         errors = y - np.sort(self._own_quantiles(levels, draws), axis=0)

@@ -9,16 +9,17 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved
+from besovnet.likelihoods.conditionals import Curved, Derivatives
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
+from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
 _LARGEST_COUNT = 2.0**50
-_SMALL_COUNTS = 32
+_SMALL_COUNTS = 32  # the CRPS sums over the counts below this one by one
 _LARGEST_LOG = 60.0
-_MARGIN = 0.2  # in the log of the rate
+_MARGIN = 0.2  # by how much f may pass the log of the highest training rate
 
 
 def is_count(y: np.ndarray) -> np.ndarray:
@@ -38,20 +39,17 @@ class Poisson(Likelihood):
     has_log_link = True
     alternative = 'family="negbin" (--family negbin)'
 
-    @property
-    def most_doubt(self) -> float:
-        return 1.0
-
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         events, exposure = data.weights @ data.y + 0.5, data.weights @ data.exposures
-        offset = float(f"{np.log(events / exposure):.10g}")
+        offset = ten_digits(np.log(events / exposure))
         top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
         clip = 3 * top + float(np.log1p(events))
         settings = CountSettings(cls.kind, offset=offset)
         return Standardisation(0.0, 1.0, clip, settings, Limits(-clip, top))
 
-    def rough(self, data: StandardRows) -> np.ndarray:
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        """The log of the observed count over the expected one, with ½ added to each."""
         expected = self._means(np.zeros(1), data)
         return np.log((data.y + 0.5) / (expected + 0.5))[None]
 
@@ -63,7 +61,7 @@ class Poisson(Likelihood):
         def log_likelihood(f: np.ndarray) -> float:
             return float(np.sum(weights * (y * f - self._means(f, data))))
 
-        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def derivatives(f: np.ndarray) -> Derivatives:
             means = self._means(f, data)
             return weights * (y - means), weights * means
 
@@ -105,7 +103,7 @@ class PoissonDistribution(Distribution):
     def quantile(self, probability: float) -> np.ndarray:
         """The least count whose cdf reaches the probability.
 
-        The search starts from a gamma law with the same moments, strides out, and then bisects.
+        The search starts from a gamma with the same moments, takes growing steps, and then bisects.
         """
         shape = (self.mean / self.sd) ** 2
         guess = special.gammaincinv(shape, probability) * self.mean / shape
@@ -113,9 +111,8 @@ class PoissonDistribution(Distribution):
         low, high = np.full(len(point), -1.0), np.full(len(point), _LARGEST_COUNT + 1)
         rows, stride = np.arange(len(point)), 1.0
         while len(rows):
-            enough = self._at_most(point[rows], rows).cumsum(axis=0)[-1] >= probability * len(
-                self.rates
-            )
+            total = self._at_most(point[rows], rows).cumsum(axis=0)[-1]
+            enough = total >= probability * len(self.rates)
             high[rows[enough]], low[rows[~enough]] = point[rows[enough]], point[rows[~enough]]
             step = np.minimum(stride, (high[rows] - low[rows]) // 2)
             point[rows] += np.where(enough, -step, step)

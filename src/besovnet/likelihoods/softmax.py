@@ -32,11 +32,12 @@ class Softmax(Likelihood):
 
     kind = "classes"
     title = "logistic"
+    has_log_link = False
     usual_size = 3.0
 
     @property
     def outputs(self) -> int:
-        return 1 if self.settings.classes == 2 else self.settings.classes
+        return 1 if self.classes == 2 else self.classes
 
     @property
     def classes(self) -> int:
@@ -49,8 +50,8 @@ class Softmax(Likelihood):
         clip = math.log1p(data.weights.sum()) + math.log(classes) + 3
         return Standardisation(0.0, 1.0, clip, ClassSettings(cls.kind, classes=classes))
 
-    def rough(self, data: StandardRows) -> np.ndarray:
-        return 4.0 * (data.y == np.arange(self.settings.classes)[-self.outputs :, None]) - 2
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        return 4.0 * (data.y == np.arange(self.classes)[-self.outputs :, None]) - 2
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
@@ -72,7 +73,7 @@ class Softmax(Likelihood):
             _add_odds(earlier, fitted[output], before)
 
     def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
-        """Only differences matter, and those among the likeliest classes most."""
+        """Shift the networks so that the largest is `clip`, since only differences matter."""
         return outputs if self.outputs == 1 else outputs - outputs.max(axis=1, keepdims=True) + clip
 
     def distribution(
@@ -99,7 +100,7 @@ def _add_odds(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ClassDistribution(Distribution):
-    """y is the position of a class."""
+    """The distribution of y, which is the position of a class among the labels."""
 
     log_probabilities: np.ndarray  # (draws, classes, rows)
     focus: int

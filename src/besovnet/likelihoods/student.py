@@ -12,8 +12,9 @@ from besovnet.likelihoods.base import Conditionals, Parameters
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.model.observations import StandardRows
 
-DFS = np.array([2.5, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0])  # equally likely a priori
-_FAR = 30.0  # sds of the other values
+# The degrees of freedom are one of these, each equally likely a priori.
+DFS = np.array([2.5, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0])
+_FAR = 30.0  # in sds of the other values of y
 
 
 class Student(Gaussian):
@@ -23,8 +24,8 @@ class Student(Gaussian):
     exported = ("noise_df",)
     ranges: ClassVar = Gaussian.ranges | {"noise_df": (2, np.inf)}
 
-    def rough(self, data: StandardRows) -> np.ndarray:
-        """The tails explain values that are far out, so these must not lead the way."""
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        """The tails will explain a value that is far out, so it is no guide to f."""
         return np.where(np.abs(data.y) > _FAR, 0.0, data.y)[None]
 
     def start(self, data: StandardRows) -> Parameters:
@@ -33,6 +34,7 @@ class Student(Gaussian):
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
+        """Draw the degrees of freedom with the gamma weights integrated out, then those, then σ."""
         squares = data.weights * ((data.y - fitted[0]) / parameters["noise_scale"]) ** 2
         scores = -(DFS + 1) / 2 * np.log1p(squares / DFS[:, None]).sum(axis=1)
         scores -= len(squares) * (np.log(DFS) / 2 + special.betaln(DFS / 2, 0.5))

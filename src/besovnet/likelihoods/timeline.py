@@ -16,24 +16,24 @@ import numpy as np
 from besovnet.model.observations import AnyRows
 
 _MOST_KNOTS, _MOST_PERIODS = 256, 16
-_FOLLOWED = 0.1  # the share of the most at risk who are still followed at the default horizon
+# At the default horizon, the number at risk has fallen to this share of its peak.
+_FOLLOWED = 0.1
 _TREND_SD = 0.5
-_PIECES = 16  # of equal length, in the integral of a curve
+_PIECES = 16  # a survival curve is integrated over this many pieces of equal length
 
 
 @dataclass(frozen=True)
 class Timeline:
-    times: tuple[float, ...]  # knots, from the first entry to the last event
-    hazards: tuple[float, ...]  # the clock there; it runs evenly between them
-    ends: tuple[float, ...]  # of the periods: knots with about equally many events between them
+    times: tuple[float, ...]  # the clock's knots, from the first entry to the last event
+    hazards: tuple[float, ...]  # the clock's readings at the knots, between which it is linear
+    ends: tuple[float, ...]  # the knots at which the periods end, with equal numbers of events
     follow_up: float  # the last time at which anyone was observed
-    horizon: float  # of the restricted mean
-    event_share: float  # of the rows
+    horizon: float  # the time up to which the restricted mean is taken
+    event_share: float  # the share of the rows that had the event
     time: float | None = None  # if given, the mean response is the survival at this time
 
     def __post_init__(self) -> None:
-        for name in ("times", "hazards", "ends"):
-            object.__setattr__(self, name, values := tuple(map(float, getattr(self, name))))
+        for values in (self.times, self.hazards, self.ends):
             if not (values and np.isfinite(values).all() and np.all(np.diff(values) > 0)):
                 raise ValueError("the times are out of order")
         if not (len(self.times) == len(self.hazards) and 0 < self.horizon < math.inf):
@@ -60,7 +60,11 @@ class Timeline:
 
     @cached_property
     def trend(self) -> np.ndarray:
-        """(periods,): the log of the clock, along which an effect may change, as Weibull's does."""
+        """(periods,): each period's log clock time, centred and scaled.
+
+        Effects may change in proportion to it, as they do between Weibull distributions of two
+        shapes.
+        """
         scores = np.log(self.edges[1:] + self.edges[:-1])
         scores -= scores.mean()
         return _TREND_SD * scores / max(scores.std(), 1e-9)
@@ -69,13 +73,14 @@ class Timeline:
         return np.interp(times, self.times, self.hazards)
 
     def time_at(self, clock: np.ndarray) -> np.ndarray:
-        """The reverse of `clock`, with NaN past the last event."""
+        """The inverse of `clock`, with NaN past the last event."""
         return np.interp(clock, self.hazards, self.times, right=np.nan)
 
     def periods(self, data: AnyRows) -> tuple[np.ndarray, np.ndarray]:
-        """(periods, rows): how long on the clock each row is at risk, and a mask of the events.
+        """How long on the clock each row is at risk in each period, and a mask of the events.
 
-        An event is known only by its period, which makes ties and times of 0 ordinary.
+        Both are (periods, rows). An event counts only by its period, so ties and times of 0 need no
+        special treatment.
         """
         edges, count = self.edges, len(self.ends)
         period = np.minimum(np.searchsorted(self.ends, data.y), count - 1)
@@ -87,7 +92,11 @@ class Timeline:
 
     @cached_property
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Readings of the clock, and weights, whose sum of survivals is the mean response."""
+        """Readings of the clock, and a weight for each.
+
+        The weighted sum of the survival at those readings is the mean response: the restricted mean
+        survival time, or the survival at `time`.
+        """
         if self.time is not None:
             return self.clock(np.array([self.time])), np.ones(1)
         # A subject at high risk is gone early, so the first piece is cut finer.
@@ -124,7 +133,7 @@ def kaplan_meier(data: AnyRows, counted: np.ndarray, times: np.ndarray) -> np.nd
 
 
 def _evenly(events: np.ndarray, most: int) -> np.ndarray:
-    """At most so many positions, the last included, with about equally many events between."""
+    """At most `most` positions, the last included, with about equally many events between."""
     if len(events) <= most:
         return np.arange(len(events))
     shares = np.cumsum(events) / events.sum()

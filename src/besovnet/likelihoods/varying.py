@@ -48,10 +48,11 @@ def _variance(log_sd: np.ndarray) -> np.ndarray:
 
 
 def _log_sd_given(squares: np.ndarray, log_sd: np.ndarray, rng: Generator) -> Working:
-    """log residual² is 2 g plus a log-χ² error.
+    """The conditional of g, from the squared residuals.
 
-    Given each row's component of the mixture above, that is a Gaussian regression. The correction
-    is the true likelihood over the mixture's, so the mixture's error leaves no trace.
+    The log of a squared residual is 2 g plus a log-χ² error. Given each row's component of the
+    mixture above, that is a Gaussian regression. The correction is the true likelihood over the
+    mixture's, so the sampler stays exact.
     """
     logs = np.log(squares + (FLOOR / 100) ** 2)
 

@@ -19,9 +19,9 @@ from besovnet.model.observations import FREE, AnyRows, Observations
 
 Rows = TypeVar("Rows", bound=AnyRows)
 
-_PLAUSIBLE = 0.1  # a chance, or a share of the rows, that makes an agreement no surprise
-_FEW_VALUES = 30  # a column of numbers with more is taken for a measurement
-_MOST_CASES = 2.0**50  # of a row, when they are dealt out
+_PLAUSIBLE = 0.1  # from this chance, or share of the rows, equal rows are no surprise
+_FEW_VALUES = 30  # a column of numbers with more values is taken for a measurement
+_MOST_CASES = 2.0**50  # the most cases of one row that are dealt out
 
 
 def with_clusters(
@@ -37,84 +37,86 @@ def with_clusters(
     if groups is not None:
         return replace(data, cluster=1.0 * groups)
     cell = numbered([*data.inputs.T, *(a for a in (data.exposure, data.trials) if a is not None)])
-    line = numbered([cell, data.y, data.events, *([] if data.entry is None else [data.entry])])
-    sizes = np.bincount(line, cases)
+    position = numbered([cell, data.y, data.events, *([] if data.entry is None else [data.entry])])
+    sizes = np.bincount(position, cases)
     repeated = sizes > 1
     if not repeated.any():
         return data
-    first = np.unique(line, return_index=True)[1]
+    first = np.unique(position, return_index=True)[1]
     if _is_frequency_table(data[first], float(np.median(sizes[repeated])), columns):
         return data
-    copies = (repeated & ~_agree_by_chance(data[first], cell[first], repeated, columns))[line]
-    return replace(data, cluster=1.0 * np.where(copies, line, FREE)) if copies.any() else data
+    copies = (repeated & ~_agree_by_chance(data[first], cell[first], repeated, columns))[position]
+    return replace(data, cluster=1.0 * np.where(copies, position, FREE)) if copies.any() else data
 
 
 def merged(data: Rows) -> tuple[Rows, np.ndarray]:
-    """Equal rows as one line with the sum of their weights, and the line that each row joined."""
+    """Merge equal rows and add up their weights. Also return each old row's new position."""
     rest = [array for name, array in data.arrays().items() if name not in ("inputs", "weight")]
-    line = numbered([*data.inputs.T, *rest])
-    first = np.unique(line, return_index=True)[1]
+    position = numbered([*data.inputs.T, *rest])
+    first = np.unique(position, return_index=True)[1]
     if len(first) == len(data):
-        return data, line
-    return replace(data[first], weight=np.bincount(line, data.weights)), line
+        return data, position
+    return replace(data[first], weight=np.bincount(position, data.weights)), position
 
 
 def in_folds(
     data: AnyRows, repeats: np.ndarray, strata: np.ndarray | None, folds: int, rng: Generator
 ) -> np.ndarray:
     """(folds, rows): the share of each row's cases in each fold. `strata` are spread evenly."""
-    units = data.cluster_ids
-    places = rng.permutation(units.max() + 1)
+    clusters = data.cluster_ids
+    places = rng.permutation(clusters.max() + 1)
     if strata is not None:
-        places = np.argsort(np.lexsort([places, strata[np.unique(units, return_index=True)[1]]]))
-    shares = 1.0 * (places[units] % folds == np.arange(folds)[:, None])
+        places = np.argsort(np.lexsort([places, strata[np.unique(clusters, return_index=True)[1]]]))
+    shares = 1.0 * (places[clusters] % folds == np.arange(folds)[:, None])
     if (split := np.round(repeats) > 1).any():
         shares[:, split] = dealt(repeats[split], np.full(folds, 1 / folds), rng)
     return shares
 
 
 def dealt(cases: np.ndarray, chances: np.ndarray, rng: Generator) -> np.ndarray:
-    """(parts, rows): the share of each row's cases that falls in each part, at random."""
+    """Deal each row's cases out at random, and return the share in each part, (parts, rows)."""
     whole = np.clip(np.round(cases), 1, _MOST_CASES).astype(np.int64)
     return rng.multinomial(whole, chances).T / whole
 
 
-def _is_frequency_table(lines: Observations, size: float, columns: Iterable[Sequence[int]]) -> bool:
-    """Whether the distinct rows fill a good part of a grid of few values, with `size` cases each.
+def _is_frequency_table(
+    distinct: Observations, size: float, columns: Iterable[Sequence[int]]
+) -> bool:
+    """Whether the distinct rows, with `size` cases each, fill much of a small grid of values.
 
     Any further case would then fall in a known cell, even if each cell has only one y.
     """
     cells = 1.0
     for group in columns:
-        inputs = lines.inputs[:, group]
+        inputs = distinct.inputs[:, group]
         values = int(numbered(inputs.T).max()) + 1
         is_category = np.all(np.abs(inputs) == 1)
         cells *= values if is_category or values <= min(size, _FEW_VALUES) else np.inf
-    is_discrete = np.all(lines.y % 1 == 0) and len(np.unique(lines.y)) <= size
-    return bool(is_discrete and len(lines) >= _PLAUSIBLE * cells)
+    is_discrete = np.all(distinct.y % 1 == 0) and len(np.unique(distinct.y)) <= size
+    return bool(is_discrete and len(distinct) >= _PLAUSIBLE * cells)
 
 
 def _agree_by_chance(
-    lines: Observations, cell: np.ndarray, repeated: np.ndarray, columns: Iterable[Sequence[int]]
+    distinct: Observations, cell: np.ndarray, repeated: np.ndarray, columns: Iterable[Sequence[int]]
 ) -> np.ndarray:
-    """For each distinct row: could another case have had the same inputs and the same y?
+    """For each distinct row, whether another case could well have had the same inputs and y.
 
-    Its y must occur in other lines, or be a class or a count next to one that does. Its inputs
-    recur by chance if they come with another y too, if that is common in this table, or if the
-    columns have so few values that they would.
+    Its y must occur in other distinct rows, or be a class or a count next to one that does. Its
+    inputs recur by chance if they also come with another y, if that is common in this table, or if
+    the columns have so few values that a match is to be expected.
     """
 
     def others_with(values: np.ndarray) -> np.ndarray:
         return np.bincount(values)[values] - 1
 
-    others = max(len(lines) - 1, 1)
-    share_of_y, is_mixed = others_with(numbered([lines.y])) / others, others_with(cell) > 0
+    others = max(len(distinct) - 1, 1)
+    share_of_y, is_mixed = others_with(numbered([distinct.y])) / others, others_with(cell) > 0
     expected = others * share_of_y
     for group in columns:
-        expected = expected * others_with(numbered(lines.inputs[:, group].T)) / others
+        expected = expected * others_with(numbered(distinct.inputs[:, group].T)) / others
     is_common = np.mean(is_mixed[repeated | is_mixed]) >= _PLAUSIBLE
-    whole = lines.y[(lines.y % 1 == 0) & (lines.y + 1 != lines.y)]
-    y_recurs = (share_of_y > 0) | np.isin(lines.y, [whole - 1, whole + 1])
+    whole = distinct.y[(distinct.y % 1 == 0) & (distinct.y + 1 != distinct.y)]
+    y_recurs = (share_of_y > 0) | np.isin(distinct.y, [whole - 1, whole + 1])
     return y_recurs & (is_mixed | is_common | (expected >= _PLAUSIBLE))
 
 

@@ -15,8 +15,10 @@ from besovnet.model.density_table import DEPTH, REACH, DensityTable
 from besovnet.model.prior_base import Prior
 from besovnet.model.reals import Real, float_log, log_ratio, positive
 
-_NEGLIGIBLE = 20.0  # in logs
-_FAR = 100.0  # beyond e^±_FAR, a function that stops answering has overflowed: it has not ended
+_NEGLIGIBLE = 20.0  # a density this far below another, in logs, is negligible beside it
+# If the function gives no value beyond e^±_FAR, it is taken to have overflowed, and not to have
+# reached the end of its support.
+_FAR = 100.0
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from besovnet.errors import InputError
 from besovnet.model.reals import log_complement
 
 REACH = 5000.0  # the table spans at most e^±REACH; further out, a user's exp() could stall mpmath
-DEPTH = 1e12  # and is refined down to this far below its peak, in logs
+DEPTH = 1e12  # it is refined down to this far below its peak, in logs
 FLOOR = -1e300  # the height where the density is 0, or could not be evaluated
 FINEST = 1e-9  # a step this short that still changes the density is a jump
 _MAX_NODES = 100_000

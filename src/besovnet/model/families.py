@@ -19,13 +19,18 @@ _LOG_TINY = -600.0  # below this log probability, SciPy's functions give way to 
 
 
 @dataclass(frozen=True)
-class Gaussian(Prior):
-    """Normal with standard deviation `scale`."""
+class _Scaled(Prior):
+    """A prior whose only setting is its scale."""
 
     scale: Real
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", positive(self.scale, "scale"))
+
+
+@dataclass(frozen=True)
+class Gaussian(_Scaled):
+    """Normal with standard deviation `scale`."""
 
     def log_density(self, t: Real) -> Real:
         x = mpmath.mpf(t) / self.scale
@@ -52,13 +57,8 @@ class Gaussian(Prior):
 
 
 @dataclass(frozen=True)
-class Laplace(Prior):
+class Laplace(_Scaled):
     """Density exp(-|t| / scale) / (2 scale)."""
-
-    scale: Real
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", positive(self.scale, "scale"))
 
     def log_density(self, t: Real) -> Real:
         return self.log_tail(abs(t)) - mpmath.log(2 * self.scale)
@@ -115,8 +115,8 @@ class Student(Prior):
             return mpmath.mpf("-inf")
         x = mpmath.mpf(t) / self.scale
         constant = math.log(self.df) / 2 + special.betaln(self.df / 2, 0.5) + self._cut()[1]
-        kernel = -(self.df + 1) / 2 * mpmath.log1p(x * x / self.df)
-        return kernel - float(constant) - mpmath.log(self.scale)
+        unnormalised = -(self.df + 1) / 2 * mpmath.log1p(x * x / self.df)
+        return unnormalised - float(constant) - mpmath.log(self.scale)
 
     def log_tail(self, t: Real) -> Real:
         return mpmath.mpf(float(self._unit_tail(log_ratio(t, self.scale))))
@@ -144,7 +144,7 @@ class Student(Prior):
         return np.minimum(log_size, float_log(self.bound))
 
     def _cut(self) -> tuple[float, float]:
-        """The logs of the uncut law's mass beyond the bound, and within it."""
+        """The logs of the uncut distribution's mass beyond the bound, and within it."""
         lost = _student_log_tail(self.df, log_ratio(self.bound, self.scale))
         return float(lost), float(log_complement(lost))
 
@@ -194,18 +194,13 @@ def _student_log_size(df: float, log_tail: np.ndarray, log_centre: np.ndarray) -
 
 
 @dataclass(frozen=True)
-class Horseshoe(Prior):
+class Horseshoe(_Scaled):
     """Normal with standard deviation `scale` times a half-Cauchy variable. g(0) is infinite."""
-
-    scale: Real
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", positive(self.scale, "scale"))
 
     def log_density(self, t: Real) -> Real:
         v = (mpmath.mpf(t) / self.scale) ** 2 / 2
-        kernel = (1 - 1 / v) / v if v > 1e9 else mpmath.exp(v) * mpmath.e1(v)
-        return mpmath.log(kernel / self.scale / mpmath.sqrt(2 * mpmath.pi**3))
+        unnormalised = (1 - 1 / v) / v if v > 1e9 else mpmath.exp(v) * mpmath.e1(v)
+        return mpmath.log(unnormalised / self.scale / mpmath.sqrt(2 * mpmath.pi**3))
 
     def log_tail(self, t: Real) -> Real:
         return mpmath.mpf(float(self._unit_tail(log_ratio(t, self.scale))))

@@ -1,9 +1,9 @@
-"""The wide part of f: the limit of very many weak units, which is a Gaussian process.
+"""The Gaussian process in f, which is the limit of a very wide layer of weak units.
 
-A draw is a sum of kernels at landmark rows, and of waves. The kernels give it its values at the
-landmarks. The waves are random features of the prior (Rahimi and Recht, 2007), with which it varies
-between and beyond them as the posterior does (Wilson and others, 2020). Draws share both, and have
-only their coefficients to themselves.
+A draw is a sum of kernels centred on landmark rows, and of cosine waves. The kernels give it its
+values at the landmarks. The waves are random Fourier features of the prior (Rahimi and Recht,
+2007), with which it varies between and beyond them as the posterior does (Wilson and others, 2020).
+Draws share the landmarks and the waves, and differ only in their coefficients.
 """
 
 from __future__ import annotations
@@ -26,21 +26,21 @@ POLYNOMIALS = {
     2: (1.0, 1.0, 1 / 3, 0.0, 0.0),
     4: (1.0, 1.0, 3 / 7, 2 / 21, 1 / 105),
 }
-MOST_INPUTS = 48  # of a Matérn kernel, whose product could otherwise overflow
-_FARTHEST = 50.0
-_TILE = 32  # rows
+MOST_INPUTS = 48  # the most that a Matérn kernel reads, since its product could overflow
+_FARTHEST = 50.0  # distances are cut here, where the kernel has long been negligible
+_TILE = 32  # this many rows are handled at a time
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """A product of Matérn kernels, one for each input that it reads, or a linear kernel."""
 
-    order: np.ndarray  # ()
-    reads: np.ndarray  # (read,): positions among the inputs
+    order: np.ndarray  # a single number: LINEAR, or a key of POLYNOMIALS
+    reads: np.ndarray  # (read,): the positions of the inputs that it reads
     centres: np.ndarray  # (read,): a point is (input - centre) * rate
     rates: np.ndarray
-    landmarks: np.ndarray  # (read, landmarks) float32: points
-    frequencies: np.ndarray  # (waves, read + 1) float32: each wave's, and then its phase
+    landmarks: np.ndarray  # (read, landmarks) float32: the landmark rows, as points
+    frequencies: np.ndarray  # (waves, read + 1) float32: each wave's frequencies, then its phase
 
     def __post_init__(self) -> None:
         """Refuse arrays that do not fit together: the compiled loops check no index."""
@@ -64,7 +64,7 @@ class Kernel:
 
     @cached_property
     def key(self) -> bytes:
-        """The same for equal kernels, as those are that come back from other processes."""
+        """A hash by which equal kernels are recognised when they come back from workers."""
         return hashlib.sha256(b"".join(each.tobytes() for each in self.arrays().values())).digest()
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -94,7 +94,7 @@ class Kernel:
 
 
 class Wide(NamedTuple):
-    """One draw of the wide part."""
+    """One draw of the Gaussian process."""
 
     kernel: Kernel
     coefficients: np.ndarray  # (kernel.size,)
@@ -104,11 +104,12 @@ class WideGroup(NamedTuple):
     """The draws that share a kernel."""
 
     kernel: Kernel
-    draws: np.ndarray  # their numbers
+    draws: np.ndarray  # their positions among all the draws
     coefficients: np.ndarray  # (draws, kernel.size)
 
     @classmethod
     def each(cls, parts: Sequence[Wide | None]) -> list[WideGroup]:
+        """Sort the draws into groups by their kernels."""
         found: dict[bytes, dict[int, Wide]] = {}
         for draw, part in enumerate(parts):
             if part is not None:
@@ -120,7 +121,7 @@ class WideGroup(NamedTuple):
         return groups
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        """(draws, rows)"""
+        """Each draw's value at each row of X, (draws, rows)."""
         out = np.empty((len(self.draws), len(X)))
         for start in range(0, len(X), 4 * _TILE):
             rows = slice(start, start + 4 * _TILE)
@@ -129,7 +130,7 @@ class WideGroup(NamedTuple):
 
 
 def matern(order: int, points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """(points, landmarks), from arrays of shape (points, read) and (read, landmarks)."""
+    """The kernel matrix, (points, landmarks), from (points, read) and (read, landmarks)."""
     exponents = np.zeros((len(points), landmarks.shape[1]))
     factors = np.ones(exponents.shape if order else (0, 0))
     _matern(np.array(POLYNOMIALS[order]), points, landmarks, exponents, factors)
@@ -138,7 +139,7 @@ def matern(order: int, points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
 
 def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """left @ right.T, in which, unlike BLAS's, no entry depends on how many others there are."""
+    """left @ right.T. Unlike in BLAS, an entry's rounding does not depend on the other rows."""
     out = np.empty((len(left), len(right)))
     _products(left, right, out)
     return out
@@ -173,7 +174,10 @@ def _matern(
 def _four_by_two(
     left: np.ndarray, right: np.ndarray, row: int, column: int, out: np.ndarray
 ) -> None:
-    """At an edge the last row or column is taken twice, so every entry is summed alike."""
+    """Fill a block of `out`, four rows by two columns.
+
+    At an edge the last row or column is repeated, so that every entry is summed in the same way.
+    """
     last, other = len(left) - 1, min(column + 1, len(right) - 1)
     r1, r2, r3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)
     a, b, c, d, u, v = left[row], left[r1], left[r2], left[r3], right[column], right[other]

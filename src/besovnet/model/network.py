@@ -1,4 +1,4 @@
-"""Layered ReLU networks, one at a time and packed by the hundred."""
+"""Layered ReLU networks: one alone, or many packed into flat arrays for fast evaluation."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from scipy.sparse import csr_array
 from besovnet._compile import compiled, entry_point
 from besovnet.model.kernels import Kernel, Wide, WideGroup
 
-# Rows are evaluated a tile at a time. No sum is reordered, so neighbours never change a value.
+# Rows are evaluated this many at a time. No sum is reordered, so a row's value never depends on the
+# rows beside it.
 _TILE = 128
 _ARRAYS = ("sizes", "biases", "fan_ins", "parents", "weights")
 
@@ -30,8 +31,8 @@ class Layer(NamedTuple):
 class Network:
     """Affine maps with a ReLU between each two. The last map has one unit, the output.
 
-    Units that do not reach the output may be left out, so layers can differ in size. A `wide`
-    part, if there is one, is added to the output.
+    Units that do not reach the output may be left out, so layers can differ in size. If there is a
+    Gaussian process, it is added to the output.
     """
 
     layers: tuple[Layer, ...]
@@ -81,7 +82,7 @@ class NetworkStack:
     fan_ins: np.ndarray  # (units,) int32
     parents: np.ndarray  # (edges,) int32: the position in the layer below
     weights: np.ndarray  # (edges,) float64
-    wide: tuple[Wide | None, ...] = ()  # one for each network, or none at all
+    wide: tuple[Wide | None, ...] = ()  # each network's Gaussian process, or empty if none has one
 
     def __post_init__(self) -> None:
         """Refuse arrays that do not fit together: the compiled loop checks no index."""
@@ -105,7 +106,7 @@ class NetworkStack:
 
     @classmethod
     def unchecked(cls, *arrays: np.ndarray) -> NetworkStack:
-        """From arrays that fit together by construction."""
+        """A stack from arrays that are known to fit together, without the cost of checking them."""
         stack = object.__new__(cls)
         vars(stack).update(zip(_ARRAYS, arrays, strict=True))
         return stack
@@ -131,7 +132,7 @@ class NetworkStack:
         return cls(**arrays, wide=tuple(part for each in stacks for part in each._wide))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The five, and for each kernel its own, its draws' numbers and their coefficients."""
+        """The five flat arrays, and those of each group of Gaussian processes, by name."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         for number, group in enumerate(self.wide_groups):
             own = group.kernel.arrays() | {"draws": group.draws, "coefficients": group.coefficients}
@@ -152,7 +153,7 @@ class NetworkStack:
             free = {draw for draw, part in enumerate(wide) if part is None}
             fits = fits and len(free.intersection(draws)) == len(draws) == len(coefficients)
             if not (fits and np.isfinite(coefficients).all()):
-                raise ValueError("the arrays do not describe a wide part")
+                raise ValueError("the arrays do not describe a Gaussian process")
             for draw, each in zip(draws, coefficients, strict=True):
                 wide[draw] = Wide(found, each)
         return cls(**{name: arrays[name] for name in _ARRAYS}, wide=tuple(wide))
@@ -179,7 +180,7 @@ class NetworkStack:
         return stack
 
     def one(self, index: int) -> NetworkStack:
-        """A stack of that network alone, without its wide part."""
+        """A stack of that network alone, without its Gaussian process."""
         units, edges = (slice(*starts[index : index + 2]) for starts in self._starts)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
         return NetworkStack(self.sizes[index : index + 1], *parts)
@@ -212,7 +213,7 @@ class NetworkStack:
         return self.wide or (None,) * len(self)
 
     def sparse(self, X: np.ndarray) -> np.ndarray:
-        """The same without the wide parts."""
+        """The networks' values without their Gaussian processes, (networks, rows)."""
         X = np.require(X, np.float64, ["C", "W"])
         if X.ndim != 2 or X.shape[1] != self.sizes[0, 0]:
             raise ValueError(f"X must have shape (rows, {self.sizes[0, 0]}), not {X.shape}")

@@ -13,20 +13,20 @@ FREE = -1  # the `cluster` of a row whose cases are independent of each other an
 
 @dataclass(frozen=True, eq=False)
 class AnyRows:
-    """Encoded inputs, and what else is known of each row, in units that a subclass states."""
+    """Encoded inputs, and what else is known of each row. A subclass says which scale y is on."""
 
     inputs: np.ndarray  # (rows, inputs)
     y: np.ndarray  # (rows,): numbers, or the positions of classes; NaN where it is not known
     weight: np.ndarray | None = None  # (rows,), positive
     exposure: np.ndarray | None = None  # (rows,), positive
-    cluster: np.ndarray | None = None  # (rows,): FREE, or a number for rows that go together
-    trials: np.ndarray | None = None  # (rows,): of which y is the share that succeeded
+    cluster: np.ndarray | None = None  # (rows,): FREE, or a number that dependent rows share
+    trials: np.ndarray | None = None  # (rows,): y is then the share of them that succeeded
     event: np.ndarray | None = None  # (rows,): 1 where y is the time of an event, 0 if censored
     entry: np.ndarray | None = None  # (rows,): the time from which the row was observed
 
     @classmethod
     def at(cls, rows: np.ndarray | Self) -> Self:
-        """Encoded inputs as ordinary rows whose y is not known. Rows pass through."""
+        """Rows with these encoded inputs and an unknown y. Rows are returned as they are."""
         return cls(rows, np.full(len(rows), np.nan)) if isinstance(rows, np.ndarray) else rows
 
     def __len__(self) -> int:
@@ -61,16 +61,17 @@ class AnyRows:
         return self.exposure is not None or self.trials is not None
 
     def unobserved(self) -> Self:
-        """The same rows as new ones, of which no follow-up is known."""
+        """The same rows as if they were new, without their events and times of entry."""
         return self if self.event is None else replace(self, event=None, entry=None)
 
     @property
     def is_free(self) -> np.ndarray:
+        """A mask of the rows that belong to no cluster."""
         return np.ones(len(self), bool) if self.cluster is None else self.cluster == FREE
 
     @property
     def cluster_ids(self) -> np.ndarray:
-        """(rows,): the number of each row's sampling unit, which is its cluster or itself."""
+        """(rows,): a number from 0 up for each row's cluster. A free row is a cluster alone."""
         if self.cluster is None:
             return np.arange(len(self))
         names = np.where(self.is_free, -1 - np.arange(len(self)), self.cluster)
@@ -87,6 +88,7 @@ class AnyRows:
         return {name: array for name, array in parts.items() if array is not None}
 
     def digest(self) -> str:
+        """A hash of the rows, by which a checkpoint recognises its data."""
         digest = hashlib.sha256()
         for name, array in self.arrays().items():
             digest.update(repr((name, array.shape)).encode())
@@ -95,8 +97,8 @@ class AnyRows:
 
 
 class Observations(AnyRows):
-    """With y and the weights in the user's units."""
+    """Rows with y and the weights as the user gave them."""
 
 
 class StandardRows(AnyRows):
-    """With y and the weights in the likelihood's units, as `Likelihood.standard` makes them."""
+    """Rows with y and the weights on the likelihood's scale, from `Likelihood.standard`."""

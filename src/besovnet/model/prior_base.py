@@ -13,7 +13,7 @@ from besovnet.model.reals import Real
 
 
 class Prior(ABC):
-    """The law of one parameter θ, symmetric about 0.
+    """The distribution of one parameter θ, symmetric about 0, with the density g.
 
     Numeric fields are floats, or `mpmath.mpf` where they leave float64.
     """

@@ -32,7 +32,7 @@ class Architecture:
 class Hyperprior:
     """A discrete prior on the inclusion rate and on the slab of a layer's weights.
 
-    In the first layer each input takes its own rate.
+    In the first layer each input has a rate of its own.
     """
 
     inclusions: tuple[float, ...]
@@ -55,7 +55,7 @@ class LayerPrior:
 
 @dataclass(frozen=True)
 class Sizes:
-    """A prior on the network's size N = 1, 2, and so on, with entry N - 1 for each.
+    """A prior on the network's size N = 1, 2, and so on. Each tuple has an entry for each N.
 
     Size N has hidden layers of N times `width` units, and one inclusion rate for all parameters.
     """
@@ -77,11 +77,11 @@ class LikelihoodSettings:
 
 @dataclass(frozen=True)
 class Boxes:
-    """A restriction of the prior under which each last-layer unit is a soft box, as in a tree.
+    """A restriction of the prior under which each last-layer unit is a soft box.
 
-    Its weights are negative and its bias is centred on `height`, so it is bounded, and each parent
-    cuts one side off. With a `concentration`, a first-layer unit reads exactly one input, chosen by
-    shares that are Dirichlet with that parameter.
+    The unit's weights are negative and its bias is centred on `height`. So it is bounded, and each
+    parent cuts off one side of it. With a `concentration`, a first-layer unit reads exactly one
+    input. The inputs' chances of being read are Dirichlet with that parameter.
     """
 
     height: float = 1.0
@@ -90,16 +90,18 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Member:
-    """One model of a stack. Each is sampled exactly, and held-out rows weigh them."""
+    """One model of a stack. Each is sampled exactly, and held-out rows decide its weight."""
 
     name: str
-    likelihood: str  # its kind
+    likelihood: str  # the kind of its likelihood
     layers: tuple[LayerPrior, ...]
-    ranked: bool = False  # it reads an unevenly spread column by its ranks
+    ranked: bool = False  # whether it reads an unevenly spread column by its ranks
     boxes: Boxes | None = None
-    has_units: bool = True  # without them f is its linear part, and the noise has one size
-    kernel: str = ""  # of a wide part. Beside units it is kept only if held-out rows gain by it.
-    directions: int = 0  # learned ones, which its units read beside the inputs
+    has_units: bool = True  # without units, f has no network, and the noise has a constant size
+    # The kernel of its Gaussian process, if it has one. Beside a network, the process is kept only
+    # if it improves the predictions of held-out rows.
+    kernel: str = ""
+    directions: int = 0  # how many learned sums of the inputs its units read beside the inputs
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,9 @@ class Specification:
     likelihood: LikelihoodSettings
     unit_cube: bool = False  # the priors are for a network on [0, 1]^d, not on [-1, 1]^d
     linear: bool = False  # f has a linear part beside the network, with learned variances
-    members: tuple[Member, ...] = ()  # of a stack; `layers` is then the first one's
-    sizes: Sizes | None = None  # with them, `architecture` and `layers` are where chains start
+    members: tuple[Member, ...] = ()  # the models of a stack; `layers` is the first one's
+    # With a prior on the size, `architecture` and `layers` describe only where the chains start.
+    sizes: Sizes | None = None
 
     @property
     def stack(self) -> tuple[Member, ...]:

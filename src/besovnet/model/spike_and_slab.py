@@ -37,21 +37,21 @@ class SpikeAndSlab(Prior):
 
     @property
     def support(self) -> Real:
-        return math.inf if self._is_blurred else self.slab.support
+        return math.inf if self._has_gaussian_spike else self.slab.support
 
     @property
-    def _is_blurred(self) -> bool:
+    def _has_gaussian_spike(self) -> bool:
         return bool(self.spike_sd > 0 and self.inclusion < 1)
 
     def log_density(self, t: Real) -> Real:
-        if self._is_blurred:
+        if self._has_gaussian_spike:
             return self._mix(self.slab.log_density(t), Gaussian(self.spike_sd).log_density(t))
         if t == 0 and self.inclusion < 1:
             return mpmath.mpf("inf")
         return self._mix(self.slab.log_density(t), -math.inf)
 
     def log_tail(self, t: Real) -> Real:
-        spike = Gaussian(self.spike_sd).log_tail(t) if self._is_blurred else -math.inf
+        spike = Gaussian(self.spike_sd).log_tail(t) if self._has_gaussian_spike else -math.inf
         return self._mix(self.slab.log_tail(t), spike)
 
     def _mix(self, slab: Real, spike: Real) -> Real:
@@ -60,7 +60,7 @@ class SpikeAndSlab(Prior):
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
         log_in = float_log(self.inclusion)
         slab = self.slab.log_tail_at(log_size)
-        if not self._is_blurred:
+        if not self._has_gaussian_spike:
             return log_in + slab
         log_out, spike = log_complement(log_in), Gaussian(self.spike_sd).log_tail_at(log_size)
         tail = np.logaddexp(log_in + slab, log_out + spike)
@@ -68,17 +68,21 @@ class SpikeAndSlab(Prior):
         return np.where(centre < tail, log_complement(centre), tail)
 
     def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
-        """Each part alone gives a size that is too small; bisect where that matters."""
+        """The inverse of `log_tail_at`.
+
+        Where the spike and the slab hardly overlap, a quantile of the mixture is a quantile of one
+        of them. Elsewhere it is found by bisection.
+        """
         shape, log_tail = np.shape(log_tail), np.ravel(np.asarray(log_tail, float))
         log_in = float_log(self.inclusion)
         in_slab = log_tail < log_in
         low = np.full(len(log_tail), -np.inf)
         low[in_slab] = self.slab.log_size_at(log_tail[in_slab] - log_in)
-        if not self._is_blurred:
+        if not self._has_gaussian_spike:
             return low.reshape(shape)
 
         spike, log_out = Gaussian(self.spike_sd), log_complement(log_in)
-        # Outside the slab's share: as if all of the slab lay beyond the spike.
+        # A tail larger than the slab's share ends within the spike, if all the slab lies beyond it.
         high = low.copy()
         share = log_complement(log_complement(log_tail[~in_slab]) - log_out)
         high[~in_slab] = spike.log_size_at(share)

@@ -203,7 +203,7 @@ class Posterior:
         if self.limits and self.limits.trends:  # Only models from files of format 2 have these.
             slack = (np.maximum(np.abs(inputs) - 1, 0) * self.limits.trends).cumsum(axis=1)[:, -1]
             limits = limits + np.array([-slack, slack])[:, None]
-        wider = widened(values, limits, self.likelihood.most_doubt)
+        wider = widened(values, limits, self.likelihood.widest_agreement)
         if self.limits and self.limits.are_firm:
             wider = np.where(np.any(np.abs(inputs) > 1, axis=1), wider, limits)
         limits = self.bounded(wider)

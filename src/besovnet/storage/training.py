@@ -19,7 +19,7 @@ from besovnet.storage.archive import Arrays
 
 
 def table_record(table: pd.DataFrame) -> tuple[list[dict[str, Any]], Arrays]:
-    """Labels are stored as their positions in a list, and a missing one as -1."""
+    """The columns' descriptions and arrays. A label is stored as its position, or -1 if missing."""
     columns, arrays = [], {}
     for position, (name, values) in enumerate(table.items()):
         column: dict[str, Any] = {"name": name}
@@ -45,7 +45,7 @@ def table_from(columns: list[dict[str, Any]], arrays: Arrays, rows: int) -> pd.D
 
 
 def outcome_record(outcome: Outcome) -> dict[str, Any]:
-    """Its lists of labels."""
+    """Each of the outcome's arrays of labels, by name."""
     return {name: _labels_record(getattr(outcome, name)) for name in _label_fields(outcome)}
 
 

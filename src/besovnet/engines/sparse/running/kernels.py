@@ -57,7 +57,7 @@ class Chooser:
         self, start: Settings, data: StandardRows, rows: int, orders: Sequence[int], steps: int
     ) -> Settings:
         data = data[some_rows(len(data), rows)]
-        guesses = self.model.likelihood.rough(data)
+        guesses = self.model.likelihood.guesses(data)
         return choice.fitted(start, data.inputs, guesses, data.weights, orders, steps)
 
     def _relevances(self, X: np.ndarray, draws: Draws, ranked: bool) -> np.ndarray:

@@ -49,7 +49,7 @@ class SparseRun:
         in_pieces = suits_pieces(models[0].networks[0].priors, models[0].terms)
         shape = len(task.data), len(models[0].reads)
         effort = Effort.of(*shape, races, task.chains, task.draws, in_pieces)
-        order = _row_order(task.X, models[0].likelihood.rough(task.data)[-1])
+        order = _row_order(task.X, models[0].likelihood.guesses(task.data)[-1])
         self._task, self._race = task, Race(task, models, effort, order, self._here)
         # The sweeps done in the present stage, and that stage. They are replaced together after
         # each round, so that an interruption leaves the last one intact.

@@ -68,6 +68,6 @@ def _admits_descent(model: Model) -> bool:
 
 def _descended(state: ChainState, model: Model, data: StandardRows) -> ChainState:
     rng, data, networks = generator(state), model.view(data), list(state.networks)
-    for output, rough in enumerate(model.likelihood.rough(data)):
+    for output, rough in enumerate(model.likelihood.guesses(data)):
         networks[output] = descend(networks[output], data.inputs, rough, rng)
     return state._replace(networks=tuple(networks), random_state=rng.bit_generator.state)

@@ -26,7 +26,7 @@ class Screen:
         self.model, self.features = model, model.features
         data = model.view(data[some_rows(len(data), _MOST_ROWS)])
         self.pursuit = Pursuit(self.features(data.inputs), data.weights)
-        self.guesses = model.likelihood.rough(data)
+        self.guesses = model.likelihood.guesses(data)
 
     @cached_property
     def ridges(self) -> list[list[Ridge]]:
@@ -49,7 +49,7 @@ class Screen:
         """
         values, guesses = (
             self.features(self.model.view(held).inputs),
-            self.model.likelihood.rough(held),
+            self.model.likelihood.guesses(held),
         )
         shares = held.weights / held.weights.sum()
 

@@ -16,7 +16,7 @@ from sklearn.linear_model import RidgeCV
 from threadpoolctl import threadpool_limits
 
 from besovnet.engines.base import Task
-from besovnet.likelihoods.base import significant
+from besovnet.likelihoods.rounding import significant
 from besovnet.model.network import Layer, Network, NetworkStack
 from besovnet.posterior.subsets import some_rows
 
