@@ -17,7 +17,7 @@ from besovnet.outcomes import outcome_of
 
 DRAWS, ROWS, CLASSES = 7, 3, 4
 pytestmark = pytest.mark.filterwarnings("error")
-ELSEWHERE = ("hurdle", "beta", "binomial", "hazards", "proportional")  # test_laws_with_heaps.py
+ELSEWHERE = ("hurdle", "beta", "binomial", "hazards", "proportional")  # test_point_masses.py
 each_kind = pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ELSEWHERE])
 
 

@@ -83,7 +83,7 @@ class Likelihood(ABC):
 
     @property
     def known_sd(self) -> float | None:
-        """The sd of the noise, in the likelihood's units, if the user has given it."""
+        """The sd of the noise, on the likelihood's scale, if the user has given it."""
         return None
 
     @property

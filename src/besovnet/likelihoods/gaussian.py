@@ -32,7 +32,7 @@ class GaussianSettings(LikelihoodSettings):
     """The noise's sd σ where it is known, and otherwise the inverse-gamma prior of σ²."""
 
     kind: str = "constant"
-    sd: float | None = None  # in units of the standardised y
+    sd: float | None = None  # on the scale of the standardised y
     shape: float = 0.01
     rate: float = _LEAST_RATE
     weight: float = 1.0  # the weight of an ordinary row, whose noise has the sd σ

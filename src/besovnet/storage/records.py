@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Any, get_type_hints
 
 import cattrs
@@ -191,6 +192,6 @@ converter.register_unstructure_hook(LikelihoodSettings, lambda own: _UNREAD_FIGU
 converter.register_structure_hook(LikelihoodSettings, _likelihood_from)
 converter.register_unstructure_hook(Limits, list)
 converter.register_structure_hook(Limits, _limits_from)
-configure_tagged_union(Column, converter, tag_generator=lambda kind: kind.kind, tag_name="kind")
+configure_tagged_union(Column, converter, tag_generator=attrgetter("kind"), tag_name="kind")
 _rename(Specification, likelihood="noise")
 _rename(Encoder, parts="columns")
