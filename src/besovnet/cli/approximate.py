@@ -46,6 +46,7 @@ def approximate(
     check_outputs({"--out": out}, [functions.source_file(function)])
     known = read_function(function, d=d, s=functions.number(s, "--s"), p=functions.number(p, "--p"))
     degree = approximation.class_of(known, None, None, None, m, r).m
+    # A uniform grid of so many cells on each axis has this many B-splines.
     least, *cubes = ((degree + cells) ** known.d for cells in (1, 2, 3, 4))
     usual = _USUAL_BUDGETS.get(known.d, ",".join(map(str, cubes)))
     sizes = functions.whole_numbers(budgets or [usual], "--N")

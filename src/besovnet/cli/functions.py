@@ -106,8 +106,8 @@ def number(text: str | None, name: str) -> float | None:
         raise InputError(f"{name} must be a number, a fraction or inf, not {text!r}.") from None
 
 
-def whole_numbers(entries: list[str], name: str, factor: int = 2) -> list[int]:
-    """The values in lists such as "100,300", where "256..1024" multiplies by `factor` each time."""
+def whole_numbers(entries: list[str], name: str) -> list[int]:
+    """The values in lists such as "100,300". A range such as "256..1024" doubles at each step."""
     values = set()
     for part in ",".join(entries).split(","):
         try:
@@ -121,7 +121,7 @@ def whole_numbers(entries: list[str], name: str, factor: int = 2) -> list[int]:
         value, last = int(ends[0]), int(ends[-1])
         while value < last:
             values.add(value)
-            value *= factor
+            value *= 2
         values.add(last)
     return sorted(values)
 

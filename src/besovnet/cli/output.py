@@ -1,4 +1,4 @@
-"""Printing. Whatever passes through here is text: never markup, never a terminal's control code."""
+"""Printing. Everything is printed as plain text, so a user's data cannot control the terminal."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _FLAGS = {"sample_weight": "weights", "groups": "group", "n_jobs": "jobs", "rand
 
 
 def escape_unencodable() -> None:
-    """From now on, a character that the output's encoding lacks is spelled out, as in `\\u03c3`.
+    """Make the output spell out any character that its encoding lacks, as in `\\u03c3`.
 
     A pipe on Windows is cp1252, which has no Greek letters. This covers Typer's help too.
     """

@@ -30,7 +30,10 @@ _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*")
 
 
 class _Source(NamedTuple):
-    """What to measure. A model of several inputs has a curve along each, but no grid."""
+    """Values on a grid, and functions that estimate their smoothness in all and by input.
+
+    A model of several inputs has a curve along each of them, but no grid.
+    """
 
     values: np.ndarray | None
     estimate: Callable[..., Smoothness] | None
@@ -62,7 +65,7 @@ def smoothness(
     indices = [functions.number(part, "--p") or 0.0 for part in p.split(",")]
     norm_s, norm_q = functions.number(s, "--s"), functions.number(q, "--q") or 0.0
     chosen = {"scales": _scales(scales)} | ({} if order is None else {"order": order})
-    values, estimate, by_input = _open(source, d, points, target, inputs or [], reading)
+    values, estimate, by_input = _open_source(source, d, points, target, inputs or [], reading)
     if norm_s is not None and values is None:
         raise InputError("The norm is that of one curve. Name its input with --inputs.")
     results = []
@@ -105,7 +108,7 @@ def _along_inputs(
     }
 
 
-def _open(
+def _open_source(
     source: str,
     d: int | None,
     points: int | None,

@@ -155,7 +155,7 @@ def _print_check(name: str, check: PriorCheck) -> None:
 
 
 def _at_this_n(condition: Condition) -> str:
-    """A condition on the limit has only a figure at one n, unless the user gave it a constant."""
+    """A condition on the limit cannot hold or fail at one n, unless the user gave a constant."""
     from besovnet.theory.exact import show
 
     if condition.holds is None or condition.margin is None:

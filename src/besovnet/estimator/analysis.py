@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from besovnet import validation
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
@@ -16,35 +12,16 @@ from besovnet.diagnostics.export import to_arviz
 from besovnet.diagnostics.importance import shares
 from besovnet.diagnostics.inclusion import inclusion
 from besovnet.diagnostics.summary import summary
+from besovnet.estimator.holds_fit import HoldsFit
+from besovnet.model.observations import Observations
+from besovnet.posterior.predictive import Posterior
 from besovnet.questions.bands import Band
 
-if TYPE_CHECKING:
-    from besovnet.encoding.encoder import Encoder
-    from besovnet.fit import Fit
-    from besovnet.model.observations import Observations
-    from besovnet.model.specification import Specification
-    from besovnet.posterior.draws import Draws
-    from besovnet.posterior.predictive import Posterior
+_BLOCK_VALUES = 2**20  # the most draws times rows that are held in memory at once
 
 
-_BLOCK_VALUES = 2**20  # draws times rows held at a time
-
-
-class AnalysisMixin:
-    """The estimators' methods that read a fit. They need no data but its own."""
-
-    _fit: Fit
-    draws_: Draws
-    posterior_: Posterior
-    specification_: Specification
-    X_train_: pd.DataFrame
-    inputs_: np.ndarray
-    y_train_: np.ndarray
-    target_name_: str | None
-    interrupted_: bool
-    seed_: int
-    _over_rows: Callable[..., np.ndarray]
-    _by_row: Callable[[np.ndarray], np.ndarray]
+class AnalysisMixin(HoldsFit):
+    """The estimators' methods that describe and check a fit."""
 
     def summary(self) -> str:
         """A few sentences on what was fitted, what it found, and what to change.
@@ -163,24 +140,7 @@ class AnalysisMixin:
             "drawn_sizes": () if draws.sizes is None else draws.sizes.tolist(),
         }
 
-    @property
-    def encoder_(self) -> Encoder:
-        """What turns the columns into the network's inputs.
-
-        The command line replaces it with a copy that also records how the training file was read.
-        """
-        return self._fitted.encoder
-
-    @encoder_.setter
-    def encoder_(self, encoder: Encoder) -> None:
-        self._fit = replace(self._fitted, encoder=encoder)
-
-    @property
-    def _fitted(self) -> Fit:
-        check_is_fitted(self)
-        return self._fit
-
     def _for_all_columns(self, values: np.ndarray) -> np.ndarray:
-        """Spread over the columns that `fit` was given: those it left out get 0."""
+        """One value for each column that `fit` was given, with 0 for those that it left out."""
         found = dict(zip(self.encoder_.columns, values, strict=True))
         return np.array([found.get(name, 0.0) for name in self.encoder_.names])

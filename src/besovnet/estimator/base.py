@@ -1,48 +1,35 @@
-"""What the estimators share: they adopt a `Fit`, and put questions to it row by row."""
+"""The base class of the three estimators, with the public methods that they share."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
-from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import fitting, prediction_table, settings, target
+from besovnet.errors import InputError
+from besovnet.estimator import fitting, prediction_table, settings
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.estimator.questions import QuestionsMixin
-from besovnet.fit import Fit
-from besovnet.model.observations import Observations
-from besovnet.posterior.predictive import Posterior
+from besovnet.estimator.target import Target
+from besovnet.outcomes import outcome_for
 from besovnet.posterior.typical import Typical
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
 from besovnet.tables.wording import quote
 
-_WITHOUT = {
-    "exposure": "The model was fitted with an exposure, and none is given, so these results are "
-    "for an exposure of 1. Pass each row's exposure, or exposure=1 for rates.",
-    "trials": "No trials are given, so these results are for one trial. Pass each row's trials, "
-    "or trials=1 for probabilities.",
-}
 
-
-class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
-    n_jobs: int | None
+class Estimator(AnalysisMixin, QuestionsMixin):
     verbose: bool | None
-    _family: ClassVar[str] = ""  # that of an estimator which has no such setting
+    _family: ClassVar[str] = ""  # for an estimator that has no setting `family`
     _table_columns: ClassVar[Callable[..., dict[str, np.ndarray]]]  # from `prediction_table`
 
-    # A splitter's groups are not meant for the fit, unless the user asks for that.
+    # scikit-learn routes groups to the splitter alone, unless the user asks for them in `fit` too.
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def check_settings(self) -> Self:
@@ -120,11 +107,9 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         --------
         >>> model.extend(100).save("longer.model")
         """
-        check_is_fitted(self)
+        fit = self._fitted
         with guarding():
-            return self._adopt(
-                fitting.extend(self._fit, draws, self.n_jobs, self.verbose, checkpoint)
-            )
+            return self._adopt(fitting.extend(fit, draws, self.n_jobs, self.verbose, checkpoint))
 
     def typical(self, column: str | int, effect: str = "zero") -> Self:
         """A view of this model in which a category's level does not matter.
@@ -163,13 +148,10 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
         --------
         >>> model.save("houses.model")
         """
-        check_is_fitted(self)
+        fit = self._fitted
         if isinstance(self.posterior_, Typical):
             raise InputError("Save the model itself, and call typical() again after loading it.")
-        model_file.save(self._fit, validation.file_path("path", path))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit")
+        model_file.save(fit, validation.file_path("path", path))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -181,62 +163,7 @@ class Estimator(AnalysisMixin, QuestionsMixin, BaseEstimator):
     def _checked(self) -> dict[str, Any]:
         return settings.checked(self.get_params(deep=False), self._family)
 
-    def _target(
-        self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any
-    ) -> target.Target:
-        raise NotImplementedError
-
-    def _adopt(self, fit: Fit) -> Self:
-        """Become this fit, all at once: a fit that fails leaves the earlier one whole."""
-        self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"])
-        self._fit = replace(fit, posterior=self.posterior_)
-        self.draws_ = fit.draws
-        self.clip_ = fit.posterior.clip
-        self.specification_ = fit.specification
-        self.has_exposure_ = fit.observations.exposure is not None
-        self.X_train_ = fit.table
-        self.inputs_ = fit.observations.inputs
-        self.y_train_ = fit.outcome.reader.original(fit.observations)
-        self.target_name_ = fit.target_name
-        self.seed_ = fit.seed
-        self.interrupted_ = fit.interrupted
-        self.n_features_in_ = len(fit.encoder.names)
-        if fit.encoder.named:
-            self.feature_names_in_ = np.array(fit.encoder.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        return self
-
-    def _over_rows(
-        self, X: Any, work: Callable[[Posterior, Observations], np.ndarray], **known: Any
-    ) -> np.ndarray:
-        """Gather `work(posterior, rows)`, of shape (..., rows), over X, a block at a time.
-
-        `known` may hold the rows' y, sample_weight, exposure and the like, as the user gave them.
-        """
-        check_is_fitted(self)
-        posterior = self.posterior_
-        if (n_jobs := validation.cores("n_jobs", self.n_jobs)) != posterior.n_jobs:
-            posterior = replace(posterior, n_jobs=n_jobs)
-        X = inputs.checked_table(X, least_rows=0)
-        data = target.of_new_rows(self._fit, X, **known)
-        size = self._fit.outcome.reader.size
-        if size in known and known[size] is None and self._fit.data.has_sizes:
-            warnings.warn(_WITHOUT[size], BesovWarning, stacklevel=3)
-        out = np.empty(0)
-        for rows, Z in inputs.encoded_blocks(self.encoder_, X, stacklevel=3):
-            part = work(posterior, replace(data[rows], inputs=Z))
-            if len(Z) == len(X):
-                out = part
-                continue
-            if not rows.start:
-                out = np.empty((*part.shape[:-1], len(X)))
-            out[..., rows] = part
-        return out
-
-    def _by_row(self, values: np.ndarray) -> np.ndarray:
-        """From (responses, rows, ...) to the shape that users get."""
-        return values[0]
-
-    def _encode(self, X: Any) -> np.ndarray:
-        return self._over_rows(X, lambda _, rows: rows.inputs.T).T
+    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
+        """Read y, and the arguments of `fit` that go with it, as the settings' outcome does."""
+        outcome = outcome_for(settings.likelihood_for(self._checked()))
+        return Target.read(outcome, y, X, weight, exposure=exposure, **known)

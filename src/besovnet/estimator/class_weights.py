@@ -17,9 +17,9 @@ from besovnet.tables.wording import listing
 
 
 def class_weights(given: Any, outcome: Outcome, y: np.ndarray, weight: Any) -> list[float]:
-    """One for each fitted class. A mapping's go on with those of the weightless classes.
+    """The factor of each fitted class. For a mapping, those of the unfitted classes follow.
 
-    A class that a mapping does not name has the weight 1.
+    A class is unfitted if all its rows have weight 0. One that a mapping does not name gets 1.
     """
     if validation.is_one_of(given, ("balanced",)):
         return (1 / np.bincount(y.astype(int), weight)).tolist()
@@ -45,7 +45,7 @@ def class_weights(given: Any, outcome: Outcome, y: np.ndarray, weight: Any) -> l
 
 
 def as_given(setting: Any, outcome: Outcome) -> Any:
-    """A fit keeps a mapping as a list in the order of its classes, which a file can hold."""
+    """A fit's setting as the user gave it. Files hold a mapping as a list in the classes' order."""
     return (
         dict(zip(_labels(outcome), setting, strict=False)) if isinstance(setting, list) else setting
     )

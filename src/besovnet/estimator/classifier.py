@@ -15,7 +15,8 @@ from besovnet.engines.interrupts import guarding
 from besovnet.estimator import fitting, prediction_table
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.class_weights import as_given, class_weights
-from besovnet.estimator.target import Target, UserColumn
+from besovnet.estimator.target import Target
+from besovnet.estimator.user_column import UserColumn
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.ordinal import Ordinal
@@ -179,13 +180,13 @@ class BesovClassifier(ClassifierMixin, Estimator):
         return len(self.classes_) == 2
 
     def _of_probabilities(self, X: Any, work: Any) -> np.ndarray:
-        """`work` takes (draws, classes, rows), with the classes in the order of `classes_`."""
+        """Apply `work` to the probabilities, (draws, classes, rows), in the order of `classes_`."""
         return self._over_rows(
             X, lambda each, rows: each.expectations(rows.inputs, lambda p: work(self._sorted(p, 1)))
         )
 
     def _sorted(self, values: np.ndarray, axis: int) -> np.ndarray:
-        """From the fitted classes along this axis to `classes_`."""
+        """Rearrange an axis from the fitted classes to `classes_`. An unfitted class gets 0."""
         shape = (*values.shape[:axis], len(self.classes_), *values.shape[axis + 1 :])
         out = np.zeros(shape)
         out.swapaxes(0, axis)[self._places] = values.swapaxes(0, axis)
@@ -196,7 +197,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
 
     def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         family = Softmax if UserColumn(y, X).order is None else Ordinal
-        return Target.read(outcome_for(family), y, X, weight, exposure, **known)
+        return Target.read(outcome_for(family), y, X, weight, exposure=exposure, **known)
 
     def _adopt(self, fit: Fit) -> Self:
         outcome = cast(Classes, fit.outcome)

@@ -1,4 +1,4 @@
-"""Warnings about y and the weights, which a fit gives and then goes ahead."""
+"""Warnings about y and the weights. They do not stop a fit, and are saved with it."""
 
 from __future__ import annotations
 
@@ -16,11 +16,9 @@ _MOST_NAMED = 3
 def about(
     target: Target, table: pd.DataFrame, data: Observations, outliers: np.ndarray
 ) -> list[str]:
-    found = []
-    if target.name in table and np.array_equal(
-        table[target.name], target.outcome.reader.original(data)
-    ):
-        found.append(f"The target {target.name!r} is also a column of X. Drop it from X.")
+    found, name, y = [], target.given.name, target.outcome.reader.original(data)
+    if name in table and np.array_equal(table[name], y):
+        found.append(f"The target {name!r} is also a column of X. Drop it from X.")
     if outliers.any():
         found.append(_on_outliers(target, data, outliers))
     return found + target.outcome.weights.doubts(data)
@@ -36,8 +34,9 @@ def _on_outliers(target: Target, data: Observations, outliers: np.ndarray) -> st
     )
     them, they = ("it", "it is") if len(rows) == 1 else ("them", "they are")
     if target.outcome.family.leaves_out_outliers:
-        own, total = (np.sum(cases * y / np.abs(y).max(), where=each) for each in (outliers, True))
-        lost = f"{figure(own * np.abs(y).max())} of y's total of {figure(total * np.abs(y).max())}"
+        largest = np.abs(y).max()  # Dividing by it keeps the sums from overflowing.
+        own, total = (np.sum(cases * y / largest, where=each) for each in (outliers, True))
+        lost = f"{figure(own * largest)} of y's total of {figure(total * largest)}"
         lost = f"{percent(own / total)} of y's total" if total and 0 < own / total < 1 else lost
         text += (
             f"The fit leaves {them} out, and with {them} {lost}. If {they} real, fit with "

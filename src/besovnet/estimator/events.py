@@ -1,4 +1,4 @@
-"""Which rows of a survival fit had the event. That is never guessed."""
+"""Which rows of a survival fit had the event. The user must say, and it is never guessed."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError, argument
-from besovnet.estimator.target import UserColumn
+from besovnet.estimator.user_column import UserColumn
 from besovnet.tables.wording import listing, quote
 
 
 def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.ndarray]:
-    """The times as they were given, and a mask. `chosen` is the value that marks an event."""
+    """The times as they were given, and a mask of the events. `chosen` is the `event_value`.
+
+    y may also be scikit-survival's structured array, which holds both.
+    """
     if names := getattr(getattr(y, "dtype", None), "names", None):
         flags = [name for name in names if y.dtype[name].kind == "b"]
         if len(names) != 2 or len(flags) != 1 or event is not None:
@@ -45,7 +48,7 @@ def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.n
 
 
 def _matches(found: list[Any], chosen: Any) -> list[Any]:
-    """A command line has only text, so a number may be given as it is written."""
+    """The values that equal `chosen`. Text matches a number, since a command passes only text."""
     matches = [each for each in found if each == chosen or str(_shown(each)) == str(chosen)]
     if not matches and len(found) > 1:
         raise InputError(

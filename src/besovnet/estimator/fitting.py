@@ -31,19 +31,20 @@ from besovnet.storage.archive import PathLike
 from besovnet.storage.checkpoint import Checkpoint
 from besovnet.storage.records import check_draws
 
-_MANY_COPIES = 0.1  # a share of the rows
+_MANY_COPIES = 0.1  # the share of rows with copies, above which the engine is told of them
 
 
 def fit(
     chosen: dict[str, Any], X: Any, target: Target, groups: Any, checkpoint_path: PathLike | None
 ) -> Fit:
-    """`chosen` holds checked settings, X is a checked table, and `target` goes with its rows."""
+    """Encode the rows, fill in the model's defaults, and sample. `chosen` and X are checked."""
     seed = settings.seed_from(chosen["random_state"])
     engine = settings.engine_named(chosen["engine"])
     checkpoint = _checkpoint(checkpoint_path)
     if checkpoint and checkpoint.seed is not None and chosen["random_state"] is None:
         seed = checkpoint.seed
-    if chosen["random_state"] is not None:  # a generator has moved on, and cannot repeat the fit
+    if chosen["random_state"] is not None:
+        # The seed is recorded, because a generator has moved on and could not repeat the fit.
         chosen = chosen | {"random_state": seed}
 
     if len(target.rows) < len(X):
@@ -53,17 +54,17 @@ def fit(
     ranks = family.is_open and not settings.states_network(chosen)
     encoder, X = Encoder.fit_typed(X, ranks=ranks)
     if chosen["treatment"] is not None:
-        encoder.name_of(chosen["treatment"])
+        encoder.name_of(chosen["treatment"])  # This refuses a column that is not in use.
     observations = target.with_inputs(inputs.rounded(encoder.transform(X)), encoder, groups)
     if groups is not None:
         _check_groups(observations, chosen["engine"])
     outliers = doubts.outliers_of(target, observations, chosen["keep_outliers"])
     set_aside = outliers & family.leaves_out_outliers
     data, _ = outcome.weights.merged(observations[~set_aside] if set_aside.any() else observations)
-    # Heavy tails explain outliers, so these must not set the scale of the other rows.
-    is_usual = family.has_heavy_tails and outliers.any()
+    # A likelihood with heavy tails explains the outliers, so they must not set the scale of y.
+    ignores_outliers = family.has_heavy_tails and outliers.any()
     standardised = family.standardisation(
-        observations[~outliers] if is_usual else data, settings.known_sd(chosen)
+        observations[~outliers] if ignores_outliers else data, settings.known_sd(chosen)
     )
     standardised = standardised._replace(settings=outcome.settled(standardised.settings, chosen))
     names = ("architecture", "prior", "s", "p", "bound_constant")
@@ -91,7 +92,7 @@ def fit(
         encoder=encoder,
         table=table,
         observations=observations,
-        target_name=target.name,
+        target_name=target.given.name,
         outcome=outcome.under(standardised.settings),
         set_aside=set_aside,
         grouped=groups is not None,
@@ -104,6 +105,7 @@ def fit(
 
 
 def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:
+    """Continue the chains from their saved state, for `more` draws each."""
     more = validation.whole_number("draws", more, most=settings.MOST_DRAWS)
     chosen: dict[str, Any] = fit.settings | {"n_jobs": validation.cores("n_jobs", n_jobs)}
     verbose = settings.verbosity("verbose", verbose)
@@ -149,6 +151,7 @@ def _task(
     standardised: Standardisation,
     grouped: bool,
 ) -> Task:
+    """All that an engine needs, with y standardised."""
     likelihood, treatment = likelihood_of(standardised.settings), chosen.get("treatment")
     treatment = None if treatment is None else encoder.name_of(treatment)
     standard = likelihood.standard(data, standardised.center, standardised.scale)
@@ -204,7 +207,7 @@ def _sample(
 def _posterior(
     draws: Draws, standardised: Standardisation, task: Task, chosen: dict[str, Any]
 ) -> Posterior:
-    """F stays a hard bound where it is part of a stated model, and where y is a constant."""
+    """Predictions may pass the clip, unless the user stated the network or y is constant."""
     posterior = Posterior(
         draws,
         **standardised._asdict(),
@@ -230,4 +233,4 @@ def _check_groups(data: Observations, engine: str) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, BesovWarning, stacklevel=5)  # the caller of fit() or extend()
+    warnings.warn(message, BesovWarning, stacklevel=5)  # This points at the user's call.

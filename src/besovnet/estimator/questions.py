@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,9 @@ import pandas as pd
 from besovnet import validation
 from besovnet.diagnostics.verdicts import on_class_weight
 from besovnet.errors import BesovWarning, InputError, marked
+from besovnet.estimator.holds_fit import HoldsFit
 from besovnet.estimator.settings import seed_from
+from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.typical import Typical
 from besovnet.questions.changes import changes
@@ -26,16 +28,12 @@ from besovnet.questions.slopes import slope
 from besovnet.questions.sobol import sobol
 from besovnet.questions.suggestions import suggest
 
-if TYPE_CHECKING:
-    from besovnet.fit import Fit
-    from besovnet.posterior.predictive import Posterior
-
 Column = str | int
 Values = Sequence[Any] | np.ndarray
 _JUMP_COLUMNS = ["location", "lower", "upper", "size", "probability", "size_lower", "size_upper"]
 
 
-class QuestionsMixin:
+class QuestionsMixin(HoldsFit):
     """Every answer is about the mean of y in its own units: for counts, at an exposure of 1.
 
     A classifier answers about the probability of the class `label`. Left out, that is the last of
@@ -43,13 +41,6 @@ class QuestionsMixin:
     survival model answers about the survival at `time`, or else about the restricted mean. Where
     the last of two classes or the restricted mean is assumed, `attrs["about"]` says so.
     """
-
-    if TYPE_CHECKING:
-        _over_rows: Callable[..., np.ndarray]
-        posterior_: Posterior
-
-        @property
-        def _fitted(self) -> Fit: ...
 
     def contrast(
         self,
@@ -209,17 +200,17 @@ class QuestionsMixin:
         >>> model.slope("price")
         >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
         """
-        per_log = isinstance(scale, str) and scale == "elasticity"
-        if per_log and not self._fitted.outcome.link.ratio_name:
+        is_elasticity = validation.is_one_of(scale, ("elasticity",))
+        if is_elasticity and not self._fitted.outcome.link.ratio_name:
             raise InputError(
                 "An elasticity needs a link. "
                 + marked('For amounts, fit with {family="lognormal"}.')
             )
-        asked = column, values, along, _level(level, draws), per_log
+        asked = column, values, along, _level(level, draws), is_elasticity
         table = self._answer(
-            label, time, lambda fit: slope(fit, *asked), "link" if per_log else scale
+            label, time, lambda fit: slope(fit, *asked), "link" if is_elasticity else scale
         )
-        if per_log:
+        if is_elasticity:
             del table.attrs["log_of"]  # An elasticity is read as it is, and not as a ratio.
         return table
 
@@ -448,6 +439,7 @@ class QuestionsMixin:
         ask: Callable[[Fit], pd.DataFrame],
         scale: str = "response",
     ) -> pd.DataFrame:
+        """Put a question about the mean that `label`, `time` and `scale` choose."""
         fit = self._fitted
         for note in on_class_weight(fit.settings):
             warnings.warn(note.text, BesovWarning, stacklevel=3)
@@ -471,5 +463,6 @@ class QuestionsMixin:
 
 
 def _level(level: float, draws: bool) -> float | None:
+    """The checked level, or None, which asks a question for its draws and not for intervals."""
     validation.probability("level", level)
     return None if draws else level

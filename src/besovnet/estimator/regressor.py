@@ -14,15 +14,13 @@ from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import InputError
-from besovnet.estimator import fitting, prediction_table, settings
+from besovnet.estimator import fitting, prediction_table
 from besovnet.estimator.base import Estimator
-from besovnet.estimator.target import Target
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.hurdle import HurdleDistribution
 from besovnet.model.observations import Observations
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
-from besovnet.outcomes import outcome_for
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage.archive import PathLike
 
@@ -88,8 +86,8 @@ class BesovRegressor(RegressorMixin, Estimator):
     posterior_ : Posterior
         The draws with y's `center` and `scale`: predictions at encoded inputs.
     clip_ : float
-        F, in standard deviations of y. No draw of f goes further from y's mean, unless the bulk of
-        them does. With a `prior` or an `architecture`, none ever does.
+        The clip F, in standard deviations of y. No draw of f goes further from y's mean, unless the
+        bulk of them does. With a `prior` or an `architecture`, none ever does.
     X_train_, inputs_, y_train_, target_name_
         The training columns in use, the same encoded, the target, and its name if it had one.
     has_exposure_ : bool
@@ -211,26 +209,13 @@ class BesovRegressor(RegressorMixin, Estimator):
         """
         if exposure is None and trials is None and self._fitted.data.has_sizes:
             size = self._fit.outcome.reader.size
-            what = (
-                "an exposure, so its score needs one"
-                if size == "exposure"
-                else "trials, so its score needs them"
-            )
             raise InputError(
-                f"The model was fitted with {what}: pass {size}=. "
-                "For scikit-learn's cross-validation to pass it on, first call "
+                f"The model was fitted with {size}=, and its score needs one for each row: pass "
+                f"{size}=. For scikit-learn's cross-validation to pass it on, first call "
                 "sklearn.set_config(enable_metadata_routing=True), or use besovnet.evaluate."
             )
-        return float(
-            r2_score(
-                y, self.predict(X, exposure=exposure, trials=trials), sample_weight=sample_weight
-            )
-        )
-
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
-        return Target.read(
-            outcome_for(settings.likelihood_for(self._checked())), y, X, weight, exposure, **known
-        )
+        predictions = self.predict(X, exposure=exposure, trials=trials)
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
 
     def predict(
         self,
@@ -261,9 +246,9 @@ class BesovRegressor(RegressorMixin, Estimator):
         """
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         if not return_std:
-            return self._over_rows(X, _in_counts(Posterior.mean), **known)
+            return self._over_rows(X, _in_successes(Posterior.mean), **known)
         mean, sd = self._over_rows(
-            X, _in_counts(lambda each, rows: np.array(each.mean_and_sd(rows))), **known
+            X, _in_successes(lambda each, rows: np.array(each.mean_and_sd(rows))), **known
         )
         return mean, sd
 
@@ -354,7 +339,9 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> np.quantile(model.sample_function(X_new).sum(axis=1), [0.025, 0.975])  # of the total
         """
-        return self._over_rows(X, _in_counts(Posterior.function), exposure=exposure, trials=trials)
+        return self._over_rows(
+            X, _in_successes(Posterior.function), exposure=exposure, trials=trials
+        )
 
     def sample_noise_sd(
         self, X: Any, *, exposure: Any = None, trials: Any = None, sample_weight: Any = None
@@ -369,9 +356,10 @@ class BesovRegressor(RegressorMixin, Estimator):
         """
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         if sample_weight is None and self.__sklearn_is_fitted__() and self.posterior_.has_one_sd:
-            self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)  # only checked
+            # Every row has the same sd, so X is only checked.
+            self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)
             return self.posterior_.noise_sd(self.inputs_)
-        return self._over_rows(X, _in_counts(Posterior.noise_sd), **known)
+        return self._over_rows(X, _in_successes(Posterior.noise_sd), **known)
 
     def log_predictive_density(
         self, X: Any, y: Any, *, exposure: Any = None, trials: Any = None, sample_weight: Any = None
@@ -389,13 +377,13 @@ class BesovRegressor(RegressorMixin, Estimator):
 def _quantiles(probabilities: list[float], kind: Kind) -> Any:
     if not validation.is_one_of(kind, ("predictive", "credible")):
         raise validation.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
-    return _in_counts(
+    return _in_successes(
         lambda each, rows: each.quantiles(rows, probabilities, kind).T, kind == "predictive"
     )
 
 
-def _in_counts(work: Callable[[Posterior, Any], np.ndarray], whole: bool = False) -> Any:
-    """The same work, with shares of the rows' trials turned into successes."""
+def _in_successes(work: Callable[[Posterior, Any], np.ndarray], whole: bool = False) -> Any:
+    """The same work, with a binomial's shares multiplied by the trials, and rounded if `whole`."""
 
     def counted(posterior: Posterior, rows: Observations) -> np.ndarray:
         found = work(posterior, rows)

@@ -18,11 +18,10 @@ from besovnet.estimator.base import Estimator
 from besovnet.estimator.events import times_and_events
 from besovnet.estimator.target import Target
 from besovnet.likelihoods.distribution import average
-from besovnet.likelihoods.hazards import Hazards, SurvivalDistribution
+from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
-from besovnet.outcomes import outcome_for
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.outcomes.survival.scoring import concordance
 from besovnet.posterior.predictive import draw_quantiles
@@ -43,7 +42,8 @@ class BesovSurvival(Estimator):
         The value of `event` that marks an event. Booleans, and 0 and 1, need none. All other values
         count as censored, so a competing event is treated as if it could be prevented.
     horizon : float, optional
-        Of the restricted mean. By default, about the last time at which a tenth are still followed.
+        The time up to which the restricted mean counts. By default, about the last time at which a
+        tenth of the rows are still followed.
 
     Attributes
     ----------
@@ -175,7 +175,7 @@ class BesovSurvival(Estimator):
         >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
         """
         levels = validation.probabilities("quantiles", quantiles)
-        found = self._of_law(
+        found = self._of_distribution(
             X, lambda distribution: np.array([distribution.quantile(p) for p in levels])
         )
         if missing := int(np.isnan(found).any(axis=0).sum()):
@@ -192,7 +192,7 @@ class BesovSurvival(Estimator):
         if horizon is not None:
             horizon = validation.positive("horizon", horizon)
             timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
-        return self._of_law(
+        return self._of_distribution(
             X, lambda distribution: average(distribution.weighted_survival(*timeline.nodes))
         )
 
@@ -219,7 +219,9 @@ class BesovSurvival(Estimator):
     def _timeline(self) -> Timeline:
         return cast(Survival, self._fitted.outcome).timeline
 
-    def _of_law(self, X: Any, work: Callable[[SurvivalDistribution], np.ndarray]) -> np.ndarray:
+    def _of_distribution(
+        self, X: Any, work: Callable[[SurvivalDistribution], np.ndarray]
+    ) -> np.ndarray:
         return self._over_rows(
             X,
             lambda each, rows: each.over(
@@ -228,11 +230,11 @@ class BesovSurvival(Estimator):
         )
 
     def _of_curves(self, X: Any, times: np.ndarray, work: Any) -> np.ndarray:
-        """(times, ..., rows). `work` takes the draws at one time."""
-        return self._of_law(
+        """Apply `work` to the draws of the survival at each time, to give (times, ..., rows)."""
+        return self._of_distribution(
             X, lambda distribution: np.array([work(distribution.survival(time)) for time in times])
         )
 
     def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         y, known["event"] = times_and_events(y, known.get("event"), X, self.event_value)
-        return Target.read(outcome_for(Hazards), y, X, weight, exposure, **known)
+        return super()._target(X, y, weight, exposure, **known)
