@@ -139,6 +139,6 @@ def in_percent(*sides: Axis) -> None:
         side.set_major_formatter(lambda share, _: f"{with_commas(round(100 * share, 9))}%")
 
 
-def with_commas(value: float, _position: int | None = None) -> str:
+def with_commas(value: float, _position: float | None = None) -> str:
     """Write a tick's value in full. The second argument makes this a Matplotlib formatter."""
     return f"{'−' if value < 0 else ''}{abs(value):,.12g}"
