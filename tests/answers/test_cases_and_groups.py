@@ -190,5 +190,5 @@ def test_nor_does_a_season_that_grows_with_the_trend():
     weeks, X = np.arange(150), pd.DataFrame({"week": pd.date_range("2020", periods=150, freq="W")})
     y = np.random.default_rng(0).normal((1 + weeks / 50) * (2 + np.sin(weeks / 8.3)), 0.2)
     model = regressor().fit(X, y)
-    assert model.draws_.networks.wide_groups
+    assert model.draws_.networks.process_groups
     assert "depend on each other" not in said(model)

@@ -69,7 +69,7 @@ def classes():
 @pytest.fixture(params=["simulator", "genes", "classes"])
 def model(request):
     fitted = request.getfixturevalue(request.param)
-    assert all(each.wide_groups for each in fitted.draws_.outputs)
+    assert all(each.process_groups for each in fitted.draws_.outputs)
     return fitted
 
 
@@ -109,7 +109,9 @@ def test_it_survives_a_file_and_a_pickle_and_is_extended_alike(model, tmp_path):
         np.testing.assert_array_equal(means(copy, table), means(model, table))
         assert copy.specification_ == model.specification_
     np.testing.assert_equal(*(copy.extend(1).draws_.arrays("draws") for copy in copies))
-    assert len(copies[0].draws_.networks.wide_groups) == len(model.draws_.networks.wide_groups)
+    assert len(copies[0].draws_.networks.process_groups) == len(
+        model.draws_.networks.process_groups
+    )
 
 
 @pytest.mark.parametrize(
@@ -195,7 +197,7 @@ def test_the_page_is_written(model, tmp_path):
 
 def test_more_columns_than_rows_can_end_in_linear_kernels(genes):
     assert set(genes.draws_.members) == set(LINEAR_KERNELS)
-    assert {int(group.kernel.order) for group in genes.draws_.networks.wide_groups} == {LINEAR}
+    assert {int(group.kernel.order) for group in genes.draws_.networks.process_groups} == {LINEAR}
 
 
 STATED = [
@@ -218,5 +220,5 @@ def test_a_stated_model_has_no_wide_part(settings, noise):
 
 def test_a_stated_models_draws_are_networks_alone():
     fitted = BesovRegressor(prior="spike-student", **QUICK | {"draws": 2}).fit(X, truth(X))
-    assert not fitted.draws_.networks.wide_groups
+    assert not fitted.draws_.networks.process_groups
     assert "Gaussian process" not in fitted.summary()

@@ -130,7 +130,7 @@ def _record(chain):
     samplers = chain.samplers
     networks, sds = [s.network() for s in samplers], [wide.sd for wide in chain.wide]
     for output, wide in enumerate(chain.wide):
-        networks[output] = networks[output].with_wide((wide.draw(chain.rng),))
+        networks[output] = networks[output].with_processes((wide.draw(chain.rng),))
     directional = [(d.state.loadings.copy(), d.state.scales.copy()) for d in chain.directions]
     linears, y = [s.linear for s in samplers], chain.data.y.copy()
     return networks, linears, sds, directional, dict(chain.parameters), y
@@ -153,7 +153,7 @@ def _recorded_features(case, records):
             seen = with_directions(loadings)
             f = np.array([stack.one(draw)(seen[draw].T)[0] for draw in range(len(stack))])
             features |= direction_summaries(loadings, scales) | value_summaries(f)
-        for wide in stack.wide_groups:
+        for wide in stack.process_groups:
             features |= gaussian_process_summaries(case, np.array(sds)[:, index], wide(case.X))
         summaries.append((f, features))
     fitted, features = joined(summaries)

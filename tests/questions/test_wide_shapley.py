@@ -27,7 +27,7 @@ def fit(orders, networks=(FLAT,), rates=(1.5, 0.3, 0.3, 0.3, 1.0)):
         if order is not None:
             basis = Basis.of(Settings(order, np.array(rates), 1.0, len(X)), data)
             scores = rng.normal(0, 0.3 * np.sqrt(basis.variances))
-            network = replace(network, wide=basis.drawn(scores, 0.3, rng))
+            network = replace(network, process=basis.drawn(scores, 0.3, rng))
         parts.append(network)
     return conjugate.fit(X, Y, edit=conjugate.given(parts), chains=2, draws=len(orders))
 

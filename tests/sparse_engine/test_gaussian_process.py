@@ -22,7 +22,7 @@ from besovnet.engines.sparse.running import chain as chain_module
 from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
 from besovnet.likelihoods.conditionals import Working
-from besovnet.model.kernels import LINEAR, POLYNOMIALS, WideGroup, matern
+from besovnet.model.kernels import LINEAR, POLYNOMIALS, ProcessGroup, matern
 from besovnet.model.observations import StandardRows
 from besovnet.model.priors import Gaussian, SpikeAndSlab
 from besovnet.model.specification import LayerPrior
@@ -193,7 +193,7 @@ def test_draws_follow_the_gaussian_process_between_and_beyond_the_rows(order, in
     for _ in range(count):
         wide.update(Working(y, weights / noise**2), wide.values, rng)
         parts.append(wide.draw(rng))
-    (group,) = WideGroup.each(parts)
+    (group,) = ProcessGroup.each(parts)
     drawn = group(new)
     np.testing.assert_allclose(drawn[-1, :5], wide.values[:5], atol=1e-4)
 

@@ -77,7 +77,7 @@ def test_the_fixtures_hold_what_format_3_added():
     assert not table.predict_proba(table.X_train_)[:, 2].any()
     assert np.any(table.draws_.held_out.rows % 1)
     wide = besovnet.load(FIXTURES / "format-3/wide.bn")
-    assert wide.draws_.networks.wide_groups
+    assert wide.draws_.networks.process_groups
     assert wide.posterior_.limits.are_firm
 
 

@@ -64,7 +64,7 @@ def on_stack(fit: Fit) -> list[str]:
 def on_gaussian_process(fit: Fit) -> list[str]:
     """Its share is the covariance of its mean with the whole fit's, over the latter's variance."""
     outputs = fit.posterior.thinned(_DRAWS).draws.outputs
-    if not any(each.wide_groups for each in outputs):
+    if not any(each.process_groups for each in outputs):
         return []
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     whole, sparse = (

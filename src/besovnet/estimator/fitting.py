@@ -51,7 +51,7 @@ def fit(
         X = inputs.take(X, target.rows)
     outcome, family = target.outcome, target.outcome.family
     # Where the whole model is left to the sparse engine, its stack reads the columns' ranks too.
-    ranks = family.is_open and not settings.states_network(chosen)
+    ranks = family.allows_stack and not settings.states_network(chosen)
     encoder, X = Encoder.fit_typed(X, ranks=ranks)
     if chosen["treatment"] is not None:
         encoder.name_of(chosen["treatment"])  # This refuses a column that is not in use.

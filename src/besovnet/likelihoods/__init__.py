@@ -1,4 +1,4 @@
-"""The laws of y given the networks, one file each. Callers ask them, and never test their kind."""
+"""The distributions of y given the networks, one file each. No caller tests their kind."""
 
 from dataclasses import dataclass, field
 

@@ -28,7 +28,7 @@ class Auto(Flexible):
     kind = "auto"
     title = "chosen by held-out rows"
     members = (Gaussian.kind, Flexible.kind)
-    is_open = True
+    allows_stack = True
     leaves_out_outliers = True
 
     @classmethod

@@ -63,7 +63,7 @@ class Likelihood(ABC):
     has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
     has_heavy_tails: ClassVar[bool] = False  # the noise itself can explain outliers
     leaves_out_outliers: ClassVar[bool] = False  # lone outliers are set aside before sampling
-    is_open: ClassVar[bool] = True  # choosing it leaves the form of f open, so a stack may serve
+    allows_stack: ClassVar[bool] = True  # false where choosing it asks for the plain network
     usual_size: ClassVar[float] = 1.0  # the typical size of an f that explains y well
     link_cost: ClassVar[int] = 5  # the work of turning outputs into a mean, where a copy costs 1
     # What the checks advise where the residuals do not follow this likelihood, and where the

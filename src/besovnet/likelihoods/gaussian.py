@@ -47,7 +47,7 @@ class Gaussian(Likelihood):
     has_one_sd = True
     link_cost = 1
     alternative = 'noise="auto" (--noise auto), the default'
-    is_open = False
+    allows_stack = False
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
 
     @property

@@ -38,7 +38,7 @@ class Lognormal(Gaussian):
         'A lognormal mean is right only if the log of y is normal. Use family="hurdle" (--family '
         "hurdle), which fits the mean directly, and needs no zeros."
     )
-    is_open = True
+    allows_stack = True
 
     @property
     def widest_agreement(self) -> float:

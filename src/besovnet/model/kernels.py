@@ -93,14 +93,14 @@ class Kernel:
         return np.array(self.frequencies[:, :-1], np.float64, order="C")
 
 
-class Wide(NamedTuple):
+class Process(NamedTuple):
     """One draw of the Gaussian process."""
 
     kernel: Kernel
     coefficients: np.ndarray  # (kernel.size,)
 
 
-class WideGroup(NamedTuple):
+class ProcessGroup(NamedTuple):
     """The draws that share a kernel."""
 
     kernel: Kernel
@@ -108,9 +108,9 @@ class WideGroup(NamedTuple):
     coefficients: np.ndarray  # (draws, kernel.size)
 
     @classmethod
-    def each(cls, parts: Sequence[Wide | None]) -> list[WideGroup]:
+    def each(cls, parts: Sequence[Process | None]) -> list[ProcessGroup]:
         """Sort the draws into groups by their kernels."""
-        found: dict[bytes, dict[int, Wide]] = {}
+        found: dict[bytes, dict[int, Process]] = {}
         for draw, part in enumerate(parts):
             if part is not None:
                 found.setdefault(part.kernel.key, {})[draw] = part

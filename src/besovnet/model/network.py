@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from besovnet._compile import compiled, entry_point
-from besovnet.model.kernels import Kernel, Wide, WideGroup
+from besovnet.model.kernels import Kernel, Process, ProcessGroup
 
 # Rows are evaluated this many at a time. No sum is reordered, so a row's value never depends on the
 # rows beside it.
@@ -36,7 +36,7 @@ class Network:
     """
 
     layers: tuple[Layer, ...]
-    wide: Wide | None = None
+    process: Process | None = None
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """The output at each row of X, (rows, inputs) -> (rows,)."""
@@ -82,7 +82,7 @@ class NetworkStack:
     fan_ins: np.ndarray  # (units,) int32
     parents: np.ndarray  # (edges,) int32: the position in the layer below
     weights: np.ndarray  # (edges,) float64
-    wide: tuple[Wide | None, ...] = ()  # each network's Gaussian process, or empty if none has one
+    processes: tuple[Process | None, ...] = ()  # one for each network, or empty if none has one
 
     def __post_init__(self) -> None:
         """Refuse arrays that do not fit together: the compiled loop checks no index."""
@@ -100,7 +100,7 @@ class NetworkStack:
             and self.weights.shape == parents.shape == (fan_ins.sum(),)
             and (parents < sizes[:, :-1].repeat(sizes[:, 1:].ravel()).repeat(fan_ins)).all()
         )
-        consistent = consistent and len(self.wide) in (0, len(sizes))
+        consistent = consistent and len(self.processes) in (0, len(sizes))
         if not consistent:
             raise ValueError("the arrays do not describe a stack of layered networks")
 
@@ -121,7 +121,7 @@ class NetworkStack:
             np.concatenate([np.diff(layer.weights.indptr) for layer in layers], dtype=np.int32),
             np.concatenate([layer.weights.indices for layer in layers], dtype=np.int32),
             np.concatenate([layer.weights.data for layer in layers], dtype=np.float64),
-            tuple(network.wide for network in networks),
+            tuple(network.process for network in networks),
         )
 
     @classmethod
@@ -129,12 +129,14 @@ class NetworkStack:
         arrays = {
             name: np.concatenate([getattr(each, name) for each in stacks]) for name in _ARRAYS
         }
-        return cls(**arrays, wide=tuple(part for each in stacks for part in each._wide))
+        return cls(
+            **arrays, processes=tuple(part for each in stacks for part in each._each_process)
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The five flat arrays, and those of each group of Gaussian processes, by name."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}
-        for number, group in enumerate(self.wide_groups):
+        for number, group in enumerate(self.process_groups):
             own = group.kernel.arrays() | {"draws": group.draws, "coefficients": group.coefficients}
             arrays |= {f"wide{number}.{name}": array for name, array in own.items()}
         return arrays
@@ -145,18 +147,18 @@ class NetworkStack:
         for name in arrays.keys() - _ARRAYS:
             group, _, part = name.partition(".")
             groups.setdefault(group, {})[part] = arrays[name]
-        wide: list[Wide | None] = [None] * len(arrays["sizes"])
+        processes: list[Process | None] = [None] * len(arrays["sizes"])
         for own in groups.values():
             draws, coefficients = own.pop("draws"), own.pop("coefficients")
             found, inputs = Kernel(**own), range(arrays["sizes"][0, 0])
             fits = coefficients.shape[1:] == (found.size,) and set(found.reads) <= set(inputs)
-            free = {draw for draw, part in enumerate(wide) if part is None}
+            free = {draw for draw, part in enumerate(processes) if part is None}
             fits = fits and len(free.intersection(draws)) == len(draws) == len(coefficients)
             if not (fits and np.isfinite(coefficients).all()):
                 raise ValueError("the arrays do not describe a Gaussian process")
             for draw, each in zip(draws, coefficients, strict=True):
-                wide[draw] = Wide(found, each)
-        return cls(**{name: arrays[name] for name in _ARRAYS}, wide=tuple(wide))
+                processes[draw] = Process(found, each)
+        return cls(**{name: arrays[name] for name in _ARRAYS}, processes=tuple(processes))
 
     @classmethod
     def zero(cls, inputs: int, depth: int) -> NetworkStack:
@@ -172,11 +174,11 @@ class NetworkStack:
         units = keep.repeat(self.sizes[:, 1:].sum(axis=1))
         edges = units.repeat(self.fan_ins)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
-        return NetworkStack(self.sizes[keep], *parts, tuple(compress(self.wide, keep)))
+        return NetworkStack(self.sizes[keep], *parts, tuple(compress(self.processes, keep)))
 
-    def with_wide(self, wide: tuple[Wide | None, ...]) -> NetworkStack:
+    def with_processes(self, processes: tuple[Process | None, ...]) -> NetworkStack:
         stack = NetworkStack.unchecked(*(getattr(self, name) for name in _ARRAYS))
-        vars(stack)["wide"] = wide
+        vars(stack)["processes"] = processes
         return stack
 
     def one(self, index: int) -> NetworkStack:
@@ -195,22 +197,22 @@ class NetworkStack:
             matrix = csr_array((self.weights[edges], self.parents[edges], ends), (size, below))
             layers.append(Layer(matrix.copy(), self.biases[unit : unit + size].copy()))
             unit, edge = unit + size, edge + ends[-1]
-        return Network(tuple(layers), self._wide[index])
+        return Network(tuple(layers), self._each_process[index])
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Every network at every row of X, (rows, inputs) -> (networks, rows)."""
         out = self.sparse(X)
-        for group in self.wide_groups:
+        for group in self.process_groups:
             out[group.draws] += group(np.asarray(X, np.float64))
         return out
 
     @cached_property
-    def wide_groups(self) -> list[WideGroup]:
-        return WideGroup.each(self.wide)
+    def process_groups(self) -> list[ProcessGroup]:
+        return ProcessGroup.each(self.processes)
 
     @property
-    def _wide(self) -> tuple[Wide | None, ...]:
-        return self.wide or (None,) * len(self)
+    def _each_process(self) -> tuple[Process | None, ...]:
+        return self.processes or (None,) * len(self)
 
     def sparse(self, X: np.ndarray) -> np.ndarray:
         """The networks' values without their Gaussian processes, (networks, rows)."""

@@ -69,8 +69,8 @@ class Draws:
         parameters = {name: values[keep] for name, values in self._by_draw.items()}
         return self._as_one_chain([stack.select(keep) for stack in self.stacks], parameters)
 
-    def without_wide(self) -> Draws:
-        first, *others = (each.with_wide(()) for each in self.outputs)
+    def without_processes(self) -> Draws:
+        first, *others = (each.with_processes(()) for each in self.outputs)
         return replace(self, networks=first, class_networks=tuple(others))
 
     def by_chain(self) -> list[Draws]:

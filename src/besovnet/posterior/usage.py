@@ -11,7 +11,7 @@ def costs(networks: NetworkStack) -> np.ndarray:
     """Return the work of evaluating each network at one row, counted in weights."""
     owner = np.arange(len(networks)).repeat(networks.sizes[:, 1:].sum(axis=1))
     found = np.bincount(owner, networks.fan_ins + 2.0)
-    for kernel, draws, _ in networks.wide_groups:  # A kernel's draws share its features.
+    for kernel, draws, _ in networks.process_groups:  # A kernel's draws share its features.
         found[draws] += kernel.size * (0.3 + (10 + len(kernel.reads) / 2) / len(draws))
     return found
 

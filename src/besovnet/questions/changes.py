@@ -73,7 +73,7 @@ def wandering(fit: Fit, column: str) -> float:
     fit has one, only the average effect of the other inputs is taken out of the series.
     """
     axis = Axis.of(fit, column)
-    if not fit.draws.networks.wide_groups or len(axis.group) == fit.encoder.inputs:
+    if not fit.draws.networks.process_groups or len(axis.group) == fit.encoder.inputs:
         return _remembered(fit, axis)[1]
     rows, settings = Evaluator.of(fit, _NOISE_DRAWS), axis.encode(axis.observed(_AVERAGED))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from besovnet.model.kernels import LINEAR, WideGroup, products
+from besovnet.model.kernels import LINEAR, ProcessGroup, products
 from besovnet.posterior.subsets import blocks
 
 _BUDGET = 1e7  # The work that explaining one row may take, in features times inputs.
@@ -21,7 +21,7 @@ class ProcessShapley:
     """Shapley values for the draws that share a kernel. `background` samples the training rows."""
 
     def __init__(
-        self, group: WideGroup, background: np.ndarray, column_of_input: np.ndarray
+        self, group: ProcessGroup, background: np.ndarray, column_of_input: np.ndarray
     ) -> None:
         kernel, rng = group.kernel, np.random.default_rng(0)
         self._group, self._column_of_input = group, column_of_input

@@ -106,7 +106,7 @@ def _offsets(
     each starting row, and then the steps in which the columns take that back to its baseline.
     """
     outputs, new = posterior.draws.outputs, posterior.new_levels(inputs)
-    if not new and not any(each.wide_groups for each in outputs):
+    if not new and not any(each.process_groups for each in outputs):
         return None, np.zeros(0)
     shape, known = (len(posterior.draws), len(outputs), len(fit.encoder.columns)), fit.observations
     offsets = np.zeros((*shape, len(inputs)))
@@ -115,7 +115,7 @@ def _offsets(
         offsets[:, :, column_of_input[each.group[0]], each.rows] = each.offsets[:, : len(outputs)]
     background = known.inputs[shuffled_rows(fit.outcome.weights.counts(known), _BACKGROUND_ROWS)]
     for output, networks in enumerate(outputs):
-        for group in networks.wide_groups:
+        for group in networks.process_groups:
             key = "process", group.kernel.key, output, len(posterior.draws)
             process = fit.kept(key, partial(ProcessShapley, group, background, column_of_input))
             offsets[group.draws, output] += process(inputs)
@@ -153,7 +153,7 @@ def _effort(fit: Fit) -> tuple[int, int]:
     """Return how many orders each draw can afford, and how many starting rows each order gets."""
     step = _STEP_COST * fit.likelihood.link_cost
     cost = sum(
-        costs(each.with_wide(())).mean() + step * len(fit.encoder.columns)
+        costs(each.with_processes(())).mean() + step * len(fit.encoder.columns)
         for each in fit.draws.outputs
     )
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))

@@ -49,7 +49,7 @@ def network_panel(fit: Fit) -> Panel:
     if has_linear:
         network = with_one_linear_unit(network, inputs)
     last_units = [len(layer.biases) - 1 if has_linear else -1 for layer in network.layers[:-1]]
-    linear, has_gp = [-1, *last_units, -1], network.wide is not None
+    linear, has_gp = [-1, *last_units, -1], network.process is not None
     layers = main_paths(network, inputs, list(encoder.groups.values()), encoder.levels)
     heights = _heights(layers, linear) if layers else []
 
@@ -95,7 +95,7 @@ def with_one_linear_unit(network: Network, inputs: np.ndarray) -> Network:
     biases = np.append(biases[:-2], -(weights[[-2]] @ inputs.T).min())
     hidden = [Layer(layer.weights[:-1, :-1], layer.biases[:-1]) for layer in middle]
     layers = Layer(weights[:-1], biases), *hidden, Layer(last.weights[:, :-1], last.biases)
-    return Network(layers, network.wide)
+    return Network(layers, network.process)
 
 
 def main_paths(

@@ -196,7 +196,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "
         f"{width}, on {count(fit.encoder.inputs, 'encoded input')}"
         + ", and a linear part" * specification.linear
-        + ", beside a Gaussian process" * any(each.wide_groups for each in draws.outputs),
+        + ", beside a Gaussian process" * any(each.process_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
         "Log score": f"{found.log_score:.3f} ± {found.log_score_se:.3f} a {unseen_word(found)} row",
         "Seed": str(fit.seed),

@@ -80,9 +80,9 @@ def specify(
     linear, kinds = isinstance(prior, str | None), likelihood_of(likelihood).members
     members = [Member(kind, kind, layers) for kind in kinds]
     if prior is None and default_shape:
-        members = _stack(members, rows, inputs) if KINDS[likelihood.kind].is_open else members
+        members = _stack(members, rows, inputs) if KINDS[likelihood.kind].allows_stack else members
         members = _with_wide_parts(members, rows, inputs)
-        if KINDS[likelihood.kind].is_open and (count := effort.directions(rows, inputs)):
+        if KINDS[likelihood.kind].allows_stack and (count := effort.directions(rows, inputs)):
             members.append(Member("directions", kinds[0], layers, directions=count))
     stack = tuple(members) if len(members) > 1 else ()
     return Specification(architecture, layers, likelihood, literal, linear, stack, sizes)

@@ -176,7 +176,7 @@ class Chain:
         networks = list(starmap(self.model.export, zip_longest(self.samplers, self.directions)))
         networks[0].biases[-1] += parameters.pop("level", 0.0)
         for output, wide in enumerate(self.wide):
-            networks[output] = networks[output].with_wide((wide.draw(self.rng),))
+            networks[output] = networks[output].with_processes((wide.draw(self.rng),))
         return Draws(
             networks[0],
             chains=1,

@@ -175,7 +175,7 @@ class Race:
         def bare(runner: Runner) -> Runner:
             if not (self._model(runner).has_units and runner.state.kernel):
                 return runner
-            drawn = [each.without_wide() for each in runner.drawn]
+            drawn = [each.without_processes() for each in runner.drawn]
             return Runner(runner.state._replace(kernel=None, wide=()), drawn)
 
         if not any(self._model(each).has_units and each.state.kernel for each in pilots):

@@ -11,7 +11,7 @@ from scipy import linalg, special
 
 from besovnet._compile import entry_point, vectorised
 from besovnet.model.clusters import numbered
-from besovnet.model.kernels import LINEAR, Kernel, Wide, matern, products
+from besovnet.model.kernels import LINEAR, Kernel, Process, matern, products
 from besovnet.model.observations import StandardRows
 
 _WAVES = 256
@@ -101,13 +101,13 @@ class Basis:
         _times_transposed(self.vectors, values.astype(np.float32), out)
         return out.astype(np.float64)
 
-    def drawn(self, scores: np.ndarray, sd: float, rng: Generator) -> Wide:
+    def drawn(self, scores: np.ndarray, sd: float, rng: Generator) -> Process:
         """A function with these scores: waves from the prior, and kernels that make up the rest."""
         waves = sd * self.amplitudes * rng.standard_normal(len(self.amplitudes))
         rest = products(self.weights, scores - products(waves[None], self.echoes))[:, 0]
         if self.kernel.order == LINEAR:
-            return Wide(self.kernel, rest + waves if len(waves) else rest)
-        return Wide(self.kernel, np.append(rest, waves))
+            return Process(self.kernel, rest + waves if len(waves) else rest)
+        return Process(self.kernel, np.append(rest, waves))
 
 
 # BLAS would make a sweep depend on how many threads it has.

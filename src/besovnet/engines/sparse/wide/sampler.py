@@ -16,7 +16,7 @@ from numpy.random import Generator
 from besovnet.engines.sparse.wide.basis import Basis
 from besovnet.likelihoods.conditionals import Working, slice_step
 from besovnet.likelihoods.gaussian import GaussianSettings
-from besovnet.model.kernels import Wide
+from besovnet.model.kernels import Process
 
 
 class WideState(NamedTuple):
@@ -83,7 +83,7 @@ class WideSampler:
         self.values = basis.values(self.scores)
         return scale
 
-    def draw(self, rng: Generator) -> Wide:
+    def draw(self, rng: Generator) -> Process:
         return self.basis.drawn(self.scores, self.sd, rng)
 
     def state(self) -> WideState:
