@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from besovnet.estimator import fitting, prediction_table, settings
 from besovnet.estimator.analysis import AnalysisMixin
 from besovnet.estimator.questions import QuestionsMixin
 from besovnet.estimator.target import Target
+from besovnet.model.priors import Prior
+from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.outcomes import outcome_for
 from besovnet.posterior.typical import Typical
 from besovnet.storage import model_file
@@ -24,8 +27,20 @@ from besovnet.storage.archive import PathLike
 from besovnet.tables.wording import quote
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(AnalysisMixin, QuestionsMixin):
-    verbose: bool | None
+    """The fields are the settings that all estimators have. `BesovRegressor` describes them."""
+
+    engine: str = "sparse"
+    prior: str | Prior | Sequence[LayerPrior] | None = None
+    architecture: Architecture | tuple[int, int] | str | None = None
+    treatment: str | int | None = None
+    chains: int | None = None
+    draws: int | None = None
+    n_jobs: int | None = -1
+    random_state: int | np.random.RandomState | np.random.Generator | None = None
+    verbose: bool | None = None
+
     _family: ClassVar[str] = ""  # for an estimator that has no setting `family`
     _table_columns: ClassVar[Callable[..., dict[str, np.ndarray]]]  # from `prediction_table`
 

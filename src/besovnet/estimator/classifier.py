@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,8 +21,6 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.likelihoods.softmax import Softmax
-from besovnet.model.priors import Prior
-from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.classes.outcome import Classes
 from besovnet.outcomes.classes.reader import positions, sorted_order
@@ -30,6 +28,7 @@ from besovnet.posterior.predictive import draw_quantiles
 from besovnet.storage.archive import PathLike
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BesovClassifier(ClassifierMixin, Estimator):
     """Bayesian classification with sparse deep ReLU networks. The defaults need no tuning.
 
@@ -60,30 +59,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
     _family = "classes"
     _table_columns = prediction_table.of_classes
 
-    def __init__(
-        self,
-        *,
-        engine: str = "sparse",
-        prior: str | Prior | Sequence[LayerPrior] | None = None,
-        architecture: Architecture | tuple[int, int] | None = None,
-        chains: int | None = None,
-        draws: int | None = None,
-        n_jobs: int | None = -1,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
-        verbose: bool | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        treatment: str | int | None = None,
-    ) -> None:
-        self.engine = engine
-        self.prior = prior
-        self.architecture = architecture
-        self.chains = chains
-        self.draws = draws
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.class_weight = class_weight
-        self.treatment = treatment
+    class_weight: Mapping[Any, float] | str | None = None
 
     def fit(
         self,

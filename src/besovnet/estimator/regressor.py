@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -19,14 +20,13 @@ from besovnet.estimator.base import Estimator
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.hurdle import HurdleDistribution
 from besovnet.model.observations import Observations
-from besovnet.model.priors import Prior
-from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage.archive import PathLike
 
 Kind = Literal["predictive", "credible"]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BesovRegressor(RegressorMixin, Estimator):
     """Bayesian regression with a sparse deep ReLU network. The defaults need no tuning.
 
@@ -120,42 +120,13 @@ class BesovRegressor(RegressorMixin, Estimator):
     __metadata_request__score: ClassVar = {"exposure": True, "trials": True}
     __metadata_request__predict: ClassVar = {"exposure": True, "trials": True}
 
-    def __init__(
-        self,
-        *,
-        engine: str = "sparse",
-        prior: str | Prior | Sequence[LayerPrior] | None = None,
-        architecture: Architecture | tuple[int, int] | str | None = None,
-        family: str = "gaussian",
-        noise: str | float = "auto",
-        chains: int | None = None,
-        draws: int | None = None,
-        sampler: str | None = None,
-        s: float | None = None,
-        p: float = math.inf,
-        bound_constant: float | None = None,
-        n_jobs: int | None = -1,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
-        verbose: bool | None = None,
-        keep_outliers: bool = False,
-        treatment: str | int | None = None,
-    ) -> None:
-        self.engine = engine
-        self.prior = prior
-        self.architecture = architecture
-        self.family = family
-        self.noise = noise
-        self.chains = chains
-        self.draws = draws
-        self.sampler = sampler
-        self.s = s
-        self.p = p
-        self.bound_constant = bound_constant
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.keep_outliers = keep_outliers
-        self.treatment = treatment
+    family: str = "gaussian"
+    noise: str | float = "auto"
+    keep_outliers: bool = False
+    sampler: str | None = None
+    s: float | None = None
+    p: float = math.inf
+    bound_constant: float | None = None
 
     def fit(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -20,8 +20,6 @@ from besovnet.estimator.target import Target
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.likelihoods.timeline import Timeline
-from besovnet.model.priors import Prior
-from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.outcomes.survival.scoring import concordance
 from besovnet.posterior.predictive import draw_quantiles
@@ -29,6 +27,7 @@ from besovnet.questions.response import checked_times
 from besovnet.storage.archive import PathLike
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BesovSurvival(Estimator):
     """Times to an event, with censoring and late entry. Hazards need not be proportional.
 
@@ -61,32 +60,8 @@ class BesovSurvival(Estimator):
     _family = "hazards"
     _table_columns = prediction_table.of_survival
 
-    def __init__(
-        self,
-        *,
-        event_value: Any = None,
-        horizon: float | None = None,
-        treatment: str | int | None = None,
-        engine: str = "sparse",
-        prior: str | Prior | Sequence[LayerPrior] | None = None,
-        architecture: Architecture | tuple[int, int] | None = None,
-        chains: int | None = None,
-        draws: int | None = None,
-        n_jobs: int | None = -1,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.event_value = event_value
-        self.horizon = horizon
-        self.treatment = treatment
-        self.engine = engine
-        self.prior = prior
-        self.architecture = architecture
-        self.chains = chains
-        self.draws = draws
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    event_value: Any = None
+    horizon: float | None = None
 
     def fit(
         self,
