@@ -166,7 +166,6 @@ def test_groups_that_cannot_serve_are_refused(subjects, groups, message):
         regressor().fit(*subjects[:2], groups=groups)
 
 
-@pytest.mark.slow
 def test_a_series_that_wanders_gets_a_warning_that_names_a_trending_column():
     rng = np.random.default_rng(2)
     walks = rng.normal(size=(2, 150)).cumsum(axis=1)

@@ -33,13 +33,11 @@ def test_without_noise_the_summary_gives_no_advice_meant_for_noise():
         assert advice not in text
 
 
-@pytest.mark.slow
 def test_sobol_indices_are_for_the_rows_own_spread(simulator):
     variances = simulator.X_train_.var()
     np.testing.assert_allclose(simulator.sobol()["first"], variances / variances.sum(), atol=0.03)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bounds", "share"),
     [

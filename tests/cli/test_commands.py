@@ -49,7 +49,6 @@ def test_fit_gives_the_model_that_python_gives(model, shops):
     np.testing.assert_array_equal(besovnet.load(model).predict(X), direct.predict(X))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["european.csv", "shops.xlsx", "shops.parquet"])
 def test_every_format_gives_the_same_model(run, model, shops, name):
     if name.endswith("csv"):
@@ -113,7 +112,6 @@ def test_extend_adds_draws_and_leaves_the_first_model(run, model):
     assert [len(besovnet.load(path).draws_) for path in (model, "longer")] == [40, 50]
 
 
-@pytest.mark.slow
 def test_options_reach_the_model(run):
     flags = ("--noise", 120, "--architecture", "2x50", "--jobs", 1, "--checkpoint", "progress")
     run("fit", NILE, "--target", "flow", "--out", "nile", *flags, *QUICK)

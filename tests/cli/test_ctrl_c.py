@@ -45,7 +45,6 @@ def press_while_sampling(monkeypatch):
     press_at(monkeypatch, run.SparseRun, "advance", lambda chains: chains.draws() is not None)
 
 
-@pytest.mark.slow
 def test_a_partial_model_replaces_no_file(monkeypatch, capsys):
     assert exit_code(*FIT, "--out", "m.bn") == 0
     finished = Path("m.bn").read_bytes()

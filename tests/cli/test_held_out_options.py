@@ -19,7 +19,6 @@ def table(run):
     return table
 
 
-@pytest.mark.slow
 def test_keep_outliers(run, table):
     printed = run(*FIT)
     assert "--keep-outliers" in printed.out + printed.err
@@ -29,7 +28,6 @@ def test_keep_outliers(run, table):
     assert not besovnet.load("kept")._fit.set_aside.any()
 
 
-@pytest.mark.slow
 def test_group(run, table):
     assert "The 10 groups were held out whole" in run(*FIT, "--group", "ward").out
     assert (

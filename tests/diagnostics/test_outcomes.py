@@ -99,7 +99,6 @@ def test_a_table_of_frequencies_is_judged_case_by_case():
     assert list(model.diagnose().scores.loc["auc"]) == pytest.approx([auc, auc, 0.5])
 
 
-@pytest.mark.slow
 def test_the_summary_describes_the_noise_the_stack_and_the_groups():
     X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (300, 2)), columns=["u", "v"])
     rng = np.random.default_rng(4)

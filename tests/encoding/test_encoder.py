@@ -74,7 +74,6 @@ def test_a_change_of_units_changes_nothing(name, a, b):
     np.testing.assert_allclose(encoded(a * x + b), np.sign(a) * encoded(x), atol=1e-5)
 
 
-@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=30))
 def test_any_floats_land_in_the_box(values):

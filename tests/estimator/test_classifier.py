@@ -109,7 +109,6 @@ def noisy_classes(classes, rows=500):
     return X, (logits + rng.gumbel(size=logits.shape)).argmax(1), special.softmax(logits, axis=1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_probabilities_are_found_whatever_the_classes_are_called(classes):
     X, y, truth = noisy_classes(classes)
@@ -119,7 +118,6 @@ def test_the_probabilities_are_found_whatever_the_classes_are_called(classes):
     assert np.abs(fit(X, names[y]).predict_proba(X)[:, ::-1] - found).mean() < 0.035
 
 
-@pytest.mark.slow
 def test_an_ordinal_fit_finds_the_probabilities_in_either_direction():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (300, 2))

@@ -55,7 +55,6 @@ def test_leave_one_out_scores_are_those_of_separate_fits(data):
     assert f"{found.model.rmse:.4g}" in str(found).splitlines()[2]
 
 
-@pytest.mark.slow
 def test_it_repeats_follows_units_and_leaves_the_model_unfitted(data):
     (X, y), model = data, BesovRegressor(draws=3)
     found, huge = evaluate(model, X, y), evaluate(model, X, 1e200 * y)
@@ -66,7 +65,6 @@ def test_it_repeats_follows_units_and_leaves_the_model_unfitted(data):
     assert not hasattr(model, "draws_")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("table", [lambda frame: frame, pl.from_pandas])
 def test_columns_are_read_once_for_all_folds(data, table):
     x = np.append(1.5, np.round(1 + data[0][1:, 0], 3))

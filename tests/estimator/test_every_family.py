@@ -42,10 +42,7 @@ KNOWN = {kind: {"exposure": WEIGHT[::-1]} for kind in ("poisson", "negbin", "hur
     "binomial": {"trials": COUNTS + GRADES[::-1] + 1},
     "hazards": {"event": np.arange(40) % 4 > 0, "entry": GRADES[::-1] / 3},
 }
-LONG = ("hurdle", "binomial", "beta", "hazards")
-each_kind = pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=pytest.mark.slow if kind in LONG else ()) for kind in FITS]
-)
+each_kind = pytest.mark.parametrize("kind", FITS)
 
 
 def fit(kind, checkpoint=None, weight=WEIGHT, **settings):
@@ -106,7 +103,6 @@ def test_a_checkpoint_refuses_other_weights_and_another_family(tmp_path):
         fit("negbin", tmp_path / "run")
 
 
-@pytest.mark.slow
 @each_kind
 def test_a_saved_fit_is_extended_as_if_it_had_never_stopped(kind, tmp_path):
     fitted(kind).save(tmp_path / "model")

@@ -27,7 +27,6 @@ def changed(values, value):
     return np.where(np.arange(len(values)) == 17, value, values)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", ["poisson", "negbin"])
 def test_counts_with_an_exposure(shared_fit, family):
     model, data = shared_fit(family), simulations.SIMULATIONS[family]
@@ -47,7 +46,6 @@ def test_counts_with_an_exposure(shared_fit, family):
         assert 2.5 < np.median(model.draws_.parameters["size"]) < 7
 
 
-@pytest.mark.slow
 def test_the_units_of_the_exposure_do_not_matter():
     years, days = (fit(X, COUNTS, exposure=YEARS * each, family="poisson") for each in (1, 365.25))
     ratios = days.predict(X, exposure=365.25) / years.predict(X, exposure=1)
@@ -104,7 +102,6 @@ def test_what_a_family_cannot_take_is_refused(y, options, message):
         fit(X, y, **options)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_weight_of_zero_leaves_the_row_out_however_wrong_it_is(family):
     kept, spoiled = np.arange(200) != 17, np.column_stack([changed(X[:, 0], 1e9), X[:, 1]])
@@ -118,7 +115,6 @@ def test_a_row_with_no_exposure_and_no_event_is_left_out(toy):
     assert len(model.y_train_) == 199
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["auto", "constant"])
 def test_a_weight_in_any_units_divides_the_variance(noise):
     weights = np.where(np.arange(200) % 2, 25.0, 1.0)
@@ -152,7 +148,6 @@ def test_survey_weights_are_pointed_out_where_they_would_count_as_rows(toy):
     fit(X, NUMBERS, 1000 * YEARS)
 
 
-@pytest.mark.slow
 def test_a_wild_row_is_named_and_costs_the_others_nothing():
     kept = np.arange(200) != 17
     with pytest.warns(BesovWarning, match="is -999 in row 17 .*leaves it out.*--missing -999"):

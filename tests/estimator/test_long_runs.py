@@ -92,7 +92,6 @@ def jobs_done(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["scheduler", "joblib"])
 def test_a_cluster_gives_the_same_draws(data, expected, client, way):
     before = jobs_done(client)

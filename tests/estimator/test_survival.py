@@ -85,7 +85,6 @@ def test_nothing_is_claimed_past_the_follow_up(model):
             model.predict_survival(NEW, times)
 
 
-@pytest.mark.slow
 def test_the_summary_counts_events_compares_and_sees_the_crossing(model):
     text, scores = " ".join(model.summary().split()), model.diagnose().scores
     assert f"{PATIENTS['died'].sum()} events and {(~PATIENTS['died']).sum()} censored" in text
@@ -153,7 +152,6 @@ def test_scikit_learn_cross_validates_a_pipeline():
     assert scores.mean() > 0.55
 
 
-@slow
 @pytest.mark.parametrize("is_structured", [False, True])
 def test_evaluate(is_structured):
     known = {} if is_structured else {"event": PATIENTS["died"], "entry": PATIENTS["joined"]}
@@ -194,7 +192,6 @@ def test_odd_times_are_fine(name):
     assert "nan" not in model.summary()
 
 
-@slow
 def test_a_weight_counts_as_that_many_subjects():
     weights = np.where(PATIENTS["died"][:150], 1, 3)
     weighted, repeated = (

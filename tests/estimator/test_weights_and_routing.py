@@ -38,7 +38,6 @@ def test_a_score_takes_the_exposure_and_refuses_to_do_without():
         cross_val_score(model, X, CLAIMS, cv=2, params={"exposure": YEARS}, error_score="raise")
 
 
-@pytest.mark.slow
 def test_routing_passes_the_exposure_on_and_leaves_the_groups_to_the_splitter():
     model, known = BesovRegressor(family="poisson", **QUICK), {"groups": np.arange(120) % 12}
     options = {"cv": GroupKFold(2), "return_estimator": True, "error_score": "raise"}

@@ -172,7 +172,6 @@ def test_questions_agree_with_the_predictions(model):
     assert np.isfinite(model.sobol(**label).to_numpy()).all()
 
 
-@pytest.mark.slow
 def test_the_export_holds_the_whole_of_f(simulator):
     f = simulator.to_arviz().posterior["f"].to_numpy().reshape(-1, len(X))
     np.testing.assert_allclose(f, simulator.sample_function(X))

@@ -24,7 +24,6 @@ def summary(model):
     return " ".join(model.summary().split())
 
 
-@pytest.mark.slow
 def test_the_hurdles_parts_multiply_to_a_mean_that_adds_up(shared_fit):
     model = shared_fit("hurdle")
     assert model.predict(X, exposure=YEARS).sum() == pytest.approx(COSTS.sum(), rel=0.05)
@@ -46,7 +45,6 @@ def test_the_hurdles_quantiles_respect_the_point_mass_at_zero(shared_fit):
     np.testing.assert_allclose(model.log_predictive_density(NEW, [0] * 3, exposure=1), np.log(zero))
 
 
-@slow
 def test_the_hurdle_takes_a_weight_as_that_many_rows():
     weights = np.where(COSTS > 0, 1, 3)
     means = fit("hurdle", COSTS, sample_weight=weights, exposure=YEARS).predict(X, exposure=YEARS)
@@ -66,7 +64,6 @@ def test_a_total_that_is_right_gets_no_warning():
     assert "add up to" not in summary(fit("hurdle", rng.gamma(0.4, np.exp(X["a"]))))
 
 
-@slow
 def test_the_default_points_to_the_hurdle_where_y_is_mostly_zeros():
     model = BesovRegressor(**QUICK).fit(X, COSTS * (np.arange(ROWS) % 2))
     assert 'family="hurdle"' in summary(model)
@@ -99,7 +96,6 @@ def test_overdispersion_is_found(shared_fit):
     assert inflation(shared_fit("binomial")) == pytest.approx(1 + 49 / 5, rel=0.3)
 
 
-@slow
 def test_binomial_counts_get_no_overdispersion():
     hits = np.random.default_rng(1).binomial(TRIALS, CHANCE)
     assert inflation(fit("binomial", hits, trials=TRIALS)) < 1.5

@@ -44,7 +44,6 @@ def test_with_no_evidence_the_moves_keep_the_prior_on_the_number_of_changes():
     assert np.bincount(counts) / len(counts) == pytest.approx(prior / prior.sum(), abs=0.05)
 
 
-@pytest.mark.slow
 def test_a_jump_and_a_change_of_slope_are_told_apart():
     days = pd.date_range("2020-01-01", periods=len(TIME), freq="2D")
     y = 8 * (TIME >= 30) + 0.6 * np.maximum(TIME - 80, 0) + noise(0)

@@ -126,7 +126,6 @@ def test_a_noisy_best_on_the_bound_is_suggested_again():
     assert model.suggest(1, "max").x[0] > 0.95
 
 
-@pytest.mark.slow
 def test_a_class_probability_is_a_goal_too():
     X = pd.DataFrame({"dose": RNG.uniform(0, 10, 300)})
     y = np.where(RNG.random(300) < 0.9 * np.exp(-((X.dose - 6) ** 2) / 4), "cured", "ill")

@@ -1,7 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from report import conjugate
+
+from besovnet.report import page
+from besovnet.report.panel import paint
+
+
+@pytest.fixture
+def html(monkeypatch):
+    """A model's page. Its plots are drawn, but not turned into images, which is the slow part."""
+    monkeypatch.setattr(page, "_svg", lambda panel, _: paint(panel, Figure().add_subplot()) or "")
+    return lambda model: " ".join(page._render(model._fit).split())
 
 
 @pytest.fixture(scope="session")

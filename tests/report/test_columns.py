@@ -63,7 +63,6 @@ def test_a_simultaneous_band_holds_whole_new_draws(table, table_model):
     assert (wide["upper"] > narrow["upper"]).all()
 
 
-@pytest.mark.slow
 def test_a_jump_is_given_in_the_datas_units(step, step_model):
     (jump,) = step_model.jumps().to_dict("records")
     expected = {"location": 1950.5, "lower": 1950, "upper": 1951, "size": -250, "probability": 1}
@@ -76,7 +75,6 @@ def test_a_jump_is_given_in_the_datas_units(step, step_model):
     assert "between day 2020-12-09 and 2020-12-16" in " ".join(model.summary().split())
 
 
-@pytest.mark.slow
 def test_a_sampled_fit_finds_its_column_and_its_jump():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(200, 4))

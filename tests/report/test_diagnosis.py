@@ -240,7 +240,6 @@ def test_an_unfitted_model_says_so(method):
     assert not hasattr(besovnet.BesovRegressor(), "feature_importances_")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["constant", "varying", "student"])
 def test_arviz_reads_the_export(noise):
     X, y = bend(rows=60)

@@ -11,7 +11,7 @@ from report import conjugate
 
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, report
-from besovnet.report import findings, page
+from besovnet.report import findings
 from besovnet.report.effects import effects
 from besovnet.report.panel import paint
 from besovnet.report.scales import AxisScale, bulk
@@ -21,13 +21,6 @@ QUICK = {"chains": 2, "draws": 20, "random_state": 0, "n_jobs": 1}
 
 def number(text):
     return float(text.replace("−", "-").replace(",", "").split()[0].rstrip("%"))
-
-
-@pytest.fixture
-def html(monkeypatch):
-    """A model's page. Its plots are drawn, but not turned into images, which is the slow part."""
-    monkeypatch.setattr(page, "_svg", lambda panel, _: paint(panel, Figure().add_subplot()) or "")
-    return lambda model: " ".join(page._render(model._fit).split())
 
 
 def test_each_effect_is_in_the_units_of_y(table_model):
@@ -76,7 +69,6 @@ def test_axes_leave_out_a_long_tail_and_nothing_else():
     assert not AxisScale.of(skewed, log_above=0.0).hides(skewed).any()
 
 
-@pytest.mark.slow
 def test_diagnostics_are_folded_unless_one_is_a_warning(html, step, step_model):
     assert not step_model.diagnose().warnings
     assert "<details> <summary><h2>Diagnostics" in html(step_model)
@@ -130,7 +122,6 @@ def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
         assert number(row.observed) == pytest.approx(number(row.prediction), rel=0.7)
 
 
-@pytest.mark.slow
 def test_a_file_of_the_first_format_does_not_claim_held_out_rows(html):
     text = html(besovnet.load(Path(__file__).parents[1] / "storage/fixtures/format-1/varying.bn"))
     assert "Reliability of leaving rows out" in text

@@ -84,7 +84,6 @@ def test_the_plot_of_one_input_shows_the_models_own_numbers(step, step_model):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("year", "flow")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "panels"),
     [

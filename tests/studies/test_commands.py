@@ -115,7 +115,6 @@ def test_a_fitted_jump_is_rougher_than_a_fitted_wave(command):
     assert both["effective_s"] == pytest.approx(1 / (1 / jump.s + 1 / wave.s))
 
 
-@pytest.mark.slow
 def test_study_prints_plots_and_resumes(command, tmp_path):
     arguments = ["study", "cantor", *QUICK, "--results", "results.jsonl"]
     printed = command(*arguments, "--plot", "plot.png")

@@ -39,7 +39,6 @@ def test_design_for_a_target_rate(run):
     assert "from n = 1,637,444 on" in run(f"design {CANTOR} --epsilon-below 1")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", theory.PRIOR_NAMES)
 def test_check_prior(run, name):
     found = run(f"check-prior {name} {CANTOR} --json")

@@ -136,7 +136,6 @@ def test_the_default_fit_falls_outside_from_python_and_from_its_file(tmp_path, c
     assert "not met    Known σ" in capsys.readouterr().out
 
 
-@pytest.mark.slow
 def test_weights_families_and_classes_take_a_fit_outside():
     X = np.linspace(0, 1, 40)[:, None] ** 4  # uneven, so that the encoder adds the column's ranks
     y, quick = np.arange(40) // 10, {"chains": 2, "draws": 5, "random_state": 0}
