@@ -43,7 +43,7 @@ def test_uneven_spread_is_traced_to_its_column_and_is_not_outliers():
 def test_outliers_are_not_uneven_spread():
     rng = np.random.default_rng(2)
     residuals = rng.standard_t(3, 1000)
-    assert heavy_tails(residuals).df <= 4
+    assert heavy_tails(residuals) <= 4
     assert uneven_spread(residuals, table(rng, 1000)) is None
 
 

@@ -71,16 +71,14 @@ def mixing(held: HeldOutRows, rmse: float) -> Mixing:
 
 def on_chains(found: Mixing) -> list[Verdict]:
     """One verdict, and another if the warm-up was too short."""
+    agreement = _on_agreement(found)
     if found.drift < 0.02 or found.noise <= _NEGLIGIBLE:
-        return [_on_agreement(found)]
+        return [agreement]
     text = (
         f"The warm-up was too short: the training error fell by a further {found.drift:.0%} "
         f"while draws were being kept. {LONGER}."
     )
-    return [
-        _on_agreement(found),
-        Verdict("chains", "warning" if found.drift > 0.1 else "note", text),
-    ]
+    return [agreement, Verdict("chains", "warning" if found.drift > 0.1 else "note", text)]
 
 
 def _on_agreement(found: Mixing) -> Verdict:

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from besovnet.diagnostics import chains, verdicts
-from besovnet.diagnostics.chains import Mixing
 from besovnet.diagnostics.checks import Checks
 from besovnet.diagnostics.dependence import on_dependence
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.psis import pareto_k_limit
-from besovnet.diagnostics.skill import Skill, standard_error
+from besovnet.diagnostics.skill import standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
 from besovnet.questions.treatment import arms
@@ -103,7 +102,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
     if fit.is_constant:
         found.append(verdicts.CONSTANT_TARGET)
     else:
-        found += _on_skill(held, skill, high_k, mixing) + verdicts.on_clusters(fit)
+        found += _on_skill(held, high_k, mixing.rhat["f"]) + verdicts.on_clusters(fit)
         found += verdicts.on_class_weight(fit.settings)
         found += [] if fit.is_deterministic else on_dependence(held)
         found += [Verdict("data", "warning", arm.doubt) for arm in arms(fit) if arm.doubt]
@@ -134,9 +133,9 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
     )
 
 
-def _on_skill(held: HeldOutRows, skill: Skill, high_k: np.ndarray, mixing: Mixing) -> list[Verdict]:
+def _on_skill(held: HeldOutRows, high_k: np.ndarray, rhat: float) -> list[Verdict]:
     """Where PSIS gives the figures, its caveat comes first."""
-    aside = bool(held.is_outlier.any() or held.fit.set_aside.any())
+    skill, aside = held.skill, bool(held.is_outlier.any() or held.fit.set_aside.any())
     if held.is_cross_validated:
         return [verdicts.on_skill(skill, "held-out", aside, is_exact=held.fit.is_deterministic)]
     if held.repeats.mean() >= 2:  # One case of many hardly moves the weights, whatever their tail.
@@ -145,7 +144,7 @@ def _on_skill(held: HeldOutRows, skill: Skill, high_k: np.ndarray, mixing: Mixin
     cautious = np.where(high_k, skill.means["constant"], held.means)
     without = replace(skill, figures=skill.means | {"model": cautious})
     rests_on_them = without.explained < skill.explained / 2
-    caveat = verdicts.on_psis(held.in_sample.pareto_k, high_k, rests_on_them, mixing.rhat["f"])
+    caveat = verdicts.on_psis(held.in_sample.pareto_k, high_k, rests_on_them, rhat)
     if held.clusters is not None and skill.cases < 0.9 * held.repeats.sum():
         caveat = verdicts.PSIS_WITH_COPIES
     return [caveat, verdicts.on_skill(skill, "leave-one-out", aside, caveat.level == "warning")]

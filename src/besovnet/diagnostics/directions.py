@@ -12,8 +12,7 @@ import numpy as np
 
 from besovnet.fit import Fit
 from besovnet.model.network import Network, NetworkStack
-from besovnet.posterior.subsets import some_rows
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.wording import plain
 
 _ROWS, _DRAWS = 500, 24

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from besovnet.diagnostics.baselines import baselines
-from besovnet.diagnostics.loo import InSample, in_sample
+from besovnet.diagnostics.psis import leave_one_out_weights
 from besovnet.diagnostics.skill import GROUPS, ROWS, Skill
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
@@ -28,6 +28,16 @@ from besovnet.posterior.subsets import rows_to_check, some_rows
 
 _FOLDS = 10  # The baselines use this many where the fit has no folds of its own.
 _MOST_GAIN = 5.0  # A row's gain in log density is capped, so that a few rows decide nothing.
+
+
+class InSample(NamedTuple):
+    """The kept draws at rows that they were fitted to. Arrays are (draws, rows) unless marked."""
+
+    means: np.ndarray  # (draws, responses, rows)
+    noise_sd: np.ndarray
+    log_likelihood: np.ndarray
+    weights: np.ndarray  # the PSIS-LOO weights, which sum to 1 over the draws
+    pareto_k: np.ndarray  # (rows,)
 
 
 class Part(NamedTuple):
@@ -103,7 +113,15 @@ class HeldOutRows:
 
     @cached_property
     def in_sample(self) -> InSample:
-        return in_sample(self.fit.posterior, self.data)
+        def work(distribution: Distribution, y: np.ndarray) -> np.ndarray:
+            densities = np.maximum(distribution.pointwise_log_density(y), -1e100)
+            sds = np.broadcast_to(distribution.noise_sd, densities.shape)
+            return np.hstack([distribution.expectations, sds[:, None], densities[:, None]])
+
+        found = self.fit.posterior.over(self.data, work)
+        means, noise_sd, log_likelihood = found[:, :-2], found[:, -2], found[:, -1]
+        log_weights, pareto_k = leave_one_out_weights(log_likelihood)
+        return InSample(means, noise_sd, log_likelihood, np.exp(log_weights), pareto_k)
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from besovnet.diagnostics.diagnosis import diagnosis
-from besovnet.diagnostics.inclusion import inclusion
 from besovnet.diagnostics.shuffling import Permutations, harms
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
@@ -25,21 +25,6 @@ class Shares(NamedTuple):
     rows: int  # the number that the shares were measured on
 
 
-class Importance(NamedTuple):
-    """One entry for each column, and the numbers of rows and draws that they rest on."""
-
-    shares: np.ndarray
-    probabilities: np.ndarray
-    rows: int
-    draws: int
-
-
-def importance(fit: Fit) -> Importance:
-    """The shares and the inclusion probabilities, in the order of `fit.encoder.columns`."""
-    found, included = shares(fit), inclusion(fit)
-    return Importance(found.values, included.probabilities, found.rows, included.draws)
-
-
 def shares(fit: Fit) -> Shares:
     """What the fit explains of left-out rows, shared out among the columns that those rows need."""
     return fit.remembered("shares", lambda: _shares(fit))
@@ -48,9 +33,8 @@ def shares(fit: Fit) -> Shares:
 def whole(fit: Fit) -> str:
     """What the shares are shares of, such as the variance."""
     found = diagnosis(fit)
-    return fit.outcome.scoring.loss.whole + " within groups" * (
-        found.has_skill and not found.explained
-    )
+    is_within = found.has_skill and not found.explained
+    return fit.outcome.scoring.loss.whole + " within groups" * is_within
 
 
 def group_labels(fit: Fit) -> list[str]:
@@ -78,11 +62,8 @@ def _shares(fit: Fit) -> Shares:
         inputs = list(fit.encoder.groups[name])
         permuted.donated[:, inputs] = permuted.inputs[:, inputs]
         needed[groups.index(inputs)] = False
-    players = [group for group, keep in zip(groups, needed, strict=True) if keep]
-    players.append(
-        [i for group, keep in zip(groups, needed, strict=True) if not keep for i in group]
-    )
-    credits = _credits(permuted, players)
+    rest = [i for group in compress(groups, ~needed) for i in group]
+    credits = _credits(permuted, [*compress(groups, needed), rest])
     credits *= explained / (credits.sum() or 1.0)
     values = np.zeros(len(groups))
     values[needed] = credits[:-1]
@@ -102,14 +83,12 @@ def _credits(permuted: Permutations, players: list[list[int]]) -> np.ndarray:
         owner[group] = player
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
     steps = np.zeros((len(players), count, len(permuted.means)))
+    stabilised = permuted.outcome.residuals.stabilised
     for order in (orders, orders[:, ::-1]):
-        inputs, before = (
-            permuted.inputs.copy(),
-            permuted.outcome.residuals.stabilised(permuted.means),
-        )
+        inputs, before = permuted.inputs.copy(), stabilised(permuted.means)
         for movers in order.T:
             np.copyto(inputs, permuted.donated, where=owner == movers[:, None])
-            after = permuted.outcome.residuals.stabilised(permuted.predict(inputs))
+            after = stabilised(permuted.predict(inputs))
             steps[movers, everyone] += (after - before).T
             before = after
     flat = (steps * np.sqrt(permuted.weights)[:, None]).reshape(len(players), -1)

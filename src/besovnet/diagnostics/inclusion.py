@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -16,21 +15,15 @@ from scipy.special import expit
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.shuffling import harms
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import rows_to_check, some_rows
-from besovnet.posterior.usage import costs, spaced_draws
+from besovnet.posterior.subsets import costs, rows_to_check, some_rows, spaced_draws
 
 _BUDGET = 1e10  # the most multiplications to spend
 _ROWS = 1000
 _FEWEST_DRAWS, _MOST_DRAWS = 40, 400
 
 
-class Inclusion(NamedTuple):
-    probabilities: np.ndarray  # in the order of the encoder's columns
-    draws: int  # the number that they were measured on
-
-
-def inclusion(fit: Fit) -> Inclusion:
-    """The probability that there is an effect, times the share of draws that have it.
+def inclusion(fit: Fit) -> np.ndarray:
+    """For each column, the probability of an effect, times the share of draws that have it.
 
     The first is that of Schwarz's criterion, whose evidence is a squared t statistic. Here one
     factor of that square comes from the draws, and the other from left-out rows.
@@ -38,7 +31,7 @@ def inclusion(fit: Fit) -> Inclusion:
     return fit.remembered("inclusion", lambda: _inclusion(fit))
 
 
-def _inclusion(fit: Fit) -> Inclusion:
+def _inclusion(fit: Fit) -> np.ndarray:
     groups, confirmed = [list(group) for group in fit.encoder.groups.values()], harms(fit)
     rows = min(_ROWS, rows_to_check(_MOST_DRAWS, fit.likelihood.outputs))
     data = fit.posterior.standard(fit.data[some_rows(len(fit.data), rows)])
@@ -47,8 +40,9 @@ def _inclusion(fit: Fit) -> Inclusion:
     posterior = fit.posterior.select(keep)
     chain = (np.arange(len(keep)) * max(fit.draws.chains, 2) // len(keep))[keep]
     cases = fit.outcome.weights.cases(data)
-    # The draws have seen every row, however few were left out to confirm them.
-    seen = fit.outcome.weights.repeats(fit.data).sum() - _copies(fit)
+    # The draws have seen every row, however few were left out to confirm them. Copies add nothing.
+    copies = 0 if fit.grouped else len(fit.data) - 1 - int(fit.data.cluster_ids.max())
+    seen = fit.outcome.weights.repeats(fit.data).sum() - copies
     # The difference between two rows has twice the variance of the effect.
     factors = np.sqrt(cases / cases.sum() * seen / 2)
     sds = posterior.over(
@@ -70,12 +64,7 @@ def _inclusion(fit: Fit) -> Inclusion:
         sizes = _shared_sizes(own - in_standard_errors(inputs), chain)
         evidence = min(max(sizes.mean(), 0) * harm, most) - math.log(seen)
         probabilities[column] = expit(evidence / 2) * np.mean(sizes > 0)
-    return Inclusion(probabilities, len(posterior.draws))
-
-
-def _copies(fit: Fit) -> int:
-    """The number of rows that are copies of others, and so add no evidence."""
-    return 0 if fit.grouped else len(fit.data) - 1 - int(fit.data.cluster_ids.max())
+    return probabilities
 
 
 def _most_evidence(fit: Fit, cases: float) -> float:

@@ -12,8 +12,7 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
-from besovnet.posterior.subsets import some_rows
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.questions.evaluator import Evaluator
 from besovnet.wording import figure, percent, plain
 
@@ -25,10 +24,6 @@ _POINT_MASS = 0.1  # A value with this share of the rows is pointed out.
 _TRUSTED = 0.25  # the share of a stack from which a model's noise is believed
 _FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
 _LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
-
-
-def on_distribution(fit: Fit) -> list[str]:
-    return [fit.likelihood.describe(fit.draws.parameters)]
 
 
 def on_noise(fit: Fit) -> list[str]:

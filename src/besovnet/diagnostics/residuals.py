@@ -30,11 +30,6 @@ class UnevenSpread(NamedTuple):
     levelled: np.ndarray  # the residuals, each divided by its bin's spread
 
 
-class HeavyTails(NamedTuple):
-    df: float  # of the Student-t distribution that fits best
-    gain: float  # in log score per row, over the normal distribution
-
-
 def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread | None:
     """The covariate, of (rows, covariates), along which the spread changes most, if it does.
 
@@ -67,8 +62,8 @@ def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread
     return max(found, key=lambda spread: spread.gain, default=None)
 
 
-def heavy_tails(residuals: np.ndarray) -> HeavyTails | None:
-    """The Student-t distribution that fits clearly better than the normal one, if there is one."""
+def heavy_tails(residuals: np.ndarray) -> float | None:
+    """The degrees of freedom of the best Student-t distribution, if it clearly beats the normal."""
     squares = (residuals - np.median(residuals)) ** 2
     if np.median(squares) == 0:
         return None
@@ -81,7 +76,7 @@ def heavy_tails(residuals: np.ndarray) -> HeavyTails | None:
     gain = float(gains.max())
     if gain < _WORTHWHILE_GAIN or 2 * len(residuals) * gain < stats.chi2.isf(_FALSE_ALARMS, 1):
         return None
-    return HeavyTails(float(df[gains.argmax(), 0]), gain)
+    return float(df[gains.argmax(), 0])
 
 
 def precision_power(residuals: np.ndarray, weights: np.ndarray) -> float | None:

@@ -14,8 +14,7 @@ import numpy as np
 from besovnet.diagnostics.held_out import HeldOutRows, Part
 from besovnet.diagnostics.skill import group_means, noise_in_sum
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import some_rows
-from besovnet.posterior.usage import costs, spaced_draws
+from besovnet.posterior.subsets import costs, some_rows, spaced_draws
 
 _BUDGET = 3e9  # the most multiplications to spend on one pass over all columns
 _FEWEST_ROWS = 500

@@ -6,17 +6,18 @@ import textwrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.directions import on_directions
 from besovnet.diagnostics.importance import group_labels, shares, whole
 from besovnet.diagnostics.survival import on_events
-from besovnet.diagnostics.treatment import on_treatment
 from besovnet.fit import Fit
+from besovnet.questions import response, treatment
 from besovnet.questions.changes import changes
 from besovnet.tables.wording import count
-from besovnet.wording import figure, percent, place, plain
+from besovnet.wording import figure, percent, place, plain, written
 
 CAUSAL = (
     "The effect is causal if the treatment was random, or if the columns hold every confounder."
@@ -36,9 +37,9 @@ def summary(fit: Fit) -> str:
     checks = [v for v in found.verdicts if v not in (*caveats, *skill, *warnings)]
     lead = [scope(fit)]
     if fit.treatment is not None and not fit.is_constant:
-        lead += [*on_treatment(fit, subgroup_columns(fit)), CAUSAL]
+        lead += [*_treatment(fit), CAUSAL]
     paragraphs = [
-        [*lead, *map(str, caveats + skill), *findings(fit)],
+        [*lead, *map(str, caveats + skill), *_findings(fit)],
         [*map(str, checks), *subsampling(fit)],
         [*map(str, warnings)],
     ]
@@ -57,11 +58,11 @@ def scope(fit: Fit) -> str:
     )
 
 
-def findings(fit: Fit) -> list[str]:
+def _findings(fit: Fit) -> list[str]:
     """The columns that matter, the jumps, the noise and the stack."""
     if fit.is_constant:
         return []
-    found = _columns(fit) if len(fit.encoder.columns) > 1 else _series(fit)
+    found = _columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)
     return [*found, *remarks(fit)]
 
 
@@ -70,7 +71,7 @@ def remarks(fit: Fit) -> list[str]:
     named = {
         "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
         "noise": noise.on_noise,
-        "distribution": noise.on_distribution,
+        "distribution": lambda fit: [fit.likelihood.describe(fit.draws.parameters)],
         "events": on_events,
     }
     return [
@@ -127,14 +128,10 @@ def _columns(fit: Fit) -> list[str]:
     return [text]
 
 
-def _series(fit: Fit) -> list[str]:
+def _jumps(fit: Fit) -> list[str]:
     name = fit.encoder.columns[0]
     if fit.encoder.kinds[name] == "category" or not diagnosis(fit).has_skill:
         return []
-    return _jumps(fit, name)
-
-
-def _jumps(fit: Fit, name: str) -> list[str]:
     found = [each for each in changes(fit).to_dict("records") if each["kind"] == "jump"]
     if len(found) > 2:
         found = [jump for jump in found if jump["probability"] >= 0.5]
@@ -155,3 +152,34 @@ def _jump(name: str, jump: dict[Any, Any]) -> str:
         f"The mean {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
         f"{lower} and {upper} (probability {percent(min(jump['probability'], 0.999))})."
     )
+
+
+def _treatment(fit: Fit) -> list[str]:
+    """The effect of each arm of the treatment, and that of the first arm in subgroups."""
+    lines, name = [], response.response_name(treatment.view(fit))
+    for arm in treatment.arms(fit):
+        text = f"Changing {arm.title} changes {plain(name)} by {_effect(fit, arm.effect)}."
+        lines.append(" ".join(filter(None, [text, on_ratio(fit, arm.ratio), arm.overlap])))
+    for table in treatment.in_subgroups(fit, subgroup_columns(fit)):
+        each = (
+            f"{written(label)} (n = {row['n']:,.0f}), {_effect(fit, row, '')}"
+            for label, row in table.iterrows()
+        )
+        lines.append(f"By {plain(str(table.index.name))}: {'; '.join(each)}.")
+    return lines
+
+
+def on_ratio(fit: Fit, ratio: pd.Series | None) -> str:
+    if ratio is None:
+        return ""
+    mean, lower, upper = (figure(ratio[key]) for key in ("mean", "lower", "upper"))
+    name = fit.outcome.link.ratio_name
+    return f"The {name}, conditional on the other columns, is {mean} ({lower} to {upper})."
+
+
+def _effect(fit: Fit, row: pd.Series, words: str = "95% interval ") -> str:
+    mean, lower, upper = (
+        fit.outcome.wording.difference(row[key]) for key in ("mean", "lower", "upper")
+    )
+    sign = "+" * bool(row["mean"] > 0)
+    return f"{sign}{mean}{fit.outcome.wording.difference_unit} ({words}{lower} to {upper})"

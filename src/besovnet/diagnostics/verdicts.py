@@ -1,24 +1,19 @@
-"""From figures to plain words: the thresholds and remedies of the diagnosis."""
+"""What a verdict is, and those on the sampler, the data and the skill of a fit."""
 
 from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import stats
 
-from besovnet.diagnostics.residuals import HeavyTails, UnevenSpread
 from besovnet.diagnostics.skill import MODELS, ROWS, Skill
 from besovnet.fit import Fit
-from besovnet.outcomes.outliers import advice_on
 from besovnet.posterior.draws import Draws
-from besovnet.wording import figure, percent, plain
+from besovnet.wording import figure, percent
 
 LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
 _CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
 RARE = 0.002  # A departure is believed where chance would give it less often than this.
-_MOST_NAMED = 3
 _PILED_UP = 0.1  # So many draws at the largest size N get a warning.
 _TOO_FEW = 30  # With fewer cases, only a very good fit can prove itself.
 
@@ -180,121 +175,3 @@ def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: f
         return Verdict("leave-one-out", "warning", text)
     text += f", and are somewhat optimistic: {cause}. {_CROSS_VALIDATE}."
     return Verdict("leave-one-out", "note", text)
-
-
-def misses(coverage: float, level: float, rows: float, margin: float) -> int:
-    """-1 or 1 where coverage is clearly below or above the level, and by over `margin`."""
-    inside, distribution = round(coverage * round(rows)), stats.binom(round(rows), level)
-    is_rare = min(distribution.cdf(inside), distribution.sf(inside - 1)) < RARE
-    return int(np.sign(coverage - level)) if is_rare and abs(coverage - level) > margin else 0
-
-
-def on_intervals(coverage: dict[float, float], rows: float, fit: Fit) -> Verdict:
-    held = f"The 95% intervals hold {percent(coverage[0.95])} of left-out rows"
-    both = f"{held}, and the 50% intervals {percent(coverage[0.5])}"
-    given = "Leave the noise's sd to be learned, or give a {} one."
-    is_given, inner = fit.likelihood.known_sd is not None, misses(coverage[0.5], 0.5, rows, 0.1)
-    if misses(coverage[0.95], 0.95, rows, 0.03) < 0:
-        remedy = f"Try {other}." if (other := _other_noise(fit)) else f"{LONGER}."
-        remedy = given.format("larger") if is_given else remedy
-        remedy = "Add runs." if fit.is_deterministic else remedy
-        return Verdict("intervals", "warning", f"{held}: they are too narrow. {remedy}")
-    if inner > 0:
-        text = f"{both}: for most rows they are wider than they need be."
-        if is_given:
-            return Verdict("intervals", "warning", f"{text} {given.format('smaller')}")
-        return Verdict("intervals", "note", text)
-    if inner < 0:
-        return Verdict("intervals", "note", f"{both}: the inner intervals are too narrow.")
-    if rows < 19.5:
-        counted = "groups" if fit.grouped else "rows"
-        text = f"{held}, but {rows:.0f} {counted} are too few to check them."
-        return Verdict("intervals", "note", text)
-    return Verdict("intervals", "good", f"{held}.")
-
-
-def on_calibration(bins: pd.DataFrame, rows: float, classes: int, counted: str = "rows") -> Verdict:
-    """Hosmer and Lemeshow's test, on `calibration`'s bins of so many independent rows."""
-    predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
-    counts, gaps = share * rows, observed - predicted
-    # Half a case more keeps one surprise among near certainties from deciding the test.
-    statistic = np.sum((counts * gaps) ** 2 / (counts * predicted * (1 - predicted) + 0.5))
-    error = float(share @ np.abs(gaps))
-    off = f"on left-out rows they are off by {100 * error:.1f} points on average"
-    if stats.chi2.sf(statistic, len(bins)) >= RARE:
-        if rows < 49.5:
-            text = f"{rows:.0f} {counted} are too few to check the probabilities."
-            return Verdict("calibration", "note", text)
-        return Verdict(
-            "calibration", "good", f"The probabilities are calibrated: {off}, within chance."
-        )
-    if error <= 0.05:
-        return Verdict("calibration", "good", f"The probabilities are nearly calibrated: {off}.")
-    outward = np.sign(predicted - share @ predicted) if classes == 2 else 1.0
-    if share @ (gaps * outward) > 0:
-        return Verdict("calibration", "note", f"The probabilities are too cautious: {off}.")
-    text = f"The probabilities are too sure: {off}. {LONGER}, and check for repeated rows."
-    return Verdict("calibration", "warning", text)
-
-
-def on_noise(
-    spread: UnevenSpread | None, along: str, tails: HeavyTails | None, fit: Fit
-) -> list[Verdict]:
-    """One verdict at most, on patterns in the residuals that the likelihood cannot describe."""
-    findings = []
-    if tails is not None:
-        findings.append("The residuals have outliers, more than the fitted noise would give.")
-    if spread is not None:
-        findings.append(
-            f"The residuals' spread changes {spread.ratio:.1f}-fold with {along}, so the "
-            "intervals are too wide in places and too narrow in others."
-        )
-    if findings and (other := _other_noise(fit)):
-        return [Verdict("noise", "warning", f"{' '.join(findings)} Fit again with {other}.")]
-    return [Verdict("noise", "note", " ".join(findings))] if findings else []
-
-
-def on_total(excess: float, noise: float, fit: Fit) -> list[Verdict]:
-    """`excess` is the share by which the predictions' sum passes y's, and `noise` its error."""
-    if abs(excess) < max(0.05, 2 * noise):
-        return []
-    text = (
-        f"The predictions add up to {1 + excess:.0%} of the total of {plain(fit.target)}, so do "
-        "not use them for sums or averages. "
-    )
-    return [Verdict("noise", "warning", text + fit.likelihood.for_totals)]
-
-
-def on_weights(power: float | None) -> list[Verdict]:
-    if power is None:
-        return []
-    text = (
-        "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
-        f"but on left-out rows it goes as weight to the power {round(-power, 1) + 0.0}. If they "
-        "are survey weights, the intervals of heavy rows are too narrow. Fit without them, and "
-        "use them when you average the predictions."
-    )
-    return [Verdict("data", "warning", text)]
-
-
-def on_stray_rows(fit: Fit, rows: np.ndarray, expected: np.ndarray) -> Verdict:
-    """`rows` are positions in `fit.observations`, whose y is far from what was `expected`."""
-    y = fit.observations.y[rows]
-    named = [
-        f"{y[i]:.10g} in training row {rows[i]}{' (counting from 0)' * (place == 0)}, "
-        f"not about {figure(expected[i])}"
-        for place, i in enumerate(np.argsort(-np.abs(y - expected), kind="stable")[:_MOST_NAMED])
-    ]
-    more = f"; and as far off in {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
-    text = (
-        f"Far from what the other rows predict, {plain(fit.target_name or 'y')} is "
-        f"{'; '.join(named)}{more}. "
-    )
-    return Verdict("data", "warning", text + advice_on(y, y))
-
-
-def _other_noise(fit: Fit) -> str:
-    """The settings that give the noise more room, or nothing if it has all there is."""
-    if fit.settings["engine"] == "dense" or fit.settings["architecture"] == "theorem":
-        return "the default engine, architecture and noise"
-    return fit.likelihood.alternative

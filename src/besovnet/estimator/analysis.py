@@ -61,7 +61,7 @@ class AnalysisMixin(HoldsFit):
 
         Columns that can stand in for each other get less, because some draws do without each.
         """
-        return self._for_all_columns(inclusion(self._fitted).probabilities)
+        return self._for_all_columns(inclusion(self._fitted))
 
     def predict_band(self, X: Any, level: float = 0.95, *, exposure: Any = None) -> np.ndarray:
         """A simultaneous credible band: it holds the mean of y at all rows of X at once.

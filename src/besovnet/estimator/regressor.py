@@ -326,7 +326,8 @@ class BesovRegressor(RegressorMixin, Estimator):
         >>> model.sample_noise_sd(X_new).mean(axis=0)
         """
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
-        if sample_weight is None and self.__sklearn_is_fitted__() and self.posterior_.has_one_sd:
+        has_one_sd = self.__sklearn_is_fitted__() and self.posterior_.likelihood.has_one_sd
+        if sample_weight is None and has_one_sd:
             # Every row has the same sd, so X is only checked.
             self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)
             return self.posterior_.noise_sd(self.inputs_)

@@ -18,7 +18,7 @@ from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import spaced_draws
 
 Rows = np.ndarray | Observations
 Standard = np.ndarray | StandardRows
@@ -65,11 +65,6 @@ class Posterior:
         return replace(likelihood_of(self.settings), class_weights=self.class_weights)
 
     @property
-    def has_one_sd(self) -> bool:
-        """Whether each draw gives all rows of equal weight the same noise."""
-        return self.likelihood.has_one_sd
-
-    @property
     def as_fitted(self) -> Posterior:
         """The posterior with each row at its own levels. Only a `Typical` one differs from it."""
         return self
@@ -83,9 +78,6 @@ class Posterior:
 
     def standard(self, Z: Rows) -> StandardRows:
         return self.likelihood.standard(Observations.at(Z), self.center, self.scale)
-
-    def standardise(self, y: np.ndarray) -> np.ndarray:
-        return self.standard(Observations(np.empty((len(y), 0)), np.asarray(y, np.float64))).y
 
     # Results on the standardised scale
 
@@ -135,7 +127,7 @@ class Posterior:
     def noise_sd(self, Z: Rows) -> np.ndarray:
         """Draws of the noise's sd: (draws, rows) where it varies, and otherwise (draws, 1)."""
         data = self.standard(Z).unobserved()
-        if self.has_one_sd and data.weight is None:
+        if self.likelihood.has_one_sd and data.weight is None:
             data = StandardRows.at(np.zeros((1, data.inputs.shape[1])))
         return self.scale * self.over(data, lambda distribution, _: distribution.noise_sd)
 

@@ -1,10 +1,12 @@
-"""Reproducible subsamples of a large table, and blocks of rows that fit in memory."""
+"""How an analysis keeps to a budget: fixed samples of rows and draws, and blocks of rows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 import numpy as np
+
+from besovnet.model.network import NetworkStack
 
 _MOST_ROWS = 5000
 _FEWEST_ROWS = 500
@@ -39,3 +41,19 @@ def blocks(rows: int, values_per_row: int) -> Iterator[slice]:
     """Cut the rows into slices, each small enough for all of its values to fit in memory."""
     size = max(1, _BLOCK_VALUES // values_per_row)
     return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def spaced_draws(draws: int, most: float) -> np.ndarray:
+    """Return a mask that keeps at most `most` evenly spaced draws, the first and last included."""
+    keep = np.zeros(draws, bool)
+    keep[np.linspace(0, draws - 1, int(min(most, draws))).round().astype(int)] = True
+    return keep
+
+
+def costs(networks: NetworkStack) -> np.ndarray:
+    """Return the work of evaluating each network at one row, counted in weights."""
+    owner = np.arange(len(networks)).repeat(networks.sizes[:, 1:].sum(axis=1))
+    found = np.bincount(owner, networks.fan_ins + 2.0)
+    for kernel, draws, _ in networks.process_groups:  # A kernel's draws share its features.
+        found[draws] += kernel.size * (0.3 + (10 + len(kernel.reads) / 2) / len(draws))
+    return found

@@ -9,7 +9,7 @@ import numpy as np
 
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.predictive import Posterior, Standard
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import spaced_draws
 
 _MOST_LEVELS = 48  # An average uses at most this many of the levels.
 

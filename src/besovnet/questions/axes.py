@@ -13,7 +13,7 @@ from besovnet.encoding.columns import CYCLES, Column, DateColumn, NumberColumn
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import spaced_draws
 from besovnet.tables.wording import listing, quote
 from besovnet.wording import place
 

@@ -10,8 +10,7 @@ import numpy as np
 from besovnet.fit import Fit
 from besovnet.outcomes.base import Outcome
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.subsets import blocks, evenly, shuffled_rows, some_rows
-from besovnet.posterior.usage import costs
+from besovnet.posterior.subsets import blocks, costs, evenly, shuffled_rows, some_rows
 
 
 @dataclass(frozen=True, eq=False)

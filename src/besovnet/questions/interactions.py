@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import shuffled_rows
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import shuffled_rows, spaced_draws
 from besovnet.questions import response
 from besovnet.questions.evaluator import Evaluator
 

@@ -19,8 +19,7 @@ from besovnet.fit import Fit
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.posterior.new_levels import with_stand_ins
 from besovnet.posterior.predictive import Posterior, Rows, draw_quantiles
-from besovnet.posterior.subsets import blocks, shuffled_rows
-from besovnet.posterior.usage import costs
+from besovnet.posterior.subsets import blocks, costs, shuffled_rows
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response
 from besovnet.questions.evaluator import Evaluator

@@ -14,8 +14,7 @@ from besovnet.encoding.inputs import MARGIN, checked_table, rounded
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.model.observations import StandardRows
-from besovnet.posterior.subsets import blocks, some_rows
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import blocks, some_rows, spaced_draws
 from besovnet.questions import response
 from besovnet.questions.acquisition import Criterion, Improvement, VarianceReduction, merit_of
 from besovnet.questions.domains import Space

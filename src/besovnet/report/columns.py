@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from besovnet.diagnostics.importance import importance, shares, whole
+from besovnet.diagnostics.importance import shares, whole
+from besovnet.diagnostics.inclusion import inclusion
 from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
 from besovnet.report.panel import Panel, in_percent, is_narrow, label, name_rows, shorten
@@ -20,10 +21,8 @@ _LEAST_REST = 0.005  # The other columns get a bar of their own if their share i
 
 def ranked_columns(fit: Fit) -> pd.DataFrame:
     """Return each column's importance and inclusion probability, the most important first."""
-    found = importance(fit)
-    table = pd.DataFrame(
-        {"importance": found.shares, "probability": found.probabilities}, fit.encoder.columns
-    )
+    found = {"importance": shares(fit).values, "probability": inclusion(fit)}
+    table = pd.DataFrame(found, fit.encoder.columns)
     return table.sort_values(["importance", "probability"], ascending=False, kind="stable")
 
 

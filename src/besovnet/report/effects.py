@@ -11,8 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import some_rows
-from besovnet.posterior.usage import spaced_draws
+from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves, local_curves, relatedness
 from besovnet.questions.evaluator import Evaluator

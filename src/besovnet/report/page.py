@@ -19,7 +19,6 @@ from matplotlib.figure import Figure
 from besovnet.diagnostics import summary
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.importance import whole
-from besovnet.diagnostics.treatment import on_ratio
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
 from besovnet.questions import treatment
@@ -117,7 +116,7 @@ def _render(fit: Fit) -> str:
         effects=findings.effect_rows(fit, others),
         treatment=arms and findings.treatment_rows(fit),
         treatment_response=response_name(treatment.view(fit)),
-        treatment_notes=[f"{on_ratio(fit, arm.ratio)} {arm.overlap}" for arm in arms],
+        treatment_notes=[f"{summary.on_ratio(fit, arm.ratio)} {arm.overlap}" for arm in arms],
         causal=summary.CAUSAL,
         interaction=interaction,
         changes=findings.change_rows(fit, findings.found_changes(fit, view)),
