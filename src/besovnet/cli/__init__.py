@@ -23,7 +23,6 @@ from besovnet.cli import (
     questions,
     smoothness,
     studies,
-    suggest,
     theory,
 )
 from besovnet.cli.output import escape_unencodable, message_of, note, say
@@ -42,7 +41,7 @@ _COMMANDS: list[Callable[..., None]] = [
     questions.interactions,
     questions.sobol,
     questions.changes,
-    suggest.suggest,
+    questions.suggest,
     theory.design,
     theory.check_prior,
     theory.check_fit,

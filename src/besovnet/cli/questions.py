@@ -13,6 +13,7 @@ from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, print_json, print_table
 from besovnet.errors import InputError
 from besovnet.tables.files import check_outputs
+from besovnet.tables.wording import count, find_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +34,7 @@ Bounds = Annotated[
 Scale = Annotated[
     str, typer.Option(metavar="response|link", help="link gives odds, rate or hazard ratios.")
 ]
+_FIGURES = 4  # A suggestion ends with this many columns of predictions, after its settings.
 # On the scale of the link, the command prints ratios. This says how to read each method's.
 _RATIOS = {
     "contrast": "Each figure is the {ratio}",
@@ -85,7 +87,7 @@ class Answer:
             if named.get("versus") is not None:
                 words += ", over that of the --versus group"
             note(f"Note: {words}, conditional on the other columns.")
-        print_answer(table, self.as_json)
+        _print_answer(table, self.as_json)
         if self.plot is not None:
             from besovnet.report.contraction import save_plot
 
@@ -173,17 +175,8 @@ def effect(
 ) -> None:
     """What does a column do, or a pair of them? Give the partial dependence."""
     columns, values = (column, at) if second is None else ((column, second), (at or None, None))
-    method, fitted = "partial_dependence", answer.model(model)
-    answer.give(
-        fitted,
-        method,
-        "plot_dependence",
-        columns,
-        values or None,
-        level=level,
-        local=local,
-        scale=scale,
-    )
+    asked, named = (columns, values or None), {"level": level, "local": local, "scale": scale}
+    answer.give(answer.model(model), "partial_dependence", "plot_dependence", *asked, **named)
 
 
 def interactions(
@@ -208,7 +201,7 @@ def sobol(
     """Which inputs drive a simulator? Give the first and total Sobol indices."""
     fitted = answer.model(model, data)
     X = None if data is None else reading.rows_for(fitted, data)[1]
-    named = {"bounds": parsed_bounds(bounds), "groups": _groups(group), "level": level}
+    named = {"bounds": _bounds(bounds), "groups": _groups(group), "level": level}
     answer.give(fitted, "sobol", "plot_sobol", X, **named)
 
 
@@ -225,6 +218,53 @@ def changes(
     answer.give(answer.model(model), "changes", "plot_changes", column, min_probability)
 
 
+def suggest(
+    model: options.Model,
+    *,
+    goal: Annotated[str, option("min|max|learn|VALUE", "What the runs are for.")],
+    n: Annotated[int, option("N", "How many runs to suggest.", "--n")] = 1,
+    bounds: Bounds = None,
+    candidates: Annotated[str | None, option("DATA", "Choose among this table's rows.")] = None,
+    pending: Annotated[
+        str | None,
+        option(
+            "DATA", "The table of runs. Those with no y are avoided, and --out copies its header."
+        ),
+    ] = None,
+    out: Annotated[
+        str | None, option("FILE", "Write the settings, with an empty column for y.")
+    ] = None,
+    label: Annotated[str | None, option("CLASS", "The class whose probability is meant.")] = None,
+    time: Annotated[float | None, option("TIME", "The time whose survival is meant.")] = None,
+    level: options.Level = 0.95,
+    seed: Annotated[int | None, option("N", "Seeds the search (default: the fit's seed).")] = None,
+    as_json: options.JsonRows = False,
+    reading: Reading,
+) -> None:
+    """Where to run next? Suggest settings that seek the best y, a value, or a better model."""
+    check_outputs({"--out": out}, inputs=[model, *filter(None, [candidates, pending])])
+    from besovnet.tables.writing import check_format, write_table
+
+    check_format(out or "")
+    fitted = besovnet.load(model)
+    asked: dict[str, Any] = {"label": label, "time": time, "level": level, "random_state": seed}
+    if candidates is not None:
+        asked["candidates"] = reading.rows_for(fitted, candidates)[1]
+    target, header = fitted.target_name_ or "y", list(fitted.encoder_.names)
+    if pending is not None:
+        runs, rows = reading.rows_for(fitted, pending)
+        header, own = runs.names, find_name(target, runs.names)
+        asked["pending"] = rows if own is None else rows[runs.frame([own])[own].isna()]
+        target = own or target
+    found = fitted.suggest(n, options.number_or_text(goal), _bounds(bounds), **asked)
+    _print_answer(found.rename_axis(None), as_json)
+    if out is not None:
+        # The predictions are left out, because a later fit would take them for inputs.
+        sheet = found.iloc[:, :-_FIGURES].rename(columns=fitted.encoder_.match(header))
+        write_table(sheet.reindex(columns=list(dict.fromkeys([*header, target]))), out)
+        note(f"Wrote {count(len(found), 'run')} to {out}. Fill in {target}.")
+
+
 def _groups(entries: list[str] | None) -> dict[str, list[str]]:
     parts = [entry.partition("=") for entry in entries or ()]
     if not all(name and columns for name, _, columns in parts):
@@ -232,7 +272,7 @@ def _groups(entries: list[str] | None) -> dict[str, list[str]]:
     return {name: columns.split(",") for name, _, columns in parts}
 
 
-def parsed_bounds(entries: list[str] | None) -> dict[str, Any]:
+def _bounds(entries: list[str] | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for entry in entries or ():
         name, _, values = entry.rpartition("=")
@@ -244,7 +284,7 @@ def parsed_bounds(entries: list[str] | None) -> dict[str, Any]:
     return found
 
 
-def print_answer(table: pd.DataFrame, as_json: bool) -> None:
+def _print_answer(table: pd.DataFrame, as_json: bool) -> None:
     if table.columns.nlevels > 1:
         # An explanation with intervals is printed with one line for each contribution.
         table = table.rename_axis(columns=[None, "column"]).stack(future_stack=True)  # type: ignore[assignment]

@@ -109,11 +109,8 @@ class QuestionsMixin(HoldsFit):
         """
         options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
         more: dict[str, Any] = options | {"scale": scale, "bins": bins, "versus": versus}
-        return self._answer(
-            label,
-            time,
-            lambda fit: contrast(fit, column, a, b, X, by, level=_level(level, draws), **more),
-        )
+        more["level"] = _level(level, draws)
+        return self._answer(label, time, lambda fit: contrast(fit, column, a, b, X, by, **more))
 
     def explain(
         self,
@@ -255,14 +252,8 @@ class QuestionsMixin(HoldsFit):
         >>> surface = model.partial_dependence(("age", "sex"))
         >>> surface.pivot(index="age", columns="sex", values="mean")
         """
-        return self._answer(
-            label,
-            time,
-            lambda fit: partial_dependence(
-                fit, column, values, _level(level, draws), simultaneous, local
-            ),
-            scale,
-        )
+        asked = column, values, _level(level, draws), simultaneous, local
+        return self._answer(label, time, lambda fit: partial_dependence(fit, *asked), scale)
 
     def interactions(
         self,

@@ -117,10 +117,9 @@ def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
     table = table.astype(dict.fromkeys(_Found._fields, float) | {"kind": object})
     for name in ("location", "lower", "upper"):
         table[name] = axis.from_numbers(table[name].to_numpy())
+    steps = np.where(table["kind"] == "slope", axis.slope_step, 1.0)
     for name in ("size", "size_lower", "size_upper"):
-        table[name] *= fit.posterior.scale * np.where(
-            table["kind"] == "slope", axis.slope_step, 1.0
-        )
+        table[name] *= fit.posterior.scale * steps
     table.attrs["correlation"] = correlation
     return table, wanders
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,11 @@ from besovnet.errors import BesovWarning, InputError, marked
 from besovnet.fit import Fit
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
-from besovnet.questions.correction import Residuals, prior_sds, terms
+from besovnet.questions.correction import Residuals, Shift, fitted_shift, similarity
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.overlap import compared
 from besovnet.questions.subgroups import position, subgroups
 from besovnet.tables.wording import listing, quote
-
-_LEAST_PROPENSITY = 0.05  # The inverse of a smaller propensity would be mostly noise.
-_RIDGE = 1e-3  # the penalty per case in `_similarity`
 
 
 def contrast(
@@ -55,12 +52,12 @@ def contrast(
     if doubt:
         warnings.warn(doubt, BesovWarning, stacklevel=4)
     # The first shift is for the average over all rows, and any second one is for the subgroups.
-    shifts: list[_Shift | None] = [None]
+    shifts: list[Shift | None] = [None]
     if residuals is not None:
         seen, wanted = np.zeros((len(residuals.data), 0)), np.zeros((len(rows), 0))
         if X is not None:
-            seen, wanted = _similarity(residuals, rows)
-        shifts = [_shift(residuals, rows, np.ones((len(rows), 1)), seen, wanted)]
+            seen, wanted = similarity(residuals, rows)
+        shifts = [fitted_shift(residuals, rows, np.ones((len(rows), 1)), seen, wanted)]
         if by is not None:
             own = training_groups[residuals.comparison.rows, None] == np.flatnonzero(present)
             if lone := residuals.comparison.with_one_arm(own, labels):
@@ -70,10 +67,10 @@ def contrast(
                 )
                 warnings.warn(message, BesovWarning, stacklevel=4)
             seen, wanted = np.hstack([seen, own]), np.hstack([wanted, members])
-            shifts.append(_shift(residuals, rows, members, seen, wanted))
+            shifts.append(fitted_shift(residuals, rows, members, seen, wanted))
 
-    def values(part: slice, means: np.ndarray, shift: _Shift | None) -> np.ndarray:
-        moved = means if shift is None else asked.outcome.link.shifted(means, shift.at(part))
+    def values(part: slice, means: np.ndarray, shift: Shift | None) -> np.ndarray:
+        moved = means if shift is None else asked.outcome.link.shifted(means, shift(part))
         return asked.outcome.link.of_effects(moved) if on_link else moved
 
     def summary(means: np.ndarray) -> pd.DataFrame:
@@ -112,74 +109,6 @@ def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals
         return None if found is None else Residuals(fit, found), doubt
 
     return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
-
-
-class _Shift(NamedTuple):
-    """The fitted correction, which is added to each draw on the scale of the link."""
-
-    coefficients: np.ndarray  # (draws, terms)
-    terms: np.ndarray  # (2, rows, terms): the regressors at each of the two values
-
-    def at(self, rows: slice) -> np.ndarray:
-        return self.coefficients @ self.terms[:, rows].swapaxes(1, 2)
-
-
-def _shift(
-    residuals: Residuals,
-    rows: Evaluator,
-    members: np.ndarray,
-    training_modifiers: np.ndarray,
-    modifiers: np.ndarray,
-) -> _Shift:
-    """Fit the correction for the average over each column of `members`, (rows, groups).
-
-    The effect may vary with some modifiers, which are given for the training rows and for `rows`.
-    """
-    found, known = residuals.comparison, residuals.data.inputs
-    training = np.array([found.propensity.training, found.prognosis])
-    middle = np.average(found.dose, weights=found.counts)
-    span = 1.0
-    if not found.has_arms:  # Dividing by two sds gives a dose about the spread of two arms.
-        span = 2 * float(np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0)))
-
-    def features(scores: np.ndarray, modifiers: np.ndarray) -> np.ndarray:
-        """The first three columns only move the mean. The effect may vary with the others."""
-        mean, prognosis = (scores[0] - middle) / span, scores[1] / (2 * training[1].std() + 1e-9)
-        e = np.clip(scores[0], _LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
-        inverse = found.has_arms * (1 / (4 * e * (1 - e)) - 1) / 2
-        return np.column_stack([prognosis, mean, mean * inverse, mean, inverse, modifiers])
-
-    seen = features(training, training_modifiers)
-    asked = features(found.scores(known, rows.inputs), modifiers)
-    usual = np.average(seen, axis=0, weights=found.counts)
-
-    def design(own: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
-        return terms((own - usual)[:, :3], (own - usual)[:, 3:], (dose - middle) / span)
-
-    ends, sds = np.array([design(asked, 0.0), design(asked, 1.0)]), prior_sds(3, len(usual) - 3)
-    estimands = (ends[1] - ends[0]).T @ (members * rows.shares[:, None])
-    return _Shift(residuals.corrected(design(seen, found.dose), sds, estimands), ends)
-
-
-def _similarity(residuals: Residuals, rows: Evaluator) -> tuple[np.ndarray, np.ndarray]:
-    """Score how much each training row, and each of `rows`, resembles `rows`. Both are (rows, 1).
-
-    The score must not depend on a row's own dose. If `rows` are training rows with several doses,
-    it is their indicator. Otherwise it is a linear discriminant on the other columns.
-    """
-    found, known = residuals.comparison, residuals.data.inputs
-    is_asked = found.matches(rows.inputs, known) >= 0
-    is_known = found.matches(residuals.fit.observations.inputs, rows.inputs) >= 0
-    if is_known.all() and np.ptp(rows.inputs[:, found.axis.group], axis=0).any():
-        return 1.0 * is_asked[:, None], np.ones((len(rows), 1))
-    training, asked = found.others(known), found.others(rows.inputs)
-    shares = found.counts / found.counts.sum()
-    centred = training - shares @ training
-    covariance = centred.T * shares @ centred + _RIDGE * np.eye(training.shape[1])
-    slopes = np.linalg.solve(covariance, rows.shares @ asked - shares @ training)
-    # On this scale a subgroup that the columns single out has 1 more than the other rows.
-    slopes /= 1 + shares @ (centred @ slopes) ** 2
-    return training @ slopes[:, None], asked @ slopes[:, None]
 
 
 def _check_options(by: Any, per_row: bool, is_both: bool, bins: Any, versus: Any) -> None:

@@ -15,6 +15,7 @@ simulated and added. The corrected draws are not draws from the posterior.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -26,12 +27,18 @@ from besovnet.model.clusters import numbered
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.links import TINY
 from besovnet.posterior.subsets import blocks
+from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.overlap import Comparison
 
 # The prior sds of the main terms and of the effect modifiers, in noise sds or on the link scale.
 _MAIN_SD, _MODIFIER_SD = 10.0, 2.0
 _NEWTON_STEPS = 4
 _MOST_LEVERAGE = 0.8
+_LEAST_PROPENSITY = 0.05  # The inverse of a smaller propensity would be mostly noise.
+_RIDGE = 1e-3  # the penalty per case in `similarity`
+
+# For a block of rows, what is added to each draw's link at the two values: (2, draws, rows).
+Shift = Callable[[slice], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,15 +142,66 @@ class Residuals:
         return design * (self.weights * np.sqrt(squares / cases))[:, None], freedom
 
 
-def terms(covariates: np.ndarray, modifiers: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
-    """Build the design, (rows, terms), in which the dose interacts with the `modifiers` only."""
-    modifiers = np.column_stack([np.ones(len(modifiers)), modifiers])
-    return np.hstack([covariates, modifiers, np.reshape(dose, (-1, 1)) * modifiers])
+def fitted_shift(
+    residuals: Residuals,
+    rows: Evaluator,
+    members: np.ndarray,
+    training_modifiers: np.ndarray,
+    modifiers: np.ndarray,
+) -> Shift:
+    """Fit the correction for the average over each column of `members`, (rows, groups).
+
+    The effect may vary with some modifiers, which are given for the training rows and for `rows`.
+    """
+    found, known = residuals.comparison, residuals.data.inputs
+    training = np.array([found.propensity.training, found.prognosis])
+    middle = np.average(found.dose, weights=found.counts)
+    span = 1.0
+    if not found.has_arms:  # Dividing by two sds gives a dose about the spread of two arms.
+        span = 2 * float(np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0)))
+
+    def features(scores: np.ndarray, modifiers: np.ndarray) -> np.ndarray:
+        """The first three columns only move the mean. The effect may vary with the others."""
+        mean, prognosis = (scores[0] - middle) / span, scores[1] / (2 * training[1].std() + 1e-9)
+        e = np.clip(scores[0], _LEAST_PROPENSITY, 1 - _LEAST_PROPENSITY)
+        inverse = found.has_arms * (1 / (4 * e * (1 - e)) - 1) / 2
+        return np.column_stack([prognosis, mean, mean * inverse, mean, inverse, modifiers])
+
+    seen = features(training, training_modifiers)
+    asked = features(found.scores(known, rows.inputs), modifiers)
+    usual = np.average(seen, axis=0, weights=found.counts)
+
+    def design(own: np.ndarray, dose: np.ndarray | float) -> np.ndarray:
+        centred, doses = own - usual, np.reshape((dose - middle) / span, (-1, 1))
+        varying = np.column_stack([np.ones(len(own)), centred[:, 3:]])
+        return np.hstack([centred[:, :3], varying, doses * varying])
+
+    sds = np.array([_MAIN_SD] * 3 + 2 * ([_MAIN_SD] + [_MODIFIER_SD] * (len(usual) - 3)))
+    ends = np.array([design(asked, 0.0), design(asked, 1.0)])
+    estimands = (ends[1] - ends[0]).T @ (members * rows.shares[:, None])
+    coefficients = residuals.corrected(design(seen, found.dose), sds, estimands)
+    return lambda part: coefficients @ ends[:, part].swapaxes(1, 2)
 
 
-def prior_sds(covariates: int, modifiers: int) -> np.ndarray:
-    """Return the prior sd of each of the `terms`."""
-    return np.array([_MAIN_SD] * covariates + 2 * ([_MAIN_SD] + [_MODIFIER_SD] * modifiers))
+def similarity(residuals: Residuals, rows: Evaluator) -> tuple[np.ndarray, np.ndarray]:
+    """Score how much each training row, and each of `rows`, resembles `rows`. Both are (rows, 1).
+
+    The score must not depend on a row's own dose. If `rows` are training rows with several doses,
+    it is their indicator. Otherwise it is a linear discriminant on the other columns.
+    """
+    found, known = residuals.comparison, residuals.data.inputs
+    is_asked = found.matches(rows.inputs, known) >= 0
+    is_known = found.matches(residuals.fit.observations.inputs, rows.inputs) >= 0
+    if is_known.all() and np.ptp(rows.inputs[:, found.axis.group], axis=0).any():
+        return 1.0 * is_asked[:, None], np.ones((len(rows), 1))
+    training, asked = found.others(known), found.others(rows.inputs)
+    shares = found.counts / found.counts.sum()
+    centred = training - shares @ training
+    covariance = centred.T * shares @ centred + _RIDGE * np.eye(training.shape[1])
+    slopes = np.linalg.solve(covariance, rows.shares @ asked - shares @ training)
+    # On this scale a subgroup that the columns single out has 1 more than the other rows.
+    slopes /= 1 + shares @ (centred @ slopes) ** 2
+    return training @ slopes[:, None], asked @ slopes[:, None]
 
 
 def _errors(

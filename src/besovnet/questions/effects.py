@@ -12,7 +12,7 @@ from sklearn.linear_model import RidgeCV
 
 from besovnet.errors import InputError
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.subsets import evenly, some_rows
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.bands import Band
@@ -72,7 +72,8 @@ def dependence_curves(
     at_middle = rows.at(group, settings[middle])
     height, link = at_middle @ rows.shares, rows.outcome.link
     if few < len(rows):  # A few rows, from low predictions to high ones, give the curve's shape.
-        rows = rows.spread_along(at_middle.mean(axis=0), few)
+        order = np.argsort(at_middle.mean(axis=0), kind="stable")
+        rows = rows.over(rows.inputs[order[evenly(rows.counts[order], few)]])
     curves = rows.averages(group, settings)
     shift = link(height) - link(curves[:, middle])
     return link.shifted(curves, shift[:, None]), len(rows)

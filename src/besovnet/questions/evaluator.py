@@ -10,7 +10,7 @@ import numpy as np
 from besovnet.fit import Fit
 from besovnet.outcomes.base import Outcome
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.subsets import blocks, costs, evenly, shuffled_rows, some_rows
+from besovnet.posterior.subsets import blocks, costs, shuffled_rows, some_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,6 @@ class Evaluator:
             return self[rows], rows
         rows, repeats = np.unique(shuffled_rows(self.counts, most), return_counts=True)
         return replace(self[rows], counts=1.0 * repeats), rows
-
-    def spread_along(self, values: np.ndarray, size: int) -> Evaluator:
-        """Return a systematic sample of `size` rows, taken in the order of `values`."""
-        order = np.argsort(values, kind="stable")
-        return self.over(self.inputs[order[evenly(self.counts[order], size)]])
 
     def at(self, group: Sequence[int] = (), values: np.ndarray | None = None) -> np.ndarray:
         """Return the mean response, (draws, rows), with the inputs in `group` set to `values`."""

@@ -42,22 +42,20 @@ def slope(
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
     if per_log and not (axis.kind == "number" and axis.observed(2)[0] > 0):
         raise InputError(f"An elasticity needs positive numbers, which {quote(axis.name)} is not.")
-    if along or values is not None:
-        grid = axis.grid(_POINTS) if values is None else axis.checked(values).to_numpy()
-        if pd.isna(grid).any():
-            raise InputError(f"There is no slope where {quote(axis.name)} is missing.")
-        draws = _along(fit, axis, grid) * (grid if per_log else 1)
-    else:
-        draws = _average(fit, axis, per_log)[:, None]
+    if not along and values is None:
+        table = response.signed_table(fit.posterior.scale * _average(fit, axis, per_log), level)
+        return table.set_axis(pd.Index([axis.name], name="column"))
+    grid = axis.grid(_POINTS) if values is None else axis.checked(values).to_numpy()
+    if pd.isna(grid).any():
+        raise InputError(f"There is no slope where {quote(axis.name)} is missing.")
+    draws = _along(fit, axis, grid) * (grid if per_log else 1)
     table = response.signed_table(fit.posterior.scale * draws, level)
-    if along or values is not None:
-        table.insert(0, "value", grid)
-        return table
-    return table.set_axis(pd.Index([axis.name], name="column"))
+    table.insert(0, "value", grid)
+    return table
 
 
 def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
-    """Return draws of the average slope over the training rows, each taken at its own value."""
+    """Return the average slope over the training rows, each at its own value: (draws, 1)."""
     present = np.flatnonzero(~pd.isna(axis.training))
     rows, chosen = Evaluator.of(fit)[present].sample(_MOST_ROWS)
     below, above, width = _windows(axis, axis.training[present[chosen]])
@@ -65,7 +63,7 @@ def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
     shares *= axis.training[present[chosen]] if per_log else 1
     for part, (low, high) in rows.in_blocks(axis.group, below, above):
         total += (high - low) @ shares[part]
-    return total
+    return total[:, None]
 
 
 def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:

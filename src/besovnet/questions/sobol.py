@@ -16,7 +16,7 @@ from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import evenly
 from besovnet.questions import response
-from besovnet.questions.domains import domains
+from besovnet.questions.domains import Domain, domains
 from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import listing, quote
 
@@ -37,7 +37,7 @@ def sobol(
         counts = np.ones(len(table))
         if len(table) < 2:
             raise InputError("X needs at least 2 rows, to show how the inputs vary.")
-    stated, blocks = _stated(fit, bounds), _blocks(fit, groups)
+    stated, blocks = domains(fit, bounds), _blocks(fit, groups)
     _warn_of_related(fit, table.drop(columns=list(stated)), blocks)
     marginals = [_marginal(fit, table[names], counts, stated) for names in blocks.values()]
     cost = (len(marginals) + 2) * training.cost
@@ -86,25 +86,17 @@ def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
 
 
 def _marginal(
-    fit: Fit, table: pd.DataFrame, counts: np.ndarray, stated: dict[str, np.ndarray]
+    fit: Fit, table: pd.DataFrame, counts: np.ndarray, stated: dict[str, Domain]
 ) -> _Marginal:
     """Columns with bounds are uniform. The others are resampled together, from the same row."""
     bounded, seen = [n for n in table if n in stated], [n for n in table if n not in stated]
-    parts = [stated[name] for name in bounded]
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    parts = [fit.encoder.encode(name, stated[name].quantiles(levels)) for name in bounded]
     if seen:
         encoded = np.hstack([fit.encoder.encode(name, table[name].to_numpy()) for name in seen])
         order = np.lexsort(encoded.T[::-1])
         parts.append(encoded[order[evenly(counts[order], _QUANTILES)]])
     return _Marginal([i for name in bounded + seen for i in fit.encoder.groups[name]], parts)
-
-
-def _stated(fit: Fit, bounds: Any) -> dict[str, np.ndarray]:
-    """Return the encoded uniform quantiles of each column that the user has given bounds for."""
-    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-    return {
-        name: fit.encoder.encode(name, domain.quantiles(levels))
-        for name, domain in domains(fit, bounds).items()
-    }
 
 
 def _indices(evaluator: Evaluator, marginals: list[_Marginal], power: int, seed: int) -> np.ndarray:

@@ -48,7 +48,11 @@ class Trials(NamedTuple):
 def suggest(
     fit: Fit, n: Any, goal: Any, bounds: Any, candidates: Any, pending: Any, level: float, seed: int
 ) -> pd.DataFrame:
-    _check(n, goal)
+    whole_number("n", n, most=MOST_SUGGESTED)
+    is_value = is_number(goal) and np.isfinite(float(goal))
+    if not (is_value or is_one_of(goal, ("min", "max", "learn"))):
+        goals = "'min', 'max', a number to hit, or 'learn' to cut the model's error"
+        raise refusal("goal", goals, goal)
     search = _Search(fit, Space.of(fit, bounds), goal, n, pending, seed)
     if candidates is None:
         settings = search.space.table(search.anywhere().points).apply(_as_given)
@@ -67,21 +71,11 @@ def suggest(
     found = response.interval_table(values, level).assign(probability_better=np.nan)
     if goal != "learn":
         merit, runs = merit_of(goal), fit.observations.inputs
-        each = [
-            merit(fit.posterior.function(runs[rows])) for rows in blocks(len(runs), len(values))
-        ]
-        best = np.max([part.max(axis=1) for part in each], axis=0)
+        each = (fit.posterior.function(runs[rows]) for rows in blocks(len(runs), len(values)))
+        best = np.max([merit(part).max(axis=1) for part in each], axis=0)
         found["probability_better"] = np.mean(merit(values) > best[:, None], axis=0)
     found.columns = [f"predicted_{name}" if name in settings else name for name in found]
     return pd.concat([settings, found.set_axis(settings.index)], axis=1)
-
-
-def _check(n: Any, goal: Any) -> None:
-    whole_number("n", n, most=MOST_SUGGESTED)
-    is_value = is_number(goal) and np.isfinite(float(goal))
-    if not (is_value or is_one_of(goal, ("min", "max", "learn"))):
-        goals = "'min', 'max', a number to hit, or 'learn' to cut the model's error"
-        raise refusal("goal", goals, goal)
 
 
 def _as_given(values: pd.Series) -> pd.Series:

@@ -54,14 +54,6 @@ class EffectRow(NamedTuple):
     bar: Bar
 
 
-class ChangeRow(NamedTuple):
-    what: str
-    where: str
-    size: str
-    interval: str
-    probability: str
-
-
 class Interaction(NamedTuple):
     text: str
     panels: list[Panel]
@@ -170,9 +162,9 @@ def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
     return tables
 
 
-def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[ChangeRow]:
-    """Return table rows for the most probable changes, in their original order."""
-    rows = []
+def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[tuple[str, ...]]:
+    """Describe the most probable changes in order: what, where, size, interval and probability."""
+    rows: list[tuple[str, ...]] = []
     likeliest = sorted(records, key=lambda change: -change["probability"])[:_MOST_CHANGES]
     for change in (change for change in records if change in likeliest):
         width, name = change["upper"] - change["lower"], plain(change["column"])
@@ -182,15 +174,9 @@ def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[ChangeRow]:
         if change["kind"] == "slope":
             what = "A change of slope"
             size += " a day" if fit.encoder.kinds[change["column"]] == "date" else " a unit"
-        rows.append(
-            ChangeRow(
-                f"{what} at {name} {at}",
-                f"{lower} to {upper}",
-                size,
-                _interval(fit, change["size_lower"], change["size_upper"]),
-                percent(min(change["probability"], 0.999)),
-            )
-        )
+        interval = _interval(fit, change["size_lower"], change["size_upper"])
+        chance = percent(min(change["probability"], 0.999))
+        rows.append((f"{what} at {name} {at}", f"{lower} to {upper}", size, interval, chance))
     return rows
 
 
@@ -242,9 +228,8 @@ def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
 
 
 def _observed(fit: Fit, row: int) -> str:
-    return _minus(
-        fit.outcome.wording.observation(fit.observations[row : row + 1], fit.posterior.scale)
-    )
+    own = fit.observations[row : row + 1]
+    return _minus(fit.outcome.wording.observation(own, fit.posterior.scale))
 
 
 def _amount(fit: Fit, value: float) -> str:

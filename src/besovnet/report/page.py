@@ -9,7 +9,6 @@ import os
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import NamedTuple
 
 import jinja2
 import matplotlib.style
@@ -23,19 +22,12 @@ from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
 from besovnet.questions import treatment
 from besovnet.questions.response import response_name
-from besovnet.report import findings
+from besovnet.report import findings, plots
 from besovnet.report.checks import chain_panels
 from besovnet.report.columns import importance_panel, leading_columns, ranked_columns
 from besovnet.report.effects import effect_panels, effects
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
-from besovnet.report.plots import fit_of
-from besovnet.report.sections import (
-    accuracy_panels,
-    calibration_panels,
-    curve_panels,
-    residual_panels,
-)
 from besovnet.report.subject import has_several_means, unseen_word
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, listing
@@ -53,13 +45,6 @@ _TOPICS = {"skill": "Accuracy", "leave-one-out": "These checks"}  # headings of 
 _QUANTITIES = {"f": "f (median of the rows)", "noise_sd": "Noise sd"}
 
 
-class _Image(NamedTuple):
-    title: str
-    caption: str
-    narrow: str  # data URIs
-    wide: str | None
-
-
 def write_report(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write a self-contained HTML page on a fitted model. It shows rows of the training data.
 
@@ -67,14 +52,14 @@ def write_report(model: Estimator, path: str | os.PathLike[str]) -> None:
     --------
     >>> besovnet.report.write_report(model, "report.html")
     """
-    fit = fit_of(model)
+    fit = plots.fit_of(model)
     check_writable(path)
     write_text(path, _render(fit))
 
 
 def _render(fit: Fit) -> str:
     found, has_several = diagnosis(fit), len(fit.encoder.columns) > 1
-    leading, curve = leading_columns(fit), curve_panels(fit)
+    leading, curve = leading_columns(fit), plots.curve_panels(fit)
     effect = effects(fit, leading)
     arms = [] if fit.is_constant else treatment.arms(fit)
     others = [each for each in effect if not arms or each.grid.axis.name != fit.treatment]
@@ -85,17 +70,12 @@ def _render(fit: Fit) -> str:
     panels = {
         "curve": curve,
         "effects": effect_panels(fit, plotted) if plotted else [],
-        "interaction": interaction.panels if interaction else [],
         "importance": [importance_panel(fit)] if has_several and found.has_skill else [],
-        "accuracy": accuracy_panels(fit, beside_curve=bool(curve)),
-        "calibration": calibration_panels(fit),
-        "residuals": residual_panels(fit),
+        "accuracy": plots.accuracy_panels(fit, beside_curve=bool(curve)),
+        "calibration": plots.calibration_panels(fit) + plots.residual_panels(fit),
         "chains": chain_panels(fit),
         "network": [network_panel(fit)],
     }
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        images = {name: [_image(panel) for panel in group] for name, group in panels.items()}
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -104,7 +84,8 @@ def _render(fit: Fit) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, plain=plain)
+    environment.filters.update(percent=percent, plain=plain, svg=_svg)
+    environment.globals.update(NARROW=NARROW, WIDE=WIDE)
     return environment.get_template("page.html").render(
         kind=fit.outcome.reader.task,
         target=fit.target,
@@ -125,7 +106,7 @@ def _render(fit: Fit) -> str:
         tiles=_tiles(fit, found),
         remarks=summary.remarks(fit) if not fit.is_constant else [],
         topics=_TOPICS,
-        images=images,
+        panels=panels,
         mixing=_mixing(fit, found),
         notices=[*fit.encoder.notices, *summary.subsampling(fit)],
         settings=_settings(fit, found),
@@ -153,15 +134,13 @@ def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     return [tiles.get(name) or beside_baselines(name) for name in outcome.scoring.leading]
 
 
-def _image(panel: Panel) -> _Image:
-    wide = _svg(panel, WIDE) if panel.wide else None
-    return _Image(panel.title, panel.caption, _svg(panel, NARROW), wide)
-
-
 def _svg(panel: Panel, width: float) -> str:
-    sheet, buffer = Figure((width, panel.height), layout="constrained"), io.BytesIO()
-    paint(panel, sheet.add_subplot())
-    sheet.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
+    """Draw a panel, and return the image as a data URI."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        sheet, buffer = Figure((width, panel.height), layout="constrained"), io.BytesIO()
+        paint(panel, sheet.add_subplot())
+        sheet.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 

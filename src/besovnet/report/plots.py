@@ -11,17 +11,26 @@ from sklearn.utils.validation import check_is_fitted
 from besovnet.errors import InputError
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
-from besovnet.report.checks import chain_panels
+from besovnet.report import checks, classes, survival
 from besovnet.report.columns import importance_panel, leading_columns, ranked_columns
 from besovnet.report.effects import effect_panels, effects
+from besovnet.report.fit import along_column, classes_along, prediction_panels, values_along
 from besovnet.report.network import network_panel
-from besovnet.report.panel import gather
-from besovnet.report.sections import (
-    accuracy_panels,
-    calibration_panels,
-    curve_panels,
-    residual_panels,
-)
+from besovnet.report.panel import Panel, gather
+
+# Each section's plots, by the form of the outcome. Censored times have no residuals.
+_ALONG = {"values": values_along, "classes": classes_along, "times": survival.mean_along}
+_ACCURACY = {
+    "values": prediction_panels,
+    "classes": classes.separation_panels,
+    "times": survival.curve_panels,
+}
+_CALIBRATION = {
+    "values": checks.coverage_panels,
+    "classes": classes.reliability_panels,
+    "times": survival.event_panels,
+}
+_RESIDUALS = {"values": checks.pattern_panels, "classes": classes.misfit_panels}
 
 
 def plot_fit(model: Estimator) -> Figure:
@@ -63,12 +72,31 @@ def plot_effects(
 
 def plot_chains(model: Estimator) -> Figure:
     """Each chain's fit, R-hat at each row, and the traces of the noise and the likelihood."""
-    return gather(chain_panels(fit_of(model)))
+    return gather(checks.chain_panels(fit_of(model)))
 
 
 def plot_network(model: Estimator) -> Figure:
     """The live units of the draw that is nearest to the posterior mean."""
     return gather([network_panel(fit_of(model))])
+
+
+def curve_panels(fit: Fit) -> list[Panel]:
+    return along_column(fit, _ALONG[fit.outcome.scoring.form])
+
+
+def accuracy_panels(fit: Fit, beside_curve: bool = False) -> list[Panel]:
+    """A curve that is drawn through the values of y shows the accuracy already."""
+    form = fit.outcome.scoring.form
+    return [] if beside_curve and form == "values" else _ACCURACY[form](fit)
+
+
+def calibration_panels(fit: Fit) -> list[Panel]:
+    return _CALIBRATION[fit.outcome.scoring.form](fit) + checks.pareto_panels(fit)
+
+
+def residual_panels(fit: Fit) -> list[Panel]:
+    plots = _RESIDUALS.get(fit.outcome.scoring.form)
+    return plots(fit) if plots else []
 
 
 def fit_of(model: object) -> Fit:
