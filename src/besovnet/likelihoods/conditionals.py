@@ -16,7 +16,7 @@ from numpy.random import Generator
 from besovnet._compile import address_of, entry_point, generator_at
 
 # Now and then an update is far more cautious, so that a poorly tuned chain still moves.
-_CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
+CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
 _WINDOW = 2.0
 
 Derivatives = tuple[np.ndarray, np.ndarray]  # each row's score and information
@@ -84,7 +84,7 @@ def _tether(
 ) -> None:
     """Draw the latent copy, and fill in the working response and its precision."""
     rng = generator_at(address)
-    damping *= _CAUTIONS[int(rng.random() * len(_CAUTIONS))]
+    damping *= CAUTIONS[int(rng.random() * len(CAUTIONS))]
     # The mean information is mixed in, so that the copy also restrains rows that have none.
     typical = 0.0
     for row in range(len(fitted)):

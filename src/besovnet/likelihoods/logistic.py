@@ -1,9 +1,12 @@
-"""Logistic terms as Gaussian ones, after the Pólya-Gamma method (Polson, Scott and Windle, 2013).
+"""The conditional of a network under logistic terms, as for classes.
+
+Ordinary rows become Gaussian by a form of the Pólya-Gamma method (Polson, Scott and Windle, 2013):
 
     sigmoid(ψ)^w ∝ exp(w ψ / 2) cosh(ψ / 2)^-w,   and   cosh(ψ / 2) ≈ Π (1 + ψ² / pole)^power
 
 Each factor, to the power -w, is a Gaussian in ψ mixed over a gamma precision, whatever the weight
 w. The correction is the true likelihood over that product, so its error leaves no trace.
+Rows that count many cases, as in a table of frequencies, get a quadratic approximation instead.
 """
 
 from __future__ import annotations
@@ -15,13 +18,20 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import address_of, entry_point, generator_at, vectorised
-from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
+from besovnet.likelihoods.conditionals import CAUTIONS, Conditional, Curved, Expansion, Working
 from besovnet.likelihoods.elementary import exp, log
 
 # Fitted by least squares to the slope of log cosh(ψ / 2), which they match to 5e-4 up to ψ = 100.
 _POWERS = np.array([1.014029, 1.620317, 4.743308, 17.64292, 157.6699])
 _POLES = (9.949415, 114.6421, 819.6912, 7861.242, 184369.8)
-_HEAVY = 50.0  # cases in a row
+_HEAVY = 50.0  # Rows are heavy if the root mean square of their weights is at least this.
+# The point of expansion stays within this many sds of the latent copy. With fewer, the copy's own
+# noise would often move it, and a table of many rows would refuse more updates.
+_REACH = 3.0
+# The mean information of the rows restrains those that have little, but only within these bounds.
+# Where the classes are separated it is near 0, and the steps must stay finite. Where some cells are
+# huge it would hold the small ones still, although steps of about 1 in the log odds are safe.
+_TYPICAL_INFORMATION = (0.01, 10.0)
 
 
 def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Conditional:
@@ -41,7 +51,38 @@ def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Con
         information = np.sum(weights * misses * (1 - misses), axis=0)
         return np.sum(weights * signs * misses, axis=0), information + 1e-100
 
-    return Curved(log_likelihood, derivatives)
+    return HeavyRows(log_likelihood, derivatives)
+
+
+class HeavyRows(Curved):
+    """A quadratic approximation whose point of expansion follows a network that strays.
+
+    In a cell with only one class the likelihood levels off, so the posterior reaches far beyond the
+    reference. A quadratic taken there goes on falling, and a chain that had drifted out would
+    refuse nearly every update. So the latent copy of `Curved` is drawn first, and in each row the
+    reference is moved just far enough to be near that copy. The update stays exact, since given
+    the copy the approximation does not depend on the network.
+    """
+
+    def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
+        reference, damping = expansion
+        information = self.derivatives(reference)[1]
+        typical = np.clip(information.mean(), *_TYPICAL_INFORMATION)
+        copy_precision = rng.choice(CAUTIONS) * damping * (information + typical) / 2
+        copy_sd = copy_precision**-0.5
+        copy = rng.normal(fitted, copy_sd)
+
+        point = np.clip(reference, copy - _REACH * copy_sd, copy + _REACH * copy_sd)
+        score, information = self.derivatives(point)
+        precision = information + copy_precision
+        response = point + (score + copy_precision * (copy - point)) / precision
+
+        def correction(values: np.ndarray) -> float:
+            steps = values - point
+            quadratic = np.sum(steps * (score - information * steps / 2))
+            return self.log_likelihood(values) - float(quadratic)
+
+        return Working(response, precision, correction)
 
 
 class Logistic(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from besovnet.engines.sparse.running.chain import Block, Chain
 from besovnet.engines.sparse.running.warm_up import Uphill
 from besovnet.likelihoods.conditionals import Curved, Expansion
+from besovnet.likelihoods.logistic import HeavyRows
 
 _NARROW = 500.0  # the information in a cell: one over the variance of f there
 _MOST_ROUNDS = 40
@@ -40,6 +41,8 @@ def _is_narrow(chain: Chain) -> bool:
     """This leaves the chain, and its generator, as they were."""
     likelihood, rng = chain.model.likelihood, np.random.default_rng(0)
     _, first = next(likelihood.conditionals(dict(chain.parameters), chain.data, chain.fitted, rng))
+    if isinstance(first, HeavyRows):
+        return True
     if not isinstance(first, Curved):
         return False
     return bool(first.derivatives(chain.fitted[0])[1].sum() > _NARROW * (chain.cells.max() + 1))
