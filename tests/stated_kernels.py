@@ -1,4 +1,4 @@
-"""The wide part's kernels, written afresh from their definitions. Points are (rows, inputs)."""
+"""The covariance functions, written afresh from their definitions. Points are (rows, inputs)."""
 
 import numpy as np
 from scipy import special

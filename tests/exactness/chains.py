@@ -19,6 +19,7 @@ from besovnet.model.specification import Architecture, Specification
 from exactness.cases import X
 from exactness.features import (
     data_summaries,
+    dependence_summaries,
     direction_summaries,
     gaussian_process_summaries,
     joined,
@@ -102,14 +103,14 @@ def with_fresh_data(case, chain, sweeps):
                 set_linear(sampler, direct_linear(1, rng))
             for each in chain.directions:
                 set_directions(each, *(part[0] for part in direct_directions(case, 1, rng)))
-            for wide in chain.wide:
+            for process in chain.wide:
                 set_gaussian_process(
-                    wide, *(part[0] for part in direct_gaussian_process(case, 1, rng))
+                    process, *(part[0] for part in direct_gaussian_process(case, 1, rng))
                 )
         parameters = {name: np.asarray(value)[None] for name, value in chain.parameters.items()}
         fitted = np.array([[sampler.fitted for sampler in chain.samplers]])
-        for output, wide in enumerate(chain.wide):
-            fitted[0, output] += wide.values
+        for output, process in enumerate(chain.wide):
+            fitted[0, output] += process.values
         stated.observe(chain.data, stated.simulate(parameters, fitted, rng)[0])
         chain.sweep()
         records.append(_record(chain))
@@ -128,9 +129,9 @@ def with_fixed_data(case, chain, y, sweeps):
 
 def _record(chain):
     samplers = chain.samplers
-    networks, sds = [s.network() for s in samplers], [wide.sd for wide in chain.wide]
-    for output, wide in enumerate(chain.wide):
-        networks[output] = networks[output].with_processes((wide.draw(chain.rng),))
+    networks, sds = [s.network() for s in samplers], [process.sd for process in chain.wide]
+    for output, process in enumerate(chain.wide):
+        networks[output] = networks[output].with_processes((process.draw(chain.rng),))
     directional = [(d.state.loadings.copy(), d.state.scales.copy()) for d in chain.directions]
     linears, y = [s.linear for s in samplers], chain.data.y.copy()
     return networks, linears, sds, directional, dict(chain.parameters), y
@@ -153,8 +154,10 @@ def _recorded_features(case, records):
             seen = with_directions(loadings)
             f = np.array([stack.one(draw)(seen[draw].T)[0] for draw in range(len(stack))])
             features |= direction_summaries(loadings, scales) | value_summaries(f)
-        for wide in stack.process_groups:
-            features |= gaussian_process_summaries(case, np.array(sds)[:, index], wide(case.X))
+        for process in stack.process_groups:
+            values = process(case.X)
+            features |= gaussian_process_summaries(case, np.array(sds)[:, index], values)
+            features |= dependence_summaries(f, values)
         summaries.append((f, features))
     fitted, features = joined(summaries)
     parameters = {name: np.array([each[name] for each in parameters]) for name in parameters[0]}
@@ -172,8 +175,8 @@ def set_directions(sampler, loadings, scales):
         sampler.network.set_input(number, values)
 
 
-def set_gaussian_process(wide, sd, values):
-    basis = wide.basis
+def set_gaussian_process(process, sd, values):
+    basis = process.basis
     in_cells = np.bincount(basis.cells, values) / np.bincount(basis.cells)
-    wide.sd, wide.scores = sd, basis.scores(in_cells * basis.roots)
-    wide.values = basis.values(wide.scores)
+    process.sd, process.scores = sd, basis.scores(in_cells * basis.roots)
+    process.values = basis.values(process.scores)

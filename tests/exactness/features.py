@@ -76,6 +76,13 @@ def gaussian_process_summaries(case, sds, values):
     return features | {"GP size": np.tanh(np.abs(values)).mean(axis=1)}
 
 
+def dependence_summaries(f, process):
+    """How a Gaussian process goes with the rest of f. Under the prior they are independent."""
+    products = np.tanh(f - process) * np.tanh(process)
+    features = {f"network by GP {row}": products[:, row] for row in (0, 2, 4)}
+    return features | {"network by GP": products.mean(axis=1)}
+
+
 def with_directions(loadings):
     """The inputs and their projections on the directions, as (networks, inputs, rows)."""
     along = loadings @ ((X - X.mean(axis=0)) / X.std(axis=0)).T

@@ -10,6 +10,7 @@ from besovnet.engines.sparse.updates import linear as linear_part
 from exactness.cases import GROUPS
 from exactness.features import (
     data_summaries,
+    dependence_summaries,
     direction_summaries,
     gaussian_process_summaries,
     joined,
@@ -115,7 +116,8 @@ def direct_networks(case, count, rng):
         f, features = f + linear_values(linear.slopes, case.X), features | linear_summaries(linear)
     if case.kernel:
         sds, values = direct_gaussian_process(case, count, rng)
-        f, features = f + values, features | gaussian_process_summaries(case, sds, values)
+        f = f + values
+        features |= gaussian_process_summaries(case, sds, values) | dependence_summaries(f, values)
     return f, features | network_summaries(f, layers)
 
 

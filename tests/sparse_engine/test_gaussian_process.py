@@ -1,4 +1,4 @@
-"""The wide part keeps the stated posterior, at the rows and away from them."""
+"""The Gaussian process keeps the stated posterior, at the rows and away from them."""
 
 from dataclasses import replace
 
@@ -47,10 +47,15 @@ def _narrow_priors(monkeypatch):
     narrow_priors(monkeypatch)
 
 
-def wide_case(name, kernel="rough", has_units=True, simulated=True):
+def process_case(name, kernel="rough", has_units=True, simulated=True):
     case = replace(case_of(name, simulated=simulated), **KERNELS[kernel])
-    if name in ("poisson", "negbin", "lognormal", "hurdle"):  # or the sd's tail overflows y
+    if name in ("poisson", "negbin", "lognormal", "hurdle"):
+        # The sd is half-Cauchy, and under a log link its tail gives a huge y.
         case = replace(case, kernel=case.kernel._replace(size=0.1))
+    if name == "lognormal":
+        # Direct draws of f still reach 10⁴, and y = exp(spread (f + noise)) must stay a float. The
+        # sampler sees only log(y) / spread, so a small spread makes its task no easier.
+        case = replace(case, likelihood=replace(case.likelihood, spread=0.01))
     return case if has_units else replace(case, layers=NO_UNITS, has_units=False)
 
 
@@ -77,14 +82,14 @@ def each(cases, *quick):
 )
 def test_joint_distribution(name, kernel, has_units, request):
     sweeps = 6000 if request.node.get_closest_marker("slow") else 1200
-    gap, feature = joint_gap(wide_case(name, kernel, has_units), sweeps)
+    gap, feature = joint_gap(process_case(name, kernel, has_units), sweeps)
     assert gap < LIMIT, feature
 
 
 @slow
 @pytest.mark.parametrize("name", ["constant", "student", *sorted(COUNTED)])
 def test_weights_and_repeated_rows_match_importance_sampling(name):
-    gap, feature = posterior_gap(wide_case(name, "repeats", simulated=False), 4800)
+    gap, feature = posterior_gap(process_case(name, "repeats", simulated=False), 4800)
     assert gap < LIMIT, feature
 
 
@@ -94,7 +99,7 @@ def poorly_approximated(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["poisson", pytest.param("two classes", marks=slow)])
-def test_a_poor_approximation_leaves_no_trace(name, monkeypatch):
+def test_the_correction_makes_a_poor_approximation_exact(name, monkeypatch):
     case, chain = poorly_approximated(name, monkeypatch)
     gap, feature = joint_gap(case, 1600, chain)
     assert gap < LIMIT, feature
@@ -108,38 +113,61 @@ def test_a_missing_correction_is_caught(monkeypatch):
     assert joint_gap(case, 1600, chain)[0] > LIMIT
 
 
+def gap_of_corrected_units():
+    """Geweke's test of the units' update alone, with half of the likelihood in its correction.
+
+    The process changes only when it is drawn afresh from its prior. Its own update would absorb
+    most of what a wrong update of the units left unexplained, and so hide the fault.
+    """
+    case = process_case("constant")
+    chain = ex.new_chain(case, 0)
+    chain.effort = replace(chain.effort, blocks=4)
+    chain.wide[0].update_with_noise = lambda residuals, weights, scale, *_: scale
+
+    def update_in_halves(network, gaussian, update=chain.update):
+        response, half = gaussian.response, gaussian.precision / 2
+        return update(network, Working(response, half, lambda f: -half @ (response - f) ** 2 / 2))
+
+    chain.update = update_in_halves
+    return joint_gap(case, 2000, chain)
+
+
+def test_the_correction_of_the_units_counts_the_process():
+    gap, feature = gap_of_corrected_units()
+    assert gap < LIMIT, feature
+
+
 @slow
-def test_units_that_are_corrected_without_the_wide_part_are_caught(monkeypatch):
+def test_units_that_are_corrected_without_the_process_are_caught(monkeypatch):
     def beside(working, others):
         return working._replace(response=working.response - others)
 
     monkeypatch.setattr(chain_module, "_beside", beside)
-    case, chain = poorly_approximated("poisson", monkeypatch)
-    assert joint_gap(case, 6000, chain)[0] > LIMIT
+    assert gap_of_corrected_units()[0] > 2 * LIMIT
 
 
 def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
-    """A wide part from the prior and its y stay a fair pair, under uneven weights."""
-    case, rng = wide_case("constant", kernel), np.random.default_rng(0)
+    """Under uneven weights, updates keep the joint distribution of the process and y."""
+    case, rng = process_case("constant", kernel), np.random.default_rng(0)
     stated, weights = case.stated, case.data.weights
     # Precisions that are not the basis's own weights need the latent response.
     basis = (case if with_noise else replace(case, weight=tuple(weights[::-1]))).basis
-    wide = WideSampler(basis, WideState(1.0, np.zeros(0)))
+    process = WideSampler(basis, WideState(1.0, np.zeros(0)))
     sds, values = ex.direct_gaussian_process(
         replace(case, kernel=case.kernel._replace(size=stated_size)), pairs, rng
     )
     scales = stated.prior(pairs, rng)["noise_scale"]
     y, after = stated.simulate({"noise_scale": scales}, values[:, None], rng), []
     for sd, own, scale, response in zip(sds, values, scales, y, strict=True):
-        ex.set_gaussian_process(wide, sd, own)
+        ex.set_gaussian_process(process, sd, own)
         for _ in range(3):
             if with_noise:
-                scale = wide.update_with_noise(
-                    response - wide.values, weights, scale, case.likelihood, rng
+                scale = process.update_with_noise(
+                    response - process.values, weights, scale, case.likelihood, rng
                 )
             else:
-                wide.update(Working(response, weights / scale**2), wide.values, rng)
-        after.append((wide.sd, wide.values, scale))
+                process.update(Working(response, weights / scale**2), process.values, rng)
+        after.append((process.sd, process.values, scale))
 
     def features(sds, values, scales):
         found = ex.data_summaries(stated, {"noise_scale": scales}, values[:, None], y)
@@ -188,14 +216,14 @@ def test_draws_follow_the_gaussian_process_between_and_beyond_the_rows(order, in
     y, rates = np.sin(3 * X[:, 0]), np.linspace(3, 1, inputs) / inputs * np.sqrt(max(order, 1))
     new = np.vstack([X[:5], rng.uniform(-1, 1, (30, inputs)), rng.uniform(1, 3, (15, inputs))])
     basis = Basis.of(Settings(order, rates, 1.0, landmarks), StandardRows(X, y, weights))
-    wide, parts = WideSampler(basis, WideState(sd, np.zeros(0))), []
-    wide._draw_sd = lambda *_: sd
+    process, parts = WideSampler(basis, WideState(sd, np.zeros(0))), []
+    process._draw_sd = lambda *_: sd
     for _ in range(count):
-        wide.update(Working(y, weights / noise**2), wide.values, rng)
-        parts.append(wide.draw(rng))
+        process.update(Working(y, weights / noise**2), process.values, rng)
+        parts.append(process.draw(rng))
     (group,) = ProcessGroup.each(parts)
     drawn = group(new)
-    np.testing.assert_allclose(drawn[-1, :5], wide.values[:5], atol=1e-4)
+    np.testing.assert_allclose(drawn[-1, :5], process.values[:5], atol=1e-4)
 
     points = (np.vstack([X, new]) - X.mean(axis=0)) * rates
     prior = sd**2 * stated_kernels.covariance(order, points, points)
