@@ -17,7 +17,8 @@ from besovnet.outcomes.parts.weights import Frequencies
 
 VARIANTS = {
     "two classes": {"kind": "classes", "classes": 2},
-    "beta without heaps": {"kind": "beta", "has_heaps": False},
+    "beta without point masses": {"kind": "beta", "has_heaps": False},
+    "binomial without overdispersion": {"kind": "binomial", "is_dispersed": False},
 }
 WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
 Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
@@ -39,7 +40,7 @@ CASES = [*SAMPLED, *VARIANTS]
 STOPS, STOPS_WITHIN_PERIODS = (4.0, 2.0, 4.0, 4.0, 1.0), (4.0, 2.0, 3.2, 4.0, 0.6)
 OUTCOMES = {kind: outcome_for(family) for kind, family in KINDS.items()}
 COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome.weights, Frequencies)}
-# Light tails: under a log link a heavy one gives counts that no number holds.
+# These priors have light tails, since under a log link heavy ones give counts that overflow.
 TAME = tuple(
     LayerPrior(SpikeAndSlab(0.6, slab), SpikeAndSlab(0.8, Gaussian(0.7)))
     for slab in (Gaussian(1), Student(4, 0.8, 3), Student(4, 0.6, 1.5))
@@ -47,7 +48,7 @@ TAME = tuple(
 
 
 def narrow_priors(monkeypatch):
-    """Under the usual ones, five rows would fall in one class or heap, or underflow."""
+    """Under the usual priors, all five rows would fall in one class or point mass, or underflow."""
     monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
     monkeypatch.setattr(hurdle, "SHAPE_SD", 0.6)
     monkeypatch.setattr(beta, "LOG_PRECISION", (2.5, 0.5))
@@ -55,7 +56,11 @@ def narrow_priors(monkeypatch):
 
 
 def case_of(name, linear=False, simulated=True):
-    """With weights and exposure wherever they apply. A row that counts twice cannot be drawn."""
+    """A case with weights, exposure, trials and late entry wherever they apply.
+
+    Where y is to be `simulated`, frequency weights are left out: the cases that one row stands for
+    would not all draw the same y.
+    """
     rate = 0.5 if simulated else 4.0  # importance sampling needs a posterior near the prior
     settings = settings_of(**FIGURES | {"kind": name, "rate": rate} | VARIANTS.get(name, {}))
     kind = settings.kind
@@ -75,22 +80,23 @@ def fixed_y(case):
 
 
 def joint_gap(case, sweeps, chain=None):
+    """The worst gap in Geweke's test, and its feature."""
     sampled = with_fresh_data(case, chain or new_chain(case, 0), sweeps)
     return worst_gap(sampled, direct(case, 30_000))
 
 
 def posterior_gap(case, sweeps, chain=None):
+    """The worst gap between a chain that is given one y and importance sampling from the prior."""
     y = fixed_y(case)
-    features, weights = ex.importance_sample(
-        case, y, 100_000 if case.likelihood.kind in COUNTED else 250_000
-    )
+    draws = 100_000 if case.likelihood.kind in COUNTED else 250_000
+    features, weights = ex.importance_sample(case, y, draws)
     assert 1 / np.sum(weights**2) > 500  # the effective number of draws
     sampled = ex.with_fixed_data(case, chain or new_chain(case, 0), y, sweeps)
     return worst_gap(sampled, features, weights)
 
 
 def with_poor_approximation(name, monkeypatch, case=None):
-    """A chain whose Gaussian stand-in is far from the likelihood, so that the correction works."""
+    """A chain whose Gaussian approximation is so poor that it depends on the exact correction."""
     monkeypatch.setattr(logistic, "_POWERS", 0.6 * logistic._POWERS)
     monkeypatch.setattr(varying, "_MEANS", varying._MEANS + 0.6)
     chain = new_chain(case or case_of(name), 0)

@@ -32,7 +32,7 @@ def settings_of(kind, **figures):
 class Constant:
     def __init__(self, settings, data):
         self.settings, self.weights, self.exposures = settings, data.weights, data.exposures
-        self.trials, self.entry = data.sizes, data.entry
+        self.trials = data.sizes
 
     def observe(self, data, y):
         data.y[:] = y
@@ -296,18 +296,27 @@ class Binomial(Beta):
     """y is the share of successes, and a row's weight is its number of cases times its trials."""
 
     def prior(self, count, rng):
+        if not self.settings.is_dispersed:
+            return {"size": np.full(count, 1e10)}  # how a fit records that it is infinite
         return {"size": np.minimum(rng.exponential(1 / binomial.SPREAD_RATE, count) ** -2, 1e8)}
 
     def shapes(self, parameters, fitted):
         return super().shapes({"precision": parameters["size"]}, fitted)
 
     def simulate(self, parameters, fitted, rng):
-        chances = rng.beta(*self.shapes(parameters, fitted))
+        if self.settings.is_dispersed:
+            chances = rng.beta(*self.shapes(parameters, fitted))
+        else:
+            chances = self.mean(fitted)
         return rng.binomial(self.trials.astype(int), chances) / self.trials
 
     def log_density(self, parameters, fitted, y):
-        hits, shapes = np.round(y * self.trials), self.shapes(parameters, fitted)
-        return self.weights / self.trials * stats.betabinom.logpmf(hits, self.trials, *shapes)
+        hits = np.round(y * self.trials)
+        if self.settings.is_dispersed:
+            logs = stats.betabinom.logpmf(hits, self.trials, *self.shapes(parameters, fitted))
+        else:
+            logs = stats.binom.logpmf(hits, self.trials, self.mean(fitted))
+        return self.weights / self.trials * logs
 
     features = NegativeBinomial.features
 
@@ -321,6 +330,7 @@ class Hazards(Varying):
     def __init__(self, settings, data, stops):
         super().__init__(settings, data)
         self.stops = np.array(stops)
+        self.entry = np.zeros(len(data)) if data.entry is None else data.entry
 
     def prior(self, count, rng):
         shape = count, len(self.settings.timeline.ends)

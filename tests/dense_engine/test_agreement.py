@@ -72,10 +72,10 @@ def oracle():
     """The same model in NumPyro, on the weights themselves and with σ sampled."""
 
     def model():
-        laws = distributions.Laplace(), distributions.StudentT(4, 0, 0.8), distributions.Normal()
+        priors = distributions.Laplace(), distributions.StudentT(4, 0, 0.8), distributions.Normal()
         values = np.vstack([X, POINTS])
-        for layer, (law, units) in enumerate(zip(laws, (3, 3, 1), strict=True)):
-            weights = numpyro.sample(f"w{layer}", law.expand((values.shape[1], units)))
+        for layer, (prior, units) in enumerate(zip(priors, (3, 3, 1), strict=True)):
+            weights = numpyro.sample(f"w{layer}", prior.expand((values.shape[1], units)))
             biases = numpyro.sample(f"b{layer}", distributions.Normal(0, 0.7).expand((units,)))
             values = (jax.nn.relu(values) if layer else values) @ weights + biases
         variance = numpyro.sample("variance", distributions.InverseGamma(NOISE.shape, NOISE.rate))

@@ -1,4 +1,4 @@
-"""Each likelihood's predictive law, against SciPy's distributions and quadrature."""
+"""Each likelihood's predictive distribution, against SciPy's distributions and quadrature."""
 
 from dataclasses import replace
 from functools import cache
@@ -22,7 +22,7 @@ each_kind = pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not 
 
 
 class Example:
-    """A law, and its mass at the points of a fine grid by the density that is stated afresh."""
+    """A distribution, and its mass on a fine grid by the density that is stated afresh."""
 
     def __init__(self, kind):
         rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""The laws that no plain grid holds: with heaps, with trials, or with censoring."""
+"""Predictive distributions with point masses, trials or censoring, which no plain grid holds."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ each_time = pytest.mark.parametrize("name", TIMES)
 
 
 class Example:
-    """A law, and the model that is stated afresh, in the same few states."""
+    """A distribution, and the model that is stated afresh, in the same few states."""
 
     def __init__(self, name):
         self.case = case = replace(case_of(name, simulated=False), weight=None)
@@ -74,7 +74,7 @@ def test_moments_cdf_and_crps_match_simulation(example):
 
 
 @each_value
-def test_quantiles_invert_the_cdf_and_rest_on_the_heaps(example):
+def test_quantiles_invert_the_cdf_and_rest_on_the_point_masses(example):
     distribution, sample = example.distribution, example.sample()
     for level in (0.001, 0.025, 0.5, 0.9, 0.999):
         found = distribution.quantile(level)

@@ -1,8 +1,8 @@
 """The model and the effort that users get, at 100 rows and 3 inputs, keep the posterior.
 
-A state from the prior is a draw from the posterior of the y that it makes. So two sweeps later it
-should be as fair a draw, in every respect. Only the prior of σ is changed: the usual one is so
-vague that its draws overflow.
+A state from the prior is a draw from the posterior given the y that it generates. An exact sampler
+keeps it so, and therefore two sweeps must change the mean of no feature. Only the prior of σ
+differs from the default, which is so vague that its draws overflow.
 """
 
 from dataclasses import replace
@@ -126,15 +126,13 @@ def change_in_two_sweeps(member, pairs, birth_ratio=1.0):
     return ex.worst_change(features(stated, before), features(stated, after))
 
 
-@pytest.mark.slow
 @each_member
-@pytest.mark.parametrize("pairs", [200, 1500])
+@pytest.mark.parametrize("pairs", [200, pytest.param(1500, marks=pytest.mark.slow)])
 def test_two_sweeps_keep_the_joint_distribution(member, pairs):
     gap, feature = change_in_two_sweeps(member, pairs)
     assert gap < ex.LIMIT, feature
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "member",
     [

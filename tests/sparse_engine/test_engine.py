@@ -84,9 +84,9 @@ def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypat
 
     monkeypatch.setattr(schedule, "descend", descend)
     run = start(X, y, draws=2)
-    race, pilots, draws = run._race, states(run), finish(run)
-    assert len(starts) == sum(race.models[each.member].has_units for each in pilots) > 0
-    state = pilots[0]
+    race, first_states, draws = run._race, states(run), finish(run)
+    assert len(starts) == sum(race.models[each.member].has_units for each in first_states) > 0
+    state = first_states[0]
     chain = Chain(state._replace(networks=(starts[0],)), race.models[0], race.data, race.effort)
     assert error(chain.draw(), X, f) < 0.2 * f.std()
     assert error(draws, X, f) < 0.2 * f.std()
@@ -173,7 +173,7 @@ def test_work_grows_more_slowly_than_the_rows():
 
 
 @pytest.mark.parametrize("grows", [False, True])
-def test_pilots_see_a_sample_of_a_huge_table_and_kept_chains_see_it_all(grows):
+def test_cross_validation_sees_a_sample_of_a_huge_table_and_kept_chains_see_it_all(grows):
     rows = 1_000_000
     effort = Effort.of(rows, 1, True, None, None)
 

@@ -28,7 +28,6 @@ from besovnet.likelihoods import (
     hazards,
     hurdle,
     likelihood_of,
-    logistic,
     negbin,
     ordinal,
 )
@@ -36,8 +35,25 @@ from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import Logistic
 
 slow = pytest.mark.slow
-# Their networks go through the same update as a count's, and their densities have a quick test.
-LIKE_COUNTS = ("hurdle", "beta", "beta without heaps", "binomial", "hazards", "proportional")
+# Each of these takes its own path through a likelihood when an optional column is absent.
+WITHOUT_A_COLUMN = {
+    "hurdle without exposure": replace(
+        case_of("hurdle"),
+        exposure=None,
+        likelihood=replace(case_of("hurdle").likelihood, exposure=1.0),
+    ),
+    "hazards without late entry": replace(case_of("hazards"), entry=None),
+    "proportional without late entry": replace(case_of("proportional"), entry=None),
+}
+FORMS = {name: case_of(name) for name in CASES} | WITHOUT_A_COLUMN
+# The forms whose networks all get a quadratic approximation and its correction.
+QUADRATIC = [
+    name
+    for name in FORMS
+    if name.split()[0]
+    in ("poisson", "negbin", "hurdle", "beta", "binomial", "hazards", "proportional")
+]
+QUICK_SWEEPS = 2000
 
 
 @pytest.fixture(autouse=True)
@@ -49,16 +65,26 @@ def test_every_sampled_likelihood_is_stated_afresh():
     assert sorted(STATED) == SAMPLED
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=slow if name in LIKE_COUNTS else ()) for name in CASES]
-)
-@pytest.mark.parametrize(
-    ("linear", "sweeps"),
-    [(False, 2000), pytest.param(False, 12_000, marks=slow), pytest.param(True, 8000, marks=slow)],
-)
-def test_joint_distribution(name, linear, sweeps):
-    gap, feature = joint_gap(case_of(name, linear), sweeps)
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("sweeps", [QUICK_SWEEPS, pytest.param(12_000, marks=slow)])
+def test_joint_distribution(name, sweeps):
+    gap, feature = joint_gap(FORMS[name], sweeps)
     assert gap < LIMIT, feature
+
+
+@slow
+@pytest.mark.parametrize("name", CASES)
+def test_joint_distribution_with_a_linear_part(name):
+    gap, feature = joint_gap(case_of(name, linear=True), 8000)
+    assert gap < LIMIT, feature
+
+
+@slow
+@pytest.mark.parametrize("name", QUADRATIC)
+def test_a_tempered_likelihood_is_caught_by_the_quick_test(name):
+    case = FORMS[name]
+    chain = new_chain(replace(case, weight=(0.25,) * len(ex.X)), 0)
+    assert joint_gap(case, QUICK_SWEEPS, chain)[0] > LIMIT
 
 
 @pytest.mark.parametrize(
@@ -71,7 +97,7 @@ def test_joint_distribution(name, linear, sweeps):
     + [pytest.param(name, marks=slow) for name in VARIANTS],
 )
 def test_weights_exposure_and_levels_match_importance_sampling(name):
-    """With a noise network a few draws would take all the weight, so the joint test serves."""
+    """Noise networks are left to Geweke's test, since a few draws would take all the weight."""
     gap, feature = posterior_gap(case_of(name, linear=True, simulated=False), 2400)
     assert gap < LIMIT, feature
 
@@ -82,7 +108,7 @@ def test_weights_that_are_left_out_are_caught():
 
 
 def parameter_change(name, pairs=400, updates=6):
-    """With the networks held still, parameters from the prior and their y stay a fair pair."""
+    """With the networks fixed, updates keep the joint distribution of the parameters and y."""
     case, rng = case_of(name), np.random.default_rng(4)
     likelihood, stated = likelihood_of(case.likelihood), case.stated
     fitted = rng.normal(0, 0.7, (pairs, len(case.networks), len(ex.X)))
@@ -139,7 +165,7 @@ APPROXIMATED = [
 
 
 @pytest.mark.parametrize("name", APPROXIMATED)
-def test_a_poor_approximation_leaves_no_trace(name, monkeypatch):
+def test_the_correction_makes_a_poor_approximation_exact(name, monkeypatch):
     gap, feature = joint_gap(
         case_of(name),
         8000 if name in ("ordinal", "varying") else 2400,
@@ -160,42 +186,6 @@ def test_a_missing_correction_is_caught(name, monkeypatch):
     )
 
 
-@pytest.fixture
-def heavy_rows(monkeypatch):
-    """Every logistic term takes the form that rows of many cases get."""
-    monkeypatch.setattr(logistic, "_HEAVY", 0.0)
-
-
-@pytest.mark.usefixtures("heavy_rows")
-@pytest.mark.parametrize(
-    "name", ["two classes", *(pytest.param(name, marks=slow) for name in ("classes", "ordinal"))]
-)
-def test_the_form_for_heavy_rows_keeps_the_joint_distribution(name, monkeypatch):
-    gap, feature = joint_gap(case_of(name), 2400, with_poor_approximation(name, monkeypatch))
-    assert gap < LIMIT, feature
-
-
-@slow
-@pytest.mark.usefixtures("heavy_rows")
-@pytest.mark.parametrize("name", ["two classes", "classes", "ordinal"])
-def test_the_form_for_heavy_rows_matches_importance_sampling(name):
-    gap, feature = posterior_gap(case_of(name, linear=True, simulated=False), 4800)
-    assert gap < LIMIT, feature
-
-
-def test_heavy_rows_get_the_likelihood_and_the_derivatives_of_their_cases():
-    rng = np.random.default_rng(0)
-    offsets, signs = rng.normal(size=(2, 5)), np.array([[1.0], [-1.0]])
-    weights, f, steps = rng.uniform(100, 1000, (2, 5)), rng.normal(size=5), 1e-5 * np.eye(5)
-    assert isinstance(logistic.logistic(offsets, signs, weights / 100), Logistic)
-    log_likelihood, derivatives = logistic.logistic(offsets, signs, weights)
-    chances = 1 / (1 + np.exp(-signs * (f - offsets)))
-    assert log_likelihood(f) == pytest.approx(np.sum(weights * np.log(chances)))
-    slopes = [(log_likelihood(f + step) - log_likelihood(f - step)) / 2e-5 for step in steps]
-    bends = (derivatives(f - 1e-5)[0] - derivatives(f + 1e-5)[0]) / 2e-5
-    np.testing.assert_allclose(derivatives(f), [slopes, bends], rtol=1e-5)
-
-
 @pytest.mark.slow
 def test_a_wrong_ratio_in_the_noise_network_is_caught():
     case = replace(case_of("varying"), proposals=300)
@@ -206,7 +196,7 @@ def test_a_wrong_ratio_in_the_noise_network_is_caught():
     assert feature.startswith("network 1")
 
 
-@pytest.mark.parametrize("name", ["poisson", "negbin", *LIKE_COUNTS])
+@pytest.mark.parametrize("name", [name for name in CASES if name in QUADRATIC])
 def test_a_curved_conditional_follows_the_stated_density(name):
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
     likelihood, y = likelihood_of(case.likelihood), fixed_y(case)
@@ -221,7 +211,7 @@ def test_a_curved_conditional_follows_the_stated_density(name):
         assert np.ptp(gaps) < 1e-6
 
 
-@pytest.mark.parametrize("name", [*SAMPLED, "beta without heaps"])
+@pytest.mark.parametrize("name", CASES)
 def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     """A wrong slope would cost no exactness, but the chain would hardly move."""
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)

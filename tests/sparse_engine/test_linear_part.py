@@ -21,7 +21,7 @@ PRECISION = 4.0
 
 
 def change_under(update, pairs=1000, updates=8, precision=PRECISION):
-    """A linear part from the prior, and its y, should be as fair a pair after the updates."""
+    """The updates should keep the joint distribution of the linear part and y."""
     rng = np.random.default_rng(0)
     before = ex.direct_linear(pairs, rng)
     ys, after = rng.normal(ex.linear_values(before.slopes, CASE.X), precision**-0.5), []

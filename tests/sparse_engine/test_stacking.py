@@ -1,4 +1,4 @@
-"""How the pilots' predictions share out the chains, on pilots whose errors are known."""
+"""How held-out predictions share out the chains, among members whose errors are known."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ BELIEFS = np.array([1.0, 1.0, 0.0])  # in two networks, and a linear model
 
 
 def standings(slopes, chains=10, y=Y, weight=None):
-    """Each member has two pilots, which predict a line of its slope at half of the rows."""
+    """Each member has two chains, which predict a line of its slope at half of the rows."""
     stack = SPECIFICATION.stack[: len(slopes)]
     lines = [network(([[1], [-1]], [0, 0]), ([[slope, -slope]], [0])) for slope in slopes]
     draws = Draws(

@@ -1,4 +1,4 @@
-"""The race among the pilots: what decides it, and what does not."""
+"""Successive halving of the cross-validation chains: what decides it, and what does not."""
 
 from itertools import groupby, pairwise
 
@@ -25,7 +25,7 @@ def start(y=STEPS, chains=3, draws=8, n_jobs=1):
 
 
 def finish(run):
-    """Each stage's field as it ended, and the progress after each round."""
+    """The chains as each stage ended, and the progress after each round."""
     fields, fractions = [], []
     while not run.finished:
         run.advance()
@@ -35,18 +35,19 @@ def finish(run):
 
 def everything(run):
     draws = run.draws()
-    pilots, arrays = draws.held_out.draws, draws.arrays("draws") | run.state()
-    return draws.members, pilots.members, draws.held_out.rows, arrays | pilots.arrays("pilots")
+    validation = draws.held_out.draws
+    arrays = draws.arrays("draws") | run.state() | validation.arrays("validation")
+    return draws.members, validation.members, draws.held_out.rows, arrays
 
 
 @pytest.fixture(scope="module")
-def raced():
+def halved():
     run = start()
     return run, *finish(run)
 
 
-def test_a_precise_table_is_raced_and_members_that_fall_behind_are_dropped(raced):
-    run, fields, _ = raced
+def test_a_precise_table_gets_further_rounds_and_members_that_fall_behind_are_dropped(halved):
+    run, fields, _ = halved
     assert [kind for kind, _ in groupby(field.stage.kind for field in fields)] == list(Kind)
     names = [model.name for model in run._race.models]
     members = [{names[each.state.member] for each in field.runners} for field in fields]
@@ -56,19 +57,19 @@ def test_a_precise_table_is_raced_and_members_that_fall_behind_are_dropped(raced
     assert set(run.draws().members) == set(run.draws().held_out.draws.members) == members[-1]
 
 
-def test_pilots_leave_rows_out_and_the_final_chains_see_them_all(raced):
-    run, (*legs, final), _ = raced
-    for field in legs:
+def test_cross_validation_chains_leave_rows_out_and_the_final_chains_see_them_all(halved):
+    run, (*rounds, final), _ = halved
+    for field in rounds:
         assert all(len(run._race.rows(each.state.fold)) < len(X) for each in field.runners)
     assert all(len(run._race.rows(each.state.fold)) == len(X) for each in final.runners)
 
 
-def test_progress_only_rises_and_ends_at_one(raced):
-    assert np.all(np.diff(raced[2]) >= 0)
-    assert raced[2][-1] == 1
+def test_progress_only_rises_and_ends_at_one(halved):
+    assert np.all(np.diff(halved[2]) >= 0)
+    assert halved[2][-1] == 1
 
 
-def test_noise_gets_no_further_leg_and_no_two_chains_are_alike():
+def test_noise_gets_no_further_round_and_no_two_chains_are_alike():
     run = start(NOISE, chains=7, draws=8)
     assert Kind.RACE not in [field.stage.kind for field in finish(run)[0]]
     draws = run.draws()
@@ -83,13 +84,13 @@ def test_left_to_itself_a_precise_table_gets_more_work_than_noise():
     assert precise.sweeps > noisy.sweeps
 
 
-def test_the_cores_do_not_change_the_race(raced):
+def test_the_cores_do_not_change_the_result(halved):
     finish(run := start(n_jobs=3))
-    np.testing.assert_equal(everything(run), everything(raced[0]))
+    np.testing.assert_equal(everything(run), everything(halved[0]))
 
 
 @pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_race_resumes_from_any_stage_to_the_same_draws(raced, every, monkeypatch):
+def test_a_run_resumes_from_any_stage_to_the_same_draws(halved, every, monkeypatch):
     """At each stage's start, middle and end, or after `every` sweep."""
     monkeypatch.setattr(run_module, "_ROUND_SECONDS", 0.0)
     run = start()
@@ -99,12 +100,12 @@ def test_a_race_resumes_from_any_stage_to_the_same_draws(raced, every, monkeypat
         if every or done in (0, stage.search, stage.warm_up + 1, stage.sweeps):
             state, draws, run = run.state(), run.draws(), start()
             run.restore(state, draws)
-    np.testing.assert_equal(everything(run), everything(raced[0]))
+    np.testing.assert_equal(everything(run), everything(halved[0]))
 
 
-def test_an_extension_keeps_the_draws_and_adds_as_many_to_each_chain(raced):
-    before, run = raced[0].draws(), start()
-    run.restore(raced[0].state(), before)
+def test_an_extension_keeps_the_draws_and_adds_as_many_to_each_chain(halved):
+    before, run = halved[0].draws(), start()
+    run.restore(halved[0].state(), before)
     run.extend(2), finish(run)
     assert run.draws().members == before.members
     values = run.draws().networks(X).reshape(3, 8 + 2, -1)
@@ -112,13 +113,13 @@ def test_an_extension_keeps_the_draws_and_adds_as_many_to_each_chain(raced):
 
 
 @pytest.mark.parametrize("rows", [2, 100, 2600, 10**6])
-@pytest.mark.parametrize("races", [False, True])
+@pytest.mark.parametrize("halves", [False, True])
 @pytest.mark.parametrize(("chains", "draws"), [(1, 1), (5, 33), (40, 5000)])
-def test_given_chains_and_draws_hold_however_the_race_ends(rows, races, chains, draws):
-    effort = Effort.of(rows, 4, races, chains, draws)
+def test_given_chains_and_draws_hold_however_the_halving_ends(rows, halves, chains, draws):
+    effort = Effort.of(rows, 4, halves, chains, draws)
     assert effort.chains == chains
-    for piloted in (effort.first, effort.longest):
-        stage = effort.final(piloted)
+    for sweeps in (effort.first, effort.longest):
+        stage = effort.final(sweeps)
         assert stage.draws == draws
         assert stage.search < stage.warm_up == stage.sweeps - draws * stage.thinning
 
