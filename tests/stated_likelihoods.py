@@ -348,7 +348,8 @@ class Hazards(Varying):
         timeline, total = self.settings.timeline, 0
         ends = [0, *timeline.ends]
         clocks = np.interp(ends, timeline.times, timeline.hazards)
-        scores = stats.zscore(np.log((clocks[1:] + clocks[:-1]) / 2))
+        logs = np.log((clocks[1:] + clocks[:-1]) / 2)
+        scores = (logs - logs.mean()) / logs.std()
         drift = fitted[:, 1] if self.settings.kind == "hazards" else 0
         for k, trend in enumerate(scores / 2):
             stop = np.interp(times, timeline.times, timeline.hazards).clip(*clocks[k : k + 2])
