@@ -24,6 +24,7 @@ from besovnet.likelihoods import (
     KINDS,
     beta,
     binomial,
+    conditionals,
     flexible,
     hazards,
     hurdle,
@@ -145,10 +146,12 @@ def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
     ],
 )
 def test_a_wrong_density_for_a_parameter_is_caught(module, pairs, monkeypatch):
-    def tilted(value, log_density, *rest, right=module.slice_step):
+    def tilted(value, log_density, *rest, right=conditionals.slice_step):
         return right(value, lambda x: log_density(x) + x / 2, *rest)
 
-    monkeypatch.setattr(module, "slice_step", tilted)
+    # A likelihood calls the slice sampler itself, or through its wrapper for the log scale.
+    monkeypatch.setattr(module, "slice_step", tilted, raising=False)
+    monkeypatch.setattr(conditionals, "slice_step", tilted)
     assert parameter_change(module.__name__.rpartition(".")[2], pairs)[0] > LIMIT
 
 
