@@ -1,17 +1,26 @@
-"""The cache of machine code, tried on a small package of kernels that each test may edit."""
+"""The decorators of compiled functions. The cache is tried on a small package that tests edit."""
 
-import errno
 import importlib
+import math
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from besovnet import _compile
-from besovnet._compile import public, sources
+from besovnet._compile import (
+    address_of,
+    by_reference,
+    compiled,
+    compiled_for,
+    entry_point,
+    generator_at,
+    sources,
+)
 
 SOURCES = {
     "__init__.py": "",
@@ -19,37 +28,30 @@ SOURCES = {
     "schedule.py": "SWEEPS = 1\n",
     "constants.py": "from kit.settings import BASE\nOFFSET = 10 * BASE\n",
     "limits.py": "TOP = 0\n",
-    "moves.py": "from enum import IntEnum\nclass Move(IntEnum):\n    BIRTH = 1\n",
-    "state.py": "from typing import NamedTuple\nclass Pair(NamedTuple):\n    a: int\n    b: int\n",
+    "bounds.py": "LOW = 0\n",
     "far/__init__.py": "",
     "far/leaf.py": """
+import kit.bounds as bounds
 from besovnet._compile import compiled
-from kit import limits
-from kit.constants import OFFSET
-from kit.moves import Move
+from kit import (
+    constants,
+    limits,
+)
 
 @compiled
 def leaf(value):
-    return 1 * value + OFFSET + Move.BIRTH + limits.TOP
+    return 1 * value + constants.OFFSET + limits.TOP + bounds.LOW
 """,
     "entry.py": """
-from __future__ import annotations
-from besovnet._compile import entry_point, compiled
+from besovnet._compile import entry_point
 from kit.far.leaf import leaf
-from kit.schedule import SWEEPS
-from kit.state import Pair
 
 @entry_point
-def total(pair: Pair) -> int:
-    return _later(pair.a)
-
-@compiled
-def _later(value):
+def total(value):
     return leaf(value)
 """,
 }
-ANSWER = 1021
-internal = pytest.mark.skipif(_compile.way is public, reason="this Numba takes the public way")
+ANSWER = 1020
 
 
 @pytest.fixture
@@ -59,29 +61,24 @@ def kit(tmp_path, monkeypatch):
         (tmp_path / "kit" / name).write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    forget()
     yield tmp_path / "kit"
     forget()
 
 
 def forget():
+    """Drop all that this process knows of the package, as if it were a new process."""
     for name in [name for name in sys.modules if name.split(".")[0] == "kit"]:
         del sys.modules[name]
+    for cached in (sources.source_digest, sources._imports, sources._source):
+        cached.cache_clear()
 
 
-def imported():
-    """The package as a new process would find it."""
+def run():
+    """The answer in a new process, and whether it had to be compiled."""
     forget()
-    sources._file_digest.cache_clear()
-    return importlib.import_module("kit.entry")
-
-
-def run(entry=None):
-    """The answer, and whether it had to be compiled."""
-    entry = entry or imported()
-    was_ready = _compile.is_ready(entry.total)
-    answer = entry.total(entry.Pair(20, 30))
-    assert was_ready == (not entry.total.stats.cache_misses)
-    return answer, not was_ready
+    total = importlib.import_module("kit.entry").total
+    return total(20), not total.dispatcher.stats.cache_hits
 
 
 def edit(path, old, new):
@@ -89,185 +86,132 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def cached():
-    return list(Path(imported().total.stats.cache_path).glob("kit.entry.*"))
-
-
-@internal
 @pytest.mark.parametrize(
     ("name", "old", "new", "change"),
     [
         ("far/leaf.py", "1 * value", "2 * value", 20),
-        ("moves.py", "BIRTH = 1", "BIRTH = 2", 1),
-        ("state.py", "a: int\n    b: int", "b: int\n    a: int", 10),
         ("settings.py", "100", "200", 1000),
         ("limits.py", "0", "5", 5),
+        ("bounds.py", "0", "7", 7),
     ],
 )
-def test_an_edit_to_anything_that_compiled_code_uses_recompiles(kit, name, old, new, change):
+def test_an_edit_to_anything_that_compiled_code_imports_recompiles(kit, name, old, new, change):
     assert run() == (ANSWER, True)
     edit(kit / name, old, new)
     assert run() == (ANSWER + change, True)
     assert run() == (ANSWER + change, False)
-    assert len(cached()) == 1
 
 
-@internal
-def test_an_edit_to_plain_python_does_not(kit):
+def test_an_edit_to_another_file_does_not(kit):
     run()
     edit(kit / "schedule.py", "1", "2")
-    (kit / "entry.py").touch()
     assert run() == (ANSWER, False)
 
 
-@internal
+def test_the_package_has_no_relative_import():
+    """The digest reads absolute imports at the top of a file, and would miss a relative one."""
+    files = list(Path(sources.__file__).parents[1].rglob("*.py"))
+    assert len(files) > 100
+    assert not [path for path in files if "\nfrom ." in path.read_text(encoding="utf-8")]
+
+
 def test_a_process_older_than_an_edit_does_not_file_its_code_under_the_new_source(kit):
-    old = imported()
-    edit(kit / "far/leaf.py", "1 * value", "2 * value")
-    edit(kit / "moves.py", "BIRTH = 1", "BIRTH = 2")
-    assert run(old) == (ANSWER, True)
-    assert run() == (ANSWER + 21, True)
+    importlib.import_module("kit.far.leaf")
+    edit(kit / "settings.py", "100", "200")
+    assert importlib.import_module("kit.entry").total(20) == ANSWER
+    assert run() == (ANSWER + 1000, True)
 
 
-def zeroed(stored):
-    middle = len(stored) // 2
-    return stored[:middle] + bytes(512) + stored[middle + 512 :]
+def test_an_entry_point_knows_whether_it_is_compiled(kit):
+    def is_compiled():
+        forget()
+        return importlib.import_module("kit.entry").total.is_compiled()
 
-
-@internal
-@pytest.mark.parametrize("damage", [lambda stored: b"", lambda stored: stored[:-99], zeroed])
-def test_a_damaged_cache_is_compiled_again_and_mended(kit, damage):
+    assert not is_compiled()
     run()
-    [path] = cached()
-    path.write_bytes(damage(path.read_bytes()))
+    assert is_compiled()
+    edit(kit / "limits.py", "0", "5")
+    assert not is_compiled()
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, -99])
+def test_a_cache_that_was_cut_short_is_compiled_again_and_mended(kit, suffix, kept):
+    run()
+    folder = Path(sys.modules["kit.entry"].total.dispatcher.stats.cache_path)
+    [path] = folder.glob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[:kept])
     assert run() == (ANSWER, True)
     assert run() == (ANSWER, False)
 
 
-@internal
-def test_a_full_disk_costs_only_the_cache(kit, monkeypatch):
-    def write_some(path, contents, write=Path.write_bytes):
-        write(path, contents[:99])
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_where_no_folder_is_writable_each_process_compiles(kit, monkeypatch):
+    def refuse(dir):
+        raise PermissionError(dir)
 
-    monkeypatch.setattr(Path, "write_bytes", write_some)
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # This is how Numba tries a folder.
     assert run() == (ANSWER, True)
-    assert not cached()
+    assert sys.modules["kit.entry"].total.is_compiled()
+    assert run() == (ANSWER, True)
 
 
-@internal
-def test_only_entry_points_become_machine_code(kit):
-    """This is where compiling saves its time, and a new Numba could silently undo it."""
-    run(entry := imported())
-    for inner in (entry.leaf, entry._later):
-        [result] = inner.overloads.values()
-        assert not result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+def test_with_the_compiler_turned_off_the_error_names_the_remedy():
+    command = [sys.executable, "-c", "import besovnet._compile"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "Unset NUMBA_DISABLE_JIT" in done.stderr
 
 
-@_compile.compiled
-def add_one(values):
-    for row in range(len(values)):
-        values[row] += 1.0
+@by_reference
+class Pair(NamedTuple):
+    source: np.ndarray
+    sums: np.ndarray
 
 
-@internal
-def test_a_kernels_loops_are_still_vectorised():
-    def add_two(values):
-        add_one(values)
-        add_one(values)
-
-    add_two = _compile.way._compiled(add_two, pipeline_class=_compile.way._EntryCompiler)
-    add_two(values := np.zeros(99))
-    assert (values == 2).all()
-    assert " x double>" in add_two.inspect_llvm(add_two.signatures[0])
+@by_reference
+class SpecialPair(Pair):
+    pass
 
 
-# The public way, each time in a process of its own
-
-NEW_NUMBA = "import numba; numba.__version__ = '9.0.0'\n"
-MOVED_NAME = """
-import numba.core.codegen
-from numba.core.registry import cpu_target
-cpu_target.target_context
-del numba.core.codegen.JITCodeLibrary
-"""
-IS_PUBLIC = "from besovnet import _compile; assert _compile.way.__name__.endswith('public')\n"
-TOTAL = """
-from kit import entry
-answer = entry.total(entry.Pair(20, 30))
-print(answer, sum(len(each[0].stats.cache_hits) for each in _compile.way._DISPATCHERS.values()))
-"""
-FIT = """
-import numpy as np
-from besovnet import BesovRegressor
-rng = np.random.default_rng(0)
-X = rng.random((30, 1))
-model = BesovRegressor(chains=2, draws=2, n_jobs=1, random_state=0, verbose=False)
-model.set_params(architecture=(2, 4), noise="constant").fit(X, 3 * X[:, 0] + rng.normal(0, 0.1, 30))
-print(*model.predict([[0.2], [0.8]]))
-"""
+@compiled
+def _accumulate(pair):
+    for index in range(len(pair.source)):
+        pair.sums[index + 1] = pair.sums[index] + pair.source[index]
 
 
-def printed(code, folder=None, **environment):
-    command = [sys.executable, "-B", "-c", code]
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return [float(word) for word in done.stdout.split()]
+@compiled_for(SpecialPair)
+def _last(pair):
+    return pair.sums[-1]
 
 
-def test_a_new_numba_gets_a_cache_that_sees_an_edit_in_another_file(kit):
-    assert printed(NEW_NUMBA + IS_PUBLIC + TOTAL, kit.parent) == [ANSWER, 0]
-    edit(kit / "far/leaf.py", "1 * value", "2 * value")
-    assert printed(NEW_NUMBA + IS_PUBLIC + TOTAL, kit.parent) == [ANSWER + 20, 0]
+@entry_point
+def accumulate(pair):
+    _accumulate(pair)
+    return _last(pair)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_new_numba_mends_a_cache_that_was_cut_short(kit, suffix):
-    printed(code := NEW_NUMBA + IS_PUBLIC + TOTAL, kit.parent, NUMBA_CACHE_DIR=str(kit))
-    [path] = kit.rglob(f"*.{suffix}")
-    path.write_bytes(path.read_bytes()[:-99])
-    answers = [printed(code, kit.parent, NUMBA_CACHE_DIR=str(kit)) for _ in range(3)]
-    assert answers == [[ANSWER, 0], [ANSWER, 0], [ANSWER, 1]]
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_tuple_that_is_passed_by_reference_gives_its_own_arrays(dtype):
+    for length in (3, 5):  # The second call takes the direct route.
+        pair = Pair(np.ones(length, dtype), np.zeros(length + 1))
+        accumulate.call_directly(dtype, pair)
+        np.testing.assert_array_equal(pair.sums, np.arange(length + 1))
 
 
-def test_the_public_way_does_without_a_runtime_only_where_it_can():
-    def allocating(count):
-        return np.ones(count).sum()
-
-    assert public.entry_point(allocating)(3) == 3
+def test_a_function_for_one_class_is_left_out_for_another():
+    assert accumulate(SpecialPair(np.ones(3), np.zeros(4))) == 3
+    assert math.isnan(accumulate(Pair(np.ones(3), np.zeros(4))))
 
 
-def test_the_public_way_does_without_an_option_that_has_gone(monkeypatch):
-    def checked(value):
-        if value < 0:
-            raise ValueError("negative")
-        return value
-
-    monkeypatch.setattr(public, "_ATTEMPTS", ({"_gone": False}, {}, {}))
-    call = public.entry_point(checked)
-    assert call(2) == 2
-    with pytest.raises(ValueError, match="negative"):
-        call(-2)
-    assert len(public._DISPATCHERS[checked]) == 2
+@entry_point
+def three_draws(address):
+    rng = generator_at(address)
+    return rng.random(), rng.standard_normal(), rng.standard_gamma(0.7)
 
 
-def test_a_private_name_that_has_gone_is_no_import_error():
-    printed(MOVED_NAME + IS_PUBLIC)
-
-
-def test_kernels_run_as_python_with_the_compiler_off(kit):
-    assert printed(IS_PUBLIC + TOTAL, kit.parent, NUMBA_DISABLE_JIT="1") == [ANSWER, 0]
-
-
-@pytest.mark.slow
-def test_a_new_numba_gives_the_same_fit():
-    assert printed(NEW_NUMBA + IS_PUBLIC + FIT) == pytest.approx(printed(FIT))
-
-
-@pytest.mark.slow
-def test_a_fit_with_the_compiler_off():
-    found = printed(IS_PUBLIC + FIT, NUMBA_DISABLE_JIT="1")
-    assert found == pytest.approx([0.6, 2.4], abs=0.3)
+@pytest.mark.parametrize("bits", [np.random.SFC64, np.random.PCG64])
+def test_compiled_code_draws_from_the_callers_generator_as_numpy_would(bits):
+    ours, numpys = (np.random.Generator(bits(0)) for _ in range(2))
+    expected = numpys.random(), numpys.standard_normal(), numpys.standard_gamma(0.7)
+    assert three_draws(address_of(ours)) == pytest.approx(expected, rel=1e-14)
+    assert ours.random() == numpys.random()

@@ -1,16 +1,17 @@
 """Ctrl-C at the worst moments for the real sampler. A fault here can crash the process."""
 
 import ctypes
-import gc
 import signal
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
+from numba.core import event
 
-from besovnet import BesovRegressor, _compile
-from besovnet._compile import public
+from besovnet import BesovRegressor
+from besovnet._compile import compiled
 from besovnet.engines.interrupts import guarding
 
 
@@ -43,26 +44,23 @@ def test_ctrl_c_while_numba_unpacks_the_random_generator(data, monkeypatch):
     assert 0 < len(calls) < 10  # the round was given up at once
 
 
-@pytest.mark.skipif(_compile.way is public, reason="it presses from inside our own compiler")
-def test_ctrl_c_while_compiling_stops_at_the_next_kernel_and_harms_nothing():
-    @_compile.kernel
+def test_ctrl_c_while_compiling_stops_at_the_next_function_and_harms_nothing():
+    @compiled
     def inner(value):
         return value + 1
 
+    @numba.njit  # An entry point would be found in the cache on a second run.
     def outer(value):
         return 2 * inner(value)
 
-    class Pressing(_compile.way._EntryCompiler):
-        def compile_extra(self, function):
-            if not ctrl_c.pressed:
-                signal.raise_signal(signal.SIGINT)
-            return super().compile_extra(function)
+    class Pressing(event.RecordingListener):
+        def on_start(self, started):
+            signal.raise_signal(signal.SIGINT)
 
-    outer = _compile.way._compiled(outer, pipeline_class=Pressing)
-    with guarding() as ctrl_c:
+    with guarding() as ctrl_c, event.install_listener("numba:compile", Pressing()):
         ctrl_c.attempt(lambda: outer(1))
+    assert ctrl_c.pressed
     assert not outer.signatures
-    assert gc.isenabled()
     assert outer(1) == 4
 
 

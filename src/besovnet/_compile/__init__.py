@@ -1,28 +1,101 @@
-"""The decorators of every compiled function, with a cache that cannot go stale or block a fit.
+"""The decorators of every function that Numba compiles.
 
-They come from `internals` beside a version of Numba that it is known to suit, and otherwise from
-`public`, which says what each does. To admit a new version, add it here and run all the tests.
+Python calls an `entry_point`, and an entry point calls `compiled` and `vectorised` functions.
+None of them can allocate an array, and none checks an index.
 """
 
 from __future__ import annotations
 
+import math
+import pickle
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numba
+from numba.extending import overload
 
-from besovnet._compile import public as way
+from besovnet._compile.arguments import address_of as address_of
+from besovnet._compile.arguments import by_reference as by_reference
+from besovnet._compile.arguments import generator_at as generator_at
+from besovnet._compile.sources import source_digest
 
-_KNOWN_VERSIONS = tuple(f"0.{minor}." for minor in range(61, 69))
+Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-if not TYPE_CHECKING and numba.__version__.startswith(_KNOWN_VERSIONS) and not way.IS_INTERPRETED:
-    with suppress(ImportError, AttributeError):  # a patched release has moved a private name
-        from besovnet._compile import internals as way
+# `_nrt=False` turns off Numba's reference counting, which would double the time of a fit.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
-compiled = way.compiled
-vectorised = way.vectorised
-entry_point = way.entry_point
-is_ready = way.is_ready
-call_directly = way.call_directly
-address_of = way.address_of
-generator_at = way.generator_at
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ImportError("besovnet needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only other compiled functions call."""
+    return _register(function, lambda *_: function, fastmath=False)
+
+
+def vectorised(function: Function) -> Function:
+    """Like `compiled`, but sums may be reordered, so that loops can use vector instructions."""
+    return _register(function, lambda *_: function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def compiled_for(cls: type) -> Callable[[Function], Function]:
+    """Like `compiled`, but only for calls that pass an instance of the `by_reference` class `cls`.
+
+    Any other call does nothing and returns NaN. This saves the time of compiling a branch that
+    most fits never take.
+    """
+
+    def decorate(function: Function) -> Function:
+        def implementation(*types: Any) -> Callable[..., Any]:
+            is_needed = any(getattr(each, "cls", None) is cls for each in types)
+            return function if is_needed else lambda *_: math.nan
+
+        return _register(function, implementation, fastmath=False)
+
+    return decorate
+
+
+def _register(function: Function, implementation: Callable[..., Any], fastmath: object) -> Function:
+    source_digest(function.__module__)  # Read the files while they are still what was imported.
+    overload(function, jit_options=_OPTIONS | {"fastmath": fastmath}, strict=False)(implementation)
+    return function
+
+
+class entry_point(Generic[Arguments, Result]):
+    """Compile a function that Python calls, and keep its machine code on disk."""
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        # Numba notices an edit only to the function's own file. It names its cache after the
+        # function, so the digest in the name makes it notice an edit to an imported file too.
+        function.__qualname__ += "_" + source_digest(function.__module__)
+        self.dispatcher: Any = numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+        with suppress(RuntimeError):  # No folder is writable, so each process compiles anew.
+            self.dispatcher.enable_caching()
+        self._variants: dict[Hashable, Callable[..., Result]] = {}
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        try:
+            return self.dispatcher(*arguments, **named)
+        except (EOFError, pickle.UnpicklingError):  # A file of the cache was cut short.
+            self.dispatcher.recompile()
+            return self.dispatcher(*arguments, **named)
+
+    def call_directly(self, variant: Hashable, *arguments: Any) -> Result:
+        """Call it without looking up the arguments' types, which is slow for many arrays.
+
+        All calls with one `variant` must pass the same types, since only the first is checked.
+        """
+        if variant in self._variants:
+            return self._variants[variant](*arguments)
+        result = self(*arguments)  # type: ignore[call-arg]
+        self._variants[variant] = self.dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return result
+
+    def is_compiled(self) -> bool:
+        """Whether there is machine code for some types of arguments, in memory or on disk."""
+        folder, name = self.dispatcher.stats.cache_path, self.dispatcher.__qualname__
+        return bool(self.dispatcher.signatures or (folder and any(Path(folder).glob(f"*{name}*"))))

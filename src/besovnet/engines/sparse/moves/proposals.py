@@ -1,4 +1,4 @@
-"""From a row of the table of moves to an edit of the network: what the move acts on."""
+"""Choosing a move, and the unit, edge and row that it acts on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import compiled
+from besovnet._compile import compiled, compiled_for
 from besovnet.engines.sparse.moves.scouting import aim, badly_fitted_row, trim
 from besovnet.engines.sparse.moves.structure import (
     REFUSED,
@@ -22,17 +22,26 @@ from besovnet.engines.sparse.moves.structure import (
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS, Move
 from besovnet.engines.sparse.moves.weights import flip, nudge, slide, steepen, tilt
 from besovnet.engines.sparse.moves.wiring import wired_birth, wired_death, wired_scout
-from besovnet.engines.sparse.state.arrays import INTERCEPT, Factor, Graph, Priors, Rows
+from besovnet.engines.sparse.state.arrays import (
+    INTERCEPT,
+    Factor,
+    Graph,
+    Priors,
+    RareKinkRows,
+    Rows,
+)
 from besovnet.engines.sparse.state.factor import belongs
 from besovnet.engines.sparse.state.graph import ancestor
 from besovnet.engines.sparse.state.slabs import pick
 
-# Moves on a member's ancestors mostly start from a member that is not 0 on every row.
+# A move on a member's ancestors starts from any member with this probability, and otherwise from
+# one that is not 0 on every row.
 _PICK_ANY = 0.1
 
 
 @compiled
 def choose_move(moves: np.ndarray, left: float) -> int:
+    """The row of the table at which the cumulative frequency passes `left`."""
     for index in range(len(moves)):
         left -= moves[index].frequency
         if left < 0:
@@ -42,7 +51,7 @@ def choose_move(moves: np.ndarray, left: float) -> int:
 
 @compiled
 def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> int:
-    """The last-layer unit that a move starts from; 0 if it needs none, or there is none."""
+    """The last-layer unit that a move starts from, or 0 if it needs none or there is none."""
     tally = graph.tally[0]
     if kind in BIRTHS or kind == Move.TOGGLE_INTERCEPT:
         return 0
@@ -61,7 +70,7 @@ def choose_member(graph: Graph, factor: Factor, kind: int, rng: Generator) -> in
 
 @compiled
 def _active_members(graph: Graph, factor: Factor) -> int:
-    """The units in the factor: its columns, less the terms and the intercept."""
+    """The number of the factor's columns that are neither terms nor the intercept."""
     return factor.size[0] - graph.tally[0].terms - graph.units[INTERCEPT].member
 
 
@@ -86,29 +95,27 @@ def propose(
     block_width: int,
     rng: Generator,
 ) -> float:
-    """Pick what the move acts on, make it, and return its ratio without the likelihood."""
+    """Pick what the move acts on, make it, and return its log ratio without the likelihood.
+
+    The `anchor` is a row of the data, on which some moves hold a unit's value fixed.
+    """
     move, members = row.kind, graph.tally[0].members
     if move == Move.BIRTH or move == Move.SCOUT:
         ratio = birth(graph, priors, members, block_width, rng)
         if move == Move.SCOUT:
             ratio += aim(graph, priors, rows.columns[:, badly_fitted_row(rows, rng)], rng)
         return ratio
-    if move == Move.WIRED_BIRTH:
-        return wired_birth(graph, priors, members, block_width, rng)
-    if move == Move.WIRED_SCOUT:
-        anchor = rows.columns[:, badly_fitted_row(rows, rng)]
-        return wired_scout(graph, priors, members, block_width, anchor, rng)
+    if move == Move.WIRED_BIRTH or move == Move.WIRED_DEATH or move == Move.WIRED_SCOUT:
+        return _propose_wired(graph, priors, rows, move, member, block_width, rng)
     if move == Move.TOGGLE_INTERCEPT:
         return toggle_intercept(graph, priors, rng)
     if member == 0:
         return REFUSED
     if move == Move.DEATH:
         return death(graph, priors, member, members, block_width)
-    if move == Move.WIRED_DEATH:
-        return wired_death(graph, priors, member, members, block_width)
 
     slot, step = ancestor(graph, member, row.layer, rng), row.step * rng.standard_normal()
-    # A unit with many children is dear to move, so it moves less often. No move on a unit
+    # A unit with many children is costly to move, so it moves less often. No move on a unit
     # changes its number of children, so this favours neither direction.
     if slot == 0 or rng.random() * graph.units[slot].children > 2:
         return REFUSED
@@ -138,3 +145,22 @@ def propose(
     if move == Move.SLIDE:
         return slide(graph, priors, member, graph.edges[slot, edge].parent, step)
     raise NotImplementedError("a move in the table has no proposal")
+
+
+@compiled_for(RareKinkRows)
+def _propose_wired(
+    graph: Graph,
+    priors: Priors,
+    rows: Rows,
+    move: int,
+    member: int,
+    block_width: int,
+    rng: Generator,
+) -> float:
+    members = graph.tally[0].members
+    if move == Move.WIRED_BIRTH:
+        return wired_birth(graph, priors, members, block_width, rng)
+    if move == Move.WIRED_SCOUT:
+        anchor = rows.columns[:, badly_fitted_row(rows, rng)]
+        return wired_scout(graph, priors, members, block_width, anchor, rng)
+    return wired_death(graph, priors, member, members, block_width) if member else REFUSED

@@ -16,7 +16,6 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
-from besovnet._compile import is_ready
 from besovnet.engines.base import Progress, Task
 from besovnet.engines.sparse.directions.sampler import Directions
 from besovnet.engines.sparse.running import snapshot
@@ -56,7 +55,7 @@ class SparseRun:
         self._position = 0, self._race.start()
         self._bases: dict[Any, Basis] = {}
         self._pace = 0.0  # seconds for a sweep of one chain, once that is known
-        self._compiling = not is_ready(block.update_block)
+        self._compiling = not block.update_block.is_compiled()
 
     @property
     def progress(self) -> Progress:

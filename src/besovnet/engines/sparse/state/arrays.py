@@ -1,8 +1,12 @@
-"""The arrays that the compiled kernels work on. Kernels allocate nothing themselves.
+"""The arrays that hold a network while it is sampled. Compiled code allocates nothing itself.
 
-Only *live* units, those with a path to the output, are stored. The weights into any other unit
-do not touch the likelihood, so they are integrated out, and drawn when a move connects the unit.
-A term of the linear part is stored as a unit with a fixed column, which no move reaches.
+Only *live* units, those with a path to the output, are stored, each in a *slot* of an array. The
+other units are *idle*. The weights into an idle unit do not affect the likelihood, so they are
+integrated out, and drawn when a move connects the unit. A unit's values on the rows form a
+*column*. A *term* of the linear part is stored as a unit whose column no move changes.
+
+Moves are made in *blocks* (see `updates/block.py`). The *members* of a block are the last-layer
+units and the terms whose output weights are integrated out while it runs.
 """
 
 from __future__ import annotations
@@ -11,10 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from besovnet._compile import by_reference
+
 FREE = 0  # the `layer` of an empty slot; hidden layers count from 1
 INTERCEPT = 0  # the slot of the constant column that carries the output's bias
-TILE = 32  # rows are padded to whole tiles, and supports rounded to them, to suit vector loops
-# From so many rows, columns are stored in single precision. All sums stay in double precision.
+TILE = 32  # ranges of rows are rounded to multiples of this, which suits vector instructions
+# From this many rows on, columns are stored in single precision. All sums stay in double precision.
 SINGLE_FROM = 20_000
 
 
@@ -24,60 +30,66 @@ def _record(**fields: type) -> np.dtype:
 
 UNIT = _record(
     bias=np.float64,  # exactly 0 when it is in the spike
-    outgoing=np.float64,  # last hidden layer: the weight into the output
-    variance=np.float64,  # ... and the variance of the Gaussian that it is drawn from
+    outgoing=np.float64,  # in the last hidden layer, the weight into the output
+    variance=np.float64,  # of that weight's prior, written as a Gaussian scale mixture
     layer=np.int32,
-    fan_in=np.int32,
-    children=np.int32,  # live hidden units that read this one
+    fan_in=np.int32,  # the number of its parents
+    children=np.int32,  # the number of live hidden units that read it
     column=np.int32,  # where its activations are in `Rows.columns`
     start=np.int32,  # its activations are 0 outside rows start to stop
     stop=np.int32,
     member=np.bool_,  # its outgoing weight is integrated out in the current block
-    touched=np.bool_,  # the current move has saved it
+    touched=np.bool_,  # the current move has saved it in the journal
     stale=np.bool_,  # the current move changes its activations
 )
-EDGE = _record(weight=np.float64, parent=np.int64)  # a slot; in the first layer, an input
+# A parent is a unit's slot or, in the first layer, the number of an input.
+EDGE = _record(weight=np.float64, parent=np.int64)
 # On rows start to stop, a unit of one input x is level + slope * x.
 PIECE = _record(level=np.float64, slope=np.float64, start=np.int64, stop=np.int64)
+# The network's shape, and how much of each array is in use.
 TALLY = _record(
     inputs=np.int64,
     depth=np.int64,  # hidden layers
     width=np.int64,
-    top=np.int64,  # every unit's slot from here on is free
-    slots=np.int64,  # for units; the linear part's terms come after them
-    touched=np.int64,
-    spare=np.int64,
+    top=np.int64,  # all slots for units from this one on are free
+    slots=np.int64,  # the number of slots for units, after which come the terms
+    touched=np.int64,  # the length in use of `Graph.touched`
+    spare=np.int64,  # the length in use of `Graph.spare`
     members=np.int64,  # live last-layer units in the current block
     terms=np.int64,  # linear terms in the current block, which stand first in its factor
 )
+# A slab is a truncated Student or Gaussian distribution, or a uniform one.
 SLAB = _record(
     df=np.float64,  # infinite for a Gaussian
     scale=np.float64,
     bound=np.float64,
     centre=np.float64,  # about which it is symmetric and bounded
     negative=np.bool_,  # only the half below the centre is left, at twice the density
-    flat=np.bool_,  # uniform on [-bound, bound]; df and scale then give its Gaussian stand-in
-    log_peak=np.float64,  # the log density at 0
-    log_excess=np.float64,  # ... less that of the unbounded Student or Gaussian
+    flat=np.bool_,  # it is uniform, and `scale` is that of the Gaussian that approximates it
+    log_peak=np.float64,  # the log density at the centre
+    log_excess=np.float64,  # `log_peak` minus that of the untruncated Student or Gaussian
     log_probability=np.float64,  # under its layer's hyperprior
 )
+# One of the inclusion rates that a hyperprior allows.
 RATE = _record(
     rate=np.float64,
     log_rate=np.float64,
-    log_rest=np.float64,  # of 1 - rate
+    log_rest=np.float64,  # log(1 - rate)
     log_probability=np.float64,
 )
+# A layer's current prior: the inclusion rates and slabs of its weights and of its biases.
 LAYER = _record(
     rate=np.float64,
     bias_rate=np.float64,
     concentration=np.float64,  # above 0 where each unit reads one input: see `Boxes`
-    slab=np.int64,
+    slab=np.int64,  # an index into `Priors.slabs`
     bias_slab=np.int64,
     first_slab=np.int64,  # the hyperprior, as ranges of `Priors.slabs` and `Priors.rates`
     end_slab=np.int64,
     first_rate=np.int64,
     end_rate=np.int64,
 )
+# A row of the table from which moves are drawn.
 MOVE = _record(
     kind=np.int64,
     layer=np.int64,
@@ -90,21 +102,23 @@ MOVE = _record(
 
 
 class OutOfRoom(Exception):
-    """A move needs more slots or edges than the arrays hold. The caller enlarges and repeats."""
+    """A move needs more slots or edges than the arrays hold, so the caller must enlarge them."""
 
 
+@by_reference
 class Graph(NamedTuple):
     """The live network, and a journal that can take one move back."""
 
     units: np.ndarray  # (slots,) UNIT
     edges: np.ndarray  # (slots, most parents) EDGE
-    old_units: np.ndarray
+    old_units: np.ndarray  # the journal's copies, from before the move
     old_edges: np.ndarray
     touched: np.ndarray  # the slots in the journal
     spare: np.ndarray  # a stack of the columns not in use
     tally: np.ndarray  # (1,) TALLY
 
 
+@by_reference
 class Priors(NamedTuple):
     layers: np.ndarray  # (depth + 2,) LAYER: entry 0 is unused, the last is the output's
     slabs: np.ndarray  # SLAB
@@ -112,14 +126,16 @@ class Priors(NamedTuple):
     input_rates: np.ndarray  # (inputs,): the first layer's inclusion rate for each input
 
 
+@by_reference
 class LinearPrior(NamedTuple):
-    groups: np.ndarray  # (terms,): the number of each term's variance
-    counts: np.ndarray  # (groups,): of terms
+    groups: np.ndarray  # (terms,): the index of each term's variance
+    counts: np.ndarray  # (groups,): the number of terms that share each variance
     variances: np.ndarray  # (groups,)
     scale: np.ndarray  # (1,)
-    unshrunk: np.ndarray  # (groups,): a mask of those whose variance is fixed
+    unshrunk: np.ndarray  # (groups,): true where the variance is fixed
 
 
+@by_reference
 class Saved(NamedTuple):
     """What a block changes, as it was before the block."""
 
@@ -129,29 +145,44 @@ class Saved(NamedTuple):
     linear: np.ndarray
 
 
+@by_reference
 class Rows(NamedTuple):
-    """Everything with one value a row. Padding rows have precision 0."""
+    """The arrays with one value for each row. Rows that pad the last tile have precision 0."""
 
     columns: np.ndarray  # (columns, rows): ones, the inputs, the terms, then activations
-    y: np.ndarray
+    y: np.ndarray  # the working response
     precision: np.ndarray
     fitted: np.ndarray
     linear: np.ndarray  # the linear part's share of `fitted`
     weighted: np.ndarray  # scratch
-    pieces: np.ndarray  # (columns, most pieces) PIECE, in place of the activations; or empty
-    sums: np.ndarray  # (rows + 1, 5): running sums that go with the pieces
+    pieces: np.ndarray  # (columns, most pieces) PIECE, or empty if activations are stored
+    sums: np.ndarray  # (rows + 1, 5): the running sums of `pieces.accumulate`
 
 
+@by_reference
+class RareKinkRows(Rows):
+    """The rows of a network whose prior `has_rare_kinks`, as the theorem's does.
+
+    Only such a network makes wired moves or is held in pieces, so those are compiled for this
+    class alone.
+    """
+
+
+@by_reference
 class Factor(NamedTuple):
-    """The Gaussian posterior of a block's output weights, with A = ΦᵀPΦ + diag(1 / variance)."""
+    """The Gaussian posterior of a block's output weights, as a Cholesky factor.
 
-    members: np.ndarray  # slots, in the factor's order; members that are 0 on every row stay out
+    Its precision is A = ΦᵀPΦ + diag(1 / variance), where Φ holds the members' columns and the
+    diagonal matrix P holds the rows' precisions.
+    """
+
+    members: np.ndarray  # the slots of the members that are not 0 on every row, in order
     size: np.ndarray  # (1,)
     upper: np.ndarray  # R, with RᵀR = A
     projection: np.ndarray  # R⁻ᵀ ΦᵀP target
-    target: np.ndarray  # (rows,): y, less the units outside the block
+    target: np.ndarray  # (rows,): y minus the part of f that is outside the block
     products: np.ndarray  # scratch: a row for each member being added
-    backwards: np.ndarray  # (1,): the order in which the columns were last read
+    backwards: np.ndarray  # (1,): whether the columns were last read in reverse order
 
 
 def empty_graph(
@@ -166,7 +197,7 @@ def empty_graph(
 
 
 def empty_factor(slots: int, rows: int) -> Factor:
-    upper = np.empty((slots, slots + 9))  # an odd stride keeps its rows apart in the cache
+    upper = np.empty((slots, slots + 9))  # The odd stride avoids conflicts in the CPU's cache.
     members, size = np.zeros(slots, np.int64), np.zeros(1, np.int64)
     scratch = (np.empty_like(upper), np.zeros(1, bool))
     return Factor(members, size, upper, np.empty(slots), _aligned(rows), *scratch)
@@ -175,7 +206,10 @@ def empty_factor(slots: int, rows: int) -> Factor:
 def padded_rows(
     X: np.ndarray, centres: np.ndarray, factors: np.ndarray, slots: int, most_pieces: int
 ) -> Rows:
-    """The linear part's columns are (input - centre) * factor. Units may have no pieces."""
+    """Allocate the rows. If `most_pieces` is 0, units get columns of activations and no pieces.
+
+    The linear part's columns are (input - centre) * factor.
+    """
     count, inputs = X.shape
     rows, fixed = -(-count // TILE) * TILE, 1 + inputs + len(centres)
     kind = np.float32 if count >= SINGLE_FROM else np.float64

@@ -7,24 +7,23 @@ costs Givens rotations. Both are backward stable, and every block starts from a 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import compiled
-from besovnet.engines.sparse.state.arrays import Factor, Rows
+from besovnet._compile import compiled, compiled_for
+from besovnet.engines.sparse.state.arrays import Factor, RareKinkRows, Rows
 from besovnet.engines.sparse.state.pieces import in_pieces, product, product_with_target
 from besovnet.engines.sparse.state.vectors import dot, fill, four_dots, multiply
 
 # A pivot that cancels to less than this share of its diagonal entry is rounding error.
 _SMALLEST_PIVOT = 1e-13
-_CHUNK = 1024  # rows, whose share of every column of a block stays in the cache
+_CHUNK = 1024  # This many rows of all of a block's columns fit in the CPU's cache.
 
 
 @compiled
 def copy_tail(out: Factor, factor: Factor, first: int) -> None:
-    """Copy the columns from `first` on, and the projection: what a move may overwrite."""
+    """Copy what a move may overwrite: the columns from `first` on, and the projection."""
     size = out.size[0] = factor.size[0]
     for column in range(size):
         out.projection[column] = factor.projection[column]
@@ -38,20 +37,17 @@ def copy_tail(out: Factor, factor: Factor, first: int) -> None:
 def _add_products(
     factor: Factor, units: np.ndarray, rows: Rows, start: int, stop: int, out: np.ndarray
 ) -> None:
-    """Add the first members' products with `rows.weighted`, from start to stop, to `out`.
+    """Add to `out` the first members' inner products with `rows.weighted` over a range of rows.
 
-    Calls take turns to go forwards and backwards, so that each begins on columns in the cache.
+    Calls take turns to go forwards and backwards, so that each begins on the columns that the
+    last one left in the CPU's cache. Four columns that mostly overlap are read in one pass.
     """
     groups = (len(out) + 3) // 4
     backwards = factor.backwards[0] = not factor.backwards[0]
     for group in range(groups):
         first = 4 * (groups - 1 - group if backwards else group)
-        members, low, high, covered = (
-            factor.members[first : min(first + 4, len(out))],
-            stop,
-            start,
-            0,
-        )
+        members = factor.members[first : min(first + 4, len(out))]
+        low, high, covered = stop, start, 0
         for slot in members:
             begin, end = max(start, units[slot].start), min(stop, units[slot].stop)
             low, high, covered = min(low, begin), max(high, end), covered + max(0, end - begin)
@@ -74,7 +70,7 @@ def _add_products(
 
 @compiled
 def _solve(upper: np.ndarray, values: np.ndarray) -> None:
-    """Multiply by R⁻ᵀ in place, two rows of R in a pass."""
+    """Multiply `values` by R⁻ᵀ in place. Each pass handles two rows of R."""
     size = len(values)
     for index in range(0, size - 1, 2):
         above, below = upper[index, index:size], upper[index + 1, index:size]
@@ -93,8 +89,9 @@ def belongs(units: np.ndarray, slot: int) -> bool:
     return units[slot].member and units[slot].stop > units[slot].start
 
 
-@compiled
+@compiled_for(RareKinkRows)
 def _products_of_pieces(factor: Factor, units: np.ndarray, rows: Rows, size: int) -> None:
+    """The same as `_products_of_columns`, for units that are held in pieces."""
     first = factor.size[0]
     for place in range(first, size):
         unit, products = units[factor.members[place]], factor.products[place - first]
@@ -107,7 +104,7 @@ def _products_of_pieces(factor: Factor, units: np.ndarray, rows: Rows, size: int
 def _products_of_columns(
     factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray, size: int
 ) -> None:
-    """Each new member's products with those before it, with itself and with the target."""
+    """Write each new member's inner products with those before it, itself and the target."""
     first = factor.size[0]
     for place in range(first, size):
         fill(factor.products[place - first, : place + 2], 0.0)
@@ -157,7 +154,7 @@ def move_to_end(factor: Factor, slot: int) -> None:
         for column in range(len(values) - 1):
             values[column] = values[column + 1]
         upper[row, last] = moved
-    for row in range(place, last):  # the row below is still one column too far to the right
+    for row in range(place, last):  # Each Givens rotation also shifts the row below to the left.
         factor.members[row] = factor.members[row + 1]
         above, below = upper[row, row:last], upper[row + 1, row : last + 1]
         scale = 1 / math.sqrt(above[0] ** 2 + below[1] ** 2)
@@ -175,19 +172,18 @@ def move_to_end(factor: Factor, slot: int) -> None:
 
 @compiled
 def project(factor: Factor, units: np.ndarray, rows: Rows, target: np.ndarray) -> float:
-    """Recompute the projection for a new target, and return the target's weighted square."""
+    """Recompute the projection for a new target, and return its weighted sum of squares."""
     multiply(rows.weighted, target, rows.precision)
     projection = factor.projection[: factor.size[0]]
     fill(projection, 0.0)
-    start: Any = np.int64(0)  # for a literal 0, Numba would compile the products again
-    _add_products(factor, units, rows, start, len(target), projection)
+    _add_products(factor, units, rows, 0, len(target), projection)
     _solve(factor.upper, projection)
     return dot(rows.weighted, target)
 
 
 @compiled
 def log_evidence(factor: Factor, units: np.ndarray) -> float:
-    """The log marginal likelihood, less -½ targetᵀP target and a constant."""
+    """The log marginal likelihood, without the term -½ targetᵀP target and a constant."""
     total, determinant = 0.0, 1.0
     for index in range(factor.size[0]):
         total += factor.projection[index] ** 2

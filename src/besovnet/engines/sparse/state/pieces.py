@@ -1,4 +1,4 @@
-"""Units of one input, held as straight pieces, so that no move has to visit the rows.
+"""Units of one input, held as piecewise linear functions, so that no move has to visit the rows.
 
 The rows are sorted, so a piece is a range of them, and a sum over it is a difference of running
 sums. A unit keeps only the pieces on which it is positive. The last of them ends at its `stop`.
@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from besovnet._compile import compiled, vectorised
-from besovnet.engines.sparse.state.arrays import Graph, Rows
+from besovnet._compile import compiled, compiled_for, vectorised
+from besovnet.engines.sparse.state.arrays import Graph, RareKinkRows, Rows
 
 Piece = Any  # one PIECE record
 
-# A piece that spans less of the input may be steep enough to magnify the running sums' rounding.
+# A piece that spans less than this of the input is summed row by row. It may be so steep that it
+# would magnify the rounding error of the running sums.
 _NARROW = 1 / 256
 
 
@@ -24,9 +25,9 @@ def in_pieces(rows: Rows) -> bool:
     return len(rows.pieces) > 0
 
 
-@compiled
+@compiled_for(RareKinkRows)
 def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
-    """Write a unit's pieces. A parent is in the first layer, and so has at most one."""
+    """Write a unit's pieces. Any parent is in the first layer, and so has at most one piece."""
     unit, x = graph.units[slot], rows.columns[1]
     count = start = 0
     while start < len(x):
@@ -54,6 +55,7 @@ def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
 def _positive_part(
     x: np.ndarray, level: float, slope: float, start: int, stop: int
 ) -> tuple[int, int]:
+    """The range of these rows on which level + slope * x is positive, found by bisection."""
     at_first = level + slope * x[start] > 0
     if at_first == (level + slope * x[stop - 1] > 0):
         return start, stop if at_first else start
@@ -66,16 +68,16 @@ def _positive_part(
 
 
 @compiled
-def _count(rows: Rows, unit: Any) -> int:
+def _count_pieces(rows: Rows, unit: Any) -> int:
     count = reached = 0
     while reached < unit.stop:
         reached, count = rows.pieces[unit.column, count].stop, count + 1
     return count
 
 
-@compiled
+@compiled_for(RareKinkRows)
 def add_pieces(out: np.ndarray, weight: float, rows: Rows, unit: Any) -> None:
-    for index in range(_count(rows, unit)):
+    for index in range(_count_pieces(rows, unit)):
         piece = rows.pieces[unit.column, index]
         span = slice(piece.start, piece.stop)
         _add_line(out[span], weight * piece.level, weight * piece.slope, rows.columns[1][span])
@@ -87,9 +89,9 @@ def _add_line(out: np.ndarray, level: float, slope: float, x: np.ndarray) -> Non
         out[row] += level + slope * x[row]
 
 
-@compiled
+@compiled_for(RareKinkRows)
 def accumulate(rows: Rows, target: np.ndarray) -> None:
-    """The running sums, under the precisions, of 1, x, x², the target, and x times the target."""
+    """Write the running sums of 1, x, x², the target and x times it, weighted by precision."""
     ones = xs = squares = ys = products = 0.0
     for row in range(len(target)):
         x, weight, y, sums = rows.columns[1, row], rows.precision[row], target[row], rows.sums
@@ -102,7 +104,7 @@ def accumulate(rows: Rows, target: np.ndarray) -> None:
 @compiled
 def product_with_target(rows: Rows, unit: Any) -> float:
     total, sums = 0.0, rows.sums
-    for index in range(_count(rows, unit)):
+    for index in range(_count_pieces(rows, unit)):
         piece = rows.pieces[unit.column, index]
         total += piece.level * (sums[piece.stop, 3] - sums[piece.start, 3])
         total += piece.slope * (sums[piece.stop, 4] - sums[piece.start, 4])
@@ -111,7 +113,7 @@ def product_with_target(rows: Rows, unit: Any) -> float:
 
 @compiled
 def product(rows: Rows, unit: Any, other: Any) -> float:
-    """Of two units that are not 0 on every row, under the precisions."""
+    """The inner product, weighted by precision, of two units that are not 0 on every row."""
     total, own, theirs = 0.0, 0, 0
     while True:
         a, b = rows.pieces[unit.column, own], rows.pieces[other.column, theirs]

@@ -20,8 +20,8 @@ from besovnet.engines.sparse.state.arrays import LinearPrior, Rows
 from besovnet.engines.sparse.state.vectors import add_multiple, dot, fill, multiply
 
 DF = 2.0
-SHAPE, RATE = 0.3, 0.5  # of scale²: it may well be tiny, and is seldom above 1
-UNSHRUNK = 4.0  # a variance
+SHAPE, RATE = 0.3, 0.5  # of the gamma prior on scale², which may be tiny and is seldom above 1
+UNSHRUNK = 4.0  # the prior variance of a treatment's slope
 
 
 class Terms(NamedTuple):
@@ -29,21 +29,20 @@ class Terms(NamedTuple):
 
     centres: np.ndarray
     factors: np.ndarray
-    groups: np.ndarray  # the number of each term's variance
-    unshrunk: np.ndarray  # a mask
+    groups: np.ndarray  # the index of each term's variance
+    unshrunk: np.ndarray  # true for a treatment's terms
 
     @classmethod
     def of(cls, X: np.ndarray, levels: Sequence[Sequence[int] | np.ndarray]) -> Terms:
-        """Centred terms leave the intercept alone. A level's slope is its effect."""
+        """Centred terms, so that slopes leave the mean of f alone.
+
+        A level's input is -1 or 1, and halving it makes its slope the level's effect.
+        """
         factors, firsts = np.ones(X.shape[1]), np.arange(X.shape[1])
         for inputs in map(list, levels):
             factors[inputs], firsts[inputs] = 0.5, inputs[0]
-        return cls(
-            X.mean(axis=0),
-            factors,
-            np.unique(firsts, return_inverse=True)[1],
-            np.zeros(len(firsts), bool),
-        )
+        groups = np.unique(firsts, return_inverse=True)[1]
+        return cls(X.mean(axis=0), factors, groups, np.zeros(len(groups), bool))
 
     @classmethod
     def none(cls) -> Terms:
@@ -66,13 +65,13 @@ class Linear(NamedTuple):
 @compiled
 def draw_variances(terms: np.ndarray, prior: LinearPrior, rng: Generator) -> None:
     """Draw the variances given the slopes, and then the scale given the variances."""
-    groups, counts, variances, scale, unshrunk = prior
+    groups, counts, variances, scale = prior.groups, prior.counts, prior.variances, prior.scale
     fill(variances, DF * scale[0] ** 2)
     for term in range(len(terms)):
         variances[groups[term]] += terms[term].outgoing ** 2
     shape, rate = SHAPE, RATE
     for group in range(len(counts)):
-        if unshrunk[group]:
+        if prior.unshrunk[group]:
             variances[group] = UNSHRUNK
             continue
         shape += DF / 2
@@ -87,9 +86,11 @@ def draw_variances(terms: np.ndarray, prior: LinearPrior, rng: Generator) -> Non
 def draw_stretch(terms: np.ndarray, prior: LinearPrior, rows: Rows, address: int) -> float:
     """Propose one factor for the slopes, their sds and the scale. Return it, or 1 if it is refused.
 
-    Slopes that the data do not pin down hold the scale where it is, and it holds them. This moves
-    both. Ratio: the working likelihood's, times that of the prior density of log scale, and for
-    each unshrunk slope that of its own prior density and the factor.
+    Where the data say little about the slopes, they and the scale are so dependent that Gibbs
+    steps barely move either. This step moves them together.
+
+    Ratio: the ratios of the working likelihood and of the prior density of log scale, times, for
+    each unshrunk slope, its prior ratio and the factor as Jacobian.
     """
     rng = generator_at(address)
     log_factor = rng.standard_normal() / 2
@@ -106,6 +107,7 @@ def draw_stretch(terms: np.ndarray, prior: LinearPrior, rows: Rows, address: int
 
 @entry_point
 def stretch(terms: np.ndarray, prior: LinearPrior, rows: Rows, factor: float) -> None:
+    """Apply a factor from `draw_stretch`."""
     add_multiple(rows.fitted, factor - 1, rows.linear)
     for row in range(len(rows.linear)):
         rows.linear[row] *= factor

@@ -1,4 +1,4 @@
-"""One network's state, with the workspace in which the kernels update it."""
+"""One network's state, with the workspace in which compiled code updates it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from besovnet._compile import address_of, call_directly, entry_point
+from besovnet._compile import address_of, entry_point
 from besovnet.engines.sparse.moves.table import Move, has_rare_kinks, new_table
 from besovnet.engines.sparse.state.activations import refresh
 from besovnet.engines.sparse.state.arrays import (
@@ -17,6 +17,7 @@ from besovnet.engines.sparse.state.arrays import (
     LinearPrior,
     OutOfRoom,
     Priors,
+    RareKinkRows,
     Saved,
     empty_factor,
     empty_graph,
@@ -33,11 +34,11 @@ from besovnet.model.network import NetworkStack
 from besovnet.model.specification import Boxes, LayerPrior, Sizes
 
 _SPARE_SLOTS = 64
-MOST_TERMS = 64  # in a block
+MOST_TERMS = 64  # the most linear terms in one block
 
 
 class NetworkState(NamedTuple):
-    """All that is needed to go on sampling a network: no activations, so it is small."""
+    """All that is needed to go on sampling a network. It holds no activations, so it is small."""
 
     units: np.ndarray
     edges: np.ndarray
@@ -46,7 +47,7 @@ class NetworkState(NamedTuple):
     width: int
     block_width: int  # how many of the last layer's `width` units, live or idle, a block takes
     linear: Linear
-    # Where the size has a prior, it sets the width, and a block takes the same share of that.
+    # If the size N has a prior, the width follows N, and a block takes a fixed share of the width.
     sizes: SizePrior | None = None
     size: int = 0
 
@@ -84,26 +85,18 @@ class NetworkSampler:
     def __init__(self, state: NetworkState, X: np.ndarray, terms: Terms) -> None:
         self.X, self.terms = X, terms
         counts = np.bincount(terms.groups)
-        self._linear_prior = LinearPrior(
-            terms.groups,
-            counts,
-            np.zeros(len(counts)),
-            np.zeros(1),
-            np.bincount(terms.groups, terms.unshrunk) > 0,
-        )
+        variances, unshrunk = np.zeros(len(counts)), np.bincount(terms.groups, terms.unshrunk) > 0
+        self._linear_prior = LinearPrior(terms.groups, counts, variances, np.zeros(1), unshrunk)
         self.priors = Priors(*(table.copy() for table in state.priors))
-        self.depth, self.width, self.block_width = (
-            len(self.priors.layers) - 2,
-            state.width,
-            state.block_width,
-        )
+        self.depth = len(self.priors.layers) - 2
+        self.width, self.block_width = state.width, state.block_width
         self.moves, self.sizes, self.size = state.moves.copy(), state.sizes, state.size
         self._rescale = self.moves["log_factor"][np.argmax(self.moves["kind"] == Move.RESCALE) :]
         self.in_pieces = suits_pieces(self.priors, terms) and bool(np.all(X[1:] >= X[:-1]))
         self._allocate(state.units, state.edges, state.linear)
 
     def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
-        """Make a workspace with room for this graph to double. Room never changes a draw."""
+        """Make a workspace with room for this graph to double. Its size changes no draw."""
         slots, most_parents = 2 * len(units) + _SPARE_SLOTS, 2 * edges.shape[1] + 4
         width = self.sizes.impose(self.size, self.priors) if self.sizes else self.width
         shape = (self.X.shape[1], self.depth, width)
@@ -111,7 +104,9 @@ class NetworkSampler:
         self.graph.units[: len(units)] = units
         self.graph.edges[: len(units), : edges.shape[1]] = edges
         most_pieces = (most_parents + 1) * self.in_pieces
-        self.rows = padded_rows(self.X, self.terms.centres, self.terms.factors, slots, most_pieces)
+        rows = padded_rows(self.X, self.terms.centres, self.terms.factors, slots, most_pieces)
+        self.rows = RareKinkRows(*rows) if has_rare_kinks(self.priors) else rows
+        self._variant = type(self.rows), rows.columns.itemsize  # All other types are fixed.
         self._saved = Saved(*map(np.zeros_like, self._changing))
         self.factor, self.backup = (
             empty_factor(slots + MOST_TERMS, len(self.rows.y)) for _ in range(2)
@@ -131,15 +126,13 @@ class NetworkSampler:
         return Linear(self._term_units["outgoing"].copy(), variances.copy(), float(scale[0]))
 
     def _set_linear(self, linear: Linear) -> None:
-        self._linear_prior.variances[:], self._linear_prior.scale[0] = (
-            linear.variances,
-            linear.scale,
-        )
+        self._linear_prior.variances[:] = linear.variances
+        self._linear_prior.scale[0] = linear.scale
         self._term_units["outgoing"] = linear.slopes
         self._term_units["variance"] = linear.variances[self.terms.groups]
 
     def refresh(self) -> None:
-        call_directly(refresh, self.rows.columns.itemsize, self.graph, self.rows)
+        refresh.call_directly(self._variant, self.graph, self.rows)
 
     def inputs_read(self) -> list[int]:
         units, edges = self.graph.units[: len(self.graph.edges)], self.graph.edges
@@ -160,12 +153,12 @@ class NetworkSampler:
 
     def update_priors(self, rng: Generator) -> None:
         tables = (self.graph, self.priors, self._linear_prior)
-        call_directly(update_priors, None, *tables, self._rescale[0], address_of(rng))
+        update_priors.call_directly(None, *tables, self._rescale[0], address_of(rng))
         if self.sizes:
             least = self.sizes.least_width(self.moves, self.width)
             self.size = self.sizes.draw(self.graph.units, self.X.shape[1], least, rng)
             self.graph.tally["width"] = self.sizes.impose(self.size, self.priors)
-        # Scaling the old activations would round otherwise than in a sampler made from `state`.
+        # Rescaling the old activations would be faster, but a resumed run would round differently.
         self.refresh()
 
     def update_block(
@@ -173,12 +166,12 @@ class NetworkSampler:
     ) -> bool:
         """Run one block as a single proposal, and say whether it was accepted.
 
-        It is corrected for what the kernels leave out: the output slab's truncation, and the
-        likelihood's own correction.
+        The accept step corrects for the two approximations that the block makes: it ignores the
+        truncation of the output's slab, and it uses the Gaussian working likelihood.
         """
         correction, random_state = working.correction, rng.bit_generator.state
         before = correction(self.fitted) if correction else 0.0
-        if self.in_pieces and block_width:  # the running sums need a target that no move changes
+        if self.in_pieces and block_width:  # The running sums need a target that no move changes.
             block_width = self.graph.tally[0]["width"]
         elif self.sizes:
             block_width = -(-block_width * self.sizes.widths[self.size - 1] // self.width)
@@ -202,7 +195,7 @@ class NetworkSampler:
         workspace = (self.graph, self.priors, self.rows, self.factor, self.backup, self.moves)
         rest = (self._saved, *sizes, address_of(rng))
         try:
-            return call_directly(update_block, self.rows.columns.itemsize, *workspace, *rest)
+            return update_block.call_directly(self._variant, *workspace, *rest)
         except OutOfRoom:
             return None
 
@@ -211,7 +204,7 @@ class NetworkSampler:
         self.rows.y[:count], self.rows.precision[:count] = working.response, working.precision
 
     def _restore_graph(self) -> None:
-        """NumPy copies bytes far faster than records."""
+        """Undo the block. The arrays are copied as bytes, which is far faster than as records."""
         self.graph.units.view(np.uint8)[:] = self._saved.units.view(np.uint8)
         self.graph.edges.view(np.uint8)[:] = self._saved.edges.view(np.uint8)
 
@@ -219,7 +212,7 @@ class NetworkSampler:
         """Go back to before the block, in a larger workspace."""
         units, edges, self.moves[:], linear = self._saved
         self._restore_graph()
-        del self.rows, self.fitted  # or both workspaces would take memory at once
+        del self.rows, self.fitted  # Otherwise both workspaces would take memory at once.
         self._allocate(units[: len(edges)], edges, self.linear)
         self.rows.linear[:] = linear
 
@@ -229,7 +222,7 @@ class NetworkSampler:
         factor = draw_stretch(self._term_units, self._linear_prior, self.rows, address_of(rng))
         if factor == 1:
             return
-        # A correction is dear and nearly always small, so it gets an accept step of its own.
+        # The correction is costly and nearly always small, so it gets an accept step of its own.
         if correction := working.correction:
             moved = self.fitted + (factor - 1) * self.rows.linear[: len(self.X)]
             if not correction(moved) - correction(self.fitted) > -rng.standard_exponential():
