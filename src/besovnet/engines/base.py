@@ -13,7 +13,7 @@ from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Specification
 from besovnet.posterior.draws import Draws
 
-FEWEST_CASES = 5  # independent ones, for any to be held out
+FEWEST_CASES = 5  # With fewer independent rows or clusters than this, none is held out.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +27,13 @@ class Task:
     draws: int | None = None  # kept from each chain
     n_jobs: int = -1
     sampler: str | None = None
-    levels: tuple[tuple[int, ...], ...] = ()  # each category's inputs, 1 on one level's rows
+    levels: tuple[tuple[int, ...], ...] = ()  # each category's inputs, one for each level
     columns: tuple[tuple[int, ...], ...] = ()  # each column's inputs; by default one for each
     ranks: tuple[tuple[int, int], ...] = ()  # an input, and the one that holds its ranks
     clip: float = math.inf  # with `limits`, how predictions will be limited: see `Posterior`
     limits: Limits | None = None
-    treatment: tuple[int, ...] = ()  # its inputs
-    has_copies: bool = False  # a good share of the rows are copies of others
+    treatment: tuple[int, ...] = ()  # the inputs that encode the treatment
+    has_copies: bool = False  # whether many of the rows are duplicates
 
     @property
     def X(self) -> np.ndarray:

@@ -21,15 +21,15 @@ def drive(
 ) -> None:
     """Advance `run` to its end, or until Ctrl-C, after which `run.finished` is false.
 
-    `checkpoint` is called every few seconds, and once more on stopping or failing. With `verbose`
-    None a bar is drawn on a terminal only, True reports anywhere, and False says nothing at all.
+    `checkpoint` is called every few seconds, and once more on stopping or failing. If `verbose` is
+    None, a bar is drawn on a terminal only. True reports progress anywhere, and False nowhere.
     """
     with guarding() as ctrl_c:
         try:
             with suppress(KeyboardInterrupt), _display(verbose) as show:
                 _advance(run, ctrl_c, show, checkpoint)
         except Exception:
-            if checkpoint:  # a round that fails, as on a lost cluster, leaves the run as it was
+            if checkpoint:  # A failed round, as when a worker is lost, leaves the run intact.
                 checkpoint(run)
             raise
         if checkpoint:
@@ -54,7 +54,7 @@ def _advance(
 
 @contextmanager
 def _display(verbose: bool | None) -> Iterator[Callable[[Progress], None]]:
-    """A function that shows progress on stderr, in the manner that suits it."""
+    """A function that shows progress on stderr, as a bar on a terminal and otherwise as lines."""
     if verbose is False or sys.stderr is None:
         yield lambda progress: None
     elif sys.stderr.isatty() and _is_in_front():

@@ -1,8 +1,8 @@
 """Ctrl-C during a fit: it stops the sampler soon, and never where that would crash or lose work.
 
-Python raises KeyboardInterrupt in whatever code is running. Numba crashes if that code is a helper
-that it called for an argument, and a model that is being gathered or saved is lost. So from the
-first round of sampling until the fit is safe, Ctrl-C is noted, and acted on at a place of our own.
+Python raises KeyboardInterrupt in whatever code is running. If Numba is converting an argument at
+that moment, it may crash, and if a model is being assembled or saved, it is lost. So from the first
+round of sampling until the fit is complete, Ctrl-C is only noted, and is raised at a safe place.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Guard:
         if not self._holding:
             raise KeyboardInterrupt
         self.pressed = True
-        if self._attempting and sys.getprofile() is None:  # under a profiler, the work runs on
+        if self._attempting and sys.getprofile() is None:  # Leave a real profiler alone.
             sys.setprofile(_stop_where_safe)
 
 
@@ -68,8 +68,10 @@ def guarding() -> Iterator[Guard]:
 
 
 def _stop_where_safe(frame: FrameType, event: str, argument: object) -> None:
-    """Python calls this at every call and return. It raises as one of our own functions begins,
-    or as joblib is about to sleep while its workers run."""
+    """Raise as one of our own functions begins, or as joblib is about to wait for its workers.
+
+    As the profiling hook, this is called at every call and return.
+    """
     module = frame.f_globals.get("__name__", "")
     is_ours = module.startswith("besovnet.") and module != __name__
     begins = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR

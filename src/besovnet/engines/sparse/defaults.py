@@ -26,10 +26,11 @@ from besovnet.model.specification import (
 )
 
 PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
-# Slopes that are normal a priori, and slopes that lie in the span of the training rows.
+# The Gaussian processes with a linear kernel: the slopes of "ridge" are independent a priori, and
+# those of "span" lie in the span of the training rows.
 LINEAR_KERNELS = ("ridge", "span")
 _HIDDEN_LAYERS = 2
-_FAVOURED_INPUTS = 10  # about how many the boxes share out their edges among, a priori
+_FAVOURED_INPUTS = 10  # a priori, the boxes' edges fall on about this many inputs
 _FEWEST_BOXES, _WEAKEST_BOX = 30, 0.05
 _FAN_IN = 2.5  # the mean number of parents of a last-layer unit
 
@@ -81,7 +82,7 @@ def specify(
     members = [Member(kind, kind, layers) for kind in kinds]
     if prior is None and default_shape:
         members = _stack(members, rows, inputs) if KINDS[likelihood.kind].allows_stack else members
-        members = _with_wide_parts(members, rows, inputs)
+        members = _with_gaussian_processes(members, rows, inputs)
         if KINDS[likelihood.kind].allows_stack and (count := effort.directions(rows, inputs)):
             members.append(Member("directions", kinds[0], layers, directions=count))
     stack = tuple(members) if len(members) > 1 else ()
@@ -89,10 +90,10 @@ def specify(
 
 
 def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
-    """The default network under each likelihood, and soft boxes, and a linear model.
+    """The default network under each likelihood, a network of soft boxes, and a linear model.
 
-    Ranks spread the units over the rows. The inputs as they are keep exact linear relations among
-    them, so where several networks are sampled, the first reads those.
+    A network that reads the inputs' ranks spreads its units evenly over the rows, but loses any
+    exact linear relation among the inputs. So if there are several, the first reads the raw inputs.
     """
     plain, *others = members
     members = [
@@ -105,9 +106,11 @@ def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
     return [*members, linear]
 
 
-def _with_wide_parts(members: list[Member], rows: int, inputs: int) -> list[Member]:
-    """A rough one beside each network, and others alone, since with little noise they would hold
-    a network still."""
+def _with_gaussian_processes(members: list[Member], rows: int, inputs: int) -> list[Member]:
+    """Add a rough Gaussian process to each network, and the other kinds as members of their own.
+
+    Those stand alone because, with little noise, they would keep a network beside them from mixing.
+    """
     if not effort.landmarks(rows):
         return members
     alone = ["smooth", *(LINEAR_KERNELS if inputs > rows else ())]
@@ -121,7 +124,10 @@ def _with_wide_parts(members: list[Member], rows: int, inputs: int) -> list[Memb
 
 
 def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]:
-    """Edges from soft to sharp. On a table of several inputs, many weak boxes, as in a forest."""
+    """The priors of boxes, whose sides range from soft to sharp.
+
+    With several inputs they favour many small boxes, like the many weak trees of a forest.
+    """
     (first, deep, output), bound, width = plain.layers, _bound(rows), effort.width(rows)
     slabs = tuple(Student(df, scale, bound) for df in (2, 0.5) for scale in (3, 1, 10))
     weights = replace(spike_and_slab(deep.weights), slab=slabs[0])
@@ -140,13 +146,13 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
     counts = _geometric(0.25, width / 4, 2)
     slab = Student(4, 0.4, bound)
     hyperprior = Hyperprior(tuple(counts / width), _shares(counts**-0.5), (slab,), (1.0,))
-    level = _bias(8, min(3.0, 0.5 + rows / 100), bound)  # a small table doubts a tiny sd
+    level = _bias(8, min(3.0, 0.5 + rows / 100), bound)  # Few rows are weak evidence of a tiny sd.
     output = LayerPrior(SpikeAndSlab(2 / width, slab), level, hyperprior)
     return architecture, (_first_layer(inputs, bound), deep, output)
 
 
 def _bound(rows: int) -> float:
-    """B. A ramp as steep as this can rise between two neighbouring rows."""
+    """The bound B on each parameter. A ramp this steep can rise between two neighbouring rows."""
     return max(200.0, 4.0 * rows)
 
 
@@ -190,7 +196,7 @@ def _first_layer(inputs: int, bound: float) -> LayerPrior:
 
 
 def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
-    """Few parents, through weights whose tail the data choose: heavy tails make steep ramps."""
+    """Each unit has few parents. The data choose the weights' tail, and heavy tails make jumps."""
     fan_in = _FAN_IN if last else 1.0
     rate = fan_in / (width + fan_in)
     slabs = tuple(Student(df, 1, bound) for df in (0.3, 0.6, 1.2, 3))
@@ -201,13 +207,14 @@ def _deep_layer(width: int, bound: float, last: bool) -> LayerPrior:
 def _output_layer(
     width: int, rows: int, inputs: int, fewest: int = 1, least: float = 0.003, df: float = 4
 ) -> LayerPrior:
-    """A few large units or many small ones, as the data ask: from `fewest` of the scale `least`."""
+    """The data choose between a few large units and many small ones.
+
+    The expected number of units is at least `fewest`, and their weights' scale at least `least`.
+    """
     counts, bound = _geometric(fewest, 0.8 * effort.width(rows), 1.15), _bound(rows)
     slabs = tuple(Student(df, float(scale), bound) for scale in _geometric(least, 4, 1.25))
-    rates, chances = (
-        counts / (width + counts),
-        _shares(counts ** effort.unit_count_power(rows * inputs)),
-    )
+    rates = counts / (width + counts)
+    chances = _shares(counts ** effort.unit_count_power(rows * inputs))
     hyperprior = Hyperprior(tuple(rates), chances, slabs, _shares(np.ones(len(slabs))))
     start = SpikeAndSlab(20 / (width + 20), Student(4, 0.3, bound))
     return LayerPrior(start, _bias(4, 1, bound), hyperprior)

@@ -1,4 +1,4 @@
-"""The theorem's own network (4) and prior, for the designs in which few of its weights are live."""
+"""The theorem's own network (4) and prior, for designs in which few weights reach the output."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from besovnet.theory.exact import show
 from besovnet.theory.lemmas import perturbation_bound
 from besovnet.theory.sizing import Design, design
 
-_SPIKE_REACH = 40  # in sds: a Gaussian's tail beyond it is smaller than any float64
+_SPIKE_REACH = 40  # Beyond this many sds, a Gaussian's tail is smaller than any float64.
 _ROUNDING = 2.0**-53
 # A design with L = 3 expects at most 1,700 live weights, and a deeper one tens of thousands.
 _MOST_LIVE_WEIGHTS = 5000
@@ -57,10 +57,10 @@ def any_size(
     p: float,
     bound_constant: float | None,
 ) -> tuple[Architecture, Prior, Sizes]:
-    """The prior on N, with the network and the prior of the size at which chains start.
+    """The network and the prior at the size N at which chains start, and the prior on N.
 
     All sizes share the bound B = c·n, at which one weight can rise between neighbouring rows, and
-    the spike of the widest.
+    the spike of the widest network.
     """
     if inputs > 1:
         raise InputError(
@@ -105,7 +105,7 @@ def _slab(name: str, bound: Real) -> Prior:
 
 
 def widest_spike(architecture: Architecture, inputs: int, bound: Real) -> Real:
-    """The spike's sd at which the perturbation bound (13) falls to rounding."""
+    """The spike's sd at which the perturbation bound (13) falls to rounding error."""
     depth, width = architecture.hidden_layers + 1, max(architecture.width, inputs)
     gain = mpmath.mpf(perturbation_bound(1, depth, width, bound))
     return real(_ROUNDING / (_SPIKE_REACH * gain))
@@ -117,7 +117,7 @@ def live_weights(plan: Design, inclusion: float) -> float:
     for above_first in range(plan.L - 1, 0, -1):
         edges = units * plan.W * inclusion
         before, units = units, -plan.W * math.expm1(-edges / plan.W)
-        if math.isclose(units, before, rel_tol=1e-6, abs_tol=1e-9):  # and so on, all the way down
+        if math.isclose(units, before, rel_tol=1e-6, abs_tol=1e-9):  # The rest are alike.
             weights += above_first * edges
             break
         weights += edges

@@ -1,4 +1,4 @@
-"""What a direction is a weighted sum of: standardised numbers, or their principal components."""
+"""The features that a direction combines: standardised inputs, or their principal components."""
 
 from __future__ import annotations
 
@@ -10,28 +10,28 @@ from sklearn.utils.extmath import randomized_svd
 
 from besovnet.posterior.subsets import some_rows
 
-_MOST_FEATURES, _ROWS_A_FEATURE = 200, 4
+_MOST_FEATURES, _ROWS_PER_FEATURE = 200, 4
 _MOST_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """They depend on the inputs alone, so rows that a pilot leaves out still judge it fairly."""
+    """They do not depend on y, so they tell a cross-validation chain nothing of its held-out y."""
 
-    X: np.ndarray  # some of the rows
+    X: np.ndarray  # a subsample of the rows
     takes: np.ndarray  # the inputs that may enter a direction
     count: int
 
     @classmethod
     def of(cls, X: np.ndarray, reads: np.ndarray, is_number: np.ndarray) -> Features:
-        """For networks that read these inputs of X, of which `is_number` is a mask."""
+        """The features of the inputs `reads` of X, among which `is_number` marks the numbers."""
         some = X[np.ix_(some_rows(len(X), _MOST_ROWS), reads)]
         takes = np.flatnonzero(is_number & (np.ptp(some, axis=0) > 0))
-        return cls(some, takes, min(len(takes), _MOST_FEATURES, len(X) // _ROWS_A_FEATURE))
+        return cls(some, takes, min(len(takes), _MOST_FEATURES, len(X) // _ROWS_PER_FEATURE))
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        """(inputs, features). The features' variances average 1."""
+        """The map from centred inputs to features, whose variances average 1."""
         own = self.X[:, self.takes]
         axes = np.diag(1 / own.std(axis=0))
         if self.count < len(self.takes):
@@ -44,7 +44,6 @@ class Features:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(inputs,)."""
         return self.X.mean(axis=0)
 
     @cached_property
@@ -56,10 +55,10 @@ class Features:
         return (X - self.means) @ self.matrix
 
     def along(self, X: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-        """(rows,): the values of one direction."""
+        """The value on each row of the direction with these loadings."""
         slopes = self.matrix @ loadings
         return X @ slopes - self.means @ slopes
 
-    def weighed(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """(features,): the sum of each over the rows, with these weights."""
+    def weighted_sums(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of each feature over the rows."""
         return (weights @ X - weights.sum() * self.means) @ self.matrix

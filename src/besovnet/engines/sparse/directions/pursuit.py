@@ -1,8 +1,8 @@
 """Projection pursuit (Friedman and Stuetzle, 1981): y as a sum of curves along a few directions.
 
-Moves of the network cannot find one direction among a hundred inputs, and this takes a small part
-of a fit's time. It says whether directions are worth sampling, and where their chains begin. It has
-no part in the kernel that makes the kept draws.
+The network's moves cannot find one direction among a hundred inputs, but projection pursuit can,
+in a small part of a fit's time. It decides whether directions are worth sampling, and where their
+chains start. It plays no part in the updates that make the kept draws.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ from scipy.linalg import cho_factor, cho_solve, eigh
 
 _KNOTS = 9
 _TRIAL_STEPS, _STEPS, _BACKFITS = 3, 6, 2
-_CHARGE = 6.0  # for each parameter, about as in BIC: a direction is also the best of many
+# The deviance that each parameter of a further ridge must gain. It is about BIC's penalty and not
+# AIC's, since a direction is also chosen as the best of many.
+_PENALTY = 6.0
 
 
 class BrokenLine(NamedTuple):
-    """Straight between its knots, and level beyond them."""
+    """A function that is linear between its knots, and constant beyond them."""
 
     knots: np.ndarray
     heights: np.ndarray
@@ -51,7 +53,8 @@ class Ridge(NamedTuple):
 class Pursuit:
     def __init__(self, features: np.ndarray, weights: np.ndarray) -> None:
         self.features, self.weights = features, weights / weights.mean()
-        self._gram = self._weighed(self.weights) + 0.01 * len(weights) * np.eye(features.shape[1])
+        shrinkage = 0.01 * len(weights) * np.eye(features.shape[1])
+        self._gram = self._weighted_gram(self.weights) + shrinkage
 
     def linear(self, y: np.ndarray) -> np.ndarray:
         """Slopes by least squares, slightly shrunk."""
@@ -59,39 +62,39 @@ class Pursuit:
         return np.linalg.solve(self._gram, (self.weights * centred) @ self.features)
 
     def ridges(self, y: np.ndarray, most: int) -> list[Ridge]:
-        """At least one, and more while each gains more than its parameters would by chance."""
+        """Fit one ridge, and add more while each gains more than its parameters would by chance."""
         found: list[Ridge] = []
-        charge = np.exp(-_CHARGE * (self.features.shape[1] + _KNOTS) / len(y))
+        needed_ratio = np.exp(-_PENALTY * (self.features.shape[1] + _KNOTS) / len(y))
         while len(found) < most:
-            rest = self._rest(y, found)
-            trials = [self._turned(each, rest, _TRIAL_STEPS) for each in self._starts(rest)]
+            rest = self._residuals(y, found)
+            trials = [self._refined(each, rest, _TRIAL_STEPS) for each in self._starts(rest)]
             best = min(trials, key=lambda each: self._loss(rest - each(self.features)))
-            more = [*found, self._turned(best.loadings, rest, _STEPS)]
+            more = [*found, self._refined(best.loadings, rest, _STEPS)]
             for place in [*range(len(more))] * _BACKFITS * bool(found):
-                own = self._rest(y, more[:place] + more[place + 1 :])
-                more[place] = self._turned(more[place].loadings, own, 2)
-            if found and not self._loss(self._rest(y, more)) < charge * self._loss(rest):
+                own = self._residuals(y, more[:place] + more[place + 1 :])
+                more[place] = self._refined(more[place].loadings, own, 2)
+            if found and not self._loss(self._residuals(y, more)) < needed_ratio * self._loss(rest):
                 break
             found = more
         return found
 
     def _starts(self, y: np.ndarray) -> list[np.ndarray]:
-        """The linear fit, and the principal Hessian directions (Li, 1992) of what it leaves."""
+        """The linear fit, and two principal Hessian directions (Li, 1992) of its residuals."""
         slopes = self.linear(y)
         left = y - self.features @ slopes
         ranks = np.argsort(np.argsort(left)) / len(left) - 0.5
-        vectors = eigh(self._weighed(self.weights * ranks), self._gram)[1]
+        vectors = eigh(self._weighted_gram(self.weights * ranks), self._gram)[1]
         return [slopes + 1e-9 * vectors[:, 0], vectors[:, 0], vectors[:, -1]]
 
-    def _turned(self, loadings: np.ndarray, y: np.ndarray, steps: int) -> Ridge:
-        """Gauss-Newton steps under a normal prior, each halved until it gains."""
+    def _refined(self, loadings: np.ndarray, y: np.ndarray, steps: int) -> Ridge:
+        """Take Gauss-Newton steps under a normal prior, halving each until it lowers the loss."""
         ridge, count = self._along(loadings, y), len(loadings)
         for _ in range(steps):
             values = self.features @ ridge.loadings
             left, slopes = y - ridge.curve(values), ridge.curve.slopes(values)
             loss = self._loss(left)
             penalty = (loss / len(y) + 1e-9) * count / (ridge.loadings @ ridge.loadings)
-            hessian = self._weighed(self.weights * slopes**2) + penalty * np.eye(count)
+            hessian = self._weighted_gram(self.weights * slopes**2) + penalty * np.eye(count)
             pull = (self.weights * slopes * left) @ self.features - penalty * ridge.loadings
             step = cho_solve(cho_factor(hessian, check_finite=False), pull, check_finite=False)
             tries = (self._along(ridge.loadings + step / 2**halving, y) for halving in range(3))
@@ -106,11 +109,11 @@ class Pursuit:
         spread = values.std() or 1.0
         return Ridge(loadings / spread, BrokenLine.through(values / spread, y, self.weights))
 
-    def _rest(self, y: np.ndarray, ridges: list[Ridge]) -> np.ndarray:
+    def _residuals(self, y: np.ndarray, ridges: list[Ridge]) -> np.ndarray:
         return y - sum(each(self.features) for each in ridges)
 
     def _loss(self, residuals: np.ndarray) -> float:
         return float(self.weights @ residuals**2)
 
-    def _weighed(self, weights: np.ndarray) -> np.ndarray:
+    def _weighted_gram(self, weights: np.ndarray) -> np.ndarray:
         return (self.features.T * weights) @ self.features

@@ -20,16 +20,16 @@ from besovnet.likelihoods.conditionals import Working
 
 DF, SHAPE = 2.0, 0.5
 SPREAD = 0.45  # the usual sd of a direction's values, which is like that of an input
-_LEAPS, _IN_A_SWEEP = 3, 2
-_DIFFERENCE = 1e-3
-_FIRST_STEP, _STEPS, _ACCEPTANCE = 0.2, (1e-4, 0.6), 0.65
-_SCALE_TURNS = 3
+_LEAPFROG_STEPS, _DIRECTIONS_PER_SWEEP = 3, 2
+_DIFFERENCE = 1e-3  # the step of a finite difference
+_FIRST_STEP, _STEP_LIMITS, _TARGET_ACCEPTANCE = 0.2, (1e-4, 0.6), 0.65
+_GIBBS_STEPS = 3
 
 
 class Directions(NamedTuple):
     loadings: np.ndarray  # (directions, features)
     scales: np.ndarray  # (directions,)
-    # Warm-up tunes these: the mean square of f's slope along each, and the size of a leap.
+    # Warm-up tunes these: the mean square of f's slope along each, and the leapfrog step size.
     steepness: np.ndarray
     steps: np.ndarray
 
@@ -40,7 +40,7 @@ class Directions(NamedTuple):
 
 
 def rate(features: int) -> float:
-    """Of scale². A Student variable's usual square is about three times that."""
+    """The rate of the gamma prior on scale². A loading's square is typically about 3 scale²."""
     return SHAPE * 3 * features / SPREAD**2
 
 
@@ -56,40 +56,40 @@ class DirectionSampler:
     ) -> None:
         self.state, self.features = Directions(*(part.copy() for part in state)), features
         self.X, self.network = X, network
-        self.is_held = False  # they wait while a search grows the network
+        self.is_held = False  # True while warm-up grows the network, to keep them fixed.
         self._seen: dict[int, tuple[float, float]] = {}
 
     def update(self, working: Working, rng: Generator) -> None:
-        """Some of those that a unit reads. The others stay as they are."""
+        """Update a few of the directions that some unit reads, chosen at random."""
         read = [each - self.X.shape[1] for each in self.network.inputs_read()]
-        chosen = rng.permutation([each for each in read if each >= 0])[:_IN_A_SWEEP].tolist()
+        shuffled = rng.permutation([each for each in read if each >= 0])
+        chosen = shuffled[:_DIRECTIONS_PER_SWEEP].tolist()
         self._seen = {number: self._update(number, working, rng) for number in chosen}
 
     def tune(self) -> None:
-        """From the last update."""
+        """Adapt the mass matrices and step sizes to the last update."""
         _, _, steepness, steps = self.state
         for number, (slope, chance) in self._seen.items():
             steepness[number] = slope
-            steps[number] = np.clip(steps[number] * math.exp(chance - _ACCEPTANCE), *_STEPS)
+            factor = math.exp(chance - _TARGET_ACCEPTANCE)
+            steps[number] = np.clip(steps[number] * factor, *_STEP_LIMITS)
 
     def _update(self, number: int, working: Working, rng: Generator) -> tuple[float, float]:
-        """Returns f's mean square slope, and the chance that the move had."""
+        """Update one direction. Return f's mean square slope and the acceptance probability."""
         start, (_, precision, correction) = self.state.loadings[number], working
         variances = self._draw_variances(number, rng)
         energy, force, slopes = self._measure(number, start, variances, working)
         steepness = float(precision @ slopes**2 / max(precision.sum(), 1e-300))
         if self.is_held:
-            return steepness, _ACCEPTANCE
+            return steepness, _TARGET_ACCEPTANCE
         mass = self.state.steepness[number] * precision.sum() * self.features.covariance
         root = lapack.dtrtri(cholesky(mass + np.diag(1 / variances), check_finite=False))[0]
-        step, momentum = (
-            self.state.steps[number] * rng.uniform(0.5, 1.5),
-            rng.normal(size=len(start)),
-        )
+        step = self.state.steps[number] * rng.uniform(0.5, 1.5)
+        momentum = rng.normal(size=len(start))
         ratio = energy + momentum @ momentum / 2
         ratio -= correction(self.network.fitted) if correction else 0.0
         loadings = start
-        for _ in range(_LEAPS):
+        for _ in range(_LEAPFROG_STEPS):
             momentum = momentum + step / 2 * (force @ root)
             loadings = loadings + step * (root @ momentum)
             energy, force, _ = self._measure(number, loadings, variances, working)
@@ -106,7 +106,7 @@ class DirectionSampler:
         """Gibbs steps for the loadings' variances and their scale, in turn."""
         loadings, scales = self.state.loadings[number], self.state.scales
         count = len(loadings)
-        for _ in range(_SCALE_TURNS):
+        for _ in range(_GIBBS_STEPS):
             variances = (DF * scales[number] ** 2 + loadings**2) / rng.chisquare(DF + 1, count)
             total = rate(count) + DF / 2 * np.sum(1 / variances)
             scales[number] = math.sqrt(rng.standard_gamma(SHAPE + count * DF / 2) / total)
@@ -115,15 +115,15 @@ class DirectionSampler:
     def _measure(
         self, number: int, loadings: np.ndarray, variances: np.ndarray, working: Working
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """Go to these loadings. Returns the energy, the force, and f's slope on each row.
+        """Set these loadings. Return the potential energy, the force, and f's slope on each row.
 
-        The slopes are finite differences. Leaps are exact with any force that depends on the
-        loadings alone.
+        The slopes are only finite differences, but the update is exact with any force that depends
+        on the loadings alone.
         """
         values, input_ = self.features.along(self.X, loadings), self.X.shape[1] + number
         above = self.network.set_input(input_, values + _DIFFERENCE).copy()
         fitted = self.network.set_input(input_, values)
         slopes, residuals = (above - fitted) / _DIFFERENCE, working.response - fitted
         scores, pulls = working.precision * residuals, loadings / variances
-        force = self.features.weighed(self.X, scores * slopes) - pulls
+        force = self.features.weighted_sums(self.X, scores * slopes) - pulls
         return float(scores @ residuals + pulls @ loadings) / 2, force, slopes

@@ -1,4 +1,4 @@
-"""Births aimed at badly fitted rows. They have no reverse move, so only warm-up uses them."""
+"""Scouts: births that are aimed at badly fitted rows. Having no reverse, they serve in warm-up."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from besovnet.engines.sparse.state.arrays import FREE, Graph, Priors, Rows
 from besovnet.engines.sparse.state.graph import connect, count_live, draw_new_units, new_unit
 from besovnet.engines.sparse.state.slabs import log_density, pick
 
-_CANDIDATES = 12
+_CANDIDATES = 12  # a badly fitted row is the worst of up to about the square of this many
 _LOG_ZOOM = 6.0  # the narrowest unit is about exp(-6) of an input's range
 
 
@@ -32,7 +32,7 @@ def badly_fitted_row(rows: Rows, rng: Generator) -> int:
 def aim(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator) -> float:
     """Reshape the units of a birth into a step, hat or box of random width around the anchor.
 
-    Return the log of a rough stand-in for the prior chance of so narrow a shape.
+    Return a rough log prior probability of so narrow a shape.
     """
     return _zoom_in(graph, priors, anchor, _LOG_ZOOM * rng.random(), rng)
 
@@ -54,6 +54,7 @@ def trim(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Gener
 def _zoom_in(
     graph: Graph, priors: Priors, anchor: np.ndarray, log_zoom: float, rng: Generator
 ) -> float:
+    """Shrink the new units' shape about the anchor by the factor exp(`log_zoom`), as for `aim`."""
     tally = graph.tally[0]
     zoom, log_chance = math.exp(log_zoom), 0.0
     for slot in graph.touched[: tally.touched]:

@@ -1,7 +1,8 @@
 """Moves that change which parameters are outside the spike.
 
 Each edits the graph and returns its log acceptance ratio without the likelihood, or REFUSED.
-Ratios count labelled networks: a new unit takes one of the positions that are not yet live.
+Networks that differ only in the order of their units count as different, so a new unit may take
+any idle position in its layer. In the ratios, "odds" are those of the layer's inclusion rate.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ from besovnet.engines.sparse.state.slabs import (
 REFUSED = -np.inf
 _SHARED = 0.4  # how often a proposed parent is a unit that is already live
 _SMALL = 0.6  # how often a proposed weight is small, not a draw from the slab
-_SMALL_RANGE = 5.0  # small weights are log-uniform over this many e-folds below the slab's scale
+_SMALL_RANGE = 5.0  # the log of a small weight is uniform on this range below the slab's log scale
 
 
 @compiled
@@ -111,7 +112,7 @@ def _log_slab_over_proposal(slab: Slab, weight: float) -> float:
 
 @compiled
 def _propose_input(priors: Priors, rng: Generator) -> int:
-    """Half of the time any input, else one in proportion to its inclusion rate."""
+    """Pick an input uniformly half of the time, and otherwise in proportion to its rate."""
     rates = priors.input_rates
     if rng.random() < 0.5:
         return pick(len(rates), rng)
@@ -127,7 +128,7 @@ def _log_input_over_proposal(priors: Priors, parent: int) -> float:
 
 @compiled
 def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: int) -> float:
-    """For an edge that is present: its odds, over the chance that `add_edge` picks its parent."""
+    """The log ratio of an existing edge's odds to the chance that `add_edge` picks its parent."""
     layer = graph.units[slot].layer
     if layer == 1:
         return _log_input_over_proposal(priors, parent)
@@ -142,7 +143,7 @@ def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: i
 def _log_edge_ratio(
     graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray
 ) -> tuple[float, float]:
-    """For an edge that is present: the ratio of adding it, and the bias that then offsets it."""
+    """The log ratio of adding an existing edge, and the shift of the bias that would offset it."""
     unit = graph.units[slot]
     parent, weight = graph.edges[slot, edge].parent, graph.edges[slot, edge].weight
     ratio = _log_parent_over_proposal(graph, priors, slot, parent) - math.log(unit.fan_in)

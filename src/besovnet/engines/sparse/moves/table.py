@@ -33,7 +33,7 @@ class Move(IntEnum):
     WIRED_SCOUT = 17
 
 
-# The moves that add a last-layer unit, and those that remove one, as integers for the kernels.
+# The moves that add a last-layer unit, and those that remove one, as integers for compiled code.
 BIRTHS = tuple(map(int, (Move.BIRTH, Move.SCOUT, Move.WIRED_BIRTH, Move.WIRED_SCOUT)))
 DEATHS = tuple(map(int, (Move.DEATH, Move.WIRED_DEATH)))
 
@@ -63,7 +63,7 @@ def _last_if_deep(priors: Priors) -> Sequence[int]:
 
 
 def has_rare_kinks(priors: Priors) -> bool:
-    """There are two hidden layers, and a first-layer unit may lack the bias for a kink."""
+    """Whether there are two hidden layers, and a first-layer unit may lack the bias for a kink."""
     layers = priors.layers
     return bool(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
 
@@ -90,12 +90,15 @@ def _with_optional_intercept(priors: Priors) -> Sequence[int]:
 
 
 class Rule(NamedTuple):
-    """A move and its reverse must have the same frequency and layers: their ratios assume it."""
+    """How a move is proposed.
+
+    A move and its reverse must have the same frequency and layers, since their ratios assume it.
+    """
 
     reverse: Move | None  # None for a move that is not exact, and so serves in warm-up only
     frequency: float
     layers: Callable[[Priors], Sequence[int]]
-    stepped: bool = False  # it has a step size to adapt
+    stepped: bool = False  # whether it has a step size, which warm-up adapts
 
     @property
     def is_exact(self) -> bool:
@@ -122,15 +125,16 @@ RULES = {
     Move.WIRED_DEATH: Rule(Move.WIRED_BIRTH, 25, _last_if_kinks_are_rare),
     Move.WIRED_SCOUT: Rule(None, 25, _last_if_kinks_are_rare),
 }
-# By kind of move. These fail if a move has no rule.
+# These are indexed by the kind of move. Building them fails if a move has no rule.
 _IS_INEXACT = np.array([not RULES[move].is_exact for move in Move])
 _FREQUENCIES = np.array([RULES[move].frequency for move in Move], float)
 _GROWTH = np.array([(move in BIRTHS) - (move in DEATHS) for move in Move], float)
-_SCOUTING_PENALTY = 2.0  # off the log ratio of a move that has no reverse to balance it
+_SCOUTING_PENALTY = 2.0  # taken from the log ratio of a move that has no reverse to balance it
 _STEPS = 2.0 / 3.0 ** np.arange(8)
 
 
 def new_table(priors: Priors) -> np.ndarray:
+    """A MOVE record for each move, each layer in which it can be made, and each step size."""
     rows = []
     for move, rule in RULES.items():
         steps, layers = _STEPS if rule.stepped else [0.0], rule.layers(priors)
@@ -145,7 +149,7 @@ def new_table(priors: Priors) -> np.ndarray:
 
 @entry_point
 def penalise_growth(table: np.ndarray, penalty: float) -> None:
-    """Charge this much log probability for each last-layer unit. At 0, births are exact again."""
+    """Penalise each last-layer unit by this much log probability. Only 0 keeps births exact."""
     for index in range(len(table)):
         move = table[index]
         if _GROWTH[move.kind]:
@@ -155,7 +159,7 @@ def penalise_growth(table: np.ndarray, penalty: float) -> None:
 
 @entry_point
 def set_scouting(table: np.ndarray, allowed: bool) -> None:
-    """Switch the inexact moves on or off. Each is made in one layer, with no step."""
+    """Switch the inexact moves on or off. Each has only one row in the table."""
     for index in range(len(table)):
         move = table[index]
         if _IS_INEXACT[move.kind]:

@@ -18,7 +18,7 @@ from besovnet.engines.sparse.state.graph import edit, parent_value, set_weight, 
 
 @compiled
 def nudge(graph: Graph, priors: Priors, slot: int, step: float) -> float:
-    """Add a symmetric step to a bias. Ratio: the prior's."""
+    """Add a symmetric step to a bias. Ratio: the prior ratio."""
     return shift_bias(graph, priors, slot, step)
 
 
@@ -28,7 +28,7 @@ def tilt(
 ) -> float:
     """Add a symmetric step to a weight, holding the unit's value at the anchor row.
 
-    Ratio: the prior's.
+    Ratio: the prior ratio.
     """
     link = graph.edges[slot, edge]
     offset = -step * parent_value(graph, slot, link.parent, anchor)
@@ -40,11 +40,12 @@ def tilt(
 def steepen(
     graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator
 ) -> float:
-    """Multiply one or all of a deep unit's weights by exp(step), holding part of each ramp still.
+    """Multiply one or all of the weights of a unit above the first layer by exp(step).
 
-    Holding its head, middle or foot takes a shift of the parent, which is left alone if shared.
+    Each parent turns the unit on or off along a ramp. The parent's bias shifts so that the top,
+    middle or foot of that ramp stays in place, unless other units read the parent too.
 
-    Ratio: the prior's, times the Jacobian exp(step) for each weight.
+    Ratio: the prior ratio, times the Jacobian exp(step) for each weight.
     """
     held, ratio = int(3 * rng.random()) / 2 * abs(graph.units[slot].bias), 0.0
     first, end = (0, graph.units[slot].fan_in) if rng.random() < 0.25 else (edge, edge + 1)
@@ -69,11 +70,11 @@ def flip(graph: Graph, slot: int) -> float:
 
 @compiled
 def slide(graph: Graph, priors: Priors, member: int, along: int, step: float) -> float:
-    """Translate a member's unshared ancestors along one input. Ratio: the prior's."""
+    """Translate a member's unshared ancestors along one input. Ratio: the prior ratio."""
     ratio, tally = 0.0, graph.tally[0]
     edit(graph, member)
     index = 0
-    while index < tally.touched:  # the journal, which starts at the member, is the queue
+    while index < tally.touched:  # The journal serves as the queue of units to visit.
         slot = graph.touched[index]
         index += 1
         for edge in range(graph.units[slot].fan_in):

@@ -1,4 +1,4 @@
-"""Moves that bring a path from an input with them, for priors that seldom draw one.
+"""Wired births, whose new unit comes with a path from an input, for priors that seldom draw one.
 
 Under the theorem's prior a first-layer unit has a weight and a bias about once in 10⁴ to 10⁸
 draws, so a unit that is born from the prior is nearly always constant. These moves propose a
@@ -30,8 +30,8 @@ def wired_birth(
 ) -> float:
     """A `birth` whose unit gets one more parent, which reads an input, and often a bias.
 
-    Ratio: that of `birth`, times the bias's prior over its proposal, over the sum of
-    proposal / prior for each parent that could have been the extra one.
+    Ratio: that of `birth`, times prior / proposal for the bias, divided by the sum of
+    proposal / prior over the parents that could have been the extra one.
     """
     ratio = birth(graph, priors, members, block_width, rng)
     if ratio == REFUSED:
@@ -39,7 +39,8 @@ def wired_birth(
     slot, prior = graph.touched[0], priors.layers[2]
     biased = rng.random() < _BIASED
     graph.units[slot].bias = draw(priors.slabs[prior.bias_slab], rng) if biased else 0.0
-    parent = _pick_fed(graph, rng) if rng.random() < _SHARED else _new_bend(graph, priors, rng)
+    shares = rng.random() < _SHARED
+    parent = _pick_input_reader(graph, rng) if shares else _new_bend(graph, priors, rng)
     if parent == 0 or has_parent(graph, slot, parent):
         return REFUSED
     connect(graph, slot, parent, draw(priors.slabs[prior.slab], rng))
@@ -59,7 +60,7 @@ def wired_scout(
 ) -> float:
     """Start a unit of one or two bends, aimed at the anchor. Only warm-up uses it.
 
-    It has no reverse, so the result only stands in for a ratio: the prior's charge for the unit.
+    It has no reverse, so in place of a ratio it returns about the log prior odds of the new unit.
     """
     if members == block_width:
         return REFUSED
@@ -67,19 +68,20 @@ def wired_scout(
     unit = graph.units[slot]
     unit.member, unit.bias = True, draw(priors.slabs[prior.bias_slab], rng)
     unit.variance = draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
-    charge = log_odds(output.rate) + math.log(block_width / (members + 1)) + np.log(prior.bias_rate)
+    log_prior = log_odds(output.rate) + math.log(block_width / (members + 1))
+    log_prior += np.log(prior.bias_rate)
     for _ in range(1 + pick(2, rng)):
         parent = _new_bend(graph, priors, rng)
         if parent == 0:
             return REFUSED
         connect(graph, slot, parent, 1.0)
-        charge += _log_bend_over_proposal(graph, priors, parent)
-    return charge + aim(graph, priors, anchor, rng)
+        log_prior += _log_bend_over_proposal(graph, priors, parent)
+    return log_prior + aim(graph, priors, anchor, rng)
 
 
 @compiled
 def _new_bend(graph: Graph, priors: Priors, rng: Generator) -> int:
-    """A first-layer unit with its weight from the slab and its kink uniform; 0 if none is idle."""
+    """Add a bend with its weight from the slab and a uniform kink. Return 0 if no unit is idle."""
     if count_live(graph, 1) == graph.tally[0].width:
         return 0
     slot, weight = new_unit(graph, 1), draw(priors.slabs[priors.layers[1].slab], rng)
@@ -98,7 +100,7 @@ def _is_bend(graph: Graph, slot: int) -> bool:
 
 @compiled
 def _log_bend_over_proposal(graph: Graph, priors: Priors, slot: int) -> float:
-    """For a bend that is present: the prior of it and of an edge to it, over `_new_bend`'s."""
+    """The log ratio of prior to proposal (`_new_bend`) for an existing bend and an edge to it."""
     first, edge, rates = priors.layers[1], graph.edges[slot, 0], priors.input_rates
     idle = graph.tally[0].width - count_live(graph, 1) + 1
     ratio = log_odds(priors.layers[2].rate) + math.log(idle * len(rates) * abs(edge.weight))
@@ -110,21 +112,21 @@ def _log_bend_over_proposal(graph: Graph, priors: Priors, slot: int) -> float:
 
 @compiled
 def _log_wiring_over_prior(graph: Graph, priors: Priors, slot: int) -> float:
-    """How much likelier `wired_birth` is to propose this unit than `birth` is."""
+    """The log ratio of the densities with which `wired_birth` and `birth` propose this unit."""
     unit, prior, total = graph.units[slot], priors.layers[2], 0.0
     for edge in range(unit.fan_in):
         parent = graph.edges[slot, edge].parent
         if _is_bend(graph, parent):
             total += (1 - _SHARED) * math.exp(-_log_bend_over_proposal(graph, priors, parent))
         elif graph.units[parent].children > 1 and graph.units[parent].fan_in > 0:
-            total += _SHARED * math.exp(-log_odds(prior.rate)) / _count_fed(graph)
+            total += _SHARED * math.exp(-log_odds(prior.rate)) / _count_input_readers(graph)
     if unit.bias != 0:
         return np.log(total * _BIASED / prior.bias_rate)
     return np.log(total * (1 - _BIASED) / (1 - prior.bias_rate))
 
 
 @compiled
-def _count_fed(graph: Graph) -> int:
+def _count_input_readers(graph: Graph) -> int:
     """The number of live first-layer units that read an input."""
     count = 0
     for slot in range(graph.tally[0].top):
@@ -133,9 +135,9 @@ def _count_fed(graph: Graph) -> int:
 
 
 @compiled
-def _pick_fed(graph: Graph, rng: Generator) -> int:
-    """One of those at random, or 0 if there is none."""
-    left = pick(_count_fed(graph), rng)
+def _pick_input_reader(graph: Graph, rng: Generator) -> int:
+    """A random live first-layer unit that reads an input, or 0 if there is none."""
+    left = pick(_count_input_readers(graph), rng)
     for slot in range(graph.tally[0].top):
         if graph.units[slot].layer == 1 and graph.units[slot].fan_in > 0:
             if left == 0:

@@ -13,7 +13,7 @@ from besovnet.engines.sparse.state.vectors import add_four, add_multiple, copy, 
 
 @compiled
 def _activate(graph: Graph, rows: Rows, slot: int) -> None:
-    """Write a unit's activations to a spare column, so that the old ones outlive a refusal."""
+    """Write a unit's activations to a spare column, to keep the old ones for a refused move."""
     unit, tally = graph.units[slot], graph.tally[0]
     tally.spare -= 1
     unit.column = graph.spare[tally.spare]
@@ -46,7 +46,7 @@ def _activate(graph: Graph, rows: Rows, slot: int) -> None:
 
 @compiled
 def _edge(graph: Graph, rows: Rows, slot: int, index: int) -> tuple[float, np.ndarray]:
-    """An edge's weight and its parent's values. Before the first come edges of weight 0."""
+    """An edge's weight and its parent's values. A negative `index` gives the weight 0."""
     if graph.units[slot].fan_in == 0:
         return 0.0, rows.columns[0]
     edge = graph.edges[slot, max(index, 0)]
@@ -55,6 +55,7 @@ def _edge(graph: Graph, rows: Rows, slot: int, index: int) -> tuple[float, np.nd
 
 @compiled
 def _edit_children(graph: Graph, layer: int) -> None:
+    """Mark as edited each unit that reads an edited unit of this layer."""
     for slot in range(graph.tally[0].top):
         if graph.units[slot].layer == layer + 1:
             for edge in range(graph.units[slot].fan_in):
@@ -66,8 +67,8 @@ def _edit_children(graph: Graph, layer: int) -> None:
 def propagate(graph: Graph, rows: Rows) -> None:
     """Recompute the edited units and all that read them.
 
-    A move has marked the path by which it reached a unit. Other readers need looking for only
-    above a shared unit.
+    A move has already marked the path by which it reached a unit from the output. So the layers
+    above need searching only once an edited unit has several children.
     """
     tally, branches = graph.tally[0], False
     for layer in range(1, tally.depth + 1):
@@ -81,6 +82,7 @@ def propagate(graph: Graph, rows: Rows) -> None:
 
 @compiled
 def add_unit(out: np.ndarray, weight: float, rows: Rows, units: np.ndarray, slot: int) -> None:
+    """Add a multiple of a unit's activations to `out`."""
     if in_pieces(rows):
         add_pieces(out, weight, rows, units[slot])
         return

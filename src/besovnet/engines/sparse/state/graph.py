@@ -27,7 +27,7 @@ def touch(graph: Graph, slot: int) -> None:
 
 @compiled
 def edit(graph: Graph, slot: int) -> None:
-    """Announce a change to a unit's activations."""
+    """Save a unit, and mark its activations as out of date. Call it before changing the unit."""
     touch(graph, slot)
     graph.units[slot].stale = True
 
@@ -61,6 +61,7 @@ def count_live(graph: Graph, layer: int) -> int:
 
 @compiled
 def nth_live(graph: Graph, layer: int, index: int) -> int:
+    """The slot of a layer's live unit number `index`, counting from 0."""
     slot = 0
     while index >= 0:
         slot += 1
@@ -84,7 +85,10 @@ def parent_column(graph: Graph, slot: int, parent: int) -> int:
 
 @compiled
 def parent_value(graph: Graph, slot: int, parent: int, anchor: np.ndarray) -> float:
-    """Its value at the anchor, a row of the columns. Units that are in pieces have none there."""
+    """A parent's value on the `anchor`, which is one row of `Rows.columns`.
+
+    A unit that is held in pieces has no column, so its value is computed from its one input.
+    """
     column = parent_column(graph, slot, parent)
     if column < len(anchor):
         return anchor[column]
@@ -94,7 +98,9 @@ def parent_value(graph: Graph, slot: int, parent: int, anchor: np.ndarray) -> fl
 
 @compiled
 def ancestor(graph: Graph, slot: int, layer: int, rng: Generator) -> int:
-    """Walk down random edges to `layer`, announcing a change to each unit passed; 0 at a dead end.
+    """Walk down random edges to `layer`, and return the slot reached, or 0 at a dead end.
+
+    Each unit on the way is marked as edited, since its activations will change.
 
     No move changes the edges of the units passed through, so the reverse move takes the same
     walk with the same probability, and the walk drops out of every acceptance ratio.
@@ -218,7 +224,10 @@ def _draw_inputs(graph: Graph, priors: Priors, slot: int, rng: Generator) -> Non
 
 @compiled
 def _draw_parents(graph: Graph, priors: Priors, slot: int, rng: Generator) -> None:
-    """Toss a coin for each unit below, by geometric skips. The live ones count as the first."""
+    """Make each unit of the layer below a parent, independently, at the inclusion rate.
+
+    The units are numbered with the live ones first, and the gaps between parents are geometric.
+    """
     layer = graph.units[slot].layer
     prior, live = priors.layers[layer], count_live(graph, layer - 1)
     place = 0.0

@@ -16,13 +16,16 @@ class InputMap(NamedTuple):
 
     inputs: int  # of the packed network
     reads: np.ndarray  # which of them each of the sampler's inputs is
-    unit_cube: bool  # the sampler's units see (input + 1) / 2
-    centres: np.ndarray  # of the terms; without any, the linear part is left out
+    unit_cube: bool  # whether the sampler's first layer reads (input + 1) / 2
+    centres: np.ndarray  # of the terms; if it is empty, the linear part is left out
     factors: np.ndarray
 
 
 def packed(graph: Graph, reading: InputMap) -> NetworkStack:
-    """A stack of one. x = relu(x) - relu(-x): two more units a layer carry the linear part."""
+    """The network as a stack of one.
+
+    Since x = relu(x) - relu(-x), two more units in each layer carry the linear part to the output.
+    """
     depth, slots = int(graph.tally["depth"][0]), len(graph.edges)
     units = slots + 2 * depth
     edges = int(graph.units["fan_in"].sum()) + units + 2 * len(reading.centres)

@@ -1,4 +1,4 @@
-"""From prior objects to the tables of numbers that the kernels read."""
+"""From prior objects to the tables of numbers that compiled code reads."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from besovnet.errors import InputError, marked
 from besovnet.model.priors import Gaussian, Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Boxes, LayerPrior
 
-_LEAST_KEPT = 1e-3  # slabs are drawn by rejection, so truncation may not remove nearly all
+# Slabs are drawn by rejection, so truncation must keep at least this share of a slab's mass.
+_LEAST_KEPT = 1e-3
 
 
 def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None = None) -> Priors:

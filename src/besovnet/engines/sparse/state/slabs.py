@@ -28,7 +28,7 @@ def log_density(slab: Slab, value: float) -> float:
 
 @compiled
 def log_excess(slab: Slab, value: float) -> float:
-    """The log of the slab over the unbounded Gaussian scale mixture that stands in for it."""
+    """The log ratio of the slab to the untruncated Gaussian scale mixture that approximates it."""
     if not abs(value) <= slab.bound:
         return -np.inf
     return slab.log_excess + ((value / slab.scale) ** 2 / 2 if slab.flat else 0.0)
@@ -36,7 +36,7 @@ def log_excess(slab: Slab, value: float) -> float:
 
 @compiled
 def draw_variance(slab: Slab, count: float, squares: float, rng: Generator) -> float:
-    """The mixture's variance, given `count` values (0 or 1) with this sum of squares."""
+    """Draw the scale mixture's variance, given `count` values (0 or 1) with this sum of squares."""
     if slab.df == np.inf:
         return slab.scale**2
     return (slab.df * slab.scale**2 + squares) / (2 * rng.standard_gamma((slab.df + count) / 2))
@@ -59,6 +59,7 @@ def log_odds(rate: float) -> float:
 
 @compiled
 def pick(count: int, rng: Generator) -> int:
+    """An integer that is uniform from 0 to `count` - 1."""
     return int(rng.random() * count)
 
 
@@ -81,5 +82,5 @@ def total(rates: np.ndarray) -> float:
 
 @compiled
 def accepts(log_ratio: float, rng: Generator) -> bool:
-    """The Metropolis-Hastings decision. NaN is refused."""
+    """The Metropolis-Hastings decision. A ratio of NaN is refused."""
     return np.log(rng.random()) < log_ratio

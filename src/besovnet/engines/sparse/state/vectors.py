@@ -1,4 +1,4 @@
-"""The loops over rows. Nearly all of the time goes here, so each is plain enough to vectorise."""
+"""The loops over rows. They take most of a fit's time, so each is simple enough to vectorise."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
 def rectify(
     out: np.ndarray, bias: float, a: float, first: np.ndarray, b: float, second: np.ndarray
 ) -> tuple[int, int]:
-    """out = relu(bias + a first + b second). Return the first positive row, and the last plus 1."""
+    """Write relu(bias + a first + b second), and return the range of rows outside which it is 0."""
     count = np.int32(len(out))
     start, stop = count, np.int32(0)
     for row in range(len(out)):

@@ -47,8 +47,8 @@ def update_block(
 ) -> float:
     """Update `block_width` last-layer units, live or idle, and `terms` terms, with their weights.
 
-    The output slab is taken as an unbounded Gaussian scale mixture. The result is the log ratio
-    with which the caller must accept or undo the whole update to put the true slab in its place.
+    The moves treat the output's slab as an untruncated Gaussian scale mixture. To correct for
+    that, the caller must accept or undo the whole update with the log ratio that is returned.
     """
     tally, rng = graph.tally[0], generator_at(address)
     _save(saved, graph, rows, moves)
@@ -64,8 +64,8 @@ def update_block(
         keep = False
         if ratio > REFUSED:
             propagate(graph, rows)
-            unchanged = _set_aside(graph, factor, backup)
-            target, misfit = _refactor(graph, rows, factor, backup)
+            unchanged = _remove_changed(graph, factor, backup)
+            target, misfit = _add_changed(graph, rows, factor, backup)
             new_evidence = log_evidence(factor, graph.units)
             if move.kind not in DEATHS:
                 ratio += np.log(chance_of(graph, factor, member) / chance)
@@ -82,7 +82,7 @@ def update_block(
         move.proposed += 1
         move.accepted += keep
     slab = priors.slabs[priors.layers[-1].slab]
-    for slot in range(tally.top):  # members outside the factor follow their prior
+    for slot in range(tally.top):  # Members outside the factor follow their prior.
         unit = graph.units[slot]
         if unit.member and slab.flat:
             unit.outgoing = slab.bound * (2 * rng.random() - 1)
@@ -112,7 +112,7 @@ def _open_block(
 ) -> None:
     """Choose the members, take the other units out of the target, and factorise."""
     tally = graph.tally[0]
-    while graph.units[tally.top - 1].layer == FREE:  # so that slots freed earlier sway no move
+    while graph.units[tally.top - 1].layer == FREE:  # Or free slots would affect the draws.
         tally.top -= 1
     undecided, tally.members = tally.width, 0
     graph.units[INTERCEPT].member = graph.units[INTERCEPT].outgoing != 0
@@ -146,17 +146,18 @@ def _open_block(
 
 @compiled
 def _log_excess(graph: Graph, priors: Priors) -> float:
+    """The log ratio of the true slabs to their approximations, over the block's output weights."""
     total, output = 0.0, priors.layers[-1]
     for slot in range(graph.tally[0].top):
         if graph.units[slot].member:
             slab = priors.slabs[output.bias_slab if slot == INTERCEPT else output.slab]
-            if not slab.flat or belongs(graph.units, slot):  # the others need no stand-in
+            if not slab.flat or belongs(graph.units, slot):  # The others are drawn exactly.
                 total += log_excess(slab, graph.units[slot].outgoing)
     return total
 
 
 @compiled
-def _set_aside(graph: Graph, factor: Factor, backup: Factor) -> int:
+def _remove_changed(graph: Graph, factor: Factor, backup: Factor) -> int:
     """Take the members that the move changed out of the factor, and return how many remain."""
     unchanged = factor.size[0]
     for slot in graph.touched[: graph.tally[0].touched]:
@@ -169,10 +170,13 @@ def _set_aside(graph: Graph, factor: Factor, backup: Factor) -> int:
 
 
 @compiled
-def _refactor(graph: Graph, rows: Rows, factor: Factor, backup: Factor) -> tuple[np.ndarray, float]:
-    """Put the changed members back. Return the target, and the growth of its weighted square.
+def _add_changed(
+    graph: Graph, rows: Rows, factor: Factor, backup: Factor
+) -> tuple[np.ndarray, float]:
+    """Put the changed members back into the factor.
 
-    The target moves when a shared unit feeds last-layer units outside the block.
+    Return the target, and the change in its weighted sum of squares. The target changes only when
+    an edited unit also feeds last-layer units outside the block.
     """
     tally, target, misfit = graph.tally[0], factor.target, 0.0
     for slot in graph.touched[: tally.touched]:

@@ -42,6 +42,7 @@ def update_priors(
 
 @compiled
 def _log_scaling(slab: Slab, value: float, factor: float) -> float:
+    """The log prior ratio and Jacobian of multiplying one parameter by `factor`."""
     return log_density(slab, value * factor) - log_density(slab, value) + math.log(factor)
 
 
@@ -49,7 +50,7 @@ def _log_scaling(slab: Slab, value: float, factor: float) -> float:
 def _rescale(graph: Graph, priors: Priors, slot: int, log_factor: float, rng: Generator) -> None:
     """Multiply what enters a unit by c, and divide what leaves it by c.
 
-    Ratio: the prior's, times the Jacobian c^(parameters in - weights out).
+    Ratio: the prior ratio, times the Jacobian c^(parameters in - weights out).
     """
     unit, factor = graph.units[slot], math.exp(0.6 * rng.standard_normal())
     below, above = priors.layers[unit.layer], priors.layers[unit.layer + 1]
@@ -88,12 +89,13 @@ def _scale_outgoing(graph: Graph, slab: Slab, slot: int, factor: float, apply: b
 
 @compiled
 def _gumbel(rng: Generator) -> float:
-    """The largest of log probabilities plus Gumbel noise is a draw from those probabilities."""
+    """Gumbel noise. Adding it to log probabilities and taking the largest draws from them."""
     return -np.log(rng.standard_exponential())
 
 
 @compiled
 def _draw_rate(priors: Priors, layer: int, live: int, possible: float, rng: Generator) -> float:
+    """Draw an inclusion rate from the hyperprior's grid, given `live` of `possible` edges."""
     best, best_score = 0.0, -np.inf
     for index in range(priors.layers[layer].first_rate, priors.layers[layer].end_rate):
         option = priors.rates[index]
@@ -111,7 +113,7 @@ def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> Non
     if prior.end_rate == prior.first_rate:
         return
     units = edges = 0
-    uses = priors.input_rates  # counts for the moment
+    uses = priors.input_rates  # It holds each input's count of edges until its rate is drawn.
     for parent in range(len(uses) if layer == 1 else 0):
         uses[parent] = 0.0
     for slot in range(tally.top):
@@ -126,7 +128,7 @@ def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> Non
         prior.rate = _draw_rate(priors, layer, edges, float(units) * tally.width, rng)
         return
     for parent in range(len(uses)):
-        if prior.concentration:  # a Dirichlet's gammas: only their proportions matter
+        if prior.concentration:  # This is a Dirichlet draw, which need not be normalised.
             uses[parent] = rng.standard_gamma(prior.concentration + uses[parent]) + 1e-300
         else:
             uses[parent] = _draw_rate(priors, layer, int(uses[parent]), float(units), rng)

@@ -35,13 +35,19 @@ class SizePrior(NamedTuple):
 
     @staticmethod
     def least_width(moves: np.ndarray, first_width: int) -> int:
-        """The search keeps to the first width or more. An empty network would draw N = 1, whose
-        inclusion rate is so low in a long table that no unit could be born again."""
+        """The smallest width that may be drawn: the first width during warm-up's search, else 0.
+
+        An empty network would draw N = 1, whose inclusion rate on a table of many rows is so low
+        that no unit could be born again.
+        """
         return first_width if moves["frequency"][np.isin(moves["kind"], _SCOUTS)].any() else 0
 
     def draw(self, units: np.ndarray, inputs: int, least_width: int, rng: Generator) -> int:
-        """A Gibbs step. The weights into idle units are integrated out, so all that N changes is
-        in how many places the live units could lie, and the chance of each parameter into them."""
+        """Draw N by a Gibbs step.
+
+        The weights into idle units are integrated out. So N affects only the number of ways to
+        place the live units, and the inclusion probability of their parameters.
+        """
         depth = units["layer"][INTERCEPT] - 1
         live = np.bincount(units["layer"], minlength=depth + 1)[1 : depth + 1]
         hidden = units[(units["layer"] >= 1) & (units["layer"] <= depth)]
