@@ -17,7 +17,6 @@ from besovnet.cli import (
     evaluate,
     fit,
     functions,
-    lemmas,
     options,
     predict,
     questions,
@@ -45,7 +44,7 @@ _COMMANDS: list[Callable[..., None]] = [
     theory.design,
     theory.check_prior,
     theory.check_fit,
-    lemmas.lemmas,
+    theory.lemmas,
     approximate.approximate,
     smoothness.smoothness,
     functions.simulate,
@@ -104,7 +103,7 @@ def _build_app() -> typer.Typer:
         context = {"ignore_unknown_options": command is questions.contrast}
         app.command(cls=_Command, context_settings=context)(options.with_groups(command))
     bound = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    for command in (lemmas.covering, lemmas.perturbation, lemmas.binomial):
+    for command in (theory.covering, theory.perturbation, theory.binomial):
         bound.command()(command)
     app.add_typer(bound, name="bound", help="Compute one of the proof's inequalities at any size.")
     return app

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from besovnet import studies, theory
 from besovnet.cli import functions
 from besovnet.cli.options import Json, option
 from besovnet.cli.output import note, print_json, print_table, say
@@ -37,21 +39,16 @@ def approximate(
     as_json: Json = False,
 ) -> None:
     """Build Lemma 6's ReLU network for a function: its size and its error."""
-    import numpy as np
-
-    from besovnet.studies.formulas import read_function
-    from besovnet.studies.results import log_log_slope
-    from besovnet.theory import approximation
-
     check_outputs({"--out": out}, [functions.source_file(function)])
-    known = read_function(function, d=d, s=functions.number(s, "--s"), p=functions.number(p, "--p"))
-    degree = approximation.class_of(known, None, None, None, m, r).m
+    given_s, given_p = functions.number(s, "--s"), functions.number(p, "--p")
+    known = studies.formulas.read_function(function, d=d, s=given_s, p=given_p)
+    degree = theory.approximation.class_of(known, None, None, None, m, r).m
     # A uniform grid of so many cells on each axis has this many B-splines.
     least, *cubes = ((degree + cells) ** known.d for cells in (1, 2, 3, 4))
     usual = _USUAL_BUDGETS.get(known.d, ",".join(map(str, cubes)))
     sizes = functions.whole_numbers(budgets or [usual], "--N")
     results = [
-        approximation.approximate(known, N, r=r, m=m, adaptive=False if uniform else None)
+        theory.approximate(known, N, r=r, m=m, adaptive=False if uniform else None)
         for N in sizes
         if budgets or least <= N
     ]
@@ -59,7 +56,8 @@ def approximate(
         _save(results[-1].network, out)
     assert known.s is not None
     rate = -known.s / known.d
-    slope = log_log_slope(*np.array([(result.N, result.error) for result in results]).T).estimate
+    errors = [result.error for result in results]
+    slope = studies.results.log_log_slope([result.N for result in results], errors).estimate
     if as_json:
         print_json(
             {
@@ -79,7 +77,7 @@ def approximate(
         f"degree {results[0].m}, {knots}; error in L^{r}.",
     )
     say("\n(12) bounds B only up to a constant, taken here as 1.")
-    if not np.isnan(slope):
+    if not math.isnan(slope):
         say(f"The error goes as N^{slope:.2f} here. Lemma 6 gives N^{rate:.2f} for large N.")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from besovnet import studies
 from besovnet.cli.options import Json, option
 from besovnet.cli.output import note, print_json, print_table
 from besovnet.errors import InputError
@@ -52,15 +53,13 @@ def simulate(
         return
     if function is None:
         raise InputError("Name a function. `besovnet simulate --list` shows the built-in ones.")
-    from besovnet.studies import functions
-    from besovnet.studies.formulas import read_function
     from besovnet.tables import files, writing
 
     out = None if out == "-" else out
     files.check_outputs({"--out": out}, [source_file(function)])
-    known = read_function(function, d=d)
-    noise_sd = functions.noise_level(known, noise_sd)
-    data = functions.simulate(
+    known = studies.formulas.read_function(function, d=d)
+    noise_sd = studies.functions.noise_level(known, noise_sd)
+    data = studies.simulate(
         known,
         n,
         noise_sd=noise_sd,
@@ -127,11 +126,8 @@ def whole_numbers(entries: list[str], name: str) -> list[int]:
 
 
 def _list_functions(as_json: bool) -> None:
-    from besovnet.studies.functions import FUNCTIONS
-
-    rows = [
-        described(f) | {"rate": f.rate, "description": f.description} for f in FUNCTIONS.values()
-    ]
+    built_in = studies.FUNCTIONS.values()
+    rows = [described(f) | {"rate": f.rate, "description": f.description} for f in built_in]
     if as_json:
         print_json(rows)
         return

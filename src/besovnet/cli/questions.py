@@ -12,7 +12,7 @@ from besovnet.cli import options
 from besovnet.cli.options import Reading, option
 from besovnet.cli.output import note, print_json, print_table
 from besovnet.errors import InputError
-from besovnet.tables.files import check_outputs
+from besovnet.tables.files import check_outputs, image_format, save_plot
 from besovnet.tables.wording import count, find_name
 
 if TYPE_CHECKING:
@@ -65,8 +65,6 @@ class Answer:
         """Check where the plot goes, and then load the model."""
         check_outputs({"--plot": self.plot}, inputs=[path, *filter(None, [data])])
         if self.plot is not None:
-            from besovnet.report.contraction import image_format
-
             image_format(self.plot)
         return options.viewed(besovnet.load(path), self.typical, self.average_over)
 
@@ -89,8 +87,6 @@ class Answer:
             note(f"Note: {words}, conditional on the other columns.")
         _print_answer(table, self.as_json)
         if self.plot is not None:
-            from besovnet.report.contraction import save_plot
-
             save_plot(getattr(besovnet.report, plot)(model, *given, **named), self.plot)
             note(f"Wrote the plot to {self.plot}.")
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 import besovnet
+from besovnet import studies, theory
 from besovnet.cli import functions
 from besovnet.cli.options import Json, Reading, option, remarks_of
 from besovnet.cli.output import print_json, print_table, say
@@ -60,8 +61,6 @@ def smoothness(
     reading: Reading,
 ) -> None:
     """The modulus of smoothness, an estimate of s in all and for each input, and the Besov norm."""
-    from besovnet.theory.smoothness import besov_norm
-
     indices = [functions.number(part, "--p") or 0.0 for part in p.split(",")]
     norm_s, norm_q = functions.number(s, "--s"), functions.number(q, "--q") or 0.0
     chosen = {"scales": _scales(scales)} | ({} if order is None else {"order": order})
@@ -73,7 +72,7 @@ def smoothness(
         for index in indices:
             results.append(_record(estimate(p=index, **chosen)))
             if norm_s is not None:
-                results[-1]["norm"] = besov_norm(values, norm_s, index, norm_q)
+                results[-1]["norm"] = theory.besov_norm(values, norm_s, index, norm_q)
     along = [_along_inputs(by_input, index, chosen) for index in indices if by_input]
     shape = None if values is None else values.shape
     if as_json:
@@ -96,15 +95,13 @@ def _record(found: Smoothness) -> dict[str, Any]:
 def _along_inputs(
     by_input: dict[str, Callable[..., Smoothness]], p: float, chosen: dict[str, Any]
 ) -> dict[str, Any]:
-    from besovnet.theory.smoothness import anisotropic_rate, effective_smoothness
-
     found = {name: estimate(p=p, **chosen) for name, estimate in by_input.items()}
     each = [one.s for one in found.values()]
     return {
         "p": functions.index(p),
         "inputs": {name: _record(one) for name, one in found.items()},
-        "effective_s": functions.index(effective_smoothness(each)),
-        "anisotropic_rate": anisotropic_rate(each),
+        "effective_s": functions.index(theory.smoothness.effective_smoothness(each)),
+        "anisotropic_rate": theory.smoothness.anisotropic_rate(each),
     }
 
 
@@ -116,16 +113,11 @@ def _open_source(
     inputs: list[str],
     reading: Reading,
 ) -> _Source:
-    from besovnet.studies.formulas import read_function
-    from besovnet.studies.functions import FUNCTIONS
-    from besovnet.studies.grids import grid_samples
-    from besovnet.theory.smoothness import estimate_smoothness, grid_values
-
     is_file = source == "-" or os.path.exists(source) or _FILE_NAME.fullmatch(source)
     samples: Any
     names: list[str] = []
-    if source.lower() in FUNCTIONS or source.endswith(".py") or not is_file:
-        samples = read_function(source, d=d)
+    if source.lower() in studies.FUNCTIONS or source.endswith(".py") or not is_file:
+        samples = studies.formulas.read_function(source, d=d)
     elif _is_model(source):
         if (d, points, target) != (None, None, None):
             raise InputError("A model's curves take names in --inputs, and no grid or target.")
@@ -135,12 +127,12 @@ def _open_source(
     else:
         table = reading.read(source, [target] if target else [])
         with remarks_of(table):
-            samples, names = grid_samples(table, target, inputs)
+            samples, names = studies.grids.grid_samples(table, target, inputs)
         target, inputs = None, []
     if target or inputs:
         raise InputError(f"--target and --inputs name columns, and {source} has none.")
-    values = grid_values(samples, d, points)
-    estimate = partial(estimate_smoothness, values)
+    values = theory.smoothness.grid_values(samples, d, points)
+    estimate = partial(theory.estimate_smoothness, values)
     if len(names) != values.ndim:
         names = [f"x{axis + 1}" for axis in range(values.ndim)]
     by_input = {name: partial(estimate, axis=axis) for axis, name in enumerate(names)}
@@ -148,17 +140,15 @@ def _open_source(
 
 
 def _open_model(path: str, inputs: list[str]) -> _Source:
-    from besovnet.studies.curves import fitted_curve, fitted_smoothness, numeric_columns
-
     model = besovnet.load(path)
-    numeric = numeric_columns(model)
+    numeric = studies.curves.numeric_columns(model)
     # A column's own name may hold a comma.
     names = [n for entry in inputs for n in ([entry] if entry in numeric else entry.split(","))]
-    by_input = {name: partial(fitted_smoothness, model, name) for name in names or numeric}
+    by_input = {name: partial(studies.fitted_smoothness, model, name) for name in names or numeric}
     if len(by_input) > 1:
         return _Source(None, None, dict(by_input))
     ((name, estimate),) = by_input.items()
-    return _Source(fitted_curve(model, name), estimate, {})
+    return _Source(studies.fitted_curve(model, name), estimate, {})
 
 
 def _is_model(path: str) -> bool:
@@ -196,24 +186,13 @@ def _print(results: list[dict[str, Any]], shape: tuple[int, ...], norm: str | No
         f"{' × '.join(f'{n:,}' for n in shape)} points:",
     )
     say()
-    print_table(
-        ["", "s", "standard error", "scales j", *([norm] if norm else [])],
-        [
-            [
-                label,
-                round(float(result["s"]), 2),
-                round(result["standard_error"], 3),
-                "{} to {}".format(*result["scales"]),
-                *([result["norm"]] if norm else []),
-            ]
-            for label, result in zip(labels, results, strict=True)
-        ],
-    )
-    remarks = [
-        f"{label}: {text}"
-        for label, result in zip(labels, results, strict=True)
-        for text in result["notes"]
-    ]
+    rows, remarks = [], []
+    for label, result in zip(labels, results, strict=True):
+        s, error = round(float(result["s"]), 2), round(result["standard_error"], 3)
+        scales = "{} to {}".format(*result["scales"])
+        rows.append([label, s, error, scales, *([result["norm"]] if norm else [])])
+        remarks += [f"{label}: {text}" for text in result["notes"]]
+    print_table(["", "s", "standard error", "scales j", *([norm] if norm else [])], rows)
     if norm:
         remarks.append(
             "On a grid every norm is finite. Past the estimated s it grows with the grid."

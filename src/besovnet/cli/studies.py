@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from besovnet import report, studies
 from besovnet.cli import functions, options
 from besovnet.cli.options import Settings, option
 from besovnet.cli.output import note, print_json, print_table, say
 from besovnet.errors import InputError
-from besovnet.tables.files import check_outputs
+from besovnet.tables.files import check_outputs, image_format, save_plot
 
 if TYPE_CHECKING:
     from besovnet.studies.results import Slope, Study
@@ -72,26 +73,21 @@ def study(
     --s and --p give the class of your own function, and so the rate to compare with. The fit is
     told them only with --architecture theorem, and then not with --learn-size.
     """
-    from besovnet.studies import contraction
-    from besovnet.studies.formulas import read_function
-
     check_outputs({"--results": results, "--plot": plot}, [functions.source_file(function)])
     if plot is not None:
-        from besovnet.report import contraction as drawing
-
-        drawing.image_format(plot)
+        image_format(plot)
     p = None if settings.s is None and settings.p == math.inf else settings.p
     each = None
     if s_by_input is not None:
         each = tuple(functions.number(s, "--s-by-input") or 0.0 for s in s_by_input.split(","))
-    known = read_function(function, d=d, s=settings.s, p=p, s_by_input=each)
+    known = studies.formulas.read_function(function, d=d, s=settings.s, p=p, s_by_input=each)
     if learn_size and settings.architecture != "theorem":
         raise InputError("--learn-size is for the theorem's network. Add --architecture theorem.")
     told = settings.architecture == "theorem" and not learn_size
     settings = replace(settings, s=known.s if told else None, p=known.p if told else math.inf)
     model = settings.model(settings.named_family() or options.usual_family(has_labels=False))
     try:
-        outcome = contraction.study(
+        outcome = studies.study(
             known,
             functions.whole_numbers(sizes or ["256..4096"], "--n"),
             replicates=replicates,
@@ -117,7 +113,7 @@ def study(
     else:
         _print(outcome)
     if plot is not None:
-        drawing.save_plot(drawing.plot_contraction(outcome), plot)
+        save_plot(report.plot_contraction(outcome), plot)
         note(f"Wrote {plot}.")
 
 

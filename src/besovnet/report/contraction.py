@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from functools import partial
 from itertools import cycle
@@ -17,7 +16,6 @@ from besovnet.errors import InputError
 from besovnet.report.panel import Panel, dots, gather, label, legend, shorten
 from besovnet.report.style import BLUE, INK, MUTED, ORANGE, PALETTE
 from besovnet.studies.results import Slope, Study
-from besovnet.tables.files import PathLike, atomic_write
 
 
 def plot_contraction(study: Study | Mapping[str, Study]) -> Figure:
@@ -43,18 +41,6 @@ def plot_contraction(study: Study | Mapping[str, Study]) -> Figure:
         distances, coverages = partial(_all_distances, study), partial(_all_coverages, study)
     first = Panel(title, "", distances, height=height)
     return gather([first, Panel("Coverage of f₀ by the 95% band", "", coverages)])
-
-
-def image_format(path: PathLike) -> str:
-    ending = os.path.splitext(path)[1].lower()
-    if ending not in (".png", ".svg", ".pdf"):
-        raise InputError(f"The plot's name must end in .png, .svg or .pdf, unlike '{path}'.")
-    return ending[1:]
-
-
-def save_plot(plot: Figure, path: PathLike) -> None:
-    with atomic_write(path) as file:
-        plot.savefig(file, format=image_format(path), dpi=150)
 
 
 def _distances(study: Study, axes: Axes) -> None:

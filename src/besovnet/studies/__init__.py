@@ -10,4 +10,6 @@ _MODULES = {
     "results": ("Slope", "Study"),
     "curves": ("fitted_curve", "fitted_smoothness"),
 }
-__getattr__, __dir__, __all__ = _lazy.attach(__name__, submod_attrs=_MODULES)
+# The modules load on first use too, for the command line. Only the names above are public.
+__getattr__, __dir__, _ = _lazy.attach(__name__, [*_MODULES, "formulas", "grids"], _MODULES)
+__all__ = sorted(name for names in _MODULES.values() for name in names)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from besovnet.studies.functions import KnownFunction
@@ -108,13 +109,12 @@ class Study:
     @property
     def slope(self) -> Slope:
         """The slope for the posterior mean of ‖f − f₀‖_n, the distance that the theorem bounds."""
-        return log_log_slope(self.by_fit["n"].to_numpy(), self.by_fit["distance"].to_numpy())
+        return log_log_slope(self.by_fit["n"], self.by_fit["distance"])
 
     @property
     def slope_of_mean(self) -> Slope:
         """The slope for the distance of the posterior mean of f from f₀."""
-        distances = self.by_fit["distance_of_mean"].to_numpy()
-        return log_log_slope(self.by_fit["n"].to_numpy(), distances)
+        return log_log_slope(self.by_fit["n"], self.by_fit["distance_of_mean"])
 
     @property
     def reaches_rate(self) -> bool | None:
@@ -165,12 +165,13 @@ class Study:
         }
 
 
-def log_log_slope(sizes: np.ndarray, distances: np.ndarray) -> Slope:
+def log_log_slope(sizes: ArrayLike, distances: ArrayLike) -> Slope:
     """The least-squares slope over independent fits. What they cannot determine is NaN.
 
     The spread between replicates differs with n, so the standard error is the sandwich estimate
     with the leverage correction HC3.
     """
+    sizes, distances = np.asarray(sizes), np.asarray(distances)
     if len(set(sizes)) < 2 or not (distances > 0).all():
         return Slope(math.nan, math.nan, math.nan)
     x, y = np.log(sizes) - np.log(sizes).mean(), np.log(distances)

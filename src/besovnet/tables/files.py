@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from besovnet.errors import InputError
 
@@ -97,6 +97,18 @@ def write_text(path: PathLike, text: str) -> None:
     """Write `text` atomically, as UTF-8."""
     with atomic_write(path) as file:
         file.write(text.encode("utf-8", "replace"))
+
+
+def image_format(path: PathLike) -> str:
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in (".png", ".svg", ".pdf"):
+        raise InputError(f"The plot's name must end in .png, .svg or .pdf, unlike '{path}'.")
+    return ending[1:]
+
+
+def save_plot(figure: Any, path: PathLike) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format=image_format(path), dpi=150)
 
 
 def _is_stream(path: PathLike) -> bool:

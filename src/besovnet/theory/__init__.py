@@ -28,4 +28,6 @@ _MODULES = {
     "approximation": ("Approximation", "approximate"),
     "smoothness": ("Smoothness", "besov_norm", "estimate_smoothness", "modulus"),
 }
-__getattr__, __dir__, __all__ = _lazy.attach(__name__, submod_attrs=_MODULES)
+# The modules load on first use too, for the command line. Only the names above are public.
+__getattr__, __dir__, _ = _lazy.attach(__name__, [*_MODULES, "exact"], _MODULES)
+__all__ = sorted(name for names in _MODULES.values() for name in names)
