@@ -49,12 +49,12 @@ def fitted_smoothness(
     curves = np.hstack([model.posterior_.function(Z)[chosen] for Z in np.split(grid, 8)])
 
     scatter = np.median([modulus(curve - mean, p, order=order) for curve in curves], axis=0)
-    stands_out = modulus(mean, p, order=order) > _SIGNAL_TO_NOISE * scatter
+    moduli = modulus(mean, p, order=order)
+    stands_out = moduli > _SIGNAL_TO_NOISE * scatter
     clear = int(np.logical_and.accumulate(stands_out).sum()) - 1
     resolved = min(clear, int(math.log2(model.X_train_[name].nunique() / _VALUES_PER_STEP)))
     if scales is None and not stands_out.any():
         note = "No roughness stands out from the draws' scatter, so the data put no limit on s."
-        moduli = modulus(mean, p, order=order)
         return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
     if scales is None:
         first, last = default_scales(resolved, order)
@@ -77,11 +77,8 @@ def fitted_smoothness(
 def numeric_columns(model: BesovRegressor) -> list[str]:
     """The numeric columns that vary, and so have a fitted curve."""
     check_is_fitted(model)
-    encoder = model.encoder_
-    table = model.X_train_
-    numeric = [
-        c for c in encoder.columns if encoder.kinds[c] == "number" and table[c].nunique() > 1
-    ]
+    kinds, table = model.encoder_.kinds, model.X_train_
+    numeric = [name for name in kinds if kinds[name] == "number" and table[name].nunique() > 1]
     if not numeric:
         raise InputError("The model has no numeric input that varies, so it has no curve.")
     return numeric
@@ -105,7 +102,6 @@ def _grid_inputs(model: BesovRegressor, name: str) -> np.ndarray:
     others = np.delete(inputs, positions, axis=1)
     central = np.abs(others - np.median(others, axis=0)).sum(axis=1).argmin()
     grid = np.tile(inputs[central], (_POINTS, 1))
-    grid[:, positions] = model.encoder_.encode(
-        name, np.linspace(values.min(), values.max(), _POINTS)
-    )
+    ticks = np.linspace(values.min(), values.max(), _POINTS)
+    grid[:, positions] = model.encoder_.encode(name, ticks)
     return grid

@@ -23,8 +23,7 @@ _MODULES = {
     "proof": ("Lemma3", "lemma3"),
     "conditions": ("Condition", "check_conditions"),
     "verdicts": ("PriorCheck", "check_prior"),
-    "hypothesis": ("Hypotheses", "Hypothesis"),
-    "fit_check": ("check_fit", "hypotheses"),
+    "fit_check": ("Hypotheses", "Hypothesis", "check_fit", "hypotheses"),
     "approximation": ("Approximation", "approximate"),
     "smoothness": ("Smoothness", "besov_norm", "estimate_smoothness", "modulus"),
 }

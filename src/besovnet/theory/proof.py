@@ -11,7 +11,7 @@ from besovnet.errors import InputError
 from besovnet.model.priors import Prior
 from besovnet.model.reals import Real, positive, real
 from besovnet.theory.calibration import calibrate
-from besovnet.theory.conditions import OUT_OF_REACH
+from besovnet.theory.conditions import OUT_OF_REACH, RISES, shape_flaw
 from besovnet.theory.exact import plain, precise
 from besovnet.theory.lemmas import (
     PriorMass,
@@ -20,7 +20,6 @@ from besovnet.theory.lemmas import (
     prior_mass_bound,
     sieve_bound,
 )
-from besovnet.theory.shape import RISES, shape_flaw
 from besovnet.theory.sizing import Design
 
 
@@ -69,10 +68,8 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
         return sieve_bound(prior, S=sparsity(factor), T=T, B=B, a=a)
 
     entropy = log_covering_bound(epsilon / 36, L, W, sparsity(kappa), B, a)
-    mass, sieve = (
-        prior_mass_bound(prior, epsilon=epsilon, L=L, W=W, S=S, T=T, B=B, a=a),
-        sieve_at(kappa),
-    )
+    mass = prior_mass_bound(prior, epsilon=epsilon, L=L, W=W, S=S, T=T, B=B, a=a)
+    sieve = sieve_at(kappa)
     if mpmath.isnan(mass.log_bound) or mpmath.isnan(sieve.log_bound):
         raise InputError(f"The prior cannot give its density and tail at B. {OUT_OF_REACH}")
     variance = mpmath.mpf(sigma) ** 2

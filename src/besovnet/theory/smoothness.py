@@ -16,12 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from besovnet.errors import InputError
-from besovnet.theory.user_functions import (
-    Function,
-    inputs_of,
-    lebesgue_norm,
-    values_of,
-)
+from besovnet.theory.user_functions import Function, inputs_of, lebesgue_norm, values_of
 from besovnet.validation import positive, whole_number
 
 Source = Function | ArrayLike
