@@ -56,12 +56,7 @@ def advance(
     with jax.enable_x64(False):  # The setting affects only this thread.
         for iteration in iterations:
             seeds = np.random.SeedSequence(chain.seed, spawn_key=(chain.number, iteration))
-            if iteration < plan.descent:
-                chain = replace(chain, state=_descend(chain.state, target, plan, iteration, seeds))
-            elif iteration < plan.descent + plan.warm_up:
-                chain = replace(chain, state=_warm_up(chain.state, target, plan, iteration, seeds))
-            else:
-                chain = _sample(chain, target, plan, iteration, seeds)
+            chain = _iterate(chain, target, plan, iteration, seeds)
             if plan.draws_by(iteration + 1) > plan.draws_by(iteration):
                 here = jax.device_get(evaluate(chain.state.position, target, np.float32(0)))
                 sd = noise_sd(here.fitted, target, np.random.default_rng(seeds.spawn(1)[0]))
@@ -72,44 +67,30 @@ def advance(
 
 
 def _floor(plan: Plan, iteration: int) -> np.float32:
-    """The lower bound on σ² at this iteration."""
+    """The lower bound on σ² at this iteration. It is 0 well before the warm-up ends."""
     stage = int(_FLOOR_STAGES * max(iteration - plan.descent, 0) / (_FLOORED_SHARE * plan.warm_up))
     high, low = _FLOORS
     sd = high * (low / high) ** (stage / _FLOOR_STAGES) if stage < _FLOOR_STAGES else 0
     return np.float32(sd**2)
 
 
-def _descend(
-    state: descent.AdamState,
-    target: Density,
-    plan: Plan,
-    iteration: int,
-    seeds: np.random.SeedSequence,
-) -> descent.AdamState:
-    floor = _floor(plan, iteration)
-    if iteration == 0:
-        state = descent.begin(target, np.random.default_rng(seeds), floor)
-    return descent.step(state, target, floor, iteration, plan.descent)
-
-
-def _warm_up(
-    state: Any, target: Density, plan: Plan, iteration: int, seeds: np.random.SeedSequence
-) -> mclmc.MCLMCState:
-    floor = _floor(plan, iteration)
-    if iteration == plan.descent:
-        state = mclmc.begin(state.position, target, np.random.default_rng(seeds), floor)
-    elif floor != _floor(plan, iteration - 1):
-        state = mclmc.with_floor(state, target, floor)
-    return mclmc.trajectory(state, target, seeds.generate_state(2), floor, np.True_)[0]
-
-
-def _sample(
+def _iterate(
     chain: DenseChain, target: Density, plan: Plan, iteration: int, seeds: np.random.SeedSequence
 ) -> DenseChain:
-    state, key = chain.state, seeds.generate_state(2)
-    tuning = np.bool_(iteration < plan.sampling_from)
-    if plan.sampler == "mclmc":
-        state, diverged = mclmc.trajectory(state, target, key, np.float32(0), tuning)
+    """One iteration. The first of a stage begins by making that stage's kind of state."""
+    state, floor = chain.state, _floor(plan, iteration)
+    if iteration < plan.descent:
+        if iteration == 0:
+            state = descent.begin(target, np.random.default_rng(seeds), floor)
+        return replace(chain, state=descent.step(state, target, floor, iteration, plan.descent))
+
+    key, tuning = seeds.generate_state(2), np.bool_(iteration < plan.sampling_from)
+    if plan.sampler == "mclmc" or iteration < plan.descent + plan.warm_up:
+        if iteration == plan.descent:
+            state = mclmc.begin(state.position, target, np.random.default_rng(seeds), floor)
+        elif floor != _floor(plan, iteration - 1):
+            state = mclmc.with_floor(state, target, floor)
+        state, diverged = mclmc.trajectory(state, target, key, floor, tuning)
         saturated = False
     else:
         if iteration == plan.descent + plan.warm_up:

@@ -22,6 +22,8 @@ from besovnet.model.priors import (
 )
 from besovnet.model.specification import Architecture, LayerPrior, LikelihoodSettings, Specification
 
+_Choice = str | Prior | Sequence[LayerPrior] | None  # what the setting `prior` may be
+
 _ARCHITECTURE = Architecture(hidden_layers=3, width=32)
 _BIASES = Gaussian(0.3)
 _FAN_IN = 8  # the expected number of a unit's incoming weights that are in the slab
@@ -46,7 +48,7 @@ def specify(
     inputs: int,
     *,
     architecture: Architecture | str | None = None,
-    prior: str | Prior | Sequence[LayerPrior] | None = None,
+    prior: _Choice = None,
     likelihood: LikelihoodSettings,
     s: float | None = None,
     p: float = math.inf,
@@ -58,23 +60,20 @@ def specify(
         raise InputError(
             f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}." + other
         )
-    is_theorem = architecture == "theorem"
-    if not is_theorem and (s is not None or p != math.inf or bound_constant is not None):
+    if isinstance(architecture, str):  # The only name that the settings allow is "theorem".
+        shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
+    elif s is not None or p != math.inf or bound_constant is not None:
         raise InputError(
             "s, p and bound_constant size the theorem's network. "
             + marked('Add {architecture="theorem"}, or leave them out.')
         )
-    if is_theorem:
-        shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
-    elif isinstance(architecture, str):
-        raise InputError(f"The only named architecture is 'theorem', not {architecture!r}.")
     elif architecture is None and not isinstance(prior, str | Prior | None):
         shape = Architecture(max(len(prior) - 1, 1), _ARCHITECTURE.width)
     else:
         shape = architecture or _ARCHITECTURE
     check_size(shape, rows, inputs)
     layers = _layers(shape, inputs, prior)
-    specification = Specification(shape, layers, likelihood, unit_cube=is_theorem)
+    specification = Specification(shape, layers, likelihood, unit_cube=architecture == "theorem")
     check_supported(specification)
     return specification
 
@@ -105,16 +104,15 @@ def check_supported(specification: Specification) -> None:
         )
 
 
-def _layers(
-    shape: Architecture, inputs: int, prior: str | Prior | Sequence[LayerPrior] | None
-) -> tuple[LayerPrior, ...]:
+def _layers(shape: Architecture, inputs: int, prior: _Choice) -> tuple[LayerPrior, ...]:
     fan_ins = [inputs, *[shape.width] * shape.hidden_layers]
     if isinstance(prior, Prior):
         return (LayerPrior(prior, prior),) * len(fan_ins)
     if prior is None:
         weights = _default_weights(fan_ins)
     elif isinstance(prior, str):
-        weights = [_named(prior, fan_in) for fan_in in fan_ins]
+        # The scale is such that each layer roughly preserves the variance of its inputs.
+        weights = [_FAMILIES[prior](1 / math.sqrt(n), min(0.5, _FAN_IN / n)) for n in fan_ins]
     else:
         return tuple(prior)
     return tuple(LayerPrior(layer, _BIASES) for layer in weights)
@@ -129,18 +127,8 @@ def _default_weights(fan_ins: list[int]) -> list[Prior]:
     return [first, *middle, Student(4, 1 / math.sqrt(last))]
 
 
-def _named(name: str, fan_in: int) -> Prior:
-    """The named prior, scaled so that a layer roughly preserves the variance of its inputs."""
-    return _FAMILIES[name](1 / math.sqrt(fan_in), min(0.5, _FAN_IN / fan_in))
-
-
 def _theorem(
-    rows: int,
-    inputs: int,
-    prior: str | Prior | Sequence[LayerPrior] | None,
-    s: float | None,
-    p: float,
-    constant: float | None,
+    rows: int, inputs: int, prior: _Choice, s: float | None, p: float, constant: float | None
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
     """The network (4), and the calibrated prior where it is given by name."""
     if s is None:

@@ -114,10 +114,8 @@ class _DenseRun:
         self._check_state(state, plan, draws)
         for number, tally in enumerate(state["tallies"].tolist()):
             arrays = kind(*(state[name][number] for name in kind._fields)) if iteration else None
-            chain = DenseChain(
-                self._task.seed, number, jax.device_put(arrays), troubles.Tally(*tally)
-            )
-            chains.append(chain)
+            arrays = jax.device_put(arrays)
+            chains.append(DenseChain(self._task.seed, number, arrays, troubles.Tally(*tally)))
         old: list[Draw] = []
         if draws is not None:
             old = [Draw(draws.networks[i], float(sd)) for i, sd in enumerate(draws.noise_scale)]
