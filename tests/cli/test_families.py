@@ -9,14 +9,18 @@ import besovnet.cli
 from besovnet import BesovRegressor, InputError
 from besovnet.cli.options import Columns, Reading, Settings
 from besovnet.cli.problem import read_problem
-from besovnet.likelihoods import FAMILIES, Family
+from besovnet.family_names import FAMILIES, Family
 
 
-def test_a_family_that_is_registered_is_offered_and_chosen(run, monkeypatch):
+def test_the_help_lists_every_family(run):
+    text = " ".join(run("fit", "--help").out.split())
+    assert all(f"{name} ({family.purpose})" in text for name, family in FAMILIES.items())
+
+
+def test_a_family_that_is_registered_can_be_chosen(run, monkeypatch):
     with pytest.raises(InputError, match="family must be"):
         BesovRegressor(family="tallies").check_settings()
     monkeypatch.setitem(FAMILIES, "tallies", Family(FAMILIES["poisson"].likelihood, "notches"))
-    assert "tallies (notches)" in " ".join(run("fit", "--help").out.split())
     Path("data.csv").write_text("x,years,y\n1,2,0\n2,1,4\n3,5,5\n")
     columns = Columns("y", exposure="years")
     model, _, known = read_problem("data.csv", columns, Settings(family="tallies"), Reading())

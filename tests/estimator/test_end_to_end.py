@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import besovnet
 from besovnet import BesovRegressor
-from besovnet.likelihoods import FAMILIES
+from besovnet.family_names import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 NEW = np.random.default_rng(1).random((400, 3))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
 
 import besovnet
 from besovnet.cli import (
@@ -79,15 +79,6 @@ class _Commands(TyperGroup):
             sys.exit(130)
 
 
-class _Command(TyperCommand):
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        # Listing the families imports the numerical libraries, so it waits until help is shown.
-        for each in self.params:
-            if each.name == "family":
-                each.help = options.describe_families()  # type: ignore[attr-defined]
-        super().format_options(ctx, formatter)
-
-
 def _build_app() -> typer.Typer:
     app = typer.Typer(
         cls=_Commands,
@@ -101,7 +92,7 @@ def _build_app() -> typer.Typer:
     for command in _COMMANDS:
         # A contrast's value such as -1 would otherwise be taken for an option.
         context = {"ignore_unknown_options": command is questions.contrast}
-        app.command(cls=_Command, context_settings=context)(options.with_groups(command))
+        app.command(context_settings=context)(options.with_groups(command))
     bound = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
     for command in (theory.covering, theory.perturbation, theory.binomial):
         bound.command()(command)

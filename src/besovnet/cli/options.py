@@ -15,6 +15,7 @@ import typer
 from besovnet import validation
 from besovnet.cli.output import flag, note
 from besovnet.errors import InputError
+from besovnet.family_names import FAMILIES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -167,12 +168,25 @@ class Reading:
             return table, inputs.from_table(model.encoder_, table)
 
 
+def usual_family(has_labels: bool) -> str:
+    """The family for a target of labels or of numbers, where the options name none."""
+
+    return next(name for name, family in FAMILIES.items() if family.takes_labels == has_labels)
+
+
+def _family_help() -> str:
+    """The help of --family."""
+
+    each = validation.alternatives([f"{name} ({own.purpose})" for name, own in FAMILIES.items()])
+    return f"{each}. The default is {usual_family(False)}, or for text {usual_family(True)}."
+
+
 @dataclass(frozen=True)
 class Settings:
     """The model and its sampler."""
 
     seed: Annotated[int | None, option("N", "Makes the result repeatable.")] = None
-    family: Annotated[str | None, option("NAME", "")] = None  # `describe_families` gives the help
+    family: Annotated[str | None, option("NAME", _family_help())] = None
     order: Annotated[
         list[str] | None, option("A,B", "The classes of an ordinal target, from the lowest up.")
     ] = None
@@ -213,7 +227,6 @@ class Settings:
 
     def named_family(self, event: str | None = None) -> str | None:
         """The family that --family names or another option implies, if there is one."""
-        from besovnet.likelihoods import FAMILIES
 
         chosen = None if self.family is None else validation.one_of("family", self.family, FAMILIES)
         implying = {"event": event, "order": self.order}
@@ -241,21 +254,6 @@ class Settings:
             if field.name not in ("family", "order") and parsed[field.name] != field.default
         }
         return new_estimator(family, **given).check_settings()
-
-
-def usual_family(has_labels: bool) -> str:
-    """The family for a target of labels or of numbers, where the options name none."""
-    from besovnet.likelihoods import FAMILIES
-
-    return next(name for name, family in FAMILIES.items() if family.takes_labels == has_labels)
-
-
-def describe_families() -> str:
-    """The help of --family."""
-    from besovnet.likelihoods import FAMILIES
-
-    each = validation.alternatives([f"{name} ({own.purpose})" for name, own in FAMILIES.items()])
-    return f"{each}. The default is {usual_family(False)}, or for text {usual_family(True)}."
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,12 +9,12 @@ from besovnet.cli import options
 from besovnet.cli.options import Columns, Reading, Settings
 from besovnet.cli.output import flag, note
 from besovnet.errors import InputError
+from besovnet.family_names import FAMILIES, Family
 from besovnet.tables.wording import find_name, listing, place, quote
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from besovnet.likelihoods import Family
     from besovnet.tables.table import Training
 
 # Where the smallest of a target's whole numbers is above this, a normal noise serves well enough.
@@ -34,7 +34,6 @@ def read_problem(
 ) -> Problem:
     """Read the file, and choose the estimator. `others` names more columns, as groups="school"."""
     from besovnet.estimator import families
-    from besovnet.likelihoods import FAMILIES
 
     # The options are checked before a long file is read.
     named = settings.named_family(columns.event)

@@ -1,7 +1,6 @@
 """What follows from a family's name: its outcome, its estimator, and the arguments that it takes.
 
-All of it is read from the registries in `likelihoods` and `outcomes`, so a new family needs no
-change here.
+All of it is read from `family_names` and from the outcomes, so a new family needs no change here.
 """
 
 from __future__ import annotations
@@ -11,7 +10,8 @@ from typing import Any
 
 import besovnet
 from besovnet.errors import InputError, argument
-from besovnet.likelihoods import FAMILIES
+from besovnet.family_names import FAMILIES
+from besovnet.likelihoods import KINDS
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.base import Outcome
 
@@ -29,7 +29,7 @@ _MEANINGS = {
 
 
 def outcome_named(family: str) -> Outcome:
-    return outcome_for(FAMILIES[family].likelihood)
+    return outcome_for(KINDS[FAMILIES[family].likelihood])
 
 
 def estimator_for(outcome: Outcome) -> Any:

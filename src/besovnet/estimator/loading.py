@@ -9,7 +9,7 @@ from besovnet.estimator.class_weights import as_given
 from besovnet.estimator.classifier import BesovClassifier
 from besovnet.estimator.regressor import BesovRegressor
 from besovnet.estimator.survival import BesovSurvival
-from besovnet.likelihoods import FAMILIES
+from besovnet.family_names import FAMILIES
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
 

@@ -16,7 +16,8 @@ from sklearn.utils import check_random_state
 from besovnet import validation
 from besovnet.errors import InputError, argument, marked
 from besovnet.estimator import families
-from besovnet.likelihoods import FAMILIES
+from besovnet.family_names import FAMILIES
+from besovnet.likelihoods import KINDS
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
@@ -61,13 +62,13 @@ def likelihood_for(chosen: dict[str, Any]) -> type[Likelihood]:
             marked('The dense engine fits the Gaussian family only, so use {engine="sparse"}.')
         )
     if noise in family.noises:
-        return family.noises[noise]
+        return KINDS[noise]
     needs_plain = (
         known_sd(chosen) is not None
         or chosen["engine"] == "dense"
         or chosen["architecture"] == "theorem"
     )
-    return family.plain if needs_plain and family.plain else family.likelihood
+    return KINDS[family.plain if needs_plain and family.plain else family.likelihood]
 
 
 def known_sd(chosen: dict[str, Any]) -> float | None:

@@ -85,7 +85,7 @@ class Counts(Outcome):
         likelihood = NegativeBinomial(CountSettings(NegativeBinomial.kind))
 
         def distribution(log_size: float, log_rate: np.ndarray, rows: StandardRows) -> Distribution:
-            values = Values(log_rate[None, None], np.ones((1, 1)))
+            values = Values(log_rate[None, None])
             return likelihood.distribution({"size": np.exp([log_size])}, values, rows)
 
         def misfit(log_size: float) -> float:

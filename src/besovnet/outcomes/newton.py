@@ -46,9 +46,7 @@ def linear_baseline(
         kept.append((slopes.copy(), dict(parameters)))
     each, drawn = zip(*kept[-_AVERAGED:], strict=True)
     middle = {name: np.median([one[name] for one in drawn], axis=0)[None] for name in parameters}
-    return likelihood.distribution(
-        middle, Values((np.mean(each, 0) @ asked.T)[None], np.ones((1, 1))), new
-    )
+    return likelihood.distribution(middle, Values((np.mean(each, 0) @ asked.T)[None]), new)
 
 
 def _newton_step(
