@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import pickle
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -26,7 +26,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # `_nrt=False` turns off Numba's reference counting, which would double the time of a fit.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError("besovnet needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
@@ -72,10 +72,10 @@ class entry_point(Generic[Arguments, Result]):
         # Numba notices an edit only to the function's own file. It names its cache after the
         # function, so the digest in the name makes it notice an edit to an imported file too.
         function.__qualname__ += "_" + source_digest(function.__module__)
-        self.dispatcher: Any = numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+        self.dispatcher: Any = numba.njit(**_OPTIONS)(function)
         with suppress(RuntimeError):  # No folder is writable, so each process compiles anew.
             self.dispatcher.enable_caching()
-        self._variants: dict[Hashable, Callable[..., Result]] = {}
+        self._variants: dict[object, Callable[..., Result]] = {}
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         try:
@@ -84,7 +84,7 @@ class entry_point(Generic[Arguments, Result]):
             self.dispatcher.recompile()
             return self.dispatcher(*arguments, **named)
 
-    def call_directly(self, variant: Hashable, *arguments: Any) -> Result:
+    def call_directly(self, variant: object, *arguments: Any) -> Result:
         """Call it without looking up the arguments' types, which is slow for many arrays.
 
         All calls with one `variant` must pass the same types, since only the first is checked.

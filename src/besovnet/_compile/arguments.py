@@ -66,7 +66,7 @@ def _from_python(kind: _Reference, value: Any, context: Any) -> Any:
 class _TypeOfField(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:  # type: ignore[override]
         return dict(zip(kind.contents.fields, kind.contents, strict=True)).get(name)
 
 
