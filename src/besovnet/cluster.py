@@ -1,7 +1,5 @@
 """Runs chains and studies on a Dask cluster."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

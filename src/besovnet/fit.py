@@ -1,7 +1,5 @@
 """Everything that a fit leaves behind. Analyses, reports and the model file all start from it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from dataclasses import dataclass, field, fields

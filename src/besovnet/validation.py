@@ -4,8 +4,6 @@ Each check takes the parameter's name and its value. It returns the value as a p
 or raises an `InputError` that carries the name.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import sys

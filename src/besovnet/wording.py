@@ -1,7 +1,5 @@
 """Formats numbers, names and values for sentences."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ Python calls an `entry_point`, and an entry point calls `compiled` and `vectoris
 None of them can allocate an array, and none checks an index.
 """
 
-from __future__ import annotations
-
 import math
 import pickle
 from collections.abc import Callable

@@ -3,8 +3,6 @@
 They follow the "Low-level extension API" of Numba's manual.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast

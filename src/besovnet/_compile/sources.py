@@ -1,7 +1,5 @@
 """A digest of all the source that a module's compiled functions could depend on."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import sys

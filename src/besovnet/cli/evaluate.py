@@ -1,7 +1,5 @@
 """`besovnet evaluate`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

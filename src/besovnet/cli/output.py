@@ -1,7 +1,5 @@
 """Printing. Everything is printed as plain text, so a user's data cannot control the terminal."""
 
-from __future__ import annotations
-
 import io
 import json
 import math

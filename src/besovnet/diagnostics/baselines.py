@@ -1,7 +1,5 @@
 """The simple models that a fit has to beat: a constant, and a ridge-penalised linear model."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Whether the chains agree, and whether it matters that they do not."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

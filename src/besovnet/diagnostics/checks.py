@@ -1,7 +1,5 @@
 """The checks of held-out rows, from which each outcome picks its own by name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ Held-out rows then lie between neighbours that give them away, and any column th
 with the errors can take the credit for them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

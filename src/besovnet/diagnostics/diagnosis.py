@@ -1,7 +1,5 @@
 """The figures that say whether a fit can be trusted."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 

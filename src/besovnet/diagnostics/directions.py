@@ -4,8 +4,6 @@ A network can mix the directions that it reads, so they are not taken from its l
 the leading axes of the gradients of f, turned to involve few columns each (varimax).
 """
 
-from __future__ import annotations
-
 from itertools import chain
 
 import numpy as np

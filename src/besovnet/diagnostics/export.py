@@ -1,7 +1,5 @@
 """Draws as ArviZ holds them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

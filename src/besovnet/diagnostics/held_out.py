@@ -5,8 +5,6 @@ has only its kept draws, reweighted by PSIS. Either way a prediction is a weight
 so the analyses that build on this need not know which it is.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

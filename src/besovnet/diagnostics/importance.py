@@ -1,7 +1,5 @@
 """How much each column matters: its share of what the fit explains of left-out rows."""
 
-from __future__ import annotations
-
 from itertools import compress
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Counting the draws that use a column will not do, since each chain also fits som
 The effect that the chains share is measured instead, and left-out rows have to confirm it.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

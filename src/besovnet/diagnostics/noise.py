@@ -1,7 +1,5 @@
 """What a fit found beside its mean, in sentences: the noise, the stack, and the groups."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ fit of Zhang and Stephens (2009), here for all rows at once. That is why it is w
 several times as fast as ArviZ's, which takes one row at a time.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

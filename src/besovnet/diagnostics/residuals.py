@@ -5,8 +5,6 @@ Each asks for strong evidence and for a departure large enough to matter: with m
 alone would reject every model.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

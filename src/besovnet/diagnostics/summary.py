@@ -1,7 +1,5 @@
 """A fit in a few plain sentences."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the held-out rows say of a survival fit, beyond its skill."""
 
-from __future__ import annotations
-
 from typing import cast
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a verdict is, and those on the sampler, the data and the skill of a fit."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Flags new rows that are unlike the training data, so that their predictions are doubtful."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

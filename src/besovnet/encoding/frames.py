@@ -1,7 +1,5 @@
 """Gives arrays, sparse matrices, and pandas and Polars frames a common form: named columns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

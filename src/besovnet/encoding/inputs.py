@@ -1,7 +1,5 @@
 """Checks the table X before it is encoded, and encodes a long table in blocks."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What an engine is given, and what it offers to the loop that drives it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol

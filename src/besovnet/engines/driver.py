@@ -1,7 +1,5 @@
 """The loop that drives any engine's run: progress, Ctrl-C and checkpoints."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

@@ -5,8 +5,6 @@ that moment, it may crash, and if a model is being assembled or saved, it is los
 round of sampling until the fit is complete, Ctrl-C is only noted, and is raised at a safe place.
 """
 
-from __future__ import annotations
-
 import inspect
 import signal
 import sys

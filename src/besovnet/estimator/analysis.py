@@ -1,7 +1,5 @@
 """What a fitted model says, and whether to trust it. Nothing here runs until it is asked for."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The base class of the three estimators, with the public methods that they share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass

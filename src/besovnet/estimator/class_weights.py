@@ -1,7 +1,5 @@
 """A classifier's `class_weight`, as one factor for each fitted class."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any, cast

@@ -1,7 +1,5 @@
 """Warnings about y and the weights. They do not stop a fit, and are saved with it."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Cross-validation of a model's predictive distribution, beside a linear model and a constant."""
 
-from __future__ import annotations
-
 import math
 import sys
 import warnings

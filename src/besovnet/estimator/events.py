@@ -1,7 +1,5 @@
 """Which rows of a survival fit had the event. The user must say, and it is never guessed."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 All of it is read from `family_names` and from the outcomes, so a new family needs no change here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

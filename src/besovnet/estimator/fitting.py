@@ -1,7 +1,5 @@
 """From a table and settings to a finished fit, and from a fit to a longer one."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import Any

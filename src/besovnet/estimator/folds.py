@@ -1,7 +1,5 @@
 """The ways to split rows for cross-validation: at random, by class, by group, and in time."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

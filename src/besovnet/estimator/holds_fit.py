@@ -1,7 +1,5 @@
 """An estimator's fitted state: the `Fit` that it holds, and how it evaluates new rows."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """From a model file to the estimator that wrote it."""
 
-from __future__ import annotations
-
 from besovnet import validation
 from besovnet.errors import InputError
 from besovnet.estimator import families

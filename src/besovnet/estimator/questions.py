@@ -1,7 +1,5 @@
 """The questions that people fit a model for. Each answer is a labelled frame."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace

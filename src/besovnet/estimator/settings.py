@@ -1,7 +1,5 @@
 """The estimators' settings: their checks, and the likelihood and the engine that they ask for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """An argument with one value for each row, such as y or the weights, and the checks on it."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass, replace
 from numbers import Real

@@ -5,8 +5,6 @@ that can explain outliers explains real spikes away too. No chain crosses betwee
 accounts, so both are sampled, and held-out rows decide how many chains each keeps.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet.likelihoods.base import Parameters, Standardisation

@@ -5,8 +5,6 @@ subclass of `Likelihood`, and its predictive distribution. Its `Parameters`, suc
 numbers that are sampled beside the networks.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -6,8 +6,6 @@ its own, from a beta distribution with the mean p = sigmoid(offset + f) and the 
 spread.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

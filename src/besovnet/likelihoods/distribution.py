@@ -4,8 +4,6 @@ Every sum over the draws runs in the same order for every row, so that a row's r
 depend, even in its last digit, on the rows beside it.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import cached_property
 

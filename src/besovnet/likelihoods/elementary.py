@@ -3,8 +3,6 @@
 Both are within a few roundings of the true value.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

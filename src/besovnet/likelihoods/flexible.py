@@ -10,8 +10,6 @@ shift, and without the level to make up for that, a narrow component would miss 
 shares could hardly change.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar, NamedTuple

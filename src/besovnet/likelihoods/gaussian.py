@@ -1,7 +1,5 @@
 """Gaussian noise with one sd, learned or known."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import ClassVar

@@ -9,8 +9,6 @@ w. The correction is the true likelihood over that product, so its error leaves 
 Rows that count many cases, as in a table of frequencies, get a quadratic approximation instead.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Positive amounts whose log has Gaussian noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The predictive distribution of a real y: a mixture of normal or Student distributions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

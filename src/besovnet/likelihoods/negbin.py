@@ -1,7 +1,5 @@
 """Negative binomial counts: Poisson counts whose rate has a gamma factor of its own."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Ordered classes, by proportional odds: P(y ≤ k) = sigmoid(cut[k] - f)."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import ClassVar

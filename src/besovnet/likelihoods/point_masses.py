@@ -1,7 +1,5 @@
 """A distribution with point masses at 0 and at 1, and a continuous part beside them."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass
 

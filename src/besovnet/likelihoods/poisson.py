@@ -1,7 +1,5 @@
 """Poisson counts, whose mean is the exposure times exp(offset + f)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

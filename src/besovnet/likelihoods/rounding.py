@@ -4,8 +4,6 @@ A change of units disturbs the last digits of a standardised number, and a Marko
 amplify that into other draws.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 

@@ -3,8 +3,6 @@
 The networks share one prior, so no class is a reference, and their order cannot matter.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

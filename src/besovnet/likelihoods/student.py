@@ -1,7 +1,5 @@
 """Student-t noise, as Gaussian noise with a gamma weight for each row."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Gaussian noise whose log sd is a second network, g."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.random import Generator
 

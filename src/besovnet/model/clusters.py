@@ -5,8 +5,6 @@ case. The first must be held out case by case: a fit without all the survivors o
 nothing of that cell. The second must be held out together, or a fit is scored on what it has seen.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """A prior from the user's own density."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

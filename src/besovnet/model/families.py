@@ -1,7 +1,5 @@
 """The priors with a closed form: Gaussian, Laplace, uniform, Student's t and the horseshoe."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The rows that a model is fitted to, or asked about, kept together so that they stay aligned."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, fields, replace
 from typing import Self

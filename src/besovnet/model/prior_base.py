@@ -1,7 +1,5 @@
 """What every prior offers: its density and tail for the theory, its quantiles for the engines."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import fields

@@ -1,7 +1,5 @@
 """The priors that the theory checks and the engines sample, and their form in JSON."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from typing import Any
 

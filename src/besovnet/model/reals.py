@@ -1,7 +1,5 @@
 """Numbers that may leave float64, and arithmetic on their logarithms."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, TypeAlias
 

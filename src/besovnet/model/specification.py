@@ -1,7 +1,5 @@
 """The whole model: the network's shape, a prior for each layer, and the likelihood."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral
 

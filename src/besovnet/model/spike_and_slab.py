@@ -1,7 +1,5 @@
 """The mixture of a narrow spike at 0 and a wide slab."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

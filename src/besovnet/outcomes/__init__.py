@@ -5,8 +5,6 @@ Callers ask an outcome's parts, and never test which outcome they have. To add o
 reader needs, as survival needs `event`, is a field in model/observations.py.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet.likelihoods import likelihood_of

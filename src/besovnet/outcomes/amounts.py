@@ -1,7 +1,5 @@
 """An amount: a positive number, or one that may also be exactly 0."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import ClassVar
 

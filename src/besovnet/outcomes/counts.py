@@ -1,7 +1,5 @@
 """A count, perhaps over an exposure."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

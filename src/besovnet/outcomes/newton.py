@@ -1,7 +1,5 @@
 """A ridge-penalised linear model under any smooth likelihood, as the baseline of its outcome."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet.likelihoods.base import Likelihood, Values

@@ -1,7 +1,5 @@
 """A real number, and any other outcome's mean on the scale of its link."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

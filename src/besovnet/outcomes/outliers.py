@@ -1,7 +1,5 @@
 """Values of y that look like mistakes: codes for "missing", and lone values far from all others."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The ridge regression behind every outcome's linear baseline."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A share from 0 to 1, which is either measured or counted as successes out of trials."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar

@@ -5,8 +5,6 @@ chains. The spread between two chains that left out the same row measures the pa
 pooling removes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -5,8 +5,6 @@ of shape (chains, draws, ...) and returns one value for each trailing position. 
 positions at once makes them several times as fast as ArviZ's, which is why they are written here.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri

@@ -1,7 +1,5 @@
 """How an analysis keeps to a budget: fixed samples of rows and draws, and blocks of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ The draws are (draws, settings). Each function can `assume` that a run has been 
 out the runs of a batch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

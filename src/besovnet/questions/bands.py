@@ -1,7 +1,5 @@
 """Credible bands that hold at all rows at once."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -5,8 +5,6 @@ out what the other columns do, and allows for correlated noise. The network's dr
 follow any shape, must then show the same change, so that a peak is not taken for one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What difference it makes to the mean response to change one column from one value to another."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -13,8 +13,6 @@ overlap. The regression cancels the draws' own variation along these terms, so i
 simulated and added. The corrected draws are not draws from the posterior.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

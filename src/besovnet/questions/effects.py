@@ -1,7 +1,5 @@
 """Partial dependence: f averaged over the training rows, with columns held at given values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any

@@ -1,7 +1,5 @@
 """Which pairs of columns act together: the effect of one depends on the value of the other."""
 
-from __future__ import annotations
-
 from itertools import combinations
 
 import numpy as np

@@ -3,8 +3,6 @@
 The contrasted column is coded as a dose, which is 0 at the first value and 1 at the second.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any

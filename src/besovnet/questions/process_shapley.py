@@ -5,8 +5,6 @@ values are found for all draws at once, from a few walks, and each column's valu
 network's walks at that column's step. Without a link function the sum is the same either way.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet.model.kernels import LINEAR, ProcessGroup, products

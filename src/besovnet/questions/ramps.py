@@ -4,8 +4,6 @@ A ReLU network is continuous, so a jump is a ramp: a change that is too quick fo
 trace, between two stretches that are calm beside it.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 _CALM = 1 / 3  # each flank may move by this share of the jump

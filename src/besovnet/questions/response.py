@@ -1,7 +1,5 @@
 """The mean response that a question is about: its class, time and scale, and its tables."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

@@ -6,8 +6,6 @@ AR(1) noise. The sizes and the noise's sd are integrated out, and a Markov chain
 changes and the settings of the other two parts.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

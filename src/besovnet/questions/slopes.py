@@ -5,8 +5,6 @@ may miss such a ramp altogether. So a slope here is a finite difference across a
 the curve is smooth enough, it is the slope of a cubic that is fitted over a wider window.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

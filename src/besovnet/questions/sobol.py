@@ -1,7 +1,5 @@
 """Sobol indices: how the variance of the mean response is shared among independent inputs."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Splitting rows by the values of a column."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

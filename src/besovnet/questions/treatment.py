@@ -1,7 +1,5 @@
 """The effects of the column that was named as the treatment, for the summary and the report."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 from functools import partial

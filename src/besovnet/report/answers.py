@@ -1,7 +1,5 @@
 """A plot for each question. Each takes a fitted model, and then the arguments of its method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Diagnostic plots of calibration, residuals and the chains."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The plot of the columns' importance."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """The plot of a contraction study."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import partial

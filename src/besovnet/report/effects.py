@@ -1,7 +1,5 @@
 """Each column's partial dependence, summarised as one difference and drawn as a plot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

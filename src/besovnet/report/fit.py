@@ -1,7 +1,5 @@
 """Plots of the fitted values and their bands, beside the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

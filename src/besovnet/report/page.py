@@ -1,7 +1,5 @@
 """The report: one self-contained HTML file, which runs no script and fetches nothing."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math

@@ -4,8 +4,6 @@ The HTML page gives each panel a figure of its own, so that panels can stack on 
 functions put their panels in one figure. Neither uses pyplot.
 """
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The page's plots, for Python. Each returns a new Matplotlib figure: save it with `savefig`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which mean responses the plots show, and what they call them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet.diagnostics.diagnosis import Diagnosis

@@ -1,7 +1,5 @@
 """Plots of fitted survival curves against the Kaplan-Meier estimates."""
 
-from __future__ import annotations
-
 from typing import cast
 
 import numpy as np

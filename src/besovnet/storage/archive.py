@@ -1,7 +1,5 @@
 """The container: a zip archive of one JSON document and named arrays, with no pickle in it."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """A run in progress, on disk, tied to the data and the settings that it belongs to."""
 
-from __future__ import annotations
-
 import json
 import os
 import warnings

@@ -1,7 +1,5 @@
 """A fit to and from its file."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import fields, replace
 from typing import Any

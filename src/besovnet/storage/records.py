@@ -5,8 +5,6 @@ fields' types. So renaming a field changes the file format. The hooks at the end
 the records whose layout in a file differs from their fields.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import asdict

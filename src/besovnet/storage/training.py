@@ -1,7 +1,5 @@
 """The training table and the classes, as plain JSON and arrays."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from datetime import date, datetime
 from numbers import Real

@@ -1,7 +1,5 @@
 """Empirical checks of the theorem: known functions, simulated data and the contraction study."""
 
-from __future__ import annotations
-
 import lazy_loader as _lazy
 
 _MODULES = {

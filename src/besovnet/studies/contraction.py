@@ -1,7 +1,5 @@
 """Fits a known function over a range of n, to measure how fast the posterior contracts."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import time

@@ -1,7 +1,5 @@
 """The smoothness of a fitted model's curve along one input."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

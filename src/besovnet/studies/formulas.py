@@ -1,7 +1,5 @@
 """Reads a function from text: a built-in name, a formula in x, or a function in a Python file."""
 
-from __future__ import annotations
-
 import ast
 import dataclasses
 import difflib

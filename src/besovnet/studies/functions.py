@@ -1,7 +1,5 @@
 """Functions on [0,1]^d whose Besov class is known, and noisy data from them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from types import MappingProxyType

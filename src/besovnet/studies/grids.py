@@ -1,7 +1,5 @@
 """Arranges the rows of a table as samples on a regular grid."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A study's results file, in JSON lines: the settings first, and then one line per finished fit."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import asdict

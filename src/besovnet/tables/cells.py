@@ -4,8 +4,6 @@ Text is read by the same rules in a file and in a data frame. Values that alread
 date type are taken as they are.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Parses dates, times of day and durations, and converts between time zones."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from dataclasses import dataclass

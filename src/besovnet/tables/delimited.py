@@ -1,7 +1,5 @@
 """Splits CSV, TSV and other delimited text into rows."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Writes files safely: paths are checked before the work starts, and replaced atomically."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil

@@ -1,7 +1,5 @@
 """Recognises different spellings of one category level, and columns that are identifiers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

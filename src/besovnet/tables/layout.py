@@ -1,7 +1,5 @@
 """Finds the table among a file's rows, skipping titles, comments and footnotes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds rows that are not observations: a row of measurement units, totals and subtotals."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """Parses numbers with either decimal mark, thousands separators, currency and per cent signs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reads a table from a file or standard input."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Collection, Sequence

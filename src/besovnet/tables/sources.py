@@ -1,7 +1,5 @@
 """Loads a table's bytes, and detects its format from the content and not from the file name."""
 
-from __future__ import annotations
-
 import io
 import re
 import sys

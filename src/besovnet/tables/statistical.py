@@ -1,7 +1,5 @@
 """Reads Stata, SPSS and SAS files, with their value labels, date formats and missing codes."""
 
-from __future__ import annotations
-
 import io
 import multiprocessing
 import re

@@ -1,7 +1,5 @@
 """A table as it was read, and the typed frames that fitting and prediction take from it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

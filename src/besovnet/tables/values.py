@@ -1,7 +1,5 @@
 """Converts a column of any dtype to one of three forms: numbers, times or normalised text."""
 
-from __future__ import annotations
-
 import datetime
 import unicodedata
 from collections.abc import Iterable

@@ -4,8 +4,6 @@ python-calamine reads .xls. For .xlsx it cannot tell a formula from its value, a
 whole rectangle up to a stray cell, which can take gigabytes; so openpyxl streams those.
 """
 
-from __future__ import annotations
-
 import io
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Writes a table to a file, so that a spreadsheet will not run any of its text as a formula."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re

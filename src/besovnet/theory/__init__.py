@@ -5,8 +5,6 @@ Symbols and equation numbers are those of docs/theory.md.
 Names load on first use, so that `design` needs neither SciPy nor Numba.
 """
 
-from __future__ import annotations
-
 import lazy_loader as _lazy
 
 _MODULES = {

@@ -13,8 +13,6 @@ A network of size N has of order N parameters, each needed to within a power of 
 entropy is of order N log N. The prior on N is therefore proportional to N^−N.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

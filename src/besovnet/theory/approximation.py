@@ -1,7 +1,5 @@
 """Lemma 6's construction: a ReLU network of N B-spline blocks that approximates a function."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

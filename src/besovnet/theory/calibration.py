@@ -1,7 +1,5 @@
 """The named priors, calibrated by solving (16) and (17) for their scales."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from copy import copy

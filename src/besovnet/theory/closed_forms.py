@@ -5,8 +5,6 @@ Second, −log(ηS/T) is O(log n + nε²/S). Third, nε²/S is of order log²n, 
 1, where L = 3.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """The theorem's conditions on a prior, at one n: its shape, and (16) to (19)."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reads the theorem's arguments as exact numbers, and computes and prints at high precision."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass

@@ -1,7 +1,5 @@
 """Checks a fit against each hypothesis of Theorem 3."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The bounds that the proof gives for Lemma 3's three conditions, relative to nε_n²."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

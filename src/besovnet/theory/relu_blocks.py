@@ -4,8 +4,6 @@ A ReLU follows every layer, even the last, which is harmless because the outputs
 So blocks are composed by concatenating their lists, and a unit of weight 1 passes a value on.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ Each takes a function on [0,1]^d, or an array with d axes of samples on a regula
 2^(−j) is relative to the length of the grid's side.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ the product of cardinal B-splines on [0, m+1]. P_K f is a local projection onto 
 level doubles K, and its terms are those of P_2K f − P_K f.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import cache

@@ -1,7 +1,5 @@
 """Calling a user's function on [0,1]^d, and checking what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

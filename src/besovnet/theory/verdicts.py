@@ -1,7 +1,5 @@
 """Checks a family of priors: the conditions at one n, and a verdict on the limit as n grows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The dense engine: gradient MCMC on every parameter of a network, under any prior."""
 
-from __future__ import annotations
-
 from besovnet.errors import InputError, marked
 
 

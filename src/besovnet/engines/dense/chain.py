@@ -4,8 +4,6 @@ Each iteration's random numbers depend only on the seed, the chain's number and 
 number, so a run can be stopped and resumed anywhere.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Builds the dense engine's specification from the user's settings and the defaults."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

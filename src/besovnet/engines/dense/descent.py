@@ -5,8 +5,6 @@ from the typical set. With the prior centred on a draw, the anchor, each such z 
 that is already distributed correctly. This is known as randomised maximum a posteriori.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax

@@ -1,7 +1,5 @@
 """Refuses to run in a process that was forked after JAX had started, where JAX would hang."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 

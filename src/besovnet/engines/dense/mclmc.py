@@ -5,8 +5,6 @@ dynamics. The bias is controlled by adapting the step size to the energy error. 
 never stops, because the posterior's curvature changes as a chain moves.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ It starts from the position and the preconditioner of an MCLMC warm-up, and tune
 size.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax

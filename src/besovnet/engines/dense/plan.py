@@ -1,7 +1,5 @@
 """Decides how long the chains run, and checks that they fit in memory."""
 
-from __future__ import annotations
-
 import math
 import os
 from contextlib import suppress

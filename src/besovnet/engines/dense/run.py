@@ -1,7 +1,5 @@
 """The chains of one fit, advanced together in short rounds."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The posterior density of the normal scores z, with σ integrated out where it is unknown."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple

@@ -5,8 +5,6 @@ threshold, where θ is 0 and the likelihood does not constrain z. The table star
 threshold.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

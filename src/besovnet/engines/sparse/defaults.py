@@ -1,7 +1,5 @@
 """The network and the prior that follow from the number of rows and inputs alone."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The theorem's own network (4) and prior, for designs in which few weights reach the output."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The outcome of a classifier. y is a position among the labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From a column of labels to the positions of its classes, and back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

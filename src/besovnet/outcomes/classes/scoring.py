@@ -1,7 +1,5 @@
 """How well probabilities tell classes apart, and whether they come true."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

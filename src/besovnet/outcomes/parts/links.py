@@ -1,7 +1,5 @@
 """Link functions, which put a mean on a scale where it has no bounds and effects add up."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

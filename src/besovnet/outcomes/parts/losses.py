@@ -1,7 +1,5 @@
 """The losses by which predicted means are judged. Each is least, on average, at the true mean."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable

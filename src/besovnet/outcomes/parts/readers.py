@@ -1,7 +1,5 @@
 """How y, and the columns that go with it, are read and checked."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """How y varies about its mean, as far as the checks of a fit need to know."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

@@ -5,8 +5,6 @@ Classes have an indicator for each class, and times have one for each period. A 
 (figures, rows), are those means, followed by anything else that its scores need.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

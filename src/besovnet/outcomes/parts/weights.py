@@ -1,7 +1,5 @@
 """What a row's weight means."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

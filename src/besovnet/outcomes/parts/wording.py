@@ -1,7 +1,5 @@
 """How an outcome is named, written and drawn in summaries and reports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -4,8 +4,6 @@ Questions are about the survival at one time, or else about the restricted mean 
 Held-out rows are judged by another mean: the chance of an event in each period.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast

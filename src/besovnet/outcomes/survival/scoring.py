@@ -1,7 +1,5 @@
 """The scores of predicted times, which allow for censoring and late entry."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Choosing a move, and the unit, edge and row that it acts on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Scouts: births that are aimed at badly fitted rows. Having no reverse, they serve in warm-up."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@ Networks that differ only in the order of their units count as different, so a n
 any idle position in its layer. In the ratios, "odds" are those of the layer's inclusion rate.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The moves: each one's reverse, how often it is proposed, in which layers, and its steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Each edits the graph and returns its log acceptance ratio without the likelihood
 shifts by a function of other parameters is a shear, with Jacobian 1.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -6,8 +6,6 @@ draws, so a unit that is born from the prior is nearly always constant. These mo
 need two hidden layers. Each returns its log acceptance ratio without the likelihood, or REFUSED.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

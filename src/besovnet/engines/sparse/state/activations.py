@@ -1,7 +1,5 @@
 """Each live unit's values on the rows, recomputed only where a move reaches."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet._compile import compiled, entry_point

@@ -9,8 +9,6 @@ Moves are made in *blocks* (see `updates/block.py`). The *members* of a block ar
 units and the terms whose output weights are integrated out while it runs.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

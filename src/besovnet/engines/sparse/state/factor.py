@@ -4,8 +4,6 @@ Adding a column costs one product with each of the others and a triangular solve
 costs Givens rotations. Both are backward stable, and every block starts from a fresh factor.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Edits of the live network, each noted in a journal so that a refused move can be undone."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The live network, written out in the flat arrays that prediction reads."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

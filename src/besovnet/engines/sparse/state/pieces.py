@@ -4,8 +4,6 @@ The rows are sorted, so a piece is a range of them, and a sum over it is a diffe
 sums. A unit keeps only the pieces on which it is positive. The last of them ends at its `stop`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

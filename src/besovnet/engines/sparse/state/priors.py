@@ -1,7 +1,5 @@
 """From prior objects to the tables of numbers that compiled code reads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Densities and draws of the slabs, and the other small random choices that moves share."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

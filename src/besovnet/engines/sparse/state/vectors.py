@@ -1,7 +1,5 @@
 """The loops over rows. They take most of a fit's time, so each is simple enough to vectorise."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from besovnet._compile import vectorised

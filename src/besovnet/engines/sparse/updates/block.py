@@ -5,8 +5,6 @@ network, and a random set of the linear part's terms. Every move is drawn afresh
 the update as a whole is reversible.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.random import Generator
 

@@ -1,7 +1,5 @@
 """Updates that leave f alone, and so need no likelihood: scales, variances, rates and slabs."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
