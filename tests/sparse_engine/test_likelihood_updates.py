@@ -225,9 +225,9 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     for network, conditional in turns:
         f = fitted[network]
         if isinstance(conditional, Curved):
-            log_likelihood, steps = conditional.log_likelihood, 1e-6 * np.eye(len(f))
+            log_likelihood, steps = conditional.log_likelihood, 1e-4 * np.eye(len(f))
             slopes = [
-                (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps
+                (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-4 for step in steps
             ]
             np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=1e-6)
             assert all(log_likelihood(f + far) < log_likelihood(f) for far in (-1e4, 50, 1e4))
