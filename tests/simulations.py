@@ -105,7 +105,7 @@ def regression(family, y, truth, **known):
 
 
 def classification(y, truth):
-    return Simulation(BesovClassifier(**QUICK), X, pd.Series(y, name="y"), truth)
+    return Simulation(BesovClassifier(**QUICK | {"draws": 20}), X, pd.Series(y, name="y"), truth)
 
 
 SIMULATIONS = {

@@ -38,6 +38,7 @@ def test_sobol_indices_are_for_the_rows_own_spread(simulator):
     np.testing.assert_allclose(simulator.sobol()["first"], variances / variances.sum(), atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bounds", "share"),
     [

@@ -49,6 +49,7 @@ def test_fit_gives_the_model_that_python_gives(model, shops):
     np.testing.assert_array_equal(besovnet.load(model).predict(X), direct.predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["european.csv", "shops.xlsx", "shops.parquet"])
 def test_every_format_gives_the_same_model(run, model, shops, name):
     if name.endswith("csv"):

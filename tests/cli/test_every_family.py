@@ -97,7 +97,8 @@ def test_survival_is_predicted_as_in_python_up_to_the_follow_up(predict, refusal
     out, notes = predict("survival", "--times", "1,99", "--quantiles", 0.9)
     np.testing.assert_allclose(out[["survival_1"]], model.predict_survival(X, [1]))
     np.testing.assert_allclose(out["risk"], model.predict(X))
-    np.testing.assert_allclose(out[["median"]], model.predict_quantiles(X, [0.5]))
+    with pytest.warns(besovnet.BesovWarning, match="not reached"):
+        np.testing.assert_allclose(out[["median", "q0.9"]], model.predict_quantiles(X, [0.5, 0.9]))
     assert 0 < out["q0.9"].isna().sum() < len(out)
     assert not out["lower_99"].any()
     assert f"not reached within the follow-up of {model.follow_up_:g}" in notes
@@ -154,4 +155,7 @@ def test_report_extend_effect_and_evaluate(run, model_file, shared_fit, family):
     assert Path("effect.png").read_bytes().startswith(b"\x89PNG")
     write_data(family)
     scores = json.loads(run("evaluate", *fitting_arguments(family), "--folds", 2, "--json").out)
-    assert scores["model"]["log_score"] > scores["baseline"]["log_score"]
+    if isinstance(model, besovnet.BesovClassifier):
+        assert scores["model"]["log_loss"] < scores["baseline"]["log_loss"]
+    else:
+        assert scores["model"]["log_score"] > scores["baseline"]["log_score"]
