@@ -217,6 +217,8 @@ def test_a_curved_conditional_follows_the_stated_density(name):
 @pytest.mark.parametrize("name", CASES)
 def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     """A wrong slope would cost no exactness, but the chain would hardly move."""
+    # That form's slope is a difference of digammas near 10¹⁰, which keeps only five digits.
+    tolerance = 1e-5 if name == "binomial without overdispersion" else 1e-6
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
     likelihood = likelihood_of(case.likelihood)
     data = case.stated.observe(case.data, fixed_y(case))
@@ -225,11 +227,11 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     for network, conditional in turns:
         f = fitted[network]
         if isinstance(conditional, Curved):
-            log_likelihood, steps = conditional.log_likelihood, 1e-4 * np.eye(len(f))
+            log_likelihood, steps = conditional.log_likelihood, 1e-6 * np.eye(len(f))
             slopes = [
-                (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-4 for step in steps
+                (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps
             ]
-            np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=1e-6)
+            np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=tolerance)
             assert all(log_likelihood(f + far) < log_likelihood(f) for far in (-1e4, 50, 1e4))
         if isinstance(conditional, Logistic):
             correction = conditional.working(f, Expansion(f, 1.0), rng).correction
