@@ -42,7 +42,7 @@ def test_class_scores_are_scikit_learns(grades):
     assert found.scores["constant"]["log_loss"] == pytest.approx(entropy, abs=0.03)
     assert found.scores["linear"]["log_loss"] == pytest.approx(scores["log_loss"], rel=0.1)
     assert "for the base rate" in flat(grades)
-    assert "intervals" not in flat(grades)
+    assert "intervals" not in {verdict.topic for verdict in found.verdicts}
 
 
 def test_counts_are_judged_against_a_constant_rate(claims):

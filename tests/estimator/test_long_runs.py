@@ -157,7 +157,7 @@ def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
 @pytest.fixture
 def machines(monkeypatch, tmp_path):
     """A cluster of one worker, in this process, that is missed at once when it goes."""
-    monkeypatch.setattr(cluster, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.02)
     with distributed.LocalCluster(
         n_workers=1,
         threads_per_worker=1,

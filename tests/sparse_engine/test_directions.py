@@ -62,7 +62,7 @@ def test_many_inputs_are_reduced_to_components_of_like_size():
     assert np.trace(features.covariance) == pytest.approx(10)
     loadings, weights = RNG.normal(size=10), RNG.normal(size=40)
     np.testing.assert_allclose(features.along(wide, loadings), features(wide) @ loadings)
-    np.testing.assert_allclose(features.weighed(wide, weights), weights @ features(wide))
+    np.testing.assert_allclose(features.weighted_sums(wide, weights), weights @ features(wide))
 
 
 def start(y):
