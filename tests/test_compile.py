@@ -1,5 +1,6 @@
 """The decorators of compiled functions. The cache is tried on a small package that tests edit."""
 
+import errno
 import importlib
 import math
 import os
@@ -152,6 +153,15 @@ def test_where_no_folder_is_writable_each_process_compiles(kit, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # This is how Numba tries a folder.
     assert run() == (ANSWER, True)
     assert sys.modules["kit.entry"].total.is_compiled()
+    assert run() == (ANSWER, True)
+
+
+def test_a_full_disk_costs_only_the_cache(kit, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "replace", refuse)  # This is how Numba finishes each file.
+    assert run() == (ANSWER, True)
     assert run() == (ANSWER, True)
 
 

@@ -80,7 +80,9 @@ class entry_point(Generic[Arguments, Result]):
             return self.dispatcher(*arguments, **named)
         except (EOFError, pickle.UnpicklingError):  # A file of the cache was cut short.
             self.dispatcher.recompile()
-            return self.dispatcher(*arguments, **named)
+        except OSError:  # The code is compiled, but the disk has no room for it.
+            pass
+        return self.dispatcher(*arguments, **named)
 
     def call_directly(self, variant: object, *arguments: Any) -> Result:
         """Call it without looking up the arguments' types, which is slow for many arrays.
