@@ -42,7 +42,7 @@ class Beta(Likelihood):
     settings: BetaSettings
 
     kind = "beta"
-    title = "beta, with heaps at 0 and 1"
+    title = "beta, with point masses at 0 and 1"
     has_log_link = False
     exported = ("precision",)
     ranges: ClassVar = {"precision": (0, np.inf), "heaps": (-np.inf, np.inf)}
