@@ -50,6 +50,26 @@ def test_each_prints_what_python_gives_and_draws_it(folder, words, call, capsys,
     assert "<svg" in (folder / f"{command}.svg").read_text()
 
 
+@pytest.mark.parametrize(
+    ("family", "column", "ratio"),
+    [("poisson", "a", "rate"), ("binary", "a", "odds"), ("survival", "treated", "hazard")],
+)
+@pytest.mark.parametrize("method", ["contrast", "partial_dependence"])
+def test_a_link_is_printed_as_a_ratio(model_file, family, column, ratio, method, capsys):
+    model, path = besovnet.load(model_file(family)), model_file(family)
+    if method == "contrast":
+        logs, words = model.contrast(column, 0, 1, scale="link"), ["contrast", path, column, 0, 1]
+    else:
+        logs = model.partial_dependence(column, [1], scale="link")
+        words = ["effect", path, column, "--at", 1]
+    assert logs.attrs["log_of"] == f"{ratio} ratio"
+    capsys.readouterr()
+    assert exit_code(*words, "--scale", "link", "--json") == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)[0]["mean"] == pytest.approx(np.exp(logs["mean"].item()))
+    assert f"the {ratio} ratio" in printed.err
+
+
 def test_tables_name_their_rows(folder, capsys):
     assert exit_code("explain", folder / "m", folder / "two.csv", "--level", 0.9) == 0
     header, _, *lines = capsys.readouterr().out.splitlines()

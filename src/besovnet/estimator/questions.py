@@ -27,6 +27,7 @@ from besovnet.questions.sobol import sobol
 from besovnet.questions.suggestions import suggest
 
 Column = str | int
+Question = Callable[[Fit], pd.DataFrame]
 Values = Sequence[Any] | np.ndarray
 _JUMP_COLUMNS = ["location", "lower", "upper", "size", "probability", "size_lower", "size_upper"]
 
@@ -108,7 +109,9 @@ class QuestionsMixin(HoldsFit):
         options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
         more: dict[str, Any] = options | {"scale": scale, "bins": bins, "versus": versus}
         more["level"] = _level(level, draws)
-        return self._answer(label, time, lambda fit: contrast(fit, column, a, b, X, by, **more))
+        # A contrast takes the link itself, because it is corrected on the scale of the response.
+        table = self._ask(label, time, lambda fit: contrast(fit, column, a, b, X, by, **more))
+        return self._described(table, label, time, scale)
 
     def explain(
         self,
@@ -422,20 +425,18 @@ class QuestionsMixin(HoldsFit):
         return self._answer(label, time, jumps)
 
     def _answer(
-        self,
-        label: Any,
-        time: float | None,
-        ask: Callable[[Fit], pd.DataFrame],
-        scale: str = "response",
+        self, label: Any, time: Any, ask: Question, scale: str = "response"
     ) -> pd.DataFrame:
+        return self._described(self._ask(label, time, ask, scale), label, time, scale)
+
+    def _ask(self, label: Any, time: Any, ask: Question, scale: str = "response") -> pd.DataFrame:
         """Put a question about the mean that `label`, `time` and `scale` choose."""
         fit = self._fitted
         for note in on_class_weight(fit.settings):
             warnings.warn(note.text, BesovWarning, stacklevel=3)
         if isinstance(self.posterior_, Typical):
             fit = replace(fit, posterior=replace(self.posterior_, class_weights=()))
-        table = for_each_class(on_scale(at_time(fit, time), scale), label, ask)
-        return self._described(table, label, time, scale)
+        return for_each_class(on_scale(at_time(fit, time), scale), label, ask)
 
     def _described(self, table: pd.DataFrame, label: Any, time: Any, scale: str) -> pd.DataFrame:
         """The answer, with `attrs` that say what its figures are where that is not plain."""

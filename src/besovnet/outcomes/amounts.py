@@ -46,7 +46,8 @@ class Amounts(Outcome):
         NO_EXPOSURE,
         lambda y: y > 0,
         marked(
-            'must be positive. If it holds zeros, use {family="hurdle"}, or "negbin" for counts.'
+            'must be positive. If it holds zeros, use {family="hurdle"}, or for counts '
+            '{family="negbin"}.'
         ),
     )
     weights = Precisions()

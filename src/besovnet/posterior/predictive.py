@@ -266,8 +266,8 @@ class Posterior:
 
         with parallel_config("threading"):  # Count this machine's cores, and not a cluster's.
             threads = min(effective_n_jobs(self.n_jobs), len(chunks))
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, chunks))
+        with ThreadPoolExecutor(threads) as pool:  # It starts no thread unless it is used.
+            list(pool.map(fill, chunks) if threads > 1 else map(fill, chunks))
         return out
 
 

@@ -13,8 +13,8 @@ from besovnet.model.observations import AnyRows, Observations
 
 NO_EXPOSURE: dict[str, str] = {
     "exposure": marked(
-        'An exposure multiplies the mean of a count. Use {family="negbin"}, "poisson" or '
-        '"hurdle", or fit y over the exposure, with the exposure as the weight.'
+        'An exposure multiplies the mean of a count. Use {family="negbin"}, {family="poisson"} or '
+        '{family="hurdle"}, or fit y over the exposure, with the exposure as the weight.'
     )
 }
 NO_WEIGHTS: dict[str, str] = {

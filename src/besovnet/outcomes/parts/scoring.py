@@ -133,7 +133,7 @@ class NumberScoring(Scoring):
     ) -> dict[str, float]:
         # A weight that is a precision is already part of the row's predictive distribution.
         cases = weights / self.weights.precisions(data)
-        averages = (figures[1:] @ cases / cases.sum()).tolist()
+        averages = [float(np.average(each, weights=cases)) for each in figures[1:]]
         return dict(zip(Scores._fields[1:], averages, strict=False))
 
     def record(self, scores: Mapping[str, float]) -> Scores:
