@@ -44,8 +44,8 @@ def message_of(problem: BaseException) -> str:
 
 
 def _as_typed(part: str | Mention) -> str:
-    if isinstance(part, str):
-        return part
+    if isinstance(part, str) or part.name == "path":  # A model's path is an argument, not a flag.
+        return str(part)
     takes_value = part.value not in ("", "True")
     return f"{flag(part.name)} {shlex.quote(part.value)}" if takes_value else flag(part.name)
 

@@ -49,7 +49,7 @@ def build(model: Estimator, X: Any, request: Request) -> pd.DataFrame:
             warnings.warn(warning, stacklevel=3)
     flags = model.encoder_.flags(X)
     for sentence in flags.sentences():
-        warnings.warn(f"{sentence} See the column of flags.", BesovWarning, stacklevel=3)
+        warnings.warn(f"{sentence} See the added column of flags.", BesovWarning, stacklevel=3)
     if flags.any().any():
         table["flags"] = flags.by_row()
     return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
