@@ -33,7 +33,7 @@ def main() -> None:
         draws = model.sample_function(X_test)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         rmse = np.sqrt(np.mean((draws.mean(axis=0) - truth) ** 2))
-        low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+        low, high = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
         covered = np.mean((low <= truth) & (truth <= high))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # KiB on Linux
         print(

@@ -34,7 +34,7 @@ def main() -> None:
         for method in METHODS:
             began = time.process_time()
             draws = method(X[:rows], y, X[rows:])["f"]
-            lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+            lower, upper = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
             found[name, method.__name__] = {
                 "error over sd": np.sqrt(np.mean((draws.mean(axis=0) - truth) ** 2)) / f.std(),
                 "coverage": np.mean((lower < truth) & (truth < upper)) if len(draws) > 1 else None,

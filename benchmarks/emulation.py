@@ -42,7 +42,7 @@ def compare(simulator: Simulator, noise: float) -> dict[str, float]:
         began = time.process_time()
         draws = method(X, y, X_test)["f"]
         row[f"{name} s"], row[name] = time.process_time() - began, crps(draws, truth)
-        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
         row[f"{name} covers"] = np.mean((lower <= truth) & (truth <= upper))
     return row | {"ratio": row["besovnet"] / row["gp"]}
 

@@ -113,7 +113,7 @@ def score(problem: Problem, prediction: dict[str, np.ndarray]) -> dict[str, floa
         below = distribution.cdf(problem.y_test).mean(axis=0)
         scores["cover_y"] = np.mean((below >= 0.025) & (below <= 0.975))
         if known:
-            low, high = np.quantile(f - problem.truth, [0.025, 0.975], axis=0)
+            low, high = np.quantile(f - problem.truth, [0.025, 0.975], axis=0, method="weibull")
             scores["cover_f"] = np.mean((low <= 0) & (high >= 0))
     if "chains" in prediction:
         some = f[:, :_RHAT_POINTS]

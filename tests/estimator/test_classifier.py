@@ -65,7 +65,7 @@ def test_the_methods_describe_one_posterior_in_the_order_of_the_classes(toy):
     draws, probabilities = model.sample_proba(X), model.predict_proba(X)
     np.testing.assert_allclose(draws.sum(axis=2), 1)
     np.testing.assert_allclose(draws.mean(axis=0), probabilities)
-    ends = np.moveaxis(np.quantile(draws, [0.1, 0.9], axis=0), 0, -1)
+    ends = np.moveaxis(np.quantile(draws, [0.1, 0.9], axis=0, method="weibull"), 0, -1)
     np.testing.assert_allclose(model.predict_proba_interval(X, level=0.8), ends)
     assert model.predict_proba_interval(X[:0]).shape == (0, 3, 2)
     assert model.predict(X[:0]).shape == (0,)

@@ -72,7 +72,7 @@ def test_varying_noise_stays_within_its_range_far_from_the_data():
 
 def test_credible_quantiles_are_those_of_the_draws():
     model, levels = posterior(), [0.025, 0.3, 0.5, 0.999]
-    expected = np.quantile(model.function(Z), levels, axis=0).T
+    expected = np.quantile(model.function(Z), levels, axis=0, method="weibull").T
     np.testing.assert_allclose(model.quantiles(Z, levels, "credible"), expected)
 
 

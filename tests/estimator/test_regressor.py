@@ -51,7 +51,7 @@ def test_the_methods_describe_one_predictive_law(data, noise):
     np.testing.assert_allclose(distributions.cdf(lower).mean(axis=0), 0.1, atol=1e-8)
     np.testing.assert_allclose(distributions.cdf(upper).mean(axis=0), 0.9, atol=1e-8)
     np.testing.assert_allclose(model.predict_quantiles(X, [0.9, 0.1]).T, [upper, lower])
-    band = np.quantile(f, [0.025, 0.975], axis=0).T
+    band = np.quantile(f, [0.025, 0.975], axis=0, method="weibull").T
     np.testing.assert_allclose(model.predict_interval(X, kind="credible"), band)
 
 

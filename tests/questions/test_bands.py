@@ -33,7 +33,7 @@ def test_holds_whole_new_curves_at_its_level(curves, level):
     bands = [simultaneous_band([curves(rng, 400)], level) for _ in range(20)]
     new = curves(rng, 4000)
     assert np.mean([share_inside(band, new) for band in bands]) == pytest.approx(level, abs=0.02)
-    pointwise = np.quantile(new, [(1 - level) / 2, (1 + level) / 2], axis=0).T
+    pointwise = np.quantile(new, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull").T
     assert share_inside(pointwise, new) < level - 0.25
 
 

@@ -38,7 +38,7 @@ def test_the_plain_contrast_is_the_average_difference(study, additive):
         found = additive.contrast("treat", 0, 1, X, ratio=ratio, corrected=False, level=0.8)
         assert list(found) == ["mean", "lower", "upper", "probability_positive"]
         assert list(found.iloc[0]) == pytest.approx(
-            [draws.mean(), *np.quantile(draws, [0.1, 0.9]), 1]
+            [draws.mean(), *np.quantile(draws, [0.1, 0.9], method="weibull"), 1]
         )
 
 
@@ -104,7 +104,9 @@ def test_a_contributions_interval_is_that_of_the_draws(study, additive):
     found = additive.explain(X[:1], level=0.8)
     own = additive.sample_function(X.assign(treat=X["treat"][0])) - additive.sample_function(X)
     ends = [found[end]["treat"].item() for end in ("lower", "upper")]
-    assert ends == pytest.approx(np.quantile(own.mean(axis=1), [0.1, 0.9]), abs=0.01)
+    assert ends == pytest.approx(
+        np.quantile(own.mean(axis=1), [0.1, 0.9], method="weibull"), abs=0.01
+    )
 
 
 def test_slopes_are_in_the_columns_own_units():

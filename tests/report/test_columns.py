@@ -13,7 +13,9 @@ def test_partial_dependence_is_the_average_over_rows(table, table_model, column,
     curves = [table_model.sample_function(table[0].assign(**{column: v})).mean(1) for v in values]
     assert list(found["value"]) == values
     np.testing.assert_allclose(found["mean"], np.mean(curves, axis=1))
-    np.testing.assert_allclose(found[["lower", "upper"]].T, np.quantile(curves, [0.1, 0.9], axis=1))
+    np.testing.assert_allclose(
+        found[["lower", "upper"]].T, np.quantile(curves, [0.1, 0.9], axis=1, method="weibull")
+    )
 
 
 def test_few_rows_give_the_same_curve_of_an_additive_fit(table_model, monkeypatch):

@@ -10,6 +10,7 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.questions.evaluator import Evaluator
 from besovnet.wording import figure, percent, plain
@@ -39,7 +40,7 @@ def on_noise(fit: Fit) -> list[str]:
     sds = fit.posterior.noise_sd(inputs)
     if likelihood.known_sd is not None:
         return [f"The noise's sd was given as {figure(sds[0, 0])}."]
-    low, middle, high = map(figure, np.quantile(sds, [0.025, 0.5, 0.975]))
+    low, middle, high = map(figure, draw_quantiles(sds.ravel(), [0.025, 0.5, 0.975]))
     text = f"The noise's sd{ordinary} is {middle} (95% interval {low} to {high})"
     if draws.noise_df is not None:
         text += f", with Student tails of about {np.median(draws.noise_df):.2g} degrees of freedom"

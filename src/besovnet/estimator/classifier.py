@@ -19,10 +19,10 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.likelihoods.softmax import Softmax
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.classes.outcome import Classes
 from besovnet.outcomes.classes.reader import positions, sorted_order
-from besovnet.posterior.predictive import draw_quantiles
 from besovnet.storage.archive import PathLike
 
 

@@ -306,7 +306,8 @@ class BesovRegressor(RegressorMixin, Estimator):
 
         Examples
         --------
-        >>> np.quantile(model.sample_function(X_new).sum(axis=1), [0.025, 0.975])  # of the total
+        >>> totals = model.sample_function(X_new).sum(axis=1)
+        >>> np.quantile(totals, [0.025, 0.975], method="weibull")
         """
         return self._over_rows(
             X, _in_successes(Posterior.function), exposure=exposure, trials=trials

@@ -18,9 +18,9 @@ from besovnet.estimator.target import Target
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.likelihoods.timeline import Timeline
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.outcomes.survival.scoring import concordance
-from besovnet.posterior.predictive import draw_quantiles
 from besovnet.questions.response import checked_times
 from besovnet.storage.archive import PathLike
 

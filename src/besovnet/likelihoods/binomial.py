@@ -21,6 +21,7 @@ from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.negbin import log_rising
 from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.model.specification import LikelihoodSettings
 
 SPREAD_RATE = 3.0  # the rate of the exponential prior on 1 / √size
@@ -93,7 +94,7 @@ class Binomial(Likelihood):
     def describe(self, parameters: Parameters) -> str:
         if not self.settings.is_dispersed:
             return "The counts are taken as binomial: one row a cell can show no more spread."
-        low, middle, high = np.quantile(1 / (1 + parameters["size"]), [0.025, 0.5, 0.975])
+        low, middle, high = draw_quantiles(1 / (1 + parameters["size"]), [0.025, 0.5, 0.975])
         return (
             f"The trials of one row have a correlation of {middle:.2g} (95% interval {low:.2g} to "
             f"{high:.2g}). Above 0, rows vary more than binomial counts do."

@@ -13,6 +13,7 @@ from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.poisson import Poisson, PoissonDistribution
 from besovnet.model.observations import StandardRows
+from besovnet.model.quantiles import draw_quantiles
 
 _MOST_SIZE = 1e9
 
@@ -61,7 +62,7 @@ class NegativeBinomial(Poisson):
         yield 0, Curved(log_likelihood, derivatives)
 
     def describe(self, parameters: Parameters) -> str:
-        low, middle, high = np.quantile(1 / parameters["size"], [0.025, 0.5, 0.975])
+        low, middle, high = draw_quantiles(1 / parameters["size"], [0.025, 0.5, 0.975])
         return (
             f"The counts' dispersion is {middle:.2g} (95% interval {low:.2g} to {high:.2g}): their "
             "variance is the mean, as for Poisson counts, plus that times the mean squared."

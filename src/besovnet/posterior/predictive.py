@@ -15,6 +15,7 @@ from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.limits import Limits, widened
 from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
@@ -269,11 +270,3 @@ class Posterior:
         with ThreadPoolExecutor(threads) as pool:  # It starts no thread unless it is used.
             list(pool.map(fill, chunks) if threads > 1 else map(fill, chunks))
         return out
-
-
-def draw_quantiles(values: np.ndarray, probabilities: Sequence[float] | np.ndarray) -> np.ndarray:
-    """`numpy.quantile` over the draws, (draws, ...) -> (probabilities, ...), but much faster."""
-    ordered = np.sort(np.ascontiguousarray(np.moveaxis(values, 0, -1)))
-    ranks = np.asarray(probabilities) * (len(values) - 1)
-    below, above = (ordered[..., to(ranks).astype(int)] for to in (np.floor, np.ceil))
-    return np.moveaxis(below + ranks % 1 * (above - below), -1, 0)

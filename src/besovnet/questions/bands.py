@@ -1,10 +1,12 @@
 """Credible bands that hold at all rows at once."""
 
+import math
 import warnings
 
 import numpy as np
 
 from besovnet.errors import BesovWarning
+from besovnet.model.quantiles import draw_quantiles
 
 _WIDEST = 3.0  # The multiple is capped at this many times one that contains every kept draw.
 _BATCHES = 10  # A single chain is cut into this many batches, which are treated as chains.
@@ -40,13 +42,15 @@ class Band:
             ratios = np.abs(away) / np.maximum(np.where(away < 0, down, up), 1e-100)
             needed[own] = ratios.reshape(len(own), -1).max(axis=1, initial=0.0)
         self._needed = np.maximum(self._needed, needed)
-        pointwise = np.quantile(values, [(1 - self._level) / 2, (1 + self._level) / 2], axis=0)
+        pointwise = draw_quantiles(values, [(1 - self._level) / 2, (1 + self._level) / 2])
         return np.array([mean, *(size * _spreads(deviations)), *pointwise])
 
     def limits(self, measured: np.ndarray, stacklevel: int = 3) -> np.ndarray:
         """Return the band, (..., 2), from `measure` at all rows. Warn if it misses its level."""
         needed, level = self._needed, self._level
-        multiple = min(np.quantile(needed, level, method="higher"), _WIDEST * len(needed) ** 0.25)
+        # This is the rank of `draw_quantiles`, rounded up to a whole draw.
+        rank = min(math.ceil(level * (len(needed) + 1)), len(needed))
+        multiple = min(np.sort(needed)[rank - 1], _WIDEST * len(needed) ** 0.25)
         held = np.sum(needed <= multiple) / (len(needed) + 1)
         if needed.any() and held < level - min(_SLACK, (1 - level) / 2):
             message = (

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from besovnet import validation
 from besovnet.fit import Fit
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves
@@ -170,8 +171,8 @@ def _groups(drawn: list[Change], draws: int, points: _Points) -> list[list[Chang
 
 
 def _summarised(group: list[Change], draws: int, points: _Points) -> _Found:
-    first, middle, last = np.quantile([each.position for each in group], _ENDS, method="nearest")
-    low, size, high = np.quantile([each.size for each in group], _ENDS)
+    first, middle, last = draw_quantiles([each.position for each in group], _ENDS)
+    low, size, high = draw_quantiles([each.size for each in group], _ENDS)
     # The data cannot place a change more finely than between two points.
     return _Found(
         "jump" if group[0].is_jump else "slope",
@@ -203,7 +204,7 @@ def _judged(
         places, sizes = ramps_near(x, curves, change.lower, change.upper, change.size, sd)
         share = len(sizes) / len(curves)
         if len(points.x) < len(x) and len(places):  # the draws see between the runs of rows
-            first, middle, last = np.quantile(places, _ENDS)
+            first, middle, last = draw_quantiles(places, _ENDS)
             ends = x[[np.searchsorted(x, first) - 1, np.searchsorted(x, last, "right")]]
             change = change._replace(location=middle, lower=ends[0], upper=ends[1])
     else:
@@ -215,7 +216,7 @@ def _judged(
     if is_alone:
         return change._replace(probability=min(change.probability, share / _ENOUGH_DRAWS))
     if len(sizes):
-        low, middle, high = np.quantile(sizes, _ENDS)
+        low, middle, high = draw_quantiles(sizes, _ENDS)
         change = change._replace(
             size_lower=min(change.size_lower, change.size + low - middle),
             size_upper=max(change.size_upper, change.size + high - middle),

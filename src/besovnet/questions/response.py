@@ -12,9 +12,9 @@ import pandas as pd
 from besovnet.errors import BesovWarning, InputError
 from besovnet.fit import Fit
 from besovnet.likelihoods.timeline import Timeline
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.outcomes.numbers import on_link_scale
 from besovnet.outcomes.survival.outcome import Survival
-from besovnet.posterior.predictive import draw_quantiles
 from besovnet.tables.wording import find_name, listing, quote
 from besovnet.validation import one_of
 

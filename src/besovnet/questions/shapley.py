@@ -17,8 +17,9 @@ import pandas as pd
 
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations, StandardRows
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.new_levels import with_stand_ins
-from besovnet.posterior.predictive import Posterior, Rows, draw_quantiles
+from besovnet.posterior.predictive import Posterior, Rows
 from besovnet.posterior.subsets import blocks, costs, shuffled_rows
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from besovnet.fit import Fit
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.questions.axes import Axis
 from besovnet.questions.effects import dependence_curves, local_curves, relatedness
@@ -81,7 +82,7 @@ class Effect(NamedTuple):
             ends = sorted(ends) if turns else [0, -1]
         start, end = typical[ends]
         draws = self.curves[name][:, end] - self.curves[name][:, start]
-        lower, upper = np.quantile(draws, TAILS)
+        lower, upper = draw_quantiles(draws, TAILS)
         names = self.grid.names
         return Difference(name, names[start], names[end], draws.mean(), lower, upper, turns)
 
@@ -124,7 +125,7 @@ def effect_panels(fit: Fit, found: Sequence[Effect], y_name: str = "") -> list[P
         part
         for effect in found
         for draws in effect.curves.values()
-        for part in (draws.mean(axis=0), *np.quantile(draws[:, effect.grid.typical], TAILS, axis=0))
+        for part in (draws.mean(axis=0), *draw_quantiles(draws[:, effect.grid.typical], TAILS))
     ]
     low, high = min(map(np.min, reached)), max(map(np.max, reached))
     margin = max(0.06 * (high - low), 1e-9 * abs(high), 1e-300)
@@ -137,7 +138,7 @@ def draw_curves(axes: Axes, x: np.ndarray, curves: dict[str, np.ndarray]) -> Non
     """Draw each curve's posterior mean with its pointwise 95% band."""
     for index, (name, draws) in enumerate(curves.items()):
         colour = PALETTE[index] if len(curves) > 1 else BLUE
-        axes.fill_between(x, *np.quantile(draws, TAILS, axis=0), color=colour, alpha=0.22, lw=0)
+        axes.fill_between(x, *draw_quantiles(draws, TAILS), color=colour, alpha=0.22, lw=0)
         marker = "o" if len(x) <= 12 else ""
         axes.plot(x, draws.mean(axis=0), color=colour, lw=1.8, marker=marker, ms=3.5, label=name)
 
@@ -241,7 +242,7 @@ def _draw_categories(axes: Axes, effect: Effect, y_name: str) -> None:
     for index, (name, draws) in enumerate(curves.items()):
         colour = PALETTE[index] if len(curves) > 1 else BLUE
         heights = places + 0.6 * (index - (len(curves) - 1) / 2) / len(curves)
-        ends = np.quantile(draws, TAILS, axis=0)
+        ends = draw_quantiles(draws, TAILS)
         axes.hlines(heights, *ends, color=colour, alpha=0.35, lw=5 if len(curves) < 3 else 3.5)
         axes.plot(draws.mean(axis=0), heights, "o", color=colour, ms=4.5, label=name)
     name_rows(axes, [shorten(name, 20) for name in grid.names], places)

@@ -15,6 +15,7 @@ from besovnet import cluster, validation
 from besovnet.errors import InputError, argument
 from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.mixing import rhat
 from besovnet.storage.records import settings_record
 from besovnet.studies.functions import KnownFunction, as_known, count_inputs, noise_level, simulate
@@ -151,7 +152,7 @@ def _measure(
     for start in range(0, n, _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         errors = model.sample_function(X[rows]) - truth[rows]
-        low, high = np.quantile(errors, [0.025, 0.975], axis=0)
+        low, high = draw_quantiles(errors, [0.025, 0.975])
         squares += np.square(errors).sum(axis=1)
         square_of_mean += np.square(errors.mean(axis=0)).sum()
         covered += int(np.count_nonzero((low <= 0) & (high >= 0)))

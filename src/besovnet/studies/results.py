@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.studies.functions import KnownFunction
 from besovnet.theory.exact import plain
 
@@ -147,7 +148,7 @@ class Study:
     def _measures(self, fit: FitResult) -> dict[str, float]:
         distances, rate = np.array(fit.distances), self.rate
         epsilon = math.nan if rate is None else fit.n**rate * math.log(fit.n) ** 1.5
-        radius = float(np.quantile(distances, 0.95))
+        radius = float(draw_quantiles(distances, [0.95])[0])
         levels = {"N": 0.5, "N_low": 0.025, "N_high": 0.975} if fit.sizes else {}
         return {
             "n": fit.n,
@@ -161,7 +162,9 @@ class Study:
             "coverage": fit.coverage,
             "rhat": math.nan if fit.rhat is None else fit.rhat,
             "seconds": fit.seconds,
-            **{name: float(np.quantile(fit.sizes, level)) for name, level in levels.items()},
+            **{
+                name: float(draw_quantiles(fit.sizes, [level])[0]) for name, level in levels.items()
+            },
         }
 
 
