@@ -170,6 +170,12 @@ def test_a_wrong_given_noise_is_caught(sd, words):
     assert "to be learned" in found.text
 
 
+def test_a_true_sd_is_not_blamed_for_what_the_network_misses():
+    found = verdict(conjugate.fit(*bend(), knots=[-1], noise=0.2), "intervals")
+    assert "too narrow. If the given sd is right, the fit misses part" in found.text
+    assert "larger" not in found.text
+
+
 def test_the_summary_passes_on_what_the_sampler_says():
     def edit(draws):
         return replace(draws, exact=False, troubles=("Steps diverged.",))

@@ -84,17 +84,21 @@ class Checks:
         fit, coverage, cases = self.held.fit, self.coverage, self._cases
         held = f"The 95% intervals hold {percent(coverage[0.95])} of left-out rows"
         both = f"{held}, and the 50% intervals {percent(coverage[0.5])}"
-        given = "Leave the noise's sd to be learned, or give a {} one."
         is_given = fit.likelihood.known_sd is not None
         if _misses(coverage[0.95], 0.95, cases, 0.03) < 0:
             remedy = f"Try {other}." if (other := _other_noise(fit)) else f"{LONGER}."
-            remedy = given.format("larger") if is_given else remedy
+            if is_given:  # Left-out rows cannot tell more noise from detail that the fit misses.
+                remedy = (
+                    f"If the given sd is right, the fit misses part of the function. {remedy} If "
+                    "the sd is in doubt, leave it to be learned."
+                )
             remedy = "Add runs." if fit.is_deterministic else remedy
             return [Verdict("intervals", "warning", f"{held}: they are too narrow. {remedy}")]
         if (inner := _misses(coverage[0.5], 0.5, cases, 0.1)) > 0:
             text = f"{both}: for most rows they are wider than they need be."
             if is_given:
-                return [Verdict("intervals", "warning", f"{text} {given.format('smaller')}")]
+                text += " Leave the noise's sd to be learned, or give a smaller one."
+                return [Verdict("intervals", "warning", text)]
             return [Verdict("intervals", "note", text)]
         if inner < 0:
             return [Verdict("intervals", "note", f"{both}: the inner intervals are too narrow.")]
