@@ -9,8 +9,15 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
-from sklearn.metrics import r2_score
-from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
+from sklearn.metrics import get_scorer, r2_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    cross_val_predict,
+    cross_val_score,
+    cross_validate,
+)
+from sklearn.pipeline import make_pipeline
 
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError
@@ -36,6 +43,28 @@ def test_a_score_takes_the_exposure_and_refuses_to_do_without():
         model.score(X, CLAIMS)
     with pytest.raises(InputError, match="its score needs one"):
         cross_val_score(model, X, CLAIMS, cv=2, params={"exposure": YEARS}, error_score="raise")
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(("family", "size"), [("poisson", "exposure"), ("binomial", "trials")])
+def test_scikit_learn_is_not_given_rates_to_compare_with_counts(toy, family, size, routing):
+    model, params = BesovRegressor(family=family, **QUICK), {size: np.round(5 * YEARS)}
+    with sklearn.config_context(enable_metadata_routing=routing):
+        with pytest.raises(InputError, match=f"fitted with {size}=.*never pass it on"):
+            cross_val_score(model, X, CLAIMS, scoring="r2", params=params, error_score="raise")
+        with pytest.raises(InputError, match="never pass it on"):
+            cross_val_predict(model, X, CLAIMS, params=params)
+        with pytest.raises(InputError, match="never pass it on"):
+            get_scorer("r2")(make_pipeline(model.fit(X, CLAIMS, **params)), X, CLAIMS)
+
+
+def test_a_finished_search_still_predicts_rates(toy):
+    search = GridSearchCV(BesovRegressor(family="poisson", **QUICK), {"draws": [3]}, cv=2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        search.fit(X, CLAIMS, exposure=YEARS)
+    with pytest.warns(BesovWarning, match="for an exposure of 1"):
+        rates = search.predict(X)
+    np.testing.assert_array_equal(rates, search.best_estimator_.predict(X, exposure=1))
 
 
 def test_routing_passes_the_exposure_on_and_leaves_the_groups_to_the_splitter():

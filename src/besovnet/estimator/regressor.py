@@ -1,6 +1,7 @@
 """BesovRegressor."""
 
 import math
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -176,15 +177,20 @@ class BesovRegressor(RegressorMixin, Estimator):
         >>> with sklearn.config_context(enable_metadata_routing=True):
         ...     cross_val_score(model, X, claims, params={"exposure": years})
         """
+        self._require_sizes(exposure, trials)
+        predictions = self.predict(X, exposure=exposure, trials=trials)
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
+
+    def _require_sizes(self, exposure: Any, trials: Any) -> None:
+        """Refuse to let rates or chances be compared with counts."""
         if exposure is None and trials is None and self._fitted.data.has_sizes:
             size = self._fit.outcome.reader.size
             raise InputError(
                 f"The model was fitted with {size}=, and its score needs one for each row: pass "
-                f"{size}=. For scikit-learn's cross-validation to pass it on, first call "
-                "sklearn.set_config(enable_metadata_routing=True), or use besovnet.evaluate."
+                f"{size}=. scikit-learn's scoring= and cross_val_predict never pass it on. Use "
+                "besovnet.evaluate, or call sklearn.set_config(enable_metadata_routing=True) and "
+                "leave scoring= out, which gives R²."
             )
-        predictions = self.predict(X, exposure=exposure, trials=trials)
-        return float(r2_score(y, predictions, sample_weight=sample_weight))
 
     def predict(
         self,
@@ -213,6 +219,8 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> mean, sd = model.predict(X_new, return_std=True)
         """
+        if self._fitted.data.has_sizes and _is_scored_by_scikit_learn():
+            self._require_sizes(exposure, trials)
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         if not return_std:
             return self._over_rows(X, _in_successes(Posterior.mean), **known)
@@ -343,6 +351,21 @@ class BesovRegressor(RegressorMixin, Estimator):
         """
         known = {"y": y, "exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         return self._over_rows(X, lambda each, rows: each.log_density(rows, rows.y), **known)
+
+
+def _is_scored_by_scikit_learn() -> bool:
+    """Whether a scorer or a cross-validation is asking, which will compare the answer with y.
+
+    They call `predict(X)` just as a user who wants rates does, so only the callers tell the two
+    apart. The `predict` of a finished search merely passes on the user's own call.
+    """
+    packages = ("sklearn.metrics", "sklearn.model_selection")
+    callers = [
+        frame.f_code.co_name
+        for frame, _ in traceback.walk_stack(None)
+        if frame.f_globals.get("__name__", "").startswith(packages)
+    ]
+    return bool(callers) and callers[-1] != "predict"
 
 
 def _quantiles(probabilities: list[float], kind: Kind) -> Any:
