@@ -7,7 +7,16 @@ import numpy as np
 from exactness import direct, new_chain, with_fresh_data, worst_gap
 from stated_likelihoods import settings_of
 
-from besovnet.likelihoods import KINDS, beta, hurdle, likelihood_of, logistic, ordinal, varying
+from besovnet.likelihoods import (
+    KINDS,
+    arms,
+    beta,
+    hurdle,
+    likelihood_of,
+    logistic,
+    ordinal,
+    varying,
+)
 from besovnet.likelihoods.conditionals import Expansion
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.priors import Gaussian, SpikeAndSlab, Student
@@ -19,6 +28,7 @@ VARIANTS = {
     "two classes": {"kind": "classes", "classes": 2},
     "beta without point masses": {"kind": "beta", "has_heaps": False},
     "binomial without overdispersion": {"kind": "binomial", "is_dispersed": False},
+    "hazards with arms": {"kind": "hazards", "arms": arms.Arms((0,), ((-0.65,), (0.7,)))},
 }
 WEIGHT, EXPOSURE = (0.3, 1.0, 2.5, 1.0, 2.0), (0.5, 1.0, 3.0, 0.2, 2.0)
 Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0, 0, 1, 2, 2]}
@@ -28,16 +38,18 @@ Y_OF_KIND = {
     "beta": [0, 0.45, 0.6, 1, 0.7],
     "binomial": [0, 1 / 3, 0.75, 1, 0.5],
 }
-TRIALS, ENTRY = (1, 3, 8, 2, 6), (0, 0.4, 1.3, 0, 0)
-# Three periods, on a clock that changes its pace within the last.
-TIMELINE = Timeline((0, 1, 2, 3, 4), (0, 0.4, 0.7, 1.3, 1.5), (1, 2, 4), 4.0, 3.5, 0.6)
+# A row that enters before 0 is at risk in the jump there.
+TRIALS, ENTRY = (1, 3, 8, 2, 6), (-1, 0.4, 2, 0, -1)
+# Three periods, on a clock that jumps at 0 and at 2, and changes its pace within the last period.
+KNOTS = (0, 0, 1, 1.7, 2, 2, 3, 4), (0, 0.1, 0.4, 0.5, 0.5, 0.9, 1.3, 1.5)
+TIMELINE = Timeline(*KNOTS, (1, 2, 4), 4.0, 3.5, 0.6, arm_follow_ups=(4.0, 1.8))
 FIGURES = {"shape": 4.0, "floor": 0.2, "offset": 0.4, "spread": 0.7, "classes": 3, "odds": 0.3}
 FIGURES |= {"exposure": 1.3, "has_heaps": True, "timeline": TIMELINE}
 SAMPLED = sorted(
     {member for kind in KINDS for member in likelihood_of(settings_of(kind, **FIGURES)).members}
 )
 CASES = [*SAMPLED, *VARIANTS]
-STOPS, STOPS_WITHIN_PERIODS = (4.0, 2.0, 4.0, 4.0, 1.0), (4.0, 2.0, 3.2, 4.0, 0.6)
+STOPS = (4.0, 2.5, 3.2, 4.0, 0.6)
 OUTCOMES = {kind: outcome_for(family) for kind, family in KINDS.items()}
 COUNTED = {kind for kind, outcome in OUTCOMES.items() if isinstance(outcome.weights, Frequencies)}
 # These priors have light tails, since under a log link heavy ones give counts that overflow.
@@ -50,6 +62,7 @@ TAME = tuple(
 def narrow_priors(monkeypatch):
     """Under the usual priors, all five rows would fall in one class or point mass, or underflow."""
     monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
+    monkeypatch.setattr(arms, "SCALE", 0.3)
     monkeypatch.setattr(hurdle, "SHAPE_SD", 0.6)
     monkeypatch.setattr(beta, "LOG_PRECISION", (2.5, 0.5))
     monkeypatch.setattr(beta, "HEAPS", np.array([[-1.5, -1.0, 0.7], [1.0, 0.8, 0.4]]))
@@ -68,7 +81,7 @@ def case_of(name, linear=False, simulated=True):
     exposure = None if "exposure" in OUTCOMES[kind].reader.unused else EXPOSURE
     case = ex.Case(3, TAME, 3, settings, linear, weight, exposure, proposals=40)
     if OUTCOMES[kind].name == "time":
-        return replace(case, entry=ENTRY, stops=STOPS if simulated else STOPS_WITHIN_PERIODS)
+        return replace(case, entry=ENTRY, stops=STOPS)
     return replace(case, trials=TRIALS) if kind == "binomial" else case
 
 

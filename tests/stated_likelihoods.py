@@ -5,12 +5,14 @@ Nothing here calls the likelihood under test. Only the constants of its prior ar
 """
 
 from dataclasses import fields
+from itertools import pairwise
 
 import numpy as np
 from scipy import special, stats
 
 from besovnet.likelihoods import (
     KINDS,
+    arms,
     beta,
     binomial,
     flexible,
@@ -322,19 +324,26 @@ class Binomial(Beta):
 
 
 class Hazards(Varying):
-    """An event is known by its period. A row that has none by its time in `stops` is censored.
-
-    Only stops at the ends of periods can be simulated, since no period is then seen in part.
-    """
+    """A row that has no event by its time in `stops` is censored there. No stop is at a jump."""
 
     def __init__(self, settings, data, stops):
         super().__init__(settings, data)
-        self.stops = np.array(stops)
-        self.entry = np.zeros(len(data)) if data.entry is None else data.entry
+        self.stops, self.timeline = np.array(stops), settings.timeline
+        self.entry = np.full(len(data), -1.0) if data.entry is None else data.entry
+        self.edges = np.append(0, self.clock(np.array(self.timeline.ends)))
+        codes = np.array(settings.arms.codes if settings.arms else np.zeros((0, 1)))
+        self.is_in_arm = 1.0 * (np.abs(data.inputs[:, 0] - codes) < 0.5)  # (arms, rows)
 
     def prior(self, count, rng):
-        shape = count, len(self.settings.timeline.ends)
-        return {"baseline": rng.gamma(hazards.SHAPE, 1 / hazards.SHAPE, shape)}
+        periods = len(self.timeline.ends)
+        drawn = {"baseline": rng.gamma(hazards.SHAPE, 1 / hazards.SHAPE, (count, periods))}
+        if self.settings.arms:
+            steps = rng.standard_cauchy((count, len(self.is_in_arm), periods))
+            steps[..., 0] = 0
+            walks = steps.cumsum(axis=2) * arms.SCALE / (periods - 1)
+            shared = np.array([0, *self.timeline.ends[:-1]]) < min(self.timeline.arm_follow_ups)
+            drawn["departures"] = walks - walks[..., shared].mean(axis=2, keepdims=True)
+        return drawn
 
     def is_event(self, y):
         return y < self.stops
@@ -343,44 +352,64 @@ class Hazards(Varying):
         data.event[:] = self.is_event(y)
         return super().observe(data, y)
 
-    def cumulative(self, parameters, fitted, times):
-        """(draws, rows): the hazard from 0 up to each row's time."""
-        timeline, total = self.settings.timeline, 0
-        ends = [0, *timeline.ends]
-        clocks = np.interp(ends, timeline.times, timeline.hazards)
-        logs = np.log((clocks[1:] + clocks[:-1]) / 2)
-        scores = (logs - logs.mean()) / logs.std()
-        drift = fitted[:, 1] if self.settings.kind == "hazards" else 0
-        for k, trend in enumerate(scores / 2):
-            stop = np.interp(times, timeline.times, timeline.hazards).clip(*clocks[k : k + 2])
-            ratio = np.exp(np.clip(fitted[:, 0] + trend * drift, -60, 60))
-            total = total + parameters["baseline"][:, k, None] * ratio * (stop - clocks[k])
+    def clock(self, times, jumped=np.greater_equal):
+        """The sum of the parts of the clock's pieces that lie before each time."""
+        total, knots = 0, zip(self.timeline.times, self.timeline.hazards, strict=True)
+        for (start, low), (end, high) in pairwise(knots):
+            share = (times - start) / (end - start) if end > start else jumped(times, end)
+            total = total + (high - low) * np.clip(share, 0, 1)
         return total
 
+    def rates(self, parameters, fitted):
+        """(periods, draws, rows)"""
+        logs = np.log((self.edges[1:] + self.edges[:-1]) / 2)
+        trend = (logs - logs.mean())[:, None, None] / logs.std() / 2
+        drift = fitted[:, 1] if self.settings.kind == "hazards" else 0
+        ratios = np.exp(np.clip(fitted[:, 0] + trend * drift, -60, 60))
+        if self.settings.arms:
+            own = np.einsum("dak,ar->kdr", parameters["departures"], self.is_in_arm)
+            ratios = ratios * np.exp(np.clip(own, -60, 60))
+        return parameters["baseline"].T[..., None] * ratios
+
+    def between(self, parameters, fitted, first, last):
+        """(draws, rows): the hazard from one reading of the clock to a later one."""
+        periods = zip(self.rates(parameters, fitted), pairwise(self.edges), strict=True)
+        return sum(rate * (np.clip(last, *own) - np.clip(first, *own)) for rate, own in periods)
+
+    def cumulative(self, parameters, fitted, times):
+        return self.between(parameters, fitted, 0, self.clock(times))
+
     def since_entry(self, parameters, fitted, times):
-        entered = self.cumulative(parameters, fitted, self.entry)
-        return self.cumulative(parameters, fitted, np.maximum(times, self.entry)) - entered
+        return self.between(parameters, fitted, self.clock(self.entry), self.clock(times))
 
     def simulate(self, parameters, fitted, rng):
-        endured, y = rng.exponential(size=fitted[:, 0].shape), self.stops
-        for end in reversed(self.settings.timeline.ends):
-            has_happened = self.since_entry(parameters, fitted, end) > endured
-            y = np.where(has_happened & (end <= self.stops), end - 0.01, y)
-        return y
+        """Each period has an exponential wait of its own, and the first that ends in it counts."""
+        rates, reading = self.rates(parameters, fitted), np.inf
+        for rate, (low, high) in zip(rates, pairwise(self.edges), strict=True):
+            wait = np.maximum(rng.exponential(size=rate.shape) / rate, 1e-9)
+            at = np.maximum(low, self.clock(self.entry)) + wait
+            reading = np.minimum(reading, np.where(at < high, at, np.inf))
+        times = np.interp(reading, self.timeline.hazards, self.timeline.times, right=np.inf)
+        return np.minimum(times, self.stops)
 
     def log_density(self, parameters, fitted, y):
-        ends = np.array([0, *self.settings.timeline.ends])
-        period = np.sum(y[..., None] > ends[1:-1], axis=-1)
-        start, end, seen = (
-            self.since_entry(parameters, fitted, times)
-            for times in (ends[period], ends[period + 1], y)
-        )
-        event = np.log(np.maximum(-np.expm1(start - end), 1e-300)) - start
-        return self.weights * np.where(self.is_event(y), event, -seen)
+        before, after = self.clock(y, np.greater), self.clock(y)
+        period = np.sum(y[..., None] > np.array(self.timeline.ends[:-1]), axis=-1)
+        rate = sum(each * (period == k) for k, each in enumerate(self.rates(parameters, fitted)))
+        chance = np.where(after > before, -np.expm1(-rate * (after - before)), rate)
+        survived = self.between(parameters, fitted, self.clock(self.entry), before)
+        event = np.log(np.maximum(chance, 1e-300)) - survived
+        censored = -self.since_entry(parameters, fitted, y)
+        return self.weights * np.where(self.is_event(y), event, censored)
 
     def features(self, parameters):
         levels = parameters["baseline"].T
         features = {f"baseline {k}": np.tanh(level) for k, level in enumerate(levels)}
+        if self.settings.arms:
+            own = np.tanh(parameters["departures"])
+            steps = np.tanh(2 * np.diff(parameters["departures"])) ** 2
+            features |= {f"departure {k}": own[:, 0, k] for k in range(len(levels))}
+            features |= {f"steps of arm {arm}": steps[:, arm].mean(axis=1) for arm in (0, 1)}
         return features | {"low baselines": np.exp(-30 * levels).mean(axis=0)}
 
     def errors(self, parameters, fitted, y):

@@ -231,7 +231,7 @@ def test_bad_times_and_events_are_clear_errors(table, known, message):
 def test_bad_settings_and_arguments_are_clear_errors():
     X = SMALL[list(NEW)]
     for settings, message in [
-        ({"event_value": "Dead"}, "No row has the event value 'Dead'.*'dead'"),
+        ({"event_value": "died"}, "No row has the event value 'died'.*'dead'"),
         ({"event_value": "dead", "horizon": 99}, "nobody was followed past"),
         ({"event_value": "dead", "horizon": -1}, "horizon"),
         ({"event_value": "dead", "engine": "dense"}, "sparse"),

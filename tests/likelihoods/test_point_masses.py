@@ -15,7 +15,7 @@ from besovnet.model.observations import StandardRows
 
 DRAWS = 8
 NAMES = [name for name in CASES if case_of(name).likelihood.kind in ELSEWHERE]
-TIMES = ["hazards", "proportional"]
+TIMES = ["hazards", "proportional", "hazards with arms"]
 pytestmark = pytest.mark.filterwarnings("error")
 each_value = pytest.mark.parametrize("name", [name for name in NAMES if name not in TIMES])
 each_time = pytest.mark.parametrize("name", TIMES)
@@ -105,7 +105,7 @@ def test_any_number_of_trials(trials, chance, size):
 @each_time
 def test_survival_and_its_restricted_mean(example):
     distribution = example.distribution_at(example.case.data.unobserved())
-    for time in (0, 0.3, 1, 2.7, 4, 9):
+    for time in (0, 0.3, 1, 1.99, 2, 2.7, 4, 9):
         np.testing.assert_allclose(distribution.survival(time), example.survival(time), rtol=1e-6)
     grid = (np.arange(200) + 0.5) / 200 * TIMELINE.horizon
     expected = np.mean([example.survival(time) for time in grid], axis=0) * TIMELINE.horizon
@@ -118,9 +118,27 @@ def test_quantiles_and_draws_of_the_time_end_with_the_follow_up(example):
     for level in (0.1, 0.4, 0.999):
         found = distribution.quantile(level)
         np.testing.assert_array_equal(np.isnan(found), last > 1 - level)
-        reached = example.survival(np.nan_to_num(found, nan=4)).mean(axis=0)
-        np.testing.assert_allclose(reached, np.maximum(1 - level, last), atol=0.01)
+        before, after = (example.survival(np.nan_to_num(found, nan=4) - gap) for gap in (1e-9, 0))
+        assert np.all(before.mean(axis=0) > 1 - level - 0.01)
+        assert np.all(after.mean(axis=0) < np.maximum(1 - level, last) + 0.01)
     times = np.concatenate([distribution.simulate(example.rng) for _ in range(500)])
     for time in (0.5, 2.5, 4):
         expected = 1 - example.survival(time).mean(axis=0)
         np.testing.assert_allclose((times <= time).mean(axis=0), expected, atol=0.035)
+
+
+@each_time
+def test_each_periods_events_less_their_chances_have_a_mean_of_zero(example):
+    """Half of the rows are censored, at random times within the periods."""
+    count, rng = 20_000, example.rng
+    parameters, fitted = example.state[0], example.state[1][:1] + 1
+    parameters = {name: each[:1] for name, each in parameters.items()}
+    parameters["baseline"] = np.ones((1, 3))
+    events = example.stated.simulate(parameters, fitted.repeat(count, axis=0), rng).ravel()
+    data = example.case.data[np.tile(np.arange(5), count)]
+    stops = np.minimum(data.y, np.maximum(data.entry, 0) + rng.exponential(1.5, len(data)))
+    data = replace(data, y=np.minimum(events, stops), event=1.0 * (events < stops))
+    likelihood = likelihood_of(example.case.likelihood)
+    chances = likelihood.expectations(parameters, np.tile(fitted, count), data)[0]
+    residuals = TIMELINE.periods(data)[1] - chances
+    assert np.all(np.abs(residuals.mean(axis=1)) < 3.5 * residuals.std(axis=1) / len(data) ** 0.5)

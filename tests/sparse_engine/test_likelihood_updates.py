@@ -22,6 +22,7 @@ from stated_likelihoods import STATED
 from besovnet.engines.sparse.moves.table import Move
 from besovnet.likelihoods import (
     KINDS,
+    arms,
     beta,
     binomial,
     conditionals,
@@ -129,7 +130,9 @@ def parameter_change(name, pairs=400, updates=6):
 
 @pytest.mark.parametrize("pairs", [400, pytest.param(5000, marks=slow)])
 @pytest.mark.parametrize(
-    "name", [name for name in SAMPLED if case_of(name).stated.prior(1, np.random.default_rng(0))]
+    "name",
+    [name for name in SAMPLED if case_of(name).stated.prior(1, np.random.default_rng(0))]
+    + ["hazards with arms"],
 )
 def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
     gap, feature = parameter_change(name, pairs)
@@ -153,6 +156,15 @@ def test_a_wrong_density_for_a_parameter_is_caught(module, pairs, monkeypatch):
     monkeypatch.setattr(module, "slice_step", tilted, raising=False)
     monkeypatch.setattr(conditionals, "slice_step", tilted)
     assert parameter_change(module.__name__.rpartition(".")[2], pairs)[0] > LIMIT
+
+
+@slow
+def test_a_wrong_density_for_the_arms_is_caught(monkeypatch):
+    def tilted(present, other, excess, rng, right=arms._elliptical_slice):
+        return right(present, other, lambda offsets: excess(offsets) + np.tanh(offsets[0]), rng)
+
+    monkeypatch.setattr(arms, "_elliptical_slice", tilted)
+    assert parameter_change("hazards with arms")[0] > LIMIT
 
 
 def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):

@@ -56,20 +56,7 @@ def read_problem(
         _suggest_family(y)
     names = [name for name in (*beside, *others) if flag(name) in training.others]
     known = {name: training.others[flag(name)] for name in names}
-    if "event" in known:
-        known["event"] = _events(known["event"], settings.event_value)
     return Problem(model, training._replace(y=y), known)
-
-
-def _events(values: pd.Series, chosen: str | None) -> pd.Series:
-    """The events, with a file's words "true" and "false" read as Booleans.
-
-    "Yes" and "no" stay text, since the column could be "died" or "alive".
-    """
-    spelled = values.astype(str).str.lower().where(values.notna())
-    if chosen is None and spelled.isin(["true", "false"]).all():
-        return spelled == "true"
-    return values
 
 
 def _classes(y: pd.Series, family: Family | None, order: Sequence[str] | None) -> pd.Series:

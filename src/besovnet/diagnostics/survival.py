@@ -63,19 +63,18 @@ def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
 
 def on_hazards(held: HeldOutRows) -> list[Verdict]:
     """A score test of the part of the held-out log hazards that changes with row and time."""
-    data, timeline = held.data, cast(Survival, held.outcome).timeline
-    drift = held.pooled(lambda distribution, _: cast(SurvivalDistribution, distribution).drift)
+    data = held.data
+    pattern = held.pooled(lambda each, _: np.log(cast(SurvivalDistribution, each).rates))
     # It is centred on the risk set, as Schoenfeld's residuals are, so that it is free of y.
     weights = held.means * data.weights + TINY
-    centred = drift - (weights @ drift / weights.sum(axis=1))[:, None]
-    middle = np.average(timeline.trend, weights=np.sum(weights * centred**2, axis=1) + TINY)
-    pattern = (timeline.trend - middle)[:, None] * centred
+    pattern -= np.average(pattern, axis=1, weights=weights, keepdims=True)
+    pattern -= np.average(pattern, axis=0, weights=weights.sum(axis=1))
     chances = -np.expm1(np.log1p(-np.minimum(held.means, 1 - 1e-12)) * np.exp(-pattern))
     agreement = data.weights * np.sum(pattern * (held.targets - chances), axis=0)
     noise = np.linalg.norm(np.bincount(data.cluster_ids, agreement / np.sqrt(held.repeats)))
     if not agreement.sum() > _CLEARLY * noise + 1e-6:
         return []
-    name, share = _most_alike(held.fit, data.inputs, drift)
+    name, share = _most_alike(held.fit, data.inputs, np.linalg.svd(pattern, False)[2][0])
     text = "The hazards are clearly not proportional"
     text += f": the effect of {plain(name)} changes most with time" * (share > 0.25)
     text += ". The fit allows for that, but no one hazard ratio describes such an effect."

@@ -19,6 +19,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.engines.base import FEWEST_CASES
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import doubts, settings
+from besovnet.estimator.arms import arms_of
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.folds import Folds, split
 from besovnet.estimator.scores import Evaluation
@@ -92,7 +93,9 @@ def evaluate(
     encoder, typed = Encoder.fit_typed(X)
     table = typed if encoder.named or X.dtype.kind not in "biuf" else X
     outcome, data = target.outcome, target.with_inputs(encoder.transform(table), encoder)
-    outcome = outcome.under(outcome.settled(outcome.family.standardisation(data).settings, chosen))
+    usual = outcome.family.standardisation(data).settings
+    arms = arms_of(chosen["treatment"], encoder, typed)
+    outcome = outcome.under(outcome.settled(usual, chosen, data, arms))
     plan = split(replace(target, outcome=outcome), data, folds, seed, groups, time)
     outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
     is_known = _known_strata(outcome.scoring.strata(data.y), plan)

@@ -15,6 +15,7 @@ from besovnet.engines.base import FEWEST_CASES, Run, Task
 from besovnet.engines.driver import drive
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import doubts, settings
+from besovnet.estimator.arms import arms_of
 from besovnet.estimator.target import Target
 from besovnet.fit import Fit
 from besovnet.likelihoods import likelihood_of
@@ -51,8 +52,7 @@ def fit(
     # Where the whole model is left to the sparse engine, its stack reads the columns' ranks too.
     ranks = family.allows_stack and not settings.states_network(chosen)
     encoder, X = Encoder.fit_typed(X, ranks=ranks)
-    if chosen["treatment"] is not None:
-        encoder.name_of(chosen["treatment"])  # This refuses a column that is not in use.
+    arms = arms_of(chosen["treatment"], encoder, X)
     observations = target.with_inputs(inputs.rounded(encoder.transform(X)), encoder, groups)
     if groups is not None:
         _check_groups(observations, chosen["engine"])
@@ -64,7 +64,8 @@ def fit(
     standardised = family.standardisation(
         observations[~outliers] if ignores_outliers else data, settings.known_sd(chosen)
     )
-    standardised = standardised._replace(settings=outcome.settled(standardised.settings, chosen))
+    settled = outcome.settled(standardised.settings, chosen, data, arms)
+    standardised = standardised._replace(settings=settled)
     names = ("architecture", "prior", "s", "p", "bound_constant")
     shape = len(data), encoder.inputs - len(encoder.ranked)
     specification = engine.specify(

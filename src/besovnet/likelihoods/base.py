@@ -128,6 +128,10 @@ class Likelihood(ABC):
         """
         return {}
 
+    def strata(self, inputs: np.ndarray) -> np.ndarray | None:
+        """Each row's stratum, from its encoded inputs, if strata have parameters of their own."""
+        return None
+
     def describe(self, parameters: Parameters) -> str:
         """A sentence on what the parameters' draws say about y, where an sd would not say it."""
         return ""

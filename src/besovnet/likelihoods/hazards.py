@@ -2,9 +2,11 @@
 
 In period k of the `Timeline`, the hazard on its clock is baseline[k] exp(f + g trend[k]). f and g
 are networks, and g lets each effect grow, fade or reverse. Without g, hazards are proportional.
+Each of a treatment's `Arms` multiplies the baseline by exp(departure[k]).
 
-A row contributes exp(-H) for each period that it survived, where H is its cumulative hazard there,
-and 1 - exp(-H) for the final period, if it had the event in it.
+A row contributes exp(-H), where H is the cumulative hazard that it lived through. An event in a
+jump of the clock adds the factor 1 - exp(-hazard × jump), as in Prentice and Gloeckler's model of
+tied times. Any other event adds the hazard itself.
 """
 
 from __future__ import annotations
@@ -12,12 +14,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import entry_point
+from besovnet.likelihoods.arms import Arms, updated_walk
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step
 from besovnet.likelihoods.distribution import Distribution, average, log_opposite
@@ -28,12 +31,15 @@ from besovnet.model.specification import LikelihoodSettings
 
 SHAPE = 0.3  # each period's baseline is gamma a priori, with this shape and a mean of 1
 _LARGEST_LOG = 60.0
+# An exact time is treated as a jump this short, whose chance is proportional to the hazard.
+_INSTANT = 1e-12
 _STEPS_A_PERIOD = 24  # a survival curve is evaluated this often to find its quantiles
 
 
 @dataclass(frozen=True)
 class HazardSettings(LikelihoodSettings):
     timeline: Timeline
+    arms: Arms | None = None
 
 
 class Hazards(Likelihood):
@@ -46,7 +52,11 @@ class Hazards(Likelihood):
     has_log_link = False
     link_cost = 15
     exported = ("baseline",)
-    ranges: ClassVar = {"baseline": (0, np.inf)}
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:  # type: ignore[override]
+        departures = {"departures": (-np.inf, np.inf)} if self.settings.arms else {}
+        return {"baseline": (0, np.inf), **departures}
 
     @property
     def timeline(self) -> Timeline:
@@ -59,35 +69,47 @@ class Hazards(Likelihood):
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         """Residuals like martingale ones: each period's event less its chance at the baseline."""
-        spans, events = self.timeline.periods(data)
-        residuals = self._factors @ (events + np.expm1(-spans))
+        events = self.timeline.periods(data)[1]
+        chances = SurvivalDistribution.on_clock(self.timeline, data).expectations[0]
+        residuals = self._factors @ (events - chances)
         return residuals / max(np.average(data.events, weights=data.weights), 0.1)
 
     def start(self, data: StandardRows) -> Parameters:
-        return {"baseline": np.ones(len(self.timeline.ends))}
+        count, arms = len(self.timeline.ends), self.settings.arms
+        departures = {"departures": np.zeros((len(arms), count))} if arms else {}
+        return {"baseline": np.ones(count), **departures}
+
+    def strata(self, inputs: np.ndarray) -> np.ndarray | None:
+        return self.settings.arms.of(inputs) if self.settings.arms else None
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        spans, events = self.timeline.periods(data)
-        (period, row), trend = np.nonzero(events), self.timeline.trend
-        survived, final, counts = data.weights * spans * ~events, spans[events], data.weights[row]
-        drifts = _powers(trend, fitted[1]) if self.outputs > 1 else np.ones(spans.shape)
-        before, last, levels = survived * drifts, final * drifts[events], _ratios(fitted[0])
+        # `survived` is the weighted time on the clock before any jump in which the event fell, and
+        # `final` is that jump.
+        (survived, events), trend = self.timeline.periods(data), self.timeline.trend
+        period, row = np.nonzero(events)
+        final, counts = np.maximum(self.timeline.jumps(data.y[row]), _INSTANT), data.weights[row]
+        survived[events] = np.maximum(survived[events] - final, 0)
+        survived *= data.weights
+        drifts = _powers(trend, fitted[1]) if self.outputs > 1 else np.ones(survived.shape)
+        levels = _ratios(fitted[0])
 
-        totals, cuts = before @ levels, np.searchsorted(period, np.arange(1, len(trend)))
-        own = zip(totals, np.split(last * levels[row], cuts), np.split(counts, cuts), strict=True)
-        logs = [
-            slice_step(math.log(value), partial(_log_posterior, *each), rng)
-            for value, each in zip(parameters["baseline"], own, strict=True)
-        ]
-        parameters["baseline"] = baseline = np.exp(logs)
+        # Given the networks, the baselines depend only on the sums for each arm and period.
+        arm = self._arms_of(data)
+        multipliers = _multipliers(parameters)
+        before = survived * drifts
+        totals = np.array([before @ (levels * (arm == a)) for a in range(len(multipliers))])
+        last = final * drifts[events] * levels[row]
+        self._update_baselines(parameters, totals, (arm[row], period), last, counts, rng)
+        baselines = (parameters["baseline"] * _multipliers(parameters))[arm].T
 
         # f multiplies every period's hazard alike, so its conditional treats them as one period.
-        summed, first = (baseline @ before)[None], np.zeros_like(period)
-        yield 0, _conditional(np.ones(1), summed, (first, row), last * baseline[period], counts)
+        summed, first = np.einsum("pr,pr->r", baselines, before)[None], np.zeros_like(period)
+        last = final * drifts[events] * baselines[events]
+        yield 0, _conditional(np.ones(1), summed, (first, row), last, counts)
         if self.outputs > 1:
-            rates = np.outer(baseline, _ratios(fitted[0]))
+            rates = baselines * _ratios(fitted[0])
             survived, final = survived * rates, final * rates[events]
             yield 1, _conditional(trend, survived, (period, row), final, counts)
 
@@ -96,9 +118,50 @@ class Hazards(Likelihood):
     ) -> SurvivalDistribution:
         outputs = np.clip(values.outputs, -_LARGEST_LOG, _LARGEST_LOG)
         drift = outputs[:, 1] if outputs.shape[1] > 1 else np.zeros_like(outputs[:, 0])
+        baselines = parameters["baseline"][:, None] * _multipliers(parameters)
         return SurvivalDistribution(
-            self.timeline, parameters["baseline"], outputs[:, 0], drift, data
+            self.timeline, baselines, self._arms_of(data), outputs[:, 0], drift, data
         )
+
+    def _arms_of(self, data: StandardRows) -> np.ndarray:
+        """Each row's position in `_multipliers`."""
+        strata = self.strata(data.inputs) if data.stratum is None else data.stratum
+        return np.zeros(len(data), int) if strata is None else strata + 1
+
+    def _update_baselines(
+        self,
+        parameters: Parameters,
+        totals: np.ndarray,
+        events: tuple[np.ndarray, np.ndarray],
+        final: np.ndarray,
+        counts: np.ndarray,
+        rng: Generator,
+    ) -> None:
+        """Draw the common baseline, and then each arm's departures from it.
+
+        The arguments are those of `_conditional`, but by arm and period, and without the baselines.
+        """
+        (arm, period), multipliers = events, _multipliers(parameters)
+        cuts = np.searchsorted(period, np.arange(1, totals.shape[1]))
+        own = np.split(final * multipliers[events], cuts), np.split(counts, cuts)
+        sums = zip((totals * multipliers).sum(axis=0), *own, strict=True)
+        logs = [
+            slice_step(math.log(value), partial(_log_posterior, *each), rng)
+            for value, each in zip(parameters["baseline"], sums, strict=True)
+        ]
+        parameters["baseline"] = baseline = np.exp(logs)
+        if not self.settings.arms:
+            return
+        ends, walks = self.timeline.ends, []
+        shared = 1 + int(np.searchsorted(ends, min(self.timeline.arm_follow_ups)))
+        for number, walk in enumerate(parameters["departures"], 1):
+            at, sizes = period[arm == number], counts[arm == number]
+            survived, last = totals[number] * baseline, final[arm == number] * baseline[at]
+            likelihood = _conditional(np.ones(1), survived[None], (0 * at, at), last, sizes)
+            seen, halves = (np.bincount(at, each, len(ends)) for each in (sizes, sizes * last / 2))
+            guess = np.log((seen + 0.5) / (survived + halves + 0.5))
+            walks.append(updated_walk(walk, likelihood, guess, shared, rng))
+        parameters["departures"] = np.array(walks)
 
     @property
     def _factors(self) -> np.ndarray:
@@ -118,6 +181,14 @@ def _ratios(logs: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
 
 
+def _multipliers(parameters: Parameters) -> np.ndarray:
+    """The factors on the baseline, (..., 1 + arms, periods). The first is for a row in no arm."""
+    ones = np.ones_like(parameters["baseline"])[..., None, :]
+    if "departures" not in parameters:
+        return ones
+    return np.concatenate([ones, _ratios(parameters["departures"])], axis=-2)
+
+
 def _powers(factors: np.ndarray, f: np.ndarray) -> np.ndarray:
     """exp(factor f) for each period's factor: (periods, rows)."""
     logs = np.outer(factors, np.clip(f, -_LARGEST_LOG, _LARGEST_LOG))
@@ -135,7 +206,7 @@ def _conditional(
 
     `events` holds the period and the row of each event, and `counts` its weight. The cumulative
     hazards leave this network out. `survived`, (periods, rows), holds the weighted ones that the
-    rows lived through, and `final` that of each event's own period.
+    rows lived through, and `final` that of the jump in which each event fell.
     """
 
     def log_likelihood(f: np.ndarray) -> float:
@@ -145,11 +216,11 @@ def _conditional(
 
     def derivatives(f: np.ndarray) -> Derivatives:
         ratios = _powers(factors, f)
-        information, last = survived * ratios, final * ratios[events]
-        score, slope = -information, last * np.exp(-last - log_opposite(-last))
-        score[events] += counts * slope
-        information[events] += counts * slope * np.maximum(last + slope - 1, 0)
-        return factors @ score, factors**2 @ information + 1e-12
+        spent, last = survived * ratios, final * ratios[events]
+        slope, own = last * np.exp(-last - log_opposite(-last)), factors[events[0]]
+        score = np.bincount(events[1], counts * own * slope, len(f)) - factors @ spent
+        bend = counts * own**2 * slope * np.maximum(last + slope - 1, 0)
+        return score, np.bincount(events[1], bend, len(f)) + factors**2 @ spent + 1e-12
 
     return Curved(log_likelihood, derivatives)
 
@@ -166,28 +237,42 @@ def _log_posterior(survived: float, final: np.ndarray, counts: np.ndarray, log: 
 class SurvivalDistribution(Distribution):
     """The distribution of the time to the event. Its `means` are the timeline's mean response.
 
-    At rows whose follow-up is known, the `expectations` are the chances of an event in each period,
-    for as long as the row was at risk in it. The density is the chance of what was seen of the row.
+    At rows whose follow-up is known, the `expectations` are the `chances` of an event in each
+    period, and the density is that of what was seen of the row, on the clock.
     """
 
     timeline: Timeline
-    baseline: np.ndarray  # (draws, periods)
+    baselines: np.ndarray  # (draws, arms, periods)
+    arm: np.ndarray  # (rows,): which of the baselines each row has
     level: np.ndarray  # (draws, rows): f
     drift: np.ndarray  # (draws, rows): g
     data: StandardRows
+
+    @classmethod
+    def on_clock(
+        cls, timeline: Timeline, data: StandardRows, hazards: np.ndarray | None = None
+    ) -> SurvivalDistribution:
+        """Rows that all have these hazards on the clock, (draws, periods), or else 1."""
+        hazards = np.ones((1, len(timeline.ends))) if hazards is None else hazards
+        flat = np.zeros((len(hazards), len(data)))
+        return cls(timeline, hazards[:, None], np.zeros(len(data), int), flat, flat, data)
 
     @cached_property
     def means(self) -> np.ndarray:
         return self.weighted_survival(*self.timeline.nodes)
 
-    @property
+    @cached_property
     def expectations(self) -> np.ndarray:
-        return self.means[:, None] if self.data.event is None else -np.expm1(-self._hazards)
+        if self.data.event is None:
+            return self.means[:, None]
+        (spans, events), timeline = self._periods, self.timeline
+        unseen = np.maximum(timeline.edges[1:, None] - timeline.clock(self.data.y), 0)
+        return chances(self.rates * spans, self.rates * unseen, events)
 
     @property
     def noise_sd(self) -> np.ndarray:
         if self.data.event is not None:
-            return np.sqrt(np.sum(self.expectations * np.exp(-self._hazards), axis=1))
+            return np.sqrt(np.sum(self.expectations * (1 - self.expectations), axis=1))
         clocks, widths = self.timeline.nodes
         squares = self.weighted_survival(clocks, widths * (2 * np.cumsum(widths) - widths))
         return np.sqrt(np.maximum(squares - self.means**2, 0))
@@ -200,25 +285,30 @@ class SurvivalDistribution(Distribution):
         """(draws, rows): the cumulative hazard at each row's own time."""
         edges = self.timeline.edges[:, None]
         spans = np.clip(self.timeline.clock(times), edges[:-1], edges[1:]) - edges[:-1]
-        return np.sum(self._rates * spans, axis=1)
+        return np.sum(self.rates * spans, axis=1)
 
     def weighted_survival(self, clocks: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(draws, rows): a weighted sum of the survival at rising readings of the clock."""
         edges, out = self.timeline.edges, np.zeros(self.level.shape)
         periods = np.clip(np.searchsorted(edges, clocks) - 1, 0, len(edges) - 2)
-        given = (self.baseline, self.level, self.drift, self.timeline.trend, edges, clocks, weights)
+        baselines, trend = self.baselines.swapaxes(1, 2), self.timeline.trend
+        given = (baselines, self.level, self.drift, trend, edges, clocks, weights)
         arrays: list[Any] = [np.array(each, np.float64, order="C") for each in given]
-        arrays += [periods, np.empty((2, self.level[0].size)), out]
+        arrays += [np.array(self.arm, np.intp), periods, np.empty((2, self.level[0].size)), out]
         _add_survival(*arrays)
         return out
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
-        hazards, events = self._hazards, self._periods[1]
-        return np.sum(np.where(events, log_opposite(-hazards), -hazards), axis=1)
+        (spans, events), jumps = self._periods, self.timeline.jumps(self.data.y)
+        rate, final = np.sum(self.rates * events, axis=1), np.maximum(jumps, _INSTANT)
+        event = log_opposite(-rate * final) - math.log(_INSTANT) * (jumps < _INSTANT)
+        survived = np.sum(self.rates * np.maximum(spans - events * final, 0), axis=1)
+        return np.where(self.data.events > 0, event, 0) - survived
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        """The cdf at the end of the period of each row's event, or 1 if the row is censored."""
-        return np.where(self.data.events > 0, -np.expm1(-self._hazards.sum(axis=1)), 1.0)
+        """The cdf since each row's entry, at the time of its event, or 1 if it is censored."""
+        hazards = np.sum(self.rates * self._periods[0], axis=1)
+        return np.where(self.data.events > 0, -np.expm1(-hazards), 1.0)
 
     def quantile(self, probability: float) -> np.ndarray:
         """The time by which the event has this chance, or NaN if that is after the follow-up."""
@@ -227,8 +317,8 @@ class SurvivalDistribution(Distribution):
         clocks = np.interp(steps, np.arange(len(edges)), edges)
         alive = np.ones(self.level.shape)
         curves, lengths = [average(alive)], np.diff(edges) / _STEPS_A_PERIOD
-        for base, trend, length in zip(self.baseline.T, self.timeline.trend, lengths, strict=True):
-            kept = np.exp(-length * base[:, None] * _ratios(self.level + trend * self.drift))
+        for rates, length in zip(self.rates.swapaxes(0, 1), lengths, strict=True):
+            kept = np.exp(-length * rates)
             for _ in range(_STEPS_A_PERIOD):
                 alive *= kept
                 curves.append(average(alive))
@@ -239,36 +329,43 @@ class SurvivalDistribution(Distribution):
     def simulate(self, rng: Generator) -> np.ndarray:
         """A time from each draw, or NaN for an event after the follow-up."""
         edges = self.timeline.edges
-        totals = self._rates * np.diff(edges)[:, None]
+        totals = self.rates * np.diff(edges)[:, None]
         left = rng.standard_exponential(self.level.shape)[:, None] - totals.cumsum(1) + totals
-        clock = np.sum(np.clip(left, 0, totals) / self._rates, axis=1)
+        clock = np.sum(np.clip(left, 0, totals) / self.rates, axis=1)
         return np.where(left[:, -1] < totals[:, -1], self.timeline.time_at(clock), np.nan)
 
     @cached_property
-    def _rates(self) -> np.ndarray:
+    def rates(self) -> np.ndarray:
         """(draws, periods, rows): the hazards on the clock."""
         logs = self.level[:, None] + self.timeline.trend[:, None] * self.drift[:, None]
-        return self.baseline[..., None] * _ratios(logs)
+        return self.baselines[:, self.arm].swapaxes(1, 2) * _ratios(logs)
 
     @cached_property
     def _periods(self) -> tuple[np.ndarray, np.ndarray]:
         return self.timeline.periods(self.data)
 
-    @cached_property
-    def _hazards(self) -> np.ndarray:
-        """(draws, periods, rows): each period's cumulative hazard while the row was at risk."""
-        return self._rates * self._periods[0]
+
+def chances(spent: np.ndarray, unseen: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """What each period's mask of `events` is expected to be, given the rows' censoring.
+
+    `spent` is a row's cumulative hazard while it was at risk in the period, and `unseen` the rest
+    of it, up to the period's end. The result is the chance of an event by that end. For a censored
+    row, the chance of one after its exit is subtracted. So the events less their chances are a
+    stopped martingale, whose mean is 0 wherever within the period the censoring falls.
+    """
+    return -np.expm1(-spent - unseen * events) * np.exp(-unseen * ~events)
 
 
 @entry_point
 def _add_survival(
-    baseline: np.ndarray,
+    baselines: np.ndarray,
     level: np.ndarray,
     drift: np.ndarray,
     trend: np.ndarray,
     edges: np.ndarray,
     clocks: np.ndarray,
     weights: np.ndarray,
+    arms: np.ndarray,
     periods: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
@@ -282,10 +379,12 @@ def _add_survival(
             while period < periods[node]:
                 width = edges[period + 1] - edges[max(period, 0)]
                 period += 1
-                base, factor = baseline[draw, period], trend[period]
+                base, factor = baselines[draw, period], trend[period]
                 for row in range(len(f)):
                     passed[row] += width * rates[row]
-                    rates[row] = base * exp(f[row] + factor * g[row])
+                    rates[row] = exp(f[row] + factor * g[row])
+                for row in range(len(f)):
+                    rates[row] *= base[arms[row]]
             span, weight = clocks[node] - edges[period], weights[node]
             for row in range(len(f)):
                 total[row] += weight * exp(-passed[row] - span * rates[row])

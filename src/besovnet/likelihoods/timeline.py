@@ -2,20 +2,23 @@
 
 The clock is the training rows' own cumulative hazard, by Kaplan and Meier's estimate. On it an
 average subject has a hazard of 1 throughout, so a few periods still give a curve with all the
-detail of that estimate. The clock and the periods are chosen from the data.
+detail of that estimate. It jumps at a time that events share, and runs evenly up to the time of a
+lone event. The clock and the periods are chosen from the data.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from besovnet.model.observations import AnyRows
 
-_MOST_KNOTS, _MOST_PERIODS = 256, 16
+_MOST_KNOTS, _MOST_PERIODS = 1000, 16
+_FEW_EVENTS = 5  # The first period holds at least this many, and a thin risk set pools as many.
 # At the default horizon, the number at risk has fallen to this share of its peak.
 _FOLLOWED = 0.1
 _TREND_SD = 0.5
@@ -24,34 +27,53 @@ _PIECES = 16  # a survival curve is integrated over this many pieces of equal le
 
 @dataclass(frozen=True)
 class Timeline:
-    times: tuple[float, ...]  # the clock's knots, from the first entry to the last event
+    times: tuple[float, ...]  # the clock's knots up to the last event, with two at each jump
     hazards: tuple[float, ...]  # the clock's readings at the knots, between which it is linear
-    ends: tuple[float, ...]  # the knots at which the periods end, with equal numbers of events
+    ends: tuple[float, ...]  # the times at which the periods end
     follow_up: float  # the last time at which anyone was observed
     horizon: float  # the time up to which the restricted mean is taken
     event_share: float  # the share of the rows that had the event
     time: float | None = None  # if given, the mean response is the survival at this time
+    arm_follow_ups: tuple[float, ...] = ()  # the last time observed in each arm of a treatment
 
     def __post_init__(self) -> None:
         for values in (self.times, self.hazards, self.ends):
-            if not (values and np.isfinite(values).all() and np.all(np.diff(values) > 0)):
+            if not (values and np.isfinite(values).all() and np.all(np.diff(values) >= 0)):
                 raise ValueError("the times are out of order")
         if not (len(self.times) == len(self.hazards) and 0 < self.horizon < math.inf):
             raise ValueError("the times do not fit together")
 
     @classmethod
     def of(cls, data: AnyRows) -> Timeline:
-        times, events, at_risk = risk_table(data, data.events > 0)
+        start = 0.0 if data.entry is None else float(data.entry.min())
+        times, events, followed = risk_table(data, data.events > 0)
+        unit = min(data.weights.min(), 1)  # the weight of one subject
         # The half keeps the clock finite where the last subject at risk has the event.
-        hazards = np.cumsum(-np.log1p(-events / (at_risk + min(data.weights.min(), 1) / 2)))
-        knots = _evenly(events, _MOST_KNOTS)
-        times, hazards, events = times[knots], hazards[knots], np.cumsum(events)[knots]
-        periods = min(round(math.sqrt(events[-1])) + 1, _MOST_PERIODS)
-        ends = times[_evenly(np.diff(events, prepend=0), periods)]
-        if times[0] > (start := 0.0 if data.entry is None else data.entry.min()):
-            times, hazards = np.append(start, times), np.append(0, hazards)
-        last, share = float(data.y.max()), float(events[-1] / data.weights.sum())
-        return cls(tuple(times), tuple(hazards), tuple(ends), last, _horizon(data), share)
+        rises = -np.log1p(-events / (followed + unit / 2))
+        # Under late entry, one event among so few would be noisier than all the later ones.
+        is_thin = followed**2 < unit * np.maximum.accumulate(followed[::-1])[::-1]
+        if (is_thin := is_thin & (events < _FEW_EVENTS) & (data.entry is not None)).any():
+            rises[is_thin] = np.minimum(rises, _pooled(data, start, times, events))[is_thin]
+        is_tied = events > unit
+        is_tied |= events @ is_tied > events.sum() / 2  # The times are then recorded on a grid.
+
+        after = np.cumsum(rises)
+        before = np.where(is_tied, np.append(0, after[:-1]), after)
+        ends = _period_ends(events)
+        sizes = events / events.sum() + rises / after[-1]
+        kept = np.union1d(_cuts(sizes, np.linspace(0, 1, _MOST_KNOTS)), ends)
+        kept = kept if len(times) > _MOST_KNOTS else np.arange(len(times))
+        knots = [[start, 0], *np.column_stack([times, before, times, after])[kept].reshape(-1, 2)]
+        at, readings = np.unique(knots, axis=0).T.tolist()
+        last, share = float(data.y.max()), float(events.sum() / data.weights.sum())
+        clock = tuple(at), tuple(readings), tuple(times[ends].tolist())
+        return cls(*clock, last, _horizon(data), share)
+
+    def with_arms(self, follow_ups: Sequence[float]) -> Timeline:
+        """The timeline of arms that were followed so long. The horizon lies within them all."""
+        shortest = min((each for each in follow_ups if each > 0), default=self.horizon)
+        horizon = min(self.horizon, _rounded_down(shortest))
+        return replace(self, horizon=horizon, arm_follow_ups=tuple(follow_ups))
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -70,25 +92,31 @@ class Timeline:
         return _TREND_SD * scores / max(scores.std(), 1e-9)
 
     def clock(self, times: np.ndarray) -> np.ndarray:
-        return np.interp(times, self.times, self.hazards)
+        """The readings at these times, after any jump there."""
+        return np.interp(times, self._knots[0], self._knots[1], left=0)
+
+    def jumps(self, times: np.ndarray) -> np.ndarray:
+        return self.clock(times) - self.clock(np.nextafter(times, -np.inf))
 
     def time_at(self, clock: np.ndarray) -> np.ndarray:
-        """The inverse of `clock`, with NaN past the last event."""
-        return np.interp(clock, self.hazards, self.times, right=np.nan)
+        """The first time at which the clock reaches each reading, with NaN past the last event."""
+        return np.interp(clock, self._knots[1], self._knots[0], right=np.nan)
 
     def periods(self, data: AnyRows) -> tuple[np.ndarray, np.ndarray]:
         """How long on the clock each row is at risk in each period, and a mask of the events.
 
-        Both are (periods, rows). An event counts only by its period, so ties and times of 0 need no
-        special treatment.
+        Both are (periods, rows). A row is at risk in a jump at its exit, but not at its entry.
         """
         edges, count = self.edges, len(self.ends)
         period = np.minimum(np.searchsorted(self.ends, data.y), count - 1)
         events = (period == np.arange(count)[:, None]) & (data.events > 0)
-        stops = np.where(data.events > 0, edges[period + 1], self.clock(data.y))
         starts = 0.0 if data.entry is None else self.clock(data.entry)
-        spans = np.minimum(stops, edges[1:, None]) - np.maximum(starts, edges[:-1, None])
-        return np.maximum(spans, 1e-6 * events), events
+        stops = np.minimum(self.clock(data.y), edges[1:, None])
+        return np.maximum(stops - np.maximum(starts, edges[:-1, None]), 0), events
+
+    @cached_property
+    def _knots(self) -> np.ndarray:
+        return np.array([self.times, self.hazards], float)
 
     @cached_property
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -132,21 +160,55 @@ def kaplan_meier(data: AnyRows, counted: np.ndarray, times: np.ndarray) -> np.nd
     return curve[np.searchsorted(stops, times, "right")]
 
 
-def _evenly(events: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` positions, the last included, with about equally many events between."""
-    if len(events) <= most:
-        return np.arange(len(events))
-    shares = np.cumsum(events) / events.sum()
-    inner = np.searchsorted(shares, np.arange(1, most) / most - 1e-12)
-    return np.unique([*inner, len(events) - 1])
+def _pooled(data: AnyRows, start: float, times: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """The hazard from each event time's predecessor to it, at the rate of the last few events.
+
+    That rate is their number over the time that all rows spent at risk meanwhile. The first few
+    events share one rate.
+    """
+    assert data.entry is not None
+    times, counts = np.append(start, times), np.append(0, np.cumsum(events))
+    moments = np.concatenate([data.entry, data.y])
+    order = np.argsort(moments, kind="stable")
+    followed = np.cumsum(np.concatenate([data.weights, -data.weights])[order])[:-1]
+    spent = np.append(0, np.cumsum(np.maximum(followed, 0) * np.diff(moments[order])))
+    spent = np.interp(times, moments[order], spent)
+    last = np.maximum(np.arange(1, len(times)), np.searchsorted(counts[:-1], _FEW_EVENTS))
+    first = np.maximum(np.searchsorted(counts, counts[last] - _FEW_EVENTS, "right") - 1, 0)
+    return np.diff(times) * (counts[last] - counts[first]) / (spent[last] - spent[first])
+
+
+def _period_ends(events: np.ndarray) -> np.ndarray:
+    """The positions of the event times that end the periods.
+
+    The first and last periods hold a third as many events as the average one, since the early and
+    late parts of a curve rest on them alone. A tie of more than that average is a period itself.
+    """
+    count, ends = min(round(math.sqrt(events.sum())) + 1, _MOST_PERIODS), np.arange(len(events))
+    if len(events) > count:
+        even = np.arange(1, count + 1) / count
+        ends = _cuts(events, even - np.sin(2 * np.pi * even) / (3 * np.pi))
+        heavy = np.flatnonzero(events > events.sum() / count)
+        ends = np.unique([*ends, *heavy, *heavy[heavy > 0] - 1])
+    return ends[np.cumsum(events)[ends] >= min(_FEW_EVENTS, np.cumsum(events)[-1])]
+
+
+def _cuts(sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The positions at which the running total of `sizes` reaches these shares of its end."""
+    totals = np.cumsum(sizes)
+    return np.unique([*np.searchsorted(totals / totals[-1], shares - 1e-12), len(sizes) - 1])
 
 
 def _horizon(data: AnyRows) -> float:
-    """The last time at which a good share is still followed, rounded down to two digits."""
+    """About the last time at which a good share is still followed."""
     times = np.unique(data.y[data.y > 0])
     if not len(times):
         return 1.0
     followed = at_risk(data, times)
-    last = times[followed >= _FOLLOWED * followed.max()].max()
-    unit = 10.0 ** (math.floor(math.log10(last)) - 1)
-    return min(float(f"{math.floor(last / unit + 1e-9) * unit:.2g}"), float(last))
+    return _rounded_down(float(times[followed >= _FOLLOWED * followed.max()].max()))
+
+
+def _rounded_down(time: float) -> float:
+    """A positive time, to two digits."""
+    unit = 10.0 ** (math.floor(math.log10(time)) - 1)
+    return min(float(f"{math.floor(time / unit + 1e-9) * unit:.2g}"), time)

@@ -21,6 +21,7 @@ class AnyRows:
     trials: np.ndarray | None = None  # (rows,): y is then the share of them that succeeded
     event: np.ndarray | None = None  # (rows,): 1 where y is the time of an event, 0 if censored
     entry: np.ndarray | None = None  # (rows,): the time from which the row was observed
+    stratum: np.ndarray | None = None  # (rows,): `Likelihood.strata`, where `inputs` cannot tell it
 
     @classmethod
     def at(cls, rows: np.ndarray | Self) -> Self:

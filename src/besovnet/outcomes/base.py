@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from besovnet.likelihoods.arms import Arms
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import Observations, StandardRows
@@ -74,9 +75,13 @@ class Outcome(ABC):
         return self, self.reader.read(given, rows, self.family.kind)
 
     def settled(
-        self, settings: LikelihoodSettings, chosen: Mapping[str, Any]
+        self,
+        settings: LikelihoodSettings,
+        chosen: Mapping[str, Any],
+        data: Observations,
+        arms: Arms | None,
     ) -> LikelihoodSettings:
-        """The likelihood's settings, with any that the user has chosen for this outcome."""
+        """The likelihood's settings, with what follows from the user's choices and treatment."""
         return settings
 
     def under(self, settings: LikelihoodSettings) -> Self:

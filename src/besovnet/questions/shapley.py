@@ -90,7 +90,8 @@ def contributions(
                     steps = values[:, :1], values[:, 1:-1], values[:, -1:]
                     for step, own in zip(steps, limits, strict=True):
                         np.clip(step, *own[:, :, None, None, part], out=step)
-                    path = _means(posterior, draw, values).mean(axis=1)
+                    strata = _strata(fit, origins, ends[part], order)
+                    path = _means(posterior, draw, values, strata).mean(axis=1)
                     total[0, part] += path[0]
                     total[1 + order, part] += np.diff(path, axis=0)
         yield total / (2 * len(orders))
@@ -140,11 +141,25 @@ def _limits(posterior: Posterior, inputs: np.ndarray) -> np.ndarray:
     return np.array([*(posterior.bounded(2 * each - each[::-1]) for each in (first, last)), last])
 
 
-def _means(posterior: Posterior, draw: int, outputs: np.ndarray) -> np.ndarray:
+def _strata(
+    fit: Fit, origins: np.ndarray, ends: np.ndarray, order: np.ndarray
+) -> np.ndarray | None:
+    """The treatment's arm along each walk, (steps, starts, rows), if the likelihood reads it."""
+    first, last = fit.likelihood.strata(origins), fit.likelihood.strata(ends)
+    if first is None or last is None:
+        return None
+    has_moved = np.append(0, np.cumsum(np.array(fit.encoder.columns)[order] == fit.treatment))
+    return np.where(has_moved[:, None, None], last, first[:, None]).ravel()
+
+
+def _means(
+    posterior: Posterior, draw: int, outputs: np.ndarray, strata: np.ndarray | None
+) -> np.ndarray:
     """Turn one draw's clipped network values, (outputs, ...), into its mean response, (...)."""
     parameters = {name: each[draw : draw + 1] for name, each in posterior.draws.parameters.items()}
     flat = outputs.reshape(1, len(outputs), -1)
-    rows = StandardRows(np.empty((flat.shape[2], 0)), np.broadcast_to(np.nan, flat.shape[2]))
+    count = flat.shape[2]
+    rows = StandardRows(np.empty((count, 0)), np.broadcast_to(np.nan, count), stratum=strata)
     means = posterior.likelihood.expectations(parameters, flat, rows)[0, posterior.focus]
     return means.reshape(outputs.shape[1:])
 

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from besovnet.errors import InputError, marked
+from besovnet.likelihoods.arms import Arms
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hazards import Hazards, HazardSettings, ProportionalHazards
 from besovnet.likelihoods.timeline import Timeline
@@ -184,22 +185,29 @@ class Survival(Outcome):
         return np.zeros(len(data), bool)
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        likelihood = ProportionalHazards(self.settings)
+        likelihood = ProportionalHazards(HazardSettings(self.settings.kind, self.timeline))
         return linear_baseline(likelihood, training, new, self.weights.repeats(training))
 
     def settled(
-        self, settings: LikelihoodSettings, chosen: Mapping[str, Any]
+        self,
+        settings: LikelihoodSettings,
+        chosen: Mapping[str, Any],
+        data: Observations,
+        arms: Arms | None,
     ) -> LikelihoodSettings:
-        if (horizon := chosen.get("horizon")) is None:
-            return settings
-        outcome = self.under(settings)
-        if horizon > outcome.timeline.follow_up:
+        timeline = self.under(settings).timeline
+        if arms:
+            own = arms.of(data.inputs)
+            lasts = [float(data.y[own == arm].max(initial=0)) for arm in range(len(arms))]
+            timeline = timeline.with_arms(lasts)
+        if (horizon := chosen.get("horizon") or timeline.horizon) > (timeline.follow_up or 1):
             raise InputError(
                 f"The horizon is {horizon:.6g}, but nobody was followed past "
-                f"{outcome.timeline.follow_up:.6g}. Give a horizon of at most that."
+                f"{timeline.follow_up:.6g}. Give a horizon of at most that."
             )
-        return outcome.about(horizon=horizon).settings
+        return HazardSettings(settings.kind, replace(timeline, horizon=horizon), arms)
 
     def about(self, **times: Any) -> Self:
         """The same outcome with another `horizon`, or with the survival at `time` as its mean."""
-        return self.under(HazardSettings(self.settings.kind, replace(self.timeline, **times)))
+        settings = cast(HazardSettings, self.settings)
+        return self.under(replace(settings, timeline=replace(self.timeline, **times)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from besovnet._compile import compiled, entry_point
 from besovnet.likelihoods.distribution import Distribution, average
-from besovnet.likelihoods.hazards import SurvivalDistribution
+from besovnet.likelihoods.hazards import SurvivalDistribution, chances
 from besovnet.likelihoods.timeline import Timeline, kaplan_meier
 from besovnet.model.observations import AnyRows, StandardRows
 from besovnet.outcomes.parts.links import TINY
@@ -48,15 +49,17 @@ class Perplexity(Loss):
     def best_constant(
         self, mean: np.ndarray, constant: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        return np.minimum(constant * mean / np.maximum(constant @ weights, TINY)[:, None], 1)
+        """Half an event is added to each period, so that one without events keeps a chance."""
+        half = weights[weights > 0].min() / 2
+        return np.minimum(constant * (mean + half) / ((constant @ weights)[:, None] + half), 1)
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalScoring(Scoring):
     """Each period has a target, which is 1 if the event fell in it.
 
-    Its mean is the chance of that for as long as the row was at risk in the period. After those
-    means, the figures have the row's risk, and then its survival at each time of the Brier score.
+    Its mean is the chance of that, given the row's censoring. After those means, the figures have
+    the row's risk, and then its survival at each time of the Brier score.
     """
 
     timeline: Timeline
@@ -72,13 +75,13 @@ class SurvivalScoring(Scoring):
 
     def observed(self, data: AnyRows, focus: int) -> np.ndarray:
         """Pseudo-observations, by the infinitesimal jackknife."""
-        (spans, events), count = self.timeline.periods(data), len(self.timeline.ends)
-        flat, bumped = np.zeros((1 + count, 1)), 1 + _BUMP * np.eye(1 + count, count, -1)
-        average_row = StandardRows.at(flat[:1])
-        means = SurvivalDistribution(self.timeline, bumped, flat, flat, average_row).means[:, 0]
-        information = np.average(spans * np.exp(-spans), axis=1, weights=data.weights)
-        slopes = (means[1:] - means[0]) / _BUMP / np.maximum(information, TINY)
-        return means[0] + slopes * (information > 0) @ (events + np.expm1(-spans))
+        rows, count = StandardRows(**data.arrays()), len(self.timeline.ends)
+        on_clock = partial(SurvivalDistribution.on_clock, self.timeline)
+        means = on_clock(rows[:1], 1 + _BUMP * np.eye(1 + count, count, -1)).means[:, 0]
+        expected, bumped = on_clock(rows, np.outer([1, 1 + _BUMP], np.ones(count))).expectations
+        information = np.average(bumped - expected, axis=1, weights=data.weights)
+        slopes = (means[1:] - means[0]) / np.maximum(information, TINY) * (information > 0)
+        return means[0] + slopes @ (self.targets(data) - expected)
 
     def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
         return self.overall(means)
@@ -89,16 +92,16 @@ class SurvivalScoring(Scoring):
     def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
         """Each fold has periods of its own, so all are judged on those of the whole table."""
         assert isinstance(distribution, SurvivalDistribution)
-        data, ends, hazard_by = (
-            distribution.data,
-            np.array(self.timeline.ends),
-            distribution.hazard_by,
+        data, hazard_by = distribution.data, distribution.hazard_by
+        edges = [0 * distribution.level]
+        edges += [hazard_by(np.full(len(y), end)) for end in self.timeline.ends]
+        first, last = edges[0] if data.entry is None else hazard_by(data.entry), hazard_by(y)
+        spent, unseen = (
+            np.diff(np.clip(edges, *limits), axis=0).swapaxes(0, 1)
+            for limits in ((first, last), (last, None))
         )
-        stops = np.where(data.events > 0, ends[self.targets(data).argmax(axis=0)], y)
-        edges = [0 * distribution.level, *(hazard_by(np.full(len(y), end)) for end in ends)]
-        first = edges[0] if data.entry is None else hazard_by(data.entry)
-        spent = np.diff(np.clip(edges, first, hazard_by(stops)), axis=0).swapaxes(0, 1)
-        return average(np.concatenate([-np.expm1(-spent), self._curves(distribution)], axis=1))
+        means = chances(spent, unseen, self.targets(data) > 0)
+        return average(np.concatenate([means, self._curves(distribution)], axis=1))
 
     def scores(
         self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None

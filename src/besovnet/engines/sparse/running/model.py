@@ -101,7 +101,8 @@ class Model:
         """The rows as the networks are sampled on them."""
         inputs = self.lens(data.inputs) if self.lens else data.inputs
         inputs = inputs if len(self.reads) == self.inputs else inputs[:, self.reads]
-        return replace(data, inputs=(inputs + 1) / 2 if self.unit_cube else inputs)
+        inputs = (inputs + 1) / 2 if self.unit_cube else inputs
+        return replace(data, inputs=inputs, stratum=self.likelihood.strata(data.inputs))
 
     def level_effects(
         self, samplers: list[NetworkSampler], wide: list[WideSampler]

@@ -1,0 +1,22 @@
+"""The arms of the column that the user named as the treatment."""
+
+from typing import Any
+
+import pandas as pd
+
+from besovnet.encoding.encoder import Encoder
+from besovnet.likelihoods.arms import Arms
+
+_MOST_LEVELS, _MOST_DOSES = 12, 6
+
+
+def arms_of(treatment: Any, encoder: Encoder, table: pd.DataFrame) -> Arms | None:
+    """The treatment's values, if they are few. A column that is not in use is refused."""
+    if treatment is None:
+        return None
+    name = encoder.name_of(treatment)
+    values = table[name].dropna().drop_duplicates()
+    if not 2 <= len(values) <= (_MOST_LEVELS if encoder.kinds[name] == "category" else _MOST_DOSES):
+        return None
+    codes = encoder.encode(name, values).tolist()
+    return Arms(tuple(encoder.groups[name]), tuple(map(tuple, codes)))
