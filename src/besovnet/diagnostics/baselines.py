@@ -11,6 +11,7 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.unknown import UNKNOWN
 
 _MOST_VALUES = 3_000_000  # A linear fit uses at most this many rows times inputs,
 _FEWEST_ROWS = 5000  # but never fewer rows than this.
@@ -24,6 +25,8 @@ def baselines(
     some = training[some_rows(len(training), max(_FEWEST_ROWS, _MOST_VALUES // fit.encoder.inputs))]
     known, asked = (fit.encoder.linear_inputs(rows.inputs) for rows in (some, new))
     varies = (np.ptp(known, axis=0) > 0) & (len(some) >= 3)
+    is_unknown = np.delete(new.inputs == UNKNOWN, list(fit.encoder.ranked.values()), axis=1)
+    asked = np.where(is_unknown, known.mean(axis=0), asked)
     known, asked = known[:, varies], asked[:, varies]
     # Numbers are standardised before the penalty. Indicators are not, so rare levels shrink more.
     is_flag = np.all(np.abs(known) == 1, axis=0)

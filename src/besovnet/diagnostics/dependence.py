@@ -35,7 +35,10 @@ def on_dependence(held: HeldOutRows) -> list[Verdict]:
     """It looks for autocorrelated errors, and for a mean that wanders because it fits them."""
     fit, errors = held.fit, held.outcome.scoring.overall(held.targets - held.means)
     # Copies are next to each other in time, and their errors are one and the same.
-    firsts = np.unique(numbered([held.cells, held.data.y]), return_index=True)[1]
+    cases = numbered([held.cells, held.data.y])
+    if not fit.grouped:
+        cases = np.where(held.data.is_free, cases, -1 - held.data.cluster_ids)
+    firsts = np.unique(cases, return_index=True)[1]
     clocks = sorted(_clocks(fit), key=lambda clock: not clock.is_index)
     for place, clock in enumerate(clocks):
         correlation, pairs = _correlation(errors[firsts], clock.times[held.numbers[firsts]])

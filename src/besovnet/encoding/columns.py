@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from besovnet.encoding.scaling import Ranks, Scale, Scales
+from besovnet.posterior.unknown import UNKNOWN
 from besovnet.tables.conventions import Kind
 from besovnet.tables.labels import are_booleans, boolean_form, normal_form
 from besovnet.tables.values import as_objects, as_text
@@ -21,7 +22,7 @@ from besovnet.tables.values import as_objects, as_text
 MISSING_LABEL = "(missing)"
 OTHER_LABEL = "(other)"
 
-Flag = Literal["unseen", "outside", "missing"]
+Flag = Literal["unseen", "outside", "coded", "missing"]
 Labels = tuple[str | None, ...]
 
 _DAY = 86_400.0
@@ -43,6 +44,7 @@ class NumberColumn:
     median: float
     has_gaps: bool
     ranks: Ranks | None = None
+    codes: tuple[float, ...] = ()  # the numbers that stood for "missing" in training
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.median):
@@ -93,6 +95,7 @@ class NumberBatch:
 
     def __init__(self, parts: Sequence[NumberColumn], starts: Sequence[int]) -> None:
         self.names, self.starts = [part.name for part in parts], np.array(starts, int)
+        self.parts = parts
         self.scales = Scales([part.scale for part in parts])
         self.medians = np.array([part.median for part in parts])
         self.has_indicator = np.array([part.has_gaps for part in parts], bool)
@@ -180,8 +183,9 @@ class CategoryColumn:
     a tiny hash of its name is subtracted from the first, so that predictions can tell new levels
     apart.
 
-    Two levels, or `ordered` levels, are evenly spaced along a single input, where an unseen level
-    is 0. A missing ordered level is also 0, and has an indicator as a second input.
+    Two levels, or `ordered` levels, are evenly spaced along a single input, and an unseen level is
+    `UNKNOWN`. If training had missing ordered levels, they are 0, with an indicator as a second
+    input.
     """
 
     kind: ClassVar[Kind] = "category"
@@ -219,7 +223,7 @@ class CategoryColumn:
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         inputs = self._inputs[codes := self._codes(values)]
-        if self.names_unseen and self.width > 1 and (new := codes < 0).any():
+        if self.names_unseen and (new := (codes < 0) & (inputs[:, 0] != UNKNOWN)).any():
             names = [zlib.crc32(str(label).encode(errors="replace")) for label in values[new]]
             inputs[new, 0] -= (1 + np.array(names) % 2**24) / 2**32
         return inputs
@@ -249,10 +253,13 @@ class CategoryColumn:
         size, missing = len(self.levels), self.ordered and None in self.levels
         if not self.ordered and size > 2:
             inputs = 2 * np.eye(size + 2, size + bool(self.pooled)) - 1
+            if size == 3 and None in self.levels:  # These are two levels, with gaps.
+                inputs[-2:] = UNKNOWN
             return inputs[[*range(size + 1), size if self.pools_unseen else -1]]
         line = np.linspace(-1, 1, size - missing) * (size - missing > 1)
-        marks = np.where(np.arange(size + 2) == size - 1, 1.0, -1.0)
-        return np.column_stack([np.append(line, np.zeros(2 + missing)), marks])[:, : 1 + missing]
+        marks = np.where(np.arange(size + 1) == size - 1, 1.0, -1.0)
+        known = np.column_stack([np.append(line, np.zeros(1 + missing)), marks])
+        return np.vstack([known, [UNKNOWN, UNKNOWN]])[:, : 1 + missing]
 
     @cached_property
     def _exact(self) -> dict[str | None, int]:

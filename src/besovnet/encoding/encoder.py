@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
+from besovnet.encoding.codes import are_codes, training_codes
 from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberBatch, NumberColumn
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_frame, is_frame, with_names
 from besovnet.encoding.scaling import Scale
 from besovnet.errors import InputError
+from besovnet.posterior.unknown import UNKNOWN
 from besovnet.tables import limits
 from besovnet.tables.cells import Cells
 from besovnet.tables.conventions import Kind, Style, Trained
@@ -33,10 +35,12 @@ class Parsed(NamedTuple):
 
     numbers: np.ndarray  # (rows, columns of numbers)
     others: dict[str, np.ndarray]  # datetime64 or labels
+    coded: dict[str, np.ndarray]  # masks of the numbers that were codes for "missing", and are NaN
 
 
 # Users check the list of columns, so `describe` shows up to this many of each kind.
 _MAX_LISTED = 500
+_MAX_CODED = 10  # A notice names at most this many columns that have codes.
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,9 @@ class Encoder:
     named: bool  # whether the names came with the data
     notices: tuple[str, ...] = ()
     style: Style = field(default_factory=Style)
+    # From format 4 on, a missing value where training had none is UNKNOWN, and new rows may have
+    # codes for it. Before, it was the median or a new level.
+    marks_missing: bool = False
 
     def __post_init__(self) -> None:
         if not self.parts or not set(self.columns) <= set(self.names):
@@ -64,8 +71,13 @@ class Encoder:
         return cls.fit_typed(X, ranks)[0]
 
     @classmethod
-    def fit_typed(cls, X: Any, ranks: bool = False) -> tuple[Encoder, pd.DataFrame]:
-        """Like `fit`, but also return the parsed columns in use, to save parsing `X` again."""
+    def fit_typed(
+        cls, X: Any, ranks: bool = False, y: np.ndarray | None = None
+    ) -> tuple[Encoder, pd.DataFrame]:
+        """Like `fit`, but also return the parsed columns in use, to save parsing `X` again.
+
+        Given `y`, which helps to tell them from real values, it finds the codes for "missing".
+        """
         table, named = Table(as_frame(X)), is_frame(X)
         rows, columns = table.cells.shape
         if not rows or not columns:
@@ -74,12 +86,13 @@ class Encoder:
         dtypes = table.cells.dtypes.items()
         optional = {n for n, dtype in dtypes if named and dtype.kind != "f" and dtype != "category"}
         typed = table.frame(table.names, optional=optional)
-        parts = _fit_columns(typed, ranks, table.notices)
+        parts = _fit_columns(typed, ranks, y, table.notices)
         if named and (varying := [part for part in parts if not part.constant]):
             if constant := [part.name for part in parts if part.constant]:
                 table.notices.append(f"Left out as empty or constant: {listing(constant)}.")
             parts = varying
-        encoder = cls(tuple(parts), tuple(table.names), named, tuple(table.notices), table.style)
+        names, notices = tuple(table.names), tuple(table.notices)
+        encoder = cls(tuple(parts), names, named, notices, table.style, marks_missing=True)
         limits.check_shape(rows, encoder.inputs, "the encoded X", "inputs")
         return encoder, typed[list(encoder.columns)]
 
@@ -144,7 +157,7 @@ class Encoder:
 
     def table(self, X: Any) -> pd.DataFrame:
         """The columns in use as floats, datetime64 or labels, which `transform` also accepts."""
-        numbers, others = self._parse(X)
+        numbers, others, _ = self._parse(X)
         read = dict(zip(self._numbers.names, numbers.T, strict=True)) | others
         return pd.DataFrame({n: pd.Series(read[n], dtype=read[n].dtype) for n in self.columns})
 
@@ -167,7 +180,8 @@ class Encoder:
     def encode(self, name: str, values: Any) -> np.ndarray:
         """The inputs for values of one column, with shape (len(values), len(groups[name]))."""
         part = self._part(name)
-        return part.encode(self._column(part.name, pd.Series(values)))
+        alone = replace(self, parts=(part,), names=(part.name,))
+        return alone.transform(pd.Series(values, name=part.name).to_frame())
 
     def name_of(self, column: Any) -> str:
         """A column in use, from its name or position. None stands for the only one."""
@@ -279,7 +293,17 @@ class Encoder:
         for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
             numbers[:, j] = column(self._numbers.names[j], positions[j])
         others = zip(self._others, positions[size:], strict=True)
-        return Parsed(numbers, {name: column(name, at) for name, at in others})
+        coded = self._blank_codes(numbers) if self.marks_missing else {}
+        return Parsed(numbers, {name: column(name, at) for name, at in others}, coded)
+
+    def _blank_codes(self, numbers: np.ndarray) -> dict[str, np.ndarray]:
+        """Replace the codes for "missing" by NaN, and return a mask for each column with one."""
+        low, high, found = self._numbers.scales.low, self._numbers.scales.high, {}
+        for j in np.flatnonzero(((numbers < low) | (numbers > high)).any(axis=0)).tolist():
+            part = self._numbers.parts[j]
+            if (mask := are_codes(numbers[:, j], part.codes, low[j].item(), high[j].item())).any():
+                numbers[mask, j], found[part.name] = np.nan, mask
+        return found
 
     def _column(self, name: str, values: pd.Series, first_row: int = 0) -> np.ndarray:
         trained = self._trained[name]
@@ -299,6 +323,11 @@ class Encoder:
         for part in self._others.values():
             start = self.groups[part.name][0]
             inputs[:, start : start + part.width] = part.encode(values.others[part.name])
+        has_gaps = any(pd.isna(each).any() for each in (values.numbers, *values.others.values()))
+        if has_gaps and self.marks_missing:
+            for name, mask in self._flags(values, 0.0).missing.items():
+                if not self._part(name).constant:
+                    inputs[np.ix_(mask, np.array(self.groups[name]))] = UNKNOWN
         return inputs
 
     def _flags(self, values: Parsed, margin: float) -> Flags:
@@ -310,13 +339,16 @@ class Encoder:
         for part in self._others.values():
             masks = part.flags(values.others[part.name], margin)
             found += [(part.name, flag, mask) for flag, mask in masks.items() if mask.any()]
-        flags = Flags(len(values.numbers), {}, {}, {})
+        flags = Flags(len(values.numbers), coded=values.coded)
         for name, flag, mask in sorted(found, key=lambda entry: self.groups[entry[0]]):
             getattr(flags, flag)[name] = mask
         return flags
 
 
-def _fit_columns(typed: pd.DataFrame, ranks: bool, notices: list[str]) -> list[Column]:
+def _fit_columns(
+    typed: pd.DataFrame, ranks: bool, y: np.ndarray | None, notices: list[str]
+) -> list[Column]:
+    """Fit each column's encoding. Any codes for "missing" in `typed` are replaced by NaN."""
     sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
     room = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2)
     fitting = (
@@ -324,9 +356,19 @@ def _fit_columns(typed: pd.DataFrame, ranks: bool, notices: list[str]) -> list[C
     )
     most = next(fitting, 20)
     parts: list[Column] = []
-    for name, values in typed.items():
+    coded = []
+    for name, values in list(typed.items()):
         if values.dtype.kind == "f":
-            parts.append(NumberColumn.fit(name, values.to_numpy(), ranks))
+            if codes := () if y is None else tuple(training_codes(values.to_numpy(), y)):
+                rows = values.isin(codes)
+                typed[name] = present = values.mask(rows)
+                coded.append(
+                    f"{' and '.join(f'{code:.7g}' for code in codes)} in "
+                    f"{count(int(rows.sum()), 'row')} of {quote(name)}, whose other values run "
+                    f"from {present.min():.6g} to {present.max():.6g}"
+                )
+            number = NumberColumn.fit(name, (present if codes else values).to_numpy(), ranks)
+            parts.append(replace(number, codes=codes))
         elif values.dtype.kind == "M":
             parts.append(DateColumn.fit(name, values.to_numpy()))
         elif sizes[name] > limits.CATEGORIES:
@@ -341,4 +383,10 @@ def _fit_columns(typed: pd.DataFrame, ranks: bool, notices: list[str]) -> list[C
                     f"Column {quote(name)} has {sizes[name]:,} categories: the "
                     f"{len(part.pooled):,} rarest are treated as one."
                 )
+    if coded:
+        more = f"; and likewise in {count(len(coded) - _MAX_CODED, 'more column')}"
+        notices.append(
+            f'Taken as a code for "missing": {"; ".join(coded[:_MAX_CODED])}'
+            f"{more * (len(coded) > _MAX_CODED)}. To keep a real value, add 0.5 to its column."
+        )
     return parts

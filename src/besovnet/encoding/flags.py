@@ -1,6 +1,6 @@
 """Flags new rows that are unlike the training data, so that their predictions are doubtful."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from besovnet.tables.wording import count, listing
 _WORDS = {
     "unseen": ("unseen category", "a category that was not seen in training"),
     "outside": ("outside training range", "a value outside the training range"),
+    "coded": ("code for missing", 'a code for "missing", which is treated as a missing value'),
     "missing": ("missing", "a missing value where training had none"),
 }
 
@@ -18,9 +19,10 @@ class Flags:
     """For each kind of flag, a mask over the rows for each column that raised it."""
 
     rows: int
-    unseen: dict[str, np.ndarray]
-    outside: dict[str, np.ndarray]
-    missing: dict[str, np.ndarray]
+    unseen: dict[str, np.ndarray] = field(default_factory=dict)
+    outside: dict[str, np.ndarray] = field(default_factory=dict)
+    coded: dict[str, np.ndarray] = field(default_factory=dict)
+    missing: dict[str, np.ndarray] = field(default_factory=dict)
 
     def any(self) -> np.ndarray:
         """A mask of the rows that have any flag."""

@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from besovnet.encoding.columns import Flag
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_array, is_frame
 from besovnet.errors import BesovWarning, InputError
+from besovnet.posterior.unknown import UNKNOWN
 from besovnet.tables.table import Table
 
 _BLOCK_CELLS = 2**21
@@ -54,19 +56,20 @@ def rounded(values: np.ndarray) -> np.ndarray:
     Rescaling a column changes the last digits of its standardised values, and MCMC would amplify
     that into different draws. After rounding, rescaled data nearly always give the same draws.
     """
-    return np.round(np.clip(values, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
+    found = np.round(np.clip(values, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0
+    return np.where(values == UNKNOWN, UNKNOWN, found)
 
 
 def encoded_blocks(encoder: Encoder, X: Any, stacklevel: int) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield the encoded rows of a checked table in blocks, then warn once per kind of flag."""
     size = max(1024, _BLOCK_CELLS // max(encoder.inputs, X.shape[1]))
-    flags = Flags(len(X), {}, {}, {})
+    flags = Flags(len(X))
     for start in range(0, max(len(X), 1), size):
         rows = slice(start, start + size)
         values = encoder._parse(take(X, rows) if len(X) > size else X, first_row=start)
         yield rows, rounded(encoder._inputs(values))
         found = encoder._flags(values, MARGIN)
-        for kind in ("unseen", "outside", "missing"):
+        for kind in get_args(Flag):
             masks = getattr(flags, kind)
             for name, mask in getattr(found, kind).items():
                 masks.setdefault(name, np.zeros(len(X), bool))[rows] = mask

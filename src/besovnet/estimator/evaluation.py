@@ -90,9 +90,9 @@ def evaluate(
 
     # The columns are read once, so that an error names its true row, and so that no fold reads
     # a column as another kind. Their scales and categories are still learned within each fold.
-    encoder, typed = Encoder.fit_typed(X)
+    encoder, typed = Encoder.fit_typed(X, y=target.data.y)
     table = typed if encoder.named or X.dtype.kind not in "biuf" else X
-    outcome, data = target.outcome, target.with_inputs(encoder.transform(table), encoder)
+    outcome, data = target.outcome, target.with_inputs(table, encoder)
     usual = outcome.family.standardisation(data).settings
     arms = arms_of(chosen["treatment"], encoder, typed)
     outcome = outcome.under(outcome.settled(usual, chosen, data, arms))

@@ -51,9 +51,9 @@ def fit(
     outcome, family = target.outcome, target.outcome.family
     # Where the whole model is left to the sparse engine, its stack reads the columns' ranks too.
     ranks = family.allows_stack and not settings.states_network(chosen)
-    encoder, X = Encoder.fit_typed(X, ranks=ranks)
+    encoder, X = Encoder.fit_typed(X, ranks, target.data.y)
     arms = arms_of(chosen["treatment"], encoder, X)
-    observations = target.with_inputs(inputs.rounded(encoder.transform(X)), encoder, groups)
+    observations = target.with_inputs(X, encoder, groups)
     if groups is not None:
         _check_groups(observations, chosen["engine"])
     outliers = doubts.outliers_of(target, observations, chosen["keep_outliers"])

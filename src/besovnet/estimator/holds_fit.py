@@ -17,6 +17,7 @@ from besovnet.estimator import target
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.unknown import Donors
 
 # The warnings for a prediction that lacks an argument which the fit was given.
 _WITHOUT = {
@@ -53,7 +54,8 @@ class HoldsFit(BaseEstimator):
 
     def _adopt(self, fit: Fit) -> Self:
         """Set all fitted attributes from a finished fit. One that fails thus changes none."""
-        self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"])
+        donors = Donors(fit.observations.inputs, fit.outcome.weights.counts(fit.observations))
+        self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"], donors=donors)
         self._fit = replace(fit, posterior=self.posterior_)
         self.draws_ = fit.draws
         self.clip_ = fit.posterior.clip

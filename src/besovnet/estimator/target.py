@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from besovnet.encoding.encoder import Encoder
+from besovnet.encoding.inputs import rounded
 from besovnet.errors import InputError, parameter
 from besovnet.estimator import families
 from besovnet.estimator.user_column import UserColumn
 from besovnet.fit import Fit
 from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations
+from besovnet.model.rounded_copies import with_rounded_copies
 from besovnet.outcomes.base import Outcome
 
 
@@ -70,11 +72,17 @@ class Target:
             )
         return values.infer_objects()
 
-    def with_inputs(self, inputs: np.ndarray, encoder: Encoder, groups: Any = None) -> Observations:
+    def with_inputs(self, X: Any, encoder: Encoder, groups: Any = None) -> Observations:
         """The complete observations, with the clusters that must be held out together."""
-        data = replace(self.data, inputs=inputs)
+        data = replace(self.data, inputs=rounded(encoder.transform(X)))
         codes = None if groups is None else pd.factorize(self.beside("groups", groups))[0]
-        return with_clusters(data, self.outcome.weights.cases(data), encoder.groups.values(), codes)
+        data = with_clusters(data, self.outcome.weights.cases(data), encoder.groups.values(), codes)
+        if groups is not None:
+            return data
+        numbers = [name for name, kind in encoder.kinds.items() if kind == "number"]
+        others = [at for name in encoder.kinds.keys() - numbers for at in encoder.groups[name]]
+        values = encoder.table(X)[numbers].to_numpy(float)
+        return with_rounded_copies(data, values, data.inputs[:, others])
 
 
 def of_new_rows(fit: Fit, X: Any, sample_weight: Any = None, **known: Any) -> Observations:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,12 +14,14 @@ from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.limits import Limits, widened
+from besovnet.model.kernels import ProcessGroup
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
 from besovnet.posterior.subsets import spaced_draws
+from besovnet.posterior.unknown import UNKNOWN, Donors
 
 Rows = np.ndarray | Observations
 Standard = np.ndarray | StandardRows
@@ -58,6 +60,7 @@ class Posterior:
     extrapolates: bool = False
     levels: Levels = ()  # the categories whose unseen levels get random effects
     seed: int = 0  # It fixes the random effects of unseen levels.
+    donors: Donors | None = None  # the training rows, whose values stand in for unknown ones
     class_weights: tuple[float, ...] = ()  # a factor on each class's odds
     link: Callable[[np.ndarray], np.ndarray] | None = None  # It is applied to the mean response.
 
@@ -212,19 +215,37 @@ class Posterior:
     def new_levels(self, inputs: np.ndarray) -> list[NewLevels]:
         return NewLevels.among(inputs, self.levels, self.draws, self.seed)
 
+    def fillings(self, inputs: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """Masks that split the draws, each with the inputs that its draws read."""
+        if self.donors and (inputs == UNKNOWN).any():
+            return self.donors.fillings(inputs, len(self.draws))
+        return [(np.ones(len(self.draws), bool), inputs)]
+
     def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
         """Evaluate the networks at these positions of `Draws.stacks`: (draws, networks, rows)."""
         stacks = [self.draws.stacks[index] for index in networks]
         each = [stack(inputs) for stack in stacks]
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
-        if new := self.new_levels(inputs):
-            rows = np.unique(np.concatenate([category.rows for category in new]))
-            values[..., rows] -= np.stack([stack.sparse(inputs[rows]) for stack in stacks], axis=1)
-            for draw in range(len(values)):
-                own = with_stand_ins(inputs, new, draw)[rows]
-                values[draw][:, rows] += [stack.one(draw)(own)[0] for stack in stacks]
-            for category in new:
-                values[..., category.rows] += category.offsets[:, networks]
+        firsts = [group[0] for group in self.levels]
+        if (rows := (inputs == UNKNOWN).any(axis=1) | (inputs[:, firsts] < -1).any(axis=1)).any():
+            values[..., rows] = self._values_by_draw(networks, inputs[rows])
+        return values
+
+    def _values_by_draw(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
+        """The same for rows with new levels or unknown values, which differ between draws."""
+        stacks, new = [self.draws.stacks[index] for index in networks], self.new_levels(inputs)
+        values = np.empty((len(self.draws), len(stacks), len(inputs)))
+        for keep, filled in self.fillings(inputs):
+            for draw in np.flatnonzero(keep).tolist():
+                own = with_stand_ins(filled, new, draw)
+                values[draw] = [stack.one(draw)(own)[0] for stack in stacks]
+            for place, stack in enumerate(stacks):
+                for kernel, draws, coefficients in stack.process_groups:
+                    if (kept := keep[draws]).any():
+                        group = ProcessGroup(kernel, draws[kept], coefficients[kept])
+                        values[group.draws, place] += group(filled)
+        for category in new:
+            values[..., category.rows] += category.offsets[:, networks]
         return values
 
     def _scales(self, inputs: np.ndarray) -> np.ndarray:

@@ -124,7 +124,7 @@ class Axis:
         if flags["missing"].any():
             _warn(
                 f"Column {quote(self.name)} was never missing in training, so the answer for a "
-                "missing value is only that for a typical one."
+                "missing value is a mixture over the values that it had."
             )
         return series if self.kind == "category" else pd.Series(typed, name=self.name)
 

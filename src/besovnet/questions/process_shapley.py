@@ -5,6 +5,8 @@ values are found for all draws at once, from a few walks, and each column's valu
 network's walks at that column's step. Without a link function the sum is the same either way.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from besovnet.model.kernels import LINEAR, ProcessGroup, products
@@ -40,7 +42,21 @@ class ProcessShapley:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return values, (draws, columns, rows), that add up to the process less its baseline."""
-        values = self._walked(inputs, list(range(len(self._starts)))) - self._bias
+        return self._adding_up(inputs, list(range(len(self._starts))))
+
+    def mixed(self, fillings: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """The same for rows that the draws fill in differently. Each draw then takes one walk."""
+        draws = self._group.draws
+        found: dict[int, np.ndarray] = {}
+        walks = np.arange(len(draws)) % len(self._starts)
+        for keep, inputs in fillings:
+            for walk in np.unique(walks[keep[draws]]).tolist():
+                own = np.flatnonzero(keep[draws] & (walks == walk))
+                found |= dict(zip(own.tolist(), self._adding_up(inputs, [walk])[own], strict=True))
+        return np.array([found[place] for place in sorted(found)])
+
+    def _adding_up(self, inputs: np.ndarray, walks: list[int]) -> np.ndarray:
+        values = self._walked(inputs, walks) - self._bias
         rest = self._group(inputs) - self.baselines[:, None] - values.sum(axis=1)
         return values + self.shares[:, None] * rest[:, None]
 

@@ -21,6 +21,7 @@ from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.new_levels import with_stand_ins
 from besovnet.posterior.predictive import Posterior, Rows
 from besovnet.posterior.subsets import blocks, costs, shuffled_rows
+from besovnet.posterior.unknown import UNKNOWN
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response
 from besovnet.questions.evaluator import Evaluator
@@ -73,9 +74,15 @@ def contributions(
     inputs, outputs = posterior.clipped_inputs(inputs), posterior.draws.outputs
     new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
     offsets, at_starts = _offsets(fit, posterior, inputs, walks, column_of_input)
+    filled = {
+        draw: own
+        for keep, own in posterior.fillings(inputs)
+        for draw in np.flatnonzero(keep).tolist()
+    }
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
         walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
-        total, ends = np.zeros((1 + len(groups), len(inputs))), with_stand_ins(inputs, new, draw)
+        ends = with_stand_ins(filled[draw], new, draw)
+        total = np.zeros((1 + len(groups), len(inputs)))
         for turn, (forwards, rows) in enumerate(zip(orders, starts, strict=True)):
             origins = fit.observations.inputs[rows]
             for part in blocks(len(inputs), 16 * len(rows) * len(total) * len(outputs)):
@@ -119,7 +126,10 @@ def _offsets(
         for group in networks.process_groups:
             key = "process", group.kernel.key, output, len(posterior.draws)
             process = fit.kept(key, partial(ProcessShapley, group, background, column_of_input))
-            offsets[group.draws, output] += process(inputs)
+            shares = process(inputs)
+            if (is_unknown := (inputs == UNKNOWN).any(axis=1)).any():
+                shares[..., is_unknown] = process.mixed(posterior.fillings(inputs[is_unknown]))
+            offsets[group.draws, output] += shares
             rows, place = np.unique(walks.starts[group.draws], return_inverse=True)
             place = place.reshape(len(group.draws), -1)
             values = np.take_along_axis(group(known.inputs[rows]), place, axis=1)
