@@ -51,6 +51,7 @@ def encoder_of(x, y=None):
         ("temperature", [-999] * 5 + [np.nan] * 5),
         ("age", [777] * 2 + [999] * 4),
         ("rating", [98] * 5 + [99] * 9),
+        ("rating", [98] + [99] * 9),
         ("flag", [-9] * 20),
         ("income", [-9] * 20),
         ("percentage", [999] * 20),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from besovnet.outcomes.codes import GAP, codes_in, looks_like_code
+from besovnet.outcomes.codes import GAP, are_akin, codes_in, looks_like_code
 
 _CLEARLY = 2.0  # standard errors
 
@@ -14,7 +14,9 @@ def training_codes(values: np.ndarray, y: np.ndarray) -> list[float]:
     is_valid = ~np.isin(y, codes_in(y))  # A row that lacks one value often lacks y too.
     x, y = values[is_valid], y[is_valid] / (np.abs(y[is_valid]).max() or 1.0)
     usual = ~np.isin(x, codes) & ~np.isnan(x)
-    return [code for code in codes if not _continues(x[usual], y[usual], code, y[x == code])]
+    return [
+        code for code in codes if not _continues(x[usual], y[usual], code, y[are_akin(x, code)])
+    ]
 
 
 def are_codes(values: np.ndarray, codes: tuple[float, ...], low: float, high: float) -> np.ndarray:

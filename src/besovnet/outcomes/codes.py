@@ -36,12 +36,21 @@ def codes_in(values: np.ndarray) -> list[float]:
         stop -= 1
     if stop - start < 2:
         return []
+
+    def is_code(value: float) -> bool:
+        return _is_code(value, counts[are_akin(distinct, value)].sum(), distinct[start:stop])
+
     # The candidates are judged from the inside out, so a real 99 counts against a code of 999.
-    while start and not _is_code(distinct[start - 1], counts[start - 1], distinct[start:stop]):
+    while start and not is_code(distinct[start - 1]):
         start -= 1
-    while stop < len(distinct) and not _is_code(distinct[stop], counts[stop], distinct[start:stop]):
+    while stop < len(distinct) and not is_code(distinct[stop]):
         stop += 1
     return [*distinct[:start].tolist(), *distinct[stop:].tolist()]
+
+
+def are_akin(values: np.ndarray, code: float) -> np.ndarray:
+    """A mask of the values that stand or fall with this code, as 98 does with 99."""
+    return np.abs(values / 2 - code / 2) <= 0.025 * abs(code)
 
 
 def _is_code(value: float, count: int, others: np.ndarray) -> bool:
@@ -54,7 +63,7 @@ def _is_code(value: float, count: int, others: np.ndarray) -> bool:
         return True
     if value > 0 and np.mean([_written(x).endswith("9") for x in others[-50:]]) >= _PRICES:
         return False
-    if 0 < value < 99.9 and not is_repeated:  # Too many real numbers have these short forms.
+    if 0 < value < 99 and not is_repeated:  # Too many real numbers have these short forms.
         return False
     middle = np.median(others / 2)  # Halves cannot overflow.
     own, offsets = value / 2 - middle, others / 2 - middle
