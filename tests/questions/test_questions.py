@@ -56,7 +56,10 @@ def test_groups_get_their_own_effects_and_all_views_agree(study, additive):
     overall, groups = (additive.contrast("treat", 0, 1, by=by) for by in (None, "group"))
     assert list(groups["mean"]) == pytest.approx([1, 2], abs=0.2)  # though the fit is additive
     shares = study[0]["group"].value_counts(normalize=True)
-    assert groups["mean"] @ shares == pytest.approx(overall["mean"].item())
+    # Each group is corrected from its own rows, so they add up to a tenth of a standard error.
+    assert groups["mean"] @ shares == pytest.approx(overall["mean"].item(), abs=0.008)
+    alone = additive.contrast("treat", 0, 1, study[0][study[0]["group"] == "b"])
+    np.testing.assert_allclose(alone.iloc[0], groups.loc["b", list(alone)], rtol=1e-6)
     rows = additive.contrast("treat", 0, 1, per_row=True)
     assert rows["mean"].mean() == pytest.approx(overall["mean"].item())
     assert len(additive.contrast("treat", 0, 1, by="age")) == 4
@@ -73,8 +76,9 @@ def test_a_contrast_warns_only_where_the_groups_do_not_overlap(study, additive):
     with pytest.warns(BesovWarning, match="do not overlap"):
         found = conjugate.fit(X.assign(treat=1 * (X["age"] > 40)), y).contrast("treat", 0, 1)
     assert not found.attrs["corrected"]
+    steep = 1 * (np.random.default_rng(1).logistic(X["age"], 4) > 40)
     with pytest.warns(BesovWarning, match="overlap poorly"):
-        conjugate.fit(X.assign(treat=X["treat"] * (X["age"] > 40)), y).contrast("treat", 0, 1)
+        conjugate.fit(X.assign(treat=steep), y).contrast("treat", 0, 1)
 
 
 @pytest.fixture(scope="module")

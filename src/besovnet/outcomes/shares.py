@@ -117,6 +117,6 @@ class Successes(Shares):
     families = (Binomial,)
     reader = _SuccessReader(Shares.reader.unused)
     weights = _Trials()
-    residuals = Discrete(has_known_variance=True)
+    residuals = Discrete(has_known_variance=False)
     scoring = NumberScoring(Shares.scoring.loss, weights, residuals)
     wording = replace(Shares.wording, constant="a constant chance", target_suffix=" per trial")

@@ -9,11 +9,12 @@ import pandas as pd
 from besovnet.encoding.inputs import checked_table, encoded_blocks
 from besovnet.errors import BesovWarning, InputError, marked
 from besovnet.fit import Fit
+from besovnet.model.quantiles import draw_quantiles
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
-from besovnet.questions.correction import Residuals, Shift, fitted_shift, similarity
+from besovnet.questions.correction import Residuals
 from besovnet.questions.evaluator import Evaluator
-from besovnet.questions.overlap import compared
+from besovnet.questions.overlap import Comparison, compared, sizes
 from besovnet.questions.subgroups import position, subgroups
 from besovnet.tables.wording import listing, quote
 
@@ -41,35 +42,36 @@ def contrast(
     settings, (rows, table) = _settings(axis, a, b), _rows(asked, X)
     labels, groups = pd.Index(["all"], name="rows"), np.zeros(len(rows), int)
     if by is not None:
-        labels, groups, training_groups = subgroups(fit, by, bins, table, rows.inputs)
-    members = groups[:, None] == np.arange(len(labels))
-    present = rows.counts @ members > 0
-    labels, members = labels[present], members[:, present]
+        labels, groups = subgroups(fit, by, bins, table, rows.inputs)
+        present, groups = np.unique(groups, return_inverse=True)
+        labels = labels[present]
 
-    residuals, doubt = comparison_of(fit, axis, settings) if corrected else (None, "")
-    if doubt:
-        warnings.warn(doubt, BesovWarning, stacklevel=4)
-    # The first shift is for the average over all rows, and any second one is for the subgroups.
-    shifts: list[Shift | None] = [None]
-    if residuals is not None:
-        seen, wanted = np.zeros((len(residuals.data), 0)), np.zeros((len(rows), 0))
-        if X is not None:
-            seen, wanted = similarity(residuals, rows)
-        shifts = [fitted_shift(residuals, rows, np.ones((len(rows), 1)), seen, wanted)]
-        if by is not None:
-            own = training_groups[residuals.comparison.rows, None] == np.flatnonzero(present)
-            if lone := residuals.comparison.with_one_arm(own, labels):
-                message = (
-                    f"The rows with {listing(lone)} in {quote(labels.name)} do not have both "
-                    f"values of {quote(axis.name)}, so their contrast is an extrapolation."
-                )
-                warnings.warn(message, BesovWarning, stacklevel=4)
-            seen, wanted = np.hstack([seen, own]), np.hstack([wanted, members])
-            shifts.append(fitted_shift(residuals, rows, members, seen, wanted))
+    residuals, doubt = comparison_of(asked, axis, settings) if corrected else (None, "")
+    shifts, notes, counts = np.zeros((2, rows.draws, len(labels))), [doubt], rows.counts
+    if residuals is not None and per_row:
+        # A row's own effect gets the correction of all training rows, whatever rows are beside it.
+        shifts = residuals.shifts(np.ones(len(residuals.y)))[..., None]
+        notes = [residuals.comparison.doubt()]
+    elif residuals is not None:
+        found = residuals.comparison
+        # A group that lies wholly outside the arms' common support can only be extrapolated to.
+        is_outside = found.is_ruled_out(rows.inputs)
+        is_lone = np.bincount(groups, ~is_outside) == 0
+        is_kept = ~is_outside | is_lone[groups]
+        cases = sizes(fit) if X is None else counts
+        likenesses = list(found.likeness(rows.inputs, cases, groups))
+        shifts = np.stack([residuals.shifts(each) for each in likenesses], axis=2)
+        notes = [_doubt(found, labels, likenesses, is_lone)]
+        if not is_kept.all():
+            notes.append(found.restriction(rows.inputs, counts))
+        counts = counts * is_kept
+    for note in filter(None, notes):
+        warnings.warn(note, BesovWarning, stacklevel=4)
 
-    def values(part: slice, means: np.ndarray, shift: Shift | None) -> np.ndarray:
-        moved = means if shift is None else asked.outcome.link.shifted(means, shift(part))
-        return asked.outcome.link.of_effects(moved) if on_link else moved
+    def values(part: slice, means: np.ndarray) -> np.ndarray:
+        if residuals is not None:
+            means = asked.outcome.link.shifted(means, shifts[..., groups[part]])
+        return asked.outcome.link.of_effects(means) if on_link else means
 
     def summary(means: np.ndarray) -> pd.DataFrame:
         factor = 1.0 if on_link and fit.outcome.link.ratio_name else fit.posterior.scale
@@ -79,20 +81,16 @@ def contrast(
             draws = draws / first if ratio else draws - first
         return response.signed_table(draws, level, null=float(ratio))
 
-    blocks = rows.in_blocks(axis.group, *settings)
+    blocks, totals = rows.in_blocks(axis.group, *settings), np.bincount(groups, counts)
     if per_row:
-        result = pd.concat([summary(values(*each, shifts[0])) for each in blocks])
+        result = pd.concat([summary(values(*each)) for each in blocks])
         result.index = table.index
     else:
-        shares = members * rows.shares[:, None]
-        totals = sum(
-            np.array([values(*each, s) for s in shifts]) @ shares[each[0]] for each in blocks
-        )
-        assert isinstance(totals, np.ndarray)
-        result = summary(_reconciled(totals[-1], totals[0].sum(axis=2)) / shares.sum(axis=0))
+        shares = (groups[:, None] == np.arange(len(labels))) * counts[:, None] / totals
+        result = summary(sum((values(*each) @ shares[each[0]] for each in blocks), np.zeros(1)))
         result.index = labels
     if by is not None and level is not None:
-        result["n"] = _whole(rows.counts @ members)
+        result["n"] = _whole(totals)
     if versus is not None:
         result = result[np.arange(len(labels)) != position(labels, versus)]
     result.attrs["corrected"] = residuals is not None
@@ -100,7 +98,7 @@ def contrast(
 
 
 def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals | None, str]:
-    """Return the residuals that can correct this contrast, if any, and a warning on overlap."""
+    """Return the residuals that can correct this contrast, or else a warning that says why not."""
 
     def compute() -> tuple[Residuals | None, str]:
         found, doubt = compared(fit, axis, settings)
@@ -151,20 +149,26 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
     return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 
 
-def _reconciled(grouped: np.ndarray, overall: np.ndarray) -> np.ndarray:
-    """Move the groups' totals, (2, draws, groups), so that their means add up to `overall`'s.
-
-    Each group moves in proportion to its variance, as it would by conditioning on the sum.
-    """
-    variances = np.var(grouped[1] - grouped[0], axis=0) + np.finfo(float).tiny
-    gaps = (overall - grouped.sum(axis=2)).mean(axis=1)
-    return grouped + gaps[:, None, None] * (variances / variances.sum())
+def _doubt(
+    found: Comparison, labels: pd.Index, likenesses: list[np.ndarray], is_lone: np.ndarray
+) -> str:
+    """A warning about the rows that are averaged over, or about some of their subgroups."""
+    if len(labels) == 1 and not is_lone[0]:
+        return found.doubt(likenesses[0])
+    is_poor = is_lone | [found.lacks_an_arm(each) or bool(found.doubt(each)) for each in likenesses]
+    if not is_poor.any():
+        return ""
+    which = f"the rows with {listing(list(labels[is_poor]))} in {quote(labels.name)}"
+    return (
+        f"Among {which if len(labels) > 1 else 'these rows'}, the two groups of "
+        f"{quote(found.axis.name)} overlap poorly, so their contrast is an extrapolation."
+    )
 
 
 def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:
     """Return draws of the ratio, from standardised means at both values, (2, draws, groups)."""
     before, after = fit.posterior.center + fit.posterior.scale * means
-    if np.quantile(np.minimum(before, after), (1 - (level or 0.95)) / 2, axis=0).min() <= 0:
+    if draw_quantiles(np.minimum(before, after), [(1 - (level or 0.95)) / 2]).min() <= 0:
         raise InputError(
             marked(
                 "A ratio needs means that are clearly positive, and some here may be 0 or less. "

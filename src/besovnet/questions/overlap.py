@@ -1,163 +1,251 @@
 """The training rows that inform a contrast, and how well those with its two values overlap.
 
-The contrasted column is coded as a dose, which is 0 at the first value and 1 at the second.
+The contrasted column is coded as a dose, which is 0 at the first value and 1 at the second. Nothing
+here depends on the fit's draws or on its seed.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
-from threadpoolctl import threadpool_limits
 
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
-from besovnet.model.observations import StandardRows
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.questions.axes import Axis
-from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.propensity import Propensity
-from besovnet.tables.wording import quote
+from besovnet.questions.support import Support
+from besovnet.tables.wording import listing, quote
 from besovnet.wording import percent
 
+MOST_ARMS = 6  # A column of numbers with more values is a dose, and not a code for some arms.
+LARGEST_WEIGHT = 20  # the most that a row makes up for rows like it that are missing from its arm
 _FEWEST_CASES = 8  # on each side of a comparison
 _LEAST_UNEXPLAINED = 0.1  # The other columns must leave this share of the dose's variance.
-# Overlap is poor if over 15% of the cases have odds of treatment that are 20 times the overall odds
-# (or a twentieth of them), or if over 5% have a propensity of 0 or 1.
-_EXTREME_ODDS, _MOST_EXTREME, _MOST_CERTAIN = 20, 0.15, 0.05
+# Overlap is poor if over 15% of the cases have odds of treatment that are 9 times the overall odds
+# or a ninth of them, which is the rule of Crump and others (2009) where the arms are equal.
+_EXTREME_ODDS, _MOST_EXTREME = 9, 0.15
 _PLENTY = 50  # No odds count as extreme where the rarer arm still has this many cases.
-_PROGNOSIS_DRAWS = 24
+_RIDGE = 1e-3  # the penalty per case in `_density_ratio`
 _ALONE = "The contrast rests on the model alone, with no correction."
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The rows that can compare two values of a column, with their propensity and prognosis."""
+    """The rows that can compare two values of a column, with their propensity."""
 
     axis: Axis
     settings: np.ndarray  # (2, the column's inputs)
-    evaluator: Evaluator  # of all training rows, with only a few draws
-    rows: np.ndarray  # positions among the fit's observations
-    counts: np.ndarray
+    training: np.ndarray  # the other columns' inputs, at all of the fit's rows
+    sizes: np.ndarray  # those rows' cases, or their trials
+    support: Support  # of the other columns' inputs
+    rows: np.ndarray  # positions among them, of the rows that the fields below describe
+    cases: np.ndarray
     dose: np.ndarray
-    prognosis: np.ndarray  # the prognostic score: the link of the mean response at a dose of 1/2
     propensity: Propensity
-    by_cluster: bool  # Whole groups got one dose, so the prognosis is cross-fitted by group.
+    by_cluster: bool  # whether whole groups got one dose
 
-    def others(self, inputs: np.ndarray) -> np.ndarray:
-        return np.delete(inputs, self.axis.encoder.groups[self.axis.name], axis=1)
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.sizes[self.rows]
 
-    def matches(self, known: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """For each row of `inputs`, find a row of `known` with the same other columns, or -1."""
-        both = self.others(np.vstack([known, inputs]))
-        cells = numbered([np.zeros(len(both)), *both.T])
-        found = np.full(cells.max() + 1, -1)
-        found[cells[: len(known)]] = np.arange(len(known))
-        return found[cells[len(known) :]]
-
-    def scores(self, known: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """Return the propensity and the prognosis, (2, rows). `known` is the inputs of `rows`."""
-        matches = self.matches(known, inputs)
-        found = np.array([self.propensity.training, self.prognosis])[:, matches]
-        if (is_new := matches < 0).any():
-            rows = self.evaluator.over(inputs[is_new])
-            found[1, is_new] = _prognosis(rows, self.axis, self.settings)
-            features = np.column_stack([found[1, is_new], self.others(inputs[is_new])])
-            found[0, is_new] = self.propensity.predict(features)
-        return found
-
-    @property
+    @cached_property
     def has_arms(self) -> bool:
         return bool(np.isin(self.dose, (0, 1)).all())
+
+    @cached_property
+    def usual_dose(self) -> float:
+        return float(np.average(self.dose, weights=self.counts))
 
     @property
     def unexplained(self) -> float:
         """The share of the dose's variance that the other columns do not explain."""
         left = self.counts @ (self.dose - self.propensity.training) ** 2
-        return left / (self.counts @ (self.dose - np.average(self.dose, weights=self.counts)) ** 2)
+        return left / (self.counts @ (self.dose - self.usual_dose) ** 2)
 
-    def with_one_arm(self, members: np.ndarray, labels: Iterable[Any]) -> list[Any]:
-        """List the groups in which the dose is constant. `members` is a mask, (rows, groups)."""
-        each = zip(labels, members.T, strict=True)
-        return [label for label, own in each if len(np.unique(self.dose[own])) < 2]
+    def is_ruled_out(self, inputs: np.ndarray) -> np.ndarray:
+        """A mask of the rows to which the design never gives one of the two values."""
+        return np.any(self.support.beyond(_others(self.axis, inputs)), axis=1)
 
-    @property
-    def extreme_share(self) -> float:
-        """The share of the cases with an extreme propensity, or 0 if that share is acceptable."""
+    def restriction(self, inputs: np.ndarray, counts: np.ndarray) -> str:
+        """A note on those of the rows that `is_ruled_out`, or else ""."""
+        beyond = self.support.beyond(_others(self.axis, inputs))
+        if not beyond.any():
+            return ""
+        found = _others(self.axis, np.arange(inputs.shape[1])[None])[0, beyond.any(axis=0)]
+        names = [
+            name for name, own in self.axis.encoder.groups.items() if np.isin(own, found).any()
+        ]
+        return (
+            f"In {percent(np.average(beyond.any(axis=1), weights=counts))} of the rows, the value "
+            f"of {listing(names)} rules out one of the two values of {quote(self.axis.name)}. The "
+            "contrast is the average over the other rows."
+        )
+
+    def likeness(
+        self, inputs: np.ndarray, counts: np.ndarray, groups: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """For each group of some rows, yield how common each of `rows` is in it: a density ratio.
+
+        The ratio must not depend on a row's own dose. For training rows it comes from exact matches
+        on the other columns, unless they were chosen by their dose.
+        """
+        asked, known = _others(self.axis, inputs), len(self.training)
+        cells = numbered([np.zeros(known + len(asked)), *np.vstack([self.training, asked]).T])
+        totals = np.bincount(cells[:known], self.sizes, cells.max() + 1)
+        for group in np.unique(groups):
+            own = groups == group
+            ratios = np.bincount(cells[known:][own], counts[own], len(totals))
+            ratios = ratios[cells[self.rows]] / totals[cells[self.rows]]
+            doses = self.dose[ratios > 0]
+            is_matched = len(doses) and totals[cells[known:][own]].all()
+            is_by_dose = is_matched and len(doses) == np.sum(
+                (doses.min() <= self.dose) & (self.dose <= doses.max())
+            )
+            if is_matched and (ratios.all() or (np.ptp(doses) and not is_by_dose)):
+                yield ratios
+            elif is_by_dose and self.has_arms:  # The group is one whole arm.
+                yield self._bounded if doses[0] else 1 - self._bounded
+            else:
+                yield self._density_ratio(np.average(asked[own], axis=0, weights=counts[own]))
+
+    @cached_property
+    def balancing(self) -> np.ndarray:
+        """Weights that give each arm the other columns of all rows: 1 / e, and 1 / (1 - e).
+
+        Where the propensity e is extreme, they give way to overlap weights (Li, Morgan and
+        Zaslavsky, 2018), so rows that have no counterpart in the other arm count for nothing.
+        """
         if not self.has_arms:
-            return 0.0
-        dose, counts, own = self.dose, self.counts, self.counts > 0
-        isotonic, scores = IsotonicRegression(out_of_bounds="clip"), self.propensity.training
-        calibrated = isotonic.fit(scores[own], dose[own], counts[own]).predict(scores)
-        usual = np.average(dose, weights=counts)
+            return np.ones(len(self.dose))
+        return np.abs(self.dose - self.propensity.training) / (self._bounded * (1 - self._bounded))
+
+    def lacks_an_arm(self, likeness: np.ndarray) -> bool:
+        return len(np.unique(self.dose[likeness > 0])) < 2
+
+    def doubt(self, likeness: np.ndarray | float = 1.0) -> str:
+        """A warning if many of the rows asked about have almost no counterpart, or else ""."""
+        weights = self._supported * likeness
+        if (share := self._is_extreme @ weights / (weights.sum() or 1)) <= _MOST_EXTREME:
+            return ""
+        return (
+            f"The two groups of {quote(self.axis.name)} overlap poorly: {percent(share)} of the "
+            "rows have almost no counterpart in the other group. For those rows the contrast is "
+            "an extrapolation. Consider averaging only over rows that could have had either value."
+        )
+
+    @cached_property
+    def _bounded(self) -> np.ndarray:
+        least = np.array([self.usual_dose, 1 - self.usual_dose]) * 2 / LARGEST_WEIGHT
+        return np.clip(self.propensity.training, least[0], 1 - least[1])
+
+    @cached_property
+    def _supported(self) -> np.ndarray:
+        """The `counts`, with 0 at the rows that the design rules out."""
+        return self.counts * ~self.support.beyond(self.training[self.rows]).any(axis=1)
+
+    @cached_property
+    def _is_extreme(self) -> np.ndarray:
+        if not (self.has_arms and (counts := self._supported).any()):
+            return np.zeros(len(self.dose), bool)
+        scores, usual = self.propensity.training, np.average(self.dose, weights=counts)
+        isotonic = IsotonicRegression(out_of_bounds="clip").fit(scores, self.dose, counts)
+        calibrated = isotonic.predict(scores)
         odds, against = calibrated * (1 - usual), (1 - calibrated) * usual
         extreme = np.maximum(odds, against) > _EXTREME_ODDS * np.minimum(odds, against)
         step = numbered([calibrated])  # The isotonic fit is constant on each of its steps.
         rarer = np.bincount(step, counts * np.minimum(calibrated, 1 - calibrated))[step]
-        extreme &= rarer < _PLENTY
-        certain = np.minimum(odds, against) == 0
-        for mask, most in ((extreme, _MOST_EXTREME), (certain, _MOST_CERTAIN)):
-            # Among few rows, a step with none from the smaller arm can be mere chance.
-            is_clear = counts @ mask * min(usual, 1 - usual) >= _FEWEST_CASES
-            if is_clear and (share := float(np.average(mask, weights=counts))) > most:
-                return share
-        return 0.0
+        extreme &= (rarer < _PLENTY) & (counts > 0)
+        # Among few rows, a step with hardly any from one arm can be mere chance.
+        return extreme & (self.cases @ extreme * min(usual, 1 - usual) >= 2 * _FEWEST_CASES)
+
+    def _density_ratio(self, asked_mean: np.ndarray) -> np.ndarray:
+        """The ratio's least-squares fit that is linear in the other columns, cut off at 0."""
+        mean = np.average(known := self.training[self.rows], axis=0, weights=self.counts)
+        centred = known - mean
+        covariance = centred.T * self.counts @ centred / self.counts.sum()
+        slopes = np.linalg.solve(covariance + _RIDGE * np.eye(len(mean)), asked_mean - mean)
+        return np.maximum(1 + centred @ slopes, 0)
 
 
 def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | None, str]:
-    """Return the comparison, or None if the rows allow none, and any warning about the overlap."""
-    name, every = quote(axis.name), Evaluator.of(fit, _PROGNOSIS_DRAWS)
-    dose = _dose(axis, every.inputs[:, axis.group], settings, every.counts)
+    """Return the comparison, or else None and a warning that says why the rows allow none."""
+    name, dose = quote(axis.name), doses(fit, axis, settings)
     rows = np.flatnonzero(~np.isnan(dose) & ~fit.set_aside)
-    dose, counts, data = dose[rows], every.counts[rows], fit.observations[rows]
+    dose, data, counts = dose[rows], fit.observations[rows], sizes(fit)[rows]
     is_high = dose > (dose.mean() if len(rows) else 0)
     if min(counts @ is_high, counts @ ~is_high) < _FEWEST_CASES:
         return None, f"Too few training rows have these values of {name} to compare. {_ALONE}"
 
-    own = replace(every, posterior=every.posterior.as_fitted)
-    prognosis = _prognosis(own[rows], axis, settings)
-    # What the other columns predict of y is the likeliest confounder, so it is a feature too.
-    others = np.delete(data.inputs, fit.encoder.groups[axis.name], axis=1)
     by_cluster = fit.grouped and numbered([data.cluster_ids, dose]).max() == data.cluster_ids.max()
-    known = StandardRows(others, prognosis, counts, cluster=data.cluster if by_cluster else None)
-    repeats = np.where(known.is_free, np.maximum(counts, 1), 1)
-    with threadpool_limits(1):
-        if by_cluster:  # The fit may have learned each group's own error, so cross-fit this too.
-            prognosis = Propensity.fit(known, repeats, fit.seed).training
-        known = replace(known, inputs=np.column_stack([prognosis, others]), y=dose)
-        propensity = Propensity.fit(known, repeats, fit.seed)
-    found = Comparison(axis, settings, own, rows, counts, dose, prognosis, propensity, by_cluster)
+    is_within_groups = fit.grouped and not by_cluster and data.entry is None
+    together = None if is_within_groups else _assigned_together(data, dose)
+    known = StandardRows(_others(axis, data.inputs), dose, counts, cluster=together)
+    cases = fit.outcome.weights.cases(data)
+    is_shared = together is not None and (by_cluster or data.entry is not None)
+    units = 1 / np.bincount(known.cluster_ids)[known.cluster_ids] if is_shared else cases
+    found = Comparison(
+        axis=axis,
+        settings=settings,
+        training=_others(axis, fit.observations.inputs),
+        sizes=sizes(fit),
+        support=Support.of(known.inputs, dose, np.where(known.is_free, cases, units)),
+        rows=rows,
+        cases=cases,
+        dose=dose,
+        propensity=Propensity.fit(known, cases * known.is_free),
+        by_cluster=by_cluster,
+    )
     if found.unexplained < _LEAST_UNEXPLAINED:
         return None, (
             f"The other columns nearly determine {name}, so rows with its two values do not "
             f"overlap, and the data can hardly tell its effect from theirs. {_ALONE}"
         )
-    if not (share := found.extreme_share):
-        return found, ""
-    return found, (
-        f"The two groups of {name} overlap poorly: {percent(share)} of their rows have almost "
-        "no counterpart in the other group. For those rows the contrast is an extrapolation. "
-        "Consider averaging only over rows that could have had either value."
-    )
+    return found, ""
 
 
-def _dose(axis: Axis, inputs: np.ndarray, settings: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def sizes(fit: Fit) -> np.ndarray:
+    """Each training row's cases or trials. Unlike in an average, a subject's later rows count."""
+    weights = fit.outcome.weights
+    return np.maximum(weights.counts(fit.observations), weights.cases(fit.observations))
+
+
+def doses(fit: Fit, axis: Axis, settings: np.ndarray) -> np.ndarray:
     """Code each row's dose: 0 and 1 at the two values, and NaN if the row says nothing about them.
 
-    If few rows have these values of a numeric column, every row's dose is its position on the line
-    through the two values, on the scale of the column's first input.
+    Unless a column of numbers codes a few arms, every row's dose is its position on the line
+    through the two values, on the scale of the column's first input. So its steps share one
+    correction.
     """
+    inputs, counts = fit.observations.inputs[:, axis.group], sizes(fit)
     first, second = (np.isclose(inputs, each, atol=1e-9).all(axis=1) for each in settings)
-    is_common = min(counts @ first, counts @ second) >= _FEWEST_CASES
-    is_most = counts @ (first | second) >= counts.sum() / 4
-    gap = np.isclose(settings, axis.encode(np.full(1, np.nan))).all(axis=1).any()
-    has_gaps = (missing := np.asarray(axis.training != axis.training)).any()
-    if axis.kind == "category" or (is_common and is_most) or (gap and has_gaps):
-        return np.where(second, 1.0, np.where(first, 0.0, np.nan))
-    dose = (inputs[:, 0] - settings[0, 0]) / (settings[1, 0] - settings[0, 0])
-    return np.where(missing, np.nan, dose)
+    if axis.kind != "category":
+        missing = np.asarray(axis.training != axis.training)
+        is_common = min(counts @ first, counts @ second) >= _FEWEST_CASES
+        is_most = counts @ (first | second) >= counts.sum() / 2
+        are_arms = is_common and (is_most or len(axis.observed(MOST_ARMS + 1)) <= MOST_ARMS)
+        if not (are_arms or missing[first | second].any()):
+            dose = (inputs[:, 0] - settings[0, 0]) / (settings[1, 0] - settings[0, 0])
+            return np.where(missing, np.nan, dose)
+    return np.where(second, 1.0, np.where(first, 0.0, np.nan))
 
 
-def _prognosis(rows: Evaluator, axis: Axis, settings: np.ndarray) -> np.ndarray:
-    """Predict at the middle dose, since using the row's own dose would bias the correction."""
-    return rows.outcome.link(rows.at(axis.group, settings.mean(axis=0)).mean(axis=0))
+def _others(axis: Axis, inputs: np.ndarray) -> np.ndarray:
+    return np.delete(inputs, axis.encoder.groups[axis.name], axis=1)
+
+
+def _assigned_together(data: Observations, dose: np.ndarray) -> np.ndarray | None:
+    """Clusters of rows that would give away each other's dose: groups, copies, or one subject.
+
+    Where no groups name the subjects, a row that starts when the row before it was censored is
+    taken for the same one. The rows may be in the order of their subjects, or of their periods.
+    """
+    if data.entry is None or not data.is_free.any():
+        return data.cluster
+    orders = np.arange(len(data)), np.lexsort([data.entry, dose, *data.inputs.T])
+    stops = np.where(data.events > 0, np.nan, data.y)
+    starts = [np.append(True, data.entry[each[1:]] != stops[each[:-1]]) for each in orders]
+    best = int(np.argmin(np.sum(starts, axis=1)))
+    return 1.0 * np.cumsum(starts[best])[np.argsort(orders[best])]

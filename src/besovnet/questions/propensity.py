@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
+from threadpoolctl import threadpool_limits
 
 from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
@@ -20,7 +21,7 @@ _MOST_SPLINES = 60  # Further features enter only linearly, or the basis would c
 _PENALTIES = np.geomspace(1e-4, 100, 13)  # The ridge penalties that are tried, per case.
 _LEAF_CASES = 5
 
-Predictor = Callable[[np.ndarray], np.ndarray]
+Basis = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +32,20 @@ class Propensity:
     """
 
     training: np.ndarray  # (rows,): the out-of-fold prediction for each training row
-    predict: Predictor
+    # (rows,): the linear model's prediction, having seen the row. Adjusting for it adjusts for many
+    # small groups as their fixed effects would (Mundlak, 1978), which the score above cannot do.
+    index: np.ndarray
 
     @classmethod
-    def fit(cls, rows: StandardRows, repeats: np.ndarray, seed: int) -> Propensity:
-        """The rows' inputs are the features, their y is the dose, and their weights count cases."""
-        varies, rng = np.ptp(rows.inputs, axis=0) > 0, np.random.default_rng([seed, 4])
+    def fit(cls, rows: StandardRows, repeats: np.ndarray) -> Propensity:
+        """The rows' inputs are the features, their y is the dose, and their weights count cases.
+
+        The folds and the trees have a fixed seed, so the result depends on the rows alone.
+        """
+        varies, rng = np.ptp(rows.inputs, axis=0) > 0, np.random.default_rng(0)
         X, mean = rows.inputs[:, varies], np.average(rows.y, weights=rows.weights)
         if not varies.any():
-            return cls(np.full(len(rows), mean), lambda features: np.full(len(features), mean))
+            return cls(np.full(len(rows), mean), np.full(len(rows), mean))
         dose, sample = rows.y - mean, some_rows(len(rows), _MOST_ROWS)
         # The cases of one row can fall in several folds, which scikit-learn's splitters cannot
         # express. So `held` is each row's share in each fold, and `train` its training weight.
@@ -48,9 +54,10 @@ class Propensity:
         train[:, sample] = ((1 - held) * rows.weights)[:, sample]
         held, train = held[train.any(axis=1)], train[train.any(axis=1)]
         bases = _bases(X[sample])
-        fitted = [_ridge(basis, X, dose, held * rows.weights, train) for basis in bases]
-        fitted.append(_forest(X, dose, held, train, rng))
-        columns = np.column_stack([out_of_fold for out_of_fold, _ in fitted])
+        with threadpool_limits(1):
+            ridges = [_ridge(basis, X, dose, held * rows.weights, train) for basis in bases]
+        forest = _forest(X, dose, held, train, rng)
+        columns = np.column_stack([*(out_of_fold for out_of_fold, _ in ridges), forest])
         if (is_split := np.round(repeats) > 1).any():
             # Rows with equal features fall unevenly in the folds. Their predictions are averaged,
             # or the differences between them would give away which dose each row had.
@@ -59,17 +66,11 @@ class Propensity:
             columns[is_split] = (sums / np.bincount(cells, weights)).T[cells]
         stack = LinearRegression(fit_intercept=False, positive=True)
         stack.fit(columns, dose, sample_weight=rows.weights)
-
-        def stacked(columns: np.ndarray) -> np.ndarray:
-            return np.clip(mean + stack.predict(columns), rows.y.min(), rows.y.max())
-
-        def predict(features: np.ndarray) -> np.ndarray:
-            return stacked(np.column_stack([model(features[:, varies]) for _, model in fitted]))
-
-        return cls(stacked(columns), predict)
+        scores = np.clip(mean + stack.predict(columns), rows.y.min(), rows.y.max())
+        return cls(scores, mean + ridges[0][1])
 
 
-def _bases(X: np.ndarray) -> list[Predictor]:
+def _bases(X: np.ndarray) -> list[Basis]:
     """Return a linear basis, and a basis of linear splines with knots at the quintiles."""
     linear = StandardScaler().fit(X).transform
     curved = np.flatnonzero([len(np.unique(each)) > 2 for each in X.T])[:_MOST_SPLINES]
@@ -83,9 +84,9 @@ def _bases(X: np.ndarray) -> list[Predictor]:
 
 
 def _ridge(
-    basis: Predictor, X: np.ndarray, dose: np.ndarray, held: np.ndarray, train: np.ndarray
-) -> tuple[np.ndarray, Predictor]:
-    """Return the out-of-fold predictions and the folds' average model, at the best penalty.
+    basis: Basis, X: np.ndarray, dose: np.ndarray, held: np.ndarray, train: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the out-of-fold predictions and those of the folds' average, at the best penalty.
 
     `held` and `train` are (folds, rows): how many of each row's cases are held out, and trained on.
     """
@@ -102,14 +103,14 @@ def _ridge(
     best = np.argmin(cases @ (predicted - copies) ** 2)
     slopes = np.mean([model.coef_[best] for model in models], axis=0)
     intercept = np.mean([model.intercept_[best] for model in models])
-    return predicted[:, best], lambda new: intercept + basis(new) @ slopes
+    return predicted[:, best], intercept + features @ slopes
 
 
 def _forest(
     X: np.ndarray, dose: np.ndarray, held: np.ndarray, train: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, Predictor]:
-    """Return the out-of-fold predictions of extremely randomised trees, and their average model."""
-    X, predicted, trees = X.astype(np.float32), np.zeros(len(X)), []
+) -> np.ndarray:
+    """Return the out-of-fold predictions of extremely randomised trees."""
+    X, predicted = X.astype(np.float32), np.zeros(len(X))
     for shares, weights in zip(held, train, strict=True):
         if not shares.any():
             continue
@@ -119,12 +120,6 @@ def _forest(
             tree = ExtraTreeRegressor(
                 min_weight_fraction_leaf=leaf, max_features=0.5, random_state=seed
             )
-            trees.append(tree.fit(*training, check_input=False))
+            tree.fit(*training, check_input=False)
             predicted[shares > 0] += shares[shares > 0] * tree.predict(asked, check_input=False)
-
-    def predict(new: np.ndarray) -> np.ndarray:
-        new = np.ascontiguousarray(new, np.float32)
-        total = sum((tree.predict(new, check_input=False) for tree in trees), np.zeros(len(new)))
-        return total / len(trees)
-
-    return predicted / _TREES, predict
+    return predicted / _TREES

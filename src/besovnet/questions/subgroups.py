@@ -18,12 +18,11 @@ _MISSING = "(missing)"
 
 def subgroups(
     fit: Fit, by: str | int, bins: Any, table: pd.DataFrame, inputs: np.ndarray
-) -> tuple[pd.Index, np.ndarray, np.ndarray]:
-    """Return the groups' labels, the group of each row of `table`, and each training row's."""
+) -> tuple[pd.Index, np.ndarray]:
+    """Return the groups' labels, and the group of each row of `table`."""
     split = Axis.of(fit, by)
     if split.kind == "category" and bins is None:
-        both = np.vstack([inputs, fit.observations.inputs])
-        values = pd.Series(fit.encoder.decode(both, split.name))
+        values = pd.Series(fit.encoder.decode(inputs, split.name))
         labels = pd.Index([*split.grid(0), *values.unique()]).unique()
         codes = labels.get_indexer(values)
     else:
@@ -35,7 +34,7 @@ def subgroups(
         if (codes < 0).any():
             codes = np.where(codes < 0, len(labels), codes)
             labels = pd.Index([*labels, _MISSING], dtype=object)
-    return pd.Index(labels, name=split.name), codes[: len(table)], codes[len(table) :]
+    return pd.Index(labels, name=split.name), codes[: len(table)]
 
 
 def position(labels: pd.Index, wanted: Any) -> int:

@@ -13,9 +13,10 @@ from besovnet.fit import Fit
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import comparison_of, contrast
+from besovnet.questions.overlap import MOST_ARMS
 from besovnet.wording import percent, plain, written
 
-_MOST_ARMS, _MOST_SUBGROUPS, _MOST_SPLITS = 6, 8, 2
+_MOST_SUBGROUPS, _MOST_SPLITS = 8, 2
 
 
 class Arm(NamedTuple):
@@ -63,13 +64,13 @@ def in_subgroups(fit: Fit, columns: Iterable[str]) -> list[pd.DataFrame]:
 def _pairs(fit: Fit) -> list[tuple[Any, Any]]:
     """Pair the first value with each other one. A continuous dose pairs its two quartiles."""
     axis = Axis.of(fit, fit.treatment)
-    values = axis.grid(0) if axis.kind == "category" else axis.observed(_MOST_ARMS + 1)
+    values = axis.grid(0) if axis.kind == "category" else axis.observed(MOST_ARMS + 1)
     values = values[~pd.isna(values)]
-    if axis.kind != "category" and len(values) > _MOST_ARMS:
+    if axis.kind != "category" and len(values) > MOST_ARMS:
         seen = np.sort(axis.training[~pd.isna(axis.training)])
         quartiles = np.unique(seen[[len(seen) // 4, 3 * len(seen) // 4]])
         values = quartiles if len(quartiles) == 2 else values[[0, -1]]
-    return [(values[0], each) for each in values[1:_MOST_ARMS]]
+    return [(values[0], each) for each in values[1:MOST_ARMS]]
 
 
 def _arm(fit: Fit, a: Any, b: Any) -> Arm:
@@ -77,7 +78,7 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
     if fit.outcome.link.ratio_name:
         ratio = response.as_ratios(quiet_contrast(fit, axis.name, a, b, scale="link")).iloc[0]
     found, doubt = comparison_of(fit, axis, axis.encode(axis.checked([a, b])))
-    overlap = ""
+    doubt, overlap = doubt or (found.comparison.doubt() if found else ""), ""
     if found is not None and found.comparison.has_arms:
         propensities, counts = found.comparison.propensity.training, found.comparison.counts
         order = np.argsort(propensities)
@@ -85,6 +86,9 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
         low, high = map(percent, propensities[order[ranks]])
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
         overlap = f"Given the other columns, the chance of {written(b)} {span} in nine rows of ten."
+        rows = fit.observations
+        note = found.comparison.restriction(rows.inputs, fit.outcome.weights.counts(rows))
+        overlap = f"{note} {overlap}".strip()
     elif found is not None:
         explained = percent(max(1 - found.comparison.unexplained, 0))
         overlap = f"The other columns explain {explained} of the variance of {plain(axis.name)}."

@@ -1,0 +1,108 @@
+"""Contrasts beside least squares, in designs that limit which rows can be compared."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.special import expit
+
+from besovnet import BesovRegressor, BesovWarning
+from besovnet.questions.support import Support
+
+BRIEF = {"chains": 4, "draws": 25, "random_state": 0, "n_jobs": 1}
+
+
+def assert_agrees(found, formula, rows, widest=1.5):
+    """The estimate is within half a standard error of least squares', and about as precise."""
+    classical = smf.ols(formula, rows).fit()
+    mean, lower, upper = found[["mean", "lower", "upper"]].iloc[0]
+    assert mean == pytest.approx(classical.params["z"], abs=classical.bse["z"] / 2)
+    assert 0.8 < (upper - lower) / np.ptp(classical.conf_int().loc["z"]) < widest
+
+
+def test_three_arms_may_be_given_as_two_columns():
+    rng = np.random.default_rng(0)
+    arm = rng.integers(3, size=240)
+    X = pd.DataFrame({"x": rng.normal(size=240), "z": 1 * (arm == 1), "other": 1 * (arm == 2)})
+    y = rng.normal(X["x"] + X["z"] - 3 * X["other"])
+    model = BesovRegressor(treatment="z", **BRIEF).fit(X, y)
+    with pytest.warns(BesovWarning, match="the value of 'other' rules out") as said:
+        found, given = model.contrast("z", 0, 1), model.contrast("z", 0, 1, X)
+    assert_agrees(found, "y ~ z + other + x", X.assign(y=y))
+    pd.testing.assert_frame_equal(found, given)
+    assert not any("overlap" in str(each.message) for each in said)
+    assert "'other' rules out" in " ".join(model.summary().split())
+
+
+def test_the_effect_is_that_among_the_eligible():
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"age": rng.uniform(20, 80, 400)})
+    X["z"] = rng.integers(2, size=400) * (X["age"] > 50)
+    y = rng.normal(X["age"] / 30 + X["z"])
+    with pytest.warns(BesovWarning, match="the value of 'age' rules out"):
+        found = BesovRegressor(treatment="z", **BRIEF).fit(X, y).contrast("z", 0, 1)
+    assert_agrees(found, "y ~ z + age", X.assign(y=y)[X["age"] > 50])
+
+
+@pytest.mark.parametrize("slope", [0, 1, 2])
+def test_a_propensity_that_drifts_rules_no_row_out(slope):
+    rng, found = np.random.default_rng(slope), []
+    for _ in range(50):
+        inputs = rng.normal(size=(500, 4))
+        dose = 1.0 * (rng.random(500) < expit(slope * inputs[:, 0]))
+        found.append(Support.of(inputs, dose, np.ones(500)).beyond(inputs).any())
+    assert sum(found) <= 2
+
+
+@pytest.mark.filterwarnings("ignore:In .* of the rows")
+def test_a_short_panel_is_adjusted_as_by_fixed_effects():
+    rng, firm = np.random.default_rng(2), np.arange(80).repeat(3)
+    level, year = rng.normal(0, 2, 80)[firm], np.tile([0, 1, 2], 80)
+    takes_up = (level + rng.normal(size=80)[firm] > 0) & (year > rng.integers(2, size=80)[firm])
+    X = pd.DataFrame({"firm": pd.Categorical(firm), "year": year, "z": 1 * takes_up})
+    y = rng.normal(level + year / 2 + 2 * X["z"])
+    found = BesovRegressor(treatment="z", **BRIEF).fit(X, y).contrast("z", 0, 1)
+    assert_agrees(found, "y ~ z + firm + year", X.assign(y=y))
+
+
+@pytest.fixture(scope="module")
+def observed():
+    rng = np.random.default_rng(3)
+    X = pd.DataFrame({"a": rng.normal(size=400), "b": rng.normal(size=400)})
+    X["z"] = 1 * (rng.random(400) < expit(2.5 * X["a"]))
+    y = rng.normal(X["a"] + X["b"] / 4 + X["z"])
+    return [BesovRegressor(**BRIEF | {"random_state": seed}).fit(X, y) for seed in (0, 1)], X, y
+
+
+@pytest.mark.filterwarnings("ignore:.*overlap poorly")
+def test_the_effect_on_the_treated_is_one_answer_however_it_is_asked(observed):
+    (model, _), X, _ = observed
+    given, by = model.contrast("z", 0, 1, X[X["z"] == 1]), model.contrast("z", 0, 1, by="z")
+    np.testing.assert_allclose(given.iloc[0], by.loc[1, list(given)], rtol=1e-6)
+
+
+def test_the_warning_about_overlap_does_not_depend_on_the_seed(observed):
+    with pytest.warns(BesovWarning, match="overlap poorly") as said:
+        for model in observed[0]:
+            model.contrast("z", 0, 1)
+    first, second = (str(each.message) for each in said)
+    assert first == second
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_steps_of_a_number_are_steady(observed):
+    (model, _), X, y = observed
+    for start in (-1.5, -0.5, 0.5):
+        found = model.contrast("b", start, start + 1)
+        classical = smf.ols("y ~ a + b + z", X.assign(y=y)).fit()
+        assert found["mean"].item() == pytest.approx(classical.params["b"], abs=0.1)
+        assert (found["upper"] - found["lower"]).item() < 0.5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_randomised_trial_of_counted_successes_gets_no_warning():
+    rng = np.random.default_rng(4)
+    X = pd.DataFrame({"x": rng.random(120), "z": rng.integers(2, size=120)})
+    y = rng.binomial(200, rng.beta(4, 6, 120))
+    model = BesovRegressor(family="binomial", treatment="z", **BRIEF).fit(X, y, trials=200)
+    assert_agrees(model.contrast("z", 0, 1), "y ~ z + x", X.assign(y=y / 200))
