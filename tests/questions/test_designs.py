@@ -54,7 +54,7 @@ def test_a_propensity_that_drifts_rules_no_row_out(slope):
     assert sum(found) <= 2
 
 
-@pytest.mark.filterwarnings("ignore:In .* of the rows")
+@pytest.mark.filterwarnings("ignore:In .* of the rows", "ignore:.*overlap poorly")
 def test_a_short_panel_is_adjusted_as_by_fixed_effects():
     rng, firm = np.random.default_rng(2), np.arange(80).repeat(3)
     level, year = rng.normal(0, 2, 80)[firm], np.tile([0, 1, 2], 80)
@@ -82,11 +82,12 @@ def test_the_effect_on_the_treated_is_one_answer_however_it_is_asked(observed):
 
 
 def test_the_warning_about_overlap_does_not_depend_on_the_seed(observed):
-    with pytest.warns(BesovWarning, match="overlap poorly") as said:
-        for model in observed[0]:
+    messages = set()
+    for model in observed[0]:
+        with pytest.warns(BesovWarning, match="overlap poorly") as said:
             model.contrast("z", 0, 1)
-    first, second = (str(each.message) for each in said)
-    assert first == second
+        messages.add(str(said[0].message))
+    assert len(messages) == 1
 
 
 @pytest.mark.filterwarnings("error")

@@ -4,7 +4,7 @@ A sparse prior may drop a weak treatment, let it stand in for a confounder, or p
 rows where it differs. Each leaves a trace in the residuals. So each draw is moved, on the scale of
 the link, by the first two terms of a weighted regression of its own residuals on
 
-    1 + dose + prognostic score + propensity score + linear propensity index.
+    1 + dose + prognostic score + propensity score + in-sample propensity index.
 
 The weights make both arms resemble the rows that are asked about, as in targeted learning (van der
 Laan and Rubin, 2006). That makes the result doubly robust: it is right if either f or the
@@ -170,8 +170,8 @@ class Residuals:
         The units are the user's groups, or else the rows. The errors, (units, 2), are those of the
         first two terms. The degrees of freedom are Satterthwaite's, for the dose.
         """
-        outcome, errors, cases = self.fit.outcome, self.y[own] - moved, self.comparison.cases[own]
-        variances = self.variances[own] + TINY
+        outcome, errors = self.fit.outcome, self.y[own] - moved
+        variances, cases = self.variances[own] + TINY, outcome.weights.repeats(self.data)[own]
         shares = influence[:, 1] ** 2 * variances / cases
         if self.fit.grouped:
             units, place = np.unique(numbered([self.data.cluster_ids])[own], return_inverse=True)

@@ -18,6 +18,7 @@ from besovnet.posterior.subsets import some_rows
 _FOLDS, _TREES = 5, 12
 _MOST_ROWS = 5000  # The models are trained on a subsample of this size.
 _MOST_SPLINES = 60  # Further features enter only linearly, or the basis would cost too much.
+_MOST_PAIRED = 12  # Only this many features enter the products of two.
 _PENALTIES = np.geomspace(1e-4, 100, 13)  # The ridge penalties that are tried, per case.
 _LEAF_CASES = 5
 
@@ -28,12 +29,13 @@ Basis = Callable[[np.ndarray], np.ndarray]
 class Propensity:
     """The expected dose given some features. For a dose of 0 or 1 it is the propensity score.
 
-    It stacks a linear model, an additive model and a forest, with non-negative weights.
+    It stacks three ridge regressions and a forest, with non-negative weights.
     """
 
     training: np.ndarray  # (rows,): the out-of-fold prediction for each training row
-    # (rows,): the linear model's prediction, having seen the row. Adjusting for it adjusts for many
-    # small groups as their fixed effects would (Mundlak, 1978), which the score above cannot do.
+    # (rows,): the richest regression's prediction, having seen the row. Adjusting for it removes
+    # the confounding that shrinkage leaves in the score above, and adjusts for many small groups as
+    # their fixed effects would (Mundlak, 1978).
     index: np.ndarray
 
     @classmethod
@@ -67,11 +69,11 @@ class Propensity:
         stack = LinearRegression(fit_intercept=False, positive=True)
         stack.fit(columns, dose, sample_weight=rows.weights)
         scores = np.clip(mean + stack.predict(columns), rows.y.min(), rows.y.max())
-        return cls(scores, mean + ridges[0][1])
+        return cls(scores, mean + ridges[-1][1])
 
 
 def _bases(X: np.ndarray) -> list[Basis]:
-    """Return a linear basis, and a basis of linear splines with knots at the quintiles."""
+    """Return ever richer bases: lines, splines with knots at the quintiles, and their products."""
     linear = StandardScaler().fit(X).transform
     curved = np.flatnonzero([len(np.unique(each)) > 2 for each in X.T])[:_MOST_SPLINES]
     knots = np.quantile(linear(X)[:, curved], [0.2, 0.4, 0.6, 0.8], axis=0)
@@ -80,7 +82,12 @@ def _bases(X: np.ndarray) -> list[Basis]:
         standard = linear(X)
         return np.hstack([standard, *(np.abs(standard[:, curved] - each) for each in knots)])
 
-    return [linear, splines] if len(curved) else [linear]
+    def products(X: np.ndarray) -> np.ndarray:
+        standard = linear(X)[:, curved[:_MOST_PAIRED]]
+        first, second = np.triu_indices(standard.shape[1], 1)
+        return np.hstack([splines(X), standard[:, first] * standard[:, second]])
+
+    return [linear, splines, products][: len(curved) + 1]
 
 
 def _ridge(
