@@ -17,6 +17,9 @@ from besovnet._compile import address_of, entry_point, generator_at
 
 # Now and then an update is far more cautious, so that a poorly tuned chain still moves.
 CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
+# The rows' mean information restrains those that have little, but it counts for at most this much.
+# Where some cells are huge it would hold the small ones still, although steps of about 1 are safe.
+MOST_TYPICAL_INFORMATION = 10.0
 _WINDOW = 2.0
 
 Derivatives = tuple[np.ndarray, np.ndarray]  # each row's score and information
@@ -85,10 +88,10 @@ def _tether(
     """Draw the latent copy, and fill in the working response and its precision."""
     rng = generator_at(address)
     damping *= CAUTIONS[int(rng.random() * len(CAUTIONS))]
-    # The mean information is mixed in, so that the copy also restrains rows that have none.
     typical = 0.0
     for row in range(len(fitted)):
         typical += information[row] / len(fitted)
+    typical = min(typical, MOST_TYPICAL_INFORMATION)
     for row in range(len(fitted)):
         tether = damping * (information[row] + typical) / 2
         pull = tether * (fitted[row] - reference[row]) + np.sqrt(tether) * rng.standard_normal()

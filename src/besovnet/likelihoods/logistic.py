@@ -16,7 +16,14 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import address_of, entry_point, generator_at, vectorised
-from besovnet.likelihoods.conditionals import CAUTIONS, Conditional, Curved, Expansion, Working
+from besovnet.likelihoods.conditionals import (
+    CAUTIONS,
+    MOST_TYPICAL_INFORMATION,
+    Conditional,
+    Curved,
+    Expansion,
+    Working,
+)
 from besovnet.likelihoods.elementary import exp, log
 
 # Fitted by least squares to the slope of log cosh(ψ / 2), which they match to 5e-4 up to ψ = 100.
@@ -26,10 +33,8 @@ _HEAVY = 50.0  # Rows are heavy if the root mean square of their weights is at l
 # The point of expansion stays within this many sds of the latent copy. With fewer, the copy's own
 # noise would often move it, and a table of many rows would refuse more updates.
 _REACH = 3.0
-# The mean information of the rows restrains those that have little, but only within these bounds.
-# Where the classes are separated it is near 0, and the steps must stay finite. Where some cells are
-# huge it would hold the small ones still, although steps of about 1 in the log odds are safe.
-_TYPICAL_INFORMATION = (0.01, 10.0)
+# Where the classes are separated the rows' mean information is near 0, but steps must stay finite.
+_TYPICAL_INFORMATION = (0.01, MOST_TYPICAL_INFORMATION)
 
 
 def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Conditional:
