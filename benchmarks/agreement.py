@@ -45,11 +45,11 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, answer: Answer) -> Comparison:
-        """Of several classical answers, the nearest value between them is the one compared."""
+        """Of several classical answers, the nearest is compared, or any value between them."""
         ours = answer.ours
         estimates, lowers, uppers, errors = np.transpose(answer.classical)
-        distance = ours.estimate - np.clip(ours.estimate, estimates.min(), estimates.max())
-        gap = distance / errors[np.abs(estimates - ours.estimate).argmin()]
+        gaps = (ours.estimate - estimates) / errors
+        gap = np.clip(0.0, gaps.min(), gaps.max())
         if ours.lower is None:
             return cls(gap, None)
         width, widths = ours.upper - ours.lower, uppers - lowers

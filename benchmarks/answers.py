@@ -73,7 +73,7 @@ class Study:
         return self._dependence("z", {"arm 0": 0, "arm 1": 1}, about)
 
     def _curve(self, **about: Any) -> Iterator[Answer]:
-        """Along a normal x, a line is the efficient estimate of a parabola at ±1 sd."""
+        """At each dose, or one sd to either side of the mean of x."""
         if "dose" in self.X:
             doses = np.unique(self.X.dose)
             yield from self._dependence("dose", {f"dose {each:g}": each for each in doses}, about)

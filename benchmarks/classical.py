@@ -68,9 +68,18 @@ def points(*parts: tuple[Any, Any]) -> np.ndarray:
 
 def terms(X: pd.DataFrame, formula: str | None) -> Callable[[pd.DataFrame], np.ndarray]:
     """A function from rows to their design matrix. By default the columns' effects add up."""
-    plain = (f"standardize({name})" if X[name].dtype == float else name for name in X)
-    layout = patsy.dmatrix(formula or " + ".join(plain), X).design_info
+    layout = patsy.dmatrix(formula or _additive(X), X).design_info
     return lambda rows: np.asarray(patsy.dmatrix(layout, rows))
+
+
+def _additive(X: pd.DataFrame) -> str:
+    return " + ".join(f"standardize({name})" if X[name].dtype == float else name for name in X)
+
+
+def line_and_cubic(estimator: Callable, X: pd.DataFrame, *data: Any, **known: Any) -> list:
+    """A fit that is told that x acts in a straight line, and if there is an x, one that is not."""
+    cubic = f"{_additive(X)} + I(standardize(x) ** 2) + I(standardize(x) ** 3)"
+    return [estimator(X, *data, formula=each, **known) for each in [None, cubic][: 1 + ("x" in X)]]
 
 
 def glm(
@@ -180,9 +189,9 @@ def beta(X: pd.DataFrame, y: Any, formula: str | None = None) -> Classical:
     return _with_shape(design, points((fit.params, fit.cov_params())), special.expit, distribution)
 
 
-def two_parts(X: pd.DataFrame, y: Any) -> Classical:
+def two_parts(X: pd.DataFrame, y: Any, formula: str | None = None) -> Classical:
     """A logistic regression for whether y is positive, and a gamma regression for its size."""
-    design, y = terms(X, None), np.asarray(y)
+    design, y = terms(X, formula), np.asarray(y)
     whether = sm.Logit(1.0 * (y > 0), design(X)).fit(disp=False)
     size = sm.GLM(y[y > 0], design(X)[y > 0], GAMMA).fit()
     excess = size.deviance / size.nobs / 2
@@ -216,8 +225,8 @@ def multinomial(X: pd.DataFrame, y: Any, formula: str | None = None) -> Classica
     return Classical(lambda rows, label: special.softmax(at @ design(rows).T, axis=1)[:, label])
 
 
-def proportional_odds(X: pd.DataFrame, y: Any) -> Classical:
-    design = terms(X, None)
+def proportional_odds(X: pd.DataFrame, y: Any, formula: str | None = None) -> Classical:
+    design = terms(X, formula)
     model = OrderedModel(np.asarray(y), design(X)[:, 1:], distr="logit")
     fit = model.fit(method="bfgs", disp=False)
     at = points((fit.params, fit.cov_params()))
@@ -267,9 +276,10 @@ def cox(
     horizon: float,
     entry: Any = None,
     weights: Any = None,
+    formula: str | None = None,
 ) -> Classical:
     """Cox's model, with Breslow's baseline. Weights are a survey's, and get sandwich errors."""
-    design, y, event = terms(X, None), np.asarray(y, float), np.asarray(event)
+    design, y, event = terms(X, formula), np.asarray(y, float), np.asarray(event)
     table = pd.DataFrame(design(X)[:, 1:]).add_prefix("term").assign(y=y, event=event)
     given = {"entry_col": entry, "weights_col": weights}
     given = {name: values for name, values in given.items() if values is not None}

@@ -3,8 +3,8 @@
 A design must be one in which the classical answer is right and about as precise as any can be
 without knowing the truth's form. So arms are randomised, a covariate is normal, and a column that
 is not the named treatment has a clear effect, since the prior is meant to shrink a doubtful one in
-predictions. Where one textbook estimator assumes the true distribution and another assumes
-nothing, both are right and they differ by more than half a standard error. The design then names
+predictions. Where one textbook estimator is told the true distribution or curve and another is not,
+both are right, and they often differ by more than half a standard error. The design then names
 both, and our answer may lie anywhere between them.
 """
 
@@ -18,6 +18,7 @@ import classical as c
 import numpy as np
 import pandas as pd
 from answers import Study
+from classical import line_and_cubic
 from numpy.random import Generator
 from scipy.special import expit, softmax
 
@@ -85,7 +86,7 @@ def family(name: str) -> BesovRegressor:
 
 def _least_squares(rng: Generator, X: pd.DataFrame, y: Any, named: Any = "z") -> Study:
     model = fit(BesovRegressor(), rng, X, y, named)
-    return Study(model, X, [c.normal(X, y), c.quantile_regression(X, y)])
+    return Study(model, X, [*line_and_cubic(c.normal, X, y), c.quantile_regression(X, y)])
 
 
 @design
@@ -137,6 +138,16 @@ def real_weak_effects(rng):
 
 
 @design
+def real_weak_among_noise(rng):
+    """The same beside four columns that do nothing."""
+    X = trial(rng, 200).join(pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("idle"))
+    y = rng.normal(10 + 0.3 * X.z + 0.15 * X.x)
+    fits = [c.normal(X, y), c.normal(X, y, "z + x")]
+    model = fit(BesovRegressor(), rng, X, y, named=None)
+    return Study(model, X, fits, ("total", "contrasts", "slope"))
+
+
+@design
 def real_confounded(rng):
     X = trial(rng, 300).assign(z=lambda X: rng.binomial(1, expit(0.7 * X.x)))
     return _least_squares(rng, X, rng.normal(10 + 0.3 * X.z + X.x))
@@ -184,6 +195,17 @@ def real_mostly_zeros(rng):
 
 
 @design
+def real_zeros_along_a_slope(rng):
+    """x changes how many spend, and not how much."""
+    X = trial(rng, 800)
+    y = rng.binomial(1, expit(0.4 * X.x + 0.2 * X.z - 0.5)) * rng.gamma(4, 25, 800)
+    fits = [c.glm(X, y, robust=True)]
+    return Study(
+        fit(BesovRegressor(), rng, X, y), X, fits, ("total", "means", "contrasts", "slope")
+    )
+
+
+@design
 def real_ratings(rng):
     """Ratings from 1 to 5, of which nearly half are 5."""
     X = arms(rng, 300)
@@ -197,7 +219,7 @@ def real_weights(rng):
     X, counts = trial(rng, 150), rng.integers(1, 40, 150)
     y = rng.normal(10 + 0.3 * X.z + X.x, 3 / np.sqrt(counts))
     model = fit(BesovRegressor(), rng, X, y, sample_weight=counts)
-    return Study(model, X, [c.glm(X, y, var_weights=counts)])
+    return Study(model, X, line_and_cubic(c.glm, X, y, var_weights=counts))
 
 
 @design
@@ -235,7 +257,7 @@ def real_few_clusters(rng):
 
 
 def _lognormal(rng: Generator, X: pd.DataFrame, y: Any) -> Study:
-    fits = [c.normal(X, y, log=True), c.glm(X, y, c.GAMMA, robust=True)]
+    fits = [c.normal(X, y, log=True), *line_and_cubic(c.glm, X, y, c.GAMMA, robust=True)]
     fits.append(c.quantile_regression(X, y, log=True))
     return Study(fit(family("lognormal"), rng, X, y), X, fits)
 
@@ -272,7 +294,9 @@ def lognormal_unequal_spread(rng):
 def hurdle(rng):
     X = trial(rng, 500)
     y = rng.binomial(1, expit(0.5 + 0.3 * X.z + X.x)) * rng.gamma(2, np.exp(4 + 0.5 * X.x))
-    return Study(fit(family("hurdle"), rng, X, y), X, [c.two_parts(X, y)], levels=(0.75, 0.9))
+    return Study(
+        fit(family("hurdle"), rng, X, y), X, line_and_cubic(c.two_parts, X, y), levels=(0.75, 0.9)
+    )
 
 
 @design
@@ -294,7 +318,7 @@ def hurdle_heavy_tail(rng):
 def hurdle_without_zeros(rng):
     X = trial(rng, 300)
     y = rng.gamma(3, np.exp(0.2 * X.z + 0.5 * X.x))
-    return Study(fit(family("hurdle"), rng, X, y), X, [c.glm(X, y, c.GAMMA)])
+    return Study(fit(family("hurdle"), rng, X, y), X, line_and_cubic(c.glm, X, y, c.GAMMA))
 
 
 # Counts
@@ -304,7 +328,7 @@ def hurdle_without_zeros(rng):
 def poisson(rng):
     X = trial(rng, 200)
     y = rng.poisson(np.exp(2 + 0.1 * X.z + 0.4 * X.x))
-    return Study(fit(family("poisson"), rng, X, y), X, [c.poisson(X, y)])
+    return Study(fit(family("poisson"), rng, X, y), X, line_and_cubic(c.poisson, X, y))
 
 
 @design
@@ -321,7 +345,7 @@ def poisson_rare_events(rng):
 def poisson_huge_counts(rng):
     X = trial(rng, 100)
     y = rng.poisson(np.exp(16 + 0.0001 * X.z + 0.3 * X.x))
-    return Study(fit(family("poisson"), rng, X, y), X, [c.poisson(X, y)])
+    return Study(fit(family("poisson"), rng, X, y), X, line_and_cubic(c.poisson, X, y))
 
 
 @design
@@ -344,7 +368,7 @@ def poisson_survey(rng):
 def negbin(rng):
     X = trial(rng, 300)
     y = rng.poisson(rng.gamma(3, np.exp(2 + 0.2 * X.z + 0.5 * X.x)))
-    return Study(fit(family("negbin"), rng, X, y), X, [c.negative_binomial(X, y)])
+    return Study(fit(family("negbin"), rng, X, y), X, line_and_cubic(c.negative_binomial, X, y))
 
 
 @design
@@ -378,7 +402,7 @@ def negbin_doses(rng):
 def _binomial(rng: Generator, X: pd.DataFrame, chances: Any, trials: Any) -> Study:
     y = rng.binomial(trials, chances)
     model = fit(family("binomial"), rng, X, y, trials=trials)
-    return Study(model, X, [c.binomial(X, y, trials)], sizes={"trials": trials})
+    return Study(model, X, line_and_cubic(c.binomial, X, y, trials), sizes={"trials": trials})
 
 
 @design
@@ -416,7 +440,7 @@ def binomial_few_clinics(rng):
 
 def _beta(rng: Generator, X: pd.DataFrame, means: Any, precision: float) -> Study:
     y = rng.beta(means * precision, (1 - means) * precision)
-    return Study(fit(family("beta"), rng, X, y), X, [c.beta(X, y)])
+    return Study(fit(family("beta"), rng, X, y), X, line_and_cubic(c.beta, X, y))
 
 
 @design
@@ -450,7 +474,9 @@ def beta_zeros_and_ones(rng):
 
 def _logistic(rng: Generator, X: pd.DataFrame, chances: Any, named: Any = "z") -> Study:
     y = rng.binomial(1, chances)
-    return Study(fit(BesovClassifier(), rng, X, y, named), X, [c.glm(X, y, c.BINOMIAL)])
+    return Study(
+        fit(BesovClassifier(), rng, X, y, named), X, line_and_cubic(c.glm, X, y, c.BINOMIAL)
+    )
 
 
 @design
@@ -523,7 +549,7 @@ def classes(rng):
     X = trial(rng, 600)
     y = _drawn(rng, softmax(np.outer(X.z, [0, 0.4, 0]) + np.outer(X.x, [-1, 0, 1]), axis=1))
     model = fit(BesovClassifier(), rng, X, y)
-    return Study(model, X, [c.multinomial(X, y)], about=_labels(0, 2))
+    return Study(model, X, line_and_cubic(c.multinomial, X, y), about=_labels(0, 2))
 
 
 @design
@@ -539,7 +565,8 @@ def ordinal(rng):
     X = trial(rng, 400)
     y = np.digitize(rng.logistic(0.4 * X.z + X.x), [-1.5, 0, 2])
     model = fit(BesovClassifier(), rng, X, pd.Series(pd.Categorical(y, ordered=True)))
-    return Study(model, X, [c.proportional_odds(X, y), c.multinomial(X, y)], about=_labels(0, 3))
+    fits = [*line_and_cubic(c.proportional_odds, X, y), c.multinomial(X, y)]
+    return Study(model, X, fits, about=_labels(0, 3))
 
 
 @design
@@ -586,7 +613,7 @@ def _survival(
     model = fit(BesovSurvival(horizon=horizon), rng, X, y, event=event, **known)
     fits = [] if "x" in X else [c.kaplan_meier(X, y, event, horizon, **known)]
     if proportional:
-        fits.append(c.cox(X, y, event, horizon, **known))
+        fits += line_and_cubic(c.cox, X, y, event, horizon, **known)
     return Study(model, X, fits, MEANS + ("quantiles",) * bool(levels), _about(*asked), levels)
 
 
