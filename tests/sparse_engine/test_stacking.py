@@ -74,3 +74,10 @@ def test_rows_count_by_their_weights():
     plain, weighted = (shared_out([1, -1, 9], y=y, weight=w) for w in (None, 1 + 29.0 * heavy))
     assert plain[0] > plain[1]
     assert weighted[0] < weighted[1]
+
+
+def test_belief_gives_no_share_to_a_member_that_is_clearly_behind():
+    found = standings([1, 0.3])
+    believed, doubted = (found.best_shares(np.array([1.0, each])) for each in (30, 0))
+    np.testing.assert_array_equal(believed, doubted)
+    assert believed[1] < 0.1

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from besovnet.engines.base import Task
@@ -98,9 +100,10 @@ class Standings:
     def best_shares(self, beliefs: np.ndarray) -> np.ndarray:
         """They move about with a few rows, so they are averaged over the bootstrap.
 
-        Each resample's are found by Frank and Wolfe's method, drawn towards the `beliefs`.
+        Each resample's are found by Frank and Wolfe's method, drawn towards the `beliefs`. A member
+        that is clearly behind must earn its share, since even one chain widens every interval.
         """
-        members = len(self.densities)
+        members, beliefs = len(self.densities), beliefs * ~self._is_clearly_behind
         shares = np.full((_BOOTSTRAPS, members), 1 / members)
         for step in range(_STEPS):
             slopes = (self.weights / (shares @ self.densities)) @ self.densities.T
@@ -113,9 +116,13 @@ class Standings:
 
     def in_the_running(self, shares: np.ndarray, least: float) -> np.ndarray:
         """A mask that leaves out members who are clearly behind and have under a `least` share."""
-        own = np.array([self.scores(each) for each in np.eye(len(shares))])
+        return (shares >= least) | ~self._is_clearly_behind
+
+    @cached_property
+    def _is_clearly_behind(self) -> np.ndarray:
+        own = np.array([self.scores(each) for each in np.eye(len(self.densities))])
         gaps = own[own.mean(axis=1).argmax()] - own
-        return (shares >= least) | (gaps.mean(axis=1) <= 2 * gaps.std(axis=1))
+        return gaps.mean(axis=1) > 2 * gaps.std(axis=1)
 
 
 def apportioned(shares: np.ndarray, chains: int) -> np.ndarray:
