@@ -33,6 +33,8 @@ def run_sweeps(
     if descends and stage.kind == Kind.GROW and sweeps.start == 0:
         state = _descended(state, model, data[:: stride(len(data), stage, 0, grows=False)])
     drawn, effort = [], effort.during(stage, len(data))
+    if model.is_wide_alone:  # It has no search to make but the short one at its first sweep.
+        stage = stage._replace(search=0)
 
     def setting(sweep: int) -> tuple[int, bool]:
         """The search is for a network that stands alone, so a wide part beside it waits."""
@@ -44,12 +46,12 @@ def run_sweeps(
         for sweep in part:
             if sweep >= stage.warm_up:
                 chain.sweep()
-            elif model.is_wide_alone and sweep == 0:  # It has no search to make but this short one.
+            elif model.is_wide_alone and sweep == 0:
                 for early in range(_ALONE.warm_up):
                     warm_sweep(chain, _ALONE, early)
                 catch_up(chain)
             else:
-                if sweep == stage.search and not model.is_wide_alone:
+                if sweep == stage.search:
                     catch_up(chain)
                 warm_sweep(chain, stage, sweep)
                 chain.blocks[:] = 0

@@ -30,6 +30,9 @@ _EVENING = 0.7  # how far the search evens out the rows' variances, so that it g
 _SHARPEN = 3.0
 _ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
 _REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowly
+# A likelihood raised to a power p leaves a misfit of about 1 / p by itself. So tempering must allow
+# more than that, or the misfit would wander and never fall.
+_MISFIT = 2.0
 _MEMORY = 6  # sweeps over which an expansion's reference is averaged
 _ACCEPTANCE = 0.8  # of blocks, which the damping aims for
 _DAMPINGS = (0.1, 1000.0)
@@ -125,7 +128,7 @@ def _eased(curved: Curved, fitted: np.ndarray, cells: np.ndarray, is_output: boo
     misfit = (
         float(np.sum(np.bincount(cells, score) ** 2) / np.sum(information)) if is_output else 1.0
     )
-    power = 1 / max(misfit, 1.0)
+    power = 1 / max(misfit / _MISFIT, 1.0)
 
     def derivatives(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         score, information = curved.derivatives(values)
