@@ -17,8 +17,9 @@ from besovnet.engines.sparse.running.treatment import CAUTION
 from besovnet.engines.sparse.wide import choice
 from besovnet.engines.sparse.wide.basis import Settings
 from besovnet.model.observations import StandardRows
+from besovnet.outcomes import outcome_of
 from besovnet.posterior.draws import Draws
-from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.subsets import shuffled_rows, some_rows
 
 _PILOT_ROWS, _FINAL_ROWS = 300, 700  # that length scales are fitted to
 _PILOT_STEPS, _FINAL_STEPS = 12, 15
@@ -56,9 +57,14 @@ class Chooser:
     def _fitted(
         self, start: Settings, data: StandardRows, rows: int, orders: Sequence[int], steps: int
     ) -> Settings:
-        data = data[some_rows(len(data), rows)]
+        """The sample is of cases, since a row of many would pass for one that is very precise."""
+        repeats = outcome_of(self.task.specification.likelihood).weights.repeats(data)
+        chosen = some_rows(len(data), rows)
+        if repeats.max() > 1:
+            chosen = shuffled_rows(repeats, min(rows, round(repeats.sum())))
+        data, weights = data[chosen], (data.weights / repeats)[chosen]
         guesses = self.model.likelihood.guesses(data)
-        return choice.fitted(start, data.inputs, guesses, data.weights, orders, steps)
+        return choice.fitted(start, data.inputs, guesses, weights, orders, steps)
 
     def _relevances(self, X: np.ndarray, draws: Draws, ranked: bool) -> np.ndarray:
         """(inputs,). A column's inputs share its relevance, a common level more than a rare one."""

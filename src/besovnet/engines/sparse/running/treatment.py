@@ -37,6 +37,8 @@ class InputTransform(NamedTuple):
         is_other = np.ptp(data.inputs, axis=0) > 0
         is_other[own], sizes = False, np.ones(len(is_other))
         sizes[own] = CAUTION
+        # An index's slope is not shrunk, so one that read a column's ranks would bend its line.
+        is_other[[ranks for _, ranks in task.ranks]] = False
         doses = [each for each in own if each not in dict(task.ranks).values()]
         slopes = np.zeros((len(doses), len(is_other)))
         with threadpool_limits(1):
