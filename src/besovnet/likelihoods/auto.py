@@ -16,7 +16,8 @@ from besovnet.model.observations import Observations, StandardRows
 # The floor is this share of y's resolution. The density of a tied value, times the resolution, is
 # then at most 1, as a probability should be.
 _FLOOR = 0.4
-_TIED_SHARE = 0.02
+_TIED_SHARE, _FEWEST_TIES = 0.02, 3
+_END_SHARE, _MOST_OF_ONE_ROW = 0.1, 0.2
 _LEAST_FLOOR = 1e-4
 
 
@@ -34,12 +35,23 @@ class Auto(Flexible):
         standardised = super().standardisation(data, sd)
         y = (data.y - standardised.center) / standardised.scale
         floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
-        settings = FlexibleSettings(**vars(standardised.settings), floor=floor)
+        settings = FlexibleSettings(**vars(standardised.settings), floor=floor, is_cut=_cuts(y))
         return standardised._replace(settings=settings, limits=Limits.of(y))
 
     def start(self, data: StandardRows) -> Parameters:
         """The parameters that make flexible noise Gaussian, which the Gaussian draws are given."""
         return super().start(data) | {"shares": 1.0 * (SDS == 1), "floor": np.array(0.0)}
+
+
+def _cuts(y: np.ndarray) -> bool:
+    """Whether to fit f by least squares, given a standardised y.
+
+    A point mass at an end of y calls for that, if it is large enough for a change in it to move the
+    mean. But where one row holds much of the variance, least squares would follow that row.
+    """
+    at_an_end = max(np.sum(y == y.min()), np.sum(y == y.max()))
+    has_mass = at_an_end >= max(_FEWEST_TIES, _END_SHARE * len(y))
+    return bool(has_mass and np.max(y**2) < _MOST_OF_ONE_ROW * np.sum(y**2))
 
 
 def _resolution(y: np.ndarray) -> float:
@@ -51,6 +63,6 @@ def _resolution(y: np.ndarray) -> float:
     values, counts = np.unique(y, return_counts=True)
     ties, distances = counts.max(), np.abs(y - values[counts.argmax()])
     others = np.sort(distances[distances > 0])
-    if ties < max(3, _TIED_SHARE * len(y)) or not len(others):
+    if ties < max(_FEWEST_TIES, _TIED_SHARE * len(y)) or not len(others):
         return 0.0
     return float(others[min(ties, len(others)) // 4])

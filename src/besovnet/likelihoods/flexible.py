@@ -8,6 +8,11 @@ give skew, and the wide components give heavy tails.
 The level is a second intercept, which is drawn together with the shares. New shares move every
 shift, and without the level to make up for that, a narrow component would miss its rows and the
 shares could hardly change.
+
+The shares are the same at every row. Where y has a point mass at one end, such as its zeros, the
+inputs usually move the mean by moving that mass's share, and this likelihood would miss most of
+their effect. The model is then *cut*: f is sampled exactly as under Gaussian noise, which estimates
+a mean whatever the noise is, and the noise follows f by one update a sweep, which is approximate.
 """
 
 from dataclasses import dataclass
@@ -35,6 +40,7 @@ CONCENTRATIONS = np.array([1.0, 2.0, 0.7, 0.25, 0.08, 0.03])
 CENTRE_COVARIANCE = 0.7**2 * np.outer(SDS, SDS) + 0.5**2 * np.diag(SDS**2)
 LEVEL_SD = 0.5
 _PRIOR_PRECISION = np.linalg.inv(block_diag(CENTRE_COVARIANCE, LEVEL_SD**2))
+_PRECISION_WITHOUT_LEVEL = np.linalg.inv(block_diag(CENTRE_COVARIANCE, 1e-30))
 _SHARE_PROPOSALS = 6
 _LARGEST_LOG_SD = 100.0
 _COMPONENTS = len(SDS)
@@ -58,6 +64,7 @@ class _Noise(NamedTuple):
 @dataclass(frozen=True)
 class FlexibleSettings(GaussianSettings):
     floor: float = 0.0  # the sd of y's rounding, which keeps the noise from collapsing onto ties
+    is_cut: bool = False  # f is fitted by least squares, and the noise is fitted about it
 
 
 class Flexible(Gaussian):
@@ -92,7 +99,9 @@ class Flexible(Gaussian):
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        rows = len(data)
+        rows, is_cut = len(data), self.settings.is_cut
+        if is_cut:
+            yield 0, self._with_new_scale({}, data.y, fitted[0], data.weights, rng)
         residuals, roots = data.y - fitted[0], data.weights**-0.5
         noise = _Noise(
             roots, residuals, np.empty(rows), np.empty(rows), float(self.settings.floor) ** 2
@@ -104,7 +113,8 @@ class Flexible(Gaussian):
         _draw_components(noise, fitted[1], shares, centres, densities, components, sums, address)
         del densities
         scratch = np.empty((2, _COMPONENTS + 2, _COMPONENTS + 1))
-        _draw_shape(noise, components, sums, _PRIOR_PRECISION, shares, centres, scratch, address)
+        prior = _PRECISION_WITHOUT_LEVEL if is_cut else _PRIOR_PRECISION
+        _draw_shape(noise, components, sums, prior, shares, centres, scratch, address)
         parameters.update(shares=shares, centres=centres[:_LEVEL], level=np.array(centres[_LEVEL]))
 
         def derivatives(log_sd: np.ndarray) -> Derivatives:
@@ -113,9 +123,10 @@ class Flexible(Gaussian):
             return score, information
 
         yield 1, Curved(partial(_log_likelihood, noise), derivatives)
-        means, precision = np.empty(rows), np.empty(rows)
-        _moments(noise, fitted[1], means, precision)
-        yield 0, Working(data.y - centres[_LEVEL] - means, precision)
+        if not is_cut:
+            means, precision = np.empty(rows), np.empty(rows)
+            _moments(noise, fitted[1], means, precision)
+            yield 0, Working(data.y - centres[_LEVEL] - means, precision)
 
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows

@@ -18,7 +18,8 @@ from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
 _SMALLEST_SPREAD = 1e-300
-_LEAST_RATE = 1e-5
+_LEAST_RATE, _NOISELESS_RATE = 1e-5, 1e-8
+_ROWS_FOR_RATE = 1000
 _NOISE_RATIOS = (1e-8, 1e8)  # the range of a known σ, relative to the sd of y
 # The bound F is this many times the largest standardised |y|. A straight trend gets that far one
 # and a half training ranges beyond the data.
@@ -75,9 +76,8 @@ class Gaussian(Likelihood):
                 f"y varies by less than {_SMALLEST_SPREAD:g}. Use smaller units for it."
             )
         if not sd:
-            # A few rows can be interpolated by chance, so they need a prior that doubts a tiny σ.
             # Where y is said to have no noise, σ measures the network's error, however small.
-            rate = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3)) if sd is None else 1e-8
+            rate = _prior_rate(data, (y - center) / scale) if sd is None else _NOISELESS_RATE
             settings = GaussianSettings(cls.kind, rate=rate, weight=float(data.weights.mean()))
             return Standardisation(center, scale, _CLIP_FACTOR * reach / scale, settings)
         if not _NOISE_RATIOS[0] <= sd / scale <= _NOISE_RATIOS[1]:
@@ -138,6 +138,25 @@ class Gaussian(Likelihood):
             scale = math.sqrt(rate / rng.standard_gamma(settings.shape + len(y) / 2))
         parameters["noise_scale"] = np.array(scale)
         return Working(y, weights / scale**2)
+
+
+def _prior_rate(data: Observations, y: np.ndarray) -> float:
+    """The rate of σ²'s prior, for a standardised y.
+
+    A network can pass through a few rows by chance, so the prior doubts a tiny σ. A plane cannot,
+    so tiny is measured against what least squares leaves unexplained, as it is in BART (Chipman,
+    George and McCulloch, 2010). That share is rounded up to a power of 4, so that the prior depends
+    on y only coarsely.
+    """
+    rate, step = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3)), -(-len(y) // _ROWS_FOR_RATE)
+    rows, roots = data[::step], np.sqrt(data.weights[::step] / data.weights.mean())
+    design = roots[:, None] * np.column_stack([np.ones(len(rows)), rows.inputs])
+    if len(rows) < 2 * design.shape[1] or not y.any():
+        return rate
+    slopes, _, rank, _ = np.linalg.lstsq(design, roots * y[::step])
+    share = np.sum((roots * y[::step] - design @ slopes) ** 2) / (len(rows) - rank)
+    share = 4.0 ** math.ceil(math.log(np.clip(share, _NOISELESS_RATE, 1), 4))
+    return max(rate * share, _NOISELESS_RATE)
 
 
 @entry_point
