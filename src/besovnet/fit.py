@@ -1,8 +1,10 @@
 """Everything that a fit leaves behind. Analyses, reports and the model file all start from it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -30,7 +32,8 @@ class Fit:
     observations: Observations  # the same rows, encoded, with y in its own units
     target_name: str | None
     outcome: Outcome
-    set_aside: np.ndarray  # (rows,): a mask of the outliers that the sampler did not see
+    set_aside: np.ndarray  # (rows,): a mask of the rows that count nowhere, such as codes
+    far: np.ndarray  # (rows,): a mask of the rows that count through the rare component alone
     grouped: bool  # the rows' clusters are the user's groups, and not copies
     notices: tuple[str, ...]  # the warnings about y and the weights
     posterior: Posterior
@@ -43,7 +46,18 @@ class Fit:
     @cached_property
     def data(self) -> Observations:
         """The rows that the sampler saw."""
-        return self.observations[~self.set_aside] if self.set_aside.any() else self.observations
+        unseen = self.set_aside | self.far
+        return self.observations[~unseen] if unseen.any() else self.observations
+
+    @property
+    def usual(self) -> Fit:
+        """The fit to the rows that are not far, which is what the checks and the scores judge."""
+        return self._without_far_rows if self.far.any() else self
+
+    @cached_property
+    def _without_far_rows(self) -> Fit:
+        posterior, set_aside = replace(self.posterior, rare=None), self.set_aside | self.far
+        return replace(self, posterior=posterior, set_aside=set_aside, far=np.zeros_like(self.far))
 
     @cached_property
     def held_out(self) -> np.ndarray | None:
@@ -56,10 +70,10 @@ class Fit:
 
     @cached_property
     def kept_outliers(self) -> np.ndarray:
-        """A mask over `data` of the rows that look like mistakes, though the sampler saw them."""
-        if self.likelihood.leaves_out_outliers or self.settings.get("keep_outliers"):
+        """A mask over `data` of the rows that are far out, though the sampler saw them."""
+        if self.settings.get("keep_outliers"):
             return np.zeros(len(self.data), bool)
-        return self.outcome.outliers(self.data)
+        return self.outcome.outliers(self.observations)[~(self.set_aside | self.far)]
 
     @property
     def treatment(self) -> str | None:

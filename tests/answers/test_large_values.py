@@ -70,28 +70,25 @@ def test_predictions_sum_to_the_total(name):
 
 
 @pytest.mark.parametrize(
-    ("value", "lost"), [(-999, r"-999 of y's total of \d+"), (1e7, "over 99% of y's total")]
+    ("value", "fate"), [(-999, "leaves it out, as a code"), (1e7, "over 99% of y's total")]
 )
-def test_one_mistake_is_left_out_and_the_warning_says_what_went_with_it(value, lost):
+def test_the_median_survives_one_mistake_and_the_warning_says_what_became_of_it(value, fate):
     X, y, truth = wave()
     y[40] = value
-    with pytest.warns(
-        BesovWarning, match=f"in row 40.*leaves it out, and with it {lost}.*keep_out"
-    ):
+    with pytest.warns(BesovWarning, match=f"in row 40.*{fate}.*keep_outliers="):
         model = regressor().fit(X, y)
-    assert np.sqrt(np.mean((model.predict(X) - truth) ** 2)) < 0.07
+    assert np.sqrt(np.mean((model.predict_quantiles(X, [0.5])[:, 0] - truth) ** 2)) < 0.07
     assert "Outliers aside" in said(model)
 
 
 def test_keep_outliers_keeps_every_row():
     X, y, _ = wave()
-    y[40] = 3000
+    y[40] = 9999
     with warnings.catch_warnings():
         warnings.simplefilter("error", BesovWarning)
         model = regressor(keep_outliers=True).fit(X, y)
     assert not model._fit.set_aside.any()
-    assert "Outliers aside" not in said(model)
-    assert model.predict(X).sum() > 0.7 * y.sum()  # without that row it is a third
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.01)
 
 
 @pytest.fixture(scope="module")

@@ -19,13 +19,19 @@ def table(run):
     return table
 
 
-def test_keep_outliers(run, table):
-    printed = run(*FIT)
-    assert "--keep-outliers" in printed.out + printed.err
-    assert besovnet.load("m")._fit.set_aside.sum() == 1
-    printed = run(*FIT, "--keep-outliers", "--out", "kept")
-    assert "--keep-outliers" not in printed.out + printed.err
-    assert not besovnet.load("kept")._fit.set_aside.any()
+@pytest.mark.parametrize(
+    ("flags", "advice", "dropped"),
+    [
+        ([], ["--drop-outliers"], 0),
+        (["--drop-outliers"], ["--keep-outliers"], 1),
+        (["--keep-outliers"], [], 0),
+    ],
+)
+def test_the_flags_for_outliers(run, table, flags, advice, dropped):
+    printed = run(*FIT, *flags)
+    known = ("--drop-outliers", "--keep-outliers")
+    assert [flag for flag in known if flag in printed.out + printed.err] == advice
+    assert besovnet.load("m")._fit.set_aside.sum() == dropped
 
 
 def test_group(run, table):

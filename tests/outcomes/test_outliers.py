@@ -6,7 +6,7 @@ import pytest
 from besovnet.likelihoods import KINDS
 from besovnet.model.observations import Observations
 from besovnet.outcomes import outcome_for
-from besovnet.outcomes.outliers import lone_outliers, looks_like_code
+from besovnet.outcomes.outliers import codes_among, lone_outliers, looks_like_code
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,6 +25,30 @@ def test_codes_and_slips_are_found(values, seed):
     X, y = sine(seed=seed)
     y[: len(values)] = values
     assert np.flatnonzero(lone_outliers(X, y)).tolist() == list(range(len(values)))
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [([850, 999, 1200], []), ([-999, 850, 1200], [0]), ([999] * 5 + [1200], [0, 1, 2, 3, 4])],
+)
+def test_a_999_among_other_large_values_is_no_code(values, codes):
+    X, y = sine()
+    y[: len(values)] = values
+    assert np.flatnonzero(codes_among(y, lone_outliers(X, y))).tolist() == codes
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_losses_far_beyond_skewed_costs_are_found(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.lognormal(0, 0.6, 400)
+    y[:3] = y.max() * np.array([10, 12, 15])
+    assert np.flatnonzero(lone_outliers(rng.random((400, 2)), y)).tolist() == [0, 1, 2]
+
+
+def test_a_negative_code_is_found_among_large_costs_and_where_an_input_predicts_it():
+    X, _ = sine()
+    y = np.where(X[:, 1] > 0.4, -999, np.random.default_rng(0).lognormal(6, 1, len(X)))
+    np.testing.assert_array_equal(codes_among(y, lone_outliers(X, y)), y == -999)
 
 
 def test_the_units_of_y_do_not_matter_to_a_slip():

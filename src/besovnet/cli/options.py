@@ -202,8 +202,13 @@ class Settings:
         option("KIND", "auto (the default), constant, varying, student, or the known sd, even 0."),
     ] = None
     keep_outliers: Annotated[
-        bool, typer.Option("--keep-outliers", help="Fit every row, however far out its target is.")
-    ] = False
+        bool | None,
+        typer.Option(
+            "--keep-outliers/--drop-outliers",
+            help="Keep every far target, or none. By default only codes such as -999 are dropped.",
+            show_default=False,
+        ),
+    ] = None
     engine: Annotated[str, typer.Option(metavar="sparse|dense", help="The sampler's family.")] = (
         "sparse"
     )

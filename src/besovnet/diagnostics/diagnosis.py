@@ -73,7 +73,7 @@ class Diagnosis:
 
 def diagnosis(fit: Fit) -> Diagnosis:
     """The verdicts on a fit, which are computed once."""
-    return fit.remembered("diagnosis", lambda: _diagnose(HeldOutRows(fit)))
+    return fit.usual.remembered("diagnosis", lambda: _diagnose(HeldOutRows(fit.usual)))
 
 
 def _diagnose(held: HeldOutRows) -> Diagnosis:

@@ -19,9 +19,10 @@ def to_arviz(fit: Fit) -> Any:
         raise ImportError("to_arviz() needs ArviZ. Install it with: pip install arviz") from error
 
     posterior, draws, likelihood = fit.posterior, fit.draws, fit.likelihood
-    rows = some_rows(len(fit.data), rows_to_check(len(draws), likelihood.outputs))
-    data, rng = fit.data[rows], np.random.default_rng(0)
-    coords: dict[str, Any] = {"row": np.flatnonzero(~fit.set_aside)[rows]}
+    rows = np.flatnonzero(~fit.set_aside)
+    rows = rows[some_rows(len(rows), rows_to_check(len(draws), likelihood.outputs))]
+    data, rng = fit.observations[rows], np.random.default_rng(0)
+    coords: dict[str, Any] = {"row": rows}
     given = {
         name: values
         for name, values in data.arrays().items()

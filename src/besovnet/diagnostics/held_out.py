@@ -127,7 +127,7 @@ class HeldOutRows:
         fit = self.fit
         if fit.draws.held_out is None or fit.held_out is None:
             return [Part(fit.posterior, np.arange(len(self.rows)), self.in_sample.weights)]
-        chains, held = replace(fit.posterior, draws=fit.draws.held_out.draws), fit.held_out
+        chains, held = fit.posterior.with_draws(fit.draws.held_out.draws), fit.held_out
         held = 1.0 * held[:, self.rows]
         member = np.array([member_names(chains.draws).index(n) for n in chains.draws.members])
         shares, length = member_shares(fit.draws)[member], len(chains.draws) // len(held)

@@ -26,7 +26,7 @@ def inclusion(fit: Fit) -> np.ndarray:
     The first is that of Schwarz's criterion, whose evidence is a squared t statistic. Here one
     factor of that square comes from the draws, and the other from left-out rows.
     """
-    return fit.remembered("inclusion", lambda: _inclusion(fit))
+    return fit.usual.remembered("inclusion", lambda: _inclusion(fit.usual))
 
 
 def _inclusion(fit: Fit) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a fit found beside its mean, in sentences: the noise, the stack, and the groups."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from besovnet.model.observations import StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.questions.evaluator import Evaluator
+from besovnet.tables import wording
 from besovnet.wording import figure, percent, plain
 
 _ROWS, _DRAWS = 500, 200
@@ -45,6 +47,27 @@ def on_noise(fit: Fit) -> list[str]:
     if draws.noise_df is not None:
         text += f", with Student tails of about {np.median(draws.noise_df):.2g} degrees of freedom"
     return [f"{text}."]
+
+
+def on_rare_component(fit: Fit) -> list[str]:
+    if (rare := fit.posterior.rare) is None:
+        return []
+    rows, plain_posterior = Evaluator.of(fit).sample(_ROWS)[0], replace(fit.posterior, rare=None)
+    added = fit.posterior.scale * (rows.at() - replace(rows, posterior=plain_posterior).at())
+    low, high = map(figure, draw_quantiles(added @ rows.shares, [0.025, 0.975]))
+    names = [plain(n) for n, group in fit.encoder.groups.items() if set(group) & set(rare.reads)]
+    text = (
+        f"are a rare part of y, which adds {figure(added.mean(axis=0) @ rows.shares)} (95% "
+        f"interval {low} to {high}) to its mean"
+        + f", and whose chance depends on {' and '.join(names)}"
+        * bool(names)
+    )
+    if not fit.far.any():
+        return [f"Values beyond the fitted noise {text}. It was sized to match y's total."]
+    return [
+        f"Far values, as in {wording.count(int(fit.far.sum()), 'row')}, {text}. The figures for "
+        "skill, importance and noise, and the report's curves, are for the other rows."
+    ]
 
 
 def on_stack(fit: Fit) -> list[str]:

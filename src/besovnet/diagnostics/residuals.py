@@ -11,7 +11,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
-from besovnet.outcomes.outliers import lone_outliers, looks_like_code
+from besovnet.outcomes.codes import looks_like_code
+from besovnet.outcomes.outliers import lone_outliers
 
 _FALSE_ALARMS = 0.001
 _WORTHWHILE_GAIN = 0.03  # in log score per row

@@ -74,7 +74,8 @@ def remarks(fit: Fit) -> list[str]:
     }
     return [
         *(on_directions(fit) if diagnosis(fit).has_skill else []),
-        *(line for name in fit.outcome.wording.remarks for line in named[name](fit)),
+        *(line for name in fit.outcome.wording.remarks for line in named[name](fit.usual)),
+        *noise.on_rare_component(fit),
         *noise.on_stack(fit),
         *noise.on_gaussian_process(fit),
         *_size(fit),

@@ -23,6 +23,7 @@ from besovnet.estimator.arms import arms_of
 from besovnet.estimator.base import Estimator
 from besovnet.estimator.folds import Folds, split
 from besovnet.estimator.scores import Evaluation
+from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations
 from besovnet.outcomes.base import Outcome
@@ -97,10 +98,11 @@ def evaluate(
     arms = arms_of(chosen["treatment"], encoder, typed)
     outcome = outcome.under(outcome.settled(usual, chosen, data, arms))
     plan = split(replace(target, outcome=outcome), data, folds, seed, groups, time)
-    outliers = doubts.outliers_of(target, data, chosen["keep_outliers"])
+    fates = doubts.Outliers.of(outcome, data, chosen["keep_outliers"])
+    outliers = fates.unscored
     is_known = _known_strata(outcome.scoring.strata(data.y), plan)
     held = plan.held * ~outliers * is_known
-    for notice in (*encoder.notices, *doubts.about(target, encoder.table(table), data, outliers)):
+    for notice in (*encoder.notices, *doubts.about(target, encoder.table(table), data, fates)):
         warnings.warn(notice, BesovWarning, stacklevel=2)
     causes = {
         "y is far out, which would swamp them": outliers,
@@ -129,7 +131,9 @@ def evaluate(
         troubles |= dict.fromkeys(copy.draws_.troubles)
         if rows.any():
             new = replace(data[rows], inputs=Z)
-            found.append(_figures(copy, ~outliers[training > 0], labels, new, outcome, level))
+            # Scores that leave the far rows out must not blame a fit for expecting some.
+            fit = copy._fit.usual if fates.far.any() else copy._fit
+            found.append(_figures(fit, ~outliers[training > 0], labels, new, outcome, level))
     for trouble in troubles:
         warnings.warn(trouble, BesovWarning, stacklevel=2)
     figures, plan = np.concatenate(found, axis=-1), plan._replace(held=held)
@@ -173,7 +177,7 @@ def _fitted(
 
 
 def _figures(
-    copy: Estimator,
+    fit: Fit,
     usual: np.ndarray,
     groups: np.ndarray | None,
     new: Observations,
@@ -181,7 +185,7 @@ def _figures(
     level: float,
 ) -> np.ndarray:
     """Each model's figures in y's units. The baselines learn from the `usual` training rows."""
-    fit, posterior = copy._fit, copy._fit.posterior
+    posterior = fit.posterior
     if len(labels := fit.outcome.labels):  # The fold may lack a class, and so number them anew.
         new = replace(new, y=1.0 * positions(labels, outcome.reader.original(new)))
     rows, fold = posterior.standard(new), Fold(posterior.center, posterior.scale, labels, level)

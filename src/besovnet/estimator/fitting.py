@@ -26,6 +26,7 @@ from besovnet.outcomes import outcome_of
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.held_out import with_tested_limits
 from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.totals import with_rare_component
 from besovnet.storage.archive import PathLike
 from besovnet.storage.checkpoint import Checkpoint
 from besovnet.storage.records import check_draws
@@ -56,14 +57,10 @@ def fit(
     observations = target.with_inputs(X, encoder, groups)
     if groups is not None:
         _check_groups(observations, chosen["engine"])
-    outliers = doubts.outliers_of(target, observations, chosen["keep_outliers"])
-    set_aside = outliers & family.leaves_out_outliers
-    data, _ = outcome.weights.merged(observations[~set_aside] if set_aside.any() else observations)
-    # A likelihood with heavy tails explains the outliers, so they must not set the scale of y.
-    ignores_outliers = family.has_heavy_tails and outliers.any()
-    standardised = family.standardisation(
-        observations[~outliers] if ignores_outliers else data, settings.known_sd(chosen)
-    )
+    outliers = doubts.Outliers.of(outcome, observations, chosen["keep_outliers"])
+    unseen = outliers.set_aside | outliers.far
+    data, _ = outcome.weights.merged(observations[~unseen] if unseen.any() else observations)
+    standardised = family.standardisation(data, settings.known_sd(chosen))
     settled = outcome.settled(standardised.settings, chosen, data, arms)
     standardised = standardised._replace(settings=settled)
     names = ("architecture", "prior", "s", "p", "bound_constant")
@@ -84,7 +81,7 @@ def fit(
     if checkpoint:
         checkpoint.resume(run)
     draws = _sample(run, task, chosen["verbose"], checkpoint, kept_before=0)
-    return Fit(
+    found = Fit(
         settings=chosen,
         seed=seed,
         specification=specification,
@@ -93,7 +90,8 @@ def fit(
         observations=observations,
         target_name=target.given.name,
         outcome=outcome.under(standardised.settings),
-        set_aside=set_aside,
+        set_aside=outliers.set_aside,
+        far=outliers.far,
         grouped=groups is not None,
         notices=tuple(notices),
         posterior=_posterior(draws, standardised, task, chosen),
@@ -101,6 +99,7 @@ def fit(
         state=run.state(),
         state_release=besovnet.__version__,
     )
+    return _adding_up(found)
 
 
 def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:
@@ -134,7 +133,8 @@ def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: Path
         run.extend(more)
     draws = _sample(run, task, verbose, checkpoint, kept_before=len(old.draws))
     posterior = _posterior(draws, standardised, task, chosen)
-    return replace(fit, posterior=posterior, interrupted=not run.finished, state=run.state())
+    longer = replace(fit, posterior=posterior, interrupted=not run.finished, state=run.state())
+    return _adding_up(longer)
 
 
 def _checkpoint(path: Any) -> Checkpoint | None:
@@ -216,6 +216,15 @@ def _posterior(
         seed=task.seed,
     ).with_noise_range(task.X)
     return with_tested_limits(posterior, outcome_of(standardised.settings), task.data)
+
+
+def _adding_up(fit: Fit) -> Fit:
+    if not doubts.has_rare_component(fit.outcome):
+        return fit
+    data = fit.posterior.standard(fit.observations[~fit.set_aside])
+    arms = () if fit.treatment is None else fit.encoder.groups[fit.treatment]
+    far, repeats = fit.far[~fit.set_aside], fit.outcome.weights.repeats(data)
+    return replace(fit, posterior=with_rare_component(fit.posterior, data, far, repeats, arms))
 
 
 def _check_groups(data: Observations, engine: str) -> None:

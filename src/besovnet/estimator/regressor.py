@@ -18,6 +18,7 @@ from besovnet.estimator import fitting, prediction_table
 from besovnet.estimator.base import Estimator
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.hurdle import HurdleDistribution
+from besovnet.likelihoods.rare import WithRareValues
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 from besovnet.storage.archive import PathLike
@@ -52,9 +53,10 @@ class BesovRegressor(RegressorMixin, Estimator):
         by a stack of models that held-out rows weigh. The others are normal noise with one learned
         sd, normal noise whose sd depends on x, and Student-t noise. A number is the known sd in
         y's units, and 0 says that y is a deterministic function of X.
-    keep_outliers : bool
-        Vouch for every row. Otherwise a y that looks like a code for "missing", or is one of a few
-        far out that the inputs cannot predict, gets a warning, and "auto" leaves it out.
+    keep_outliers : bool, optional
+        For the few values of y that are far out, and that the inputs cannot predict. By default a
+        warning names them, a code for "missing" is left out, and the others count in the mean.
+        True vouches for them all, codes included, and False leaves them all out.
     treatment : str or int, optional
         The column whose effect is the question: two arms, several, or a dose. The fit then reads a
         propensity index, does not shrink the main effect, and is cautious about its variation. The
@@ -121,7 +123,7 @@ class BesovRegressor(RegressorMixin, Estimator):
 
     family: str = "gaussian"
     noise: str | float = "auto"
-    keep_outliers: bool = False
+    keep_outliers: bool | None = None
     sampler: str | None = None
     s: float | None = None
     p: float = math.inf
@@ -301,9 +303,12 @@ class BesovRegressor(RegressorMixin, Estimator):
 
     def _hurdle(self, X: Any, exposure: Any) -> np.ndarray:
         def parts(distribution: Distribution, _: np.ndarray) -> np.ndarray:
-            if not isinstance(distribution, HurdleDistribution):
+            usual, far = distribution, np.zeros(1)
+            if isinstance(distribution, WithRareValues):
+                usual, far = distribution.usual, distribution.chances
+            if not isinstance(usual, HurdleDistribution):
                 raise InputError('Only a fit with family="hurdle" has a part for positive amounts.')
-            return np.array([average(np.exp(distribution.log_inner)), distribution.mean])
+            return np.array([average(far + (1 - far) * np.exp(usual.log_inner)), distribution.mean])
 
         return self._over_rows(
             X, lambda each, rows: each.over(each.standard(rows), parts), exposure=exposure
@@ -326,7 +331,7 @@ class BesovRegressor(RegressorMixin, Estimator):
     ) -> np.ndarray:
         """The draws of y's sd about its mean. See `predict`.
 
-        The shape is (draws, 1) for constant and Student noise, and otherwise (draws, rows).
+        The shape is (draws, 1) where it is the same at all rows, and otherwise (draws, rows).
 
         Examples
         --------
@@ -334,7 +339,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         """
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         has_one_sd = self.__sklearn_is_fitted__() and self.posterior_.likelihood.has_one_sd
-        if sample_weight is None and has_one_sd:
+        if sample_weight is None and has_one_sd and not self.posterior_.rare:
             # Every row has the same sd, so X is only checked.
             self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)
             return self.posterior_.noise_sd(self.inputs_)

@@ -28,7 +28,7 @@ MOST_DRAWS = 1_000_000
 _REGRESSOR_ONLY = {
     "noise": "auto",
     "p": math.inf,
-    "keep_outliers": False,
+    "keep_outliers": None,
     "sampler": None,
     "s": None,
     "bound_constant": None,
@@ -187,7 +187,7 @@ _CHECKS: dict[str, Check] = {
     "bound_constant": _optional(validation.positive),
     "chains": _optional(partial(validation.whole_number, most=_MOST_CHAINS)),
     "draws": _optional(partial(validation.whole_number, most=MOST_DRAWS)),
-    "keep_outliers": _of_type(bool, "True or False"),
+    "keep_outliers": _of_type(bool | None, "None, True or False"),
     "treatment": _optional(_column),
     "event_value": _of_type(str | Real | None, "one number or one piece of text"),
     "horizon": _optional(validation.positive),

@@ -13,7 +13,8 @@ from besovnet.likelihoods.negbin import NegativeBinomial
 from besovnet.likelihoods.poisson import CountSettings, Poisson, is_count
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.outliers import GAP, high_outliers
+from besovnet.outcomes.codes import GAP
+from besovnet.outcomes.outliers import high_outliers
 from besovnet.outcomes.parts.links import TINY, Log
 from besovnet.outcomes.parts.losses import Deviance
 from besovnet.outcomes.parts.readers import NO_WEIGHTS, NumberReader

@@ -1,33 +1,35 @@
-"""Values of y that look like mistakes: codes for "missing", and lone values far from all others."""
+"""Values of y that stand apart: codes for "missing", and a few values far from all others."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
+from besovnet.outcomes.codes import GAP, codes_in, looks_like_code
+
 # An outlier is at least GAP times as far from the median as any other value. On the log scale,
-# that gap is _GAP_RATIO times the usual one among the next _TAIL distinct values.
-GAP, _GAP_RATIO, _TAIL, _FEWEST_OTHERS = 4.0, 8.0, 10, 5
-_MOST_BEYOND, _MOST_LONE = 0.25, 0.01  # These are shares of the rows. Two always count as lone.
-_PREDICTED = 0.25  # Far values are real if a forest predicts which they are with this R².
+# that gap is _GAP_RATIO times what the next _TAIL distinct values lead one to expect.
+_GAP_RATIO, _TAIL, _FEWEST_OTHERS = 8.0, 10, 5
+_MOST_BEYOND = 0.25  # This is a share of the rows.
+# Far values are few if they fill 1% of the rows, or 10% and at most 50 rows. More than that are
+# left to the networks, which can then learn where they fall.
+_FEW_SHARES, _FEW_ROWS = (0.01, 0.1), 50
+_PREDICTED = 0.25  # The networks get far values if a forest can tell them with this R².
 _FOREST_ROWS = 2000
 
 
 def lone_outliers(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A mask of the codes, and the few lone values, that lie beyond a gap and cannot be predicted.
 
-    Many large values are part of y, as rare losses are. So are values that the rows like them
-    predict, such as a dear product's prices.
+    Many large values are left to the networks. So are values that the rows like them predict, such
+    as a dear product's prices. But a code such as -999 is no price, wherever it falls.
     """
-    found = np.zeros(len(y), bool)
-    for beyond in beyond_gaps(y):
-        is_code = np.isin(y, list(filter(looks_like_code, np.unique(y[beyond]))))
-        others = beyond & ~is_code
-        # Among many large values, a 999 that stands alone is just one more.
-        suspects = (
-            beyond if others.sum() <= max(2, _MOST_LONE * len(y)) else is_code & _apart(y, others)
-        )
+    codes = np.isin(y, codes_in(y))
+    found = codes & (y <= -99)
+    few = max(2, _FEW_SHARES[0] * len(y), min(_FEW_SHARES[1] * len(y), _FEW_ROWS))
+    for beyond in (codes, *beyond_gaps(y)):
+        is_code = codes_among(y, beyond)
+        suspects = beyond if np.sum(beyond & ~is_code) <= few else is_code
         if (new := suspects & ~found).any() and not _are_predicted(inputs[~found], new[~found]):
             found |= new
     return found
@@ -52,15 +54,25 @@ def beyond_gaps(y: np.ndarray) -> Iterator[np.ndarray]:
         beyond, others = distances >= distinct[last], gaps[last + 1 :][:_TAIL]
         if len(others) < _FEWEST_OTHERS - 1 or beyond.mean() > _MOST_BEYOND:
             continue
-        usual = np.mean(others * np.arange(1, len(others) + 1))
+        # The gap to expect depends on whether the values beyond it belong to the tail.
+        gap, ranks = gaps[last], np.arange(1, len(others) + 1)
+        within, without = np.mean(others * (last + 1 + ranks)) / (last + 1), np.mean(others * ranks)
         are_codes = all(map(looks_like_code, np.unique(y[beyond])))
-        if gaps[last] > _GAP_RATIO * usual or (are_codes and (last + 1) * gaps[last] > 2 * usual):
+        if gap > _GAP_RATIO * min(within, without) or (
+            are_codes and (last + 1) * gap > 2 * without
+        ):
             yield beyond
 
 
-def looks_like_code(value: float) -> bool:
-    """Whether a value is of the kind that stands for "missing": -9, 999, -99.99, 9998, -1e30."""
-    return bool(re.fullmatch(r"-9|-?9[9.]*[6-9]|-?(1|9\.9+)e\+\d+|-3276[78]|65535", f"{value:.9g}"))
+def codes_among(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A mask of the codes among the far `rows`.
+
+    A 999 within the range of the other far values is just one more, unless codes outnumber them.
+    """
+    codes = rows & np.isin(y, list(filter(looks_like_code, np.unique(y[rows]))))
+    codes &= (y < 0) | (y >= 99) | (codes.sum() > 1)  # A lone 77 or 98 may well be real.
+    ends = [*y[rows & ~codes], np.median(y)]
+    return codes & ((y < min(ends)) | (y > max(ends)) | (codes.sum() >= len(ends)))
 
 
 def advice_on(far: np.ndarray, y: np.ndarray) -> str:
@@ -70,12 +82,6 @@ def advice_on(far: np.ndarray, y: np.ndarray) -> str:
         return f"Check {'it' if len(far) == 1 else 'them'} for a slip, such as other units."
     flags = " ".join(f"--missing {code:.10g}" for code in codes[:3])
     return f'If that is a code for "missing", pass {flags}, or in Python drop those rows.'
-
-
-def _apart(y: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """A mask of the values outside the range of the `others` and the median."""
-    ends = [*y[others], np.median(y)]
-    return (y < min(ends)) | (y > max(ends))
 
 
 def _are_predicted(inputs: np.ndarray, chosen: np.ndarray) -> bool:

@@ -14,12 +14,15 @@ from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.limits import Limits, widened
+from besovnet.likelihoods.poisson import Poisson
+from besovnet.likelihoods.rare import WithRareValues
 from besovnet.model.kernels import ProcessGroup
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
+from besovnet.posterior.rare import Rare
 from besovnet.posterior.subsets import spaced_draws
 from besovnet.posterior.unknown import UNKNOWN, Donors
 
@@ -63,6 +66,7 @@ class Posterior:
     donors: Donors | None = None  # the training rows, whose values stand in for unknown ones
     class_weights: tuple[float, ...] = ()  # a factor on each class's odds
     link: Callable[[np.ndarray], np.ndarray] | None = None  # It is applied to the mean response.
+    rare: Rare | None = None  # the component for far values of y, if there are any
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -75,7 +79,15 @@ class Posterior:
 
     def select(self, keep: np.ndarray) -> Posterior:
         """Keep only the draws in the mask `keep`, pooled as one chain."""
-        return self if keep.all() else replace(self, draws=self.draws.select(keep))
+        if keep.all():
+            return self
+        rare = self.rare and self.rare.select(keep)
+        return replace(self, draws=self.draws.select(keep), rare=rare)
+
+    def with_draws(self, draws: Draws) -> Posterior:
+        """Use other draws of the networks. The rare component's go with any of them."""
+        rare = self.rare and self.rare.select(np.arange(len(draws)) % len(self.draws))
+        return replace(self, draws=draws, rare=rare)
 
     def thinned(self, most: float) -> Posterior:
         return self.select(spaced_draws(len(self.draws), most))
@@ -98,7 +110,12 @@ class Posterior:
         """Return the predictive distribution at these rows, all of which are held in memory."""
         inputs = self.clipped_inputs(data.inputs)
         values = Values(self.outputs(inputs)[0], self._scales(inputs), self.focus)
-        return self.likelihood.distribution(self.draws.parameters, values, data)
+        usual = self.likelihood.distribution(self.draws.parameters, values, data)
+        if (rare := self.rare) is None:
+            return usual
+        rates = self._rare_rates(rare, inputs, usual.means / data.exposures)
+        is_count = isinstance(self.likelihood, Poisson)
+        return WithRareValues(usual, rates, rare.excesses, rare.shares, data.exposures, is_count)
 
     def expectations(
         self, Z: Standard, work: Callable[[np.ndarray], np.ndarray] = lambda draws: draws
@@ -110,8 +127,13 @@ class Posterior:
         data, likelihood = StandardRows.at(Z), self.likelihood
 
         def chunk(rows: slice) -> np.ndarray:
-            outputs, _ = self.outputs(self.clipped_inputs(data.inputs[rows]))
-            return work(likelihood.expectations(self.draws.parameters, outputs, data[rows]))
+            own = data[rows]
+            outputs, _ = self.outputs(inputs := self.clipped_inputs(own.inputs))
+            means = likelihood.expectations(self.draws.parameters, outputs, own)
+            if rare := self.rare:
+                rates = self._rare_rates(rare, inputs, means[:, 0] / own.exposures)
+                means = means + (rates * rare.mean_excess * own.exposures)[:, None]
+            return work(means)
 
         return self._by_chunks(len(data), chunk)
 
@@ -131,7 +153,7 @@ class Posterior:
     def noise_sd(self, Z: Rows) -> np.ndarray:
         """Draws of the noise's sd: (draws, rows) where it varies, and otherwise (draws, 1)."""
         data = self.standard(Z).unobserved()
-        if self.likelihood.has_one_sd and data.weight is None:
+        if self.likelihood.has_one_sd and data.weight is None and not self.rare:
             data = StandardRows.at(np.zeros((1, data.inputs.shape[1])))
         return self.scale * self.over(data, lambda distribution, _: distribution.noise_sd)
 
@@ -257,6 +279,12 @@ class Posterior:
         if self.extrapolates:
             limits = widened(logs, limits).clip(*np.log(Posterior.noise_range))
         return np.exp(np.clip(logs, *limits))
+
+    def _rare_rates(self, rare: Rare, inputs: np.ndarray, means: np.ndarray) -> np.ndarray:
+        rates = np.empty(means.shape)
+        for keep, own in self.fillings(inputs):
+            rates[keep] = rare.select(keep).rate(own[:, rare.reads], means[keep])
+        return rates
 
     def _over_means(self, Z: Standard, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         data = StandardRows.at(Z).unobserved()

@@ -61,7 +61,7 @@ def changes(
 ) -> pd.DataFrame:
     validation.probability("min_probability", min_probability)
     axis = Axis.of(fit, column).ordered("a change", "partial_dependence()")
-    table, _ = _remembered(fit, axis)
+    table, _ = _remembered(fit.usual, axis)  # A lone far value is no change.
     return table[table["probability"] >= min_probability].reset_index(drop=True)
 
 

@@ -20,6 +20,7 @@ from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.new_levels import with_stand_ins
 from besovnet.posterior.predictive import Posterior, Rows
+from besovnet.posterior.rare import Rare
 from besovnet.posterior.subsets import blocks, costs, shuffled_rows
 from besovnet.posterior.unknown import UNKNOWN
 from besovnet.posterior.walks import Walker
@@ -83,6 +84,7 @@ def contributions(
         walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
         ends = with_stand_ins(filled[draw], new, draw)
         total = np.zeros((1 + len(groups), len(inputs)))
+        rare = posterior.rare and posterior.rare.select(np.array([draw]))
         for turn, (forwards, rows) in enumerate(zip(orders, starts, strict=True)):
             origins = fit.observations.inputs[rows]
             for part in blocks(len(inputs), 16 * len(rows) * len(total) * len(outputs)):
@@ -98,7 +100,11 @@ def contributions(
                     for step, own in zip(steps, limits, strict=True):
                         np.clip(step, *own[:, :, None, None, part], out=step)
                     strata = _strata(fit, origins, ends[part], order)
-                    path = _means(posterior, draw, values, strata).mean(axis=1)
+                    means = _means(posterior, draw, values, strata)
+                    if rare:
+                        turns = np.argsort(order)[column_of_input[rare.reads]]
+                        means = means + _rare_means(rare, means, origins, filled[draw][part], turns)
+                    path = means.mean(axis=1)
                     total[0, part] += path[0]
                     total[1 + order, part] += np.diff(path, axis=0)
         yield total / (2 * len(orders))
@@ -172,6 +178,19 @@ def _means(
     rows = StandardRows(np.empty((count, 0)), np.broadcast_to(np.nan, count), stratum=strata)
     means = posterior.likelihood.expectations(parameters, flat, rows)[0, posterior.focus]
     return means.reshape(outputs.shape[1:])
+
+
+def _rare_means(
+    rare: Rare, means: np.ndarray, origins: np.ndarray, ends: np.ndarray, turns: np.ndarray
+) -> np.ndarray:
+    """What one draw's rare component adds to the `means` along a walk, (steps, starts, rows).
+
+    Each input that it reads changes after the step that `turns` gives.
+    """
+    has_changed = np.arange(len(means))[:, None, None, None] > turns
+    read = np.where(has_changed, ends[:, rare.reads], origins[:, None, rare.reads])
+    rates = rare.rate(read.reshape(means.size, len(turns)), means.ravel())
+    return (rates * rare.mean_excess).reshape(means.shape)
 
 
 def _effort(fit: Fit) -> tuple[int, int]:

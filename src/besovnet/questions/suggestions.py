@@ -93,6 +93,8 @@ class _Search:
     """Picks one setting at a time, as if the pending runs and its earlier picks had been made."""
 
     def __init__(self, fit: Fit, space: Space, goal: Any, n: int, pending: Any, seed: int) -> None:
+        # More runs cannot be aimed at a far value, or tell its size.
+        fit = fit.usual if goal == "learn" else fit
         self.fit, self.space, self.goal, self.n = fit, space, goal, n
         self.posterior, self.rng = fit.posterior.thinned(_DRAWS), np.random.default_rng([seed, 5])
         draws = fit.draws

@@ -176,9 +176,9 @@ def plot_changes(
     axis = Axis.of(fit_of(model), column)
 
     def panels(fit: Fit, table: pd.DataFrame) -> list[Panel]:
-        curve = partial_dependence(fit, axis.name, axis.observed(axis.points))
+        curve = partial_dependence(fit.usual, axis.name, axis.observed(axis.points))
         rows = some_rows(len(fit.observations), _MOST_DOTS)
-        rows = rows[~fit.set_aside[rows]]
+        rows = rows[~fit.usual.set_aside[rows]]
 
         def draw(axes: Axes) -> None:
             _ribbon(curve["value"], curve, (axis.name, response.response_name(fit)), None, axes)

@@ -89,7 +89,7 @@ class Effect(NamedTuple):
 
 def effects(fit: Fit, columns: Sequence[str | int]) -> list[Effect]:
     """Return an effect for each column, and one for each cycle of a date."""
-    views, found = class_views(fit), []
+    views, found = class_views(fit.usual), []
     for column in columns:
         axis = Axis.of(fit, column)
         for grid in [_grid(fit, axis), *(_cycle(fit, axis, name) for name in axis.cycles)]:

@@ -182,7 +182,7 @@ def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[tuple[str, ...]
 
 def explained_rows(fit: Fit) -> list[Explained]:
     """Explain a low, a middling and a high prediction, or a typical row of up to three classes."""
-    rows = np.flatnonzero(~fit.set_aside)[some_rows(len(fit.data), _ROWS)]
+    rows = np.flatnonzero(~fit.usual.set_aside)[some_rows(len(fit.data), _ROWS)]
     inputs, chosen = fit.observations.inputs[rows], []
     if has_several_means(fit):
         labels = np.array(

@@ -74,7 +74,7 @@ def along_column(fit: Fit, plot: Callable[[Fit, Curve, np.ndarray], Panel]) -> l
     if pd.isna(axis.training).any():
         caption += f" Rows with no {plain(axis.name)} are not drawn."
     if fit.set_aside.any():
-        caption += " The outliers that the fit left out are not drawn."
+        caption += " Outliers are not drawn, and the curve is for the other rows."
     title = f"{plain(fit.target)} against {plain(axis.name)}"
     return [Panel(title, caption, draw, wide=True, height=4.0)]
 

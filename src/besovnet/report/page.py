@@ -61,7 +61,7 @@ def _render(fit: Fit) -> str:
     effect = effects(fit, leading)
     arms = [] if fit.is_constant else treatment.arms(fit)
     others = [each for each in effect if not arms or each.grid.axis.name != fit.treatment]
-    view = findings.leading_view(fit, effect) if has_several else fit
+    view = findings.leading_view(fit.usual, effect) if has_several else fit
     interaction = findings.strongest_interaction(view) if has_several and leading else None
     # With one column, the fitted curve already shows its effect, except for a date's cycles.
     plotted = effect if not curve or len(effect) > 1 else []
@@ -71,7 +71,7 @@ def _render(fit: Fit) -> str:
         "importance": [importance_panel(fit)] if has_several and found.has_skill else [],
         "accuracy": plots.accuracy_panels(fit, beside_curve=bool(curve)),
         "calibration": plots.calibration_panels(fit) + plots.residual_panels(fit),
-        "chains": chain_panels(fit),
+        "chains": chain_panels(fit.usual),
         "network": [network_panel(fit)],
     }
 
@@ -92,6 +92,7 @@ def _render(fit: Fit) -> str:
         scope=summary.scope(fit),
         diagnosis=found,
         whole=whole(fit),
+        has_far_rows=fit.far.any(),
         effects=findings.effect_rows(fit, others),
         treatment=arms and findings.treatment_rows(fit),
         treatment_response=response_name(treatment.view(fit)),

@@ -70,7 +70,7 @@ def plot_effects(
 
 def plot_chains(model: Estimator) -> Figure:
     """Each chain's fit, R-hat at each row, and the traces of the noise and the likelihood."""
-    return gather(checks.chain_panels(fit_of(model)))
+    return gather(checks.chain_panels(fit_of(model).usual))
 
 
 def plot_network(model: Estimator) -> Figure:
@@ -79,13 +79,13 @@ def plot_network(model: Estimator) -> Figure:
 
 
 def curve_panels(fit: Fit) -> list[Panel]:
-    return along_column(fit, _ALONG[fit.outcome.scoring.form])
+    return along_column(fit.usual, _ALONG[fit.outcome.scoring.form])
 
 
 def accuracy_panels(fit: Fit, beside_curve: bool = False) -> list[Panel]:
     """A curve that is drawn through the values of y shows the accuracy already."""
     form = fit.outcome.scoring.form
-    return [] if beside_curve and form == "values" else _ACCURACY[form](fit)
+    return [] if beside_curve and form == "values" else _ACCURACY[form](fit.usual)
 
 
 def calibration_panels(fit: Fit) -> list[Panel]:
@@ -94,7 +94,7 @@ def calibration_panels(fit: Fit) -> list[Panel]:
 
 def residual_panels(fit: Fit) -> list[Panel]:
     plots = _RESIDUALS.get(fit.outcome.scoring.form)
-    return plots(fit) if plots else []
+    return plots(fit.usual) if plots else []
 
 
 def fit_of(model: object) -> Fit:

@@ -12,6 +12,7 @@ from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations
 from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.rare import Rare
 from besovnet.storage import archive, records, training
 
 # The fields of a `Fit`, and of its `Posterior`, that the document holds under their own names.
@@ -42,11 +43,14 @@ def save(fit: Fit, path: archive.PathLike) -> None:
         "table": table,
         "outcome": training.outcome_record(fit.outcome),
         "set_aside": np.flatnonzero(fit.set_aside).tolist(),
+        "far": np.flatnonzero(fit.far).tolist(),
         "draws": draws,
     }
     rows = fit.observations.arrays()
     rows["target"] = rows.pop("y")
     arrays |= rows | table_arrays | records.filed_under("state", fit.state)
+    if rare := fit.posterior.rare:
+        arrays |= records.filed_under("rare", {n: np.asarray(v) for n, v in vars(rare).items()})
     archive.write(path, "model", document, arrays)
 
 
@@ -55,21 +59,24 @@ def load(path: archive.PathLike) -> Fit:
         is_old, document = document["format"] < 3, _migrated(document)
         parts = records.fields_from(document, Fit, _OF_FIT)
         likelihood, y = parts["specification"].likelihood, arrays["target"]
+        rare: dict[str, Any] = records.found_under("rare", arrays)
         posterior = Posterior(
             records.draws_from(document["draws"], arrays, likelihood),
             settings=likelihood,
             seed=parts["seed"],
+            rare=Rare(**rare) if rare else None,
             **records.fields_from(document, Posterior, _OF_POSTERIOR),
         )
         optional = (arrays.get(each.name) for each in fields(Observations)[2:])
-        set_aside = np.zeros(len(y), bool)
-        set_aside[document["set_aside"]] = True
+        set_aside, far = np.zeros((2, len(y)), bool)
+        set_aside[document["set_aside"]], far[document["far"]] = True, True
         fit = Fit(
             settings=records.settings_from(document["settings"]),
             table=training.table_from(document["table"], arrays, len(y)),
             observations=Observations(arrays["inputs"], y, *optional),
             outcome=training.outcome_from(document["outcome"], likelihood),
             set_aside=set_aside,
+            far=far,
             posterior=posterior,
             state=records.found_under("state", arrays),
             **parts,
@@ -85,6 +92,9 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         outcome = {"labels": document["classes"]} if document["classes"] else {}
         limits = document["usual"] and [*document["usual"], False]  # they were never firm
         document = _FORMAT_2 | document | {"limits": limits, "outcome": outcome}
+    if "far" not in document:  # Up to format 3, False was the default of `keep_outliers`.
+        keeps = document["settings"].get("keep_outliers") or None
+        document |= {"far": [], "settings": document["settings"] | {"keep_outliers": keeps}}
     return document
 
 
@@ -123,6 +133,7 @@ def _check(fit: Fit) -> None:
         and all(0 <= trend < math.inf for trend in limits.trends)
         and posterior.levels in ((), tuple(map(tuple, fit.encoder.levels)))
         and posterior.likelihood.classes == len(fit.outcome.labels)
+        and (posterior.rare is None or _is_whole(posterior.rare, len(fit.draws), inputs))
         and (held_out is None or _holds_rows_out(fit, held_out))
     )
     if not (sound and _has_possible_rows(fit)):
@@ -133,7 +144,7 @@ def _check(fit: Fit) -> None:
 
 
 def _check_against_rows(fit: Fit, draws: Draws) -> None:
-    posterior = replace(fit.posterior, draws=draws)
+    posterior = fit.posterior.with_draws(draws)
     rows = posterior.standard(fit.data)
     if draws.networks.sizes[0, 0] != rows.inputs.shape[1]:
         raise ValueError("the networks read other inputs")
@@ -146,6 +157,16 @@ def _check_against_rows(fit: Fit, draws: Draws) -> None:
     # A trial prediction fails where parameters are out of order, as an ordinal model's cuts can be.
     with np.errstate(invalid="raise"):
         posterior.distribution(rows[:1]).pointwise_log_density(rows.y[:1])
+
+
+def _is_whole(rare: Rare, draws: int, inputs: int) -> bool:
+    sizes, terms = len(rare.excesses), len(rare.reads)
+    shapes = [(sizes,), (draws, sizes), (terms,), (draws, terms), (), (), ()]
+    return (
+        [np.shape(each) for each in vars(rare).values()] == shapes
+        and all(np.isfinite(each).all() for each in vars(rare).values())
+        and bool(np.all(rare.rates > 0) and np.isin(rare.reads, range(inputs)).all())
+    )
 
 
 def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:
