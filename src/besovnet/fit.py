@@ -81,6 +81,14 @@ class Fit:
         return None if column is None else self.encoder.name_of(column)
 
     @property
+    def weight_type(self) -> str:
+        """What the weights were taken as. Before that was a setting, none were relative."""
+        weights = self.outcome.weights
+        return weights.type_of(
+            self.observations, self.settings.get("weight_type", weights.types[0])
+        )
+
+    @property
     def is_constant(self) -> bool:
         return self.outcome.reader.is_constant(self.data)
 

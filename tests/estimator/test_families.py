@@ -141,11 +141,11 @@ def test_a_weight_counts_as_that_many_rows_of_counts():
         np.testing.assert_allclose(draws.std(axis=0), [60**-0.5, 8 / 15], rtol=0.3)
 
 
-def test_survey_weights_are_pointed_out_where_they_would_count_as_rows(toy):
-    with pytest.warns(BesovWarning, match="survey weights"):
-        fit(X, COUNTS, 1000 * YEARS, family="poisson")
-    fit(X, COUNTS, YEARS / YEARS.mean(), family="poisson")
-    fit(X, NUMBERS, 1000 * YEARS)
+def test_the_units_of_relative_weights_do_not_matter(toy):
+    weights = YEARS * np.pi
+    large, small = (fit(X, COUNTS, unit * weights, family="poisson") for unit in (1000, 0.001))
+    np.testing.assert_allclose(large._fit.data.weights, small._fit.data.weights)
+    assert large._fit.data.weights.sum() == pytest.approx(weights.sum() ** 2 / np.sum(weights**2))
 
 
 def test_a_wild_row_is_named_and_costs_the_others_nothing():

@@ -87,13 +87,13 @@ def test_routing_leaves_a_classifiers_groups_to_the_splitter(toy):
     assert found.min() > 0.4
 
 
-def test_weights_that_sum_to_one_get_a_warning_that_says_what_they_count_as(toy):
-    shares = np.full(120, 1 / 120)
-    with pytest.warns(BesovWarning, match="120 rows count as 1 in all.*multiply them by 120"):
-        BesovClassifier().fit(X, LABELS, sample_weight=shares)
+def test_weights_that_sum_to_one_give_the_fit_without_weights(toy):
+    plain = BesovClassifier(**QUICK).fit(X, LABELS)
     with warnings.catch_warnings():
         warnings.simplefilter("error", BesovWarning)
-        BesovRegressor().fit(X, YEARS, sample_weight=shares)  # precisions have any units
+        weighted = clone(plain).fit(X, LABELS, sample_weight=np.full(120, 1 / 120))
+    np.testing.assert_allclose(weighted._fit.data.weights, 1)
+    np.testing.assert_allclose(weighted.predict_proba(X), plain.predict_proba(X))
 
 
 @pytest.mark.parametrize("absent", ["a", "b", "c"])

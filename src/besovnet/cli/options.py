@@ -60,7 +60,7 @@ class Columns:
     numeric: Annotated[list[str] | None, option("A,B", "Read these as numbers.")] = None
     weights: Annotated[
         str | None,
-        option("COLUMN", "Each row's precision; for classes and counts, the rows it stands for."),
+        option("COLUMN", "Each row's precision; for classes and counts, see --weight-type."),
     ] = None
     exposure: Annotated[
         str | None, option("COLUMN", "What multiplies a count's mean, such as years at risk.")
@@ -193,6 +193,9 @@ class Settings:
     treatment: Annotated[
         str | None, option("COLUMN", "The column whose effect is the question.")
     ] = None
+    weight_type: Annotated[
+        str, option("TYPE", "frequency if --weights counts rows, or relative (default: auto).")
+    ] = "auto"
     event_value: Annotated[
         str | None, option("VALUE", "The value of --event that marks one, unless it is 1 or true.")
     ] = None

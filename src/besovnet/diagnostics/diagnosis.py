@@ -101,7 +101,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         found.append(verdicts.CONSTANT_TARGET)
     else:
         found += _on_skill(held, high_k, mixing.rhat["f"]) + verdicts.on_clusters(fit)
-        found += verdicts.on_class_weight(fit.settings)
+        found += verdicts.on_relative_weights(fit) + verdicts.on_class_weight(fit.settings)
         found += [] if fit.is_deterministic else on_dependence(held)
         found += [Verdict("data", "warning", arm.doubt) for arm in arms(fit) if arm.doubt]
         found += checks.verdicts()

@@ -70,6 +70,14 @@ def on_clusters(fit: Fit) -> list[Verdict]:
     return [Verdict("data", "note", text)]
 
 
+def on_relative_weights(fit: Fit) -> list[Verdict]:
+    if fit.data.weight is None or fit.weight_type != "relative":
+        return []
+    cases = fit.outcome.weights.cases(fit.data).sum()
+    text = f"The weights are relative, and make the {len(fit.data):,} rows count as {cases:,.0f}."
+    return [Verdict("data", "note", text)]
+
+
 def on_class_weight(settings: dict[str, Any]) -> list[Verdict]:
     text = (
         "These figures are for the actual probabilities: class_weight changes only predictions and "

@@ -33,6 +33,7 @@ class Estimator(AnalysisMixin, QuestionsMixin):
     prior: str | Prior | Sequence[LayerPrior] | None = None
     architecture: Architecture | tuple[int, int] | str | None = None
     treatment: str | int | None = None
+    weight_type: str = "auto"
     chains: int | None = None
     draws: int | None = None
     n_jobs: int | None = -1
@@ -179,4 +180,4 @@ class Estimator(AnalysisMixin, QuestionsMixin):
     def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         """Read y, and the arguments of `fit` that go with it, as the settings' outcome does."""
         outcome = outcome_for(settings.likelihood_for(self._checked()))
-        return Target.read(outcome, y, X, weight, exposure=exposure, **known)
+        return Target.read(outcome, y, X, weight, self.weight_type, exposure=exposure, **known)

@@ -78,7 +78,8 @@ class BesovClassifier(ClassifierMixin, Estimator):
         checkpoint : path, optional
             The run is saved there every few seconds, and the same call resumes it.
         sample_weight : array of shape (rows,), optional
-            How many identical rows each one stands for. A weight of 0 leaves the row out.
+            How many identical rows each one stands for, or its relative weight, as in a survey. See
+            the setting `weight_type`. A weight of 0 leaves the row out.
         groups : array of shape (rows,), optional
             Labels, such as a patient's number. Whole groups are then held out, so the stack and the
             summary's figures are for new groups.
@@ -171,7 +172,8 @@ class BesovClassifier(ClassifierMixin, Estimator):
 
     def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
         family = Softmax if UserColumn(y, X).order is None else Ordinal
-        return Target.read(outcome_for(family), y, X, weight, exposure=exposure, **known)
+        outcome = outcome_for(family)
+        return Target.read(outcome, y, X, weight, self.weight_type, exposure=exposure, **known)
 
     def _adopt(self, fit: Fit) -> Self:
         outcome = cast(Classes, fit.outcome)

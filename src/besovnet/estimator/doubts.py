@@ -51,7 +51,7 @@ def about(target: Target, table: pd.DataFrame, data: Observations, outliers: Out
     ):
         if rows.any():
             found.append(_named(target, y, rows, y[~outliers.named]) + fate(target, data, outliers))
-    return found + target.outcome.weights.doubts(data)
+    return found + target.doubts_on_weights(data)
 
 
 def _named(target: Target, y: np.ndarray, chosen: np.ndarray, usual: np.ndarray) -> str:

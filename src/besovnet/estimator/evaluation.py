@@ -115,6 +115,7 @@ def evaluate(
     if not held.any():
         raise InputError("No held-out row can be scored. Use other folds.")
 
+    model = clone(model).set_params(weight_type=target.weight_type_of(data))  # for every fold
     found: list[np.ndarray] = []
     troubles: dict[str, None] = {}
     for fold, (training, rows) in enumerate(zip(plan.training, held > 0, strict=True)):

@@ -61,6 +61,10 @@ class BesovRegressor(RegressorMixin, Estimator):
         The column whose effect is the question: two arms, several, or a dose. The fit then reads a
         propensity index, does not shrink the main effect, and is cautious about its variation. The
         summary and the report lead with it.
+    weight_type : "auto", "frequency", "relative" or "precision"
+        What `sample_weight` means. For "gaussian" and "lognormal" it is always a precision.
+        Otherwise it is a number of identical rows, or a relative weight, as in a survey. "auto"
+        takes weights as relative if they are not whole, or are large on rows that are all unlike.
     chains, draws : int, optional
         The number of chains, and of draws kept from each. By default the engine chooses.
     sampler : str, optional
@@ -151,7 +155,8 @@ class BesovRegressor(RegressorMixin, Estimator):
             killed, and gives the same result as one that was not.
         sample_weight : array of shape (rows,), optional
             As in R's glm. For "gaussian" and "lognormal" the weight, in any units, divides the
-            variance of the row's noise. Otherwise the row stands for that many. 0 leaves it out.
+            variance of the row's noise. Otherwise the row stands for that many, unless the weights
+            are relative: see the setting `weight_type`. 0 leaves the row out.
         exposure : number or array of shape (rows,), optional
             For counts and "hurdle": it multiplies the mean, as years at risk do.
         groups : array of shape (rows,), optional

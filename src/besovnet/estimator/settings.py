@@ -19,6 +19,7 @@ from besovnet.likelihoods import KINDS
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.outcomes.parts.weights import MEANINGS
 from besovnet.validation import is_number, is_one_of, is_whole, refusal
 
 # These limits are far above real use. A typing error past them would exhaust the machine.
@@ -188,6 +189,7 @@ _CHECKS: dict[str, Check] = {
     "chains": _optional(partial(validation.whole_number, most=_MOST_CHAINS)),
     "draws": _optional(partial(validation.whole_number, most=MOST_DRAWS)),
     "keep_outliers": _of_type(bool | None, "None, True or False"),
+    "weight_type": partial(validation.one_of, choices=("auto", *MEANINGS)),
     "treatment": _optional(_column),
     "event_value": _of_type(str | Real | None, "one number or one piece of text"),
     "horizon": _optional(validation.positive),

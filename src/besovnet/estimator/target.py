@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from besovnet import validation
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.inputs import rounded
 from besovnet.errors import InputError, parameter
@@ -28,10 +29,16 @@ class Target:
     given: UserColumn
     rows: np.ndarray  # their positions in the user's table
     data: Observations  # the rows as the outcome has read them
+    weight_type: str  # the setting, which may be "auto"
 
     @classmethod
-    def read(cls, outcome: Outcome, y: Any, X: Any, weight: Any, **known: Any) -> Target:
+    def read(
+        cls, outcome: Outcome, y: Any, X: Any, weight: Any, weight_type: str, **known: Any
+    ) -> Target:
         """`known` holds the other arguments of `fit` that have a value for each row."""
+        if weight_type not in (allowed := ("auto", *outcome.weights.types)):
+            wanted = validation.alternatives([*map(repr, allowed)]) + " for this family"
+            raise validation.refusal("weight_type", wanted, weight_type)
         columns = _columns(outcome, X, known) | {"y": UserColumn(y, X)}
         families.require_needed(outcome, columns)
         given, (rows, weight) = columns["y"], _weighted_rows(weight, X)
@@ -51,7 +58,7 @@ class Target:
             data, rows = replace(data, exposure=sizes[rows])[exposed], rows[exposed]
             _need_two(rows)
         outcome.reader.check(data := outcome.reader.completed(data, columns, rows))
-        return cls(outcome, given, rows, data)
+        return cls(outcome, given, rows, data, weight_type)
 
     def place(self, row: int) -> str:
         return self.given.place(self.rows[row])
@@ -74,15 +81,31 @@ class Target:
 
     def with_inputs(self, X: Any, encoder: Encoder, groups: Any = None) -> Observations:
         """The complete observations, with the clusters that must be held out together."""
-        data = replace(self.data, inputs=rounded(encoder.transform(X)))
+        data, weights = (
+            replace(self.data, inputs=rounded(encoder.transform(X))),
+            self.outcome.weights,
+        )
+        is_relative = data.weight is not None and self.weight_type_of(data) == "relative"
+        cases = np.ones(len(data)) if is_relative else weights.cases(data)
         codes = None if groups is None else pd.factorize(self.beside("groups", groups))[0]
-        data = with_clusters(data, self.outcome.weights.cases(data), encoder.groups.values(), codes)
-        if groups is not None:
-            return data
-        numbers = [name for name, kind in encoder.kinds.items() if kind == "number"]
-        others = [at for name in encoder.kinds.keys() - numbers for at in encoder.groups[name]]
-        values = encoder.table(X)[numbers].to_numpy(float)
-        return with_rounded_copies(data, values, data.inputs[:, others])
+        data = with_clusters(data, cases, encoder.groups.values(), codes)
+        if groups is None:
+            numbers = [name for name, kind in encoder.kinds.items() if kind == "number"]
+            others = [at for name in encoder.kinds.keys() - numbers for at in encoder.groups[name]]
+            values = encoder.table(X)[numbers].to_numpy(float)
+            data = with_rounded_copies(data, values, data.inputs[:, others])
+        return weights.as_relative(data) if is_relative else data
+
+    def weight_type_of(self, data: Observations) -> str:
+        """What the weights are taken as. `data` are the same rows, with their inputs."""
+        return self.outcome.weights.type_of(self._as_given(data), self.weight_type)
+
+    def doubts_on_weights(self, data: Observations) -> list[str]:
+        is_chosen = self.weight_type == "auto"
+        return self.outcome.weights.doubts(self._as_given(data)) if is_chosen else []
+
+    def _as_given(self, data: Observations) -> Observations:
+        return replace(self.data, inputs=data.inputs)
 
 
 def of_new_rows(fit: Fit, X: Any, sample_weight: Any = None, **known: Any) -> Observations:

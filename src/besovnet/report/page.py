@@ -18,6 +18,7 @@ from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.importance import whole
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
+from besovnet.outcomes.parts.weights import MEANINGS
 from besovnet.questions import treatment
 from besovnet.questions.response import response_name
 from besovnet.report import findings, plots
@@ -155,7 +156,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     draws, specification, data = fit.draws, fit.specification, fit.observations
     architecture, likelihood = specification.architecture, fit.likelihood
     units = np.maximum(draws.networks.sizes[:, 1:-1] - 2 * specification.linear, 0).sum(axis=1)
-    weights = fit.outcome.weights.meaning
+    weights = MEANINGS[fit.weight_type]
     is_weighted = data.weight is not None and not (
         data.trials is not None and np.all(data.weight == data.trials)
     )

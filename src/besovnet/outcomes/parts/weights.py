@@ -1,19 +1,40 @@
 """What a row's weight means."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
-from besovnet.model.clusters import merged
+from besovnet.model.clusters import merged, numbered
 from besovnet.model.observations import AnyRows, Observations
 
-# Weights get a warning if their sum is beyond these multiples of their effective number of rows.
-_OVERSTATED, _UNDERSTATED = 1.5, 0.2
-_LARGE_WEIGHT, _MANY_ROWS = 20, 30
+# Each value of the setting `weight_type` other than "auto", with its meaning in the report's words.
+MEANINGS = {
+    "precision": "precisions",
+    "frequency": "rows that each stands for",
+    "relative": "relative, scaled to their effective number",
+}
+# Whole numbers are in doubt only with a median of at least this size, and in this many rows.
+_LARGE_WEIGHT, _MANY_ROWS = 10, 30
 
 
 class Weights(ABC):
-    meaning: str  # in the report's words
+    types: tuple[str, ...]  # the keys of `MEANINGS` that it allows
+
+    def type_of(self, data: Observations, asked: str) -> str:
+        """What these rows' weights are taken as, given the setting `weight_type`."""
+        return self.types[0] if asked == "auto" else asked
+
+    def as_relative(self, data: Observations) -> Observations:
+        """Scale the weights to sum to Kish's effective number of rows, (Σ w)² / Σ w².
+
+        However heavy it is, a row is then one case, which must be neither split nor merged.
+        """
+        shares = data.weights / (largest := self.cases(data).max())
+        cases = self.cases(data) / largest
+        return replace(
+            data, weight=shares * cases.sum() / (cases @ cases), cluster=1.0 * data.cluster_ids
+        )
 
     @abstractmethod
     def cases(self, data: AnyRows) -> np.ndarray:
@@ -25,7 +46,7 @@ class Weights(ABC):
 
     @abstractmethod
     def doubts(self, data: Observations) -> list[str]:
-        """Warnings that the weights may mean something else."""
+        """Warnings that the weights, as given, may not be what `type_of` chooses for them."""
 
     def counts(self, data: AnyRows) -> np.ndarray:
         """How much each row counts in an average of the mean response."""
@@ -43,7 +64,7 @@ class Weights(ABC):
 class Precisions(Weights):
     """A row is one case, and its weight divides the variance of its noise."""
 
-    meaning = "precisions"
+    types = ("precision",)
 
     def cases(self, data: AnyRows) -> np.ndarray:
         return np.ones(len(data))
@@ -56,9 +77,19 @@ class Precisions(Weights):
 
 
 class Frequencies(Weights):
-    """A weight is a number of identical cases, which suits a y that can repeat exactly."""
+    """A weight is a number of identical cases, which suits a y that can repeat exactly.
 
-    meaning = "rows that each stands for"
+    Weights that cannot count cases, such as a survey's, are first scaled by `as_relative`.
+    """
+
+    types = ("frequency", "relative")
+
+    def type_of(self, data: Observations, asked: str) -> str:
+        if asked != "auto":
+            return asked
+        cases = self.cases(data)
+        is_sample = _is_large(cases) and len(data) >= _MANY_ROWS and _stand_alone(data)
+        return "frequency" if _are_whole(cases) and not is_sample else "relative"
 
     def cases(self, data: AnyRows) -> np.ndarray:
         return data.weights
@@ -67,27 +98,42 @@ class Frequencies(Weights):
         return merged(data)
 
     def doubts(self, data: Observations) -> list[str]:
-        weights = self.cases(data)
-        factor = weights.sum() / np.sum(weights**2)
-        counted = f"The weights make these {len(data):,} rows count as "
-        if factor > 1 / _UNDERSTATED:
+        if not _is_large(cases := self.cases(data)):
+            return []
+        # A table of frequencies lists each combination once, and its inputs recur with other y.
+        is_listed_once = len(merged(data)[0]) == len(data)
+        is_table = is_listed_once and not _stand_alone(data)
+        is_in_doubt = (not is_table and len(data) >= _MANY_ROWS) if _are_whole(cases) else is_table
+        if not is_in_doubt:
+            return []
+        rows = f"these {len(data):,} rows count as"
+        if self.type_of(data, "auto") == "relative":
+            effective = self.cases(self.as_relative(data)).sum()
             return [
-                f"{counted}{weights.sum():.3g} in all, since a weight is a number of identical "
-                "rows. The fit will then be too flat. If they are shares or relative weights, "
-                f"multiply them by {factor:.3g} first."
+                f"The weights are taken as relative, as a survey's are, so {rows} "
+                f"{effective:,.0f}. If they are numbers of identical rows, fit with "
+                'weight_type="frequency" (--weight-type frequency).'
             ]
-        if factor <= 1 / _OVERSTATED and _look_sampled(weights, data.inputs):
-            return [
-                f"{counted}{weights.sum():,.0f}. If they are survey weights and not numbers of "
-                "identical rows, that overstates the evidence: the fit will follow noise, and its "
-                f"intervals will be too narrow. Multiply survey weights by {factor:.3g} first."
-            ]
-        return []
+        return [
+            f"The weights are taken as numbers of identical rows, so {rows} {cases.sum():,.0f}. If "
+            'they are survey weights, fit with weight_type="relative" (--weight-type relative).'
+        ]
 
 
-def _look_sampled(weights: np.ndarray, inputs: np.ndarray) -> bool:
-    """Counts of identical rows are whole, and where they are large, rows share their inputs."""
-    if np.any(weights != np.round(weights)):
-        return True
-    is_large = len(weights) >= _MANY_ROWS and np.median(weights) >= _LARGE_WEIGHT
-    return bool(is_large and len(np.unique(inputs, axis=0)) > 0.75 * len(weights))
+def _are_whole(cases: np.ndarray) -> bool:
+    return np.allclose(cases, np.maximum(np.round(cases), 1), rtol=1e-12, atol=1e-4)
+
+
+def _is_large(cases: np.ndarray) -> bool:
+    return bool(np.median(cases) >= _LARGE_WEIGHT)
+
+
+def _stand_alone(data: Observations) -> bool:
+    """Whether most rows have inputs or a y of their own, which many cases would hardly share.
+
+    The commonest y is left out, since in a table of a rare event most cells have no other.
+    """
+    cells, values = numbered(data.inputs.T), numbered([data.y])
+    is_alone = (np.bincount(cells)[cells] == 1) | (np.bincount(values)[values] == 1)
+    is_rarer = values != np.bincount(values).argmax()
+    return bool(2 * np.sum(is_alone & is_rarer) > is_rarer.sum())
