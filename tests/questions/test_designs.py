@@ -1,12 +1,14 @@
-"""Contrasts beside least squares, in designs that limit which rows can be compared."""
+"""Contrasts beside the classical ones, in designs that limit which rows can be compared."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.utils import restricted_mean_survival_time
 from scipy.special import expit
 
-from besovnet import BesovRegressor, BesovWarning
+from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError
 from besovnet.questions.support import Support
 
 BRIEF = {"chains": 4, "draws": 25, "random_state": 0, "n_jobs": 1}
@@ -54,7 +56,7 @@ def test_a_propensity_that_drifts_rules_no_row_out(slope):
     assert sum(found) <= 2
 
 
-@pytest.mark.filterwarnings("ignore:In .* of the rows", "ignore:.*overlap poorly")
+@pytest.mark.filterwarnings("ignore:In .* of the rows")
 def test_a_short_panel_is_adjusted_as_by_fixed_effects():
     rng, firm = np.random.default_rng(2), np.arange(80).repeat(3)
     level, year = rng.normal(0, 2, 80)[firm], np.tile([0, 1, 2], 80)
@@ -107,3 +109,55 @@ def test_a_randomised_trial_of_counted_successes_gets_no_warning():
     y = rng.binomial(200, rng.beta(4, 6, 120))
     model = BesovRegressor(family="binomial", treatment="z", **BRIEF).fit(X, y, trials=200)
     assert_agrees(model.contrast("z", 0, 1), "y ~ z + x", X.assign(y=y / 200))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_category_within_the_arms_makes_a_cluster_trial():
+    rng, clinic = np.random.default_rng(5), np.arange(14).repeat(20)
+    X = pd.DataFrame({"clinic": pd.Categorical(clinic), "z": clinic % 2})
+    y = rng.normal(X["z"] + rng.normal(size=14)[clinic])
+    found = BesovRegressor(treatment="z", **BRIEF).fit(X, y).contrast("z", 0, 1)
+    assert_agrees(found, "y ~ z", X.assign(y=y).groupby("clinic").mean())
+
+
+@pytest.fixture(scope="module")
+def crossing():
+    """The treatment harms early and helps late, and its arm is followed for half as long."""
+    rng, z = np.random.default_rng(6), np.arange(400) % 2
+    times, stops = rng.weibull(np.where(z, 0.6, 2)), np.where(z, 1.2, 2.4)
+    rows = pd.DataFrame({"z": z, "y": np.minimum(times, stops), "event": times < stops})
+    model = BesovSurvival(horizon=1.5, **BRIEF).fit(rows[["z"]], rows["y"], event=rows["event"])
+    curves = [KaplanMeierFitter().fit(arm["y"], arm["event"]) for _, arm in rows.groupby("z")]
+    return model, rows, curves
+
+
+@pytest.mark.parametrize("time", [0.2, 0.7, 1.2])
+def test_a_contrast_of_survival_is_kaplan_and_meiers(crossing, time):
+    model, _, curves = crossing
+    alive = np.array([curve.predict(time) for curve in curves])
+    error = np.sqrt(np.sum(alive * (1 - alive)) / 200)  # Nobody is censored by then.
+    mean, lower, upper, _ = model.contrast("z", 0, 1, time=time).iloc[0]
+    assert mean == pytest.approx(alive[1] - alive[0], abs=error / 3)
+    assert upper - lower == pytest.approx(3.92 * error, rel=0.15)
+
+
+def test_no_contrast_reaches_past_an_arms_follow_up(crossing):
+    model, rows, curves = crossing
+    for corrected in (True, False):
+        with pytest.raises(InputError, match=r"followed only to 1\.2"):
+            model.contrast("z", 0, 1, time=1.3, corrected=corrected)
+    with pytest.warns(BesovWarning, match="the mean up to then"):
+        found = model.contrast("z", 0, 1)
+    first, second = (restricted_mean_survival_time(curve, 1.2) for curve in curves)
+    assert found["mean"].item() == pytest.approx(second - first, abs=0.015)
+    assert found.attrs["about"].endswith("up to 1.2")
+    with pytest.raises(InputError, match=r"nobody in one arm was followed past 1\.2"):
+        BesovSurvival(treatment="z", horizon=1.5).fit(rows[["z"]], rows["y"], event=rows["event"])
+
+
+def test_the_hazard_ratio_is_coxs_though_hazards_cross(crossing):
+    model, rows, _ = crossing
+    cox = CoxPHFitter().fit(rows, "y", "event").summary.loc["z"]
+    mean, lower, upper, _ = model.contrast("z", 0, 1, scale="link").iloc[0]
+    assert mean == pytest.approx(cox["coef"], abs=cox["se(coef)"] / 3)
+    assert upper - lower == pytest.approx(3.92 * cox["se(coef)"], rel=0.15)

@@ -64,7 +64,8 @@ class QuestionsMixin(HoldsFit):
 
         The columns are mean, lower, upper and probability_positive. There is one row, or one for
         each level of `by`, with its cases in the column n. A warning says where the rows with the
-        two values do not overlap.
+        two values do not overlap. Rows that the design never gives one of the two values are left
+        out of a corrected average, and a warning says so too.
 
         Parameters
         ----------
@@ -92,7 +93,8 @@ class QuestionsMixin(HoldsFit):
         scale : "response" or "link"
             "link" gives the log of the odds ratio, the rate ratio or the hazard ratio, conditional
             on the other columns and averaged over the rows. Where hazards are not proportional, it
-            compares the cumulative hazards at `time`, or else at the horizon.
+            is an average over the events, as Cox's is. With `time`, it compares the cumulative
+            hazards at that time.
             `attrs["log_of"]` names the ratio.
         bins : int or sequence, optional
             Cut `by` into so many equal parts, or after each of these values.
@@ -442,7 +444,7 @@ class QuestionsMixin(HoldsFit):
         """The answer, with `attrs` that say what its figures are where that is not plain."""
         fit = self._fitted
         if label is None and time is None and self._assumes_response(scale):
-            table.attrs["about"] = response_name(fit)
+            table.attrs.setdefault("about", response_name(fit))
         if scale == "link" and fit.outcome.link.ratio_name:
             table.attrs["log_of"] = fit.outcome.link.ratio_name
         return table

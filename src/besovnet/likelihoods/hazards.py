@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
 from besovnet._compile import entry_point
 from besovnet.likelihoods.arms import Arms, updated_walk
@@ -259,6 +260,8 @@ class SurvivalDistribution(Distribution):
 
     @cached_property
     def means(self) -> np.ndarray:
+        if self.timeline.shares:
+            return np.exp(-(np.array(self.timeline.shares) @ self.rates))
         return self.weighted_survival(*self.timeline.nodes)
 
     @cached_property
@@ -286,6 +289,15 @@ class SurvivalDistribution(Distribution):
         edges = self.timeline.edges[:, None]
         spans = np.clip(self.timeline.clock(times), edges[:-1], edges[1:]) - edges[:-1]
         return np.sum(self.rates * spans, axis=1)
+
+    def compensators(self) -> np.ndarray:
+        """(draws, periods, rows): the events that each row's time at risk is expected to bring.
+
+        An event in a jump of the clock ends the risk part of the way through it, on average.
+        """
+        spans, events = self._periods
+        final = self.rates * (events * self.timeline.jumps(self.data.y))
+        return np.maximum(self.rates * spans - final + 1 - 1 / special.exprel(final), 0)
 
     def weighted_survival(self, clocks: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(draws, rows): a weighted sum of the survival at rising readings of the clock."""

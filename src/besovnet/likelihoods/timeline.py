@@ -34,6 +34,8 @@ class Timeline:
     horizon: float  # the time up to which the restricted mean is taken
     event_share: float  # the share of the rows that had the event
     time: float | None = None  # if given, the mean response is the survival at this time
+    # If given, the mean response is exp(-h), where h averages the periods' hazards by these shares.
+    shares: tuple[float, ...] = ()
     arm_follow_ups: tuple[float, ...] = ()  # the last time observed in each arm of a treatment
 
     def __post_init__(self) -> None:

@@ -10,7 +10,8 @@ from besovnet.encoding.inputs import checked_table, encoded_blocks
 from besovnet.errors import BesovWarning, InputError, marked
 from besovnet.fit import Fit
 from besovnet.model.quantiles import draw_quantiles
-from besovnet.questions import response
+from besovnet.outcomes.survival.outcome import Survival
+from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
 from besovnet.questions.correction import Residuals
 from besovnet.questions.evaluator import Evaluator
@@ -37,9 +38,10 @@ def contrast(
 ) -> pd.DataFrame:
     on_link = response.is_link(scale)
     _check_options(by, per_row, ratio and on_link, bins, versus)
-    asked = response.for_ratios(fit) if on_link else fit
     axis = Axis.of(fit, column)
-    settings, (rows, table) = _settings(axis, a, b), _rows(asked, X)
+    settings = _settings(axis, a, b)
+    asked, reach = follow_up.asked(fit, axis, settings, on_link)
+    rows, table = _rows(asked, X)
     labels, groups = pd.Index(["all"], name="rows"), np.zeros(len(rows), int)
     if by is not None:
         labels, groups = subgroups(fit, by, bins, table, rows.inputs)
@@ -65,7 +67,7 @@ def contrast(
         if not is_kept.all():
             notes.append(found.restriction(rows.inputs, counts))
         counts = counts * is_kept
-    for note in filter(None, notes):
+    for note in filter(None, [reach, *notes]):
         warnings.warn(note, BesovWarning, stacklevel=4)
 
     def values(part: slice, means: np.ndarray) -> np.ndarray:
@@ -94,6 +96,8 @@ def contrast(
     if versus is not None:
         result = result[np.arange(len(labels)) != position(labels, versus)]
     result.attrs["corrected"] = residuals is not None
+    if reach:
+        result.attrs["about"] = response.response_name(asked)
     return result
 
 
@@ -102,7 +106,8 @@ def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals
 
     def compute() -> tuple[Residuals | None, str]:
         found, doubt = compared(fit, axis, settings)
-        return None if found is None else Residuals(fit, found), doubt
+        kind = follow_up.EventResiduals if isinstance(fit.outcome, Survival) else Residuals
+        return None if found is None else kind(fit, found), doubt
 
     return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
 

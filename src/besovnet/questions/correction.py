@@ -20,7 +20,6 @@ import numpy as np
 from scipy import stats
 
 from besovnet.fit import Fit
-from besovnet.model.clusters import numbered
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.links import TINY
 from besovnet.posterior.subsets import blocks
@@ -130,7 +129,7 @@ class Residuals:
         information = self.weights * slopes + TINY
         working = fitted + self.weights * (self.y - centre) / information
         weights = information * found.cases.sum() / information.sum()
-        rows = StandardRows(found.training[found.rows], working, weights, cluster=self.data.cluster)
+        rows = StandardRows(found.training[found.rows], working, weights, cluster=found.groups)
         return Propensity.fit(rows, np.ones(len(rows))).training
 
     @cached_property
@@ -167,14 +166,14 @@ class Residuals:
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the independent units, the sd of the error that each brings, and their freedom.
 
-        The units are the user's groups, or else the rows. The errors, (units, 2), are those of the
+        The units are the groups, or else the rows. The errors, (units, 2), are those of the
         first two terms. The degrees of freedom are Satterthwaite's, for the dose.
         """
         outcome, errors = self.fit.outcome, self.y[own] - moved
         variances, cases = self.variances[own] + TINY, outcome.weights.repeats(self.data)[own]
         shares = influence[:, 1] ** 2 * variances / cases
-        if self.fit.grouped:
-            units, place = np.unique(numbered([self.data.cluster_ids])[own], return_inverse=True)
+        if (groups := self.comparison.groups) is not None:
+            units, place = np.unique(groups[own], return_inverse=True)
             sums = np.array([np.bincount(place, each * errors) for each in influence.T])
             kept = 1 - np.minimum(np.bincount(place, leverage), _MOST_LEVERAGE)
             shares = np.bincount(place, shares) / shares.sum()

@@ -5,7 +5,7 @@ here depends on the fit's draws or on its seed.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ from besovnet.wording import percent
 MOST_ARMS = 6  # A column of numbers with more values is a dose, and not a code for some arms.
 LARGEST_WEIGHT = 20  # the most that a row makes up for rows like it that are missing from its arm
 _FEWEST_CASES = 8  # on each side of a comparison
+_FEWEST_CLUSTERS = 3  # in each arm, for a category's levels to count as the units of a trial
 _LEAST_UNEXPLAINED = 0.1  # The other columns must leave this share of the dose's variance.
 # Overlap is poor if over 15% of the cases have odds of treatment that are 9 times the overall odds
 # or a ninth of them, which is the rule of Crump and others (2009) where the arms are equal.
@@ -38,14 +39,17 @@ class Comparison:
 
     axis: Axis
     settings: np.ndarray  # (2, the column's inputs)
-    training: np.ndarray  # the other columns' inputs, at all of the fit's rows
+    others: np.ndarray  # the positions of the other columns' inputs
+    training: np.ndarray  # those inputs, at all of the fit's rows
     sizes: np.ndarray  # those rows' cases, or their trials
-    support: Support  # of the other columns' inputs
+    support: Support
     rows: np.ndarray  # positions among them, of the rows that the fields below describe
     cases: np.ndarray
     dose: np.ndarray
+    groups: np.ndarray | None  # the user's groups, or the levels of a category within the arms
     propensity: Propensity
     by_cluster: bool  # whether whole groups got one dose
+    is_panel: bool  # whether most rows belong to a level with few rows, such as their firm
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -67,14 +71,14 @@ class Comparison:
 
     def is_ruled_out(self, inputs: np.ndarray) -> np.ndarray:
         """A mask of the rows to which the design never gives one of the two values."""
-        return np.any(self.support.beyond(_others(self.axis, inputs)), axis=1)
+        return np.any(self.support.beyond(inputs[:, self.others]), axis=1)
 
     def restriction(self, inputs: np.ndarray, counts: np.ndarray) -> str:
         """A note on those of the rows that `is_ruled_out`, or else ""."""
-        beyond = self.support.beyond(_others(self.axis, inputs))
+        beyond = self.support.beyond(inputs[:, self.others])
         if not beyond.any():
             return ""
-        found = _others(self.axis, np.arange(inputs.shape[1])[None])[0, beyond.any(axis=0)]
+        found = self.others[beyond.any(axis=0)]
         names = [
             name for name, own in self.axis.encoder.groups.items() if np.isin(own, found).any()
         ]
@@ -92,7 +96,7 @@ class Comparison:
         The ratio must not depend on a row's own dose. For training rows it comes from exact matches
         on the other columns, unless they were chosen by their dose.
         """
-        asked, known = _others(self.axis, inputs), len(self.training)
+        asked, known = inputs[:, self.others], len(self.training)
         cells = numbered([np.zeros(known + len(asked)), *np.vstack([self.training, asked]).T])
         totals = np.bincount(cells[:known], self.sizes, cells.max() + 1)
         for group in np.unique(groups):
@@ -117,8 +121,9 @@ class Comparison:
 
         Where the propensity e is extreme, they give way to overlap weights (Li, Morgan and
         Zaslavsky, 2018), so rows that have no counterpart in the other arm count for nothing.
+        A continuous dose is adjusted without weights, and so is a panel, as by fixed effects.
         """
-        if not self.has_arms:
+        if not self.has_arms or self.is_panel:
             return np.ones(len(self.dose))
         return np.abs(self.dose - self.propensity.training) / (self._bounded * (1 - self._bounded))
 
@@ -179,24 +184,44 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
     if min(counts @ is_high, counts @ ~is_high) < _FEWEST_CASES:
         return None, f"Too few training rows have these values of {name} to compare. {_ALONE}"
 
-    by_cluster = fit.grouped and numbered([data.cluster_ids, dose]).max() == data.cluster_ids.max()
-    is_within_groups = fit.grouped and not by_cluster and data.entry is None
+    nest = _nesting_column(fit, axis, data.inputs, dose)
+    others = np.delete(np.arange(data.inputs.shape[1]), [*fit.encoder.groups[axis.name], *nest])
+    if nest:
+        data = replace(data, cluster=1.0 * numbered(data.inputs[:, nest].T))
+    groups = data.cluster_ids if fit.grouped or nest else None
+    by_cluster = groups is not None and numbered([groups, dose]).max() == groups.max()
+    is_within_groups = groups is not None and not by_cluster and data.entry is None
     together = None if is_within_groups else _assigned_together(data, dose)
-    known = StandardRows(_others(axis, data.inputs), dose, counts, cluster=together)
-    cases = fit.outcome.weights.cases(data)
-    is_shared = together is not None and (by_cluster or data.entry is not None)
-    units = 1 / np.bincount(known.cluster_ids)[known.cluster_ids] if is_shared else cases
+    known = StandardRows(data.inputs[:, others], dose, counts, cluster=together)
+    cases = units = fit.outcome.weights.cases(data)
+    if by_cluster or data.entry is not None:
+        units = np.where(
+            known.is_free, cases, 1 / np.bincount(known.cluster_ids)[known.cluster_ids]
+        )
+
+    propensity = Propensity.fit(known, cases * known.is_free)
+    is_unusual = known.inputs != np.median(known.inputs, axis=0)
+    is_rare = counts @ is_unusual < 2 * _FEWEST_CASES
+    is_panel = counts @ is_unusual[:, is_rare].any(axis=1) > counts.sum() / 2
+    if is_panel and not by_cluster:
+        # The few rows of a level would give away each other's dose, so only the index sees levels.
+        common = replace(known, inputs=known.inputs[:, ~is_rare])
+        score = Propensity.fit(common, cases * known.is_free).training
+        propensity = replace(propensity, training=score)
     found = Comparison(
         axis=axis,
         settings=settings,
-        training=_others(axis, fit.observations.inputs),
+        others=others,
+        training=fit.observations.inputs[:, others],
         sizes=sizes(fit),
-        support=Support.of(known.inputs, dose, np.where(known.is_free, cases, units)),
+        support=Support.of(known.inputs, dose, units),
         rows=rows,
         cases=cases,
         dose=dose,
-        propensity=Propensity.fit(known, cases * known.is_free),
+        groups=groups,
+        propensity=propensity,
         by_cluster=by_cluster,
+        is_panel=is_panel,
     )
     if found.unexplained < _LEAST_UNEXPLAINED:
         return None, (
@@ -232,8 +257,16 @@ def doses(fit: Fit, axis: Axis, settings: np.ndarray) -> np.ndarray:
     return np.where(second, 1.0, np.where(first, 0.0, np.nan))
 
 
-def _others(axis: Axis, inputs: np.ndarray) -> np.ndarray:
-    return np.delete(inputs, axis.encoder.groups[axis.name], axis=1)
+def _nesting_column(fit: Fit, axis: Axis, inputs: np.ndarray, dose: np.ndarray) -> list[int]:
+    """The inputs of a category, such as the clinic, whose levels were each put in one arm."""
+    for name, group in fit.encoder.groups.items():
+        if name != axis.name and fit.encoder.kinds[name] == "category":
+            levels = numbered(inputs[:, group].T)
+            first, second = (np.unique(levels[dose == arm]) for arm in (0, 1))
+            is_nested = np.isin(dose, (0, 1)).all() and not np.isin(first, second).any()
+            if is_nested and min(len(first), len(second)) >= _FEWEST_CLUSTERS:
+                return list(group)
+    return []
 
 
 def _assigned_together(data: Observations, dose: np.ndarray) -> np.ndarray | None:

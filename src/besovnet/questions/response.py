@@ -38,14 +38,19 @@ def at_time(fit: Fit, time: Any) -> Fit:
         raise InputError("A time is for a survival model, and this is none. Leave it out.")
     if np.ndim(time):
         raise InputError("A question is about one time. For several, ask it once for each.")
-    return _under(fit, fit.outcome.about(time=float(checked_times(fit.outcome.timeline, time)[0])))
+    return under(fit, fit.outcome.about(time=float(checked_times(fit.outcome.timeline, time)[0])))
 
 
-def for_ratios(fit: Fit) -> Fit:
-    """A restricted mean has no hazard ratio, so replace it by the survival at its horizon."""
-    if isinstance(outcome := fit.outcome, Survival) and outcome.timeline.time is None:
-        return _under(fit, outcome.about(time=outcome.timeline.horizon))
-    return fit
+def for_ratios(fit: Fit, weights: np.ndarray | None = None) -> Fit:
+    """A restricted mean has no hazard ratio, so average the periods' hazards in its place.
+
+    By default each period weighs by the rows' time at risk in it, which is about its events.
+    """
+    if not isinstance(outcome := fit.outcome, Survival) or outcome.timeline.time is not None:
+        return fit
+    if weights is None:
+        weights = outcome.timeline.periods(fit.observations)[0] @ fit.observations.weights
+    return under(fit, outcome.about(shares=tuple(weights / weights.sum())))
 
 
 def on_scale(fit: Fit, scale: Any) -> Fit:
@@ -58,7 +63,7 @@ def on_scale(fit: Fit, scale: Any) -> Fit:
     return replace(fit, posterior=posterior, outcome=on_link_scale(fit.outcome))
 
 
-def _under(fit: Fit, outcome: Survival) -> Fit:
+def under(fit: Fit, outcome: Survival) -> Fit:
     posterior = replace(fit.posterior, settings=outcome.settings)
     return replace(fit, outcome=outcome, posterior=posterior)
 

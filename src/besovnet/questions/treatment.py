@@ -10,7 +10,7 @@ import pandas as pd
 
 from besovnet.errors import BesovWarning
 from besovnet.fit import Fit
-from besovnet.questions import response
+from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import comparison_of, contrast
 from besovnet.questions.overlap import MOST_ARMS
@@ -77,8 +77,10 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
     axis, ratio = Axis.of(fit, fit.treatment), None
     if fit.outcome.link.ratio_name:
         ratio = response.as_ratios(quiet_contrast(fit, axis.name, a, b, scale="link")).iloc[0]
-    found, doubt = comparison_of(fit, axis, axis.encode(axis.checked([a, b])))
-    doubt, overlap = doubt or (found.comparison.doubt() if found else ""), ""
+    settings, overlap = axis.encode(axis.checked([a, b])), ""
+    asked, reach = follow_up.asked(fit, axis, settings, on_link=False)
+    found, doubt = comparison_of(asked, axis, settings)
+    doubt = f"{reach} {found.comparison.doubt() if found else doubt}".strip()
     if found is not None and found.comparison.has_arms:
         propensities, counts = found.comparison.propensity.training, found.comparison.counts
         order = np.argsort(propensities)

@@ -6,11 +6,11 @@ Held-out rows are judged by another mean: the chance of an event in each period.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods.arms import Arms
@@ -28,6 +28,8 @@ from besovnet.outcomes.parts.weights import Frequencies
 from besovnet.outcomes.parts.wording import Wording, in_points
 from besovnet.outcomes.survival.scoring import Perplexity, SurvivalScoring
 from besovnet.wording import figure, written
+
+_LOG_HAZARDS = np.linspace(-20, 20, 1001)  # A restricted mean's link is tabulated at these.
 
 
 class _TimeReader(Reader):
@@ -84,21 +86,31 @@ class _Subjects(Frequencies):
 
 @dataclass
 class _LogLog(Link):
-    """Minus the log of the cumulative hazard, so that it rises with the survival."""
+    """Minus the log of the hazard, so that it rises with the survival.
+
+    A restricted mean is mapped to the multiple of the average subject's hazard that would give it.
+    """
 
     timeline: Timeline
     ratio_name, shift_sd = "hazard ratio", Log.shift_sd
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
-        return -np.log(-np.log(np.clip(means / self._top, TINY, 1 - LEAST_PROBABILITY)))
+        if self._is_restricted:
+            return np.interp(means, self._restricted_means, _LOG_HAZARDS)
+        return -np.log(-np.log(np.clip(means, TINY, 1 - LEAST_PROBABILITY)))
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
-        return self._top * np.exp(-np.exp(np.minimum(-values, 700)))
+        if self._is_restricted:
+            return np.interp(values, _LOG_HAZARDS, self._restricted_means)
+        return np.exp(-np.exp(np.minimum(-values, 700)))
 
     def slope(self, means: np.ndarray) -> np.ndarray:
-        return means * np.exp(-self(means))
+        values, step = self(means), 0.01
+        return (self.inverse(values + step) - self.inverse(values - step)) / (2 * step)
 
     def title(self, mean_name: str, target: str) -> str:
+        if self.timeline.time is None:
+            return "log relative hazard"
         return f"log cumulative hazard at {target} {self.timeline.time:.6g}"
 
     def spread(self, sd: float, scale: float) -> str:
@@ -108,19 +120,22 @@ class _LogLog(Link):
         return -self(means)
 
     def expected(self, means: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """These totals are events. A period's chance of one rises more slowly than its hazard."""
-        slower = float(np.mean(1 / special.exprel(np.diff(self.timeline.edges))))
-        moved = means * np.exp(-slower * np.clip(shift, -50, 50))
-        return moved, -slower * moved
+        """These totals are events, which fall as the survival rises."""
+        moved = means * np.exp(-np.clip(shift, -50, 50))
+        return moved, -moved
 
     def score_weights(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
         """How long a row was followed depends on its event, so it must not weigh the row."""
         return -np.ones(len(means))
 
     @property
-    def _top(self) -> float:
-        """The mean response of a subject who never has the event."""
-        return self.timeline.horizon if self.timeline.time is None else 1.0
+    def _is_restricted(self) -> bool:
+        return self.timeline.time is None and not self.timeline.shares
+
+    @cached_property
+    def _restricted_means(self) -> np.ndarray:
+        clocks, widths = self.timeline.nodes
+        return np.exp(-np.outer(np.exp(-_LOG_HAZARDS), clocks)) @ widths
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -200,14 +215,16 @@ class Survival(Outcome):
             own = arms.of(data.inputs)
             lasts = [float(data.y[own == arm].max(initial=0)) for arm in range(len(arms))]
             timeline = timeline.with_arms(lasts)
-        if (horizon := chosen.get("horizon") or timeline.horizon) > (timeline.follow_up or 1):
+        last = min(filter(None, (timeline.follow_up, *timeline.arm_follow_ups)), default=1)
+        if (horizon := chosen.get("horizon") or timeline.horizon) > last:
+            who = "nobody" if last == timeline.follow_up else "nobody in one arm"
             raise InputError(
-                f"The horizon is {horizon:.6g}, but nobody was followed past "
-                f"{timeline.follow_up:.6g}. Give a horizon of at most that."
+                f"The horizon is {horizon:.6g}, but {who} was followed past {last:.6g}. Give a "
+                "horizon of at most that."
             )
         return HazardSettings(settings.kind, replace(timeline, horizon=horizon), arms)
 
     def about(self, **times: Any) -> Self:
-        """The same outcome with another `horizon`, or with the survival at `time` as its mean."""
+        """The same outcome with another mean response, by its `horizon`, `time` or `shares`."""
         settings = cast(HazardSettings, self.settings)
         return self.under(replace(settings, timeline=replace(self.timeline, **times)))
