@@ -344,7 +344,7 @@ def poisson_rare_events(rng):
 @design
 def poisson_huge_counts(rng):
     X = trial(rng, 100)
-    y = rng.poisson(np.exp(16 + 0.0001 * X.z + 0.3 * X.x))
+    y = rng.poisson(np.exp(16 + 0.0001 * X.z + 0.03 * X.x))
     return Study(fit(family("poisson"), rng, X, y), X, line_and_cubic(c.poisson, X, y))
 
 

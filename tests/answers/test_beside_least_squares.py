@@ -86,3 +86,16 @@ def test_a_table_of_frequencies_gets_the_length_scale_of_its_cases(monkeypatch):
     assert min(rates) > 3
     widths = np.ptp(model.predict_proba_interval(dose[:4, None])[:, 1], axis=1)
     np.testing.assert_allclose(widths, 3.92 * np.sqrt(chances * (1 - chances) / 200), rtol=0.25)
+
+
+def test_a_weak_slope_among_idle_columns_is_not_shrunk():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(200, 6))
+    y = rng.normal(0.13 * X[:, 0])
+    model, line = BesovRegressor(random_state=0).fit(X, y), sm.OLS(y, sm.add_constant(X)).fit()
+    found, plain = model.slope(0), model.slope(0, corrected=False)
+    mean, lower, upper, _ = found.iloc[0]
+    assert mean == pytest.approx(line.params[1], abs=line.bse[1] / 2)
+    assert 0.8 < (upper - lower) / np.ptp(line.conf_int()[1]) < 1.5
+    assert 0 < plain["mean"].item() < line.params[1] - line.bse[1] / 2
+    assert (found.attrs["corrected"], plain.attrs["corrected"]) == (True, False)

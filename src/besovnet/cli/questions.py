@@ -24,6 +24,9 @@ Column = Annotated[
     str | None, typer.Argument(metavar="[COLUMN]", help="It may be left out if there is only one.")
 ]
 Rows = Annotated[str | None, option("DATA", "Use this table's rows, and not the training rows.")]
+Corrected = Annotated[
+    bool, typer.Option("--corrected/--plain", help="Undo the prior's shrinkage, or not.")
+]
 At = Annotated[list[str] | None, option("VALUE", "A value of the column. Repeat it for more.")]
 Bounds = Annotated[
     list[str] | None,
@@ -101,9 +104,7 @@ def contrast(
     data: Rows = None,
     per_row: Annotated[bool, typer.Option("--per-row", help="Give each row's change.")] = False,
     ratio: Annotated[bool, typer.Option("--ratio", help="Give the ratio of the means.")] = False,
-    corrected: Annotated[
-        bool, typer.Option("--corrected/--plain", help="Undo the prior's shrinkage, or not.")
-    ] = True,
+    corrected: Corrected = True,
     scale: Scale = "response",
     bins: Annotated[
         str | None, option("N|A,B", "Cut --by into N equal parts, or after these values.")
@@ -145,6 +146,7 @@ def slope(
     *,
     along: Annotated[bool, typer.Option("--along", help="Give it along the column.")] = False,
     at: At = None,
+    corrected: Corrected = True,
     scale: Annotated[
         str, typer.Option(metavar="response|link|elasticity", help="link gives a ratio a unit.")
     ] = "response",
@@ -152,7 +154,7 @@ def slope(
     answer: Answer,
 ) -> None:
     """How steep is it? Give the average derivative along a column."""
-    named = {"along": along, "scale": scale, "level": level}
+    named = {"along": along, "corrected": corrected, "scale": scale, "level": level}
     answer.give(answer.model(model), "slope", "plot_slope", column, at or None, **named)
 
 

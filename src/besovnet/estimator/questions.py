@@ -169,6 +169,7 @@ class QuestionsMixin(HoldsFit):
         values: Values | None = None,
         *,
         along: bool = False,
+        corrected: bool = True,
         level: float = 0.95,
         label: Any = None,
         time: float | None = None,
@@ -190,6 +191,10 @@ class QuestionsMixin(HoldsFit):
             Give the derivative of the partial dependence at each of these, in the column `value`.
         along : bool
             The same, on a grid over the column's range.
+        corrected : bool
+            Undo the prior's shrinkage of the average slope, as `contrast` does. That cannot be done
+            where the other columns nearly determine this one, and `attrs["corrected"]` says whether
+            it was. Slopes at given values are always the plain posterior's.
         scale : "response", "link" or "elasticity"
             The last is the link's slope along the log of the column.
         level, label, time, draws
@@ -206,9 +211,10 @@ class QuestionsMixin(HoldsFit):
                 "An elasticity needs a link. "
                 + marked('For amounts, fit with {family="lognormal"}.')
             )
-        asked = column, values, along, _level(level, draws), is_elasticity
-        table = self._answer(
-            label, time, lambda fit: slope(fit, *asked), "link" if is_elasticity else scale
+        scale = "link" if is_elasticity else scale
+        asked = column, values, along, _level(level, draws), scale, corrected, is_elasticity
+        table = self._described(
+            self._ask(label, time, lambda fit: slope(fit, *asked)), label, time, scale
         )
         if is_elasticity:
             del table.attrs["log_of"]  # An elasticity is read as it is, and not as a ratio.

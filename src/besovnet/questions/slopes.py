@@ -3,9 +3,11 @@
 A ReLU network's derivative at a point may be that of a ramp which ends before the next row, or it
 may miss such a ramp altogether. So a slope here is a finite difference across a short window. Where
 the curve is smooth enough, it is the slope of a cubic that is fitted over a wider window.
+
+The average slope is an average of small contrasts, and is corrected for shrinkage as they are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
+from besovnet.questions.contrasts import comparison_of
 from besovnet.questions.effects import dependence_curves
 from besovnet.questions.evaluator import Evaluator
 from besovnet.tables.wording import quote
@@ -24,6 +27,11 @@ _HALF_WIDTH, _WIDER = 0.025, (0.075, 0.15, 0.3)
 _KNOTS, _FEWEST_KNOTS = 100, 8  # A cubic needs twice as many points as coefficients to smooth.
 _POINTS = 50
 _MOST_ROWS = 5000
+# Two encoded values that lie on no grid, so that they are never taken for a pair of arms.
+_CONTRASTED = np.array([-1, 1]) / np.pi
+
+# From the column's encoded values at some rows, to what each draw's link gains: (draws, rows).
+Shift = Callable[[np.ndarray], np.ndarray]
 
 
 def slope(
@@ -32,17 +40,24 @@ def slope(
     values: Sequence[Any] | np.ndarray | None = None,
     along: bool = False,
     level: float | None = 0.95,
+    scale: str = "response",
+    corrected: bool = True,
     per_log: bool = False,
 ) -> pd.DataFrame:
     """With `per_log`, the slope is taken along the log of the column."""
+    on_link = response.is_link(scale) and bool(fit.outcome.link.ratio_name)
     axis = Axis.of(fit, column).ordered("a slope", "contrast()")
     if len(axis.observed(2)) < 2:
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
     if per_log and not (axis.kind == "number" and axis.observed(2)[0] > 0):
         raise InputError(f"An elasticity needs positive numbers, which {quote(axis.name)} is not.")
     if not along and values is None:
-        table = response.signed_table(fit.posterior.scale * _average(fit, axis, per_log), level)
+        asked = response.for_ratios(fit) if on_link else fit
+        shift = _correction(asked, axis) if corrected else None
+        table = response.signed_table(_average(asked, axis, shift, on_link, per_log), level)
+        table.attrs["corrected"] = shift is not None
         return table.set_axis(pd.Index([axis.name], name="column"))
+    fit = response.on_scale(fit, scale)
     grid = axis.grid(_POINTS) if values is None else axis.checked(values).to_numpy()
     if pd.isna(grid).any():
         raise InputError(f"There is no slope where {quote(axis.name)} is missing.")
@@ -52,14 +67,27 @@ def slope(
     return table
 
 
-def _average(fit: Fit, axis: Axis, per_log: bool) -> np.ndarray:
+def _correction(fit: Fit, axis: Axis) -> Shift | None:
+    """The correction of a contrast between two values, continued along the line through them."""
+    settings = axis.encode(axis.from_numbers(axis.unscaled(_CONTRASTED)))
+    residuals, (a, b) = comparison_of(fit, axis, settings)[0], settings[:, 0]
+    if residuals is None:
+        return None
+    first, second = residuals.shifts(np.ones(len(residuals.y)))[..., None]
+    return lambda inputs: first + (second - first) * (inputs[:, 0] - a) / (b - a)
+
+
+def _average(fit: Fit, axis: Axis, shift: Shift | None, on_link: bool, per_log: bool) -> np.ndarray:
     """Return the average slope over the training rows, each at its own value: (draws, 1)."""
-    present = np.flatnonzero(~pd.isna(axis.training))
+    present, link = np.flatnonzero(~pd.isna(axis.training)), fit.outcome.link
     rows, chosen = Evaluator.of(fit)[present].sample(_MOST_ROWS)
     below, above, width = _windows(axis, axis.training[present[chosen]])
     total, shares = np.zeros(rows.draws), rows.shares / width
     shares *= axis.training[present[chosen]] if per_log else 1
-    for part, (low, high) in rows.in_blocks(axis.group, below, above):
+    for part, means in rows.in_blocks(axis.group, below, above):
+        if shift is not None:
+            means = link.shifted(means, np.array([shift(below[part]), shift(above[part])]))
+        low, high = link.of_effects(means) if on_link else fit.posterior.scale * means
         total += (high - low) @ shares[part]
     return total[:, None]
 
