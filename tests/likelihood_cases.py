@@ -13,6 +13,7 @@ from besovnet.likelihoods import (
     beta,
     hurdle,
     likelihood_of,
+    log_f,
     logistic,
     ordinal,
     varying,
@@ -35,6 +36,7 @@ Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0,
 Y |= {"amount": Y["number"], "time": [0.0, 1.5, 3.2, 2.0, 0.6]}
 Y_OF_KIND = {
     "hurdle": [0, 0.7, 2.5, 0, 1.3],
+    "flexible hurdle": [0, 0.7, 2.5, 0, 1.3],
     "beta": [0, 0.45, 0.6, 1, 0.7],
     "binomial": [0, 1 / 3, 0.75, 1, 0.5],
 }
@@ -64,6 +66,8 @@ def narrow_priors(monkeypatch):
     monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
     monkeypatch.setattr(arms, "SCALE", 0.3)
     monkeypatch.setattr(hurdle, "SHAPE_SD", 0.6)
+    monkeypatch.setattr(log_f, "SCALE_SD", 0.4)
+    monkeypatch.setattr(log_f, "WIDEST", 1.0)
     monkeypatch.setattr(beta, "LOG_PRECISION", (2.5, 0.5))
     monkeypatch.setattr(beta, "HEAPS", np.array([[-1.5, -1.0, 0.7], [1.0, 0.8, 0.4]]))
 

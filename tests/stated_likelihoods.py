@@ -18,6 +18,7 @@ from besovnet.likelihoods import (
     flexible,
     hazards,
     hurdle,
+    log_f,
     ordinal,
     student,
     varying,
@@ -253,6 +254,80 @@ class Hurdle(Varying):
         return np.where(y > 0, y / mean - chance, -2 * chance)
 
 
+class LogF:
+    """log y is its mode plus a multiple of log F. The last network sets its sd."""
+
+    def prior(self, count, rng):
+        least, most = log_f.HEAVINESS
+        heaviness = stats.truncexpon(
+            (most - least) / log_f.MEAN_HEAVINESS, least, log_f.MEAN_HEAVINESS
+        )
+        shape, tail = heaviness.rvs((2, count), rng) ** -2
+        scale = rng.lognormal(0, log_f.SCALE_SD, count)
+        return {"noise_scale": scale, "shape": shape, "tail": tail}
+
+    def noise(self, parameters, fitted):
+        """The F distribution, the multiple, and the sd of log y."""
+        shape, tail = parameters["shape"][:, None], parameters["tail"][:, None]
+        factor = np.exp(log_f.WIDEST * np.tanh(fitted[:, -1] / 2 / log_f.WIDEST))
+        sd = self.unit() * parameters["noise_scale"][:, None] * factor
+        variance = special.polygamma(1, shape) + special.polygamma(1, tail)
+        return (2 * shape, 2 * tail), sd / np.sqrt(variance), sd
+
+    def amounts(self, parameters, fitted, rng):
+        degrees, power, _ = self.noise(parameters, fitted)
+        return self.scale(fitted) * rng.f(*degrees, power.shape) ** power
+
+    def log_density_of_amounts(self, parameters, fitted, y):
+        degrees, power, _ = self.noise(parameters, fitted)
+        logs = np.log(y / self.scale(fitted)) / power
+        # SciPy's density would overflow beyond this, where its log is a straight line.
+        near = logs.clip(-300, 300)
+        beyond = np.minimum(degrees[0] * (logs - near), degrees[1] * (near - logs)) / 2
+        return stats.f.logpdf(np.exp(near), *degrees) + near + beyond - np.log(power * y)
+
+    def features(self, parameters):
+        lower, upper = parameters["shape"] ** -0.5, parameters["tail"] ** -0.5
+        log = np.log(parameters["noise_scale"])
+        features = {"log scale": log, "log scale²": log**2, "lower": lower, "upper": upper}
+        return features | {"lighter tail": np.minimum(lower, upper)}
+
+    def errors(self, parameters, fitted, y):
+        logs = np.log(np.where(y > 0, y / self.scale(fitted), 1))
+        return logs / self.noise(parameters, fitted)[2]
+
+
+class FlexibleLognormal(LogF, Constant):
+    simulate, log_density = LogF.amounts, LogF.log_density_of_amounts
+
+    def unit(self):
+        return self.settings.spread / np.sqrt(self.weights)
+
+    def scale(self, fitted):
+        return np.exp(self.settings.spread * fitted[:, 0])
+
+
+class FlexibleHurdle(LogF, Hurdle):
+    def unit(self):
+        return 1.0
+
+    def scale(self, fitted):
+        return self.parts(fitted[:, :2])[1]
+
+    def simulate(self, parameters, fitted, rng):
+        chance = self.parts(fitted[:, :2])[0]
+        return (rng.random(chance.shape) < chance) * self.amounts(parameters, fitted, rng)
+
+    def log_density(self, parameters, fitted, y):
+        chance = self.parts(fitted[:, :2])[0]
+        amount = self.log_density_of_amounts(parameters, fitted, np.where(y > 0, y, 1))
+        zero = np.log(np.maximum(1 - chance, 1e-300))
+        return self.weights * np.where(y > 0, np.log(chance) + amount, zero)
+
+    def errors(self, parameters, fitted, y):
+        return super().errors(parameters, fitted, y) + 2 * ((y > 0) - self.parts(fitted[:, :2])[0])
+
+
 class Beta(Varying):
     def prior(self, count, rng):
         return {
@@ -432,6 +507,8 @@ STATED = {
     "classes": Classes,
     "ordinal": Ordinal,
     "hurdle": Hurdle,
+    "flexible lognormal": FlexibleLognormal,
+    "flexible hurdle": FlexibleHurdle,
     "beta": Beta,
     "binomial": Binomial,
     "hazards": Hazards,

@@ -21,8 +21,8 @@ FAMILIES = {
     "gaussian": Family("auto", "numbers", ("constant", "varying", "student"), plain="constant"),
     "poisson": Family("poisson", "counts"),
     "negbin": Family("negbin", "counts with more spread"),
-    "lognormal": Family("lognormal", "positive amounts"),
-    "hurdle": Family("hurdle", "amounts with zeros"),
+    "lognormal": Family("flexible lognormal", "positive amounts"),
+    "hurdle": Family("flexible hurdle", "amounts with zeros"),
     "binomial": Family("binomial", "successes out of trials"),
     "beta": Family("beta", "shares"),
     "classes": Family("classes", "categories", takes_labels=True),
@@ -31,3 +31,8 @@ FAMILIES = {
     ),
     "hazards": Family("hazards", "times to an event", implied_by="event"),
 }
+
+
+def family_of(kind: str) -> str:
+    """The name by which users ask for a likelihood."""
+    return next((name for name, each in FAMILIES.items() if each.likelihood == kind), kind)

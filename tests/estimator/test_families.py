@@ -72,9 +72,9 @@ def test_an_amount_is_predicted_by_its_mean_in_its_own_units(shared_fit):
     assert np.median(model.predict(X) / truth.mean()) == pytest.approx(1, abs=0.15)
     assert np.median(model.predict_quantiles(X, [0.5])[:, 0] / truth.median()) < 1.1
     assert model.predict_interval(X, level=1 - 1e-9).min() > 0
-    assert np.mean(model.log_predictive_density(X, y) - truth.logpdf(y)) == pytest.approx(
-        0, abs=0.06
-    )
+    new = [truth.rvs(random_state=seed) for seed in range(5)]
+    losses = [truth.logpdf(each) - model.log_predictive_density(X, each) for each in new]
+    assert np.mean(losses) == pytest.approx(0, abs=0.06)
     np.testing.assert_allclose(replace(data, y=y / 7).fit().predict(X), model.predict(X) / 7)
 
 

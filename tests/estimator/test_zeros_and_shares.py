@@ -51,19 +51,6 @@ def test_the_hurdle_takes_a_weight_as_that_many_rows():
     assert weights @ means == pytest.approx(weights @ COSTS, rel=0.07)
 
 
-def test_a_lognormal_fit_warns_where_its_total_is_off():
-    y = np.random.default_rng(1).gamma(0.4, np.exp(X["a"]))
-    assert "do not use them for sums or averages" in summary(model := fit("lognormal", y))
-    assert any('family="hurdle"' in each.text for each in model.diagnose().warnings)
-
-
-@slow
-def test_a_total_that_is_right_gets_no_warning():
-    rng = np.random.default_rng(1)
-    assert "add up to" not in summary(fit("lognormal", rng.lognormal(X["a"], 0.7)))
-    assert "add up to" not in summary(fit("hurdle", rng.gamma(0.4, np.exp(X["a"]))))
-
-
 def test_the_default_points_to_the_hurdle_where_y_is_mostly_zeros():
     model = BesovRegressor(**QUICK).fit(X, COSTS * (np.arange(ROWS) % 2))
     assert 'family="hurdle"' in summary(model)

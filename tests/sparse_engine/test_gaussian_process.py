@@ -49,10 +49,10 @@ def _narrow_priors(monkeypatch):
 
 def process_case(name, kernel="rough", has_units=True, simulated=True):
     case = replace(case_of(name, simulated=simulated), **KERNELS[kernel])
-    if name in ("poisson", "negbin", "lognormal", "hurdle"):
+    if name.split()[-1] in ("poisson", "negbin", "lognormal", "hurdle"):
         # The sd is half-Cauchy, and under a log link its tail gives a huge y.
         case = replace(case, kernel=case.kernel._replace(size=0.1))
-    if name == "lognormal":
+    if name.endswith("lognormal"):
         # Direct draws of f still reach 10⁴, and y = exp(spread (f + noise)) must stay a float. The
         # sampler sees only log(y) / spread, so a small spread makes its task no easier.
         case = replace(case, likelihood=replace(case.likelihood, spread=0.01))

@@ -30,6 +30,7 @@ from besovnet.likelihoods import (
     hazards,
     hurdle,
     likelihood_of,
+    log_f,
     negbin,
     ordinal,
 )
@@ -54,6 +55,7 @@ QUADRATIC = [
     for name in FORMS
     if name.split()[0]
     in ("poisson", "negbin", "hurdle", "beta", "binomial", "hazards", "proportional")
+    or name.startswith("flexible ")
 ]
 QUICK_SWEEPS = 2000
 
@@ -165,6 +167,15 @@ def test_a_wrong_density_for_the_arms_is_caught(monkeypatch):
 
     monkeypatch.setattr(arms, "_elliptical_slice", tilted)
     assert parameter_change("hazards with arms")[0] > LIMIT
+
+
+@pytest.mark.parametrize("name", ["flexible lognormal", "flexible hurdle"])
+def test_a_wrong_density_for_the_tails_is_caught(name, monkeypatch):
+    def tilted(value, log_density, rng):
+        return conditionals.slice_step(value, lambda x: log_density(x) + x / 2, rng)
+
+    monkeypatch.setattr(log_f, "slice_step", tilted)
+    assert parameter_change(name)[0] > LIMIT
 
 
 def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):

@@ -122,7 +122,7 @@ class Checks:
             f"The predictions add up to {1 + excess:.0%} of the total of {plain(held.fit.target)}, "
             "so do not use them for sums or averages. "
         )
-        return [Verdict("noise", "warning", text + held.fit.likelihood.for_totals)]
+        return [Verdict("noise", "warning", f"{text}{LONGER}.")]
 
     def _on_noise(self) -> list[Verdict]:
         """One verdict at most, on patterns in the residuals that the likelihood cannot describe."""

@@ -7,8 +7,8 @@ from besovnet.likelihoods.binomial import Binomial
 from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
-from besovnet.likelihoods.hurdle import Hurdle
-from besovnet.likelihoods.lognormal import Lognormal
+from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
+from besovnet.likelihoods.lognormal import FlexibleLognormal, Lognormal
 from besovnet.likelihoods.negbin import NegativeBinomial
 from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.likelihoods.poisson import Poisson
@@ -17,9 +17,10 @@ from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.specification import LikelihoodSettings
 
-_REAL = (Auto, Gaussian, Student, Varying, Flexible, Lognormal, Hurdle, Beta)
+_REAL = (Auto, Gaussian, Student, Varying, Flexible, Beta)
+_AMOUNTS = (Lognormal, FlexibleLognormal, Hurdle, FlexibleHurdle)
 _DISCRETE = (Poisson, NegativeBinomial, Binomial, Softmax, Ordinal, Hazards, ProportionalHazards)
-KINDS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_REAL, *_DISCRETE)}
+KINDS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_REAL, *_AMOUNTS, *_DISCRETE)}
 
 
 def likelihood_of(settings: LikelihoodSettings) -> Likelihood:

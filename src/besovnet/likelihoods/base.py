@@ -62,12 +62,11 @@ class Likelihood(ABC):
     has_heavy_tails: ClassVar[bool] = False  # the noise itself can explain outliers
     leaves_out_outliers: ClassVar[bool] = False  # lone outliers are set aside before sampling
     allows_stack: ClassVar[bool] = True  # false where choosing it asks for the plain network
+    # Whether a stack may keep members whose noise clearly fits worse, for the sake of their means.
+    blends_noises: ClassVar[bool] = True
     usual_size: ClassVar[float] = 1.0  # the typical size of an f that explains y well
     link_cost: ClassVar[int] = 5  # the work of turning outputs into a mean, where a copy costs 1
-    # What the checks advise where the residuals do not follow this likelihood, and where the
-    # predictions do not add up to the total of y.
-    alternative: ClassVar[str] = ""
-    for_totals: ClassVar[str] = "Fit again with more draws (draws=, --draws)."
+    alternative: ClassVar[str] = ""  # what the checks advise where the residuals do not follow it
 
     @property
     def outputs(self) -> int:
@@ -131,6 +130,12 @@ class Likelihood(ABC):
     def strata(self, inputs: np.ndarray) -> np.ndarray | None:
         """Each row's stratum, from its encoded inputs, if strata have parameters of their own."""
         return None
+
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        """A chain's parameters as a kept draw holds them, with whatever else prediction needs."""
+        return dict(parameters)
 
     def describe(self, parameters: Parameters) -> str:
         """A sentence on what the parameters' draws say about y, where an sd would not say it."""

@@ -1,52 +1,57 @@
-"""An amount that is exactly 0 or else gamma. One network gives the chance, and one the mean.
+"""An amount that is exactly 0 or else positive. One network gives the chance, and one the amount.
 
-At the typical exposure, the chance of a positive amount is p = sigmoid(odds + spread f) and its
-mean is m = exp(offset + g). At t times that exposure the chance is 1 - (1 - p)^t, as for t
-independent periods, and the overall mean is t p m. The gamma likelihood fits the mean directly,
-whatever the shape of the amounts, so the predictions add up to about the observed total.
+At the typical exposure, the chance of a positive amount is p = sigmoid(odds + spread f), and the
+mode of its log is offset + g. At t times that exposure the chance is 1 - (1 - p)^t, as for t
+independent periods, and the amounts are scaled so that the overall mean is t times as large.
+
+A stack weighs gamma amounts against log-F ones, whose tail can be heavy. Each draw's mean amount
+is then rescaled by `smearing`, so that totals add up whatever the shape of the amounts.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
+from besovnet.likelihoods import log_f
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
 from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on_log
 from besovnet.likelihoods.distribution import log_opposite
 from besovnet.likelihoods.limits import Limits
-from besovnet.likelihoods.point_masses import Rows, WithPointMasses
+from besovnet.likelihoods.log_f import AmountDistribution, LogF
 from besovnet.likelihoods.rounding import significant
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
 SHAPE_SD = 2.0  # the prior sd of the log of the gamma's shape
+_NO_TAIL = np.array(1e15)  # With this, log-F noise is gamma to within rounding.
 _LARGEST_LOG = 60.0
 _MARGIN, _LEAST_LIMIT = 0.2, 2.0
 
 
 @dataclass(frozen=True)
 class HurdleSettings(LikelihoodSettings):
-    offset: float  # the log of the mean of a positive amount where g is 0
+    offset: float  # the mode of the log of a positive amount where g is 0
     odds: float  # the log odds of a positive amount where f is 0
     exposure: float  # the typical exposure, at which those two hold
     spread: float = 2.0  # multiplies f, since log odds range further than the log of a mean does
 
 
 class Hurdle(Likelihood):
+    """The amounts are gamma, so the mode of their log is the log of their mean."""
+
     settings: HurdleSettings
 
     kind = "hurdle"
     title = "hurdle, with gamma amounts"
     outputs = 2
     has_log_link = True
-    exported = ("shape",)
+    exported: ClassVar[tuple[str, ...]] = ("shape",)
     ranges: ClassVar = {"shape": (0, np.inf)}
 
     @property
@@ -81,44 +86,39 @@ class Hurdle(Likelihood):
         positive, spread = data.y > 0, self.settings.spread
         amounts, zeros = data.weights * positive, data.weights * ~positive
         logs, exposures = np.log(np.where(positive, data.y, 1)), self._relative_exposures(data)
-
-        def log_ratios(log_mean: np.ndarray) -> np.ndarray:
-            return np.minimum(logs - log_mean, 5 * _LARGEST_LOG) * positive
-
-        ratios, count = log_ratios(self._parts(fitted[0], fitted[1], data)[1]), float(amounts.sum())
-        closeness = float(np.sum(amounts * (ratios - np.exp(ratios))))
-
-        def log_posterior(log_shape: float) -> float:
-            shape, prior = math.exp(log_shape), -((log_shape / SHAPE_SD) ** 2) / 2
-            return prior + (count * (shape * log_shape - math.lgamma(shape)) + shape * closeness)
-
-        shape = slice_step_on_log(parameters["shape"], log_posterior, 15, rng)
-        parameters["shape"] = np.array(shape)
+        noise = self._with_new_noise(parameters, self._errors(fitted, data), amounts, fitted, rng)
 
         def log_likelihood(f: np.ndarray, g: np.ndarray) -> float:
-            log_zero, log_mean = self._parts(f, g, data)
-            ratios = log_ratios(log_mean)
-            own = log_opposite(log_zero) + shape * (ratios - np.exp(ratios))
+            log_zero, modes = self._parts(f, g, data)
+            own = log_opposite(log_zero) + noise.log_density((logs - modes) * positive)
             return float(np.sum(zeros * log_zero + amounts * own))
 
         def derivatives_of_f(f: np.ndarray) -> Derivatives:
-            log_zero, log_mean = self._parts(f, fitted[1], data)
+            log_zero, modes = self._parts(f, fitted[1], data)
             chance = special.expit(self._log_odds(f))
             # As f grows, the log chance of a zero falls, that of a positive amount rises, and the
-            # log of a positive amount's mean moves. These are the three rates.
+            # mode of a positive amount's log moves. These are the three rates.
             falls = spread * exposures * chance
             rises = falls * np.exp(log_zero - log_opposite(log_zero))
             moves = spread * (1 - chance) - rises
-            score = amounts * (rises + shape * moves * np.expm1(log_ratios(log_mean)))
-            information = data.weights * falls * rises + amounts * shape * moves**2
-            return score - zeros * falls, information + 1e-12
+            score, information = noise.derivatives((logs - modes) * positive)
+            information = data.weights * falls * rises + amounts * information * moves**2
+            return amounts * (rises + moves * score) - zeros * falls, information + 1e-12
 
         def derivatives_of_g(g: np.ndarray) -> Derivatives:
-            ratios = np.exp(log_ratios(self._parts(fitted[0], g, data)[1]))
-            return shape * amounts * (ratios - 1), shape * amounts * ratios + 1e-12
+            modes = self._parts(fitted[0], g, data)[1]
+            score, information = noise.derivatives((logs - modes) * positive)
+            return amounts * score, amounts * information + 1e-12
 
         yield 0, Curved(lambda f: log_likelihood(f, fitted[1]), derivatives_of_f)
         yield 1, Curved(lambda g: log_likelihood(fitted[0], g), derivatives_of_g)
+
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        """In the stack, this is log-F noise whose sd does not vary."""
+        own, fitted = _as_log_f(parameters["shape"]), np.pad(fitted, [(0, 1), (0, 0)])
+        return FlexibleHurdle(self.settings).recorded(own, data, fitted, rng)
 
     def describe(self, parameters: Parameters) -> str:
         spread = float(np.median(parameters["shape"])) ** -0.5
@@ -130,20 +130,46 @@ class Hurdle(Likelihood):
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> HurdleDistribution:
-        log_zero, log_mean = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
-        never, shape = np.broadcast_to(-np.inf, log_zero.shape), parameters["shape"][:, None]
-        return HurdleDistribution(log_zero, never, log_opposite(log_zero), log_mean, shape)
+        log_zero, modes = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
+        return _distribution(log_zero, modes, LogF.of(_as_log_f(parameters["shape"]), 1.0), modes)
+
+    def _with_new_noise(
+        self,
+        parameters: Parameters,
+        errors: np.ndarray,
+        cases: np.ndarray,
+        fitted: np.ndarray,
+        rng: Generator,
+    ) -> LogF:
+        """Draw the parameters, given each row's error and its cases of a positive amount."""
+        count = float(cases.sum())
+        closeness = float(cases @ (errors - np.exp(np.minimum(errors, 5 * _LARGEST_LOG))))
+
+        def log_posterior(log_shape: float) -> float:
+            shape, prior = math.exp(log_shape), -((log_shape / SHAPE_SD) ** 2) / 2
+            return prior + (count * (shape * log_shape - math.lgamma(shape)) + shape * closeness)
+
+        shape = slice_step_on_log(parameters["shape"], log_posterior, 15, rng)
+        parameters["shape"] = np.array(shape)
+        return LogF.of(_as_log_f(parameters["shape"]), 1.0)
+
+    def _errors(self, fitted: np.ndarray, data: StandardRows) -> np.ndarray:
+        """The log of each positive amount less its mode, and 0 for the other rows."""
+        modes, positive = self._parts(fitted[0], fitted[1], data)[1], data.y > 0
+        return (np.log(np.where(positive, data.y, 1)) - modes) * positive
 
     def _parts(
         self, f: np.ndarray, g: np.ndarray, data: StandardRows
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The logs of the chance of a zero, and of the mean of a positive amount."""
+        """The log of the chance of a zero, and the mode of the log of a positive amount."""
         log_odds, exposures = self._log_odds(f), self._relative_exposures(data)
-        typical = special.log_expit(-log_odds)
-        log_mean = self.settings.offset + np.clip(g, -_LARGEST_LOG, _LARGEST_LOG)
+        typical, modes = special.log_expit(-log_odds), self._typical_modes(g)
         if np.any(exposures != 1):
-            log_mean += np.log(exposures) + (log_odds + typical) - log_opposite(exposures * typical)
-        return exposures * typical, log_mean
+            modes += np.log(exposures) + (log_odds + typical) - log_opposite(exposures * typical)
+        return exposures * typical, modes
+
+    def _typical_modes(self, g: np.ndarray) -> np.ndarray:
+        return self.settings.offset + np.clip(g, -_LARGEST_LOG, _LARGEST_LOG)
 
     def _log_odds(self, f: np.ndarray) -> np.ndarray:
         return np.clip(self.settings.odds + self.settings.spread * f, -_LARGEST_LOG, _LARGEST_LOG)
@@ -152,29 +178,83 @@ class Hurdle(Likelihood):
         return data.exposures / self.settings.exposure
 
 
-@dataclass(frozen=True, eq=False)
-class HurdleDistribution(WithPointMasses):
-    log_mean: np.ndarray  # the log of the mean of a positive amount
-    shape: np.ndarray  # (draws, 1)
+class FlexibleHurdle(Hurdle):
+    """The log of an amount has log-F noise, and a third network gives its sd."""
 
-    @cached_property
-    def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.exp(self.log_mean), np.exp(np.minimum(2 * self.log_mean, 700)) / self.shape
+    kind = "flexible hurdle"
+    title = "hurdle, with amounts of any skew and tails"
+    members = (Hurdle.kind, kind)
+    blends_noises = False  # A few gamma chains would blur the quantiles of heavy-tailed amounts.
+    outputs = 3
+    exported = ()
+    ranges: ClassVar = log_f.RANGES
 
-    def _z_of(self, y: np.ndarray) -> np.ndarray:
-        return np.log(y)
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        return np.pad(super().guesses(data), [(0, 1), (0, 0)])
 
-    def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.exp(z), z
+    def start(self, data: StandardRows) -> Parameters:
+        return log_f.start()
 
-    def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
-        scaled = np.minimum(z - self.log_mean[:, rows] + np.log(self.shape), 700)
-        return self.shape * scaled - np.exp(scaled) - special.gammaln(self.shape)
+    def conditionals(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        yield from super().conditionals(parameters, data, fitted, rng)
+        cases = data.weights * (data.y > 0)
+        yield 2, log_f.conditional_of_sd(parameters, self._errors(fitted, data), cases)
 
-    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return special.gammainc(self.shape, y * self.shape * np.exp(-self.log_mean[:, rows]))
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        if not (positive := data.y > 0).any():  # A cross-validation chain may see no amount.
+            return log_f.start() | parameters
+        data, (f, g, h) = data[positive], fitted[:, positive]
+        typical = self._typical_modes(g)
+        guess = log_f.first_guess(_noise(parameters, h), typical, h)
+        offsets = self._parts(f, g, data)[1] - typical
+        return parameters | {"smearing": guess.smearing(data, data.weights, offsets, rng)}
 
-    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
-        shape = self.shape[draws]
-        return special.gammaincinv(shape, levels) / shape * np.exp(self.log_mean[draws])
+    def describe(self, parameters: Parameters) -> str:
+        shape = log_f.on_amounts(parameters, 1.0)
+        return f"The positive amounts are fitted apart from their chance. {shape}"
+
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> HurdleDistribution:
+        f, g, h = values.outputs.swapaxes(0, 1)
+        (log_zero, modes), noise = self._parts(f, g, data), _noise(parameters, h)
+        typical = self._typical_modes(g)
+        log_mean = log_f.first_guess(noise, typical, h).smeared(parameters["smearing"])
+        return _distribution(log_zero, modes, noise, log_mean + (modes - typical))
+
+    def _with_new_noise(
+        self,
+        parameters: Parameters,
+        errors: np.ndarray,
+        cases: np.ndarray,
+        fitted: np.ndarray,
+        rng: Generator,
+    ) -> LogF:
+        factors, positive = np.exp(log_f.log_factors(fitted[2])), cases > 0
+        log_f.update(parameters, (errors / factors)[positive], cases[positive], rng)
+        return LogF.of(parameters, factors)
+
+
+class HurdleDistribution(AmountDistribution):
+    """The distribution of an amount that may be 0."""
+
+
+def _distribution(
+    log_zero: np.ndarray, modes: np.ndarray, noise: LogF, log_mean: np.ndarray
+) -> HurdleDistribution:
+    never = np.broadcast_to(-np.inf, log_zero.shape)
+    return HurdleDistribution(log_zero, never, log_opposite(log_zero), modes, noise, log_mean)
+
+
+def _noise(parameters: Parameters, h: np.ndarray) -> LogF:
+    return LogF.of(parameters, np.exp(log_f.log_factors(h)))
+
+
+def _as_log_f(shape: np.ndarray) -> Parameters:
+    """The parameters with which log-F noise is the log of a gamma variable of this shape."""
+    tail = np.full_like(shape, _NO_TAIL)
+    return {"noise_scale": np.array(log_f.sd_of_log_f(shape, tail)), "shape": shape, "tail": tail}

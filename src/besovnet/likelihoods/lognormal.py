@@ -1,19 +1,29 @@
-"""Positive amounts whose log has Gaussian noise."""
+"""Positive amounts, fitted on the log scale: a stack of Gaussian noise and of log-F noise.
+
+The networks describe log y, which gives the quantiles. Each draw's mean is then rescaled by
+`smearing`, so that totals add up whatever the shape of the noise.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
+from besovnet.likelihoods import log_f
 from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
+from besovnet.likelihoods.conditionals import Curved, Derivatives
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.limits import Limits
+from besovnet.likelihoods.log_f import AmountDistribution, LogF
 from besovnet.likelihoods.rounding import significant, ten_digits
+from besovnet.likelihoods.smearing import FirstGuess
 from besovnet.model.observations import Observations, StandardRows
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
+_NORMAL = np.array(1e3)  # With this shape and tail, log-F noise has an excess kurtosis of 0.001.
 
 
 @dataclass(frozen=True)
@@ -31,11 +41,7 @@ class Lognormal(Gaussian):
     has_log_link = True
     has_one_sd = False
     link_cost = Likelihood.link_cost
-    alternative = 'family="gaussian" (--family gaussian), whose noise can take any shape'
-    for_totals = (
-        'A lognormal mean is right only if the log of y is normal. Use family="hurdle" (--family '
-        "hurdle), which fits the mean directly, and needs no zeros."
-    )
+    alternative = ""
     allows_stack = True
 
     @property
@@ -61,6 +67,16 @@ class Lognormal(Gaussian):
     ) -> Conditionals:
         return super().conditionals(parameters, replace(data, y=self.guesses(data)[0]), fitted, rng)
 
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        """In the stack, this is log-F noise whose sd does not vary."""
+        own, fitted = (
+            parameters | {"shape": _NORMAL, "tail": _NORMAL},
+            np.pad(fitted, [(0, 1), (0, 0)]),
+        )
+        return FlexibleLognormal(self.settings).recorded(own, data, fitted, rng)
+
     def describe(self, parameters: Parameters) -> str:
         sd = self.settings.spread * float(np.median(parameters["noise_scale"]))
         return (
@@ -71,7 +87,7 @@ class Lognormal(Gaussian):
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> Distribution:
-        return _Exponentiated(super().distribution(parameters, values, data), self.settings.spread)
+        return Exponentiated(super().distribution(parameters, values, data), self.settings.spread)
 
     def expectations(
         self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
@@ -81,14 +97,77 @@ class Lognormal(Gaussian):
         return self.distribution(parameters, values, data).expectations
 
 
+class FlexibleLognormal(Lognormal):
+    """log y = spread (f + noise), where the noise is log-F, and a network g gives its sd."""
+
+    kind = "flexible lognormal"
+    title = "on the log scale, with any skew and tails"
+    members = (Lognormal.kind, kind)
+    blends_noises = False  # On the log scale, a wrong noise also gives a wrong mean.
+    outputs = 2
+    link_cost = 3 * Likelihood.link_cost
+    ranges: ClassVar = log_f.RANGES
+
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        return np.pad(super().guesses(data), [(0, 1), (0, 0)])
+
+    def start(self, data: StandardRows) -> Parameters:
+        return log_f.start()
+
+    def conditionals(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Conditionals:
+        logs, cases, factors = self.guesses(data)[0], np.ones(len(data)), _factors(fitted[1], data)
+        log_f.update(parameters, (logs - fitted[0]) / factors, cases, rng)
+        noise = LogF.of(parameters, factors)
+
+        def derivatives(f: np.ndarray) -> Derivatives:
+            return noise.derivatives(logs - f)
+
+        yield 0, Curved(lambda f: float(noise.log_density(logs - f).sum()), derivatives)
+        errors = (logs - fitted[0]) * np.sqrt(data.weights)
+        yield 1, log_f.conditional_of_sd(parameters, errors, cases)
+
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        _, guess = self._model(parameters, fitted[0], fitted[1], data)
+        return parameters | {"smearing": guess.smearing(data, np.ones(len(data)), 0.0, rng)}
+
+    def describe(self, parameters: Parameters) -> str:
+        shape = log_f.on_amounts(parameters, self.settings.spread)
+        return f"The amounts are fitted on the log scale. {shape}"
+
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
+        f, g = values.outputs[:, 0], values.outputs[:, 1]
+        noise, guess = self._model(parameters, f, g, data)
+        never, always = np.broadcast_to(-np.inf, f.shape), np.zeros(f.shape)
+        log_mean = guess.smeared(parameters["smearing"])
+        return AmountDistribution(never, never, always, self.settings.spread * f, noise, log_mean)
+
+    def _model(
+        self, parameters: Parameters, f: np.ndarray, g: np.ndarray, data: StandardRows
+    ) -> tuple[LogF, FirstGuess]:
+        noise = LogF.of(parameters, self.settings.spread * _factors(g, data))
+        return noise, log_f.first_guess(noise, self.settings.spread * f, g)
+
+
+def _factors(g: np.ndarray, data: StandardRows) -> np.ndarray:
+    """What multiplies σ at each row."""
+    return np.exp(log_f.log_factors(g)) / np.sqrt(data.weights)
+
+
 @dataclass(frozen=True, eq=False)
-class _Exponentiated(Distribution):
+class Exponentiated(Distribution):
     logs: Distribution  # the distribution of log(y) / spread, which is normal in each draw
     spread: float
+    factor: float = 1.0  # It multiplies the mean and the sd, and moves no quantile.
 
     @cached_property
     def means(self) -> np.ndarray:
-        return self._exp(self.logs.means + self.spread * self.logs.noise_sd**2 / 2)
+        return self.factor * self._exp(self.logs.means + self.spread * self.logs.noise_sd**2 / 2)
 
     @property
     def noise_sd(self) -> np.ndarray:

@@ -1,15 +1,20 @@
 """An amount: a positive number, or one that may also be exactly 0."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.hurdle import Hurdle
-from besovnet.likelihoods.lognormal import Lognormal, LognormalSettings
+from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
+from besovnet.likelihoods.lognormal import (
+    Exponentiated,
+    FlexibleLognormal,
+    Lognormal,
+    LognormalSettings,
+)
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.newton import linear_baseline
@@ -40,7 +45,7 @@ def _tweedie_deviance(targets: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 class Amounts(Outcome):
     name = "amount"
-    families: ClassVar[tuple[type[Likelihood], ...]] = (Lognormal,)
+    families: ClassVar[tuple[type[Likelihood], ...]] = (FlexibleLognormal, Lognormal)
     checks = ("intervals", "noise", "weights", "stray rows", "total")
     reader = NumberReader(
         NO_EXPOSURE,
@@ -59,6 +64,8 @@ class Amounts(Outcome):
         linear="a log-linear model",
         remarks=("levels", "distribution"),
         interaction_remark=MULTIPLIES,
+        drawn_network=0,
+        other_networks="The spread of the amounts has a network of its own.",
         log_axis_floor=0.0,
     )
 
@@ -66,8 +73,12 @@ class Amounts(Outcome):
         return high_outliers(data.inputs, data.y)
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
+        """A regression of log y, whose means are rescaled by Duan's smearing estimate."""
+        noise = Lognormal(LognormalSettings(Lognormal.kind))
         logs = replace(training, y=np.log(training.y))
-        return with_normal_noise(Lognormal(LognormalSettings(Lognormal.kind)), logs, new)
+        seen, found = (with_normal_noise(noise, logs, rows) for rows in (training, new))
+        factor = float(np.average(training.y / seen.mean, weights=training.weights))
+        return replace(cast(Exponentiated, found), factor=factor)
 
 
 class _HurdleReader(NumberReader):
@@ -79,7 +90,7 @@ class _HurdleReader(NumberReader):
 
 class ZeroOrAmount(Outcome):
     name = "amount"
-    families = (Hurdle,)
+    families = (FlexibleHurdle, Hurdle)
     checks = ("intervals", "total")
     predictions = ("chance_positive", "mean_if_positive")
     reader = _HurdleReader(
@@ -100,7 +111,8 @@ class ZeroOrAmount(Outcome):
         linear="a linear two-part model",
         output_suffix=" if positive",
         coverage_remark=" A zero is inside by the part of its chance that is.",
-        other_networks="The chance of a positive amount has a network of its own.",
+        drawn_network=1,
+        other_networks="The chance and the spread of a positive amount have networks of their own.",
     )
 
     def outliers(self, data: Observations) -> np.ndarray:
@@ -110,5 +122,4 @@ class ZeroOrAmount(Outcome):
         return found
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
-        likelihood = self.family(self.settings)
-        return linear_baseline(likelihood, training, new, self.weights.repeats(training))
+        return linear_baseline(Hurdle(self.settings), training, new, self.weights.repeats(training))

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from besovnet.family_names import family_of
 from besovnet.likelihoods.arms import Arms
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.distribution import Distribution
@@ -72,7 +73,7 @@ class Outcome(ABC):
 
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
         """Check y at these rows, and return the outcome with any classes found, and the values."""
-        return self, self.reader.read(given, rows, self.family.kind)
+        return self, self.reader.read(given, rows, family_of(self.family.kind))
 
     def settled(
         self,

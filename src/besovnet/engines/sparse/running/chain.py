@@ -172,7 +172,8 @@ class Chain:
         return linear + [Block(block_width, 0, proposals)] * blocks
 
     def draw(self) -> Draws:
-        parameters, outputs = dict(self.parameters), self.model.likelihood.outputs
+        likelihood, outputs = self.model.likelihood, self.model.likelihood.outputs
+        parameters = likelihood.recorded(self.parameters, self.data, self.fitted, self.rng)
         networks = list(starmap(self.model.export, zip_longest(self.samplers, self.directions)))
         networks[0].biases[-1] += parameters.pop("level", 0.0)
         for output, wide in enumerate(self.wide):

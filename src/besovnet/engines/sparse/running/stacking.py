@@ -11,7 +11,7 @@ from besovnet.engines.sparse.running.effort import Effort
 from besovnet.model.clusters import dealt
 from besovnet.outcomes import outcome_of
 from besovnet.posterior.draws import HeldOut
-from besovnet.posterior.held_out import member_predictions
+from besovnet.posterior.held_out import member_names, member_predictions
 from besovnet.posterior.predictive import Posterior
 
 _RANGE_ROWS = 2000
@@ -23,6 +23,7 @@ _POOLED = 0.5
 _BOOTSTRAPS, _STEPS = 48, 41  # an odd number of steps lets the first of equal members lead
 _EVENNESS = 2.0  # rows' worth of belief that a member deserves chains
 _SLIGHT = 0.1  # a share
+_CLEARLY = 0.95  # the share of resamples in which a member with a worse noise is behind
 
 
 def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
@@ -86,6 +87,10 @@ class Standings:
         # Pooling chains removes part of what a row's few pilots differ by.
         self.variances, self.chains = _POOLED * found.variances, chains
         self.few = np.average(1 / found.chain_counts, weights=found.data.weights)
+        self.admitted = np.ones(len(errors), bool)
+        if not pilots.likelihood.blends_noises:
+            kinds = {member.name: member.likelihood for member in task.specification.stack}
+            self.admitted = self._with_good_noise([kinds[n] for n in member_names(held_out.draws)])
 
     def scores(self, shares: np.ndarray) -> np.ndarray:
         """(bootstraps,), for shares that are (members,) or (bootstraps, members)."""
@@ -111,12 +116,20 @@ class Standings:
             rises -= (self.few * shares - 0.5 / self.chains) * self.variances
             slopes -= _ERROR_WEIGHT * rises / self.squared_errors(shares)[:, None]
             slopes += _EVENNESS * beliefs / (shares + _SLIGHT) / self.cases
-            shares += 2 / (step + 2) * (np.eye(members)[slopes.argmax(axis=1)] - shares)
+            steepest = np.where(self.admitted, slopes, -np.inf).argmax(axis=1)
+            shares += 2 / (step + 2) * (np.eye(members)[steepest] - shares)
         return shares.mean(axis=0)
 
     def in_the_running(self, shares: np.ndarray, least: float) -> np.ndarray:
         """A mask that leaves out members who are clearly behind and have under a `least` share."""
-        return (shares >= least) | ~self._is_clearly_behind
+        return self.admitted & ((shares >= least) | ~self._is_clearly_behind)
+
+    def _with_good_noise(self, kinds: list[str]) -> np.ndarray:
+        """A mask of the members with the likelihood of the best in log score, or close to it."""
+        scores = np.log(self.densities) @ self.weights.T
+        best = scores.mean(axis=1).argmax()
+        is_close = np.mean(scores < scores[best], axis=1) < _CLEARLY
+        return is_close | (np.array(kinds) == kinds[best])
 
     @cached_property
     def _is_clearly_behind(self) -> np.ndarray:

@@ -1,0 +1,215 @@
+"""Noise for the log of an amount, with any skew and tails, and an sd that follows a network.
+
+    log y = mode + power × log F,  where F has the F distribution on 2 shape and 2 tail degrees.
+
+y then has the generalised beta distribution of the second kind. It is gamma where `tail` is
+infinite and `power` is 1, and lognormal where `shape` and `tail` are both infinite. Otherwise its
+upper tail is Pareto's, with the index tail / power.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Parameters
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step, slice_step_on_log
+from besovnet.likelihoods.point_masses import Rows, WithPointMasses
+from besovnet.likelihoods.smearing import NO_SMEARING, FirstGuess
+
+RANGES = dict.fromkeys(("noise_scale", "shape", "tail"), (0.0, np.inf))
+RANGES |= {"smearing": (-np.inf, np.inf)}
+# The heaviness of the lower tail of log y is shape^-½, and that of the upper is tail^-½. Each is
+# exponential a priori with this mean, within these bounds. Gamma noise has at most 2 in practice.
+MEAN_HEAVINESS, HEAVINESS = 1.0, (1e-3, 4.0)
+SCALE_SD = 2.0  # the prior sd of the log of σ, which is the sd of log y where the network is 0
+WIDEST = 2.5  # The log sd stays this near to log σ, so that it cannot collapse onto tied values.
+# A moment is taken as if the tail's index were at least this, since it may otherwise be infinite.
+_LEAST_INDEX_FOR_MEAN, _LEAST_INDEX_FOR_SD = 1.25, 2.2
+_LARGEST_LOG = 300.0  # so that squares stay finite
+
+
+@dataclass(frozen=True, eq=False)
+class LogF:
+    """The distribution of an error, which is log y less its mode. The arrays broadcast."""
+
+    shape: np.ndarray
+    tail: np.ndarray
+    sd: np.ndarray
+
+    @classmethod
+    def of(cls, parameters: Parameters, factors: np.ndarray | float) -> LogF:
+        """The noise of one draw or of several, with these `factors` on σ."""
+        shape, tail, scale = (parameters[n][..., None] for n in ("shape", "tail", "noise_scale"))
+        return cls(shape, tail, scale * factors)
+
+    @cached_property
+    def power(self) -> np.ndarray:
+        return self.sd / sd_of_log_f(self.shape, self.tail)
+
+    def log_density(self, errors: np.ndarray) -> np.ndarray:
+        shape, tail, logits = self.shape, self.tail, self._logits(errors)
+        line = np.minimum(shape * logits, -tail * logits)
+        bend = (shape + tail) * np.log1p(np.exp(-np.abs(logits)))
+        return line - bend - (special.betaln(shape, tail) + np.log(self.power))
+
+    def derivatives(self, errors: np.ndarray) -> Derivatives:
+        """Those of the mode. The information lies midway between the observed and the expected."""
+        both, shares = self.shape + self.tail, special.expit(self._logits(errors))
+        information = both * shares * (1 - shares) + self.shape * self.tail / (both + 1)
+        return (both * shares - self.shape) / self.power, information / (2 * self.power**2)
+
+    def cdf(self, errors: np.ndarray) -> np.ndarray:
+        """Each side is computed from its own end, which keeps the digits of a long tail."""
+        is_upper = (logits := self._logits(errors)) > 0
+        beyond = special.betainc(*self._mirrored(is_upper), special.expit(-np.abs(logits)))
+        return np.where(is_upper, 1 - beyond, beyond)
+
+    def quantile(self, levels: np.ndarray) -> np.ndarray:
+        is_upper = levels > special.betainc(self.shape, self.tail, 0.5)
+        beyond = np.where(is_upper, 1 - levels, levels)
+        logits = special.logit(special.betaincinv(*self._mirrored(is_upper), beyond))
+        return self.power * (np.where(is_upper, -logits, logits) - np.log(self.shape / self.tail))
+
+    @property
+    def log_mean(self) -> np.ndarray:
+        """The log of the mean of exp(error)."""
+        return self._log_moment(np.minimum(self.power, self.tail / _LEAST_INDEX_FOR_MEAN))
+
+    @property
+    def relative_variance(self) -> np.ndarray:
+        """y's variance over its squared mean. The lower bound only guards against rounding."""
+        power = np.minimum(self.power, self.tail / _LEAST_INDEX_FOR_SD)
+        excess = self._log_moment(2 * power) - 2 * self._log_moment(power)
+        return np.expm1(np.clip(excess, np.tanh(self.sd) ** 2 / 10, _LARGEST_LOG / 4))
+
+    def _log_moment(self, power: np.ndarray) -> np.ndarray:
+        shape, tail = self.shape, self.tail
+        ratio = special.betaln(shape + power, tail - power) - special.betaln(shape, tail)
+        return ratio - power * np.log(shape / tail)
+
+    def _logits(self, errors: np.ndarray) -> np.ndarray:
+        """They are the logits of a beta variable with the parameters `shape` and `tail`."""
+        return errors / self.power + np.log(self.shape / self.tail)
+
+    def _mirrored(self, is_upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.where(is_upper, self.tail, self.shape), np.where(is_upper, self.shape, self.tail)
+
+
+def sd_of_log_f(shape: np.ndarray, tail: np.ndarray) -> np.ndarray:
+    return np.sqrt(special.zeta(2, shape) + special.zeta(2, tail))  # the trigamma function
+
+
+def log_factors(network: np.ndarray) -> np.ndarray:
+    """The log of the factor on σ, from the values of its network."""
+    return WIDEST * np.tanh(network / (2 * WIDEST))
+
+
+def start() -> Parameters:
+    figures = {"noise_scale": 1.0, "shape": 4.0, "tail": 4.0, "smearing": NO_SMEARING}
+    return {name: np.array(value) for name, value in figures.items()}
+
+
+def update(parameters: Parameters, errors: np.ndarray, cases: np.ndarray, rng: Generator) -> None:
+    """Draw σ and the two tails, given errors that have been divided by their factors on σ.
+
+    The rows tell the difference in the tails' heaviness far better than the lesser heaviness, so
+    those two are drawn in turn. That change of variables has a Jacobian of 1.
+    """
+    lower, upper = (float(parameters[name]) ** -0.5 for name in ("shape", "tail"))
+    skew, least = upper - lower, min(lower, upper)
+
+    def heaviness(skew: float, least: float) -> np.ndarray:
+        return np.array([least + max(-skew, 0), least + max(skew, 0)])
+
+    def log_posterior(sd: float, skew: float, least: float) -> float:
+        both = heaviness(skew, least)
+        if not HEAVINESS[0] <= least <= both.max() <= HEAVINESS[1]:
+            return -math.inf
+        prior = -both.sum() / MEAN_HEAVINESS - (math.log(sd) / SCALE_SD) ** 2 / 2
+        return prior + cases @ LogF(both[0] ** -2, both[1] ** -2, np.array(sd)).log_density(errors)
+
+    sd = slice_step_on_log(
+        parameters["noise_scale"], lambda log: log_posterior(math.exp(log), skew, least), 20, rng
+    )
+    skew = slice_step(skew, lambda value: log_posterior(sd, value, least), rng)
+    least = slice_step(least, lambda value: log_posterior(sd, skew, value), rng)
+    shape, tail = map(np.array, heaviness(skew, least) ** -2)
+    parameters.update(noise_scale=np.array(sd), shape=shape, tail=tail)
+
+
+def conditional_of_sd(parameters: Parameters, errors: np.ndarray, cases: np.ndarray) -> Curved:
+    """What the errors say of the network for their sd."""
+    noise = LogF.of(parameters, 1.0)
+
+    def log_likelihood(network: np.ndarray) -> float:
+        logs = log_factors(network)
+        return float(cases @ (noise.log_density(errors * np.exp(-logs)) - logs))
+
+    def derivatives(network: np.ndarray) -> Derivatives:
+        logs = log_factors(network)
+        scaled, rates = errors * np.exp(-logs), (1 - (logs / WIDEST) ** 2) / 2
+        scores = scaled * noise.derivatives(scaled)[0] - 1
+        # A row far out has more curvature than expected, and would otherwise overshoot.
+        return cases * rates * scores, cases * rates**2 * (1.5 + np.maximum(scores, 0)) + 1e-6
+
+    return Curved(log_likelihood, derivatives)
+
+
+def first_guess(noise: LogF, modes: np.ndarray, network: np.ndarray) -> FirstGuess:
+    return FirstGuess(modes + noise.log_mean, log_factors(network), noise.sd)
+
+
+def on_amounts(parameters: Parameters, unit: float) -> str:
+    """The shape of the amounts, in words that follow their name. `unit` is that of σ."""
+    errors = LogF.of(parameters, unit).quantile(np.array([0.025, 0.5, 0.975]))
+    low, high = np.exp(np.median(errors[:, ::2] - errors[:, 1:2], axis=0).clip(max=_LARGEST_LOG))
+    return (
+        f"At a typical row, 95% of them lie between {low:.3g} and {high:.3g} times their median. "
+        "Their means are rescaled to add up to the observed total."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class AmountDistribution(WithPointMasses):
+    modes: np.ndarray  # of the log of a positive amount
+    noise: LogF
+    log_mean: np.ndarray  # the log of a positive amount's mean, after any smearing
+
+    @cached_property
+    def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._inner_mean, self._inner_mean**2 * self.noise.relative_variance
+
+    @property
+    def means(self) -> np.ndarray:
+        return np.exp(self.log_inner) * self._inner_mean
+
+    @cached_property
+    def _inner_mean(self) -> np.ndarray:
+        return np.exp(np.clip(self.log_mean, -_LARGEST_LOG, _LARGEST_LOG))
+
+    def _z_of(self, y: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+    def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.exp(z), z
+
+    def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
+        return self._noise_at(slice(None), rows).log_density(z - self.modes[:, rows])
+
+    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return self._noise_at(slice(None), rows).cdf(np.log(y) - self.modes[:, rows])
+
+    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
+        errors = self._noise_at(draws, slice(None)).quantile(levels)
+        return np.exp(np.minimum(self.modes[draws] + errors, _LARGEST_LOG))
+
+    def _noise_at(self, draws: Rows, rows: Rows) -> LogF:
+        sds = np.broadcast_to(self.noise.sd, self.modes.shape)[draws, rows]
+        return LogF(self.noise.shape[draws], self.noise.tail[draws], sds)
