@@ -57,12 +57,13 @@ class Chooser:
     def _fitted(
         self, start: Settings, data: StandardRows, rows: int, orders: Sequence[int], steps: int
     ) -> Settings:
-        """The sample is of cases, since a row of many would pass for one that is very precise."""
-        repeats = outcome_of(self.task.specification.likelihood).weights.repeats(data)
+        """The sample is of cases, since a heavy row would pass for one that is very precise."""
+        meaning = outcome_of(self.task.specification.likelihood).weights
+        repeats = meaning.repeats(data)
         chosen = some_rows(len(data), rows)
         if repeats.max() > 1:
             chosen = shuffled_rows(repeats, min(rows, round(repeats.sum())))
-        data, weights = data[chosen], (data.weights / repeats)[chosen]
+        data, weights = data[chosen], meaning.precisions(data)[chosen]
         guesses = self.model.likelihood.guesses(data)
         return choice.fitted(start, data.inputs, guesses, weights, orders, steps)
 
