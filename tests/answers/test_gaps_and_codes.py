@@ -77,6 +77,40 @@ def test_an_unseen_value_beside_two_levels_and_gaps_is_a_mixture_too():
     assert mean == pytest.approx(y.mean(), abs=0.5)
 
 
+@pytest.mark.parametrize("kind", ["labels", "numbers", "ordered"])
+def test_a_few_gaps_in_training_are_a_mixture_unless_they_stand_apart(kind):
+    rng, is_high, is_gap = np.random.default_rng(0), np.arange(100) >= 80, np.arange(100) < 3
+    column = pd.Series(1.0 * is_high if kind == "numbers" else np.where(is_high, "high", "low"))
+    X = column.mask(is_gap).astype(GRADES if kind == "ordered" else column.dtype).to_frame("x")
+    usual = regressor(**BRIEF).fit(X, rng.normal(50 * is_high))
+    assert usual.predict(X[:1]) == pytest.approx(10, abs=1)
+    np.testing.assert_allclose(usual.predict_interval(X[:1])[0], [-2, 51], atol=1.5)
+    apart = regressor(**BRIEF).fit(X, rng.normal(50 * is_high + 25 * is_gap))
+    assert apart.predict(X[:1]) == pytest.approx(25, abs=2)
+
+
+def test_gaps_that_another_column_happens_to_sort_are_still_a_mixture():
+    rng = np.random.default_rng(5)
+    is_member = np.append([True, False] * 3, rng.random(114) < 0.3)
+    X = pd.DataFrame({"member": np.where(is_member, "yes", "no"), "x": rng.random(120)})
+    X.loc[:5, "member"] = None
+    fitted = regressor(**BRIEF).fit(X, rng.normal(50 * is_member))
+    lower, upper = fitted.predict_interval(X[:6]).T
+    assert lower.max() < 0
+    assert upper.min() > 50
+
+
+def test_an_unknown_arm_mixes_survival_curves_that_cross():
+    rng, X = np.random.default_rng(0), pd.DataFrame({"arm": ["a", "a", "a", "b"] * 60})
+    y = rng.weibull(np.where(X.arm == "a", 4, 0.6))
+    fitted = BesovSurvival(treatment="arm", **BRIEF).fit(X, y, event=np.ones(len(X), bool))
+    new = pd.DataFrame({"arm": ["a", "b", None]})
+    a, b, unknown = fitted.predict_survival(new, [0.4, 1.4])
+    np.testing.assert_allclose(unknown, 0.75 * a + 0.25 * b, atol=0.012)
+    means = fitted.predict_restricted_mean(new)
+    np.testing.assert_allclose(fitted.explain(new).sum(axis=1), means, rtol=1e-6)
+
+
 def test_a_process_mixes_too_and_such_rows_are_explained_saved_and_independent(table, tmp_path):
     X = table[0][:80]
     y = np.sin(5 * X.dose) * (1 + X.flag) + X.dose * (X.site == "q")

@@ -55,9 +55,10 @@ class Encoder:
     # From format 4 on, a missing value where training had none is UNKNOWN, and new rows may have
     # codes for it. Before, it was the median or a new level.
     marks_missing: bool = False
+    mixed: tuple[str, ...] = ()  # Gaps in these columns are UNKNOWN, though training had some.
 
     def __post_init__(self) -> None:
-        if not self.parts or not set(self.columns) <= set(self.names):
+        if not self.parts or not set(self.mixed) <= set(self.columns) <= set(self.names):
             raise ValueError("the encoder's columns do not agree with its names")
 
     @classmethod
@@ -180,7 +181,7 @@ class Encoder:
     def encode(self, name: str, values: Any) -> np.ndarray:
         """The inputs for values of one column, with shape (len(values), len(groups[name]))."""
         part = self._part(name)
-        alone = replace(self, parts=(part,), names=(part.name,))
+        alone = replace(self, parts=(part,), names=(part.name,), mixed=())
         return alone.transform(pd.Series(values, name=part.name).to_frame())
 
     def name_of(self, column: Any) -> str:
@@ -325,7 +326,9 @@ class Encoder:
             inputs[:, start : start + part.width] = part.encode(values.others[part.name])
         has_gaps = any(pd.isna(each).any() for each in (values.numbers, *values.others.values()))
         if has_gaps and self.marks_missing:
-            for name, mask in self._flags(values, 0.0).missing.items():
+            columns = dict(zip(self._numbers.names, values.numbers.T, strict=True)) | values.others
+            masks = {name: pd.isna(columns[name]) for name in self.mixed}
+            for name, mask in (masks | self._flags(values, 0.0).missing).items():
                 if not self._part(name).constant:
                     inputs[np.ix_(mask, np.array(self.groups[name]))] = UNKNOWN
         return inputs

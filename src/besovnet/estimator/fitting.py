@@ -16,6 +16,7 @@ from besovnet.engines.driver import drive
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator import doubts, settings
 from besovnet.estimator.arms import arms_of
+from besovnet.estimator.gaps import with_mixed_gaps
 from besovnet.estimator.target import Target
 from besovnet.fit import Fit
 from besovnet.likelihoods import likelihood_of
@@ -99,7 +100,7 @@ def fit(
         state=run.state(),
         state_release=besovnet.__version__,
     )
-    return _adding_up(found)
+    return with_mixed_gaps(_adding_up(found))
 
 
 def extend(fit: Fit, more: Any, n_jobs: Any, verbose: Any, checkpoint_path: PathLike | None) -> Fit:

@@ -120,8 +120,12 @@ class Hazards(Likelihood):
         outputs = np.clip(values.outputs, -_LARGEST_LOG, _LARGEST_LOG)
         drift = outputs[:, 1] if outputs.shape[1] > 1 else np.zeros_like(outputs[:, 0])
         baselines = parameters["baseline"][:, None] * _multipliers(parameters)
+        if (arms := self._arms_of(data)).ndim > 1:
+            # An unknown arm differs by draw, so each sequence of arms gets a baseline of its own.
+            sequences, arms = np.unique(arms, axis=1, return_inverse=True)
+            baselines = np.take_along_axis(baselines, sequences[..., None], axis=1)
         return SurvivalDistribution(
-            self.timeline, baselines, self._arms_of(data), outputs[:, 0], drift, data
+            self.timeline, baselines, arms.ravel(), outputs[:, 0], drift, data
         )
 
     def _arms_of(self, data: StandardRows) -> np.ndarray:

@@ -110,7 +110,7 @@ class Posterior:
         """Return the predictive distribution at these rows, all of which are held in memory."""
         inputs = self.clipped_inputs(data.inputs)
         values = Values(self.outputs(inputs)[0], self._scales(inputs), self.focus)
-        usual = self.likelihood.distribution(self.draws.parameters, values, data)
+        usual = self.likelihood.distribution(self.draws.parameters, values, self._in_strata(data))
         if (rare := self.rare) is None:
             return usual
         rates = self._rare_rates(rare, inputs, usual.means / data.exposures)
@@ -129,7 +129,7 @@ class Posterior:
         def chunk(rows: slice) -> np.ndarray:
             own = data[rows]
             outputs, _ = self.outputs(inputs := self.clipped_inputs(own.inputs))
-            means = likelihood.expectations(self.draws.parameters, outputs, own)
+            means = likelihood.expectations(self.draws.parameters, outputs, self._in_strata(own))
             if rare := self.rare:
                 rates = self._rare_rates(rare, inputs, means[:, 0] / own.exposures)
                 means = means + (rates * rare.mean_excess * own.exposures)[:, None]
@@ -279,6 +279,15 @@ class Posterior:
         if self.extrapolates:
             limits = widened(logs, limits).clip(*np.log(Posterior.noise_range))
         return np.exp(np.clip(logs, *limits))
+
+    def _in_strata(self, data: StandardRows) -> StandardRows:
+        """Where an unknown value may decide a row's stratum, give it one by draw: (draws, rows)."""
+        if self.likelihood.strata(data.inputs[:1]) is None or not (data.inputs == UNKNOWN).any():
+            return data
+        strata = np.empty((len(self.draws), len(data)), int)
+        for keep, filled in self.fillings(data.inputs):
+            strata[keep] = self.likelihood.strata(filled)
+        return replace(data, stratum=strata)
 
     def _rare_rates(self, rare: Rare, inputs: np.ndarray, means: np.ndarray) -> np.ndarray:
         rates = np.empty(means.shape)
