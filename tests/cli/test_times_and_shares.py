@@ -18,6 +18,7 @@ def table(run):
     table = pd.DataFrame({"x": x, "joined": joined, "months": months.clip(max=20)})
     table["died"], table["status"] = 1 * (months <= 20), 1 + (months <= 20)
     table["flag"], table["fate"] = months <= 20, np.where(months <= 20, "yes", "no")
+    table["state"] = np.where(months <= 20, np.resize(["dead", "Dead", "DEAD "], 80), "Alive")
     table["years"], table["shots"] = rng.integers(1, 4, 80), rng.integers(1, 20, 80)
     table["cost"] = (rng.random(80) < x) * rng.gamma(2, 50, 80).round(2)
     table["hits"], table["share"] = rng.binomial(table["shots"], x), rng.normal(x, 0.1).clip(0, 1)
@@ -30,7 +31,13 @@ def fit(*flags):
 
 
 @pytest.mark.parametrize(
-    "flags", [("flag",), ("status", "--event-value", 2), ("fate", "--event-value", "yes")]
+    "flags",
+    [
+        ("flag",),
+        ("status", "--event-value", 2),
+        ("fate", "--event-value", "yes"),
+        ("state", "--event-value", "Dead"),
+    ],
 )
 def test_other_ways_to_mark_the_event(run, table, flags):
     run(*fit("--target", "months", "--horizon", 12, "--entry", "joined", "--event", *flags))

@@ -36,11 +36,12 @@ class BesovSurvival(Estimator):
     Parameters
     ----------
     event_value : optional
-        The value of `event` that marks an event. Booleans, and 0 and 1, need none. All other values
-        count as censored, so a competing event is treated as if it could be prevented.
+        The value of `event` that marks an event. Booleans, and 0 and 1, need none. It is matched
+        as a category is, whatever its case and spacing. Other values count as censored, so with a
+        competing event the hazards are specific to this cause.
     horizon : float, optional
         The time up to which the restricted mean counts. By default, about the last time at which a
-        tenth of the rows are still followed.
+        tenth of the rows are still followed, or the end of an arm's follow-up if that is earlier.
 
     Attributes
     ----------

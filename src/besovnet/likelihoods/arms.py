@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from besovnet.likelihoods.conditionals import Curved
 
-SCALE = 0.5  # of the Cauchy prior on an arm's change from the first period to the last
+SCALE = 1.0  # of the Cauchy prior on an arm's change from the first period to the last
 # These two keep the sampler's approximation finite. They do not change what it samples.
 _RIDGE, _REACH = 1e-4, 3.0
 _NEAR = 0.5  # A row whose inputs are farther than this from every arm's belongs to none.

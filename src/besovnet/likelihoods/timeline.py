@@ -52,10 +52,10 @@ class Timeline:
         unit = min(data.weights.min(), 1)  # the weight of one subject
         # The half keeps the clock finite where the last subject at risk has the event.
         rises = -np.log1p(-events / (followed + unit / 2))
-        # Under late entry, one event among so few would be noisier than all the later ones.
-        is_thin = followed**2 < unit * np.maximum.accumulate(followed[::-1])[::-1]
-        if (is_thin := is_thin & (events < _FEW_EVENTS) & (data.entry is not None)).any():
-            rises[is_thin] = np.minimum(rises, _pooled(data, start, times, events))[is_thin]
+        if (is_thin := _thin(data, events, followed)).any():
+            # Pooling spreads these events' hazard over time, and may lower it but never raise it.
+            pooled = _pooled(data, start, times, events)[is_thin]
+            rises[is_thin] = pooled * min(1, rises[is_thin].sum() / pooled.sum())
         is_tied = events > unit
         is_tied |= events @ is_tied > events.sum() / 2  # The times are then recorded on a grid.
 
@@ -71,11 +71,21 @@ class Timeline:
         clock = tuple(at), tuple(readings), tuple(times[ends].tolist())
         return cls(*clock, last, _horizon(data), share)
 
-    def with_arms(self, follow_ups: Sequence[float]) -> Timeline:
-        """The timeline of arms that were followed so long. The horizon lies within them all."""
+    def with_arms(self, arms: Sequence[AnyRows]) -> Timeline:
+        """The timeline for these arms of a treatment, whose follow-ups all hold the horizon.
+
+        Where an arm begins with a thin risk set, the first period holds a few of its events.
+        """
+        first, follow_ups = 0.0, tuple(float(arm.y.max(initial=0)) for arm in arms)
+        for arm in arms:
+            times, events, followed = risk_table(arm, arm.events > 0)
+            few = 1 + np.searchsorted(np.cumsum(events), _FEW_EVENTS)
+            if _thin(arm, events, followed)[:few].any():
+                first = max(first, times[:few][-1])
         shortest = min((each for each in follow_ups if each > 0), default=self.horizon)
         horizon = min(self.horizon, _rounded_down(shortest))
-        return replace(self, horizon=horizon, arm_follow_ups=tuple(follow_ups))
+        ends = tuple(end for end in self.ends if end >= first)
+        return replace(self, ends=ends, horizon=horizon, arm_follow_ups=follow_ups)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -160,6 +170,16 @@ def kaplan_meier(data: AnyRows, counted: np.ndarray, times: np.ndarray) -> np.nd
     stops, counts, followed = risk_table(data, counted)
     curve = np.append(1, np.cumprod(np.maximum(1 - counts / followed, 0)))
     return curve[np.searchsorted(stops, times, "right")]
+
+
+def _thin(data: AnyRows, events: np.ndarray, followed: np.ndarray) -> np.ndarray:
+    """A mask of the event times at which, under late entry, few events fell among few rows.
+
+    One event among m rows adds 1/m² to the variance of the cumulative hazard. A later risk set of n
+    adds about 1/n in all, so where m² < n that one event would outweigh the rest.
+    """
+    later = np.maximum.accumulate(followed[::-1])[::-1]
+    return (followed**2 < later) & (events < _FEW_EVENTS) & (data.entry is not None)
 
 
 def _pooled(data: AnyRows, start: float, times: np.ndarray, events: np.ndarray) -> np.ndarray:
