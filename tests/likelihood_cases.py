@@ -11,6 +11,8 @@ from besovnet.likelihoods import (
     KINDS,
     arms,
     beta,
+    beta_based,
+    binomial,
     hurdle,
     likelihood_of,
     log_f,
@@ -28,6 +30,7 @@ from besovnet.outcomes.parts.weights import Frequencies
 VARIANTS = {
     "two classes": {"kind": "classes", "classes": 2},
     "beta without point masses": {"kind": "beta", "has_heaps": False},
+    "beta with zeros only": {"kind": "beta", "heaped_ends": (True, False)},
     "binomial without overdispersion": {"kind": "binomial", "is_dispersed": False},
     "hazards with arms": {"kind": "hazards", "arms": arms.Arms((0,), ((-0.65,), (0.7,)))},
 }
@@ -69,6 +72,8 @@ def narrow_priors(monkeypatch):
     monkeypatch.setattr(log_f, "SCALE_SD", 0.4)
     monkeypatch.setattr(log_f, "WIDEST", 1.0)
     monkeypatch.setattr(beta, "LOG_PRECISION", (2.5, 0.5))
+    monkeypatch.setattr(binomial, "LOG_SIZE", (2.0, 1.5))
+    monkeypatch.setattr(beta_based, "POWER", (0.6, 0.3))
     monkeypatch.setattr(beta, "HEAPS", np.array([[-1.5, -1.0, 0.7], [1.0, 0.8, 0.4]]))
 
 
@@ -93,6 +98,9 @@ def fixed_y(case):
     y = np.array(
         Y_OF_KIND.get(case.likelihood.kind) or Y[OUTCOMES[case.likelihood.kind].name], float
     )
+    if case.likelihood.kind == "beta":  # An end without a point mass does not occur.
+        zero, one = np.logical_and(case.likelihood.has_heaps, case.likelihood.heaped_ends)
+        return y.clip(0 if zero else 0.3, 1 if one else 0.8)
     return np.minimum(y, 1) if likelihood_of(case.likelihood).classes == 2 else y
 
 

@@ -14,6 +14,7 @@ from besovnet.likelihoods import (
     KINDS,
     arms,
     beta,
+    beta_based,
     binomial,
     flexible,
     hazards,
@@ -329,24 +330,43 @@ class FlexibleHurdle(LogF, Hurdle):
 
 
 class Beta(Varying):
+    precision = "precision"  # that parameter's name
+
+    def log_precision(self):
+        """The mean and sd of the log of the precision, where f is 0."""
+        return self.scaled(*beta.LOG_PRECISION)
+
+    def scaled(self, mean, sd):
+        return mean - np.log(4 * self.variance(np.zeros((1, 1, 1))).item()), sd
+
     def prior(self, count, rng):
-        return {
-            "precision": rng.lognormal(*beta.LOG_PRECISION, count),
-            "heaps": rng.normal(*beta.HEAPS, (count, 3)),
+        drawn = {
+            self.precision: rng.lognormal(*self.log_precision(), count),
+            "power": rng.normal(*beta_based.POWER, count),
         }
+        has_heaps = self.settings.kind == "beta"
+        return drawn | ({"heaps": rng.normal(*beta.HEAPS, (count, 3))} if has_heaps else {})
 
     def chances(self, parameters, fitted):
         """(draws, 3, rows): of an exact 0, of an exact 1, and of neither."""
         zero, one, lean = parameters["heaps"].T[..., None]
         f, g = fitted[:, 0], fitted[:, 1] if self.settings.has_heaps else 0
-        return special.softmax(np.stack([zero - lean * f + g, one + lean * f + g, 0 * f], 1), 1)
+        odds = np.stack([zero - lean * f + g, one + lean * f + g, 0 * f], 1)
+        for end, is_heaped in enumerate(self.settings.heaped_ends):
+            if not (is_heaped and self.settings.has_heaps):
+                odds[:, end] = -20 - 2 * abs(self.settings.offset)
+        return special.softmax(odds, 1)
 
     def mean(self, fitted):
         return special.expit(np.clip(self.settings.offset + fitted[:, 0], -30, 30))
 
+    def variance(self, fitted):
+        return self.mean(fitted) * (1 - self.mean(fitted))
+
     def shapes(self, parameters, fitted):
-        mean, precision = self.mean(fitted), parameters["precision"][:, None]
-        return precision * mean, precision * (1 - mean)
+        ratio = self.variance(fitted) / self.variance(0 * fitted)
+        precision = parameters[self.precision][:, None] / ratio ** parameters["power"][:, None]
+        return precision * self.mean(fitted), precision * (1 - self.mean(fitted))
 
     def simulate(self, parameters, fitted, rng):
         inner = rng.beta(*self.shapes(parameters, fitted)).clip(1e-300, 1 - 1e-16)
@@ -358,11 +378,12 @@ class Beta(Varying):
         return self.weights * np.select([y == 0, y == 1], [zero, one], inner)
 
     def features(self, parameters):
-        drawn = np.column_stack([np.log(parameters["precision"]), parameters["heaps"]])
-        means, sds = np.column_stack([beta.LOG_PRECISION, beta.HEAPS])
-        scores = zip(
-            ("precision", "cut 0", "cut 1", "lean"), ((drawn - means) / sds).T, strict=True
-        )
+        logs, powers = np.log(parameters[self.precision]), parameters["power"]
+        drawn = {"precision": (logs, *self.log_precision()), "power": (powers, *beta_based.POWER)}
+        if getattr(self.settings, "has_heaps", False):
+            heaps = zip(parameters["heaps"].T, *beta.HEAPS, strict=True)
+            drawn |= zip(("cut 0", "cut 1", "lean"), heaps, strict=True)
+        scores = [(name, (values - mean) / sd) for name, (values, mean, sd) in drawn.items()]
         return {name + "²" * (power - 1): z**power for name, z in scores for power in (1, 2)}
 
     def errors(self, parameters, fitted, y):
@@ -372,13 +393,15 @@ class Beta(Varying):
 class Binomial(Beta):
     """y is the share of successes, and a row's weight is its number of cases times its trials."""
 
-    def prior(self, count, rng):
-        if not self.settings.is_dispersed:
-            return {"size": np.full(count, 1e10)}  # how a fit records that it is infinite
-        return {"size": np.minimum(rng.exponential(1 / binomial.SPREAD_RATE, count) ** -2, 1e8)}
+    precision = "size"
 
-    def shapes(self, parameters, fitted):
-        return super().shapes({"precision": parameters["size"]}, fitted)
+    def log_precision(self):
+        return self.scaled(*binomial.LOG_SIZE)
+
+    def prior(self, count, rng):
+        if not self.settings.is_dispersed:  # This is how a fit records that the size is infinite.
+            return {"size": np.full(count, 1e10), "power": np.ones(count)}
+        return super().prior(count, rng)
 
     def simulate(self, parameters, fitted, rng):
         if self.settings.is_dispersed:
@@ -395,7 +418,8 @@ class Binomial(Beta):
             logs = stats.binom.logpmf(hits, self.trials, self.mean(fitted))
         return self.weights / self.trials * logs
 
-    features = NegativeBinomial.features
+    def features(self, parameters):
+        return super().features(parameters) if self.settings.is_dispersed else {}
 
 
 class Hazards(Varying):

@@ -35,7 +35,8 @@ class Example:
 
     def distribution_at(self, data):
         values = Values(self.state[1], np.ones((DRAWS, 1)))
-        return likelihood_of(self.case.likelihood).distribution(self.state[0], values, data)
+        parameters = self.state[0] | {"calibration": np.zeros((DRAWS, 2))}
+        return likelihood_of(self.case.likelihood).distribution(parameters, values, data)
 
     def sample(self, count=4000):
         """(count * draws, rows)"""
@@ -82,7 +83,8 @@ def test_quantiles_invert_the_cdf_and_rest_on_the_point_masses(example):
         assert np.all(distribution.cdf(found - 1e-5) < level + 1e-7)
         assert np.all((sample < found).mean(axis=0) < level + 0.012)
         assert np.all((sample <= found).mean(axis=0) > level - 0.012)
-    assert not distribution.quantile(1e-9).any()
+    if getattr(example.case.likelihood, "has_heaps", True):
+        assert not distribution.quantile(1e-9).any()
     assert np.all(distribution.log_density(np.full(5, -1.0)) == -np.inf)
 
 
@@ -92,7 +94,8 @@ def test_any_number_of_trials(trials, chance, size):
     likelihood = likelihood_of(BinomialSettings("binomial", offset=special.logit(chance)))
     data = StandardRows(np.zeros((1, 1)), np.zeros(1), trials=np.array([1.0 * trials]))
     values = Values(np.zeros((1, 1, 1)), np.ones((1, 1)))
-    distribution = likelihood.distribution({"size": np.array([size])}, values, data)
+    parameters = {"size": np.array([size]), "power": np.ones(1), "calibration": np.zeros((1, 2))}
+    distribution = likelihood.distribution(parameters, values, data)
     masses = stats.betabinom.pmf(np.arange(trials + 1), trials, size * chance, size * (1 - chance))
     for level in (0.025, 0.5, 0.975):
         share = distribution.quantile(level)

@@ -24,6 +24,7 @@ from besovnet.likelihoods import (
     KINDS,
     arms,
     beta,
+    beta_based,
     binomial,
     conditionals,
     flexible,
@@ -146,7 +147,8 @@ def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
     [
         (negbin, 400),
         (ordinal, 400),
-        *(pytest.param(each, 400, marks=slow) for each in (beta, binomial, hazards)),
+        *(pytest.param(each, 400, marks=slow) for each in (binomial, hazards)),
+        pytest.param(beta, 1000, marks=slow),
         pytest.param(hurdle, 5000, marks=slow),
     ],
 )
@@ -156,6 +158,7 @@ def test_a_wrong_density_for_a_parameter_is_caught(module, pairs, monkeypatch):
 
     # A likelihood calls the slice sampler itself, or through its wrapper for the log scale.
     monkeypatch.setattr(module, "slice_step", tilted, raising=False)
+    monkeypatch.setattr(beta_based, "slice_step", tilted)
     monkeypatch.setattr(conditionals, "slice_step", tilted)
     assert parameter_change(module.__name__.rpartition(".")[2], pairs)[0] > LIMIT
 
@@ -240,8 +243,6 @@ def test_a_curved_conditional_follows_the_stated_density(name):
 @pytest.mark.parametrize("name", CASES)
 def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     """A wrong slope would cost no exactness, but the chain would hardly move."""
-    # That form's slope is a difference of digammas near 10¹⁰, which keeps only five digits.
-    tolerance = 1e-5 if name == "binomial without overdispersion" else 1e-6
     case, rng = case_of(name, simulated=False), np.random.default_rng(0)
     likelihood = likelihood_of(case.likelihood)
     data = case.stated.observe(case.data, fixed_y(case))
@@ -254,7 +255,7 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
             slopes = [
                 (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps
             ]
-            np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=tolerance)
+            np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=1e-6)
             assert all(log_likelihood(f + far) < log_likelihood(f) for far in (-1e4, 50, 1e4))
         if isinstance(conditional, Logistic):
             correction = conditional.working(f, Expansion(f, 1.0), rng).correction

@@ -55,6 +55,7 @@ class Likelihood(ABC):
     has_log_link: ClassVar[bool]  # whether the mean of y is the exponential of a network
     # Every parameter of a draw, with the open interval that it lies in.
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+    implied: ClassVar[Parameters] = {}  # the value of any parameter that older model files lack
     exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
 
     has_noise_network: ClassVar[bool] = False  # a last network gives the log of the noise's scale

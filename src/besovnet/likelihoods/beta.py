@@ -1,17 +1,20 @@
-"""A share from 0 to 1: a beta distribution, with a point mass at each end.
+"""A share from 0 to 1: a beta distribution, with a point mass at each end that some row has.
 
-The beta's mean is sigmoid(offset + f). Against a share between the ends, the log odds of an exact 0
-are cut₀ - lean f + g, and those of an exact 1 are cut₁ + lean f + g. So the point masses can follow
-the mean, as in ordered beta regression (Kubinec, 2023), and the network g lets them depart from it.
-There is no g unless some training share is exactly 0 or 1.
+`beta_based` describes the beta. Against a share between the ends, the log odds of an exact 0 are
+cut₀ - lean f + g, and those of an exact 1 are cut₁ + lean f + g. So the point masses can follow the
+mean, as in ordered beta regression (Kubinec, 2023), and the network g lets them depart from it.
+There is no g unless there is a point mass.
 
-Model files call the point masses "heaps", and so do the setting and the parameter that they hold.
+Ends are often recorded as a value such as 0.9999. `_end` recognises that from the training y, which
+is then stretched so that the value becomes an exact 0 or 1.
+
+Model files call the point masses "heaps", and so do the settings and the parameter that they hold.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
 
@@ -19,33 +22,42 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step, slice_step_on_log
+from besovnet.likelihoods.base import Conditionals, Parameters, Standardisation, Values
+from besovnet.likelihoods.beta_based import (
+    POWER,
+    BetaBased,
+    LogitSettings,
+    digamma_gain,
+    growth_rates,
+    shapes,
+)
+from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step
 from besovnet.likelihoods.point_masses import Rows, WithPointMasses
 from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
-from besovnet.model.specification import LikelihoodSettings
 
 # The means and sds of normal priors.
 LOG_PRECISION = (2.0, 3.0)
 HEAPS = np.array([[-3.0, -3.0, 1.0], [3.0, 3.0, 1.0]])  # for cut₀, cut₁ and lean
-_LARGEST_LOGIT = 30.0
+_NEAR = 0.02  # A value is near an end within this share of the mean's distance from that end.
+# An end that no row has is not impossible, or one new row could make a log score infinite. But its
+# odds are so far below the squares of the mean and of its complement that they move no moment.
+_NEGLIGIBLE_LOG_ODDS = -20.0
 
 
 @dataclass(frozen=True)
-class BetaSettings(LikelihoodSettings):
-    offset: float  # the log odds of the mean where f is 0
-    has_heaps: bool  # whether any training share is exactly 0 or 1
+class BetaSettings(LogitSettings):
+    has_heaps: bool  # whether there is any point mass
+    heaped_ends: tuple[bool, bool] = (True, True)  # if so, whether 0 has one, and whether 1 has
 
 
-class Beta(Likelihood):
+class Beta(BetaBased):
     settings: BetaSettings
 
     kind = "beta"
     title = "beta, with point masses at 0 and 1"
-    has_log_link = False
-    exported = ("precision",)
-    ranges: ClassVar = {"precision": (0, np.inf), "heaps": (-np.inf, np.inf)}
+    exported = ("precision", "power")
+    ranges: ClassVar = BetaBased.ranges | {"precision": (0, np.inf), "heaps": (-np.inf, np.inf)}
 
     @property
     def outputs(self) -> int:
@@ -53,12 +65,22 @@ class Beta(Likelihood):
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
-        inner = (data.y > 0) & (data.y < 1)
-        mean = np.average(data.y[inner], weights=data.weights[inner]) if inner.any() else 0.5
+        low, high = _end(data, 0.0), _end(data, 1.0)
+        y = (data.y - low) / (high - low)
+        inner = (y > 0) & (y < 1)
+        mean = np.average(y[inner], weights=data.weights[inner]) if inner.any() else 0.5
         offset = ten_digits(special.logit(mean))
-        reach = np.abs(special.logit(data.y[inner]) - offset).max(initial=0)
+        reach = np.abs(special.logit(y[inner]) - offset).max(initial=0)
         clip = float(reach) + math.log1p(data.weights.sum()) + 3
-        return Standardisation(0.0, 1.0, clip, BetaSettings(cls.kind, offset, not inner.all()))
+        ends = bool(np.any(y == 0)), bool(np.any(y == 1))
+        return Standardisation(
+            low, high - low, clip, BetaSettings(cls.kind, offset, any(ends), ends)
+        )
+
+    def standard(self, data: Observations, center: float, scale: float) -> StandardRows:
+        """A share beyond a value that stands for an end counts as that end."""
+        rows = super().standard(data, center, scale)
+        return replace(rows, y=np.where((data.y >= 0) & (data.y <= 1), rows.y.clip(0, 1), rows.y))
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         inner = (data.y > 0) & (data.y < 1)
@@ -67,103 +89,138 @@ class Beta(Likelihood):
         return np.array(guesses[: self.outputs])
 
     def start(self, data: StandardRows) -> Parameters:
-        inner = (data.y > 0) & (data.y < 1)
-        counts = np.array([data.y == 0, data.y == 1, inner]) @ data.weights + 0.5
-        return {"precision": np.array(5.0), "heaps": np.append(np.log(counts[:2] / counts[2]), 0.5)}
+        counts = _seen(data).sum(axis=1) + 0.5
+        return {
+            "precision": np.array(5 / self._usual_spread),
+            "power": np.array(POWER[0]),
+            "heaps": np.append(np.log(counts[:2] / counts[2]), 0.5),
+            "calibration": np.zeros(2),
+        }
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        inner = (data.y > 0) & (data.y < 1)
-        seen = data.weights * np.array([data.y == 0, data.y == 1, inner])
-        logits, heaps = special.logit(np.where(inner, data.y, 0.5)), parameters["heaps"].copy()
-
-        def g_values() -> np.ndarray:
-            return fitted[1] if self.settings.has_heaps else np.zeros(len(data))
+        seen = _seen(data)
+        of_shares = partial(self._of_shares, seen[2], _logs(data), fitted[0])
+        parameters["precision"], parameters["power"] = self._updated(
+            parameters["precision"], parameters["power"], LOG_PRECISION, of_shares, rng
+        )
+        inner = self._conditional(parameters, data)
+        if not self.settings.has_heaps:
+            yield 0, inner
+            return
+        parameters["heaps"] = heaps = parameters["heaps"].copy()
 
         def of_point_masses(f: np.ndarray, g: np.ndarray) -> float:
-            return float(np.sum(seen * _log_chances(heaps, f, g)))
-
-        def of_shares(f: np.ndarray, precision: float) -> float:
-            return float(np.sum(seen[2] * _log_density(logits, *self._shapes(f, precision))))
+            return float(np.sum(seen * self._log_chances(heaps, f, g)))
 
         def coefficient_posterior(index: int, value: float) -> float:
             heaps[index] = value
             prior = -(((value - HEAPS[0, index]) / HEAPS[1, index]) ** 2) / 2
-            return prior + of_point_masses(fitted[0], g_values())
-
-        def precision_posterior(log: float) -> float:
-            prior = -(((log - LOG_PRECISION[0]) / LOG_PRECISION[1]) ** 2) / 2
-            return prior + of_shares(fitted[0], math.exp(log))
+            return prior + of_point_masses(fitted[0], fitted[1])
 
         for index in range(len(heaps)):
             heaps[index] = slice_step(heaps[index], partial(coefficient_posterior, index), rng)
-        precision = slice_step_on_log(parameters["precision"], precision_posterior, 25, rng)
-        parameters |= {"precision": np.array(precision), "heaps": heaps}
 
         def derivatives(slopes: np.ndarray, f: np.ndarray, g: np.ndarray) -> Derivatives:
             """The point masses' score and information, where their log odds have these slopes."""
-            chances, slopes = np.exp(_log_chances(heaps, f, g)), slopes[:, None]
-            centred = slopes - np.sum(chances * slopes, axis=0)
+            chances = np.exp(self._log_chances(heaps, f, g))
+            centred = slopes[:, None] - slopes @ chances
             information = data.weights * np.sum(chances * centred**2, axis=0) + 1e-12
             return np.sum(seen * centred, axis=0), information
 
         def derivatives_of_f(f: np.ndarray) -> Derivatives:
-            a, b = self._shapes(f, precision)
-            rise = a * b / precision
-            score = seen[2] * rise * (logits - special.digamma(a) + special.digamma(b))
-            information = seen[2] * rise**2 * (_trigamma(a) + _trigamma(b))
-            more = derivatives(heaps[2] * np.array([-1, 1, 0]), f, g_values())
+            score, information = inner.derivatives(f)
+            more = derivatives(heaps[2] * np.array([-1, 1, 0]), f, fitted[1])
             return score + more[0], information + more[1]
 
-        def derivatives_of_g(g: np.ndarray) -> Derivatives:
-            return derivatives(np.array([1, 1, 0]), fitted[0], g)
-
         def log_likelihood(f: np.ndarray) -> float:
-            return of_point_masses(f, g_values()) + of_shares(f, precision)
+            return inner.log_likelihood(f) + of_point_masses(f, fitted[1])
 
         yield 0, Curved(log_likelihood, derivatives_of_f)
-        if self.settings.has_heaps:
-            yield 1, Curved(partial(of_point_masses, fitted[0]), derivatives_of_g)
+        derivatives_of_g = partial(derivatives, np.array([1, 1, 0]), fitted[0])
+        yield 1, Curved(partial(of_point_masses, fitted[0]), derivatives_of_g)
+
+    def _conditional(self, parameters: Parameters, data: StandardRows) -> Curved:
+        cases, logs = _seen(data)[2], _logs(data)
+        usual, power = float(parameters["precision"]), float(parameters["power"])
+
+        def derivatives(f: np.ndarray) -> Derivatives:
+            logits, precisions = self._logits(f), self._precisions(f, usual, power)
+            own, rates = shapes(logits, precisions), growth_rates(logits, power)
+            score = np.sum(own * rates[:2] * (logs + digamma_gain(own, own[::-1])), axis=0)
+            # x² trigamma(x) - x is close enough to (x + 1) / (2 x + 1) for a proposal.
+            a, b, total = rates**2 * [(x + 1) / (2 * x + 1) for x in (*own, precisions)]
+            return cases * score, cases * (own[0] * own[1] / precisions + a + b - total) + 1e-12
+
+        return Curved(lambda f: self._of_shares(cases, logs, f, usual, power), derivatives)
+
+    def _worth(self, parameters: Parameters, data: StandardRows, f: np.ndarray) -> np.ndarray:
+        """The variances that the beta implies are rescaled to those of the residuals."""
+        cases, logits = _seen(data)[2], self._logits(f)
+        worth = cases * (1 + self._precisions(f, parameters["precision"], parameters["power"]))
+        p, q = special.expit([logits, -logits])
+        pearson = worth @ ((data.y * q - (1 - data.y) * p) ** 2 / (p * q))
+        return worth * (cases.sum() + 1) / (pearson + 1)
 
     def describe(self, parameters: Parameters) -> str:
         precision = np.median(parameters["precision"])
-        text = f"Shares between 0 and 1 are taken as beta, with a precision of {precision:.3g}."
-        return text + " Exact 0s and 1s have chances of their own." * self.settings.has_heaps
+        text = (
+            f"Shares between 0 and 1 are taken as beta, with a precision of {precision:.3g} at "
+            "their mean, which is calibrated to the data's."
+        )
+        ends = " and ".join(f"{end}s" for end in np.flatnonzero(self._has_point_mass))
+        return text + f" {ends}, or values tied next to them, have chances of their own." * any(
+            ends
+        )
 
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> BetaDistribution:
-        f = values.outputs[:, 0]
-        g = values.outputs[:, 1] if self.settings.has_heaps else np.zeros_like(f)
-        zero, one, inner = _log_chances(parameters["heaps"].T[..., None], f, g)
-        return BetaDistribution(
-            zero, one, inner, *self._shapes(f, parameters["precision"][:, None])
-        )
+        f, g = values.outputs[:, 0], values.outputs[:, -1]  # g is unused without point masses
+        zero, one, inner = self._log_chances(parameters["heaps"].T[..., None], f, g)
+        a, b = shapes(*self._of_draws(f, parameters["precision"], parameters))
+        return BetaDistribution(zero, one, inner, a, b)
 
-    def _shapes(
-        self, f: np.ndarray, precision: np.ndarray | float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The beta distribution's two shape parameters."""
-        logits = np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
-        return precision * special.expit(logits), precision * special.expit(-logits)
+    @property
+    def _has_point_mass(self) -> np.ndarray:
+        return np.logical_and(self.settings.has_heaps, self.settings.heaped_ends)
 
+    def _log_chances(self, heaps: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """The log probabilities of an exact 0, of an exact 1, and of neither: (3, ...)."""
+        odds = np.array([heaps[0] - heaps[2] * f + g, heaps[1] + heaps[2] * f + g]).clip(max=300)
+        odds[~self._has_point_mass] = _NEGLIGIBLE_LOG_ODDS - 2 * abs(self.settings.offset)
+        inner = -np.log1p(np.exp(odds).sum(axis=0))
+        return np.array([*(odds + inner), inner])
 
-def _log_chances(heaps: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
-    """The log probabilities of an exact 0, of an exact 1, and of neither: (3, ...)."""
-    odds = np.array([heaps[0] - heaps[2] * f + g, heaps[1] + heaps[2] * f + g]).clip(max=300)
-    inner = -np.log1p(np.exp(odds).sum(axis=0))
-    return np.array([*(odds + inner), inner])
-
-
-def _log_density(logits: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The log density of the logit of a beta variable."""
-    return a * logits + (a + b) * special.log_expit(-logits) - special.betaln(a, b)
+    def _of_shares(
+        self, cases: np.ndarray, logs: np.ndarray, f: np.ndarray, usual: float, power: float
+    ) -> float:
+        """The log likelihood of the shares between the ends."""
+        a, b = shapes(self._logits(f), self._precisions(f, usual, power))
+        return float(cases @ (a * logs[0] + b * logs[1] - special.betaln(a, b)))
 
 
-def _trigamma(x: np.ndarray) -> np.ndarray:
-    """The trigamma function to within 2%, which is close enough for a proposal."""
-    return 1 / x**2 + 1 / (x + 0.5)
+def _end(data: Observations, end: float) -> float:
+    """The value that stands for this end: the nearest share, if it is both near and piled up.
+
+    No continuous distribution gives a pile, and so near the end it would dominate the likelihood.
+    """
+    distances, position = np.unique(np.abs(data.y - end), return_inverse=True)
+    cases = np.bincount(position, data.weights)
+    is_near = distances[0] < _NEAR * np.average(distances, weights=cases)
+    return float(data.y[position.argmin()]) if is_near and cases[0] >= 2 * cases[1] else end
+
+
+def _seen(data: StandardRows) -> np.ndarray:
+    """Each row's cases at 0, at 1, and between them: (3, rows)."""
+    return data.weights * np.array([data.y == 0, data.y == 1, (data.y > 0) & (data.y < 1)])
+
+
+def _logs(data: StandardRows) -> np.ndarray:
+    """log y and log (1 - y), with a stand-in at the ends."""
+    y = np.where((data.y > 0) & (data.y < 1), data.y, 0.5)
+    return np.array([np.log(y), np.log1p(-y)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +240,8 @@ class BetaDistribution(WithPointMasses):
         return special.expit(z), special.log_expit(z) + special.log_expit(-z)
 
     def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
-        return _log_density(z, self.a[:, rows], self.b[:, rows])
+        a, b = self.a[:, rows], self.b[:, rows]
+        return a * special.log_expit(z) + b * special.log_expit(-z) - special.betaln(a, b)
 
     def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
         return special.betainc(self.a[:, rows], self.b[:, rows], np.minimum(y, 1))

@@ -1,32 +1,39 @@
 """Successes out of trials, as beta-binomial counts.
 
 y is the share of successes, and a row's weight counts all of its trials. Each row has a chance of
-its own, from a beta distribution with the mean p = sigmoid(offset + f) and the variance p (1 - p) /
-(size + 1). A priori 1 / √size is exponential, so that rows are binomial unless the data show more
-spread.
+its own, from the beta distribution of `beta_based`, whose precision is here called the size. Its
+prior is wide and leans towards no spread, so that rows are binomial unless the data show more.
 """
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on_log
+from besovnet.likelihoods.base import Conditionals, Parameters, Standardisation, Values
+from besovnet.likelihoods.beta_based import (
+    POWER,
+    BetaBased,
+    LogitSettings,
+    digamma_gain,
+    growth_rates,
+    shapes,
+)
+from besovnet.likelihoods.conditionals import Curved, Derivatives
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.negbin import log_rising
 from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
-from besovnet.model.specification import LikelihoodSettings
 
-SPREAD_RATE = 3.0  # the rate of the exponential prior on 1 / √size
-_MOST_SIZE, _LARGEST_LOGIT = 1e10, 30.0
+LOG_SIZE = (8.0, 5.0)  # the mean and sd of the normal prior on the log of 4 p (1 - p) times size
+_NO_SPREAD = 1e10  # that product, where the rows are binomial
 _MOST_CELLS, _MOST_VALUES = 48, 6  # the most rows of a table, and values of each of its inputs
+_ENOUGH_SPARE = 10  # So many degrees of freedom leave room for both interactions and spread.
 # The most terms in a sum over counts. With more trials, neighbouring counts share a bin.
 _MOST_TERMS = 128
 _REACH = 8.0  # further than this many sds from the mean, the probability is negligible
@@ -34,27 +41,25 @@ _MOST_DRAWS = 64  # quantiles and the CRPS use at most this many draws
 
 
 @dataclass(frozen=True)
-class BinomialSettings(LikelihoodSettings):
-    offset: float  # the log odds of a success where f is 0
+class BinomialSettings(LogitSettings):
     is_dispersed: bool = True  # whether rows may vary more than binomial counts do
 
 
-class Binomial(Likelihood):
+class Binomial(BetaBased):
     settings: BinomialSettings
 
     kind = "binomial"
     title = "beta-binomial"
-    has_log_link = False
     usual_size = 2.0
-    exported = ("size",)
-    ranges: ClassVar = {"size": (0, np.inf)}
+    exported = ("size", "power")
+    ranges: ClassVar = BetaBased.ranges | {"size": (0, np.inf)}
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         chance = (data.weights @ data.y + 0.5) / (data.weights.sum() + 1)
         offset = ten_digits(special.logit(chance))
         clip = math.log1p(data.weights.sum()) + abs(offset) + 3
-        settings = BinomialSettings(cls.kind, offset, is_dispersed=not _is_table(data))
+        settings = BinomialSettings(cls.kind, offset, is_dispersed=_can_show_spread(data))
         return Standardisation(0.0, 1.0, clip, settings)
 
     def guesses(self, data: StandardRows) -> np.ndarray:
@@ -62,66 +67,82 @@ class Binomial(Likelihood):
         return special.logit((trials * data.y + usual) / (trials + 1))[None] - self.settings.offset
 
     def start(self, data: StandardRows) -> Parameters:
-        return {"size": np.array(100.0)}
+        size, power = (100.0, POWER[0]) if self.settings.is_dispersed else (_NO_SPREAD, 1.0)
+        size /= self._usual_spread
+        return {"size": np.array(size), "power": np.array(power), "calibration": np.zeros(2)}
 
     def conditionals(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
-        trials = data.sizes
-        hits, cases = np.round(data.y * trials), data.weights / trials
-
-        def log_likelihood(f: np.ndarray, size: float) -> float:
-            return float(np.sum(cases * _log_sequence(hits, trials, self._logits(f), size)))
-
-        def log_posterior(log_size: float) -> float:
-            size = math.exp(log_size)
-            return log_likelihood(fitted[0], size) - log_size / 2 - SPREAD_RATE / math.sqrt(size)
-
-        size = _MOST_SIZE
         if self.settings.is_dispersed:
-            size = slice_step_on_log(parameters["size"], log_posterior, math.log(_MOST_SIZE), rng)
-        parameters["size"] = np.array(size)
+            log_likelihood = partial(self._log_likelihood, data, fitted[0])
+            parameters["size"], parameters["power"] = self._updated(
+                parameters["size"], parameters["power"], LOG_SIZE, log_likelihood, rng
+            )
+        yield 0, self._conditional(parameters, data)
+
+    def _log_likelihood(
+        self, data: StandardRows, f: np.ndarray, usual: float, power: float
+    ) -> float:
+        trials, sizes = data.sizes, self._precisions(f, usual, power)
+        logs = _log_sequence(np.round(data.y * trials), trials, self._logits(f), sizes)
+        return float(data.weights / trials @ logs)
+
+    def _conditional(self, parameters: Parameters, data: StandardRows) -> Curved:
+        usual, power = float(parameters["size"]), float(parameters["power"])
+        trials, hits = data.sizes, np.round(data.y * data.sizes)
+        counts = np.array([hits, trials - hits, trials])
 
         def derivatives(f: np.ndarray) -> Derivatives:
-            a, b = size * special.expit(np.multiply.outer([1, -1], self._logits(f)))
-            gains = special.digamma([a + hits, b + trials - hits]) - special.digamma([a, b])
-            rise = cases * a * b / size
-            information = rise * trials * (size + 1) / (size + trials) / size
-            return rise * (gains[0] - gains[1]), information + 1e-12
+            logits, sizes = self._logits(f), self._precisions(f, usual, power)
+            own = np.array([*shapes(logits, sizes), sizes])
+            a, b, total = own * growth_rates(logits, power) * digamma_gain(own, counts)
+            information = self._worth(parameters, data, f) * own[0] * own[1] / sizes**2
+            return data.weights / trials * (a + b - total), information + 1e-12
 
-        yield 0, Curved(lambda f: log_likelihood(f, size), derivatives)
+        return Curved(lambda f: self._log_likelihood(data, f, usual, power), derivatives)
+
+    def _worth(self, parameters: Parameters, data: StandardRows, f: np.ndarray) -> np.ndarray:
+        sizes = self._precisions(f, parameters["size"], parameters["power"])
+        return data.weights * (sizes + 1) / (sizes + data.sizes)
 
     def describe(self, parameters: Parameters) -> str:
         if not self.settings.is_dispersed:
-            return "The counts are taken as binomial: one row a cell can show no more spread."
+            return "The counts are taken as binomial: so few cells can show no more spread."
         low, middle, high = draw_quantiles(1 / (1 + parameters["size"]), [0.025, 0.5, 0.975])
         return (
-            f"The trials of one row have a correlation of {middle:.2g} (95% interval {low:.2g} to "
-            f"{high:.2g}). Above 0, rows vary more than binomial counts do."
+            f"At the mean chance, the trials of one row have a correlation of {middle:.2g} (95% "
+            f"interval {low:.2g} to {high:.2g}). Above 0, rows vary more than binomial counts do."
         )
 
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> Distribution:
-        logits = self._logits(values.outputs[:, 0])
-        return _Distribution(logits, parameters["size"][:, None], data.sizes)
-
-    def _logits(self, f: np.ndarray) -> np.ndarray:
-        return np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        logits, sizes = self._of_draws(values.outputs[:, 0], parameters["size"], parameters)
+        return _Distribution(logits, sizes, data.sizes)
 
 
-def _is_table(data: Observations) -> bool:
-    """Whether the rows are the few cells of a contingency table.
+def _can_show_spread(data: Observations) -> bool:
+    """Whether extra spread can be told from an interaction.
 
-    With one row for each cell, extra spread cannot be told from an interaction.
+    That is in doubt only in a contingency table, with one row for each cell. There it can if the
+    main effects leave many degrees of freedom. Fewer will do where a category has many levels,
+    since the way in which an effect differs between sites is itself the spread.
     """
     if len(data) > _MOST_CELLS or len(np.unique(data.inputs, axis=0)) < len(data):
-        return False
-    return all(len(np.unique(each)) <= _MOST_VALUES for each in data.inputs.T)
+        return True
+    indicators = [column[:, None] == np.unique(column) for column in data.inputs.T]
+    if any(each.shape[1] > _MOST_VALUES for each in indicators):
+        return True
+    spare = len(data) - np.linalg.matrix_rank(np.column_stack([np.ones(len(data)), *indicators]))
+    # Each level of a category has an input with two values, which marks that level's rows.
+    rarest = min((each.sum(0).min() for each in indicators if each.shape[1] == 2), default=np.inf)
+    has_groups = len(data) > _MOST_VALUES * rarest
+    return bool(spare >= (_MOST_VALUES if has_groups else _ENOUGH_SPARE))
 
 
 def _log_sequence(
-    hits: np.ndarray, trials: np.ndarray, logits: np.ndarray, size: np.ndarray | float
+    hits: np.ndarray, trials: np.ndarray, logits: np.ndarray, size: np.ndarray
 ) -> np.ndarray:
     """The log probability of one sequence of trials with so many successes."""
     total = -log_rising(size, trials)
@@ -136,7 +157,7 @@ class _Distribution(Distribution):
     """The distribution of the share of successes."""
 
     logits: np.ndarray  # (draws, rows)
-    size: np.ndarray  # (draws, 1)
+    size: np.ndarray  # (draws, rows)
     trials: np.ndarray  # (rows,)
 
     @cached_property
@@ -175,7 +196,7 @@ class _Distribution(Distribution):
         return out
 
     def simulate(self, rng: Generator) -> np.ndarray:
-        chances = rng.beta(self.size * self.means, self.size * special.expit(-self.logits))
+        chances = rng.beta(*shapes(self.logits, self.size))
         return rng.binomial(self.trials.astype(np.int64), chances) / self.trials
 
     @cached_property
@@ -190,7 +211,8 @@ class _Distribution(Distribution):
 
         A bin holds the counts above one edge, up to and including the next.
         """
-        trials, size, logits = self.trials[row], self.size[draws], self.logits[draws, row, None]
+        size, logits = self.size[draws, row, None], self.logits[draws, row, None]
+        trials = self.trials[row]
         chance = special.expit(logits)
         reach = _REACH * (
             np.sqrt(trials * chance * (1 - chance) * (size + trials) / (size + 1)) + 1

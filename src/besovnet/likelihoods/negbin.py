@@ -75,9 +75,11 @@ class NegativeBinomial(Poisson):
 
 
 def log_rising(size: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """log Γ(size + count) / (Γ(size) size^count), without the cancellation at a large size."""
-    some = np.maximum(counts, 1)
-    return (counts > 0) * (special.gammaln(some) - special.betaln(size, some) - some * np.log(size))
+    """log Γ(size + count) / (Γ(size) size^count). At a large size it uses Stirling's series."""
+    total = size + counts
+    series = (total - 0.5) * np.log1p(counts / size) - counts - counts / total / size / 12
+    direct = special.gammaln(total) - special.gammaln(size) - counts * np.log(size)
+    return np.where(size > 1e3, series, direct)
 
 
 @dataclass(frozen=True, eq=False)

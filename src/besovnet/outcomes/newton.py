@@ -41,7 +41,7 @@ def linear_baseline(
             own = X[:, used], slopes[network, used], penalties[network, used]
             slopes[network, used] = _newton_step(curved, *own)
             fitted[network] = X @ slopes[network]
-        kept.append((slopes.copy(), dict(parameters)))
+        kept.append((slopes.copy(), likelihood.recorded(parameters, training, fitted, rng)))
     each, drawn = zip(*kept[-_AVERAGED:], strict=True)
     middle = {name: np.median([one[name] for one in drawn], axis=0)[None] for name in parameters}
     return likelihood.distribution(middle, Values((np.mean(each, 0) @ asked.T)[None]), new)

@@ -7,7 +7,7 @@ the records whose layout in a file differs from their fields.
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import attrgetter
 from typing import Any, get_type_hints
 
@@ -107,6 +107,9 @@ def draws_from(
         held_out = HeldOut(draws_from(inner, arrays, settings, "pilots"), arrays["held_out"])
     description = fields_from(record, Draws, _OF_DRAWS)
     draws = Draws.from_arrays(arrays, folder, held_out=held_out, **description)
+    implied = KINDS[settings.kind].implied
+    lacking = {name: np.repeat(value[None], len(draws), 0) for name, value in implied.items()}
+    draws = replace(draws, parameters=lacking | draws.parameters)
     check_draws(draws, settings)
     return draws
 

@@ -1,0 +1,147 @@
+"""What the beta and the beta-binomial likelihoods share: a beta distribution whose mean follows f.
+
+The mean is p = sigmoid(offset + f). The precision, which is the sum of the two shape parameters, is
+proportional to [p (1 - p)] ** -power. A power of 0 gives the usual beta regression. A power of 1
+gives a constant spread in the log odds, which for small shares is a constant relative error. The
+power is learned. The precision's prior is on 4 p (1 - p) times it, so it suits any rate.
+
+These likelihoods match the means of log y and log (1 - y), so where y is not truly beta they can
+miss the mean of y itself by far. A kept draw's mean is therefore calibrated, as `_calibration`
+describes. That is an approximation, and it never feeds back into the chain.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from besovnet.likelihoods.base import Likelihood, Parameters
+from besovnet.likelihoods.conditionals import Curved, slice_step
+from besovnet.model.observations import StandardRows
+from besovnet.model.specification import LikelihoodSettings
+
+POWER = (0.5, 0.5)  # the mean and sd of its normal prior
+_LARGEST_LOGIT = 30.0
+_LARGEST_LOG = 25.0  # of 4 p (1 - p) times the precision
+_NEWTON_STEPS, _LONGEST_STEP = 6, 2.0
+_NUDGE = 0.01  # in f, for the slope of the score
+
+
+@dataclass(frozen=True)
+class LogitSettings(LikelihoodSettings):
+    offset: float  # the log odds of the mean where f is 0
+
+
+class BetaBased(Likelihood):
+    settings: LogitSettings
+
+    has_log_link = False
+    ranges: ClassVar = {"power": (-np.inf, np.inf), "calibration": (-np.inf, np.inf)}
+    implied: ClassVar = {"power": np.array(0.0), "calibration": np.zeros(2)}
+
+    @abstractmethod
+    def _conditional(self, parameters: Parameters, data: StandardRows) -> Curved:
+        """The likelihood, without any point masses, as a function of f."""
+
+    @abstractmethod
+    def _worth(self, parameters: Parameters, data: StandardRows, f: np.ndarray) -> np.ndarray:
+        """How many independent trials would tell as much about p as each row does."""
+
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        f, own = fitted[0], self._conditional(parameters, data)
+        found = _calibration(f, self._logits(f), data.y, self._worth(parameters, data, f), own)
+        return parameters | {"calibration": found}
+
+    @property
+    def _usual_spread(self) -> float:
+        """4 p (1 - p) where f is 0."""
+        return math.cosh(self.settings.offset / 2) ** -2
+
+    def _logits(self, f: np.ndarray) -> np.ndarray:
+        return np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+
+    def _precisions(
+        self, f: np.ndarray, usual: np.ndarray | float, power: np.ndarray | float
+    ) -> np.ndarray:
+        """Each row's precision, given the `usual` one, which holds where f is 0."""
+        spreads = np.cosh(self._logits(f) / 2) ** -2
+        precisions = usual * (self._usual_spread / spreads) ** power
+        return np.minimum(precisions, math.exp(_LARGEST_LOG) / spreads)
+
+    def _of_draws(
+        self, f: np.ndarray, usual: np.ndarray, parameters: Parameters
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The calibrated log odds and the precisions, both (draws, rows)."""
+        shift, stretch = parameters["calibration"].T[..., None]
+        precisions = self._precisions(f, usual[:, None], parameters["power"][:, None])
+        return self._logits(f + shift + stretch * f), precisions
+
+    def _updated(
+        self,
+        usual: np.ndarray,
+        power: np.ndarray,
+        prior: tuple[float, float],
+        log_likelihood: Callable[[float, float], float],
+        rng: Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Update the usual precision and the power. `prior` is the mean and sd of a log-normal."""
+
+        def log_posterior(log: float, power: float) -> float:
+            squares = ((log - prior[0]) / prior[1]) ** 2 + ((power - POWER[0]) / POWER[1]) ** 2
+            return log_likelihood(math.exp(log) / self._usual_spread, power) - squares / 2
+
+        log = math.log(usual * self._usual_spread)
+        log = slice_step(log, lambda value: log_posterior(value, float(power)), rng)
+        drawn = slice_step(float(power), lambda value: log_posterior(log, value), rng)
+        return np.array(math.exp(log) / self._usual_spread), np.array(drawn)
+
+
+def shapes(logits: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """The beta distribution's two shape parameters, (2, ...)."""
+    return precisions * special.expit([logits, -logits])
+
+
+def growth_rates(logits: np.ndarray, power: np.ndarray | float) -> np.ndarray:
+    """The slopes in f of the logs of the two shape parameters and of their sum, (3, rows)."""
+    p, q = special.expit([logits, -logits])
+    of_sum = power * (p - q)
+    return np.array([of_sum + q, of_sum - p, of_sum])
+
+
+def digamma_gain(start: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """digamma(start + step) - digamma(start), without the cancellation at a large start."""
+    limit = np.log1p(step / np.maximum(start - 0.5, 1))
+    return np.where(start > 1e4, limit, special.digamma(start + step) - special.digamma(start))
+
+
+def _calibration(
+    f: np.ndarray, logits: np.ndarray, y: np.ndarray, worth: np.ndarray, own: Curved
+) -> np.ndarray:
+    """The shift c₀ and the stretch c₁ for which sigmoid(logits + c₀ + c₁ f) follows the mean of y.
+
+    They come from a fractional logistic regression (Papke and Wooldridge, 1996), which is right
+    about the mean whatever the distribution of y. Its score is not set to 0, which would give all
+    draws one level. It is set to the likelihood's `own` score, rescaled to the same variance, so a
+    draw lies as many standard errors from that estimate as it lay from the likelihood's. Binomial
+    counts have the same score under both, and are not moved. A unit ridge keeps c finite.
+    """
+    information = worth * special.expit(logits) * special.expit(-logits)
+    centre = information @ f / (information.sum() + 1e-300)
+    terms = np.array([np.ones(len(f)), f - centre])
+    below, above = (own.derivatives(f + nudge)[0] for nudge in (-_NUDGE, _NUDGE))
+    curvature = np.maximum(terms**2 @ (below - above) / (2 * _NUDGE), 0)
+    target = terms @ (below + above) / 2 * np.sqrt((terms**2 @ information + 1) / (curvature + 1))
+    found = np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        p, q = special.expit(np.multiply.outer([1, -1], logits + found @ terms))
+        score = terms @ (worth * (y * q - (1 - y) * p)) - found - target
+        step = np.linalg.lstsq(terms * (worth * p * q) @ terms.T + np.eye(2), score, rcond=None)[0]
+        found += step / max(1.0, np.abs(step @ terms).max() / _LONGEST_STEP)
+    return np.array([found[0] - found[1] * centre, found[1]])
