@@ -60,7 +60,7 @@ def test_any_labels_come_back_as_they_were_given(name, toy, tmp_path):
 
 def test_the_methods_describe_one_posterior_in_the_order_of_the_classes(toy):
     model = fit(X, LABELS["an ordered category"])
-    assert model.specification_.likelihood.kind == "ordinal"
+    assert model.specification_.likelihood.kind == "graded"
     assert model.classes_.tolist() == ["high", "low", "mid"]
     draws, probabilities = model.sample_proba(X), model.predict_proba(X)
     np.testing.assert_allclose(draws.sum(axis=2), 1)
@@ -127,6 +127,25 @@ def test_an_ordinal_fit_finds_the_probabilities_in_either_direction():
     for order in ([0, 1, 2, 3], [3, 2, 1, 0]):
         model = fit(X, pd.Categorical(y, order, ordered=True))
         assert np.abs(model.predict_proba(X) - truth).mean() < 0.04
+
+
+def test_an_input_that_fills_both_end_classes_is_found_and_saved(tmp_path):
+    """Proportional odds alone would give both arms the same chances."""
+    chances = np.array([[0.15, 0.7, 0.15], [0.4, 0.2, 0.4]])
+    arm, grade = np.arange(6) // 3, np.arange(6) % 3
+    model = BesovClassifier(random_state=0)
+    y = pd.Categorical(grade, ordered=True)
+    model.fit(arm[:, None], y, sample_weight=np.round(400 * chances.ravel()))
+    found = model.predict_proba([[0], [1]])
+    np.testing.assert_allclose(found, chances, atol=0.02)
+    model.save(tmp_path / "graded.model")
+    loaded = besovnet.load(tmp_path / "graded.model")
+    np.testing.assert_array_equal(loaded.predict_proba([[0], [1]]), found)
+
+
+def test_many_ordered_classes_keep_to_proportional_odds(toy):
+    model = fit(X, pd.Categorical(np.arange(150) % 13, ordered=True))
+    assert model.specification_.likelihood.kind == "ordinal"
 
 
 def test_one_positive_in_200_gets_about_that_probability():

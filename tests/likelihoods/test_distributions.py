@@ -45,9 +45,8 @@ class Example:
         scales = np.exp(fitted[:, -1]) if likelihood.has_noise_network else scales
         levels = parameters.get("level", np.zeros(DRAWS))[:, None, None]  # draws fold it into f
         values = Values(fitted[:, : likelihood.outputs] + levels, scales)
-        self.distribution = likelihood.distribution(
-            parameters | {"floor": np.full(DRAWS, 0.2)}, values, data
-        )
+        blank = {"floor": np.full(DRAWS, 0.2), "cuts": np.zeros((DRAWS, CLASSES - 1))}
+        self.distribution = likelihood.distribution(blank | parameters, values, data)
         self.outcome = {"amount": "number"}.get(outcome.name, outcome.name)
         self.log_density = lambda y: stated.log_density(parameters, fitted, y)
 

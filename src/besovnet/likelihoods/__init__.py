@@ -10,7 +10,7 @@ from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
 from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
 from besovnet.likelihoods.lognormal import FlexibleLognormal, Lognormal
 from besovnet.likelihoods.negbin import NegativeBinomial
-from besovnet.likelihoods.ordinal import Ordinal
+from besovnet.likelihoods.ordinal import Graded, Ordinal
 from besovnet.likelihoods.poisson import Poisson
 from besovnet.likelihoods.softmax import Softmax
 from besovnet.likelihoods.student import Student
@@ -19,7 +19,8 @@ from besovnet.model.specification import LikelihoodSettings
 
 _REAL = (Auto, Gaussian, Student, Varying, Flexible, Beta)
 _AMOUNTS = (Lognormal, FlexibleLognormal, Hurdle, FlexibleHurdle)
-_DISCRETE = (Poisson, NegativeBinomial, Binomial, Softmax, Ordinal, Hazards, ProportionalHazards)
+_CLASSES = (Softmax, Ordinal, Graded)
+_DISCRETE = (Poisson, NegativeBinomial, Binomial, *_CLASSES, Hazards, ProportionalHazards)
 KINDS: dict[str, type[Likelihood]] = {each.kind: each for each in (*_REAL, *_AMOUNTS, *_DISCRETE)}
 
 

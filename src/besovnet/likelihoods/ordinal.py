@@ -1,6 +1,7 @@
 """Ordered classes, by proportional odds: P(y ≤ k) = sigmoid(cut[k] - f)."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.observations import Observations, StandardRows
 
 CUT_SD = 10.0  # the cuts are sorted Gaussian draws a priori
+_REACH = math.log(1e6)  # the largest log odds of a prediction, so that no class is ever certain
 
 
 class Ordinal(Softmax):
@@ -66,16 +68,51 @@ class Ordinal(Softmax):
     def distribution(
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> Distribution:
-        edges = np.pad(parameters["cuts"], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-        reach = math.log(1e6)  # no class is ever certain
-        f = np.clip(values.outputs, edges[:, 1:2, None] - reach, edges[:, -2:-1, None] + reach)
-        return self._distribution(
-            _log_between(edges[:, :-1, None], edges[:, 1:, None], f), values.focus
-        )
+        return self._distribution(_log_chances(parameters["cuts"], values.outputs), values.focus)
 
     def _shares(self, data: StandardRows) -> np.ndarray:
         counts = np.bincount(data.y.astype(int), data.weights, self.classes) + 0.5
         return counts / counts.sum()
+
+
+class Graded(Softmax):
+    """The default for ordered classes: a stack of proportional odds and the softmax.
+
+    An input may fill both end classes at once, or move only one, which proportional odds cannot
+    show. The softmax can, at the price of ignoring the order, and held-out rows weigh the two.
+    """
+
+    kind = "graded"
+    title = "ordinal logistic, stacked with the softmax"
+    members = (Ordinal.kind, Softmax.kind)
+    ranges: ClassVar = Ordinal.ranges
+
+    @classmethod
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
+        standardised = Ordinal.standardisation(data)
+        return standardised._replace(settings=replace(standardised.settings, kind=cls.kind))
+
+    def start(self, data: StandardRows) -> Parameters:
+        """The softmax's draws are given these cuts, by which they are known."""
+        return {"cuts": np.zeros(self.classes - 1)}
+
+    def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
+        return outputs
+
+    def distribution(
+        self, parameters: Parameters, values: Values, data: StandardRows
+    ) -> Distribution:
+        outputs, is_ordered = values.outputs, parameters["cuts"].any(axis=1)
+        logits = np.maximum(outputs, outputs.max(axis=1, keepdims=True) - _REACH)
+        logits[is_ordered] = _log_chances(parameters["cuts"][is_ordered], outputs[is_ordered, :1])
+        return self._distribution(logits, values.focus)
+
+
+def _log_chances(cuts: np.ndarray, f: np.ndarray) -> np.ndarray:
+    """From cuts, (draws, classes - 1), and f, (draws, 1, rows), to (draws, classes, rows)."""
+    edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))[..., None]
+    f = np.clip(f, edges[:, 1:2] - _REACH, edges[:, -2:-1] + _REACH)
+    return _log_between(edges[:, :-1], edges[:, 1:], f)
 
 
 def _log_between(lower: np.ndarray, upper: np.ndarray, f: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.ordinal import Ordinal
+from besovnet.likelihoods.ordinal import Graded, Ordinal
 from besovnet.likelihoods.softmax import ClassDistribution, Softmax
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.outcomes.base import Outcome
@@ -28,6 +28,9 @@ from besovnet.outcomes.parts.wording import MULTIPLIES, Percentages
 from besovnet.outcomes.ridge import penalty
 from besovnet.wording import written
 
+# More ordered classes than this are too thin, and too dear, for each to have a network.
+_MOST_GRADES = 12
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _ClassWording(Percentages):
@@ -37,7 +40,7 @@ class _ClassWording(Percentages):
         return f"P({target} = {self.labels[focus]})"
 
     def output_name(self, target: str) -> str:
-        return str(self.labels[-1])
+        return str(self.labels[-1]) if self.drawn_network else target
 
     def observation(self, row: Observations, scale: float) -> str:
         return written(self.labels[int(row.y[0])])
@@ -49,7 +52,7 @@ class Classes(Outcome):
     weightless: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     name = "class"
-    families = (Softmax, Ordinal)
+    families = (Softmax, Ordinal, Graded)
     checks = ("calibration",)
     weights = Frequencies()
     link = Logit()
@@ -57,7 +60,7 @@ class Classes(Outcome):
 
     @property
     def reader(self) -> ClassReader:
-        return ClassReader(UNUSED, self.labels, self.family is Ordinal)
+        return ClassReader(UNUSED, self.labels, self._is_ordered)
 
     @property
     def scoring(self) -> ClassScoring:
@@ -70,9 +73,16 @@ class Classes(Outcome):
             linear="a logistic model",
             remarks=("levels",),
             interaction_remark=MULTIPLIES,
-            other_networks="Each of the other classes has a network of its own.",
+            drawn_network=0 if self._is_ordered else -1,
+            other_networks="Where the odds are not proportional, each class has a network."
+            if self._is_ordered
+            else "Each of the other classes has a network of its own.",
             labels=self.labels,
         )
+
+    @property
+    def _is_ordered(self) -> bool:
+        return self.family is not Softmax
 
     @property
     def all_labels(self) -> np.ndarray:
@@ -80,14 +90,16 @@ class Classes(Outcome):
         return np.append(self.labels, self.weightless.astype(self.labels.dtype))
 
     def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        values, order = given.labels(), given.order if self.family is Ordinal else None
+        values, order = given.labels(), given.order if self._is_ordered else None
         labels, everything = classes_in(values[rows], given.title), pd.unique(values)
         weightless = everything[positions(labels, everything) < 0]
         labels = labels[
             sorted_order(labels) if order is None else order.get_indexer(labels).argsort()
         ]
         # Two ordered classes have no cut points to learn, so they are fitted as any two classes.
-        family = Softmax if len(labels) == 2 else self.family
+        family: type[Softmax] = Softmax
+        if self._is_ordered and len(labels) > 2:
+            family = Graded if len(labels) <= _MOST_GRADES else Ordinal
         return Classes(family, labels, weightless=weightless), 1.0 * positions(labels, values[rows])
 
     def outliers(self, data: Observations) -> np.ndarray:
