@@ -31,8 +31,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from answers import Answer
 from designs import DESIGNS
+from study import Answer
 
 MOST_GAP, WIDTHS = 0.5, (0.8, 1.5)
 GROSS_GAP, GROSS_WIDTH = 2.0, 3.0

@@ -232,7 +232,8 @@ def proportional_odds(X: pd.DataFrame, y: Any, formula: str | None = None) -> Cl
     at = points((fit.params, fit.cov_params()))
 
     def mean(rows: pd.DataFrame, label: int) -> np.ndarray:
-        return np.array([model.predict(each, design(rows)[:, 1:])[:, label] for each in at])
+        inputs = design(rows)[:, 1:]
+        return np.array([model.predict(each, inputs)[:, label] for each in at])
 
     return Classical(mean)
 

@@ -17,10 +17,10 @@ from typing import Any
 import classical as c
 import numpy as np
 import pandas as pd
-from answers import Study
 from classical import line_and_cubic
 from numpy.random import Generator
 from scipy.special import expit, softmax
+from study import Study
 
 from besovnet import BesovClassifier, BesovRegressor, BesovSurvival
 
