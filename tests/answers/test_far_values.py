@@ -118,6 +118,17 @@ def test_losses_that_clearly_fall_on_some_rows_are_predicted_there():
     assert rms(model.predict_quantiles(X, [0.5])[:, 0] - truth) < 1.5
 
 
+def test_a_typical_site_has_the_average_chance_of_a_loss():
+    X, y, _ = costs({})
+    X["site"] = [f"s{row % 10}" for row in range(len(X))]
+    y[3:63:10] = np.linspace(4000, 5000, 6)
+    model, rows = regressor(draws=25).fit(X, y), X.iloc[[3, 3]].assign(site=["s3", "s5"])
+    assert model.predict(rows)[0] > 8 * model.predict(rows)[1]
+    typical = model.typical("site").predict(rows)
+    assert typical[0] == typical[1]
+    assert model.typical("site").predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
+
+
 def test_pure_noise_with_far_values_shows_no_skill():
     X, y, truth = costs()
     model = regressor().fit(X, y - truth)

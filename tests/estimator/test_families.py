@@ -150,7 +150,7 @@ def test_the_units_of_relative_weights_do_not_matter(toy):
 
 def test_a_wild_row_is_named_and_costs_the_others_nothing():
     kept = np.arange(200) != 17
-    with pytest.warns(BesovWarning, match="is -999 in row 17 .*leaves it out.*--missing -999"):
+    with pytest.warns(BesovWarning, match="is -999 in row 17 .*leaves it out, as a code"):
         model = fit(X, changed(NUMBERS, -999), draws=10)
     clean = fit(X[kept], NUMBERS[kept], draws=10)
     assert np.median(np.abs(model.predict(X) - clean.predict(X))) < 0.05

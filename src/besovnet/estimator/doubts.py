@@ -79,7 +79,7 @@ def _left_out(target: Target, data: Observations, outliers: Outliers) -> str:
 def _kept(target: Target, data: Observations, outliers: Outliers) -> str:
     data, rows = data[~outliers.set_aside], outliers.named[~outliers.set_aside]
     them, they = ("it", "It is") if rows.sum() == 1 else ("them", "They are")
-    text = f'Normal noise cannot explain {them}, as noise="auto" would.'
+    text = f"The fit keeps {them}, though normal noise cannot explain {them}."
     if outliers.far.any():
         part = _part_of_total(target, data, rows)
         text = f"{they} {part}, and every predicted mean allows for {them}."

@@ -118,7 +118,7 @@ class ZeroOrAmount(Outcome):
     def outliers(self, data: Observations) -> np.ndarray:
         found, positive = np.zeros(len(data), bool), data.y > 0
         if positive.sum() >= _FEWEST_AMOUNTS:
-            found[positive] = high_outliers(data.inputs[positive], np.log(data.y[positive]))
+            found[positive] = high_outliers(data.inputs[positive], data.y[positive])
         return found
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:

@@ -9,6 +9,7 @@ import numpy as np
 
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.predictive import Posterior, Standard
+from besovnet.posterior.rare import Rare
 from besovnet.posterior.subsets import spaced_draws
 
 _MOST_LEVELS = 48  # An average uses at most this many of the levels.
@@ -58,6 +59,11 @@ class Typical(Posterior):
             return total
         first = sum(len(group) + 1 for group in self.levels[: self.category])
         return total - effects[:, networks][..., first + chosen].mean(axis=2, keepdims=True)
+
+    def _rare_rates(self, rare: Rare, inputs: np.ndarray, means: np.ndarray) -> np.ndarray:
+        rates = super()._rare_rates
+        each = (rates(rare, self._at_level(inputs, level), means) for level in self._chosen)
+        return sum(each, np.zeros(1)) / len(self._chosen)
 
     @property
     def _chosen(self) -> np.ndarray:
