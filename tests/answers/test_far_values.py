@@ -118,7 +118,7 @@ def test_losses_that_clearly_fall_on_some_rows_are_predicted_there():
     assert rms(model.predict_quantiles(X, [0.5])[:, 0] - truth) < 1.5
 
 
-def test_a_typical_site_has_the_average_chance_of_a_loss():
+def test_a_typical_site_and_a_new_one_have_the_average_chance_of_a_loss():
     X, y, _ = costs({})
     X["site"] = [f"s{row % 10}" for row in range(len(X))]
     y[3:63:10] = np.linspace(4000, 5000, 6)
@@ -127,6 +127,9 @@ def test_a_typical_site_has_the_average_chance_of_a_loss():
     typical = model.typical("site").predict(rows)
     assert typical[0] == typical[1]
     assert model.typical("site").predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
+    new = X.assign(site=[f"new{row}" for row in range(len(X))])
+    assert model.predict(new).mean() == pytest.approx(y.mean(), rel=0.1)
+    np.testing.assert_allclose(model.explain(new[:2]).sum(axis=1), model.predict(new[:2]))
 
 
 def test_pure_noise_with_far_values_shows_no_skill():
@@ -187,7 +190,11 @@ def test_a_tail_that_is_heavier_than_the_noise_still_adds_up(settings, sign):
     model = regressor(draws=25, **settings).fit(X, y)
     totals = model.sample_function(X).sum(axis=1)
     assert totals.mean() == pytest.approx(y.sum(), rel=0.03)
-    assert 0.6 < totals.std() / (y.std() * np.sqrt(300)) < 1.6
+    error = y.std() * np.sqrt(300)
+    if "family" in settings:  # The error of a negative binomial GLM's total is that of its model.
+        means, size = model.predict(X), np.median(model.draws_.parameters["size"])
+        error = np.sqrt(np.sum(means + means**2 / size))
+    assert 0.6 < totals.std() / error < 1.6
     below = y[:, None] <= model.predict_quantiles(X, [0.25, 0.5, 0.75])
     np.testing.assert_allclose(below.mean(axis=0), [0.25, 0.5, 0.75], atol=0.15)
 

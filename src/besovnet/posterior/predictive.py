@@ -290,9 +290,12 @@ class Posterior:
         return replace(data, stratum=strata)
 
     def _rare_rates(self, rare: Rare, inputs: np.ndarray, means: np.ndarray) -> np.ndarray:
-        rates = np.empty(means.shape)
-        for keep, own in self.fillings(inputs):
-            rates[keep] = rare.select(keep).rate(own[:, rare.reads], means[keep])
+        """Where the rate reads a new level or an unknown value, each draw reads a known one."""
+        rates, new = np.empty(means.shape), self.new_levels(inputs) if len(rare.reads) else []
+        for keep, filled in self.fillings(inputs):
+            for draws in np.flatnonzero(keep)[:, None] if new else [np.flatnonzero(keep)]:
+                own = with_stand_ins(filled, new, draws[0])
+                rates[draws] = rare.select(draws).rate(own[:, rare.reads], means[draws])
         return rates
 
     def _over_means(self, Z: Standard, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -103,7 +103,7 @@ def contributions(
                     means = _means(posterior, draw, values, strata)
                     if rare:
                         turns = np.argsort(order)[column_of_input[rare.reads]]
-                        means = means + _rare_means(rare, means, origins, filled[draw][part], turns)
+                        means = means + _rare_means(rare, means, origins, ends[part], turns)
                     path = means.mean(axis=1)
                     total[0, part] += path[0]
                     total[1 + order, part] += np.diff(path, axis=0)
