@@ -101,7 +101,7 @@ def test_too_few_values_to_judge_by(y):
 
 def test_what_looks_like_a_code():
     assert all(map(looks_like_code, [-9, 99, -999, -99.99, 9998, -1e30, 9.99e20, -32768]))
-    assert not any(map(looks_like_code, [0, 9, -1, 100, 95, 1999, 1e6, -273.15]))
+    assert not any(map(looks_like_code, [0, 9, -1, 100, 95, 1999, 1e6, 1e7, -273.15]))
 
 
 @pytest.mark.parametrize("kind", ["classes", "ordinal"])

@@ -79,5 +79,5 @@ def _is_code(value: float, count: int, others: np.ndarray) -> bool:
 
 def _written(value: float) -> str:
     """The value as it was typed, even if it has since been stored in single precision."""
-    is_single = 1 < abs(value) < 2**24 and float(np.float32(value)) == value
+    is_single = 1 < abs(value) < 1e7 and float(np.float32(value)) == value
     return f"{value:.{7 if is_single else 15}g}"
