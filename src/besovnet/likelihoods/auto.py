@@ -28,7 +28,6 @@ class Auto(Flexible):
     title = "chosen by held-out rows"
     members = (Gaussian.kind, Flexible.kind)
     allows_stack = True
-    leaves_out_outliers = True
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:

@@ -61,7 +61,6 @@ class Likelihood(ABC):
     has_noise_network: ClassVar[bool] = False  # a last network gives the log of the noise's scale
     has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
     has_heavy_tails: ClassVar[bool] = False  # the noise itself can explain outliers
-    leaves_out_outliers: ClassVar[bool] = False  # lone outliers are set aside before sampling
     allows_stack: ClassVar[bool] = True  # false where choosing it asks for the plain network
     # Whether a stack may keep members whose noise clearly fits worse, for the sake of their means.
     blends_noises: ClassVar[bool] = True
