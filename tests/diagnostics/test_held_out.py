@@ -144,4 +144,4 @@ def test_the_summary_repeats_the_warnings_of_the_fit():
     y = np.append(-9999, (mean + rng.normal(size=300))[1:])
     summary = " ".join(conjugate.fit(X, y, pilots=4).summary().split())
     assert "Warning: y is -9999 in row 0" in summary
-    assert "no better than a constant" in summary  # constant noise lets that row ruin the fit
+    assert "explains over 99% of the variance. Outliers aside" in summary
