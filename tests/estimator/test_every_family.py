@@ -98,7 +98,7 @@ def test_a_checkpoint_of_any_sweep_resumes_to_the_same_draws(kind, tmp_path, mon
 def test_a_checkpoint_refuses_other_weights_and_another_family(tmp_path):
     fit("poisson", tmp_path / "run")
     with pytest.raises(InputError, match="other data"):
-        fit("poisson", tmp_path / "run", weight=2 * WEIGHT)
+        fit("poisson", tmp_path / "run", weight=WEIGHT**2)
     with pytest.raises(InputError, match="another"):
         fit("negbin", tmp_path / "run")
 

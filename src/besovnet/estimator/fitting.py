@@ -155,6 +155,8 @@ def _task(
     likelihood, treatment = likelihood_of(standardised.settings), chosen.get("treatment")
     treatment = None if treatment is None else encoder.name_of(treatment)
     standard = likelihood.standard(data, standardised.center, standardised.scale)
+    weights = outcome_of(standardised.settings).weights
+    is_relative = weights.type_of(data, chosen.get("weight_type", "auto")) == "relative"
     return Task(
         replace(likelihood.rounded(standard), inputs=np.array(data.inputs, order="C")),
         specification,
@@ -170,7 +172,7 @@ def _task(
         clip=standardised.clip,
         limits=standardised.limits,
         treatment=() if treatment is None else tuple(encoder.groups[treatment]),
-        has_copies=bool(not grouped and np.mean(~data.is_free) > _MANY_COPIES),
+        has_copies=bool(not (grouped or is_relative) and np.mean(~data.is_free) > _MANY_COPIES),
     )
 
 

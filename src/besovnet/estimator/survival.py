@@ -87,7 +87,8 @@ class BesovSurvival(Estimator):
         entry : array of shape (rows,), optional
             When each row came under observation, on the same clock as y.
         sample_weight : array of shape (rows,), optional
-            How many identical rows each one stands for. A weight of 0 leaves the row out.
+            How many identical rows each one stands for, or its relative weight, as in a survey. See
+            the setting `weight_type`. A weight of 0 leaves the row out.
         groups : array of shape (rows,), optional
             Labels of groups that are held out whole. Where a subject has a row for each of several
             periods, give its number.
