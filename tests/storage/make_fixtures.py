@@ -35,6 +35,11 @@ MODELS |= {
     **{name: {"family": name, "architecture": (1, 8)} for name in ("hurdle", "binomial", "beta")},
     "survival": {"architecture": (1, 8), "event_value": "died", "horizon": 2.5},
 }
+OF_FORMAT_3 = tuple(MODELS)
+MODELS |= {
+    "far": {"architecture": (1, 8), "treatment": "smoker"},
+    "arms": {"architecture": (1, 8), "treatment": "smoker"},
+}
 # Every kind of column, with gaps, a new category, and values far outside the training range.
 NEW = pd.DataFrame(
     {
@@ -102,9 +107,13 @@ def fitted(name):
         entry = rng.random(len(y)) * (rng.random(len(y)) < 0.5)
         known = {"event": rng.choice(["died", "died", "left"], len(y)), "entry": entry}
         y = entry + rng.exponential(0.3 + 3 * rank)
+    if name == "far":  # two real losses, and a code among the doses
+        X, y = X.assign(dose=X.dose.fillna(-999)), y.mask(y.index.isin([5, 11]), y + 4321)
+    if name == "arms":  # tied times
+        y, known = np.ceil(rng.exponential(0.3 + 3 * rank)), {"event": rng.random(len(y)) < 0.8}
     is_class = name in ("classes", "ordinal", "frequencies")
     estimator = BesovClassifier if is_class else BesovRegressor
-    estimator = BesovSurvival if name == "survival" else estimator
+    estimator = BesovSurvival if name in ("survival", "arms") else estimator
     with mock.patch.object(basis, "_WAVES", 16):  # which keeps the files small
         model = estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
     return with_firm_limits(model) if name == "wide" else model

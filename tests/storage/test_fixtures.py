@@ -7,7 +7,15 @@ import zipfile
 
 import numpy as np
 import pytest
-from storage.make_fixtures import FIXTURES, MODELS, NEW, OF_FORMAT_1, OF_FORMAT_2, predictions
+from storage.make_fixtures import (
+    FIXTURES,
+    MODELS,
+    NEW,
+    OF_FORMAT_1,
+    OF_FORMAT_2,
+    OF_FORMAT_3,
+    predictions,
+)
 
 import besovnet
 from besovnet.likelihoods.base import Likelihood
@@ -18,7 +26,8 @@ from besovnet.storage.archive import FORMAT
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 FILES = [f"format-1/{name}.bn" for name in OF_FORMAT_1]
 FILES += [f"format-2/{name}.bn" for name in OF_FORMAT_2]
-FILES += [f"format-{number}/{name}.bn" for number in range(3, FORMAT + 1) for name in MODELS]
+FILES += [f"format-3/{name}.bn" for name in OF_FORMAT_3]
+FILES += [f"format-{number}/{name}.bn" for number in range(4, FORMAT + 1) for name in MODELS]
 
 
 # The clip of format 2 cut into the bulk of these files' draws, or met logits that were not centred.
@@ -79,6 +88,19 @@ def test_the_fixtures_hold_what_format_3_added():
     wide = besovnet.load(FIXTURES / "format-3/wide.bn")
     assert wide.draws_.networks.process_groups
     assert wide.posterior_.limits.are_firm
+
+
+def test_the_fixtures_hold_what_format_4_added():
+    far, arms, amounts = (
+        besovnet.load(FIXTURES / f"format-4/{name}.bn") for name in ("far", "arms", "hurdle")
+    )
+    assert np.flatnonzero(far._fit.far).tolist() == [5, 11]
+    assert far.predict(far.X_train_).sum() == pytest.approx(far.y_train_.sum(), rel=0.05)
+    coded, missing = (far.predict(NEW.assign(dose=each)) for each in (-999, np.nan))
+    np.testing.assert_array_equal(coded, missing)
+    assert arms.draws_.parameters["departures"].any()
+    np.testing.assert_array_equal(*arms.predict_survival(NEW, [1, 1.9]).T)
+    assert "smearing" in amounts.draws_.parameters
 
 
 @pytest.mark.parametrize("name", MODELS)

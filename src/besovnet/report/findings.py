@@ -88,7 +88,10 @@ def _change(fit: Fit, effect: Effect) -> Difference:
     if len(grid.x) != 2 or grid.is_cycle or has_several_means(fit) or pd.isna(grid.x).any():
         return change
     ends = grid.x if change.start == grid.names[0] else grid.x[::-1]
-    size, lower, upper, _ = treatment.quiet_contrast(fit, grid.axis.name, *ends).iloc[0]
+    found = treatment.quiet_contrast(fit, grid.axis.name, *ends)
+    if "about" in found.attrs:  # One group's short follow-up has made it another question.
+        return change
+    size, lower, upper, _ = found.iloc[0]
     return change._replace(size=size, lower=lower, upper=upper)
 
 

@@ -19,7 +19,7 @@ import besovnet
 from besovnet.errors import InputError
 from besovnet.tables.files import atomic_write
 
-FORMAT = 3
+FORMAT = 4
 MOST_BYTES = 8 * 2**30  # unpacked
 MOST_DOCUMENT_BYTES = 256 * 2**20
 
