@@ -23,7 +23,7 @@ _POOLED = 0.5
 _BOOTSTRAPS, _STEPS = 48, 41  # an odd number of steps lets the first of equal members lead
 _EVENNESS = 2.0  # rows' worth of belief that a member deserves chains
 _SLIGHT = 0.1  # a share
-_CLEARLY = 0.95  # the share of resamples in which a member with a worse noise is behind
+_CLEARLY = 0.95  # A member is clearly behind if it is behind in this share of the resamples.
 
 
 def held_out_rows(task: Task, effort: Effort) -> np.ndarray:
@@ -134,8 +134,7 @@ class Standings:
     @cached_property
     def _is_clearly_behind(self) -> np.ndarray:
         own = np.array([self.scores(each) for each in np.eye(len(self.densities))])
-        gaps = own[own.mean(axis=1).argmax()] - own
-        return gaps.mean(axis=1) > 2 * gaps.std(axis=1)
+        return np.mean(own < own[own.mean(axis=1).argmax()], axis=1) >= _CLEARLY
 
 
 def apportioned(shares: np.ndarray, chains: int) -> np.ndarray:
