@@ -12,6 +12,7 @@ import contextlib
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -268,6 +269,28 @@ def kaplan_meier(
         return points(*((q, error**2 + 1e-18) for q, error in found))[:, np.asarray(rows.z)]
 
     return Classical(mean, quantile=quantile)
+
+
+def pseudo_values(
+    X: pd.DataFrame, y: Any, event: Any, horizon: float, formula: str | None = None
+) -> Classical:
+    """Kaplan-Meier adjusted for covariates: least squares on its jackknife pseudo-values."""
+    y, event = np.asarray(y, float), np.asarray(event)
+    times = np.unique(y[event & (y <= horizon)])
+    ended, at_risk = event[:, None] & (y[:, None] == times), y[:, None] >= times
+    whole = np.cumprod(1 - ended.sum(axis=0) / at_risk.sum(axis=0))
+    without = np.cumprod(1 - (ended.sum(axis=0) - ended) / (at_risk.sum(axis=0) - at_risk), axis=1)
+    curves = np.column_stack([np.ones(len(y)), len(y) * whole - (len(y) - 1) * without])
+
+    @cache
+    def fit(time: float | None) -> Classical:
+        if time is None:
+            return glm(X, curves @ np.diff([0, *times, horizon]), NORMAL, formula, robust=True)
+        return glm(
+            X, curves[:, np.searchsorted(times, time, "right")], NORMAL, formula, robust=True
+        )
+
+    return Classical(lambda rows, time=None: fit(time).mean(rows))
 
 
 def cox(

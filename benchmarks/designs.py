@@ -605,13 +605,16 @@ def _survival(
     levels: tuple[float, ...] = (),
     **known: Any,
 ) -> Study:
-    """Kaplan-Meier is right for arms alone, and Cox's model where hazards are proportional.
+    """Kaplan-Meier is always right, and so is Cox's model where hazards are proportional.
 
     The last of the times `asked` is the horizon.
     """
     y, event, horizon = np.minimum(times, stops), np.asarray(times <= stops), asked[-1]
     model = fit(BesovSurvival(horizon=horizon), rng, X, y, event=event, **known)
-    fits = [] if "x" in X else [c.kaplan_meier(X, y, event, horizon, **known)]
+    if "x" in X:
+        fits = line_and_cubic(c.pseudo_values, X, y, event, horizon)[1:]
+    else:
+        fits = [c.kaplan_meier(X, y, event, horizon, **known)]
     if proportional:
         fits += line_and_cubic(c.cox, X, y, event, horizon, **known)
     return Study(model, X, fits, MEANS + ("quantiles",) * bool(levels), _about(*asked), levels)
