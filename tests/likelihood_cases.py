@@ -39,7 +39,7 @@ Y = {"number": [0.8, 0.7, 1.2, 1.0, 1.3], "count": [0, 1, 7, 1, 3], "class": [0,
 Y |= {"amount": Y["number"], "time": [0.0, 1.5, 3.2, 2.0, 0.6]}
 Y_OF_KIND = {
     "hurdle": [0, 0.7, 2.5, 0, 1.3],
-    "flexible hurdle": [0, 0.7, 2.5, 0, 1.3],
+    "flexible hurdle": [0.5, 2.6, 0, 0, 1.3],
     "beta": [0, 0.45, 0.6, 1, 0.7],
     "binomial": [0, 1 / 3, 0.75, 1, 0.5],
 }
@@ -70,7 +70,7 @@ def narrow_priors(monkeypatch):
     monkeypatch.setattr(arms, "SCALE", 0.3)
     monkeypatch.setattr(hurdle, "SHAPE_SD", 0.6)
     monkeypatch.setattr(log_f, "SCALE_SD", 0.4)
-    monkeypatch.setattr(log_f, "WIDEST", 1.0)
+    monkeypatch.setattr(log_f, "WIDEST", 0.8)  # A tiny sd would take all the importance weight.
     monkeypatch.setattr(beta, "LOG_PRECISION", (2.5, 0.5))
     monkeypatch.setattr(binomial, "LOG_SIZE", (2.0, 1.5))
     monkeypatch.setattr(beta_based, "POWER", (0.6, 0.3))

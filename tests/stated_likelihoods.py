@@ -259,11 +259,8 @@ class LogF:
     """log y is its mode plus a multiple of log F. The last network sets its sd."""
 
     def prior(self, count, rng):
-        least, most = log_f.HEAVINESS
-        heaviness = stats.truncexpon(
-            (most - least) / log_f.MEAN_HEAVINESS, least, log_f.MEAN_HEAVINESS
-        )
-        shape, tail = heaviness.rvs((2, count), rng) ** -2
+        ranges = np.array([log_f.SLIGHT, log_f.HEAVY])[rng.integers(2, size=count)]
+        shape, tail = stats.loguniform(*ranges.T).rvs((2, count), rng) ** -2
         scale = rng.lognormal(0, log_f.SCALE_SD, count)
         return {"noise_scale": scale, "shape": shape, "tail": tail}
 
@@ -291,7 +288,7 @@ class LogF:
         lower, upper = parameters["shape"] ** -0.5, parameters["tail"] ** -0.5
         log = np.log(parameters["noise_scale"])
         features = {"log scale": log, "log scale²": log**2, "lower": lower, "upper": upper}
-        return features | {"lighter tail": np.minimum(lower, upper)}
+        return features | {"lighter tail": np.log(np.minimum(lower, upper))}
 
     def errors(self, parameters, fitted, y):
         logs = np.log(np.where(y > 0, y / self.scale(fitted), 1))

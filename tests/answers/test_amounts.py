@@ -90,7 +90,9 @@ def test_skewed_noise_alone_shows_no_skill():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["lognormal", "hurdle"])
-def test_claims_that_are_capped_at_a_limit_add_up(family):
-    """No smooth tail has such a heap, so only the smearing can give this total."""
-    y = np.minimum(np.random.default_rng(6).lognormal(7, 2, ROWS), 5000)
-    assert fit(family, X, y).predict(X).mean() == pytest.approx(y.mean(), abs=0.3 * stats.sem(y))
+def test_claims_that_are_capped_at_a_limit_add_up_and_stay_near_it(family):
+    """No smooth tail has such a heap, so only the two corrections can give these answers."""
+    y = np.minimum(np.random.default_rng(6).lognormal(7, 1.2, ROWS), 5000)
+    model = fit(family, X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), abs=0.3 * stats.sem(y))
+    assert model.predict_quantiles(X[:40], [0.99]).mean() == pytest.approx(5000, rel=0.5)

@@ -1,4 +1,6 @@
-"""Log-F noise against the distributions that it contains, and the smearing of its mean."""
+"""Log-F noise against known distributions, and the corrections of its mean and its tail."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from scipy import stats
 
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Values
-from besovnet.likelihoods.log_f import LogF, sd_of_log_f
+from besovnet.likelihoods.log_f import AmountDistribution, LogF, sd_of_log_f
+from besovnet.likelihoods.recalibration import MODEL_MASSES, Recalibration, fitted_masses
 from besovnet.likelihoods.smearing import NO_SMEARING, FirstGuess
 from besovnet.model.observations import FREE, StandardRows
 
@@ -54,6 +57,7 @@ def test_the_predictive_distribution_is_the_stated_one(name, monkeypatch):
     stated, y, likelihood = case.stated, fixed_y(case), likelihood_of(case.likelihood)
     parameters, fitted = stated.prior(6, rng), rng.normal(0, 0.5, (6, len(case.networks), len(y)))
     parameters["noise_scale"] /= 5  # so that a simulated mean settles
+    parameters["masses"] = np.tile(MODEL_MASSES, (6, 1))
     plain, smeared = (
         likelihood.distribution(
             parameters | {"smearing": np.tile(each, (6, 1))}, Values(fitted), case.data
@@ -62,8 +66,8 @@ def test_the_predictive_distribution_is_the_stated_one(name, monkeypatch):
     )
     expected = stated.log_density(parameters, fitted, y)
     np.testing.assert_allclose(plain.pointwise_log_density(y), expected, atol=1e-6)
-    many = {key: each.repeat(5000, axis=0) for key, each in parameters.items()}
-    sample = stated.simulate(many, fitted.repeat(5000, axis=0), rng)
+    many = {key: each.repeat(20_000, axis=0) for key, each in parameters.items()}
+    sample = stated.simulate(many, fitted.repeat(20_000, axis=0), rng)
     own = np.concatenate([plain.simulate(rng) for _ in range(500)])
     np.testing.assert_allclose(plain.mean, sample.mean(axis=0), rtol=0.04)
     np.testing.assert_allclose(plain.sd, sample.std(axis=0), rtol=0.06)
@@ -73,6 +77,34 @@ def test_the_predictive_distribution_is_the_stated_one(name, monkeypatch):
         np.testing.assert_allclose((own <= found).mean(axis=0), level, atol=0.025)
         np.testing.assert_allclose(smeared.quantile(level), found, rtol=1e-6)
     assert np.all(smeared.mean > plain.mean)
+
+
+def recalibrated(y, noise):
+    """The distribution at one row, under one draw whose mode is 0."""
+    masses = fitted_masses(noise.bins(np.log(y)), np.ones(len(y)))[None]
+    never, zero = np.full((1, 1), -np.inf), np.zeros((1, 1))
+    noise = LogF(noise.shape[None, None], noise.tail[None, None], noise.sd[None, None])
+    return AmountDistribution(never, never, zero, zero, noise, zero, masses)
+
+
+def test_a_tail_that_fits_is_left_as_it_was():
+    y = np.random.default_rng(0).exponential(size=1000)
+    found = recalibrated(y, noise_of(1.0, 1e15, 1)).quantile(0.999)
+    assert found == pytest.approx(np.log(1000), rel=0.01)
+
+
+@pytest.mark.parametrize("far", [lambda y: np.minimum(y, 3), lambda y: y + 4 * (y > 3)])
+def test_a_tail_that_does_not_fit_moves_to_the_rows_own(far):
+    y = far(np.random.default_rng(0).exponential(size=1000))
+    found = recalibrated(y, noise_of(1.0, 1e15, 1))
+    assert found.quantile(0.99) == pytest.approx(np.quantile(y, 0.99), rel=0.15)
+    # The density, the cdf and its inverse still describe one distribution.
+    grid = np.linspace(1e-9, 12, 6001)[None]
+    rows = replace(found, modes=np.zeros(grid.shape))
+    integral = np.exp(rows.log_density(grid[0])).cumsum() * 0.002
+    np.testing.assert_allclose(integral, rows.cdf(grid[0]), atol=0.005)
+    both = Recalibration(found.masses)
+    np.testing.assert_allclose(both.corrected(both.of_model(LEVELS[None]))[0], LEVELS, rtol=1e-7)
 
 
 def smeared_means(y, guess, draws=400, **columns):

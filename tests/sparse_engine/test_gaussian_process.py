@@ -66,7 +66,12 @@ def each(cases, *quick):
 
 @each(
     [
-        *((name, "rough", has_units) for name in CASES for has_units in (True, False)),
+        *(
+            (name, "rough", has_units)
+            for name in CASES
+            for has_units in (True, False)
+            if has_units or not name.startswith("flexible ")  # A stack gives these a network.
+        ),
         *(
             (n, kernel, False)
             for n in ("constant", "student", "poisson")

@@ -172,13 +172,17 @@ def test_a_wrong_density_for_the_arms_is_caught(monkeypatch):
     assert parameter_change("hazards with arms")[0] > LIMIT
 
 
-@pytest.mark.parametrize("name", ["flexible lognormal", "flexible hurdle"])
-def test_a_wrong_density_for_the_tails_is_caught(name, monkeypatch):
+@pytest.mark.parametrize("tilt", [0, 1])
+def test_the_slice_steps_alone_keep_the_prior_of_the_tails(tilt, monkeypatch):
+    """With five rows, proposals from the prior would hide their faults, such as this tilt."""
+
     def tilted(value, log_density, rng):
-        return conditionals.slice_step(value, lambda x: log_density(x) + x / 2, rng)
+        return conditionals.slice_step(value, lambda x: log_density(x) + tilt * x, rng)
 
     monkeypatch.setattr(log_f, "slice_step", tilted)
-    assert parameter_change(name)[0] > LIMIT
+    monkeypatch.setattr(log_f, "SLIGHT", log_f.HEAVY)
+    monkeypatch.setattr(log_f, "_jump", lambda heaviness, *_: heaviness)
+    assert (parameter_change("flexible lognormal", 800)[0] > LIMIT) == bool(tilt)
 
 
 def test_a_wrong_prior_for_the_centres_is_caught(monkeypatch):

@@ -5,7 +5,8 @@ mode of its log is offset + g. At t times that exposure the chance is 1 - (1 - p
 independent periods, and the amounts are scaled so that the overall mean is t times as large.
 
 A stack weighs gamma amounts against log-F ones, whose tail can be heavy. Each draw's mean amount
-is then rescaled by `smearing`, so that totals add up whatever the shape of the amounts.
+is then rescaled by `smearing`, so that totals add up whatever the shape of the amounts, and
+`recalibration` corrects their upper tail.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step_on
 from besovnet.likelihoods.distribution import log_opposite
 from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.log_f import AmountDistribution, LogF
+from besovnet.likelihoods.recalibration import MODEL_MASSES
 from besovnet.likelihoods.rounding import significant
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
@@ -131,7 +133,8 @@ class Hurdle(Likelihood):
         self, parameters: Parameters, values: Values, data: StandardRows
     ) -> HurdleDistribution:
         log_zero, modes = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
-        return _distribution(log_zero, modes, LogF.of(_as_log_f(parameters["shape"]), 1.0), modes)
+        noise = LogF.of(_as_log_f(parameters["shape"]), 1.0)
+        return _distribution(log_zero, modes, noise, modes, np.tile(MODEL_MASSES, (len(modes), 1)))
 
     def _with_new_noise(
         self,
@@ -208,10 +211,16 @@ class FlexibleHurdle(Hurdle):
         if not (positive := data.y > 0).any():  # A cross-validation chain may see no amount.
             return log_f.start() | parameters
         data, (f, g, h) = data[positive], fitted[:, positive]
-        typical = self._typical_modes(g)
-        guess = log_f.first_guess(_noise(parameters, h), typical, h)
-        offsets = self._parts(f, g, data)[1] - typical
-        return parameters | {"smearing": guess.smearing(data, data.weights, offsets, rng)}
+        typical, modes, noise = (
+            self._typical_modes(g),
+            self._parts(f, g, data)[1],
+            _noise(parameters, h),
+        )
+        guess = log_f.first_guess(noise, typical, h)
+        return parameters | {
+            "masses": log_f.masses(noise, np.log(data.y) - modes, data.weights),
+            "smearing": guess.smearing(data, data.weights, modes - typical, rng),
+        }
 
     def describe(self, parameters: Parameters) -> str:
         shape = log_f.on_amounts(parameters, 1.0)
@@ -224,7 +233,9 @@ class FlexibleHurdle(Hurdle):
         (log_zero, modes), noise = self._parts(f, g, data), _noise(parameters, h)
         typical = self._typical_modes(g)
         log_mean = log_f.first_guess(noise, typical, h).smeared(parameters["smearing"])
-        return _distribution(log_zero, modes, noise, log_mean + (modes - typical))
+        return _distribution(
+            log_zero, modes, noise, log_mean + (modes - typical), parameters["masses"]
+        )
 
     def _with_new_noise(
         self,
@@ -244,10 +255,10 @@ class HurdleDistribution(AmountDistribution):
 
 
 def _distribution(
-    log_zero: np.ndarray, modes: np.ndarray, noise: LogF, log_mean: np.ndarray
+    log_zero: np.ndarray, modes: np.ndarray, noise: LogF, log_mean: np.ndarray, masses: np.ndarray
 ) -> HurdleDistribution:
-    never = np.broadcast_to(-np.inf, log_zero.shape)
-    return HurdleDistribution(log_zero, never, log_opposite(log_zero), modes, noise, log_mean)
+    never, log_positive = np.broadcast_to(-np.inf, log_zero.shape), log_opposite(log_zero)
+    return HurdleDistribution(log_zero, never, log_positive, modes, noise, log_mean, masses)
 
 
 def _noise(parameters: Parameters, h: np.ndarray) -> LogF:

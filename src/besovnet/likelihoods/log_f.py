@@ -10,8 +10,9 @@ upper tail is Pareto's, with the index tail / power.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -19,19 +20,31 @@ from scipy import special
 
 from besovnet.likelihoods.base import Parameters
 from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step, slice_step_on_log
-from besovnet.likelihoods.point_masses import Rows, WithPointMasses
+from besovnet.likelihoods.distribution import average
+from besovnet.likelihoods.point_masses import ALL, Rows, WithPointMasses
+from besovnet.likelihoods.recalibration import (
+    MODEL_MASSES,
+    STARTS,
+    Recalibration,
+    bins_of,
+    fitted_masses,
+)
 from besovnet.likelihoods.smearing import NO_SMEARING, FirstGuess
 
-RANGES = dict.fromkeys(("noise_scale", "shape", "tail"), (0.0, np.inf))
+RANGES = dict.fromkeys(("noise_scale", "shape", "tail", "masses"), (0.0, np.inf))
 RANGES |= {"smearing": (-np.inf, np.inf)}
-# The heaviness of the lower tail of log y is shape^-½, and that of the upper is tail^-½. Each is
-# exponential a priori with this mean, within these bounds. Gamma noise has at most 2 in practice.
-MEAN_HEAVINESS, HEAVINESS = 1.0, (1e-3, 4.0)
+# The heaviness of the lower tail of log y is shape^-½, and that of the upper is tail^-½. A priori,
+# both are log-uniform in one of two equally likely ranges. In the first, y is all but lognormal, so
+# a slight skew that may be chance does not lift the highest quantiles.
+SLIGHT, HEAVY = (0.01, 0.02), (0.02, 4.0)
 SCALE_SD = 2.0  # the prior sd of the log of σ, which is the sd of log y where the network is 0
 WIDEST = 2.5  # The log sd stays this near to log σ, so that it cannot collapse onto tied values.
 # A moment is taken as if the tail's index were at least this, since it may otherwise be infinite.
 _LEAST_INDEX_FOR_MEAN, _LEAST_INDEX_FOR_SD = 1.25, 2.2
+_STARTING_DRAWS = 12
 _LARGEST_LOG = 300.0  # so that squares stay finite
+
+_OfTails = Callable[[np.ndarray], float]  # a function of the heaviness of the two tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +89,11 @@ class LogF:
         logits = special.logit(special.betaincinv(*self._mirrored(is_upper), beyond))
         return self.power * (np.where(is_upper, -logits, logits) - np.log(self.shape / self.tail))
 
+    def bins(self, errors: np.ndarray) -> np.ndarray:
+        """Which bin of the recalibration each error falls in."""
+        cuts = LogF(self.shape, self.tail, np.ones(1)).quantile(STARTS[1:])
+        return bins_of(errors / self.sd, cuts)
+
     @property
     def log_mean(self) -> np.ndarray:
         """The log of the mean of exp(error)."""
@@ -112,35 +130,54 @@ def log_factors(network: np.ndarray) -> np.ndarray:
 
 def start() -> Parameters:
     figures = {"noise_scale": 1.0, "shape": 4.0, "tail": 4.0, "smearing": NO_SMEARING}
-    return {name: np.array(value) for name, value in figures.items()}
+    return {name: np.array(value) for name, value in figures.items()} | {"masses": MODEL_MASSES}
 
 
 def update(parameters: Parameters, errors: np.ndarray, cases: np.ndarray, rng: Generator) -> None:
-    """Draw σ and the two tails, given errors that have been divided by their factors on σ.
+    """Draw σ and the two tails, given errors that have been divided by their factors on σ."""
 
-    The rows tell the difference in the tails' heaviness far better than the lesser heaviness, so
-    those two are drawn in turn. That change of variables has a Jacobian of 1.
+    def log_likelihood(sd: float, heaviness: np.ndarray) -> float:
+        return float(cases @ LogF(*np.append(heaviness**-2, sd)).log_density(errors))
+
+    def log_posterior(log_sd: float) -> float:
+        return log_likelihood(math.exp(log_sd), heaviness) - (log_sd / SCALE_SD) ** 2 / 2
+
+    heaviness = np.array([parameters["shape"], parameters["tail"]]) ** -0.5
+    sd = slice_step_on_log(parameters["noise_scale"], log_posterior, 20, rng)
+    heaviness = _jump(heaviness, partial(log_likelihood, sd), rng)
+    if heaviness.min() > HEAVY[0]:
+        heaviness = _slide(heaviness, partial(log_likelihood, sd), rng)
+    shape, tail = map(np.array, heaviness**-2)
+    parameters.update(noise_scale=np.array(sd), shape=shape, tail=tail)
+
+
+def _jump(heaviness: np.ndarray, log_likelihood: _OfTails, rng: Generator) -> np.ndarray:
+    """Propose from the prior, which crosses between its ranges. The ratio is the likelihoods'."""
+    low, high = np.log(SLIGHT if rng.random() < 0.5 else HEAVY)
+    proposed = np.exp(rng.uniform(low, high, 2))
+    gain = log_likelihood(proposed) - log_likelihood(heaviness)
+    return proposed if gain > -rng.standard_exponential() else heaviness
+
+
+def _slide(heaviness: np.ndarray, log_likelihood: _OfTails, rng: Generator) -> np.ndarray:
+    """Slice steps within the wide range.
+
+    The rows tell the difference in heaviness far better than the lesser heaviness. So that
+    difference and the log of the lesser are drawn in turn. Their prior density is 1 / the greater.
     """
-    lower, upper = (float(parameters[name]) ** -0.5 for name in ("shape", "tail"))
-    skew, least = upper - lower, min(lower, upper)
 
-    def heaviness(skew: float, least: float) -> np.ndarray:
+    def pair(skew: float, least: float) -> np.ndarray:
         return np.array([least + max(-skew, 0), least + max(skew, 0)])
 
-    def log_posterior(sd: float, skew: float, least: float) -> float:
-        both = heaviness(skew, least)
-        if not HEAVINESS[0] <= least <= both.max() <= HEAVINESS[1]:
+    def log_posterior(both: np.ndarray) -> float:
+        if not HEAVY[0] <= both.min() <= both.max() <= HEAVY[1]:
             return -math.inf
-        prior = -both.sum() / MEAN_HEAVINESS - (math.log(sd) / SCALE_SD) ** 2 / 2
-        return prior + cases @ LogF(both[0] ** -2, both[1] ** -2, np.array(sd)).log_density(errors)
+        return log_likelihood(both) - math.log(both.max())
 
-    sd = slice_step_on_log(
-        parameters["noise_scale"], lambda log: log_posterior(math.exp(log), skew, least), 20, rng
-    )
-    skew = slice_step(skew, lambda value: log_posterior(sd, value, least), rng)
-    least = slice_step(least, lambda value: log_posterior(sd, skew, value), rng)
-    shape, tail = map(np.array, heaviness(skew, least) ** -2)
-    parameters.update(noise_scale=np.array(sd), shape=shape, tail=tail)
+    least = heaviness.min()
+    skew = slice_step(heaviness[1] - heaviness[0], lambda at: log_posterior(pair(at, least)), rng)
+    drawn = slice_step_on_log(least, lambda log: log_posterior(pair(skew, math.exp(log))), 20, rng)
+    return pair(skew, drawn)
 
 
 def conditional_of_sd(parameters: Parameters, errors: np.ndarray, cases: np.ndarray) -> Curved:
@@ -165,9 +202,15 @@ def first_guess(noise: LogF, modes: np.ndarray, network: np.ndarray) -> FirstGue
     return FirstGuess(modes + noise.log_mean, log_factors(network), noise.sd)
 
 
+def masses(noise: LogF, errors: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """One draw's recalibration."""
+    return fitted_masses(noise.bins(errors), cases)
+
+
 def on_amounts(parameters: Parameters, unit: float) -> str:
     """The shape of the amounts, in words that follow their name. `unit` is that of σ."""
-    errors = LogF.of(parameters, unit).quantile(np.array([0.025, 0.5, 0.975]))
+    levels = Recalibration(parameters["masses"]).of_model(np.array([[0.025, 0.5, 0.975]]))
+    errors = LogF.of(parameters, unit).quantile(levels)
     low, high = np.exp(np.median(errors[:, ::2] - errors[:, 1:2], axis=0).clip(max=_LARGEST_LOG))
     return (
         f"At a typical row, 95% of them lie between {low:.3g} and {high:.3g} times their median. "
@@ -180,6 +223,7 @@ class AmountDistribution(WithPointMasses):
     modes: np.ndarray  # of the log of a positive amount
     noise: LogF
     log_mean: np.ndarray  # the log of a positive amount's mean, after any smearing
+    masses: np.ndarray  # (draws, bins): the recalibration of the upper tail
 
     @cached_property
     def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -200,15 +244,24 @@ class AmountDistribution(WithPointMasses):
         return np.exp(z), z
 
     def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
-        return self._noise_at(slice(None), rows).log_density(z - self.modes[:, rows])
+        noise, errors = self._noise_at(ALL, rows), z - self.modes[:, rows]
+        return noise.log_density(errors) + Recalibration(self.masses).log_ratio(noise.bins(errors))
 
     def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return self._noise_at(slice(None), rows).cdf(np.log(y) - self.modes[:, rows])
+            levels = self._noise_at(ALL, rows).cdf(np.log(y) - self.modes[:, rows])
+        return Recalibration(self.masses).corrected(levels)
 
     def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
-        errors = self._noise_at(draws, slice(None)).quantile(levels)
+        levels = Recalibration(self.masses[draws]).of_model(levels)
+        errors = self._noise_at(draws, ALL).quantile(levels)
         return np.exp(np.minimum(self.modes[draws] + errors, _LARGEST_LOG))
+
+    def _start(self, levels: np.ndarray) -> np.ndarray:
+        """A few draws' own quantiles lie close to the mixture's."""
+        few = slice(None, None, -(-len(self.modes) // _STARTING_DRAWS))
+        own = self._inverse_cdf(levels.clip(1e-12, 1 - 1e-12)[None], few)
+        return average(np.log(np.maximum(own, 1e-300)))
 
     def _noise_at(self, draws: Rows, rows: Rows) -> LogF:
         sds = np.broadcast_to(self.noise.sd, self.modes.shape)[draws, rows]

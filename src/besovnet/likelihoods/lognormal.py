@@ -1,7 +1,8 @@
 """Positive amounts, fitted on the log scale: a stack of Gaussian noise and of log-F noise.
 
 The networks describe log y, which gives the quantiles. Each draw's mean is then rescaled by
-`smearing`, so that totals add up whatever the shape of the noise.
+`smearing`, so that totals add up whatever the shape of the noise, and `recalibration` corrects its
+upper tail.
 """
 
 from dataclasses import dataclass, replace
@@ -131,8 +132,12 @@ class FlexibleLognormal(Lognormal):
     def recorded(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Parameters:
-        _, guess = self._model(parameters, fitted[0], fitted[1], data)
-        return parameters | {"smearing": guess.smearing(data, np.ones(len(data)), 0.0, rng)}
+        (noise, guess), cases = (
+            self._model(parameters, fitted[0], fitted[1], data),
+            np.ones(len(data)),
+        )
+        masses = log_f.masses(noise, np.log(data.y) - self.settings.spread * fitted[0], cases)
+        return parameters | {"masses": masses, "smearing": guess.smearing(data, cases, 0.0, rng)}
 
     def describe(self, parameters: Parameters) -> str:
         shape = log_f.on_amounts(parameters, self.settings.spread)
@@ -144,8 +149,10 @@ class FlexibleLognormal(Lognormal):
         f, g = values.outputs[:, 0], values.outputs[:, 1]
         noise, guess = self._model(parameters, f, g, data)
         never, always = np.broadcast_to(-np.inf, f.shape), np.zeros(f.shape)
-        log_mean = guess.smeared(parameters["smearing"])
-        return AmountDistribution(never, never, always, self.settings.spread * f, noise, log_mean)
+        modes, log_mean = self.settings.spread * f, guess.smeared(parameters["smearing"])
+        return AmountDistribution(
+            never, never, always, modes, noise, log_mean, parameters["masses"]
+        )
 
     def _model(
         self, parameters: Parameters, f: np.ndarray, g: np.ndarray, data: StandardRows

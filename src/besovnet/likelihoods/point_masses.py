@@ -77,7 +77,7 @@ class WithPointMasses(Distribution):
         """Use Newton's method, and bisect wherever its step would leave the bracket."""
         shares = np.exp(self.log_inner)
         wanted, whole = probability - average(np.exp(self.log_zero)), average(shares)
-        z = np.clip(self._z_of(average(self.inner_moments[0])), -_FARTHEST, _FARTHEST)
+        z = np.clip(self._start(wanted / np.maximum(whole, 1e-300)), -_FARTHEST, _FARTHEST)
         low, high = np.full(len(z), -_FARTHEST), np.full(len(z), _FARTHEST)
         rows = np.flatnonzero((wanted > 0) & (wanted < whole))
         for step in range(_MOST_STEPS):
@@ -103,6 +103,10 @@ class WithPointMasses(Distribution):
 
     def simulate(self, rng: Generator) -> np.ndarray:
         return self._own_quantiles(rng.random(self.log_zero.shape), ALL)
+
+    def _start(self, levels: np.ndarray) -> np.ndarray:
+        """Where the search for these quantiles of the continuous part begins, as z."""
+        return self._z_of(average(self.inner_moments[0]))
 
     def _own_quantiles(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
         inner = (levels - np.exp(self.log_zero[draws])) / (np.exp(self.log_inner[draws]) + 1e-300)

@@ -54,7 +54,7 @@ class FirstGuess(NamedTuple):
         terms = np.array([np.ones(len(logs)), *self._terms(*standards)])
         factors, count = _bootstrap(data, cases, rng)
         # One row's worth of noise keeps the uncertainty that a very few rows cannot show.
-        errors = np.log(data.y) - logs + sizes * rng.standard_normal() / count
+        errors = np.log(data.y) - logs + sizes / count * (rng.standard_normal() - sizes / count / 2)
         found = _gamma_regression(errors, terms, sizes, factors * cases, rng)
         # Where the means differ widely, a gamma regression can still miss the total, which the
         # largest of them dominate. So those take up the rest, and the small ones stay precise.
