@@ -440,7 +440,8 @@ def binomial_few_clinics(rng):
 
 def _beta(rng: Generator, X: pd.DataFrame, means: Any, precision: float) -> Study:
     y = rng.beta(means * precision, (1 - means) * precision)
-    return Study(fit(family("beta"), rng, X, y), X, line_and_cubic(c.beta, X, y))
+    fits = [*line_and_cubic(c.beta, X, y), c.glm(X, y, c.BINOMIAL, robust=True)]
+    return Study(fit(family("beta"), rng, X, y), X, [*fits, c.quantile_regression(X, y)])
 
 
 @design
