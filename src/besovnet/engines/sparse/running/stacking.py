@@ -125,11 +125,11 @@ class Standings:
         return self.admitted & ((shares >= least) | ~self._is_clearly_behind)
 
     def _with_good_noise(self, kinds: list[str]) -> np.ndarray:
-        """A mask of the members with the likelihood of the best in log score, or close to it."""
+        """A mask of the members whose likelihood has some member near the best in log score."""
         scores = np.log(self.densities) @ self.weights.T
         best = scores.mean(axis=1).argmax()
         is_close = np.mean(scores < scores[best], axis=1) < _CLEARLY
-        return is_close | (np.array(kinds) == kinds[best])
+        return np.isin(kinds, np.array(kinds)[is_close])
 
     @cached_property
     def _is_clearly_behind(self) -> np.ndarray:
