@@ -72,16 +72,18 @@ def test_the_nile_example_finds_the_drop_and_writes_a_report(run):
 
 
 def test_predict_keeps_each_row_and_cell_and_flags_the_doubtful(run, model):
-    Path("new.csv").write_text("note;ZONE;size\n=1+1;02;5,50\n a ;10;2\n;77;3\nx;01;99\ny;01;\n")
+    Path("new.csv").write_text(
+        "note;ZONE;size\n=1+1;02;5,50\n a ;10;2\n;77;3\nx;01;95\ny;01;\nz;01;-99\n"
+    )
     _, err = run("predict", model, "new.csv", "--out", "out.csv")
     out = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
     assert list(out.columns) == ["note", "ZONE", "size", "mean", "sd", "lower", "upper", "flags"]
-    assert list(out["note"]) == ["'=1+1", " a ", "", "x", "y"]
-    assert list(out["ZONE"]) == ["02", "10", "77", "01", "01"]
-    assert list(out["size"]) == ["5,50", "2", "3", "99", ""]
+    assert list(out["note"]) == ["'=1+1", " a ", "", "x", "y", "z"]
+    assert list(out["ZONE"]) == ["02", "10", "77", "01", "01", "01"]
+    assert list(out["size"]) == ["5,50", "2", "3", "95", "", "-99"]
     np.testing.assert_allclose(out["mean"][:2].astype(float), [36.5, 6], atol=1.5)
     flags = ["", "", "unseen category: zone", "outside training range: size", "missing: size"]
-    assert list(out["flags"]) == flags
+    assert list(out["flags"]) == [*flags, "code for missing: size"]
     assert err.count("not seen in training") == 1
 
 

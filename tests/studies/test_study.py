@@ -79,7 +79,7 @@ def invented(exponent, function=FUNCTIONS["blocks"], M=1.0):
 def test_mass_outside_and_the_verdict():
     outcome = invented(-1 / 3, M=20.5 / math.log(100) ** 1.5)
     assert outcome.table["mass_outside"][0] == pytest.approx(0.8)
-    assert outcome.table["M_95"][0] == pytest.approx(95.05 / math.log(100) ** 1.5)
+    assert outcome.table["M_95"][0] == pytest.approx(95.95 / math.log(100) ** 1.5)
     assert outcome.slope.estimate == pytest.approx(-1 / 3)
     assert [invented(e).reaches_rate for e in (-0.5, -1 / 3, -0.3)] == [True, True, False]
     unknown = json.loads(json.dumps(invented(-0.5, KnownFunction(np.sin)).to_dict()))

@@ -105,7 +105,7 @@ class _LogLog(Link):
         return np.exp(-np.exp(np.minimum(-values, 700)))
 
     def slope(self, means: np.ndarray) -> np.ndarray:
-        values, step = self(means), 0.01
+        values, step = self(means), 1e-6
         return (self.inverse(values + step) - self.inverse(values - step)) / (2 * step)
 
     def title(self, mean_name: str, target: str) -> str:
