@@ -344,10 +344,7 @@ class Encoder:
             found += [(part.name, flag, mask) for flag, mask in masks.items() if mask.any()]
         flags = Flags(len(values.numbers), coded=values.coded)
         for name, flag, mask in sorted(found, key=lambda entry: self.groups[entry[0]]):
-            if name in values.coded:  # A code has its own flag, which says that it is missing.
-                mask = mask & ~values.coded[name]
-            if mask.any():
-                getattr(flags, flag)[name] = mask
+            getattr(flags, flag)[name] = mask
         return flags
 
 

@@ -34,8 +34,12 @@ class Flags:
         text = np.full(self.rows, "", dtype=object)
         for kind, (short, _) in _WORDS.items():
             for name, mask in getattr(self, kind).items():
-                text[mask & (text != "")] += " | "
-                text[mask] += f"{short}: {name}"
+                # A code is missing too, but its own flag says so.
+                rows = (
+                    mask & ~self.coded[name] if kind == "missing" and name in self.coded else mask
+                )
+                text[rows & (text != "")] += " | "
+                text[rows] += f"{short}: {name}"
         return text
 
     def sentences(self) -> list[str]:
