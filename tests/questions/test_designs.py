@@ -161,3 +161,10 @@ def test_the_hazard_ratio_is_coxs_though_hazards_cross(crossing):
     mean, lower, upper, _ = model.contrast("z", 0, 1, scale="link").iloc[0]
     assert mean == pytest.approx(cox["coef"], abs=cox["se(coef)"] / 3)
     assert upper - lower == pytest.approx(3.92 * cox["se(coef)"], rel=0.15)
+
+
+def test_before_any_event_the_arms_hardly_differ():
+    rng, z = np.random.default_rng(7), np.arange(200) % 2
+    model = BesovSurvival(**BRIEF).fit(z[:, None], 1 + rng.exponential(1 + z), event=z >= 0)
+    lower, upper = model.contrast(0, 0, 1, time=0.5)[["lower", "upper"]].iloc[0]
+    assert -0.06 < lower < 0 < upper < 0.06  # Exact intervals for 0 events in 100 reach 0.036.

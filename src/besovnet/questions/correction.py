@@ -27,8 +27,9 @@ from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.overlap import Comparison
 from besovnet.questions.propensity import Propensity
 
-# The terms' prior sds, in noise sds or on the link scale. They matter only among very few rows.
-_PRIOR_SDS = np.array([10.0, 2.5, 1.0, 2.5, 2.5])
+# The terms' prior sds, in noise sds or on the link scale. They matter only where rows or events
+# are very few.
+_PRIOR_SDS = np.array([1.0, 2.5, 1.0, 2.5, 2.5])
 _NEWTON_STEPS = 6
 _MOST_LEVERAGE = 0.8
 _FEW_DRAWS = 24  # enough for an average over the draws

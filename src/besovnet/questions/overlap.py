@@ -125,7 +125,8 @@ class Comparison:
         """
         if not self.has_arms or self.is_panel:
             return np.ones(len(self.dose))
-        return np.abs(self.dose - self.propensity.training) / (self._bounded * (1 - self._bounded))
+        overlap = np.maximum(np.abs(self.dose - self.propensity.training), 1e-9)
+        return overlap / (self._bounded * (1 - self._bounded))
 
     def lacks_an_arm(self, likeness: np.ndarray) -> bool:
         return len(np.unique(self.dose[likeness > 0])) < 2

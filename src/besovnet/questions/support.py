@@ -53,4 +53,5 @@ def _edge(values: np.ndarray, arm: np.ndarray, units: np.ndarray) -> float:
     near = below[values[below] >= values[below[last]]]
     others = round(units[near] @ (arm[near] != arm[above][0]))
     chance = stats.hypergeom.pmf(0, round(units[near].sum()) + lone, others, lone)
-    return (edge + values[above].min()) / 2 if chance < _CHANCE else np.inf
+    # The bound leaves the middle of the gap inside, since an unknown level is encoded there.
+    return (edge + 3 * values[above].min()) / 4 if chance < _CHANCE else np.inf
