@@ -171,3 +171,10 @@ def test_merged_spellings_are_named_and_a_blank_event_is_refused():
         times_and_events(np.ones(2), ["Dead", "dead"], np.ones((2, 1)), "Dead")
     with pytest.raises(InputError, match="empty in row 1"):
         times_and_events(np.ones(2), ["Dead", " "], np.ones((2, 1)), "Dead")
+
+
+def test_a_vanishing_weight_leaves_the_clock_finite():
+    y, weight = np.arange(1.0, 21), np.append(1e-20, np.ones(19))
+    clock = timeline(y, np.ones(20), weight=weight).clock(y)
+    assert np.isfinite(clock).all()
+    assert np.exp(-clock[9]) == pytest.approx(10 / 19)

@@ -49,7 +49,8 @@ class Timeline:
     def of(cls, data: AnyRows) -> Timeline:
         start = 0.0 if data.entry is None else float(data.entry.min())
         times, events, followed = risk_table(data, data.events > 0)
-        unit = min(data.weights.min(), 1)  # the weight of one subject
+        # This is the weight of one subject, unless that would be lost in rounding the total.
+        unit = max(min(data.weights.min(), 1), 1e-12 * data.weights.sum())
         # The half keeps the clock finite where the last subject at risk has the event.
         rises = -np.log1p(-events / (followed + unit / 2))
         if (is_thin := _thin(data, events, followed)).any():
