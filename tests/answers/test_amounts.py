@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from besovnet import BesovRegressor
+from besovnet import BesovRegressor, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 ROWS = 600
@@ -86,6 +86,27 @@ def test_explanations_add_up_to_the_rescaled_mean():
 def test_skewed_noise_alone_shows_no_skill():
     y = np.random.default_rng(5).gamma(0.4, 1, 200)
     assert abs(fit("lognormal", X[:200], y).diagnose().explained) < 0.05
+
+
+def quick(family):
+    return BesovRegressor(family=family, chains=2, draws=16, random_state=0, n_jobs=1)
+
+
+def test_very_unequal_weights_add_up_and_do_not_move_a_mean():
+    rng = np.random.default_rng(0)
+    y, weights = rng.lognormal(3, 1.2, 100), rng.lognormal(0, 1.5, 100)
+    model = quick("lognormal").fit(X[:100], y, sample_weight=weights)
+    means = model.predict(X[:100], sample_weight=weights)
+    np.testing.assert_allclose(means, model.predict(X[:100]))
+    assert weights @ means == pytest.approx(weights @ y, rel=0.15)
+
+
+def test_a_constant_amount_is_no_trouble_to_the_sampler(tmp_path):
+    model = quick("lognormal").set_params(draws=40, random_state=2).fit(X[:100], np.full(100, 7.0))
+    assert "flexible lognormal" not in model.draws_.members
+    assert not model.draws_.troubles
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").extend(4).predict(X[:3]) == pytest.approx(7)
 
 
 @pytest.mark.slow

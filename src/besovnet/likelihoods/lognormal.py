@@ -24,6 +24,7 @@ from besovnet.likelihoods.smearing import FirstGuess
 from besovnet.model.observations import Observations, StandardRows
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
+_LEAST_SPREAD = 1e-9  # Below this sd of log y, the values differ only by rounding.
 _NORMAL = np.array(1e3)  # With this shape and tail, log-F noise has an excess kurtosis of 0.001.
 
 
@@ -72,10 +73,8 @@ class Lognormal(Gaussian):
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Parameters:
         """In the stack, this is log-F noise whose sd does not vary."""
-        own, fitted = (
-            parameters | {"shape": _NORMAL, "tail": _NORMAL},
-            np.pad(fitted, [(0, 1), (0, 0)]),
-        )
+        own = parameters | {"shape": _NORMAL, "tail": _NORMAL}
+        fitted = np.pad(fitted, [(0, 1), (0, 0)])
         return FlexibleLognormal(self.settings).recorded(own, data, fitted, rng)
 
     def describe(self, parameters: Parameters) -> str:
@@ -103,11 +102,16 @@ class FlexibleLognormal(Lognormal):
 
     kind = "flexible lognormal"
     title = "on the log scale, with any skew and tails"
-    members = (Lognormal.kind, kind)
     blends_noises = False  # On the log scale, a wrong noise also gives a wrong mean.
     outputs = 2
     link_cost = 3 * Likelihood.link_cost
     ranges: ClassVar = log_f.RANGES
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """A constant y has no noise whose shape could be learned."""
+        is_constant = self.settings.spread < _LEAST_SPREAD
+        return (Lognormal.kind,) if is_constant else (Lognormal.kind, self.kind)
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         return np.pad(super().guesses(data), [(0, 1), (0, 0)])
@@ -132,10 +136,8 @@ class FlexibleLognormal(Lognormal):
     def recorded(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Parameters:
-        (noise, guess), cases = (
-            self._model(parameters, fitted[0], fitted[1], data),
-            np.ones(len(data)),
-        )
+        noise, guess = self._model(parameters, fitted[0], fitted[1], data)
+        cases = np.ones(len(data))
         masses = log_f.masses(noise, np.log(data.y) - self.settings.spread * fitted[0], cases)
         return parameters | {"masses": masses, "smearing": guess.smearing(data, cases, 0.0, rng)}
 
@@ -157,8 +159,14 @@ class FlexibleLognormal(Lognormal):
     def _model(
         self, parameters: Parameters, f: np.ndarray, g: np.ndarray, data: StandardRows
     ) -> tuple[LogF, FirstGuess]:
-        noise = LogF.of(parameters, self.settings.spread * _factors(g, data))
-        return noise, log_f.first_guess(noise, self.settings.spread * f, g)
+        """Each row's noise, and its mean, which is that of a row of average weight.
+
+        A mean that followed the weight would be vast at a light row, and swamp the total.
+        """
+        spread = self.settings.spread
+        usual = LogF.of(parameters, spread * np.exp(log_f.log_factors(g)))
+        noise = LogF.of(parameters, spread * _factors(g, data))
+        return noise, log_f.first_guess(usual, spread * f, g)
 
 
 def _factors(g: np.ndarray, data: StandardRows) -> np.ndarray:
