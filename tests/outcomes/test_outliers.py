@@ -45,6 +45,14 @@ def test_losses_far_beyond_skewed_costs_are_found(seed):
     assert np.flatnonzero(lone_outliers(rng.random((400, 2)), y)).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_counts_far_beyond_small_ones_are_found(seed):
+    rng = np.random.default_rng(seed)
+    y = 1.0 * rng.poisson(4, 200)
+    y[:2] = 900, 1200
+    assert np.flatnonzero(lone_outliers(rng.random((200, 2)), y)).tolist() == [0, 1]
+
+
 def test_a_negative_code_is_found_among_large_costs_and_where_an_input_predicts_it():
     X, _ = sine()
     y = np.where(X[:, 1] > 0.4, -999, np.random.default_rng(0).lognormal(6, 1, len(X)))
@@ -101,7 +109,7 @@ def test_too_few_values_to_judge_by(y):
 
 def test_what_looks_like_a_code():
     assert all(map(looks_like_code, [-9, 99, -999, -99.99, 9998, -1e30, 9.99e20, -32768]))
-    assert not any(map(looks_like_code, [0, 9, -1, 100, 95, 1999, 1e6, 1e7, -273.15]))
+    assert not any(map(looks_like_code, [0, 9, -1, 100, 95, 1999, 1e6, 1e7, -273.15, -9.8]))
 
 
 @pytest.mark.parametrize("kind", ["classes", "ordinal"])

@@ -9,8 +9,8 @@ import re
 import numpy as np
 
 _FORMS = re.compile(
-    r"-9|-?9[9.]*[6-9]|-99+0+|-?(77+|88+)|-3276[78]|32767|65535|-214748364[78]|2147483647"
-    r"|-?(1|9\.9\d*|3\.40282\d*)e\+\d+"
+    r"-9|-?(?!9\.[6-8])9[9.]*[6-9]|-99+0+|-?(77+|88+)|-3276[78]|32767|65535"
+    r"|-214748364[78]|2147483647|-?(1|9\.9\d*|3\.40282\d*)e\+\d+"
 )
 GAP = 4.0  # A value is far if it is this many times as far from the middle as any other.
 _REPEATED = 3  # So many equal values are no coincidence.

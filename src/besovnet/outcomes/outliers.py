@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from besovnet.outcomes.codes import GAP, codes_in, looks_like_code
 
 # An outlier is at least GAP times as far from the median as any other value. On the log scale,
-# that gap is _GAP_RATIO times what the next _TAIL distinct values lead one to expect.
+# that gap is _GAP_RATIO times what the next _TAIL rows lead one to expect.
 _GAP_RATIO, _TAIL, _FEWEST_OTHERS = 8.0, 10, 5
 _MOST_BEYOND = 0.25  # This is a share of the rows.
 # Far values are few if they fill 1% of the rows, or 10% and at most 50 rows. More than that are
@@ -44,19 +44,23 @@ def beyond_gaps(y: np.ndarray) -> Iterator[np.ndarray]:
     """Masks of the values beyond each gap that the tail does not explain, the outermost first.
 
     In a Pareto tail the k-th gap between the logs of the largest values, times k, is exponential
-    with one mean for all k. A heavy tail thus has to leave a wider gap than a light one. Repeats
-    count once, since a code for "missing" may stand in many rows.
+    with one mean for all k. A heavy tail thus has to leave a wider gap than a light one. Beyond the
+    gap, repeats count once, since a code for "missing" may stand in many rows. Before it they all
+    count, or the tail of small counts would reach down to the median.
     """
     distances = np.abs(y / 2 - np.median(y / 2))
-    distinct = np.unique(distances[distances > 0])[::-1]
+    distinct, repeats = (
+        each[::-1] for each in np.unique(distances[distances > 0], return_counts=True)
+    )
     gaps = -np.diff(np.log(distinct))
     for last in np.flatnonzero(gaps > np.log(GAP)):
-        beyond, others = distances >= distinct[last], gaps[last + 1 :][:_TAIL]
-        if len(others) < _FEWEST_OTHERS - 1 or beyond.mean() > _MOST_BEYOND:
+        beyond, ranks = distances >= distinct[last], np.cumsum(repeats[last + 1 : -1][:_TAIL])
+        if len(ranks) < _FEWEST_OTHERS - 1 or beyond.mean() > _MOST_BEYOND:
             continue
+        ranks = ranks[: max(np.searchsorted(ranks, _TAIL) + 1, _FEWEST_OTHERS - 1)]
+        gap, others = gaps[last], gaps[last + 1 :][: len(ranks)] / ranks[-1]
         # The gap to expect depends on whether the values beyond it belong to the tail.
-        gap, ranks = gaps[last], np.arange(1, len(others) + 1)
-        within, without = np.mean(others * (last + 1 + ranks)) / (last + 1), np.mean(others * ranks)
+        within, without = others @ (last + 1 + ranks) / (last + 1), others @ ranks
         are_codes = all(map(looks_like_code, np.unique(y[beyond])))
         if gap > _GAP_RATIO * min(within, without) or (
             are_codes and (last + 1) * gap > 2 * without
