@@ -19,20 +19,23 @@ def training_codes(values: np.ndarray, y: np.ndarray) -> list[float]:
     ]
 
 
-def are_codes(values: np.ndarray, codes: tuple[float, ...], low: float, high: float) -> np.ndarray:
-    """A mask of the codes among new values of a column that ran from `low` to `high`.
+def known_codes(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
+    """A mask of the values that were codes in training. The tolerance is for single precision."""
+    return np.isclose(values[:, None], np.array(codes), rtol=1e-7, atol=0).any(axis=1)
 
-    A code that training lacked must lie much further out, since a user may want to extrapolate.
-    For the same reason it cannot be a power of ten, or a small positive number.
+
+def new_codes(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """A mask of the codes that training lacked, in a column that ran from `low` to `high`.
+
+    They must lie much further out than training's did, since a user may want to extrapolate. For
+    the same reason they cannot be a power of ten, or a small positive number.
     """
     middle, reach = low / 2 + high / 2, GAP**2 * (high / 2 - low / 2)
     found = []
     for value in np.unique(values[(values < low) | (values > high)]).tolist():
         is_far = abs(value - middle) > reach > 0 or value <= -99 < 0 <= low
         is_ordinary = 0 < value < 99 or f"{abs(value):e}".startswith("1.000000")
-        # The tolerance allows for single precision.
-        is_known = any(abs(value - code) <= 1e-7 * abs(code) for code in codes)
-        if is_known or (is_far and looks_like_code(value) and not is_ordinary):
+        if is_far and looks_like_code(value) and not is_ordinary:
             found.append(value)
     return np.isin(values, found)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.codes import are_codes, training_codes
+from besovnet.encoding.codes import known_codes, new_codes, training_codes
 from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberBatch, NumberColumn
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_frame, is_frame, with_names
@@ -152,13 +152,16 @@ class Encoder:
             if names[kind]
         )
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The inputs, as (rows, inputs). A frame is matched by name, and an array by position."""
-        return self._inputs(self._parse(X))
+    def transform(self, X: Any, chosen: bool = False) -> np.ndarray:
+        """The inputs, as (rows, inputs). A frame is matched by name, and an array by position.
 
-    def table(self, X: Any) -> pd.DataFrame:
+        Values that were `chosen`, as a question's are, and not recorded, have no new codes.
+        """
+        return self._inputs(self._parse(X, chosen=chosen))
+
+    def table(self, X: Any, chosen: bool = False) -> pd.DataFrame:
         """The columns in use as floats, datetime64 or labels, which `transform` also accepts."""
-        numbers, others, _ = self._parse(X)
+        numbers, others, _ = self._parse(X, chosen=chosen)
         read = dict(zip(self._numbers.names, numbers.T, strict=True)) | others
         return pd.DataFrame({n: pd.Series(read[n], dtype=read[n].dtype) for n in self.columns})
 
@@ -179,10 +182,10 @@ class Encoder:
         return self._part(name).grid(size)
 
     def encode(self, name: str, values: Any) -> np.ndarray:
-        """The inputs for values of one column, with shape (len(values), len(groups[name]))."""
+        """The inputs for chosen values of one column: (len(values), len(groups[name]))."""
         part = self._part(name)
         alone = replace(self, parts=(part,), names=(part.name,), mixed=())
-        return alone.transform(pd.Series(values, name=part.name).to_frame())
+        return alone.transform(pd.Series(values, name=part.name).to_frame(), chosen=True)
 
     def name_of(self, column: Any) -> str:
         """A column in use, from its name or position. None stands for the only one."""
@@ -267,7 +270,7 @@ class Encoder:
             )
         return np.array([positions[name] for name in [*self._numbers.names, *self._others]])
 
-    def _parse(self, X: Any, first_row: int = 0) -> Parsed:
+    def _parse(self, X: Any, first_row: int = 0, chosen: bool = False) -> Parsed:
         """Parse the columns in use. For speed, those of numeric dtype are converted together.
 
         If `X` is a slice of a longer table, `first_row` is its offset, for row numbers in errors.
@@ -294,15 +297,18 @@ class Encoder:
         for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
             numbers[:, j] = column(self._numbers.names[j], positions[j])
         others = zip(self._others, positions[size:], strict=True)
-        coded = self._blank_codes(numbers) if self.marks_missing else {}
+        coded = self._blank_codes(numbers, chosen) if self.marks_missing else {}
         return Parsed(numbers, {name: column(name, at) for name, at in others}, coded)
 
-    def _blank_codes(self, numbers: np.ndarray) -> dict[str, np.ndarray]:
+    def _blank_codes(self, numbers: np.ndarray, chosen: bool) -> dict[str, np.ndarray]:
         """Replace the codes for "missing" by NaN, and return a mask for each column with one."""
         low, high, found = self._numbers.scales.low, self._numbers.scales.high, {}
         for j in np.flatnonzero(((numbers < low) | (numbers > high)).any(axis=0)).tolist():
             part = self._numbers.parts[j]
-            if (mask := are_codes(numbers[:, j], part.codes, low[j].item(), high[j].item())).any():
+            mask = known_codes(numbers[:, j], part.codes)
+            if not chosen:
+                mask |= new_codes(numbers[:, j], low[j].item(), high[j].item())
+            if mask.any():
                 numbers[mask, j], found[part.name] = np.nan, mask
         return found
 

@@ -101,7 +101,8 @@ class Axis:
             raise InputError(f"values must be a list of values for column {quote(self.name)}.")
         series = pd.Series(values, name=self.name).reset_index(drop=True)
         blank = dict.fromkeys(self.encoder.columns, np.nan)
-        typed = self.encoder.table(pd.DataFrame(blank | {self.name: series}))[self.name].to_numpy()
+        rows = pd.DataFrame(blank | {self.name: series})
+        typed = self.encoder.table(rows, chosen=True)[self.name].to_numpy()
         flags = self._part.flags(typed, margin)
         if self.kind == "category":
             known = self.encoder.grid(self.name)

@@ -1,6 +1,7 @@
 """What difference it makes to the mean response to change one column from one value to another."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -149,8 +150,9 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
     X = checked_table(X, least_rows=0)
     if not len(X):
         raise InputError("X has no rows to average the contrast over.")
-    inputs = np.vstack([block for _, block in encoded_blocks(fit.encoder, X, stacklevel=6)])
-    table = fit.encoder.table(X)
+    encoder = replace(fit.encoder, mixed=())  # Gaps are read as they were in the training rows.
+    inputs = np.vstack([block for _, block in encoded_blocks(encoder, X, stacklevel=6)])
+    table = encoder.table(X)
     return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 
 

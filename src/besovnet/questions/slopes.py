@@ -69,7 +69,9 @@ def slope(
 
 def _correction(fit: Fit, axis: Axis) -> Shift | None:
     """The correction of a contrast between two values, continued along the line through them."""
-    settings = axis.encode(axis.from_numbers(axis.unscaled(_CONTRASTED)))
+    if len(values := axis.observed(3)) > 2:  # Otherwise the slope is the contrast of the two arms.
+        values = axis.from_numbers(axis.unscaled(_CONTRASTED))
+    settings = axis.encode(values)
     residuals, (a, b) = comparison_of(fit, axis, settings)[0], settings[:, 0]
     if residuals is None:
         return None

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from besovnet.encoding.columns import MISSING_LABEL, OTHER_LABEL
 from besovnet.errors import InputError
 from besovnet.fit import Fit
+from besovnet.posterior.unknown import UNKNOWN
 from besovnet.questions.axes import Axis
 from besovnet.tables.wording import find_name, listing, quote
 from besovnet.validation import is_whole, refusal
 
 _MOST_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
 _MOST_BINS = 100
-_MISSING = "(missing)"
 
 
 def subgroups(
@@ -23,6 +24,8 @@ def subgroups(
     split = Axis.of(fit, by)
     if split.kind == "category" and bins is None:
         values = pd.Series(fit.encoder.decode(inputs, split.name))
+        unknown = np.where(table[split.name].isna(), MISSING_LABEL, OTHER_LABEL)
+        values = values.mask(inputs[:, split.group[0]] == UNKNOWN, unknown)
         labels = pd.Index([*split.grid(0), *values.unique()]).unique()
         codes = labels.get_indexer(values)
     else:
@@ -33,7 +36,7 @@ def subgroups(
         codes, labels = pd.factorize(values, sort=True)
         if (codes < 0).any():
             codes = np.where(codes < 0, len(labels), codes)
-            labels = pd.Index([*labels, _MISSING], dtype=object)
+            labels = pd.Index([*labels, MISSING_LABEL], dtype=object)
     return pd.Index(labels, name=split.name), codes[: len(table)]
 
 

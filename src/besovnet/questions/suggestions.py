@@ -67,7 +67,8 @@ def suggest(
             raise InputError(f"No setting is left to suggest. {why} Allow more of them.")
         message = f"Only {count(len(settings), 'setting')} of the {n} could be suggested. {why}"
         warnings.warn(message, BesovWarning, stacklevel=5)
-    values = fit.posterior.function(rounded(fit.encoder.transform(settings)))
+    inputs = fit.encoder.transform(settings, chosen=candidates is None)
+    values = fit.posterior.function(rounded(inputs))
     found = response.interval_table(values, level).assign(probability_better=np.nan)
     if goal != "learn":
         merit, runs = merit_of(goal), fit.observations.inputs
@@ -205,7 +206,7 @@ class _Search:
         return self._evaluate(self.space.table(points))
 
     def _evaluate(self, table: pd.DataFrame) -> Trials:
-        posterior, inputs = self.posterior, rounded(self.fit.encoder.transform(table))
+        posterior, inputs = self.posterior, rounded(self.fit.encoder.transform(table, chosen=True))
         values, noise = np.zeros((len(posterior.draws), len(table))), np.zeros(len(table))
         if len(table):
             values = posterior.function(inputs)
