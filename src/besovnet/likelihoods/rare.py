@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.distribution import Distribution
+from besovnet.likelihoods.distribution import Distribution, average
 
 # A new excess is a known one times a lognormal factor with mean 1. A few values cannot show the
 # factor's spread, and this one puts 95% of them between a third and 2.4 times the known one.
@@ -52,17 +52,22 @@ class WithRareValues(Distribution):
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
         if self.is_count:
-            far = (self._far_cdf(y) - self._far_cdf(y - 1)) * (y == np.floor(y))
+            far = self._mixed(self._far_cdfs(y) - self._far_cdfs(y - 1)) * (y == np.floor(y))
         else:
             distances = np.maximum(np.abs(y - self.usual.mean), 1e-300)
-            far = self.shares @ np.exp(-(self._scores(y) ** 2) / 2)
+            far = self._mixed(np.exp(-(self._scores(y) ** 2) / 2))
             far /= distances * _LOG_SD * np.sqrt(2 * np.pi)
         usual = np.log1p(-self.chances) + self.usual.pointwise_log_density(y)
         with np.errstate(divide="ignore"):
             return np.logaddexp(usual, np.log(self.chances * np.maximum(far, 0)))
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        return (1 - self.chances) * self.usual.pointwise_cdf(y) + self.chances * self._far_cdf(y)
+        far = self._mixed(self._far_cdfs(y))
+        return (1 - self.chances) * self.usual.pointwise_cdf(y) + self.chances * far
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        usual = average((1 - self.chances) * self.usual.pointwise_cdf(y))
+        return sum(self._mean_chances * self._far_cdfs(y), usual)
 
     def quantile(self, probability: float) -> np.ndarray:
         """Narrow a bracket by the Illinois form of false position.
@@ -108,9 +113,21 @@ class WithRareValues(Distribution):
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(ratios, 0)) / _LOG_SD + _LOG_SD / 2
 
-    def _far_cdf(self, y: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _mean_chances(self) -> np.ndarray:
+        """The chance of each excess, averaged over the draws, (sizes, rows)."""
+        return np.array([average(self.chances * each[:, None]) for each in self.shares.T])
+
+    def _mixed(self, values: np.ndarray) -> np.ndarray:
+        """Each draw's mean of values that are (sizes, rows).
+
+        A matrix product would round a row's result differently beside other rows.
+        """
+        return sum(map(np.outer, self.shares.T, values), np.zeros(1))
+
+    def _far_cdfs(self, y: np.ndarray) -> np.ndarray:
         scores = self._scores(np.floor(y) + 0.5 if self.is_count else y)
-        return self.shares @ special.ndtr(np.sign(self.excesses)[:, None] * scores)
+        return special.ndtr(np.sign(self.excesses)[:, None] * scores)
 
     def _bracket(self, probability: float) -> tuple[np.ndarray, np.ndarray]:
         """A mixture's quantile lies between those of its parts.
@@ -118,11 +135,18 @@ class WithRareValues(Distribution):
         It also lies between the usual quantiles at the levels that would apply if all the far
         values were below it, or all above it.
         """
-        most = float(self.chances.max(initial=0))
-        levels = (probability - most) / (1 - most), probability / (1 - most)
-        low, high = (self.usual.quantile(each if 0 < each < 1 else probability) for each in levels)
         scores = special.ndtri(probability) * np.sign(self.excesses) - _LOG_SD / 2
         far = self.usual.mean + np.outer(self.excesses * np.exp(_LOG_SD * scores), self._factors)
         far = np.round(far) if self.is_count else far
-        low = low if levels[0] > 0 else np.minimum(low, far.min(axis=0))
-        return low, high if levels[1] < 1 else np.maximum(high, far.max(axis=0))
+        # Each row's chance is rounded up to a power of 4, so that many rows share the usual levels.
+        bounds = np.minimum(
+            4 ** np.ceil(np.log2(self.chances.max(axis=0) + 1e-3) / 2), _MOST_CHANCE
+        )
+        ends = np.empty((2, len(bounds)))
+        for most in np.unique(bounds).tolist():
+            levels = (probability - most) / (1 - most), probability / (1 - most)
+            low, high = (self.usual.quantile(p if 0 < p < 1 else probability) for p in levels)
+            low = low if levels[0] > 0 else np.minimum(low, far.min(axis=0))
+            high = high if levels[1] < 1 else np.maximum(high, far.max(axis=0))
+            np.copyto(ends, [low, high], where=bounds == most)
+        return ends[0], ends[1]
