@@ -10,6 +10,7 @@ from besovnet import BesovSurvival, BesovWarning, InputError
 from besovnet.estimator.events import times_and_events
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import Observations
+from besovnet.outcomes.parts.weights import Frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 QUICK = {"chains": 2, "draws": 40, "random_state": 0, "n_jobs": 1}
@@ -178,3 +179,10 @@ def test_a_vanishing_weight_leaves_the_clock_finite():
     clock = timeline(y, np.ones(20), weight=weight).clock(y)
     assert np.isfinite(clock).all()
     assert np.exp(-clock[9]) == pytest.approx(10 / 19)
+
+
+def test_a_heavy_row_is_a_tie_only_if_its_weight_counts_cases():
+    y, weight = np.arange(1.0, 41), np.tile([1.0, 3], 20)
+    counted = Observations(np.zeros((40, 0)), y, weight, event=np.ones(40))
+    assert Timeline.of(counted).jumps(y).all()
+    assert Timeline.of(Frequencies().as_relative(counted)).jumps(y).max() < 1e-9

@@ -207,7 +207,7 @@ def _end(data: Observations, end: float) -> float:
     No continuous distribution gives a pile, and so near the end it would dominate the likelihood.
     """
     distances, position = np.unique(np.abs(data.y - end), return_inverse=True)
-    cases = np.bincount(position, data.weights)
+    cases = np.bincount(position, np.where(data.is_free, data.weights, 1))
     is_near = distances[0] < _NEAR * np.average(distances, weights=cases)
     return float(data.y[position.argmin()]) if is_near and cases[0] >= 2 * cases[1] else end
 

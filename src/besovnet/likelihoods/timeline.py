@@ -57,7 +57,9 @@ class Timeline:
             # Pooling spreads these events' hazard over time, and may lower it but never raise it.
             pooled = _pooled(data, start, times, events)[is_thin]
             rises[is_thin] = pooled * min(1, rises[is_thin].sum() / pooled.sum())
-        is_tied = events > unit
+        # A row with a relative weight is one case, however heavy it is.
+        cases = np.where(data.is_free, np.maximum(data.weights, 1), 1)
+        is_tied = risk_table(replace(data, weight=cases), data.events > 0)[1] > 1
         is_tied |= events @ is_tied > events.sum() / 2  # The times are then recorded on a grid.
 
         after = np.cumsum(rises)
