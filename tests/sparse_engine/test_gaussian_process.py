@@ -92,9 +92,12 @@ def test_joint_distribution(name, kernel, has_units, request):
 
 
 @slow
-@pytest.mark.parametrize("name", ["constant", "student", *sorted(COUNTED)])
+@pytest.mark.parametrize("name", ["constant", "student", *sorted(COUNTED.intersection(CASES))])
 def test_weights_and_repeated_rows_match_importance_sampling(name):
-    gap, feature = posterior_gap(process_case(name, "repeats", simulated=False), 4800)
+    # The sd of the process for the beta's point masses mixes slowly, so its standard error is only
+    # right in a longer run.
+    sweeps = 16_000 if name == "beta" else 4800
+    gap, feature = posterior_gap(process_case(name, "repeats", simulated=False), sweeps)
     assert gap < LIMIT, feature
 
 
