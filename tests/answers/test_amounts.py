@@ -101,6 +101,15 @@ def test_very_unequal_weights_add_up_and_do_not_move_a_mean():
     assert weights @ means == pytest.approx(weights @ y, rel=0.15)
 
 
+@pytest.mark.parametrize("claims", [1, 3])
+def test_a_very_few_claims_give_a_mean_of_their_size(claims, tmp_path):
+    y = np.append(np.random.default_rng(0).lognormal(4, 1.3, claims), np.zeros(100 - claims))
+    quick("hurdle").fit(X[:100], y).save(tmp_path / "model")
+    model = load(tmp_path / "model").extend(4)
+    assert model.posterior_.likelihood.kind == "hurdle"
+    assert 1 / 3 < model.predict(X[:100]).mean() / y.mean() < 3
+
+
 def test_a_constant_amount_is_no_trouble_to_the_sampler(tmp_path):
     model = quick("lognormal").set_params(draws=40, random_state=2).fit(X[:100], np.full(100, 7.0))
     assert "flexible lognormal" not in model.draws_.members

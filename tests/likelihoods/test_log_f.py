@@ -115,7 +115,7 @@ def smeared_means(y, guess, draws=400, **columns):
 
 
 def constant_guess(rows, log_mean=0.0):
-    return FirstGuess(np.full(rows, log_mean), np.zeros(rows), np.ones(rows))
+    return FirstGuess(np.full(rows, log_mean), np.zeros(rows), np.zeros(rows), np.ones(rows))
 
 
 @pytest.mark.parametrize("error", [0, 3, -60, 200])
@@ -145,7 +145,7 @@ def test_a_noisy_group_does_not_disturb_a_quiet_one():
     rng, is_noisy = np.random.default_rng(3), np.arange(400) % 2 == 1
     sds = np.where(is_noisy, 1.5, 0.05)
     y = rng.lognormal(0, sds)
-    means = smeared_means(y, FirstGuess(np.zeros(400), np.log(sds), sds))
+    means = smeared_means(y, FirstGuess(np.zeros(400), np.zeros(400), np.log(sds), sds))
     for rows in (is_noisy, ~is_noisy):
         own, error = means[:, rows].mean(axis=1), stats.sem(y[rows])
         assert own.mean() == pytest.approx(y[rows].mean(), abs=0.3 * error)
@@ -156,7 +156,16 @@ def test_a_total_that_a_few_rows_dominate_leaves_the_small_means_precise():
     rng = np.random.default_rng(4)
     logs = rng.normal(0, 2.5, 1000)
     y = rng.exponential(np.exp(logs))
-    means = smeared_means(y, constant_guess(1000)._replace(log_means=logs), 100)
+    means = smeared_means(y, constant_guess(1000)._replace(log_modes=logs), 100)
     assert means.mean(axis=0).sum() == pytest.approx(y.sum(), rel=0.08)
     assert means.sum(axis=1).std() == pytest.approx(np.linalg.norm(y - np.exp(logs)), rel=0.3)
     assert np.log(means[:, logs < 0].sum(axis=1)).std() < 0.06
+
+
+def test_an_extrapolated_sd_does_not_make_a_mean_vast():
+    rng, sds = np.random.default_rng(0), np.linspace(0.5, 1.5, 300)
+    y, new = rng.lognormal(0, sds), np.array([1.5, 8.0])
+    seen, asked = (FirstGuess(0 * each, each**2 / 2, np.log(each), each) for each in (sds, new))
+    figures = seen.smearing(StandardRows(np.zeros((300, 0)), y), np.ones(300), 0.0, rng)
+    widest, beyond = np.exp(asked.smeared(figures[None])[0])
+    assert beyond == pytest.approx(widest, rel=0.5)  # Its own sd would make it 10¹³ times as large.

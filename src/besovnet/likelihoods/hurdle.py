@@ -34,6 +34,9 @@ SHAPE_SD = 2.0  # the prior sd of the log of the gamma's shape
 _NO_TAIL = np.array(1e15)  # With this, log-F noise is gamma to within rounding.
 _LARGEST_LOG = 60.0
 _MARGIN, _LEAST_LIMIT = 0.2, 2.0
+# Fewer positive amounts than this cannot bound the sd and the tail of log-F noise, whose mean can
+# then be astronomical. They are taken as gamma.
+_FEWEST_FOR_LOG_F = 10
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class Hurdle(Likelihood):
         limits = Limits(min(logs.min(), -_LEAST_LIMIT), max(logs.max() + _MARGIN, _LEAST_LIMIT))
         figures = significant(np.array([offset, special.logit(chance), exposure])).tolist()
         clip = 3 * max(-limits.low, limits.high)
-        return Standardisation(0.0, 1.0, clip, HurdleSettings(cls.kind, *figures), limits)
+        kind = cls.kind if weights @ positive >= _FEWEST_FOR_LOG_F else Hurdle.kind
+        return Standardisation(0.0, 1.0, clip, HurdleSettings(kind, *figures), limits)
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         positive, zero = data.y > 0, np.zeros(len(data))

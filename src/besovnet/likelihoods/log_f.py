@@ -199,7 +199,7 @@ def conditional_of_sd(parameters: Parameters, errors: np.ndarray, cases: np.ndar
 
 
 def first_guess(noise: LogF, modes: np.ndarray, network: np.ndarray) -> FirstGuess:
-    return FirstGuess(modes + noise.log_mean, log_factors(network), noise.sd)
+    return FirstGuess(modes, noise.log_mean, log_factors(network), noise.sd)
 
 
 def masses(noise: LogF, errors: np.ndarray, cases: np.ndarray) -> np.ndarray:

@@ -21,8 +21,9 @@ from scipy import special
 
 from besovnet.model.observations import StandardRows
 
-# A draw's figures are c₀, c₁, c₂, the pivot, and the centre and the scale of the log sd.
-NO_SMEARING = np.array([0, 0, 0, 0, 0, 1.0])
+# A draw's figures are c₀, c₁, c₂, the pivot, the centre and the scale of the log sd, and the
+# largest skew of a training row.
+NO_SMEARING = np.array([0, 0, 0, 0, 0, 1, 300.0])
 _LEAST_SCALE = 0.05  # It keeps a log sd that hardly varies from being magnified.
 _PRIOR_SDS = np.array([1e4, 1.0, 1.5])  # of the coefficients. The first is all but free.
 _MOST_STEPS, _TOLERANCE = 40, 1e-6
@@ -32,15 +33,25 @@ _LARGEST_LOG = 300.0
 class FirstGuess(NamedTuple):
     """What a model says of some rows. The arrays broadcast to (draws, rows), or to (rows,)."""
 
-    log_means: np.ndarray  # at one exposure for all rows
+    log_modes: np.ndarray  # the mode of log y, at one exposure for all rows
+    skews: np.ndarray  # how far the log of the mean lies above it
     log_sds: np.ndarray  # the part of the log of `sds` that the inputs explain
     sds: np.ndarray  # of log y
 
+    @property
+    def log_means(self) -> np.ndarray:
+        return self.log_modes + self.skews
+
     def smeared(self, smearing: np.ndarray) -> np.ndarray:
-        """The logs of the corrected means. `smearing` is (draws, figures)."""
-        level, by_mean, by_sd, *standards = smearing.T[..., None]
-        mean, sd = self._terms(*standards)
-        return self.log_means + np.tanh(self.sds) * (level + by_mean * mean + by_sd * sd)
+        """The logs of the corrected means. `smearing` is (draws, figures).
+
+        A skew grows with the square of the sd, so an extrapolated sd could make a mean vast. No row
+        gets more than the training rows had.
+        """
+        level, by_mean, by_sd, *standards, most = smearing.T[..., None]
+        held = self._replace(skews=np.minimum(self.skews, most))
+        mean, sd = held._terms(*standards)
+        return held.log_means + np.tanh(self.sds) * (level + by_mean * mean + by_sd * sd)
 
     def smearing(
         self, data: StandardRows, cases: np.ndarray, offsets: np.ndarray | float, rng: Generator
@@ -61,7 +72,7 @@ class FirstGuess(NamedTuple):
         shifts, upper = sizes * (found @ terms), sizes * (1 + terms[1])
         weights = logs + np.log(factors * data.weights)
         found[:2] += _closing(weights + shifts, upper, _log_sum(weights + errors))
-        return np.append(found, standards)
+        return np.array([*found, *standards, self.skews.max()])
 
     def _terms(self, *standards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """They are bounded, so that the factor stays moderate beyond the training rows."""

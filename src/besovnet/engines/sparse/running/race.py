@@ -121,7 +121,7 @@ class Race:
 
         def completed(part: Draws) -> Draws:
             blank = {name: np.repeat(start[name][None], len(part), 0) for name in likelihood.ranges}
-            part = replace(part, parameters=blank | part.parameters)
+            part = replace(part, parameters={n: part.parameters.get(n, blank[n]) for n in blank})
             if lacking := likelihood.outputs - len(part.outputs):
                 silent = zero(len(part), part.networks.sizes.shape[1] - 1)
                 part = replace(part, class_networks=part.class_networks + (silent,) * lacking)
