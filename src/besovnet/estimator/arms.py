@@ -6,8 +6,9 @@ import pandas as pd
 
 from besovnet.encoding.encoder import Encoder
 from besovnet.likelihoods.arms import Arms
+from besovnet.questions.overlap import MOST_ARMS
 
-_MOST_LEVELS, _MOST_DOSES = 12, 6
+_MOST_LEVELS = 12
 
 
 def arms_of(treatment: Any, encoder: Encoder, table: pd.DataFrame) -> Arms | None:
@@ -16,7 +17,7 @@ def arms_of(treatment: Any, encoder: Encoder, table: pd.DataFrame) -> Arms | Non
         return None
     name = encoder.name_of(treatment)
     values = table[name].dropna().drop_duplicates()
-    if not 2 <= len(values) <= (_MOST_LEVELS if encoder.kinds[name] == "category" else _MOST_DOSES):
+    if not 2 <= len(values) <= (_MOST_LEVELS if encoder.kinds[name] == "category" else MOST_ARMS):
         return None
     codes = encoder.encode(name, values).tolist()
     return Arms(tuple(encoder.groups[name]), tuple(map(tuple, codes)))

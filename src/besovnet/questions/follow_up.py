@@ -12,14 +12,14 @@ from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.links import TINY
 from besovnet.outcomes.survival.outcome import Survival
+from besovnet.outcomes.survival.scoring import BUMP, bumped_means
 from besovnet.posterior.subsets import blocks
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.correction import Residuals
 from besovnet.questions.overlap import LARGEST_WEIGHT, doses
+from besovnet.questions.support import has_arms
 from besovnet.tables.wording import quote
-
-_BUMP = 1e-4  # the step in a period's hazard, for a numerical derivative
 
 
 def asked(fit: Fit, axis: Axis, settings: np.ndarray, on_link: bool) -> tuple[Fit, str]:
@@ -106,16 +106,14 @@ class EventResiduals(Residuals):
 
 def _slopes(timeline: Timeline, data: StandardRows, hazard: float) -> np.ndarray:
     """How fast the mean response falls with each period's hazard, up to a common factor."""
-    count = len(timeline.ends)
-    bumped = hazard * (1 + _BUMP * np.eye(1 + count, count, -1))
-    means = SurvivalDistribution.on_clock(timeline, data[:1], bumped).means[:, 0]
-    return np.maximum(means[0] - means[1:], 0) / _BUMP
+    means = bumped_means(timeline, data, hazard)
+    return np.maximum(means[0] - means[1:], 0) / BUMP
 
 
 def _arms(dose: np.ndarray) -> list[np.ndarray]:
     """A mask of each arm. The rows of a continuous dose are all one."""
     known = ~np.isnan(dose)
-    return [dose == 0, dose == 1] if np.isin(dose[known], (0, 1)).all() else [known]
+    return [dose == 0, dose == 1] if has_arms(dose[known]) else [known]
 
 
 def _follow_up(fit: Fit, rows: np.ndarray) -> float:

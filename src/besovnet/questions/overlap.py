@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from sklearn.isotonic import IsotonicRegression
 
 from besovnet.fit import Fit
@@ -16,7 +17,7 @@ from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.questions.axes import Axis
 from besovnet.questions.propensity import Propensity
-from besovnet.questions.support import Support
+from besovnet.questions.support import Support, has_arms
 from besovnet.tables.wording import listing, quote
 from besovnet.wording import percent
 
@@ -57,7 +58,7 @@ class Comparison:
 
     @cached_property
     def has_arms(self) -> bool:
-        return bool(np.isin(self.dose, (0, 1)).all())
+        return has_arms(self.dose)
 
     @cached_property
     def usual_dose(self) -> float:
@@ -185,7 +186,7 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
     if min(counts @ is_high, counts @ ~is_high) < _FEWEST_CASES:
         return None, f"Too few training rows have these values of {name} to compare. {_ALONE}"
 
-    nest = _nesting_column(fit, axis, data.inputs, dose)
+    nest = _nesting_column(fit, axis, data.inputs, dose) if has_arms(dose) else []
     others = np.delete(np.arange(data.inputs.shape[1]), [*fit.encoder.groups[axis.name], *nest])
     if nest:
         data = replace(data, cluster=1.0 * numbered(data.inputs[:, nest].T))
@@ -248,7 +249,7 @@ def doses(fit: Fit, axis: Axis, settings: np.ndarray) -> np.ndarray:
     inputs, counts = fit.observations.inputs[:, axis.group], sizes(fit)
     first, second = (np.isclose(inputs, each, atol=1e-9).all(axis=1) for each in settings)
     if axis.kind != "category":
-        missing = np.asarray(axis.training != axis.training)
+        missing = pd.isna(axis.training)
         is_common = min(counts @ first, counts @ second) >= _FEWEST_CASES
         is_most = counts @ (first | second) >= counts.sum() / 2
         are_arms = is_common and (is_most or len(axis.observed(MOST_ARMS + 1)) <= MOST_ARMS)
@@ -264,7 +265,7 @@ def _nesting_column(fit: Fit, axis: Axis, inputs: np.ndarray, dose: np.ndarray) 
         if name != axis.name and fit.encoder.kinds[name] == "category":
             levels = numbered(inputs[:, group].T)
             first, second = (np.unique(levels[dose == arm]) for arm in (0, 1))
-            is_nested = np.isin(dose, (0, 1)).all() and not np.isin(first, second).any()
+            is_nested = not np.isin(first, second).any()
             if is_nested and min(len(first), len(second)) >= _FEWEST_CLUSTERS:
                 return list(group)
     return []

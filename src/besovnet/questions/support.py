@@ -24,7 +24,7 @@ class Support:
     @classmethod
     def of(cls, inputs: np.ndarray, dose: np.ndarray, units: np.ndarray) -> Self:
         """`units` is how many independent cases each row is. A continuous dose has no bounds."""
-        if not np.isin(dose, (0, 1)).all():
+        if not has_arms(dose):
             return cls(np.array(-np.inf), np.array(np.inf))
         low, high = (
             np.array([sign * _edge(sign * each, dose > 0, units) for each in inputs.T])
@@ -35,6 +35,11 @@ class Support:
     def beyond(self, inputs: np.ndarray) -> np.ndarray:
         """A mask of the inputs that lie outside their ranges, (rows, inputs)."""
         return (inputs < self.low) | (inputs > self.high)
+
+
+def has_arms(dose: np.ndarray) -> bool:
+    """Whether each dose is 0 or 1, and not a point on a continuous scale."""
+    return bool(np.isin(dose, (0, 1)).all())
 
 
 def _edge(values: np.ndarray, arm: np.ndarray, units: np.ndarray) -> float:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from besovnet.outcomes.parts.losses import Loss
 from besovnet.outcomes.parts.scoring import Fold, Scoring
 
 _BRIER_TIMES = 12
-_BUMP = 1e-4  # the step in the log of a period's hazard, for a numerical derivative
+BUMP = 1e-4  # the step in the log of a period's hazard, for a numerical derivative
 
 
 class SurvivalScores(NamedTuple):
@@ -76,9 +75,8 @@ class SurvivalScoring(Scoring):
     def observed(self, data: AnyRows, focus: int) -> np.ndarray:
         """Pseudo-observations, by the infinitesimal jackknife."""
         rows, count = StandardRows(**data.arrays()), len(self.timeline.ends)
-        on_clock = partial(SurvivalDistribution.on_clock, self.timeline)
-        means = on_clock(rows[:1], 1 + _BUMP * np.eye(1 + count, count, -1)).means[:, 0]
-        expected, bumped = on_clock(rows, np.outer([1, 1 + _BUMP], np.ones(count))).expectations
+        means, hazards = bumped_means(self.timeline, rows), np.outer([1, 1 + BUMP], np.ones(count))
+        expected, bumped = SurvivalDistribution.on_clock(self.timeline, rows, hazards).expectations
         information = np.average(bumped - expected, axis=1, weights=data.weights)
         slopes = (means[1:] - means[0]) / np.maximum(information, TINY) * (information > 0)
         return means[0] + slopes @ (self.targets(data) - expected)
@@ -141,6 +139,13 @@ class SurvivalScoring(Scoring):
     @property
     def _times(self) -> np.ndarray:
         return self.timeline.horizon * (np.arange(_BRIER_TIMES) + 0.5) / _BRIER_TIMES
+
+
+def bumped_means(timeline: Timeline, data: StandardRows, hazard: float = 1.0) -> np.ndarray:
+    """The mean response at this hazard on the clock, and then with each period's raised in turn."""
+    count = len(timeline.ends)
+    hazards = hazard * (1 + BUMP * np.eye(1 + count, count, -1))
+    return SurvivalDistribution.on_clock(timeline, data[:1], hazards).means[:, 0]
 
 
 def concordance(data: AnyRows, risks: np.ndarray) -> float:
