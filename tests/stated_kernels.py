@@ -1,21 +1,27 @@
-"""The covariance functions, written afresh from their definitions. Points are (rows, inputs)."""
+"""The covariance functions, written afresh from their definitions. X is (rows, inputs)."""
 
 import numpy as np
 from scipy import special
 
-from besovnet.model.kernels import LINEAR
+
+def matern(order, distances):
+    """The Matérn kernel of smoothness order + 1/2."""
+    nu, distances = order + 0.5, np.maximum(np.abs(distances), 1e-20)
+    return 2 ** (1 - nu) / special.gamma(nu) * distances**nu * special.kv(nu, distances)
 
 
-def covariance(order, left, right):
-    """A product of Matérn kernels of smoothness order + 1/2, or the linear kernel."""
-    if order == LINEAR:
-        return left @ right.T
-    nu, distances = order + 0.5, np.maximum(np.abs(left[:, None] - right), 1e-20)
-    each = 2 ** (1 - nu) / special.gamma(nu) * distances**nu * special.kv(nu, distances)
-    return each.prod(axis=2)
-
-
-def in_span(order, left, right, landmarks):
-    """The covariance of the process's mean, given its values at the landmarks."""
-    among, to_right = (covariance(order, landmarks, each) for each in (landmarks, right))
-    return covariance(order, left, landmarks) @ np.linalg.solve(among, to_right)
+def covariance(kernel, left, right):
+    """The sum of the kernel's products. Only its settings are read."""
+    total = 0.0
+    for order, size, shares, rates in zip(
+        kernel.orders, kernel.sizes, kernel.shares, kernel.rates, strict=True
+    ):
+        product = size
+        for first, width, share, rate in zip(
+            kernel.reads, kernel.widths, shares, rates, strict=True
+        ):
+            gaps = left[:, None, first : first + width] - right[:, first : first + width]
+            near = matern(order, rate * gaps[..., 0]) if width == 1 else ~gaps.any(axis=2)
+            product = product * (1 - share + share * near)
+        total = total + product
+    return total

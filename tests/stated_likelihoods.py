@@ -272,13 +272,17 @@ class LogF:
         variance = special.polygamma(1, shape) + special.polygamma(1, tail)
         return (2 * shape, 2 * tail), sd / np.sqrt(variance), sd
 
+    def origin(self, degrees):
+        return 0.0
+
     def amounts(self, parameters, fitted, rng):
         degrees, power, _ = self.noise(parameters, fitted)
-        return self.scale(fitted) * rng.f(*degrees, power.shape) ** power
+        logs = np.log(rng.f(*degrees, power.shape)) - self.origin(degrees)
+        return self.scale(fitted) * np.exp(power * logs)
 
     def log_density_of_amounts(self, parameters, fitted, y):
         degrees, power, _ = self.noise(parameters, fitted)
-        logs = np.log(y / self.scale(fitted)) / power
+        logs = np.log(y / self.scale(fitted)) / power + self.origin(degrees)
         # SciPy's density would overflow beyond this, where its log is a straight line.
         near = logs.clip(-300, 300)
         beyond = np.minimum(degrees[0] * (logs - near), degrees[1] * (near - logs)) / 2
@@ -303,6 +307,10 @@ class FlexibleLognormal(LogF, Constant):
 
     def scale(self, fitted):
         return np.exp(self.settings.spread * fitted[:, 0])
+
+    def origin(self, degrees):
+        """The noise has mean 0 on the log scale."""
+        return np.subtract(*(special.digamma(each / 2) - np.log(each) for each in degrees))
 
 
 class FlexibleHurdle(LogF, Hurdle):

@@ -69,10 +69,12 @@ def test_the_quantiles_are_right_far_into_the_tail(name):
         assert np.all(np.abs(errors[arm::2].mean(axis=0)) < [0.35, 0.25, 0.25, 0.45])
 
 
-def test_no_member_with_one_sd_is_kept_where_the_spread_varies():
+def test_the_intervals_follow_a_spread_that_varies_in_a_small_table():
     X_small, y = X[:120], np.random.default_rng(3).lognormal(0, 0.3 + ARM[:120])
     model = fit("lognormal", X_small, y)
-    assert set(model.draws_.members) <= {"flexible lognormal", "linear"}
+    low, high = np.log(model.predict_quantiles(X_small, [0.16, 0.84])).T
+    for arm in (0, 1):
+        assert np.mean(high - low, where=ARM[:120] == arm) == pytest.approx(0.6 + 2 * arm, rel=0.3)
     assert model.predict(X_small[::2]).mean() == pytest.approx(y[::2].mean(), rel=0.03)
 
 
@@ -126,3 +128,15 @@ def test_claims_that_are_capped_at_a_limit_add_up_and_stay_near_it(family):
     model = fit(family, X, y)
     assert model.predict(X).mean() == pytest.approx(y.mean(), abs=0.3 * stats.sem(y))
     assert model.predict_quantiles(X[:40], [0.99]).mean() == pytest.approx(5000, rel=0.5)
+
+
+@pytest.mark.parametrize("family", ["hurdle", pytest.param("lognormal", marks=pytest.mark.slow)])
+def test_no_quantile_passes_a_cap_on_the_claims(family):
+    rng = np.random.default_rng(0)
+    y = np.minimum(rng.lognormal(6 + 0.5 * ARM, 1), 2000)
+    y *= (rng.random(ROWS) < 0.7) | (family == "lognormal")
+    model = fit(family, X, y)
+    upper = model.predict_quantiles(X[:2], [0.75, 0.99, 0.999])
+    np.testing.assert_allclose(upper[:, 1:], 2000)
+    np.testing.assert_allclose(upper[:, 0], [np.quantile(y[arm::2], 0.75) for arm in (0, 1)], 0.15)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.02)

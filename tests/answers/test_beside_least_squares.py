@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.special import expit
+from stacks import give_all_chains_to
 
 from besovnet import BesovClassifier, BesovRegressor
-from besovnet.engines.sparse.wide import choice
 from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.flexible import Flexible, FlexibleSettings
 from besovnet.likelihoods.gaussian import Gaussian
@@ -69,21 +69,13 @@ def test_naming_a_treatment_does_not_bend_a_straight_covariate():
     assert abs(np.mean(bends)) < 0.06
 
 
-def test_a_table_of_frequencies_gets_the_length_scale_of_its_cases(monkeypatch):
-    rates, fitted = [], choice.fitted
-
-    def recorded(*arguments):
-        found = fitted(*arguments)
-        rates.append(found.rates[0])
-        return found
-
-    monkeypatch.setattr(choice, "fitted", recorded)
+def test_a_table_of_frequencies_gives_the_process_the_certainty_of_its_cases(monkeypatch):
+    give_all_chains_to("process", monkeypatch)
     chances = np.array([0.2, 0.7, 0.2, 0.8])
     dose, counts = np.tile(np.arange(4), 2), np.round(200 * np.r_[1 - chances, chances])
     model = BesovClassifier(random_state=0, n_jobs=1)
     model.fit(dose[:, None], np.arange(8) >= 4, sample_weight=counts)
-    # Neighbouring doses are 2/3 apart, and have nothing in common.
-    assert min(rates) > 3
+    np.testing.assert_allclose(model.predict_proba(dose[:4, None])[:, 1], chances, atol=0.015)
     widths = np.ptp(model.predict_proba_interval(dose[:4, None])[:, 1], axis=1)
     np.testing.assert_allclose(widths, 3.92 * np.sqrt(chances * (1 - chances) / 200), rtol=0.25)
 

@@ -191,9 +191,6 @@ def test_a_tail_that_is_heavier_than_the_noise_still_adds_up(settings, sign):
     totals = model.sample_function(X).sum(axis=1)
     assert totals.mean() == pytest.approx(y.sum(), rel=0.03)
     error = y.std() * np.sqrt(300)
-    if "family" in settings:  # The error of a negative binomial GLM's total is that of its model.
-        means, size = model.predict(X), np.median(model.draws_.parameters["size"])
-        error = np.sqrt(np.sum(means + means**2 / size))
     assert 0.6 < totals.std() / error < 1.6
     below = y[:, None] <= model.predict_quantiles(X, [0.25, 0.5, 0.75])
     np.testing.assert_allclose(below.mean(axis=0), [0.25, 0.5, 0.75], atol=0.15)

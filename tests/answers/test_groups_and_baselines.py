@@ -65,8 +65,9 @@ def test_an_effect_that_every_group_shows_is_found_under_their_levels(tmp_path):
     assert "from 0 to 9" in (tmp_path / "page.html").read_text()
 
 
-def test_groups_that_share_no_effect_show_no_skill():
-    X, y, who = sleep(0)
+@pytest.mark.parametrize("seed", [0, 14])
+def test_groups_that_share_no_effect_show_no_skill(seed):
+    X, y, who = sleep(0, seed)
     model = regressor().fit(X, y, groups=who)
     assert not model.diagnose().has_skill
     assert "18 groups are too few to show" in said(model)

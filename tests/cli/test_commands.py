@@ -187,7 +187,7 @@ def test_ctrl_c_keeps_the_draws_so_far(run, monkeypatch, with_draws):
             chains.advance()
 
     monkeypatch.setattr(fitting, "drive", interrupted_drive)
-    monkeypatch.setattr("besovnet.engines.sparse.running.run._ROUND_SECONDS", 0)
+    monkeypatch.setattr("besovnet.engines.sparse.run._BATCH_SECONDS", 0)
     _, err = run("fit", NILE, "--target", "flow", "--out", "nile", "--chains", 2, code=130)
     assert "Stopped" in err
     assert Path("nile").exists() == with_draws

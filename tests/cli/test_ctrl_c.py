@@ -7,7 +7,7 @@ import pytest
 
 import besovnet
 from besovnet.cli import main
-from besovnet.engines.sparse.running import run
+from besovnet.engines.sparse import run
 from besovnet.storage import archive
 
 NILE = str(Path(__file__).parents[2] / "examples" / "nile.csv")
@@ -18,7 +18,7 @@ FIT = ["fit", NILE, "--target", "flow", "--chains", "2", "--draws", "10", "--job
 def _interactive(monkeypatch, tmp_path):
     """Rounds of one sweep, and Python's own Ctrl-C handler, which a background job lacks."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(run, "_ROUND_SECONDS", 0)
+    monkeypatch.setattr(run, "_BATCH_SECONDS", 0)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler

@@ -1,5 +1,7 @@
 """Short fits by the real sampler, each judged in the terms of its own outcome."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,7 +110,7 @@ def test_the_summary_describes_the_noise_the_stack_and_the_groups():
     summary = flat(model)
     assert "The fitted noise is skewed to the right" in summary
     assert "varies from row to row" in summary
-    assert "a stack of models, in shares that were chosen from the data" in summary
+    assert re.search(r"The fit is .*(networks|Gaussian process)\. .* chosen from the data", summary)
     assert "The 12 levels of site differ with an sd of 10." in summary
     assert "--noise" not in summary
 

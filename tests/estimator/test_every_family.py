@@ -10,7 +10,7 @@ import pytest
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, BesovSurvival, InputError
 from besovnet.engines import driver
-from besovnet.engines.sparse.running import run
+from besovnet.engines.sparse import run
 from besovnet.engines.sparse.updates import sampler
 from besovnet.likelihoods import KINDS
 from besovnet.storage.checkpoint import Checkpoint
@@ -30,6 +30,7 @@ FITS = {
         kind: (BesovRegressor, {"family": kind}, COUNTS + 1)
         for kind in ("poisson", "negbin", "lognormal")
     },
+    "logs": (BesovRegressor, {}, X.dose**2 * RNG.lognormal(0, 0.5, 40)),
     "classes": (BesovClassifier, {}, GRADES),
     "ordinal": (BesovClassifier, {}, pd.Categorical(GRADES, ordered=True)),
     "two classes": (BesovClassifier, {}, GRADES > 0),
@@ -48,6 +49,7 @@ each_kind = pytest.mark.parametrize("kind", FITS)
 def fit(kind, checkpoint=None, weight=WEIGHT, **settings):
     estimator, own, y = FITS[kind]
     model = estimator(**{"chains": 2, "draws": 2, "random_state": 0, "n_jobs": 1} | own | settings)
+    weight = None if kind == "logs" else weight  # Weights keep a fit on y's own scale.
     return model.fit(X, y, checkpoint, sample_weight=weight, **KNOWN.get(kind, {}))
 
 
@@ -82,7 +84,7 @@ def test_a_checkpoint_of_any_sweep_resumes_to_the_same_draws(kind, tmp_path, mon
             deaths.add(chains.progress.fraction)
             raise SystemExit
 
-    monkeypatch.setattr(run, "_ROUND_SECONDS", 0)
+    monkeypatch.setattr(run, "_BATCH_SECONDS", 0)
     monkeypatch.setattr(run, "_FEWEST_SWEEPS", 1)
     monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(driver, "_WORK_PER_WRITE", 0)

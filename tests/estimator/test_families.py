@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 import simulations
 from scipy import stats
+from stacks import give_all_chains_to
 
 from besovnet import BesovRegressor, BesovWarning, InputError
-from besovnet.engines.sparse.running.race import Race
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG = np.random.default_rng(0)
@@ -177,17 +177,13 @@ def test_rare_levels_are_shrunk_and_an_unseen_one_has_a_wider_interval():
     assert draws.std() > 2.5 * model.sample_function(known[:20]).std(axis=0).mean()
 
 
-def test_an_unseen_level_is_as_uncertain_where_a_wide_part_carries_the_levels(monkeypatch):
-    def smooth_alone(race, stage, pilots, shares, final=Race._final):
-        is_smooth = [each.kernel == "smooth" for each in race._members(pilots)]
-        return final(race, stage, pilots, np.array(is_smooth, float))
-
-    monkeypatch.setattr(Race, "_final", smooth_alone)
+def test_an_unseen_level_is_as_uncertain_where_the_process_carries_the_levels(monkeypatch):
+    give_all_chains_to("process", monkeypatch)
     rng, subject = np.random.default_rng(0), np.arange(30).repeat(6)
     effects = rng.normal(0, 1, 30)
     X = pd.DataFrame({"subject": [f"s{each}" for each in subject]})
     model = fit(X, rng.normal(effects[subject], 0.7), chains=4)
-    assert set(model.draws_.members) == {"smooth"}
+    assert set(model.draws_.members) == {"process"}
     with pytest.warns(BesovWarning, match="not seen in training"):
         draws = model.sample_function(pd.DataFrame({"subject": ["new"]}))
     assert draws.std() == pytest.approx(effects.std(), rel=0.3)

@@ -82,7 +82,7 @@ for delay in sys.stdin:
 @pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_200_presses_at_random_moments(data, n_jobs, monkeypatch):
-    from besovnet.engines.sparse.running.run import SparseRun
+    from besovnet.engines.sparse.run import SparseRun
 
     expected = model(draws=3).fit(*data).predict(data[0])
     delays = list(np.random.default_rng(0).uniform(0, 0.05, 200))

@@ -25,7 +25,7 @@ import signal, sys, time
 import numpy as np
 from besovnet import BesovRegressor
 from besovnet.engines import driver
-from besovnet.engines.sparse.running import run
+from besovnet.engines.sparse import run
 
 def advance(self, advance=run.SparseRun.advance):
     if self.draws() is not None:
@@ -35,7 +35,7 @@ def advance(self, advance=run.SparseRun.advance):
     advance(self)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-run.SparseRun.advance, run._ROUND_SECONDS = advance, 0
+run.SparseRun.advance, run._BATCH_SECONDS = advance, 0
 driver.CHECKPOINT_SECONDS = driver._WORK_PER_WRITE = 0
 X, y = np.load("X.npy"), np.load("y.npy")
 BesovRegressor(**{SETTINGS}).fit(X, y, checkpoint="run").save("model")
@@ -135,9 +135,9 @@ def test_a_worker_with_another_release_is_refused(client, monkeypatch):
 def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
     data, expected, client, monkeypatch, tmp_path
 ):
-    from besovnet.engines.sparse.running import run
+    from besovnet.engines.sparse.members import networks
 
-    run_sweeps, workers = run.run_sweeps, set(client.run(os.getpid).values())
+    run_sweeps, workers = networks.run_networks, set(client.run(os.getpid).values())
 
     def dying_once(*arguments):
         result = run_sweeps(*arguments)
@@ -147,7 +147,7 @@ def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
             os._exit(1)
         return result
 
-    monkeypatch.setattr(run, "run_sweeps", dying_once)
+    monkeypatch.setattr(networks, "run_networks", dying_once)
     with scheduler(client.scheduler.address):
         model = BesovRegressor(**SETTINGS).fit(*data)
     assert (tmp_path / "died").exists()
@@ -173,7 +173,7 @@ def machines(monkeypatch, tmp_path):
 
 
 def lose_the_workers_in_warm_up(machines, monkeypatch):
-    from besovnet.engines.sparse.running.run import SparseRun
+    from besovnet.engines.sparse.run import SparseRun
 
     rounds = []
 

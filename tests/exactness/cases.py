@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from stated_likelihoods import STATED
 
-from besovnet.engines.sparse.wide.basis import Basis, Settings
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
@@ -31,8 +30,6 @@ class Case:
     exposure: tuple | None = None
     proposals: int = 150
     boxes: Boxes | None = None
-    kernel: Settings | None = None  # of a Gaussian process in each output; its rates are a tuple
-    has_units: bool = True
     rows: tuple = (0, 1, 2, 3, 4)
     inputs: int | None = None  # with 1, two hidden layers may be held in pieces
     trials: tuple | None = None
@@ -68,16 +65,11 @@ class Case:
         likelihood = likelihood_of(self.likelihood)
         cases = [self] * likelihood.outputs + [NOISE_NETWORK] * likelihood.has_noise_network
         shared = {"linear": self.linear, "rows": self.rows, "inputs": self.inputs}
-        own = ("boxes", "kernel", "directions")
+        own = ("boxes", "directions")
         return [
             Case(c.width, c.layers, c.block_width, **{n: getattr(c, n) for n in own}, **shared)
             for c in cases
         ]
-
-    @property
-    def basis(self):
-        kernel = self.kernel
-        return kernel and Basis.of(kernel._replace(rates=np.array(kernel.rates)), self.data)
 
 
 def _layer(rate, slab, bias_rate=0.8, hyperprior=None):

@@ -19,15 +19,13 @@ from besovnet.model.specification import Architecture, Specification
 from exactness.cases import X
 from exactness.features import (
     data_summaries,
-    dependence_summaries,
     direction_summaries,
-    gaussian_process_summaries,
     joined,
     stack_summaries,
     value_summaries,
     with_directions,
 )
-from exactness.reference import direct_directions, direct_gaussian_process, direct_linear
+from exactness.reference import direct_directions, direct_linear
 
 EXACT_MOVES = [move for move, rule in RULES.items() if rule.is_exact]
 EPISODE = 8  # sweeps of Geweke's chain between two updates that ignore the data
@@ -44,22 +42,21 @@ def new_chain(case, seed):
         )._replace(block_width=each.block_width)
         for each in case.networks
     ]
-    model = replace(model, networks=tuple(networks), has_units=case.has_units)
+    model = replace(model, networks=tuple(networks))
     if case.directions:
         model = replace(model, directions=case.directions, features=Features(X, np.arange(2), 2))
-    return exact_chain(model, task.data, seed, case.proposals, case.basis)
+    return exact_chain(model, task.data, seed, case.proposals)
 
 
-def exact_chain(model, data, seed, proposals, basis=None):
+def exact_chain(model, data, seed, proposals):
     """A chain that makes only exact moves, in one block of them a sweep."""
     state = ChainState.first(0, model, data, np.random.SeedSequence(seed))
-    state = state.with_kernel(basis.settings, model.likelihood.outputs) if basis else state
     if model.directions:
         start = directions.Directions.at(np.full((model.directions, 2), 0.3))
         start = start._replace(steps=np.full(model.directions, 0.6))
-        state = state._replace(directions=(start,) * model.likelihood.outputs)
+        state = state._replace(directions=(start,) * model.means)
     effort = replace(Effort.of(*data.inputs.shape, False, 1, 1), blocks=1, proposals=proposals)
-    chain = Chain(state, model, data, effort, basis)
+    chain = Chain(state, model, data, effort)
     chain.expansions = [Expansion(np.zeros(len(data)), 1.0)] * len(chain.samplers)
     for sampler in chain.samplers:
         set_scouting(sampler.moves, False)
@@ -103,14 +100,8 @@ def with_fresh_data(case, chain, sweeps):
                 set_linear(sampler, direct_linear(1, rng))
             for each in chain.directions:
                 set_directions(each, *(part[0] for part in direct_directions(case, 1, rng)))
-            for process in chain.wide:
-                set_gaussian_process(
-                    process, *(part[0] for part in direct_gaussian_process(case, 1, rng))
-                )
         parameters = {name: np.asarray(value)[None] for name, value in chain.parameters.items()}
         fitted = np.array([[sampler.fitted for sampler in chain.samplers]])
-        for output, process in enumerate(chain.wide):
-            fitted[0, output] += process.values
         stated.observe(chain.data, stated.simulate(parameters, fitted, rng)[0])
         chain.sweep()
         records.append(_record(chain))
@@ -129,16 +120,14 @@ def with_fixed_data(case, chain, y, sweeps):
 
 def _record(chain):
     samplers = chain.samplers
-    networks, sds = [s.network() for s in samplers], [process.sd for process in chain.wide]
-    for output, process in enumerate(chain.wide):
-        networks[output] = networks[output].with_processes((process.draw(chain.rng),))
+    networks = [each.network() for each in samplers]
     directional = [(d.state.loadings.copy(), d.state.scales.copy()) for d in chain.directions]
     linears, y = [s.linear for s in samplers], chain.data.y.copy()
-    return networks, linears, sds, directional, dict(chain.parameters), y
+    return networks, linears, directional, dict(chain.parameters), y
 
 
 def _recorded_features(case, records):
-    networks, linears, sds, directional, parameters, ys = zip(*records, strict=True)
+    networks, linears, directional, parameters, ys = zip(*records, strict=True)
     summaries = []
     for index in range(len(networks[0])):
         parts = zip(*(each[index] for each in linears), strict=True)
@@ -154,10 +143,6 @@ def _recorded_features(case, records):
             seen = with_directions(loadings)
             f = np.array([stack.one(draw)(seen[draw].T)[0] for draw in range(len(stack))])
             features |= direction_summaries(loadings, scales) | value_summaries(f)
-        for process in stack.process_groups:
-            values = process(case.X)
-            features |= gaussian_process_summaries(case, np.array(sds)[:, index], values)
-            features |= dependence_summaries(f, values)
         summaries.append((f, features))
     fitted, features = joined(summaries)
     parameters = {name: np.array([each[name] for each in parameters]) for name in parameters[0]}
@@ -173,10 +158,3 @@ def set_directions(sampler, loadings, scales):
     sampler.state.loadings[:], sampler.state.scales[:] = loadings, scales
     for number, values in enumerate(with_directions(loadings[None])[0, 2:], 2):
         sampler.network.set_input(number, values)
-
-
-def set_gaussian_process(process, sd, values):
-    basis = process.basis
-    in_cells = np.bincount(basis.cells, values) / np.bincount(basis.cells)
-    process.sd, process.scores = sd, basis.scores(in_cells * basis.roots)
-    process.values = basis.values(process.scores)

@@ -68,21 +68,6 @@ def linear_summaries(linear):
     return features
 
 
-def gaussian_process_summaries(case, sds, values):
-    spread, own = np.tanh(np.log(sds / case.kernel.size) / 2), np.tanh(values / sds[:, None])
-    features = {"GP sd": spread, "GP sd²": spread**2, "GP 0": own[:, 0]}
-    pairs = (0, 0), (2, 2), (4, 4), (0, 1), (1, 2), (2, 4), (3, 4)
-    features |= {f"GP {i} by {j}": own[:, i] * own[:, j] for i, j in pairs}
-    return features | {"GP size": np.tanh(np.abs(values)).mean(axis=1)}
-
-
-def dependence_summaries(f, process):
-    """How a Gaussian process goes with the rest of f. Under the prior they are independent."""
-    products = np.tanh(f - process) * np.tanh(process)
-    features = {f"network by GP {row}": products[:, row] for row in (0, 2, 4)}
-    return features | {"network by GP": products.mean(axis=1)}
-
-
 def with_directions(loadings):
     """The inputs and their projections on the directions, as (networks, inputs, rows)."""
     along = loadings @ ((X - X.mean(axis=0)) / X.std(axis=0)).T

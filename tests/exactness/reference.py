@@ -3,16 +3,13 @@
 from functools import cache
 
 import numpy as np
-import stated_kernels
 
 from besovnet.engines.sparse.directions import sampler as directions
 from besovnet.engines.sparse.updates import linear as linear_part
 from exactness.cases import GROUPS
 from exactness.features import (
     data_summaries,
-    dependence_summaries,
     direction_summaries,
-    gaussian_process_summaries,
     joined,
     linear_summaries,
     linear_values,
@@ -57,26 +54,6 @@ def direct_linear(count, rng, groups=GROUPS):
     return linear_part.Linear(slopes, variances, np.sqrt(squares[:, 0]))
 
 
-@cache
-def _root_of_covariance(case):
-    """A square root of the covariance at the rows. Only the landmarks come from the engine."""
-    order, rates, _, most = case.kernel
-    points = (case.X - case.X.mean(axis=0)) * rates
-    points, landmarks = points[:, np.flatnonzero(rates)], case.basis.kernel.landmarks.T
-    if 0 < most < len(set(case.rows)):
-        covariance = stated_kernels.in_span(order, points, points, landmarks)
-    else:
-        covariance = stated_kernels.covariance(order, points, points)
-    variances, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(variances, 0))
-
-
-def direct_gaussian_process(case, count, rng):
-    """The sds of Gaussian processes from the prior, and their values at the rows."""
-    sds = case.kernel.size * np.abs(rng.standard_cauchy(count))
-    return sds, sds[:, None] * rng.normal(size=(count, len(case.X))) @ _root_of_covariance(case).T
-
-
 def direct_directions(case, count, rng):
     """Loadings and their scales from the prior."""
     shape = (count, case.directions)
@@ -114,10 +91,6 @@ def direct_networks(case, count, rng):
     if case.linear:
         linear = direct_linear(count, rng)
         f, features = f + linear_values(linear.slopes, case.X), features | linear_summaries(linear)
-    if case.kernel:
-        sds, values = direct_gaussian_process(case, count, rng)
-        f = f + values
-        features |= gaussian_process_summaries(case, sds, values) | dependence_summaries(f, values)
     return f, features | network_summaries(f, layers)
 
 

@@ -84,7 +84,7 @@ def recalibrated(y, noise):
     masses = fitted_masses(noise.bins(np.log(y)), np.ones(len(y)))[None]
     never, zero = np.full((1, 1), -np.inf), np.zeros((1, 1))
     noise = LogF(noise.shape[None, None], noise.tail[None, None], noise.sd[None, None])
-    return AmountDistribution(never, never, zero, zero, noise, zero, masses)
+    return AmountDistribution(never, never, zero, zero, noise, zero, masses, np.inf)
 
 
 def test_a_tail_that_fits_is_left_as_it_was():

@@ -94,7 +94,8 @@ def test_the_warning_about_overlap_does_not_depend_on_the_seed(observed):
 
 @pytest.mark.filterwarnings("error")
 def test_the_steps_of_a_number_are_steady(observed):
-    (model, _), X, y = observed
+    _, X, y = observed
+    model = BesovRegressor(random_state=0).fit(X, y)
     for start in (-1.5, -0.5, 0.5):
         found = model.contrast("b", start, start + 1)
         classical = smf.ols("y ~ a + b + z", X.assign(y=y)).fit()

@@ -102,21 +102,25 @@ def test_learning_is_the_fall_in_variance_and_a_run_that_is_assumed_has_no_more_
 
 
 def test_columns_keep_their_kinds_and_few_runs_do_not_cap_the_best_corner():
-    rng = np.random.default_rng(0)
-    runs = pd.DataFrame(
-        {
-            "day": pd.date_range("2024-01-01", periods=14, freq="7D"),
-            "stirred": [True, False] * 7,
-            "line": pd.Categorical(np.arange(14) % 3 + 10),
-            "passes": np.arange(14) % 4,
-            "mean": rng.random(14),
-        }
-    )
-    y = 3 * runs["mean"] + runs.passes + rng.normal(0, 0.1, 14)
-    found = BesovRegressor(random_state=0).fit(runs, y).suggest(2, "max")
+    covered = []
+    for rng in map(np.random.default_rng, range(4)):
+        runs = pd.DataFrame(
+            {
+                "day": pd.date_range("2024-01-01", periods=14, freq="7D"),
+                "stirred": [True, False] * 7,
+                "line": pd.Categorical(np.arange(14) % 3 + 10),
+                "passes": np.arange(14) % 4,
+                "mean": rng.random(14),
+            }
+        )
+        y = 3 * runs["mean"] + runs.passes + rng.normal(0, 0.1, 14)
+        found = BesovRegressor(random_state=0).fit(runs, y).suggest(2, "max")
+        truth = 3 * found["mean"] + found.passes
+        assert (truth < found.upper).all()
+        covered.append((truth > found.lower).all())
+    assert sum(covered) >= 3  # One 95% interval in four may well miss.
     assert [found[name].dtype.kind for name in runs] == list("Mbiif")
     assert (found.day == found.day.dt.normalize()).all()
-    assert (3 * found["mean"] + found.passes).between(found.lower, found.upper).all()
     assert "predicted_mean" in found
 
 

@@ -12,9 +12,9 @@ import besovnet
 from besovnet.diagnostics.directions import directions
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
+from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse.directions import sampler as sampler_module
 from besovnet.engines.sparse.directions.features import Features
-from besovnet.engines.sparse.running import run as run_module
 from besovnet.engines.sparse.running.chain import Chain
 from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.likelihoods.poisson import CountSettings
@@ -81,11 +81,11 @@ def finished(run):
 def test_a_run_resumes_to_the_same_draws_and_they_are_the_chains_own_values(monkeypatch):
     whole = finished(start(Y))
     assert set(whole.draws().members) == {"directions"}
-    state, race = whole._position[1].runners[0].state, whole._race
-    chain = Chain(state, race.models[state.member], race.data, race.effort)
-    np.testing.assert_allclose(chain.draw().networks(race.data.inputs)[0], chain.fitted[0])
+    state, halving = whole._position[1].runners[0].state, whole._halving
+    chain = Chain(state, halving.members[state.member].model(state), halving.data, halving.effort)
+    np.testing.assert_allclose(chain.draw().networks(halving.data.inputs)[0], chain.fitted[0])
 
-    monkeypatch.setattr(run_module, "_ROUND_SECONDS", 0.0)
+    monkeypatch.setattr(run_module, "_BATCH_SECONDS", 0.0)
     run, fractions = start(Y), []
     while not run.finished:
         run.advance()

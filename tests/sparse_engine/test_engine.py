@@ -5,8 +5,8 @@ import pytest
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
+from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse.moves.table import RULES
-from besovnet.engines.sparse.running import run as run_module
 from besovnet.engines.sparse.running import schedule, snapshot
 from besovnet.engines.sparse.running.chain import Chain
 from besovnet.engines.sparse.running.effort import Effort, stride
@@ -84,10 +84,12 @@ def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypat
 
     monkeypatch.setattr(schedule, "descend", descend)
     run = start(X, y, draws=2)
-    race, first_states, draws = run._race, states(run), finish(run)
-    assert len(starts) == sum(race.models[each.member].has_units for each in first_states) > 0
+    halving, first_states, draws = run._halving, states(run), finish(run)
+    assert len(starts) == len(first_states) > 0
     state = first_states[0]
-    chain = Chain(state._replace(networks=(starts[0],)), race.models[0], race.data, race.effort)
+    chain = Chain(
+        state._replace(networks=(starts[0],)), halving.members[0].own, halving.data, halving.effort
+    )
     assert error(chain.draw(), X, f) < 0.2 * f.std()
     assert error(draws, X, f) < 0.2 * f.std()
     saved = snapshot.pack(chain.state(), "")  # unpacking checks the graph, and counts the children
@@ -101,7 +103,7 @@ def test_large_tables_resume_from_any_sweep_to_the_same_draws(inputs, monkeypatc
     """With one input warm-up sees a thinned table first; with eight it starts from Adam's fit."""
     X, f, y = step(4200, inputs)
     whole = finish(start(X, y, draws=6))
-    monkeypatch.setattr(run_module, "_ROUND_SECONDS", 0.0)
+    monkeypatch.setattr(run_module, "_BATCH_SECONDS", 0.0)
     run = start(X, y, draws=6)
     while not run.finished:
         run.advance()
@@ -180,6 +182,6 @@ def test_cross_validation_sees_a_sample_of_a_huge_table_and_kept_chains_see_it_a
     def strides(stage):
         return {stride(rows, stage, sweep, grows) for sweep in range(stage.sweeps)}
 
-    for stage in (effort.growth(), effort.leg(0), effort.leg(effort.first)):
+    for stage in (effort.round(0), effort.round(effort.first)):
         assert rows / min(strides(stage)) <= 100_000
     assert strides(effort.final(effort.first)) == {1}

@@ -7,244 +7,221 @@ import numpy as np
 import pytest
 import stated_kernels
 from exactness import LIMIT
-from likelihood_cases import (
-    CASES,
-    COUNTED,
-    TAME,
-    case_of,
-    joint_gap,
-    narrow_priors,
-    posterior_gap,
-    with_poor_approximation,
-)
+from likelihood_cases import CASES, COUNTED, case_of, fixed_y, narrow_priors
 
-from besovnet.engines.sparse.running import chain as chain_module
-from besovnet.engines.sparse.wide.basis import Basis, Settings
-from besovnet.engines.sparse.wide.sampler import WideSampler, WideState
-from besovnet.likelihoods.conditionals import Working
-from besovnet.model.kernels import LINEAR, POLYNOMIALS, ProcessGroup, matern
+from besovnet.engines.base import Task
+from besovnet.engines.sparse import defaults
+from besovnet.engines.sparse.members.process import ProcessMember
+from besovnet.engines.sparse.process import evidence
+from besovnet.engines.sparse.process.evidence import Settings, Sites
+from besovnet.engines.sparse.process.sampler import Choice, ProcessSampler, ProcessState
+from besovnet.engines.sparse.running.effort import Effort
+from besovnet.engines.sparse.running.process_chain import ProcessChain
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
-from besovnet.model.priors import Gaussian, SpikeAndSlab
-from besovnet.model.specification import LayerPrior
+from besovnet.model.specification import Architecture, Member, Specification
+from besovnet.posterior.draws import Draws
 
-ROUGH = Settings(0, (1.0, 0.4), size=0.5, landmarks=5)
-KERNELS = {
-    "rough": {"kernel": ROUGH},
-    "smooth": {"kernel": ROUGH._replace(order=2, rates=(2.5, 1.5))},
-    "landmarks": {"kernel": ROUGH._replace(order=1, landmarks=3)},
-    "linear": {"kernel": ROUGH._replace(order=LINEAR)},
-    "repeats": {"kernel": ROUGH, "rows": (0, 1, 1, 0, 3)},
-}
-NO_UNITS = (
-    *TAME[:-1],
-    LayerPrior(SpikeAndSlab(1e-12, Gaussian(1)), SpikeAndSlab(1.0, Gaussian(0.7))),
-)
-slow = pytest.mark.slow
+CONSTANT = 0.03  # Under a log link the usual variance would give counts that overflow.
+REPEATED = (0, 1, 1, 0, 3)
 
 
 @pytest.fixture(autouse=True)
 def _narrow_priors(monkeypatch):
     narrow_priors(monkeypatch)
+    monkeypatch.setattr(evidence, "CONSTANT_VARIANCE", CONSTANT)
 
 
-def process_case(name, kernel="rough", has_units=True, simulated=True):
-    case = replace(case_of(name, simulated=simulated), **KERNELS[kernel])
-    if name.split()[-1] in ("poisson", "negbin", "lognormal", "hurdle"):
-        # The sd is half-Cauchy, and under a log link its tail gives a huge y.
-        case = replace(case, kernel=case.kernel._replace(size=0.1))
-    if name.endswith("lognormal"):
-        # Direct draws of f still reach 10⁴, and y = exp(spread (f + noise)) must stay a float. The
-        # sampler sees only log(y) / spread, so a small spread makes its task no easier.
-        case = replace(case, likelihood=replace(case.likelihood, spread=0.01))
-    return case if has_units else replace(case, layers=NO_UNITS, has_units=False)
+class Process:
+    """The process on some rows, whose last three inputs are a category, with settings given."""
+
+    def __init__(self, data, likelihood, order=2, rate=1.5):
+        numbers = data.inputs.shape[1] - 3
+        layers = defaults.specify(5, 1, likelihood=likelihood).layers
+        members = (Member("process", likelihood.kind, layers, has_units=False, kernel="learned"),)
+        specification = Specification(Architecture(2, 3), layers, likelihood, False, True, members)
+        levels = (tuple(range(numbers, numbers + 3)),)
+        self.member = ProcessMember(Task(data, specification, 0, levels=levels), 0)
+        self.data, self.likelihood = data, self.member.own.likelihood
+        self.outputs, self.noise = self.likelihood.means, self.likelihood.normal_noise
+        logs = {
+            "noise": np.log([0.2]),
+            "outputs": np.linspace(0, 1, self.outputs),
+            "rates": np.log(np.linspace(rate, rate / 3, 2 * numbers + 2)).reshape(2, -1),
+            "shares": np.linspace(1, -1, 2 * numbers + 2).reshape(2, -1),
+            "sizes": np.log([0.4, 0.1]),
+            "slopes": np.log(np.linspace(0.1, 0.2, numbers + 1)),
+        }
+        widths = np.append(np.ones(numbers, int), 3)
+        self.settings = Settings(np.arange(numbers + 1), widths, order, logs)
+
+    def covariance(self, X):
+        """As the docs state it, for an output whose own factor is 1."""
+        terms = (X - self.data.inputs.mean(axis=0)) * np.where(
+            np.arange(len(X.T))[::-1] < 3, 0.5, 1
+        )
+        variances = np.exp(self.settings.logs["slopes"]).repeat(self.settings.widths)
+        products = stated_kernels.covariance(self.settings.kernel(), X, X)
+        return CONSTANT * self.likelihood.usual_size**2 + terms * variances @ terms.T + products
+
+    def prior(self, stated, count, rng):
+        """Parameters, and f at the rows. Under Gaussian noise the sd of f is proportional to σ."""
+        parameters, covariance = stated.prior(count, rng), self.covariance(self.data.inputs)
+        f = rng.multivariate_normal(0 * self.data.y, covariance, (count, self.outputs))
+        f *= np.exp((self.settings.logs["outputs"] - self.settings.logs["outputs"].mean()) / 2)[
+            :, None
+        ]
+        return parameters, f * (
+            parameters["noise_scale"][:, None, None] / 0.2**0.5 if self.noise else 1
+        )
+
+    def chain(self, seed):
+        """Where the noise is not Gaussian, the sites are poor ones that ignore y."""
+        shape = self.outputs, len(self.data)
+        sites = Sites(np.resize([0.8, -0.5, 0.2], shape), np.resize([0.5, 2.0], shape))
+        if self.noise:
+            sites = Sites(self.likelihood.guesses(self.data), self.data.weights[None] / 0.2)
+        process = ProcessState(Choice(self.settings, sites), np.full(self.outputs, 0.7))
+        state = self.member.blank(-1, self.data)._replace(
+            process=process, random_state=np.random.SFC64(seed).state
+        )
+        references, effort = self.member.workspace(state, self.data), Effort.of(5, 1, False, 1, 1)
+        return ProcessChain(state, self.member.own, self.data, effort, references, self.noise)
 
 
-def each(cases, *quick):
-    marked = [pytest.param(*case, marks=() if case in quick else slow) for case in cases]
-    return pytest.mark.parametrize(("name", "kernel", "has_units"), marked)
+def process_case(name, rows=(0, 1, 2, 3, 4), simulated=True):
+    case = replace(case_of(name, linear=True, simulated=simulated), rows=rows)
+    return case, Process(case.data, case.likelihood)
 
 
-@each(
-    [
-        *(
-            (name, "rough", has_units)
-            for name in CASES
-            for has_units in (True, False)
-            if has_units or not name.startswith("flexible ")  # A stack gives these a network.
-        ),
-        *(
-            (n, kernel, False)
-            for n in ("constant", "student", "poisson")
-            for kernel in [*KERNELS][1:]
-        ),
-        ("student", "repeats", True),
-        ("constant", "landmarks", True),
-    ],
-    ("constant", "landmarks", True),
-    ("constant", "repeats", False),
-    ("student", "repeats", True),
-    ("two classes", "rough", True),
-)
-def test_joint_distribution(name, kernel, has_units, request):
-    sweeps = 6000 if request.node.get_closest_marker("slow") else 1200
-    gap, feature = joint_gap(process_case(name, kernel, has_units), sweeps)
-    assert gap < LIMIT, feature
+def sweep(chain):
+    """Any network for the noise stays as it is. Its own update is tested with the networks'."""
+    list(chain.conditionals())
 
 
-@slow
-@pytest.mark.parametrize("name", ["constant", "student", *sorted(COUNTED.intersection(CASES))])
-def test_weights_and_repeated_rows_match_importance_sampling(name):
-    # The sd of the process for the beta's point masses mixes slowly, so its standard error is only
-    # right in a longer run.
-    sweeps = 16_000 if name == "beta" else 4800
-    gap, feature = posterior_gap(process_case(name, "repeats", simulated=False), sweeps)
-    assert gap < LIMIT, feature
+def drawn_values(chain, X):
+    """f is read from the process's exported functions, so that these are tested too."""
+    values = chain.everything.copy()
+    for output in range(len(chain.process.references)):
+        (constant, *slopes), process, _ = chain.process.function(output)
+        network = chain.model.export_linear(constant, np.array(slopes))
+        values[output] = network.with_processes((process,))(X)[0]
+    return values
 
 
-def poorly_approximated(name, monkeypatch):
-    case = replace(case_of(name), kernel=ROUGH._replace(size=0.3))
-    return case, with_poor_approximation(name, monkeypatch, case)
+def features(stated, parameters, fitted, y):
+    if isinstance(parameters, list):
+        parameters = {name: np.array([each[name] for each in parameters]) for name in parameters[0]}
+    found = ex.data_summaries(stated, parameters, fitted, y)
+    for output in range(fitted.shape[1]):
+        own = ex.value_summaries(fitted[:, output])
+        found |= {f"output {output}: {key}": values for key, values in own.items()}
+    return found
 
 
-@pytest.mark.parametrize("name", ["poisson", pytest.param("two classes", marks=slow)])
-def test_the_correction_makes_a_poor_approximation_exact(name, monkeypatch):
-    case, chain = poorly_approximated(name, monkeypatch)
-    gap, feature = joint_gap(case, 1600, chain)
-    assert gap < LIMIT, feature
-
-
-@slow
-def test_a_missing_correction_is_caught(monkeypatch):
-    case, chain = poorly_approximated("poisson", monkeypatch)
-    update = chain.wide[0].update
-    chain.wide[0].update = lambda working, *rest: update(working._replace(correction=None), *rest)
-    assert joint_gap(case, 1600, chain)[0] > LIMIT
-
-
-def gap_of_corrected_units():
-    """Geweke's test of the units' update alone, with half of the likelihood in its correction.
-
-    The process changes only when it is drawn afresh from its prior. Its own update would absorb
-    most of what a wrong update of the units left unexplained, and so hide the fault.
-    """
-    case = process_case("constant")
-    chain = ex.new_chain(case, 0)
-    chain.effort = replace(chain.effort, blocks=4)
-    chain.wide[0].update_with_noise = lambda residuals, weights, scale, *_: scale
-
-    def update_in_halves(network, gaussian, update=chain.update):
-        response, half = gaussian.response, gaussian.precision / 2
-        return update(network, Working(response, half, lambda f: -half @ (response - f) ** 2 / 2))
-
-    chain.update = update_in_halves
-    return joint_gap(case, 2000, chain)
-
-
-def test_the_correction_of_the_units_counts_the_process():
-    gap, feature = gap_of_corrected_units()
-    assert gap < LIMIT, feature
-
-
-@slow
-def test_units_that_are_corrected_without_the_process_are_caught(monkeypatch):
-    def beside(working, others):
-        return working._replace(response=working.response - others)
-
-    monkeypatch.setattr(chain_module, "_beside", beside)
-    assert gap_of_corrected_units()[0] > 2 * LIMIT
-
-
-def change_in_updates(kernel, with_noise, stated_size=0.5, pairs=500):
-    """Under uneven weights, updates keep the joint distribution of the process and y."""
-    case, rng = process_case("constant", kernel), np.random.default_rng(0)
-    stated, weights = case.stated, case.data.weights
-    # Precisions that are not the basis's own weights need the latent response.
-    basis = (case if with_noise else replace(case, weight=tuple(weights[::-1]))).basis
-    process = WideSampler(basis, WideState(1.0, np.zeros(0)))
-    sds, values = ex.direct_gaussian_process(
-        replace(case, kernel=case.kernel._replace(size=stated_size)), pairs, rng
+def change_in_sweeps(case, process, pairs):
+    """A state from the prior is a draw from the posterior, given the y that it generates."""
+    rng, stated, data = np.random.default_rng(0), case.stated, process.data
+    parameters, f = process.prior(stated, pairs, rng)
+    rest = process.chain(0).fitted
+    before = np.concatenate([f, np.broadcast_to(rest, (pairs, *rest.shape))], axis=1)
+    y, after, states = stated.simulate(parameters, before, rng), [], []
+    chain = process.chain(0)
+    for pair in range(pairs):
+        stated.observe(data, y[pair])
+        chain = process.chain(pair) if process.noise else chain
+        stated.observe(chain.data, y[pair])
+        chain.parameters |= {name: values[pair] for name, values in parameters.items()}
+        chain.everything[:] = before[pair]
+        firsts = np.unique(chain.process.prior.cells, return_index=True)[1]
+        chain.process.values = f[pair][:, firsts]
+        for _ in range(2 + pair % 2):  # Every second draw under Gaussian noise is a mirror image.
+            sweep(chain)
+        after.append(drawn_values(chain, data.inputs)), states.append(dict(chain.parameters))
+    after = np.array(after)
+    assert np.mean(np.abs(after - before)[:, : process.outputs] > 1e-3) > 0.5  # The chain moves.
+    return ex.worst_change(
+        features(stated, parameters, before, y), features(stated, states, after, y)
     )
-    scales = stated.prior(pairs, rng)["noise_scale"]
-    y, after = stated.simulate({"noise_scale": scales}, values[:, None], rng), []
-    for sd, own, scale, response in zip(sds, values, scales, y, strict=True):
-        ex.set_gaussian_process(process, sd, own)
-        for _ in range(3):
-            if with_noise:
-                scale = process.update_with_noise(
-                    response - process.values, weights, scale, case.likelihood, rng
-                )
-            else:
-                process.update(Working(response, weights / scale**2), process.values, rng)
-        after.append((process.sd, process.values, scale))
-
-    def features(sds, values, scales):
-        found = ex.data_summaries(stated, {"noise_scale": scales}, values[:, None], y)
-        return found | ex.gaussian_process_summaries(case, sds, values)
-
-    after = map(np.array, zip(*after, strict=True))
-    return ex.worst_change(features(sds, values, scales), features(*after))
-
-
-@pytest.mark.parametrize("with_noise", [False, True])
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_each_update_keeps_the_joint_distribution(kernel, with_noise):
-    gap, feature = change_in_updates(kernel, with_noise)
-    assert gap < LIMIT, feature
-
-
-def test_a_wrong_prior_for_the_sd_is_caught():
-    assert change_in_updates("rough", True, stated_size=0.2)[0] > LIMIT
-
-
-@pytest.mark.parametrize("order", POLYNOMIALS)
-def test_the_kernels_are_materns(order):
-    left, right = np.random.default_rng(0).normal(0, 2, (2, 7, 3))
-    expected = stated_kernels.covariance(order, left, right)
-    np.testing.assert_allclose(matern(order, left, right.T.copy()), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize(
-    ("order", "inputs", "landmarks"),
+    ("name", "rows", "pairs"),
     [
-        (0, 1, 99),
-        (0, 3, 99),
-        (1, 2, 99),
-        (2, 1, 99),
-        (2, 3, 99),
-        (4, 2, 99),
-        (2, 2, 8),
-        (LINEAR, 40, 99),
-        (LINEAR, 40, 0),
+        *((name, REPEATED, 400) for name in ("constant", "student", "classes", "negbin")),
+        *(pytest.param(name, (0, 1, 2, 3, 4), 1200, marks=pytest.mark.slow) for name in CASES),
     ],
+    ids=str,
 )
-def test_draws_follow_the_gaussian_process_between_and_beyond_the_rows(order, inputs, landmarks):
-    """The waves are a fixed sample of the spectrum, so only the mean is exact off the rows."""
-    rng, sd, noise, count = np.random.default_rng(0), 1.3, 0.1, 1500
-    X, weights = rng.uniform(-1, 1, (20, inputs))[np.arange(24) % 20], rng.uniform(0.5, 2, 24)
-    y, rates = np.sin(3 * X[:, 0]), np.linspace(3, 1, inputs) / inputs * np.sqrt(max(order, 1))
-    new = np.vstack([X[:5], rng.uniform(-1, 1, (30, inputs)), rng.uniform(1, 3, (15, inputs))])
-    basis = Basis.of(Settings(order, rates, 1.0, landmarks), StandardRows(X, y, weights))
-    process, parts = WideSampler(basis, WideState(sd, np.zeros(0))), []
-    process._draw_sd = lambda *_: sd
-    for _ in range(count):
-        process.update(Working(y, weights / noise**2), process.values, rng)
-        parts.append(process.draw(rng))
-    (group,) = ProcessGroup.each(parts)
-    drawn = group(new)
-    np.testing.assert_allclose(drawn[-1, :5], process.values[:5], atol=1e-4)
+def test_sweeps_keep_the_joint_distribution(name, rows, pairs):
+    gap, feature = change_in_sweeps(*process_case(name, rows), pairs)
+    assert gap < LIMIT, feature
 
-    points = (np.vstack([X, new]) - X.mean(axis=0)) * rates
-    prior = sd**2 * stated_kernels.covariance(order, points, points)
-    if landmarks < len(X):
-        span = points[:19] if order == LINEAR else basis.kernel.landmarks.T.astype(float)
-        prior = sd**2 * stated_kernels.in_span(order, points, points, span)
-    gains = np.linalg.solve(prior[:24, :24] + np.diag(noise**2 / weights), prior[:24, 24:])
-    sds = np.sqrt(np.diag(prior[24:, 24:] - prior[24:, :24] @ gains))
-    assert np.abs((drawn.mean(axis=0) - y @ gains) / sds).max() < LIMIT / np.sqrt(count)
+
+def test_a_trajectory_that_is_always_accepted_is_caught(monkeypatch):
+    def update(sampler, output, likelihood, rng, exact=ProcessSampler.update):
+        flat = likelihood._replace(derivatives=lambda f: (0 * f, 0 * f))
+        return exact(sampler, output, flat._replace(log_likelihood=lambda f: 0.0), rng)
+
+    monkeypatch.setattr(ProcessSampler, "update", update)
+    assert change_in_sweeps(*process_case("poisson"), 400)[0] > LIMIT
+
+
+def test_a_wrong_prior_for_the_noise_is_caught():
+    case, process = process_case("constant")
+    wrong = Process(case.data, replace(case.likelihood, shape=case.likelihood.shape + 1))
+    assert change_in_sweeps(case, wrong, 400)[0] > LIMIT
+    assert process.noise.shape < wrong.noise.shape
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(COUNTED.intersection(CASES)))
+def test_weights_and_repeated_rows_match_importance_sampling(name):
+    case, process = process_case(name, REPEATED, simulated=False)
+    stated, y, chain, records = case.stated, fixed_y(case), process.chain(0), []
+    stated.observe(chain.data, y)
+    for _ in range(2500):
+        sweep(chain)
+        records.append((dict(chain.parameters), chain.everything.copy()))
+    states, fitted = zip(*records, strict=True)
+    sampled = features(stated, list(states), np.array(fitted), y)
+
+    parameters, f = process.prior(stated, 100_000, np.random.default_rng(3))
+    f = np.concatenate([f, np.broadcast_to(chain.fitted, (len(f), *chain.fitted.shape))], axis=1)
+    logs = stated.log_density(parameters, f, y).sum(axis=1)
+    weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    assert 1 / np.sum(weights**2) > 500  # the effective number of draws
+    gap, feature = ex.worst_gap(sampled, features(stated, parameters, f, y), weights)
+    assert gap < LIMIT, feature
+
+
+def table(rows, numbers, rng, low=-1, high=1):
+    levels = np.where(rng.integers(3, size=(rows, 1)) == np.arange(3), 1.0, -1.0)
+    return np.hstack([rng.uniform(low, high, (rows, numbers)), levels])
+
+
+@pytest.mark.parametrize(
+    ("order", "numbers", "rows", "weight"),
+    [(2, 1, 20, 20), (2, 6, 60, 20), (4, 2, 20, 20), (4, 2, 150, 1e6)],
+)
+def test_draws_follow_the_process_between_and_beyond_the_rows(order, numbers, rows, weight):
+    """The waves are a fixed sample of the spectrum, so only the mean is exact off the rows."""
+    rng, count = np.random.default_rng(0), 2000
+    X = table(rows, numbers, rng)[np.arange(rows + 4) % rows]
+    y, weights = np.sin(3 * X[:, 0]), weight * rng.uniform(0.5, 2, len(X))
+    process = Process(StandardRows(X, y, weights), GaussianSettings(sd=0.2**0.5), order)
+    chain, draws = process.chain(0), []
+    for _ in range(count):
+        chain.sweep()
+        draws.append(chain.draw())
+    new = np.vstack([X[:5], table(30, numbers, rng), table(15, numbers, rng, 1, 3)])
+    drawn, seen = Draws.join(draws).networks(new), len(X)
+
+    prior = process.covariance(np.vstack([X, new]))
+    gains = np.linalg.solve(prior[:seen, :seen] + np.diag(0.2 / weights), prior[:seen, seen:])
+    sds = np.sqrt(np.diag(prior[seen:, seen:] - prior[seen:, :seen] @ gains))
+    np.testing.assert_allclose(drawn.mean(axis=0) / sds, y @ gains / sds, atol=1e-3)
     ratios = drawn.std(axis=0) / sds
-    has_waves = len(basis.kernel.frequencies) > 0
-    np.testing.assert_allclose(
-        ratios[: 5 if has_waves else None], 1, atol=LIMIT / np.sqrt(2 * count)
-    )
+    np.testing.assert_allclose(ratios[:5], 1, atol=LIMIT / np.sqrt(count))
     np.testing.assert_allclose(ratios, 1, atol=0.25)
     assert [ratios[5:35].mean(), ratios[35:].mean()] == pytest.approx([1, 1], abs=0.1)

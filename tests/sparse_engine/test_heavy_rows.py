@@ -81,7 +81,7 @@ def test_a_table_of_frequencies_matches_importance_sampling():
     case.stated.observe(chain.data, y)
     assert isinstance(next(chain.conditionals())[1], HeavyRows)
     for sweep in range(200):
-        warm_sweep(chain, Stage(Kind.FINAL, 0, search=200, warm_up=200), sweep)
+        warm_sweep(chain, Stage(Kind.FINAL, 0, search=200, warm_up=200, thinning=1, draws=1), sweep)
     gap, feature = ex.worst_gap(ex.with_fixed_data(case, chain, y, 4800), features, weights)
     assert gap < LIMIT, feature
 

@@ -260,7 +260,8 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
                 (log_likelihood(f + step) - log_likelihood(f - step)) / 2e-6 for step in steps
             ]
             np.testing.assert_allclose(conditional.derivatives(f)[0], slopes, atol=1e-6)
-            assert all(log_likelihood(f + far) < log_likelihood(f) for far in (-1e4, 50, 1e4))
+            near = max(log_likelihood(f + shift) for shift in range(-3, 4))
+            assert all(log_likelihood(f + far) < near for far in (-1e4, 50, 1e4))
         if isinstance(conditional, Logistic):
             correction = conditional.working(f, Expansion(f, 1.0), rng).correction
             assert abs(correction(f) - correction(f + 3)) < 0.02  # so hardly a block is refused

@@ -8,7 +8,7 @@ from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.chain import Chain, ChainState
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.running.schedule import run_sweeps
+from besovnet.engines.sparse.running.schedule import run_networks
 from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
@@ -29,8 +29,8 @@ def test_no_drift_after_a_long_block_on_bumps(width, block_width):
     data, effort = StandardRows(X, y), Effort.of(*X.shape, False, 1, 50)
     model = Model.of(Task(data, specification, 0), specification.stack[0])
     state = ChainState.first(0, model, data, np.random.SeedSequence(0))
-    for stage in (effort.growth(), effort.leg(0), effort.final(effort.first)):
-        state, _ = run_sweeps(state, model, data, None, effort, stage, range(stage.warm_up))
+    for stage in (effort.round(0), effort.final(effort.first)):
+        state, _ = run_networks(Chain, state, model, data, effort, stage, range(stage.warm_up))
     chain = Chain(state, model, data, effort)
     chain.sweep()
     scale = chain.parameters["noise_scale"]

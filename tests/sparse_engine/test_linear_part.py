@@ -9,6 +9,7 @@ import pytest
 from exactness import LIMIT, direct, new_chain, with_fresh_data, worst_gap
 
 from besovnet.engines.sparse.running import chain as chain_module
+from besovnet.engines.sparse.tuning import Tuning
 from besovnet.engines.sparse.updates import linear, sampler
 from besovnet.likelihoods.conditionals import Working
 from besovnet.likelihoods.gaussian import GaussianSettings
@@ -126,7 +127,7 @@ def test_variances_drawn_without_regard_to_the_category_are_caught():
 @pytest.mark.parametrize("name", ["NARROW", pytest.param("UNIFORM", marks=pytest.mark.slow)])
 def test_joint_distribution_with_a_category(name, terms, monkeypatch):
     if terms != "with the moves":  # as in a wide table, where a block takes only some of them
-        monkeypatch.setattr(chain_module, "_TERMS_WITH_MOVES", 0)
+        monkeypatch.setattr(Tuning, "terms_with_moves", 0)
         for module in (chain_module, sampler):
             monkeypatch.setattr(module, "MOST_TERMS", 2)
     case = replace(getattr(ex, name), linear=True, proposals=40)

@@ -34,7 +34,7 @@ def test_a_chain_in_pieces_follows_one_in_columns(settings, monkeypatch):
     assert [chain.samplers[0].in_pieces for chain in chains] == [True, False]
     for chain in chains:
         for sweep in range(40):
-            warm_sweep(chain, Stage(Kind.GROW, 40, 30, 40), sweep)
+            warm_sweep(chain, Stage(Kind.FIRST, 40, 30, 40, 1, 1), sweep)
     np.testing.assert_allclose(chains[0].fitted, chains[1].fitted, atol=1e-4)
     inputs, fitted = chains[0].data.inputs, chains[0].fitted[0]
     np.testing.assert_allclose(chains[0].samplers[0].network()(inputs)[0], fitted, atol=1e-8)
@@ -53,7 +53,7 @@ def test_annealing_brings_more_biases_and_leaves_the_prior_as_stated():
     stated, biases = [table.copy() for table in network.priors], []
     for sweep in (1000, 0):
         for _ in range(20):
-            warm_sweep(chain, Stage(Kind.FINAL, 80, 1000, 2000), sweep)
+            warm_sweep(chain, Stage(Kind.FINAL, 80, 1000, 2000, 1, 1), sweep)
         units = network.graph.units
         biases.append(np.mean(units["bias"][units["layer"] == 1] != 0))
     assert biases[1] > biases[0]

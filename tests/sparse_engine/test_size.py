@@ -12,7 +12,7 @@ from besovnet import BesovClassifier, BesovRegressor, InputError, load
 from besovnet.diagnostics.verdicts import on_size
 from besovnet.engines import driver
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.running import run
+from besovnet.engines.sparse import run
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates import size
 from besovnet.model.priors import SpikeAndSlab
@@ -147,7 +147,7 @@ def test_a_killed_fit_resumes_from_its_checkpoint(model, tmp_path, monkeypatch, 
 
     with monkeypatch.context() as patch:
         patch.setattr(run.SparseRun, "advance", killed)
-        patch.setattr(run, "_ROUND_SECONDS", 0)
+        patch.setattr(run, "_BATCH_SECONDS", 0)
         patch.setattr(driver, "CHECKPOINT_SECONDS", 0)
         patch.setattr(driver, "_WORK_PER_WRITE", 0)
         with pytest.raises(SystemExit):

@@ -8,7 +8,7 @@ from report.conjugate import network
 
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.running.stacking import Standings, apportioned
+from besovnet.engines.sparse.stacking import Folds, Standings, apportioned
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.network import NetworkStack
@@ -19,10 +19,10 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (400, 1))
 Y = RNG.normal(X[:, 0], 0.3)
 SPECIFICATION = sparse.specify(*X.shape, likelihood=CountSettings("poisson"))
-BELIEFS = np.array([1.0, 1.0, 0.0])  # in two networks, and a linear model
+BELIEFS = np.ones(3)
 
 
-def standings(slopes, chains=10, y=Y, weight=None):
+def standings(slopes, y=Y, weight=None):
     """Each member has two chains, which predict a line of its slope at half of the rows."""
     stack = SPECIFICATION.stack[: len(slopes)]
     lines = [network(([[1], [-1]], [0, 0]), ([[slope, -slope]], [0])) for slope in slopes]
@@ -36,11 +36,11 @@ def standings(slopes, chains=10, y=Y, weight=None):
     task = Task(
         StandardRows(X, y, weight), replace(SPECIFICATION, likelihood=GaussianSettings()), 0
     )
-    return Standings(HeldOut(draws, held), task, chains)
+    return Standings(HeldOut(draws, held), task)
 
 
 def shared_out(slopes, chains=10, **rows):
-    return apportioned(standings(slopes, chains, **rows).best_shares(BELIEFS), chains).tolist()
+    return apportioned(standings(slopes, **rows).best_shares(BELIEFS), chains).tolist()
 
 
 @pytest.mark.parametrize("best", range(3))
@@ -52,17 +52,16 @@ def test_members_whose_errors_cancel_are_mixed():
     assert shared_out([0.6, 1.4, -3]) == pytest.approx([5, 5, 0], abs=1)
 
 
-@pytest.mark.parametrize("chains", [1, 4, 7])
-def test_equal_members_leave_the_chains_to_the_networks_and_most_to_the_first(chains):
-    plain, boxes, linear = shared_out([1, 1, 1], chains)
-    assert plain >= boxes >= linear == 0
-    assert plain + boxes == chains
+@pytest.mark.parametrize(("beliefs", "expected"), [((1, 1, 1), [4, 4, 4]), ((1, 1, 0), [6, 6, 0])])
+def test_equal_members_get_the_shares_that_they_were_believed_to_deserve(beliefs, expected):
+    shares = standings([1, 1, 1]).best_shares(np.array(beliefs, float))
+    assert apportioned(shares, 12).tolist() == expected
 
 
 def test_only_a_member_that_is_clearly_behind_and_adds_nothing_is_dropped():
     def running(slopes):
         found = standings(slopes)
-        return found.in_the_running(found.best_shares(BELIEFS), 0.1).tolist()
+        return found.in_the_running(found.best_shares(BELIEFS), BELIEFS > 0).tolist()
 
     assert running([1, -1, 1.01]) == [True, False, True]
     assert running([0.8, 1.6, -3]) == [True, True, False]  # the second is behind, but of use
@@ -78,6 +77,17 @@ def test_rows_count_by_their_weights():
 
 def test_belief_gives_no_share_to_a_member_that_is_clearly_behind():
     found = standings([1, 0.3])
-    believed, doubted = (found.best_shares(np.array([1.0, each])) for each in (30, 0))
+    believed, doubted = (found.best_shares(np.array([1.0, each])) for each in (30, 1e-9))
     np.testing.assert_array_equal(believed, doubted)
     assert believed[1] < 0.1
+
+
+def test_copies_are_held_out_together_for_skill_and_singly_for_the_weights():
+    data = StandardRows(X.repeat(2, axis=0), Y.repeat(2), cluster=np.arange(400.0).repeat(2))
+    specification = replace(SPECIFICATION, likelihood=GaussianSettings())
+    seen, held, weighed = Folds.of(Task(data, specification, 0, has_copies=True), 3)
+    copy = np.arange(800) ^ 1
+    assert not np.any(seen * (held + weighed))
+    assert not np.any(held * seen[:, copy])
+    assert np.sum(weighed * seen[:, copy]) > 0.6 * weighed.sum() > 200
+    np.testing.assert_array_equal(*Folds.of(Task(data, specification, 0), 3)[1:])

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from besovnet import BesovClassifier, BesovRegressor, BesovSurvival, BesovWarning
-from besovnet.engines.sparse.wide import basis
+from besovnet.engines.sparse.tuning import Tuning
 from besovnet.storage.archive import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -39,6 +39,8 @@ OF_FORMAT_3 = tuple(MODELS)
 MODELS |= {
     "far": {"architecture": (1, 8), "treatment": "smoker"},
     "arms": {"architecture": (1, 8), "treatment": "smoker"},
+    "logs": {},
+    "exact": {"noise": 0},
 }
 # Every kind of column, with gaps, a new category, and values far outside the training range.
 NEW = pd.DataFrame(
@@ -84,6 +86,10 @@ def fitted(name):
         y = pd.cut(rank, [-np.inf, 0.2, 0.5, 0.9, np.inf])
     if name == "groups":
         known = {"groups": np.arange(len(y)) // 4}
+    if name == "logs":  # a price, with no family named
+        y = np.exp(5 * rank + rng.normal(0, 0.3, len(y)))
+    if name == "exact":  # a cliff
+        X, y = X[["dose"]].fillna(0.5), np.floor(3 * X.dose.fillna(0.5))
     if name == "wide":  # smooth, with little noise
         dose = X.dose.fillna(0.5)
         y = np.sin(4 * dose) + X.smoker * dose + rng.normal(0, 0.01, len(y))
@@ -114,7 +120,7 @@ def fitted(name):
     is_class = name in ("classes", "ordinal", "frequencies")
     estimator = BesovClassifier if is_class else BesovRegressor
     estimator = BesovSurvival if name in ("survival", "arms") else estimator
-    with mock.patch.object(basis, "_WAVES", 16):  # which keeps the files small
+    with mock.patch.object(Tuning, "waves", 8):  # which keeps the files small
         model = estimator(chains=2, draws=3, random_state=0, **MODELS[name]).fit(X, y, **known)
     return with_firm_limits(model) if name == "wide" else model
 

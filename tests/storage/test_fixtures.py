@@ -101,6 +101,13 @@ def test_the_fixtures_hold_what_format_4_added():
     assert arms.draws_.parameters["departures"].any()
     np.testing.assert_array_equal(*arms.predict_survival(NEW, [1, 1.9]).T)
     assert "smearing" in amounts.draws_.parameters
+    wide, logs, exact = (
+        besovnet.load(FIXTURES / f"format-4/{name}.bn") for name in ("wide", "logs", "exact")
+    )
+    assert wide.draws_.networks.process_groups[0].kernel.widths.max() == 3
+    assert "on the log scale" in logs.summary()
+    assert "constant" in exact.draws_.members
+    np.testing.assert_allclose(exact.predict(exact.X_train_), exact.y_train_, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)

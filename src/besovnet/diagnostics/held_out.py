@@ -21,6 +21,7 @@ from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.base import Outcome
 from besovnet.posterior.held_out import member_names, member_shares
+from besovnet.posterior.new_levels import as_new
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.subsets import rows_to_check, some_rows
 
@@ -141,10 +142,19 @@ class HeldOutRows:
                 parts.append(Part(draws, rows, weights.repeat(length, axis=0)))
         return parts
 
+    @cached_property
+    def _as_unseen(self) -> StandardRows:
+        """A held-out group's own level is new. A few draws of its effect could be right by luck."""
+        if not (self.fit.grouped and self.is_cross_validated):
+            return self.data
+        data = self.fit.data
+        inputs = as_new(data.inputs, self.fit.posterior.levels, data.cluster_ids)
+        return replace(self.data, inputs=inputs[self.rows])
+
     def pooled(self, work: Callable[[Distribution, np.ndarray], np.ndarray]) -> np.ndarray:
         """The weighted mean over the draws of `work(distribution, y)`, (draws, ..., rows)."""
         sums = [
-            np.einsum("d...r,dr->...r", posterior.over(self.data[rows], work), weights)
+            np.einsum("d...r,dr->...r", posterior.over(self._as_unseen[rows], work), weights)
             for posterior, rows, weights in self.parts
         ]
         total = np.zeros((*sums[0].shape[:-1], len(self.rows)))
@@ -170,7 +180,9 @@ class HeldOutRows:
     def log_density(self) -> np.ndarray:
         total = np.full(len(self.rows), -np.inf)
         for posterior, rows, weights in self.parts:
-            logs = posterior.over(self.data[rows], lambda each, y: each.pointwise_log_density(y))
+            logs = posterior.over(
+                self._as_unseen[rows], lambda each, y: each.pointwise_log_density(y)
+            )
             logs = np.maximum(logs, -1e100) + np.log(np.maximum(weights, np.finfo(float).tiny))
             total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=0))
         return total

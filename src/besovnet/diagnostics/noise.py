@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from besovnet.fit import Fit
 from besovnet.likelihoods.gaussian import GaussianSettings
-from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.subsets import some_rows, spaced_draws
@@ -33,6 +32,8 @@ def on_noise(fit: Fit) -> list[str]:
             "The target is taken to have no noise, so the intervals are for the fit's own error."
         ]
     draws, likelihood = fit.draws, fit.likelihood
+    if likelihood.has_log_link:
+        return [likelihood.describe(draws.parameters)]
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     ordinary = ""
     if fit.data.weight is not None and isinstance(likelihood.settings, GaussianSettings):
@@ -73,28 +74,12 @@ def on_rare_component(fit: Fit) -> list[str]:
 def on_stack(fit: Fit) -> list[str]:
     if len(fit.specification.stack) == 1 or fit.draws.held_out is None:
         return []
-    counts, chains = Counter(fit.draws.members).most_common(), fit.draws.chains
-    shares = ", ".join(f"{percent(count / chains)} {name}" for name, count in counts)
-    return [f"The fit is a stack of models, in shares that were chosen from the data: {shares}."]
-
-
-def on_gaussian_process(fit: Fit) -> list[str]:
-    """Its share is the covariance of its mean with the whole fit's, over the latter's variance."""
-    outputs = fit.posterior.thinned(_DRAWS).draws.outputs
-    if not any(each.process_groups for each in outputs):
-        return []
-    inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
-    whole, sparse = (
-        np.array([f(each, inputs).mean(axis=0) for each in outputs])
-        for f in (NetworkStack.__call__, NetworkStack.sparse)
-    )
-    whole -= whole.mean(axis=1, keepdims=True)
-    process = whole - sparse + sparse.mean(axis=1, keepdims=True)
-    if not whole.any():
-        return []
-    share = float(np.clip(np.sum(process * whole) / np.sum(whole**2), 1e-3, 0.999))
-    text = f"A Gaussian process, with length scales chosen from the data, carries {percent(share)}"
-    return [f"{text} of the fit."]
+    share = float(np.isin(fit.draws.members, fit.specification.processes).mean())
+    parts = f"{percent(1 - share)} networks and {percent(share)} Gaussian process"
+    if share in (0, 1):
+        parts = "all Gaussian process" if share else "all networks"
+    chosen = "The process's settings and the shares were" if share else "That was"
+    return [f"The fit is {parts}. {chosen} chosen from the data."]
 
 
 def on_groups(fit: Fit, columns: list[str]) -> list[str]:

@@ -77,7 +77,6 @@ def remarks(fit: Fit) -> list[str]:
         *(line for name in fit.outcome.wording.remarks for line in named[name](fit.usual)),
         *noise.on_rare_component(fit),
         *noise.on_stack(fit),
-        *noise.on_gaussian_process(fit),
         *_size(fit),
     ]
 

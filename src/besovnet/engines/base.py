@@ -32,6 +32,7 @@ class Task:
     limits: Limits | None = None
     treatment: tuple[int, ...] = ()  # the inputs that encode the treatment
     has_copies: bool = False  # whether many of the rows are duplicates
+    is_exact: bool = False  # whether y has no noise, so that f must pass through every row
 
     @property
     def X(self) -> np.ndarray:

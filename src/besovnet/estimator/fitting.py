@@ -20,8 +20,12 @@ from besovnet.estimator.gaps import with_mixed_gaps
 from besovnet.estimator.target import Target
 from besovnet.fit import Fit
 from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Standardisation
-from besovnet.model.observations import Observations
+from besovnet.likelihoods.lognormal import LogScale
+from besovnet.likelihoods.scale import prefers_logs
+from besovnet.model.clusters import numbered
+from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import Specification
 from besovnet.outcomes import outcome_of
 from besovnet.posterior.draws import Draws
@@ -61,6 +65,8 @@ def fit(
     outliers = doubts.Outliers.of(outcome, observations, chosen["keep_outliers"])
     unseen = outliers.set_aside | outliers.far
     data, _ = outcome.weights.merged(observations[~unseen] if unseen.any() else observations)
+    if family is Auto and not settings.states_network(chosen) and prefers_logs(data):
+        family = LogScale
     standardised = family.standardisation(data, settings.known_sd(chosen))
     settled = outcome.settled(standardised.settings, chosen, data, arms)
     standardised = standardised._replace(settings=settled)
@@ -173,7 +179,14 @@ def _task(
         limits=standardised.limits,
         treatment=() if treatment is None else tuple(encoder.groups[treatment]),
         has_copies=bool(not (grouped or is_relative) and np.mean(~data.is_free) > _MANY_COPIES),
+        is_exact=chosen["noise"] == 0 and _has_one_y_per_cell(standard),
     )
+
+
+def _has_one_y_per_cell(data: StandardRows) -> bool:
+    """Whether a function could pass through the rows: repeated runs must agree, up to rounding."""
+    cells = numbered(data.inputs.T)
+    return np.allclose(data.y, (np.bincount(cells, data.y) / np.bincount(cells))[cells], atol=1e-4)
 
 
 def _sample(

@@ -8,7 +8,7 @@ from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
 from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
-from besovnet.likelihoods.lognormal import FlexibleLognormal, Lognormal
+from besovnet.likelihoods.lognormal import FlexibleLognormal, Lognormal, LogScale
 from besovnet.likelihoods.negbin import NegativeBinomial
 from besovnet.likelihoods.ordinal import Graded, Ordinal
 from besovnet.likelihoods.poisson import Poisson
@@ -17,7 +17,7 @@ from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.specification import LikelihoodSettings
 
-_REAL = (Auto, Gaussian, Student, Varying, Flexible, Beta)
+_REAL = (Auto, LogScale, Gaussian, Student, Varying, Flexible, Beta)
 _AMOUNTS = (Lognormal, FlexibleLognormal, Hurdle, FlexibleHurdle)
 _CLASSES = (Softmax, Ordinal, Graded)
 _DISCRETE = (Poisson, NegativeBinomial, Binomial, *_CLASSES, Hazards, ProportionalHazards)

@@ -5,6 +5,8 @@ that can explain outliers explains real spikes away too. No chain crosses betwee
 accounts, so both are sampled, and held-out rows decide how many chains each keeps.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from besovnet.likelihoods.base import Parameters, Standardisation
@@ -28,6 +30,10 @@ class Auto(Flexible):
     title = "chosen by held-out rows"
     members = (Gaussian.kind, Flexible.kind)
     allows_stack = True
+
+    @property
+    def shared_noise(self) -> Flexible:
+        return Flexible(replace(self.settings, kind=Flexible.kind, is_cut=True))
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:

@@ -8,7 +8,7 @@ numbers that are sampled beside the networks.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, get_type_hints
+from typing import Any, ClassVar, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.random import Generator
@@ -62,8 +62,6 @@ class Likelihood(ABC):
     has_one_sd: ClassVar[bool] = False  # a draw gives all rows of equal weight the same noise
     has_heavy_tails: ClassVar[bool] = False  # the noise itself can explain outliers
     allows_stack: ClassVar[bool] = True  # false where choosing it asks for the plain network
-    # Whether a stack may keep members whose noise clearly fits worse, for the sake of their means.
-    blends_noises: ClassVar[bool] = True
     usual_size: ClassVar[float] = 1.0  # the typical size of an f that explains y well
     link_cost: ClassVar[int] = 5  # the work of turning outputs into a mean, where a copy costs 1
     alternative: ClassVar[str] = ""  # what the checks advise where the residuals do not follow it
@@ -74,9 +72,19 @@ class Likelihood(ABC):
         return 1
 
     @property
-    def has_plain_noise(self) -> bool:
-        """Whether the noise is Gaussian, and its one unknown sd is the only parameter."""
-        return False
+    def means(self) -> int:
+        """How many of those describe where y lies. Any other gives its spread."""
+        return self.outputs
+
+    @property
+    def normal_noise(self) -> Any:
+        """Its `GaussianSettings` if its noise is normal with one sd, and otherwise None."""
+        return None
+
+    @property
+    def shared_noise(self) -> "Likelihood | None":
+        """What all members of a stack take, if it fits better than the first member's noise."""
+        return None
 
     @property
     def known_sd(self) -> float | None:

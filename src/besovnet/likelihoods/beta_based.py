@@ -25,7 +25,7 @@ from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.model.observations import StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
-POWER = (0.5, 0.5)  # the mean and sd of its normal prior
+POWER = (0.0, 0.7)  # the mean and sd of its normal prior, which is centred on the usual model
 _LARGEST_LOGIT = 30.0
 _LARGEST_LOG = 25.0  # of 4 p (1 - p) times the precision
 _NEWTON_STEPS, _LONGEST_STEP = 6, 2.0

@@ -36,6 +36,9 @@ class Conditional(Protocol):
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
         """Draw any latent variables, given the network's present values."""
 
+    def curved(self) -> Curved:
+        """The same likelihood, as its log and its derivatives."""
+
 
 class Working(NamedTuple):
     """A Gaussian likelihood for the network's values, which may be an approximation."""
@@ -47,6 +50,14 @@ class Working(NamedTuple):
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
         return self
+
+    def curved(self) -> Curved:
+        assert self.correction is None
+        response, precision, _ = self
+        return Curved(
+            lambda f: -float(precision @ (response - f) ** 2) / 2,
+            lambda f: (precision * (response - f), precision),
+        )
 
 
 class Curved(NamedTuple):
@@ -72,6 +83,9 @@ class Curved(NamedTuple):
             return self.log_likelihood(values) - _quadratic(values, reference, score, information)
 
         return Working(response, precision, correction)
+
+    def curved(self) -> Curved:
+        return self
 
 
 @entry_point

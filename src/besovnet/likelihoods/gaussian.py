@@ -50,9 +50,9 @@ class Gaussian(Likelihood):
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
 
     @property
-    def has_plain_noise(self) -> bool:
+    def normal_noise(self) -> GaussianSettings | None:
         is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
-        return is_alone and self.known_sd is None
+        return self.settings if is_alone else None
 
     @property
     def known_sd(self) -> float | None:

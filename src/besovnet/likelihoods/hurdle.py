@@ -12,7 +12,7 @@ is then rescaled by `smearing`, so that totals add up whatever the shape of the 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -45,6 +45,7 @@ class HurdleSettings(LikelihoodSettings):
     odds: float  # the log odds of a positive amount where f is 0
     exposure: float  # the typical exposure, at which those two hold
     spread: float = 2.0  # multiplies f, since log odds range further than the log of a mean does
+    cap: float | None = None  # a limit on the amounts
 
 
 class Hurdle(Likelihood):
@@ -74,7 +75,8 @@ class Hurdle(Likelihood):
         figures = significant(np.array([offset, special.logit(chance), exposure])).tolist()
         clip = 3 * max(-limits.low, limits.high)
         kind = cls.kind if weights @ positive >= _FEWEST_FOR_LOG_F else Hurdle.kind
-        return Standardisation(0.0, 1.0, clip, HurdleSettings(kind, *figures), limits)
+        settings = replace(HurdleSettings(kind, *figures), cap=log_f.cap_of(data.y, weights))
+        return Standardisation(0.0, 1.0, clip, settings, limits)
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         positive, zero = data.y > 0, np.zeros(len(data))
@@ -138,7 +140,22 @@ class Hurdle(Likelihood):
     ) -> HurdleDistribution:
         log_zero, modes = self._parts(values.outputs[:, 0], values.outputs[:, 1], data)
         noise = LogF.of(_as_log_f(parameters["shape"]), 1.0)
-        return _distribution(log_zero, modes, noise, modes, np.tile(MODEL_MASSES, (len(modes), 1)))
+        return self._distribution(
+            log_zero, modes, noise, modes, np.tile(MODEL_MASSES, (len(modes), 1))
+        )
+
+    def _distribution(
+        self,
+        log_zero: np.ndarray,
+        modes: np.ndarray,
+        noise: LogF,
+        log_mean: np.ndarray,
+        masses: np.ndarray,
+    ) -> HurdleDistribution:
+        chances = log_zero, np.broadcast_to(-np.inf, log_zero.shape), log_opposite(log_zero)
+        return HurdleDistribution(
+            *chances, modes, noise, log_mean, masses, self.settings.cap or np.inf
+        )
 
     def _with_new_noise(
         self,
@@ -191,10 +208,13 @@ class FlexibleHurdle(Hurdle):
     kind = "flexible hurdle"
     title = "hurdle, with amounts of any skew and tails"
     members = (Hurdle.kind, kind)
-    blends_noises = False  # A few gamma chains would blur the quantiles of heavy-tailed amounts.
-    outputs = 3
+    outputs, means = 3, 2
     exported = ()
     ranges: ClassVar = log_f.RANGES
+
+    @property
+    def shared_noise(self) -> Likelihood:
+        return self
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         return np.pad(super().guesses(data), [(0, 1), (0, 0)])
@@ -207,7 +227,10 @@ class FlexibleHurdle(Hurdle):
     ) -> Conditionals:
         yield from super().conditionals(parameters, data, fitted, rng)
         cases = data.weights * (data.y > 0)
-        yield 2, log_f.conditional_of_sd(parameters, self._errors(fitted, data), cases)
+        yield (
+            2,
+            log_f.conditional_of_sd(LogF.of(parameters, 1.0), self._errors(fitted, data), cases),
+        )
 
     def recorded(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
@@ -237,7 +260,7 @@ class FlexibleHurdle(Hurdle):
         (log_zero, modes), noise = self._parts(f, g, data), _noise(parameters, h)
         typical = self._typical_modes(g)
         log_mean = log_f.first_guess(noise, typical, h).smeared(parameters["smearing"])
-        return _distribution(
+        return self._distribution(
             log_zero, modes, noise, log_mean + (modes - typical), parameters["masses"]
         )
 
@@ -256,13 +279,6 @@ class FlexibleHurdle(Hurdle):
 
 class HurdleDistribution(AmountDistribution):
     """The distribution of an amount that may be 0."""
-
-
-def _distribution(
-    log_zero: np.ndarray, modes: np.ndarray, noise: LogF, log_mean: np.ndarray, masses: np.ndarray
-) -> HurdleDistribution:
-    never, log_positive = np.broadcast_to(-np.inf, log_zero.shape), log_opposite(log_zero)
-    return HurdleDistribution(log_zero, never, log_positive, modes, noise, log_mean, masses)
 
 
 def _noise(parameters: Parameters, h: np.ndarray) -> LogF:

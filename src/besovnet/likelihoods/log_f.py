@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -41,6 +41,7 @@ SCALE_SD = 2.0  # the prior sd of the log of σ, which is the sd of log y where 
 WIDEST = 2.5  # The log sd stays this near to log σ, so that it cannot collapse onto tied values.
 # A moment is taken as if the tail's index were at least this, since it may otherwise be infinite.
 _LEAST_INDEX_FOR_MEAN, _LEAST_INDEX_FOR_SD = 1.25, 2.2
+_FEWEST_CAPPED, _CAPPED_SHARE = 5, 0.01
 _STARTING_DRAWS = 12
 _LARGEST_LOG = 300.0  # so that squares stay finite
 
@@ -65,6 +66,11 @@ class LogF:
     def power(self) -> np.ndarray:
         return self.sd / sd_of_log_f(self.shape, self.tail)
 
+    @property
+    def _origin(self) -> np.ndarray:
+        """The logit at which the error is 0."""
+        return np.log(self.shape / self.tail)
+
     def log_density(self, errors: np.ndarray) -> np.ndarray:
         shape, tail, logits = self.shape, self.tail, self._logits(errors)
         line = np.minimum(shape * logits, -tail * logits)
@@ -87,11 +93,11 @@ class LogF:
         is_upper = levels > special.betainc(self.shape, self.tail, 0.5)
         beyond = np.where(is_upper, 1 - levels, levels)
         logits = special.logit(special.betaincinv(*self._mirrored(is_upper), beyond))
-        return self.power * (np.where(is_upper, -logits, logits) - np.log(self.shape / self.tail))
+        return self.power * (np.where(is_upper, -logits, logits) - self._origin)
 
     def bins(self, errors: np.ndarray) -> np.ndarray:
         """Which bin of the recalibration each error falls in."""
-        cuts = LogF(self.shape, self.tail, np.ones(1)).quantile(STARTS[1:])
+        cuts = replace(self, sd=np.ones(1)).quantile(STARTS[1:])
         return bins_of(errors / self.sd, cuts)
 
     @property
@@ -109,14 +115,22 @@ class LogF:
     def _log_moment(self, power: np.ndarray) -> np.ndarray:
         shape, tail = self.shape, self.tail
         ratio = special.betaln(shape + power, tail - power) - special.betaln(shape, tail)
-        return ratio - power * np.log(shape / tail)
+        return ratio - power * self._origin
 
     def _logits(self, errors: np.ndarray) -> np.ndarray:
         """They are the logits of a beta variable with the parameters `shape` and `tail`."""
-        return errors / self.power + np.log(self.shape / self.tail)
+        return errors / self.power + self._origin
 
     def _mirrored(self, is_upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.where(is_upper, self.tail, self.shape), np.where(is_upper, self.shape, self.tail)
+
+
+class CentredLogF(LogF):
+    """The error is log y less its mean, which is what least squares estimates."""
+
+    @property
+    def _origin(self) -> np.ndarray:
+        return special.digamma(self.shape) - special.digamma(self.tail)
 
 
 def sd_of_log_f(shape: np.ndarray, tail: np.ndarray) -> np.ndarray:
@@ -128,16 +142,30 @@ def log_factors(network: np.ndarray) -> np.ndarray:
     return WIDEST * np.tanh(network / (2 * WIDEST))
 
 
+def cap_of(y: np.ndarray, cases: np.ndarray) -> float | None:
+    """The greatest amount, if so many cases have it that it must be a limit, as on claims."""
+    at_top = cases @ (y == y.max())
+    return (
+        float(y.max()) if at_top >= max(_FEWEST_CAPPED, _CAPPED_SHARE * cases @ (y > 0)) else None
+    )
+
+
 def start() -> Parameters:
     figures = {"noise_scale": 1.0, "shape": 4.0, "tail": 4.0, "smearing": NO_SMEARING}
     return {name: np.array(value) for name, value in figures.items()} | {"masses": MODEL_MASSES}
 
 
-def update(parameters: Parameters, errors: np.ndarray, cases: np.ndarray, rng: Generator) -> None:
+def update(
+    parameters: Parameters,
+    errors: np.ndarray,
+    cases: np.ndarray,
+    rng: Generator,
+    kind: type[LogF] = LogF,
+) -> None:
     """Draw σ and the two tails, given errors that have been divided by their factors on σ."""
 
     def log_likelihood(sd: float, heaviness: np.ndarray) -> float:
-        return float(cases @ LogF(*np.append(heaviness**-2, sd)).log_density(errors))
+        return float(cases @ kind(*np.append(heaviness**-2, sd)).log_density(errors))
 
     def log_posterior(log_sd: float) -> float:
         return log_likelihood(math.exp(log_sd), heaviness) - (log_sd / SCALE_SD) ** 2 / 2
@@ -180,9 +208,8 @@ def _slide(heaviness: np.ndarray, log_likelihood: _OfTails, rng: Generator) -> n
     return pair(skew, drawn)
 
 
-def conditional_of_sd(parameters: Parameters, errors: np.ndarray, cases: np.ndarray) -> Curved:
-    """What the errors say of the network for their sd."""
-    noise = LogF.of(parameters, 1.0)
+def conditional_of_sd(noise: LogF, errors: np.ndarray, cases: np.ndarray) -> Curved:
+    """What the errors say of the network for their sd. `noise` holds where that network is 0."""
 
     def log_likelihood(network: np.ndarray) -> float:
         logs = log_factors(network)
@@ -224,6 +251,7 @@ class AmountDistribution(WithPointMasses):
     noise: LogF
     log_mean: np.ndarray  # the log of a positive amount's mean, after any smearing
     masses: np.ndarray  # (draws, bins): the recalibration of the upper tail
+    cap: float  # No amount is greater.
 
     @cached_property
     def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -232,6 +260,12 @@ class AmountDistribution(WithPointMasses):
     @property
     def means(self) -> np.ndarray:
         return np.exp(self.log_inner) * self._inner_mean
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y >= self.cap, 1.0, super().pointwise_cdf(y))
+
+    def quantile(self, probability: float) -> np.ndarray:
+        return np.minimum(super().quantile(probability), self.cap)
 
     @cached_property
     def _inner_mean(self) -> np.ndarray:
@@ -255,7 +289,7 @@ class AmountDistribution(WithPointMasses):
     def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
         levels = Recalibration(self.masses[draws]).of_model(levels)
         errors = self._noise_at(draws, ALL).quantile(levels)
-        return np.exp(np.minimum(self.modes[draws] + errors, _LARGEST_LOG))
+        return np.exp(np.minimum(self.modes[draws] + errors, min(math.log(self.cap), _LARGEST_LOG)))
 
     def _start(self, levels: np.ndarray) -> np.ndarray:
         """A few draws' own quantiles lie close to the mixture's."""
@@ -265,4 +299,4 @@ class AmountDistribution(WithPointMasses):
 
     def _noise_at(self, draws: Rows, rows: Rows) -> LogF:
         sds = np.broadcast_to(self.noise.sd, self.modes.shape)[draws, rows]
-        return LogF(self.noise.shape[draws], self.noise.tail[draws], sds)
+        return type(self.noise)(self.noise.shape[draws], self.noise.tail[draws], sds)

@@ -43,18 +43,9 @@ def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Con
     Heavy rows pin the network down so closely that a quadratic is all but exact, while they
     multiply the error of the product above until every block is refused.
     """
-    if np.square(weights).sum() < weights.size * _HEAVY**2:
-        return Logistic(offsets, signs, weights)
-
-    def log_likelihood(f: np.ndarray) -> float:
-        return float(np.sum(weights * special.log_expit(signs * (f - offsets))))
-
-    def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        misses = special.expit(signs * (offsets - f))
-        information = np.sum(weights * misses * (1 - misses), axis=0)
-        return np.sum(weights * signs * misses, axis=0), information + 1e-100
-
-    return HeavyRows(log_likelihood, derivatives)
+    terms = Logistic(offsets, signs, weights)
+    is_light = np.square(weights).sum() < weights.size * _HEAVY**2
+    return terms if is_light else HeavyRows(*terms.curved())
 
 
 class HeavyRows(Curved):
@@ -105,6 +96,19 @@ class Logistic(NamedTuple):
             fitted, offsets, signs, weights, _POWERS, response, precision, address_of(rng)
         )
         return Working(response, precision, lambda f: _correction(f, offsets, weights, _POWERS))
+
+    def curved(self) -> Curved:
+        offsets, signs, weights = self
+
+        def log_likelihood(f: np.ndarray) -> float:
+            return float(np.sum(weights * special.log_expit(signs * (f - offsets))))
+
+        def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            misses = special.expit(signs * (offsets - f))
+            information = np.sum(weights * misses * (1 - misses), axis=0)
+            return np.sum(weights * signs * misses, axis=0), information + 1e-100
+
+        return Curved(log_likelihood, derivatives)
 
 
 @entry_point

@@ -18,7 +18,7 @@ from besovnet.likelihoods.conditionals import Curved, Derivatives
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.limits import Limits
-from besovnet.likelihoods.log_f import AmountDistribution, LogF
+from besovnet.likelihoods.log_f import AmountDistribution, CentredLogF, LogF
 from besovnet.likelihoods.rounding import significant, ten_digits
 from besovnet.likelihoods.smearing import FirstGuess
 from besovnet.model.observations import Observations, StandardRows
@@ -31,6 +31,8 @@ _NORMAL = np.array(1e3)  # With this shape and tail, log-F noise has an excess k
 @dataclass(frozen=True)
 class LognormalSettings(GaussianSettings):
     spread: float = 1.0  # the sd of log y among the training rows
+    is_cut: bool = False  # f is fitted by least squares, and the noise is fitted about it
+    cap: float | None = None  # a limit on y, on the likelihood's scale
 
 
 class Lognormal(Gaussian):
@@ -55,7 +57,8 @@ class Lognormal(Gaussian):
         logs = np.log(data.y)
         center, spread, clip, normal, _ = super().standardisation(replace(data, y=logs), sd)
         limits = Limits.of((logs - center) / spread)
-        settings = LognormalSettings(**vars(normal), spread=ten_digits(spread))
+        cap = log_f.cap_of(data.y / np.exp(center), np.ones(len(data)))
+        settings = LognormalSettings(**vars(normal), spread=ten_digits(spread), cap=cap)
         return Standardisation(0.0, float(np.exp(center)), clip, settings, limits)
 
     def rounded(self, data: StandardRows) -> StandardRows:
@@ -98,12 +101,11 @@ class Lognormal(Gaussian):
 
 
 class FlexibleLognormal(Lognormal):
-    """log y = spread (f + noise), where the noise is log-F, and a network g gives its sd."""
+    """log y = spread (f + noise), where the noise is log-F with mean 0, and g gives its sd."""
 
     kind = "flexible lognormal"
     title = "on the log scale, with any skew and tails"
-    blends_noises = False  # On the log scale, a wrong noise also gives a wrong mean.
-    outputs = 2
+    outputs, means = 2, 1
     link_cost = 3 * Likelihood.link_cost
     ranges: ClassVar = log_f.RANGES
 
@@ -111,7 +113,11 @@ class FlexibleLognormal(Lognormal):
     def members(self) -> tuple[str, ...]:
         """A constant y has no noise whose shape could be learned."""
         is_constant = self.settings.spread < _LEAST_SPREAD
-        return (Lognormal.kind,) if is_constant else (Lognormal.kind, self.kind)
+        return (Lognormal.kind,) if is_constant else (Lognormal.kind, FlexibleLognormal.kind)
+
+    @property
+    def shared_noise(self) -> Likelihood:
+        return FlexibleLognormal(replace(self.settings, kind=FlexibleLognormal.kind, is_cut=True))
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         return np.pad(super().guesses(data), [(0, 1), (0, 0)])
@@ -123,15 +129,18 @@ class FlexibleLognormal(Lognormal):
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
     ) -> Conditionals:
         logs, cases, factors = self.guesses(data)[0], np.ones(len(data)), _factors(fitted[1], data)
-        log_f.update(parameters, (logs - fitted[0]) / factors, cases, rng)
-        noise = LogF.of(parameters, factors)
+        log_f.update(parameters, (logs - fitted[0]) / factors, cases, rng, CentredLogF)
+        noise = CentredLogF.of(parameters, factors)
 
         def derivatives(f: np.ndarray) -> Derivatives:
             return noise.derivatives(logs - f)
 
-        yield 0, Curved(lambda f: float(noise.log_density(logs - f).sum()), derivatives)
+        if self.settings.is_cut:
+            yield 0, self._with_new_scale({}, logs, fitted[0], data.weights, rng)
+        else:
+            yield 0, Curved(lambda f: float(noise.log_density(logs - f).sum()), derivatives)
         errors = (logs - fitted[0]) * np.sqrt(data.weights)
-        yield 1, log_f.conditional_of_sd(parameters, errors, cases)
+        yield 1, log_f.conditional_of_sd(CentredLogF.of(parameters, 1.0), errors, cases)
 
     def recorded(
         self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
@@ -153,7 +162,14 @@ class FlexibleLognormal(Lognormal):
         never, always = np.broadcast_to(-np.inf, f.shape), np.zeros(f.shape)
         modes, log_mean = self.settings.spread * f, guess.smeared(parameters["smearing"])
         return AmountDistribution(
-            never, never, always, modes, noise, log_mean, parameters["masses"]
+            never,
+            never,
+            always,
+            modes,
+            noise,
+            log_mean,
+            parameters["masses"],
+            self.settings.cap or np.inf,
         )
 
     def _model(
@@ -164,9 +180,20 @@ class FlexibleLognormal(Lognormal):
         A mean that followed the weight would be vast at a light row, and swamp the total.
         """
         spread = self.settings.spread
-        usual = LogF.of(parameters, spread * np.exp(log_f.log_factors(g)))
-        noise = LogF.of(parameters, spread * _factors(g, data))
+        usual = CentredLogF.of(parameters, spread * np.exp(log_f.log_factors(g)))
+        noise = CentredLogF.of(parameters, spread * _factors(g, data))
         return noise, log_f.first_guess(usual, spread * f, g)
+
+
+class LogScale(FlexibleLognormal):
+    """The default for a real y, where the data have chosen the log scale. It is still a number."""
+
+    kind = "auto on the log scale"
+    title = "on the log scale, which was chosen from the data"
+
+    def describe(self, parameters: Parameters) -> str:
+        shape = log_f.on_amounts(parameters, self.settings.spread)
+        return f"The values are fitted {self.title}. {shape}"
 
 
 def _factors(g: np.ndarray, data: StandardRows) -> np.ndarray:

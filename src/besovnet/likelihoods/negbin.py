@@ -61,6 +61,19 @@ class NegativeBinomial(Poisson):
 
         yield 0, Curved(log_likelihood, derivatives)
 
+    def recorded(
+        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
+    ) -> Parameters:
+        """A tail that is heavier than the model's makes the total less certain than it says.
+
+        So each draw's level gets the part of the sandwich variance that the model's variance lacks.
+        Like the smearing of amounts, that is an estimate beside the posterior.
+        """
+        means = self._means(fitted[0], data)
+        lacking = data.weights @ ((data.y - means) ** 2 - means * (1 + means / parameters["size"]))
+        sd = math.sqrt(math.log1p(max(lacking, 0) / (data.weights @ (means + data.y) / 2) ** 2))
+        return parameters | {"level": np.array(sd * (rng.standard_normal() - sd / 2))}
+
     def describe(self, parameters: Parameters) -> str:
         low, middle, high = draw_quantiles(1 / parameters["size"], [0.025, 0.5, 0.975])
         return (

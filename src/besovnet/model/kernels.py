@@ -1,4 +1,11 @@
-"""The Gaussian process in f, which is the limit of a very wide layer of weak units.
+"""A Gaussian process over the columns of a table, in the form that prediction needs.
+
+The kernel is a sum of parts, and each part is a product with a factor for each column:
+
+    size × ∏ⱼ (1 − shareⱼ + shareⱼ kⱼ).
+
+For a number, kⱼ is a Matérn kernel. For a category it is 1 if two levels are equal, and otherwise
+0. The constant in each factor lets a column act alone, together with others, or not at all.
 
 A draw is a sum of kernels centred on landmark rows, and of cosine waves. The kernels give it its
 values at the landmarks. The waves are random Fourier features of the prior (Rahimi and Recht,
@@ -18,38 +25,62 @@ import numpy as np
 
 from besovnet._compile import entry_point, vectorised
 
-LINEAR = -1  # the `order` of the linear kernel
-# A Matérn kernel of smoothness order + 1/2 is exp(-a) times a polynomial in the distance a.
+# A Matérn kernel of smoothness order + 1/2 is exp(-d) times a polynomial in the distance d.
 POLYNOMIALS = {
     0: (1.0, 0.0, 0.0, 0.0, 0.0),
     1: (1.0, 1.0, 0.0, 0.0, 0.0),
     2: (1.0, 1.0, 1 / 3, 0.0, 0.0),
     4: (1.0, 1.0, 3 / 7, 2 / 21, 1 / 105),
 }
-MOST_INPUTS = 48  # the most that a Matérn kernel reads, since its product could overflow
-_FARTHEST = 50.0  # distances are cut here, where the kernel has long been negligible
-_TILE = 32  # this many rows are handled at a time
+_FAR = 700.0  # At this distance a kernel is 0, and the exponential is still finite.
+_TILE = 32  # This many rows are handled at a time,
+_LANDMARK_TILE = 512  # and this many landmarks.
+
+
+class Factors(NamedTuple):
+    """One part's factors, at some points. The arrays are (factors,) or (factors, points)."""
+
+    polynomial: np.ndarray
+    shares: np.ndarray
+    rates: np.ndarray  # one over the length scale, or 0 for a category
+    points: np.ndarray
+    # exp(± rate × point / 2). The decay between two points is then a product, which is several
+    # times as fast as an exponential.
+    rising: np.ndarray
+    falling: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
-    """A product of Matérn kernels, one for each input that it reads, or a linear kernel."""
+class _Saved:
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    order: np.ndarray  # a single number: LINEAR, or a key of POLYNOMIALS
-    reads: np.ndarray  # (read,): the positions of the inputs that it reads
-    centres: np.ndarray  # (read,): a point is (input - centre) * rate
-    rates: np.ndarray
-    landmarks: np.ndarray  # (read, landmarks) float32: the landmark rows, as points
-    frequencies: np.ndarray  # (waves, read + 1) float32: each wave's frequencies, then its phase
+    @cached_property
+    def key(self) -> bytes:
+        """A hash by which equal kernels are recognised when they come back from workers."""
+        return hashlib.sha256(b"".join(each.tobytes() for each in self.arrays().values())).digest()
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(_Saved):
+    reads: np.ndarray  # (factors,): the position of each factor's first input
+    widths: np.ndarray  # (factors,): 1 for a number, and for a category its one-hot inputs
+    orders: np.ndarray  # (parts,): keys of POLYNOMIALS
+    sizes: np.ndarray  # (parts,): variances
+    shares: np.ndarray  # (parts, factors)
+    rates: np.ndarray  # (parts, factors)
+    landmarks: np.ndarray  # (factors, landmarks): the landmark rows, as `points`
+    waves: np.ndarray  # (waves, factors + 2): each wave's frequencies, its phase and its amplitude
 
     def __post_init__(self) -> None:
         """Refuse arrays that do not fit together: the compiled loops check no index."""
-        read = self.reads.shape
+        parts, factors = self.orders.shape, self.reads.shape
         consistent = (
-            (self.order == LINEAR or (int(self.order) in POLYNOMIALS and read[0] <= MOST_INPUTS))
-            and self.reads.dtype.kind == "i"
-            and self.centres.shape == self.rates.shape == self.landmarks.shape[:-1] == read
-            and self.frequencies.shape[1:] == (read[0] + 1,)
+            set(self.orders.tolist()) <= POLYNOMIALS.keys()
+            and self.reads.dtype.kind == self.widths.dtype.kind == "i"
+            and self.widths.shape == self.landmarks.shape[:-1] == factors
+            and self.shares.shape == self.rates.shape == parts + factors
+            and (self.sizes.shape, self.waves.shape[1:]) == (parts, (factors[0] + 2,))
             and all(np.isfinite(array).all() for array in self.arrays().values())
         )
         if not consistent:
@@ -57,53 +88,118 @@ class Kernel:
 
     @property
     def size(self) -> int:
-        """The number of coefficients in a draw. The linear kernel's are slopes."""
-        if self.order == LINEAR:
-            return len(self.reads)
-        return self.landmarks.shape[1] + len(self.frequencies)
+        """The number of coefficients in a draw."""
+        return self.landmarks.shape[1] + len(self.waves)
 
-    @cached_property
-    def key(self) -> bytes:
-        """A hash by which equal kernels are recognised when they come back from workers."""
-        return hashlib.sha256(b"".join(each.tobytes() for each in self.arrays().values())).digest()
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+    @property
+    def inputs(self) -> set[int]:
+        """The first and the last input of each factor."""
+        return {*self.reads, *(self.reads + self.widths - 1)}
 
     def points(self, X: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray((X[:, self.reads] - self.centres) * self.rates)
+        """(factors, rows): a number's input, or a whole number for a category's level."""
+        found = np.array(X[:, self.reads].T, np.float64, order="C")
+        for factor in np.flatnonzero(self.widths > 1):
+            levels = X[:, self.reads[factor] :][:, : self.widths[factor]]
+            # The encoder codes a new level's name as a number a little below -1.
+            name = np.round((-1 - found[factor]) * 2**32)
+            found[factor] = np.where(name > 0, -name, levels.argmax(axis=1))
+        return found
 
     def features(self, X: np.ndarray) -> np.ndarray:
         """(rows, size): what a draw's coefficients multiply."""
         points = self.points(X)
-        if self.order == LINEAR:
-            return points
-        return np.hstack([matern(int(self.order), points, self._landmarks), self.waves(points)])
+        return np.hstack([self.covariances(points), self.waves_at(points)])
 
-    def waves(self, points: np.ndarray) -> np.ndarray:
-        angles = products(points, self._frequencies) + self.frequencies[:, -1]
-        return np.cos(angles, out=angles)
+    def covariances(self, points: np.ndarray | None = None, part: int | None = None) -> np.ndarray:
+        """(points, landmarks), of one part or of all. Without points it is a lower triangle."""
+        count = self.landmarks.shape[1]
+        out = np.zeros((count if points is None else points.shape[1], count))
+        for each in range(len(self.orders)) if part is None else [part]:
+            marks = self._at_landmarks[each]
+            rows = marks if points is None else self.factors(each, points)
+            _add_product(self.sizes[each], rows, marks, points is None, np.empty(count), out)
+        return out
+
+    def waves_at(self, points: np.ndarray) -> np.ndarray:
+        """(points, waves)"""
+        angles = products(points.T.copy(), self._frequencies) + self.waves[:, -2]
+        return np.cos(angles, out=angles) * self.waves[:, -1]
+
+    def factor(self, part: int, factor: int, values: np.ndarray) -> np.ndarray:
+        """One factor alone, between its coordinates of some points and the landmarks."""
+        gaps, share = np.abs(values[:, None] - self.landmarks[factor]), self.shares[part, factor]
+        d = np.where(self.widths[factor] > 1, _FAR * (gaps > 0), self.rates[part, factor] * gaps)
+        near = np.exp(-d) * np.polynomial.polynomial.polyval(d, POLYNOMIALS[self.orders[part]])
+        return 1 - share + share * near
+
+    def factors(self, part: int, points: np.ndarray) -> Factors:
+        rates = np.where(self.widths > 1, 0.0, self.rates[part])
+        rising = np.exp(np.clip(rates[:, None] * points / 2, -_FAR, _FAR))
+        polynomial, shares = np.array(POLYNOMIALS[self.orders[part]]), self.shares[part]
+        shares, points = (np.array(each, np.float64, order="C") for each in (shares, points))
+        return Factors(polynomial, shares, rates, points, np.ascontiguousarray(rising), 1 / rising)
 
     @cached_property
-    def _landmarks(self) -> np.ndarray:
-        return np.array(self.landmarks, np.float64, order="C")
+    def _at_landmarks(self) -> list[Factors]:
+        return [self.factors(part, self.landmarks) for part in range(len(self.orders))]
 
     @cached_property
     def _frequencies(self) -> np.ndarray:
-        return np.array(self.frequencies[:, :-1], np.float64, order="C")
+        return np.array(self.waves[:, :-2], np.float64, order="C")
+
+
+@dataclass(frozen=True, eq=False)
+class LinearKernel(_Saved):
+    """Only model files of format 3 have this kernel. A draw's coefficients are slopes."""
+
+    reads: np.ndarray
+    centres: np.ndarray
+    rates: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.reads)
+
+    @property
+    def inputs(self) -> set[int]:
+        return set(self.reads)
+
+    def features(self, X: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray((X[:, self.reads] - self.centres) * self.rates)
+
+
+def kernel_from(arrays: dict[str, np.ndarray]) -> Kernel | LinearKernel:
+    """Invert a kernel's `arrays`.
+
+    In format 3 a kernel is one product with no constants, whose landmarks and frequencies are for
+    inputs that have been centred and multiplied by their rates. An order of -1 makes it linear.
+    """
+    if "waves" in arrays:
+        return Kernel(**arrays)
+    reads, centres, rates = (arrays[name] for name in ("reads", "centres", "rates"))
+    if (order := arrays.get("order", np.array(-1))) == -1:
+        return LinearKernel(reads, centres, rates)
+    landmarks = arrays["landmarks"] / rates[:, None] + centres[:, None]
+    frequencies, ones = arrays["frequencies"][:, :-1] * rates, np.ones((1, len(reads)))
+    phases = arrays["frequencies"][:, -1] - frequencies @ centres
+    waves = np.column_stack([frequencies, phases, np.ones(len(phases))])
+    return Kernel(
+        reads, np.ones_like(reads), order[None], np.ones(1), ones, rates[None], landmarks, waves
+    )
 
 
 class Process(NamedTuple):
     """One draw of the Gaussian process."""
 
-    kernel: Kernel
+    kernel: Kernel | LinearKernel
     coefficients: np.ndarray  # (kernel.size,)
 
 
 class ProcessGroup(NamedTuple):
     """The draws that share a kernel."""
 
-    kernel: Kernel
+    kernel: Kernel | LinearKernel
     draws: np.ndarray  # their positions among all the draws
     coefficients: np.ndarray  # (draws, kernel.size)
 
@@ -129,15 +225,6 @@ class ProcessGroup(NamedTuple):
         return out
 
 
-def matern(order: int, points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """The kernel matrix, (points, landmarks), from (points, read) and (read, landmarks)."""
-    exponents = np.zeros((len(points), landmarks.shape[1]))
-    factors = np.ones(exponents.shape if order else (0, 0))
-    _matern(np.array(POLYNOMIALS[order]), points, landmarks, exponents, factors)
-    np.exp(exponents, out=exponents)
-    return np.multiply(exponents, factors, out=exponents) if order else exponents
-
-
 def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """left @ right.T. Unlike in BLAS, an entry's rounding does not depend on the other rows."""
     out = np.empty((len(left), len(right)))
@@ -146,28 +233,47 @@ def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @entry_point
-def _matern(
-    polynomial: np.ndarray,
-    points: np.ndarray,
-    landmarks: np.ndarray,
-    exponents: np.ndarray,
-    factors: np.ndarray,
+def _add_product(
+    size: float,
+    rows: Factors,
+    marks: Factors,
+    is_lower: bool,
+    scratch: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    c1, c2, c3, c4 = polynomial[1], polynomial[2], polynomial[3], polynomial[4]
-    for row in range(len(points)):
-        exponent = exponents[row]
-        for column in range(len(landmarks)):
-            value, others = points[row, column], landmarks[column]
-            if c1 == 0:
-                for index in range(len(others)):
-                    exponent[index] -= abs(value - others[index])
-                continue
-            factor = factors[row]
-            for index in range(len(others)):
-                a = abs(value - others[index])
-                a = a if a < _FARTHEST else _FARTHEST
-                exponent[index] -= a
-                factor[index] *= 1 + a * (c1 + a * (c2 + a * (c3 + a * c4)))
+    for start in range(0, out.shape[1], _LANDMARK_TILE):
+        for row in range(start * is_lower, len(out)):
+            stop = min(start + _LANDMARK_TILE, row + 1 if is_lower else out.shape[1])
+            product, total = scratch[: stop - start], out[row, start:stop]
+            for mark in range(len(product)):
+                product[mark] = size
+            for factor in range(len(rows.rates)):
+                _multiply(rows, marks, factor, row, start, product)
+            for mark in range(len(product)):
+                total[mark] += product[mark]
+
+
+@vectorised
+def _multiply(
+    rows: Factors, marks: Factors, factor: int, row: int, start: int, product: np.ndarray
+) -> None:
+    """Multiply the product by one factor, between a row and the landmarks from `start` on."""
+    share, rate, point = rows.shares[factor], rows.rates[factor], rows.points[factor, row]
+    up, down = rows.rising[factor, row], rows.falling[factor, row]
+    points, rising = marks.points[factor, start:], marks.rising[factor, start:]
+    falling, (_, c1, c2, c3, c4) = marks.falling[factor, start:], rows.polynomial
+    if rate == 0:
+        for mark in range(len(product)):
+            product[mark] *= 1 - share * (points[mark] != point)
+    elif c1 == 0:
+        for mark in range(len(product)):
+            root = min(up * falling[mark], down * rising[mark])
+            product[mark] *= 1 - share + share * root * root
+    else:
+        for mark in range(len(product)):
+            root, d = min(up * falling[mark], down * rising[mark]), rate * abs(point - points[mark])
+            near = root * root * (1 + d * (c1 + d * (c2 + d * (c3 + d * c4))))
+            product[mark] *= 1 - share + share * near
 
 
 @vectorised

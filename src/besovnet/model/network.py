@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from besovnet._compile import compiled, entry_point
-from besovnet.model.kernels import Kernel, Process, ProcessGroup
+from besovnet.model.kernels import Process, ProcessGroup, kernel_from
 
 # Rows are evaluated this many at a time. No sum is reordered, so a row's value never depends on the
 # rows beside it.
@@ -150,8 +150,8 @@ class NetworkStack:
         processes: list[Process | None] = [None] * len(arrays["sizes"])
         for own in groups.values():
             draws, coefficients = own.pop("draws"), own.pop("coefficients")
-            found, inputs = Kernel(**own), range(arrays["sizes"][0, 0])
-            fits = coefficients.shape[1:] == (found.size,) and set(found.reads) <= set(inputs)
+            found, inputs = kernel_from(own), range(arrays["sizes"][0, 0])
+            fits = coefficients.shape[1:] == (found.size,) and found.inputs <= set(inputs)
             free = {draw for draw, part in enumerate(processes) if part is None}
             fits = fits and len(free.intersection(draws)) == len(draws) == len(coefficients)
             if not (fits and np.isfinite(coefficients).all()):

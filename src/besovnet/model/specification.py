@@ -95,10 +95,8 @@ class Member:
     layers: tuple[LayerPrior, ...]
     ranked: bool = False  # whether it reads an unevenly spread column by its ranks
     boxes: Boxes | None = None
-    has_units: bool = True  # without units, f has no network, and the noise has a constant size
-    # The kernel of its Gaussian process, if it has one. Beside a network, the process is kept only
-    # if it improves the predictions of held-out rows.
-    kernel: str = ""
+    has_units: bool = True  # whether f has a network
+    kernel: str = ""  # "learned" for a Gaussian process. Files of format 3 name other kernels.
     directions: int = 0  # how many learned sums of the inputs its units read beside the inputs
 
 
@@ -120,3 +118,8 @@ class Specification:
         """The models to sample: the members, or this one alone."""
         kind = self.likelihood.kind
         return self.members or (Member(kind, kind, self.layers),)
+
+    @property
+    def processes(self) -> list[str]:
+        """The names of the members with no network. Older model files have several."""
+        return [each.name for each in self.stack if each.kernel and not each.has_units]

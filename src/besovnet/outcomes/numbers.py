@@ -8,6 +8,7 @@ from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.flexible import Flexible
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
+from besovnet.likelihoods.lognormal import LogScale
 from besovnet.likelihoods.student import Student
 from besovnet.likelihoods.varying import Varying
 from besovnet.model.observations import Observations, StandardRows
@@ -32,7 +33,7 @@ class _NumberWording(Wording):
 
 class Numbers(Outcome):
     name = "number"
-    families = (Auto, Gaussian, Student, Varying, Flexible)
+    families = (Auto, LogScale, Gaussian, Student, Varying, Flexible)
     checks = ("intervals", "noise", "weights", "stray rows")
     reader = NumberReader(NO_EXPOSURE, np.isfinite, "must be finite.")
     weights: Weights = Precisions()

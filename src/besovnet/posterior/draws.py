@@ -69,10 +69,6 @@ class Draws:
         parameters = {name: values[keep] for name, values in self._by_draw.items()}
         return self._as_one_chain([stack.select(keep) for stack in self.stacks], parameters)
 
-    def without_processes(self) -> Draws:
-        first, *others = (each.with_processes(()) for each in self.outputs)
-        return replace(self, networks=first, class_networks=tuple(others))
-
     def by_chain(self) -> list[Draws]:
         chain_of_draw = np.arange(self.chains).repeat(len(self) // self.chains)
         return [self.select(chain_of_draw == chain) for chain in range(self.chains)]

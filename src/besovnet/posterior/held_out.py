@@ -1,9 +1,4 @@
-"""What the cross-validation chains predicted for the rows that they had not seen.
-
-A row is left out by only one or two chains of each member of the stack, while the fit pools many
-chains. The spread between two chains that left out the same row measures the part of the error that
-pooling removes.
-"""
+"""What the cross-validation chains predicted for the rows that they had not seen."""
 
 from dataclasses import dataclass, replace
 
@@ -26,8 +21,6 @@ class MemberPredictions:
     targets: np.ndarray  # (responses, rows): y, or 1 for the row's class and 0 for the others
     means: np.ndarray  # (members, responses, rows)
     densities: np.ndarray  # (members, rows)
-    chain_counts: np.ndarray  # (rows,): how many of each member's chains left the row out
-    variances: np.ndarray  # (members,): the variance between the predictions of its chains
 
 
 def member_predictions(
@@ -37,20 +30,16 @@ def member_predictions(
     names, rows = member_names(posterior.draws), np.flatnonzero(held.any(axis=0))
     data, held = data[rows], held[:, rows]
     targets = outcome.scoring.targets(data)
-    sums, squares = np.zeros((2, len(names), *targets.shape))
+    sums = np.zeros((len(names), *targets.shape))
     densities, totals = np.zeros((2, len(names), len(data)))
     chains = posterior.draws.by_chain()
     for draws, name, shares in zip(chains, posterior.draws.members, held, strict=True):
         mask, member = shares > 0, names.index(name)
         found = replace(posterior, draws=draws).over(data[mask], _means_and_density)
         sums[member][:, mask] += shares[mask] * found[:-1]
-        squares[member][:, mask] += shares[mask] * found[:-1] ** 2
         densities[member, mask] += shares[mask] * found[-1]
         totals[member, mask] += shares[mask]
-    means, counts = sums / totals[0], np.count_nonzero(held, axis=0) / len(names)
-    scatter = counts * np.maximum(squares / totals[0] - means**2, 0).sum(axis=1) @ data.weights
-    variances = scatter / max(float((counts - 1) @ data.weights), 1e-300) * (counts > 1).any()
-    return MemberPredictions(data, targets, means, densities / totals[0], counts, variances)
+    return MemberPredictions(data, targets, sums / totals[0], densities / totals[0])
 
 
 def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRows) -> Posterior:

@@ -49,6 +49,17 @@ class NewLevels(NamedTuple):
         return found
 
 
+def as_new(inputs: np.ndarray, levels: Levels, groups: np.ndarray) -> np.ndarray:
+    """Return the inputs, with each level that only one of the rows' `groups` has coded as new."""
+    inputs = inputs.copy()
+    for category in levels:
+        for level in category:
+            if len(np.unique(groups[rows := inputs[:, level] == 1])) == 1:
+                inputs[rows, level] = -1
+                inputs[rows, category[0]] -= (1 + level) / 2**32
+    return inputs
+
+
 def with_stand_ins(inputs: np.ndarray, new: list[NewLevels], draw: int) -> np.ndarray:
     """Return the inputs for one draw, with each new level replaced by a known one."""
     inputs = inputs.copy() if new else inputs

@@ -6,6 +6,7 @@ follow any shape, must then show the same change, so that a peak is not taken fo
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,15 @@ def _segmented(fit: Fit, points: _Points) -> tuple[Segmentation, bool]:
 
 
 def _remembered(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:
-    return fit.remembered(("changes", axis.name), lambda: _all_changes(fit, axis))
+    return fit.remembered(("changes", axis.name), lambda: _all_changes(_networks_of(fit), axis))
+
+
+def _networks_of(fit: Fit) -> Fit:
+    """A Gaussian process cannot jump, and would blur a change. So networks speak for the fit."""
+    kept = ~np.isin(fit.draws.members, fit.specification.processes)
+    if kept.all() or not kept.any():
+        return fit
+    return replace(fit, posterior=fit.posterior.select(kept.repeat(len(fit.draws) // len(kept))))
 
 
 def _all_changes(fit: Fit, axis: Axis) -> tuple[pd.DataFrame, float]:

@@ -120,12 +120,12 @@ class Residuals:
 
     @cached_property
     def prognosis(self) -> np.ndarray:
-        """The prognostic score: the link of each row's mean response, midway between the doses."""
+        """The prognostic score: the link of each row's mean response, midway between the doses.
+
+        A score that has learned a row's or a group's own error would take up part of the effect.
+        So it is fitted afresh to the working response, with each row or group held out in turn.
+        """
         found, fitted = self.comparison, self._midway(_FEW_DRAWS).mean(axis=0)
-        if not found.by_cluster:
-            return fitted
-        # The fit may have learned each group's own error, which would hide it from the residuals.
-        # So the score is fitted afresh to the working response, with each group held out in turn.
         centre, slopes = self.fit.outcome.link.expected(self._fitted.mean(axis=0), np.zeros(1))
         information = self.weights * slopes + TINY
         working = fitted + self.weights * (self.y - centre) / information

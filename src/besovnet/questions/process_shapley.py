@@ -1,20 +1,28 @@
 """The Shapley values of a draw's Gaussian process.
 
-Walking it as the network is walked would cost a pass over all landmarks at every step. So its
-values are found for all draws at once, from a few walks, and each column's value is added to the
-network's walks at that column's step. Without a link function the sum is the same either way.
+Each of its features is a product over the columns, ∏ⱼ kⱼ(x). Against a background row b, column j
+of such a product has the Shapley value
+
+    ∫₀¹ (kⱼ(x) − kⱼ(b)) ∏ₗ≠ⱼ (t kₗ(x) + (1 − t) kₗ(b)) dt,
+
+by the multilinear extension (Owen, 1972). Gauss-Legendre quadrature gives it exactly for up to
+twice as many columns as it has nodes, and closely for more. The values are found for all draws at
+once, and each is added to the network's walks at its column's step.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
-from besovnet.model.kernels import LINEAR, ProcessGroup, products
-from besovnet.posterior.subsets import blocks
+from besovnet._compile import entry_point
+from besovnet.model.kernels import Kernel, ProcessGroup, products
 
-_BUDGET = 1e7  # The work that explaining one row may take, in features times inputs.
-_FEWEST_WALKS, _MOST_WALKS = 4, 64
-_CENTRING_ROWS = 512
+_BUDGET = 3e7  # Explaining one row may take this many background rows × nodes × columns × features.
+_FEWEST_STARTS, _MOST_STARTS, _CANDIDATES = 16, 128, 1024
+_MOST_NODES = 4
+_TILE = 128  # This many features are handled at a time.
 
 
 class ProcessShapley:
@@ -23,65 +31,118 @@ class ProcessShapley:
     def __init__(
         self, group: ProcessGroup, background: np.ndarray, column_of_input: np.ndarray
     ) -> None:
-        kernel, rng = group.kernel, np.random.default_rng(0)
-        self._group, self._column_of_input = group, column_of_input
-        self._columns = np.unique(column_of_input[kernel.reads])
-        cost = 2 * (len(self._columns) + 1) * kernel.size * (len(kernel.reads) + 10)
-        count = int(np.clip(_BUDGET / cost, _FEWEST_WALKS, _MOST_WALKS))
-        self._starts = background[-count:]
-        self._turns = rng.random((count, len(self._columns))).argsort(axis=1)  # each column's step
-        self._centre = background.mean(axis=0)
-        self.baselines = group(background).mean(axis=1)  # (draws,)
-        # Exact values average 0 over the training rows, so their average estimates the bias.
-        parts = np.array_split(background[:_CENTRING_ROWS], count)
-        own = np.dstack([self._walked(rows, [walk]) for walk, rows in enumerate(parts)])
-        self._bias = own.mean(axis=2, keepdims=True) * (kernel.order != LINEAR)
-        is_used = own.any(axis=(0, 2))
-        sizes = (own - self._bias).mean(axis=0).var(axis=1) + np.finfo(float).tiny * is_used
+        self._group, self._column_of_input, kernel = group, column_of_input, group.kernel
+        self._columns, self._place = np.unique(column_of_input[kernel.reads], return_inverse=True)
+        nodes = min(_MOST_NODES, len(self._columns) // 2 + 1)
+        self._nodes, self._weights = special.roots_sh_legendre(nodes)
+        self.baselines, self._centre = group(background).mean(axis=1), background.mean(axis=0)
+        starts, self._starts = background[:_FEWEST_STARTS], []
+        if isinstance(kernel, Kernel):
+            cost = 3 * kernel.size * len(self._columns) * nodes
+            count = int(np.clip(_BUDGET / cost, _FEWEST_STARTS, _MOST_STARTS))
+            starts = _herded(kernel, background, count)
+            self._starts = self._factors(kernel, starts)
+        values = self._values(starts[:_FEWEST_STARTS], slice(None))
+        sizes = values.mean(axis=0).var(axis=1) + np.finfo(float).tiny * values.any(axis=(0, 2))
         self.shares = sizes / (sizes.sum() or 1.0)  # The columns share any remainder in this way.
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+    def __call__(self, inputs: np.ndarray, starts: slice = slice(None)) -> np.ndarray:
         """Return values, (draws, columns, rows), that add up to the process less its baseline."""
-        return self._adding_up(inputs, list(range(len(self._starts))))
-
-    def mixed(self, fillings: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        """The same for rows that the draws fill in differently. Each draw then takes one walk."""
-        draws = self._group.draws
-        found: dict[int, np.ndarray] = {}
-        walks = np.arange(len(draws)) % len(self._starts)
-        for keep, inputs in fillings:
-            for walk in np.unique(walks[keep[draws]]).tolist():
-                own = np.flatnonzero(keep[draws] & (walks == walk))
-                found |= dict(zip(own.tolist(), self._adding_up(inputs, [walk])[own], strict=True))
-        return np.array([found[place] for place in sorted(found)])
-
-    def _adding_up(self, inputs: np.ndarray, walks: list[int]) -> np.ndarray:
-        values = self._walked(inputs, walks) - self._bias
+        values = self._values(inputs, starts)
         rest = self._group(inputs) - self.baselines[:, None] - values.sum(axis=1)
         return values + self.shares[:, None] * rest[:, None]
 
-    def _walked(self, inputs: np.ndarray, walks: list[int]) -> np.ndarray:
+    def mixed(self, fillings: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """The same for rows that the draws fill in differently. Each filling takes some starts."""
+        own = [(keep[self._group.draws], inputs) for keep, inputs in fillings]
+        step, found = min(len(own), _FEWEST_STARTS), np.zeros(1)
+        for turn, (keep, inputs) in enumerate(each for each in own if each[0].any()):
+            found = found + keep[:, None, None] * self(inputs, slice(turn % step, None, step))
+        return found
+
+    def _values(self, inputs: np.ndarray, starts: slice) -> np.ndarray:
         kernel, _, coefficients = self._group
         out = np.zeros((len(coefficients), self._column_of_input.max() + 1, len(inputs)))
-        if kernel.order == LINEAR:
-            steps = kernel.points(inputs) - kernel.points(self._centre[None])
+        if not isinstance(kernel, Kernel):
+            steps = kernel.features(inputs) - kernel.features(self._centre[None])
             for place, column in enumerate(self._column_of_input[kernel.reads]):
                 out[:, column] += np.outer(coefficients[:, place], steps[:, place])
             return out
-        for part in blocks(len(inputs), 8 * (len(self._columns) + 1) * kernel.size):
-            steps = sum(self._steps(inputs[part], walk) for walk in walks)
-            flat = np.reshape(steps, (-1, kernel.size)) / len(walks)
-            values = products(coefficients, flat)
-            out[:, self._columns, part] = values.reshape(len(out), len(self._columns), -1)
+        backgrounds = [np.ascontiguousarray(each[starts]) for each in self._starts]
+        turns = kernel.waves[:, -1] * np.exp(1j * kernel.waves[:, -2])
+        for row in range(len(inputs)):
+            found = []
+            for (end,), others in zip(
+                self._factors(kernel, inputs[[row]]), backgrounds, strict=True
+            ):
+                found.append(np.zeros_like(end))
+                scratch = np.empty((len(end) + 1, _TILE), end.dtype)
+                _add_shapley_values(end, others, self._nodes, self._weights, scratch, found[-1])
+            *parts, waves = found
+            features = np.hstack([sum(map(np.multiply, kernel.sizes, parts)), (waves * turns).real])
+            out[:, self._columns, row] = products(coefficients, features / len(backgrounds[0]))
         return out
 
-    def _steps(self, ends: np.ndarray, walk: int) -> np.ndarray:
-        """Average the steps of one walk and of its reverse: (columns, rows, features)."""
-        turns, count = np.zeros(self._column_of_input.max() + 1), len(self._columns)
-        turns[self._columns] = self._turns[walk]
-        changed = turns[self._column_of_input] < np.arange(count + 1)[:, None, None]
-        features, start, width = self._group.kernel.features, self._starts[walk], ends.shape[1]
-        forwards = features(np.where(changed, ends, start).reshape(-1, width))
-        backwards = features(np.where(changed, start, ends).reshape(-1, width))
-        steps = np.diff((forwards - backwards).reshape(count + 1, len(ends), -1), axis=0) / 2
-        return steps[self._turns[walk]]
+    def _factors(self, kernel: Kernel, inputs: np.ndarray) -> list[np.ndarray]:
+        """Each part's factors, and then the waves' complex ones: (rows, columns, features)."""
+        points, shape = kernel.points(inputs), (len(inputs), len(self._columns))
+        parts = np.ones((len(kernel.orders), *shape, kernel.landmarks.shape[1]))
+        angles = np.zeros((*shape, len(kernel.waves)))
+        for factor, place in enumerate(self._place):
+            for part, own in enumerate(parts):
+                own[:, place] *= kernel.factor(part, factor, points[factor])
+            angles[:, place] += np.outer(points[factor], kernel.waves[:, factor])
+        return [*parts, np.exp(1j * angles)]
+
+
+def _herded(kernel: Kernel, background: np.ndarray, count: int) -> np.ndarray:
+    """Rows over which the kernel's functions average nearly as they do over the background.
+
+    Each is the one that best makes up for those before it (Chen, Welling and Smola, 2010).
+    """
+    own = replace(kernel, landmarks=kernel.points(background[:_CANDIDATES]))
+    covariances = own.covariances(kernel.points(background))
+    wanted, total, chosen = covariances.mean(axis=0), np.zeros(len(covariances.T)), []
+    for taken in range(1, count + 1):
+        chosen.append(np.argmax(taken * wanted - total))
+        total += covariances[chosen[-1]]
+    return background[chosen]
+
+
+@entry_point
+def _add_shapley_values(
+    end: np.ndarray,
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    weights: np.ndarray,
+    products: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add up the integrals of all starts. `end` and `out` are (columns, features)."""
+    columns = len(end)
+    for first in range(0, end.shape[1], _TILE):
+        size, later = min(_TILE, end.shape[1] - first), products[columns]
+        for start in range(len(starts)):
+            for node in range(len(nodes)):
+                t = nodes[node]
+                for k in range(size):
+                    products[0, k], later[k] = weights[node], 1
+                for j in range(columns - 1):  # Row j gets the product of the columns before j.
+                    x, b, before, after = (
+                        end[j, first:],
+                        starts[start, j, first:],
+                        products[j],
+                        products[j + 1],
+                    )
+                    for k in range(size):
+                        after[k] = before[k] * (b[k] + t * (x[k] - b[k]))
+                for j in range(columns - 1, -1, -1):
+                    x, b, before, total = (
+                        end[j, first:],
+                        starts[start, j, first:],
+                        products[j],
+                        out[j, first:],
+                    )
+                    for k in range(size):
+                        total[k] += (x[k] - b[k]) * before[k] * later[k]
+                        later[k] *= b[k] + t * (x[k] - b[k])

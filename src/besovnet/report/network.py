@@ -41,9 +41,12 @@ def network_panel(fit: Fit) -> Panel:
     encoder = fit.encoder
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     function = fit.posterior.standard_function(inputs)
-    nearest = np.square(function - function.mean(axis=0)).sum(axis=1).argmin()
-    network = fit.draws.outputs[fit.outcome.wording.drawn_network][int(nearest)]
-    # Two units in each layer carry the linear part, unless a Gaussian process holds the slopes.
+    networks = fit.draws.outputs[fit.outcome.wording.drawn_network]
+    # A Gaussian process's draw has only its linear part to show, so it is the last resort.
+    is_linear = networks.sizes[:, 1:-1].max(axis=1) <= 2 * fit.specification.linear
+    distances = np.square(function - function.mean(axis=0)).sum(axis=1)
+    network = networks[int(np.lexsort([distances, is_linear])[0])]
+    # Two units in each layer carry the linear part, if the draw has one.
     has_linear = fit.specification.linear and network.width > 0
     units = sum(len(layer.biases) - 2 * has_linear for layer in network.layers[:-1])
     if has_linear:
@@ -68,7 +71,7 @@ def network_panel(fit: Fit) -> Panel:
         _name(axes, shorten(output, most), (len(layers), 0), 1)
 
     caption = (
-        f"Of the {count(len(function), 'draw')}, the one nearest to the average fit. It has "
+        f"Of the {count(len(function), 'draw')}, the network nearest to the average fit. It has "
         f"{count(units, 'live unit')} in {count(network.depth - 1, 'hidden layer')}."
     )
     if has_gp:

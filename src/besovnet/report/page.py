@@ -156,6 +156,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     draws, specification, data = fit.draws, fit.specification, fit.observations
     architecture, likelihood = specification.architecture, fit.likelihood
     units = np.maximum(draws.networks.sizes[:, 1:-1] - 2 * specification.linear, 0).sum(axis=1)
+    units = units[units > 0] if units.any() else units  # A Gaussian process has none.
     weights = MEANINGS[fit.weight_type]
     is_weighted = data.weight is not None and not (
         data.trials is not None and np.all(data.weight == data.trials)

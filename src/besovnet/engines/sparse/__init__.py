@@ -5,6 +5,6 @@ priors whose spike is too narrow to show in float64.
 """
 
 from besovnet.engines.sparse.defaults import specify
-from besovnet.engines.sparse.running.run import SparseRun as start
+from besovnet.engines.sparse.run import SparseRun as start
 
 __all__ = ["specify", "start"]

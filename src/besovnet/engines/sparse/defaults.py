@@ -10,8 +10,10 @@ from scipy.optimize import brentq
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
 from besovnet.engines.sparse.theorem import any_size, theorem_network, widest_spike
+from besovnet.engines.sparse.tuning import Tuning
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods import KINDS, likelihood_of
+from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import (
     Architecture,
@@ -24,13 +26,16 @@ from besovnet.model.specification import (
 )
 
 PRIOR_NAMES = ("spike-student", "spike-uniform", "spike-and-slab")
-# The Gaussian processes with a linear kernel: the slopes of "ridge" are independent a priori, and
-# those of "span" lie in the span of the training rows.
-LINEAR_KERNELS = ("ridge", "span")
 _HIDDEN_LAYERS = 2
+NOISE_DEPTH = 3  # the affine maps of the noise's network
 _FAVOURED_INPUTS = 10  # a priori, the boxes' edges fall on about this many inputs
 _FEWEST_BOXES, _WEAKEST_BOX = 30, 0.05
+_FEW_CELLS = 200  # With fewer rows times inputs, the prior favours few units.
 _FAN_IN = 2.5  # the mean number of parents of a last-layer unit
+# In the Gaussian process, the constant has this variance where f's usual size is 1. The log of a
+# column's setting has the first sd about the mean of its set, and that mean has the second.
+CONSTANT_VARIANCE, COLUMN_SD, SET_SD = 10.0, 2.0, 3.0
+ROWS_A_COLUMN = 5  # With fewer rows for each column than this, the first sd shrinks.
 
 
 def specify(
@@ -79,16 +84,19 @@ def specify(
     linear, kinds = isinstance(prior, str | None), likelihood_of(likelihood).members
     members = [Member(kind, kind, layers) for kind in kinds]
     if prior is None and default_shape:
-        members = _stack(members, rows, inputs) if KINDS[likelihood.kind].allows_stack else members
-        members = _with_gaussian_processes(members, rows, inputs)
-        if KINDS[likelihood.kind].allows_stack and (count := effort.directions(rows, inputs)):
-            members.append(Member("directions", kinds[0], layers, directions=count))
+        if KINDS[likelihood.kind].allows_stack:
+            members = _networks(members, rows, inputs)
+        own = likelihood_of(replace(likelihood, kind=kinds[0]))
+        if rows <= effort.process_rows(own):
+            # Under a log link, a slope on a column with a long tail could predict a vast mean.
+            process = Member("process", own.kind, layers, own.has_log_link, has_units=False)
+            members.append(replace(process, kernel="learned"))
     stack = tuple(members) if len(members) > 1 else ()
     return Specification(architecture, layers, likelihood, literal, linear, stack, sizes)
 
 
-def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
-    """The default network under each likelihood, a network of soft boxes, and a linear model.
+def _networks(members: list[Member], rows: int, inputs: int) -> list[Member]:
+    """The default network under each likelihood, and those with boxes and with directions.
 
     A network that reads the inputs' ranks spreads its units evenly over the rows, but loses any
     exact linear relation among the inputs. So if there are several, the first reads the raw inputs.
@@ -98,27 +106,12 @@ def _stack(members: list[Member], rows: int, inputs: int) -> list[Member]:
         replace(plain, name="plain", ranked=not others),
         *(replace(each, ranked=True) for each in others),
     ]
-    linear = Member("linear", members[-1].likelihood, plain.layers, has_units=False)
     boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
     members.append(Member("boxes", plain.likelihood, _box_layers(plain, rows, inputs), True, boxes))
-    return [*members, linear]
-
-
-def _with_gaussian_processes(members: list[Member], rows: int, inputs: int) -> list[Member]:
-    """Add a rough Gaussian process to each network, and the other kinds as members of their own.
-
-    Those stand alone because, with little noise, they would keep a network beside them from mixing.
-    """
-    if not effort.landmarks(rows):
-        return members
-    alone = ["smooth", *(LINEAR_KERNELS if inputs > rows else ())]
-    return [
-        *(replace(each, kernel="rough" * each.has_units) for each in members),
-        *(
-            Member(name, members[0].likelihood, members[0].layers, has_units=False, kernel=name)
-            for name in alone
-        ),
-    ]
+    fewest, most = Tuning.direction_inputs
+    if fewest <= inputs <= most and rows >= Tuning.direction_rows:
+        members.append(replace(plain, name="directions", directions=Tuning.directions))
+    return members
 
 
 def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]:
@@ -130,7 +123,7 @@ def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]
     slabs = tuple(Student(df, scale, bound) for df in (2, 0.5) for scale in (3, 1, 10))
     weights = replace(spike_and_slab(deep.weights), slab=slabs[0])
     edges = Hyperprior((float(weights.inclusion),), (1.0,), slabs, _shares(np.ones(len(slabs))))
-    if effort.has_many_modes(inputs):
+    if inputs >= Tuning.many_modes:
         least = _WEAKEST_BOX * KINDS[plain.likelihood].usual_size
         output = _output_layer(width, rows, inputs, _FEWEST_BOXES, least, df=12)
     return first, LayerPrior(weights, _bias(4, 0.15, bound), edges), output
@@ -138,7 +131,7 @@ def _box_layers(plain: Member, rows: int, inputs: int) -> tuple[LayerPrior, ...]
 
 def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[LayerPrior, ...]]:
     """The network for the log of the noise sd: few units, unless the residuals ask for more."""
-    architecture, bound = Architecture(2, 64), _bound(rows)
+    architecture, bound = Architecture(NOISE_DEPTH - 1, 64), _bound(rows)
     width = architecture.width
     deep = LayerPrior(SpikeAndSlab(1.5 / width, Student(2, 1, bound)), _bias(4, 1, bound))
     counts = _geometric(0.25, width / 4, 2)
@@ -147,6 +140,23 @@ def noise_network_prior(rows: int, inputs: int) -> tuple[Architecture, tuple[Lay
     level = _bias(8, min(3.0, 0.5 + rows / 100), bound)  # Few rows are weak evidence of a tiny sd.
     output = LayerPrior(SpikeAndSlab(2 / width, slab), level, hyperprior)
     return architecture, (_first_layer(inputs, bound), deep, output)
+
+
+def process_medians(factors: int, groups: int, likelihood: Likelihood) -> dict[str, np.ndarray]:
+    """The prior medians of the Gaussian process's settings, as logs and logits.
+
+    Each part has f's usual size, in a product about four columns vary at once, and a length scale
+    is a third of an input's range. The noise's entry is only where the search begins.
+    """
+    size = 2 * math.log(likelihood.usual_size)
+    return {
+        "noise": np.log([0.2]),
+        "outputs": np.zeros(likelihood.outputs),
+        "rates": np.full((2, factors), math.log(1.5)),
+        "shares": np.full((2, factors), math.log(min(1.0, 4 / factors))),
+        "sizes": np.full(2, size),
+        "slopes": np.full(groups, size - math.log(groups)),
+    }
 
 
 def _bound(rows: int) -> float:
@@ -212,7 +222,9 @@ def _output_layer(
     counts, bound = _geometric(fewest, 0.8 * effort.width(rows), 1.15), _bound(rows)
     slabs = tuple(Student(df, float(scale), bound) for scale in _geometric(least, 4, 1.25))
     rates = counts / (width + counts)
-    chances = _shares(counts ** effort.unit_count_power(rows * inputs))
+    # With a power of 1, every number of units is as likely. On a short series that would smear one
+    # jump over many small units, which its few rows cannot tell apart from the jump itself.
+    chances = _shares(counts ** float(np.clip(math.log2(rows * inputs / _FEW_CELLS), -1, 1)))
     hyperprior = Hyperprior(tuple(rates), chances, slabs, _shares(np.ones(len(slabs))))
     start = SpikeAndSlab(20 / (width + 20), Student(4, 0.3, bound))
     return LayerPrior(start, _bias(4, 1, bound), hyperprior)

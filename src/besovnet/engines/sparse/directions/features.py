@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from besovnet.posterior.subsets import some_rows
 
 _MOST_FEATURES, _ROWS_PER_FEATURE = 200, 4
-_MOST_ROWS = 4000
+MOST_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Features:
     @classmethod
     def of(cls, X: np.ndarray, reads: np.ndarray, is_number: np.ndarray) -> Features:
         """The features of the inputs `reads` of X, among which `is_number` marks the numbers."""
-        some = X[np.ix_(some_rows(len(X), _MOST_ROWS), reads)]
+        some = X[np.ix_(some_rows(len(X), MOST_ROWS), reads)]
         takes = np.flatnonzero(is_number & (np.ptp(some, axis=0) > 0))
         return cls(some, takes, min(len(takes), _MOST_FEATURES, len(X) // _ROWS_PER_FEATURE))
 

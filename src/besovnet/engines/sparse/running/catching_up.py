@@ -10,14 +10,9 @@ import numpy as np
 
 from besovnet.engines.sparse.running.chain import Block, Chain
 from besovnet.engines.sparse.running.warm_up import Uphill
+from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import HeavyRows
-
-_NARROW = 500.0  # the information in a cell: one over the variance of f there
-_MOST_ROUNDS = 40
-_STEPS = 2  # in a round
-_DAMPING = 0.1
-_CALM = 3  # rounds in a row without a gain, since a single one can be refused
 
 
 def catch_up(chain: Chain) -> None:
@@ -25,14 +20,14 @@ def catch_up(chain: Chain) -> None:
     if not _is_narrow(chain):
         return
     dampings, calm = [each.damping for each in chain.expansions], 0
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(Tuning.newton_rounds):
         gains = [
             _climb(chain, network, conditional)
             for network, conditional in chain.conditionals()
             if isinstance(conditional, Curved)
         ]
         calm = calm + 1 if sum(gains) < chain.cells.max() + 1 else 0
-        if calm == _CALM:
+        if calm == Tuning.calm_rounds:
             break
     chain.expansions = list(map(Expansion, chain.fitted.copy(), dampings))
 
@@ -45,14 +40,16 @@ def _is_narrow(chain: Chain) -> bool:
         return True
     if not isinstance(first, Curved):
         return False
-    return bool(first.derivatives(chain.fitted[0])[1].sum() > _NARROW * (chain.cells.max() + 1))
+    return bool(
+        first.derivatives(chain.fitted[0])[1].sum() > Tuning.narrow * (chain.cells.max() + 1)
+    )
 
 
 def _climb(chain: Chain, network: int, curved: Curved) -> float:
     """The gain in the log likelihood."""
     sampler, before = chain.samplers[network], curved.log_likelihood(chain.fitted[network])
-    plan = [Block(sampler.block_width * chain.model.has_units, len(sampler.terms.groups), 0)]
-    for _ in range(_STEPS):
-        chain.expansions[network] = Expansion(chain.fitted[network].copy(), _DAMPING)
+    plan = [Block(sampler.block_width, len(sampler.terms.groups), 0)]
+    for _ in range(2):
+        chain.expansions[network] = Expansion(chain.fitted[network].copy(), Tuning.dampings[0])
         chain.update(network, Uphill(curved), plan)
     return curved.log_likelihood(chain.fitted[network]) - before

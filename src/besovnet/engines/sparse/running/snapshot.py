@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from besovnet.engines.sparse.directions.sampler import Directions
+from besovnet.engines.sparse.process.evidence import Settings, Sites
+from besovnet.engines.sparse.process.sampler import Choice, ProcessState
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, UNIT
 from besovnet.engines.sparse.updates.linear import Linear
 from besovnet.engines.sparse.updates.sampler import NetworkState
-from besovnet.engines.sparse.wide.basis import Settings
-from besovnet.engines.sparse.wide.sampler import WideState
 from besovnet.likelihoods.conditionals import Expansion
 
 Arrays = dict[str, np.ndarray]
@@ -26,14 +26,17 @@ def pack(state: ChainState, prefix: str) -> Arrays:
     for index, (reference, damping) in enumerate(state.expansions):
         arrays |= _pack_network(state.networks[index], f"network{index}_")
         arrays[f"expansion{index}"] = np.append(reference, damping)
-    arrays["fold"] = np.array(state.fold)
-    if kernel := state.kernel:
-        arrays["kernel"] = np.array([kernel.order, kernel.size, kernel.landmarks, *kernel.rates])
-    for index, (sd, scores) in enumerate(state.wide):
-        arrays[f"wide{index}"] = np.append(scores, sd)
     for index, directions in enumerate(state.directions):
         arrays[f"directions{index}"] = np.column_stack(directions)
-    return {prefix + name: values for name, values in arrays.items()}
+    if not state.process:
+        return {prefix + name: values for name, values in arrays.items()}
+    (settings, sites), *own = state.process
+    arrays |= zip(ProcessState._fields[1:], map(np.array, own), strict=True)
+    shared = settings._asdict() | settings.logs | {"sites": sites}
+    del shared["logs"]
+    # The chains of a fold share their choice, which is therefore written only once.
+    found = {f"choice{state.fold}_{name}": np.array(values) for name, values in shared.items()}
+    return found | {prefix + name: values for name, values in arrays.items()}
 
 
 def unpack(arrays: Arrays, prefix: str, start: ChainState) -> ChainState:
@@ -51,21 +54,27 @@ def unpack(arrays: Arrays, prefix: str, start: ChainState) -> ChainState:
         expansion = arrays[f"{prefix}expansion{index}"]
         expansions.append(Expansion(expansion[:-1], float(expansion[-1])))
     blocks = _like(start.blocks, arrays[prefix + "blocks"])
-    state = ChainState(start.member, tuple(networks), parameters, tuple(expansions), blocks, random)
     directions = tuple(
         _unpack_directions(_like(np.column_stack(each), arrays[f"{prefix}directions{index}"]))
         for index, each in enumerate(start.directions)
     )
-    state = state._replace(fold=int(arrays[prefix + "fold"]), directions=directions)
-    if prefix + "kernel" not in arrays:
-        return state
-    order, size, landmarks, *rates = arrays[prefix + "kernel"]
-    parts = [each for name, each in arrays.items() if name.startswith(f"{prefix}wide")]
-    _require(0 < len(parts) <= len(networks) and size > 0 and all(each[-1] > 0 for each in parts))
-    return state._replace(
-        kernel=Settings(int(order), np.array(rates), float(size), int(landmarks)),
-        wide=tuple(WideState(float(each[-1]), each[:-1]) for each in parts),
-    )
+    own = tuple(networks), parameters, tuple(expansions), blocks, random
+    process = _unpack_process(arrays, prefix, start.fold) if prefix + "steps" in arrays else None
+    return ChainState(start.member, *own, start.fold, start.shares_noise, directions, process)
+
+
+def _unpack_process(arrays: Arrays, prefix: str, fold: int) -> ProcessState:
+    """`Kernel` and LAPACK's wrappers check the shapes of these arrays."""
+    start = f"choice{fold}_"
+    logs = {
+        name.removeprefix(start): each for name, each in arrays.items() if name.startswith(start)
+    }
+    reads, widths, order, sites = map(logs.pop, ("reads", "widths", "order", "sites"))
+    steps, values, normals, factor, sweeps = (arrays[prefix + n] for n in ProcessState._fields[1:])
+    _require(np.all(steps > 0) and np.all(sites[1] > 0) and bool(factor > 0))
+    choice = Choice(Settings(reads, widths, int(order), dict(sorted(logs.items()))), Sites(*sites))
+    choice.settings.kernel()
+    return ProcessState(choice, steps, values, normals, float(factor), int(sweeps))
 
 
 def _pack_network(state: NetworkState, prefix: str) -> Arrays:

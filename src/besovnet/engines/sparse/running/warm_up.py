@@ -17,60 +17,45 @@ from besovnet.engines.sparse.moves.table import adapt_steps, penalise_growth, se
 from besovnet.engines.sparse.running.chain import Block, Chain
 from besovnet.engines.sparse.running.effort import Kind, Stage
 from besovnet.engines.sparse.state.arrays import Priors
+from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 from besovnet.likelihoods.logistic import Logistic
 
-# Shares of the first search.
-_THRIFTY = 0.65  # new units pay a fading penalty, so that a few take on the large features
-_LEVEL_NOISE = 0.85  # the noise has one size, or it would explain away what f has yet to fit
-
-_BLOCK_MEMBERS = 40  # a move's linear algebra grows with the square of this
-_THRIFT = 8.0
-_EVENING = 0.7  # how far the search evens out the rows' variances, so that it gives up on no row
-_SHARPEN = 3.0
-_ROWS_A_UNIT = 4  # sharpening has faded by then, or σ and the residuals would chase each other to 0
-_REPEATS = 2.0  # the sharpening of classes, whose log odds otherwise grow slowly
-# A likelihood raised to a power p leaves a misfit of about 1 / p by itself. So tempering must allow
-# more than that, or the misfit would wander and never fall.
-_MISFIT = 2.0
-_MEMORY = 6  # sweeps over which an expansion's reference is averaged
-_ACCEPTANCE = 0.8  # of blocks, which the damping aims for
-_DAMPINGS = (0.1, 1000.0)
-_FLUID_RATE = 0.3  # of inclusion, at which kinks come and go freely
 _LEVEL_ONLY = [Block(block_width=0, terms=0, proposals=0)]
 
 
 def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
-    outputs, searching = chain.model.likelihood.outputs, sweep < stage.search
-    anneals = searching and stage.kind == Kind.FINAL and chain.samplers[0].in_pieces
+    means, searching = chain.model.means, sweep < stage.search
+    anneals = searching and stage.kind == Kind.FINAL and any(s.in_pieces for s in chain.samplers)
     searching &= not anneals
-    piloted = sweep / stage.search if stage.kind == Kind.GROW else math.inf
+    # While the mean has yet to take on its large features, the noise keeps one size. Otherwise it
+    # would explain them away.
+    youth = max(1 - sweep / stage.search / Tuning.youth, 0) if stage.kind == Kind.FIRST else 0
     units = [sampler.active_outputs() for sampler in chain.samplers]
     for network, sampler in enumerate(chain.samplers):
         set_scouting(sampler.moves, searching)
-        if sweep % 5 == 4:
+        if (sweep + 1) % Tuning.records == 0:
             adapt_steps(sampler.moves)
-        if network < outputs:
-            share = min(1.0, _BLOCK_MEMBERS / max(1, units[network]))
+        if network < means:
+            share = min(1.0, Tuning.block_members / max(1, units[network]))
             sampler.block_width = math.ceil(share * sampler.width)
-            penalise_growth(sampler.moves, _THRIFT * max(0.0, 1 - piloted / _THRIFTY))
+            penalise_growth(sampler.moves, Tuning.growth_penalty * youth)
     for directions in chain.directions:
-        directions.is_held = piloted < _THRIFTY
+        directions.is_held = youth > 0
     for network, conditional in chain.conditionals():
-        is_output, fitted = network < outputs, chain.fitted[network]
-        plan = _LEVEL_ONLY if not is_output and piloted < _LEVEL_NOISE else None
+        is_mean, fitted = network < means, chain.fitted[network]
+        plan = _LEVEL_ONLY if youth and not is_mean else None
         if isinstance(conditional, Curved):
-            eased = (
-                _eased(conditional, fitted, chain.cells, is_output) if searching else conditional
-            )
+            eased = _eased(conditional, fitted, chain.cells, is_mean) if searching else conditional
             _update_and_tune(chain, network, eased, plan, restart=searching)
-        elif anneals and is_output:
+        elif anneals and is_mean:
             with _annealed(chain.samplers[network].priors, 1 - sweep / stage.search):
                 chain.update(network, conditional)
-        elif isinstance(conditional, Working) and is_output and searching and not chain.wide:
+        elif isinstance(conditional, Working) and is_mean and searching:
             chain.update(network, _sharpened(chain, conditional, units[network]))
-        elif isinstance(conditional, Logistic) and searching and not chain.wide:
-            chain.update(network, conditional._replace(weights=_REPEATS * conditional.weights))
+        elif isinstance(conditional, Logistic) and searching:
+            # Counting each row twice lets the log odds grow faster.
+            chain.update(network, conditional._replace(weights=2 * conditional.weights))
         else:
             chain.update(network, conditional, plan)
     for directions in chain.directions:
@@ -86,7 +71,7 @@ def _annealed(priors: Priors, heat: float) -> Iterator[None]:
     tables = priors.input_rates, priors.layers["bias_rate"]
     stated = [rates.copy() for rates in tables]
     for rates in tables:
-        rates[:] = np.maximum(rates, rates ** (1 - heat) * _FLUID_RATE**heat * (rates > 0))
+        rates[:] = np.maximum(rates, rates ** (1 - heat) * Tuning.fluid_rate**heat * (rates > 0))
     try:
         yield
     finally:
@@ -95,11 +80,11 @@ def _annealed(priors: Priors, heat: float) -> Iterator[None]:
 
 
 def _sharpened(chain: Chain, working: Working, units: int) -> Working:
-    used = _ROWS_A_UNIT * units + len(chain.model.terms.groups)
-    factor = _SHARPEN ** max(0.0, 1 - used / len(chain.data))
+    used = Tuning.rows_per_sharp_unit * units + len(chain.model.terms.groups)
+    factor = Tuning.sharpening ** max(0.0, 1 - used / len(chain.data))
     if chain.model.likelihood.has_noise_network:
         variances = chain.data.weights / working.precision
-        factor = factor * (variances / variances.mean()) ** _EVENING
+        factor = factor * (variances / variances.mean()) ** Tuning.evening
     if chain.model.likelihood.known_sd is not None:
         # A learned σ starts large and falls as the fit improves. A known one needs that help.
         factor /= max(np.mean(working.precision * (working.response - chain.fitted[0]) ** 2), 1)
@@ -113,22 +98,23 @@ def _update_and_tune(
     (reference, damping), fitted = chain.expansions[network], chain.fitted[network]
     if restart or len(reference) != len(fitted):
         reference = fitted.copy()
-    reference = reference + (fitted - reference) / _MEMORY
+    reference = reference + (fitted - reference) / Tuning.memory
     chain.expansions[network] = Expansion(reference, damping)
-    damping *= math.exp(_ACCEPTANCE - chain.update(network, conditional, plan))
-    chain.expansions[network] = Expansion(reference, float(np.clip(damping, *_DAMPINGS)))
+    damping *= math.exp(Tuning.acceptance - chain.update(network, conditional, plan))
+    chain.expansions[network] = Expansion(reference, float(np.clip(damping, *Tuning.dampings)))
 
 
 def _eased(curved: Curved, fitted: np.ndarray, cells: np.ndarray, is_output: bool) -> Conditional:
     """As for a known σ, large counts say too much at first, so the misfit tempers them.
 
-    No network can tell the rows of one cell apart, so what they disagree on is no misfit.
+    No network can tell the rows of one cell apart, so what they disagree on is no misfit. A
+    likelihood raised to a power p leaves a misfit of about 1 / p by itself, so 2 / p is allowed.
     """
     score, information = curved.derivatives(fitted)
     misfit = (
         float(np.sum(np.bincount(cells, score) ** 2) / np.sum(information)) if is_output else 1.0
     )
-    power = 1 / max(misfit / _MISFIT, 1.0)
+    power = 1 / max(misfit / 2, 1.0)
 
     def derivatives(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         score, information = curved.derivatives(values)
@@ -140,11 +126,17 @@ def _eased(curved: Curved, fitted: np.ndarray, cells: np.ndarray, is_output: boo
 class Uphill(NamedTuple):
     """Far from the posterior the approximation is poor, so any gain in likelihood is accepted."""
 
-    curved: Curved
+    likelihood: Curved
+
+    def curved(self) -> Curved:
+        return self.likelihood
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
-        working = self.curved.working(fitted, expansion, rng)
-        measures = (working.correction or self.curved.log_likelihood, self.curved.log_likelihood)
+        working, own = (
+            self.likelihood.working(fitted, expansion, rng),
+            self.likelihood.log_likelihood,
+        )
+        measures = working.correction or own, own
         starts = [measure(fitted) for measure in measures]
 
         def gain(values: np.ndarray) -> float:

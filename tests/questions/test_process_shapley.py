@@ -1,4 +1,4 @@
-"""Explanations of draws with a wide part, against Shapley's formula."""
+"""Explanations of draws with a Gaussian process, against Shapley's formula."""
 
 from dataclasses import replace
 
@@ -8,26 +8,35 @@ import pytest
 from questions.direct import brute_force, random_networks
 from report import conjugate
 
-from besovnet.engines.sparse.wide.basis import Basis, Settings
-from besovnet.model.kernels import LINEAR
-from besovnet.model.observations import StandardRows
-from besovnet.questions import process_shapley, shapley
+from besovnet.engines.sparse.process.prior import Prior
+from besovnet.model.kernels import Kernel, LinearKernel, Process
+from besovnet.questions import shapley
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"u": RNG.random(64), "kind": list("abca") * 16, "v": RNG.random(64)})
 Y = RNG.normal(size=len(X))
 FLAT = conjugate.network((np.zeros((1, 5)), [0]), ([[0]], [0]))
+LINEAR = -1
 
 
-def fit(orders, networks=(FLAT,), rates=(1.5, 0.3, 0.3, 0.3, 1.0)):
-    """A draw for each kernel's order, or without a wide part for None. No limit is reached."""
+def process(order, inputs, factors, rng):
+    """A draw from the prior, whose kernel reads some of the factors u, kind and v."""
+    if order == LINEAR:
+        return Process(LinearKernel(np.arange(5), np.zeros(5), np.ones(5)), rng.normal(0, 0.2, 5))
+    reads, widths, count = np.array([0, 1, 4])[factors], np.array([1, 3, 1])[factors], len(factors)
+    parts = np.array([order, 0]), np.array([0.1, 0.02]), *np.full((2, 2, count), [[[0.7]], [[3]]])
+    kernel = Kernel(reads, widths, *parts, np.zeros((count, 0)), np.zeros((0, count + 2)))
+    prior = Prior.of(kernel, inputs, np.zeros((len(inputs), 1)), np.zeros(1))
+    return prior.through(prior.draw(rng), rng.standard_normal(prior.features))[1]
+
+
+def fit(orders, networks=(FLAT,), factors=(0, 1, 2)):
+    """A draw for each kernel's order, or without a process for None. No limit is reached."""
     rng, parts = np.random.default_rng(1), []
-    data = StandardRows(conjugate.fit(X, Y, draws=1).inputs_, Y)
+    inputs = conjugate.fit(X, Y, draws=1).inputs_
     for order, network in zip(orders, networks * len(orders), strict=False):
         if order is not None:
-            basis = Basis.of(Settings(order, np.array(rates), 1.0, len(X)), data)
-            scores = rng.normal(0, 0.3 * np.sqrt(basis.variances))
-            network = replace(network, process=basis.drawn(scores, 0.3, rng))
+            network = replace(network, process=process(order, inputs, list(factors), rng))
         parts.append(network)
     return conjugate.fit(X, Y, edit=conjugate.given(parts), chains=2, draws=len(orders))
 
@@ -60,9 +69,6 @@ def small_networks():
 def test_contributions_are_the_shapley_values(orders, has_units, tolerance, monkeypatch):
     """Every training row starts as many walks, so that only the orders are left to chance."""
     monkeypatch.setattr(shapley, "shuffled_rows", in_rounds)
-    monkeypatch.setattr(process_shapley, "_FEWEST_WALKS", 8 * len(X))
-    monkeypatch.setattr(process_shapley, "_MOST_WALKS", 8 * len(X))
-    monkeypatch.setattr(process_shapley, "_CENTRING_ROWS", 32 * len(X))
     model, rows = fit(orders, small_networks() if has_units else (FLAT,)), X[:4]
     expected = np.array([brute_force(model, row) for _, row in rows.iterrows()])
     found = model.explain(rows)
@@ -73,7 +79,7 @@ def test_contributions_are_the_shapley_values(orders, has_units, tolerance, monk
 
 
 def test_a_column_that_no_kernel_reads_gets_nothing():
-    found = fit([0, 2], rates=(1.5, 0, 0, 0, 1.0)).explain(X[:5], level=0.9)
+    found = fit([0, 2], factors=(0, 2)).explain(X[:5], level=0.9)
     for part in ("lower", "mean", "upper"):
         np.testing.assert_allclose(found[part]["kind"], 0, atol=1e-12)
     assert (found["lower"]["u"] < found["upper"]["u"]).all()

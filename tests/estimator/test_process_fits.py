@@ -1,4 +1,4 @@
-"""Fits with a wide part, as users meet them."""
+"""Fits with a Gaussian process, as users meet them."""
 
 import pickle
 import re
@@ -6,16 +6,19 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+from scipy import stats
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from stacks import give_all_chains_to
 
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, report
 from besovnet.engines import sparse
-from besovnet.engines.sparse.defaults import LINEAR_KERNELS
-from besovnet.engines.sparse.running.race import Race
 from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.likelihoods.poisson import CountSettings
-from besovnet.model.kernels import LINEAR
 from besovnet.model.network import NetworkStack
 from besovnet.model.specification import Architecture
 from besovnet.report.network import network_panel
@@ -42,27 +45,17 @@ def genes():
     table = rng.normal(size=(30, 4)) @ rng.normal(size=(4, 45)) + rng.normal(size=(30, 45))
     y = table @ rng.normal(size=45) + rng.normal(0, 0.1, 30)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Race, "_standings", with_linear_kernels_ahead(Race._standings))
+        give_all_chains_to("process", patch)
         return BesovRegressor(**QUICK).fit(pd.DataFrame(table).add_prefix("g"), y)
-
-
-def with_linear_kernels_ahead(standings):
-    def biased(race, pilots):
-        found = standings(race, pilots)
-        shares = np.array([each.kernel in LINEAR_KERNELS for each in race._members(pilots)]) / 2
-        found.best_shares = lambda beliefs: shares
-        return found
-
-    return biased
 
 
 @pytest.fixture(scope="module")
 def classes():
-    """Networks with a wide part beside them, and a category."""
+    """Three classes, and a category."""
     table = X[["a", "b"]].assign(site=list("xyz") * 50)
     y = np.digitize(truth(X) + np.random.default_rng(0).normal(0, 0.2, len(X)), [-0.5, 0.5])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Race, "_without_idle_wide_parts", lambda race, pilots, shares: pilots)
+        give_all_chains_to("process", patch)
         return BesovClassifier(**QUICK | {"draws": 5}).fit(table, y)
 
 
@@ -119,16 +112,18 @@ def test_it_survives_a_file_and_a_pickle_and_is_extended_alike(model, tmp_path):
     [
         ("reads", lambda reads: reads + 1000),
         ("reads", lambda reads: -1 - reads),
-        ("order", lambda order: order + 30),
+        ("orders", lambda order: order + 30),
         ("landmarks", lambda landmarks: landmarks[1:]),
-        ("frequencies", lambda frequencies: frequencies[:, 1:]),
+        ("waves", lambda waves: waves[:, 1:]),
+        ("widths", lambda widths: widths + 1000),
+        ("rates", lambda rates: rates[:, 1:]),
         ("coefficients", lambda coefficients: coefficients[:, 1:]),
         ("coefficients", lambda coefficients: coefficients * np.nan),
         ("draws", lambda draws: draws + 1000),
         ("draws", lambda draws: 0 * draws),
     ],
 )
-def test_a_damaged_wide_part_is_refused(simulator, name, spoil):
+def test_a_damaged_process_is_refused(simulator, name, spoil):
     arrays = simulator.draws_.networks.arrays()
     arrays[f"wide0.{name}"] = spoil(arrays[f"wide0.{name}"])
     with pytest.raises(ValueError, match="do not describe"):
@@ -194,9 +189,70 @@ def test_the_page_is_written(model, tmp_path):
     assert not re.search(r"Live units\D*-\d", page)
 
 
-def test_more_columns_than_rows_can_end_in_linear_kernels(genes):
-    assert set(genes.draws_.members) == set(LINEAR_KERNELS)
-    assert {int(group.kernel.order) for group in genes.draws_.networks.process_groups} == {LINEAR}
+def test_with_more_columns_than_rows_the_process_does_as_well_as_ridge_regression():
+    rng = np.random.default_rng(1)
+    table = rng.normal(size=(540, 4)) @ rng.normal(size=(4, 60)) + rng.normal(size=(540, 60))
+    y = table @ rng.normal(size=60) + rng.normal(0, 0.1, 540)
+    ours, ridge = (
+        np.std(each.fit(table[:40], y[:40]).predict(table[40:]) - y[40:])
+        for each in (
+            BesovRegressor(**QUICK),
+            make_pipeline(StandardScaler(), RidgeCV(np.geomspace(1e-3, 1e3))),
+        )
+    )
+    assert ours < 1.15 * ridge
+
+
+@pytest.mark.parametrize("member", ["constant", "process"])
+def test_without_noise_every_draw_passes_through_the_runs_even_repeated_ones(member, monkeypatch):
+    give_all_chains_to(member, monkeypatch)
+    runs, new = X[["a", "b"]].iloc[np.r_[:40, :5]], X[["a", "b"]][40:]
+
+    def cliff(X):
+        return (X["a"] > 0.2) + np.sin(4 * X["b"])
+
+    model = BesovRegressor(noise=0, **QUICK | {"draws": 20}).fit(runs, cliff(runs))
+    assert np.abs(model.sample_function(runs) - cliff(runs).to_numpy()).max() < 1e-3
+    lower, upper = model.predict_interval(new, kind="credible").T
+    assert np.mean((lower <= cliff(new)) & (cliff(new) <= upper)) > 0.85
+
+
+def test_repeated_runs_that_disagree_are_fitted_by_their_mean_even_without_noise():
+    runs = X[["a"]].iloc[np.arange(60) % 30]
+    y = np.sin(2 * runs["a"]) + np.repeat([-0.1, 0.1], 30)
+    model = BesovRegressor(noise=0, **QUICK).fit(runs, y)
+    assert np.abs(model.sample_function(runs) - np.sin(2 * runs["a"].to_numpy())).max() < 0.2
+
+
+@pytest.mark.parametrize("member", ["plain", "process"])
+def test_where_the_noise_varies_each_members_intervals_vary_with_it(member, monkeypatch):
+    give_all_chains_to(member, monkeypatch)
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 400)
+    y = rng.normal(np.sin(3 * x), np.where(x < 0, 0.1, 1))
+    model = BesovRegressor(random_state=0, chains=2).fit(x[:, None], y)
+    quiet, noisy = np.ptp(model.predict_interval([[-0.5], [0.5]]), axis=1) / 3.92
+    assert 0.08 < quiet < 0.25
+    assert 0.8 < noisy < 1.25
+
+
+def test_a_small_designed_experiment_is_not_taken_for_noise():
+    corners = [[a, b, c, a * b * c] for a in (-1, 1) for b in (-1, 1) for c in (-1, 1)]
+    stars = [sign * row for row in np.eye(4) for sign in (-1, 1)]
+    runs = np.array([*corners, *stars, *np.zeros((4, 4))])
+    f = 2 * runs[:, 0] ** 2 + 1.5 * runs[:, 1] * runs[:, 2] - runs[:, 3]
+    model = BesovRegressor(random_state=0).fit(runs, np.random.default_rng(0).normal(f, 0.15))
+    assert np.std(model.predict(runs) - f) < 0.25
+
+
+def test_copies_are_recalled_and_new_rows_keep_a_smooth_density(monkeypatch):
+    give_all_chains_to("process", monkeypatch)
+    rng, rows = np.random.default_rng(0), np.arange(200) % 100
+    y = rng.normal(X["a"].to_numpy(), 0.5)
+    model = BesovRegressor(random_state=0).fit(X.iloc[rows], y[rows])
+    assert np.std(model.predict(X[:100]) - y[:100]) < 0.2
+    best = stats.norm.logpdf(y[100:], X["a"][100:], 0.5).mean()
+    assert model.log_predictive_density(X[100:], y[100:]).mean() > best - 0.3
 
 
 STATED = [
@@ -212,7 +268,7 @@ STATED = [
     [GaussianSettings(), FlexibleSettings("auto"), CountSettings("poisson")],
     ids=lambda n: n.kind,
 )
-def test_a_stated_model_has_no_wide_part(settings, noise):
+def test_a_stated_model_has_no_process(settings, noise):
     assert any(member.kernel for member in sparse.specify(100, 1, likelihood=noise).stack)
     assert not any(m.kernel for m in sparse.specify(100, 1, likelihood=noise, **settings).stack)
 
@@ -221,3 +277,13 @@ def test_a_stated_models_draws_are_networks_alone():
     fitted = BesovRegressor(prior="spike-student", **QUICK | {"draws": 2}).fit(X, truth(X))
     assert not fitted.draws_.networks.process_groups
     assert "Gaussian process" not in fitted.summary()
+
+
+def test_on_a_linear_table_the_process_has_the_intervals_of_least_squares(monkeypatch):
+    give_all_chains_to("process", monkeypatch)
+    y = np.random.default_rng(1).normal(X @ [2, 1, -1, 1])
+    model = BesovRegressor(random_state=0, n_jobs=1).fit(X, y)
+    line = sm.OLS(y, sm.add_constant(X)).fit().get_prediction()
+    assert np.std(model.predict(X) - line.predicted_mean) < line.se_mean.mean() / 2
+    lower, upper = np.transpose(model.predict_interval(X, kind="credible"))
+    assert np.mean(upper - lower) == pytest.approx(np.ptp(line.conf_int(), axis=1).mean(), rel=0.2)

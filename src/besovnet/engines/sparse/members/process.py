@@ -1,0 +1,178 @@
+"""The member whose mean is a Gaussian process."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from besovnet.engines.sparse.defaults import SET_SD, process_medians
+from besovnet.engines.sparse.members.networks import Fold, Jobs, NetworkMember, Runner
+from besovnet.engines.sparse.process.choice import ORDERS, Search
+from besovnet.engines.sparse.process.evidence import Linear, Settings
+from besovnet.engines.sparse.process.factors import factors_of, relevant_factors
+from besovnet.engines.sparse.process.prior import Prior
+from besovnet.engines.sparse.process.sampler import ProcessState, Reference
+from besovnet.engines.sparse.running.chain import ChainState
+from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, process_rows
+from besovnet.engines.sparse.running.model import Model
+from besovnet.engines.sparse.running.process_chain import ProcessChain
+from besovnet.engines.sparse.running.schedule import Advanced, run_process
+from besovnet.engines.sparse.running.treatment import CAUTION
+from besovnet.engines.sparse.tuning import Tuning
+from besovnet.likelihoods.gaussian import GaussianSettings
+from besovnet.model.observations import StandardRows
+from besovnet.posterior.subsets import some_rows
+
+
+class ProcessMember(NetworkMember):
+    """It joins once the networks can tell it which columns matter, and how the noise varies.
+
+    A fold's settings are chosen from that fold's rows alone, so the held-out rows judge it fairly.
+    """
+
+    rounds_waited, improves = 2, False
+
+    @property
+    def belief(self) -> float:
+        """It weighs as much as all the networks together."""
+        return sum(m.has_units and not m.directions for m in self.task.specification.stack)
+
+    def first_states(self, folds: list[Fold], jobs: Jobs) -> list[ChainState]:
+        """If enough rows are held out by no fold, one search on them serves all folds."""
+        common = None
+        if folds[0].is_common.sum() >= self._search_rows(False):
+            common = self._settings_of(folds[0], np.flatnonzero(folds[0].is_common))
+        return jobs([partial(self._first_state, each, common) for each in folds])
+
+    def first_stage(self, effort: Effort, validated: int) -> Stage:
+        warm_up = Tuning.least_warm_up
+        return Stage(Kind.LATER, validated, warm_up // 2, warm_up, 1, Tuning.records)
+
+    def is_decisive(self, runners: list[Runner], data: StandardRows, gain: float) -> bool:
+        """A designed experiment has no run to spare, so cross-validation cannot see what it shows.
+
+        The evidence can. It is also the harsher test, since it predicts each row from fewer others.
+        But with many columns for its rows, the settings could fit anything.
+        """
+        if len(data) >= Tuning.tiny_table or len(factors_of(self.task)[0]) > len(data) / 2:
+            return False
+        process, search = (
+            self.final_states(runners, data)[0].process,
+            self._search(data, runners[0]),
+        )
+        assert process
+        own = search.gain(process.choice.settings, self._generator(-1))
+        return own > max(gain, 0) + math.log(Tuning.decisive_odds)
+
+    def final_states(self, runners: list[Runner], data: StandardRows) -> list[ChainState]:
+        """The likeliest fold's settings are fitted further, and then serve every chain."""
+        states = super().final_states(runners, data)
+        folds = [each.process for each in states if each.process]
+        search, rng = self._search(data, runners[0]), self._generator(-1)
+        starts, rows = (
+            [each.choice.settings for each in folds],
+            self._sample(data, np.arange(len(data)), True),
+        )
+        settings = search.settings(starts, rows, Tuning.search_steps[1], rng)
+        process = ProcessState(search.choice(settings, rng), folds[0].steps)
+        return [each._replace(process=process) for each in states]
+
+    def workspace(self, state: ChainState, data: StandardRows) -> list[Reference]:
+        assert state.process
+        data, settings = self._seen(state, data), state.process.choice.settings
+        linear = _linear(self.own, data)
+        prior = Prior.of(settings.kernel(), data.inputs, linear.design, linear.variances(settings))
+        return Reference.each(prior, state.process.choice)
+
+    def job(
+        self, state: ChainState, data: StandardRows, workspace: Any, effort: Effort, stage: Stage
+    ) -> Callable[[range], Advanced]:
+        chain = state, self.model(state), self._seen(state, data), effort, workspace
+        return partial(run_process, partial(ProcessChain, *chain, self._noise), stage)
+
+    @property
+    def _noise(self) -> GaussianSettings | None:
+        """The networks' prior doubts a small σ more, since they can pass through rows by chance."""
+        noise = self.own.likelihood.normal_noise
+        return noise and replace(noise, rate=noise.rate * Tuning.noise_doubt)
+
+    def _first_state(self, fold: Fold, settings: Settings | None) -> ChainState:
+        """The fold's first chain has the same likelihood, so its noise is a good start."""
+        guide, outputs = fold.runners[0].state, self.own.likelihood.outputs
+        state = self.blank(fold.number, fold.rows, guide.shares_noise)
+        settings = settings or self._settings_of(fold, np.arange(len(fold.rows)))
+        search = self._search(self._seen(state, fold.rows), fold.runners[0])
+        process = ProcessState(
+            search.choice(settings, self._generator(fold.number)), np.ones(outputs) / 2
+        )
+        return state._replace(
+            networks=guide.networks[outputs:], parameters=guide.parameters, process=process
+        )
+
+    def _settings_of(self, fold: Fold, among: np.ndarray) -> Settings:
+        networks = [stack for each in fold.runners for stack in each.drawn[-1].outputs]
+        reads, widths = relevant_factors(self.task, networks, fold.rows.inputs)
+        start = Settings(reads, widths, ORDERS[0], logs := self._medians(reads))
+        # The search would seldom get from there to a function that is all but linear.
+        linear = logs | {"sizes": logs["sizes"] - 2 * SET_SD, "slopes": logs["slopes"] + SET_SD}
+        rows, rng = self._sample(fold.rows, among, False), self._generator(fold.number)
+        return self._search(fold.rows, fold.runners[0]).settings(
+            [start, start._replace(logs=linear)], rows, Tuning.search_steps[0], rng
+        )
+
+    def _search(self, data: StandardRows, guide: Runner) -> Search:
+        model, unranked = self.model(guide.state), np.arange(data.inputs.shape[1])
+        for plain, ranks in self.task.ranks:
+            unranked[ranks] = plain
+        fitted, outputs = guide.fitted(data.inputs), self.own.likelihood.outputs
+        limits = self.task.limits or (-self.task.clip, self.task.clip)
+        fitted[:outputs] = fitted[:outputs].clip(*limits[:2])  # It may not have seen these rows.
+        return Search(
+            model.likelihood,
+            replace(model.view(data), inputs=data.inputs),
+            _linear(model, data),
+            self._medians,
+            unranked,
+            dict(guide.state.parameters),
+            fitted,
+            self._noise,
+            self.task.is_exact,
+        )
+
+    def _sample(self, data: StandardRows, among: np.ndarray, is_final: bool) -> np.ndarray:
+        """The rows of a search. A row brings its copies, so that copies stay as common."""
+        units = data.cluster_ids[among] if self.task.has_copies else np.arange(len(among))
+        turns = np.random.default_rng(0).permutation(units.max() + 1)[units]
+        return among[np.argsort(turns, kind="stable")[: self._search_rows(is_final)]]
+
+    def _search_rows(self, is_final: bool) -> int:
+        usual = Tuning.search_rows[is_final]
+        rows = np.clip(
+            usual * math.sqrt(len(self.task.data) / Tuning.search_table), usual, 2 * usual
+        )
+        return round(rows / math.cbrt(self.own.likelihood.outputs))
+
+    def _generator(self, fold: int) -> np.random.Generator:
+        return np.random.default_rng([self.task.seed, self.number, fold + 1, 1])
+
+    def _medians(self, reads: np.ndarray) -> dict[str, np.ndarray]:
+        """As in the networks, a treatment's effect varies only on good evidence."""
+        medians = process_medians(len(reads), self.own.terms.groups.max() + 1, self.own.likelihood)
+        medians["shares"][:, np.isin(reads, self.task.treatment)] += 2 * math.log(CAUTION)
+        return medians
+
+    def _seen(self, state: ChainState, data: StandardRows) -> StandardRows:
+        """The folds together should cost less than the final fit, so each sees at most half."""
+        most = process_rows(self.own.likelihood) // 2
+        return data if state.fold < 0 else data[some_rows(len(data), most)]
+
+
+def _linear(model: Model, data: StandardRows) -> Linear:
+    terms = (model.view(data).inputs - model.terms.centres) * model.terms.factors
+    design = np.column_stack([np.ones(len(data)), terms])
+    return Linear(model.terms, design, model.likelihood.usual_size)

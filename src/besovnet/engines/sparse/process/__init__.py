@@ -1,0 +1,1 @@
+"""The Gaussian process: choosing its settings from the rows, and sampling it."""

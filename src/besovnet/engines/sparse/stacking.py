@@ -1,0 +1,150 @@
+"""Which rows each fold holds out, and what the predictions of them say of the stack's members."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from besovnet.engines.base import Task
+from besovnet.engines.sparse.running.effort import held_out_share
+from besovnet.engines.sparse.tuning import Tuning
+from besovnet.model.clusters import dealt
+from besovnet.model.observations import StandardRows
+from besovnet.outcomes import outcome_of
+from besovnet.posterior.draws import HeldOut
+from besovnet.posterior.held_out import member_predictions
+from besovnet.posterior.predictive import Posterior
+
+
+class Folds(NamedTuple):
+    """Each array is (folds, rows), and gives a share of each row's cases.
+
+    Skill is claimed from rows that were held out with their copies. But where many rows have
+    copies, new rows will too, so the members are weighed on rows whose copies were seen.
+    """
+
+    seen: np.ndarray
+    held: np.ndarray
+    weighed: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, folds: int) -> Folds:
+        held = _held_out(task, task.data, folds)
+        if not (task.has_copies and held.any()):
+            return cls(1 - held, held, held)
+        is_copy = ~task.data.is_free
+        singly = _held_out(task, replace(task.data, cluster=None), folds) * (1 - held) * is_copy
+        weighed = np.where(is_copy, singly, held)
+        if not (weighed.any(axis=1).all() and (1 - held - singly).any(axis=1).all()):
+            return cls(1 - held, held, held)
+        return cls(1 - held - singly, held, weighed)
+
+
+def _held_out(task: Task, data: StandardRows, folds: int) -> np.ndarray:
+    """The sampling units lie round a circle, and each fold holds out an arc.
+
+    Small and large y, or the classes, are evenly mixed round it.
+    """
+    rng, units = np.random.default_rng([task.seed, 1, data.cluster is None]), data.cluster_ids
+    repeats = outcome_of(task.specification.likelihood).weights.repeats(data)
+    y = data.y[np.unique(units, return_index=True)[1]]
+    count, split = len(y), np.round(repeats) > 1
+    share = held_out_share(folds, count, count + np.sum(repeats[split] - 1))
+    strata = np.tile(np.arange(Tuning.stratum), (-(-count // Tuning.stratum), 1))
+    places = rng.permuted(strata, axis=1).ravel()[:count] + rng.random(count)
+    order = np.lexsort([rng.random(count), y])
+    position = np.empty(count)
+    position[order[np.argsort(places)]] = (np.arange(count) + 1 / 2) / count
+    starts = np.arange(folds)[:, None] / folds
+    held = (position[units] - starts) % 1 < share
+    if split.any():  # The cases of such a row fall round the circle at random.
+        cuts = np.unique([1.0, *starts.ravel(), *(starts.ravel() + share) % 1])
+        arcs = ((cuts[1:] + cuts[:-1]) / 2 - starts) % 1 < share
+        held = 1.0 * held
+        held[:, split] = np.round(arcs @ dealt(repeats[split], np.diff(cuts), rng), 12)
+    return held
+
+
+class Standings:
+    """The members, judged on the rows that their chains left out.
+
+    A mixture's loss is a weighted mean of the log of its RMSE and of minus its log score. Its
+    uncertainty comes from a Bayesian bootstrap of the rows.
+    """
+
+    def __init__(self, held_out: HeldOut, task: Task) -> None:
+        settings, outcome = task.specification.likelihood, outcome_of(task.specification.likelihood)
+        limits = task.limits and task.limits._replace(are_firm=True)
+        posterior = Posterior(
+            held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, settings=settings, limits=limits
+        )
+        posterior = posterior.with_noise_range(task.X[: Tuning.first_rows])
+        found = member_predictions(posterior, outcome, held_out.rows, task.data)
+        self.densities = np.clip(found.densities, 1e-30, posterior.likelihood.highest_density)
+        units, rng = found.data.cluster_ids, np.random.default_rng([task.seed, 2])
+        cases = np.bincount(units, outcome.weights.repeats(found.data)) / np.bincount(units)
+        factors = (rng.gamma(cases, size=(Tuning.resamples, len(cases))) / cases)[:, units]
+        weights = found.data.weights * factors
+        self.weights, self.cases = weights / weights.sum(axis=1, keepdims=True), cases.sum()
+        errors = found.targets - found.means
+        self.products = np.tensordot(self.weights, np.einsum("aor,bor->rab", errors, errors), 1)
+        centred = found.targets - found.targets @ self.weights.mean(axis=0)[:, None]
+        self._variance = float(np.sum(centred**2, axis=0) @ self.weights.mean(axis=0))
+
+    def precision(self, shares: np.ndarray) -> float:
+        """The log of y's variance over a mixture's squared error."""
+        return float(np.log(self._variance / self._squared_errors(shares).mean() + 1e-300))
+
+    def losses(self, shares: np.ndarray) -> np.ndarray:
+        """A mixture's loss in each resample. Under normal noise it is the log of the RMSE."""
+        log_scores, weight = self.weights @ np.log(shares @ self.densities), Tuning.error_weight
+        return (weight * np.log(self._squared_errors(shares)) / 2 - log_scores) / (weight + 1)
+
+    def fits_better(self, member: int, other: int) -> bool:
+        """Whether a member's log score is above the other's by over a standard error."""
+        gains = self.weights @ np.log(self.densities[member] / self.densities[other])
+        return bool(gains.mean() > gains.std())
+
+    def best_shares(self, beliefs: np.ndarray) -> np.ndarray:
+        """The shares of the members that have a positive prior weight among the `beliefs`.
+
+        The best shares move about with a few rows, so they are averaged over the bootstrap. Each
+        resample's are found by Frank and Wolfe's method, and drawn towards the beliefs. A member
+        that is clearly behind must earn its share, since even one chain widens every interval.
+        """
+        members, admitted = len(beliefs), beliefs > 0
+        pulls = Tuning.evenness * beliefs * ~self._is_clearly_behind(admitted) / self.cases
+        shares = np.tile(admitted / admitted.sum(), (Tuning.resamples, 1))
+        for step in range(Tuning.resamples - 1):
+            slopes = (self.weights / (shares @ self.densities)) @ self.densities.T
+            rises = (self.products @ shares[..., None])[..., 0]
+            slopes -= Tuning.error_weight * rises / self._squared_errors(shares)[:, None]
+            slopes += pulls / (shares + Tuning.slight_share)
+            steepest = np.where(admitted, slopes, -np.inf).argmax(axis=1)
+            shares += 2 / (step + 2) * (np.eye(members)[steepest] - shares)
+        return shares.mean(axis=0)
+
+    def in_the_running(self, shares: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """The mask `among`, less any member that is clearly behind and has only a slight share."""
+        return among & ((shares >= Tuning.slight_share) | ~self._is_clearly_behind(among))
+
+    def _squared_errors(self, shares: np.ndarray) -> np.ndarray:
+        return np.sum(shares * (self.products @ shares[..., None])[..., 0], axis=1) + 1e-300
+
+    def _is_clearly_behind(self, among: np.ndarray) -> np.ndarray:
+        """A mask of the members that are behind the best, in their loss or in their log score."""
+        losses = np.array([self.losses(each) for each in np.eye(len(among))])
+        best = np.where(among, losses.mean(axis=1), np.inf).argmin()
+        scores = np.log(self.densities) @ self.weights.T
+        behind = np.mean([losses > losses[best], scores < scores[best]], axis=2)
+        return behind.max(axis=0) >= Tuning.clearly
+
+
+def apportioned(shares: np.ndarray, chains: int) -> np.ndarray:
+    """Whole numbers of chains, by the largest remainders."""
+    wanted = chains * shares
+    counts = np.floor(wanted).astype(int)
+    counts[np.argsort(counts - wanted, kind="stable")[: chains - counts.sum()]] += 1
+    return counts

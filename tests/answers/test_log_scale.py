@@ -1,0 +1,58 @@
+"""A positive y that is fitted with no family named, and whose scale the data choose."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import besovnet
+from besovnet import BesovRegressor
+from besovnet.likelihoods.scale import prefers_logs
+from besovnet.model.observations import Observations
+from besovnet.studies.functions import FUNCTIONS
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame({"size": RNG.uniform(-1, 1, 500), "town": RNG.integers(2, size=500)})
+MEANS = np.exp(5 + 1.5 * X["size"] + 0.4 * X["town"]).to_numpy()
+PRICES = MEANS * RNG.gamma(3, 1 / 3, 500)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return BesovRegressor(random_state=0).fit(X, PRICES)
+
+
+def test_intervals_stay_above_zero_and_the_total_adds_up(model):
+    lower, upper = model.predict_interval(X, level=0.99).T
+    assert lower.min() > 0
+    assert np.mean((lower < PRICES) & (upper > PRICES)) > 0.97
+    assert model.predict(X).sum() == pytest.approx(PRICES.sum(), rel=0.02)
+    assert np.std(model.predict(X) / MEANS) < 0.1
+
+
+def test_it_is_still_a_number_in_every_answer_and_says_what_was_chosen(model, tmp_path):
+    model.save(tmp_path / "model")
+    for each in (model, besovnet.load(tmp_path / "model")):
+        assert "log scale, which was chosen from the data" in " ".join(each.summary().split())
+        assert each.diagnose().rmse == pytest.approx(np.std(PRICES - MEANS), rel=0.15)
+    found, link = (model.contrast("town", 0, 1, scale=each) for each in ("response", "link"))
+    pd.testing.assert_frame_equal(found, link)
+    truth = np.mean(MEANS / np.exp(0.4 * X["town"])) * np.expm1(0.4)
+    assert found["lower"].item() < truth < found["upper"].item()
+
+
+@pytest.mark.parametrize("name", ["bumps", "blocks", "doppler"])
+@pytest.mark.parametrize("floor", [0.05, 1.0])
+def test_a_positive_signal_with_even_noise_keeps_its_scale(name, floor):
+    rng = np.random.default_rng(0)
+    x = rng.random((1000, 1))
+    f = FUNCTIONS[name].formula(x)
+    y = rng.normal(f / f.std(), 0.2)
+    assert not prefers_logs(Observations(2 * x - 1, y - y.min() + floor))
+
+
+def test_ties_zeros_and_weights_keep_a_skewed_y_on_its_own_scale():
+    inputs = X.to_numpy(float)
+    assert prefers_logs(Observations(inputs, PRICES))
+    assert not prefers_logs(Observations(inputs, np.ceil(PRICES / 100)))
+    assert not prefers_logs(Observations(inputs, np.append(PRICES[1:], 0)))
+    assert not prefers_logs(Observations(inputs, PRICES, RNG.uniform(1, 2, 500)))
