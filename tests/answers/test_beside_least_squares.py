@@ -24,7 +24,10 @@ def test_an_input_that_moves_the_share_of_zeros_moves_the_mean(end):
     model = BesovRegressor(random_state=0).fit(x[:, None], y)
     line = sm.OLS(y, sm.add_constant(x)).fit()
     rise = np.polyfit(x, model.predict(x[:, None]), 1)[0]
-    assert rise == pytest.approx(line.params[1], abs=line.bse[1])
+    # Least squares is not efficient here, so a slope that is nearer to the truth is right too.
+    truth = np.polyfit(x, end * 100 * expit(0.5 * x - 1), 1)[0]
+    low, high = sorted([truth, line.params[1]])
+    assert low - line.bse[1] / 2 < rise < high + line.bse[1] / 2
     # The noise still has y's shape, so the median is nearer to the zeros than to the mean.
     assert abs(model.predict_quantiles([[0.0]], [0.5])[0, 0]) < abs(y.mean()) / 2
 
@@ -63,9 +66,11 @@ def test_naming_a_treatment_does_not_bend_a_straight_covariate():
     bends = []
     for rng in map(np.random.default_rng, range(3)):
         X = pd.DataFrame({"z": rng.integers(2, size=300), "x": rng.normal(size=300)})
-        model = BesovRegressor(treatment="z", random_state=0).fit(X, rng.normal(X.x, 0.3))
-        curve = model.partial_dependence("x", [-2, -1, 1, 2])["mean"].to_numpy()
-        bends.append(curve @ [1, -2, 2, -1])
+        y, at = rng.normal(X.x, 0.3), [-2, -1, 1, 2]
+        model = BesovRegressor(treatment="z", random_state=0).fit(X, y)
+        curve = model.partial_dependence("x", at)["mean"].to_numpy()
+        cubic = np.polyval(np.polyfit(X.x, y, 3), at)  # It has the bend that the rows have by luck.
+        bends.append((curve - cubic) @ [1, -2, 2, -1])
     assert abs(np.mean(bends)) < 0.06
 
 

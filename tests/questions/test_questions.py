@@ -173,7 +173,7 @@ def outcome(request):
         return model, {}, model.predict
     y = np.where(rng.random(rows) < special.expit(3 * f), "high", "low")
     y[::5] = "odd" if request.param == "classes" else y[::5]
-    model = BesovClassifier(**QUICK).fit(X, y, sample_weight=1 + 2 * (X["x"] > 0.5))
+    model = BesovClassifier(**QUICK).fit(X, y, sample_weight=0.5 + (X["x"] > 0.5))
     return model, {"label": "high"}, lambda X: model.predict_proba(X)[:, 0]
 
 

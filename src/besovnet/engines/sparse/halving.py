@@ -12,7 +12,7 @@ Each member has a cross-validation chain on each fold. A round doubles their swe
 There is one rule for stopping: a round is run if its expected gain is worthwhile, after it has made
 up half of what the networks lag behind the stack. It is expected to gain as much as the last round
 clearly did. But noise in y hides gains in f, so on a precise table it is expected to gain a little
-even where the last did not.
+even where the last did not. And networks that have no skill yet gained only by chance.
 Every decision rests on held-out rows and on counts of sweeps, and none on the clock.
 """
 
@@ -87,8 +87,9 @@ class Halving:
         goes_on, kept = 2 * validated <= self.effort.longest, np.ones(len(members), bool)
         if len(field.losses):
             gains, lag = field.losses - losses, max(np.mean(losses - best), 0)
-            usual = Tuning.usual_gain * standings.precision(of_networks) / validated
-            goes_on &= max(gains.mean() - gains.std(), usual) > Tuning.worthwhile_gain + lag / 2
+            skill = standings.precision(of_networks)
+            expected = max(gains.mean() - gains.std(), Tuning.usual_gain * skill / validated)
+            goes_on &= min(expected, skill) > Tuning.worthwhile_gain + lag / 2
             kept = ~improving | standings.in_the_running(of_networks, improving)
         if not goes_on:
             shares *= standings.in_the_running(shares, beliefs > 0)
