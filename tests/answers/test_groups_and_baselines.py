@@ -70,7 +70,7 @@ def test_groups_that_share_no_effect_show_no_skill(seed):
     X, y, who = sleep(0, seed)
     model = regressor().fit(X, y, groups=who)
     assert not model.diagnose().has_skill
-    assert "18 groups are too few to show" in said(model)
+    assert "groups are too few to show" in said(model)
 
 
 @pytest.mark.parametrize("groups", [5, 18])

@@ -120,7 +120,7 @@ def test_noise_that_is_mostly_zeros_gets_no_skill_and_a_nearly_flat_fit(seed):
 def test_a_trend_goes_on_past_the_data_with_growing_doubt():
     rng = np.random.default_rng(0)
     x = rng.random((100, 1))
-    model = small().fit(x, 3 * x[:, 0] + rng.normal(0, 0.05, 100))
+    model = BesovRegressor(random_state=0).fit(x, 3 * x[:, 0] + rng.normal(0, 0.05, 100))
     beyond, trend = [[-0.5], [1.5]], np.array([-1.5, 4.5])
     lower, upper = model.predict_interval(beyond, kind="credible").T
     assert np.all((lower < trend) & (trend < upper))

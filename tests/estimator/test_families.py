@@ -41,7 +41,8 @@ def test_counts_with_an_exposure(shared_fit, family):
     assert 0.87 < np.mean((lower <= y) & (y <= upper)) < 0.99
     each = model.log_predictive_density(X.iloc[[0] * 400], np.arange(400), exposure=2)
     assert np.exp(each).sum() == pytest.approx(1)
-    assert np.exp(each) @ np.arange(400) == pytest.approx(2 * rates[0])
+    tolerance = 1e-3 if model._fit.posterior.rare else 1e-6  # A rare component has a long tail.
+    assert np.exp(each) @ np.arange(400) == pytest.approx(2 * rates[0], rel=tolerance)
     if family == "negbin":
         assert 2.5 < np.median(model.draws_.parameters["size"]) < 7
 

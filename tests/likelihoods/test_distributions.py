@@ -18,7 +18,8 @@ from besovnet.outcomes import outcome_of
 DRAWS, ROWS, CLASSES = 7, 3, 4
 pytestmark = pytest.mark.filterwarnings("error")
 ELSEWHERE = ("hurdle", "beta", "binomial", "hazards", "proportional")  # test_point_masses.py
-LOG_F = ("flexible lognormal", "auto on the log scale", "flexible hurdle")  # test_log_f.py
+LOG_F = ("flexible lognormal", "flexible hurdle")  # test_log_f.py
+ELSEWHERE += ("auto on the log scale",)  # It has the flexible lognormal's distribution.
 each_kind = pytest.mark.parametrize("kind", [k for k in KINDS if k not in ELSEWHERE + LOG_F])
 
 

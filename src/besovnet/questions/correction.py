@@ -131,7 +131,7 @@ class Residuals:
         working = fitted + self.weights * (self.y - centre) / information
         weights = information * found.cases.sum() / information.sum()
         rows = StandardRows(found.training[found.rows], working, weights, cluster=found.groups)
-        return Propensity.fit(rows, np.ones(len(rows))).training
+        return Propensity.fit(rows, found.cases * rows.is_free).training
 
     @cached_property
     def terms(self) -> np.ndarray:

@@ -74,11 +74,8 @@ class ProcessMember(NetworkMember):
         states = super().final_states(runners, data)
         folds = [each.process for each in states if each.process]
         search, rng = self._search(data, runners[0]), self._generator(-1)
-        starts, rows = (
-            [each.choice.settings for each in folds],
-            self._sample(data, np.arange(len(data)), True),
-        )
-        settings = search.settings(starts, rows, Tuning.search_steps[1], rng)
+        rows = self._sample(data, np.arange(len(data)), True)
+        settings = search.settings([each.choice.settings for each in folds], rows, True, rng)
         process = ProcessState(search.choice(settings, rng), folds[0].steps)
         return [each._replace(process=process) for each in states]
 
@@ -122,7 +119,7 @@ class ProcessMember(NetworkMember):
         linear = logs | {"sizes": logs["sizes"] - 2 * SET_SD, "slopes": logs["slopes"] + SET_SD}
         rows, rng = self._sample(fold.rows, among, False), self._generator(fold.number)
         return self._search(fold.rows, fold.runners[0]).settings(
-            [start, start._replace(logs=linear)], rows, Tuning.search_steps[0], rng
+            [start, start._replace(logs=linear)], rows, False, rng
         )
 
     def _search(self, data: StandardRows, guide: Runner) -> Search:

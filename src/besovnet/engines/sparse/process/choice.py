@@ -40,7 +40,7 @@ class Search:
     is_exact: bool  # whether f must pass through the rows
 
     def settings(
-        self, starts: list[Settings], rows: np.ndarray, steps: int, rng: Generator
+        self, starts: list[Settings], rows: np.ndarray, is_final: bool, rng: Generator
     ) -> Settings:
         """Maximise the evidence of these rows, from the likeliest of the starts.
 
@@ -58,8 +58,10 @@ class Search:
                     for order, reads in product(ORDERS, sorted(readings))
                 ]
                 settings = min(variants, key=evidence.value)
-            settings = evidence.maximised(settings, steps // rounds)
-        if self.is_exact or len(rows) < len(self.data):  # A sample may hide a real curve.
+            settings = evidence.maximised(settings, Tuning.search_steps[is_final] // rounds)
+        # A sample may hide a real curve. And if all folds had products, those were what was judged.
+        is_settled = is_final and all(each.has_products for each in starts)
+        if self.is_exact or len(rows) < len(self.data) or is_settled:
             return settings
         # Products with so many settings always fit a little of the noise, so they must win clearly.
         linear = replace(evidence, has_products=False)
@@ -89,8 +91,8 @@ class Search:
         variance = precisions @ (y - np.average(y, weights=precisions)) ** 2 / (len(y) - 1)
         constant = _without("sizes", _without("slopes", settings))
         constant.logs["noise"] = np.log([variance + 1e-12])
-        has_products = bool(settings.logs["sizes"].max() > LEAST)
-        return evidence.value(constant) - replace(evidence, has_products=has_products)(settings)[0]
+        own = replace(evidence, has_products=settings.has_products)
+        return evidence.value(constant) - own(settings)[0]
 
     def _with_some_noise(self, settings: Settings, rng: Generator) -> Settings:
         """Keep σ² above a share of the variance of predicting one distinct row from the others.

@@ -56,6 +56,10 @@ class Settings(NamedTuple):
         return np.where(is_unshrunk, UNSHRUNK, np.exp(self.logs["slopes"]))
 
     @property
+    def has_products(self) -> bool:
+        return bool(self.logs["sizes"].max() > LEAST)
+
+    @property
     def scales(self) -> np.ndarray:
         """(outputs,): what multiplies each output's covariance."""
         return np.exp(self.logs["outputs"] - self.logs["outputs"].mean())
