@@ -11,16 +11,16 @@ once, and each is added to the network's walks at its column's step.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
+from scipy.spatial.distance import cdist
 
 from besovnet._compile import entry_point
 from besovnet.model.kernels import Kernel, ProcessGroup, products
 
 _BUDGET = 3e7  # Explaining one row may take this many background rows × nodes × columns × features.
-_FEWEST_STARTS, _MOST_STARTS, _CANDIDATES = 16, 128, 1024
+_FEWEST_STARTS, _MOST_STARTS, _CANDIDATES = 16, 256, 1024
 _MOST_NODES = 4
 _TILE = 128  # This many features are handled at a time.
 
@@ -98,10 +98,18 @@ class ProcessShapley:
 def _herded(kernel: Kernel, background: np.ndarray, count: int) -> np.ndarray:
     """Rows over which the kernel's functions average nearly as they do over the background.
 
-    Each is the one that best makes up for those before it (Chen, Welling and Smola, 2010).
+    Each is the one that best makes up for those before it (Chen, Welling and Smola, 2010). A very
+    smooth kernel would balance only the columns' means. So rows are compared by a short Gaussian
+    kernel, in which each column counts by how much it varies the process.
     """
-    own = replace(kernel, landmarks=kernel.points(background[:_CANDIDATES]))
-    covariances = own.covariances(kernel.points(background))
+    points, parts = kernel.points(background), range(len(kernel.orders))
+    falls = [
+        [1 - kernel.factor(part, factor, own[:_MOST_STARTS]).mean() for part in parts]
+        for factor, own in enumerate(points)
+    ]
+    weights = np.sqrt(np.maximum(falls, 0) @ kernel.sizes + 1e-300)
+    scaled = points.T * np.sqrt(weights / weights.sum()) / (points.std(axis=1) + 1e-12)
+    covariances = np.exp(-2 * cdist(scaled, scaled[:_CANDIDATES], "sqeuclidean"))
     wanted, total, chosen = covariances.mean(axis=0), np.zeros(len(covariances.T)), []
     for taken in range(1, count + 1):
         chosen.append(np.argmax(taken * wanted - total))
