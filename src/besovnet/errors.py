@@ -11,6 +11,8 @@ writes its own. Join messages with `+`, since an f-string keeps only Python's sp
 
 from __future__ import annotations
 
+import inspect
+import warnings
 from string import Formatter
 from typing import LiteralString, NamedTuple
 
@@ -26,6 +28,14 @@ class InputError(ValueError):
 
 class BesovWarning(UserWarning):
     """The work went ahead, but the result needs a second look."""
+
+
+def warn(message: str | Warning) -> None:
+    """Warn at the user's line that called besovnet. Text becomes a `BesovWarning`."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("besovnet."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BesovWarning, stacklevel=level)
 
 
 class Mention(NamedTuple):
