@@ -1,19 +1,67 @@
-"""The priors with a closed form: Gaussian, Laplace, uniform, Student's t and the horseshoe."""
+"""What a prior offers to the theory and the engines, and the priors that have a closed form."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 
 import mpmath
 import numpy as np
 from scipy import special
 
-from besovnet.model.prior_base import Prior
 from besovnet.model.reals import Real, float_log, log_complement, log_ratio, positive
 
 _LOG_2 = math.log(2)
-_LOG_TINY = -600.0  # below this log probability, SciPy's functions give way to series
+_LOG_TINY = -600.0  # Below this log probability, a series replaces SciPy's function.
+# Beyond e^±_EDGE the horseshoe's asymptotes hold to rounding. Its tail tends to e^_FAR / x.
+_EDGE, _FAR = 36.0, 1.5 * math.log(2 / math.pi)
+
+
+class Prior(ABC):
+    """The distribution of one parameter θ, symmetric about 0, with the density g.
+
+    Numeric fields are floats, or `mpmath.mpf` where they leave float64.
+    """
+
+    @abstractmethod
+    def log_density(self, t: Real) -> Real:
+        """log g(t), as an mpf."""
+
+    @abstractmethod
+    def log_tail(self, t: Real) -> Real:
+        """log P(|θ| > t) for t ≥ 0, as an mpf."""
+
+    @abstractmethod
+    def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
+        """log P(|θ| > t) at each log t, in float64."""
+
+    @abstractmethod
+    def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
+        """The inverse of `log_tail_at`: log t with P(|θ| > t) = exp(log_tail), in float64.
+
+        It is -inf inside an exact spike.
+        """
+
+    @property
+    def support(self) -> Real:
+        """The least bound on |θ|, or inf."""
+        return getattr(self, "bound", math.inf)
+
+    def sample(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> np.ndarray:
+        """Independent draws in float64. A draw below its range becomes 0."""
+        with np.errstate(over="ignore"):
+            sizes = np.exp(self.log_size_at(-rng.standard_exponential(size)))
+        return np.minimum(sizes, float(self.support)) * rng.choice([-1.0, 1.0], size)
+
+    def __str__(self) -> str:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))  # type: ignore[arg-type]
+        parts = [
+            f"{name}={value if isinstance(value, Prior) else mpmath.nstr(mpmath.mpf(value), 4)}"
+            for name, value in values
+            if isinstance(value, Prior | float | mpmath.mpf) and value != math.inf
+        ]
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 @dataclass(frozen=True)
@@ -201,13 +249,10 @@ class Horseshoe(_Scaled):
         return mpmath.log(unnormalised / self.scale / mpmath.sqrt(2 * mpmath.pi**3))
 
     def log_tail(self, t: Real) -> Real:
-        return mpmath.mpf(float(self._unit_tail(log_ratio(t, self.scale))))
+        return mpmath.mpf(float(Horseshoe(1).log_tail_at(log_ratio(t, self.scale))))
 
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
-        return self._unit_tail(np.asarray(log_size, float) - float_log(self.scale))
-
-    @staticmethod
-    def _unit_tail(log_x: np.ndarray) -> np.ndarray:
+        log_x = np.asarray(log_size, float) - float_log(self.scale)
         inside = _horseshoe_tables()[0](np.clip(log_x, -_EDGE, _EDGE))
         near = log_x + _horseshoe_centre(np.clip(log_x, -1e300, -_EDGE))
         log_odds = np.select([log_x < -_EDGE, log_x > _EDGE], [near, log_x - _FAR], inside)
@@ -218,16 +263,11 @@ class Horseshoe(_Scaled):
         forward, inverse = _horseshoe_tables()
         low, high = forward(np.array([-_EDGE, _EDGE]))
         near = log_odds
-        for _ in range(9):
+        for _ in range(9):  # Near 0 the asymptote is inverted by fixed-point iteration.
             near = log_odds - _horseshoe_centre(np.clip(near, -1e300, -_EDGE))
         inside = inverse(np.clip(log_odds, low, high))
         log_x = np.select([log_odds < low, log_odds > high], [near, log_odds + _FAR], inside)
         return log_x + float_log(self.scale)
-
-
-# Beyond e^±_EDGE the horseshoe's asymptotes hold to rounding. Its tail tends to e^_FAR / x.
-_EDGE = 36.0
-_FAR = 1.5 * math.log(2 / math.pi)
 
 
 def _horseshoe_centre(log_x: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The rows that a model is fitted to, or asked about, kept together so that they stay aligned."""
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -83,8 +83,7 @@ class AnyRows:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The parts that are present, by name."""
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: array for name, array in parts.items() if array is not None}
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def digest(self) -> str:
         """A hash of the rows, by which a checkpoint recognises its data."""

@@ -1,15 +1,12 @@
 """The priors that the theory checks and the engines sample, and their form in JSON."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from besovnet.errors import InputError
-from besovnet.model.custom_prior import CustomPrior
-from besovnet.model.density_table import DensityTable
-from besovnet.model.families import Gaussian, Horseshoe, Laplace, Student, Uniform
-from besovnet.model.prior_base import Prior
+from besovnet.model.custom_prior import CustomPrior, DensityTable
+from besovnet.model.families import Gaussian, Horseshoe, Laplace, Prior, Student, Uniform
 from besovnet.model.reals import to_json
 from besovnet.model.spike_and_slab import SpikeAndSlab
 
@@ -43,25 +40,19 @@ def prior_to_dict(prior: Prior) -> dict[str, Any]:
     A user's own density is written as its table, never as code.
     """
     if isinstance(prior, CustomPrior):
-        return {
-            "kind": "table",
-            "scale": to_json(prior.scale),
-            "bound": to_json(prior.bound),
-            "nodes": prior.table.nodes.tolist(),
-            "heights": prior.table.heights.tolist(),
-        }
+        limits = {"scale": to_json(prior.scale), "bound": to_json(prior.bound)}
+        table = {"nodes": prior.table.nodes.tolist(), "heights": prior.table.heights.tolist()}
+        return {"kind": "table"} | limits | table
     for kind, family in _KINDS.items():
         if type(prior) is family:
-            values = {field.name: getattr(prior, field.name) for field in fields(_KINDS[kind])}
             return {"kind": kind} | {
                 name: prior_to_dict(value) if isinstance(value, Prior) else to_json(value)
-                for name, value in values.items()
+                for name, value in vars(prior).items()
             }
     return prior_to_dict(CustomPrior(prior.log_density, bound=prior.support))
 
 
 def prior_from_dict(description: dict[str, Any]) -> Prior:
-    """The inverse of `prior_to_dict`."""
     try:
         values = dict(description)
         kind = values.pop("kind")

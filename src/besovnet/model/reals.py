@@ -11,8 +11,6 @@ from besovnet.errors import InputError
 # A float, or an `mpmath.mpf` where no float is large or small enough. mpmath has no type stubs.
 Real: TypeAlias = Any
 
-_FLOAT_RANGE = (1e-300, 1e300)
-
 
 def real(value: object, name: str = "The value") -> Real:
     """`value` rounded to 53 bits: a float if it fits one with room to spare, else an mpf."""
@@ -23,7 +21,7 @@ def real(value: object, name: str = "The value") -> Real:
             number = mpmath.mpf(value.item() if isinstance(value, np.generic) else value)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a number, not {value!r}.") from None
-    if mpmath.isnormal(number) and not _FLOAT_RANGE[0] < abs(number) < _FLOAT_RANGE[1]:
+    if mpmath.isnormal(number) and not 1e-300 < abs(number) < 1e300:
         return number
     return float(number)
 

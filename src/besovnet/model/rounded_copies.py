@@ -83,8 +83,8 @@ def _chances_of_rounding(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each pair, the chance that one of two close values would look like the other, rounded.
 
     It is a tenth for each digit that was dropped, but no less than the round value's share of the
-    column, so that a heap of zeros proves nothing. It is 1 if they are equal, and NaN if neither
-    is the other, rounded.
+    column, so that a column of many zeros proves nothing. It is 1 if they are equal, and NaN if
+    neither is the other, rounded.
     """
     both = values[pairs]
     with np.errstate(all="ignore"):

@@ -1,10 +1,10 @@
 """The whole model: the network's shape, a prior for each layer, and the likelihood."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
+from besovnet.validation import is_whole
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,8 @@ class Architecture:
     width: int
 
     def __post_init__(self) -> None:
-        for name in ("hidden_layers", "width"):
-            value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+        for name, value in vars(self).items():
+            if not is_whole(value) or value < 1:
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
 
     def parameters(self, inputs: int) -> int:

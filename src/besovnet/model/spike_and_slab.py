@@ -7,8 +7,7 @@ import mpmath
 import numpy as np
 
 from besovnet.errors import InputError
-from besovnet.model.families import Gaussian
-from besovnet.model.prior_base import Prior
+from besovnet.model.families import Gaussian, Prior
 from besovnet.model.reals import Real, float_log, log_add, log_complement, positive, real
 
 

@@ -8,7 +8,7 @@ import mpmath
 import numpy as np
 
 from besovnet.errors import InputError
-from besovnet.model.density_table import FINEST, FLOOR
+from besovnet.model.custom_prior import FINEST, FLOOR
 from besovnet.model.priors import (
     CustomPrior,
     Gaussian,
