@@ -58,16 +58,15 @@ class Draws:
     def join(cls, parts: Sequence[Draws]) -> Draws:
         """Concatenate draws into one chain."""
         first = parts[0]
-        stacks = [NetworkStack.join(each) for each in zip(*(p.stacks for p in parts), strict=True)]
-        parameters = {
-            name: np.concatenate([part._by_draw[name] for part in parts]) for name in first._by_draw
-        }
-        return first._as_one_chain(stacks, parameters)
+        stacks = {n: NetworkStack.join([each._named[n] for each in parts]) for n in first._named}
+        arrays = {n: np.concatenate([each._by_draw[n] for each in parts]) for n in first._by_draw}
+        return replace(first, chains=1, members=(), held_out=None, **_as_fields(stacks, arrays))
 
     def select(self, keep: np.ndarray) -> Draws:
         """Return the draws in the mask `keep`, as one chain."""
-        parameters = {name: values[keep] for name, values in self._by_draw.items()}
-        return self._as_one_chain([stack.select(keep) for stack in self.stacks], parameters)
+        stacks = {name: stack.select(keep) for name, stack in self._named.items()}
+        arrays = {name: values[keep] for name, values in self._by_draw.items()}
+        return replace(self, chains=1, members=(), held_out=None, **_as_fields(stacks, arrays))
 
     def by_chain(self) -> list[Draws]:
         chain_of_draw = np.arange(self.chains).repeat(len(self) // self.chains)
@@ -75,12 +74,9 @@ class Draws:
 
     def arrays(self, folder: str) -> Arrays:
         """Return the networks and parameters as arrays, whose names begin with `folder`."""
-        stacks = {"networks": self.networks, "noise_networks": self.noise_networks}
-        stacks |= {f"class_networks{i}": stack for i, stack in enumerate(self.class_networks)}
         arrays = self._by_draw
-        for name, stack in stacks.items():
-            if stack is not None:
-                arrays |= {f"{name}/{part}": array for part, array in stack.arrays().items()}
+        for name, stack in self._named.items():
+            arrays |= {f"{name}/{part}": array for part, array in stack.arrays().items()}
         return {f"{folder}/{name}": array for name, array in arrays.items()}
 
     @classmethod
@@ -93,11 +89,7 @@ class Draws:
                 found.setdefault(stack, {})[part] = array
         parameters = found.pop("")
         stacks = {name: NetworkStack.from_arrays(parts) for name, parts in found.items()}
-        networks, noise_networks = stacks.pop("networks"), stacks.pop("noise_networks", None)
-        others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
-        description |= {name: parameters.pop(name, None) for name in _OPTIONAL}
-        description |= {"noise_networks": noise_networks, "class_networks": others}
-        return cls(networks, parameters=parameters, **description)
+        return cls(**_as_fields(stacks, parameters), **description)
 
     @property
     def stacks(self) -> list[NetworkStack]:
@@ -105,24 +97,24 @@ class Draws:
         return [*self.outputs, *filter(None, [self.noise_networks])]
 
     @property
+    def _named(self) -> dict[str, NetworkStack]:
+        stacks = {"networks": self.networks, "noise_networks": self.noise_networks}
+        stacks |= {f"class_networks{i}": stack for i, stack in enumerate(self.class_networks)}
+        return {name: stack for name, stack in stacks.items() if stack}
+
+    @property
     def _by_draw(self) -> Arrays:
         present = [name for name in _OPTIONAL if getattr(self, name) is not None]
         return self.parameters | {name: getattr(self, name) for name in present}
 
-    def _as_one_chain(self, stacks: list[NetworkStack], parameters: Arrays) -> Draws:
-        outputs = len(self.outputs)
-        optional: dict[str, Any] = {name: parameters.pop(name, None) for name in _OPTIONAL}
-        return replace(
-            self,
-            networks=stacks[0],
-            chains=1,
-            parameters=parameters,
-            noise_networks=stacks[outputs] if len(stacks) > outputs else None,
-            class_networks=tuple(stacks[1:outputs]),
-            members=(),
-            held_out=None,
-            **optional,
-        )
+
+def _as_fields(stacks: dict[str, NetworkStack], arrays: Arrays) -> dict[str, Any]:
+    """The fields of the draws whose `_named` and `_by_draw` these are."""
+    optional = {name: arrays.pop(name, None) for name in _OPTIONAL}
+    first, noise = stacks.pop("networks"), stacks.pop("noise_networks", None)
+    others = tuple(stacks[f"class_networks{index}"] for index in range(len(stacks)))
+    networks = {"networks": first, "noise_networks": noise, "class_networks": others}
+    return {"parameters": arrays, **networks, **optional}
 
 
 @dataclass(frozen=True, eq=False)

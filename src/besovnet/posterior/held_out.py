@@ -1,6 +1,7 @@
 """What the cross-validation chains predicted for the rows that they had not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,10 @@ from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws
 from besovnet.posterior.predictive import Posterior
 
-_CLEARLY = 0.95  # Firm limits must cut the held-out squared error to this share.
+_CLEARLY = 0.95  # Limits that never widen must cut the held-out squared error to this share.
 
 
-@dataclass(frozen=True, eq=False)
-class MemberPredictions:
+class MemberPredictions(NamedTuple):
     """Each member's out-of-fold predictions, on the standardised scale."""
 
     data: StandardRows
@@ -43,7 +43,7 @@ def member_predictions(
 
 
 def with_tested_limits(posterior: Posterior, outcome: Outcome, data: StandardRows) -> Posterior:
-    """Make the limits firm, if widening them clearly hurts the predictions of held-out rows.
+    """Stop the clipping limits from widening, if that clearly helps to predict held-out rows.
 
     Under a log link, draws that agree can still be wrong by a large factor, so one such row is
     evidence enough. Otherwise the harm must be more than chance.

@@ -4,9 +4,7 @@ In each draw the level gets a random effect from the levels' prior, and the hidd
 level in its place. Its name and the seed fix both, so new levels are independent of each other.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -25,7 +23,7 @@ class NewLevels(NamedTuple):
     offsets: np.ndarray  # (draws, networks, rows): the new effect, less the stand-in's
 
     @classmethod
-    def among(cls, inputs: np.ndarray, levels: Levels, draws: Draws, seed: int) -> list[NewLevels]:
+    def among(cls, inputs: np.ndarray, levels: Levels, draws: Draws, seed: int) -> list[Self]:
         found, count, first = [], len(draws), 0
         # Evenly spaced normal quantiles, and equal shares of the known levels, steady the mean.
         quantiles = ndtri((np.arange(count) + 0.5) / count)[:, None].repeat(len(draws.stacks), 1)

@@ -1,11 +1,10 @@
 """Predictions from kept draws, at encoded inputs, in chunks and on threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
@@ -68,28 +67,34 @@ class Posterior:
     link: Callable[[np.ndarray], np.ndarray] | None = None  # It is applied to the mean response.
     rare: Rare | None = None  # the component for far values of y, if there are any
 
+    @classmethod
+    def copy_of(cls, posterior: "Posterior", **own: Any) -> Self:
+        """Another posterior as one of this class, which has these further fields."""
+        shared = {each.name: getattr(posterior, each.name) for each in fields(Posterior)}
+        return cls(**shared, **own)
+
     @cached_property
     def likelihood(self) -> Likelihood:
         return replace(likelihood_of(self.settings), class_weights=self.class_weights)
 
     @property
-    def as_fitted(self) -> Posterior:
+    def as_fitted(self) -> "Posterior":
         """The posterior with each row at its own levels. Only a `Typical` one differs from it."""
         return self
 
-    def select(self, keep: np.ndarray) -> Posterior:
+    def select(self, keep: np.ndarray) -> Self:
         """Keep only the draws in the mask `keep`, pooled as one chain."""
         if keep.all():
             return self
         rare = self.rare and self.rare.select(keep)
         return replace(self, draws=self.draws.select(keep), rare=rare)
 
-    def with_draws(self, draws: Draws) -> Posterior:
+    def with_draws(self, draws: Draws) -> Self:
         """Use other draws of the networks. The rare component's go with any of them."""
         rare = self.rare and self.rare.select(np.arange(len(draws)) % len(self.draws))
         return replace(self, draws=draws, rare=rare)
 
-    def thinned(self, most: float) -> Posterior:
+    def thinned(self, most: float) -> Self:
         return self.select(spaced_draws(len(self.draws), most))
 
     def standard(self, Z: Rows) -> StandardRows:
@@ -99,12 +104,7 @@ class Posterior:
 
     def over(self, Z: Standard, work: Statistic) -> np.ndarray:
         """Compute `work(distribution, y)`, of shape (..., rows), in chunks over all rows."""
-        data = StandardRows.at(Z)
-
-        def chunk(rows: slice) -> np.ndarray:
-            return work(self.distribution(data[rows]), data.y[rows])
-
-        return self._by_chunks(len(data), chunk)
+        return self._by_chunks(Z, lambda rows: work(self.distribution(rows), rows.y))
 
     def distribution(self, data: StandardRows) -> Distribution:
         """Return the predictive distribution at these rows, all of which are held in memory."""
@@ -124,18 +124,7 @@ class Posterior:
 
         `work` may reduce them, a chunk of rows at a time.
         """
-        data, likelihood = StandardRows.at(Z), self.likelihood
-
-        def chunk(rows: slice) -> np.ndarray:
-            own = data[rows]
-            outputs, _ = self.outputs(inputs := self.clipped_inputs(own.inputs))
-            means = likelihood.expectations(self.draws.parameters, outputs, self._in_strata(own))
-            if rare := self.rare:
-                rates = self._rare_rates(rare, inputs, means[:, 0] / own.exposures)
-                means = means + (rates * rare.mean_excess * own.exposures)[:, None]
-            return work(means)
-
-        return self._by_chunks(len(data), chunk)
+        return self._by_chunks(Z, lambda rows: work(self._expectations(rows)))
 
     def standard_function(self, Z: Standard) -> np.ndarray:
         """Draws of the mean of y, (draws, rows)."""
@@ -181,15 +170,15 @@ class Posterior:
         """The log posterior predictive density of each y."""
         return self._log_densities(Z, y, lambda each, y: each.log_density(y))
 
-    def with_noise_range(self, Z: np.ndarray) -> Posterior:
+    def with_noise_range(self, Z: np.ndarray) -> Self:
         """Limit the noise's scale to the range that it takes at these rows, over all draws."""
         free = replace(self, noise_range=Posterior.noise_range)
 
-        def extremes(rows: slice) -> np.ndarray:
-            scales = np.broadcast_to(free._scales(Z[rows]), (len(self.draws), len(Z[rows])))
+        def extremes(rows: StandardRows) -> np.ndarray:
+            scales = np.broadcast_to(free._scales(rows.inputs), (len(self.draws), len(rows)))
             return np.array([scales.min(axis=0), scales.max(axis=0)])
 
-        least, greatest = self._by_chunks(len(Z), extremes)
+        least, greatest = self._by_chunks(Z, extremes)
         return replace(self, noise_range=(float(least.min()), float(greatest.max())))
 
     # From inputs to the networks' values
@@ -270,6 +259,15 @@ class Posterior:
             values[..., category.rows] += category.offsets[:, networks]
         return values
 
+    def _expectations(self, data: StandardRows) -> np.ndarray:
+        inputs = self.clipped_inputs(data.inputs)
+        outputs, _ = self.outputs(inputs)
+        means = self.likelihood.expectations(self.draws.parameters, outputs, self._in_strata(data))
+        if (rare := self.rare) is None:
+            return means
+        rates = self._rare_rates(rare, inputs, means[:, 0] / data.exposures)
+        return means + (rates * rare.mean_excess * data.exposures)[:, None]
+
     def _scales(self, inputs: np.ndarray) -> np.ndarray:
         scales = self.draws.noise_scale[:, None]
         if self.draws.noise_networks is None:
@@ -290,7 +288,7 @@ class Posterior:
         return replace(data, stratum=strata)
 
     def _rare_rates(self, rare: Rare, inputs: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Where the rate reads a new level or an unknown value, each draw reads a known one."""
+        """The rate of far values. For a new level or unknown value, each draw reads a known one."""
         rates, new = np.empty(means.shape), self.new_levels(inputs) if len(rare.reads) else []
         for keep, filled in self.fillings(inputs):
             for draws in np.flatnonzero(keep)[:, None] if new else [np.flatnonzero(keep)]:
@@ -313,18 +311,18 @@ class Posterior:
         rows = replace(Observations.at(Z), y=np.asarray(y, np.float64))
         return self.over(self.standard(rows), work) - np.log(self.scale)
 
-    def _by_chunks(self, count: int, work: Callable[[slice], np.ndarray]) -> np.ndarray:
+    def _by_chunks(self, Z: Standard, work: Callable[[StandardRows], np.ndarray]) -> np.ndarray:
         """Gather `work(rows)`, of shape (..., rows), over all rows."""
-        size = _TILE * max(1, _CHUNK_VALUES // (_TILE * len(self.draws)))
-        first = work(slice(0, size))
-        if count <= size:
+        data, size = StandardRows.at(Z), _TILE * max(1, _CHUNK_VALUES // (_TILE * len(self.draws)))
+        first = work(data[:size])
+        if len(data) <= size:
             return np.require(first, None, "W")
-        out = np.empty((*first.shape[:-1], count))
+        out = np.empty((*first.shape[:-1], len(data)))
         out[..., :size] = first
-        chunks = [slice(start, start + size) for start in range(size, count, size)]
+        chunks = [slice(start, start + size) for start in range(size, len(data), size)]
 
         def fill(rows: slice) -> None:
-            out[..., rows] = work(rows)
+            out[..., rows] = work(data[rows])
 
         with parallel_config("threading"):  # Count this machine's cores, and not a cluster's.
             threads = min(effective_n_jobs(self.n_jobs), len(chunks))

@@ -3,9 +3,8 @@
 mean of y at x  =  the networks' mean  +  rate(x) × the mean excess of a far value
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class Rare:
     unit: float = 1.0
     power: float = 0.0
 
-    def select(self, draws: np.ndarray) -> Rare:
+    def select(self, draws: np.ndarray) -> Self:
         return replace(self, rates=self.rates[draws], slopes=self.slopes[draws])
 
     @property
@@ -42,7 +41,7 @@ class Rare:
 
     @property
     def mean_excess(self) -> np.ndarray:
-        """Each draw's, (draws, 1)."""
+        """The mean excess of a far value, (draws, 1)."""
         return (self.shares @ self.excesses)[:, None]
 
 

@@ -4,11 +4,9 @@ A contrast reads the same rows several times: with all draws and with a few, and
 Evaluating the networks, and above all the Gaussian process, is most of its cost.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import cast
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +17,7 @@ _MOST_VALUES = 2**24  # Draws times networks times rows. A larger table would ta
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Remembering(Posterior):
-    """It is for rows with no new level or unknown value, which depend on the number of draws."""
+    """Rows must have no new level or unknown value, whose stand-ins differ after `select`."""
 
     source: Posterior  # with all the draws
     kept: np.ndarray  # the positions of this posterior's draws among them
@@ -33,13 +31,13 @@ class Remembering(Posterior):
         size = len(posterior.draws) * len(posterior.draws.stacks) * len(inputs)
         if posterior.as_fitted is not posterior or size > _MOST_VALUES:
             return posterior
-        own = {each.name: getattr(posterior, each.name) for each in fields(Posterior)}
-        found = cls(**own, source=posterior, kept=np.arange(len(posterior.draws)), known={})
+        kept = np.arange(len(posterior.draws))
+        found = cls.copy_of(posterior, source=posterior, kept=kept, known={})
         found.mean(inputs)
         return found
 
-    def select(self, keep: np.ndarray) -> Posterior:
-        return replace(cast(Remembering, super().select(keep)), kept=self.kept[keep])
+    def select(self, keep: np.ndarray) -> Self:
+        return replace(super().select(keep), kept=self.kept[keep])
 
     def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
         keys = [row.tobytes() for row in inputs]

@@ -1,4 +1,4 @@
-"""Making the predictions add up to y's total, by a rare component of y.
+"""Estimating the rare component of y, with which the predictions add up to y's total.
 
 Two kinds of rows give its excesses. Far rows lie beyond a wide gap, so the networks are fitted
 without them, and keep their shape. And where y's tail is heavier than the fitted noise allows, the
@@ -72,15 +72,16 @@ def with_rare_component(
 
     # The rows of a cluster share one factor of the bootstrap.
     rng, draws = np.random.default_rng([posterior.seed, 6]), len(posterior.draws)
-    units = np.unique(data.cluster_ids[rows], return_inverse=True)[1]
-    shapes = np.bincount(units, cases[rows]) / np.bincount(units)
+    clusters = np.unique(data.cluster_ids[rows], return_inverse=True)[1]
+    shapes = np.bincount(clusters, cases[rows]) / np.bincount(clusters)
     factors = np.maximum(rng.standard_gamma(shapes, (draws, len(shapes))), 1e-30)
     own, excesses = (parts * masses)[rows], (residuals / data.exposures)[rows]
-    weights = (factors / factors.mean(axis=0))[:, units] * own
+    weights = (factors / factors.mean(axis=0))[:, clusters] * own
 
     # Evidence on the rate is weighted by size, and scaled to its effective number of cases.
     sizes = own * np.abs(excesses) / np.abs(excesses).max()
-    evidence = sizes * sizes.sum() / (np.bincount(units, sizes)[units] @ (sizes / repeats[rows]))
+    in_cluster = np.bincount(clusters, sizes)[clusters]
+    evidence = sizes * sizes.sum() / (in_cluster @ (sizes / repeats[rows]))
     reads, slopes = _dependence(data.inputs, expected, rows, evidence, treatment, draws, rng)
     read = data.inputs[:, reads].clip(-1, 1)
     totals = np.array([expected @ np.exp(read @ each) for each in slopes])

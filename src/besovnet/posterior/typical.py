@@ -1,14 +1,13 @@
 """Predictions for a typical group, or averaged over the groups, as a mixed model gives them."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from besovnet.model.observations import StandardRows
-from besovnet.posterior.predictive import Posterior, Standard
+from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.rare import Rare
 from besovnet.posterior.subsets import spaced_draws
 
@@ -27,27 +26,18 @@ class Typical(Posterior):
     averages: bool = False
 
     @classmethod
-    def of(cls, posterior: Posterior, category: int, averages: bool) -> Typical:
-        own = {each.name: getattr(posterior, each.name) for each in fields(Posterior)}
-        return cls(**own, category=category, averages=averages)
+    def of(cls, posterior: Posterior, category: int, averages: bool) -> Self:
+        return cls.copy_of(posterior, category=category, averages=averages)
 
     @property
     def as_fitted(self) -> Posterior:
-        return Posterior(**{each.name: getattr(self, each.name) for each in fields(Posterior)})
+        return Posterior.copy_of(self)
 
-    def expectations(
-        self, Z: Standard, work: Callable[[np.ndarray], np.ndarray] = lambda draws: draws
-    ) -> np.ndarray:
+    def _expectations(self, data: StandardRows) -> np.ndarray:
         if not self.averages:
-            return super().expectations(Z, work)
-        data, plain = StandardRows.at(Z), replace(self.as_fitted, n_jobs=1)
-
-        def chunk(rows: slice) -> np.ndarray:
-            own = data[rows]
-            each = (replace(own, inputs=self._at_level(own.inputs, k)) for k in self._chosen)
-            return work(sum(map(plain.expectations, each), np.zeros(1)) / len(self._chosen))
-
-        return self._by_chunks(len(data), chunk)
+            return super()._expectations(data)
+        each = (replace(data, inputs=self._at_level(data.inputs, level)) for level in self._chosen)
+        return sum(map(self.as_fitted._expectations, each), np.zeros(1)) / len(self._chosen)
 
     def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
         chosen, draws, total = self._chosen, np.arange(len(self.draws)), np.zeros(1)

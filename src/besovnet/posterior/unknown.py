@@ -5,8 +5,6 @@ one training row, its donor. The donors are a systematic sample, so a value's sh
 its share of the rows. They do not depend on the row's other columns, and all rows share them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

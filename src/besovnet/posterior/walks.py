@@ -4,9 +4,7 @@ A column reaches few units, and only those are computed again. A whole walk ther
 as much as two passes through the network, and not one pass for each column.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,19 +24,16 @@ class Walker(NamedTuple):
     columns: np.ndarray  # (inputs,): the column that each input belongs to
 
     @classmethod
-    def of(cls, network: Network, columns: np.ndarray) -> Walker:
+    def of(cls, network: Network, columns: np.ndarray) -> Self:
         biases = [np.zeros(network.inputs), *(layer.biases for layer in network.layers)]
         offsets = np.cumsum([len(each) for each in biases])
         edges = [layer.weights.tocsc() for layer in network.layers]
         fan_outs = np.concatenate([[0], *(np.diff(each.indptr) for each in edges), [0]])
-        children = [each.indices + offset for each, offset in zip(edges, offsets, strict=False)]
-        return cls(
-            np.concatenate(biases),
-            np.cumsum(fan_outs, dtype=np.int64),
-            np.concatenate(children, dtype=np.int64),
-            np.concatenate([each.data for each in edges]),
-            columns.astype(np.int64),
-        )
+        targets = [each.indices + offset for each, offset in zip(edges, offsets, strict=False)]
+        children = np.concatenate(targets, dtype=np.int64)
+        firsts = np.cumsum(fan_outs, dtype=np.int64)
+        weights = np.concatenate([each.data for each in edges])
+        return cls(np.concatenate(biases), firsts, children, weights, columns.astype(np.int64))
 
     def __call__(self, starts: np.ndarray, ends: np.ndarray, order: np.ndarray) -> np.ndarray:
         """Return the output at the start and after each column: (columns + 1, starts, ends)."""
