@@ -4,13 +4,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from multiprocessing import parent_process
 
 from besovnet.engines.base import Progress, Run
-from besovnet.engines.interrupts import Guard, guarding
+from besovnet.engines.interrupts import guarding
 
+Show = Callable[[Progress], None]
 CHECKPOINT_SECONDS = 5.0
-_WORK_PER_WRITE = 20  # a slow write spaces the checkpoints out, so that they cost at most 5%
+_WORK_PER_WRITE = 20  # Slow writes space the checkpoints out, so that they cost at most 5%.
 _COMPILING = "besovnet: compiling the sampler for this machine. Later fits start much sooner."
 
 
@@ -22,86 +24,59 @@ def drive(
     `checkpoint` is called every few seconds, and once more on stopping or failing. If `verbose` is
     None, a bar is drawn on a terminal only. True reports progress anywhere, and False nowhere.
     """
+    save = checkpoint or (lambda run: None)
     with guarding() as ctrl_c:
         try:
             with suppress(KeyboardInterrupt), _display(verbose) as show:
-                _advance(run, ctrl_c, show, checkpoint)
+                due = time.monotonic() + CHECKPOINT_SECONDS
+                while not run.finished and not ctrl_c.pressed:
+                    if (began := time.monotonic()) >= due:
+                        save(run)
+                        ended = time.monotonic()
+                        due = ended + max(CHECKPOINT_SECONDS, _WORK_PER_WRITE * (ended - began))
+                    show(run.progress)
+                    ctrl_c.attempt(run.advance)
         except Exception:
-            if checkpoint:  # A failed round, as when a worker is lost, leaves the run intact.
-                checkpoint(run)
+            save(run)  # A step that fails, as when a worker is lost, leaves the run intact.
             raise
-        if checkpoint:
-            checkpoint(run)
+        save(run)
 
 
-def _advance(
-    run: Run,
-    ctrl_c: Guard,
-    show: Callable[[Progress], None],
-    checkpoint: Callable[[Run], None] | None,
-) -> None:
-    due = time.monotonic() + CHECKPOINT_SECONDS
-    while not run.finished and not ctrl_c.pressed:
-        if checkpoint and (began := time.monotonic()) >= due:
-            checkpoint(run)
-            ended = time.monotonic()
-            due = ended + max(CHECKPOINT_SECONDS, _WORK_PER_WRITE * (ended - began))
-        show(run.progress)
-        ctrl_c.attempt(run.advance)
-
-
-@contextmanager
-def _display(verbose: bool | None) -> Iterator[Callable[[Progress], None]]:
+def _display(verbose: bool | None) -> AbstractContextManager[Show]:
     """A function that shows progress on stderr, as a bar on a terminal and otherwise as lines."""
     if verbose is False or sys.stderr is None:
-        yield lambda progress: None
-    elif sys.stderr.isatty() and _is_in_front():
-        with _bar() as show:
-            yield show
-    else:
-        yield _lines(every_tenth=bool(verbose))
+        return nullcontext(lambda progress: None)
+    # The bars of a parallel search's threads and processes would overwrite each other.
+    is_main = threading.current_thread() is threading.main_thread() and parent_process() is None
+    return _bar() if is_main and sys.stderr.isatty() else nullcontext(_lines(bool(verbose)))
 
 
-def _is_in_front() -> bool:
-    """False in a parallel search's threads and processes, whose bars would overwrite each other."""
-    from multiprocessing import parent_process
-
-    return threading.current_thread() is threading.main_thread() and parent_process() is None
-
-
-def _lines(every_tenth: bool) -> Callable[[Progress], None]:
+def _lines(every_tenth: bool) -> Show:
     said: set[object] = set()
 
-    def show(progress: Progress) -> None:
-        if progress.phase == "compiling":
-            key: object = progress.phase
-            line = _COMPILING
-        elif every_tenth:
-            key = (progress.phase, int(10 * progress.fraction))
-            line = f"besovnet: {progress.phase}, {progress.fraction:.0%}"
-        else:
-            return
+    def say_once(key: object, line: str) -> None:
         if key not in said:
             said.add(key)
             print(line, file=sys.stderr, flush=True)
+
+    def show(progress: Progress) -> None:
+        phase, fraction = progress
+        if phase == "compiling":
+            say_once(phase, _COMPILING)
+        elif every_tenth:
+            say_once((phase, int(10 * fraction)), f"besovnet: {phase}, {fraction:.0%}")
 
     return show
 
 
 @contextmanager
-def _bar() -> Iterator[Callable[[Progress], None]]:
+def _bar() -> Iterator[Show]:
     from rich import progress as bars
     from rich.console import Console
 
-    console = Console(stderr=True)
-    columns = (
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}"),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    announce = _lines(every_tenth=False)
+    *usual, _time_left = bars.Progress.get_default_columns()
+    columns = bars.SpinnerColumn(), *usual, bars.TimeElapsedColumn()
+    console, announce = Console(stderr=True), _lines(every_tenth=False)
     with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=1.0)
 

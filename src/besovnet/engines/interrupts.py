@@ -2,7 +2,7 @@
 
 Python raises KeyboardInterrupt in whatever code is running. If Numba is converting an argument at
 that moment, it may crash, and if a model is being assembled or saved, it is lost. So from the first
-round of sampling until the fit is complete, Ctrl-C is only noted, and is raised at a safe place.
+step of sampling until the fit is complete, Ctrl-C is only noted, and is raised at a safe place.
 """
 
 import inspect
