@@ -67,6 +67,13 @@ def test_every_kind_of_model_finds_a_step(settings):
     assert error(finish(start(X, y, draws=30, **settings)), X, f) < 0.1
 
 
+@pytest.mark.parametrize("slab", [Gaussian(1), Student(3, 1)], ids=str)
+def test_a_slab_with_no_bound_is_sampled_under_an_exact_spike(slab):
+    X, f, y = step(200, 2)
+    run = start(X, y, prior=SpikeAndSlab(0.3, slab), architecture=Architecture(2, 12))
+    assert error(finish(run), X, f) < 0.3 * f.std()
+
+
 def test_one_hidden_layer_fits_a_curve():
     X = np.linspace(-1, 1, 100)[:, None]
     f = np.sin(3 * X[:, 0])
@@ -162,6 +169,7 @@ def test_the_default_spike_cannot_move_f_by_a_rounding_error():
         {"prior": Gaussian(1)},
         {"prior": SpikeAndSlab(0.1, Laplace(1))},
         {"prior": SpikeAndSlab(0.1, Student(3, 1, 10), spike_sd=1e-6)},
+        {"prior": SpikeAndSlab(0.1, Gaussian(1), spike_sd=1e-200)},
         {"architecture": "theorem", "s": 1.0},
     ],
     ids=str,

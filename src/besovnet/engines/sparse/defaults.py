@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
-from besovnet.engines.sparse.theorem import any_size, theorem_network, widest_spike
+from besovnet.engines.sparse.theorem import PriorSetting, any_size, theorem_network, widest_spike
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods import KINDS, likelihood_of
@@ -43,7 +43,7 @@ def specify(
     inputs: int,
     *,
     architecture: Architecture | str | None = None,
-    prior: str | Prior | Sequence[LayerPrior] | None = None,
+    prior: PriorSetting = None,
     likelihood: LikelihoodSettings,
     s: float | None = None,
     p: float = math.inf,
@@ -257,6 +257,6 @@ def _check_spikes(layers: Sequence[LayerPrior], architecture: Architecture, inpu
     if spike_sd > widest:
         raise InputError(
             "The sparse engine treats the spike as zero, which needs spike_sd of at most "
-            f"{float(widest):.1e} here, not {float(spike_sd):.1e}. "
-            + marked('Narrow the spike, or use {engine="dense"}.')
+            f"{float(widest):.2g} here, not {float(spike_sd):.2g}. "
+            + marked('Narrow the spike, bound the slab, or use {engine="dense"}.')
         )

@@ -16,6 +16,8 @@ from besovnet.theory.exact import show
 from besovnet.theory.lemmas import perturbation_bound
 from besovnet.theory.sizing import Design, design
 
+PriorSetting = str | Prior | Sequence[LayerPrior] | None
+
 _SPIKE_REACH = 40  # Beyond this many sds, a Gaussian's tail is smaller than any float64.
 _ROUNDING = 2.0**-53
 # A design with L = 3 expects at most 1,700 live weights, and a deeper one tens of thousands.
@@ -25,12 +27,7 @@ _SLABS = {"spike-student": lambda B: Student(3, 1, B), "spike-uniform": Uniform}
 
 
 def theorem_network(
-    rows: int,
-    inputs: int,
-    prior: str | Prior | Sequence[LayerPrior] | None,
-    s: float,
-    p: float,
-    bound_constant: float | None,
+    rows: int, inputs: int, prior: PriorSetting, s: float, p: float, bound_constant: float | None
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
     """The network (4), and the calibrated prior where it is given by name."""
     plan = design(rows, inputs, s, p, c=1 if bound_constant is None else bound_constant)
@@ -49,11 +46,7 @@ def theorem_network(
 
 
 def any_size(
-    rows: int,
-    inputs: int,
-    prior: str | Prior | Sequence[LayerPrior] | None,
-    p: float,
-    bound_constant: float | None,
+    rows: int, inputs: int, prior: PriorSetting, p: float, bound_constant: float | None
 ) -> tuple[Architecture, Prior, Sizes]:
     """The network and the prior at the size N at which chains start, and the prior on N.
 
@@ -104,6 +97,8 @@ def _slab(name: str, bound: Real) -> Prior:
 
 def widest_spike(architecture: Architecture, inputs: int, bound: Real) -> Real:
     """The spike's sd at which the perturbation bound (13) falls to rounding error."""
+    if bound == math.inf:  # Unbounded weights could magnify any spike but the point mass.
+        return 0.0
     depth, width = architecture.hidden_layers + 1, max(architecture.width, inputs)
     gain = mpmath.mpf(perturbation_bound(1, depth, width, bound))
     return real(_ROUNDING / (_SPIKE_REACH * gain))
