@@ -71,7 +71,7 @@ class ToyRun:
             parameters["noise_scale"] = np.array(scales)
         if "noise_df" in parameters:
             parameters["noise_df"] = np.resize([3.0, 5.0, 12.0], len(stack))
-        flat = NetworkStack.join([NetworkStack.zero(self.task.X.shape[1], 2)] * len(stack))
+        flat = NetworkStack.zero(self.task.X.shape[1], 2, len(stack))
         return Draws(
             stack,
             self.chains,

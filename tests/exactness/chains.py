@@ -6,12 +6,11 @@ import numpy as np
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.directions import sampler as directions
-from besovnet.engines.sparse.directions.features import Features
+from besovnet.engines.sparse.directions.sampler import Features
 from besovnet.engines.sparse.moves.table import RULES
 from besovnet.engines.sparse.running.chain import Chain, ChainState
 from besovnet.engines.sparse.running.effort import Effort
-from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.state.packing import packed
+from besovnet.engines.sparse.running.model import Model, packed
 from besovnet.engines.sparse.updates import linear as linear_part
 from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.likelihoods.conditionals import Expansion, Working

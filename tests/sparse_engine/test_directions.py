@@ -14,7 +14,7 @@ from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse.directions import sampler as sampler_module
-from besovnet.engines.sparse.directions.features import Features
+from besovnet.engines.sparse.directions.sampler import Features
 from besovnet.engines.sparse.running.chain import Chain
 from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.likelihoods.poisson import CountSettings

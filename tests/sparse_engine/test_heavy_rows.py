@@ -18,7 +18,7 @@ from scipy import special
 
 from besovnet import BesovClassifier
 from besovnet.engines.sparse.running.effort import Kind, Stage
-from besovnet.engines.sparse.running.warm_up import warm_sweep
+from besovnet.engines.sparse.running.schedule import warm_sweep
 from besovnet.likelihoods import logistic
 from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import HeavyRows, Logistic

@@ -8,7 +8,7 @@ from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage
 from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.running.warm_up import warm_sweep
+from besovnet.engines.sparse.running.schedule import warm_sweep
 from besovnet.engines.sparse.updates import sampler
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows

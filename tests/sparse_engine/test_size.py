@@ -46,11 +46,11 @@ def direct():
     return with_size(features, np.repeat([1, 2, 3], counts))
 
 
-def gap():
+def gap(sizes=SIZES):
     """Geweke's check, with blocks that leave some of the units out."""
     case = case_of(2)
     specification = Specification(
-        Architecture(2, case.width), case.layers, case.likelihood, sizes=SIZES
+        Architecture(2, case.width), case.layers, case.likelihood, sizes=sizes
     )
     model = Model.of(Task(case.data, specification, 0), specification.stack[0])
     chain = ex.exact_chain(model, case.data, 0, case.proposals)
@@ -72,11 +72,9 @@ def test_a_wrong_count_of_the_live_units_places_is_caught(monkeypatch):
     assert gap()[0] > ex.LIMIT
 
 
-def test_a_wrong_ratio_between_two_sizes_is_caught(monkeypatch):
-    right = size.SizePrior.of(SIZES)
-    wrong = right._replace(log_probabilities=right.log_probabilities + np.log([1, 1, 2]))
-    monkeypatch.setattr(size.SizePrior, "of", lambda sizes: wrong)
-    assert gap()[0] > ex.LIMIT
+def test_a_wrong_ratio_between_two_sizes_is_caught():
+    wrong = tuple(SIZES.log_probabilities + np.log([1, 1, 2]))
+    assert gap(replace(SIZES, log_probabilities=wrong))[0] > ex.LIMIT
 
 
 @pytest.mark.parametrize("rows", [2, 1024, 10**7])

@@ -27,7 +27,6 @@ class Task:
     n_jobs: int = -1
     sampler: str | None = None
     levels: tuple[tuple[int, ...], ...] = ()  # each category's inputs, one for each level
-    columns: tuple[tuple[int, ...], ...] = ()  # each column's inputs; by default one for each
     ranks: tuple[tuple[int, int], ...] = ()  # an input, and the one that holds its ranks
     clip: float = math.inf  # with `limits`, how predictions will be limited: see `Posterior`
     limits: Limits | None = None

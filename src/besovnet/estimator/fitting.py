@@ -174,7 +174,6 @@ def _task(
         n_jobs=chosen["n_jobs"] or effective_n_jobs(None),
         sampler=chosen["sampler"],
         levels=tuple(map(tuple, encoder.levels)),
-        columns=tuple(map(tuple, encoder.groups.values())),
         ranks=tuple(encoder.ranked.items()),
         clip=standardised.clip,
         limits=standardised.limits,

@@ -1,12 +1,10 @@
 """Layered ReLU networks: one alone, or many packed into flat arrays for fast evaluation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
-from typing import NamedTuple
+from itertools import compress, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -99,20 +97,20 @@ class NetworkStack:
             and self.biases.shape == fan_ins.shape == (sizes[:, 1:].sum(),)
             and self.weights.shape == parents.shape == (fan_ins.sum(),)
             and (parents < sizes[:, :-1].repeat(sizes[:, 1:].ravel()).repeat(fan_ins)).all()
+            and len(self.processes) in (0, len(sizes))
         )
-        consistent = consistent and len(self.processes) in (0, len(sizes))
         if not consistent:
             raise ValueError("the arrays do not describe a stack of layered networks")
 
     @classmethod
-    def unchecked(cls, *arrays: np.ndarray) -> NetworkStack:
+    def unchecked(cls, *arrays: np.ndarray) -> Self:
         """A stack from arrays that are known to fit together, without the cost of checking them."""
         stack = object.__new__(cls)
         vars(stack).update(zip(_ARRAYS, arrays, strict=True))
         return stack
 
     @classmethod
-    def of(cls, networks: Sequence[Network]) -> NetworkStack:
+    def of(cls, networks: Sequence[Network]) -> Self:
         layers = [layer for network in networks for layer in network.layers]
         sizes = [[net.inputs, *(len(layer.biases) for layer in net.layers)] for net in networks]
         return cls(
@@ -125,24 +123,28 @@ class NetworkStack:
         )
 
     @classmethod
-    def join(cls, stacks: Sequence[NetworkStack]) -> NetworkStack:
-        arrays = {
-            name: np.concatenate([getattr(each, name) for each in stacks]) for name in _ARRAYS
-        }
-        return cls(
-            **arrays, processes=tuple(part for each in stacks for part in each._each_process)
-        )
+    def zero(cls, inputs: int, depth: int, count: int) -> Self:
+        """`count` networks of `depth` affine maps, with no hidden unit and the value 0."""
+        sizes = np.array([[inputs, *[0] * (depth - 1), 1]] * count, np.int32)
+        fan_ins = np.zeros(count, np.int32)
+        return cls(sizes, np.zeros(count), fan_ins, np.zeros(0, np.int32), np.zeros(0))
+
+    @classmethod
+    def join(cls, stacks: Sequence[Self]) -> Self:
+        arrays = map(np.concatenate, zip(*(each._flat for each in stacks), strict=True))
+        processes = tuple(part for each in stacks for part in each._each_process)
+        return cls(**dict(zip(_ARRAYS, arrays, strict=True)), processes=processes)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The five flat arrays, and those of each group of Gaussian processes, by name."""
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays = dict(zip(_ARRAYS, self._flat, strict=True))
         for number, group in enumerate(self.process_groups):
             own = group.kernel.arrays() | {"draws": group.draws, "coefficients": group.coefficients}
             arrays |= {f"wide{number}.{name}": array for name, array in own.items()}
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> NetworkStack:
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
         groups: dict[str, dict[str, np.ndarray]] = {}
         for name in arrays.keys() - _ARRAYS:
             group, _, part = name.partition(".")
@@ -150,48 +152,40 @@ class NetworkStack:
         processes: list[Process | None] = [None] * len(arrays["sizes"])
         for own in groups.values():
             draws, coefficients = own.pop("draws"), own.pop("coefficients")
-            found, inputs = kernel_from(own), range(arrays["sizes"][0, 0])
-            fits = coefficients.shape[1:] == (found.size,) and found.inputs <= set(inputs)
+            kernel, inputs = kernel_from(own), range(arrays["sizes"][0, 0])
+            fits = coefficients.shape[1:] == (kernel.size,) and kernel.inputs <= set(inputs)
             free = {draw for draw, part in enumerate(processes) if part is None}
             fits = fits and len(free.intersection(draws)) == len(draws) == len(coefficients)
             if not (fits and np.isfinite(coefficients).all()):
                 raise ValueError("the arrays do not describe a Gaussian process")
             for draw, each in zip(draws, coefficients, strict=True):
-                processes[draw] = Process(found, each)
+                processes[draw] = Process(kernel, each)
         return cls(**{name: arrays[name] for name in _ARRAYS}, processes=tuple(processes))
-
-    @classmethod
-    def zero(cls, inputs: int, depth: int) -> NetworkStack:
-        """One network of `depth` affine maps, with no hidden unit and the value 0."""
-        sizes = np.array([[inputs, *[0] * (depth - 1), 1]], np.int32)
-        return cls(sizes, np.zeros(1), np.zeros(1, np.int32), np.zeros(0, np.int32), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def select(self, keep: np.ndarray) -> NetworkStack:
+    def select(self, keep: np.ndarray) -> "NetworkStack":
         """The networks in the mask `keep`."""
         units = keep.repeat(self.sizes[:, 1:].sum(axis=1))
         edges = units.repeat(self.fan_ins)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
         return NetworkStack(self.sizes[keep], *parts, tuple(compress(self.processes, keep)))
 
-    def with_processes(self, processes: tuple[Process | None, ...]) -> NetworkStack:
-        stack = NetworkStack.unchecked(*(getattr(self, name) for name in _ARRAYS))
-        vars(stack)["processes"] = processes
-        return stack
+    def with_processes(self, processes: tuple[Process | None, ...]) -> Self:
+        return replace(self, processes=processes)
 
-    def one(self, index: int) -> NetworkStack:
+    def one(self, index: int) -> Self:
         """A stack of that network alone, without its Gaussian process."""
         units, edges = (slice(*starts[index : index + 2]) for starts in self._starts)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
-        return NetworkStack(self.sizes[index : index + 1], *parts)
+        return self.unchecked(self.sizes[index : index + 1], *parts)
 
     def __getitem__(self, index: int) -> Network:
         index = range(len(self))[index]
         unit, edge = (int(starts[index]) for starts in self._starts)
         layers = []
-        for below, size in zip(self.sizes[index, :-1], self.sizes[index, 1:], strict=True):
+        for below, size in pairwise(self.sizes[index]):
             ends = np.concatenate([[0], np.cumsum(self.fan_ins[unit : unit + size])])
             edges = slice(edge, edge + ends[-1])
             matrix = csr_array((self.weights[edges], self.parents[edges], ends), (size, below))
@@ -201,9 +195,16 @@ class NetworkStack:
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Every network at every row of X, (rows, inputs) -> (networks, rows)."""
-        out = self.sparse(X)
+        X = np.require(X, np.float64, ["C", "W"])
+        if X.ndim != 2 or X.shape[1] != self.sizes[0, 0]:
+            raise ValueError(f"X must have shape (rows, {self.sizes[0, 0]}), not {X.shape}")
+        out = np.empty((len(self), len(X)))
+        inputs = np.zeros((X.shape[1], min(_TILE, len(X))))
+        hidden = np.empty((2, self.sizes[:, 1:].max(), inputs.shape[1]))
+        flat = tuple(np.require(array, None, ["C", "W"]) for array in self._flat)
+        _evaluate(flat, X, inputs, hidden, out)
         for group in self.process_groups:
-            out[group.draws] += group(np.asarray(X, np.float64))
+            out[group.draws] += group(X)
         return out
 
     @cached_property
@@ -211,21 +212,12 @@ class NetworkStack:
         return ProcessGroup.each(self.processes)
 
     @property
+    def _flat(self) -> tuple[np.ndarray, ...]:
+        return self.sizes, self.biases, self.fan_ins, self.parents, self.weights
+
+    @property
     def _each_process(self) -> tuple[Process | None, ...]:
         return self.processes or (None,) * len(self)
-
-    def sparse(self, X: np.ndarray) -> np.ndarray:
-        """The networks' values without their Gaussian processes, (networks, rows)."""
-        X = np.require(X, np.float64, ["C", "W"])
-        if X.ndim != 2 or X.shape[1] != self.sizes[0, 0]:
-            raise ValueError(f"X must have shape (rows, {self.sizes[0, 0]}), not {X.shape}")
-        out = np.empty((len(self), len(X)))
-        inputs = np.zeros((X.shape[1], min(_TILE, len(X))))
-        hidden = np.empty((2, self.sizes[:, 1:].max(), inputs.shape[1]))
-        arrays = (self.sizes, self.biases, self.fan_ins, self.parents, self.weights)
-        sizes, biases, fan_ins, parents, weights = (np.require(a, None, ["C", "W"]) for a in arrays)
-        _evaluate(sizes, biases, fan_ins, parents, weights, X, inputs, hidden, out)
-        return out
 
     @cached_property
     def _starts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -236,12 +228,7 @@ class NetworkStack:
 
 @compiled
 def _unit_on_tile(
-    bias: float,
-    parents: np.ndarray,
-    weights: np.ndarray,
-    below: np.ndarray,
-    floor: float,
-    out: np.ndarray,
+    bias: float, parents: np.ndarray, weights: np.ndarray, below: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(out)):
         out[row] = bias
@@ -249,22 +236,14 @@ def _unit_on_tile(
         weight, parent = weights[edge], below[parents[edge]]
         for row in range(len(out)):
             out[row] += weight * parent[row]
-    for row in range(len(out)):
-        out[row] = floor if out[row] < floor else out[row]
 
 
 @entry_point
 def _evaluate(
-    sizes: np.ndarray,
-    biases: np.ndarray,
-    fan_ins: np.ndarray,
-    parents: np.ndarray,
-    weights: np.ndarray,
-    X: np.ndarray,
-    inputs: np.ndarray,
-    hidden: np.ndarray,
-    out: np.ndarray,
+    flat: tuple, X: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, out: np.ndarray
 ) -> None:
+    """Fill `out`. A tile's `inputs`, and two `hidden` layers in turn, have a row for each unit."""
+    sizes, biases, fan_ins, parents, weights = flat
     depth = sizes.shape[1] - 1
     for start in range(0, len(X), _TILE):
         rows = min(_TILE, len(X) - start)
@@ -277,15 +256,16 @@ def _evaluate(
             for layer in range(1, depth + 1):
                 above, floor = hidden[layer % 2], 0.0 if layer < depth else -np.inf
                 for position in range(sizes[network, layer]):
-                    edges = slice(edge, edge + fan_ins[unit])
-                    bias = biases[unit]
+                    edges, bias = slice(edge, edge + fan_ins[unit]), biases[unit]
                     if rows == 1:  # The same sum, without the cost of setting up loops over rows.
                         for k in range(np.uint64(edge), np.uint64(edges.stop)):
                             bias += weights[k] * below[np.uint32(parents[k]), 0]
                         above[position, 0] = floor if bias < floor else bias
                     else:
                         values = above[position]
-                        _unit_on_tile(bias, parents[edges], weights[edges], below, floor, values)
+                        _unit_on_tile(bias, parents[edges], weights[edges], below, values)
+                        for row in range(len(values)):
+                            values[row] = floor if values[row] < floor else values[row]
                     unit, edge = unit + 1, edges.stop
                 below = above
             for row in range(rows):

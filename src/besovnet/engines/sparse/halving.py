@@ -18,7 +18,7 @@ Every decision rests on held-out rows and on counts of sweeps, and none on the c
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +71,6 @@ class Halving:
         return Field(self.effort.round(0), [Runner(each, []) for each in states])
 
     def after(self, field: Field) -> Field:
-        """The next stage."""
         runners, validated = field.runners, field.stage.validated
         if not self.folds.held.any():
             return self._final(validated, runners, np.ones(1))
@@ -114,12 +113,13 @@ class Halving:
         def completed(part: Draws) -> Draws:
             blank = {name: np.repeat(start[name][None], len(part), 0) for name in likelihood.ranges}
             part = replace(part, parameters={n: part.parameters.get(n, blank[n]) for n in blank})
-            depth = part.networks.sizes.shape[1] - 1
+            inputs, depth = self.task.X.shape[1], part.networks.sizes.shape[1] - 1
+            zero = partial(NetworkStack.zero, inputs, count=len(part))
             for output in range(len(part.outputs), likelihood.outputs):
-                zero = self._zero(part, depth if output < likelihood.means else NOISE_DEPTH)
-                part = replace(part, class_networks=(*part.class_networks, zero))
+                added = zero(depth if output < likelihood.means else NOISE_DEPTH)
+                part = replace(part, class_networks=(*part.class_networks, added))
             if likelihood.has_noise_network and part.noise_networks is None:
-                part = replace(part, noise_networks=self._zero(part, NOISE_DEPTH))
+                part = replace(part, noise_networks=zero(NOISE_DEPTH))
             if (effects := part.level_effects) is not None:
                 more = len(part.stacks) - effects.shape[1]
                 part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, more), (0, 0)]))
@@ -128,9 +128,6 @@ class Halving:
         chains = [Draws.join(list(map(completed, _merged(runner.drawn)))) for runner in runners]
         names = tuple(self.members[each.state.member].name for each in runners)
         return replace(Draws.join(chains), chains=len(runners), members=names)
-
-    def _zero(self, draws: Draws, depth: int) -> NetworkStack:
-        return NetworkStack.join([NetworkStack.zero(self.task.X.shape[1], depth)] * len(draws))
 
     def _with_newcomer(self, field: Field) -> Field | None:
         """A member that joins now has a stage to itself, while the others wait."""
@@ -176,11 +173,9 @@ class Halving:
         """A member with more chains than folds has some of its chains go on twice."""
         counts, folds, kept = apportioned(shares, self.effort.chains), self.effort.folds, []
         runners = self._of_members(runners, counts > 0)
-        for place, (member, count) in enumerate(
-            zip(self._members(runners), counts[counts > 0], strict=True)
-        ):
+        for place, member in enumerate(self._members(runners)):
             states = member.final_states(runners[place * folds :][:folds], self.data)
-            for copy in range(count):
+            for copy in range(counts[counts > 0][place]):
                 random = np.random.SFC64([self.task.seed, member.number, folds + 1 + copy])
                 kept.append(Runner(states[copy % folds]._replace(random_state=random.state), []))
         held = self.folds.held[[each.state.fold for each in runners]]

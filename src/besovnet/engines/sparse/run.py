@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from besovnet.engines.base import Progress, Task
 from besovnet.engines.sparse.halving import Field, Halving
-from besovnet.engines.sparse.members import members_of
+from besovnet.engines.sparse.members import class_of
 from besovnet.engines.sparse.members.networks import Runner
 from besovnet.engines.sparse.running import snapshot
 from besovnet.engines.sparse.running.effort import Effort, Kind, most_at_once
@@ -33,16 +33,16 @@ class SparseRun:
                 "The sparse engine has one sampler. "
                 + marked('Leave out {sampler=}, or use {engine="dense"}.')
             )
-        members = members_of(task)
-        first, stack = members[0].own, task.specification.stack
-        halves = any(each.boxes or each.kernel for each in stack)
+        stack = task.specification.stack  # Its members are in the order in which they join.
+        members = [class_of(each)(task, number) for number, each in enumerate(stack)]
+        first, halves = members[0].own, any(each.boxes or each.kernel for each in stack)
         in_pieces = suits_pieces(first.networks[0].priors, first.terms)
         shape = len(task.data), len(first.reads)
         effort = Effort.of(*shape, halves, task.chains, task.draws, in_pieces)
         order = _row_order(task.X, first.likelihood.guesses(task.data)[-1])
         self._task, self._halving = task, Halving(task, members, effort, order, self._here)
-        # These are the sweeps done in the present stage, and that stage. They are replaced together
-        # after each batch, so that an interruption leaves the last one intact.
+        # The sweeps done in the present stage, and that stage with its chains. They are replaced
+        # together after each batch, so that an interruption leaves the last batch intact.
         self._position = 0, self._halving.start()
         self._workspaces: dict[tuple[int, int], Any] = {}
         self._pace = 0.0  # seconds for a sweep of one chain, once that is known
@@ -135,6 +135,7 @@ class SparseRun:
         self._position = done, Field(stage, runners, losses, held_out)
 
     def _swept(self, done: int, field: Field) -> tuple[int, Field]:
+        """Run a batch of sweeps. Chains that share a workspace stay on this machine."""
         halving, stage, runners = self._halving, field.stage, list(field.runners)
         running = {place: each.state for place, each in enumerate(runners) if each.is_running}
         rows = {fold: halving.rows(fold) for fold in {each.fold for each in running.values()}}
@@ -168,9 +169,8 @@ class SparseRun:
 
     def _here(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         """On this machine's threads, even where the chains run on a cluster."""
-        if len(jobs) < 2:
-            return [job() for job in jobs]
-        return Parallel(self._task.n_jobs, backend="threading")(delayed(job)() for job in jobs)
+        workers = self._task.n_jobs if len(jobs) > 1 else 1
+        return Parallel(workers, backend="threading")(delayed(job)() for job in jobs)
 
 
 @cache

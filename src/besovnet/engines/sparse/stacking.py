@@ -1,9 +1,7 @@
 """Which rows each fold holds out, and what the predictions of them say of the stack's members."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -30,7 +28,7 @@ class Folds(NamedTuple):
     weighed: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, folds: int) -> Folds:
+    def of(cls, task: Task, folds: int) -> Self:
         held = _held_out(task, task.data, folds)
         if not (task.has_copies and held.any()):
             return cls(1 - held, held, held)
@@ -43,13 +41,13 @@ class Folds(NamedTuple):
 
 
 def _held_out(task: Task, data: StandardRows, folds: int) -> np.ndarray:
-    """The sampling units lie round a circle, and each fold holds out an arc.
+    """The clusters of rows lie round a circle, and each fold holds out an arc.
 
     Small and large y, or the classes, are evenly mixed round it.
     """
-    rng, units = np.random.default_rng([task.seed, 1, data.cluster is None]), data.cluster_ids
+    rng, ids = np.random.default_rng([task.seed, 1, data.cluster is None]), data.cluster_ids
     repeats = outcome_of(task.specification.likelihood).weights.repeats(data)
-    y = data.y[np.unique(units, return_index=True)[1]]
+    y = data.y[np.unique(ids, return_index=True)[1]]
     count, split = len(y), np.round(repeats) > 1
     share = held_out_share(folds, count, count + np.sum(repeats[split] - 1))
     strata = np.tile(np.arange(Tuning.stratum), (-(-count // Tuning.stratum), 1))
@@ -58,7 +56,7 @@ def _held_out(task: Task, data: StandardRows, folds: int) -> np.ndarray:
     position = np.empty(count)
     position[order[np.argsort(places)]] = (np.arange(count) + 1 / 2) / count
     starts = np.arange(folds)[:, None] / folds
-    held = (position[units] - starts) % 1 < share
+    held = (position[ids] - starts) % 1 < share
     if split.any():  # The cases of such a row fall round the circle at random.
         cuts = np.unique([1.0, *starts.ravel(), *(starts.ravel() + share) % 1])
         arcs = ((cuts[1:] + cuts[:-1]) / 2 - starts) % 1 < share
@@ -83,9 +81,9 @@ class Standings:
         posterior = posterior.with_noise_range(task.X[: Tuning.large_table])
         found = member_predictions(posterior, outcome, held_out.rows, task.data)
         self.densities = np.clip(found.densities, 1e-30, posterior.likelihood.highest_density)
-        units, rng = found.data.cluster_ids, np.random.default_rng([task.seed, 2])
-        cases = np.bincount(units, outcome.weights.repeats(found.data)) / np.bincount(units)
-        factors = (rng.gamma(cases, size=(Tuning.resamples, len(cases))) / cases)[:, units]
+        ids, rng = found.data.cluster_ids, np.random.default_rng([task.seed, 2])
+        cases = np.bincount(ids, outcome.weights.repeats(found.data)) / np.bincount(ids)
+        factors = (rng.gamma(cases, size=(Tuning.resamples, len(cases))) / cases)[:, ids]
         weights = found.data.weights * factors
         self.weights, self.cases = weights / weights.sum(axis=1, keepdims=True), cases.sum()
         errors = found.targets - found.means

@@ -27,7 +27,7 @@ class Tuning:
     first_round = 12  # In this many sweeps a network finds the large features of most tables.
     most_rounds = 5  # So a fit still takes seconds. Each round doubles the sweeps so far.
     stated_sweeps = 80  # A model that the user states has one round, of this length.
-    searching = 0.6  # This share of a round is a search, and the rest is on the exact kernel.
+    searching = 0.6  # This share of a round is a search, and its other sweeps are exact.
     records = 4  # A round ends with this many draws. The process's come in mirrored pairs.
     final_warm_up = 0.35  # The kept chains first adapt to all the rows, for this share of a run.
     least_warm_up = 6  # Step sizes and dampings need this many sweeps to adapt.

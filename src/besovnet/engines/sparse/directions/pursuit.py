@@ -5,9 +5,7 @@ in a small part of a fit's time. It decides whether directions are worth samplin
 chains start. It plays no part in the updates that make the kept draws.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, eigh
@@ -26,7 +24,7 @@ class BrokenLine(NamedTuple):
     heights: np.ndarray
 
     @classmethod
-    def through(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> BrokenLine:
+    def through(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Self:
         knots = np.unique(np.sort(x)[np.linspace(0, len(x) - 1, _KNOTS).astype(int)])
         places = np.interp(x, knots, np.arange(len(knots)))
         hats = np.maximum(1 - np.abs(places - np.arange(len(knots))[:, None]), 0)

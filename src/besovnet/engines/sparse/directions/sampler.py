@@ -5,25 +5,84 @@ columns or of all. They are written as normal, with variances that are inverse-g
 and scale² is gamma. Given the network they move by Hamiltonian Monte Carlo.
 """
 
-from __future__ import annotations
-
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import cholesky, lapack
+from sklearn.utils.extmath import randomized_svd
 
-from besovnet.engines.sparse.directions.features import Features
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.engines.sparse.updates.sampler import NetworkSampler
 from besovnet.likelihoods.conditionals import Working
+from besovnet.posterior.subsets import some_rows
 
+MOST_ROWS, _MOST_FEATURES, _ROWS_PER_FEATURE = 4000, 200, 4
 DF, SHAPE = 2.0, 0.5
 SPREAD = 0.45  # the usual sd of a direction's values, which is like that of an input
 _LEAPFROG_STEPS, _DIRECTIONS_PER_SWEEP = 3, 2
 _DIFFERENCE = 1e-3  # the step of a finite difference
 _LONGEST_STEP = 0.6  # Three of these go about a quarter of the way round a Gaussian.
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """What a direction combines: the standardised inputs, or their principal components.
+
+    They do not depend on y, so they tell a cross-validation chain nothing of its held-out y.
+    """
+
+    X: np.ndarray  # a subsample of the rows
+    takes: np.ndarray  # the inputs that may enter a direction
+    count: int
+
+    @classmethod
+    def of(cls, X: np.ndarray, reads: np.ndarray, is_number: np.ndarray) -> Self:
+        """The features of the inputs `reads` of X, among which `is_number` marks the numbers."""
+        some = X[np.ix_(some_rows(len(X), MOST_ROWS), reads)]
+        takes = np.flatnonzero(is_number & (np.ptp(some, axis=0) > 0))
+        return cls(some, takes, min(len(takes), _MOST_FEATURES, len(X) // _ROWS_PER_FEATURE))
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The map from centred inputs to features, whose variances average 1."""
+        own = self.X[:, self.takes]
+        axes = np.diag(1 / own.std(axis=0))
+        if self.count < len(self.takes):
+            standard = (own - own.mean(axis=0)) @ axes
+            _, lengths, found = randomized_svd(standard, self.count, n_iter=2, random_state=0)
+            axes = axes @ found.T / np.sqrt(np.mean(lengths**2) / len(own))
+        matrix = np.zeros((self.X.shape[1], self.count))
+        matrix[self.takes] = axes
+        return matrix
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self.X.mean(axis=0)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        values = self(self.X)
+        return values.T @ values / len(values)
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.means) @ self.matrix
+
+    def along(self, X: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+        """The value on each row of the direction with these loadings."""
+        slopes = self.matrix @ loadings
+        return X @ slopes - self.means @ slopes
+
+    def appended(self, X: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+        """The inputs, followed by a direction for each row of `loadings`."""
+        return np.column_stack([X, *(self.along(X, each) for each in loadings)])
+
+    def weighted_sums(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of each feature over the rows."""
+        return (weights @ X - weights.sum() * self.means) @ self.matrix
 
 
 class Directions(NamedTuple):
@@ -34,20 +93,14 @@ class Directions(NamedTuple):
     steps: np.ndarray
 
     @classmethod
-    def at(cls, loadings: np.ndarray) -> Directions:
-        count, scales = len(loadings), np.median(np.abs(loadings), axis=1)
-        return cls(
-            loadings, scales, np.ones(count), np.full(count, _LONGEST_STEP / _LEAPFROG_STEPS)
-        )
+    def at(cls, loadings: np.ndarray) -> Self:
+        ones, scales = np.ones(len(loadings)), np.median(np.abs(loadings), axis=1)
+        return cls(loadings, scales, ones, ones * (_LONGEST_STEP / _LEAPFROG_STEPS))
 
 
 def rate(features: int) -> float:
     """The rate of the gamma prior on scale². A loading's square is typically about 3 scale²."""
     return SHAPE * 3 * features / SPREAD**2
-
-
-def with_directions(X: np.ndarray, features: Features, state: Directions) -> np.ndarray:
-    return np.column_stack([X, *(features.along(X, each) for each in state.loadings)])
 
 
 class DirectionSampler:
@@ -59,19 +112,19 @@ class DirectionSampler:
         self.state, self.features = Directions(*(part.copy() for part in state)), features
         self.X, self.network = X, network
         self.is_held = False  # True while warm-up grows the network, to keep them fixed.
-        self._seen: dict[int, tuple[float, float]] = {}
+        self._last: dict[int, tuple[float, float]] = {}  # what `_update` returned for each
 
     def update(self, working: Working, rng: Generator) -> None:
         """Update a few of the directions that some unit reads, chosen at random."""
         read = [each - self.X.shape[1] for each in self.network.inputs_read()]
         shuffled = rng.permutation([each for each in read if each >= 0])
         chosen = shuffled[:_DIRECTIONS_PER_SWEEP].tolist()
-        self._seen = {number: self._update(number, working, rng) for number in chosen}
+        self._last = {number: self._update(number, working, rng) for number in chosen}
 
     def tune(self) -> None:
         """Adapt the mass matrices and step sizes to the last update."""
         _, _, steepness, steps = self.state
-        for number, (slope, chance) in self._seen.items():
+        for number, (slope, chance) in self._last.items():
             steepness[number] = slope
             steps[number] = min(steps[number] * math.exp(chance - Tuning.acceptance), _LONGEST_STEP)
 

@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from besovnet.engines.sparse.directions.features import MOST_ROWS, Features
 from besovnet.engines.sparse.directions.pursuit import BrokenLine, Pursuit, Ridge
-from besovnet.engines.sparse.directions.sampler import SPREAD, Directions
+from besovnet.engines.sparse.directions.sampler import MOST_ROWS, SPREAD, Directions, Features
 from besovnet.engines.sparse.members.networks import Fold, Jobs, NetworkMember
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.tuning import Tuning
@@ -22,10 +21,8 @@ class DirectionsMember(NetworkMember):
 
     def blank(self, fold: int, data: StandardRows, shares_noise: bool = False) -> ChainState:
         assert self.own.features
-        unset = Directions.at(np.zeros((self.own.directions, self.own.features.count)))
-        return (
-            super().blank(fold, data, shares_noise)._replace(directions=(unset,) * self.own.means)
-        )
+        unset = (Directions.at(np.zeros((self.own.directions, self.own.features.count))),)
+        return super().blank(fold, data, shares_noise)._replace(directions=unset * self.own.means)
 
     def first_states(self, folds: list[Fold], jobs: Jobs) -> list[ChainState]:
         model, held, runners = self.own, folds[0].held, folds[0].runners
@@ -53,11 +50,11 @@ class Screen:
 
     @cached_property
     def ridges(self) -> list[list[Ridge]]:
-        """For each output."""
+        """The ridges of each output."""
         return [self.pursuit.ridges(each, Tuning.directions) for each in self.guesses]
 
     def starts(self) -> tuple[Directions, ...]:
-        """Where too few were found, the rest are random."""
+        """Each output's first directions: those that were found, and then random ones."""
         rng, count, found = np.random.default_rng(0), self.features.count, []
         for ridges in self.ridges:
             loadings = rng.normal(0, 1 / np.sqrt(count), (Tuning.directions, count))
@@ -75,10 +72,8 @@ class Screen:
         shares = held.weights / held.weights.sum()
 
         def errors(predictions: list[np.ndarray]) -> np.ndarray:
-            pairs = zip(predictions, guesses, strict=False)
-            return np.sum(
-                [(y - BrokenLine.through(x, y, shares * len(y))(x)) ** 2 for x, y in pairs], 0
-            )
+            pairs, weights = zip(predictions, guesses, strict=False), shares * len(held)
+            return np.sum([(y - BrokenLine.through(x, y, weights)(x)) ** 2 for x, y in pairs], 0)
 
         own = errors([np.sum([each(values) for each in ridges], 0) for ridges in self.ridges])
         linear = errors([values @ self.pursuit.linear(each) for each in self.guesses])

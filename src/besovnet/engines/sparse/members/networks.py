@@ -1,4 +1,4 @@
-"""A member whose mean is a network. The other kinds of member change what they need to."""
+"""A member of the stack whose mean is a network. The other kinds of member are subclasses."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from besovnet.likelihoods import likelihood_of
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 
-Jobs = Callable[[Sequence[Callable[[], Any]]], list[Any]]  # It does jobs side by side.
+Jobs = Callable[[Sequence[Callable[[], Any]]], list[Any]]  # It runs them in parallel.
 
 
 class Runner(NamedTuple):
@@ -55,7 +55,7 @@ class NetworkMember:
 
     @property
     def belief(self) -> float:
-        """Its prior stacking weight."""
+        """Its prior weight in the stack."""
         return 1.0
 
     def model(self, state: ChainState) -> Model:
@@ -85,7 +85,7 @@ class NetworkMember:
         return effort.round(0)
 
     def with_noise_of(self, donor: ChainState, state: ChainState) -> ChainState:
-        """A chain that goes on under the flexible noise, from where the donor's noise stands."""
+        """Switch a chain to the flexible noise, starting from the donor's present noise."""
         return state._replace(
             networks=(*state.networks, donor.networks[-1]),
             parameters=donor.parameters,
@@ -110,6 +110,6 @@ class NetworkMember:
     def job(
         self, state: ChainState, data: StandardRows, workspace: Any, effort: Effort, stage: Stage
     ) -> Callable[[range], Advanced]:
-        """What advances a chain by some sweeps. It does not hold the task, so it travels light."""
+        """A function that runs some sweeps. It omits the task, so it is small enough to send."""
         new_chain = partial(ExactChain, errors=workspace) if workspace else Chain
         return partial(run_networks, new_chain, state, self.model(state), data, effort, stage)

@@ -1,1 +1,1 @@
-"""From sweeps to a fit: chains, warm-up, pilots and their stack."""
+"""From sweeps to a fit: one chain, its warm-up, and its saved state."""

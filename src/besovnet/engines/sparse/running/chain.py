@@ -1,15 +1,14 @@
-"""One chain of networks: a sweep of the exact kernel, and the state that carries it on."""
-
-from __future__ import annotations
+"""One chain of networks: an exact sweep, and the state from which the chain can go on."""
 
 import math
 from functools import cached_property
-from itertools import starmap, zip_longest
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import SFC64, Generator, SeedSequence
 
-from besovnet.engines.sparse.directions.sampler import Directions, DirectionSampler, with_directions
+from besovnet.engines.sparse.directions.sampler import Directions, DirectionSampler
 from besovnet.engines.sparse.process.sampler import ProcessState
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
@@ -45,28 +44,25 @@ class ChainState(NamedTuple):
     process: ProcessState | None = None
 
     @classmethod
-    def first(
-        cls, member: int, model: Model, data: StandardRows, seed: np.random.SeedSequence
-    ) -> ChainState:
+    def first(cls, member: int, model: Model, data: StandardRows, seed: SeedSequence) -> Self:
         expansions = (UNTUNED,) * len(model.networks)
-        parameters, random_state = model.likelihood.start(data), np.random.SFC64(seed).state
+        parameters, random_state = model.likelihood.start(data), SFC64(seed).state
         return cls(member, model.networks, parameters, expansions, np.zeros(2, int), random_state)
 
-
-def generator(state: ChainState) -> np.random.Generator:
-    rng = np.random.Generator(np.random.SFC64(0))
-    rng.bit_generator.state = state.random_state
-    return rng
+    def generator(self) -> Generator:
+        rng = Generator(SFC64(0))
+        rng.bit_generator.state = self.random_state
+        return rng
 
 
 class Chain:
     def __init__(self, state: ChainState, model: Model, data: StandardRows, effort: Effort) -> None:
         self._start, self.model, self.effort = state, model, effort
-        self.data, self.rng = model.view(data), generator(state)
+        self.data, self.rng = model.view(data), state.generator()
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
         self.blocks = state.blocks.copy()
         X, features = self.data.inputs, model.features
-        seen = [with_directions(X, features, each) for each in state.directions if features]
+        seen = [features.appended(X, each.loadings) for each in state.directions if features]
         seen += [X] * (len(state.networks) - len(seen))
         self.samplers = [
             NetworkSampler(network, inputs, model.terms)
@@ -81,16 +77,15 @@ class Chain:
 
     @cached_property
     def cells(self) -> np.ndarray:
-        """Rows with one number have equal inputs."""
+        """A number for each row, which rows with equal inputs share."""
         return numbered(self.data.inputs.T)
 
     def sweep(self) -> None:
-        """Update everything once."""
         for network, conditional in self.conditionals():
             self.update(network, conditional)
 
     def conditionals(self) -> Conditionals:
-        """Update the priors and the likelihood's parameters, and yield the networks' turns."""
+        """Update the priors and the likelihood's parameters, and yield each network's target."""
         self._update_priors()
         return self.model.likelihood.conditionals(self.parameters, self.data, self.fitted, self.rng)
 
@@ -144,7 +139,10 @@ class Chain:
         """A draw of these networks, followed by the chain's own. `fitted` has a row for each."""
         likelihood, outputs = self.model.likelihood, self.model.likelihood.outputs
         parameters = likelihood.recorded(self.parameters, self.data, fitted, self.rng)
-        networks += starmap(self.model.export, zip_longest(self.samplers, self.directions))
+        for own, directions in zip_longest(self.samplers, self.directions):
+            units, edges = own.graph.units, own.graph.edges
+            networks.append(self.model.export(units, edges, own.linear.slopes, directions))
+            linear_parts.append(own.linear)
         networks[0].biases[-1] += parameters.pop("level", 0.0)
         sizes = [each.size for each in self.samplers[:1] if each.sizes]
         return Draws(
@@ -153,8 +151,6 @@ class Chain:
             parameters={name: value[None] for name, value in parameters.items()},
             noise_networks=networks[outputs] if len(networks) > outputs else None,
             class_networks=tuple(networks[1:outputs]),
-            level_effects=self.model.level_effects(
-                linear_parts + [each.linear for each in self.samplers]
-            ),
+            level_effects=self.model.level_effects(linear_parts),
             sizes=np.array(sizes) if sizes else None,
         )

@@ -1,7 +1,7 @@
 """A starting network for large tables: trained by Adam, and pruned as it trains.
 
 With thousands of rows and several inputs, moves on one unit at a time grow a network too slowly.
-This only chooses where a chain begins. It has no part in the kernel that makes the kept draws.
+This only chooses where a chain begins. It has no part in the updates that make the kept draws.
 """
 
 import math

@@ -1,10 +1,8 @@
 """How much work a fit gets, and how that is cut into stages."""
 
-from __future__ import annotations
-
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,7 +18,7 @@ class Kind(IntEnum):
 
 
 class Stage(NamedTuple):
-    """A search, then the exact kernel while its tuning adapts, and then draws."""
+    """A search, then exact sweeps in which the tuning adapts, and then draws."""
 
     kind: int
     validated: int  # the sweeps that a cross-validation chain has had by the end of its last round
@@ -53,7 +51,7 @@ class Effort(NamedTuple):
         chains: int | None,
         draws: int | None,
         in_pieces: bool = False,
-    ) -> Effort:
+    ) -> Self:
         """`chains` and `draws` are the user's, or None. Unless it `halves`, a fit has one round.
 
         A network `in_pieces` pays nothing for rows, and the more there are, the rarer its prior
@@ -75,9 +73,8 @@ class Effort(NamedTuple):
             first = max(longest // 4 if halves else longest, 2 * Tuning.records)
         fraction = min(1.0, Tuning.full_sweep_rows / rows) ** Tuning.thrift_power
         # A small table supports few units, and so needs as few as half of the proposals.
-        proposals = round(
-            fraction * np.clip(rows * inputs, Tuning.proposals, 2 * Tuning.proposals) / 2
-        )
+        wanted = np.clip(rows * inputs, Tuning.proposals, 2 * Tuning.proposals) / 2
+        proposals = round(fraction * wanted)
         pace = 1.0 + (is_simple and not is_large)
         if in_pieces:
             proposals = int(np.clip(rows, Tuning.proposals, Tuning.piece_sweeps))
@@ -110,12 +107,11 @@ class Effort(NamedTuple):
         return (self.blocks if means <= 1 else 1), self.proposals
 
 
-def held_out_share(folds: int, units: int, cases: float) -> float:
-    """The share that a fold holds out of so many sampling units, which hold so many cases."""
+def held_out_share(folds: int, clusters: int, cases: float) -> float:
+    """The share that a fold holds out of so many clusters, which hold so many cases in all."""
     most = Tuning.held_out_share
-    return min(float(np.clip(Tuning.held_out_rows / units, most / 2, most)), 1 / folds) * (
-        cases >= FEWEST_CASES
-    )
+    wanted = float(np.clip(Tuning.held_out_rows / clusters, most / 2, most))
+    return min(wanted, 1 / folds) if cases >= FEWEST_CASES else 0.0
 
 
 def width(rows: int) -> int:
@@ -126,7 +122,7 @@ def width(rows: int) -> int:
 
 
 def most_at_once(rows: int) -> int:
-    """Chains, so that a large table's fit needs about the same memory on any number of cores."""
+    """The most chains that run at once, so that more cores cannot exhaust the memory."""
     return max(2, 4 * Tuning.chain_cells // (rows * width(rows)))
 
 

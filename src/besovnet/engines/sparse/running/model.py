@@ -1,22 +1,19 @@
-"""One model made ready to sample, and its networks made ready to predict."""
-
-from __future__ import annotations
+"""One member's model in the sampler's terms, and its networks in the form that prediction reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.defaults import HIDDEN_LAYERS, noise_network_prior
-from besovnet.engines.sparse.directions.features import Features
-from besovnet.engines.sparse.directions.sampler import DirectionSampler
+from besovnet.engines.sparse.directions.sampler import DirectionSampler, Features
 from besovnet.engines.sparse.running.treatment import CAUTION, InputTransform
-from besovnet.engines.sparse.state.arrays import EDGE, UNIT
-from besovnet.engines.sparse.state.packing import packed
+from besovnet.engines.sparse.state.arrays import EDGE, INTERCEPT, UNIT
 from besovnet.engines.sparse.updates.linear import Linear, Terms
-from besovnet.engines.sparse.updates.sampler import NetworkSampler, NetworkState
+from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.network import NetworkStack
@@ -33,49 +30,39 @@ class Model:
     inputs: int  # how many the task has, or with a treatment, how many `transform` gives
     reads: np.ndarray  # the inputs that the networks are sampled on
     levels: tuple[np.ndarray, ...]  # each category's inputs, as positions in `reads`
-    unit_cube: bool
+    unit_cube: bool = False
     transform: InputTransform | None = None
     directions: int = 0  # Each of the mean's networks has this many more inputs, after `reads`.
     features: Features | None = None  # what the directions are made of
 
     @classmethod
-    def of(cls, task: Task, member: Member) -> Model:
+    def of(cls, task: Task, member: Member) -> Self:
         specification = task.specification
         transform = InputTransform.of(task) if task.treatment and specification.linear else None
         X = transform(task.X) if transform else task.X
         reads = np.delete(np.arange(X.shape[1]), [pair[not member.ranked] for pair in task.ranks])
         levels = tuple(np.searchsorted(reads, each) for each in task.levels if specification.linear)
         terms = Terms.of(X[:, reads if specification.linear else []], levels)
-        indices = range(task.X.shape[1], X.shape[1])
+        indices = range(task.X.shape[1], X.shape[1])  # the propensity indices, if there are any
         if transform:
             terms = terms._replace(
                 factors=terms.factors / np.where(np.isin(reads, task.treatment), CAUTION, 1),
                 unshrunk=np.isin(reads, [*task.treatment, *indices]),
             )
-        is_number = ~np.isin(reads, [*task.treatment, *chain(*task.levels), *indices])
         likelihood = likelihood_of(replace(specification.likelihood, kind=member.likelihood))
         shape = len(reads) + member.directions, int(specification.architecture.width)
-        network = NetworkState.empty(
-            member.layers, *shape, terms, member.boxes, specification.sizes
-        )
+        empty = NetworkState.empty(member.layers, *shape, terms, member.boxes, specification.sizes)
         means = likelihood.means * member.has_units
-        model = cls(
-            likelihood,
-            (network,) * means,
-            means,
-            terms,
-            X.shape[1],
-            reads,
-            levels,
-            specification.unit_cube,
-            transform,
-            member.directions,
-            Features.of(X, reads, is_number) if member.directions else None,
-        )
+        model = cls(likelihood, (empty,) * means, means, terms, X.shape[1], reads, levels)
+        model = replace(model, unit_cube=specification.unit_cube, transform=transform)
+        if member.directions:
+            is_number = ~np.isin(reads, [*task.treatment, *chain(*task.levels), *indices])
+            features = Features.of(X, reads, is_number)
+            model = replace(model, directions=member.directions, features=features)
         has_noise = likelihood.has_noise_network or likelihood.means < likelihood.outputs
         return model.with_noise(likelihood, len(X)) if has_noise else model
 
-    def with_noise(self, likelihood: Likelihood, rows: int) -> Model:
+    def with_noise(self, likelihood: Likelihood, rows: int) -> Self:
         """The same mean under a likelihood that has one more network, for the size of its noise."""
         architecture, layers = noise_network_prior(rows, len(self.reads))
         noise = NetworkState.empty(layers, len(self.reads), architecture.width, self.terms)
@@ -96,34 +83,57 @@ class Model:
         places = np.concatenate([[*each, len(groups) + groups[each[0]]] for each in self.levels])
         return np.array([[np.append(own.slopes, np.sqrt(own.variances))[places] for own in parts]])
 
-    def export(
-        self, sampler: NetworkSampler, turning: DirectionSampler | None = None
-    ) -> NetworkStack:
-        """A sampler's network on the task's inputs, with all its other parts folded in."""
-        return self._exported(sampler.graph[:2], sampler.linear.slopes, turning)
-
     def export_linear(self, constant: float, slopes: np.ndarray) -> NetworkStack:
         """A linear part alone, as a network of the default depth."""
         units = np.zeros(1, UNIT)
         units["layer"], units["outgoing"] = HIDDEN_LAYERS + 1, constant
-        return self._exported((units, np.zeros((1, 0), EDGE)), slopes, None)
+        return self.export(units, np.zeros((1, 0), EDGE), slopes, None)
 
-    def _exported(
-        self, graph: tuple, slopes: np.ndarray, turning: DirectionSampler | None
+    def export(
+        self, units: np.ndarray, edges: np.ndarray, slopes: np.ndarray, own: DirectionSampler | None
     ) -> NetworkStack:
-        """`graph` holds the units and the edges."""
-        more, slopes = self.directions * bool(turning), slopes * self.terms.factors
+        """A sampled network on the task's inputs, with its slopes and `own` directions in it."""
+        more, slopes = self.directions * bool(own), slopes * self.terms.factors
         reads = np.append(self.reads, self.inputs + np.arange(more))
-        network = packed(graph[0], graph[1], self.inputs + more, reads, slopes)
+        network = packed(units, edges, self.inputs + more, reads, slopes)
         network.biases[-1] -= slopes @ self.terms.centres
         if self.unit_cube:  # The first layer was sampled on (input + 1) / 2.
             readers = np.arange(count := network.sizes[0, 1]).repeat(network.fan_ins[:count])
             network.weights[: len(readers)] /= 2
             np.add.at(network.biases, readers, network.weights[: len(readers)])
-        if turning:
-            own = turning.state.loadings @ turning.features.matrix.T
-            slopes = np.zeros((more, self.inputs))
-            slopes[:, self.reads] = own
-            offsets = -own @ turning.features.means
+        if own:
+            on_reads = own.state.loadings @ own.features.matrix.T
+            slopes, offsets = np.zeros((more, self.inputs)), -on_reads @ own.features.means
+            slopes[:, self.reads] = on_reads
             network = InputTransform.beside(np.ones(self.inputs), slopes, offsets).folded(network)
         return self.transform.folded(network) if self.transform else network
+
+
+def packed(
+    units: np.ndarray, edges: np.ndarray, inputs: int, reads: np.ndarray, slopes: np.ndarray
+) -> NetworkStack:
+    """The network as a stack of one on so many `inputs`, of which the sampler `reads` some.
+
+    The first of those have the `slopes` of a linear part, if there are any. Since
+    x = relu(x) - relu(-x), two more units in each layer carry that part to the output.
+    """
+    layers, count = units["layer"], len(slopes)
+    sizes, positions = [inputs], reads
+    parts: list[tuple] = []  # Each holds some units' biases, fan-ins, parents and weights.
+    for layer in range(1, layers[INTERCEPT]):
+        slots = np.flatnonzero(layers == layer)
+        fan_ins = units["fan_in"][slots]
+        at, places = np.nonzero(np.arange(fan_ins.max(initial=0)) < fan_ins[:, None])
+        parents, weights = (edges[name][slots[at], places] for name in ("parent", "weight"))
+        parts.append((units["bias"][slots], fan_ins, positions[parents], weights))
+        if count and layer == 1:
+            parts += [([0], [count], reads[:count], sign * slopes) for sign in (1, -1)]
+        elif count:
+            parts.append(([0, 0], [1, 1], [sizes[-1] - 2, sizes[-1] - 1], [1, 1]))
+        sizes.append(len(slots) + 2 * bool(count))
+        positions = np.cumsum(layers == layer) - 1
+    outgoing = np.append(units["outgoing"][slots], [1, -1] * bool(count))
+    parts.append(([units["outgoing"][INTERCEPT]], sizes[-1:], np.arange(sizes[-1]), outgoing))
+    columns = zip(zip(*parts, strict=True), (float, np.int32, np.int32, float), strict=True)
+    arrays = (np.concatenate(each, dtype=kind) for each, kind in columns)
+    return NetworkStack.unchecked(np.array([[*sizes, 1]], np.int32), *arrays)

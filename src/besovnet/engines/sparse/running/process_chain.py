@@ -36,19 +36,17 @@ class ProcessChain(Chain):
         assert state.process
         self.process, self.noise = ProcessSampler(references, state.process, self.rng), noise
         self.is_tuning = False
-        self.everything = np.vstack(
-            [self.process.values[:, references[0].prior.cells], self.fitted]
-        )
+        at_rows = self.process.values[:, references[0].prior.cells]
+        self.everything = np.vstack([at_rows, self.fitted])  # the outputs, and then the noise
         self.fitted = self.everything[len(references) :]
 
     def conditionals(self) -> Conditionals:
-        """Update the process as its turns come, and yield that of the noise's network."""
+        """Update each output of the process, and yield only the target of the noise's network."""
         process, likelihood, rng = self.process, self.model.likelihood, self.rng
         self._update_priors()
         process.begin_sweep(rng)
-        for output, each in likelihood.conditionals(
-            self.parameters, self.data, self.everything, rng
-        ):
+        turns = likelihood.conditionals(self.parameters, self.data, self.everything, rng)
+        for output, each in turns:
             if output >= len(process.references):
                 yield 0, each
                 continue

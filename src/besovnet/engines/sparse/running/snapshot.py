@@ -1,6 +1,6 @@
 """A run's state as named arrays, and back, for checkpoints and saved fits."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
@@ -8,11 +8,10 @@ from numpy.lib.recfunctions import repack_fields
 from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, LAYER, MOVE, UNIT, in_use
 from besovnet.engines.sparse.updates.sampler import NetworkState
-from besovnet.engines.sparse.updates.size import SizePrior
+from besovnet.model.specification import Sizes
+from besovnet.posterior.draws import Arrays
 
-Arrays = dict[str, np.ndarray]
 State = TypeVar("State")
-
 # These are the fields that sampling changes. The others follow from them, or from the model.
 _SAMPLED = {
     UNIT: ["layer", "fan_in", "bias", "outgoing"],
@@ -35,19 +34,18 @@ def pack(value: Any, name: str) -> Arrays:
 
 def unpack(like: State, name: str, arrays: Arrays) -> State:
     """The reverse of `pack`. Shapes are as in `like`, except for the graph and any empty array."""
-    found: Any = like
-    if isinstance(like, tuple | dict) and not _is_fixed(like):
-        found = {key: unpack(part, f"{name}.{key}", arrays) for key, part in _parts(like).items()}
-        if isinstance(like, tuple):
-            found = getattr(like, "_make", tuple)(found.values())
-    elif not _is_fixed(like):
-        saved, found = arrays[name], np.array(like)
-        if not found.size or found.dtype in (UNIT, EDGE):
-            found = np.zeros(saved.shape, found.dtype)
-        _require(saved.shape == found.shape and bool(saved.dtype.names or np.isfinite(saved).all()))
-        found[_SAMPLED.get(found.dtype, ...)] = saved
-        found = found if isinstance(like, np.ndarray) else found.item()
-    return found
+    if _is_fixed(like):
+        return like
+    if isinstance(like, tuple | dict):
+        parts = {key: unpack(part, f"{name}.{key}", arrays) for key, part in _parts(like).items()}
+        rebuilt = getattr(like, "_make", tuple)
+        return cast(State, parts if isinstance(like, dict) else rebuilt(parts.values()))
+    saved, found = arrays[name], np.array(like)
+    if not found.size or found.dtype in (UNIT, EDGE):
+        found = np.zeros(saved.shape, found.dtype)
+    _require(saved.shape == found.shape and bool(saved.dtype.names or np.isfinite(saved).all()))
+    found[_SAMPLED.get(found.dtype, ...)] = saved
+    return cast(State, found if isinstance(like, np.ndarray) else found.item())
 
 
 def checked(state: ChainState, start: ChainState) -> ChainState:
@@ -76,8 +74,8 @@ def _check_network(state: NetworkState) -> None:
     _require(np.all((slabs >= 0) & (slabs < len(priors.slabs)) & (rates >= 0) & (rates <= 1)))
     _require(min(*priors.input_rates, *state.linear.variances, state.linear.scale) >= 0)
     if sizes:
-        _require(0 < state.size <= len(sizes.widths))
-        _require(np.bincount(layer)[1:].max() <= sizes.widths[state.size - 1])
+        _require(0 < state.size <= len(sizes.inclusions))
+        _require(np.bincount(layer)[1:].max() <= sizes.width * state.size)
 
 
 def _parts(value: Any) -> dict[Any, Any]:
@@ -89,7 +87,7 @@ def _parts(value: Any) -> dict[Any, Any]:
 def _is_fixed(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return bool(value.dtype.names) and value.dtype not in _SAMPLED
-    return isinstance(value, str | SizePrior | None)
+    return isinstance(value, str | Sizes | None)
 
 
 def _require(condition: bool | np.bool_) -> None:

@@ -6,9 +6,7 @@ see the treatment at a fraction of its size, so that its effect varies only on g
 changes are linear in the inputs, so they fold into each draw's first layer.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
@@ -32,7 +30,7 @@ class InputTransform(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, task: Task) -> InputTransform:
+    def of(cls, task: Task) -> Self:
         data, own = task.data[some_rows(len(task.data), _MOST_ROWS)], list(task.treatment)
         is_other = np.ptp(data.inputs, axis=0) > 0
         is_other[own], sizes = False, np.ones(len(is_other))
@@ -55,7 +53,7 @@ class InputTransform(NamedTuple):
         return cls.beside(sizes, axes / reach[:, None], -low / reach - 1)
 
     @classmethod
-    def beside(cls, sizes: np.ndarray, slopes: np.ndarray, offsets: np.ndarray) -> InputTransform:
+    def beside(cls, sizes: np.ndarray, slopes: np.ndarray, offsets: np.ndarray) -> Self:
         """The inputs at these sizes, and then an index for each row of `slopes`."""
         matrix = vstack([diags_array(sizes), csr_array(slopes)], format="csr")
         return cls(csr_array(matrix), np.append(np.zeros(len(sizes)), offsets))

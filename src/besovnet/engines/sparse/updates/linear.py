@@ -6,11 +6,9 @@ makes a lone slope a Student variable, and scale² is gamma. A treatment's slope
 the others: their variance is fixed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +27,7 @@ class Terms(NamedTuple):
     unshrunk: np.ndarray  # true for a treatment's terms
 
     @classmethod
-    def of(cls, X: np.ndarray, levels: Sequence[Sequence[int] | np.ndarray]) -> Terms:
+    def of(cls, X: np.ndarray, levels: Sequence[Sequence[int] | np.ndarray]) -> Self:
         """Centred terms, so that slopes leave the mean of f alone.
 
         A level's input is -1 or 1, and halving it makes its slope the level's effect.
@@ -52,20 +50,20 @@ class Linear(NamedTuple):
     scale: float
 
     @classmethod
-    def start(cls, terms: Terms) -> Linear:
+    def start(cls, terms: Terms) -> Self:
         groups = len(np.unique(terms.groups))
         scale, slopes = 1 / math.sqrt(max(groups, 1)), np.zeros(len(terms.groups))
         return cls(slopes, np.full(groups, scale**2), scale)
 
-    def with_new_variances(self, terms: Terms, rng: Generator) -> Linear:
+    def with_new_variances(self, terms: Terms, rng: Generator) -> Self:
         """Draw the variances given the slopes, and then the scale given the variances."""
         squares = DF * self.scale**2 + np.bincount(terms.groups, self.slopes**2)
         variances, shrunk = squares / rng.chisquare(DF + np.bincount(terms.groups)), terms.is_shrunk
         shape, rate = SHAPE + DF / 2 * shrunk.sum(), RATE + DF / 2 * (shrunk @ (1 / variances))
         scale = math.sqrt(rng.standard_gamma(shape) / rate)
-        return Linear(self.slopes, np.where(shrunk, variances, UNSHRUNK), scale)
+        return self._replace(variances=np.where(shrunk, variances, UNSHRUNK), scale=scale)
 
-    def stretched(self, terms: Terms, factor: float) -> tuple[Linear, float]:
+    def stretched(self, terms: Terms, factor: float) -> tuple[Self, float]:
         """The slopes, their sds and the scale times a factor, and the log ratio of that move.
 
         Ratio: that of the prior density of log scale, times, for each unshrunk slope, its prior
@@ -75,4 +73,4 @@ class Linear(NamedTuple):
         ratio = (2 * SHAPE + len(unshrunk)) * math.log(factor)
         ratio -= (RATE * self.scale**2 + unshrunk @ unshrunk / (2 * UNSHRUNK)) * (factor**2 - 1)
         variances = self.variances * np.where(terms.is_shrunk, factor**2, 1)
-        return Linear(factor * self.slopes, variances, factor * self.scale), ratio
+        return type(self)(factor * self.slopes, variances, factor * self.scale), ratio

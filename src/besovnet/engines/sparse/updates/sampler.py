@@ -1,16 +1,14 @@
 """One network's state, with the workspace in which compiled code updates it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import address_of
-from besovnet.engines.sparse.moves.table import has_rare_kinks, new_table
+from besovnet.engines.sparse.moves.table import RULES, has_rare_kinks, new_table
 from besovnet.engines.sparse.state import arrays
 from besovnet.engines.sparse.state.activations import refresh
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, UNIT, OutOfRoom, Priors, RareKinkRows
@@ -18,10 +16,11 @@ from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
 from besovnet.engines.sparse.updates.gibbs import update_priors
 from besovnet.engines.sparse.updates.linear import Linear, Terms
-from besovnet.engines.sparse.updates.size import SizePrior
+from besovnet.engines.sparse.updates.size import draw_size, impose_size
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.specification import Boxes, LayerPrior, Sizes
 
+_SCOUTS = [move for move, rule in RULES.items() if not rule.is_exact]
 _SPARE_SLOTS = 64
 MOST_TERMS = 64  # the most linear terms in one block
 
@@ -37,7 +36,7 @@ class NetworkState(NamedTuple):
     block_width: int  # how many of the last layer's `width` units, live or idle, a block takes
     linear: Linear
     # If the size N has a prior, the width follows N, and a block takes a fixed share of the width.
-    sizes: SizePrior | None = None
+    sizes: Sizes | None = None
     size: int = 0
 
     @classmethod
@@ -49,18 +48,16 @@ class NetworkState(NamedTuple):
         terms: Terms,
         boxes: Boxes | None = None,
         sizes: Sizes | None = None,
-    ) -> NetworkState:
+    ) -> Self:
         """The network with no live unit."""
         units, priors = np.zeros(1, UNIT), prior_tables(layers, inputs, boxes)
         units["layer"], units["variance"] = len(layers), 1.0
         output = priors.layers[-1]
         if output["bias_rate"] > 0:
             units["outgoing"] = 1e-3 * min(1.0, priors.slabs[output["bias_slab"]]["scale"])
-        edges = np.zeros((1, 1), EDGE)
-        state = cls(units, edges, priors, new_table(priors), width, width, Linear.start(terms))
-        return (
-            state._replace(sizes=SizePrior.of(sizes), size=width // sizes.width) if sizes else state
-        )
+        edges, moves, linear = np.zeros((1, 1), EDGE), new_table(priors), Linear.start(terms)
+        size = width // sizes.width if sizes else 0
+        return cls(units, edges, priors, moves, width, width, linear, sizes, size)
 
 
 def suits_pieces(priors: Priors, terms: Terms) -> bool:
@@ -83,7 +80,7 @@ class NetworkSampler:
     def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
         """Make a workspace with room for this graph to double. Its size changes no draw."""
         slots, most_parents = 2 * len(units) + _SPARE_SLOTS, 2 * (edges.shape[1] + 2)
-        width = self.sizes.impose(self.size, self.priors) if self.sizes else self.width
+        width = impose_size(self.sizes, self.size, self.priors) if self.sizes else self.width
         shape = (self.X.shape[1], self.depth, width)
         self.graph = arrays.empty_graph(*shape, slots, most_parents, len(linear.slopes))
         self.graph.units[: len(units)] = units
@@ -136,9 +133,12 @@ class NetworkSampler:
         if len(self.terms.groups):
             self.linear = self.linear.with_new_variances(self.terms, rng)
         if self.sizes:
-            least = self.sizes.least_width(self.moves, self.width)
-            self.size = self.sizes.draw(self.graph.units, self.X.shape[1], least, rng)
-            self.graph.tally["width"] = self.sizes.impose(self.size, self.priors)
+            # Warm-up's search keeps the first width. An empty network would draw N = 1, whose
+            # inclusion rate on a table of many rows is so low that no unit could be born again.
+            is_searching = self.moves["frequency"][np.isin(self.moves["kind"], _SCOUTS)].any()
+            narrowest = self.width if is_searching else 0
+            self.size = draw_size(self.sizes, self.graph.units, self.X.shape[1], narrowest, rng)
+            self.graph.tally["width"] = impose_size(self.sizes, self.size, self.priors)
         # A resumed run begins from the weights alone, and must round in the same way.
         self.refresh()
 
@@ -155,7 +155,7 @@ class NetworkSampler:
         if self.in_pieces and block_width:  # The running sums need a target that no move changes.
             block_width = self.graph.tally[0]["width"]
         elif self.sizes:
-            block_width = -(-block_width * self.sizes.widths[self.size - 1] // self.width)
+            block_width = -(-block_width * self.sizes.width * self.size // self.width)
         sizes = (int(block_width), int(min(terms, MOST_TERMS)), int(proposals))
         while True:
             saved, linear = [each.copy() for each in self._bytes()], self.rows.linear.copy()
