@@ -54,7 +54,11 @@ def test_house_prices_are_explained():
     predicted = page["model"].predict(page["new"][page["columns"]][:3])
     np.testing.assert_allclose(page["parts"].sum(axis=1), predicted)
     assert 40 < page["slope"]["lower"].item() < page["slope"]["upper"].item() < 90
-    assert "Gr_Liv_Area" in page["pairs"][["column_a", "column_b"]].to_numpy()[:3]
+    # Least squares on all 2,930 sales puts the two areas' interactions with the neighbourhood
+    # first and nearly level, so only the order of the clear pairs means anything.
+    assert "Gr_Liv_Area" in page["pairs"].query("lower > 0").iloc[0].tolist()
+    old, new = np.diff(page["surface"]["mean"].to_numpy().reshape(2, 2), axis=0)[0]
+    assert (old, new) == pytest.approx((60_000, 95_000), rel=0.2)
 
 
 @pytest.mark.slow

@@ -54,15 +54,37 @@ def test_a_size_and_a_score_are_those_of_generalised_least_squares():
     assert model.score == pytest.approx(deviance + penalty * 120 / 117, abs=0.01)
 
 
-def test_a_jump_and_a_change_of_slope_are_told_apart():
+@pytest.mark.parametrize(("place", "earliest"), [(32, 31), (30, 28)])
+def test_a_jump_and_a_change_of_slope_are_told_apart(place, earliest):
+    """Point 29 has an error of +2, so it fits a rise over two steps as well as a jump at 30."""
     days = pd.date_range("2020-01-01", periods=len(TIME), freq="2D")
-    y = 8 * (TIME >= 32) + 0.6 * np.maximum(TIME - 80, 0) + noise(0)
+    y = 8 * (place <= TIME) + 0.6 * np.maximum(TIME - 80, 0) + noise(0)
     found = fitted(y, days).changes(min_probability=0.5)
     jump, kink = found.to_dict("records")
-    assert (jump["kind"], jump["lower"], jump["upper"]) == ("jump", days[31], days[32])
+    assert (jump["kind"], jump["lower"], jump["upper"]) == ("jump", days[earliest], days[place])
+    assert jump["location"] == days[place] - pd.Timedelta(days=1)
     assert jump["size_lower"] < 8 < jump["size_upper"] < 10
     assert (kink["kind"], kink["lower"] <= days[80] <= kink["upper"]) == ("slope", True)
     assert kink["size"] == pytest.approx(0.3, rel=0.15)  # a day
+
+
+def test_a_run_of_noise_is_no_more_probable_a_jump_than_bayes_rule_says():
+    """The nine errors before the drop happen to average 3.2 standard errors above the rest."""
+    x = np.arange(100.0)
+    y = np.random.default_rng(0).normal(1000 - 250 * (x >= 50), 30)
+    run, drop = fitted(y, x, knots=(-1 / 99, 1 / 99)).changes().to_dict("records")
+    assert (drop["lower"], drop["upper"], drop["probability"]) == (49, 50, 1)
+
+    def rest(values):
+        return values - values.reshape(2, 50).mean(axis=1).repeat(50)
+
+    # The Bayes factors for a second jump at each place, under the method's own priors.
+    variance, prior = rest(y).var(ddof=2), np.polyfit(x, y, 1, full=True)[1][0] / 100
+    shapes = np.array([rest(1.0 * (x >= at)) for at in range(1, 50)])
+    totals = np.sum(shapes**2, axis=1) + variance / prior
+    factors = np.exp((shapes @ y) ** 2 / totals / variance / 2) * np.sqrt(variance / prior / totals)
+    odds = 2 * factors.sum() / 100 / 4
+    assert 0.25 < run["probability"] < odds / (1 + odds) < 0.6
 
 
 def test_a_fall_over_several_steps_is_one_jump():

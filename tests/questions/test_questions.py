@@ -189,7 +189,9 @@ def test_every_family_answers_about_its_mean(outcome):
     assert 0 < found["lower"] < after - before < found["upper"]
     rows = pd.DataFrame({"x": [0.1, 0.9, 30.0], "treat": [0, 1, 1]})  # the last one is clipped
     parts = model.explain(rows, **label)
-    np.testing.assert_allclose(parts.sum(axis=1), mean(rows), rtol=1e-7, atol=1e-12)
+    np.testing.assert_allclose(parts.sum(axis=1), mean(rows), rtol=1e-8, atol=1e-12)
+    before, after = (mean(rows[2:].assign(treat=v)).item() for v in (0, 1))
+    assert abs(parts["treat"][2]) <= max(before, after)  # No huge parts cancel in that sum.
     assert parts["baseline"][0] == pytest.approx(np.average(mean(X), weights=weights), rel=0.02)
     assert model.slope("x", **label)["mean"].item() > 0
     assert model.sobol(**label)["first"].sum() == pytest.approx(0.9, abs=0.12)

@@ -43,7 +43,7 @@ def table_model(table):
 def step():
     """A drop of 250 between 1950 and 1951, with noise of sd 30."""
     year = np.arange(1901, 2001)
-    flow = 1000 - 250 * (year > 1950) + np.random.default_rng(1).normal(0, 30, 100)
+    flow = 1000 - 250 * (year > 1950) + np.random.default_rng(0).normal(0, 30, 100)
     return pd.DataFrame({"year": year}), pd.Series(flow, name="flow")
 
 

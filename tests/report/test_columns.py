@@ -67,14 +67,14 @@ def test_a_simultaneous_band_holds_whole_new_draws(table, table_model):
 
 
 def test_a_jump_is_given_in_the_datas_units(step, step_model):
-    (jump,) = step_model.jumps().to_dict("records")
+    (jump,) = step_model.jumps(min_probability=0.5).to_dict("records")
     expected = {"location": 1950.5, "lower": 1950, "upper": 1951, "size": -250, "probability": 1}
     assert jump.pop("size_lower") < -250 < jump.pop("size_upper")
     assert jump == expected | {"size": pytest.approx(-250, abs=25)}
 
     dates = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100, freq="7D")})
     model = conjugate.fit(dates, step[1], knots=(-1 / 99, 1 / 99), prior_sd=1e4)
-    assert list(model.jumps().loc[0, ["lower", "upper"]]) == list(dates["day"][49:51])
+    assert list(model.jumps(min_probability=0.5).loc[0, ["lower", "upper"]]) == list(dates["day"][49:51])
     assert "between day 2020-12-09 and 2020-12-16" in " ".join(model.summary().split())
 
 

@@ -96,9 +96,7 @@ def contributions(
                         terms = at_starts[draw][:, np.append(0, 1 + order), turn, :, None]
                         values += terms.cumsum(axis=1)
                     values = posterior.likelihood.centred(values[None], posterior.clip)[0]
-                    steps = values[:, :1], values[:, 1:-1], values[:, -1:]
-                    for step, own in zip(steps, limits, strict=True):
-                        np.clip(step, *own[:, :, None, None, part], out=step)
+                    _clip(values, limits[:, :, :, None, None, part])
                     strata = _strata(fit, origins, ends[part], order)
                     means = _means(posterior, draw, values, strata)
                     if rare:
@@ -155,6 +153,16 @@ def _limits(posterior: Posterior, inputs: np.ndarray) -> np.ndarray:
     last = np.concatenate([posterior.outputs(inputs[part])[1] for part in parts], axis=-1)
     first = np.broadcast_to(posterior.usual_limits[:, None, None], last.shape)
     return np.array([*(posterior.bounded(2 * each - each[::-1]) for each in (first, last)), last])
+
+
+def _clip(values: np.ndarray, limits: np.ndarray) -> None:
+    """Clip the walks, (outputs, steps, starts, rows), in place, to the limits from `_limits`."""
+    (first, middle, last), end = limits, values[:, -1:]
+    # A walk whose end is clipped stays within the same limit on the way. Otherwise a log link
+    # would make one step up, and the next one down, by many times the prediction.
+    middle = np.where([end < last[0], end > last[1]], last, middle)
+    for steps, own in ((values[:, :1], first), (values[:, 1:-1], middle), (end, last)):
+        np.clip(steps, *own, out=steps)
 
 
 def _strata(
