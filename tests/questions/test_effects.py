@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from cli.test_commands import exit_code
+from report import conjugate
 from simulations import SIMULATIONS
 
 import besovnet
 from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError
 from besovnet.encoding.encoder import Encoder
-from besovnet.questions import effects, treatment
+from besovnet.questions import treatment
 from besovnet.questions.steps import steps
 from besovnet.tables.reading import read_table
 
@@ -93,15 +94,44 @@ def test_a_ratio_says_whether_it_is_a_log(visits, capsys, tmp_path):
     assert "age: 10 to 90" in (tmp_path / "effects.svg").read_text()
 
 
-def test_of_many_steps_the_clearest_and_the_treatment_are_corrected(visits, monkeypatch):
-    monkeypatch.setattr(effects, "_MANY_STEPS", 1)
-    monkeypatch.setattr(effects, "_CLEAREST", 1)
-    model = besovnet.load(visits)
-    with pytest.warns(BesovWarning, match="clearest effects, chosen from the data"):
-        table = model.effects(columns=["day", "age", "arm"])
-    assert list(table["corrected"]) == [False, True, True, True]
-    plain = model.contrast("day", *table[["from", "to"]].iloc[0], corrected=False)
-    np.testing.assert_allclose(table[ENDS][:1], plain[ENDS])
+@pytest.fixture(scope="module")
+def many_steps():
+    """Thirty columns, of which `x1` confounds `x0`, and a site whose level "c" has no x2 < 0."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 29))).add_prefix("x")
+    X["x0"] += X["x1"]
+    X["site"] = np.where(X["x2"] > 0, rng.choice(list("abc"), 400), rng.choice(list("ab"), 400))
+    return X, rng.normal(X["x0"] + X["x1"] + X["x3"] * (1 + X["x4"]) + (X["site"] == "c"))
+
+
+@pytest.mark.filterwarnings("ignore:.*overlap poorly")
+def test_each_of_many_steps_is_corrected_on_enough_rows(many_steps):
+    X, y = many_steps
+    inputs = Encoder.fit(X).groups
+    first = np.eye(Encoder.fit(X).inputs)[[inputs["x3"][0]] * 2]
+    first[:, inputs["x4"][0]] = [1, -1]  # The draws have an interaction, and lack x0 and x1.
+    draws = [conjugate.network((first, [0, 0]), ([[size, 0.1]], [0])) for size in (1.9, 2, 2.1)]
+    model = conjugate.fit(X, y, edit=conjugate.given(draws))
+    table = model.effects()
+    assert table["corrected"].all()
+    for name, row in table.loc[["x0", "x3", "x4"]].iterrows():
+        whole = model.contrast(name, row["from"], row["to"]).iloc[0]
+        np.testing.assert_allclose(
+            row[ENDS].to_numpy(float), whole[ENDS], atol=np.ptp(whole[ENDS]) / 10
+        )
+    x0 = table.loc["x0"]
+    assert x0["lower"] < x0["to"] - x0["from"] < x0["upper"] < 1.3 * (x0["to"] - x0["from"])
+
+
+def test_the_levels_of_a_category_are_averaged_over_the_same_rows(many_steps):
+    X, y = many_steps[0][["x2", "site"]], many_steps[1]
+    model = conjugate.fit(X, y)
+    with pytest.warns(BesovWarning, match="overlap poorly") as said:
+        found, each = (model.contrast("site", "a", "c", per_row=row) for row in (False, True))
+    assert found["mean"].item() == pytest.approx(each["mean"].mean())
+    assert not any("rules out" in str(each.message) for each in said)
+    with pytest.warns(BesovWarning, match="the value of 'x2' rules out"):
+        conjugate.fit(X, y, treatment="site").contrast("site", "a", "c")
 
 
 def test_the_summary_leads_with_the_arms_and_the_ratios(visits):

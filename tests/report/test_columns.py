@@ -74,7 +74,8 @@ def test_a_jump_is_given_in_the_datas_units(step, step_model):
 
     dates = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100, freq="7D")})
     model = conjugate.fit(dates, step[1], knots=(-1 / 99, 1 / 99), prior_sd=1e4)
-    assert list(model.jumps(min_probability=0.5).loc[0, ["lower", "upper"]]) == list(dates["day"][49:51])
+    (jump,) = model.jumps(min_probability=0.5).to_dict("records")
+    assert [jump["lower"], jump["upper"]] == list(dates["day"][49:51])
     assert "between day 2020-12-09 and 2020-12-16" in " ".join(model.summary().split())
 
 

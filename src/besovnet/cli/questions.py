@@ -106,14 +106,7 @@ def effects(
     *,
     scale: Scale = "response",
     ratio: Ratio = False,
-    corrected: Annotated[
-        bool | None,
-        typer.Option(
-            "--corrected/--plain",
-            help="Undo the prior's shrinkage, or not. By default, of over 40 steps only for some.",
-            show_default=False,
-        ),
-    ] = None,
+    corrected: Corrected = True,
     level: options.Level = 0.95,
     answer: Answer,
 ) -> None:

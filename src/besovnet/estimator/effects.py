@@ -12,7 +12,7 @@ from besovnet.errors import BesovWarning, InputError, marked
 from besovnet.estimator.asking import AsksFit, Column, Values, level_or_draws
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import contrast
-from besovnet.questions.effects import caveats, effects
+from besovnet.questions.effects import caveat, effects
 from besovnet.questions.partial_dependence import partial_dependence
 from besovnet.questions.slopes import slope
 
@@ -26,7 +26,7 @@ class EffectsMixin(AsksFit):
         *,
         columns: Column | Sequence[Column] | None = None,
         ratio: bool = False,
-        corrected: bool | None = None,
+        corrected: bool = True,
         level: float = 0.95,
         label: Any = None,
         time: float | None = None,
@@ -37,16 +37,14 @@ class EffectsMixin(AsksFit):
         probability_positive and corrected. A number or a date steps from its 10th to its 90th
         percentile, or further out where those are equal. A number with at most 6 values steps
         between the two that best show a trend. A treatment steps from its control to each arm.
+        Over 10 steps are averaged over samples of the rows, where that adds little error.
 
         Parameters
         ----------
-        scale, ratio, level, label, time
+        scale, ratio, corrected, level, label, time
             As in `contrast`.
         columns : str, int or a list of them, optional
             By default all.
-        corrected : bool, optional
-            As in `contrast`. By default every step is corrected, unless there are over 40. Then
-            only the treatment and the 20 clearest are, to save time, and a warning says so.
 
         Examples
         --------
@@ -59,8 +57,8 @@ class EffectsMixin(AsksFit):
         labels = (label is None and fit.outcome.responses) or [label]
         options: dict[str, Any] = {"ratio": ratio, "corrected": corrected, "labels": labels}
         table = effects(fit, scale, named, level, **options)
-        for caveat in caveats(table, is_rationed=corrected is None):
-            warnings.warn(caveat, BesovWarning, stacklevel=2)
+        if message := caveat(table):
+            warnings.warn(message, BesovWarning, stacklevel=2)
         return self._described(table.drop(columns="note"), label, time, scale, ratio)
 
     def contrast(
@@ -87,7 +85,8 @@ class EffectsMixin(AsksFit):
         The columns are mean, lower, upper and probability_positive. There is one row, or one for
         each level of `by`, with its cases in the column n. A warning says where the rows with the
         two values do not overlap. Rows that the design never gives one of the two values are left
-        out of a corrected average, and a warning says so too.
+        out of a corrected average, and a warning says so too. But a category of three or more
+        levels that is not the treatment is averaged over all rows, so that its levels compare.
 
         Parameters
         ----------

@@ -4,7 +4,7 @@ A contrast reads the same rows several times: with all draws and with a few, and
 Evaluating the networks, and above all the Gaussian process, is most of its cost.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -21,7 +21,7 @@ class Remembering(Posterior):
 
     source: Posterior  # with all the draws
     kept: np.ndarray  # the positions of this posterior's draws among them
-    known: dict[bytes, np.ndarray] = field(repr=False)  # each row's values, (draws, networks)
+    known: dict[Hashable, np.ndarray] = field(repr=False)  # each row's values, (draws, networks)
 
     @classmethod
     def of(cls, posterior: Posterior, inputs: np.ndarray) -> Posterior:
@@ -34,15 +34,15 @@ class Remembering(Posterior):
         kept = np.arange(len(posterior.draws))
         found = cls.copy_of(posterior, source=posterior, kept=kept, known={})
         found.mean(inputs)
+        found._scales(inputs)
         return found
 
     def select(self, keep: np.ndarray) -> Self:
         return replace(super().select(keep), kept=self.kept[keep])
 
     def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
-        keys = [row.tobytes() for row in inputs]
+        keys = [(*networks, row.tobytes()) for row in inputs]
         if new := {key: row for row, key in enumerate(keys) if key not in self.known}:
-            values = self.source._values(range(len(self.draws.stacks)), inputs[list(new.values())])
+            values = self.source._values(networks, inputs[list(new.values())])
             self.known.update(zip(new, values.transpose(2, 0, 1).copy(), strict=True))
-        values = np.array([self.known[key] for key in keys]).transpose(1, 2, 0)
-        return values[np.ix_(self.kept, np.array(networks))]
+        return np.array([self.known[key] for key in keys]).transpose(1, 2, 0)[self.kept]

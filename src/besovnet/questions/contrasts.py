@@ -1,6 +1,7 @@
 """What difference it makes to the mean response to change one column from one value to another."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,8 @@ from besovnet.questions.overlap import Comparison, compared, sizes
 from besovnet.questions.subgroups import position, subgroups
 from besovnet.tables.wording import listing, quote
 
+_SAMPLING_ERROR = 0.15  # the most that a sample of the rows may bring, in posterior sds
+
 
 def contrast(
     fit: Fit,
@@ -37,13 +40,17 @@ def contrast(
     bins: Any = None,
     versus: Any = None,
     notes: list[str] | None = None,
+    sample: int | None = None,
 ) -> pd.DataFrame:
-    """Given a list of `notes`, it adds its warnings to them, and issues none."""
+    """Our own callers give a list of `notes`, which collects the warnings, and valid values.
+
+    An overall average may use a `sample` of that many rows, or of more if their changes vary much.
+    """
     on_link = response.is_link(scale) and bool(fit.outcome.link.ratio_name)
     is_marginal = ratio and not on_link
     _check_options(by, per_row, bins, versus)
     axis = Axis.of(fit, column)
-    settings = _settings(axis, a, b)
+    settings = _settings(axis, a, b, is_valid=notes is not None)
     asked, reach = follow_up.asked(fit, axis, settings, on_link)
     rows, table = _rows(asked, X)
     labels, groups = pd.Index(["all"], name="rows"), np.zeros(len(rows), int)
@@ -53,34 +60,30 @@ def contrast(
         labels = labels[present]
 
     residuals, doubt = comparison_of(asked, axis, settings) if corrected else (None, "")
-    shifts, doubts, counts = np.zeros((2, rows.draws, len(labels))), [doubt], rows.counts
-    if residuals is not None and per_row:
-        # A row's own effect gets the correction of all training rows, whatever rows are beside it.
-        shifts = residuals.shifts(np.ones(len(residuals.y)))[..., None]
-        doubts = [residuals.comparison.doubt()]
-    elif residuals is not None:
+    shifts, doubts = None, [doubt]
+    if residuals is not None:
         found = residuals.comparison
-        # A group that lies wholly outside the arms' common support can only be extrapolated to.
-        is_outside = found.is_ruled_out(rows.inputs)
-        is_lone = np.bincount(groups, ~is_outside) == 0
-        is_kept = ~is_outside | is_lone[groups]
-        cases = sizes(fit) if X is None else counts
-        likenesses = list(found.likeness(rows.inputs, cases, groups))
+        # A row's own effect gets the correction of all training rows, whatever rows are beside it.
+        likenesses, doubts = [np.ones(len(found.rows))], [found.doubt()]
+        if not per_row:
+            if X is not None or by is not None:
+                cases = sizes(fit) if X is None else rows.counts
+                likenesses = list(found.likeness(rows.inputs, cases, groups))
+            rows, doubts = _supported(found, rows, labels, groups, likenesses)
         shifts = np.stack([residuals.shifts(each) for each in likenesses], axis=2)
-        doubts = [_doubt(found, labels, likenesses, is_lone)]
-        if not is_kept.all():
-            doubts.append(found.restriction(rows.inputs, counts))
-        counts = counts * is_kept
     for note in filter(None, [reach, *doubts]):
         if notes is None:
             warnings.warn(note, BesovWarning, stacklevel=4)
         else:
             notes.append(note)
 
-    def values(part: slice, means: np.ndarray) -> np.ndarray:
-        if residuals is not None:
-            means = asked.outcome.link.shifted(means, shifts[..., groups[part]])
-        return asked.outcome.link.of_effects(means) if on_link else means
+    def in_blocks(rows: Evaluator) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield each block of rows with its means at the two values, (2, draws, rows)."""
+        for part, means in rows.in_blocks(axis.group, *settings):
+            if shifts is not None:
+                own = shifts if by is None else shifts[..., groups[part]]
+                means = asked.outcome.link.shifted(means, own)
+            yield part, asked.outcome.link.of_effects(means) if on_link else means
 
     def summary(means: np.ndarray) -> pd.DataFrame:
         factor = 1.0 if on_link else fit.posterior.scale
@@ -93,14 +96,15 @@ def contrast(
             return table
         return table.transform(np.exp) if level is None else response.as_ratios(table)
 
-    blocks, totals = rows.in_blocks(axis.group, *settings), np.bincount(groups, counts)
+    totals = np.bincount(groups, rows.counts)
     if per_row:
-        result = pd.concat([summary(values(*each)) for each in blocks])
-        result.index = table.index
+        result = pd.concat([summary(means) for _, means in in_blocks(rows)]).set_axis(table.index)
+    elif sample and sample < len(rows):
+        result = summary(_sampled_average(rows, in_blocks, sample)).set_axis(labels)
     else:
-        shares = (groups[:, None] == np.arange(len(labels))) * counts[:, None] / totals
-        result = summary(sum((values(*each) @ shares[each[0]] for each in blocks), np.zeros(1)))
-        result.index = labels
+        shares = (groups[:, None] == np.arange(len(labels))) * rows.counts[:, None] / totals
+        sums = (means @ shares[part] for part, means in in_blocks(rows))
+        result = summary(sum(sums, np.zeros(1))).set_axis(labels)
     if by is not None and level is not None:
         result["n"] = _whole(totals)
     if versus is not None:
@@ -123,6 +127,22 @@ def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals
     return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
 
 
+def _sampled_average(
+    rows: Evaluator, in_blocks: Callable[[Evaluator], Iterator[tuple[slice, np.ndarray]]], size: int
+) -> np.ndarray:
+    """Average the two means over a sample of the rows, which grows until its error is slight."""
+    while True:
+        some, means, squares = rows.sample(size)[0], np.zeros(1), np.zeros(1)
+        for part, each in in_blocks(some):
+            means = means + each @ some.shares[part]
+            squares = squares + (each[1] - each[0]) ** 2 @ some.shares[part]
+        changes = means[1] - means[0]
+        between_rows, allowed = np.mean(squares - changes**2), _SAMPLING_ERROR**2 * changes.var()
+        if size >= len(rows) or between_rows * (1 / size - 1 / len(rows)) <= allowed:
+            return means[..., None]
+        size = max(2 * size, int(1.2 / (allowed / between_rows + 1 / len(rows))))
+
+
 def _check_options(by: Any, per_row: bool, bins: Any, versus: Any) -> None:
     if per_row and by is not None:
         raise InputError("Ask for a contrast of each row, or of each level of `by`, but not both.")
@@ -135,11 +155,11 @@ def _whole(counts: np.ndarray) -> np.ndarray:
     return counts.round().astype(np.int64) if is_whole else counts
 
 
-def _settings(axis: Axis, a: Any, b: Any) -> np.ndarray:
+def _settings(axis: Axis, a: Any, b: Any, is_valid: bool) -> np.ndarray:
     """Check and encode the two values: (2, the column's inputs)."""
     if np.ndim(a) or np.ndim(b):
         raise InputError(f"A contrast compares two single values of {quote(axis.name)}.")
-    settings = axis.encode(axis.checked([a, b]))
+    settings = axis.encode(pd.Series([a, b]) if is_valid else axis.checked([a, b]))
     if np.array_equal(*settings):
         raise InputError(
             f"The model cannot tell {quote(a)} from {quote(b)} in column {quote(axis.name)}. "
@@ -161,20 +181,31 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
     return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 
 
-def _doubt(
-    found: Comparison, labels: pd.Index, likenesses: list[np.ndarray], is_lone: np.ndarray
-) -> str:
-    """A warning about the rows that are averaged over, or about some of their subgroups."""
+def _supported(
+    found: Comparison,
+    rows: Evaluator,
+    labels: pd.Index,
+    groups: np.ndarray,
+    likenesses: list[np.ndarray],
+) -> tuple[Evaluator, list[str]]:
+    """Give no weight to the rows that the design rules out, and return warnings about overlap."""
+    is_outside = found.is_ruled_out(rows.inputs)
+    # A group that lies wholly outside the arms' common support can only be extrapolated to.
+    is_lone = np.bincount(groups, ~is_outside) == 0
+    is_kept = ~is_outside | is_lone[groups]
+    restriction = "" if is_kept.all() else found.restriction(rows.inputs, rows.counts)
+    rows = replace(rows, counts=rows.counts * is_kept)
     if len(labels) == 1 and not is_lone[0]:
-        return found.doubt(likenesses[0])
+        return rows, [found.doubt(likenesses[0]), restriction]
     is_poor = is_lone | [found.lacks_an_arm(each) or bool(found.doubt(each)) for each in likenesses]
     if not is_poor.any():
-        return ""
+        return rows, [restriction]
     which = f"the rows with {listing(list(labels[is_poor]))} in {quote(labels.name)}"
-    return (
+    doubt = (
         f"Among {which if len(labels) > 1 else 'these rows'}, the two groups of "
         f"{quote(found.axis.name)} overlap poorly, so their contrast is an extrapolation."
     )
+    return rows, [doubt, restriction]
 
 
 def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:

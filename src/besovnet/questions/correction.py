@@ -9,7 +9,9 @@ the link, by the first two terms of a weighted regression of its own residuals o
 For the named treatment, the weights make both arms resemble the rows that are asked about, as in
 targeted learning (van der Laan and Rubin, 2006). That makes the result doubly robust: it is right
 if either f or the propensity is. A dose, or any other column, has the rest partialled out of it
-(Robinson, 1988), which is as precise as a regression's coefficient.
+(Robinson, 1988), which is as precise as a regression's coefficient. A table of effects corrects
+every column, so the costly prognostic score is left out for all but the treatment.
+
 The regression cancels the draws' own variation along its terms, so its sampling error is simulated
 and added. The corrected draws are not draws from the posterior.
 """
@@ -32,6 +34,7 @@ from besovnet.questions.propensity import Propensity
 # are very few.
 _PRIOR_SDS = np.array([1.0, 2.5, 1.0, 2.5, 2.5])
 _NEWTON_STEPS = 6
+_SETTLED = 0.02  # Other columns than the treatment stop at a step of this many standard errors.
 _MOST_LEVERAGE = 0.8
 _FEW_DRAWS = 24  # enough for an average over the draws
 
@@ -72,6 +75,8 @@ class Residuals:
             # Far from the answer, a step on a curved link can overshoot.
             longest = np.abs(design @ step.mean(axis=0)).max()
             coefficients += step / max(1.0, longest / (2 * link.shift_sd))
+            if not found.is_treatment and np.all(step**2 < _SETTLED**2 * np.diag(inverse)):
+                break
 
         moved = link.expected(centre, design @ coefficients.mean(axis=0))[0]
         leverage = information * np.sum(design @ inverse * design, axis=1)
@@ -132,7 +137,7 @@ class Residuals:
         working = fitted + self.weights * (self.y - centre) / information
         weights = information * found.cases.sum() / information.sum()
         rows = StandardRows(found.training[found.rows], working, weights, cluster=found.groups)
-        return Propensity.fit(rows, found.cases * rows.is_free).training
+        return Propensity.fit(rows, found.cases * rows.is_free, found.is_treatment).training
 
     @cached_property
     def terms(self) -> np.ndarray:
@@ -141,7 +146,8 @@ class Residuals:
         # Where whole groups got one dose, an index that has seen the rows could name the groups.
         index = found.propensity.index * (not found.by_cluster)
         dose, score, index = np.array([found.dose, found.propensity.training, index])
-        prognosis = self.prognosis * self._dose_span / (2 * self.prognosis.std() + 1e-9)
+        prognosis = self.prognosis if found.is_treatment or found.by_cluster else 0 * dose
+        prognosis = prognosis * self._dose_span / (2 * prognosis.std() + 1e-9)
         return np.column_stack([dose, prognosis, score, index]) / self._dose_span
 
     @cached_property

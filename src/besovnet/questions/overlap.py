@@ -10,11 +10,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations, StandardRows
+from besovnet.outcomes.parts.links import TINY
 from besovnet.questions.axes import Axis
 from besovnet.questions.propensity import Propensity
 from besovnet.questions.support import Support, has_arms
@@ -30,6 +32,7 @@ _LEAST_UNEXPLAINED = 0.1  # The other columns must leave this share of the dose'
 # or a ninth of them, which is the rule of Crump and others (2009) where the arms are equal.
 _EXTREME_ODDS, _MOST_EXTREME = 9, 0.15
 _PLENTY = 50  # No odds count as extreme where the rarer arm still has this many cases.
+_MOST_ADJUSTED = 20  # Of more columns, only those related to the dose enter a quick propensity.
 _RIDGE = 1e-3  # the penalty per case in `_density_ratio`
 _ALONE = "The contrast rests on the model alone, with no correction."
 
@@ -50,6 +53,7 @@ class Comparison:
     groups: np.ndarray | None  # the user's groups, or the levels of a category within the arms
     propensity: Propensity
     by_cluster: bool  # whether whole groups got one dose
+    is_treatment: bool  # whether the user named this column as the treatment
     is_balanced: bool  # whether its rows are weighted by their propensity
 
     @cached_property
@@ -207,7 +211,14 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
             known.is_free, cases, 1 / np.bincount(known.cluster_ids)[known.cluster_ids]
         )
 
-    propensity = Propensity.fit(known, cases * known.is_free)
+    is_treatment = axis.name == fit.treatment
+    # Each level of an ordinary category is averaged over all rows, so that the levels compare.
+    is_one_of_many = not is_treatment and axis.kind == "category" and len(axis.grid(0)) > 2
+    support = Support() if is_one_of_many else Support.of(known.inputs, dose, units)
+    if not is_treatment and len(fit.encoder.columns) > _MOST_ADJUSTED:
+        known = replace(known, inputs=known.inputs[:, _related_inputs(fit, known, others)])
+
+    propensity = Propensity.fit(known, cases * known.is_free, is_treatment)
     is_unusual = known.inputs != np.median(known.inputs, axis=0)
     is_rare = counts @ is_unusual < 2 * _FEWEST_CASES
     # In a panel, most rows belong to a level with few rows, such as their firm.
@@ -215,7 +226,7 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
     if is_panel and not by_cluster:
         # The few rows of a level would give away each other's dose, so only the index sees levels.
         common = replace(known, inputs=known.inputs[:, ~is_rare])
-        score = Propensity.fit(common, cases * known.is_free).training
+        score = Propensity.fit(common, cases * known.is_free, is_treatment).training
         propensity = replace(propensity, training=score)
     found = Comparison(
         axis=axis,
@@ -223,14 +234,15 @@ def compared(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Comparison | N
         others=others,
         training=fit.observations.inputs[:, others],
         sizes=sizes(fit),
-        support=Support.of(known.inputs, dose, units),
+        support=support,
         rows=rows,
         cases=cases,
         dose=dose,
         groups=groups,
         propensity=propensity,
         by_cluster=by_cluster,
-        is_balanced=axis.name == fit.treatment and has_arms(dose) and not is_panel,
+        is_treatment=is_treatment,
+        is_balanced=is_treatment and has_arms(dose) and not is_panel,
     )
     if found.unexplained < _LEAST_UNEXPLAINED:
         return None, (
@@ -271,6 +283,25 @@ def doses(fit: Fit, axis: Axis, settings: np.ndarray) -> np.ndarray:
             dose = (inputs[:, 0] - settings[0, 0]) / (settings[1, 0] - settings[0, 0])
             return np.where(missing, np.nan, dose)
     return np.where(second, 1.0, np.where(first, 0.0, np.nan))
+
+
+def _related_inputs(fit: Fit, known: StandardRows, others: np.ndarray) -> np.ndarray:
+    """A mask of the inputs of the columns that are clearly correlated with the dose, `known.y`.
+
+    The fit adjusts for the columns that clearly predict y, so a confounder is missed only if it is
+    weak on both counts, as in double selection (Belloni, Chernozhukov and Hansen, 2014).
+    """
+    shares = known.weights / known.weights.sum()
+    X, dose = known.inputs - shares @ known.inputs, known.y - shares @ known.y
+    squared_correlations = (shares * dose @ X) ** 2 / (shares @ X**2 * (shares @ dose**2) + TINY)
+    widths = np.array([len(group) for group in fit.encoder.groups.values()])
+    column = np.arange(len(widths)).repeat(widths)[others]
+    # A category's inputs are separate tests, whereas a number's inputs nearly repeat each other.
+    freedom = np.where([kind == "category" for kind in fit.encoder.kinds.values()], widths, 1)
+    mean_squares = np.bincount(column, squared_correlations, len(widths)) / widths
+    p_values = stats.chi2.sf(known.weights.sum() * freedom * mean_squares, freedom)
+    clearest = np.argsort(p_values, kind="stable")[:_MOST_ADJUSTED]
+    return np.isin(column, clearest[p_values[clearest] < 0.05 / len(widths)])
 
 
 def _nesting_column(fit: Fit, axis: Axis, inputs: np.ndarray, dose: np.ndarray) -> list[int]:

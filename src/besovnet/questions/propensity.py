@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
@@ -22,6 +22,7 @@ _MOST_SPLINES = 60  # Further features enter only linearly, or the basis would c
 _MOST_PAIRED = 12  # Only this many features enter the products of two.
 _PENALTIES = np.geomspace(1e-4, 100, 13)  # The ridge penalties that are tried, per case.
 _LEAF_CASES = 5
+_THREADS = ThreadpoolController()  # It is made once, since finding the libraries outlasts a ridge.
 
 Basis = Callable[[np.ndarray], np.ndarray]
 
@@ -30,7 +31,8 @@ Basis = Callable[[np.ndarray], np.ndarray]
 class Propensity:
     """The expected dose given some features. For a dose of 0 or 1 it is the propensity score.
 
-    It stacks three ridge regressions and a forest, with non-negative weights.
+    It stacks ridge regressions on lines and on splines, with non-negative weights. A `thorough` fit
+    adds one on their products and a forest, which take ten times as long.
     """
 
     training: np.ndarray  # (rows,): the out-of-fold prediction for each training row
@@ -40,7 +42,7 @@ class Propensity:
     index: np.ndarray
 
     @classmethod
-    def fit(cls, rows: StandardRows, repeats: np.ndarray) -> Propensity:
+    def fit(cls, rows: StandardRows, repeats: np.ndarray, thorough: bool) -> Propensity:
         """The rows' inputs are the features, their y is the dose, and their weights count cases.
 
         The folds and the trees have a fixed seed, so the result depends on the rows alone.
@@ -56,12 +58,13 @@ class Propensity:
         train = np.zeros(held.shape)
         train[:, sample] = ((1 - held) * rows.weights)[:, sample]
         held, train = held[train.any(axis=1)], train[train.any(axis=1)]
-        bases = _bases(X[sample])
-        with threadpool_limits(1):
+        bases = _bases(X[sample])[: 3 if thorough else 2]
+        with _THREADS.limit(limits=1):
             ridges = [_ridge(basis, X, dose, held * rows.weights, train) for basis in bases]
-        with config_context(skip_parameter_validation=True):  # It takes longer than a small tree.
-            forest = _forest(X, dose, held, train, rng)
-        columns = np.column_stack([*(out_of_fold for out_of_fold, _ in ridges), forest])
+        columns = np.column_stack([out_of_fold for out_of_fold, _ in ridges])
+        if thorough:
+            with config_context(skip_parameter_validation=True):  # It outlasts a small tree's fit.
+                columns = np.column_stack([columns, _forest(X, dose, held, train, rng)])
         if (is_split := np.round(repeats) > 1).any():
             # Rows with equal features fall unevenly in the folds. Their predictions are averaged,
             # or the differences between them would give away which dose each row had.

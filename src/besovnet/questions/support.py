@@ -18,14 +18,14 @@ _CHANCE = 1e-4
 class Support:
     """A range for each input, which is unbounded unless one arm ends abruptly there."""
 
-    low: np.ndarray
-    high: np.ndarray
+    low: np.ndarray | float = -np.inf
+    high: np.ndarray | float = np.inf
 
     @classmethod
     def of(cls, inputs: np.ndarray, dose: np.ndarray, units: np.ndarray) -> Self:
         """`units` is how many independent cases each row is. A continuous dose has no bounds."""
         if not has_arms(dose):
-            return cls(np.array(-np.inf), np.array(np.inf))
+            return cls()
         low, high = (
             np.array([sign * _edge(sign * each, dose > 0, units) for each in inputs.T])
             for sign in (-1, 1)

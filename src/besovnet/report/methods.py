@@ -176,10 +176,12 @@ def _effects(fit: Fit, corrected: Sequence[bool]) -> list[str]:
     if any(corrected):
         found.append(
             f"Effects{' not marked otherwise' * (not all(corrected))} were corrected for the "
-            "prior's shrinkage by regressing the residuals on the covariate and on cross-fitted "
-            "propensity and prognostic scores. Their intervals include that regression's sampling "
-            "error, so they are not purely Bayesian, and are not adjusted for multiplicity. Any "
-            "observations that could not have had both values were left out of the average."
+            "prior's shrinkage by regressing the residuals on the covariate and on a cross-fitted "
+            "propensity score (and for a treatment, a prognostic score). Their intervals include "
+            "that regression's sampling error, so they are not purely Bayesian, and are not "
+            "adjusted for multiplicity. For a treatment or a covariate with few values, other than "
+            "a factor with three or more levels, any observations that could not have had both "
+            "values were left out of the average."
         )
     if any(arm.is_balanced for arm in treatment.arms(fit)):
         found.append(
