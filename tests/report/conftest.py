@@ -11,7 +11,9 @@ from besovnet.report.panel import paint
 @pytest.fixture
 def html(monkeypatch):
     """A model's page. Its plots are drawn, but not turned into images, which is the slow part."""
-    monkeypatch.setattr(page, "_svg", lambda panel, _: paint(panel, Figure().add_subplot()) or "")
+    monkeypatch.setattr(
+        page, "_svg", lambda panel, wide: paint(panel, Figure().add_subplot()) or ""
+    )
     return lambda model, **options: " ".join(page._render(model._fit, **options).split())
 
 

@@ -7,7 +7,7 @@ import pytest
 from simulations import SIMULATIONS
 
 CLASSES = ["Classification report", "actual frequencies"]
-SURVIVAL = ["Survival by risk group", "Seen and expected events", "Concordance"]
+SURVIVAL = ["Survival by risk group", "Concordance"]
 WORDS = {
     "gaussian": ["Difference in y", "of the variance", "RMSE"],
     "lognormal": ["Ratio", "of the deviance", "smearing"],

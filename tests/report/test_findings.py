@@ -13,7 +13,7 @@ import besovnet
 from besovnet import BesovClassifier, BesovRegressor, report
 from besovnet.report import findings
 from besovnet.report.panel import paint
-from besovnet.report.scales import AxisScale, bulk
+from besovnet.report.subject import bulk
 
 QUICK = {"chains": 2, "draws": 20, "random_state": 0, "n_jobs": 1}
 
@@ -41,17 +41,17 @@ def test_no_band_is_cropped(table_model):
 
 
 def test_explained_rows_add_up_to_their_predictions(table_model):
-    rows = findings.explained_rows(table_model._fit)
-    for row in rows:
-        total = number(row.baseline) + sum(number(size) for _, size, _ in row.terms)
-        assert total == pytest.approx(number(row.prediction), abs=0.03)
-        assert number(row.prediction) == pytest.approx(number(row.observed), abs=1)
+    tables = findings.explained_rows(table_model._fit).values()
+    rows = [[number(text) for _, text in lines] for lines in tables]
+    for *parts, predicted, observed in rows:
+        assert sum(parts) == pytest.approx(predicted, abs=0.03)
+        assert predicted == pytest.approx(observed, abs=1)
     ends = np.quantile(table_model.predict(table_model.X_train_), [0.05, 0.5, 0.95])
-    assert [number(row.prediction) for row in rows] == pytest.approx(ends, abs=0.1)
+    assert [row[-2] for row in rows] == pytest.approx(ends, abs=0.1)
 
 
 def test_an_interaction_is_named_only_where_there_is_one(table_model):
-    assert findings.strongest_interaction(table_model._fit).text.startswith("No two columns")
+    assert findings.strongest_interaction(table_model._fit)[0].startswith("No two columns")
     X = pd.DataFrame(np.random.default_rng(0).choice([-1.0, 1.0], (200, 3)), columns=list("abc"))
     y = np.abs(X["a"] - X["c"])
     truth = conjugate.network(([[1, 0, -1], [-1, 0, 1]], [0, 0]), ([[1, 1]], [-y.mean()]))
@@ -71,7 +71,22 @@ def test_axes_leave_out_a_long_tail_and_nothing_else():
     assert bulk(even) == (even.min(), even.max())
     assert np.quantile(skewed, 0.95) < bulk(skewed)[1] < 2 * np.quantile(skewed, 0.95)
     assert bulk(np.array([0.0] * 99 + [3.0, 4.0])) == (0, 4)
-    assert not AxisScale.of(skewed, log_above=0.0).hides(skewed).any()
+
+
+def test_a_far_point_is_a_cross_unless_the_axis_is_logarithmic(shared_fit):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(300, 2))
+    model = conjugate.fit(X, X[:, 0] + 0.1 * rng.standard_cauchy(300), draws=10, keep_outliers=True)
+    axes = report.plot_fit(model).axes[0]
+    crosses, points = axes.lines[-1], axes.collections[0].get_offsets()
+    assert crosses.get_label() == "Beyond the edge"
+    assert len(points) + len(crosses.get_xdata()) == 300
+    amounts = shared_fit("lognormal")
+    axes = report.plot_fit(amounts).axes[0]
+    assert axes.get_yscale() == "symlog"
+    np.testing.assert_array_equal(
+        axes.collections[0].get_offsets()[:, 1], amounts.diagnose().rows["y"]
+    )
 
 
 def test_a_warning_leads_the_page_and_the_technical_details_stay_closed(html, step):
@@ -122,8 +137,8 @@ def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
     table = findings.effect_table(model._fit).table
     assert (table.measure, table.rows[1][1]) == ("Rate ratio", "r against l")
     assert number(table.rows[1][2].value) == pytest.approx(3, abs=0.2)
-    for row in findings.explained_rows(model._fit):
-        assert number(row.observed) == pytest.approx(number(row.prediction), rel=0.7)
+    for *_, (_, predicted), (_, observed) in findings.explained_rows(model._fit).values():
+        assert number(observed) == pytest.approx(number(predicted), rel=0.7)
 
 
 def test_a_file_of_the_first_format_does_not_claim_held_out_rows(html):

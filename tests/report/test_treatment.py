@@ -48,7 +48,7 @@ def test_a_study_has_its_plain_and_adjusted_effects_and_its_balance(study):
 
 
 def test_the_flags_reach_the_page(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "_svg", lambda *_: "")
+    monkeypatch.setattr(page, "_svg", lambda panel, wide: "")
     monkeypatch.chdir(tmp_path)
     study.save("model")
     flags = ["--title", "A <b> study", "--subgroups", "age", "--control", "drug", "--rows"]

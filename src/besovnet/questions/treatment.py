@@ -13,7 +13,7 @@ from besovnet.fit import Fit
 from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import comparison_of, contrast
-from besovnet.questions.overlap import MOST_ARMS
+from besovnet.questions.overlap import MOST_ARMS, Comparison
 from besovnet.questions.steps import Step, control_of, steps
 from besovnet.questions.subgroups import position
 from besovnet.wording import percent, plain
@@ -69,6 +69,16 @@ def split(fit: Fit, arm: Arm, name: str, scale: str = "response") -> pd.DataFram
     return fit.remembered(("by", name, arm.control, arm.value, scale), compute)
 
 
+def comparison(fit: Fit, a: Any, b: Any) -> tuple[Fit, Comparison | None, str]:
+    """Return the fit that the contrast of two arms is about, its rows, and any warning on them."""
+    axis = Axis.of(fit, fit.treatment)
+    settings = axis.encode(axis.checked([a, b]))
+    asked, reach = follow_up.asked(fit, axis, settings, on_link=False)
+    residuals, doubt = comparison_of(asked, axis, settings)
+    found = None if residuals is None else residuals.comparison
+    return asked, found, f"{reach} {found.doubt() if found else doubt}".strip()
+
+
 def on_the_treated(fit: Fit, arm: Arm) -> pd.Series:
     """An arm's effect, averaged over the training rows that were in it."""
     table = quiet_contrast(fit, fit.treatment, arm.control, arm.value, by=fit.treatment)
@@ -93,25 +103,22 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
     axis, ratio = Axis.of(fit, fit.treatment), None
     if fit.outcome.link.ratio_name:
         ratio = response.as_ratios(quiet_contrast(fit, axis.name, a, b, scale="link")).iloc[0]
-    settings, overlap = axis.encode(axis.checked([a, b])), ""
-    asked, reach = follow_up.asked(fit, axis, settings, on_link=False)
-    found, doubt = comparison_of(asked, axis, settings)
-    doubt = f"{reach} {found.comparison.doubt() if found else doubt}".strip()
-    if found is not None and found.comparison.has_arms:
-        propensities, counts = found.comparison.propensity.training, found.comparison.counts
+    (_, found, doubt), overlap = comparison(fit, a, b), ""
+    if found is not None and found.has_arms:
+        propensities, counts = found.propensity.training, found.counts
         order = np.argsort(propensities)
         ranks = np.searchsorted(np.cumsum(counts[order]), np.array([0.05, 0.95]) * counts.sum())
         low, high = map(percent, propensities[order[ranks]])
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
         overlap = f"The propensity score {span} in the middle 90% of the rows."
         rows = fit.observations
-        note = found.comparison.restriction(rows.inputs, fit.outcome.weights.counts(rows))
+        note = found.restriction(rows.inputs, fit.outcome.weights.counts(rows))
         overlap = f"{note} {overlap}".strip()
     elif found is not None:
-        explained = percent(max(1 - found.comparison.unexplained, 0))
+        explained = percent(max(1 - found.unexplained, 0))
         overlap = f"The other columns explain {explained} of the variance of {plain(axis.name)}."
     effect = quiet_contrast(fit, axis.name, a, b).iloc[0]
-    is_balanced = found is not None and found.comparison.is_balanced
+    is_balanced = found is not None and found.is_balanced
     return Arm(a, b, effect, ratio, overlap, doubt, is_balanced)
 
 

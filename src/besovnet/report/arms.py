@@ -16,22 +16,21 @@ from besovnet.diagnostics.summary import subgroup_columns
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.outcomes.survival.outcome import Survival
-from besovnet.questions import follow_up, response, treatment
+from besovnet.questions import response, treatment
 from besovnet.questions.axes import Axis
-from besovnet.questions.contrasts import comparison_of
 from besovnet.questions.curves import arm_rows
 from besovnet.questions.overlap import MOST_ARMS, Comparison, sizes
 from besovnet.questions.risk_sets import RiskSets
 from besovnet.questions.terms import balance, terms
 from besovnet.questions.unadjusted import TwoArms, mean_response
-from besovnet.report.panel import Panel, in_percent, label, legend, shorten
-from besovnet.report.style import PALETTE
+from besovnet.report import marks
+from besovnet.report.panel import Panel, label
 from besovnet.report.survival import arm_panel
 from besovnet.report.tables import Cell, Forest, as_difference, as_ratio, p_value, rounded
 from besovnet.wording import figure, percent, plain, written
 
 _FEWEST_ROWS = 5  # Figures for fewer rows would come near to giving their own values.
-_MOST_TERMS, _BINS = 40, 24
+_MOST_TERMS = 40
 _POINTS = "in percentage points"
 Measure = tuple[str, str, Cell, Cell]  # a name, a detail, and the unadjusted and adjusted figures
 
@@ -100,11 +99,7 @@ def _described(
 def _compared(
     fit: Fit, arm: treatment.Arm, masks: dict[object, np.ndarray], subgroups: list[str]
 ) -> Compared:
-    axis = Axis.of(fit, fit.treatment)
-    settings = axis.encode(axis.checked([arm.control, arm.value]))
-    asked = follow_up.asked(fit, axis, settings, on_link=False)[0]
-    residuals = comparison_of(asked, axis, settings)[0]
-    found = None if residuals is None else residuals.comparison
+    asked, found, _ = treatment.comparison(fit, arm.control, arm.value)
     names = written(arm.value), written(arm.control)
     split = Forest.of(fit, [row for name in subgroups for row in _subgroups(fit, arm, name)])
     if not {arm.control, arm.value} <= masks.keys():
@@ -117,12 +112,8 @@ def _compared(
         if found.groups is not None:
             clusters = np.zeros(len(data))
             clusters[found.rows] = numbered([found.groups])
-    rows = both[0] | both[1]
+    rows, counts = both[0] | both[1], both * sizes(fit)
     measures = _measures(asked, arm, TwoArms(replace(data, cluster=clusters)[rows], both[1, rows]))
-    treated = as_difference(fit, treatment.on_the_treated(asked, arm))
-    who = f"the same difference, for the rows whose {plain(axis.name)} is {names[0]}"
-    measures.append(("Effect on the treated", who, Cell(), treated))
-    counts = both * sizes(fit)
     table = _balance(fit, counts, weights) if counts.sum(axis=1).min() >= _FEWEST_ROWS else []
     panels = [_overlap(found, *names)] if found is not None and table else []
     return Compared(*names, measures, split, arm.overlap, table, panels)
@@ -143,7 +134,12 @@ def _measures(fit: Fit, arm: treatment.Arm, plainly: TwoArms | None) -> list[Mea
         name = f"Difference in restricted mean survival, up to {horizon:.6g}"
     before = as_difference(fit, plainly and plainly.difference(fit))
     unit = _POINTS * fit.outcome.wording.is_percentage
-    return [*rows, (name, unit, before, as_difference(fit, arm.effect))]
+    rows.append((name, unit, before, as_difference(fit, arm.effect)))
+    if plainly:
+        treated = as_difference(fit, treatment.on_the_treated(fit, arm))
+        who = f"the same difference, for the rows in the arm {written(arm.value)}"
+        rows.append(("Effect on the treated", who, Cell(), treated))
+    return rows
 
 
 def _subgroups(fit: Fit, arm: treatment.Arm, name: str) -> list[tuple[str, str, pd.Series | None]]:
@@ -176,19 +172,11 @@ def _balance(fit: Fit, counts: np.ndarray, weights: np.ndarray) -> list[tuple[st
 
 
 def _overlap(found: Comparison, arm: str, control: str) -> Panel:
-    scores = found.propensity.training
-    edges = np.linspace(max(scores.min() - 0.05, 0), min(scores.max() + 0.05, 1), _BINS + 1)
-
     def draw(axes: Axes) -> None:
-        for dose, name in enumerate((control, arm)):
-            own, colour = found.counts * (found.dose == dose), PALETTE[dose]
-            shares = np.histogram(scores, edges, weights=own / own.sum())[0]
-            axes.stairs(shares, edges, fill=True, color=colour, alpha=0.2)
-            name = f"{shorten(found.axis.name, 16)}: {shorten(name, 16)}"
-            axes.stairs(shares, edges, color=colour, lw=1.5, label=name)
-        in_percent(axes.xaxis, axes.yaxis)
+        names = (f"{found.axis.name}: {each}" for each in (control, arm))
+        arms = {name: found.counts * (found.dose == dose) for dose, name in enumerate(names)}
+        marks.histograms(axes, found.propensity.training, arms)
         label(axes, "Propensity score", "Share of the arm")
-        legend(axes)
 
     caption = (
         f"The propensity score is the estimated probability that {plain(found.axis.name)} is {arm} "

@@ -1,8 +1,6 @@
-"""The report's findings: effects, the strongest interaction, changes and explained rows."""
+"""What the page says that the fit found: effects, an interaction, changes and explained rows."""
 
-from __future__ import annotations
-
-import re
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +8,10 @@ import pandas as pd
 
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import importance
+from besovnet.diagnostics.proportional import hazard_tests
 from besovnet.diagnostics.summary import important_columns
 from besovnet.fit import Fit
-from besovnet.posterior.subsets import evenly, some_rows
+from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response, treatment
 from besovnet.questions.axes import Axis
 from besovnet.questions.changes import changes
@@ -21,18 +20,16 @@ from besovnet.questions.interactions import interactions
 from besovnet.questions.related import group_labels, group_names
 from besovnet.questions.shapley import explain
 from besovnet.questions.steps import steps
-from besovnet.report.effects import Effect, effect_panels, joint_effect
+from besovnet.report.effects import joint_panel
 from besovnet.report.panel import Panel
-from besovnet.report.subject import class_views, has_several_means
-from besovnet.report.tables import Bar, Forest
-from besovnet.tables.wording import count, listing
+from besovnet.report.tables import Cell, Forest, as_difference, in_words, p_value, with_minus
+from besovnet.tables.wording import listing
 from besovnet.wording import percent, place, plain, written
 
 _CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE, _MOST_CHANGES = 3, 20, 12
-_LIKELY = 0.5
 _SLIGHT = 0.05  # An interaction below this share of the predictions' sd is not reported.
 _EXPLAINED = {"A low prediction": 0.05, "A middling one": 0.5, "A high one": 0.95}
-_MOST_TERMS, _ROWS = 5, 1000
+_MOST_TERMS, _MOST_TESTS, _ROWS = 5, 15, 1000
 _MOST_EFFECTS, _MOST_STEPS = 36, 11  # rows in the table of effects, and of those for one column
 
 
@@ -41,19 +38,6 @@ class Effects(NamedTuple):
     notes: list[str]
     corrected: list[bool]
     unlisted: str  # the columns that have too many levels, or for which there is no room
-
-
-class Interaction(NamedTuple):
-    text: str
-    panels: list[Panel]
-
-
-class Explained(NamedTuple):
-    title: str
-    baseline: str
-    terms: list[tuple[str, str, Bar]]
-    prediction: str
-    observed: str
 
 
 def effect_table(fit: Fit) -> Effects:
@@ -84,148 +68,106 @@ def _step(fit: Fit, row: pd.Series, notes: list[str]) -> str:
     return f"{text} (note {notes.index(row['note']) + 1})" if row["note"] else text
 
 
-def leading_view(fit: Fit, found: list[Effect]) -> Fit:
-    """With several classes, focus on the one that the most important column moves most."""
-    if not found:
-        return fit
-    curves = found[0].curves
-    return class_views(fit)[max(curves, key=lambda name: np.ptp(curves[name].mean(axis=0)))]
+def on_proportionality(fit: Fit) -> tuple[str, list[tuple[str, str, str, str]]]:
+    """Return a conclusion, and each column's statistic, degrees of freedom and p-value."""
+    tests, text = hazard_tests(fit).head(_MOST_TESTS), ""
+    if len(clear := tests.index[tests["is_clear"]]):
+        text += f"The hazards are clearly not proportional for {in_words(clear)}. "
+    if len(weaker := tests.query("p < 0.05 and ~is_clear").index):
+        text += f"There is some evidence against proportional hazards for {in_words(weaker)}. "
+    if text:
+        text += "The hazard ratio of such a column is only an average over the follow-up."
+    rows = [
+        (plain(name), f"{chi2:.1f}", f"{df:.0f}", p_value(p).lstrip("p ="))
+        for name, chi2, df, p, _ in tests.itertuples()
+    ]
+    return text or "No column that could be tested gives evidence against them.", rows
 
 
-def strongest_interaction(view: Fit) -> Interaction:
+def strongest_interaction(fit: Fit) -> tuple[str, list[Panel]]:
     """A pair must interact on the link scale too, where multiplicative effects are additive."""
-    (pairs, slight), names = _judged_pairs(view), ["column_a", "column_b"]
-    if pairs.empty:
-        return Interaction("The columns are too closely related to show how they interact.", [])
-    linked, _ = _judged_pairs(response.on_scale(view, "link"))
-    clear = pairs[pairs["is_clear"]].merge(linked.loc[linked["is_clear"], names], on=names)
-    best = (clear if len(clear) else pairs).to_dict("records")[0]
-    pair, name = (best["column_a"], best["column_b"]), response.response_name(view)
-    size, lower, upper = (_amount(view, best[key]) for key in ("strength", "lower", "upper"))
-    both = " with ".join(plain(group_names(view)[each]) for each in pair)
-    moves = (
-        f"In a typical row it moves {plain(name)} by {size}{view.outcome.wording.difference_unit} "
-        f"(95% interval {lower} to {upper}) beyond what the two do apart."
+    if interactions(fit).empty:
+        return "The columns are too closely related to show how they interact.", []
+    if (clear := _clear_pairs(fit)).empty:
+        return "No two columns clearly interact.", []
+    linked = _clear_pairs(response.on_scale(fit, "link"))
+    if (clear := clear[clear.index.isin(linked.index)]).empty:
+        ratio = fit.outcome.link.ratio_name
+        return f"No two columns clearly interact, beyond what a constant {ratio} implies.", []
+    pair, name, words = clear.index[0], response.response_name(fit), fit.outcome.wording
+    size, lower, upper = map(words.difference, clear.iloc[0][["strength", "lower", "upper"]])
+    both = " with ".join(plain(group_names(fit)[each]) for each in pair)
+    text = (
+        f"The strongest clear interaction is of {both}. In a typical row it moves {plain(name)} by "
+        f"{size}{words.difference_unit} (95% interval {lower} to {upper}) beyond what the two do "
+        "apart."
     )
-    if not len(clear):
-        if best["is_clear"]:
-            text = f"beyond what a constant {view.outcome.link.ratio_name} implies"
-            return Interaction(f"No two columns clearly interact, {text}.", [])
-        candidate = f" The strongest candidate is {both}. {moves}" * bool(best["strength"] > slight)
-        return Interaction(f"No two columns clearly interact.{candidate}", [])
-    text = f"The strongest clear interaction is of {both}. {moves}"
-    (panel,) = effect_panels(view, [joint_effect(view, pair)], name)
-    caption = "Without an interaction, the curves would be parallel."
-    caption += view.outcome.wording.interaction_remark
-    return Interaction(text, [panel._replace(caption=caption)])
+    caption = f"Without an interaction, the curves would be parallel.{words.interaction_remark}"
+    return text, [joint_panel(fit, pair, name)._replace(caption=caption)]
 
 
-def _judged_pairs(view: Fit) -> tuple[pd.DataFrame, float]:
-    pairs, inputs = interactions(view), view.data.inputs[some_rows(len(view.data), _ROWS)]
-    slight = _SLIGHT * view.posterior.mean(inputs).std()
-    return pairs.assign(is_clear=(pairs["lower"] > 0) & (pairs["strength"] > slight)), slight
+def _clear_pairs(fit: Fit) -> pd.DataFrame:
+    pairs = interactions(fit).set_index(["column_a", "column_b"])
+    slight = _SLIGHT * fit.posterior.mean(fit.data.inputs[some_rows(len(fit.data), _ROWS)]).std()
+    return pairs[(pairs["lower"] > 0) & (pairs["strength"] > slight)]
 
 
-def found_changes(fit: Fit, view: Fit) -> list[dict[Any, Any]]:
+def found_changes(fit: Fit) -> list[dict[Any, Any]]:
     """List a single column's possible changes, or else the leading columns' likely ones."""
-    is_alone, tables = len(fit.encoder.columns) == 1, []
+    is_alone, found = len(fit.encoder.columns) == 1, []
     names = fit.encoder.columns if is_alone and diagnosis(fit).has_skill else important_columns(fit)
     axes = [Axis.of(fit, name) for name in names if fit.encoder.kinds[name] != "category"]
-    least = 2 if is_alone else _VALUES_FOR_A_CHANGE
+    least, view = (2, fit) if is_alone else (_VALUES_FOR_A_CHANGE, treatment.view(fit))
     for axis in [axis for axis in axes if len(axis.observed(least)) == least][:_CHANGING_COLUMNS]:
-        table = changes(view, axis.name) if is_alone else changes(view, axis.name, _LIKELY)
+        table = changes(view, axis.name).assign(column=axis.name)
         if not is_alone:
-            table = table[table["size_lower"] * table["size_upper"] > 0]
-        tables += [row | {"column": axis.name} for row in table.to_dict("records")]
-    return tables
+            table = table.query("probability >= 0.5 and size_lower * size_upper > 0")
+        found += table.to_dict("records")
+    return found
 
 
-def change_rows(fit: Fit, records: list[dict[Any, Any]]) -> list[tuple[str, ...]]:
-    """Describe the most probable changes in order: what, where, size, interval and probability."""
-    rows: list[tuple[str, ...]] = []
+def change_rows(fit: Fit) -> list[tuple[str, str, Cell, str]]:
+    """Describe the most probable changes in order: what, where, how large and how probable."""
+    records, rows = found_changes(fit), []
     likeliest = sorted(records, key=lambda change: -change["probability"])[:_MOST_CHANGES]
     for change in (change for change in records if change in likeliest):
-        width, name = change["upper"] - change["lower"], plain(change["column"])
+        width, name = change["upper"] - change["lower"], change["column"]
         at, lower, upper = (place(change[key], width) for key in ("location", "lower", "upper"))
-        what = "A jump" if change["size"] > 0 else "A drop"
-        size = _signed(fit, change["size"])
+        what, unit = "A jump" if change["size"] > 0 else "A drop", ""
         if change["kind"] == "slope":
             what = "A change of slope"
-            size += " a day" if fit.encoder.kinds[change["column"]] == "date" else " a unit"
-        interval = _interval(fit, change["size_lower"], change["size_upper"])
+            unit = " a day" if fit.encoder.kinds[name] == "date" else " a unit"
+        ends = change["size"], change["size_lower"], change["size_upper"]
+        value, interval = as_difference(fit, dict(zip(response.ENDS, ends, strict=True)))
+        size = Cell(value + fit.outcome.wording.difference_unit + unit, interval)
         chance = percent(min(change["probability"], 0.999))
-        rows.append((f"{what} at {name} {at}", f"{lower} to {upper}", size, interval, chance))
+        rows.append((f"{what} at {plain(name)} {at}", f"{lower} to {upper}", size, chance))
     return rows
 
 
-def explained_rows(fit: Fit) -> list[Explained]:
-    """Explain a low, a middling and a high prediction, or a typical row of up to three classes."""
+def explained_rows(fit: Fit) -> dict[str, list[tuple[str, str]]]:
+    """Explain a low, a middling and a high prediction, each in a table of names and figures."""
     rows = np.flatnonzero(~fit.usual.set_aside)[some_rows(len(fit.data), _ROWS)]
-    inputs, chosen = fit.observations.inputs[rows], []
-    if has_several_means(fit):
-        labels = np.array(
-            [plain(str(y)) for y in fit.outcome.reader.original(fit.observations[rows])]
-        )
-        views = [(label, view) for label, view in class_views(fit).items() if label in labels]
-        for label, view in views[: len(_EXPLAINED)]:
-            own = np.flatnonzero(labels == label)
-            ranked = own[np.argsort(view.posterior.mean(inputs[own]), kind="stable")]
-            middle = rows[ranked[evenly(fit.observations.weights[rows[ranked]], 1)[0]]]
-            chosen.append((f"A typical row of {label}", view, middle))
-        tables = [explain(view, fit.observations.inputs[[row]]).iloc[0] for _, view, row in chosen]
-    else:
-        ranked = rows[np.argsort(fit.posterior.mean(inputs), kind="stable")]
-        chosen = [(title, fit, ranked[int(at * len(rows))]) for title, at in _EXPLAINED.items()]
-        table = explain(fit, fit.observations.inputs[[row for *_, row in chosen]])
-        tables = [parts for _, parts in table.iterrows()]
-    terms = [_terms(fit, parts, row) for parts, (*_, row) in zip(tables, chosen, strict=True)]
-    bars = iter(Bar.each([(v, min(v, 0), max(v, 0)) for each in terms for _, v in each]))
-    return [
-        Explained(
-            title,
-            _level(fit, parts.iloc[0]),
-            [(name, _signed(fit, value), next(bars)) for name, value in each],
-            _level(fit, parts.sum()),
-            _observed(fit, row),
-        )
-        for (title, _, row), parts, each in zip(chosen, tables, terms, strict=True)
-    ]
+    ranked = rows[np.argsort(fit.posterior.mean(fit.observations.inputs[rows]), kind="stable")]
+    chosen = [ranked[int(share * len(rows))] for share in _EXPLAINED.values()]
+    table = explain(fit, fit.observations.inputs[chosen]).to_numpy()
+    return dict(zip(_EXPLAINED, map(partial(_explanation, fit), chosen, table), strict=True))
 
 
-def _terms(fit: Fit, parts: pd.Series, row: int) -> list[tuple[str, float]]:
-    """List the largest contributions with their columns' values, and then the sum of the rest."""
-    parts = parts.iloc[1:].set_axis(fit.encoder.names)[list(fit.encoder.columns)]
-    parts = parts.sort_values(key=abs, ascending=False, kind="stable")
-    shown = len(parts) if len(parts) <= _MOST_TERMS + 1 else _MOST_TERMS
+def _explanation(fit: Fit, row: int, parts: np.ndarray) -> list[tuple[str, str]]:
+    """List the baseline, the largest contributions with their columns' values, and the totals."""
+    words, scale = fit.outcome.wording, fit.posterior.scale
+    sizes = pd.Series(parts[1:], fit.encoder.names)[list(fit.encoder.columns)]
     terms = [
-        (f"{plain(name)}: {written(fit.table[name].iloc[row])}", parts[name])
-        for name in parts.index[:shown]
+        (f"{plain(str(name))}: {written(fit.table[name].iloc[row])}", size)
+        for name, size in sizes.sort_values(key=abs, ascending=False, kind="stable").items()
     ]
-    rest = parts.iloc[shown:]
-    return terms + [(count(len(rest), "other column"), rest.sum())] * (len(rest) > 0)
-
-
-def _observed(fit: Fit, row: int) -> str:
-    own = fit.observations[row : row + 1]
-    return _minus(fit.outcome.wording.observation(own, fit.posterior.scale))
-
-
-def _amount(fit: Fit, value: float) -> str:
-    """Write a difference in the mean response."""
-    return _minus(fit.outcome.wording.difference(value))
-
-
-def _minus(text: str) -> str:
-    return re.sub(r"^-(?=\d)", "−", text)
-
-
-def _signed(fit: Fit, value: float) -> str:
-    return "+" * bool(value > 0) + _amount(fit, value) + fit.outcome.wording.difference_unit
-
-
-def _interval(fit: Fit, lower: float, upper: float) -> str:
-    return f"{_amount(fit, lower)} to {_amount(fit, upper)}"
-
-
-def _level(fit: Fit, value: float) -> str:
-    return _minus(fit.outcome.wording.level(value, fit.posterior.scale))
+    if len(rest := terms[_MOST_TERMS:]) > 1:
+        terms[_MOST_TERMS:] = [(f"{len(rest):,} other columns", sum(size for _, size in rest))]
+    lines = [
+        ("Average", words.level(parts[0], scale)),
+        *((name, "+" * (x > 0) + words.difference(x) + words.difference_unit) for name, x in terms),
+        ("Predicted", words.level(parts.sum(), scale)),
+        ("Observed", words.observation(fit.observations[row : row + 1], scale)),
+    ]
+    return [(name, with_minus(text)) for name, text in lines]

@@ -1,6 +1,6 @@
 """A paragraph on how one fit and its report were made, and the works that it cites."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import importance
@@ -12,6 +12,8 @@ from besovnet.likelihoods.lognormal import LogScale
 from besovnet.model.specification import Member
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.questions import treatment
+from besovnet.report.arms import Section
+from besovnet.report.tables import in_words
 from besovnet.tables.wording import count
 from besovnet.wording import plain, written
 
@@ -46,44 +48,31 @@ def methods(fit: Fit, corrected: Sequence[bool], analyses: Sequence[str]) -> tup
     return text, [work for citation, work in _WORKS.items() if citation in text]
 
 
-def on_comparisons(fit: Fit, has_arms: bool, subgroups: list[str], is_chosen: bool) -> list[str]:
+def on_comparisons(fit: Fit, arms: Section) -> Iterator[str]:
     how = "Kaplan-Meier estimates and a Cox model" if isinstance(fit.outcome, Survival) else "means"
-    found = [
-        f"Unadjusted comparisons used the arms' {how}, with robust standard errors."
-    ] * has_arms
-    if subgroups:
-        who = "chosen from the data, for their importance" if is_chosen else "named by the analyst"
-        found.append(f"Subgroups were formed by {in_words(subgroups)}, {who}.")
-    return found
+    if arms.table:
+        yield f"Unadjusted comparisons used the arms' {how}, with robust standard errors."
+    if arms.subgroups:
+        who = "chosen from the data by importance" if arms.is_chosen else "named by the analyst"
+        yield f"Subgroups were formed by {in_words(arms.subgroups)}, {who}."
 
 
-def on_searches(fit: Fit, has_importance: bool, searches: list[str]) -> list[str]:
-    is_grouped = has_importance and bool(importance(fit)["group"].duplicated().any())
-    return [
-        (
+def on_searches(fit: Fit, has_importance: bool, searches: list[str]) -> Iterator[str]:
+    if has_importance:
+        yield (
             "Importance is a Shapley share of what the model explains, and a covariate is clearly "
             "needed if permuting it clearly worsens the predictions of unseen observations."
         )
-        * has_importance,
-        "Covariates that the data could not tell apart were judged together." * is_grouped,
-        (
+        if importance(fit)["group"].duplicated().any():
+            yield "Covariates that the data could not tell apart were judged together."
+    if "change points" in searches:
+        yield (
             "Change points were proposed by cutting the fitted curve into straight pieces, and "
             "weighed against a smooth trend with AR(1) errors by a penalised likelihood, so their "
             "probabilities are approximate."
         )
-        * ("change points" in searches),
-        f"The search for {' and '.join(searches)} was exploratory." * bool(searches),
-    ]
-
-
-def in_words(names: Sequence[str]) -> str:
-    *first, last = [plain(name) for name in names]
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def is_weighted(fit: Fit) -> bool:
-    """Trials are stored as weights, but the user did not give them as such."""
-    return bool((fit.observations.weights != fit.observations.sizes).any())
+    if searches:
+        yield f"The search for {' and '.join(searches)} was exploratory."
 
 
 def _members(fit: Fit) -> list[Member]:
@@ -97,11 +86,12 @@ def _data(fit: Fit) -> list[str]:
     what = "the hazard of the event" if data.event is not None else plain(fit.target)
     inputs = in_words(columns) if len(columns) <= _MOST_NAMED else count(len(columns), "covariate")
     gaps, aside = int(fit.table.isna().any(axis=1).sum()), int(fit.set_aside.sum())
+    is_weighted = bool((data.weights != data.sizes).any())  # Trials are stored as weights too.
     return [
         f"We modelled {what} as a function of {inputs}, in {count(len(data), 'observation')}.",
         f"We excluded {aside:,} of them, as outliers or missing-value codes." * (aside > 0),
         f"We kept the {gaps:,} with a missing covariate." * (gaps > 0),
-        _WEIGHTS[fit.weight_type] * is_weighted(fit),
+        _WEIGHTS[fit.weight_type] * is_weighted,
         "The mean was taken to be proportional to the exposure." * (data.exposure is not None),
         "Each was at risk only after its time of entry." * (data.entry is not None),
     ]
@@ -165,16 +155,21 @@ def _hazards(fit: Fit) -> list[str]:
     ]
 
 
-def _effects(fit: Fit, corrected: Sequence[bool]) -> list[str]:
+def _effects(fit: Fit, corrected: Sequence[bool]) -> Iterator[str]:
     if not len(corrected):
-        return []
-    found = [
+        return
+    if arms := treatment.arms(fit):
+        name, control = plain(str(fit.treatment)), written(arms[0].control)
+        yield f"The treatment was {name}, with {control} as the reference."
+        if fit.specification.linear and any(each.has_units for each in _members(fit)):
+            yield "The networks did not shrink its main effect."
+    yield (
         "An effect is the change in the fitted mean when one covariate is set to each of two "
         "values, averaged over the observations"
         f"{' (on the log scale, for a ratio)' * bool(fit.outcome.link.ratio_name)}."
-    ]
+    )
     if any(corrected):
-        found.append(
+        yield (
             f"Effects{' not marked otherwise' * (not all(corrected))} were corrected for the "
             "prior's shrinkage by regressing the residuals on the covariate and on a cross-fitted "
             "propensity score (and for a treatment, a prognostic score). Their intervals include "
@@ -183,19 +178,12 @@ def _effects(fit: Fit, corrected: Sequence[bool]) -> list[str]:
             "a factor with three or more levels, any observations that could not have had both "
             "values were left out of the average."
         )
-    if any(arm.is_balanced for arm in treatment.arms(fit)):
-        found.append(
+    if any(arm.is_balanced for arm in arms):
+        yield (
             "For the treatment, the correction was weighted by the inverse propensity, as in "
             "targeted learning (van der Laan and Rubin, 2006)."
         )
-    found.append(f"{'Plotted curves' if any(corrected) else 'Effects'} were not corrected.")
-    if arms := treatment.arms(fit):
-        name, control = plain(str(fit.treatment)), written(arms[0].control)
-        text = f"The treatment was {name}, with {control} as the reference."
-        if fit.specification.linear and any(each.has_units for each in _members(fit)):
-            text += " The networks did not shrink its main effect."
-        found.insert(0, text)
-    return found
+    yield f"{'Plotted curves' if any(corrected) else 'Effects'} were not corrected."
 
 
 def _checks(fit: Fit) -> list[str]:

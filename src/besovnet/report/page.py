@@ -21,21 +21,21 @@ from besovnet.diagnostics.importance import importance, whole
 from besovnet.errors import InputError, marked
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
-from besovnet.outcomes.parts.weights import MEANINGS
 from besovnet.questions import treatment
+from besovnet.questions.axes import Axis
 from besovnet.questions.response import response_name
-from besovnet.report import arms, findings, plots, survival
-from besovnet.report.checks import chain_panels
-from besovnet.report.columns import importance_panel, leading_columns
-from besovnet.report.effects import effect_panels, effects
-from besovnet.report.methods import is_weighted, methods, on_comparisons, on_searches
+from besovnet.report import arms, findings, plots
+from besovnet.report.chains import chain_panels
+from besovnet.report.curve import curve_panels
+from besovnet.report.effects import effect_panels, importance_panel, leading_columns
+from besovnet.report.methods import methods, on_comparisons, on_searches
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
-from besovnet.report.subject import has_several_means, unseen_word
+from besovnet.report.subject import unseen
 from besovnet.tables.files import check_writable, write_text
-from besovnet.tables.wording import count, listing, quote
+from besovnet.tables.wording import count, quote
 from besovnet.validation import refusal
-from besovnet.wording import figure, percent, plain, written
+from besovnet.wording import figure, percent, plain
 
 # Text stays text in the images, so the browser's fonts supply any script that Matplotlib's lack.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "besovnet", "svg.image_inline": True}
@@ -45,13 +45,7 @@ _SCORES: dict[str, tuple[str, Callable[[float], str]]] = {
     "concordance": ("Concordance", "{:.3f}".format),
     "brier": ("Brier score", "{:.4f}".format),
 }
-_TOPICS = {"skill": "Accuracy", "leave-one-out": "These checks"}  # headings of verdicts
 _QUANTITIES = {"f": "f (median of the rows)", "noise_sd": "Noise sd"}
-
-
-# Messages name a row by its place in the table or the file, and may give its values.
-_NAMES_A_ROW = re.compile(r"\b(rows?|lines?) \d")
-_WITHHELD = "Some rows are unusual. This page lists no single row, but the model's summary does."
 
 
 def write_report(
@@ -105,29 +99,27 @@ def _named_subgroups(fit: Fit, given: Any) -> list[str] | None:
 def _render(
     fit: Fit, title: str | None = None, subgroups: list[str] | None = None, rows: bool = False
 ) -> str:
-    found, has_several = diagnosis(fit), len(fit.encoder.columns) > 1
-    leading, curve = leading_columns(fit), plots.curve_panels(fit)
-    effect, is_survival = effects(fit, leading), fit.observations.event is not None
-    view = findings.leading_view(fit.usual, effect) if has_several else fit
-    interaction = findings.strongest_interaction(view) if has_several and leading else None
-    changes = findings.change_rows(fit, findings.found_changes(fit, view))
-    table = None if fit.is_constant else findings.effect_table(fit)
-    treated = arms.section(fit, subgroups)
+    found, view = diagnosis(fit), treatment.view(fit)
+    has_several, curve = len(fit.encoder.columns) > 1, curve_panels(fit.usual)
     # With one column, the fitted curve already shows its effect, except for a date's cycles.
-    plotted = effect if not curve or len(effect) > 1 else []
+    shaped = [name for name in leading_columns(fit) if not curve or Axis.of(fit, name).cycles]
+    # A curve that is drawn through the values of y shows the accuracy already.
+    shows_accuracy = curve and fit.outcome.scoring.form == "values"
     panels = {
         "curve": curve,
-        "effects": effect_panels(fit, plotted) if plotted else [],
+        "effects": effect_panels(fit, shaped) if shaped else [],
         "importance": [importance_panel(fit)] if has_several and found.has_skill else [],
-        "accuracy": plots.accuracy_panels(fit, beside_curve=bool(curve)),
-        "calibration": plots.calibration_panels(fit) + plots.residual_panels(fit),
+        "accuracy": [] if shows_accuracy else plots.accuracy_panels(fit.usual),
+        "calibration": plots.check_panels(fit.usual),
         "chains": chain_panels(fit.usual),
         "network": [network_panel(fit)],
     }
+    interaction = findings.strongest_interaction(view.usual) if has_several and shaped else None
+    table = None if fit.is_constant else findings.effect_table(fit)
+    changes, treated = findings.change_rows(fit), arms.section(fit, subgroups)
     searches = ["interactions"] * bool(interaction) + ["change points"] * bool(changes or curve)
-    analyses = on_comparisons(fit, bool(treated.table), treated.subgroups, treated.is_chosen)
+    analyses, stack = list(on_comparisons(fit, treated)), noise.on_stack(fit)
     analyses += on_searches(fit, bool(panels["importance"]), searches)
-    stack = noise.on_stack(fit)
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -136,42 +128,37 @@ def _render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, plain=plain, svg=_svg)
-    environment.filters["private"] = lambda text: (
-        _WITHHELD if not rows and _NAMES_A_ROW.search(text) else text
-    )
-    environment.globals.update(NARROW=NARROW, WIDE=WIDE)
+    environment.filters.update(plain=plain, svg=_svg, private=str if rows else _without_rows)
     return environment.get_template("page.html").render(
-        kind=fit.outcome.reader.task,
+        fit=fit,
         title=title or _title(fit),
-        target=fit.target,
         size=_size(fit),
-        is_survival=is_survival,
-        response="probability" if has_several_means(fit) else response_name(fit),
-        view_response=response_name(view),
-        one_class=response_name(treatment.view(fit)) if has_several_means(fit) else "",
-        ratio=fit.outcome.link.ratio_name,
+        response=response_name(view),
+        unseen=unseen(fit),
         diagnosis=found,
         whole=whole(fit),
-        has_far_rows=fit.far.any(),
-        treatment=fit.treatment,
         arms=treated,
         effects=table,
-        proportionality=survival.on_proportionality(fit) if is_survival else ("", []),
+        hazards=None if fit.observations.event is None else findings.on_proportionality(fit),
         interaction=interaction,
         changes=changes,
-        explained=findings.explained_rows(fit) if rows and has_several and leading else [],
+        explained=findings.explained_rows(view) if rows and has_several and shaped else {},
         columns=_importances(fit) if panels["importance"] else [],
-        tiles=_tiles(fit, found),
+        tiles=[] if fit.is_constant else _tiles(fit, found),
         remarks=[] if fit.is_constant else [r for r in summary.remarks(fit) if r not in stack],
         methods=methods(fit, table.corrected if table else [], analyses),
-        notices=fit.encoder.notices,
-        topics=_TOPICS,
         panels=panels,
         mixing=_mixing(fit, found),
         sampling=[summary.scope(fit), *stack, *summary.subsampling(fit)],
         settings=_settings(fit, found),
     )
+
+
+def _without_rows(text: str) -> str:
+    """Withhold a message that names a row by its place, since it may give the row's values."""
+    if re.search(r"\b(rows?|lines?) \d", text):
+        return "Some rows are unusual. This page lists no single row, but the summary does."
+    return text
 
 
 def _title(fit: Fit) -> str:
@@ -198,12 +185,10 @@ def _importances(fit: Fit) -> list[tuple[str, str, str]]:
 
 def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     """Return three headline figures, each with a name to go above it and a comparison below."""
-    if fit.is_constant:
-        return []
     outcome, share = fit.outcome, percent(min(found.explained or found.explained_within, 0.999))
     inner = f"and {percent(found.coverage[0.5])} inside the 50% interval"
     tiles = {
-        "explained": (f"Share of {whole(fit)} explained", share, f"of {unseen_word(found)} rows"),
+        "explained": (f"Share of {whole(fit)} explained", share, f"of {unseen(fit)} rows"),
         "coverage": ("Rows inside the 95% interval", percent(found.coverage[0.95]), inner),
     }
     loss, words = outcome.scoring.loss, outcome.wording
@@ -217,11 +202,12 @@ def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     return [tiles.get(name) or beside_baselines(name) for name in outcome.scoring.leading]
 
 
-def _svg(panel: Panel, width: float) -> str:
+def _svg(panel: Panel, wide: bool) -> str:
     """Draw a panel, and return the image as a data URI."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sheet, buffer = Figure((width, panel.height), layout="constrained"), io.BytesIO()
+        size = WIDE if wide else NARROW, panel.height
+        sheet, buffer = Figure(size, layout="constrained"), io.BytesIO()
         paint(panel, sheet.add_subplot())
         sheet.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
@@ -236,33 +222,23 @@ def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
 
 
 def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
-    draws, specification, data = fit.draws, fit.specification, fit.observations
-    architecture, likelihood = specification.architecture, fit.likelihood
+    """List what the paragraph of methods leaves out."""
+    draws, specification = fit.draws, fit.specification
     units = np.maximum(draws.networks.sizes[:, 1:-1] - 2 * specification.linear, 0).sum(axis=1)
     units = units[units > 0] if units.any() else units  # A Gaussian process has none.
-    weights = MEANINGS[fit.weight_type]
     exactness = "each chain is exact" if draws.exact else "approximate"
-    width = f"{architecture.width:,}"
+    width = f"{specification.architecture.width:,}"
     if specification.sizes:
         width = f"{specification.sizes.width} times the learned size N"
-    settings = {
-        "Likelihood": likelihood.title + ", with a given sd" * (likelihood.known_sd is not None),
-        "Classes": listing(fit.outcome.labels.tolist(), 20) if len(fit.outcome.labels) else "",
-        "Weights": f"{weights}, {_span(data.weights / data.sizes)}" if is_weighted(fit) else "",
-        "Trials": "" if data.trials is None else _span(data.trials),
-        "Exposure": "" if data.exposure is None else _span(data.exposure),
+    return {
+        "Likelihood": fit.likelihood.title,
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
-        "Network": f"{count(architecture.hidden_layers, 'hidden layer')} of width "
+        "Network": f"{count(specification.architecture.hidden_layers, 'hidden layer')} of width "
         f"{width}, on {count(fit.encoder.inputs, 'encoded input')}"
         + ", and a linear part" * specification.linear
         + ", beside a Gaussian process" * any(each.process_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
-        "Log score": f"{found.log_score:.3f} ± {found.log_score_se:.3f} a {unseen_word(found)} row",
+        "Log score": f"{found.log_score:.3f} ± {found.log_score_se:.3f} a {unseen(fit)} row",
         "Seed": str(fit.seed),
         "Page written by": f"besovnet {version('besovnet')}",
     }
-    return {name: text for name, text in settings.items() if text}
-
-
-def _span(values: np.ndarray) -> str:
-    return f"from {written(values.min())} to {written(values.max())}"

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
-from besovnet.report.style import INK, LITERAL, MUTED
+from besovnet.report.style import GRID, INK, LITERAL, MUTED, PALETTE
 from besovnet.wording import plain
 
 NARROW, WIDE = 4.3, 9.2  # inches
@@ -55,6 +55,8 @@ def gather(panels: Sequence[Panel]) -> Figure:
 
 
 def paint(panel: Panel, axes: Axes) -> None:
+    """Draw a panel in the common style, with a legend if several of its parts have labels."""
+    axes.set_prop_cycle(color=PALETTE)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("#b8c2cc")
     axes.tick_params(which="both", colors="#b8c2cc", labelcolor=MUTED, labelsize=9)
@@ -62,6 +64,8 @@ def paint(panel: Panel, axes: Axes) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     panel.draw(axes)
+    if axes.get_legend() is None and len(axes.get_legend_handles_labels()[1]) > 1:
+        legend(axes)
     for axis in (axes.xaxis, axes.yaxis):
         low, high = sorted(axis.get_view_interval())
         # Prices and populations read better in full than as multiples of 1e6.
@@ -86,20 +90,19 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def legend(axes: Axes, below: float = 0.45, **options: Any) -> None:
+def legend(axes: Axes, below: float = 0.45, ncols: int | None = None) -> None:
     """Put the legend `below` inches beneath the plot, where it covers no data."""
-    beneath = axes.transAxes + ScaledTranslation(0, -below, axes.figure.dpi_scale_trans)
+    longest = max(map(len, axes.get_legend_handles_labels()[1]))
     drawn = axes.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        bbox_transform=beneath,
-        ncols=options.pop("ncols", 2 if is_narrow(axes) else 5),
+        bbox_transform=axes.transAxes + ScaledTranslation(0, -below, axes.figure.dpi_scale_trans),
+        ncols=ncols or max(1, (64 if is_narrow(axes) else 160) // (longest + 7)),
         frameon=False,
         fontsize=8.5,
         labelcolor=MUTED,
         handlelength=1.4,
         columnspacing=1.2,
-        **options,
     )
     for text in drawn.get_texts():
         text.set(**LITERAL)
@@ -126,10 +129,12 @@ def scale_x(axes: Axes, values: np.ndarray) -> None:
             axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def name_rows(axes: Axes, names: Sequence[str], places: Any = None, **style: Any) -> None:
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Label the rows of a bar chart or a forest plot, from the top down."""
-    axes.set_yticks(range(len(names)) if places is None else places, names, **style, **LITERAL)
+    texts = [shorten(name, 28 if is_narrow(axes) else 40) for name in names]
+    axes.set_yticks(range(len(names)), texts, color=INK, **LITERAL)
     axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(axis="x", color=GRID)
 
 
 def in_percent(*sides: Axis) -> None:

@@ -10,44 +10,36 @@ from besovnet.diagnostics.importance import importance
 from besovnet.errors import InputError
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
-from besovnet.report import checks, classes, survival
-from besovnet.report.columns import importance_panel, leading_columns
-from besovnet.report.effects import effect_panels, effects
-from besovnet.report.fit import along_column, classes_along, prediction_panels, values_along
+from besovnet.report import chains, classes, survival, values
+from besovnet.report.curve import curve_panels
+from besovnet.report.effects import effect_panels, importance_panel, leading_columns
 from besovnet.report.network import network_panel
 from besovnet.report.panel import Panel, gather
 
-# Each section's plots, by the form of the outcome. Censored times have no residuals.
-_ALONG = {"values": values_along, "classes": classes_along, "times": survival.mean_along}
-_ACCURACY = {
-    "values": prediction_panels,
-    "classes": classes.separation_panels,
-    "times": survival.curve_panels,
-}
-_CALIBRATION = {
-    "values": checks.coverage_panels,
-    "classes": classes.reliability_panels,
-    "times": survival.event_panels,
-}
-_RESIDUALS = {"values": checks.pattern_panels, "classes": classes.misfit_panels}
+# The plots for each form of outcome. Survival has one, which shows accuracy and calibration alike.
+_ACCURACY = {"values": values.accuracy, "classes": classes.accuracy, "times": survival.by_risk}
+_CALIBRATION = {"values": values.calibration, "classes": classes.calibration}
+_RESIDUALS = {"values": values.residuals, "classes": classes.residuals}
 
 
 def plot_fit(model: Estimator) -> Figure:
     """The fit and its bands along the input, if there is one, and otherwise its accuracy."""
-    fit = fit_of(model)
+    fit = fit_of(model).usual
     return gather(curve_panels(fit) or accuracy_panels(fit))
 
 
 def plot_calibration(model: Estimator) -> Figure:
     """Whether the intervals, or the classes' probabilities, hold on rows that were left out."""
-    return gather(calibration_panels(fit_of(model)))
+    fit = fit_of(model).usual
+    panels = _CALIBRATION.get(fit.outcome.scoring.form, survival.by_risk)(fit)
+    return gather(panels + chains.pareto_panels(fit))
 
 
 def plot_residuals(model: Estimator) -> Figure:
     """The residuals of rows that were left out. For classes, their averages along two columns."""
-    if not (panels := residual_panels(fit_of(model))):
+    if (fit := fit_of(model).usual).outcome.scoring.form not in _RESIDUALS:
         raise InputError("Censored times have no residuals to plot. Use plot_calibration.")
-    return gather(panels)
+    return gather(_RESIDUALS[fit.outcome.scoring.form](fit))
 
 
 def plot_survival(model: Estimator, by: str | int | None = None) -> Figure:
@@ -58,7 +50,7 @@ def plot_survival(model: Estimator, by: str | int | None = None) -> Figure:
 
 
 def plot_importance(model: Estimator) -> Figure:
-    """The importance and inclusion probability of up to 15 columns."""
+    """The importance of up to 15 columns. Those that are not clearly needed are pale."""
     return gather([importance_panel(fit_of(model))])
 
 
@@ -73,12 +65,12 @@ def plot_effects(
         chosen = list(np.atleast_1d(np.asarray(columns, object)))
     if not chosen:
         raise InputError("columns is empty. Name at least one, or leave the argument out.")
-    return gather(effect_panels(fit, effects(fit, chosen)))
+    return gather(effect_panels(fit, chosen))
 
 
 def plot_chains(model: Estimator) -> Figure:
     """Each chain's fit, R-hat at each row, and the traces of the noise and the likelihood."""
-    return gather(checks.chain_panels(fit_of(model).usual))
+    return gather(chains.chain_panels(fit_of(model).usual))
 
 
 def plot_network(model: Estimator) -> Figure:
@@ -86,23 +78,14 @@ def plot_network(model: Estimator) -> Figure:
     return gather([network_panel(fit_of(model))])
 
 
-def curve_panels(fit: Fit) -> list[Panel]:
-    return along_column(fit.usual, _ALONG[fit.outcome.scoring.form])
+def accuracy_panels(fit: Fit) -> list[Panel]:
+    return _ACCURACY[fit.outcome.scoring.form](fit)
 
 
-def accuracy_panels(fit: Fit, beside_curve: bool = False) -> list[Panel]:
-    """A curve that is drawn through the values of y shows the accuracy already."""
-    form = fit.outcome.scoring.form
-    return [] if beside_curve and form == "values" else _ACCURACY[form](fit.usual)
-
-
-def calibration_panels(fit: Fit) -> list[Panel]:
-    return _CALIBRATION[fit.outcome.scoring.form](fit) + checks.pareto_panels(fit)
-
-
-def residual_panels(fit: Fit) -> list[Panel]:
-    plots = _RESIDUALS.get(fit.outcome.scoring.form)
-    return plots(fit.usual) if plots else []
+def check_panels(fit: Fit) -> list[Panel]:
+    """Return the plots of calibration and residuals that `accuracy_panels` does not hold."""
+    form, pareto = fit.outcome.scoring.form, chains.pareto_panels(fit)
+    return pareto if form == "times" else _CALIBRATION[form](fit) + _RESIDUALS[form](fit) + pareto
 
 
 def fit_of(model: object) -> Fit:

@@ -4,7 +4,7 @@ from typing import Any
 
 INK, MUTED, GRID = "#1f2933", "#5f6b7a", "#e3e8ee"
 BLUE, MID_BLUE, PALE_BLUE, ORANGE = "#1d5fa8", "#93b9e3", "#e0ebf7", "#c8571b"
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666", "#a6a000")
+PALETTE = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666", "#a6a000")
 
 # Any text from a user needs these options, or Matplotlib would read $...$ as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

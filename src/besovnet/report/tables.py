@@ -1,8 +1,9 @@
-"""Estimates and their intervals, as the cells and bars of the page's tables."""
+"""How the page writes its figures, and the cells and bars of its tables."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,23 +15,6 @@ from besovnet.questions.response import ENDS, response_name
 from besovnet.wording import figure, plain
 
 
-class Bar(NamedTuple):
-    """An interval drawn in a table's cell. Positions are percentages of the cell's width."""
-
-    zero: float
-    start: float
-    width: float
-    point: float
-
-    @classmethod
-    def each(cls, triples: Any) -> list[Bar]:
-        """Make a bar from each (point, lower, upper), all on one scale that includes 0."""
-        values = np.nan_to_num(np.array([(0, *each) for each in triples], float)).reshape(-1, 4)
-        low, high = values.min(initial=0), values.max(initial=0)
-        places = 100 * (values - low) / (high - low or 1)
-        return [cls(zero, a, b - a, point) for zero, point, a, b in places.round(1)]
-
-
 class Cell(NamedTuple):
     value: str = "—"
     interval: str = ""
@@ -39,18 +23,21 @@ class Cell(NamedTuple):
 class Forest(NamedTuple):
     """A table of estimates with a bar for each. A row is its name, a detail, a cell and a bar.
 
-    A row with no cell is a heading.
+    A row with no cell is a heading. A bar is the places of 0, the estimate and its interval's ends,
+    as percentages of its width.
     """
 
     measure: str
-    rows: list[tuple[str, str, Cell | None, Bar]]
+    rows: list[tuple[str, str, Cell | None, np.ndarray]]
 
     @classmethod
     def of(cls, fit: Fit, named: Sequence[tuple[str, str, Any]]) -> Forest:
         """The estimates are on the scale of the link, so bars of ratios are logarithmic."""
         ratio = fit.outcome.link.ratio_name
         write = as_ratio if ratio else partial(as_difference, fit)
-        bars = Bar.each(np.zeros(3) if row is None else _ends(row) for *_, row in named)
+        bars = np.nan_to_num([[0] * 4 if row is None else [0, *_ends(row)] for *_, row in named])
+        low, high = bars.min(initial=0), bars.max(initial=0)
+        bars = np.round(100 * (bars - low) / (high - low or 1), 1)
         rows = [
             (name, detail, None if row is None else write(row), bar)
             for (name, detail, row), bar in zip(named, bars, strict=True)
@@ -73,15 +60,25 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.{3 if p < 0.1 else 2}f}"
 
 
-def _ends(row: Any) -> np.ndarray:
-    return np.array([row[key] for key in ENDS], float)
+def with_minus(text: str) -> str:
+    """Give a negative figure a minus sign in place of its hyphen."""
+    return re.sub(r"^-(?=\d)", "−", text)
+
+
+def in_words(names: Sequence[str]) -> str:
+    *first, last = [plain(name) for name in names]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def rounded(values: np.ndarray, spread: float, fewest_decimals: int = 0) -> list[str]:
     """Write all values with the decimals that would show `spread` to two digits."""
     decimals = max(1 - math.floor(math.log10(spread or 1)), fewest_decimals)
     is_plain = decimals <= 6 and np.abs(values).max() < 1e12
-    return [(f"{x:z,.{decimals}f}" if is_plain else figure(x)).replace("-", "−") for x in values]
+    return [with_minus(f"{x:z,.{decimals}f}" if is_plain else figure(x)) for x in values]
+
+
+def _ends(row: Any) -> np.ndarray:
+    return np.array([row[key] for key in ENDS], float)
 
 
 def _cell(ends: np.ndarray, sign: str, fewest_decimals: int) -> Cell:
