@@ -46,24 +46,26 @@ def curve_panels(fit: Fit) -> list[Panel]:
         caption = "The darker band is a pointwise 95% interval for the mean."
         if np.any(fit.outcome.weights.precisions(data) != 1):
             caption += " The paler one is for a new row of average weight."
+    if changes := found_changes(fit):
+        caption += " The shading around a change is the 95% interval of its place."
+    if pd.isna(axis.training).any():
+        caption += f" Rows with no {plain(axis.name)} are not drawn."
+    if fit.set_aside.any():
+        caption += " Outliers are not drawn, and the curve is for the other rows."
 
     def draw(axes: Axes) -> None:
         if predictive is not None:
-            axes.fill_between(x, *predictive, color=PALE_BLUE, lw=0, label="95% of new rows")
+            axes.fill_between(x, *predictive, color=PALE_BLUE, label="95% prediction interval")
         marks.bands(axes, x, curves)
         for y, colour in zip(observed, PALETTE if len(curves) > 1 else [INK], strict=False):
             dots(axes, at, y, color=colour)
-        mark_changes(axes, found_changes(fit))
+        mark_changes(axes, changes)
         axes.margins(x=0.01)
         scale_x(axes, axis.training[rows])
         label(axes, axis.name, mean_name(fit))
         if fit.outcome.wording.is_percentage:
             in_percent(axes.yaxis)
 
-    if pd.isna(axis.training).any():
-        caption += f" Rows with no {plain(axis.name)} are not drawn."
-    if fit.set_aside.any():
-        caption += " Outliers are not drawn, and the curve is for the other rows."
     title = f"{plain(fit.target)} against {plain(axis.name)}"
     return [Panel(title, caption, draw, wide=True, height=4.0)]
 

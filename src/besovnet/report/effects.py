@@ -134,7 +134,7 @@ def _grid(fit: Fit, axis: Axis) -> Grid:
         x, caption = _usual_values(axis)
         is_local = len(x) > 2 and axis.name != fit.treatment and relatedness(fit, axis) > _RELATED
     if is_local:
-        caption += " This is an accumulated local effect, as the other columns largely predict it."
+        caption += " The other columns largely predict it, so this is its accumulated local effect."
     title = plain(axis.name) + ": trend" * bool(axis.cycles)
     names = [written(value, beside=x[-1]) for value in x]
     return Grid(axis, title, x, names, axis.group, axis.encode(x), caption, is_local)

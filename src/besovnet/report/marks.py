@@ -31,7 +31,7 @@ def intervals(axes: Axes, names: Sequence[str], tables: Mapping[str, pd.DataFram
 
 def histograms(axes: Axes, chances: np.ndarray, groups: Mapping[str, np.ndarray]) -> None:
     """Draw the distribution of some probabilities in each group, which is given by its weights."""
-    edges = np.linspace(max(chances.min() - 0.02, 0), min(chances.max() + 0.02, 1), 25)
+    edges = np.linspace(max(chances.min() - 0.05, 0), min(1.1 * chances.max() + 1e-9, 1), 25)
     for (name, weights), colour in zip(groups.items(), cycle(PALETTE)):
         shares = np.histogram(chances, edges, weights=weights)[0] / (weights.sum() or 1)
         axes.stairs(shares, edges, color=colour, fill=True, alpha=0.2)

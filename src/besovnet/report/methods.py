@@ -13,6 +13,7 @@ from besovnet.model.specification import Member
 from besovnet.outcomes.survival.outcome import Survival
 from besovnet.questions import treatment
 from besovnet.report.arms import Section
+from besovnet.report.findings import Effects
 from besovnet.report.tables import in_words
 from besovnet.tables.wording import count
 from besovnet.wording import plain, written
@@ -41,9 +42,10 @@ _NOISES = {
 _MOST_NAMED = 12
 
 
-def methods(fit: Fit, corrected: Sequence[bool], analyses: Sequence[str]) -> tuple[str, list[str]]:
-    """`corrected` has an entry for each listed effect, and `analyses` are further sentences."""
-    parts = _data(fit), _model(fit), _hazards(fit), _effects(fit, corrected), analyses, _checks(fit)
+def methods(fit: Fit, effects: Effects | None, analyses: Sequence[str]) -> tuple[str, list[str]]:
+    """`analyses` are further sentences, on what the page holds besides the table of `effects`."""
+    on_effects = _effects(fit, effects) if effects and effects.corrected else []
+    parts = _data(fit), _model(fit), _hazards(fit), on_effects, analyses, _checks(fit)
     text = " ".join(sentence for part in parts for sentence in part if sentence)
     return text, [work for citation, work in _WORKS.items() if citation in text]
 
@@ -155,9 +157,7 @@ def _hazards(fit: Fit) -> list[str]:
     ]
 
 
-def _effects(fit: Fit, corrected: Sequence[bool]) -> Iterator[str]:
-    if not len(corrected):
-        return
+def _effects(fit: Fit, effects: Effects) -> Iterator[str]:
     if arms := treatment.arms(fit):
         name, control = plain(str(fit.treatment)), written(arms[0].control)
         yield f"The treatment was {name}, with {control} as the reference."
@@ -168,16 +168,17 @@ def _effects(fit: Fit, corrected: Sequence[bool]) -> Iterator[str]:
         "values, averaged over the observations"
         f"{' (on the log scale, for a ratio)' * bool(fit.outcome.link.ratio_name)}."
     )
-    if any(corrected):
+    if any(corrected := effects.corrected):
+        scores = " and on a cross-fitted propensity score" * (len(fit.encoder.columns) > 1)
+        scores += " (for the treatment, a prognostic score too)" * bool(scores and arms)
         yield (
             f"Effects{' not marked otherwise' * (not all(corrected))} were corrected for the "
-            "prior's shrinkage by regressing the residuals on the covariate and on a cross-fitted "
-            "propensity score (and for a treatment, a prognostic score). Their intervals include "
-            "that regression's sampling error, so they are not purely Bayesian, and are not "
-            "adjusted for multiplicity. For a treatment or a covariate with few values, other than "
-            "a factor with three or more levels, any observations that could not have had both "
-            "values were left out of the average."
+            f"prior's shrinkage by regressing the residuals on the covariate{scores}. Their "
+            "intervals include that regression's sampling error, so they are not purely Bayesian, "
+            "and are not adjusted for multiplicity."
         )
+    if effects.notes:
+        yield "The table's notes say where the data limit a comparison, or the rows that it covers."
     if any(arm.is_balanced for arm in arms):
         yield (
             "For the treatment, the correction was weighted by the inverse propensity, as in "

@@ -32,6 +32,7 @@ from besovnet.report.methods import methods, on_comparisons, on_searches
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
 from besovnet.report.subject import unseen
+from besovnet.report.tables import with_minus
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, quote
 from besovnet.validation import refusal
@@ -146,7 +147,7 @@ def _render(
         columns=_importances(fit) if panels["importance"] else [],
         tiles=[] if fit.is_constant else _tiles(fit, found),
         remarks=[] if fit.is_constant else [r for r in summary.remarks(fit) if r not in stack],
-        methods=methods(fit, table.corrected if table else [], analyses),
+        methods=methods(fit, table, analyses),
         panels=panels,
         mixing=_mixing(fit, found),
         sampling=[summary.scope(fit), *stack, *summary.subsampling(fit)],
@@ -238,7 +239,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         + ", and a linear part" * specification.linear
         + ", beside a Gaussian process" * any(each.process_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
-        "Log score": f"{found.log_score:.3f} ± {found.log_score_se:.3f} a {unseen(fit)} row",
+        "Log score": with_minus(f"{found.log_score:.3f} ± {found.log_score_se:.3f} a row"),
         "Seed": str(fit.seed),
         "Page written by": f"besovnet {version('besovnet')}",
     }
