@@ -1,7 +1,7 @@
 """The moves: each one's reverse, how often it is proposed, in which layers, and its steps."""
 
-from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -34,42 +34,27 @@ DEATHS = tuple(map(int, (Move.DEATH, Move.WIRED_DEATH)))
 _RARE, _USUAL = 1, 4
 
 
-def _hidden(priors: Priors) -> Sequence[int]:
-    return range(1, len(priors.layers) - 1)
-
-
-def _first_of_several_inputs(priors: Priors) -> Sequence[int]:
-    return [1] * (len(priors.input_rates) > 1)
-
-
-def _deep(priors: Priors) -> Sequence[int]:
-    return _hidden(priors)[1:]
-
-
-def _last(priors: Priors) -> Sequence[int]:
-    return _hidden(priors)[-1:]
-
-
 def has_rare_kinks(priors: Priors) -> bool:
     """Whether there are two hidden layers, and a first-layer unit may lack the bias for a kink."""
     layers = priors.layers
     return bool(len(layers) == 4 and layers["bias_rate"][1] < 1 and layers["rate"][2] < 1)
 
 
-def _last_if_kinks_are_rare(priors: Priors) -> Sequence[int]:
-    return [2] * has_rare_kinks(priors)
-
-
-def _with_free_fan_in(priors: Priors) -> Sequence[int]:
-    return [layer for layer in _hidden(priors) if not priors.layers["concentration"][layer]]
-
-
-def _with_optional_bias(priors: Priors) -> Sequence[int]:
-    return [layer for layer in _hidden(priors) if priors.layers["bias_rate"][layer] < 1]
-
-
-def _with_optional_intercept(priors: Priors) -> Sequence[int]:
-    return [len(priors.layers) - 1] * int(priors.layers["bias_rate"][-1] < 1)
+def _layers_by_kind(priors: Priors) -> dict[str, list[int]]:
+    """The layers that a `Rule` can name. A move whose list is empty is never made."""
+    table = priors.layers
+    *hidden, output = range(1, len(table))
+    return {
+        "hidden": hidden,
+        "deep": hidden[1:],
+        "last": hidden[-1:],
+        "last if deep": hidden[1:][-1:],
+        "last if kinks are rare": hidden[-1:] if has_rare_kinks(priors) else [],
+        "first if several inputs": [1] if len(priors.input_rates) > 1 else [],
+        "any fan-in": [layer for layer in hidden if not table["concentration"][layer]],
+        "optional bias": [layer for layer in hidden if table["bias_rate"][layer] < 1],
+        "optional intercept": [output] if table["bias_rate"][output] < 1 else [],
+    }
 
 
 class Rule(NamedTuple):
@@ -80,7 +65,7 @@ class Rule(NamedTuple):
 
     reverse: Move | None  # None for a move that is not exact, and so serves in warm-up only
     frequency: float
-    layers: Callable[[Priors], Sequence[int]]
+    layers: str  # a key of `_layers_by_kind`
     stepped: bool = False  # whether it has a step size, which warm-up adapts
 
     @property
@@ -89,21 +74,21 @@ class Rule(NamedTuple):
 
 
 RULES = {
-    Move.BIRTH: Rule(Move.DEATH, _USUAL, _last),
-    Move.DEATH: Rule(Move.BIRTH, _USUAL, _last),
-    Move.ADD_EDGE: Rule(Move.DROP_EDGE, _USUAL, _with_free_fan_in),
-    Move.DROP_EDGE: Rule(Move.ADD_EDGE, _USUAL, _with_free_fan_in),
-    Move.SWAP_INPUT: Rule(Move.SWAP_INPUT, _RARE, _first_of_several_inputs),
-    Move.TOGGLE_BIAS: Rule(Move.TOGGLE_BIAS, _RARE, _with_optional_bias),
-    Move.TOGGLE_INTERCEPT: Rule(Move.TOGGLE_INTERCEPT, _RARE, _with_optional_intercept),
-    Move.NUDGE: Rule(Move.NUDGE, _USUAL, _hidden, stepped=True),
-    Move.TILT: Rule(Move.TILT, _USUAL, _hidden, stepped=True),
-    Move.STEEPEN: Rule(Move.STEEPEN, _USUAL, _deep, stepped=True),
-    Move.SCOUT: Rule(None, _USUAL, _last),
-    Move.TRIM: Rule(None, _USUAL, lambda priors: _deep(priors)[-1:]),
-    Move.WIRED_BIRTH: Rule(Move.WIRED_DEATH, 2 * _USUAL, _last_if_kinks_are_rare),
-    Move.WIRED_DEATH: Rule(Move.WIRED_BIRTH, 2 * _USUAL, _last_if_kinks_are_rare),
-    Move.WIRED_SCOUT: Rule(None, 2 * _USUAL, _last_if_kinks_are_rare),
+    Move.BIRTH: Rule(Move.DEATH, _USUAL, "last"),
+    Move.DEATH: Rule(Move.BIRTH, _USUAL, "last"),
+    Move.ADD_EDGE: Rule(Move.DROP_EDGE, _USUAL, "any fan-in"),
+    Move.DROP_EDGE: Rule(Move.ADD_EDGE, _USUAL, "any fan-in"),
+    Move.SWAP_INPUT: Rule(Move.SWAP_INPUT, _RARE, "first if several inputs"),
+    Move.TOGGLE_BIAS: Rule(Move.TOGGLE_BIAS, _RARE, "optional bias"),
+    Move.TOGGLE_INTERCEPT: Rule(Move.TOGGLE_INTERCEPT, _RARE, "optional intercept"),
+    Move.NUDGE: Rule(Move.NUDGE, _USUAL, "hidden", stepped=True),
+    Move.TILT: Rule(Move.TILT, _USUAL, "hidden", stepped=True),
+    Move.STEEPEN: Rule(Move.STEEPEN, _USUAL, "deep", stepped=True),
+    Move.SCOUT: Rule(None, _USUAL, "last"),
+    Move.TRIM: Rule(None, _USUAL, "last if deep"),
+    Move.WIRED_BIRTH: Rule(Move.WIRED_DEATH, 2 * _USUAL, "last if kinks are rare"),
+    Move.WIRED_DEATH: Rule(Move.WIRED_BIRTH, 2 * _USUAL, "last if kinks are rare"),
+    Move.WIRED_SCOUT: Rule(None, 2 * _USUAL, "last if kinks are rare"),
 }
 _SCOUTING_PENALTY = 2.0  # It is taken from the log ratio of a move that has no reverse.
 _STEPS = 2.0 / 3.0 ** np.arange(8)
@@ -114,14 +99,12 @@ def new_table(priors: Priors) -> np.ndarray:
 
     The scouts are switched off.
     """
-    rows = []
+    rows, layers_of = [], _layers_by_kind(priors)
     for move, rule in RULES.items():
-        steps, layers = _STEPS if rule.stepped else [0.0], rule.layers(priors)
-        rows += [
-            (move, layer, step, rule.is_exact * rule.frequency / len(layers) / len(steps), 0, 0, 0)
-            for layer in layers
-            for step in steps
-        ]
+        steps, layers = _STEPS if rule.stepped else [0.0], layers_of[rule.layers]
+        for layer, step in product(layers, steps):
+            frequency = rule.is_exact * rule.frequency / len(layers) / len(steps)
+            rows.append((move, layer, step, frequency, 0, 0, 0))
     return np.array(rows, MOVE)
 
 

@@ -62,17 +62,13 @@ class Chain:
         self.parameters, self.expansions = dict(state.parameters), list(state.expansions)
         self.blocks = state.blocks.copy()
         X, features = self.data.inputs, model.features
-        seen = [features.appended(X, each.loadings) for each in state.directions if features]
-        seen += [X] * (len(state.networks) - len(seen))
-        self.samplers = [
-            NetworkSampler(network, inputs, model.terms)
-            for network, inputs in zip(state.networks, seen, strict=True)
-        ]
-        self.directions = [
-            DirectionSampler(each, features, X, sampler)
-            for each, sampler in zip(state.directions, self.samplers, strict=False)
-            if features
-        ]
+        self.samplers: list[NetworkSampler] = []
+        self.directions: list[DirectionSampler] = []
+        for network, own in zip_longest(state.networks, state.directions):
+            seen = features.appended(X, own.loadings) if own and features else X
+            self.samplers.append(NetworkSampler(network, seen, model.terms))
+            if own and features:
+                self.directions.append(DirectionSampler(own, features, X, self.samplers[-1]))
         self.fitted = np.reshape([each.fitted for each in self.samplers], (-1, len(X)))
 
     @cached_property

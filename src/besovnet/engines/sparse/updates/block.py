@@ -12,17 +12,10 @@ from besovnet._compile import compiled, entry_point, generator_at
 from besovnet.engines.sparse.moves.proposals import chance_of, choose_member, choose_move, propose
 from besovnet.engines.sparse.moves.structure import REFUSED
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
+from besovnet.engines.sparse.state import factor as cholesky
 from besovnet.engines.sparse.state.activations import add_unit, predict, propagate
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows
-from besovnet.engines.sparse.state.factor import (
-    belongs,
-    copy_tail,
-    draw_outgoing,
-    factorise,
-    log_evidence,
-    move_to_end,
-    project,
-)
+from besovnet.engines.sparse.state.factor import belongs
 from besovnet.engines.sparse.state.graph import settle
 from besovnet.engines.sparse.state.pieces import accumulate, in_pieces
 from besovnet.engines.sparse.state.slabs import log_excess
@@ -49,7 +42,8 @@ def update_block(
     """
     tally, rng = graph.tally[0], generator_at(address)
     _open_block(graph, rows, factor, block_width, terms, rng)
-    excess, evidence, total = _log_excess(graph, priors), log_evidence(factor, graph.units), 0.0
+    excess, evidence = _log_excess(graph, priors), cholesky.log_evidence(factor, graph.units)
+    total = 0.0
     for index in range(len(moves)):
         total += moves[index].frequency
     for _ in range(proposals):
@@ -62,12 +56,12 @@ def update_block(
             propagate(graph, rows)
             unchanged = _remove_changed(graph, factor, backup)
             target, misfit = _add_changed(graph, rows, factor, backup)
-            new_evidence = log_evidence(factor, graph.units)
+            new_evidence = cholesky.log_evidence(factor, graph.units)
             if move.kind not in DEATHS:
                 ratio += np.log(chance_of(graph, factor, member) / chance)
             keep = np.log(rng.random()) < ratio + new_evidence - evidence - misfit / 2
             if not keep:
-                copy_tail(factor, backup, unchanged)
+                cholesky.copy_tail(factor, backup, unchanged)
             else:
                 evidence = new_evidence
                 tally.members += move.kind in BIRTHS
@@ -84,7 +78,7 @@ def update_block(
             unit.outgoing = slab.bound * (2 * rng.random() - 1)
         elif unit.member:
             unit.outgoing = np.sqrt(unit.variance) * rng.standard_normal()
-    draw_outgoing(factor, graph.units, rng)
+    cholesky.draw_outgoing(factor, graph.units, rng)
     for slot in factor.members[: tally.terms]:
         add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
     predict(graph, rows)
@@ -126,7 +120,7 @@ def _open_block(
         slot = index % len(graph.units)
         if belongs(graph.units, slot):
             factor.members[size], size = slot, size + 1
-    factorise(factor, graph.units, rows, factor.target, size)
+    cholesky.factorise(factor, graph.units, rows, factor.target, size)
 
 
 @compiled
@@ -147,9 +141,9 @@ def _remove_changed(graph: Graph, factor: Factor, backup: Factor) -> int:
     unchanged = factor.size[0]
     for slot in graph.touched[: graph.tally[0].touched]:
         if graph.units[slot].stale and belongs(graph.old_units, slot):
-            move_to_end(factor, slot)
+            cholesky.move_to_end(factor, slot)
             unchanged -= 1
-    copy_tail(backup, factor, unchanged)
+    cholesky.copy_tail(backup, factor, unchanged)
     factor.size[0] = unchanged
     return unchanged
 
@@ -175,10 +169,10 @@ def _add_changed(
     if target is not factor.target:
         multiply(rows.weighted, factor.target, rows.precision)
         misfit = -dot(rows.weighted, factor.target)
-        misfit += project(factor, graph.units, rows, target)
+        misfit += cholesky.project(factor, graph.units, rows, target)
     size = factor.size[0]
     for slot in graph.touched[: tally.touched]:
         if graph.units[slot].stale and belongs(graph.units, slot):
             factor.members[size], size = slot, size + 1
-    factorise(factor, graph.units, rows, target, size)
+    cholesky.factorise(factor, graph.units, rows, target, size)
     return target, misfit
