@@ -20,7 +20,7 @@ RECORDS = (
     "diagnostics.verdicts.Verdict",
     "estimator.scores.Evaluation",
     "outcomes.parts.scoring.Scores",
-    "outcomes.classes.scoring.ClassScores",
+    "outcomes.classes.ClassScores",
     "outcomes.survival.scoring.SurvivalScores",
     "model.specification.LayerPrior",
 )

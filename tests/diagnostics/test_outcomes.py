@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from besovnet import BesovClassifier, BesovRegressor
 from besovnet.diagnostics.checks import on_calibration
-from besovnet.outcomes.classes.scoring import calibration
+from besovnet.outcomes.classes import calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore:This band holds")
 

@@ -90,21 +90,25 @@ def test_a_sampled_fit_finds_its_column_and_its_jump():
     assert (jump["location"], jump["size"]) == pytest.approx((0.4, 3), rel=0.1)
 
 
-def steps(*places):
-    """A network that rises by 1 at each place, between two neighbours among 200 rows."""
+def steps(*places, size=1, start=-1):
+    """A network that rises by `size` at each place, between two neighbours among 200 rows."""
     biases = [-400 * place + shift for place in places for shift in (0.5, -0.5)]
-    return conjugate.network(([[400]] * len(biases), biases), ([[1, -1] * len(places)], [-1]))
+    output = [[size, -size] * len(places)], [start]
+    return conjugate.network(([[400]] * len(biases), biases), output)
 
 
 @pytest.mark.slow
 def test_the_summary_hedges_a_doubtful_jump_and_counts_many():
     X = np.arange(200.0)[:, None]
-    y = steps(-100 / 199, 0, 100 / 199)(X / 99.5 - 1)
+    places = np.array([-160, -100, 40, 120]) / 199
+    y = steps(*places)(X / 99.5 - 1)
 
     def summary(*networks):
         return " ".join(conjugate.fit(X, y, edit=conjugate.given(networks)).summary().split())
 
-    assert "3 probable jumps, near x0 49.5, 99.5, 149.5" in summary(steps(-100 / 199, 0, 100 / 199))
+    text = summary(steps(*places, size=1 / y.std(), start=(-1 - y.mean()) / y.std()))
+    assert text.count("The mean jumps up by") == 3
+    assert "Those are the largest of 4 probable jumps" in text
     # A step of about one sd of the noise is hard to tell from a slightly steeper trend.
     errors = np.tile(np.random.default_rng(0).standard_normal(100), 2)
     doubtful = conjugate.fit(X, 4 * np.linspace(-1, 1, 200) + 1.25 * (X[:, 0] >= 100) + errors)

@@ -111,7 +111,7 @@ def test_chains_that_differ_slightly_are_not_warned_of():
     assert model.diagnose().rhat["f"] > 1.3
     assert model.diagnose().chain_gap == pytest.approx(0.26, abs=0.03)
     assert verdict(model, "chains").level == "good"
-    assert "optimistic" in verdict(model, "leave-one-out").text
+    assert "can flatter" in verdict(model, "leave-one-out").text
     assert not model.diagnose().warnings
     assert "different fits" not in flat(model.summary())
 

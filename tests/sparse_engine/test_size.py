@@ -159,10 +159,11 @@ def test_the_summary_gives_the_size_and_warns_at_the_top_of_its_range(model):
     text, median = " ".join(model.summary().split()), np.sort(model.draws_.sizes)[11]
     assert f"size N is about {median} (95% interval" in text
     assert "of the 1 to 35 that" in text
-    assert "largest that its prior allows" not in text
+    assert "may need a larger network" not in text
     fit, piled = model._fit, np.repeat([34, 35], 12)
     fit = replace(fit, posterior=replace(fit.posterior, draws=replace(fit.draws, sizes=piled)))
-    assert "allows in 50% of the draws" in str(*on_size(fit))
+    assert "largest in 50% of the draws" in on_size(fit)[0].text
+    assert on_size(fit)[0].level == "warning"
 
 
 @pytest.mark.slow

@@ -20,12 +20,12 @@ from besovnet.tables.wording import listing
 from besovnet.wording import plain
 
 _FEWEST_TIMES = 20
-_WANDERING = 0.45  # the autocorrelation about a trend and its changes, from which a series wanders
-_CORRELATED, _CLEARLY = 0.15, 3.0  # the least autocorrelation, also in standard errors
+_WANDERING = 0.45  # A series wanders if it is this autocorrelated about its trend and changes.
+_CORRELATED, _CLEARLY = 0.15, 3.0  # Errors need this autocorrelation, and so many standard errors.
 _TRENDING = 0.7  # the autocorrelation from which a column counts as trending
 
 
-class _Clock(NamedTuple):
+class _Order(NamedTuple):
     name: str | None  # None for the order of the rows
     times: np.ndarray  # (rows,): 0 for the first, 1 for the next, and so on; -1 if it is missing
     is_index: bool = False  # a date, or whole numbers that count the rows
@@ -39,20 +39,20 @@ def on_dependence(held: HeldOutRows) -> list[Verdict]:
     if not fit.grouped:
         cases = np.where(held.data.is_free, cases, -1 - held.data.cluster_ids)
     firsts = np.unique(cases, return_index=True)[1]
-    clocks = sorted(_clocks(fit), key=lambda clock: not clock.is_index)
-    for place, clock in enumerate(clocks):
-        correlation, pairs = _correlation(errors[firsts], clock.times[held.numbers[firsts]])
+    orders = sorted(_orders(fit), key=lambda order: not order.is_index)
+    for order in orders:
+        correlation, pairs = _correlation(errors[firsts], order.times[held.numbers[firsts]])
         depends = correlation > max(_CORRELATED, _CLEARLY / np.sqrt(max(pairs, 1)))
-        if clock.name and clock.is_index and not place:
-            depends = depends or noise_correlation(fit, clock.name) > _WANDERING
-        if depends and ((trending := _trending(fit, clock)) or clock.name):
-            return [Verdict("data", "warning", _warning(clock, trending))]
+        if order.name and order.is_index and order is orders[0]:  # One index is enough.
+            depends = depends or noise_correlation(fit, order.name) > _WANDERING
+        if depends and ((trending := _trending(fit, order)) or order.name):
+            return [Verdict("data", "warning", _warning(order, trending))]
     return []
 
 
-def _warning(clock: _Clock, trending: list[str]) -> str:
-    along = "in the table" if clock.name is None else f"in {plain(clock.name)}"
-    which = f", as {listing(trending)} {'does' if len(trending) == 1 else 'do'}," * bool(trending)
+def _warning(order: _Order, trending: list[str]) -> str:
+    along = "in the table" if order.name is None else f"in {plain(order.name)}"
+    which = f", such as {listing(trending)}," if trending else ""
     return (
         f"The rows depend on each other: the errors of neighbours {along} are correlated, or the "
         "mean wanders. So the figures above are for filling in between known rows, and not for "
@@ -61,7 +61,7 @@ def _warning(clock: _Clock, trending: list[str]) -> str:
     )
 
 
-def _clocks(fit: Fit) -> Iterator[_Clock]:
+def _orders(fit: Fit) -> Iterator[_Order]:
     """Dates, numbers that count up evenly or along the table, and the order of the rows itself."""
     for name, kind in fit.encoder.kinds.items():
         values = fit.table[name]
@@ -69,15 +69,15 @@ def _clocks(fit: Fit) -> Iterator[_Clock]:
             continue
         times, distinct = pd.factorize(values, sort=True)
         if kind == "date":
-            yield _Clock(name, times, True)
+            yield _Order(name, times, True)
             continue
         steps, is_sorted = np.diff(distinct), _is_sorted(values)
         is_even = np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.8
         counts_rows = is_sorted or len(distinct) > 0.9 * len(values)
         if is_even or is_sorted:
-            yield _Clock(name, times, bool(is_even and counts_rows and not (steps % 1).any()))
+            yield _Order(name, times, bool(is_even and counts_rows and not (steps % 1).any()))
     if not _is_sorted(pd.Series(fit.observations.y)):
-        yield _Clock(None, np.arange(len(fit.table)))
+        yield _Order(None, np.arange(len(fit.table)))
 
 
 def _is_sorted(values: pd.Series) -> bool:
@@ -96,6 +96,6 @@ def _correlation(values: np.ndarray, times: np.ndarray) -> tuple[float, int]:
     return float(np.average(means[1:] * means[:-1], weights=pairs) / ranks.var()), len(pairs)
 
 
-def _trending(fit: Fit, clock: _Clock) -> list[str]:
-    names = [n for n, kind in fit.encoder.kinds.items() if kind == "number" and n != clock.name]
-    return [n for n in names if _correlation(fit.table[n].to_numpy(), clock.times)[0] > _TRENDING]
+def _trending(fit: Fit, order: _Order) -> list[str]:
+    names = [n for n, kind in fit.encoder.kinds.items() if kind == "number" and n != order.name]
+    return [n for n in names if _correlation(fit.table[n].to_numpy(), order.times)[0] > _TRENDING]

@@ -6,15 +6,30 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from besovnet.diagnostics import chains, verdicts
-from besovnet.diagnostics.checks import Checks
+from besovnet.diagnostics import checks, residuals, verdicts
+from besovnet.diagnostics.chains import Mixing
 from besovnet.diagnostics.dependence import on_dependence
 from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.proportional import on_hazards
 from besovnet.diagnostics.psis import pareto_k_limit
 from besovnet.diagnostics.skill import standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
+from besovnet.outcomes.classes import calibration
 from besovnet.questions.treatment import arms
+from besovnet.wording import percent
+
+# Each outcome picks its own checks from these. If y has no noise, only its intervals are checked.
+_CHECKS = {
+    "intervals": checks.on_intervals,
+    "probabilities": checks.on_probabilities,
+    "total": checks.on_total,
+    "risk groups": checks.on_risk_groups,
+    "hazards": on_hazards,
+    "noise": residuals.on_noise,
+    "weights": residuals.on_weights,
+    "stray rows": residuals.on_stray_rows,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +93,7 @@ def diagnosis(fit: Fit) -> Diagnosis:
 
 def _diagnose(held: HeldOutRows) -> Diagnosis:
     fit, kept, posterior = held.fit, held.in_sample, held.fit.posterior
-    skill = held.skill
-    mixing = chains.mixing(held, skill.rmse("model") / posterior.scale)
-    checks = Checks(held)
+    skill, mixing = held.skill, Mixing(held)
     high_k = kept.pareto_k > pareto_k_limit(len(fit.draws))
     log_scores = held.log_density - math.log(posterior.scale)
     with np.errstate(divide="ignore"):
@@ -89,60 +102,74 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         "y": fit.data.y[held.rows],
         "prediction": posterior.center + posterior.scale * fit.outcome.scoring.overall(held.means),
         "log_score": log_scores,
-        "cdf": checks.cdf,
+        "cdf": held.cdf,
         "pareto_k": kept.pareto_k,
         "rhat": mixing.row_rhat,
         "ess": mixing.row_ess,
         "psis_log_score": by_psis - math.log(posterior.scale),
     }
     index, labels = pd.Index(held.numbers, name="row"), fit.outcome.labels
-    found = [*verdicts.on_sampler(fit.draws), *verdicts.on_size(fit)]
-    if fit.is_constant:
-        found.append(verdicts.CONSTANT_TARGET)
-    else:
-        found += _on_skill(held, high_k, mixing.rhat["f"]) + verdicts.on_clusters(fit)
-        found += verdicts.on_relative_weights(fit) + verdicts.on_class_weight(fit.settings)
-        found += [] if fit.is_deterministic else on_dependence(held)
-        found += [Verdict("data", "warning", arm.doubt) for arm in arms(fit) if arm.doubt]
-        found += checks.verdicts()
-        found += chains.on_chains(mixing)
+    probabilities, bins = None, None
+    if len(labels):
+        probabilities = pd.DataFrame(held.means.T, index, labels)
+        bins = calibration(held.targets, held.means, held.shares, held.cells)
+    found = verdicts.on_sampler(fit.draws) + verdicts.on_size(fit) + _verdicts(held, mixing, high_k)
     found += [Verdict("data", "warning", notice) for notice in fit.notices]
     return Diagnosis(
         verdicts=tuple(found),
         rhat=mixing.rhat,
         ess=mixing.ess,
-        chain_gap=mixing.gap / mixing.noise,
+        chain_gap=mixing.gap / mixing.noise_sd,
         rmse=skill.rmse("model"),
         constant_rmse=skill.rmse("constant"),
         linear_rmse=skill.rmse("linear"),
         explained=skill.explained,
-        log_score=float(checks.shares @ log_scores),
-        log_score_se=standard_error(log_scores, checks.shares, held.repeats, held.clusters),
-        coverage=checks.coverage,
+        log_score=float(held.shares @ log_scores),
+        log_score_se=standard_error(log_scores, held.shares, held.repeats, held.clusters),
+        coverage={level: held.coverage(level) for level in (0.5, 0.8, 0.95)},
         high_pareto_k=float(high_k.mean()),
         rows=pd.DataFrame(table, index),
         traces=mixing.traces,
         outcome=fit.outcome.name,
         method="held-out" if held.is_cross_validated else "psis",
         scores=skill.scores(),
-        probabilities=pd.DataFrame(held.means.T, index, labels) if len(labels) else None,
-        calibration=checks.calibration,
+        probabilities=probabilities,
+        calibration=bins,
         explained_within=skill.explained_within,
     )
 
 
-def _on_skill(held: HeldOutRows, high_k: np.ndarray, rhat: float) -> list[Verdict]:
-    """Where PSIS gives the figures, its caveat comes first."""
-    skill, aside = held.skill, bool(held.is_outlier.any() or held.fit.set_aside.any())
+def _verdicts(held: HeldOutRows, mixing: Mixing, high_k: np.ndarray) -> list[Verdict]:
+    fit, aside = held.fit, bool(held.is_outlier.any() or held.fit.set_aside.any())
+    if fit.is_constant:
+        text = "The target has the same value in every row, so the fit is no better than a constant"
+        return [Verdict("skill", "warning", f"{text}. Check that it is the column you meant.")]
     if held.is_cross_validated:
-        return [verdicts.on_skill(skill, "held-out", aside, is_exact=held.fit.is_deterministic)]
+        found = [verdicts.on_skill(held.skill, "held-out", aside, is_exact=fit.is_deterministic)]
+    else:
+        caveat = _on_psis(held, high_k)
+        is_doubted = caveat.level == "warning"
+        found = [caveat, verdicts.on_skill(held.skill, "leave-one-out", aside, is_doubted)]
+    found += verdicts.on_rows(fit) + ([] if fit.is_deterministic else on_dependence(held))
+    found += [Verdict("data", "warning", arm.doubt) for arm in arms(fit) if arm.doubt]
+    for name in ["intervals"] if fit.is_deterministic else fit.outcome.checks:
+        found += _CHECKS[name](held)
+    return [*found, mixing.on_agreement(), *mixing.on_warm_up()]
+
+
+def _on_psis(held: HeldOutRows, high_k: np.ndarray) -> Verdict:
+    """Importance sampling cannot undo a row that every draw has fitted, so it can flatter."""
+    skill, text = held.skill, "The figures below come from importance sampling (PSIS)"
     if held.repeats.mean() >= 2:  # One case of many hardly moves the weights, whatever their tail.
         high_k = high_k & (held.in_sample.weights.max(axis=0) > 2 / len(held.fit.draws))
-    # A few rows that every draw has fitted can carry all of the skill that PSIS sees.
-    cautious = np.where(high_k, skill.means["constant"], held.means)
-    without = replace(skill, figures=skill.means | {"model": cautious})
-    rests_on_them = without.explained < skill.explained / 2
-    caveat = verdicts.on_psis(held.in_sample.pareto_k, high_k, rests_on_them, rhat)
+    cautious = {"model": np.where(high_k, skill.means["constant"], held.means)}
     if held.clusters is not None and skill.cases < 0.9 * held.repeats.sum():
-        caveat = verdicts.PSIS_WITH_COPIES
-    return [caveat, verdicts.on_skill(skill, "leave-one-out", aside, caveat.level == "warning")]
+        cause = "a row's copies stay in the fit that predicts it"
+    elif high_k.mean() > 1 / 3:
+        cause = f"Pareto k is high, or needs more draws, in {percent(high_k.mean())} of the rows"
+    elif replace(skill, figures=skill.means | cautious).explained < skill.explained / 2:
+        cause = "most of the skill lies in rows whose Pareto k is high"
+    else:
+        return Verdict("leave-one-out", "note", f"{text}, which can flatter a fit.")
+    text += f", and may be far too good: {cause}. Cross-validate with besovnet evaluate."
+    return Verdict("leave-one-out", "warning", text)

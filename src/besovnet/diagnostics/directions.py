@@ -27,9 +27,8 @@ def on_directions(fit: Fit) -> list[str]:
         order = np.argsort(-np.abs(weights))
         bulk = 1 + int(np.searchsorted(np.cumsum(weights[order] ** 2), _BULK))
         if bulk > 1:
-            named = [
-                f"{plain(names[i])} ({weights[i]:+.2f})" for i in order[: min(bulk, _MOST_NAMED)]
-            ]
+            shown = order[: min(bulk, _MOST_NAMED)]
+            named = [f"{plain(names[i])} ({weights[i]:+.2f})" for i in shown]
             more = f", and {bulk - _MOST_NAMED} more" if bulk > _MOST_NAMED else ""
             opening = "Another is" if sentences else "The fit found a direction that matters:"
             sentences.append(f"{opening} the sum of the standardised {', '.join(named)}{more}.")
@@ -70,7 +69,7 @@ def _gradient(network: Network, X: np.ndarray) -> np.ndarray:
 
 def _varimax(axes: np.ndarray) -> np.ndarray:
     turned = axes
-    for _ in range(50 * (len(axes) > 1)):
+    for _ in range(50 if len(axes) > 1 else 0):
         left, _, right = np.linalg.svd((turned**3 - turned / axes.shape[1]) @ axes.T)
         turned = left @ right @ axes
     return turned

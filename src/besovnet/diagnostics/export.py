@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from besovnet.diagnostics.chains import by_chain
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import rows_to_check, some_rows
 
 
 def to_arviz(fit: Fit) -> Any:
-    """The groups posterior, posterior_predictive, log_likelihood and observed_data.
-
-    Weights and exposures, if there are any, are in constant_data.
-    """
+    """The estimators' method of this name documents the groups."""
     try:
         import arviz
     except ImportError as error:
@@ -23,37 +21,25 @@ def to_arviz(fit: Fit) -> Any:
     rows = rows[some_rows(len(rows), rows_to_check(len(draws), likelihood.outputs))]
     data, rng = fit.observations[rows], np.random.default_rng(0)
     coords: dict[str, Any] = {"row": rows}
-    given = {
-        name: values
-        for name, values in data.arrays().items()
-        if name not in ("inputs", "y", "cluster")
-    }
+    given = {k: v for k, v in data.arrays().items() if k not in ("inputs", "y", "cluster")}
     dims = {name: ["row"] for name in ("y", *given)}
     variables = {name: draws.parameters[name] for name in likelihood.exported}
     variables |= {} if draws.sizes is None else {"N": draws.sizes}
-    means = posterior.center + posterior.scale * posterior.expectations(
-        posterior.standard(data).unobserved()
-    )
+    standard, center, scale = posterior.standard(data), posterior.center, posterior.scale
+    means = center + scale * posterior.expectations(standard.unobserved())
     if len(labels := fit.outcome.labels):
         variables["f"], dims["f"], coords["class"] = means.swapaxes(1, 2), ["row", "class"], labels
     else:
         variables["f"], dims["f"] = means[:, 0], ["row"]
-        variables["noise_sd"] = sd = posterior.noise_sd(data)
-        if sd.shape[1] > 1:
-            dims["noise_sd"] = ["row"]
-        else:
-            variables["noise_sd"] = sd[:, 0]
-
-    simulated = posterior.distribution(posterior.standard(data)).simulate(rng)
-    cases = fit.outcome.weights.cases(data)
-
-    def by_chain(named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {k: v.reshape(draws.chains, -1, *v.shape[1:]).copy() for k, v in named.items()}
-
+        sd = posterior.noise_sd(data)
+        variables["noise_sd"] = sd if sd.shape[1] > 1 else sd[:, 0]
+        dims |= {"noise_sd": ["row"]} if sd.shape[1] > 1 else {}
+    simulated = center + scale * posterior.distribution(standard).simulate(rng)
+    log_likelihood = fit.outcome.weights.cases(data) * posterior.log_likelihood(data, data.y)
     groups = {
-        "posterior": by_chain(variables),
-        "posterior_predictive": by_chain({"y": posterior.center + posterior.scale * simulated}),
-        "log_likelihood": by_chain({"y": cases * posterior.log_likelihood(data, data.y)}),
+        "posterior": {name: by_chain(each, draws).copy() for name, each in variables.items()},
+        "posterior_predictive": {"y": by_chain(simulated, draws)},
+        "log_likelihood": {"y": by_chain(log_likelihood, draws)},
         "observed_data": {"y": data.y},
     } | ({"constant_data": given} if given else {})
     from_dict: Any = arviz.from_dict

@@ -6,7 +6,7 @@ so the analyses that build on this need not know which it is.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
-from besovnet.outcomes.base import Outcome
+from besovnet.outcomes.parts.scoring import coverage_of
 from besovnet.posterior.held_out import member_names, member_shares
 from besovnet.posterior.new_levels import as_new
 from besovnet.posterior.predictive import Posterior
@@ -38,6 +38,11 @@ class InSample(NamedTuple):
     weights: np.ndarray  # the PSIS-LOO weights, which sum to 1 over the draws
     pareto_k: np.ndarray  # (rows,)
 
+    @property
+    def predictions(self) -> np.ndarray:
+        """The posterior mean of a y that is a number, (rows,)."""
+        return self.means[:, 0].mean(axis=0)
+
 
 class Part(NamedTuple):
     """Some draws, and their weights in the predictions of some rows."""
@@ -47,73 +52,37 @@ class Part(NamedTuple):
     weights: np.ndarray  # (draws, rows)
 
 
-@dataclass(frozen=True, eq=False)
 class HeldOutRows:
-    """The rows that are checked, in the likelihood's units. Figures are computed when read."""
+    """The rows that are checked, in the likelihood's units. Predictions are computed when read."""
 
-    fit: Fit
-
-    @property
-    def outcome(self) -> Outcome:
-        return self.fit.outcome
-
-    @property
-    def is_cross_validated(self) -> bool:
-        return self.fit.held_out is not None
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """Their positions in `fit.data`."""
-        fit = self.fit
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.outcome = fit, fit.outcome
+        self.is_cross_validated = fit.held_out is not None
         rows = np.arange(len(fit.data))
         if fit.held_out is not None:
             rows = rows[fit.held_out.any(axis=0)]
-        return rows[some_rows(len(rows), rows_to_check(len(fit.draws), fit.likelihood.outputs))]
+        most = rows_to_check(len(fit.draws), fit.likelihood.outputs)
+        self.rows = rows[some_rows(len(rows), most)]  # their positions in `fit.data`
+        self.numbers = np.flatnonzero(~fit.set_aside)[self.rows]  # and in `fit.observations`
+        self.data = data = fit.posterior.standard(fit.data[self.rows])
+        self.targets = fit.outcome.scoring.targets(data)
+        self.cases = fit.outcome.weights.cases(data)
+        self.repeats = fit.outcome.weights.repeats(data)  # the cases that are independent
+        # Dependent rows share a number. It is None if all rows are independent.
+        self.clusters = data.cluster_ids if data.cluster_ids.max() + 1 < len(data) else None
+        self.cells = numbered(data.inputs.T)  # Rows with equal inputs share a number.
 
-    @property
-    def numbers(self) -> np.ndarray:
-        """Their positions in `fit.observations`."""
-        return np.flatnonzero(~self.fit.set_aside)[self.rows]
-
-    @cached_property
-    def data(self) -> StandardRows:
-        return self.fit.posterior.standard(self.fit.data[self.rows])
-
-    @cached_property
-    def targets(self) -> np.ndarray:
-        return self.outcome.scoring.targets(self.data)
-
-    @property
-    def is_outlier(self) -> np.ndarray:
-        """A mask of the rows that look like mistakes. They are not scored, though fitted."""
-        return self.fit.kept_outliers[self.rows]
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        """Each row's weight in a mean loss. They sum to 1."""
-        weights = self.data.weights * ~self.is_outlier
-        return weights / weights.sum()
-
-    @property
-    def repeats(self) -> np.ndarray:
-        """How many independent cases each row stands for."""
-        return self.outcome.weights.repeats(self.data)
-
-    @property
-    def clusters(self) -> np.ndarray | None:
-        """A number that dependent rows share, or None if all rows are independent."""
-        ids = self.data.cluster_ids
-        return ids if ids.max() + 1 < len(ids) else None
-
-    @cached_property
-    def cells(self) -> np.ndarray:
-        """A number that rows with equal inputs share."""
-        return numbered(self.data.inputs.T)
+        # Rows that look like mistakes are fitted, but not scored.
+        self.is_outlier = fit.kept_outliers[self.rows]
+        weights, cases = data.weights * ~self.is_outlier, self.cases * ~self.is_outlier
+        # Losses are averaged by `weights`. Densities allow for a precision already, so they are
+        # averaged by `shares` of the cases.
+        self.weights, self.shares = weights / weights.sum(), cases / cases.sum()
 
     @cached_property
     def in_sample(self) -> InSample:
         def work(distribution: Distribution, y: np.ndarray) -> np.ndarray:
-            densities = np.maximum(distribution.pointwise_log_density(y), -1e100)
+            densities = _log_densities(distribution, y)
             sds = np.broadcast_to(distribution.noise_sd, densities.shape)
             return np.hstack([distribution.expectations, sds[:, None], densities[:, None]])
 
@@ -144,7 +113,7 @@ class HeldOutRows:
 
     @cached_property
     def _as_unseen(self) -> StandardRows:
-        """A held-out group's own level is new. A few draws of its effect could be right by luck."""
+        """The rows with a held-out group's label as new, since a few draws could guess its mean."""
         if not (self.fit.grouped and self.is_cross_validated):
             return self.data
         data = self.fit.data
@@ -180,10 +149,8 @@ class HeldOutRows:
     def log_density(self) -> np.ndarray:
         total = np.full(len(self.rows), -np.inf)
         for posterior, rows, weights in self.parts:
-            logs = posterior.over(
-                self._as_unseen[rows], lambda each, y: each.pointwise_log_density(y)
-            )
-            logs = np.maximum(logs, -1e100) + np.log(np.maximum(weights, np.finfo(float).tiny))
+            logs = posterior.over(self._as_unseen[rows], _log_densities)
+            logs = logs + np.log(np.maximum(weights, np.finfo(float).tiny))
             total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=0))
         return total
 
@@ -198,9 +165,7 @@ class HeldOutRows:
         """
         link, residuals, y = self.outcome.link, self.outcome.residuals, self.data.y
         if residuals.is_continuous and self.is_cross_validated and not self.fit.grouped:
-            moved = link.shifted(
-                y, link(self.in_sample.means[:, 0].mean(axis=0)) - link(self.means[0])
-            )
+            moved = link.shifted(y, link(self.in_sample.predictions) - link(self.means[0]))
             density, cdf = self.fit.posterior.over(
                 replace(self.data, y=moved),
                 lambda each, y: np.array([each.log_density(y), each.cdf(y)]),
@@ -210,6 +175,15 @@ class HeldOutRows:
                 return np.tile(cdf.clip(0, 1), (2, 1))
         upper = self.pooled(lambda distribution, y: distribution.pointwise_cdf(y))
         return np.clip([upper - residuals.point_mass(y, self.log_density), upper], 0, 1)
+
+    @cached_property
+    def cdf(self) -> np.ndarray:
+        """The randomised probability integral transform of y."""
+        lower, upper = self.cdf_limits
+        return lower + np.random.default_rng(0).random(len(lower)) * (upper - lower)
+
+    def coverage(self, level: float) -> float:
+        return float(self.shares @ coverage_of(self.cdf_limits, level))
 
     @cached_property
     def skill(self) -> Skill:
@@ -242,7 +216,9 @@ class HeldOutRows:
         """The share of each row of `fit.data` that each fold holds out, (folds, rows)."""
         if (held := self.fit.held_out) is not None:
             return 1.0 * np.array(list({fold.tobytes(): fold for fold in held}.values()))
-        data = self.fit.data
-        return in_folds(
-            data, self.outcome.weights.repeats(data), None, _FOLDS, np.random.default_rng(0)
-        )
+        repeats, rng = self.outcome.weights.repeats(self.fit.data), np.random.default_rng(0)
+        return in_folds(self.fit.data, repeats, None, _FOLDS, rng)
+
+
+def _log_densities(distribution: Distribution, y: np.ndarray) -> np.ndarray:
+    return np.maximum(distribution.pointwise_log_density(y), -1e100)

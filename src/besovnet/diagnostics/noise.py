@@ -1,8 +1,7 @@
-"""What a fit found beside its mean, in sentences: the noise, the stack, and the groups."""
+"""What a fit found beside its mean, in sentences: the noise, the events, the stack, the levels."""
 
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,29 +10,30 @@ from besovnet.fit import Fit
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
 from besovnet.model.quantiles import draw_quantiles
+from besovnet.outcomes.survival.outcome import Survival
 from besovnet.posterior.subsets import some_rows, spaced_draws
 from besovnet.questions.evaluator import Evaluator
-from besovnet.tables import wording
+from besovnet.tables.wording import count
 from besovnet.wording import figure, percent, plain
 
 _ROWS, _DRAWS = 500, 200
 _SKEWED = 1.3  # one tail's reach from the median over the other's
 _HEAVY = 1.25  # the central 99% over the central half, as a multiple of the normal distribution's
 _VARYING = 1.5  # the sd's 95th percentile among the rows over its 5th
-_POINT_MASS = 0.1  # A value with this share of the rows is pointed out.
-_TRUSTED = 0.25  # the share of a stack from which a model's noise is believed
-_FEWEST_LEVELS, _MOST_GROUPINGS = 8, 2
+_MANY_ZEROS = 0.1  # as a share of the rows
+_TRUSTED = 0.25  # the share of a stack from which a member's noise is believed
+_FEWEST_LEVELS, _MOST_COLUMNS = 8, 2
 _LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
 
 
 def on_noise(fit: Fit) -> list[str]:
-    if fit.is_deterministic:
-        return [
-            "The target is taken to have no noise, so the intervals are for the fit's own error."
-        ]
     draws, likelihood = fit.draws, fit.likelihood
-    if likelihood.has_log_link:
-        return [likelihood.describe(draws.parameters)]
+    if fit.is_deterministic:
+        return ["The target is taken to have no noise, so intervals are for the fit's own error."]
+    if text := likelihood.describe(draws.parameters):
+        return [text]
+    if not fit.outcome.residuals.is_continuous:
+        return []
     inputs = fit.data.inputs[some_rows(len(fit.data), _ROWS)]
     ordinary = ""
     if fit.data.weight is not None and isinstance(likelihood.settings, GaussianSettings):
@@ -50,6 +50,21 @@ def on_noise(fit: Fit) -> list[str]:
     return [f"{text}."]
 
 
+def on_events(fit: Fit) -> list[str]:
+    if not isinstance(fit.outcome, Survival):
+        return []
+    data, timeline = fit.data, fit.outcome.timeline
+    events, censored = data.weights @ data.events, data.weights @ (1 - data.events)
+    text = (
+        f"There are {events:,.0f} events and {censored:,.0f} censored times, and the longest "
+        f"follow-up is {figure(timeline.follow_up)}. The restricted mean is the mean time without "
+        f"the event, up to {timeline.horizon:.6g}."
+    )
+    if data.entry is not None and data.entry.min() > 0:
+        text += f" Survival counts from {data.entry.min():.6g}, when the first row entered."
+    return [text]
+
+
 def on_rare_component(fit: Fit) -> list[str]:
     if (rare := fit.posterior.rare) is None:
         return []
@@ -57,16 +72,14 @@ def on_rare_component(fit: Fit) -> list[str]:
     added = fit.posterior.scale * (rows.at() - replace(rows, posterior=plain_posterior).at())
     low, high = map(figure, draw_quantiles(added @ rows.shares, [0.025, 0.975]))
     names = [plain(n) for n, group in fit.encoder.groups.items() if set(group) & set(rare.reads)]
-    text = (
-        f"are a rare part of y, which adds {figure(added.mean(axis=0) @ rows.shares)} (95% "
-        f"interval {low} to {high}) to its mean"
-        + f", and whose chance depends on {' and '.join(names)}"
-        * bool(names)
-    )
+    text = f"are a rare part of y, which adds {figure(added.mean(axis=0) @ rows.shares)} "
+    text += f"(95% interval {low} to {high}) to its mean"
+    if names:
+        text += f", and whose chance depends on {' and '.join(names)}"
     if not fit.far.any():
         return [f"Values beyond the fitted noise {text}. It was sized to match y's total."]
     return [
-        f"Far values, as in {wording.count(int(fit.far.sum()), 'row')}, {text}. The figures for "
+        f"Far values, as in {count(fit.far.sum(), 'row')}, {text}. The figures for "
         "skill, importance and noise, and the report's curves, are for the other rows."
     ]
 
@@ -82,76 +95,62 @@ def on_stack(fit: Fit) -> list[str]:
     return [f"The fit is {parts}. {chosen} chosen from the data."]
 
 
-def on_groups(fit: Fit, columns: list[str]) -> list[str]:
+def on_levels(fit: Fit, columns: list[str]) -> list[str]:
     """How far apart the levels lie, for the first few of `columns` that have many levels."""
-    levels = {tuple(inputs) for inputs in fit.encoder.levels if len(inputs) >= _FEWEST_LEVELS}
-    names = [name for name in columns if tuple(fit.encoder.groups[name]) in levels]
-    if fit.outcome.responses:
+    if fit.outcome.responses or not fit.outcome.scoring.has_group_levels:
         return []
-    return [_on_levels(fit, name) for name in names[:_MOST_GROUPINGS]]
-
-
-class _Shape(NamedTuple):
-    traits: list[str]
-    sds: np.ndarray  # the 5th, 50th and 95th percentile over the rows, in y's units
-
-    @property
-    def varies(self) -> bool:
-        return bool(self.sds[2] > _VARYING * self.sds[0])
+    many = {tuple(inputs) for inputs in fit.encoder.levels if len(inputs) >= _FEWEST_LEVELS}
+    link, groups, lines = fit.outcome.link, fit.encoder.groups, []
+    for name in [name for name in columns if tuple(groups[name]) in many][:_MOST_COLUMNS]:
+        # Each draw's sd of f is taken across the levels, with the other columns as in a few rows.
+        levels = 2 * np.eye(len(groups[name])) - 1
+        rows, _ = Evaluator.of(fit, _LEVEL_DRAWS).sample(max(1, _LEVEL_VALUES // len(levels)))
+        values = [link(rows.at(groups[name], each)) @ rows.shares for each in levels]
+        sd, ratio = np.median(np.std(values, axis=0, ddof=1)), link.ratio_name
+        size = f"{sd:.2g}, as a log {ratio}" if ratio else figure(fit.posterior.scale * sd)
+        lines.append(f"The {len(levels):,} levels of {plain(name)} differ with an sd of {size}.")
+    return lines
 
 
 def _on_shape(fit: Fit, inputs: np.ndarray, ordinary: str) -> str:
-    """A model with normal noise assumes that shape, so the one that finds the most is quoted."""
+    """A member with normal noise assumes that shape, so the one that finds the most is quoted."""
     draws = fit.draws
     names = np.repeat(draws.members or [""] * draws.chains, len(draws) // draws.chains)
-    counts = Counter(names.tolist()).most_common()
-    trusted = [name for name, count in counts if count >= min(_TRUSTED * len(names), counts[0][1])]
+    sizes = Counter(names.tolist()).most_common()
+    trusted = [name for name, size in sizes if size >= min(_TRUSTED * len(names), sizes[0][1])]
     shapes = [_shape(fit, names == name, inputs) for name in trusted]
-    shape = max(shapes, key=lambda each: len(each.traits) + each.varies)
-    low, middle, high = map(figure, shape.sds)
-    text = f"The fitted noise is {' and '.join(shape.traits) or 'close to normal'}, and its sd"
-    size = f"varies from row to row, mostly from {low} to {high}"
-    size = size if shape.varies else f"is about {middle} throughout"
-    return f"{text}{ordinary} {size}{_on_ties(fit.data.y, shape.sds[1])}."
+    traits, spread = max(shapes, key=lambda shape: len(shape[0]) + ("varies" in shape[1]))
+    shape = " and ".join(traits) or "close to normal"
+    return f"The fitted noise is {shape}, and its sd{ordinary} {spread}{_on_ties(fit.data.y)}."
 
 
-def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> _Shape:
-    """It is read from simulated noise, so that one method describes any likelihood."""
+def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> tuple[list[str], str]:
+    """How the noise of the `chosen` draws departs from the normal, and a phrase on its sd.
+
+    They are read from simulated noise, so that one method describes any likelihood.
+    """
     posterior = fit.posterior.select(chosen & spaced_draws(len(chosen), _DRAWS))
     distribution = posterior.distribution(StandardRows.at(inputs))
     simulated = distribution.simulate(np.random.default_rng(0))
     noise = (simulated - distribution.means) / distribution.noise_sd
     ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
-    skew = (ends[5] - ends[3]) / (ends[3] - ends[1])
-    tails = (ends[6] - ends[0]) / (ends[4] - ends[2]) * ndtri(0.75) / ndtri(0.995)
-    traits = ["skewed to the right"] * int(skew > _SKEWED)
-    traits += ["skewed to the left"] * int(skew < 1 / _SKEWED)
-    traits += ["heavy-tailed"] * int(tails > _HEAVY)
-    sds = np.quantile(np.median(distribution.noise_sd, axis=0), [0.05, 0.5, 0.95])
-    return _Shape(traits, fit.posterior.scale * sds)
+    skew, traits = (ends[5] - ends[3]) / (ends[3] - ends[1]), []
+    if skew > _SKEWED or skew < 1 / _SKEWED:
+        traits.append(f"skewed to the {'right' if skew > 1 else 'left'}")
+    if (ends[6] - ends[0]) / (ends[4] - ends[2]) > _HEAVY * ndtri(0.995) / ndtri(0.75):
+        traits.append("heavy-tailed")
+    sds = posterior.scale * np.quantile(np.median(distribution.noise_sd, axis=0), [0.05, 0.5, 0.95])
+    if sds[2] > _VARYING * sds[0]:
+        return traits, f"varies from row to row, mostly from {figure(sds[0])} to {figure(sds[2])}"
+    return traits, f"is about {figure(sds[1])} throughout"
 
 
-def _on_ties(y: np.ndarray, sd: float) -> str:
+def _on_ties(y: np.ndarray) -> str:
+    """A clause on repeated values of y that call for another family, if there are any."""
     values, counts = np.unique(y, return_counts=True)
-    most, second = np.append(0, np.sort(counts))[[-1, -2]]
     if len(values) == 2:
         return "; y has only two values, which a classifier would fit better"
-    if most >= max(5, _POINT_MASS * len(y), 2 * second):
-        text = f"; y is exactly {values[counts.argmax()]:g} in {percent(most / len(y))} of the rows"
-        if values[0] == 0 and counts[0] == most:
-            text += ', which family="hurdle" is made for, or "negbin" for counts'
-        return text
-    step = np.diff(values).min()
-    if 2 * len(values) < len(y) and step > sd / 4:
-        return f"; y is rounded to steps of {step:.3g}"
-    return ""
-
-
-def _on_levels(fit: Fit, name: str) -> str:
-    """Each draw's sd of f across the levels, with the other columns as in a few rows."""
-    group = fit.encoder.groups[name]
-    rows, _ = Evaluator.of(fit, _LEVEL_DRAWS).sample(max(1, _LEVEL_VALUES // len(group)))
-    levels = 2 * np.eye(len(group)) - 1
-    values = np.array([fit.outcome.link(rows.at(group, each)) @ rows.shares for each in levels])
-    size = fit.outcome.link.spread(np.median(values.std(axis=0, ddof=1)), fit.posterior.scale)
-    return f"The {len(group):,} levels of {plain(name)} differ with an sd of {size}."
+    if values[0] != 0 or counts[0] < max(5, _MANY_ZEROS * len(y), 2 * counts[1:].max(initial=0)):
+        return ""
+    share = percent(counts[0] / len(y))
+    return f'; y is 0 in {share} of the rows, which suits family="hurdle", or "negbin" for counts'

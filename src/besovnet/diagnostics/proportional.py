@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.verdicts import RARE, Verdict
 from besovnet.fit import Fit
 from besovnet.questions.risk_sets import Cox, RiskSets
@@ -27,11 +28,11 @@ def hazard_tests(fit: Fit) -> pd.DataFrame:
     return fit.remembered("hazard tests", lambda: _tests(fit))
 
 
-def on_hazards(fit: Fit) -> list[Verdict]:
-    tests = hazard_tests(fit)
+def on_hazards(held: HeldOutRows) -> list[Verdict]:
+    tests = hazard_tests(held.fit)
     if not (names := [plain(name) for name in tests.index[tests["is_clear"]]]):
         return []
-    which = ", and that of ".join(names[:3]) + ", among others," * (len(names) > 3)
+    which = ", and that of ".join(names[:3]) + (", among others," if len(names) > 3 else "")
     text = (
         f"The hazards are clearly not proportional: the effect of {which} changes with time. One "
         "hazard ratio can only average such an effect."
@@ -49,11 +50,10 @@ def _tests(fit: Fit) -> pd.DataFrame:
     most = min(sets.events.sum() / _EVENTS_A_TERM, _MOST_TERMS)
     found: dict[str, tuple[float, int]] = {}
     is_adjusted = 0 < len(names) <= most
-    for held in (
-        [np.full(len(names), True)] if is_adjusted else [names == each for each in np.unique(names)]
-    ):
-        if held.sum() <= most:
-            found |= _drifts(Cox.fit(sets, X[:, held]), np.where(is_tested, names, "")[held])
+    models = [np.full(len(names), True)] if is_adjusted else [names == n for n in np.unique(names)]
+    for own in models:
+        if own.sum() <= most:
+            found |= _drifts(Cox.fit(sets, X[:, own]), np.where(is_tested, names, "")[own])
     tests = pd.DataFrame(found.values(), found.keys(), ["chi2", "df"], float).query("df > 0")
     tests["p"] = stats.chi2.sf(tests["chi2"], tests["df"])
     tests = tests.assign(is_clear=tests["p"] * len(tests) < RARE).sort_values("p")
@@ -69,10 +69,8 @@ def _drifts(model: Cox, names: np.ndarray) -> dict[str, tuple[float, int]]:
     variance = drifting - crossed @ np.linalg.pinv(constant, 1e-10, hermitian=True) @ crossed
     score, found = model.score(time), {}
     for name in dict.fromkeys(filter(None, names)):
-        sizes, directions = np.linalg.eigh(variance[np.ix_(names == name, names == name)])
+        own = names == name
+        sizes, directions = np.linalg.eigh(variance[np.ix_(own, own)])
         kept = sizes > 1e-8 * model.sets.events.sum()
-        found[name] = (
-            np.sum((score[names == name] @ directions)[kept] ** 2 / sizes[kept]),
-            kept.sum(),
-        )
+        found[name] = np.sum((score[own] @ directions)[kept] ** 2 / sizes[kept]), kept.sum()
     return found

@@ -1,25 +1,93 @@
 """Do the residuals call for another noise model, or for a look at the data?
 
-The checks take the residuals of left-out rows, scaled to be alike where the noise model is right.
-Each asks for strong evidence and for a departure large enough to matter: with many rows, a test
-alone would reject every model.
+Each check asks for strong evidence, and for a departure that is large enough to matter. With many
+rows, a test alone would reject every model.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
+from besovnet.diagnostics.checks import normal_residuals
+from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.verdicts import Verdict, other_noise
 from besovnet.outcomes.codes import looks_like_code
-from besovnet.outcomes.outliers import lone_outliers
+from besovnet.outcomes.outliers import advice_on, lone_outliers
+from besovnet.outcomes.parts.residuals import Continuous
+from besovnet.wording import figure, plain
 
 _FALSE_ALARMS = 0.001
 _WORTHWHILE_GAIN = 0.03  # in log score per row
-_ROWS_PER_BIN = 12
-_MOST_BINS = 8
+_ROWS_PER_BIN, _MOST_BINS = 12, 8
 _FAR = 6.0  # in robust sds
 _MOST_STRAY = 0.25  # A value that more of the rows have is no code for "missing".
+_MOST_NAMED = 3
+
+
+def on_noise(held: HeldOutRows) -> list[Verdict]:
+    """One verdict at most, on patterns in the residuals that the likelihood cannot describe."""
+    fit, usual = held.fit, ~held.is_outlier
+    scores, findings = normal_residuals(held.cdf)[usual], []
+    covariates = np.column_stack([held.data.inputs, held.in_sample.predictions])[usual]
+    if not fit.likelihood.has_noise_network and (spread := uneven_spread(scores, covariates)):
+        names = {i: plain(name) for name, group in fit.encoder.groups.items() for i in group}
+        scores, along = spread.levelled, names.get(spread.along, "the prediction")
+        findings.append(
+            f"The residuals' spread changes {spread.ratio:.1f}-fold with {along}, so the intervals "
+            "are too wide in places and too narrow in others."
+        )
+    if not fit.likelihood.has_heavy_tails and heavy_tails(scores):
+        findings.insert(0, "The residuals have outliers, more than the fitted noise would give.")
+    if findings and (other := other_noise(fit)):
+        return [Verdict("noise", "warning", f"{' '.join(findings)} Fit again with {other}.")]
+    return [Verdict("noise", "note", " ".join(findings))] if findings else []
+
+
+def on_weights(held: HeldOutRows) -> list[Verdict]:
+    """If weights are precisions, the log squares of the scaled residuals do not rise with them."""
+    squares, logs = _scaled(held, held.means[0]) ** 2, np.log(held.data.weights)
+    if len(logs) < 2 * _ROWS_PER_BIN or logs.std() < 0.1 or not np.median(squares):
+        return []
+    line = stats.linregress(logs, np.log(squares + np.median(squares) / 100))
+    text = (
+        "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
+        f"but on left-out rows it goes as weight to the power {line.slope - 1:z.1f}. If they are "
+        "survey weights, the intervals of heavy rows are too narrow. Fit without them, and use "
+        "them when you average the predictions."
+    )
+    is_clear = line.slope > 0.5 and line.pvalue < 2 * _FALSE_ALARMS
+    return [Verdict("data", "warning", text)] if is_clear else []
+
+
+def on_stray_rows(held: HeldOutRows) -> list[Verdict]:
+    fit, usual = held.fit, ~held.is_outlier
+    # Beside a jump or on a spike a held-out row is far off too, but the final fit follows it.
+    final = _scaled(held, np.median(held.in_sample.means[:, 0], axis=0))
+    errors = _scaled(held, held.means[0])
+    errors = np.where(np.abs(final) < np.abs(errors), final, errors)
+    y, stray = fit.data.y[held.rows], np.zeros(len(errors), bool)
+    stray[usual] = _stray_rows(errors[usual], y[usual], held.data.inputs[usual])
+    if not stray.any() or fit.settings.get("keep_outliers"):
+        return []
+    expected = fit.posterior.center + fit.posterior.scale * held.means[0, stray]
+    rows, y = held.numbers[stray], y[stray]
+    named = [
+        f"{y[i]:.10g} in training row {rows[i]} (counting from 0), not about {figure(expected[i])}"
+        for i in np.argsort(-np.abs(y - expected), kind="stable")[:_MOST_NAMED]
+    ]
+    if len(y) > _MOST_NAMED:
+        named.append(f"and as far off in {len(y) - _MOST_NAMED:,} more")
+    text = f"Far from what the other rows predict, {plain(fit.target)} is {'; '.join(named)}."
+    return [Verdict("data", "warning", f"{text} {advice_on(y, y)}")]
+
+
+def _scaled(held: HeldOutRows, means: np.ndarray) -> np.ndarray:
+    """The residuals of a continuous y, scaled to be alike where the noise model is right."""
+    kind = cast(Continuous, held.outcome.residuals)
+    sds = kind.stabilised_sd(held.noise_sd, held.data.weights)
+    return (kind.stabilised(held.data.y) - kind.stabilised(means)) / sds
 
 
 class UnevenSpread(NamedTuple):
@@ -43,21 +111,16 @@ def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread
     scores = ndtri(0.5 + stats.rankdata(sizes) / (2 * (rows + 1)))
     scores = (scores - scores.mean()) / scores.std(ddof=1)
     sizes = np.clip(sizes, 1e-3 * sizes.mean(), np.quantile(sizes, 0.99))
-    found = []
+    found, threshold = [], _FALSE_ALARMS / covariates.shape[1]
     for position, covariate in enumerate(covariates.T):
         bins = _bins(covariate, count)
         members = np.bincount(bins)
-        if len(members) < 2:
-            continue
+        spreads = (np.bincount(bins, sizes) / members)[bins]
+        gain = np.log(np.mean(spreads**2)) / 2 - np.mean(np.log(spreads))
         statistic = (np.bincount(bins, scores) ** 2 / members).sum()
-        if stats.chi2.sf(statistic, len(members) - 1) * covariates.shape[1] > _FALSE_ALARMS:
-            continue
-        spreads = np.bincount(bins, sizes) / members
-        row_spreads = spreads[bins]
-        gain = np.log(np.mean(row_spreads**2)) / 2 - np.mean(np.log(row_spreads))
-        if gain > _WORTHWHILE_GAIN:
+        if gain > _WORTHWHILE_GAIN and stats.chi2.sf(statistic, len(members) - 1) <= threshold:
             ratio = spreads.max() / spreads.min()
-            found.append(UnevenSpread(position, float(ratio), float(gain), residuals / row_spreads))
+            found.append(UnevenSpread(position, float(ratio), float(gain), residuals / spreads))
     return max(found, key=lambda spread: spread.gain, default=None)
 
 
@@ -78,19 +141,7 @@ def heavy_tails(residuals: np.ndarray) -> float | None:
     return float(df[gains.argmax(), 0])
 
 
-def precision_power(residuals: np.ndarray, weights: np.ndarray) -> float | None:
-    """The p for which the noise's variance follows 1 / weight ** p, if it is clearly far from 1.
-
-    The residuals are scaled as if it were 1, so their log squares should not follow the weights.
-    """
-    squares = residuals**2
-    if len(weights) < 2 * _ROWS_PER_BIN or np.log(weights).std() < 0.1 or not np.median(squares):
-        return None
-    line = stats.linregress(np.log(weights), np.log(squares + np.median(squares) / 100))
-    return float(1 - line.slope) if line.slope > 0.5 and line.pvalue < 2 * _FALSE_ALARMS else None
-
-
-def stray_rows(residuals: np.ndarray, y: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+def _stray_rows(residuals: np.ndarray, y: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """A mask of the rows whose y is far out for their inputs, though perhaps ordinary for others.
 
     Their residuals lie beyond a gap that the tail of the rest does not explain. A code for

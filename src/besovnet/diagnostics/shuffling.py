@@ -1,19 +1,17 @@
 """What happens to the predictions of left-out rows when a column is shuffled.
 
-Weights cannot say whether a column matters: a live weight may feed a unit that is silent on the
-data, and the linear part reads every input in every draw.
+A network's weights cannot say whether a column matters: one may feed a unit that is 0 at every
+row, and the linear part reads every input in every draw.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from besovnet.diagnostics.held_out import HeldOutRows, Part
-from besovnet.diagnostics.skill import group_means, noise_in_sum
+from besovnet.diagnostics.skill import noise_in_sum
 from besovnet.fit import Fit
+from besovnet.outcomes.parts.scoring import group_means
 from besovnet.posterior.subsets import costs, some_rows, spaced_draws
 from besovnet.questions.related import Group, column_groups
 from besovnet.questions.swaps import Swaps
@@ -24,25 +22,10 @@ _DRAWS_A_ROW = (8, 40)  # the least and the most
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 8000, 10
 
 
-class Harms(NamedTuple):
-    values: np.ndarray  # for each of `column_groups`, the rise in squared error, in standard errors
-    cases: float  # the number that they were measured on
-
-
-def harms(fit: Fit, permuted: Permutations | None = None) -> Harms:
-    def compute() -> Harms:
-        used = [permuted or Permutations(fit)]
-        used += [Permutations(fit, within=True)] if fit.grouped else []
-        values = [each.harms(column_groups(fit)) for each in used]
-        return Harms(np.max(values, axis=0), float(used[0].repeats.sum()))
-
-    return fit.remembered("harms", compute)
-
-
 class Permutations:
     """Left-out rows, each repeated once for each shuffle, and predicted at any inputs.
 
-    Shuffles `within` groups are judged apart from the groups' own levels.
+    Shuffles `within` the user's groups are judged after each group's mean error is taken out.
     """
 
     def __init__(self, fit: Fit, within: bool = False) -> None:
@@ -52,9 +35,7 @@ class Permutations:
         draws = int(np.clip(_BUDGET / (cost * len(usual)), *_DRAWS_A_ROW))
         affordable = max(int(_BUDGET / (cost * draws)), _FEWEST_ROWS)
         rows = usual[some_rows(len(usual), affordable)]
-        self.shuffles = int(
-            np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES)
-        )
+        self.shuffles = np.clip(min(affordable, _SHUFFLED_ROWS) // len(rows), 1, _MOST_SHUFFLES)
         self.draws, self._rng = draws, np.random.default_rng(0)
         self.repeats, self._clusters = held.repeats[rows], held.data[rows].cluster_ids
         rows = np.tile(rows, self.shuffles)
@@ -64,9 +45,8 @@ class Permutations:
         inputs = self.data.inputs
         self.swaps = Swaps(self._predict, inputs, inputs[self._donors(within)])
         sds = held.noise_sd[rows] * np.sqrt(fit.outcome.weights.precisions(self.data))
-        self._errors, self._size = fit.outcome.residuals.scaled(
-            held.targets[:, rows], self.swaps.base, sds
-        )
+        targets = held.targets[:, rows]
+        self._errors, self._size = fit.outcome.residuals.scaled(targets, self.swaps.base, sds)
         if within:
             self._errors -= group_means(self._errors, self.weights, self.data.cluster_ids)
 
@@ -114,6 +94,19 @@ class Permutations:
         if np.ptp(self.repeats):
             return self._rng.choice(count, len(self.weights), p=self.repeats / self.repeats.sum())
         return np.concatenate([self._rng.permutation(count) for _ in range(self.shuffles)])
+
+
+def harms(fit: Fit, permuted: Permutations | None = None) -> tuple[np.ndarray, float]:
+    """The harm of shuffling each of `column_groups`, and the number of cases that it rests on."""
+
+    def compute() -> tuple[np.ndarray, float]:
+        plain, groups = permuted or Permutations(fit), column_groups(fit)
+        found = plain.harms(groups)
+        if fit.grouped:
+            found = np.maximum(found, Permutations(fit, within=True).harms(groups))
+        return found, float(plain.repeats.sum())
+
+    return fit.remembered("harms", compute)
 
 
 def _thinned(part: Part, rows: np.ndarray, draws: int) -> Part:

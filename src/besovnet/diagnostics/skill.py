@@ -16,8 +16,7 @@ from scipy import stats
 
 from besovnet.model.observations import AnyRows
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.parts.links import TINY
-from besovnet.outcomes.parts.losses import SquaredError
+from besovnet.outcomes.parts.scoring import group_means
 
 MODELS = ("model", "linear", "constant")
 ROWS, GROUPS = "independent rows", "groups"  # what a table's independent cases are
@@ -66,15 +65,18 @@ class Skill:
 
     def rmse(self, name: str) -> float:
         """For two classes it is the RMSE of one probability, and not of both."""
-        square = self.weights @ SquaredError()(self.targets, self.means[name])
-        square /= min(len(self.targets), 2)
-        return self.scale * math.sqrt(square)
+        squares = np.sum((self.targets - self.means[name]) ** 2, axis=0)
+        return self.scale * math.sqrt(self.weights @ squares / min(len(self.targets), 2))
 
     @property
     def explained(self) -> float:
-        if not self.beats_constant():
-            return 0.0
-        return self.outcome.scoring.loss.explained(self.loss("model"), self.loss("constant"))
+        return self.apparent_share if self.beats_constant() else 0.0
+
+    @property
+    def apparent_share(self) -> float:
+        """The share that the model explains, even if chance alone could have done so."""
+        ours, constant = self.loss("model"), self.loss("constant")
+        return self.outcome.scoring.loss.explained(ours, constant) if ours < constant else 0.0
 
     @cached_property
     def explained_within(self) -> float:
@@ -82,12 +84,8 @@ class Skill:
 
         A new group's level can be a matter of chance, and hide an effect that every group shows.
         """
-        if (
-            self.cases_name != GROUPS
-            or self.clusters is None
-            or self.cases < 2
-            or not self.outcome.scoring.has_group_levels
-        ):
+        has_levels = self.cases_name == GROUPS and self.outcome.scoring.has_group_levels
+        if not has_levels or self.clusters is None or self.cases < 2:
             return 0.0
         own = partial(group_means, weights=self.weights, groups=self.clusters)
         link, means = self.outcome.link, {}
@@ -115,12 +113,13 @@ class Skill:
         is_ahead = self.clusters is not None and self.loss(name) < 0.9 * self.loss("constant")
         if is_ahead and self.leads(name, "constant"):
             return True  # For new times and groups, no constant could know their mean.
-        constant = self._best_constant
-        rise = self.outcome.scoring.loss(self.targets, constant) - self.losses(name)
-        if self.weights @ rise <= 0 or self.loss(name) >= self.loss("constant"):
+        loss, mean = self.outcome.scoring.loss, (self.targets @ self.weights)[:, None]
+        constant = loss.best_constant(mean, self.means["constant"], self.weights)
+        gains = loss(self.targets, constant) - self.losses(name)
+        if self.weights @ gains <= 0 or self.loss(name) >= self.loss("constant"):
             return False
         # A few huge predictions can swamp the test below, and still leave the loss far lower.
-        if self.weights @ rise > max(_CLEAR * self.standard_error(rise), self.loss(name) / 4):
+        if self.weights @ gains > max(_CLEAR * self.standard_error(gains), self.loss(name) / 4):
             return True
         size = self.outcome.residuals.relative_sd(constant)
         shifts, errors = (self.means[name] - constant) / size, (self.targets - constant) / size
@@ -167,18 +166,6 @@ class Skill:
         for _ in range(replicates):
             weights = self.weights * (rng.gamma(sizes) / sizes)[clusters]
             yield replace(self, weights=weights / weights.sum())
-
-    @cached_property
-    def _best_constant(self) -> np.ndarray:
-        """The constant that fits the scored rows themselves best."""
-        mean = (self.targets @ self.weights)[:, None]
-        return self.outcome.scoring.loss.best_constant(mean, self.means["constant"], self.weights)
-
-
-def group_means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The weighted mean of `values`, (responses, rows), in each row's group."""
-    sums = np.array([np.bincount(groups, weights * each) for each in values])
-    return (sums / np.maximum(np.bincount(groups, weights), TINY))[:, groups]
 
 
 def _cases(repeats: np.ndarray, clusters: np.ndarray | None) -> float:

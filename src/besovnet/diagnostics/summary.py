@@ -3,25 +3,25 @@
 import textwrap
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from besovnet.diagnostics import noise
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.directions import on_directions
 from besovnet.diagnostics.importance import importance, whole
-from besovnet.diagnostics.lead import on_effects, on_treatment
-from besovnet.diagnostics.survival import on_events
 from besovnet.fit import Fit
+from besovnet.questions import response, treatment
 from besovnet.questions.changes import changes
+from besovnet.questions.effects import effects
 from besovnet.questions.related import group_labels, group_names
+from besovnet.questions.steps import steps
 from besovnet.tables.wording import count
-from besovnet.wording import figure, percent, place, plain
+from besovnet.wording import figure, percent, place, plain, written
 
-CAUSAL = (
-    "The effect is causal if the treatment was random, or if the columns hold every confounder."
-)
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_JUMPS = 5, 3
 _SMALLEST_SHARE = 0.005
+# The table of effects has at most this many lines. Each reads every row, so long data get fewer.
+_MOST_STEPS, _MOST_ROWS_READ = 10, 300_000
 
 
 def summary(fit: Fit) -> str:
@@ -32,11 +32,14 @@ def summary(fit: Fit) -> str:
     warnings = [v for v in found.warnings if v not in caveats]
     skill = [v for v in found.verdicts if v.topic == "skill" and v not in warnings]
     checks = [v for v in found.verdicts if v not in (*caveats, *skill, *warnings)]
-    arms = [] if fit.is_constant else on_treatment(fit, subgroup_columns(fit))
+    arms, table, findings = [], [], []
+    if not fit.is_constant:
+        arms, table = _on_treatment(fit), _on_effects(fit)
+        findings = (_columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)) + remarks(fit)
     paragraphs = [
-        [scope(fit), *arms, *[CAUSAL] * bool(arms)],
-        [] if fit.is_constant else on_effects(fit),
-        [*map(str, caveats + skill), *_findings(fit)],
+        [scope(fit), *arms],
+        table,
+        [*map(str, caveats + skill), *findings],
         [*map(str, checks), *subsampling(fit)],
         [*map(str, warnings)],
     ]
@@ -55,39 +58,15 @@ def scope(fit: Fit) -> str:
     )
 
 
-def _findings(fit: Fit) -> list[str]:
-    """The columns that matter, the jumps, the noise and the stack."""
-    if fit.is_constant:
-        return []
-    found = _columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)
-    return [*found, *remarks(fit)]
-
-
 def remarks(fit: Fit) -> list[str]:
-    """The directions, the groups, the noise, the stack and the network's size."""
-    named = {
-        "levels": lambda fit: noise.on_groups(fit, [*group_labels(fit), *important_columns(fit)]),
-        "noise": noise.on_noise,
-        "distribution": lambda fit: [fit.likelihood.describe(fit.draws.parameters)],
-        "events": on_events,
-    }
+    """What the fit found beside the columns' effects."""
     return [
         *(on_directions(fit) if diagnosis(fit).has_skill else []),
-        *(line for name in fit.outcome.wording.remarks for line in named[name](fit.usual)),
+        *noise.on_levels(fit.usual, [*group_labels(fit), *important_columns(fit)]),
+        *noise.on_noise(fit.usual),
+        *noise.on_events(fit),
         *noise.on_rare_component(fit),
         *noise.on_stack(fit),
-        *_size(fit),
-    ]
-
-
-def _size(fit: Fit) -> list[str]:
-    drawn, prior = fit.draws.sizes, fit.specification.sizes
-    if drawn is None or prior is None:
-        return []
-    low, median, high = np.quantile(drawn, [0.025, 0.5, 0.975], method="inverted_cdf")
-    return [
-        f"The network's size N is about {median:,} (95% interval {low:,} to {high:,}), of the "
-        f"1 to {len(prior.inclusions):,} that its prior allows."
     ]
 
 
@@ -113,6 +92,77 @@ def subsampling(fit: Fit) -> list[str]:
     return [f"Of the {len(fit.data):,} rows, {', and '.join(parts)}."] if parts else []
 
 
+def _on_treatment(fit: Fit) -> list[str]:
+    """The effect of each arm against the control, and that of the first arm in subgroups."""
+    if fit.treatment is None or not (arms := treatment.arms(fit)):
+        return []
+    compared = [f"{written(arm.value)} against {written(arm.control)}" for arm in arms]
+    lines, name = [], plain(response.response_name(treatment.view(fit)))
+    for arm, which in zip(arms, compared, strict=True):
+        text = f"Effect of {plain(fit.treatment)}, {which}, on {name}: {_effect(fit, arm.effect)}."
+        if arm.ratio is not None:
+            mean, lower, upper = (figure(arm.ratio[end]) for end in response.ENDS)
+            text += f" The {fit.outcome.link.ratio_name}, conditional on the other columns, is "
+            text += f"{mean} ({lower} to {upper})."
+        lines.append(f"{text} {arm.overlap}".strip())
+    if len(arms) > 1 and fit.settings.get("control") is None:
+        lines.append("The control is the first level. For another, give control= (--control).")
+    opening = f"For {compared[0]}, by" if len(arms) > 1 else "By"
+    for table in treatment.in_subgroups(fit, subgroup_columns(fit)):
+        each = (
+            f"{written(label)} (n = {row['n']:,.0f}), {_effect(fit, row, '')}"
+            for label, row in table.iterrows()
+        )
+        lines.append(f"{opening} {plain(str(table.index.name))}: {'; '.join(each)}.")
+    premise = "if the treatment was random, or if the columns hold every confounder"
+    return [*lines, f"The effect is causal {premise}."]
+
+
+def _on_effects(fit: Fit) -> list[str]:
+    """The lines of a table of the most important columns' effects, as ratios if there is a link.
+
+    The treatment has its own sentences, and a lone number or date is described by its curve.
+    """
+    omitted = (fit.treatment, *group_labels(fit))
+    names = [name for name in fit.encoder.columns if name not in omitted]
+    is_curve = len(fit.encoder.columns) == 1 and "category" not in fit.encoder.kinds.values()
+    if not names or is_curve:
+        return []
+    room, shown = min(_MOST_STEPS, _MOST_ROWS_READ // len(fit.observations)), []
+    for name in importance(fit).index.intersection(names, sort=False):
+        if room and (size := len(steps(fit, name))) <= room:
+            shown.append(name)
+            room -= size
+    ratio, classes = fit.outcome.link.ratio_name, fit.outcome.responses
+    table = effects(fit, "link", shown, ratio=bool(ratio), labels=classes[-1:] or [None])
+    whose = "column's and class's" if classes else "column's"
+    rest = [f"For every {whose} effect, use model.effects() or besovnet effects."]
+    if table.empty:
+        return rest
+    about = "the hazard" if ratio == "hazard ratio" else response.response_name(treatment.view(fit))
+    lines = [f"Effects on {plain(about)}, with the other columns held fixed:"]
+    lines += _aligned(table, ratio or "difference")
+    if (table["note"] != "").any():
+        lines.append("* This leans on the model: rows with its two values are few, or unalike.")
+    return lines + rest if classes or len(shown) < len(names) else lines
+
+
+def _aligned(table: pd.DataFrame, measure: str) -> list[str]:
+    rows = [["", "from", "to", measure, "95% interval"]]
+    for name, row in table.iterrows():
+        mean, lower, upper = (figure(row[end]) for end in response.ENDS)
+        interval = f"{lower} to {upper} {'*' if row['note'] else ''}"
+        rows.append([plain(str(name)), written(row["from"]), written(row["to"]), mean, interval])
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    return ["  ".join(["", *map(str.ljust, cells, widths)]).rstrip() for cells in rows]
+
+
+def _effect(fit: Fit, row: pd.Series, words: str = "95% interval ") -> str:
+    mean, lower, upper = (fit.outcome.wording.difference(row[end]) for end in response.ENDS)
+    sign = "+" if row["mean"] > 0 else ""
+    return f"{sign}{mean}{fit.outcome.wording.difference_unit} ({words}{lower} to {upper})"
+
+
 def _columns(fit: Fit) -> list[str]:
     """The columns that are clearly needed, and then the largest of the others."""
     if not diagnosis(fit).has_skill:
@@ -125,7 +175,8 @@ def _columns(fit: Fit) -> list[str]:
         named = [f"{plain(names[str(name)])} ({percent(share)})" for name, share in shares.items()]
         more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
         unit = "" if lines else f", by share of {whole(fit)}"
-        lines += [f"{opening}{unit}: {', '.join(named[:_MOST_NAMED])}{more}."] * bool(named)
+        if named:
+            lines.append(f"{opening}{unit}: {', '.join(named[:_MOST_NAMED])}{more}.")
     if any(names[name] != name for name in groups.index):
         lines.append("Columns that are joined by + stand in for each other, and count together.")
     return lines
@@ -138,14 +189,11 @@ def _jumps(fit: Fit) -> list[str]:
     found = [each for each in changes(fit).to_dict("records") if each["kind"] == "jump"]
     if len(found) > 2:
         found = [jump for jump in found if jump["probability"] >= 0.5]
-    if len(found) > 2:
-        largest = sorted(found, key=lambda jump: -abs(jump["size"]))[:_MOST_NAMED]
-        places = [place(j["location"], j["upper"] - j["lower"]) for j in found if j in largest]
-        which = "the largest near" if len(found) > _MOST_NAMED else "near"
-        return [
-            f"There are {len(found)} probable jumps, {which} {plain(name)} {', '.join(places)}."
-        ]
-    return [_jump(name, jump) for jump in found]
+    largest = sorted(found, key=lambda jump: -abs(jump["size"]))[:_MOST_JUMPS]
+    lines = [_jump(name, jump) for jump in found if jump in largest]
+    if len(found) > _MOST_JUMPS:
+        lines.append(f"Those are the largest of {len(found)} probable jumps: see model.changes().")
+    return lines
 
 
 def _jump(name: str, jump: dict[Any, Any]) -> str:

@@ -10,7 +10,6 @@ from besovnet.posterior.draws import Draws
 from besovnet.wording import figure, percent
 
 LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
-_CROSS_VALIDATE = "Cross-validate with besovnet evaluate"
 RARE = 0.002  # A departure is believed where chance would give it less often than this.
 _PILED_UP = 0.1  # So many draws at the largest size N get a warning.
 _TOO_FEW = 30  # With fewer cases, only a very good fit can prove itself.
@@ -39,43 +38,28 @@ class Verdict(NamedTuple):
         return f"Warning: {self.text}" if self.level == "warning" else self.text
 
 
-CONSTANT_TARGET = Verdict(
-    "skill",
-    "warning",
-    "The target has the same value in every row, so the fit is no better than a constant. "
-    "Check that it is the column you meant.",
-)
+def other_noise(fit: Fit) -> str:
+    """The settings that would make the noise more flexible, if there are any."""
+    if fit.settings["engine"] == "dense" or fit.settings["architecture"] == "theorem":
+        return "the default engine, architecture and noise"
+    return fit.likelihood.alternative
 
 
-PSIS_WITH_COPIES = Verdict(
-    "leave-one-out",
-    "warning",
-    "The figures below come from importance sampling (PSIS), and may be far too good: a row's "
-    f"copies stay in the fit that predicts it. {_CROSS_VALIDATE}.",
-)
-
-
-def on_clusters(fit: Fit) -> list[Verdict]:
-    rows, cases = len(fit.data), int(fit.data.cluster_ids.max()) + 1
+def on_rows(fit: Fit) -> list[Verdict]:
+    """Notes on how the rows were counted and held out."""
+    rows, cases, notes = len(fit.data), int(fit.data.cluster_ids.max()) + 1, []
     if fit.grouped:
-        text = f"The {cases:,} groups were held out whole, so the figures are for new groups."
+        notes = [f"The {cases:,} groups were held out whole, so the figures are for new groups."]
     elif fit.held_out is not None and cases < 0.95 * rows:
-        text = (
+        notes.append(
             f"{rows - cases:,} rows are copies of others. They stay in the fit, but are held out "
             "with their originals, so the figures are for inputs that the table does not have. If "
             "they were copied by mistake, drop them: they make the fit follow noise."
         )
-    else:
-        return []
-    return [Verdict("data", "note", text)]
-
-
-def on_relative_weights(fit: Fit) -> list[Verdict]:
-    if fit.data.weight is None or fit.weight_type != "relative":
-        return []
-    cases = fit.outcome.weights.cases(fit.data).sum()
-    text = f"The weights are relative, and make the {len(fit.data):,} rows count as {cases:,.0f}."
-    return [Verdict("data", "note", text)]
+    if fit.data.weight is not None and fit.weight_type == "relative":
+        total = fit.outcome.weights.cases(fit.data).sum()
+        notes.append(f"The weights are relative, and make the {rows:,} rows count as {total:,.0f}.")
+    return [Verdict("data", "note", text) for text in notes] + on_class_weight(fit.settings)
 
 
 def on_class_weight(settings: dict[str, Any]) -> list[Verdict]:
@@ -97,24 +81,31 @@ def on_sampler(draws: Draws) -> list[Verdict]:
 
 def on_size(fit: Fit) -> list[Verdict]:
     drawn, prior = fit.draws.sizes, fit.specification.sizes
-    share = 0.0 if drawn is None or prior is None else np.mean(drawn == len(prior.inclusions))
-    text = (
-        f"The network's size N is the largest that its prior allows in {percent(share)} of the "
-        "draws, so the function may need a larger network. Fit again with the default architecture."
-    )
-    return [Verdict("sampler", "warning", text)] if share > _PILED_UP else []
+    if drawn is None or prior is None:
+        return []
+    low, median, high = np.quantile(drawn, [0.025, 0.5, 0.975], method="inverted_cdf")
+    text = f"The network's size N is about {median:,} (95% interval {low:,} to {high:,}), "
+    text += f"of the 1 to {len(prior.inclusions):,} that its prior allows."
+    if (share := np.mean(drawn == len(prior.inclusions))) <= _PILED_UP:
+        return [Verdict("sampler", "note", text)]
+    text += f" It is the largest in {percent(share)} of the draws, so the function may need a "
+    text += "larger network. Fit again with the default architecture."
+    return [Verdict("sampler", "warning", text)]
 
 
 def on_skill(
     skill: Skill, how: str, aside: bool = False, doubted: bool = False, is_exact: bool = False
 ) -> Verdict:
-    """`how` says how the rows were left out, as in "held-out". `doubted` withholds any claim."""
+    """`how` says how the rows were left out, as in "held-out".
+
+    `aside` says that outliers were not scored, and `doubted` that the scores cannot be trusted.
+    """
     scoring, words = skill.outcome.scoring, skill.outcome.wording
     ours, linear, constant = map(skill.headline, MODELS)
+    title = f"{scoring.loss.title} between the runs" if is_exact else scoring.loss.title
     errors = (
-        f"{'Outliers aside, its' if aside else 'Its'} {how} {scoring.loss.title}"
-        f"{' between the runs' * is_exact} is {figure(ours)}, against {figure(constant)} for "
-        f"{words.constant} and {figure(linear)} for {words.linear}."
+        f"{'Outliers aside, its' if aside else 'Its'} {how} {title} is {figure(ours)}, against "
+        f"{figure(constant)} for {words.constant} and {figure(linear)} for {words.linear}."
     )
     rival, whole = words.linear.replace("a ", "The ", 1), scoring.loss.whole
     within = f"{percent(min(skill.explained_within, 0.999))} of {whole} within groups"
@@ -162,22 +153,3 @@ def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
         text += f", as far as these {more} can tell. {errors} "
         text += f"Check the target, or add {more} or other columns."
     return Verdict("skill", "warning", text)
-
-
-def on_psis(pareto_k: np.ndarray, high: np.ndarray, rests_on_them: bool, rhat: float) -> Verdict:
-    """Importance sampling cannot undo a row that every draw has fitted, so it can flatter."""
-    text, share = "The figures below come from importance sampling (PSIS)", float(high.mean())
-    cause = f"Pareto k is high in {percent(share)} of the rows"
-    if np.isinf(pareto_k).all():
-        cause = "there are too few different draws to find Pareto k"
-    elif share <= 1 / 3 and rests_on_them:
-        cause = "most of the skill lies in rows whose Pareto k is high"
-    elif share <= 0.1 and rhat > 1.2:
-        cause = "the chains move slowly"
-    elif share <= 0.1:
-        return Verdict("leave-one-out", "note", f"{text}, which can flatter a fit.")
-    if share > 1 / 3 or rests_on_them:
-        text += f", and may be far too good: {cause}. {_CROSS_VALIDATE}."
-        return Verdict("leave-one-out", "warning", text)
-    text += f", and are somewhat optimistic: {cause}. {_CROSS_VALIDATE}."
-    return Verdict("leave-one-out", "note", text)

@@ -9,8 +9,7 @@ import pandas as pd
 from besovnet import validation
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
 from besovnet.diagnostics.export import to_arviz
-from besovnet.diagnostics.importance import importance
-from besovnet.diagnostics.inclusion import inclusion
+from besovnet.diagnostics.importance import importance, inclusion
 from besovnet.diagnostics.summary import summary
 from besovnet.estimator.holds_fit import HoldsFit
 from besovnet.model.observations import Observations

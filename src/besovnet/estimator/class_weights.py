@@ -9,8 +9,7 @@ import numpy as np
 from besovnet import validation
 from besovnet.errors import InputError
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.classes.outcome import Classes
-from besovnet.outcomes.classes.reader import positions
+from besovnet.outcomes.classes import Classes, positions
 from besovnet.tables.wording import listing
 
 

@@ -21,8 +21,7 @@ from besovnet.likelihoods.ordinal import Ordinal
 from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.outcomes import outcome_for
-from besovnet.outcomes.classes.outcome import Classes
-from besovnet.outcomes.classes.reader import positions, sorted_order
+from besovnet.outcomes.classes import Classes, positions, sorted_order
 from besovnet.storage.archive import PathLike
 
 

@@ -27,7 +27,7 @@ from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.classes.reader import positions
+from besovnet.outcomes.classes import positions
 from besovnet.outcomes.parts.scoring import Fold, Scores
 from besovnet.tables.wording import count
 from besovnet.wording import percent

@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass
 
-from besovnet.outcomes.classes.scoring import ClassScores
+from besovnet.outcomes.classes import ClassScores
 from besovnet.outcomes.parts.scoring import Scores
 from besovnet.outcomes.survival.scoring import SurvivalScores
 

@@ -10,12 +10,9 @@ import numpy as np
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.specification import LikelihoodSettings
-from besovnet.outcomes.amounts import Amounts, ZeroOrAmount
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.classes.outcome import Classes
-from besovnet.outcomes.counts import Counts
-from besovnet.outcomes.numbers import Numbers
-from besovnet.outcomes.shares import Shares, Successes
+from besovnet.outcomes.classes import Classes
+from besovnet.outcomes.numbers import Amounts, Counts, Numbers, Shares, Successes, ZeroOrAmount
 from besovnet.outcomes.survival.outcome import Survival
 
 _OUTCOMES = (Numbers, Amounts, Counts, Classes, ZeroOrAmount, Shares, Successes, Survival)

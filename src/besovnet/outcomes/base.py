@@ -36,7 +36,7 @@ class Outcome(ABC):
 
     name: ClassVar[str]
     families: ClassVar[tuple[type[Likelihood], ...]]
-    checks: ClassVar[tuple[str, ...]]  # Their names are those in diagnostics/checks.py.
+    checks: ClassVar[tuple[str, ...]]  # Their names are those in diagnostics/diagnosis.py.
     predictions: ClassVar[tuple[str, ...]] = ()  # Each further one has a method predict_<name>.
 
     @property

@@ -102,7 +102,9 @@ def strongest_interaction(fit: Fit) -> tuple[str, list[Panel]]:
         f"{size}{words.difference_unit} (95% interval {lower} to {upper}) beyond what the two do "
         "apart."
     )
-    caption = f"Without an interaction, the curves would be parallel.{words.interaction_remark}"
+    caption = "Without an interaction, the curves would be parallel."
+    if fit.outcome.link.ratio_name:
+        caption += " Effects that multiply, as on odds and rates, interact on this scale too."
     return text, [joint_panel(fit, pair, name)._replace(caption=caption)]
 
 

@@ -59,7 +59,7 @@ def network_panel(fit: Fit) -> Panel:
     if network.process is not None:
         caption += " The Gaussian process that is added to it is not drawn."
     if len(fit.draws.outputs) > 1:
-        caption += f" {words.other_networks}"
+        caption += " The model's other networks are not drawn."
     if layers:
         caption += " Squares carry its linear part." * (widths[0] in heights[1].index)
         caption += " The strongest paths are drawn: blue is positive and orange negative"

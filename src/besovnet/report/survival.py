@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from besovnet.diagnostics.checks import risk_groups
 from besovnet.diagnostics.held_out import HeldOutRows
-from besovnet.diagnostics.survival import risk_groups
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hazards import SurvivalDistribution

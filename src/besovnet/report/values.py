@@ -37,7 +37,8 @@ def calibration(fit: Fit) -> list[Panel]:
         "If the intervals are calibrated, the curve stays mostly in the shaded range. Below it "
         "they are too narrow, and above it too wide."
     )
-    caption += fit.outcome.wording.coverage_remark
+    if not fit.outcome.residuals.is_continuous:
+        caption += " A value with a probability of its own, such as a count, may be partly inside."
     return [Panel("Stated and actual coverage", caption, draw)]
 
 
@@ -86,7 +87,7 @@ def _residual_plot(fit: Fit) -> Panel:
     """Plot raw residuals, or quantile residuals where the model lets the spread vary by row."""
     rows, axis = diagnosis(fit).rows, only_axis(fit)
     y, y_name = (rows["y"] - rows["prediction"]).to_numpy(), "Observed − predicted"
-    if not fit.outcome.wording.plots_raw_residuals or fit.data.weight is not None:
+    if fit.outcome.link.ratio_name or fit.data.weight is not None:
         y, y_name = normal_residuals(rows["cdf"].to_numpy()), "Quantile residual"
     x = rows["prediction"].to_numpy() if axis is None else axis.training[rows.index]
     x, y = x[~np.isnan(x)], y[~np.isnan(x)]

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from besovnet.model.observations import AnyRows
-from besovnet.wording import figure
 
 TINY = 1e-300
 LEAST_PROBABILITY = 1e-15
@@ -16,7 +15,9 @@ LEAST_PROBABILITY = 1e-15
 
 class Link(ABC):
     ratio_name: str  # An effect on this scale is the log of that ratio. It is empty if none is.
-    shift_sd: float  # the prior sd of an error in a fitted effect
+    prefix: str  # what goes before the name of the mean, on this scale
+    # The prior sd of an error in a fitted effect. A ratio is seldom wrong by more than a factor e².
+    shift_sd = 1.0
 
     @abstractmethod
     def __call__(self, means: np.ndarray) -> np.ndarray: ...
@@ -28,13 +29,9 @@ class Link(ABC):
     def slope(self, means: np.ndarray) -> np.ndarray:
         """The derivative of the mean with respect to its link."""
 
-    @abstractmethod
     def title(self, mean_name: str, target: str) -> str:
         """What the mean is called on this scale."""
-
-    @abstractmethod
-    def spread(self, sd: float, scale: float) -> str:
-        """An sd on this scale, in words. `scale` is that of y."""
+        return self.prefix + mean_name
 
     def shifted(self, means: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """Means moved on this scale, so that a probability or a rate remains one."""
@@ -59,7 +56,7 @@ class Link(ABC):
 
 
 class Identity(Link):
-    ratio_name, shift_sd = "", math.inf
+    ratio_name, prefix, shift_sd = "", "", math.inf
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         return means
@@ -69,12 +66,6 @@ class Identity(Link):
 
     def slope(self, means: np.ndarray) -> np.ndarray:
         return np.ones_like(means)
-
-    def title(self, mean_name: str, target: str) -> str:
-        return mean_name
-
-    def spread(self, sd: float, scale: float) -> str:
-        return figure(scale * sd)
 
     def score_weights(self, means: np.ndarray, variances: np.ndarray, data: AnyRows) -> np.ndarray:
         """The rows share one variance, since a fitted one is too noisy to weigh rows by."""
@@ -87,7 +78,7 @@ class Identity(Link):
 @dataclass
 class Log(Link):
     ratio_name: str
-    shift_sd = 1.0  # A fitted ratio is seldom wrong by more than a factor of e².
+    prefix = "log "
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(means, TINY))
@@ -98,15 +89,9 @@ class Log(Link):
     def slope(self, means: np.ndarray) -> np.ndarray:
         return means
 
-    def title(self, mean_name: str, target: str) -> str:
-        return f"log {mean_name}"
-
-    def spread(self, sd: float, scale: float) -> str:
-        return f"{sd:.2g} in the log of the mean"
-
 
 class Logit(Link):
-    ratio_name, shift_sd = "odds ratio", Log.shift_sd
+    ratio_name, prefix = "odds ratio", "log odds of "
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         return special.logit(np.clip(means, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
@@ -116,9 +101,3 @@ class Logit(Link):
 
     def slope(self, means: np.ndarray) -> np.ndarray:
         return means * (1 - means)
-
-    def title(self, mean_name: str, target: str) -> str:
-        return f"log odds of {mean_name}"
-
-    def spread(self, sd: float, scale: float) -> str:
-        return f"{sd:.2g} in the log of the odds"

@@ -2,25 +2,29 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import kl_div
+
+from besovnet.outcomes.parts.links import LEAST_PROBABILITY, TINY
 
 
 class Loss(ABC):
-    key: str  # the name of its headline figure, for programs
-    title: str  # the same, for people
-    whole: str  # what a fit explains a share of
+    key = "deviance"  # the name of its headline figure, for programs
+    title = "deviance"  # the same, for people
+    whole = "the deviance"  # what a fit explains a share of
     is_by_exposure = False  # The constant baseline is a rate, which each row's exposure multiplies.
 
     @abstractmethod
-    def __call__(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Each row's loss. The means may have a first axis of draws."""
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """The loss of each response in each row. The means may have a first axis of draws."""
 
-    @abstractmethod
+    def __call__(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        return self.terms(targets, means).sum(axis=-2)
+
     def headline(self, loss: float, scale: float) -> float:
         """The figure that is reported, from the mean loss and the scale of y."""
+        return loss
 
     def explained(self, loss: float, constant: float) -> float:
         """The share of `whole` that is explained, from the mean loss and the constant's."""
@@ -38,23 +42,46 @@ class Loss(ABC):
 class SquaredError(Loss):
     key, title, whole = "rmse", "error (RMSE)", "the variance"
 
-    def __call__(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return np.sum((targets - means) ** 2, axis=-2)
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        return (targets - means) ** 2
 
     def headline(self, loss: float, scale: float) -> float:
         return scale * math.sqrt(loss)
 
 
-@dataclass
-class Deviance(Loss):
-    of_responses: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of targets and means
-    key: str = "deviance"
-    title: str = "deviance"
-    is_by_exposure: bool = False
-    whole = "the deviance"
+class GammaDeviance(Loss):
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """It judges an error by its ratio to the amount."""
+        ratios = np.clip(targets / np.maximum(means, TINY), 1e-100, 1e100)
+        return 2 * (ratios - 1 - np.log(ratios))
 
-    def __call__(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return np.sum(self.of_responses(targets, means), axis=-2)
 
-    def headline(self, loss: float, scale: float) -> float:
-        return loss
+class TweedieDeviance(Loss):
+    title, is_by_exposure = "Tweedie deviance", True
+
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Its power is 1.5, halfway between Poisson's and the gamma's."""
+        roots = np.sqrt(np.maximum(means, TINY))
+        return 4 * (np.sqrt(targets) - roots) ** 2 / roots
+
+
+class PoissonDeviance(Loss):
+    is_by_exposure = True
+
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """It needs no dispersion, so it judges all models of counts alike."""
+        return 2 * kl_div(targets, np.maximum(means, TINY))
+
+
+class BinomialDeviance(Loss):
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """It judges the mean of a share, whatever the distribution about it."""
+        means = np.clip(means, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        return 2 * (kl_div(targets, means) + kl_div(1 - targets, 1 - means))
+
+
+class LogLoss(Loss):
+    key, title = "log_loss", "log loss"
+
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+        return -targets * np.log(np.maximum(means, LEAST_PROBABILITY))

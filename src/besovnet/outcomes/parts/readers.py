@@ -49,12 +49,12 @@ class Reader(ABC):
     takes: ClassVar[tuple[str, ...]] = ()  # the optional ones
 
     @abstractmethod
-    def values(self, given: Given) -> np.ndarray:
-        """y as numbers, at all rows."""
-
-    @abstractmethod
     def allows(self, y: np.ndarray) -> bool:
         """Whether a fit could have kept these values, which come from a model file."""
+
+    def values(self, given: Given) -> np.ndarray:
+        """y as numbers, at all rows."""
+        return given.numbers()
 
     def read(self, given: Given, rows: np.ndarray, family: str) -> np.ndarray:
         """y at the rows that a model of this family is to be fitted to."""
@@ -88,9 +88,6 @@ class NumberReader(Reader):
 
     is_possible: Callable[[np.ndarray], np.ndarray]
     requirement: str  # It ends a sentence that begins "With this family it".
-
-    def values(self, given: Given) -> np.ndarray:
-        return given.numbers()
 
     def allows(self, y: np.ndarray) -> bool:
         return bool(self.is_possible(y).all())

@@ -9,8 +9,8 @@ from besovnet.outcomes.parts.links import TINY
 
 
 class Residuals(ABC):
-    is_continuous: bool  # No value has a probability of its own, so ranks have no ties.
-    has_known_variance: bool  # The likelihood's variance can be trusted over the residuals'.
+    atoms: tuple[float, ...] | None  # the values with a probability of their own; None if all have
+    has_known_variance = False  # The likelihood's variance can be trusted over the residuals'.
     least_sd = TINY  # Gaps between chains are measured by the noise's sd, or by this if larger.
 
     @abstractmethod
@@ -21,9 +21,14 @@ class Residuals(ABC):
     def relative_sd(self, means: np.ndarray) -> np.ndarray | float:
         """How the errors of a constant differ in size between rows with these means."""
 
-    @abstractmethod
+    @property
+    def is_continuous(self) -> bool:
+        return self.atoms == ()
+
     def point_mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
         """The probability of exactly the observed value."""
+        is_atom = self.atoms is None or np.isin(y, self.atoms)
+        return np.exp(np.where(is_atom, log_density, -np.inf))
 
     def scaled(
         self, targets: np.ndarray, means: np.ndarray, sds: np.ndarray
@@ -44,7 +49,7 @@ class Residuals(ABC):
 class Continuous(Residuals):
     """The noise is added to the mean."""
 
-    is_continuous, has_known_variance = True, False
+    atoms = ()
 
     def stabilised(self, means: np.ndarray) -> np.ndarray:
         return means
@@ -55,9 +60,6 @@ class Continuous(Residuals):
 
     def relative_sd(self, means: np.ndarray) -> float:
         return 1.0
-
-    def point_mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
-        return np.zeros(len(log_density))
 
 
 class Multiplicative(Continuous):
@@ -74,9 +76,7 @@ class Multiplicative(Continuous):
 class Discrete(Residuals):
     """Some or all values have a probability of their own, and the variance grows with the mean."""
 
-    has_known_variance: bool
-    atoms: tuple[float, ...] | None = None  # the values that have one, or None if all do
-    is_continuous = False
+    atoms: tuple[float, ...] | None = None
 
     def stabilised(self, means: np.ndarray) -> np.ndarray:
         return np.sqrt(means)
@@ -84,17 +84,13 @@ class Discrete(Residuals):
     def relative_sd(self, means: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(means, TINY))
 
-    def point_mass(self, y: np.ndarray, log_density: np.ndarray) -> np.ndarray:
-        is_atom = self.atoms is None or np.isin(y, self.atoms)
-        return np.exp(np.where(is_atom, log_density, -np.inf))
 
-
+@dataclass
 class Indicators(Discrete):
     """The targets are 0 or 1, so errors are bounded, and a near certainty has almost no noise."""
 
-    def __init__(self, least_sd: float) -> None:
-        super().__init__(has_known_variance=True)
-        self.least_sd = least_sd
+    least_sd: float = TINY
+    has_known_variance = True
 
     def scaled(
         self, targets: np.ndarray, means: np.ndarray, sds: np.ndarray

@@ -16,6 +16,7 @@ import pandas as pd
 
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.observations import AnyRows
+from besovnet.outcomes.parts.links import TINY
 from besovnet.outcomes.parts.losses import Loss
 from besovnet.outcomes.parts.residuals import Residuals
 from besovnet.outcomes.parts.weights import Weights
@@ -48,6 +49,7 @@ class Scoring(ABC):
     leading: ClassVar[tuple[str, ...]]  # the three scores that the report shows first
     traces: ClassVar[tuple[str, ...]]  # the chains' traces that are worth showing
     has_group_levels: ClassVar[bool]  # A group's mean target estimates the group's own level.
+    record_type: ClassVar[Any]  # the named tuple in which `evaluate` returns the scores
 
     @abstractmethod
     def targets(self, data: AnyRows) -> np.ndarray: ...
@@ -61,10 +63,6 @@ class Scoring(ABC):
         """One value for each row, whose mean is the mean response that questions are about."""
 
     @abstractmethod
-    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
-        """The quantity that chains must agree on, (draws, rows)."""
-
-    @abstractmethod
     def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
         """The figures of a fold's model, in the units and classes of the whole table."""
 
@@ -72,11 +70,14 @@ class Scoring(ABC):
     def scores(
         self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None
     ) -> dict[str, float]:
-        """The scores beside the loss. Rows with one number in `cells` ought to tie."""
+        """The scores beside the loss. The rows of one of the `cells` have equal inputs."""
 
-    @abstractmethod
     def record(self, scores: Mapping[str, float]) -> Any:
-        """The scores as `evaluate` returns them."""
+        return self.record_type(*(scores[name] for name in self.record_type._fields))
+
+    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+        """The quantity that chains must agree on, (draws, rows)."""
+        return self.overall(means)
 
     def figures(self, distribution: Distribution) -> np.ndarray:
         """Each draw's figures, (draws, figures, rows), which may be averaged over the draws."""
@@ -98,7 +99,7 @@ class NumberScoring(Scoring):
     weights: Weights
     residuals: Residuals
 
-    form, leading = "values", ("explained", "loss", "coverage")
+    form, leading, record_type = "values", ("explained", "loss", "coverage"), Scores
     traces, has_group_levels = ("noise_sd", "log_likelihood"), True
 
     def targets(self, data: AnyRows) -> np.ndarray:
@@ -109,9 +110,6 @@ class NumberScoring(Scoring):
 
     def observed(self, data: AnyRows, focus: int) -> np.ndarray:
         return data.y / data.exposures
-
-    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
-        return means[:, 0]
 
     def fold_figures(self, distribution: Distribution, y: np.ndarray, fold: Fold) -> np.ndarray:
         """The mean, and then each row's part in the `Scores` that follow the RMSE."""
@@ -136,9 +134,6 @@ class NumberScoring(Scoring):
         averages = [float(np.average(each, weights=cases)) for each in figures[1:]]
         return dict(zip(Scores._fields[1:], averages, strict=False))
 
-    def record(self, scores: Mapping[str, float]) -> Scores:
-        return Scores(*(scores[name] for name in Scores._fields))
-
 
 def coverage_of(cdf_limits: np.ndarray, level: float) -> np.ndarray:
     """Whether each row is inside its central interval, from P(Y < y) and P(Y ≤ y).
@@ -149,6 +144,12 @@ def coverage_of(cdf_limits: np.ndarray, level: float) -> np.ndarray:
     (lower, upper), low, high = cdf_limits, (1 - level) / 2, (1 + level) / 2
     inside, width = np.clip(upper, low, high) - np.clip(lower, low, high), upper - lower
     return np.divide(inside, width, out=1.0 * ((low <= upper) & (upper <= high)), where=width > 0)
+
+
+def group_means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The weighted mean of `values`, (responses, rows), in each row's group."""
+    sums = np.array([np.bincount(groups, weights * each) for each in values])
+    return (sums / np.maximum(np.bincount(groups, weights), TINY))[:, groups]
 
 
 def quantile_bins(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

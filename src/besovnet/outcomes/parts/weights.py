@@ -30,11 +30,10 @@ class Weights(ABC):
 
         However heavy it is, a row is then one case, which must be neither split nor merged.
         """
-        shares = data.weights / (largest := self.cases(data).max())
+        largest = self.cases(data).max()  # Dividing by it keeps the squares from overflowing.
         cases = self.cases(data) / largest
-        return replace(
-            data, weight=shares * cases.sum() / (cases @ cases), cluster=1.0 * data.cluster_ids
-        )
+        weight = data.weights / largest * cases.sum() / (cases @ cases)
+        return replace(data, weight=weight, cluster=1.0 * data.cluster_ids)
 
     @abstractmethod
     def cases(self, data: AnyRows) -> np.ndarray:
@@ -44,9 +43,9 @@ class Weights(ABC):
     def merged(self, data: Observations) -> tuple[Observations, np.ndarray]:
         """The fewest rows that have the same likelihood, and each row's place among them."""
 
-    @abstractmethod
     def doubts(self, data: Observations) -> list[str]:
         """Warnings that the weights, as given, may not be what `type_of` chooses for them."""
+        return []
 
     def counts(self, data: AnyRows) -> np.ndarray:
         """How much each row counts in an average of the mean response."""
@@ -72,9 +71,6 @@ class Precisions(Weights):
     def merged(self, data: Observations) -> tuple[Observations, np.ndarray]:
         return data, np.arange(len(data))
 
-    def doubts(self, data: Observations) -> list[str]:
-        return []
-
 
 class Frequencies(Weights):
     """A weight is a number of identical cases, which suits a y that can repeat exactly.
@@ -88,7 +84,8 @@ class Frequencies(Weights):
         if asked != "auto":
             return asked
         cases = self.cases(data)
-        is_sample = _is_large(cases) and len(data) >= _MANY_ROWS and _stand_alone(data)
+        is_large = np.median(cases) >= _LARGE_WEIGHT and len(data) >= _MANY_ROWS
+        is_sample = is_large and _stand_alone(data)
         return "frequency" if _are_whole(cases) and not is_sample else "relative"
 
     def cases(self, data: AnyRows) -> np.ndarray:
@@ -98,7 +95,7 @@ class Frequencies(Weights):
         return merged(data)
 
     def doubts(self, data: Observations) -> list[str]:
-        if not _is_large(cases := self.cases(data)):
+        if np.median(cases := self.cases(data)) < _LARGE_WEIGHT:
             return []
         # A table of frequencies lists each combination once, and its inputs recur with other y.
         is_listed_once = len(merged(data)[0]) == len(data)
@@ -122,10 +119,6 @@ class Frequencies(Weights):
 
 def _are_whole(cases: np.ndarray) -> bool:
     return np.allclose(cases, np.maximum(np.round(cases), 1), rtol=1e-12, atol=1e-4)
-
-
-def _is_large(cases: np.ndarray) -> bool:
-    return bool(np.median(cases) >= _LARGE_WEIGHT)
 
 
 def _stand_alone(data: Observations) -> bool:

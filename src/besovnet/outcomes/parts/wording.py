@@ -6,25 +6,16 @@ from typing import ClassVar
 from besovnet.model.observations import Observations
 from besovnet.wording import figure
 
-MULTIPLIES = " Effects that multiply, as on odds and rates, interact on this scale too."
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Wording:
-    """The remarks and suffixes are empty where there is nothing to add."""
-
     constant: str  # the names of the two baselines
     linear: str
-    remarks: tuple[str, ...]  # Their names are those in diagnostics/summary.py.
-    target_suffix: str = ""
-    output_suffix: str = ""
-    interaction_remark: str = ""
-    coverage_remark: str = ""
-    drawn_network: int = -1  # Of several networks, the report draws this one,
-    other_networks: str = ""  # and says this of the rest.
+    target_suffix: str = ""  # It follows the name of y,
+    output_suffix: str = ""  # and this that of the drawn network's output.
+    drawn_network: int = -1  # Of several networks, the report draws this one.
     log_axis_floor: float | None = None  # An axis of y may be logarithmic above this value.
     slight: float = 0.0  # A plot need not magnify a change of this many sds of y.
-    plots_raw_residuals: bool = False  # They have one spread, so they need no common scale.
 
     is_percentage: ClassVar[bool] = False
     difference_unit: ClassVar[str] = ""
@@ -34,7 +25,6 @@ class Wording:
         return target
 
     def output_name(self, target: str) -> str:
-        """What the drawn network gives."""
         return target + self.output_suffix
 
     def difference(self, value: float) -> str:

@@ -20,8 +20,8 @@ from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.newton import linear_baseline
-from besovnet.outcomes.parts.links import LEAST_PROBABILITY, TINY, Link, Log
+from besovnet.outcomes.linear import by_newton
+from besovnet.outcomes.parts.links import LEAST_PROBABILITY, TINY, Link
 from besovnet.outcomes.parts.readers import NO_WEIGHTS, Given, Reader
 from besovnet.outcomes.parts.residuals import Indicators
 from besovnet.outcomes.parts.weights import Frequencies
@@ -29,14 +29,12 @@ from besovnet.outcomes.parts.wording import Wording, in_points
 from besovnet.outcomes.survival.scoring import Perplexity, SurvivalScoring
 from besovnet.wording import figure, written
 
+_NO_EXPOSURE = marked("A time to an event takes no exposure. For late entry, give {entry=}.")
 _LOG_HAZARDS = np.linspace(-20, 20, 1001)  # A restricted mean's link is tabulated at these.
 
 
 class _TimeReader(Reader):
     task, needs, takes = "Survival", ("event",), ("entry",)
-
-    def values(self, given: Given) -> np.ndarray:
-        return given.numbers()
 
     def allows(self, y: np.ndarray) -> bool:
         return bool(np.all(y >= 0))
@@ -92,7 +90,7 @@ class _LogLog(Link):
     """
 
     timeline: Timeline
-    ratio_name, shift_sd = "hazard ratio", Log.shift_sd
+    ratio_name = "hazard ratio"
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         if self._is_restricted:
@@ -112,9 +110,6 @@ class _LogLog(Link):
         if self.timeline.time is None:
             return "log relative hazard"
         return f"log cumulative hazard at {target} {self.timeline.time:.6g}"
-
-    def spread(self, sd: float, scale: float) -> str:
-        return f"{sd:.2g} in the log of the hazard"
 
     def of_effects(self, means: np.ndarray) -> np.ndarray:
         return -self(means)
@@ -161,14 +156,7 @@ class Survival(Outcome):
     name = "time"
     families = (Hazards, ProportionalHazards)
     checks = ("risk groups", "hazards")
-    reader = _TimeReader(
-        NO_WEIGHTS
-        | {
-            "exposure": marked(
-                "A time to an event takes no exposure. For late entry, give {entry=}."
-            )
-        }
-    )
+    reader = _TimeReader(NO_WEIGHTS | {"exposure": _NO_EXPOSURE})
     weights = _Subjects()
     residuals = Indicators(least_sd=0.01)
 
@@ -189,10 +177,7 @@ class Survival(Outcome):
         return _SurvivalWording(
             constant="Kaplan-Meier",
             linear="a proportional linear model",
-            remarks=("events",),
-            interaction_remark=" Effects that multiply the hazard interact on this scale too.",
             drawn_network=0,
-            other_networks="A second network lets effects change with time.",
             timeline=self.timeline,
         )
 
@@ -201,7 +186,7 @@ class Survival(Outcome):
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         likelihood = ProportionalHazards(HazardSettings(self.settings.kind, self.timeline))
-        return linear_baseline(likelihood, training, new, self.weights.repeats(training))
+        return by_newton(likelihood, training, new, self.weights.repeats(training))
 
     def settled(
         self,

@@ -34,9 +34,9 @@ class Perplexity(Loss):
     event_share: float  # of the rows
     key, title, whole = "perplexity", "perplexity", "the randomness"
 
-    def __call__(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
+    def terms(self, targets: np.ndarray, means: np.ndarray) -> np.ndarray:
         chances = np.maximum(np.where(targets > 0, means, 1 - means), 1e-6)
-        return -2 * np.log(chances).sum(axis=-2) / self.event_share
+        return -2 * np.log(chances) / self.event_share
 
     def headline(self, loss: float, scale: float) -> float:
         return math.exp(min(loss / 2, 700))
@@ -63,7 +63,7 @@ class SurvivalScoring(Scoring):
 
     timeline: Timeline
 
-    form, leading = "times", ("concordance", "brier", "explained")
+    form, leading, record_type = "times", ("concordance", "brier", "explained"), SurvivalScores
     traces, has_group_levels = ("log_likelihood",), False
 
     def targets(self, data: AnyRows) -> np.ndarray:
@@ -80,9 +80,6 @@ class SurvivalScoring(Scoring):
         information = np.average(bumped - expected, axis=1, weights=data.weights)
         slopes = (means[1:] - means[0]) / np.maximum(information, TINY) * (information > 0)
         return means[0] + slopes @ (self.targets(data) - expected)
-
-    def tracked(self, means: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
-        return self.overall(means)
 
     def figures(self, distribution: Distribution) -> np.ndarray:
         return np.concatenate([distribution.expectations, self._curves(distribution)], axis=1)
@@ -112,7 +109,7 @@ class SurvivalScoring(Scoring):
 
     def record(self, scores: Mapping[str, float]) -> SurvivalScores:
         log_score = -math.log(scores["perplexity"]) * self.timeline.event_share
-        return SurvivalScores(scores["concordance"], scores["brier"], log_score)
+        return super().record({**scores, "log_score": log_score})
 
     def sentence(self, scores: pd.DataFrame) -> str:
         (ours, linear, _), briers = scores.loc["concordance"], scores.loc["brier"]

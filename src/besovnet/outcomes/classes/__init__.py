@@ -1,1 +1,0 @@
-"""One of several classes, which may have an order."""
