@@ -20,13 +20,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from besovnet.model.specification import Sizes
-from besovnet.theory.sizing import BesovClass, sizes
 
 K = 5.0
-DEPTH = 3
+DEPTH, WIDTH, SPARSITY = 3, 20, 801  # L, W/N and S/N of the design (4) for d = m = 1
 _MIN_INCLUSION = 1e-300  # From about 200,000 rows on, the rates of small N would underflow.
-_TWO_TERMS = sizes(2, BesovClass.of(1, 0.5, 1.5))
-WIDTH, SPARSITY = _TWO_TERMS.W // 2, _TWO_TERMS.S // 2  # W/N and S/N
 
 
 def smoothest_size(rows: int) -> float:
@@ -41,10 +38,9 @@ def prior_on_sizes(rows: int) -> Sizes:
     eta = np.exp(-K * smoothest_size(rows) * math.log(rows) ** 3 / S)
     # At N = 1, S exceeds the number of parameters.
     inclusions = np.maximum(eta * np.minimum(S / _parameters(W), 1), _MIN_INCLUSION)
-    penalties = N * np.log(N)
-    return Sizes(
-        WIDTH, tuple(inclusions.tolist()), tuple((-penalties - logsumexp(-penalties)).tolist())
-    )
+    log_weights = -N * np.log(N)
+    log_probabilities = log_weights - logsumexp(log_weights)
+    return Sizes(WIDTH, tuple(inclusions.tolist()), tuple(log_probabilities.tolist()))
 
 
 class Size(NamedTuple):

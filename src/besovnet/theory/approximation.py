@@ -11,7 +11,7 @@ from besovnet.errors import InputError
 from besovnet.model.network import Network
 from besovnet.theory import relu_blocks
 from besovnet.theory.exact import Number, plain, reciprocal
-from besovnet.theory.sizing import BesovClass, Sizes, sizes
+from besovnet.theory.sizing import BesovClass, NetworkSize, besov_class, network_size
 from besovnet.theory.splines import Level, adaptive_terms, overlaps, uniform_terms
 from besovnet.theory.user_functions import Function, inputs_of, lebesgue_norm, values_of
 from besovnet.validation import whole_number
@@ -37,7 +37,7 @@ class Approximation:
     levels: int
     adaptive: bool
     m: int
-    lemma: Sizes
+    lemma: NetworkSize
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the network's parameters, as strict JSON."""
@@ -77,7 +77,7 @@ def approximate(
         )
     adaptive = space.w > 0 if adaptive is None else bool(adaptive)
     N = whole_number("N", N, least=(m + 1) ** d)
-    lemma = sizes(N, space)
+    lemma = network_size(N, space)
     block = relu_blocks.spline(d, m, _tents(lemma, max(d, m)))
     one_spline = relu_blocks.as_network(block)
     if N * one_spline.nonzeros > _MAX_NONZEROS:
@@ -85,7 +85,7 @@ def approximate(
         raise InputError(f"The network would be too large. Take N of at most about {most:,}.")
 
     if adaptive:
-        levels = adaptive_terms(f, N, d, m, float(1 / space.inverse_nu))
+        levels = adaptive_terms(f, N, d, m, nu=float(1 / space.inverse_nu))
     else:
         levels = [uniform_terms(f, N, d, m)]
     cells = np.concatenate([np.full(len(level.shifts), float(level.cells)) for level in levels])
@@ -111,7 +111,7 @@ def class_of(
             "The construction needs the function's smoothness s for this p. Give s; "
             "`besovnet smoothness` estimates it."
         )
-    space = BesovClass.of(inputs_of(f, d), s, own_p if p is None else p, m, r)
+    space = besov_class(inputs_of(f, d), s, own_p if p is None else p, m, r)
     if space.m > _MAX_DEGREE or (space.m + 1) ** min(space.d, 64) > _MAX_OVERLAP:
         raise InputError(
             f"The construction needs m ≤ {_MAX_DEGREE} and (m + 1)^d ≤ {_MAX_OVERLAP}, but "
@@ -120,7 +120,7 @@ def class_of(
     return space
 
 
-def _tents(lemma: Sizes, factors: int) -> int:
+def _tents(lemma: NetworkSize, factors: int) -> int:
     """The number of tent maps in each multiplication, for the accuracy that (11) assumes."""
     rounds = (factors - 1).bit_length()
     bits = (lemma.L - 3) // (2 * rounds) if rounds else 0

@@ -11,15 +11,8 @@ import mpmath
 import numpy as np
 
 from besovnet.errors import InputError
-from besovnet.model.priors import (
-    Gaussian,
-    Horseshoe,
-    Laplace,
-    Prior,
-    SpikeAndSlab,
-    Student,
-    Uniform,
-)
+from besovnet.model import priors
+from besovnet.model.priors import Gaussian, Prior, SpikeAndSlab
 from besovnet.model.reals import Real, real, safe_exp
 from besovnet.theory.exact import precise, show
 from besovnet.theory.sizing import Design
@@ -36,38 +29,37 @@ def is_cut_at(prior: Prior, B: Real) -> bool:
 
 
 def _rescaled(prior: Prior, design: Design) -> Prior:
-    """`prior`, rescaled so that P(|θ| > a_n) = η_n·S/T. A truncation at B stays at B."""
-    if not hasattr(prior, "scale") or not is_cut_at(prior, design.B):
-        return _scaled_by(prior, _scale_factor(prior, design.a_n, design.log_share))
-    truncated: Any = prior
-    try:
-        standard = replace(truncated, scale=1, bound=math.inf)
-    except InputError:  # The density is integrable only once it is truncated.
-        standard = replace(truncated, scale=1)
-    scale = truncated.scale
-    for _ in range(200):  # Rescaling changes how much mass the truncation removes, so iterate.
-        before, scale = scale, _scale_factor(standard, design.a_n, design.log_share)
-        if abs(mpmath.log(scale / before)) < 1e-13 * abs(design.log_share):
-            break
-        standard = replace(truncated, scale=1, bound=design.B / scale)
-    return replace(truncated, scale=scale)
-
-
-def _scale_factor(prior: Prior, a: Real, log_tail: Real) -> Real:
-    """The factor by which to scale `prior` so that log P(|θ| > a) equals `log_tail`."""
-    return a / mpmath.exp(float(prior.log_size_at(np.array([float(log_tail)]))[0]))
-
-
-def _scaled_by(prior: Prior, factor: Real) -> Prior:
+    """`prior`, with its scale and bound multiplied so that P(|θ| > a_n) = η_n·S/T."""
     lengths = [name for name in ("scale", "bound") if hasattr(prior, name)]
     if not lengths:
         raise InputError(
             f"A {type(prior).__name__} has no scale to solve for. Give its density to CustomPrior."
         )
+    factor = _scale_factor(prior, design.a_n, design.log_share)
     prior = copy(prior)  # The shape is unchanged, so a CustomPrior need not be tabulated again.
     for name in lengths:
         object.__setattr__(prior, name, real(getattr(prior, name) * factor))
     return prior
+
+
+def _rescaled_within_B(prior: Any, design: Design) -> Prior:
+    """Like `_rescaled`, for a prior whose truncation at B is to stay there."""
+    try:
+        standard = replace(prior, scale=1, bound=math.inf)
+    except InputError:  # The density is integrable only once it is truncated.
+        standard = replace(prior, scale=1)
+    scale = prior.scale
+    for _ in range(200):  # Rescaling changes how much mass the truncation removes, so iterate.
+        before, scale = scale, _scale_factor(standard, design.a_n, design.log_share)
+        if abs(mpmath.log(scale / before)) < 1e-13 * abs(design.log_share):
+            break
+        standard = replace(prior, scale=1, bound=design.B / scale)
+    return replace(prior, scale=scale)
+
+
+def _scale_factor(prior: Prior, a: Real, log_tail: Real) -> Real:
+    """The factor by which to scale `prior` so that log P(|θ| > a) equals `log_tail`."""
+    return a / mpmath.exp(float(prior.log_size_at(np.array([float(log_tail)]))[0]))
 
 
 def _with_spike(slab: Prior, design: Design) -> Prior:
@@ -106,13 +98,13 @@ def _gaussian_mixture(design: Design) -> Prior:
 
 
 _FAMILIES: dict[str, Callable[[Design], Prior]] = {
-    "spike-uniform": lambda design: _with_spike(Uniform(design.B), design),
-    "spike-student": lambda design: _with_spike(Student(3, 1, design.B), design),
+    "spike-uniform": lambda design: _with_spike(priors.Uniform(design.B), design),
+    "spike-student": lambda design: _with_spike(priors.Student(3, 1, design.B), design),
     "gaussian-mixture": _gaussian_mixture,
     "gaussian": partial(_rescaled, Gaussian(1)),
-    "laplace": partial(_rescaled, Laplace(1)),
-    "student": partial(_rescaled, Student(3, 1)),
-    "horseshoe": partial(_rescaled, Horseshoe(1)),
+    "laplace": partial(_rescaled, priors.Laplace(1)),
+    "student": partial(_rescaled, priors.Student(3, 1)),
+    "horseshoe": partial(_rescaled, priors.Horseshoe(1)),
 }
 PRIOR_NAMES = tuple(_FAMILIES)
 
@@ -128,7 +120,8 @@ def calibrate(prior: str | Prior, design: Design) -> Prior:
     if isinstance(prior, SpikeAndSlab):
         return _with_spike(prior.slab, design)
     if isinstance(prior, Prior):
-        prior = _rescaled(prior, design)
+        keeps_bound = hasattr(prior, "scale") and is_cut_at(prior, design.B)
+        prior = _rescaled_within_B(prior, design) if keeps_bound else _rescaled(prior, design)
         if not abs(prior.log_tail(design.a_n) / design.log_share - 1) < 1e-9:
             raise InputError(
                 f"No scale was found at which this {type(prior).__name__} has P(|θ| > a_n) = "

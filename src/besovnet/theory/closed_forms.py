@@ -9,15 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from besovnet.model.priors import (
-    Gaussian,
-    Horseshoe,
-    Laplace,
-    Prior,
-    SpikeAndSlab,
-    Student,
-    Uniform,
-)
+from besovnet.model.priors import Gaussian, Horseshoe, Laplace, Prior, Student, Uniform
 from besovnet.theory.calibration import is_cut_at, slab_of
 from besovnet.theory.conditions import CUT_AT_B, MORE_AT_B
 from besovnet.theory.sizing import Design
@@ -45,27 +37,20 @@ ONE_SHAPE = (
 )
 
 _SOLVED = Finding("proved", "the scales are solved so that 1 − u = ηS/T at a_n")
-_HIGH_AT_B = Finding(
-    "proved", "g falls no faster than a power of t, so −log g(B) is O(log²n + nε²/S)"
-)
+_HIGH_AT_B = Finding("proved", "g falls like a power at most, so −log g(B) is O(log²n + nε²/S)")
 _ZERO_AT_B = Finding("refuted", "g has compact support that ends before B, so g(B) = 0", MORE_AT_B)
-_LOW_AT_B = Finding(
-    "refuted", "−log g(B) grows at least like B/a_n, a power of n or more", MORE_AT_B
-)
+_LOW_AT_B = Finding("refuted", "−log g(B) grows at least like B, a power of n", MORE_AT_B)
 _COMPACT = Finding("proved", "g has compact support within [−B, B], so v = 0")
 _LIGHT = Finding("proved", "−log v grows at least like B/a_n, which outgrows nε²")
 _SPIKE_ONLY = Finding("proved", "only the spike reaches past B, so −log v grows like (B/a_n)²")
-_HEAVY = Finding(
-    "refuted", "the tail is a power law, so −log v is O(log³n), far below nε²", CUT_AT_B
-)
+_HEAVY = Finding("refuted", "the tail is a power law, so −log v is only O(log³n)", CUT_AT_B)
 _TUNED = Finding(
     "refuted",
     "a Gaussian slab that meets (19) has −log g(B) of order nε², and a wider one fails (19)",
     "Replace the slab by one with a cliff at B: uniform, or Student's t cut there.",
 )
-_LIGHT_SLAB = Finding(
-    "refuted", "the slab's −log g(B) grows at least like B, a power of n", MORE_AT_B
-)
+_POLE = Finding("refuted", "g is infinite at 0", "Take Student's t, cut at ±B.")
+_JUMP = Finding("refuted", "g jumps down inside B", "Use it as a slab whose bound is B.")
 _DEPTH_THREE = Finding(
     "refuted",
     "with d = m = 1, (17) forces −log g(B) ≥ Knε²/S, of order log³n, on every prior",
@@ -75,30 +60,19 @@ _DEPTH_THREE = Finding(
 
 def _tail_proofs(prior: Prior, cut_at_B: bool) -> dict[str, Finding]:
     """The proofs for (18′) and (19) that are known for this form of prior, which may be none."""
-    if isinstance(prior, SpikeAndSlab):
-        if cut_at_B and isinstance(prior.slab, Uniform | Student):
-            return {"18_prime": _HIGH_AT_B, "19": _SPIKE_ONLY}
-        if cut_at_B:
-            return {"19": _SPIKE_ONLY}
-        if isinstance(prior.slab, Student | Horseshoe) and prior.slab.support == math.inf:
-            return {"18_prime": _HIGH_AT_B, "19": _HEAVY}
-        return {"18_prime": _LIGHT_SLAB} if isinstance(prior.slab, Gaussian | Laplace) else {}
-    if cut_at_B and isinstance(prior, Student):
-        return {"18_prime": _HIGH_AT_B, "19": _COMPACT}
-    if cut_at_B and not isinstance(prior, Uniform):
-        return {"19": _COMPACT}
-    if isinstance(prior, Gaussian | Laplace):
-        return {"18_prime": _LOW_AT_B, "19": _LIGHT}
-    if prior.support < math.inf:
-        return {"18_prime": _ZERO_AT_B, "19": _COMPACT}
-    if isinstance(prior, Student | Horseshoe):
+    slab = slab_of(prior)
+    has_spike = slab is not prior
+    if cut_at_B:
+        height = {"18_prime": _HIGH_AT_B} if isinstance(slab, Uniform | Student) else {}
+        return height | {"19": _SPIKE_ONLY if has_spike else _COMPACT}
+    if isinstance(slab, Student | Horseshoe) and slab.support == math.inf:
         return {"18_prime": _HIGH_AT_B, "19": _HEAVY}
-    return {}
+    if isinstance(slab, Gaussian | Laplace):
+        return {"18_prime": _LOW_AT_B} if has_spike else {"18_prime": _LOW_AT_B, "19": _LIGHT}
+    return {"18_prime": _ZERO_AT_B, "19": _COMPACT} if prior.support < math.inf else {}
 
 
-def proofs(
-    prior: Prior, design: Design, K0: float | None, *, tuned: bool = False
-) -> dict[str, Finding]:
+def proofs(prior: Prior, design: Design, K0: float | None, tuned: bool) -> dict[str, Finding]:
     """The conditions that can be proved or refuted for the family of a calibrated `prior`.
 
     `tuned` marks the Gaussian slab whose sd is solved from (19) with K₀ = K.
@@ -118,12 +92,8 @@ def proofs(
 
     slab = slab_of(prior)
     if isinstance(slab, Horseshoe):
-        found["shape"] = Finding("refuted", "g is infinite at 0", "Take Student's t, cut at ±B.")
+        found["shape"] = _POLE
     elif isinstance(slab, Gaussian | Laplace | Student | Uniform):
-        if cut_at_B or slab.support == math.inf:
-            found["shape"] = Finding("proved", "every member has the shape")
-        else:
-            found["shape"] = Finding(
-                "refuted", "g jumps down inside B", "Use it as a slab whose bound is B."
-            )
+        reaches_B = cut_at_B or slab.support == math.inf
+        found["shape"] = Finding("proved", "every member has the shape") if reaches_B else _JUMP
     return found

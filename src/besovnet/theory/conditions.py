@@ -2,24 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import mpmath
 import numpy as np
 
 from besovnet.errors import InputError
+from besovnet.model import priors
 from besovnet.model.custom_prior import FINEST, FLOOR
-from besovnet.model.priors import (
-    CustomPrior,
-    Gaussian,
-    Horseshoe,
-    Laplace,
-    Prior,
-    SpikeAndSlab,
-    Student,
-    Uniform,
-)
-from besovnet.model.reals import Real, float_log, positive, real
+from besovnet.model.priors import CustomPrior, Prior
+from besovnet.model.reals import Real, float_log, positive, real, safe_exp
 from besovnet.theory.exact import precise, show
 from besovnet.theory.sizing import Design
 
@@ -29,17 +20,9 @@ OUT_OF_REACH = (
     "Write the prior with mpmath's functions, so that it works outside float64. A CustomPrior "
     "reaches to e^5000 times its scale: use it as a slab, where that is enough."
 )
-_NARROW = "Narrow the spike, or lower the inclusion rate: `calibrate` solves for both."
-
-
-class Flaw(NamedTuple):
-    what: str
-    remedy: str
-    size: float = math.inf  # the rise or the jump in log g
-
-
 RISES = "g rises somewhere on t > 0"
-_POLE = Flaw("g is infinite at 0", "Flatten g within ±a_n, or take Student's t.")
+_NARROW = "Narrow the spike, or lower the inclusion rate: `calibrate` solves for both."
+_SHAPE = "g is symmetric, never rises, and is continuous on [−B, B]"
 
 
 @dataclass(frozen=True)
@@ -78,24 +61,15 @@ def check_conditions(
         raise InputError(f"prior must be a prior such as Uniform(1), not {prior!r}.")
     if K0 is not None and not 4 < real(K0, "K0") < math.inf:
         raise InputError(f"The theorem needs a finite K0 > 4, but K0 = {K0}.")
-    exponent = -prior.log_density(design.B)
-    r18, r18_prime = exponent / mpmath.log(design.n) ** 2, design.S * exponent / design.n_eps2
+    height, tail = -prior.log_density(design.B), -prior.log_tail(design.B)
+    log_n, S, E = mpmath.log(design.n), design.S, design.n_eps2
     return {
-        "shape": _shape(prior, design),
+        "shape": check_shape(prior, design.B),
         **_spike(prior, design),
-        "18": _bounded("R18", "−log g(B) / log²n", r18, exponent, max_r18),
-        "18_prime": _bounded(
-            "R18′", "−S log g(B) / nε²", r18_prime, design.S * exponent, max_r18_prime
-        ),
-        "19": _beyond_bound(prior, design, K0),
+        "18": _ratio("R18", "−log g(B) / log²n stays bounded", height, log_n**2, max_r18),
+        "18_prime": _ratio("R18′", "−S log g(B) / nε² stays bounded", S * height, E, max_r18_prime),
+        "19": _ratio("R19", "−log v / nε² exceeds K₀ > 4", tail, E, K0, must_exceed=True),
     }
-
-
-def _shape(prior: Prior, design: Design) -> Condition:
-    statement = "g is symmetric, never rises, and is continuous on [−B, B]"
-    if flaw := shape_flaw(prior, design.B):
-        return Condition(statement, False, None, -flaw.size, flaw.what, flaw.remedy)
-    return Condition(statement, True, None, 0.0, "no rise and no jump")
 
 
 def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
@@ -111,85 +85,68 @@ def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
             log_tail = prior.log_tail(0) if log_a == -math.inf else log_share
         gap = log_share - log_tail
 
-    known = not mpmath.isnan(gap)
     a, slack = mpmath.exp(log_a), gap - design.log_eta_n
-    tail = real(mpmath.exp(log_tail)) if not log_tail < -1e18 else 0.0
+    tail = real(safe_exp(log_tail))
     share, sparsity = show(mpmath.exp(log_share), 6), show(mpmath.mpf(design.S) / design.T, 6)
 
     def decided(statement: str, holds: bool, value: Real, margin: Real, detail: str) -> Condition:
-        if not known:
-            return Condition(
-                statement, None, math.nan, None, "the prior cannot give its tail there"
-            )
+        if mpmath.isnan(gap):
+            return Condition(statement, None, math.nan, None, "the prior's tail is unknown there")
         remedy = "Raise the inclusion rate, or widen the spike." if gap > 0 else _NARROW
         return Condition(statement, holds, value, real(margin), detail, "" if holds else remedy)
 
+    width = "the size a that |θ| exceeds with chance ηS/T is at most a_n"
+    widths = f"a = {show(a)} and a_n = {show(design.a_n)}"
+    shares = f"1 − u = {show(tail, 6)}, S/T = {sparsity} and ηS/T = {share}"
+    is_between, room = slack > 0 and gap <= 0, min(slack, -gap)
     return {
-        "16": decided(
-            "the size a that |θ| exceeds with chance ηS/T is at most a_n",
-            gap >= 0,
-            real(a),
-            log_a_n - log_a,
-            f"a = {show(a)} and a_n = {show(design.a_n)}",
-        ),
-        "17_printed": decided(
-            "S/T > 1 − u ≥ ηS/T",
-            slack > 0 and gap <= 0,
-            tail,
-            min(slack, -gap),
-            f"1 − u = {show(tail, 6)}, S/T = {sparsity} and ηS/T = {share}",
-        ),
-        "17": decided(
-            "1 − u ≤ ηS/T", gap >= 0, tail, gap, f"1 − u = {show(tail, 6)} and ηS/T = {share}"
-        ),
+        "16": decided(width, gap >= 0, real(a), log_a_n - log_a, widths),
+        "17_printed": decided("S/T > 1 − u ≥ ηS/T", is_between, tail, room, shares),
+        "17": decided("1 − u ≤ ηS/T", gap >= 0, tail, gap, shares),
     }
 
 
-def _bounded(
-    name: str, formula: str, ratio: Real, exponent: Real, limit: float | None
+def _ratio(
+    name: str, claim: str, exponent: Real, unit: Real, limit: Real, must_exceed: bool = False
 ) -> Condition:
-    statement, detail = f"{name} = {formula} stays bounded", f"{name} = {show(ratio)}"
-    margin = None if limit is None else positive(limit, f"The bound on {name}") - ratio
-    if margin is None or mpmath.isnan(margin):
-        return Condition(statement, None, real(ratio), None, detail, exponent=real(exponent))
-    holds = bool(margin >= 0)
-    detail += f", against at most {show(limit)}"
-    remedy = "" if holds else MORE_AT_B
+    """A condition on exponent / unit as n grows, which one n decides only against a `limit`."""
+    ratio, limit = exponent / unit, None if limit is None else positive(limit, f"{name}'s limit")
+    statement, detail = f"{name} = {claim}", f"{name} = {show(ratio)}"
+    if limit is None or mpmath.isnan(ratio):
+        return Condition(statement, None, real(ratio), None, detail, "", real(exponent))
+    if must_exceed:
+        holds, margin, remedy = bool(ratio > limit), ratio - limit, CUT_AT_B
+    else:
+        holds, margin, remedy = bool(ratio <= limit), limit - ratio, MORE_AT_B
+    detail, remedy = f"{detail}, against {show(limit)}", "" if holds else remedy
     return Condition(statement, holds, real(ratio), real(margin), detail, remedy, real(exponent))
 
 
-def _beyond_bound(prior: Prior, design: Design, K0: float | None) -> Condition:
-    exponent = -prior.log_tail(design.B)
-    ratio = exponent / design.n_eps2
-    statement, detail = "R19 = −log v / nε² exceeds K₀ > 4", f"R19 = {show(ratio)}"
-    if K0 is None or mpmath.isnan(ratio):
-        return Condition(statement, None, real(ratio), None, detail, exponent=real(exponent))
-    holds = bool(ratio > K0)
-    detail += f", against K₀ = {show(K0)}"
-    remedy = "" if holds else CUT_AT_B
-    return Condition(
-        statement, holds, real(ratio), real(ratio - K0), detail, remedy, real(exponent)
-    )
+def _flaw(what: str, remedy: str, size: float = math.inf) -> Condition:
+    """The shape's condition, failed by a rise or a jump of this `size` in log g."""
+    return Condition(_SHAPE, False, None, -size, what, remedy)
 
 
-def shape_flaw(prior: Prior, B: Real) -> Flaw | None:
-    """The first jump, rise or pole of g on [0, B]. Every prior is symmetric by construction."""
-    if isinstance(prior, SpikeAndSlab):
+_NO_FLAW = Condition(_SHAPE, True, None, 0.0, "no rise and no jump")
+_POLE = _flaw("g is infinite at 0", "Flatten g within ±a_n, or take Student's t.")
+
+
+def check_shape(prior: Prior, B: Real) -> Condition:
+    """Look for a jump, a rise or a pole of g on [0, B]. Every prior is symmetric."""
+    if isinstance(prior, priors.SpikeAndSlab):
         if prior.spike_sd == 0 and prior.inclusion < 1:
-            return Flaw("the spike is a point mass, not a density", "Give it an sd below a_n.")
-        return shape_flaw(prior.slab, B)
-    if isinstance(prior, Horseshoe):
+            return _flaw("the spike is a point mass, not a density", "Give it an sd below a_n.")
+        return check_shape(prior.slab, B)
+    if isinstance(prior, priors.Horseshoe):
         return _POLE
     if prior.support < B * (1 - 1e-8) and _ends_in_a_jump(prior):
-        return Flaw(
-            f"g jumps down at {show(prior.support)}, inside B = {show(B)}",
-            "Move its bound out to B, or lower c.",
-        )
-    if isinstance(prior, Gaussian | Laplace | Student | Uniform):
-        return None
+        what = f"g jumps down at {show(prior.support)}, inside B = {show(B)}"
+        return _flaw(what, "Move its bound out to B, or lower c.")
+    if isinstance(prior, priors.Gaussian | priors.Laplace | priors.Student | priors.Uniform):
+        return _NO_FLAW
     if not isinstance(prior, CustomPrior):
         prior = CustomPrior(prior.log_density, bound=prior.support)
-    return _tabulated_flaw(prior, B)
+    return _check_table(prior, B)
 
 
 def _ends_in_a_jump(prior: Prior) -> bool:
@@ -197,7 +154,7 @@ def _ends_in_a_jump(prior: Prior) -> bool:
     return not isinstance(prior, CustomPrior) or bool(edge > middle - 8)
 
 
-def _tabulated_flaw(prior: CustomPrior, B: Real) -> Flaw | None:
+def _check_table(prior: CustomPrior, B: Real) -> Condition:
     """Look for a flaw in the tabulated density of log |θ|, whose `nodes` are values of log |θ|."""
     nodes, heights = prior.table.nodes, prior.table.heights
     log_g, log_scale = heights - nodes, float_log(prior.scale)
@@ -205,14 +162,14 @@ def _tabulated_flaw(prior: CustomPrior, B: Real) -> Flaw | None:
     rise = np.where(heights > FLOOR, log_g - np.minimum.accumulate(log_g) - tolerance, 0)
     if nodes[0] > -100 or rise.max() > 0:  # If the table starts far from 0, then g(0) = 0.
         size = float(rise.max()) if nodes[0] <= -100 else math.inf
-        return Flaw(RISES, "Make it largest at 0, and never rising.", size)
+        return _flaw(RISES, "Make it largest at 0, and never rising.", size)
     if log_g[0] > np.interp(nodes[0] / 2, nodes, log_g) + 1e-3:
         return _POLE
     steps = -np.diff(log_g)
     jumps = (np.diff(nodes) <= FINEST) & (steps > 1e-3 * (1 + log_g[0] - log_g[:-1]))
     jumps &= nodes[1:] < min(float_log(B) - log_scale, nodes[-1] - 1e-5) - 1e-8
-    if jumps.any():
-        first = int(np.argmax(jumps))
-        where = show(prior.scale * math.exp(min(nodes[first], 700)))
-        return Flaw(f"g jumps down at {where}", "Make it continuous up to B.", float(steps[first]))
-    return None
+    if not jumps.any():
+        return _NO_FLAW
+    first = int(np.argmax(jumps))
+    where = show(prior.scale * math.exp(min(nodes[first], 700)))
+    return _flaw(f"g jumps down at {where}", "Make it continuous up to B.", float(steps[first]))

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from decimal import Decimal
 from fractions import Fraction
-from numbers import Integral
 from typing import Any, TypeVar
 
 import mpmath
+import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.model.reals import Real, to_json
@@ -25,10 +25,8 @@ precise: Callable[[_F], _F] = mpmath.workdps(60)
 
 def fraction(value: Number, name: str) -> Fraction:
     """The exact value of a number as it is written: 0.1 is one tenth, and "1/3" is one third."""
-    if isinstance(value, Fraction):
-        return value
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return Fraction(int(value))
+    if type(value) in (int, Fraction):
+        return Fraction(value)
     try:
         top, slash, bottom = str(value).partition("/")
         parts = Decimal(top), Decimal(bottom if slash else 1)
@@ -82,14 +80,14 @@ def ceil_power(base: int, exponent: Fraction) -> tuple[int, bool]:
 def plain(value: Any) -> Any:
     """`value` as strict JSON. A number outside float64 becomes text, and NaN becomes null."""
     if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        value = vars(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
-    if value is None or isinstance(value, bool | int | str):
+    if isinstance(value, int | str | None):
         return value
-    number = to_json(as_mpf(value) if isinstance(value, Fraction) else value)
+    number = to_json(value)
     return None if number == "nan" else number
 
 

@@ -1,29 +1,29 @@
 """Checks a fit against each hypothesis of Theorem 3."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal
 
 import mpmath
-import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.likelihoods import gaussian, likelihood_of
-from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Gaussian, Horseshoe, Laplace, Prior, Student, Uniform
 from besovnet.model.reals import Real, safe_exp
 from besovnet.model.specification import LayerPrior, Sizes, Specification
 from besovnet.theory import sizing
 from besovnet.theory.adaptive import Size, size_at
 from besovnet.theory.calibration import is_cut_at, slab_of
-from besovnet.theory.conditions import check_conditions, shape_flaw
+from besovnet.theory.conditions import check_conditions, check_shape
 from besovnet.theory.exact import Number, plain, precise, show, whole
-from besovnet.theory.sizing import BesovClass, Design, sizes
+from besovnet.theory.sizing import Design, besov_class, network_size
 from besovnet.wording import percent
 
 Status = Literal["met", "not met", "undecided", "assumed"]
+_STATUS: dict[bool | None, Status] = {True: "met", False: "not met", None: "undecided"}
 
 _GIVE_S = "give the smoothness s to decide"
 # Rounding repeats some values of a continuous input, so this share of the rows may be ties.
@@ -55,7 +55,9 @@ class Hypotheses(list[Hypothesis]):
     def covered(self) -> bool | None:
         """False if any hypothesis is not met, else None if any is undecided, and else True."""
         statuses = {hypothesis.status for hypothesis in self}
-        return False if "not met" in statuses else None if "undecided" in statuses else True
+        if "not met" in statuses:
+            return False
+        return None if "undecided" in statuses else True
 
     @property
     def summary(self) -> str:
@@ -68,14 +70,11 @@ class Hypotheses(list[Hypothesis]):
                 "rows, and gives no error bar at this n."
             )
         failed = sum(hypothesis.met is False for hypothesis in self)
-        measured = (
-            "The contraction of the mixture over N, with σ given or learned, is measured in "
-            "besovnet's studies, and not proved by Theorem 3. "
-        )
+        measured = "Contraction with a learned N is not proved by Theorem 3. " if self.sizes else ""
         return (
             f"The theorem does not cover this fit: it misses {failed} of the {len(self)} "
-            f"hypotheses. {measured * bool(self.sizes)}That says nothing against the fit. Judge it "
-            "by its diagnostics and by cross-validation."
+            f"hypotheses. {measured}That says nothing against the fit. Judge it by its diagnostics "
+            "and by cross-validation."
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -147,120 +146,111 @@ def hypotheses(
             design = replace(sizing.design(rows, inputs, s, p, m, K, c), B=B)
         B = design.B
 
-    found = Hypotheses(_noise(likelihood_of(specification.likelihood), weighted))
+    found = Hypotheses(_noise(specification, weighted))
     cube = "[0, 1]^d" if specification.unit_cube else "[−1, 1]^d, and (1) has [0, 1]^d"
-    found.append(_decided("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
+    found.append(_judged("Domain", specification.unit_cube, f"the network's inputs lie in {cube}"))
     if specification.sizes:
-        drawn = np.unique(drawn_sizes, return_counts=True)
         found.sizes = tuple(
-            size_at(rows, specification.sizes, int(N), int(times) / len(drawn_sizes))
-            for N, times in zip(*drawn, strict=True)
+            size_at(rows, specification.sizes, int(N), times / len(drawn_sizes))
+            for N, times in sorted(Counter(drawn_sizes).items())
         )
         found.append(_one_size(specification.sizes, found.sizes, design))
         found += _each_size(found.sizes, max(truncations))
     else:
         found += _architecture(specification, inputs, design)
     has_process = any(member.kernel for member in specification.stack)
-    if others := ["a linear part"] * specification.linear + ["a Gaussian process"] * has_process:
-        detail = f"the prior adds {' and '.join(others)} to f, and (2) has the network alone"
-        found.append(_decided("Network alone", False, detail))
+    parts = {"a linear part": specification.linear, "a Gaussian process": has_process}
+    if others := " and ".join(name for name, is_present in parts.items() if is_present):
+        detail = f"the prior adds {others} to f, and (2) has the network alone"
+        found.append(_judged("Network alone", False, detail))
     if not specification.sizes:
         found += _priors(specification, B, design)
     found.append(_bound_on_f(bound, largest))
     if len(specification.stack) > 1:
         detail = f"the draws pool {len(specification.stack)} models, weighted by held-out rows"
-        found.append(_decided("Posterior", False, f"{detail}, so they are no single posterior"))
+        found.append(_judged("Posterior", False, f"{detail}, so they are no single posterior"))
     elif exact is not None:
         detail = "the sampler targets the posterior" if exact else "the sampler is approximate"
-        found.append(_decided("Posterior", exact, detail))
-    space = (
-        f"the Besov space with s = {design.s:g} and p = {show(design.p)}"
-        if design
-        else "a Besov space"
-    )
+        found.append(_judged("Posterior", exact, detail))
+    space = f"a Besov space with {_indices(design)}" if design else "a Besov space"
     found.append(Hypothesis("True function", "assumed", f"it lies in {space}, and within ±F"))
     found.append(_data(rows, set_aside, distinct))
     return found
 
 
+def _judged(name: str, met: bool | None, detail: str) -> Hypothesis:
+    return Hypothesis(name, _STATUS[met], detail)
+
+
+def _indices(design: Design) -> str:
+    return f"s = {design.s:g} and p = {show(design.p)}"
+
+
 def _data(rows: int, set_aside: int, distinct: int | None) -> Hypothesis:
     faults = []
     if set_aside:
-        faults.append(
-            f"{set_aside:,} of the rows were set aside for their y, and (1) keeps every row"
-        )
+        faults.append(f"{set_aside:,} rows were set aside for their y, and (1) keeps every row")
     if distinct is not None and rows - distinct > _MAX_TIES * rows:
-        faults.append(
-            f"an input's distinct values number {distinct:,} in {rows:,} rows, and (1) draws the "
-            "inputs from a density, under which none repeats"
-        )
+        ties = f"an input has {distinct:,} distinct values in {rows:,} rows"
+        faults.append(f"{ties}, and (1) draws the inputs from a density, under which none repeats")
     assumed = "the rows are independent, with a bounded density of inputs and fixed units"
     return Hypothesis("Data", "not met" if faults else "assumed", "; ".join(faults) or assumed)
 
 
-def _decided(name: str, met: bool, detail: str) -> Hypothesis:
-    return Hypothesis(name, "met" if met else "not met", detail)
-
-
-def _noise(likelihood: Likelihood, weighted: bool) -> Iterator[Hypothesis]:
-    fault = None
+def _noise(specification: Specification, weighted: bool) -> Iterator[Hypothesis]:
+    likelihood, fault = likelihood_of(specification.likelihood), None
     if likelihood.kind != gaussian.Gaussian.kind:
         fault = f"the distribution of y is {likelihood.title}"
     elif weighted:
         fault = "weights give the rows different variances"
     stated = "Gaussian noise, with one variance"
     detail = f"{fault}, and (1) has {stated}" if fault else f"the model has {stated}"
-    yield _decided("Gaussian noise", not fault, detail)
+    yield _judged("Gaussian noise", not fault, detail)
     known = likelihood.known_sd is not None
-    yield _decided("Known σ", known, "σ is given" if known else "no σ is given")
+    yield _judged("Known σ", known, "σ is given" if known else "no σ is given")
 
 
-def _architecture(
-    specification: Specification, inputs: int, design: Design | None
-) -> Iterator[Hypothesis]:
-    L, W = specification.architecture.hidden_layers + 1, int(specification.architecture.width)
+def _architecture(model: Specification, inputs: int, design: Design | None) -> Iterator[Hypothesis]:
+    L, W = model.architecture.hidden_layers + 1, int(model.architecture.width)
     if design is None:
         # L is smallest at N = 2 with s and 1/p near 0, except that d = m = 1 always has L = 3.
-        least = sizes(2, BesovClass.of(inputs, 1e-6, 1e5, m=2 if inputs == 1 else 1)).L
+        least = network_size(2, besov_class(inputs, 1e-6, 1e5, m=2 if inputs == 1 else 1)).L
         if least > L and (inputs, L) != (1, 3):
-            yield _decided("Depth", False, f"L = {L}, and (4) has {least} or more for any s")
+            yield _judged("Depth", False, f"L = {L}, and (4) has {least} or more for any s")
         else:
-            yield Hypothesis("Depth", "undecided", f"L = {L}; {_GIVE_S}")
+            yield _judged("Depth", None, f"L = {L}; {_GIVE_S}")
         if W % (2 * inputs) or 40 * inputs > W:
             need = f"a multiple of {2 * inputs:,} from {40 * inputs:,} on"
-            yield _decided("Width", False, f"W = {W:,}, and (4) has {need} for any s")
+            yield _judged("Width", False, f"W = {W:,}, and (4) has {need} for any s")
         else:
-            yield Hypothesis("Width", "undecided", f"W = {W:,}; {_GIVE_S}")
+            yield _judged("Width", None, f"W = {W:,}; {_GIVE_S}")
         return
 
-    yield _decided("Depth", L == design.L, f"L = {L}, and (4) has {design.L:,}, of order log n")
+    yield _judged("Depth", L == design.L, f"L = {L}, and (4) has {design.L:,}, of order log n")
     order = f"of order N = {design.N:,}"
-    yield _decided("Width", W == design.W, f"W = {W:,}, and (4) has {design.W:,}, {order}")
+    yield _judged("Width", W == design.W, f"W = {W:,}, and (4) has {design.W:,}, {order}")
     units = [inputs, *[W] * (L - 1), 1]
     large = sum(
         count * safe_exp(prior.log_tail(design.a_n))
-        for below, size, layer in zip(units, units[1:], specification.layers, strict=False)
+        for below, size, layer in zip(units, units[1:], model.layers, strict=False)
         for count, prior in ((size * below, layer.weights), (size, layer.biases))
     )
     if mpmath.isnan(large):
-        yield Hypothesis("Sparsity", "undecided", "a prior cannot give its tail at a_n")
+        yield _judged("Sparsity", None, "a prior cannot give its tail at a_n")
         return
     expected = f"about {int(mpmath.nint(large)):,} parameters exceed a_n a priori"
     allowed = f"(4) allows S = {design.S:,}, of order N log n"
-    yield _decided("Sparsity", large <= design.S, f"{expected}, and {allowed}")
+    yield _judged("Sparsity", large <= design.S, f"{expected}, and {allowed}")
 
 
 def _one_size(prior: Sizes, drawn: Sequence[Size], design: Design | None) -> Hypothesis:
     detail = f"N has a prior on 1 to {len(prior.inclusions):,}, and (2) fixes it by n and s"
     if design:
-        detail += f". For s = {design.s:g} and p = {show(design.p)}, (4) has L = {design.L:,}"
-        detail += f" and N = {design.N:,}"
-        if drawn:
-            share = sum(
-                size.probability for size in drawn if (size.L, size.N) == (design.L, design.N)
-            )
-            detail += f", as do {percent(share)} of the draws"
-    return _decided("One size", False, detail)
+        detail += f". For {_indices(design)}, (4) has L = {design.L:,} and N = {design.N:,}"
+    if design and drawn:
+        share = sum(size.probability for size in drawn if (size.L, size.N) == (design.L, design.N))
+        detail += f", as do {percent(share)} of the draws"
+    return _judged("One size", False, detail)
 
 
 def _each_size(drawn: Sequence[Size], B: Real) -> Iterator[Hypothesis]:
@@ -269,15 +259,11 @@ def _each_size(drawn: Sequence[Size], B: Real) -> Iterator[Hypothesis]:
         group = list(run)
         N, W, S, s, p, K = (_range_text(group, name) for name in ("N", "W", "S", "s", "p", "K"))
         network = f"L = {group[0].L}, W = {W}, S = {S} and B = {show(B)}"
+        verdict = "no design (4), which has L = 3 only for 0 < s < 1, where n^(1/3) < N < n"
         if is_design:
-            design_is = (
-                f"{network} are the design (4) for s = {s} with p = {p}. One density serves all "
-                "parameters, with the shape, the spike (16) and the cut at B that the theorem asks"
-            )
-        else:
-            design_is = (
-                f"{network} are no design (4), which has L = 3 only for 0 < s < 1, where "
-                "n^(1/3) < N < n"
+            verdict = (
+                f"the design (4) for s = {s} with p = {p}. One density serves all parameters, with "
+                "the shape, the spike (16) and the cut at B that the theorem asks"
             )
         rate = f"The inclusion rate is ηS/T with K = {K}"
         if not is_sparse:
@@ -285,8 +271,8 @@ def _each_size(drawn: Sequence[Size], B: Real) -> Iterator[Hypothesis]:
         elif is_design:
             rate += ", so (17) holds at this n, though for any fixed s that K falls to 0 as n grows"
         share = percent(min(round(sum(size.probability for size in group), 9), 1))
-        detail = f"in {share} of the draws, {design_is}. {rate}"
-        yield _decided(f"Given N = {N}", is_design and is_sparse, detail)
+        detail = f"in {share} of the draws, {network} are {verdict}. {rate}"
+        yield _judged(f"Given N = {N}", is_design and is_sparse, detail)
 
 
 def _range_text(group: Sequence[Size], name: str) -> str:
@@ -295,78 +281,56 @@ def _range_text(group: Sequence[Size], name: str) -> str:
 
 
 def _priors(specification: Specification, B: Real, design: Design | None) -> Iterator[Hypothesis]:
-    yield _one_density(specification)
-    for layer, run in groupby(enumerate(specification.layers, 1), key=lambda item: item[1]):
-        first, *rest = (position for position, _ in run)
-        name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
-        yield Hypothesis(name, *_check_layer(layer, B, design))
-
-
-def _one_density(specification: Specification) -> Hypothesis:
-    layers = specification.layers
-    faults = []
-    if any(
-        prior != layers[0].weights for layer in layers for prior in (layer.weights, layer.biases)
-    ):
+    layers, faults = specification.layers, []
+    if any(layer.weights != layers[0].weights or layer.biases != layer.weights for layer in layers):
         faults.append("the density differs between layers, or between weights and biases")
     if any(layer.hyperprior for layer in layers):
         faults.append("hyperpriors make the parameters of a layer dependent")
     detail = "; ".join(faults) or "all parameters are independent draws from one density, as in (3)"
-    return _decided("One density", not faults, detail)
+    yield _judged("One density", not faults, detail)
+    for layer, run in groupby(enumerate(layers, 1), key=lambda item: item[1]):
+        first, *rest = (position for position, _ in run)
+        name = f"Prior of layers {first} to {rest[-1]}" if rest else f"Prior of layer {first}"
+        yield _judged(name, *_check_layer(layer, B, design))
 
 
-def _check_layer(layer: LayerPrior, B: Real, design: Design | None) -> tuple[Status, str]:
-    results = dict.fromkeys(("weights", "biases"), _check_prior(layer.weights, B, design))
-    if layer.biases != layer.weights:
-        results["biases"] = _check_prior(layer.biases, B, design)
+def _check_layer(layer: LayerPrior, B: Real, design: Design | None) -> tuple[bool | None, str]:
+    """Whether the layer's two priors meet the conditions, or None if undecided, and why."""
+    weights, biases = (_check_prior(prior, B, design) for prior in (layer.weights, layer.biases))
     if layer.hyperprior:
         learned = "their rate and slab are learned, and the theorem fixes g by n alone"
-        status, detail = results["weights"]
-        results["weights"] = "not met", f"{learned}; {detail}" if status == "not met" else learned
-    if results["weights"] == results["biases"]:
-        return results["weights"]
-    statuses = {status for status, _ in results.values()}
-    worst = min(statuses, key=("not met", "undecided", "met").index)
-    return worst, ". ".join(f"{part.title()}: {detail}" for part, (_, detail) in results.items())
+        weights = False, f"{learned}; {weights[1]}" if weights[0] is False else learned
+    if weights == biases:
+        return weights
+    worst = min(weights[0], biases[0], key=(False, None, True).index)
+    return worst, f"Weights: {weights[1]}. Biases: {biases[1]}"
 
 
-def _check_prior(prior: Prior, B: Real, design: Design | None) -> tuple[Status, str]:
-    slab, faults = slab_of(prior), []
-    if flaw := shape_flaw(prior, B):
-        faults.append(flaw.what)
+def _check_prior(prior: Prior, B: Real, design: Design | None) -> tuple[bool | None, str]:
+    slab, shape = slab_of(prior), check_shape(prior, B)
+    faults = [] if shape.holds else [shape.detail]
     if isinstance(slab, Gaussian | Laplace | Horseshoe | Student) and slab.support == math.inf:
         faults.append("with no cut at B, (18′) and (19) cannot both hold")
-    if design is None:
-        if faults:
-            return "not met", "; ".join(faults)
-        return "undecided", f"the shape is admitted; {_GIVE_S} (16) to (19)"
-
-    conditions = check_conditions(prior, design)
-    if conditions["17"].holds is False:
-        faults.append(
-            f"(16) and (17) fail, as P(|θ| > a_n = {show(design.a_n)}) is "
-            f"{show(conditions['17'].value)} and must not pass {show(mpmath.exp(design.log_share))}"
-        )
+    conditions = check_conditions(prior, design) if design else {}
+    if design and conditions["17"].holds is False:
+        faults.append(f"(16) and (17) fail at a_n = {show(design.a_n)}: {conditions['17'].detail}")
     if faults:
-        return "not met", "; ".join(faults)
+        return False, "; ".join(faults)
+    if design is None:
+        return None, f"the shape is admitted; {_GIVE_S} (16) to (19)"
     if conditions["16"].margin == 0 and is_cut_at(prior, B) and isinstance(slab, Uniform | Student):
         proved = f"{prior} is calibrated, from a family proved to meet (16), (17), (18′) and (19)"
-        return "met", proved + "; no prior meets (18) as printed when L = 3" * (design.L == 3)
+        return True, proved + ("; no prior meets (18) as printed at L = 3" if design.L == 3 else "")
     ratios = f"{conditions['18_prime'].detail} and {conditions['19'].detail}"
-    return "undecided", f"{ratios}; one n cannot decide these, so give the family to check_prior"
+    return None, f"{ratios}; one n cannot decide these, so give the family to check_prior"
 
 
 def _bound_on_f(bound: float | None, largest: float | None) -> Hypothesis:
     """The likelihood does not clip f, so the theorem applies only to draws within ±F."""
-    name = "Bound F"
     if bound is None or not 0 < bound < math.inf:
-        return _decided(name, False, "f has no bound 0 < F < ∞")
-    detail = (
-        f"predictions are clipped at F = {bound:.4g} in standardised units, the likelihood is not"
-    )
+        return _judged("Bound F", False, "f has no bound 0 < F < ∞")
+    clip = f"predictions are clipped at F = {bound:.4g} in standard units, the likelihood is not"
     if largest is None:
-        return Hypothesis(name, "undecided", f"{detail}, so the draws must stay within ±F")
-    within = "every draw stays within it" if largest <= bound else "some draws pass it"
-    return _decided(
-        name, largest <= bound, f"{detail}, and {within} on the rows (largest |f|: {largest:.4g})"
-    )
+        return _judged("Bound F", None, f"{clip}, so the draws must stay within ±F")
+    detail = f"{clip}, and the draws' largest |f| on the rows is {largest:.4g}"
+    return _judged("Bound F", largest <= bound, detail)

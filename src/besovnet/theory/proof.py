@@ -1,4 +1,4 @@
-"""The bounds that the proof gives for Lemma 3's three conditions, relative to nε_n²."""
+"""The bounds that the proof gives for Lemma 3's three conditions: (28) to (31)."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,18 +7,80 @@ import mpmath
 
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
-from besovnet.model.reals import Real, positive, real
+from besovnet.model.reals import Real, log_add, positive, real, safe_exp
 from besovnet.theory.calibration import calibrate
-from besovnet.theory.conditions import OUT_OF_REACH, RISES, shape_flaw
-from besovnet.theory.exact import plain, precise
-from besovnet.theory.lemmas import (
-    PriorMass,
-    SieveMass,
-    log_covering_bound,
-    prior_mass_bound,
-    sieve_bound,
-)
+from besovnet.theory.conditions import OUT_OF_REACH, RISES, check_shape
+from besovnet.theory.exact import plain, precise, show, whole
+from besovnet.theory.lemmas import log_covering_bound, log_lipschitz
 from besovnet.theory.sizing import Design
+
+
+@dataclass(frozen=True)
+class PriorMass:
+    """(28) to (30): the prior mass within ε/4 of any one network of Φ(L, W, S, B)."""
+
+    t: Real  # how far each of the S large parameters may lie from its target
+    log_y: Real  # (29): log(t·g(B)), a lower bound on the log probability that one of them does
+    log_u: Real  # the log probability that one of the other parameters lies within ±a
+    log_bound: Real  # (30): S·log y + (T − S)·log u
+
+
+@precise
+def prior_mass_bound(
+    prior: Prior, *, epsilon: Real, L: int, W: int, S: int, T: int, B: Real, a: Real
+) -> PriorMass:
+    """A lower bound on the mass that T independent draws from `prior` give to a ball.
+
+    It holds where the density does not rise on (0, B].
+    """
+    S, T, B, a = _checked_sieve(S, T, B, a)
+    t = positive(epsilon, "epsilon") / mpmath.mpf(4) / mpmath.exp(log_lipschitz(L, W, B))
+    if a > t * (1 + mpmath.mpf(1e-12)):
+        raise InputError(
+            f"(28) needs a ≤ t = ε/(4L(B∨1)^(L−1)(W+1)^L) = {show(t)}, but a = {show(a)}. Lower a."
+        )
+    t = min(t, B)
+    log_y = mpmath.log(t) + prior.log_density(B)
+    log_beyond = prior.log_tail(a)
+    if log_beyond < -1:
+        log_u = mpmath.log1p(-safe_exp(log_beyond))
+    else:
+        log_u = mpmath.log(-mpmath.expm1(log_beyond))
+    log_bound = S * log_y + ((T - S) * log_u if T > S else 0)
+    return PriorMass(real(t), real(log_y), real(log_u), real(log_bound))
+
+
+@dataclass(frozen=True)
+class SieveMass:
+    """(31): the prior mass outside the sieve Φ(L, W, S, B, a), in logs."""
+
+    log_too_large: Real  # T·v: some parameter exceeds B
+    log_too_many: Real  # (15): more than S parameters exceed a
+    log_bound: Real  # the sum of the two probabilities, capped at 1
+
+
+@precise
+def sieve_bound(prior: Prior, *, S: int, T: int, B: Real, a: Real) -> SieveMass:
+    """An upper bound on the chance that T independent draws from `prior` leave the sieve."""
+    S, T, B, a = _checked_sieve(S, T, B, a)
+    too_large = mpmath.log(T) + prior.log_tail(B)
+    density, log_beyond = mpmath.mpf(S) / T, prior.log_tail(a)
+    if S == T:
+        too_many = -mpmath.inf
+    elif log_beyond >= mpmath.log(density):
+        too_many = 0  # (15) says nothing unless 1 − u < S/T
+    else:  # This is (14) in terms of log p, since p itself can be too small even for mpmath.
+        misses = (T - S) * (mpmath.log1p(-density) - mpmath.log1p(-safe_exp(log_beyond)))
+        too_many = -S * (mpmath.log(density) - log_beyond) - misses
+    total = log_add(too_large, too_many)
+    return SieveMass(real(too_large), real(too_many), real(0 if total > 0 else total))
+
+
+def _checked_sieve(S: int, T: int, B: Real, a: Real) -> tuple[int, int, Real, Real]:
+    S, T = whole(S, "S", 1), whole(T, "T", 1)
+    if S > T:
+        raise InputError(f"S counts some of the T parameters, but S = {S} and T = {T}.")
+    return S, T, positive(B, "B"), positive(a, "a")
 
 
 @dataclass(frozen=True)
@@ -54,8 +116,8 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
     if kappa < 1:
         raise InputError(f"The sieve must hold the approximating network: κ ≥ 1, not {kappa}.")
     prior = prior if isinstance(prior, Prior) else calibrate(prior, design)
-    if (flaw := shape_flaw(prior, design.B)) and flaw.what == RISES:
-        raise InputError(f"(29) needs a density that never rises, but {RISES}. {flaw.remedy}")
+    if (shape := check_shape(prior, design.B)).detail == RISES:
+        raise InputError(f"(29) needs a density that never rises, but {RISES}. {shape.remedy}")
     L, W, S, T, B, a = design.L, design.W, design.S, design.T, design.B, design.a_n
     E, epsilon = mpmath.mpf(design.n_eps2), mpmath.mpf(design.epsilon_n)
 

@@ -7,7 +7,6 @@ Each takes a function on [0,1]^d, or an array with d axes of samples on a regula
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -15,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from besovnet.errors import InputError
 from besovnet.theory.user_functions import Function, inputs_of, lebesgue_norm, values_of
-from besovnet.validation import positive, whole_number
+from besovnet.validation import positive, refusal, whole_number
 
 Source = Function | ArrayLike
 
 _MAX_POINTS = 1 << 25
 _POINTS_PER_AXIS = {1: 1 << 18, 2: 1024, 3: 128, 4: 32}
-_MAX_ORDER = 20
+_MAX_ORDER = 20  # Higher differences would amplify rounding error.
 _SCALES_USED = 6
 _MIN_SCALES = 3
 _SIGNAL_TO_NOISE = 3  # A scale is used only if its modulus is this many times the noise's.
@@ -57,15 +56,12 @@ def modulus(
     """
     values = grid_values(source, d, points)
     positive("p", p, infinite=True)
-    if whole_number("order", order) > _MAX_ORDER:
-        raise InputError(f"The order must be at most {_MAX_ORDER}: higher ones amplify rounding.")
+    whole_number("order", order, most=_MAX_ORDER)
     directions = _directions(values.ndim, axis)
     side = min(values.shape) if axis is None else values.shape[axis]
     if side <= order:
-        raise InputError(
-            f"Differences of order {order} need more than {order} points on every axis, and the "
-            f"grid is {_shape(values)}. Lower the order, or give more points."
-        )
+        needed = f"Differences of order {order} need more than {order} points on every axis"
+        raise InputError(f"{needed}, not {_shape(values)}. Lower the order, or give more points.")
     moduli = np.zeros(int(math.log2(side)) + 1)
     for j in range(len(moduli)):
         lengths = {
@@ -126,31 +122,28 @@ def estimate_smoothness(
     0.5
     """
     values = grid_values(source, d, points)
-    measure = partial(modulus, values, order=order, axis=axis)
-    moduli = measure(p)
+    moduli = modulus(values, p, order=order, axis=axis)
     rounding = 2**order * np.finfo(np.float64).eps * np.abs(values).max()
     negligible = _SIGNAL_TO_NOISE * rounding  # With a tiny p, even a jump falls below this.
-    if moduli[0] <= negligible and measure(math.inf)[0] <= negligible:
+    if moduli[0] <= negligible and modulus(values, order=order, axis=axis)[0] <= negligible:
         note = f"The values are a polynomial of degree under {order}, so every s holds."
         return Smoothness(math.inf, 0.0, p, order, (0, len(moduli) - 1), moduli, (note,))
 
     noise_sd = _noise_sd(values, int(np.argmax(values.shape)) if axis is None else axis)
     floor = max(rounding, noise_sd * _modulus_of_noise(values.size, p, order))
     last_clear = int(np.sum(moduli > _SIGNAL_TO_NOISE * floor)) - 1
-    notes = []
+    is_noisy, notes = last_clear < len(moduli) - 1, []
     if scales is None:
         finest = min(last_clear, _finest_resolved(len(moduli) - 1, order))
         first, last = default_scales(finest, order)
         if last - first + 1 < _MIN_SCALES:
-            raise InputError(_too_few_scales(values, last_clear < len(moduli) - 1, noise_sd))
+            raise InputError(_too_few_scales(values, is_noisy, noise_sd))
     else:
         first, last = _checked_scales(scales, moduli)
     if last > last_clear:
         notes.append(f"Noise or rounding dominates from j = {last_clear + 1} on, which lowers s.")
-    elif floor > max(rounding, 1e-9 * moduli[0]) and last_clear < len(moduli) - 1:
-        notes.append(
-            f"Noise of sd about {noise_sd:.2g} hides the scales from j = {last_clear + 1} on."
-        )
+    elif floor > max(rounding, 1e-9 * moduli[0]) and is_noisy:
+        notes.append(f"Noise of sd about {noise_sd:.2g} hides the scales past j = {last_clear}.")
 
     j, log_moduli = np.arange(first, last + 1), np.log2(moduli[first : last + 1])
     (slope, _), covariance = np.polyfit(j, log_moduli, 1, cov=True)
@@ -284,15 +277,12 @@ def _checked_scales(scales: tuple[int, int], moduli: np.ndarray) -> tuple[int, i
     first, last = (whole_number("scales", j, least=0) for j in scales)
     finest = int(np.count_nonzero(moduli)) - 1
     if not first + _MIN_SCALES - 1 <= last <= finest:
-        raise InputError(
-            f"The scales must be at least {_MIN_SCALES} values of j within 0 to {finest}, "
-            f"not {first} to {last}."
-        )
+        raise refusal("scales", f"{_MIN_SCALES} or more values of j within 0 to {finest}", scales)
     return first, last
 
 
-def _too_few_scales(values: np.ndarray, hidden: bool, noise_sd: float) -> str:
-    if not hidden:
+def _too_few_scales(values: np.ndarray, is_noisy: bool, noise_sd: float) -> str:
+    if not is_noisy:
         return f"A grid of {_shape(values)} has too few scales. Give more points, or a lower order."
     return (
         f"Noise or rounding, of sd about {noise_sd:.2g}, leaves fewer than {_MIN_SCALES} scales "

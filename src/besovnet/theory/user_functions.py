@@ -26,22 +26,14 @@ def _checked(f: Function, X: np.ndarray) -> np.ndarray:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"The function raised {type(error).__name__}: {error}. {contract}"
-        ) from error
-    if values.shape not in {(len(X),), (len(X), 1)}:
-        raise InputError(
-            f"The function returned shape {values.shape} for {len(X)} rows. {contract}"
-        )
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"The function returned {values.dtype} values, not real ones. {contract}")
+        raise InputError(f"The function raised {error!r}. {contract}") from error
+    if values.shape not in {(len(X),), (len(X), 1)} or values.dtype.kind not in "biuf":
+        returned = f"{values.dtype} values of shape {values.shape} for {len(X)} rows"
+        raise InputError(f"The function returned {returned}. {contract}")
     values = values.reshape(len(X)).astype(np.float64)
-    bad = np.flatnonzero(~np.isfinite(values))
-    if len(bad):
-        point = ", ".join(f"{x:.6g}" for x in X[bad[0]])
-        raise InputError(
-            f"The function is {values[bad[0]]} at x = ({point}). It must be finite on [0,1]^d."
-        )
+    if not np.isfinite(values).all():
+        row = np.argmin(np.isfinite(values))
+        raise InputError(f"The function is {values[row]} at x = {X[row]}, and must be finite.")
     return values
 
 

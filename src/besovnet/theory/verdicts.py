@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,9 +12,8 @@ import mpmath
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior, SpikeAndSlab, Uniform, prior_to_dict
 from besovnet.model.reals import Real, real
-from besovnet.theory import closed_forms
-from besovnet.theory.calibration import calibrate, is_cut_at
-from besovnet.theory.closed_forms import Finding, Verdict
+from besovnet.theory.calibration import calibrate, is_cut_at, slab_of
+from besovnet.theory.closed_forms import ONE_SHAPE, Finding, Verdict, proofs
 from besovnet.theory.conditions import (
     CUT_AT_B,
     MORE_AT_B,
@@ -25,6 +25,7 @@ from besovnet.theory.exact import plain, precise, show
 from besovnet.theory.sizing import Design
 
 Family = Callable[[Design], Prior]
+_Grid = dict[float, dict[str, Condition]]  # the conditions at each log n
 
 LABELS = {
     "shape": "shape",
@@ -37,14 +38,14 @@ LABELS = {
 }
 _NEEDED = ("shape", "16", "17", "18_prime", "19")  # the conditions that the proof uses
 _PRINTED = ("shape", "17_printed", "18", "19")
-_WORST_FIRST: tuple[Verdict, ...] = (
-    "refuted",
-    "numerically inconsistent",
-    "inconclusive",
-    "numerically consistent",
-    "proved",
-)
-_MEETS = dict(zip(_WORST_FIRST, (False, False, None, True, True), strict=True))
+# Whether each verdict counts as meeting a condition, from the worst verdict to the best.
+_MEETS: dict[Verdict, bool | None] = {
+    "refuted": False,
+    "numerically inconsistent": False,
+    "inconclusive": None,
+    "numerically consistent": True,
+    "proved": True,
+}
 
 # The exponents k of a grid n = 10^k, on which log n rises geometrically from 10 to 10⁴.
 _GRID = tuple(round(10 ** (1 + step / 4) / math.log(10)) for step in range(13))
@@ -112,44 +113,38 @@ def check_prior(
     """
     family = _family(prior, design)
     member = _prior_at(family, design)
-    conditions = check_conditions(
-        member, design, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime
-    )
+    found = check_conditions(member, design, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime)
     grid = _along_grid(family, design)
-    findings = {key: _trend(key, grid, K0 or 4) for key in conditions}
+    findings = {key: _trend(key, grid, K0 or 4) for key in found}
     if isinstance(prior, str | Prior):
-        findings |= closed_forms.proofs(member, design, K0, tuned=prior == "gaussian-mixture")
+        findings |= proofs(member, design, K0, tuned=prior == "gaussian-mixture")
 
     verdict, printed = (
-        min((findings[key].verdict for key in keys), key=_WORST_FIRST.index)
+        min((findings[key].verdict for key in keys), key=list(_MEETS).index)
         for keys in (_NEEDED, _PRINTED)
     )
     summary = _summary(findings, verdict)
     is_one_shape = isinstance(prior, Prior) and not isinstance(prior, SpikeAndSlab)
     if is_one_shape and not is_cut_at(member, design.B) and verdict != "refuted":
-        failures = summary if _MEETS[verdict] is False else _failed_tail_condition(conditions, grid)
-        verdict = printed = "refuted"
-        summary = f"{closed_forms.ONE_SHAPE} {failures}"
+        failures = summary if _MEETS[verdict] is False else _failed_tail_condition(found, grid)
+        verdict, printed, summary = "refuted", "refuted", f"{ONE_SHAPE} {failures}"
+    ratios = {"R18": "18", "R18_prime": "18_prime", "R19": "19"}
     trend = tuple(
-        {"log_n": log_n, "R18": at["18"].value, "R18_prime": at["18_prime"].value}
-        | {"R19": at["19"].value}
+        {"log_n": log_n} | {name: at[key].value for name, key in ratios.items()}
         for log_n, at in grid.items()
     )
-    return PriorCheck(member, design, conditions, findings, trend, verdict, printed, summary)
+    return PriorCheck(member, design, found, findings, trend, verdict, printed, summary)
 
 
-def _family(prior: str | Prior | Family, design: Design) -> Family:
+def _family(prior: Any, design: Design) -> Family:
+    def cut_at_each_B(at: Design) -> Prior:
+        slab = replace(slab_of(prior), bound=at.B)  # type: ignore[type-var]
+        return calibrate(replace(prior, slab=slab) if isinstance(prior, SpikeAndSlab) else slab, at)
+
     if callable(prior):
         return prior
-    if not isinstance(prior, Prior) or isinstance(prior, Uniform) or not is_cut_at(prior, design.B):
-        return lambda at: calibrate(prior, at)
-
-    def cut(part: Any, B: Real) -> Prior:
-        if isinstance(part, SpikeAndSlab):
-            return replace(part, slab=cut(part.slab, B))
-        return replace(part, bound=B)
-
-    return lambda at: calibrate(cut(prior, at.B), at)
+    is_cut = is_cut_at(prior, design.B) and not isinstance(prior, Uniform)
+    return cut_at_each_B if is_cut else partial(calibrate, prior)
 
 
 def _prior_at(family: Family, design: Design) -> Prior:
@@ -163,7 +158,7 @@ def _prior_at(family: Family, design: Design) -> Prior:
     return member
 
 
-def _along_grid(family: Family, design: Design) -> dict[float, dict[str, Condition]]:
+def _along_grid(family: Family, design: Design) -> _Grid:
     """The conditions at each log n of the grid, skipping those where a user's family overflows."""
     grid = {}
     for digits in _GRID:
@@ -176,7 +171,7 @@ def _along_grid(family: Family, design: Design) -> dict[float, dict[str, Conditi
     return grid
 
 
-def _trend(key: str, grid: dict[float, dict[str, Condition]], K0: float) -> Finding:
+def _trend(key: str, grid: _Grid, K0: float) -> Finding:
     """Judge a condition by the last three grid points at which it could be evaluated."""
     known = [
         (log_n, at[key])
@@ -191,46 +186,33 @@ def _trend(key: str, grid: dict[float, dict[str, Condition]], K0: float) -> Find
     span = f"from log n = {start:,.0f} to {end:,.0f}"
     if key in ("18", "18_prime", "19"):
         reason = f"its ratio goes from {show(first.value)} to {show(last.value)} {span}"
-        ratios = [(log_n, condition.value) for log_n, condition in known]
-        holds = _exceeds(ratios, K0) if key == "19" else _is_bounded(ratios)
-        remedy = CUT_AT_B if key == "19" else MORE_AT_B
+        ratios = [condition.value for _, condition in known]
+        slopes = [_slope(*ends) for ends in pairwise(known)]
+        if key == "19":
+            passes = min(ratios) > K0 and min(slopes) > -_FLAT
+            fails, remedy = max(ratios) < K0 and max(slopes) < _FLAT, CUT_AT_B
+        else:
+            passes = max(slopes) < _FLAT
+            fails, remedy = ratios[-1] == math.inf or min(slopes) > _STEEP, MORE_AT_B
     else:
         outcomes = {condition.holds for _, condition in known}
-        holds = outcomes.pop() if len(outcomes) == 1 else None
-        word = {True: "holds", False: "fails", None: "comes and goes"}[holds]
-        reason, remedy = f"it {word} {span}, where {last.detail}", last.remedy
-    if holds is None:
-        return Finding("inconclusive", reason)
-    if holds:
-        return Finding("numerically consistent", reason)
-    return Finding("numerically inconsistent", reason, remedy)
+        passes, fails, remedy = outcomes == {True}, outcomes == {False}, last.remedy
+        word = "holds" if passes else "fails"
+        reason = f"it {word if len(outcomes) == 1 else 'varies'} {span}, where {last.detail}"
+    if fails:
+        return Finding("numerically inconsistent", reason, remedy)
+    return Finding("numerically consistent" if passes else "inconclusive", reason)
 
 
-def _slopes(ratios: list[tuple[float, Real]]) -> list[Real]:
-    logs = [(math.log(log_n), mpmath.log(ratio) if ratio > 0 else None) for log_n, ratio in ratios]
-    return [
-        0.0 if low == high or low is None or high is None else real((high - low) / (right - left))
-        for (left, low), (right, high) in pairwise(logs)
-    ]
+def _slope(left: tuple[float, Condition], right: tuple[float, Condition]) -> Real:
+    """The slope of log(ratio) against log log n between two points of the grid."""
+    (start, first), (end, last) = left, right
+    if first.value == last.value or min(first.value, last.value) <= 0:
+        return 0.0
+    return real((mpmath.log(last.value) - mpmath.log(first.value)) / math.log(end / start))
 
 
-def _is_bounded(ratios: list[tuple[float, Real]]) -> bool | None:
-    slopes = _slopes(ratios)
-    if ratios[-1][1] == math.inf or min(slopes) > _STEEP:
-        return False
-    return True if max(slopes) < _FLAT else None
-
-
-def _exceeds(ratios: list[tuple[float, Real]], K0: float) -> bool | None:
-    slopes = _slopes(ratios)
-    if all(ratio > K0 for _, ratio in ratios) and min(slopes) > -_FLAT:
-        return True
-    return False if all(ratio < K0 for _, ratio in ratios) and max(slopes) < _FLAT else None
-
-
-def _failed_tail_condition(
-    conditions: dict[str, Condition], grid: dict[float, dict[str, Condition]]
-) -> str:
+def _failed_tail_condition(conditions: dict[str, Condition], grid: _Grid) -> str:
     """Say whether a rescaled density fails (18′) or (19), judging by the largest informative n."""
     for at in (*reversed(grid.values()), conditions):
         height, tail = at["18_prime"], at["19"]
@@ -244,11 +226,9 @@ def _failed_tail_condition(
 def _summary(findings: dict[str, Finding], verdict: Verdict) -> str:
     meets = _MEETS[verdict]
     if meets:
-        met = "The family meets the shape, (16), (17), (18′) and (19)."
-        if _MEETS[findings["18"].verdict] is False:
-            met += (
-                f" (18) as printed fails, which the proof does not need: {findings['18'].reason}."
-            )
+        met, printed = "The family meets the shape, (16), (17), (18′) and (19).", findings["18"]
+        if _MEETS[printed.verdict] is False:
+            met += f" (18) as printed fails, which the proof does not need: {printed.reason}."
         return met
     sentences = []
     for key in _NEEDED:
