@@ -4,7 +4,6 @@ Each iteration's random numbers depend only on the seed, the chain's number and 
 number, so a run can be stopped and resumed anywhere.
 """
 
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -29,14 +28,13 @@ class Draw(NamedTuple):
     noise_sd: float
 
 
-@dataclass(frozen=True, eq=False)
-class DenseChain:
+class DenseChain(NamedTuple):
     """A chain between iterations. `state` is None at the start, and later a `state_type`."""
 
     seed: int
     number: int
     state: Any = None
-    tally: Tally = Tally()  # noqa: RUF009 (a tuple)
+    tally: Tally = Tally()
 
 
 def state_type(plan: Plan, iterations: int) -> Any:
@@ -59,7 +57,7 @@ def advance(
                 here = jax.device_get(evaluate(chain.state.position, target, np.float32(0)))
                 sd = noise_sd(here.fitted, target, np.random.default_rng(seeds.spawn(1)[0]))
                 kept.append(Draw(as_network(here.parameters, target.widths, unit_cube), sd))
-                chain = replace(chain, tally=chain.tally.with_draw(here.fitted, sd))
+                chain = chain._replace(tally=chain.tally.with_draw(here.fitted, sd))
             jax.block_until_ready(chain.state)  # Queued iterations would each hold memory.
     return chain, kept
 
@@ -80,7 +78,7 @@ def _iterate(
     if iteration < plan.descent:
         if iteration == 0:
             state = descent.begin(target, np.random.default_rng(seeds), floor)
-        return replace(chain, state=descent.step(state, target, floor, iteration, plan.descent))
+        return chain._replace(state=descent.step(state, target, floor, iteration, plan.descent))
 
     key, tuning = seeds.generate_state(2), np.bool_(iteration < plan.sampling_from)
     if plan.sampler == "mclmc" or iteration < plan.descent + plan.warm_up:
@@ -95,4 +93,4 @@ def _iterate(
             state = nuts.begin(state)
         state, diverged, saturated = nuts.transition(state, target, key, tuning)
     tally = chain.tally if tuning else chain.tally.with_transition(bool(diverged), bool(saturated))
-    return replace(chain, state=state, tally=tally)
+    return chain._replace(state=state, tally=tally)

@@ -25,7 +25,6 @@ _Choice = str | Prior | Sequence[LayerPrior] | None  # what the setting `prior` 
 _ARCHITECTURE = Architecture(hidden_layers=3, width=32)
 _BIASES = Gaussian(0.3)
 _FAN_IN = 8  # the expected number of a unit's incoming weights that are in the slab
-_THEOREM_PRIOR = "spike-uniform"
 
 # Each family maps a typical weight size and an inclusion probability to a prior.
 _FAMILIES: dict[str, Callable[[float, float], Prior]] = {
@@ -54,10 +53,8 @@ def specify(
 ) -> Specification:
     """Fill in the defaults, and refuse what the dense engine cannot sample."""
     if isinstance(prior, str) and prior not in _FAMILIES:
-        other = marked(' Or use {engine="sparse"}.') if prior == "spike-and-slab" else ""
-        raise InputError(
-            f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}." + other
-        )
+        refusal = f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}, "
+        raise InputError(refusal + marked('or use {engine="sparse"} for its own priors.'))
     if isinstance(architecture, str):  # The only name that the settings allow is "theorem".
         shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
     elif s is not None or p != math.inf or bound_constant is not None:
@@ -71,35 +68,19 @@ def specify(
         shape = architecture or _ARCHITECTURE
     check_size(shape, rows, inputs)
     layers = _layers(shape, inputs, prior)
-    specification = Specification(shape, layers, likelihood, unit_cube=architecture == "theorem")
-    check_supported(specification)
-    return specification
-
-
-def check_supported(specification: Specification) -> None:
-    maps = specification.architecture.hidden_layers + 1
-    if len(specification.layers) != maps:
+    if len(layers) != (maps := shape.hidden_layers + 1):
+        raise InputError(f"With the output, prior needs {maps} LayerPriors, not {len(layers)}.")
+    if any(layer.hyperprior for layer in layers):
+        raise InputError(marked('The dense engine has no hyperpriors. Use {engine="sparse"}.'))
+    if likelihood.kind != "constant":
+        refusal = f"The dense engine samples constant Gaussian noise only, not {likelihood.kind!r}."
+        raise InputError(refusal + marked(' Use {engine="sparse"} for that.'))
+    if (sd := likelihood_of(likelihood).known_sd) is not None and not 1e-6 <= sd <= 1e15:
         raise InputError(
-            f"The network has {maps} affine maps, the output's included, so prior needs {maps} "
-            f"LayerPriors, not {len(specification.layers)}."
+            f"The known noise sd is {sd:.3g} times the sd of y. The dense engine works in float32, "
+            + marked('and needs 1e-6 to 1e15 times. Check its units, or use {engine="sparse"}.')
         )
-    if any(layer.hyperprior is not None for layer in specification.layers):
-        raise InputError(
-            "The dense engine does not sample hyperpriors. "
-            + marked('Leave them out, or use {engine="sparse"}.')
-        )
-    kind, sd = specification.likelihood.kind, likelihood_of(specification.likelihood).known_sd
-    if kind != "constant":
-        raise InputError(
-            f"The dense engine samples constant Gaussian noise only, not {kind!r}. "
-            + marked('Use {engine="sparse"} for that.')
-        )
-    if sd is not None and not 1e-6 <= sd <= 1e15:
-        raise InputError(
-            f"The known noise sd is {sd:.3g} times the sd of y. The dense engine works in "
-            "float32, and needs 1e-6 to 1e15 times. "
-            + marked('Check its units, or use {engine="sparse"}.')
-        )
+    return Specification(shape, layers, likelihood, unit_cube=architecture == "theorem")
 
 
 def _layers(shape: Architecture, inputs: int, prior: _Choice) -> tuple[LayerPrior, ...]:
@@ -107,22 +88,17 @@ def _layers(shape: Architecture, inputs: int, prior: _Choice) -> tuple[LayerPrio
     if isinstance(prior, Prior):
         return (LayerPrior(prior, prior),) * len(fan_ins)
     if prior is None:
-        weights = _default_weights(fan_ins)
+        # The first layer's prior is sparse and heavy-tailed, so that it selects inputs.
+        used = min(inputs, _FAN_IN)
+        first = SpikeAndSlab(used / inputs, Student(1.5, 0.4 / math.sqrt(used)))
+        middle = [Student(4, 1.2 / math.sqrt(shape.width))] * (shape.hidden_layers - 1)
+        weights: list[Prior] = [first, *middle, Student(4, 1 / math.sqrt(shape.width))]
     elif isinstance(prior, str):
         # The scale is such that each layer roughly preserves the variance of its inputs.
         weights = [_FAMILIES[prior](1 / math.sqrt(n), min(0.5, _FAN_IN / n)) for n in fan_ins]
     else:
         return tuple(prior)
     return tuple(LayerPrior(layer, _BIASES) for layer in weights)
-
-
-def _default_weights(fan_ins: list[int]) -> list[Prior]:
-    """A sparse, heavy-tailed prior on the first layer, to select inputs, and Student t₄ above."""
-    inputs, *hidden, last = fan_ins
-    used = min(inputs, _FAN_IN)
-    first = SpikeAndSlab(used / inputs, Student(1.5, 0.4 / math.sqrt(used)))
-    middle = [Student(4, 1.2 / math.sqrt(fan_in)) for fan_in in hidden]
-    return [first, *middle, Student(4, 1 / math.sqrt(last))]
 
 
 def _theorem(
@@ -136,12 +112,9 @@ def _theorem(
     check_size(shape, rows, inputs)
     if not isinstance(prior, str | None):
         if constant is not None:
-            raise InputError(
-                "bound_constant calibrates a prior that is given by name. A Prior is used as it "
-                "is: leave bound_constant out, and see besovnet.theory.calibrate."
-            )
+            raise InputError("bound_constant calibrates only a named prior. Leave it out.")
         return shape, prior
-    name = prior or _THEOREM_PRIOR
+    name = prior or "spike-uniform"
     if constant is None:
         constant = _unit_gain_constant(rows, inputs, s, p, name)
     return shape, theory.calibrate(name, theory.design(rows, inputs, s, p, c=constant))

@@ -16,30 +16,19 @@ def check_not_forked() -> None:
     A fork copies JAX's state but not its threads, so queued work would never run. The check reads
     Linux's list of threads, and so works even if besovnet was first imported after the fork.
     """
-    if not _is_forked():
+    try:
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    except OSError:  # This is not Linux.
+        return
+    if not flags & _FORKED:
         return
     jax.devices()  # This starts the threads, unless JAX believes that they are running.
-    if not any(name.startswith("tf_") for name in _thread_names()):
-        raise InputError(
-            marked(
-                "The dense engine cannot run here: this process was forked from one that had used "
-                "JAX, and JAX would hang. Start worker processes with "
-                'multiprocessing.get_context("spawn") or with joblib, or use {engine="sparse"}.'
-            )
-        )
-
-
-def _is_forked() -> bool:
-    try:
-        after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2]
-    except OSError:
-        return False
-    return bool(int(after_name.split()[6]) & _FORKED)
-
-
-def _thread_names() -> list[str]:
-    names = []
-    for path in Path("/proc/self/task").glob("*/comm"):
+    for name in Path("/proc/self/task").glob("*/comm"):
         with suppress(OSError):  # The thread may have ended.
-            names.append(path.read_text(errors="replace"))
-    return names
+            if name.read_bytes().startswith(b"tf_"):
+                return
+    raise InputError(
+        "The dense engine cannot run here: this process was forked from one that had used JAX, and "
+        'JAX would hang. Start worker processes with multiprocessing.get_context("spawn") or with '
+        + marked('joblib, or use {engine="sparse"}.')
+    )

@@ -47,8 +47,5 @@ def transition(
         MAX_STEPS.bit_length(),
     )
     tuned = jnp.stack(_tune(averaging, jnp.nan_to_num(info.acceptance_rate)))
-    following = jnp.where(adapting, tuned, state.averaging)
-    new_state = NUTSState(
-        moved.position, moved.logdensity, moved.logdensity_grad, state.squares, following
-    )
-    return new_state, info.is_divergent, ~(info.is_turning | info.is_divergent)
+    following = NUTSState(*moved, state.squares, jnp.where(adapting, tuned, state.averaging))
+    return following, info.is_divergent, ~(info.is_turning | info.is_divergent)

@@ -16,14 +16,14 @@ from besovnet.engines.dense.transform import nonzero_share
 from besovnet.errors import InputError, marked
 from besovnet.model.specification import Architecture
 
-SAMPLERS = ("mclmc", "nuts")
-_DRAWS = 50
-_DESCENT = 200
-_TRAJECTORIES = (300, 600)  # the range for a default chain, warm-up included
-_WORK = 6e9  # Within that range, this is the budget for trajectories × the cost of a gradient.
+METHODS = {"mclmc": "unadjusted MCLMC", "nuts": "NUTS"}  # each sampler's name in the summary
+_DRAWS = 50  # kept from each chain by default
+_DESCENT = 200  # steps of Adam
+# A default chain has as many trajectories, warm-up included, as this much work pays for, within
+# these limits. A trajectory's work is the number of parameters times the number of rows.
+_WORK, _TRAJECTORIES = 6e9, (300, 600)
 _UPDATE_COST = 150  # Updating a parameter costs as much as evaluating it on this many rows.
-_LARGE = 10**6  # Above this many parameters, the default is two short chains.
-_LARGE_TRAJECTORIES = 30
+_LARGE, _LARGE_TRAJECTORIES = 10**6, 30  # With more parameters, there are two such short chains.
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Plan:
 
 def plan_for(task: Task) -> Plan:
     """Choose the chains' lengths. Costly networks and runs with few draws get shorter ones."""
-    sampler = SAMPLERS[0] if task.sampler is None else task.sampler
-    if sampler not in SAMPLERS:
+    sampler = "mclmc" if task.sampler is None else task.sampler
+    if sampler not in METHODS:
         raise InputError(
             f"The dense engine has no sampler {sampler!r}. Choose 'mclmc' (fast, approximate) "
             "or 'nuts' (exact, slow)."
@@ -88,38 +88,31 @@ def check_memory(task: Task, plan: Plan, draws: int) -> None:
     shape, layers = task.specification.architecture, task.specification.layers
     counts = [inputs * shape.width, *[shape.width**2] * (shape.hidden_layers - 1), shape.width]
     edges = sum(n * nonzero_share(layer.weights) for n, layer in zip(counts, layers, strict=True))
+    # A kept parameter takes 12 bytes, and there is room for three copies of the draws.
     kept = 3 * 12 * math.ceil(edges + shape.width * shape.hidden_layers) * plan.chains * draws
     running = min(effective_n_jobs(task.n_jobs), plan.chains)
     vectors = 10 * plan.chains + (14 if plan.sampler == "mclmc" else 60) * running
-    working = _working_bytes(shape, rows, inputs, vectors, running)
-    _refuse_beyond_memory(shape, inputs, working + kept)
+    check_size(shape, rows, inputs, vectors, running, kept)
 
 
-def check_size(shape: Architecture, rows: int, inputs: int) -> None:
-    """Refuse a network of which not even one chain would fit in memory."""
-    _refuse_beyond_memory(shape, inputs, _working_bytes(shape, rows, inputs, 24, 1))
+def check_size(
+    shape: Architecture, rows: int, inputs: int, vectors: int = 24, running: int = 1, kept: int = 0
+) -> None:
+    """Refuse a network that would not fit in memory. The defaults are those of a single chain.
 
-
-def _working_bytes(shape: Architecture, rows: int, inputs: int, vectors: int, running: int) -> int:
-    activations = 3 * running * padded_length(rows) * int(shape.width) * int(shape.hidden_layers)
-    return 4 * (vectors * shape.parameters(inputs) + activations)
-
-
-def _refuse_beyond_memory(shape: Architecture, inputs: int, needed: int) -> None:
+    The run holds `vectors` copies of the parameters, `running` chains and `kept` bytes of draws.
+    """
     parameters, memory = shape.parameters(inputs), _available_bytes()
-    if needed <= memory and parameters < 2**31:
-        return
-    raise InputError(
-        f"A network with {shape.hidden_layers + 1:,} layers, width {shape.width:,} and "
-        f"{Decimal(parameters):.3g} parameters is too large here: this fit needs about "
-        f"{Decimal(needed) / 10**9:.3g} GB, the machine has {memory / 1e9:.3g} GB, and "
-        "the dense engine can index 2.1e+9 parameters. "
-        + marked(
-            'Use {engine="sparse"} with its default architecture, whose cost does not grow with '
-            "the width; or a smaller architecture, such as (3, 32); or fewer rows, chains and "
-            "draws."
+    activations = 3 * running * padded_length(rows) * int(shape.width) * int(shape.hidden_layers)
+    needed = 4 * (vectors * parameters + activations) + kept
+    if needed > memory or parameters >= 2**31:
+        raise InputError(
+            f"A network with {shape.hidden_layers + 1:,} layers, width {shape.width:,} and "
+            f"{Decimal(parameters):.3g} parameters is too large here: this fit needs about "
+            f"{Decimal(needed) / 10**9:.3g} GB of the machine's {memory / 1e9:.3g}, and the dense "
+            "engine can index 2.1e+9 parameters. Use a smaller architecture, such as (3, 32); or "
+            + marked('fewer rows, chains and draws; or {engine="sparse"} with its default network.')
         )
-    )
 
 
 def _available_bytes() -> int:

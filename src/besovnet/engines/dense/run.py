@@ -1,8 +1,9 @@
 """The chains of one fit, advanced together in short rounds."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -11,21 +12,19 @@ from joblib import Parallel, delayed
 from besovnet.engines.base import Progress, Run, Task
 from besovnet.engines.dense import troubles
 from besovnet.engines.dense.chain import DenseChain, Draw, advance, state_type
-from besovnet.engines.dense.defaults import check_supported
 from besovnet.engines.dense.forks import check_not_forked
-from besovnet.engines.dense.plan import Plan, check_memory, plan_for
+from besovnet.engines.dense.plan import METHODS, check_memory, plan_for
 from besovnet.engines.dense.target import target_of
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods import likelihood_of
 from besovnet.model.network import NetworkStack
 from besovnet.posterior.draws import Draws
 
-_METHODS = {"mclmc": "unadjusted MCLMC", "nuts": "NUTS"}
+_STAGES = ("descent", "warm_up", "tuning", "thinning")  # the fields of the plan that are saved
 _ROUND_SECONDS = 0.8
 
 
-@dataclass(frozen=True, eq=False)
-class _Snapshot:
+class _Snapshot(NamedTuple):
     """All the state that a round changes. It is replaced in one assignment, so Ctrl-C is safe."""
 
     iteration: int
@@ -36,7 +35,6 @@ class _Snapshot:
 class _DenseRun:
     def __init__(self, task: Task) -> None:
         check_not_forked()
-        check_supported(task.specification)
         self._task, self._plan = task, plan_for(task)
         check_memory(task, self._plan, self._plan.draws)
         self._target = target_of(task)
@@ -83,7 +81,7 @@ class _DenseRun:
             networks=NetworkStack.of([draw.network for draw in kept]),
             chains=len(now.chains),
             parameters={"noise_scale": np.array([known or d.noise_sd for d in kept], np.float64)},
-            method=_METHODS[sampler],
+            method=METHODS[sampler],
             exact=sampler == "nuts",
             troubles=troubles.describe([c.tally for c in now.chains], sampler, bool(task.y.any())),
         )
@@ -97,7 +95,7 @@ class _DenseRun:
         now, plan = self._snapshot, self._plan
         arrays = {
             "ticks": np.array([now.iteration, self._end]),
-            "plan": np.array([plan.descent, plan.warm_up, plan.tuning, plan.thinning]),
+            "plan": np.array([getattr(plan, stage) for stage in _STAGES]),
             "tallies": np.array([chain.tally for chain in now.chains], np.float64),
         }
         for name in state_type(plan, now.iteration)._fields if now.iteration else ():
@@ -105,45 +103,36 @@ class _DenseRun:
         return arrays
 
     def restore(self, state: dict[str, np.ndarray], draws: Draws | None) -> None:
-        (iteration, end), lengths = state["ticks"].tolist(), state["plan"].tolist()
-        names = ("descent", "warm_up", "tuning", "thinning")
-        plan = replace(self._plan, **dict(zip(names, lengths, strict=True)))
-        kind, chains = state_type(plan, iteration), []
-        self._check_state(state, plan, draws)
-        for number, tally in enumerate(state["tallies"].tolist()):
-            arrays = kind(*(state[name][number] for name in kind._fields)) if iteration else None
-            arrays = jax.device_put(arrays)
-            chains.append(DenseChain(self._task.seed, number, arrays, troubles.Tally(*tally)))
+        iteration, end = state["ticks"].tolist()
+        plan = replace(self._plan, **dict(zip(_STAGES, state["plan"].tolist(), strict=True)))
+        kind = state_type(plan, iteration)
+        arrays = {name: state[name] for name in kind._fields} if iteration else {}
         old: list[Draw] = []
         if draws is not None:
             old = [Draw(draws.networks[i], float(sd)) for i, sd in enumerate(draws.noise_scale)]
-        each = len(old) // len(chains)
-        kept = tuple(tuple(old[i * each : (i + 1) * each]) for i in range(len(chains)))
-        self._plan, self._end, self._snapshot = plan, end, _Snapshot(iteration, tuple(chains), kept)
-
-    def _check_state(self, state: dict[str, np.ndarray], plan: Plan, draws: Draws | None) -> None:
-        """Check the saved arrays, since their file may be damaged or belong to another task."""
-        iteration, vector = int(state["ticks"][0]), self._target.table_rows.shape
-        shapes = {"logdensity": (), "step": (), "averaging": (5,)}
-        fits = (
+        # The file that held the state may be damaged, or belong to another task.
+        shapes = dict.fromkeys(arrays, self._target.table_rows.shape)
+        shapes |= {"logdensity": (), "step": (), "averaging": (5,)}
+        if not (
             min(iteration, plan.tuning) >= 0
             and min(plan.descent, plan.warm_up, plan.thinning) >= 1
             and state["tallies"].shape == (plan.chains, len(troubles.Tally._fields))
-            and (0 if draws is None else len(draws)) == plan.chains * plan.draws_by(iteration)
-            and all(
-                state[name].shape == (plan.chains, *shapes.get(name, vector))
-                and state[name].dtype == np.float32
-                for name in (state_type(plan, iteration)._fields if iteration else ())
-            )
-        )
-        if not fits:
+            and len(old) == plan.chains * plan.draws_by(iteration)
+            and all(array.dtype == np.float32 for array in arrays.values())
+            and all(arrays[name].shape == (plan.chains, *shapes[name]) for name in arrays)
+        ):
             raise ValueError("the saved state does not belong to this task")
+        chains, kept, each = [], [], plan.draws_by(iteration)
+        for number, tally in enumerate(state["tallies"].tolist()):
+            own = jax.device_put(kind(*(a[number] for a in arrays.values()))) if arrays else None
+            chains.append(DenseChain(self._task.seed, number, own, troubles.Tally(*tally)))
+            kept.append(tuple(old[number * each : (number + 1) * each]))
+        self._plan, self._end = plan, end
+        self._snapshot = _Snapshot(iteration, tuple(chains), tuple(kept))
 
 
 def start(task: Task) -> Run:
     """The chains for `task`, not yet advanced."""
     if task.data.weight is not None:
-        raise InputError(
-            "The dense engine takes no weights. " + marked('Use {engine="sparse"} for them.')
-        )
+        raise InputError(marked('The dense engine takes no weights. Use {engine="sparse"}.'))
     return _DenseRun(task)

@@ -33,8 +33,7 @@ class Density:
     noise_shape: jax.Array  # the shape of σ²'s inverse gamma distribution, given the network
     noise_rate: jax.Array  # the rate of σ²'s inverse gamma prior
     known_variance: jax.Array  # 0 where σ is unknown
-    # the inputs, then each layer's units
-    widths: tuple[int, ...] = field(metadata={"static": True})
+    widths: tuple[int, ...] = field(metadata={"static": True})  # of the inputs and each layer
 
 
 class Point(NamedTuple):
@@ -52,7 +51,7 @@ def padded_length(rows: int) -> int:
 
 def target_of(task: Task) -> Density:
     specification, noise = task.specification, task.specification.likelihood
-    assert isinstance(noise, GaussianSettings)  # `check_supported` has refused any other
+    assert isinstance(noise, GaussianSettings)  # `specify` has refused any other
     shape = specification.architecture
     widths = (task.X.shape[1], *[int(shape.width)] * int(shape.hidden_layers), 1)
     priors = [prior for layer in specification.layers for prior in (layer.weights, layer.biases)]
@@ -74,20 +73,16 @@ def target_of(task: Task) -> Density:
 
 def log_density(z: jax.Array, target: Density, floor: jax.Array) -> jax.Array:
     """The log posterior up to a constant, with σ² held above `floor` (0 after the warm-up)."""
-    return _log_density_and_fit(z, target, floor)[0]
+    return _density_and_fit(z, target, floor)[0]
 
 
 @jax.jit
 def evaluate(z: jax.Array, target: Density, floor: jax.Array) -> Point:
-    (value, fit), gradient = jax.value_and_grad(_log_density_and_fit, has_aux=True)(
-        z, target, floor
-    )
+    (value, fit), gradient = jax.value_and_grad(_density_and_fit, has_aux=True)(z, target, floor)
     return Point(value, gradient, *fit)
 
 
-def _log_density_and_fit(
-    z: jax.Array, target: Density, floor: jax.Array
-) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+def _density_and_fit(z: jax.Array, target: Density, floor: jax.Array) -> tuple[jax.Array, tuple]:
     """Integrating σ² out gives -shape·log(spread), the Gaussian form at σ² = spread."""
     parameters = transform(z, target.table_rows, target.tables)
     fitted = _network(parameters, target)

@@ -17,8 +17,7 @@ from scipy import special
 from besovnet.errors import InputError
 from besovnet.model.priors import Prior
 
-# In float32, a size below the first vanishes in sums, and one above the second overflows when
-# squared.
+# In float32, a smaller size vanishes in sums, and a larger one overflows when squared.
 NEGLIGIBLE, HUGE = 1e-30, 1e15
 
 # Knots are evenly spaced in x / (x + _BEND), where x = |z| - threshold runs up to _REACH. They are
@@ -36,13 +35,12 @@ class Tables(NamedTuple):
 
 
 def tabulate(priors: Sequence[Prior]) -> Tables:
-    distinct: list[Prior] = []
+    """The priors' tables. A prior that an earlier layer has too is tabulated only once."""
+    tables: list[tuple[float, np.ndarray]] = []
     for prior in priors:
-        if prior not in distinct:
-            distinct.append(prior)
-    thresholds, sizes = zip(*(_table(prior) for prior in distinct), strict=True)
-    rows = [distinct.index(prior) for prior in priors]
-    return Tables(np.array(thresholds, np.float32)[rows], np.array(sizes, np.float32)[rows])
+        first = priors.index(prior)
+        tables.append(tables[first] if first < len(tables) else _table(prior))
+    return Tables(*(np.array(column, np.float32) for column in zip(*tables, strict=True)))
 
 
 def nonzero_share(prior: Prior) -> float:

@@ -1,10 +1,8 @@
 """Counts the sampler's problems, and describes each with a remedy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,14 +24,14 @@ class Tally(NamedTuple):
     still: float = 0  # draws that hardly differ from the one before
     probe: float = math.inf  # f at the first training row, in the last draw
 
-    def with_transition(self, diverged: bool, saturated: bool) -> Tally:
+    def with_transition(self, diverged: bool, saturated: bool) -> Self:
         return self._replace(
             transitions=self.transitions + 1,
             divergent=self.divergent + diverged,
             saturated=self.saturated + saturated,
         )
 
-    def with_draw(self, fitted: np.ndarray, noise_sd: float) -> Tally:
+    def with_draw(self, fitted: np.ndarray, noise_sd: float) -> Self:
         probe = float(fitted[0])
         return self._replace(
             draws=self.draws + 1,
@@ -49,11 +47,8 @@ def describe(tallies: Sequence[Tally], sampler: str, y_varies: bool) -> tuple[st
     if total.divergent > (0 if sampler == "nuts" else _TOLERATED_DIVERGENCE * total.transitions):
         found.append(
             f"{total.divergent:.0f} of {total.transitions:.0f} trajectories diverged, so the "
-            "chains may miss narrow parts of the posterior. "
-            + marked(
-                'Use a prior with lighter tails, such as {prior="gaussian"}, a smaller '
-                'architecture, or {engine="sparse"}.'
-            )
+            "chains may miss narrow parts of the posterior. Use a prior with lighter tails, "
+            + marked('such as {prior="gaussian"}, a smaller architecture, or {engine="sparse"}.')
         )
     if total.saturated > _TOLERATED_SATURATION * total.transitions:
         found.append(
@@ -65,17 +60,13 @@ def describe(tallies: Sequence[Tally], sampler: str, y_varies: bool) -> tuple[st
     if frozen:
         found.append(
             f"Frozen chains ({', '.join(map(str, frozen))} of {len(tallies)}): most of their draws "
-            "repeat the one before, so the intervals are too narrow. "
-            + marked(
-                "Use a prior of smaller scale or with lighter tails, a larger known noise sd, or "
-                '{engine="sparse"}.'
-            )
+            "repeat the one before, so the intervals are too narrow. Use a prior of smaller scale "
+            + marked('or with lighter tails, a larger known noise sd, or {engine="sparse"}.')
         )
     if y_varies and total.flat == total.draws:
         found.append(
             "Every draw is a constant function. Unless y does not depend on the inputs, the prior "
             "holds the weights too close to 0, as one without a slab does when it is calibrated "
-            "to the theorem. "
-            + marked('Use {prior="spike-uniform"} or "spike-student", or a larger scale.')
+            + marked('to the theorem. Use {prior="spike-uniform"}, or a larger scale.')
         )
     return tuple(found)
