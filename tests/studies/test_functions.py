@@ -92,7 +92,7 @@ def test_a_noiseless_grid_of_a_plain_function():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: simulate("cantr", 10), "Choose from cantor"),
+        (lambda: simulate("cantr", 10), "must be 'cantor', "),
         (lambda: simulate("cantor", 0), "at least 1"),
         (lambda: simulate("cantor", 10**12), "too many rows"),
         (lambda: simulate("cantor", 10, noise_sd=math.nan), "noise sd"),

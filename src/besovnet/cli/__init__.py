@@ -10,18 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 import besovnet
-from besovnet.cli import (
-    approximate,
-    evaluate,
-    fit,
-    functions,
-    options,
-    predict,
-    questions,
-    smoothness,
-    studies,
-    theory,
-)
+from besovnet.cli import evaluate, fit, options, predict, questions, smoothness, studies, theory
 from besovnet.cli.output import escape_unencodable, message_of, note, say
 from besovnet.errors import BesovWarning, InputError
 
@@ -44,9 +33,9 @@ _COMMANDS: list[Callable[..., None]] = [
     theory.check_prior,
     theory.check_fit,
     theory.lemmas,
-    approximate.approximate,
+    studies.approximate,
     smoothness.smoothness,
-    functions.simulate,
+    studies.simulate,
     studies.study,
 ]
 

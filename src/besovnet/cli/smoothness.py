@@ -7,38 +7,29 @@ import os
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import besovnet
 from besovnet import studies, theory
-from besovnet.cli import functions
 from besovnet.cli.options import Json, Reading, option, remarks_of
 from besovnet.cli.output import print_json, print_table, say
+from besovnet.cli.studies import FUNCTION_HELP, Inputs, number
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from besovnet.theory.smoothness import Smoothness
+# A source's values on a grid, and for each input a function that estimates the smoothness along it.
+# A model of several inputs has a curve along each of them, but no grid.
+_Source = tuple["np.ndarray | None", dict[str, Callable[..., Any]]]
 
 _SOURCE_HELP = (
     "A table or .npy array of samples on a regular grid; a file that `besovnet fit` wrote; or a "
-    f"function. {functions.FUNCTION_HELP}"
+    f"function. {FUNCTION_HELP}"
 )
 _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*")
-
-
-class _Source(NamedTuple):
-    """Values on a grid, and functions that estimate their smoothness in all and by input.
-
-    A model of several inputs has a curve along each of them, but no grid.
-    """
-
-    values: np.ndarray | None
-    estimate: Callable[..., Smoothness] | None
-    by_input: dict[str, Callable[..., Smoothness]]
 
 
 def smoothness(
@@ -47,65 +38,46 @@ def smoothness(
     p: Annotated[str, typer.Option("--p", metavar="P,P", help="The norms to use.")] = "1,2,inf",
     s: Annotated[str | None, option("S", "Also give the Besov norm for this s.", "--s")] = None,
     q: Annotated[str, typer.Option("--q", metavar="Q", help="The Besov norm's q.")] = "inf",
-    order: Annotated[
-        int | None, option("R", "The differences' order (default: 4; 2 for a model).")
-    ] = None,
+    order: Annotated[int | None, option("R", "Differences' order (default: 4; models: 2).")] = None,
     scales: Annotated[str | None, option("J..J", "Estimate s on the scales 2^-j.")] = None,
-    d: functions.Inputs = None,
+    d: Inputs = None,
     points: Annotated[int | None, option("N", "A function's grid points on each axis.")] = None,
     target: Annotated[str | None, option("COLUMN", "A table's values (default: y).")] = None,
-    inputs: Annotated[
-        list[str] | None, option("A,B", "A table's coordinates, or the inputs of a model's curves.")
-    ] = None,
+    inputs: Annotated[list[str] | None, option("A,B", "The columns to measure along.")] = None,
     as_json: Json = False,
     reading: Reading,
 ) -> None:
     """The modulus of smoothness, an estimate of s in all and for each input, and the Besov norm."""
-    indices = [functions.number(part, "--p") or 0.0 for part in p.split(",")]
-    norm_s, norm_q = functions.number(s, "--s"), functions.number(q, "--q") or 0.0
+    indices = [number(part, "--p") for part in p.split(",")]
+    norm = None if s is None else {"s": number(s, "--s"), "q": number(q, "--q")}
     chosen = {"scales": _scales(scales)} | ({} if order is None else {"order": order})
-    values, estimate, by_input = _open_source(source, d, points, target, inputs or [], reading)
-    if norm_s is not None and values is None:
+    if not _is_model(source):
+        values, along = _open_grid(source, d, points, target, inputs or [], reading)
+    elif (d, points, target) == (None, None, None):
+        values, along = _open_model(source, inputs or [])
+    else:
+        raise InputError("A model's curves take names in --inputs, and no grid or target.")
+    if norm and values is None:
         raise InputError("The norm is that of one curve. Name its input with --inputs.")
-    results = []
-    if values is not None and estimate is not None:
-        for index in indices:
-            results.append(_record(estimate(p=index, **chosen)))
-            if norm_s is not None:
-                results[-1]["norm"] = theory.besov_norm(values, norm_s, index, norm_q)
-    along = [_along_inputs(by_input, index, chosen) for index in indices if by_input]
-    shape = None if values is None else values.shape
+    # With one input, the estimate along it is the overall one.
+    overall = along.popitem()[1] if len(along) == 1 else partial(theory.estimate_smoothness, values)
+    estimates, by_input = [], []
+    for index in indices:
+        if values is not None:
+            size = {"norm": theory.besov_norm(values, norm["s"], index, norm["q"])} if norm else {}
+            estimates.append(vars(overall(p=index, **chosen)) | size)
+        if along:
+            found = {name: vars(estimate(p=index, **chosen)) for name, estimate in along.items()}
+            combined = theory.smoothness.anisotropic(one["s"] for one in found.values())
+            by_input.append({"p": index, "inputs": found} | combined)
     if as_json:
-        norm = None if norm_s is None else {"s": norm_s, "q": functions.index(norm_q)}
-        about = {"source": source, "grid": shape, "norm": norm}
-        print_json(about | {"estimates": results, "by_input": along})
-        return
-    if shape:
-        _print(results, shape, None if s is None else f"norm (s = {s}, q = {q})")
-    if shape and along:
-        say()
-    if along:
-        _print_by_input(along)
+        about = {"source": source, "grid": None if values is None else values.shape, "norm": norm}
+        print_json(theory.exact.plain(about | {"estimates": estimates, "by_input": by_input}))
+    else:
+        _print([f"p = {index:g}" for index in indices], estimates, by_input)
 
 
-def _record(found: Smoothness) -> dict[str, Any]:
-    return vars(found) | {"s": functions.index(found.s), "p": functions.index(found.p)}
-
-
-def _along_inputs(
-    by_input: dict[str, Callable[..., Smoothness]], p: float, chosen: dict[str, Any]
-) -> dict[str, Any]:
-    found = {name: estimate(p=p, **chosen) for name, estimate in by_input.items()}
-    each = [one.s for one in found.values()]
-    return {
-        "p": functions.index(p),
-        "inputs": {name: _record(one) for name, one in found.items()},
-        "effective_s": functions.index(theory.smoothness.effective_smoothness(each)),
-        "anisotropic_rate": theory.smoothness.anisotropic_rate(each),
-    }
-
-
-def _open_source(
+def _open_grid(
     source: str,
     d: int | None,
     points: int | None,
@@ -118,12 +90,8 @@ def _open_source(
     names: list[str] = []
     if source.lower() in studies.FUNCTIONS or source.endswith(".py") or not is_file:
         samples = studies.formulas.read_function(source, d=d)
-    elif _is_model(source):
-        if (d, points, target) != (None, None, None):
-            raise InputError("A model's curves take names in --inputs, and no grid or target.")
-        return _open_model(source, inputs)
     elif source.lower().endswith(".npy"):
-        samples = _array(source)
+        samples = studies.grids.read_array(source)
     else:
         table = reading.read(source, [target] if target else [])
         with remarks_of(table):
@@ -132,11 +100,10 @@ def _open_source(
     if target or inputs:
         raise InputError(f"--target and --inputs name columns, and {source} has none.")
     values = theory.smoothness.grid_values(samples, d, points)
-    estimate = partial(theory.estimate_smoothness, values)
     if len(names) != values.ndim:
         names = [f"x{axis + 1}" for axis in range(values.ndim)]
-    by_input = {name: partial(estimate, axis=axis) for axis, name in enumerate(names)}
-    return _Source(values, estimate, dict(by_input) if values.ndim > 1 else {})
+    estimate = partial(theory.estimate_smoothness, values)
+    return values, {name: partial(estimate, axis=axis) for axis, name in enumerate(names)}
 
 
 def _open_model(path: str, inputs: list[str]) -> _Source:
@@ -144,29 +111,18 @@ def _open_model(path: str, inputs: list[str]) -> _Source:
     numeric = studies.curves.numeric_columns(model)
     # A column's own name may hold a comma.
     names = [n for entry in inputs for n in ([entry] if entry in numeric else entry.split(","))]
-    by_input = {name: partial(studies.fitted_smoothness, model, name) for name in names or numeric}
-    if len(by_input) > 1:
-        return _Source(None, None, dict(by_input))
-    ((name, estimate),) = by_input.items()
-    return _Source(studies.fitted_curve(model, name), estimate, {})
+    names = list(dict.fromkeys(names or numeric))
+    curve = studies.fitted_curve(model, names[0]) if len(names) == 1 else None
+    return curve, {name: partial(studies.fitted_smoothness, model, name) for name in names}
 
 
-def _is_model(path: str) -> bool:
+def _is_model(source: str) -> bool:
     """Models and workbooks are both zip archives, but only a model's first member has our name."""
-    if not os.path.isfile(path):
+    if source.lower() in studies.FUNCTIONS or not os.path.isfile(source):
         return False
-    with open(path, "rb") as file:
+    with open(source, "rb") as file:
         start = file.read(64)
     return start.startswith(b"PK") and b"besovnet" in start
-
-
-def _array(path: str) -> np.ndarray:
-    import numpy as np
-
-    try:
-        return np.asarray(np.load(path, mmap_mode="r"))
-    except (ValueError, EOFError):
-        raise InputError(f"{path} is not a whole .npy file of numbers. Save it again.") from None
 
 
 def _scales(text: str | None) -> tuple[int, int] | None:
@@ -177,48 +133,35 @@ def _scales(text: str | None) -> tuple[int, int] | None:
     return int(found[1]), int(found[2])
 
 
-def _print(results: list[dict[str, Any]], shape: tuple[int, ...], norm: str | None) -> None:
-    labels = [f"p = {float(result['p']):g}" for result in results]
-    print_table(
-        ["j", *labels],
-        [[j, *row] for j, row in enumerate(zip(*(r["moduli"] for r in results), strict=True))],
-        title=f"The modulus of smoothness of order {results[0]['order']} at the scale 2^-j, on "
-        f"{' × '.join(f'{n:,}' for n in shape)} points:",
-    )
-    say()
+def _cell(found: dict[str, Any]) -> str:
+    text = "{s:.2f} ± {standard_error:.3f} (j = {scales[0]} to {scales[1]})"
+    return "inf" if found["s"] == math.inf else text.format_map(found)
+
+
+def _print(labels: list[str], estimates: list[dict], by_input: list[dict]) -> None:
+    """Print the moduli, and then the estimates of s. Each list has an entry for each p."""
     rows, remarks = [], []
-    for label, result in zip(labels, results, strict=True):
-        s, error = round(float(result["s"]), 2), round(result["standard_error"], 3)
-        scales = "{} to {}".format(*result["scales"])
-        rows.append([label, s, error, scales, *([result["norm"]] if norm else [])])
-        remarks += [f"{label}: {text}" for text in result["notes"]]
-    print_table(["", "s", "standard error", "scales j", *([norm] if norm else [])], rows)
-    if norm:
-        remarks.append(
-            "On a grid every norm is finite. Past the estimated s it grows with the grid."
-        )
+
+    def add_row(name: str, row: list[dict]) -> None:
+        rows.append([name, *(map(_cell, row))])
+        for label, one in zip(labels, row, strict=True):
+            remarks.extend(f"{name}, {label}: {text}" for text in one["notes"])
+
+    if estimates:
+        say(f"The modulus of smoothness of order {estimates[0]['order']} at the scale 2^-j:")
+        moduli = zip(*(one["moduli"] for one in estimates), strict=True)
+        print_table(["j", *labels], [[j, *row] for j, row in enumerate(moduli)])
+        add_row("Overall", estimates)
+        if "norm" in estimates[0]:
+            rows.append(["Besov norm", *(f"{one['norm']:.4g}" for one in estimates)])
+            remarks.append("Past the true s, the norm grows with the grid, but stays finite.")
+    if by_input:
+        for name in by_input[0]["inputs"]:
+            add_row(name, [at["inputs"][name] for at in by_input])
+        rows.append(["t = 1/sum(1/s_j)", *(f"{at['effective_s']:.2f}" for at in by_input)])
+        rows.append(["rate -t/(2t+1)", *(f"{at['anisotropic_rate']:.2f}" for at in by_input)])
+        remarks.append("Theorem 3 does not promise this anisotropic rate.")
+    say("\nThe smoothness s, with its standard error and the scales that it rests on:")
+    print_table(["", *labels], rows)
     if remarks:
         say("\n" + "\n".join(remarks))
-
-
-def _print_by_input(along: list[dict[str, Any]]) -> None:
-    def cell(found: dict[str, Any]) -> str:
-        s = float(found["s"])
-        return "inf" if s == math.inf else f"{s:.2f} ± {found['standard_error']:.2f}"
-
-    print_table(
-        ["s along", *(f"p = {float(at['p']):g}" for at in along)],
-        [
-            *([name, *(cell(at["inputs"][name]) for at in along)] for name in along[0]["inputs"]),
-            ["t = 1/sum(1/s_j)", *(f"{float(at['effective_s']):.2f}" for at in along)],
-            ["rate -t/(2t+1)", *(f"{at['anisotropic_rate']:.2f}" for at in along)],
-        ],
-        title="The smoothness along each input, with its standard error:",
-    )
-    remarks = [
-        f"{name}, p = {float(at['p']):g}: {text}"
-        for at in along
-        for name, found in at["inputs"].items()
-        for text in found["notes"]
-    ]
-    say("\n" + "\n".join([*remarks, "Theorem 3 does not promise this anisotropic rate."]))

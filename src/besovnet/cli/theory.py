@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 import besovnet
 from besovnet import theory
-from besovnet.cli.options import Json
+from besovnet.cli.options import Json, Model
 from besovnet.cli.output import print_json, print_table, say
 from besovnet.errors import InputError
 
 if TYPE_CHECKING:
-    from besovnet.theory.conditions import Condition
     from besovnet.theory.sizing import Design
 
 _ANSWERS = {
@@ -35,24 +34,14 @@ def number(flag: str, meaning: str) -> Any:
     return typer.Option(flag, metavar="NUMBER", help=meaning)
 
 
-def integer(flag: str, meaning: str) -> Any:
-    return typer.Option(flag, metavar="INTEGER", help=meaning)
-
-
-PriorName = Annotated[
-    str,
-    typer.Argument(
-        metavar="NAME",
-        help="spike-uniform, spike-student, gaussian-mixture, gaussian, laplace, student or "
-        "horseshoe.",
-    ),
-]
-Rows = Annotated[str, integer("--n", "Rows, such as 100 or 1e26.")]
-Inputs = Annotated[str, integer("--d", "Inputs.")]
-Degree = Annotated[str | None, integer("--m", "The spline degree. Default: the least admissible.")]
+_PRIORS = "spike-uniform, spike-student, gaussian-mixture, gaussian, laplace, student or horseshoe."
+PriorName = Annotated[str, typer.Argument(metavar="NAME", help=_PRIORS)]
+Rows = Annotated[str, number("--n", "Rows, such as 100 or 1e26.")]
+Inputs = Annotated[str, number("--d", "Inputs.")]
+Degree = Annotated[str | None, number("--m", "The spline degree. Default: the least admissible.")]
 TailConstant = Annotated[float, number("--K", "The constant K > 4 in η_n.")]
-_Depth = Annotated[str, integer("--L", "Affine maps: the hidden layers and one more.")]
-_Width = Annotated[str, integer("--W", "The width.")]
+_Depth = Annotated[str, number("--L", "Affine maps: the hidden layers and one more.")]
+_Width = Annotated[str, number("--W", "The width.")]
 _Bound = Annotated[str, number("--B", "The bound on every parameter.")]
 
 
@@ -84,19 +73,15 @@ def show(value: Any, digits: int = 4) -> str:
 
 def design(
     *,
-    n: Annotated[str | None, integer("--n", "Rows, such as 100 or 1e26.")] = None,
+    n: Annotated[str | None, number("--n", "Rows, such as 100 or 1e26.")] = None,
     space: Space,
-    epsilon_below: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NUMBER",
-            help="Find the n from which on the rate ε_n stays below this. Without --n, the design "
-            "is for that n.",
-        ),
-    ] = None,
+    epsilon_below: Annotated[str | None, number("--epsilon-below", "A target for ε_n.")] = None,
     json: Json = False,
 ) -> None:
-    """Compute the network and the rate that the theorem prescribes."""
+    """Compute the network and the rate that the theorem prescribes.
+
+    --epsilon-below finds the n from which on ε_n stays below a target. That is then the default n.
+    """
     crossing = None
     if epsilon_below is not None:
         crossing = theory.n_for_epsilon(epsilon_below, space.d, space.s)
@@ -104,7 +89,7 @@ def design(
         raise InputError("Give the number of rows with --n, or a target rate with --epsilon-below.")
     found = space.design(crossing if n is None else n)
     if json:
-        print_json(found.to_dict() | ({} if crossing is None else {"n_for_epsilon": crossing}))
+        print_json(found.to_dict() | ({"n_for_epsilon": crossing} if crossing else {}))
         return
     print_table(["Quantity", "Value", "Meaning"], _design_rows(found), title=setting(found))
     say("\nε_n is a rate for the limit of many rows, up to a constant. It is not an error bar.")
@@ -133,15 +118,10 @@ def _design_rows(at: Design) -> list[tuple[str, str, str]]:
         ("log covering", at.log_covering, "(9) at ε_n / 36"),
         ("tail exponent", at.arratia_gordon_exponent, "T·H(S/T, η_n S/T): (15)"),
     ]
-    memory = ("memory", _bytes(at.memory_bytes), "one copy of the parameters, in float64")
-    return [*((name, show(value, 6), meaning) for name, value, meaning in rows), memory]
-
-
-def _bytes(count: int) -> str:
-    for power, unit in enumerate(("kB", "MB", "GB", "TB", "PB", "EB"), 1):
-        if count < 999.5 * 1000**power:
-            return f"{count / 1000**power:.3g} {unit}"
-    return f"{show(count)} bytes"
+    size = at.memory_bytes
+    memory = decimal(size) if size < 10**21 else f"{show(size)} bytes"
+    shown = [(name, show(value, 6), meaning) for name, value, meaning in rows]
+    return [*shown, ("memory", memory, "one copy of the parameters, in float64")]
 
 
 def check_prior(
@@ -149,15 +129,9 @@ def check_prior(
     *,
     n: Rows,
     space: Space,
-    K0: Annotated[
-        float | None, typer.Option("--K0", help="Pass or fail (19) at this n against this K₀ > 4.")
-    ] = None,
-    max_r18: Annotated[
-        float | None, typer.Option(help="Pass or fail (18) at this n against this constant.")
-    ] = None,
-    max_r18_prime: Annotated[
-        float | None, typer.Option(help="Pass or fail (18′) at this n against this constant.")
-    ] = None,
+    K0: Annotated[float | None, number("--K0", "Judge (19) at this n against K₀ > 4.")] = None,
+    max_r18: Annotated[float | None, number("--max-r18", "Judge (18) by this limit.")] = None,
+    max_r18_prime: Annotated[float | None, number("--max-r18-prime", "The same for (18′).")] = None,
     json: Json = False,
 ) -> None:
     """Calibrate a prior, and check it against the theorem's conditions."""
@@ -166,49 +140,33 @@ def check_prior(
     if json:
         print_json({"name": name} | check.to_dict())
         return
-    labels = theory.verdicts.LABELS
-    say(f"{name} at {setting(check.design)}\nCalibrated: {check.prior}\n")
-    print_table(
-        ["Condition", "Met as n grows?", "At this n"],
-        [
-            [labels[key], _ANSWERS[check.family[key].verdict], _at_this_n(condition)]
-            for key, condition in check.conditions.items()
-        ],
-    )
-    say()
+    rows, explanations = [], []
     for key, condition in check.conditions.items():
-        exact = (
-            "" if condition.exponent is None else f"; its numerator is {show(condition.exponent)}"
-        )
-        remedy = f" {condition.remedy}" if condition.remedy not in check.summary else ""
-        _paragraph(f"{labels[key]} asks that {condition.statement}{exact}.{remedy}")
-    say()
-    print_table(
-        ["log n", "R18", "R18′", "R19"],
-        [[show(value) for value in point.values()] for point in check.trend[::4]],
-    )
-    say()
-    answer = {True: "meets", False: "does not meet", None: "may or may not meet"}
-    _paragraph(
-        f"Verdict: {check.verdict}. {name} {answer[check.meets_conditions]} the conditions. "
-        + check.summary
-    )
+        label, at_n = theory.verdicts.LABELS[key], condition.detail
+        # A condition on the limit holds or fails at one n only against the user's constant.
+        if condition.holds is not None:
+            outcome = "holds" if condition.holds else "fails"
+            at_n = f"{outcome} (margin {show(condition.margin)}): {at_n}"
+        rows.append([label, _ANSWERS[check.family[key].verdict], at_n])
+        asks = f"{label} asks that {condition.statement}"
+        if condition.exponent is not None:
+            asks += f"; its numerator is {show(condition.exponent)}"
+        remedy = "" if condition.remedy in check.summary else condition.remedy
+        explanations.append(_wrapped(f"{asks}. {remedy}"))
+    say(f"{name} at {setting(check.design)}\nCalibrated: {check.prior}\n")
+    print_table(["Condition", "Met as n grows?", "At this n"], rows)
+    say("\n" + "\n".join(explanations) + "\n")
+    trend = [[show(value) for value in point.values()] for point in check.trend[::4]]
+    print_table(["log n", "R18", "R18′", "R19"], trend)
+    say("\n" + _wrapped(f"Verdict: {check.verdict}. {check.summary}"))
 
 
-def _at_this_n(condition: Condition) -> str:
-    """A condition on the limit cannot hold or fail at one n, unless the user gave a constant."""
-    if condition.holds is None or condition.margin is None:
-        return condition.detail
-    outcome = "holds" if condition.holds else "fails"
-    return f"{outcome} (margin {show(condition.margin)}): {condition.detail}"
-
-
-def _paragraph(text: str, indent: int = 2) -> None:
-    say(textwrap.fill(text, 100, subsequent_indent=" " * indent, break_on_hyphens=False))
+def _wrapped(text: str, indent: int = 2) -> str:
+    return textwrap.fill(text, 100, subsequent_indent=" " * indent, break_on_hyphens=False)
 
 
 def check_fit(
-    model: Annotated[Path, typer.Argument(help="A model saved by `besovnet fit`.")],
+    model: Model,
     *,
     s: Annotated[str | None, number("--s", "The smoothness. Default: the model's, if any.")] = None,
     p: Annotated[str | None, number("--p", "The Besov index p. Default: the model's.")] = None,
@@ -222,9 +180,8 @@ def check_fit(
         print_json(found.to_dict())
         return
     for item in found:
-        _paragraph(f"{item.status:<9}  {item.name}: {item.detail}.", indent=11)
-    say()
-    _paragraph(found.summary, indent=0)
+        say(_wrapped(f"{item.status:<9}  {item.name}: {item.detail}.", indent=11))
+    say("\n" + _wrapped(found.summary, indent=0))
 
 
 def lemmas(
@@ -251,10 +208,8 @@ def lemmas(
         ("(7) −log prior mass, by (30)", -mass.log_bound, found.prior_mass_ratio, "bounded, by C"),
         ("(8) −log mass off the sieve, by (31)", -sieve.log_bound, found.sieve_ratio, needed),
     ]
-    print_table(
-        ["Lemma 3", "Bound", "Bound / nε_n²", "The ratio must be"],
-        [[label, show(size, 6), show(ratio, 6), need] for label, size, ratio, need in conditions],
-    )
+    rows = [[label, show(size, 6), show(ratio, 6), need] for label, size, ratio, need in conditions]
+    print_table(["Lemma 3", "Bound", "Bound / nε_n²", "The ratio must be"], rows)
     say()
     steps = [
         ("(28) t, the room for each large parameter", mass.t),
@@ -278,7 +233,7 @@ def covering(
     epsilon: Annotated[str, number("--epsilon", "The radius of the balls.")],
     L: _Depth,
     W: _Width,
-    S: Annotated[str, integer("--S", "The most parameters that may exceed a.")],
+    S: Annotated[str, number("--S", "The most parameters that may exceed a.")],
     B: _Bound,
     a: Annotated[str, number("--a", "The size up to which a parameter counts as zero.")] = "0",
     json: Json = False,
@@ -304,23 +259,19 @@ def perturbation(
 
 def binomial(
     *,
-    trials: Annotated[str, integer("--trials", "The number of trials.")],
+    trials: Annotated[str, number("--trials", "The number of trials.")],
     a: Annotated[str, number("--a", "The share of successes to reach.")],
     p: Annotated[str, number("--p", "The chance of a success, below a.")],
     json: Json = False,
 ) -> None:
     """(14) and (15): the relative entropy, and the tail of a binomial count."""
-    bound = theory.log_binomial_tail_bound(trials, a, p)
-    _print(
-        json,
-        relative_entropy=("(14) H(a, p)", theory.relative_entropy(a, p)),
-        log_binomial_tail_bound=("(15) log P(X ≥ a·trials) is at most", bound),
-    )
+    bound = "(15) log P(X ≥ a·trials) is at most", theory.log_binomial_tail_bound(trials, a, p)
+    entropy = "(14) H(a, p) is", theory.relative_entropy(a, p)
+    _print(json, relative_entropy=entropy, log_binomial_tail_bound=bound)
 
 
 def _print(json: bool, **results: tuple[str, Any]) -> None:
     if json:
         print_json({key: theory.exact.plain(value) for key, (_, value) in results.items()})
     else:
-        rows = [[label, show(value, 10)] for label, value in results.values()]
-        print_table(["Quantity", "Value"], rows)
+        say("\n".join(f"{label} {show(value, 10)}" for label, value in results.values()))

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 
 import besovnet
-from besovnet import cluster, validation
+from besovnet import cluster
 from besovnet.errors import InputError, argument
 from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
@@ -20,10 +20,10 @@ from besovnet.posterior.mixing import rhat
 from besovnet.storage.records import settings_record
 from besovnet.studies.functions import KnownFunction, as_known, count_inputs, noise_level, simulate
 from besovnet.studies.results import FitResult, Study
-from besovnet.studies.results_file import ResultsFile
+from besovnet.studies.results_file import add_fit, read_fits
 from besovnet.tables.files import PathLike
 from besovnet.theory.user_functions import Function
-from besovnet.validation import positive, whole_number
+from besovnet.validation import cores, positive, whole_number
 
 _ROWS_AT_ONCE = 2048
 _RHAT_POINTS = 256
@@ -74,8 +74,10 @@ def study(
     if noise_sd == 0:
         raise InputError("A study needs noise. Give a positive noise sd.")
     template = _template(model, noise_sd if known_noise else None)
-    cores = validation.cores("n_jobs", n_jobs)
-    finished = ResultsFile(results, _study_settings(function, noise_sd, seed, template) | inputs)
+    workers = cores("n_jobs", n_jobs)
+    chosen = _study_settings(function, noise_sd, seed, template) | inputs
+    saved = [] if results is None else read_fits(results, chosen)
+    finished = {(fit.n, fit.replicate): fit for fit in saved}
 
     def job(n: int, replicate: int) -> Any:
         # The data are made here, so that a worker never needs the user's function.
@@ -86,16 +88,18 @@ def study(
         return delayed(_measure)(seeded, data[:, :-2], data[:, -2], data[:, -1], replicate)
 
     # Start the longest fits first, so that the cores finish at about the same time.
-    missing = [key for key in reversed(wanted) if key not in finished.fits]
+    missing = [key for key in reversed(wanted) if key not in finished]
     report = progress or (lambda done, total: None)
     report(len(wanted) - len(missing), len(wanted))
     if missing:
         with cluster.scheduler(scheduler):
-            run = Parallel(cores, batch_size=1, max_nbytes=None, return_as="generator_unordered")
+            run = Parallel(workers, batch_size=1, max_nbytes=None, return_as="generator_unordered")
             for count, fit in enumerate(run(job(*key) for key in missing), start=1):
-                finished.add(fit)
+                if results is not None:
+                    add_fit(results, chosen, fit, is_first=not finished)
+                finished[fit.n, fit.replicate] = fit
                 report(len(wanted) - len(missing) + count, len(wanted))
-    return Study(function, noise_sd, M, tuple(finished.fits[key] for key in wanted), **inputs)
+    return Study(function, noise_sd, M, tuple(finished[key] for key in wanted), **inputs)
 
 
 def _fits_to_run(sizes: Iterable[int], replicates: int) -> list[tuple[int, int]]:
@@ -114,9 +118,8 @@ def _template(model: BesovRegressor | None, known_sd: float | None) -> BesovRegr
     template = BesovRegressor() if model is None else clone(model)
     if known_sd is not None:
         if template.noise not in ("auto", "constant", known_sd):
-            raise InputError(
-                "A known σ cannot be combined with " + argument("noise", template.noise) + "."
-            )
+            noise = argument("noise", template.noise)
+            raise InputError("A known σ cannot be combined with " + noise + ".")
         template.set_params(noise=known_sd)
     return template.set_params(**_FIXED_SETTINGS)
 

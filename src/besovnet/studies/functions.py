@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.stats import qmc, special_ortho_group
 
 from besovnet.errors import InputError
-from besovnet.theory.smoothness import anisotropic_rate
+from besovnet.theory.smoothness import anisotropic
 from besovnet.theory.user_functions import Function, values_of
-from besovnet.validation import positive, whole_number
+from besovnet.validation import one_of, positive, whole_number
 
 _NOISE_SHARE = 0.2  # the default noise sd, as a share of the function's own sd
 _MAX_INPUTS = 1000
@@ -47,15 +47,13 @@ class KnownFunction:
         if self.s is not None:
             positive("s", self.s)
         if self.s_by_input is not None:
-            each = tuple(
-                positive("s_by_input", s, infinite=True) for s in np.ravel(self.s_by_input)
-            )
+            each = [positive("s_by_input", s, infinite=True) for s in np.ravel(self.s_by_input)]
             if len(each) != self.d:
                 raise InputError(f"Give one s for each of the {self.d} inputs, not {len(each)}.")
             least = positive("s_by_input", min(each))
             if self.s is not None and self.s > least:
                 raise InputError(f"s = {self.s:g} exceeds the least s by input, {least:g}.")
-            object.__setattr__(self, "s_by_input", each)
+            object.__setattr__(self, "s_by_input", tuple(each))
             object.__setattr__(self, "s", self.s or least)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
@@ -64,9 +62,7 @@ class KnownFunction:
         if X.ndim == 1 and self.d == 1:
             X = X[:, None]
         if X.ndim != 2 or X.shape[1] != self.d:
-            raise InputError(
-                f"{self.name} takes an array of shape (rows, {self.d}), not {X.shape}."
-            )
+            raise InputError(f"{self.name} takes the shape (rows, {self.d}), not {X.shape}.")
         return values_of(self.formula, X)
 
     @property
@@ -77,7 +73,7 @@ class KnownFunction:
     @property
     def anisotropic_rate(self) -> float | None:
         """−s̃/(2s̃+1) with s̃ = 1/Σ(1/s_j). It is `rate` where all inputs are equally smooth."""
-        return self.rate if self.s_by_input is None else anisotropic_rate(self.s_by_input)
+        return anisotropic(self.s_by_input)["anisotropic_rate"] if self.s_by_input else self.rate
 
     def probe(self) -> np.ndarray:
         """The function's values at a fixed set of Sobol points."""
@@ -190,12 +186,7 @@ def as_known(function: KnownFunction | str | Function) -> KnownFunction:
         return function
     if not isinstance(function, str):
         return KnownFunction(function, name=getattr(function, "__name__", "f"))
-    if function.lower() not in FUNCTIONS:
-        raise InputError(
-            f"There is no built-in function {function!r}. Choose from {', '.join(FUNCTIONS)}, "
-            "or pass your own as a KnownFunction."
-        )
-    return FUNCTIONS[function.lower()]
+    return FUNCTIONS[one_of("function", function.lower(), FUNCTIONS)]
 
 
 def noise_level(function: KnownFunction, noise_sd: float | None) -> float:
@@ -241,7 +232,8 @@ def simulate(
     y = truth + noise_level(function, noise_sd) * rng.standard_normal(n)
     X = np.hstack([X, rng.random((n, irrelevant))])
     if rotate:
-        X = 0.5 + (X - 0.5) @ _rotation(d)
+        rotation = special_ortho_group.rvs(d, random_state=0)
+        X = 0.5 + (X - 0.5) @ (rotation / np.abs(rotation).sum(axis=0).max())
     names = ["x"] if d == 1 else [f"x{i + 1}" for i in range(d)]
     return pd.DataFrame(X, columns=names).assign(y=y, f=truth)
 
@@ -256,16 +248,8 @@ def count_inputs(function: KnownFunction, irrelevant: int, rotate: bool) -> int:
     return d
 
 
-def _rotation(d: int) -> np.ndarray:
-    """A fixed, uniformly drawn rotation, scaled so that the rotated cube fits in the cube."""
-    rotation = special_ortho_group.rvs(d, random_state=0)
-    return rotation / np.abs(rotation).sum(axis=0).max()
-
-
 def _grid(n: int, d: int) -> np.ndarray:
     side = round(n ** (1 / d))
     if side**d != n:
-        raise InputError(
-            f"A grid with {d} inputs cannot have {n:,} points. The nearest n is {side**d:,}."
-        )
+        raise InputError(f"No grid of {d} inputs has {n:,} points. The nearest n is {side**d:,}.")
     return (np.indices((side,) * d).reshape(d, -1).T + 0.5) / side

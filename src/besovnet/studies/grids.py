@@ -1,4 +1,4 @@
-"""Arranges the rows of a table as samples on a regular grid."""
+"""Reads samples on a regular grid, from an array's file or from the rows of a table."""
 
 import math
 import re
@@ -13,6 +13,13 @@ from besovnet.tables.wording import listing, quote
 
 _TOLERANCE = 0.1  # in steps, to allow for rounded coordinates and months of unequal length
 _REMEDY = "For scattered data, fit a model and give its file instead."
+
+
+def read_array(path: str) -> np.ndarray:
+    try:
+        return np.asarray(np.load(path, mmap_mode="r"))
+    except (ValueError, EOFError):
+        raise InputError(f"{path} is not a whole .npy file of numbers. Save it again.") from None
 
 
 def grid_samples(
@@ -46,10 +53,8 @@ def grid_samples(
     indices = [_grid_indices(frame[name]) for name in axes]
     shape = tuple(int(index.max()) + 1 for index in indices)
     if math.prod(shape) != len(frame) or frame.duplicated(axes).any():
-        raise InputError(
-            f"The {len(frame):,} rows do not give one value for each of the "
-            f"{' × '.join(map(str, shape))} grid points. {_REMEDY}"
-        )
+        points = f"{' × '.join(map(str, shape))} grid points"
+        raise InputError(f"Each of the {points} needs exactly one row. {_REMEDY}")
     grid = np.empty(shape)
     grid[tuple(indices)] = values
     return grid, axes

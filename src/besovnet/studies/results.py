@@ -1,9 +1,7 @@
 """The results of a contraction study: each fit, a table by n, and the log-log slope."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,17 +27,7 @@ class FitResult:
     rhat: float | None  # the median over the points of the R-hat of f(x)
     exact: bool  # False where the sampler only approximates the posterior
     seconds: float
-    # each draw's N, if the fit learns the size of the theorem's network
-    sizes: tuple[int, ...] = ()
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> FitResult:
-        fit = replace(cls(**record), distances=tuple(map(float, record["distances"])))
-        fit = replace(fit, sizes=tuple(map(int, fit.sizes)))
-        numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
-        if not fit.distances or not all(0 <= number < math.inf for number in numbers):
-            raise ValueError("not the record of a fit")
-        return fit
+    sizes: tuple[int, ...] = ()  # each draw's N, if the fit learns the theorem's size
 
 
 class Slope(NamedTuple):
@@ -125,31 +113,24 @@ class Study:
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, without each draw's distance."""
-        function = vars(self.function)
-        return plain(
-            {
-                "function": {key: function[key] for key in ("name", "d", "s", "p", "s_by_input")},
-                "irrelevant": self.irrelevant,
-                "rotate": self.rotate,
-                "noise_sd": self.noise_sd,
-                "M": self.M,
-                "exact": all(fit.exact for fit in self.fits),
-                "rate": self.rate,
-                "anisotropic_rate": self.anisotropic_rate,
-                "class_is_admitted": self.class_is_admitted,
-                "slope": self.slope._asdict(),
-                "slope_of_mean": self.slope_of_mean._asdict(),
-                "reaches_rate": self.reaches_rate,
-                "table": self.table.to_dict("records"),
-                "fits": self.by_fit.to_dict("records"),
-            }
-        )
+        function, settings = vars(self.function), ("irrelevant", "rotate", "noise_sd", "M")
+        rates = ("rate", "anisotropic_rate", "class_is_admitted", "reaches_rate")
+        record = {
+            "function": {key: function[key] for key in ("name", "d", "s", "p", "s_by_input")},
+            **{key: getattr(self, key) for key in (*settings, *rates)},
+            "exact": all(fit.exact for fit in self.fits),
+            "slope": self.slope._asdict(),
+            "slope_of_mean": self.slope_of_mean._asdict(),
+            "table": self.table.to_dict("records"),
+            "fits": self.by_fit.to_dict("records"),
+        }
+        return plain(record)
 
     def _measures(self, fit: FitResult) -> dict[str, float]:
         distances, rate = np.array(fit.distances), self.rate
         epsilon = math.nan if rate is None else fit.n**rate * math.log(fit.n) ** 1.5
         radius = float(draw_quantiles(distances, [0.95])[0])
-        levels = {"N": 0.5, "N_low": 0.025, "N_high": 0.975} if fit.sizes else {}
+        sizes = draw_quantiles(fit.sizes, [0.5, 0.025, 0.975]) if fit.sizes else ()
         return {
             "n": fit.n,
             "replicate": fit.replicate,
@@ -162,9 +143,7 @@ class Study:
             "coverage": fit.coverage,
             "rhat": math.nan if fit.rhat is None else fit.rhat,
             "seconds": fit.seconds,
-            **{
-                name: float(draw_quantiles(fit.sizes, [level])[0]) for name, level in levels.items()
-            },
+            **dict(zip(("N", "N_low", "N_high"), sizes, strict=False)),
         }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from besovnet.errors import InputError
 from besovnet.model import priors
-from besovnet.model.priors import Gaussian, Prior, SpikeAndSlab
+from besovnet.model.priors import Prior, SpikeAndSlab
 from besovnet.model.reals import Real, real, safe_exp
 from besovnet.theory.exact import precise, show
 from besovnet.theory.sizing import Design
@@ -66,9 +66,10 @@ def _with_spike(slab: Prior, design: Design) -> Prior:
     """Add a spike so that P(|θ| > a_n) = η_n·S/T, with half of that as the inclusion rate."""
     inclusion = real(mpmath.exp(design.log_share) / 2)
     rest = inclusion * (2 - safe_exp(slab.log_tail(design.a_n))) / (1 - mpmath.mpf(inclusion))
-    if not rest < 1:
+    if not rest < 1:  # `rest` is the share of the spike that must lie beyond a_n.
         raise _slab_too_narrow(slab, design)
-    return SpikeAndSlab(inclusion, slab, _scale_factor(Gaussian(1), design.a_n, mpmath.log(rest)))
+    spike_sd = _scale_factor(priors.Gaussian(1), design.a_n, mpmath.log(rest))
+    return SpikeAndSlab(inclusion, slab, spike_sd)
 
 
 @precise
@@ -94,14 +95,14 @@ def _slab_too_narrow(slab: Prior, design: Design) -> InputError:
 def _gaussian_mixture(design: Design) -> Prior:
     """The widest Gaussian slab that meets (19) with K₀ = K."""
     sd = design.B / mpmath.sqrt(2 * design.K * mpmath.mpf(design.n_eps2))
-    return _with_spike(Gaussian(sd), design)
+    return _with_spike(priors.Gaussian(sd), design)
 
 
 _FAMILIES: dict[str, Callable[[Design], Prior]] = {
     "spike-uniform": lambda design: _with_spike(priors.Uniform(design.B), design),
     "spike-student": lambda design: _with_spike(priors.Student(3, 1, design.B), design),
     "gaussian-mixture": _gaussian_mixture,
-    "gaussian": partial(_rescaled, Gaussian(1)),
+    "gaussian": partial(_rescaled, priors.Gaussian(1)),
     "laplace": partial(_rescaled, priors.Laplace(1)),
     "student": partial(_rescaled, priors.Student(3, 1)),
     "horseshoe": partial(_rescaled, priors.Horseshoe(1)),

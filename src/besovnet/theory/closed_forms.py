@@ -43,7 +43,7 @@ _LOW_AT_B = Finding("refuted", "−log g(B) grows at least like B, a power of n"
 _COMPACT = Finding("proved", "g has compact support within [−B, B], so v = 0")
 _LIGHT = Finding("proved", "−log v grows at least like B/a_n, which outgrows nε²")
 _SPIKE_ONLY = Finding("proved", "only the spike reaches past B, so −log v grows like (B/a_n)²")
-_HEAVY = Finding("refuted", "the tail is a power law, so −log v is only O(log³n)", CUT_AT_B)
+_HEAVY = Finding("refuted", "a power tail has −log v = O(log³n), far below nε²", CUT_AT_B)
 _TUNED = Finding(
     "refuted",
     "a Gaussian slab that meets (19) has −log g(B) of order nε², and a wider one fails (19)",

@@ -73,7 +73,11 @@ def check_conditions(
 
 
 def _spike(prior: Prior, design: Design) -> dict[str, Condition]:
-    """Check (16) and both forms of (17). Of the a ≤ a_n that (16) allows, use the best for (17)."""
+    """Check (16) and both forms of (17). Of the a ≤ a_n that (16) allows, use the best for (17).
+
+    `gap` is log(ηS/T) − log(1 − u), which the corrected (17) needs to be at least 0, and `slack` is
+    log(S/T) − log(1 − u), which the printed (17) needs to be positive.
+    """
     log_a_n, log_share = mpmath.log(design.a_n), design.log_share
     log_tail = prior.log_tail(design.a_n)
     if abs(log_tail - log_share) <= 1e-11 * (1 - log_share):  # It is calibrated, up to rounding.

@@ -189,7 +189,7 @@ def _indices(design: Design) -> str:
 def _data(rows: int, set_aside: int, distinct: int | None) -> Hypothesis:
     faults = []
     if set_aside:
-        faults.append(f"{set_aside:,} rows were set aside for their y, and (1) keeps every row")
+        faults.append(f"{set_aside:,} of the rows were set aside for their y, unlike in (1)")
     if distinct is not None and rows - distinct > _MAX_TIES * rows:
         ties = f"an input has {distinct:,} distinct values in {rows:,} rows"
         faults.append(f"{ties}, and (1) draws the inputs from a density, under which none repeats")
@@ -329,7 +329,7 @@ def _bound_on_f(bound: float | None, largest: float | None) -> Hypothesis:
     """The likelihood does not clip f, so the theorem applies only to draws within ±F."""
     if bound is None or not 0 < bound < math.inf:
         return _judged("Bound F", False, "f has no bound 0 < F < ∞")
-    clip = f"predictions are clipped at F = {bound:.4g} in standard units, the likelihood is not"
+    clip = f"only predictions are clipped at F = {bound:.4g}, in standardised units"
     if largest is None:
         return _judged("Bound F", None, f"{clip}, so the draws must stay within ±F")
     detail = f"{clip}, and the draws' largest |f| on the rows is {largest:.4g}"

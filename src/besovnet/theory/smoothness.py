@@ -172,16 +172,14 @@ def _bias(j: np.ndarray, log_moduli: np.ndarray, s: float) -> float:
     return drift / (math.log(2) * float(np.clip(s, 0.05, 0.5)))
 
 
-def effective_smoothness(by_input: Iterable[float]) -> float:
-    """s̃ = 1/Σ(1/s_j), which replaces s/d when each input has its own smoothness s_j."""
+def anisotropic(by_input: Iterable[float]) -> dict[str, float]:
+    """What replaces s/d and the minimax exponent when each input has its own smoothness s_j.
+
+    They are s̃ = 1/Σ(1/s_j) and −s̃/(2s̃ + 1).
+    """
     roughness = sum(1 / s if s > 0 else math.inf for s in by_input)
-    return 1 / roughness if roughness else math.inf
-
-
-def anisotropic_rate(by_input: Iterable[float]) -> float:
-    """−s̃/(2s̃ + 1), the exponent of n in the minimax rate over the anisotropic Besov space."""
-    s = effective_smoothness(by_input)
-    return -0.5 if s == math.inf else -s / (2 * s + 1)
+    s = 1 / roughness if roughness else math.inf
+    return {"effective_s": s, "anisotropic_rate": -s / (2 * s + 1) if roughness else -0.5}
 
 
 def default_scales(finest: int, order: int) -> tuple[int, int]:
