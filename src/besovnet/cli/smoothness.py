@@ -140,7 +140,8 @@ def _cell(found: dict[str, Any]) -> str:
 
 def _print(labels: list[str], estimates: list[dict], by_input: list[dict]) -> None:
     """Print the moduli, and then the estimates of s. Each list has an entry for each p."""
-    rows, remarks = [], []
+    rows: list[list[str]] = []
+    remarks: list[str] = []
 
     def add_row(name: str, row: list[dict]) -> None:
         rows.append([name, *(map(_cell, row))])

@@ -43,8 +43,9 @@ def read_fits(path: PathLike, settings: dict[str, Any]) -> list[FitResult]:
 
 
 def _fit_from(record: dict[str, Any]) -> FitResult:
-    distances, sizes = map(float, record["distances"]), map(int, record.get("sizes", ()))
-    fit = FitResult(**record | {"distances": tuple(distances), "sizes": tuple(sizes)})
+    record["distances"] = tuple(map(float, record["distances"]))
+    record["sizes"] = tuple(map(int, record.get("sizes", ())))
+    fit = FitResult(**record)
     numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
     if not fit.distances or not all(0 <= number < math.inf for number in numbers):
         raise ValueError("not the record of a fit")

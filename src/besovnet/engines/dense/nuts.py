@@ -47,5 +47,7 @@ def transition(
         MAX_STEPS.bit_length(),
     )
     tuned = jnp.stack(_tune(averaging, jnp.nan_to_num(info.acceptance_rate)))
-    following = NUTSState(*moved, state.squares, jnp.where(adapting, tuned, state.averaging))
+    adapted = jnp.where(adapting, tuned, state.averaging)
+    position, logdensity, gradient = moved
+    following = NUTSState(position, logdensity, gradient, state.squares, adapted)
     return following, info.is_divergent, ~(info.is_turning | info.is_divergent)
