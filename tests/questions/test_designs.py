@@ -9,7 +9,7 @@ from lifelines.utils import restricted_mean_survival_time
 from scipy.special import expit
 
 from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError
-from besovnet.questions.support import Support
+from besovnet.questions.overlap import common_support
 
 BRIEF = {"chains": 4, "draws": 25, "random_state": 0, "n_jobs": 1}
 
@@ -51,8 +51,8 @@ def test_a_propensity_that_drifts_rules_no_row_out(slope):
     rng, found = np.random.default_rng(slope), []
     for _ in range(50):
         inputs = rng.normal(size=(500, 4))
-        dose = 1.0 * (rng.random(500) < expit(slope * inputs[:, 0]))
-        found.append(Support.of(inputs, dose, np.ones(500)).beyond(inputs).any())
+        arm = rng.random(500) < expit(slope * inputs[:, 0])
+        found.append(np.isfinite(common_support(inputs, arm, np.ones(500))).any())
     assert sum(found) <= 2
 
 

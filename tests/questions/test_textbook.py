@@ -12,9 +12,7 @@ from besovnet import InputError, report
 from besovnet.diagnostics.proportional import hazard_tests
 from besovnet.model.observations import Observations
 from besovnet.questions import response
-from besovnet.questions.risk_sets import Cox, RiskSets
-from besovnet.questions.terms import balance
-from besovnet.questions.unadjusted import TwoArms
+from besovnet.questions.textbook import Cox, RiskSets, TwoArms, balance
 
 # Weeks of remission in Freireich's leukaemia trial. A negative time is censored.
 DRUG = [6, 6, 6, -6, 7, -9, 10, -10, -11, 13, 16, -17, -19, -20, 22, 23, -25, -32, -32, -34, -35]
@@ -35,7 +33,7 @@ def test_the_leukaemia_trial_has_its_published_figures():
     np.testing.assert_array_equal(RiskSets(times(PLACEBO)).median(), [8, 4, 11])
     survival, influence = drug.survival_at(16)
     assert (survival, np.linalg.norm(influence)) == pytest.approx((0.6275, 0.1141), abs=1e-4)
-    model = Cox.fit(RiskSets(times(DRUG + PLACEBO)), np.repeat([[-0.5], [0.5]], 21, axis=0))
+    model = Cox(RiskSets(times(DRUG + PLACEBO)), np.repeat([[-0.5], [0.5]], 21, axis=0))
     assert model.coefficients.item() == pytest.approx(1.509, abs=1e-3)
     assert np.linalg.norm(model.influence()) == pytest.approx(0.367, abs=1e-3)
 
@@ -83,7 +81,7 @@ def test_only_the_column_whose_hazards_cross_is_named(shared_fit):
     )
     data = rows(y, event=event.astype(float), entry=entry.astype(float))
     X, sets = X.to_numpy(float), RiskSets(data)
-    risks, score, information = np.exp(X @ Cox.fit(sets, X).coefficients), 0, 0
+    risks, score, information = np.exp(X @ Cox(sets, X).coefficients), 0, 0
     for time, before in zip(sets.times, np.append(1, sets.survival), strict=False):
         Z, weights = np.column_stack([X, X[:, 1] * before]), risks * (entry < time) * (y >= time)
         score += Z[y == time][0] - np.average(Z, axis=0, weights=weights)

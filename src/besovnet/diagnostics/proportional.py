@@ -11,8 +11,7 @@ from scipy import stats
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.verdicts import RARE, Verdict
 from besovnet.fit import Fit
-from besovnet.questions.risk_sets import Cox, RiskSets
-from besovnet.questions.terms import terms
+from besovnet.questions.textbook import Cox, RiskSets, terms
 from besovnet.wording import plain
 
 # With fewer events than this for each term, or with more terms, each column has a model to itself.
@@ -53,7 +52,7 @@ def _tests(fit: Fit) -> pd.DataFrame:
     models = [np.full(len(names), True)] if is_adjusted else [names == n for n in np.unique(names)]
     for own in models:
         if own.sum() <= most:
-            found |= _drifts(Cox.fit(sets, X[:, own]), np.where(is_tested, names, "")[own])
+            found |= _drifts(Cox(sets, X[:, own]), np.where(is_tested, names, "")[own])
     tests = pd.DataFrame(found.values(), found.keys(), ["chi2", "df"], float).query("df > 0")
     tests["p"] = stats.chi2.sf(tests["chi2"], tests["df"])
     tests = tests.assign(is_clear=tests["p"] * len(tests) < RARE).sort_values("p")

@@ -1,17 +1,14 @@
 """One of the user's columns as an axis to vary: its values, and the inputs that encode them."""
 
-from __future__ import annotations
-
-import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from besovnet.encoding.columns import CYCLES, Column, DateColumn, NumberColumn
 from besovnet.encoding.encoder import Encoder
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import spaced_draws
 from besovnet.tables.wording import listing, quote
@@ -33,7 +30,7 @@ class Axis:
     training: np.ndarray  # the column in the training rows: floats, datetime64 or labels
 
     @classmethod
-    def of(cls, fit: Fit, column: str | int | None) -> Axis:
+    def of(cls, fit: Fit, column: str | int | None) -> Self:
         name = fit.encoder.name_of(column)
         return cls(fit.encoder, name, fit.table[name].to_numpy())
 
@@ -51,7 +48,7 @@ class Axis:
         """The step that a slope is measured per, on the scale of `to_numbers`: 1, or one day."""
         return _DAY if self.kind == "date" else 1.0
 
-    def ordered(self, wanted: str, remedy: str) -> Axis:
+    def ordered(self, wanted: str, remedy: str) -> Self:
         """Return this axis, or refuse the `wanted` analysis if the column holds categories."""
         if self.kind == "category":
             raise InputError(
@@ -81,7 +78,7 @@ class Axis:
     def encode(self, values: np.ndarray | pd.Series) -> np.ndarray:
         return self.encoder.encode(self.name, values)[:, : len(self.group)]
 
-    def grid(self, size: int) -> np.ndarray:
+    def grid(self, size: int = 0) -> np.ndarray:
         """Return all categories, all values if there are few, or `size` points over the range."""
         if self.kind == "category":
             return self.encoder.grid(self.name)
@@ -117,12 +114,12 @@ class Axis:
                 place(each, (ends.max() - ends.min()) / 100) if len(ends) > 1 else each
                 for each in (ends.min(), ends.max(), pd.Series(typed[flags["outside"]])[0])
             )
-            _warn(
+            warn(
                 f"Column {quote(self.name)} ran from {low} to {high} in training, so the answer "
                 f"at {value} is an extrapolation that the data cannot check."
             )
         if flags["missing"].any():
-            _warn(
+            warn(
                 f"Column {quote(self.name)} was never missing in training, so the answer for a "
                 "missing value is a mixture over the values that it had."
             )
@@ -145,7 +142,3 @@ class Axis:
     @property
     def _part(self) -> Column:
         return self.encoder.parts[self.encoder.columns.index(self.name)]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, BesovWarning, stacklevel=3)

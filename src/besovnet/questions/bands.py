@@ -1,11 +1,10 @@
 """Credible bands that hold at all rows at once."""
 
 import math
-import warnings
 
 import numpy as np
 
-from besovnet.errors import BesovWarning
+from besovnet.errors import warn
 from besovnet.model.quantiles import draw_quantiles
 
 _WIDEST = 3.0  # The multiple is capped at this many times one that contains every kept draw.
@@ -45,7 +44,7 @@ class Band:
         pointwise = draw_quantiles(values, [(1 - self._level) / 2, (1 + self._level) / 2])
         return np.array([mean, *(size * _spreads(deviations)), *pointwise])
 
-    def limits(self, measured: np.ndarray, stacklevel: int = 3) -> np.ndarray:
+    def limits(self, measured: np.ndarray) -> np.ndarray:
         """Return the band, (..., 2), from `measure` at all rows. Warn if it misses its level."""
         needed, level = self._needed, self._level
         # This is the rank of `draw_quantiles`, rounded up to a whole draw.
@@ -53,12 +52,11 @@ class Band:
         multiple = min(np.sort(needed)[rank - 1], _WIDEST * len(needed) ** 0.25)
         held = np.sum(needed <= multiple) / (len(needed) + 1)
         if needed.any() and held < level - min(_SLACK, (1 - level) / 2):
-            message = (
+            warn(
                 f"This band holds the whole of f with a probability of about {held:.0%}, not "
                 f"{100 * level:g}%: the draws are too few to show all the places where f may go, "
                 "as beside a jump. Fit with more chains, ask at fewer rows, or lower the level."
             )
-            warnings.warn(message, BesovWarning, stacklevel=stacklevel)
         mean, down, up, lower, upper = measured
         ends = np.minimum(mean - multiple * down, lower), np.maximum(mean + multiple * up, upper)
         return np.stack(ends, axis=-1)

@@ -1,6 +1,5 @@
 """What difference it makes to the mean response to change one column from one value to another."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from besovnet.encoding.inputs import checked_table, encoded_blocks
-from besovnet.errors import BesovWarning, InputError, marked
+from besovnet.errors import InputError, marked, warn
 from besovnet.fit import Fit
 from besovnet.model.quantiles import draw_quantiles
-from besovnet.outcomes.survival.outcome import Survival
 from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
-from besovnet.questions.correction import Residuals
+from besovnet.questions.correction import Correction
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.overlap import Comparison, compared, sizes
 from besovnet.questions.subgroups import position, subgroups
@@ -46,9 +44,12 @@ def contrast(
 
     An overall average may use a `sample` of that many rows, or of more if their changes vary much.
     """
-    on_link = response.is_link(scale) and bool(fit.outcome.link.ratio_name)
+    on_link = response.is_link(fit, scale)
     is_marginal = ratio and not on_link
-    _check_options(by, per_row, bins, versus)
+    if per_row and by is not None:
+        raise InputError("Ask for a contrast of each row, or of each level of `by`, but not both.")
+    if by is None and (bins is not None or versus is not None):
+        raise InputError("bins and versus are about subgroups. Name their column with `by`.")
     axis = Axis.of(fit, column)
     settings = _settings(axis, a, b, is_valid=notes is not None)
     asked, reach = follow_up.asked(fit, axis, settings, on_link)
@@ -59,10 +60,10 @@ def contrast(
         present, groups = np.unique(groups, return_inverse=True)
         labels = labels[present]
 
-    residuals, doubt = comparison_of(asked, axis, settings) if corrected else (None, "")
+    correction, doubt = comparison_of(asked, axis, settings) if corrected else (None, "")
     shifts, doubts = None, [doubt]
-    if residuals is not None:
-        found = residuals.comparison
+    if correction is not None:
+        found = correction.comparison
         # A row's own effect gets the correction of all training rows, whatever rows are beside it.
         likenesses, doubts = [np.ones(len(found.rows))], [found.doubt()]
         if not per_row:
@@ -70,12 +71,10 @@ def contrast(
                 cases = sizes(fit) if X is None else rows.counts
                 likenesses = list(found.likeness(rows.inputs, cases, groups))
             rows, doubts = _supported(found, rows, labels, groups, likenesses)
-        shifts = np.stack([residuals.shifts(each) for each in likenesses], axis=2)
+        shifts = np.stack([correction.shifts(each) for each in likenesses], axis=2)
+    tell = warn if notes is None else notes.append
     for note in filter(None, [reach, *doubts]):
-        if notes is None:
-            warnings.warn(note, BesovWarning, stacklevel=4)
-        else:
-            notes.append(note)
+        tell(note)
 
     def in_blocks(rows: Evaluator) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield each block of rows with its means at the two values, (2, draws, rows)."""
@@ -109,20 +108,18 @@ def contrast(
         result["n"] = _whole(totals)
     if versus is not None:
         result = result[np.arange(len(labels)) != position(labels, versus)]
-    result.attrs["corrected"] = residuals is not None
+    result.attrs["corrected"] = correction is not None
     if reach:
         result.attrs["about"] = response.response_name(asked)
     return result
 
 
-def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Residuals | None, str]:
-    """Return the residuals that can correct this contrast, or else a warning that says why not."""
+def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction | None, str]:
+    """Return the correction of this contrast, or else a warning that says why there is none."""
 
-    def compute() -> tuple[Residuals | None, str]:
+    def compute() -> tuple[Correction | None, str]:
         found, doubt = compared(fit, axis, settings)
-        kind = follow_up.EventResiduals if isinstance(fit.outcome, Survival) else Residuals
-        # The residuals hold a copy of the fit, or it could not be freed as soon as it is dropped.
-        return None if found is None else kind(replace(fit), found), doubt
+        return found and Correction(fit, found), doubt
 
     return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
 
@@ -143,14 +140,8 @@ def _sampled_average(
         size = max(2 * size, int(1.2 / (allowed / between_rows + 1 / len(rows))))
 
 
-def _check_options(by: Any, per_row: bool, bins: Any, versus: Any) -> None:
-    if per_row and by is not None:
-        raise InputError("Ask for a contrast of each row, or of each level of `by`, but not both.")
-    if by is None and (bins is not None or versus is not None):
-        raise InputError("bins and versus are about subgroups. Name their column with `by`.")
-
-
 def _whole(counts: np.ndarray) -> np.ndarray:
+    """The counts as integers, if they are whole numbers."""
     is_whole = np.allclose(counts, counts.round(), rtol=0) and counts.max() < 2**62
     return counts.round().astype(np.int64) if is_whole else counts
 
@@ -176,7 +167,7 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
     if not len(X):
         raise InputError("X has no rows to average the contrast over.")
     encoder = replace(fit.encoder, mixed=())  # Gaps are read as they were in the training rows.
-    inputs = np.vstack([block for _, block in encoded_blocks(encoder, X, stacklevel=6)])
+    inputs = np.vstack([block for _, block in encoded_blocks(encoder, X)])
     table = encoder.table(X)
     return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 
@@ -189,7 +180,7 @@ def _supported(
     likenesses: list[np.ndarray],
 ) -> tuple[Evaluator, list[str]]:
     """Give no weight to the rows that the design rules out, and return warnings about overlap."""
-    is_outside = found.is_ruled_out(rows.inputs)
+    is_outside = found.beyond(rows.inputs).any(axis=1)
     # A group that lies wholly outside the arms' common support can only be extrapolated to.
     is_lone = np.bincount(groups, ~is_outside) == 0
     is_kept = ~is_outside | is_lone[groups]
@@ -197,7 +188,8 @@ def _supported(
     rows = replace(rows, counts=rows.counts * is_kept)
     if len(labels) == 1 and not is_lone[0]:
         return rows, [found.doubt(likenesses[0]), restriction]
-    is_poor = is_lone | [found.lacks_an_arm(each) or bool(found.doubt(each)) for each in likenesses]
+    lacks_an_arm = [len(np.unique(found.dose[each > 0])) < 2 for each in likenesses]
+    is_poor = is_lone | lacks_an_arm | [bool(found.doubt(each)) for each in likenesses]
     if not is_poor.any():
         return rows, [restriction]
     which = f"the rows with {listing(list(labels[is_poor]))} in {quote(labels.name)}"

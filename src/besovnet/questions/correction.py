@@ -16,8 +16,8 @@ The regression cancels the draws' own variation along its terms, so its sampling
 and added. The corrected draws are not draws from the posterior.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -25,10 +25,12 @@ from scipy import stats
 from besovnet.fit import Fit
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.links import TINY
+from besovnet.outcomes.survival.outcome import Survival
 from besovnet.posterior.subsets import blocks
+from besovnet.questions import follow_up
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.overlap import Comparison
-from besovnet.questions.propensity import Propensity
+from besovnet.questions.propensity import fit_propensity
 
 # The terms' prior sds, in noise sds or on the link scale. They matter only where rows or events
 # are very few.
@@ -39,37 +41,65 @@ _MOST_LEVERAGE = 0.8
 _FEW_DRAWS = 24  # enough for an average over the draws
 
 
-@dataclass(frozen=True, eq=False)
-class Residuals:
-    """Each draw's residuals at the rows of a comparison, and their regression on its terms."""
+class Correction:
+    """The regression of each draw's residuals on the terms, at the rows of a comparison."""
 
-    fit: Fit
-    comparison: Comparison
+    def __init__(self, fit: Fit, found: Comparison) -> None:
+        self.comparison, self._outcome, link = found, fit.outcome, fit.outcome.link
+        data = fit.posterior.standard(fit.observations[found.rows])
+        if isinstance(fit.outcome, Survival):
+            data, y, means, variances = follow_up.weighted_events(fit, data, found.dose)
+        else:
+            y, means, variances = _responses(fit, data)
+        # These are the weights of the residuals in the score equations.
+        weights = found.cases * link.score_weights(means.mean(axis=0), variances, data)
+        # Twice the sd of a continuous dose is to it what 1 is to two equal arms.
+        span = (
+            1.0
+            if found.has_arms
+            else 2 * np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0))
+        )
 
-    def shifts(self, likeness: np.ndarray) -> np.ndarray:
+        prognosis = np.zeros(len(y))
+        if found.is_treatment or found.by_cluster:
+            prognosis = _prognosis(fit, found, y, means.mean(axis=0), weights)
+        score, index = found.propensity
+        if found.by_cluster:
+            # Each draw keeps its effect, but the prognosis replaces its value between the doses.
+            means = link.expected(means, prognosis - _midway(fit, found, np.inf))[0]
+            index = 0 * index  # An index that has seen the rows could name the groups.
+        prognosis = prognosis * span / (2 * prognosis.std() + 1e-9)
+        self._terms = np.column_stack([found.dose, prognosis, score, index]) / span
+        self._y, self._means, self._variances, self._weights = y, means, variances, weights
+        self._dose_span, self._repeats = span, fit.outcome.weights.repeats(data)
+        # Every answer draws on the same normals, so that answers which share rows err together.
+        rng = np.random.default_rng([fit.seed, 5])
+        self._normals = rng.standard_normal((len(y) + len(_PRIOR_SDS), len(means)), np.float32)
+
+    def shifts(self, likeness: np.ndarray | float = 1.0) -> np.ndarray:
         """What to add to each draw's link at the two values, (2, draws), for some rows' average.
 
         `likeness` says how much each row of the comparison resembles those rows.
         """
-        link, found = self.fit.outcome.link, self.comparison
+        link, found = self._outcome.link, self.comparison
         own = np.flatnonzero(likeness * found.balancing > 0)
         counts, tilt = found.counts[own], (likeness * found.balancing)[own]
         # On this scale the rows weigh as much against the prior as their effective number does.
-        weights = self.weights[own] * tilt * (counts @ tilt) / (counts @ tilt**2)
-        y, centre = self.y[own], self.centre[own]
+        weights = self._weights[own] * tilt * (counts @ tilt) / (counts @ tilt**2)
+        y, centre = self._y[own], self._means.mean(axis=0)[own]
 
         information = weights * link.expected(centre, np.zeros(1))[1]
-        usual = np.average(self.terms[own], axis=0, weights=np.abs(information) + TINY)
-        design = np.column_stack([np.ones(len(own)), self.terms[own] - usual])
-        prior = np.diag(1 / (link.large_shift(self.variances) * _PRIOR_SDS) ** 2)
+        usual = np.average(self._terms[own], axis=0, weights=np.abs(information) + TINY)
+        design = np.column_stack([np.ones(len(own)), self._terms[own] - usual])
+        prior = np.diag(1 / (link.large_shift(self._variances) * _PRIOR_SDS) ** 2)
 
-        coefficients = np.zeros((len(self.means), len(prior)))
+        coefficients = np.zeros((len(self._means), len(prior)))
         for _ in range(_NEWTON_STEPS):
             information = weights * link.expected(centre, design @ coefficients.mean(axis=0))[1]
             inverse = np.linalg.inv(design.T * information @ design + prior)
             scores = -coefficients @ prior
             for part in blocks(len(own), len(coefficients)):
-                moved = link.expected(self.means[:, own[part]], coefficients @ design[part].T)[0]
+                moved = link.expected(self._means[:, own[part]], coefficients @ design[part].T)[0]
                 scores += weights[part] * (y[part] - moved) @ design[part]
             step = scores @ inverse
             # Far from the answer, a step on a curved link can overshoot.
@@ -83,102 +113,21 @@ class Residuals:
         influence = design @ inverse[:, :2] * weights[:, None]
         units, roots, freedom = self._sandwich(own, influence, moved, leverage)
         # The prior's share of the uncertainty counts as a few more units, after the rows'.
-        units = np.append(units, len(self.y) + np.arange(len(prior)))
+        units = np.append(units, len(self._y) + np.arange(len(prior)))
         roots = np.vstack([roots, np.sqrt(prior) @ inverse[:, :2]])
         level, effect = (coefficients[:, :2] + self._errors(units, roots, freedom)).T
         return level + np.outer(np.array([0, 1]) / self._dose_span - usual[0], effect)
 
-    @cached_property
-    def data(self) -> StandardRows:
-        return self.fit.posterior.standard(self.fit.observations[self.comparison.rows])
-
-    @cached_property
-    def y(self) -> np.ndarray:
-        scoring = self.fit.outcome.scoring
-        return scoring.overall(scoring.targets(self.data), self.fit.posterior.focus)
-
-    @cached_property
-    def means(self) -> np.ndarray:
-        """Each draw's expected value of `y` at each row, (draws, rows)."""
-        if not self.comparison.by_cluster:
-            return self._fitted
-        # Each draw keeps its effect, but the prognosis replaces its value midway between the doses.
-        shift = self.prognosis - self._midway(np.inf)
-        return self.fit.outcome.link.expected(self._fitted, shift)[0]
-
-    @cached_property
-    def centre(self) -> np.ndarray:
-        return self.means.mean(axis=0)
-
-    @cached_property
-    def variances(self) -> np.ndarray:
-        """The variance of each row's y about its mean, by the model."""
-        return self.fit.posterior.as_fitted.thinned(_FEW_DRAWS).over(
-            self.data, lambda each, _: np.mean(each.noise_sd**2 + 0 * each.means, axis=0)
-        )
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        """The weight of each residual in the score equations."""
-        outcome, means = self.fit.outcome, self._fitted.mean(axis=0)
-        per_case = outcome.link.score_weights(means, self.variances, self.data)
-        return self.comparison.cases * per_case
-
-    @cached_property
-    def prognosis(self) -> np.ndarray:
-        """The prognostic score: the link of each row's mean response, midway between the doses.
-
-        A score that has learned a row's or a group's own error would take up part of the effect.
-        So it is fitted afresh to the working response, with each row or group held out in turn.
-        """
-        found, fitted = self.comparison, self._midway(_FEW_DRAWS).mean(axis=0)
-        centre, slopes = self.fit.outcome.link.expected(self._fitted.mean(axis=0), np.zeros(1))
-        information = self.weights * slopes + TINY
-        working = fitted + self.weights * (self.y - centre) / information
-        weights = information * found.cases.sum() / information.sum()
-        rows = StandardRows(found.training[found.rows], working, weights, cluster=found.groups)
-        return Propensity.fit(rows, found.cases * rows.is_free, found.is_treatment).training
-
-    @cached_property
-    def terms(self) -> np.ndarray:
-        """The regression's terms after the constant, (rows, 4), each with a range of about 1."""
-        found = self.comparison
-        # Where whole groups got one dose, an index that has seen the rows could name the groups.
-        index = found.propensity.index * (not found.by_cluster)
-        dose, score, index = np.array([found.dose, found.propensity.training, index])
-        prognosis = self.prognosis if found.is_treatment or found.by_cluster else 0 * dose
-        prognosis = prognosis * self._dose_span / (2 * prognosis.std() + 1e-9)
-        return np.column_stack([dose, prognosis, score, index]) / self._dose_span
-
-    @cached_property
-    def _dose_span(self) -> float:
-        """Twice the sd of a continuous dose is to it what 1 is to two equal arms."""
-        found = self.comparison
-        spread = np.cov(found.dose, aweights=found.counts, ddof=0)
-        return 1.0 if found.has_arms else 2 * float(np.sqrt(spread))
-
-    @cached_property
-    def _fitted(self) -> np.ndarray:
-        posterior = self.fit.posterior.as_fitted
-        overall = partial(self.fit.outcome.scoring.overall, focus=posterior.focus)
-        return posterior.expectations(self.data, overall)
-
-    def _midway(self, draws: float) -> np.ndarray:
-        found, rows = self.comparison, Evaluator.of(self.fit, draws)
-        rows = replace(rows[found.rows], posterior=rows.posterior.as_fitted)
-        low, high = (rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings)
-        return (low + high) / 2
-
     def _sandwich(
         self, own: np.ndarray, influence: np.ndarray, moved: np.ndarray, leverage: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the independent units, the sd of the error that each brings, and their freedom.
+        """Return the independent units, the sd of each one's error, and the degrees of freedom.
 
         The units are the groups, or else the rows. The errors, (units, 2), are those of the
         first two terms. The degrees of freedom are Satterthwaite's, for the dose.
         """
-        outcome, errors = self.fit.outcome, self.y[own] - moved
-        variances, cases = self.variances[own] + TINY, outcome.weights.repeats(self.data)[own]
+        outcome, errors = self._outcome, self._y[own] - moved
+        variances, cases = self._variances[own] + TINY, self._repeats[own]
         shares = influence[:, 1] ** 2 * variances / cases
         if (groups := self.comparison.groups) is not None:
             units, place = np.unique(groups[own], return_inverse=True)
@@ -190,20 +139,14 @@ class Residuals:
             # The model's variances are used, rescaled to the corrected means.
             before, after = (
                 np.abs(outcome.link.expected(each, np.zeros(1))[1]) + TINY
-                for each in (self.centre[own], moved)
+                for each in (self._means.mean(axis=0)[own], moved)
             )
             return own, influence * np.sqrt(variances * after / before / cases)[:, None], np.inf
         # The share of a row's noise that the fit or the regression absorbed comes from the model.
-        absorbed = np.maximum(self.means[:, own].var(axis=0) / variances, leverage / cases)
+        absorbed = np.maximum(self._means[:, own].var(axis=0) / variances, leverage / cases)
         squares = errors**2 + np.minimum(absorbed, 1) * variances
         seen = np.sum((shares / shares.sum()) ** 2 * np.maximum(1 - absorbed, 0) / cases)
         return own, influence * np.sqrt(squares / cases)[:, None], 1 / (seen + TINY)
-
-    @cached_property
-    def _normals(self) -> np.ndarray:
-        """Every answer draws on the same normals, so that answers which share rows err together."""
-        size = len(self.y) + len(_PRIOR_SDS), len(self.means)
-        return np.random.default_rng([self.fit.seed, 5]).standard_normal(size, np.float32)
 
     def _errors(self, units: np.ndarray, roots: np.ndarray, freedom: float) -> np.ndarray:
         """Simulate errors of the first two terms, (draws, 2), by a multiplier bootstrap.
@@ -216,3 +159,37 @@ class Residuals:
         levels = stats.rankdata(errors[:, 1], "ordinal") / (len(errors) + 1)
         exact = np.sqrt(covariance[1, 1]) * stats.t.ppf(levels, max(freedom, 3))
         return errors + np.outer(exact - errors[:, 1], covariance[1] / (covariance[1, 1] + TINY))
+
+
+def _responses(fit: Fit, data: StandardRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return y, each draw's expected value of it, (draws, rows), and its variance by the model."""
+    posterior, scoring = fit.posterior.as_fitted, fit.outcome.scoring
+    overall = partial(scoring.overall, focus=posterior.focus)
+    variances = posterior.thinned(_FEW_DRAWS).over(
+        data, lambda each, _: np.mean(each.noise_sd**2 + 0 * each.means, axis=0)
+    )
+    return overall(scoring.targets(data)), posterior.expectations(data, overall), variances
+
+
+def _prognosis(
+    fit: Fit, found: Comparison, y: np.ndarray, means: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The prognostic score: the link of each row's mean response, midway between the doses.
+
+    A score that has learned a row's or a group's own error would take up part of the effect. So it
+    is fitted afresh to the working response, with each row or group held out in turn.
+    """
+    centre, slopes = fit.outcome.link.expected(means, np.zeros(1))
+    information = weights * slopes + TINY
+    working = _midway(fit, found, _FEW_DRAWS).mean(axis=0) + weights * (y - centre) / information
+    counts = information * found.cases.sum() / information.sum()
+    rows = StandardRows(found.covariates[found.rows], working, counts, cluster=found.groups)
+    return fit_propensity(rows, found.cases * rows.is_free, found.is_treatment).training
+
+
+def _midway(fit: Fit, found: Comparison, draws: float) -> np.ndarray:
+    """Draws of the link at the comparison's rows, averaged over the two values: (draws, rows)."""
+    rows = Evaluator.of(fit, draws)
+    rows = replace(rows[found.rows], posterior=rows.posterior.as_fitted)
+    low, high = (rows.outcome.link(rows.at(found.axis.group, each)) for each in found.settings)
+    return (low + high) / 2

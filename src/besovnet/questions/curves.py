@@ -22,7 +22,7 @@ _POINTS, _ROWS, _MOST_VALUES = 101, 2000, 12
 
 def arm_rows(fit: Fit, axis: Axis) -> dict[Any, np.ndarray]:
     """Map each value of a column to a mask of its rows. A column with many values gives none."""
-    values = axis.grid(0) if axis.kind == "category" else axis.observed(_MOST_VALUES + 1)
+    values = axis.grid() if axis.kind == "category" else axis.observed(_MOST_VALUES + 1)
     if len(values) > _MOST_VALUES:
         return {}
     inputs = fit.observations.inputs[:, axis.group]
@@ -53,10 +53,8 @@ def survival_curves(
     edges = timeline.edges
     spans = np.clip(timeline.clock(at)[:, None], edges[:-1], edges[1:]) - edges[:-1]
     for value, mask in arms.items():
-        rows, own = (
-            (everyone if adjusted else everyone[mask]).sample(_ROWS)[0],
-            fit.observations[mask],
-        )
+        rows, _ = (everyone if adjusted else everyone[mask]).sample(_ROWS)
+        own = fit.observations[mask]
         inputs, draws = rows.inputs.copy(), np.zeros((rows.draws, len(at)))
         inputs[:, axis.group] = own.inputs[0, axis.group]
         for part in blocks(len(rows), rows.draws * max(spans.shape)):

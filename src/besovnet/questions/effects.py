@@ -37,7 +37,7 @@ def effects(
 
     `labels` are the classes to answer for. Several are stacked, under the index level "class".
     """
-    response.is_link(scale)
+    response.is_link(fit, scale)  # A bad scale is refused here, or each row would note it.
     names = fit.encoder.columns if columns is None else map(fit.encoder.name_of, columns)
     asked = [(name, *step) for name in dict.fromkeys(names) for step in steps(fit, name)]
     inputs = fit.observations.inputs

@@ -1,9 +1,8 @@
 """Draws of the mean response at rows in which some inputs are set to other values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -27,20 +26,18 @@ class Evaluator:
     counts: np.ndarray  # each row's weight in an average, which ignores precision weights
 
     @classmethod
-    def of(cls, fit: Fit, draws: float = np.inf) -> Evaluator:
+    def of(cls, fit: Fit, draws: float = np.inf) -> Self:
         """Use the training rows, and at most this many of the draws."""
-        rows = fit.observations
-        return cls(
-            fit.posterior.thinned(draws), fit.outcome, rows.inputs, fit.outcome.weights.counts(rows)
-        )
+        counts = fit.outcome.weights.counts(fit.observations)
+        return cls(fit.posterior.thinned(draws), fit.outcome, fit.observations.inputs, counts)
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Evaluator:
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, inputs=self.inputs[rows], counts=self.counts[rows])
 
-    def over(self, inputs: np.ndarray) -> Evaluator:
+    def over(self, inputs: np.ndarray) -> Self:
         """Use the same draws on other rows, which all count equally."""
         return replace(self, inputs=inputs, counts=np.ones(len(inputs)))
 
@@ -57,7 +54,7 @@ class Evaluator:
         """The work of evaluating all draws at one row, counted in network weights."""
         return float(sum(costs(networks).sum() for networks in self.posterior.draws.outputs))
 
-    def sample(self, most: int) -> tuple[Evaluator, np.ndarray]:
+    def sample(self, most: int) -> tuple[Self, np.ndarray]:
         """Return a representative sample of at most `most` rows, and their positions."""
         if np.ptp(self.counts) == 0 or len(self) <= most:
             rows = some_rows(len(self), most)

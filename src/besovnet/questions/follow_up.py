@@ -1,7 +1,7 @@
-"""What a contrast of times to an event needs: its reach in time, and residuals of its own."""
+"""What a contrast of times to an event needs: a limit in time, and weighted events."""
 
 from dataclasses import replace
-from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -16,14 +16,12 @@ from besovnet.outcomes.survival.scoring import BUMP, bumped_means
 from besovnet.posterior.subsets import blocks
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
-from besovnet.questions.correction import Residuals
-from besovnet.questions.overlap import LARGEST_WEIGHT, doses
-from besovnet.questions.support import has_arms
+from besovnet.questions.overlap import LARGEST_WEIGHT, doses, has_arms
 from besovnet.tables.wording import quote
 
 
 def asked(fit: Fit, axis: Axis, settings: np.ndarray, on_link: bool) -> tuple[Fit, str]:
-    """The fit with the mean response that this contrast compares, and a note if that is news."""
+    """The fit with the mean response that this contrast compares, and a note if it stops early."""
     if not isinstance(fit.outcome, Survival):
         return fit, ""
     timeline, dose = fit.outcome.timeline, doses(fit, axis, settings)
@@ -41,73 +39,46 @@ def asked(fit: Fit, axis: Axis, settings: np.ndarray, on_link: bool) -> tuple[Fi
     return response.under(fit, fit.outcome.about(horizon=last)), note
 
 
-class EventResiduals(Residuals):
-    """Martingale residuals, with each period weighted by its bearing on the mean response.
+def weighted_events(
+    fit: Fit, data: StandardRows, dose: np.ndarray
+) -> tuple[StandardRows, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows, their weighted events, draws of the expected ones, and their variances.
 
-    That weight is the response's derivative with respect to the period's hazard, over the arm's
-    time at risk in it. So with no other columns, the corrected answer is Kaplan and Meier's.
+    The events less the expected ones are martingale residuals. The rows are censored at the last
+    time that the mean response depends on.
     """
-
-    @cached_property
-    def data(self) -> StandardRows:
-        """The rows, censored at the last time that the mean response depends on."""
-        data, timeline = super().data, self._timeline
+    timeline, posterior = cast(Survival, fit.outcome).timeline, fit.posterior.as_fitted
+    if not timeline.shares:
         end = timeline.horizon if timeline.time is None else timeline.time
-        if timeline.shares:
-            return data
-        return replace(data, y=np.minimum(data.y, end), event=data.events * (data.y <= end))
-
-    @cached_property
-    def y(self) -> np.ndarray:
-        return np.sum(self._bearings * self._timeline.periods(self.data)[1], axis=0)
-
-    @cached_property
-    def variances(self) -> np.ndarray:
-        return np.sum(self._bearings**2 * self._expected[1], axis=0)
-
-    @cached_property
-    def _fitted(self) -> np.ndarray:
-        return self._expected[0]
-
-    @cached_property
-    def _expected(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's expected `y`, and the mean of the expected events, (periods, rows)."""
-        posterior, totals, means = self.fit.posterior.as_fitted, [], []
-        for rows in blocks(len(self.data), len(posterior.draws) * len(self._bearings)):
-            distribution = posterior.distribution(self.data[rows])
-            assert isinstance(distribution, SurvivalDistribution)
-            expected = distribution.compensators()
-            totals.append(np.sum(self._bearings[:, rows] * expected, axis=1))
-            means.append(expected.mean(axis=0))
-        return np.hstack(totals), np.hstack(means)
-
-    @cached_property
-    def _bearings(self) -> np.ndarray:
-        """(periods, rows): the weight of an event."""
-        timeline, data = self._timeline, self.data
-        spans = timeline.periods(data)[0]
-        ends = np.minimum(timeline.edges, timeline.clock(data.y.max()))
-        widths, found = np.diff(ends) + TINY, np.zeros(spans.shape)
-        for rows in _arms(self.comparison.dose):
-            exposures = spans[:, rows] @ data.weights[rows]
-            hazard = (data.events[rows] @ data.weights[rows] + 1) / (exposures.sum() + 1)
-            at_risk = exposures / widths
-            at_risk = np.maximum(at_risk, at_risk.max() / LARGEST_WEIGHT + TINY)
-            each = np.where(exposures > 0, _slopes(timeline, data, hazard) / widths / at_risk, 0)
-            # On this scale the events weigh as much against the prior as their effective number.
-            found[:, rows] = (each * (exposures @ each) / (exposures @ each**2 + TINY))[:, None]
-        return found
-
-    @property
-    def _timeline(self) -> Timeline:
-        assert isinstance(self.fit.outcome, Survival)
-        return self.fit.outcome.timeline
+        data = replace(data, y=np.minimum(data.y, end), event=data.events * (data.y <= end))
+    weights, means, variances = _event_weights(timeline, data, dose), [], []
+    for rows in blocks(len(data), len(posterior.draws) * len(weights)):
+        expected = cast(SurvivalDistribution, posterior.distribution(data[rows])).compensators()
+        means.append(np.sum(weights[:, rows] * expected, axis=1))
+        variances.append(np.sum(weights[:, rows] ** 2 * expected.mean(axis=0), axis=0))
+    events = np.sum(weights * timeline.periods(data)[1], axis=0)
+    return data, events, np.hstack(means), np.hstack(variances)
 
 
-def _slopes(timeline: Timeline, data: StandardRows, hazard: float) -> np.ndarray:
-    """How fast the mean response falls with each period's hazard, up to a common factor."""
-    means = bumped_means(timeline, data, hazard)
-    return np.maximum(means[0] - means[1:], 0) / BUMP
+def _event_weights(timeline: Timeline, data: StandardRows, dose: np.ndarray) -> np.ndarray:
+    """The weight of an event in each period, (periods, rows).
+
+    It is the mean response's derivative with respect to the period's hazard, over the arm's time at
+    risk in it. So with no other columns, the corrected answer is Kaplan and Meier's.
+    """
+    spans = timeline.periods(data)[0]
+    ends = np.minimum(timeline.edges, timeline.clock(data.y.max()))
+    widths, found = np.diff(ends) + TINY, np.zeros(spans.shape)
+    for rows in _arms(dose):
+        exposures = spans[:, rows] @ data.weights[rows]
+        hazard = (data.events[rows] @ data.weights[rows] + 1) / (exposures.sum() + 1)
+        means, at_risk = bumped_means(timeline, data, hazard), exposures / widths
+        slopes = np.maximum(means[0] - means[1:], 0) / BUMP
+        at_risk = np.maximum(at_risk, at_risk.max() / LARGEST_WEIGHT + TINY)
+        each = np.where(exposures > 0, slopes / widths / at_risk, 0)
+        # On this scale the events weigh as much against the prior as their effective number.
+        found[:, rows] = (each * (exposures @ each) / (exposures @ each**2 + TINY))[:, None]
+    return found
 
 
 def _arms(dose: np.ndarray) -> list[np.ndarray]:

@@ -46,7 +46,7 @@ def partial_dependence(
     table = response.interval_table(curves, level)
     if simultaneous and level is not None:
         band = Band(level, fit.draws.chains)
-        table[["lower", "upper"]] = band.limits(band.measure(curves), stacklevel=4)
+        table[["lower", "upper"]] = band.limits(band.measure(curves))
     points.columns = pd.Index([response.free_name(name, table) for name in points.columns])
     table = pd.concat([points, fit.posterior.center + fit.posterior.scale * table], axis=1)
     table.attrs["rows"] = rows

@@ -6,12 +6,10 @@ a time, and every model on the way is scored on the data, by a penalised devianc
 The trend competes with the changes, so that a smooth wave needs none.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -20,16 +18,16 @@ from scipy import special
 # A cut of the curve into lines, or into levels, must explain this share of the series' variance.
 # The second is smaller because each step of a staircase explains little.
 _SHARE_FOR_LINES, _SHARE_FOR_LEVELS = 0.01, 0.001
-_SHORTEST = 3  # points in a piece
-_MOST_STEPS = 12  # that one jump may take, and never more than an eighth of the series
-_REACH = 15  # points that a jump may move at once
+_SHORTEST = 3  # A piece has at least this many points.
+_MOST_STEPS = 12  # A jump takes at most this many steps, and at most an eighth of the series.
+_REACH = 15  # A jump moves by at most this many points at a time.
 _MOST_DEGREE, _MOST_MODELS = 24, 12
 _SKEWED = 0.1  # x is skewed if its median lies this share of its range from the middle.
 # Noise that is more persistent than this is taken for a movement of the mean.
 _CORRELATIONS = np.linspace(0, 0.9, 10)
 _LEAST_NOISE = 1e-3  # in sds of the series, so that rounding is never taken for a change
 # Schwarz's penalty is log(points) for each parameter. A change also pays for the choice of its
-# place, so it counts as this many. A jump and a bend in one place get a refund.
+# place, so it counts as this many. A jump and a bend in one place share that cost.
 _PER_BEND, _PER_JUMP, _SHARED = 2.25, 2.5, 1.0
 _PRIOR_ODDS = 1 / 4  # The prior on the number of changes is geometric, with this ratio.
 
@@ -44,12 +42,12 @@ class Change(NamedTuple):
     def is_jump(self) -> bool:
         return self.last > self.first
 
-    def touches(self, other: Change) -> bool:
+    def touches(self, other: Self) -> bool:
         return self.first <= other.last and other.first <= self.last
 
 
 class Model(NamedTuple):
-    score: float  # the penalised deviance, so the better of two models is the lesser
+    score: float  # the penalised deviance, so `min` picks the best model
     changes: tuple[Change, ...]
     correlation: float
     degree: int
@@ -185,7 +183,7 @@ class Series:
         return model.changes
 
     def _integrated(self, model: Model) -> Model:
-        """Replace the rough price of each change by an average over its places.
+        """Replace the rough penalty on each change by an average over its places.
 
         A coefficient costs 1 and a place with a uniform prior costs 2, in units of log(points).
         A change that would fit in many places then gains over one that fits in a single place.
@@ -233,7 +231,7 @@ class Series:
     def _penalties(
         self, tried: Sequence[Change], others: Sequence[Change], refund: float
     ) -> np.ndarray:
-        """Price each change beside the others. A jump of k steps has a prior of 1/k²."""
+        """The penalty on each change, given the others. A jump of k steps has a prior of 1/k²."""
         (first, last), (starts, stops) = _ends(tried).T[..., None], _ends(others).T
         is_shared = ((last > first) != (stops > starts)) & (first <= stops) & (starts <= last)
         steps = (last - first)[:, 0]

@@ -71,10 +71,8 @@ class ProcessShapley:
         backgrounds = [np.ascontiguousarray(each[starts]) for each in self._starts]
         turns = kernel.waves[:, -1] * np.exp(1j * kernel.waves[:, -2])
         for row in range(len(inputs)):
-            found = []
-            for (end,), others in zip(
-                self._factors(kernel, inputs[[row]]), backgrounds, strict=True
-            ):
+            found, ends = [], self._factors(kernel, inputs[[row]])
+            for (end,), others in zip(ends, backgrounds, strict=True):
                 found.append(np.zeros_like(end))
                 scratch = np.empty((len(end) + 1, _TILE), end.dtype)
                 _add_shapley_values(end, others, self._nodes, self._weights, scratch, found[-1])
@@ -136,21 +134,13 @@ def _add_shapley_values(
                 for k in range(size):
                     products[0, k], later[k] = weights[node], 1
                 for j in range(columns - 1):  # Row j gets the product of the columns before j.
-                    x, b, before, after = (
-                        end[j, first:],
-                        starts[start, j, first:],
-                        products[j],
-                        products[j + 1],
-                    )
+                    x, b = end[j, first:], starts[start, j, first:]
+                    before, after = products[j], products[j + 1]
                     for k in range(size):
                         after[k] = before[k] * (b[k] + t * (x[k] - b[k]))
                 for j in range(columns - 1, -1, -1):
-                    x, b, before, total = (
-                        end[j, first:],
-                        starts[start, j, first:],
-                        products[j],
-                        out[j, first:],
-                    )
+                    x, b = end[j, first:], starts[start, j, first:]
+                    before, total = products[j], out[j, first:]
                     for k in range(size):
                         total[k] += (x[k] - b[k]) * before[k] * later[k]
                         later[k] *= b[k] + t * (x[k] - b[k])

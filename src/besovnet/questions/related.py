@@ -19,7 +19,7 @@ from besovnet.questions.swaps import Swaps
 
 _ROWS, _DRAWS, _MOST_BINS, _MOST_NAMED = 1024, 100, 20, 4
 _MOST_COLUMNS = 2000  # In a wider table there are too many pairs to compare.
-_RELATED = 2 / 3  # the share of each other's variance that related columns explain
+_RELATED = 2 / 3  # Related columns explain this share of each other's variance.
 # A column's own effect is known if it is this many sds from 0, or if its sd is below this share of
 # the largest effect in its group.
 _CLEAR, _SETTLED = 4.0, 0.1

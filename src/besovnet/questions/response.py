@@ -1,7 +1,6 @@
 """The mean response that a question is about: its class, time and scale, and its tables."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.quantiles import draw_quantiles
@@ -46,7 +45,7 @@ def at_time(fit: Fit, time: Any) -> Fit:
 def for_ratios(fit: Fit, weights: np.ndarray | None = None) -> Fit:
     """A restricted mean has no hazard ratio, so average the periods' hazards in its place.
 
-    By default each period weighs by the rows' time at risk in it, which is about its events.
+    By default a period's weight is the rows' time at risk in it, which is near its expected events.
     """
     if not isinstance(outcome := fit.outcome, Survival) or outcome.timeline.time is not None:
         return fit
@@ -57,7 +56,7 @@ def for_ratios(fit: Fit, weights: np.ndarray | None = None) -> Fit:
 
 def on_scale(fit: Fit, scale: Any) -> Fit:
     """If `scale` is "link", return the fit with its mean response on the scale of the link."""
-    if not is_link(scale) or not fit.outcome.link.ratio_name:
+    if not is_link(fit, scale):
         return fit
     fit = for_ratios(fit)
     link, center = fit.outcome.link.of_effects, math.log(fit.posterior.scale)
@@ -70,8 +69,10 @@ def under(fit: Fit, outcome: Survival) -> Fit:
     return replace(fit, outcome=outcome, posterior=posterior)
 
 
-def is_link(scale: Any) -> bool:
-    return one_of("scale", scale, ("response", "link")) == "link"
+def is_link(fit: Fit, scale: Any) -> bool:
+    """Whether `scale` is "link", and the outcome has a link other than the identity."""
+    is_asked = one_of("scale", scale, ("response", "link")) == "link"
+    return is_asked and bool(fit.outcome.link.ratio_name)
 
 
 def as_ratios(table: pd.DataFrame) -> pd.DataFrame:
@@ -94,11 +95,10 @@ def checked_times(timeline: Timeline, given: Any) -> np.ndarray:
     if times.ndim > 1 or not times.size or times.dtype.kind not in "iuf" or not np.all(times >= 0):
         raise InputError(f"Times must be numbers from 0 up, not {repr(given)[:80]}.")
     if times.max() > timeline.follow_up:
-        message = (
+        warn(
             f"Nobody was followed past {timeline.follow_up:.6g}, so nothing is known of the time "
             f"{times.max():.6g}. Survival is held at its last known value, and may be far lower."
         )
-        warnings.warn(message, BesovWarning, stacklevel=3)
     return times.astype(float)
 
 

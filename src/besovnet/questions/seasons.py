@@ -1,8 +1,6 @@
 """The season of a series: a pattern that repeats several times, and would hide a change."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, stats
@@ -78,7 +76,7 @@ class _Regression(NamedTuple):
         near = (frequency - 1 / _OVERSAMPLING, frequency + 1 / _OVERSAMPLING)
         return float(optimize.fminbound(self.rss, *near, (harmonics,), xtol=1e-3))
 
-    def with_correlation(self, frequency: float, harmonics: int) -> _Regression:
+    def with_correlation(self, frequency: float, harmonics: int) -> Self:
         residuals = self.solve(frequency, harmonics)[1]
         lag_one = residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-12)
         return self._replace(correlation=max(0.0, lag_one))

@@ -6,11 +6,9 @@ changes along a walk add up exactly, whatever clip or link follows the network. 
 fixed sample, so a row's result does not depend on which other rows are explained.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -43,9 +41,7 @@ class Walks(NamedTuple):
     starts: np.ndarray  # (draws, orders, starts): positions of training rows
 
     @classmethod
-    def sample(
-        cls, counts: np.ndarray, columns: int, draws: int, orders: int, starts: int
-    ) -> Walks:
+    def sample(cls, counts: np.ndarray, columns: int, draws: int, orders: int, starts: int) -> Self:
         shuffled = np.random.default_rng(0).random((draws, orders, columns)).argsort(axis=2)
         rows = shuffled_rows(counts, draws * orders * starts)
         return cls(shuffled, rows.reshape(draws, orders, starts))
@@ -75,11 +71,7 @@ def contributions(
     inputs, outputs = posterior.clipped_inputs(inputs), posterior.draws.outputs
     new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
     offsets, at_starts = _offsets(fit, posterior, inputs, walks, column_of_input)
-    filled = {
-        draw: own
-        for keep, own in posterior.fillings(inputs)
-        for draw in np.flatnonzero(keep).tolist()
-    }
+    filled = {draw: own for keep, own in posterior.fillings(inputs) for draw in keep.nonzero()[0]}
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
         walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
         ends = with_stand_ins(filled[draw], new, draw)

@@ -45,7 +45,7 @@ def slope(
     per_log: bool = False,
 ) -> pd.DataFrame:
     """With `per_log`, the slope is taken along the log of the column."""
-    on_link = response.is_link(scale) and bool(fit.outcome.link.ratio_name)
+    on_link = response.is_link(fit, scale)
     axis = Axis.of(fit, column).ordered("a slope", "contrast()")
     if len(axis.observed(2)) < 2:
         raise InputError(f"Column {quote(axis.name)} has only one value, so it has no slope.")
@@ -72,10 +72,10 @@ def _correction(fit: Fit, axis: Axis) -> Shift | None:
     if len(values := axis.observed(3)) > 2:  # Otherwise the slope is the contrast of the two arms.
         values = axis.from_numbers(axis.unscaled(_CONTRASTED))
     settings = axis.encode(values)
-    residuals, (a, b) = comparison_of(fit, axis, settings)[0], settings[:, 0]
-    if residuals is None:
+    correction, (a, b) = comparison_of(fit, axis, settings)[0], settings[:, 0]
+    if correction is None:
         return None
-    first, second = residuals.shifts(np.ones(len(residuals.y)))[..., None]
+    first, second = correction.shifts()[..., None]
     return lambda inputs: first + (second - first) * (inputs[:, 0] - a) / (b - a)
 
 

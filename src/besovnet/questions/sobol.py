@@ -1,6 +1,5 @@
 """Sobol indices: how the variance of the mean response is shared among independent inputs."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy.stats import qmc
 
 from besovnet.encoding.inputs import checked_table
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.subsets import evenly
@@ -125,11 +124,9 @@ def _warn_of_related(fit: Fit, table: pd.DataFrame, blocks: dict[str, list[str]]
         related[np.ix_(together, together)] = 0
     if related.size and np.abs(related).max() > max(_RELATED, 4 / np.sqrt(len(table))):
         a, b = np.unravel_index(np.abs(related).argmax(), related.shape)
-        warnings.warn(
+        warn(
             f"Sobol indices vary the inputs independently, but {quote(numbers.columns[a])} and "
             f"{quote(numbers.columns[b])} are related (rank correlation {related[a, b]:.2f}). So "
             "the indices include combinations that the data lack. Put related columns in one of "
-            "the groups, or for observed data use importance().",
-            BesovWarning,
-            stacklevel=5,
+            "the groups, or for observed data use importance()."
         )

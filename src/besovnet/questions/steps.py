@@ -24,7 +24,7 @@ def steps(fit: Fit, column: str | int) -> list[Step]:
     axis = Axis.of(fit, column)
     is_treatment = axis.name == fit.treatment
     control = control_of(axis, fit.settings.get("control")) if is_treatment else None
-    values = axis.grid(0) if axis.kind == "category" else axis.observed(MOST_ARMS + 1)
+    values = axis.grid() if axis.kind == "category" else axis.observed(MOST_ARMS + 1)
     if axis.kind == "category" or len(values) <= (MOST_ARMS if is_treatment else 1):
         first = values[0] if control is None and len(values) else control
         return [(first, each) for each in values if each != first]
@@ -43,7 +43,7 @@ def control_of(axis: Axis, control: Any) -> Any:
     """The user's control as the column spells it, or None. It must be a value in training."""
     if control is None:
         return None
-    seen = axis.grid(0) if axis.kind == "category" else axis.observed(len(axis.training))
+    seen = axis.grid() if axis.kind == "category" else axis.observed(len(axis.training))
     wanted = axis.encode(axis.checked([control]))
     is_same = np.isclose(axis.encode(seen), wanted, rtol=0, atol=1e-9).all(axis=1)
     if not is_same.any():

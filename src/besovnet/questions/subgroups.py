@@ -26,7 +26,7 @@ def subgroups(
         values = pd.Series(fit.encoder.decode(inputs, split.name))
         unknown = np.where(table[split.name].isna(), MISSING_LABEL, OTHER_LABEL)
         values = values.mask(inputs[:, split.group[0]] == UNKNOWN, unknown)
-        labels = pd.Index([*split.grid(0), *values.unique()]).unique()
+        labels = pd.Index([*split.grid(), *values.unique()]).unique()
         codes = labels.get_indexer(values)
     else:
         split.ordered("cutting it into bins", "`by` alone")

@@ -20,9 +20,7 @@ from besovnet.questions import response, treatment
 from besovnet.questions.axes import Axis
 from besovnet.questions.curves import arm_rows
 from besovnet.questions.overlap import MOST_ARMS, Comparison, sizes
-from besovnet.questions.risk_sets import RiskSets
-from besovnet.questions.terms import balance, terms
-from besovnet.questions.unadjusted import TwoArms, mean_response
+from besovnet.questions.textbook import RiskSets, TwoArms, balance, mean_response, terms
 from besovnet.report import marks
 from besovnet.report.panel import Panel, label
 from besovnet.report.survival import arm_panel
