@@ -18,7 +18,7 @@ PUBLIC = ("", ".report", ".cluster", ".model.priors", ".theory", ".studies")
 RECORDS = (
     "diagnostics.diagnosis.Diagnosis",
     "diagnostics.verdicts.Verdict",
-    "estimator.scores.Evaluation",
+    "estimator.evaluation.Evaluation",
     "outcomes.parts.scoring.Scores",
     "outcomes.classes.ClassScores",
     "outcomes.survival.scoring.SurvivalScores",

@@ -38,9 +38,8 @@ def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
         except TimeoutError:
             raise _no_workers(address) from None
         _check_versions(client)
-        backend = _Backend(client, address)
         try:
-            with backend.watching_workers(), parallel_config(backend, n_jobs=-1):
+            with parallel_config(_Backend(client, address), n_jobs=-1):
                 yield
         except Exception as error:
             if isinstance(error, InputError) or client.status == "running":
@@ -90,12 +89,8 @@ def _check_versions(client: Any) -> None:
 
 
 def _announce_wait(address: str) -> None:
-    print(
-        f"besovnet: the cluster at {address} has no workers. "
-        f"Waiting up to {_WORKER_SECONDS} s for one.",
-        file=sys.stderr,
-        flush=True,
-    )
+    waiting = f"Waiting up to {_WORKER_SECONDS} s for one."
+    print(f"besovnet: the cluster at {address} has no workers. {waiting}", file=sys.stderr)
 
 
 def _no_workers(address: str) -> InputError:
@@ -127,20 +122,13 @@ class _Backend(ParallelBackendBase):
         self._client, self._address = client, address
         self._pending: set[Any] = set()
         self._has_no_workers = False
+        threading.Thread(target=self._watch_workers, daemon=True).start()
 
-    @contextmanager
-    def watching_workers(self) -> Iterator[None]:
+    def _watch_workers(self) -> None:
         """Cancel the jobs if there are no workers for too long, since Dask would wait for ever."""
-        done = threading.Event()
-        threading.Thread(target=self._watch, args=[done], daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-
-    def _watch(self, done: threading.Event) -> None:
         deadline = None
-        while not done.wait(_POLL_SECONDS):
+        while self._client.status != "closed":
+            time.sleep(_POLL_SECONDS)
             with suppress(Exception):  # If the scheduler is lost, the jobs themselves report it.
                 if not self._pending or self._client.nthreads():
                     deadline, self._has_no_workers = None, False

@@ -23,31 +23,42 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Training:
+    """The rows that a model is fitted to, without those of weight 0, and its settings."""
+
     settings: dict[str, Any]  # the estimator's, as they were for this fit
-    seed: int
-    specification: Specification
     encoder: Encoder
-    table: pd.DataFrame  # the training columns in use, without the rows of weight 0
+    table: pd.DataFrame  # the columns in use
     observations: Observations  # the same rows, encoded, with y in its own units
     target_name: str | None
     outcome: Outcome
-    set_aside: np.ndarray  # (rows,): a mask of the rows that count nowhere, such as codes
-    far: np.ndarray  # (rows,): a mask of the rows that count through the rare component alone
-    grouped: bool  # the rows' clusters are the user's groups, and not copies
+    set_aside: np.ndarray  # (rows,): a mask of the outliers that count nowhere, such as codes
+    far: np.ndarray  # (rows,): a mask of the outliers that count through the rare component alone
+    grouped: bool  # The rows' clusters are the user's groups, and not copies.
     notices: tuple[str, ...]  # the warnings about y and the weights
+
+    @cached_property
+    def data(self) -> Observations:
+        """The rows that the sampler sees."""
+        unseen = self.set_aside | self.far
+        return self.observations[~unseen] if unseen.any() else self.observations
+
+    @property
+    def treatment(self) -> str | None:
+        column = self.settings.get("treatment")
+        return None if column is None else self.encoder.name_of(column)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Training):
+    seed: int
+    specification: Specification
     posterior: Posterior
     interrupted: bool
     # Only extending a fit reads the engine's state, and only the release that wrote it can.
     state: Arrays
     state_release: str
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
-
-    @cached_property
-    def data(self) -> Observations:
-        """The rows that the sampler saw."""
-        unseen = self.set_aside | self.far
-        return self.observations[~unseen] if unseen.any() else self.observations
 
     @property
     def usual(self) -> Fit:
@@ -76,17 +87,10 @@ class Fit:
         return self.outcome.outliers(self.observations)[~(self.set_aside | self.far)]
 
     @property
-    def treatment(self) -> str | None:
-        column = self.settings.get("treatment")
-        return None if column is None else self.encoder.name_of(column)
-
-    @property
     def weight_type(self) -> str:
         """What the weights were taken as. Before that was a setting, none were relative."""
-        weights = self.outcome.weights
-        return weights.type_of(
-            self.observations, self.settings.get("weight_type", weights.types[0])
-        )
+        asked = self.settings.get("weight_type", self.outcome.weights.types[0])
+        return self.outcome.weights.type_of(self.observations, asked)
 
     @property
     def is_constant(self) -> bool:

@@ -112,4 +112,4 @@ def test_a_code_that_training_lacked_is_missing_but_an_extrapolation_is_not():
     encoder = encoder_of(column("percentage"))
     new = pd.DataFrame({"x": [-999, 99_999, -9, 199, 1e9]})
     assert list(encoder.transform(new)[:, 0] == UNKNOWN) == [1, 1, 0, 0, 0]
-    assert list(encoder.flags(new).coded["x"]) == [1, 1, 0, 0, 0]
+    assert list(encoder.flags(new).of("coded")["x"]) == [1, 1, 0, 0, 0]

@@ -160,7 +160,7 @@ def test_flags(frame):
         "outside training range: size",
     ]
     assert "2 of 4 rows have a value outside the training range, in 'size'." in flags.sentences()
-    assert list(Encoder.fit(frame).flags(new, margin=0.1).outside["size"]) == [0, 0, 0, 1]
+    assert list(Encoder.fit(frame).flags(new, margin=0.1).of("outside")["size"]) == [0, 0, 0, 1]
 
 
 def test_identifiers_are_left_out_but_an_evenly_spaced_input_is_not():
@@ -202,7 +202,9 @@ def test_a_code_survives_a_reader_that_dropped_its_zero():
 
 def test_only_a_yes_or_no_column_answers_to_other_spellings_of_yes_and_no():
     X = pd.DataFrame({"sex": ["M", "F"], "smokes": ["T", "F"]})
-    assert list(Encoder.fit(X).flags(pd.DataFrame({"sex": [0], "smokes": [0]})).unseen) == ["sex"]
+    assert list(Encoder.fit(X).flags(pd.DataFrame({"sex": [0], "smokes": [0]})).of("unseen")) == [
+        "sex"
+    ]
 
 
 def test_ordered_categories_lie_in_their_order():
@@ -215,7 +217,7 @@ def test_rare_categories_share_an_input_and_too_many_are_refused(monkeypatch):
     encoder = Encoder.fit(X)
     assert encoder.inputs == 500
     assert (encoder.transform(X)[:, -1] == 1).sum() == 51
-    assert not encoder.flags(X).any().any()
+    assert not encoder.flags(X).masks
     new, other = encoder.encode("town", ["new", "other"])
     np.testing.assert_allclose(new, -1, atol=0.004)
     assert np.flatnonzero(new != other).tolist() == [0]  # a trace stands for the name
@@ -273,7 +275,7 @@ def test_an_error_in_a_slice_names_the_row_of_the_whole(monkeypatch):
     X[1500] = np.inf
     monkeypatch.setattr(inputs, "_BLOCK_CELLS", 1024)
     with pytest.raises(InputError, match="row 1500 "):
-        list(inputs.encoded_blocks(Encoder.fit([[0], [1]]), X, stacklevel=1))
+        list(inputs.encoded_blocks(Encoder.fit([[0], [1]]), X))
 
 
 def test_json_round_trip_and_damage(frame):
@@ -362,7 +364,7 @@ def test_an_order_survives_absent_levels_and_gaps():
     expected = [[-1, -1], [-0.5, -1], [0, -1], [0.5, -1], [1, -1], [0, 1]]
     np.testing.assert_array_equal(encoder.transform(new), expected)
     assert list(encoder.decode(np.array(expected), "q")) == [*"abcde", "(missing)"]
-    assert list(encoder.flags(new).unseen["q"]) == [0, 0, 0, 1, 0, 0]
+    assert list(encoder.flags(new).of("unseen")["q"]) == [0, 0, 0, 1, 0, 0]
     assert encoder.levels == []
 
 

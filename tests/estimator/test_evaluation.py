@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression, Ridge
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, evaluate
-from besovnet.encoding.encoder import Encoder
 from besovnet.estimator.folds import split
+from besovnet.estimator.training import encoded
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -108,8 +108,8 @@ def test_a_trouble_is_reported_once(data, toy):
 
 def plan(y, folds=4, groups=None, time=None, weight=None, inputs=None):
     X = np.arange(len(y), dtype=float)[:, None] if inputs is None else inputs
-    found, encoder = BesovClassifier()._target(X, y, weight, None), Encoder.fit(X)
-    return split(found, found.with_inputs(X[found.rows], encoder), folds, 0, groups, time)
+    given = BesovClassifier()._arguments(X, y, sample_weight=weight)
+    return split(given, encoded(given)[0].observations, folds, 0, groups, time)
 
 
 def test_each_class_is_spread_over_the_folds():

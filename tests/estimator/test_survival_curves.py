@@ -7,7 +7,7 @@ from lifelines import KaplanMeierFitter
 
 import besovnet
 from besovnet import BesovSurvival, BesovWarning, InputError
-from besovnet.estimator.events import times_and_events
+from besovnet.estimator.survival import times_and_events
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import Observations
 from besovnet.outcomes.parts.weights import Frequencies

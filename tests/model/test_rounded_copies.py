@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from besovnet import BesovClassifier, BesovRegressor
-from besovnet.encoding.encoder import Encoder
+from besovnet.estimator.training import encoded
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def clusters(X, y):
     model = BesovClassifier() if np.asarray(y).dtype == bool else BesovRegressor()
-    return model._target(X, y, None).with_inputs(X, Encoder.fit(X)).cluster_ids
+    return encoded(model._arguments(X, y))[0].observations.cluster_ids
 
 
 def significant(values, digits):

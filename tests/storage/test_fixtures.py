@@ -56,7 +56,7 @@ def test_an_old_file_predicts_otherwise_only_where_its_clip_bound(name, monkeypa
     moved = ~np.isclose(predictions(model)[key], expected[key], rtol=1e-8, atol=0)
     monkeypatch.setattr(predictive, "widened", lambda values, limits, *_: limits)
     monkeypatch.setattr(Softmax, "centred", Likelihood.centred)
-    values, limits = posterior.outputs(posterior.clipped_inputs(model._encode(NEW)))
+    values, limits = posterior.outputs(posterior.clipped_inputs(model.encoder_.transform(NEW)))
     bound = (values == limits[:, None]).any(axis=(0, 2))
     assert moved.any()
     assert not moved[~bound].any()

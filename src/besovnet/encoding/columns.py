@@ -1,13 +1,11 @@
 """The encodings of numeric, date and categorical columns, and their inverses."""
 
-from __future__ import annotations
-
 import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +19,6 @@ from besovnet.tables.values import as_objects, as_text
 MISSING_LABEL = "(missing)"
 OTHER_LABEL = "(other)"
 
-Flag = Literal["unseen", "outside", "coded", "missing"]
 Labels = tuple[str | None, ...]
 
 _DAY = 86_400.0
@@ -50,7 +47,7 @@ class NumberColumn:
             raise ValueError("a column has an impossible median")
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray, ranks: bool = False) -> NumberColumn:
+    def fit(cls, name: str, values: np.ndarray, ranks: bool = False) -> Self:
         present = values[~np.isnan(values)]
         if not len(present):
             return cls(name, Scale.linear(0.0, 0.0), 0.0, False)
@@ -79,13 +76,12 @@ class NumberColumn:
         values = self.scale.inverse(np.linspace(-1, 1, size))
         return np.clip(values, self.scale.low, self.scale.high)
 
-    def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
-        return {
-            k: masks[:, 0] for k, masks in self._as_batch.flags(values[:, None], margin).items()
-        }
+    def flags(self, values: np.ndarray, margin: float) -> dict[str, np.ndarray]:
+        found = self._as_batch.flags(values[:, None], margin)
+        return {kind: masks[:, 0] for kind, masks in found.items()}
 
     @cached_property
-    def _as_batch(self) -> NumberBatch:
+    def _as_batch(self) -> "NumberBatch":
         return NumberBatch([self], [0])
 
 
@@ -104,15 +100,14 @@ class NumberBatch:
     def encode(self, values: np.ndarray, inputs: np.ndarray) -> None:
         """Write these columns' inputs into `inputs`, from `values` of shape (rows, columns)."""
         missing = np.isnan(values)
-        inputs[:, self.starts] = scaled = self.scales.forward(
-            np.where(missing, self.medians, values)
-        )
+        scaled = self.scales.forward(np.where(missing, self.medians, values))
+        inputs[:, self.starts] = scaled
         inputs[:, self.starts[self.has_indicator] + 1] = 2.0 * missing[:, self.has_indicator] - 1
         if self.ranked.any():
             last = (self.starts + 1 + self.has_indicator)[self.ranked]
             inputs[:, last] = Ranks.along(self.lines, scaled[:, self.ranked])
 
-    def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
+    def flags(self, values: np.ndarray, margin: float) -> dict[str, np.ndarray]:
         outside = (values < self.scales.low) | (values > self.scales.high)
         if margin and outside.any():
             outside &= self.scales.flat | (np.abs(self.scales.forward(values)) > 1 + 2 * margin)
@@ -129,14 +124,13 @@ class DateColumn:
     cycles: tuple[Literal["year", "week", "day"], ...]
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray) -> DateColumn:
+    def fit(cls, name: str, values: np.ndarray) -> Self:
         seconds = _seconds(values)
         time = NumberColumn.fit(name, seconds)
         span = time.scale.high - time.scale.low
         distinct = np.unique(seconds[~np.isnan(seconds)])
         step = np.median(np.diff(distinct)) if len(distinct) > 1 else np.inf
-        # Use a cycle only if the dates span it repeatedly, and are spaced finely enough to resolve
-        # it.
+        # A cycle is used only if the dates repeat it, and are close enough to resolve it.
         seen = {
             "year": span >= 1.9 * _YEAR and step < _YEAR / 3,
             "week": span >= 21 * _DAY and step < 4 * _DAY,
@@ -170,7 +164,7 @@ class DateColumn:
     def grid(self, size: int) -> np.ndarray:
         return _times(self.time.grid(size))
 
-    def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
+    def flags(self, values: np.ndarray, margin: float) -> dict[str, np.ndarray]:
         return self.time.flags(_seconds(values), margin)
 
 
@@ -204,7 +198,7 @@ class CategoryColumn:
             raise ValueError("a category's declared levels are not its levels")
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, most: int) -> CategoryColumn:
+    def fit(cls, name: str, values: pd.Series, most: int) -> Self:
         """Learn the levels of a categorical series. Beyond `most` levels, the rarest are pooled."""
         # Levels are in order of first appearance, so that renaming them cannot change a fit.
         counts = Counter(as_objects(as_text(values)))
@@ -249,7 +243,7 @@ class CategoryColumn:
         labels += [MISSING_LABEL] * (None in self.levels)
         return np.array(labels + [OTHER_LABEL] * bool(self.pooled), dtype=object)
 
-    def flags(self, values: np.ndarray, margin: float) -> dict[Flag, np.ndarray]:
+    def flags(self, values: np.ndarray, margin: float) -> dict[str, np.ndarray]:
         codes, missing = self._codes(values), pd.isna(values)
         unknown = np.isin(codes, [-1, *(self._exact[level] for level in self.absent)])
         return {"unseen": unknown & ~missing, "missing": unknown & missing}
@@ -257,16 +251,16 @@ class CategoryColumn:
     @cached_property
     def _inputs(self) -> np.ndarray:
         """A row of inputs for each level, then one for pooled levels and one for unseen ones."""
-        size, missing = len(self.levels), self.ordered and None in self.levels
+        size, has_gaps = len(self.levels), self.ordered and None in self.levels
         if not self.ordered and size > 2:
             inputs = 2 * np.eye(size + 2, size + bool(self.pooled)) - 1
             if size == 3 and None in self.levels:  # These are two levels, with gaps.
                 inputs[-2:] = UNKNOWN
             return inputs[[*range(size + 1), size if self.pools_unseen else -1]]
-        line = np.linspace(-1, 1, size - missing) * (size - missing > 1)
-        marks = np.where(np.arange(size + 1) == size - 1, 1.0, -1.0)
-        known = np.column_stack([np.append(line, np.zeros(1 + missing)), marks])
-        return np.vstack([known, [UNKNOWN, UNKNOWN]])[:, : 1 + missing]
+        line = np.linspace(-1, 1, size - has_gaps) * (size - has_gaps > 1)
+        indicator = np.where(np.arange(size + 1) == size - 1, 1.0, -1.0)  # None is the last level.
+        known = np.column_stack([np.append(line, np.zeros(1 + has_gaps)), indicator])
+        return np.vstack([known, [UNKNOWN, UNKNOWN]])[:, : 1 + has_gaps]
 
     @cached_property
     def _exact(self) -> dict[str | None, int]:
@@ -282,7 +276,7 @@ class CategoryColumn:
         """Each value's index in `levels`: len(levels) if it is pooled, and -1 if it is unseen."""
         positions, distinct = pd.factorize(values)
         codes = [self._exact.get(label) for label in [*distinct, None]]
-        if None in codes:
+        if None in codes:  # Match other spellings too, unless one could mean two levels.
             loose: dict[str, int] = {}
             key = boolean_form if are_booleans(filter(None, self.levels)) else normal_form
             for level, code in self._exact.items():

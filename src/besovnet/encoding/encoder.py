@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ import pandas as pd
 from besovnet.encoding.codes import known_codes, new_codes, training_codes
 from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberBatch, NumberColumn
 from besovnet.encoding.flags import Flags
-from besovnet.encoding.frames import as_frame, is_frame, with_names
+from besovnet.encoding.frames import is_frame, with_names
 from besovnet.encoding.scaling import Scale
 from besovnet.errors import InputError
 from besovnet.posterior.unknown import UNKNOWN
@@ -24,23 +23,22 @@ from besovnet.tables.dates import Zone
 from besovnet.tables.table import Table
 from besovnet.tables.values import label
 from besovnet.tables.wording import count, find_name, listing, quote, suggestion
+from besovnet.validation import is_whole
 
 # A category gets at most this many inputs, and fewer if all categories together would take more
 # than this many cells. The prior shrinks rare levels, so these limits only bound the cost.
 _MAX_LEVELS, _LEVEL_CELLS = 500, 20_000_000
+_FEWEST_LEVELS = 20  # It may always have this many.
+_MAX_LISTED = 500  # Users check the list of columns, so `describe` shows this many of each kind.
+_MAX_CODED = 10  # A notice names at most this many columns that have codes.
 
 
 class Parsed(NamedTuple):
-    """The columns in use, parsed."""
+    """The values of the columns in use."""
 
     numbers: np.ndarray  # (rows, columns of numbers)
     others: dict[str, np.ndarray]  # datetime64 or labels
     coded: dict[str, np.ndarray]  # masks of the numbers that were codes for "missing", and are NaN
-
-
-# Users check the list of columns, so `describe` shows up to this many of each kind.
-_MAX_LISTED = 500
-_MAX_CODED = 10  # A notice names at most this many columns that have codes.
 
 
 @dataclass(frozen=True)
@@ -63,27 +61,24 @@ class Encoder:
 
     @classmethod
     def fit(cls, X: Any, ranks: bool = False) -> Encoder:
-        """Learn the columns of an array, a sparse matrix, a pandas frame or a Polars frame.
-
-        A frame's identifiers and constant columns are left out, but an array keeps every column.
-        With `ranks`, each unevenly spread numeric column gets a second input that is closer to its
-        ranks.
-        """
+        """Learn the columns of an array, a sparse matrix, a pandas frame or a Polars frame."""
         return cls.fit_typed(X, ranks)[0]
 
     @classmethod
-    def fit_typed(
-        cls, X: Any, ranks: bool = False, y: np.ndarray | None = None
-    ) -> tuple[Encoder, pd.DataFrame]:
-        """Like `fit`, but also return the parsed columns in use, to save parsing `X` again.
+    def fit_typed(cls, X: Any, ranks: bool = False, y: Any = None) -> tuple[Encoder, pd.DataFrame]:
+        """The encoder, and the columns in use as numbers, dates and pandas categories.
 
-        Given `y`, which helps to tell them from real values, it finds the codes for "missing".
+        A frame's identifiers and constant columns are left out, but an array keeps every column.
+        With `ranks`, each unevenly spread number gets a second input that is closer to its ranks.
+        Codes for "missing" are looked for only with `y`, which helps to tell them from real values.
         """
-        table, named = Table(as_frame(X)), is_frame(X)
-        rows, columns = table.cells.shape
-        if not rows or not columns:
-            raise InputError(f"X has {count(rows, 'row')} and {count(columns, 'column')}: no data.")
-        limits.check_shape(rows, columns, "X")
+        (data, names), named = with_names(X), is_frame(X)
+        if not named and data.dtype.kind in "biuf":
+            data = data.astype(np.float64, copy=False)
+        table = Table(pd.DataFrame(data, copy=False).set_axis(names, axis=1))
+        if not data.size:
+            raise InputError(f"X has the shape {data.shape}, so there are no data.")
+        limits.check_shape(len(data), len(names), "X")
         dtypes = table.cells.dtypes.items()
         optional = {n for n, dtype in dtypes if named and dtype.kind != "f" and dtype != "category"}
         typed = table.frame(table.names, optional=optional)
@@ -92,9 +87,9 @@ class Encoder:
             if constant := [part.name for part in parts if part.constant]:
                 table.notices.append(f"Left out as empty or constant: {listing(constant)}.")
             parts = varying
-        names, notices = tuple(table.names), tuple(table.notices)
-        encoder = cls(tuple(parts), names, named, notices, table.style, marks_missing=True)
-        limits.check_shape(rows, encoder.inputs, "the encoded X", "inputs")
+        notices = tuple(table.notices)
+        encoder = cls(tuple(parts), tuple(names), named, notices, table.style, marks_missing=True)
+        limits.check_shape(len(data), encoder.inputs, "the encoded X", "inputs")
         return encoder, typed[list(encoder.columns)]
 
     @cached_property
@@ -118,10 +113,8 @@ class Encoder:
     @property
     def levels(self) -> list[list[int]]:
         """For each one-hot encoded category, the positions of its inputs."""
-        categories = [part for part in self.parts if isinstance(part, CategoryColumn)]
-        return [
-            self.groups[part.name] for part in categories if part.width > 1 and not part.ordered
-        ]
+        unordered = [p for p in self.parts if isinstance(p, CategoryColumn) and not p.ordered]
+        return [self.groups[part.name] for part in unordered if part.width > 1]
 
     @property
     def ranked(self) -> dict[int, int]:
@@ -145,24 +138,22 @@ class Encoder:
     def describe(self) -> str:
         """Sentences that list the columns in use by kind."""
         titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
-        names = {kind: [p.name for p in self.parts if p.kind == kind] for kind in titles}
-        return " ".join(
-            f"{titles[kind]}: {listing(names[kind], _MAX_LISTED)}."
-            for kind in titles
-            if names[kind]
-        )
+        sentences = []
+        for kind, title in titles.items():
+            if names := [part.name for part in self.parts if part.kind == kind]:
+                sentences.append(f"{title}: {listing(names, _MAX_LISTED)}.")
+        return " ".join(sentences)
 
     def transform(self, X: Any, chosen: bool = False) -> np.ndarray:
         """The inputs, as (rows, inputs). A frame is matched by name, and an array by position.
 
-        Values that were `chosen`, as a question's are, and not recorded, have no new codes.
+        Values that the user has `chosen` for a question are never taken for new codes.
         """
         return self._inputs(self._parse(X, chosen=chosen))
 
     def table(self, X: Any, chosen: bool = False) -> pd.DataFrame:
         """The columns in use as floats, datetime64 or labels, which `transform` also accepts."""
-        numbers, others, _ = self._parse(X, chosen=chosen)
-        read = dict(zip(self._numbers.names, numbers.T, strict=True)) | others
+        read = self._by_name(self._parse(X, chosen=chosen))
         return pd.DataFrame({n: pd.Series(read[n], dtype=read[n].dtype) for n in self.columns})
 
     def flags(self, X: Any, margin: float = 0.0) -> Flags:
@@ -198,12 +189,10 @@ class Encoder:
                 raise InputError(f"Name one of the model's columns: {listing(self.columns)}.")
             return self.columns[0]
         name = find_name(str(column), self.names)
-        if name is None and isinstance(column, Integral) and not isinstance(column, bool):
-            if not 0 <= int(column) < len(self.names):
-                raise InputError(
-                    f"X has no column {column}: positions run from 0 to {len(self.names) - 1}."
-                )
-            name = self.names[int(column)]
+        if name is None and is_whole(column):
+            if not 0 <= column <= (last := len(self.names) - 1):
+                raise InputError(f"X has no column {column}: positions run from 0 to {last}.")
+            name = self.names[column]
         if name is None:
             hint = suggestion(str(column), self.columns)
             raise InputError(f"The model has no column {quote(column)}. {hint}")
@@ -253,14 +242,11 @@ class Encoder:
     def _part(self, name: str) -> Column:
         return self.parts[self.columns.index(self.name_of(name))]
 
-    @cached_property
-    def _training_positions(self) -> np.ndarray:
-        return pd.Index(self.names).get_indexer([*self._numbers.names, *self._others])
+    def _by_name(self, values: Parsed) -> dict[str, np.ndarray]:
+        return dict(zip(self._numbers.names, values.numbers.T, strict=True)) | values.others
 
     def _positions(self, names: list[str], named: bool) -> np.ndarray:
         """The position in `names` of each column in use, with the numeric columns first."""
-        if names == list(self.names) or (not named and len(names) == len(self.names)):
-            return self._training_positions
         if named and (self.named or set(self.columns) <= set(names)):
             own = {theirs: ours for ours, theirs in self.match(names).items()}
             positions = {own[name]: at for at, name in enumerate(names) if name in own}
@@ -316,7 +302,7 @@ class Encoder:
                 numbers[mask, j], found[part.name] = np.nan, mask
         return found
 
-    def _column(self, name: str, values: pd.Series, first_row: int = 0) -> np.ndarray:
+    def _column(self, name: str, values: pd.Series, first_row: int) -> np.ndarray:
         trained = self._trained[name]
         # For a few rows, plain Python is faster than Arrow.
         if trained.kind == "category" and len(values) < 100:
@@ -331,76 +317,63 @@ class Encoder:
     def _inputs(self, values: Parsed) -> np.ndarray:
         inputs = np.empty((len(values.numbers), self.inputs))
         self._numbers.encode(values.numbers, inputs)
-        for part in self._others.values():
-            start = self.groups[part.name][0]
-            inputs[:, start : start + part.width] = part.encode(values.others[part.name])
+        for name, part in self._others.items():
+            start = self.groups[name][0]
+            inputs[:, start : start + part.width] = part.encode(values.others[name])
         has_gaps = any(pd.isna(each).any() for each in (values.numbers, *values.others.values()))
         if has_gaps and self.marks_missing:
-            columns = dict(zip(self._numbers.names, values.numbers.T, strict=True)) | values.others
-            masks = {name: pd.isna(columns[name]) for name in self.mixed}
-            for name, mask in (masks | self._flags(values, 0.0).missing).items():
+            columns = self._by_name(values)
+            unknown = {name: pd.isna(columns[name]) for name in self.mixed}
+            for name, mask in (unknown | self._flags(values, 0.0).of("missing")).items():
                 if not self._part(name).constant:
                     inputs[np.ix_(mask, np.array(self.groups[name]))] = UNKNOWN
         return inputs
 
     def _flags(self, values: Parsed, margin: float) -> Flags:
-        found = [
-            (self._numbers.names[j], flag, masks[:, j])
-            for flag, masks in self._numbers.flags(values.numbers, margin).items()
-            for j in np.flatnonzero(masks.any(axis=0))
-        ]
-        for part in self._others.values():
-            masks = part.flags(values.others[part.name], margin)
-            found += [(part.name, flag, mask) for flag, mask in masks.items() if mask.any()]
-        flags = Flags(len(values.numbers), coded=values.coded)
-        for name, flag, mask in sorted(found, key=lambda entry: self.groups[entry[0]]):
-            getattr(flags, flag)[name] = mask
-        return flags
+        masks = {("coded", name): mask for name, mask in values.coded.items()}
+        for kind, found in self._numbers.flags(values.numbers, margin).items():
+            for j in np.flatnonzero(found.any(axis=0)):
+                masks[kind, self._numbers.names[j]] = found[:, j]
+        for name, part in self._others.items():
+            own = part.flags(values.others[name], margin)
+            masks |= {(kind, name): mask for kind, mask in own.items() if mask.any()}
+        return Flags(len(values.numbers), masks)
 
 
-def _fit_columns(
-    typed: pd.DataFrame, ranks: bool, y: np.ndarray | None, notices: list[str]
-) -> list[Column]:
+def _fit_columns(typed: pd.DataFrame, ranks: bool, y: Any, notices: list[str]) -> list[Column]:
     """Fit each column's encoding. Any codes for "missing" in `typed` are replaced by NaN."""
     sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
-    room = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2)
-    fitting = (
-        k for k in range(_MAX_LEVELS, 20, -1) if sum(min(k, n) for n in sizes.values()) <= room
-    )
-    most = next(fitting, 20)
+    room, most = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2), _MAX_LEVELS
+    while most > _FEWEST_LEVELS and sum(min(most, size) for size in sizes.values()) > room:
+        most -= 1
     parts: list[Column] = []
     coded = []
     for name, values in list(typed.items()):
         if values.dtype.kind == "f":
             if codes := () if y is None else tuple(training_codes(values.to_numpy(), y)):
                 rows = values.isin(codes)
-                typed[name] = present = values.mask(rows)
+                typed[name] = values = values.mask(rows)
                 coded.append(
                     f"{' and '.join(f'{code:.7g}' for code in codes)} in "
                     f"{count(int(rows.sum()), 'row')} of {quote(name)}, whose other values run "
-                    f"from {present.min():.6g} to {present.max():.6g}"
+                    f"from {values.min():.6g} to {values.max():.6g}"
                 )
-            number = NumberColumn.fit(name, (present if codes else values).to_numpy(), ranks)
-            parts.append(replace(number, codes=codes))
+            parts.append(replace(NumberColumn.fit(name, values.to_numpy(), ranks), codes=codes))
         elif values.dtype.kind == "M":
             parts.append(DateColumn.fit(name, values.to_numpy()))
-        elif sizes[name] > limits.CATEGORIES:
-            raise InputError(
-                f"Column {quote(name)} has {sizes[name]:,} categories, past the limit of "
-                f"{limits.CATEGORIES:,}. Group them, or leave the column out."
-            )
         else:
+            size = f"Column {quote(name)} has {sizes[name]:,} categories"
+            if sizes[name] > limits.CATEGORIES:
+                remedy = "Group them, or leave the column out."
+                raise InputError(f"{size}, past the limit of {limits.CATEGORIES:,}. {remedy}")
             parts.append(part := CategoryColumn.fit(name, values, most))
             if part.pooled:
-                notices.append(
-                    f"Column {quote(name)} has {sizes[name]:,} categories: the "
-                    f"{len(part.pooled):,} rarest are treated as one."
-                )
+                notices.append(f"{size}: the {len(part.pooled):,} rarest are treated as one.")
+    if len(coded) > _MAX_CODED:
+        coded[_MAX_CODED:] = [f"and likewise in {count(len(coded) - _MAX_CODED, 'more column')}"]
     if coded:
-        more = f"; and likewise in {count(len(coded) - _MAX_CODED, 'more column')}"
         notices.append(
-            f'Taken as a code for "missing": {"; ".join(coded[:_MAX_CODED])}'
-            f"{more * (len(coded) > _MAX_CODED)}. If such values are real, fit with "
+            f'Taken as a code for "missing": {"; ".join(coded)}. If such values are real, fit with '
             "keep_outliers=True (--keep-outliers)."
         )
     return parts

@@ -29,13 +29,6 @@ def with_names(X: Any) -> tuple[Any, list[str]]:
     return frame, names
 
 
-def as_frame(X: Any) -> pd.DataFrame:
-    data, names = with_names(X)
-    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
-        data = data.astype(np.float64, copy=False)
-    return pd.DataFrame(data, copy=False).set_axis(names, axis=1)
-
-
 def as_array(X: Any) -> np.ndarray:
     if hasattr(X, "toarray"):
         check_shape(X.shape[0], X.shape[-1], "X")

@@ -1,17 +1,15 @@
 """Checks the table X before it is encoded, and encodes a long table in blocks."""
 
-import warnings
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.columns import Flag
 from besovnet.encoding.encoder import Encoder
 from besovnet.encoding.flags import Flags
 from besovnet.encoding.frames import as_array, is_frame
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError, warn
 from besovnet.posterior.unknown import UNKNOWN
 from besovnet.tables.table import Table
 
@@ -24,7 +22,7 @@ def checked_table(X: Any, least_rows: int) -> Any:
     """Check the shape of X. A frame is returned unchanged, and anything else as a 2-d array."""
     X = X if is_frame(X) else as_array(X)
     rows, columns = X.shape
-    if not columns:
+    if not columns:  # scikit-learn's checks look for some of the words in both messages.
         raise InputError(
             f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. "
             "Give it at least one column."
@@ -60,24 +58,20 @@ def rounded(values: np.ndarray) -> np.ndarray:
     return np.where(values == UNKNOWN, UNKNOWN, found)
 
 
-def encoded_blocks(encoder: Encoder, X: Any, stacklevel: int) -> Iterator[tuple[slice, np.ndarray]]:
+def encoded_blocks(encoder: Encoder, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield the encoded rows of a checked table in blocks, then warn once per kind of flag."""
     size = max(1024, _BLOCK_CELLS // max(encoder.inputs, X.shape[1]))
-    flags = Flags(len(X))
+    flags = Flags(len(X), {})
     for start in range(0, max(len(X), 1), size):
         rows = slice(start, start + size)
         values = encoder._parse(take(X, rows) if len(X) > size else X, first_row=start)
         yield rows, rounded(encoder._inputs(values))
-        found = encoder._flags(values, MARGIN)
-        for kind in get_args(Flag):
-            masks = getattr(flags, kind)
-            for name, mask in getattr(found, kind).items():
-                masks.setdefault(name, np.zeros(len(X), bool))[rows] = mask
-    messages = flags.sentences()
+        for key, mask in encoder._flags(values, MARGIN).masks.items():
+            flags.masks.setdefault(key, np.zeros(len(X), bool))[rows] = mask
+    for sentence in flags.sentences():
+        warn(sentence)
     if encoder.named and not is_frame(X) and len(encoder.names) > 1:
-        messages.append(
+        warn(
             "X has no column names, but the model was fitted with them. Its columns are taken "
             "to be in the training order. Pass a frame to have them matched by name."
         )
-    for message in messages:
-        warnings.warn(message, BesovWarning, stacklevel=stacklevel + 1)

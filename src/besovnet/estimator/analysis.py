@@ -20,15 +20,8 @@ _BLOCK_VALUES = 2**20  # the most draws times rows that are held in memory at on
 
 
 class AnalysisMixin(HoldsFit):
-    """The estimators' methods that describe and check a fit."""
-
     def summary(self) -> str:
-        """A few sentences on what was fitted, what it found, and what to change.
-
-        Examples
-        --------
-        >>> print(model.summary())
-        """
+        """A few sentences on what was fitted, what it found, and what to change."""
         return summary(self._fitted)
 
     def diagnose(self) -> Diagnosis:
@@ -36,11 +29,6 @@ class AnalysisMixin(HoldsFit):
 
         The figures come from rows that were held out during the warm-up. Of a large table, a fixed
         subsample of up to 5,000 rows is checked: see `Diagnosis.rows`.
-
-        Examples
-        --------
-        >>> found = model.diagnose()
-        >>> found.scores, found.explained, found.warnings
         """
         return diagnosis(self._fitted)
 
@@ -86,13 +74,8 @@ class AnalysisMixin(HoldsFit):
         every other prediction, a row's band depends on the other rows. A warning says so if the
         draws cannot support the level.
 
-        Parameters
-        ----------
-        X : array or frame of shape (rows, columns)
-        level : float
-            The posterior probability that the band holds the whole curve.
-        exposure : number or array of shape (rows,), optional
-            For counts. By default 1, which gives rates.
+        `level` is the posterior probability that the band holds the whole curve. For counts,
+        `exposure` is as in `predict`.
 
         Examples
         --------
@@ -122,20 +105,11 @@ class AnalysisMixin(HoldsFit):
         `posterior` has f and noise_sd, and where the model has them noise_df, size and cuts.
         `posterior_predictive`, `log_likelihood` and `observed_data` have y, in which a class is its
         position. `constant_data` has any weight and exposure.
-
-        Examples
-        --------
-        >>> arviz.plot_ppc(model.to_arviz())
         """
         return to_arviz(self._fitted)
 
     def theorem_arguments(self) -> dict[str, Any]:
-        """The arguments of `theory.hypotheses` that describe this fit, as `check_fit` uses them.
-
-        Examples
-        --------
-        >>> besovnet.theory.hypotheses(**model.theorem_arguments())
-        """
+        """The arguments of `theory.hypotheses` that describe this fit, as `check_fit` uses them."""
         fit = self._fitted
         draws, X = fit.draws, fit.data.inputs
         step = max(1, _BLOCK_VALUES // len(draws))

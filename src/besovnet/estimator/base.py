@@ -1,5 +1,6 @@
 """The base class of the three estimators, with the public methods that they share."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -11,19 +12,22 @@ import pandas as pd
 from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
-from besovnet.errors import InputError
-from besovnet.estimator import fitting, prediction_table, settings
+from besovnet.errors import BesovWarning, InputError, argument, marked, warn
+from besovnet.estimator import families, fitting, settings
 from besovnet.estimator.analysis import AnalysisMixin
+from besovnet.estimator.arguments import Arguments
 from besovnet.estimator.effects import EffectsMixin
+from besovnet.estimator.holds_fit import AT_SIZE_ONE
 from besovnet.estimator.questions import QuestionsMixin
-from besovnet.estimator.target import Target
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
-from besovnet.outcomes import outcome_for
 from besovnet.posterior.typical import Typical
 from besovnet.storage import model_file
 from besovnet.storage.archive import PathLike
+from besovnet.storage.checkpoint import Checkpoint
 from besovnet.tables.wording import quote
+
+USUAL_LEVEL = 0.95
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -44,7 +48,7 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
     verbose: bool | None = None
 
     _family: ClassVar[str] = ""  # for an estimator that has no setting `family`
-    _table_columns: ClassVar[Callable[..., dict[str, np.ndarray]]]  # from `prediction_table`
+    _table_columns: ClassVar[Callable[..., dict]]  # the estimator's own part of `predict_table`
 
     # scikit-learn routes groups to the splitter alone, unless the user asks for them in `fit` too.
     __metadata_request__fit: ClassVar = {"groups": False}
@@ -53,10 +57,6 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         """Raise now the error that `fit` would for a mistaken setting, before any data are read.
 
         A prior, a sampler or an architecture that the engine cannot use is found only by `fit`.
-
-        Examples
-        --------
-        >>> model = BesovRegressor(**options).check_settings()
         """
         self._checked()
         return self
@@ -65,7 +65,7 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         self,
         X: Any,
         *,
-        level: float = prediction_table.USUAL_LEVEL,
+        level: float = USUAL_LEVEL,
         quantiles: Sequence[float] | np.ndarray | None = None,
         credible: bool = False,
         times: Any = None,
@@ -101,32 +101,38 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         --------
         >>> X_new.join(model.predict_table(X_new, quantiles=[0.1, 0.9]))
         """
-        request = prediction_table.Request(
-            validation.probability("level", level),
-            [] if quantiles is None else validation.probabilities("quantiles", quantiles),
-            credible,
-            times,
-            {"exposure": exposure, "trials": trials, "sample_weight": sample_weight},
-        )
-        return prediction_table.build(self, inputs.checked_table(X, least_rows=0), request)
+        level = validation.probability("level", level)
+        levels = [] if quantiles is None else validation.probabilities("quantiles", quantiles)
+        known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
+        self._check_table_arguments(levels, times, known)
+        X, named = inputs.checked_table(X, least_rows=0), {f"q{each}": each for each in levels}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", BesovWarning)
+            columns = self._table_columns(
+                X, level, quantiles=named, credible=credible, times=times, **known
+            )
+        # Each column's prediction repeats the same warnings. Those on doubtful inputs give way to
+        # the table's own flags, which allow no margin around the training range.
+        replaced = self.encoder_.flags(X, inputs.MARGIN).sentences()
+        for text, warning in {str(each.message): each.message for each in caught}.items():
+            if text not in replaced:
+                warn(warning)
+        flags = self.encoder_.flags(X)
+        for sentence in flags.sentences():
+            warn(f"{sentence} See the added column of flags.")
+        if flags.masks:
+            columns["flags"] = flags.by_row()
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def extend(self, draws: int, checkpoint: PathLike | None = None) -> Self:
-        """Continue the chains. A loaded model can be extended too.
+        """Keep `draws` more draws from each chain. A loaded model can be extended too.
 
-        Parameters
-        ----------
-        draws : int
-            How many more draws to keep from each chain.
-        checkpoint : path, optional
-            As in `fit`.
-
-        Examples
-        --------
-        >>> model.extend(100).save("longer.model")
+        `checkpoint` is as in `fit`.
         """
-        fit = self._fitted
+        fit, draws = self._fitted, validation.whole_number("draws", draws, most=settings.MOST_DRAWS)
+        saved = None if checkpoint is None else Checkpoint(checkpoint)
         with guarding():
-            return self._adopt(fitting.extend(fit, draws, self.n_jobs, self.verbose, checkpoint))
+            return self._adopt(fitting.extend(fit, draws, self._checked(), saved))
 
     def typical(self, column: str | int, effect: str = "zero") -> Self:
         """A view of this model in which a category's level does not matter.
@@ -159,12 +165,7 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         return view
 
     def save(self, path: PathLike) -> None:
-        """Write the model, with its training data, to a file that `besovnet.load` reads.
-
-        Examples
-        --------
-        >>> model.save("houses.model")
-        """
+        """Write the model, with its training data, to a file that `besovnet.load` reads."""
         fit = self._fitted
         if isinstance(self.posterior_, Typical):
             raise InputError("Save the model itself, and call typical() again after loading it.")
@@ -172,15 +173,35 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.required = True
         return tags
 
     def _checked(self) -> dict[str, Any]:
         return settings.checked(self.get_params(deep=False), self._family)
 
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
-        """Read y, and the arguments of `fit` that go with it, as the settings' outcome does."""
-        outcome = outcome_for(settings.likelihood_for(self._checked()))
-        return Target.read(outcome, y, X, weight, self.weight_type, exposure=exposure, **known)
+    def _arguments(self, X: Any, y: Any, **known: Any) -> Arguments:
+        return Arguments.read(self._checked(), X, y, **known)
+
+    def _fit_to(self, given: Arguments, groups: Any, checkpoint: PathLike | None) -> Self:
+        saved = None if checkpoint is None else Checkpoint(checkpoint)
+        with guarding():
+            return self._adopt(fitting.fit(given, groups, saved))
+
+    def _check_table_arguments(self, quantiles: list[float], times: Any, known: dict) -> None:
+        """No argument is ignored, and none that changes the answer is assumed in silence."""
+        outcome, data = self._fitted.outcome, self._fit.observations
+        size, unused = outcome.reader.size, outcome.reader.unused
+        if known[size] is None and data.has_sizes:
+            remedy = "Give each row's own, or " + argument(size, 1) + f" for {AT_SIZE_ONE[size]}."
+            raise InputError("The model was fitted with " + argument(size) + ". " + remedy)
+        families.refuse_unused(outcome, [name for name in AT_SIZE_ONE if known[name] is not None])
+        if times is not None and data.event is None:
+            raise InputError(marked("{times=} is for a survival model. Leave it out."))
+        if quantiles and "quantiles" in unused:
+            raise InputError(unused["quantiles"])
+        if known["sample_weight"] is not None and "weights" in unused:
+            raise InputError(unused["weights"])
+        if known["sample_weight"] is None and "weights" not in unused and data.weight is not None:
+            fact = "The model was fitted with weights, so sd and the interval are for a row of "
+            warn(fact + marked("average weight. For each row's own, give {sample_weight=}."))

@@ -1,5 +1,6 @@
 """BesovClassifier."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -8,21 +9,16 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from besovnet import validation
-from besovnet.encoding import inputs
-from besovnet.engines.interrupts import guarding
-from besovnet.estimator import fitting, prediction_table
-from besovnet.estimator.base import Estimator
-from besovnet.estimator.class_weights import as_given, class_weights
-from besovnet.estimator.target import Target
+from besovnet.errors import InputError
+from besovnet.estimator.base import USUAL_LEVEL, Estimator
 from besovnet.estimator.user_column import UserColumn
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import average
-from besovnet.likelihoods.ordinal import Ordinal
-from besovnet.likelihoods.softmax import Softmax
+from besovnet.model.observations import Observations
 from besovnet.model.quantiles import draw_quantiles
-from besovnet.outcomes import outcome_for
 from besovnet.outcomes.classes import Classes, positions, sorted_order
 from besovnet.storage.archive import PathLike
+from besovnet.tables.wording import listing
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,7 +50,6 @@ class BesovClassifier(ClassifierMixin, Estimator):
     """
 
     _family = "classes"
-    _table_columns = prediction_table.of_classes
 
     class_weight: Mapping[Any, float] | str | None = None
 
@@ -69,34 +64,19 @@ class BesovClassifier(ClassifierMixin, Estimator):
     ) -> Self:
         """Sample the posterior. Ctrl-C stops it, and keeps the draws so far.
 
-        Parameters
-        ----------
-        X : array or frame of shape (rows, columns)
-        y : array or series of shape (rows,)
-            Each row's class.
-        checkpoint : path, optional
-            The run is saved there every few seconds, and the same call resumes it.
-        sample_weight : array of shape (rows,), optional
-            How many identical rows each one stands for, or its relative weight, as in a survey. See
-            the setting `weight_type`. A weight of 0 leaves the row out.
-        groups : array of shape (rows,), optional
-            Labels, such as a patient's number. Whole groups are then held out, so the stack and the
-            summary's figures are for new groups.
+        y holds each row's class. `sample_weight` is how many identical rows each one stands for, or
+        its relative weight, as in a survey: see the setting `weight_type`. A weight of 0 leaves the
+        row out. `checkpoint` and `groups` are as in `BesovRegressor.fit`.
 
         Examples
         --------
         >>> BesovClassifier().fit(table[["sex", "class"]], table.survived, sample_weight=table.n)
         """
-        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
-        target = self._target(X, y, sample_weight)
-        weights = class_weights(
-            self.class_weight, target.outcome, target.data.y, target.data.weight
-        )
-        chosen["class_weight"] = (
-            weights if isinstance(self.class_weight, Mapping) else self.class_weight
-        )
-        with guarding():
-            return self._adopt(fitting.fit(chosen, X, target, groups, checkpoint))
+        given = self._arguments(X, y, sample_weight=sample_weight)
+        factors = _class_weights(self.class_weight, cast(Classes, given.outcome), given.data)
+        if isinstance(self.class_weight, Mapping):  # Labels cannot be the keys of a JSON object.
+            given.settings["class_weight"] = factors
+        return self._fit_to(given, groups, checkpoint)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row of X, (rows,)."""
@@ -105,7 +85,7 @@ class BesovClassifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The posterior probability of each class at each row of X, (rows, classes)."""
-        return self._of_probabilities(X, average).T.copy()
+        return self._of_probabilities(X, average)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log of `predict_proba`."""
@@ -118,24 +98,13 @@ class BesovClassifier(ClassifierMixin, Estimator):
         return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
     def predict_proba_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """Central credible intervals for the probabilities, (rows, classes, 2).
-
-        Parameters
-        ----------
-        X : array or frame of shape (rows, columns)
-        level : float
-            The posterior probability that each interval holds.
-
-        Examples
-        --------
-        >>> lower, upper = model.predict_proba_interval(X_new)[:, 1].T
-        """
+        """Central credible intervals of this level for the probabilities, (rows, classes, 2)."""
         ends = validation.interval_ends("level", level)
-        return self._of_probabilities(X, lambda draws: draw_quantiles(draws, ends)).T.copy()
+        return self._of_probabilities(X, lambda draws: draw_quantiles(draws, ends))
 
     def sample_proba(self, X: Any) -> np.ndarray:
         """The draws of the probabilities at X, (draws, rows, classes), chain after chain."""
-        return self._of_probabilities(X, lambda draws: draws).transpose(0, 2, 1).copy()
+        return self._of_probabilities(X, lambda draws: draws).transpose(2, 0, 1).copy()
 
     def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
         """The log of the probability of each row's class in y, (rows,)."""
@@ -154,34 +123,63 @@ class BesovClassifier(ClassifierMixin, Estimator):
         return len(self.classes_) == 2
 
     def _of_probabilities(self, X: Any, work: Any) -> np.ndarray:
-        """Apply `work` to the probabilities, (draws, classes, rows), in the order of `classes_`."""
-        return self._over_rows(
-            X, lambda each, rows: each.expectations(rows.inputs, lambda p: work(self._sorted(p, 1)))
-        )
-
-    def _sorted(self, values: np.ndarray, axis: int) -> np.ndarray:
-        """Rearrange an axis from the fitted classes to `classes_`. An unfitted class gets 0."""
-        shape = (*values.shape[:axis], len(self.classes_), *values.shape[axis + 1 :])
-        out = np.zeros(shape)
-        out.swapaxes(0, axis)[self._places] = values.swapaxes(0, axis)
-        return out
+        """Apply `work` to the draws of the probabilities, to give (rows, classes, ...)."""
+        found = self._over_rows(X, lambda each, rows: each.expectations(rows.inputs, work))
+        return self._by_row(np.moveaxis(found, (-2, -1), (0, 1)))
 
     def _by_row(self, values: np.ndarray) -> np.ndarray:
-        return self._sorted(values, 0).swapaxes(0, 1).copy()
+        """The classes come in the order of `classes_`. One that was not fitted gets 0."""
+        out = np.zeros((values.shape[1], len(self.classes_), *values.shape[2:]))
+        out[:, self._places] = values.swapaxes(0, 1)
+        return out
 
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
-        family = Softmax if UserColumn(y, X).order is None else Ordinal
-        outcome = outcome_for(family)
-        return Target.read(outcome, y, X, weight, self.weight_type, exposure=exposure, **known)
+    def _table_columns(self, X: Any, level: float, credible: bool, **_: Any) -> dict[str, Any]:
+        labels, probabilities = self.classes_.tolist(), self.predict_proba(X)
+        figures = {"probability": probabilities}
+        if credible or level != USUAL_LEVEL:
+            intervals = self.predict_proba_interval(X, level)
+            figures |= {"lower": intervals[..., 0], "upper": intervals[..., 1]}
+        columns = {"class": self.classes_[probabilities.argmax(axis=1)]}
+        # The fitted labels lead, so that ordinal classes come in their own order.
+        for label in dict.fromkeys([*self._fit.outcome.labels.tolist(), *labels]):
+            for name, values in figures.items():
+                columns[f"{name}_{label}"] = values[:, labels.index(label)]
+        return columns
 
     def _adopt(self, fit: Fit) -> Self:
         outcome = cast(Classes, fit.outcome)
-        labels = outcome.all_labels
-        self.classes_ = labels[sorted_order(labels)]
+        self.classes_ = outcome.all_labels[sorted_order(outcome.all_labels)]
         self._places = positions(self.classes_, outcome.labels)
         super()._adopt(fit)
-        if (given := fit.settings.get("class_weight")) is not None:
-            weights = class_weights(as_given(given, outcome), outcome, fit.data.y, fit.data.weight)
-            fitted = tuple(weights[: len(outcome.labels)])
+        if (setting := fit.settings.get("class_weight")) is not None:
+            factors = _class_weights(as_given(setting, outcome), outcome, fit.data)
+            fitted = tuple(factors[: len(outcome.labels)])
             self.posterior_ = replace(self.posterior_, class_weights=fitted)
         return self
+
+
+def as_given(setting: Any, outcome: Any) -> Any:
+    """A fit's setting as the user gave it. A fit holds a mapping of classes as a list."""
+    is_list = isinstance(setting, list)
+    return dict(zip(outcome.all_labels, setting, strict=False)) if is_list else setting
+
+
+def _class_weights(given: Any, outcome: Classes, data: Observations) -> list[float]:
+    """The factor of each class, with the fitted ones first. One that is not named gets 1."""
+    if validation.is_one_of(given, ("balanced",)):
+        return (1 / np.bincount(data.y.astype(int), data.weight)).tolist()
+    if not isinstance(given, Mapping | None):
+        raise validation.refusal("class_weight", "None, 'balanced' or a dict of weights", given)
+    given, labels, fitted = dict(given or {}), outcome.all_labels, len(outcome.labels)
+    if not all(validation.is_number(each) and 0 <= each < math.inf for each in given.values()):
+        raise validation.refusal("class_weight", "a dict of finite weights of 0 or more", given)
+    places = positions(labels, named := np.fromiter(given, object, len(given)))
+    known, factors = places >= 0, np.ones(len(labels))
+    # As in scikit-learn, a fold may lack a class, so long as all of its own are named.
+    if not known.all() and np.sum(places[known] < fitted) < fitted:
+        unknown, classes = listing(named[~known].tolist()), listing(labels.tolist())
+        raise InputError(f"class_weight names {unknown}, but the classes are {classes}.")
+    factors[places[known]] = np.array(list(given.values()), float)[known]
+    if not factors[:fitted].any():
+        raise InputError("Every class_weight is 0. Give at least one class a positive weight.")
+    return factors.tolist()

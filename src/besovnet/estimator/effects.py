@@ -1,25 +1,27 @@
 """The questions about what a column does. Each answer is a labelled frame."""
 
-import warnings
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from besovnet import validation
-from besovnet.errors import BesovWarning, InputError, marked
-from besovnet.estimator.asking import AsksFit, Column, Values, level_or_draws
+from besovnet.errors import InputError, marked, warn
+from besovnet.estimator.holds_fit import Column, HoldsFit, level_or_draws
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import contrast
 from besovnet.questions.effects import caveat, effects
 from besovnet.questions.partial_dependence import partial_dependence
+from besovnet.questions.response import on_scale
 from besovnet.questions.slopes import slope
 
+Values = Sequence[Any] | np.ndarray
 
-class EffectsMixin(AsksFit):
-    """The table of effects, contrasts, slopes and partial dependence."""
 
+class EffectsMixin(HoldsFit):
     def effects(
         self,
         scale: str = "response",
@@ -55,10 +57,9 @@ class EffectsMixin(AsksFit):
         fit = self._asked(time)
         named: Any = [columns] if isinstance(columns, str | Integral) else columns
         labels = (label is None and fit.outcome.responses) or [label]
-        options: dict[str, Any] = {"ratio": ratio, "corrected": corrected, "labels": labels}
-        table = effects(fit, scale, named, level, **options)
+        table = effects(fit, scale, named, level, ratio=ratio, corrected=corrected, labels=labels)
         if message := caveat(table):
-            warnings.warn(message, BesovWarning, stacklevel=2)
+            warn(message)
         return self._described(table.drop(columns="note"), label, time, scale, ratio)
 
     def contrast(
@@ -129,12 +130,10 @@ class EffectsMixin(AsksFit):
         >>> model.contrast("treat", 0, 1)
         >>> model.contrast("treat", 0, 1, by="married", ratio=True)
         """
-        options = {"per_row": per_row, "ratio": ratio, "corrected": corrected}
-        more: dict[str, Any] = options | {"scale": scale, "bins": bins, "versus": versus}
-        more["level"] = level_or_draws(level, draws)
-        # A contrast takes the link itself, because it is corrected on the scale of the response.
-        table = self._ask(label, time, lambda fit: contrast(fit, column, a, b, X, by, **more))
-        return self._described(table, label, time, scale, ratio)
+        options: dict[str, Any] = {"level": level_or_draws(level, draws), "corrected": corrected}
+        options |= {"per_row": per_row, "ratio": ratio, "bins": bins, "versus": versus}
+        ask = partial(contrast, column=column, a=a, b=b, X=X, by=by, scale=scale, **options)
+        return self._answer(label, time, ask, scale, ratio)
 
     def slope(
         self,
@@ -180,15 +179,11 @@ class EffectsMixin(AsksFit):
         """
         is_elasticity = validation.is_one_of(scale, ("elasticity",))
         if is_elasticity and not self._fitted.outcome.link.ratio_name:
-            raise InputError(
-                "An elasticity needs a link. "
-                + marked('For amounts, fit with {family="lognormal"}.')
-            )
+            remedy = marked('For amounts, fit with {family="lognormal"}.')
+            raise InputError("An elasticity needs a link. " + remedy)
         scale = "link" if is_elasticity else scale
         asked = column, values, along, level_or_draws(level, draws), scale, corrected, is_elasticity
-        table = self._described(
-            self._ask(label, time, lambda fit: slope(fit, *asked)), label, time, scale
-        )
+        table = self._answer(label, time, lambda fit: slope(fit, *asked), scale)
         if is_elasticity:
             del table.attrs["log_of"]  # An elasticity is read as it is, and not as a ratio.
             table.columns.name = "elasticity"
@@ -239,7 +234,9 @@ class EffectsMixin(AsksFit):
         >>> surface.pivot(index="age", columns="sex", values="mean")
         """
         asked = column, values, level_or_draws(level, draws), simultaneous, local
-        table = self._answer(label, time, lambda fit: partial_dependence(fit, *asked), scale)
+        table = self._answer(
+            label, time, lambda fit: partial_dependence(on_scale(fit, scale), *asked), scale
+        )
         if ratio := table.attrs.get("log_of"):  # A curve is of the odds, say, and not of a ratio.
             table.columns.name = "log " + ratio.removesuffix(" ratio").removeprefix("ratio of ")
         return table

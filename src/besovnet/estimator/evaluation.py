@@ -2,8 +2,9 @@
 
 import math
 import sys
+import textwrap
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,25 +16,77 @@ from besovnet.diagnostics.baselines import baselines
 from besovnet.diagnostics.skill import GROUPS, MODELS, ROWS, Skill
 from besovnet.diagnostics.verdicts import on_class_weight, on_skill
 from besovnet.encoding import inputs
-from besovnet.encoding.encoder import Encoder
 from besovnet.engines.base import FEWEST_CASES
-from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import doubts, settings
-from besovnet.estimator.arms import arms_of
+from besovnet.errors import BesovWarning, InputError, warn
+from besovnet.estimator import settings
 from besovnet.estimator.base import Estimator
-from besovnet.estimator.folds import Folds, split
-from besovnet.estimator.scores import Evaluation
+from besovnet.estimator.folds import Folds, has_known_class, split
+from besovnet.estimator.training import arms_of, encoded
 from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.classes import positions
+from besovnet.outcomes.classes import ClassScores, positions
 from besovnet.outcomes.parts.scoring import Fold, Scores
+from besovnet.outcomes.survival.scoring import SurvivalScores
 from besovnet.tables.wording import count
 from besovnet.wording import percent
 
+AnyScores = Scores | ClassScores | SurvivalScores
+
 _REPLICATES = 200  # of the bootstrap, for the standard errors
 _CASES = {"groups": GROUPS, "time": "stretches of time"}
+_DESIGNS = {
+    "random": "",
+    "stratified": ", with each class spread over the folds",
+    "groups": ", leaving out whole groups",
+    "time": ", each predicted from earlier ones",
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The scores of the model, of a `baseline` that ignores X, and of a `linear` model.
+
+    Outliers are not scored, nor is a class that a fold's training rows lack. With `trials`, errors
+    and widths are in shares of the trials. The standard errors come from a Bayesian bootstrap of
+    the scored rows, groups or stretches of time. The verdict compares the models row by row.
+    """
+
+    model: AnyScores
+    baseline: AnyScores
+    rows: int  # that were scored
+    folds: int
+    level: float
+    linear: AnyScores
+    standard_errors: AnyScores  # of the model's
+    design: str  # "random", "stratified", "groups" or "time"
+    verdict: str
+
+    def __str__(self) -> str:
+        level, lower, higher = f"{100 * self.level:g}%", "lower is better", "higher is better"
+        lines = {
+            "rmse": ("RMSE", ".4g", lower),
+            "log_score": ("Log score", ".3f", higher),
+            "crps": ("CRPS", ".4g", lower),
+            "coverage": (f"{level} coverage", ".1%", f"best near {level}"),
+            "interval_width": (f"{level} width", ".4g", lower),
+            "log_loss": ("Log loss", ".3f", lower),
+            "auc": ("AUC", ".3f", higher),
+            "accuracy": ("Accuracy", ".1%", higher),
+            "concordance": ("Concordance", ".3f", higher),
+            "brier": ("Brier score", ".4f", lower),
+            "calibration_error": ("Miscalibration", ".1%", lower),
+        }
+        names = "".join(f"{name:>11}" for name in ("model", "std error", "linear", "constant"))
+        table = [f"{'':14}{names}"]
+        columns = self.model, self.standard_errors, self.linear, self.baseline
+        for key, *values in zip(self.model._fields, *columns, strict=True):
+            name, form, hint = lines[key]
+            table.append(f"{name:14}{''.join(f'{value:>11{form}}' for value in values)}   {hint}")
+        title = f"{self.folds}-fold cross-validation on {self.rows:,} rows{_DESIGNS[self.design]}"
+        verdict = textwrap.fill(self.verdict, 80, break_on_hyphens=False)
+        return "\n".join([title, *table, "", verdict])
 
 
 def evaluate(
@@ -78,103 +131,74 @@ def evaluate(
     >>> print(besovnet.evaluate(BesovRegressor(), X, y, groups=X["patient"]))
     """
     if not isinstance(model, Estimator):
-        raise validation.refusal(
-            "model", "a BesovRegressor, BesovClassifier or BesovSurvival", model
-        )
-    level = validation.probability("level", level)
-    X = inputs.checked_table(X, least_rows=3)
-    known = {"trials": trials, "event": event, "entry": entry}
-    chosen, target = model._checked(), model._target(X, y, sample_weight, exposure, **known)
-    X = inputs.take(X, target.rows) if len(target.rows) < len(X) else X
-    folds = validation.whole_number("folds", folds, least=2, most=len(X))
-    seed = settings.seed_from(random_state)
+        raise validation.refusal("model", "one of besovnet's estimators", model)
+    level, seed = validation.probability("level", level), settings.seed_from(random_state)
+    known = {"exposure": exposure, "trials": trials, "event": event, "entry": entry}
+    given = model._arguments(X, y, sample_weight=sample_weight, **known)
+    folds = validation.whole_number("folds", folds, least=2, most=len(given.X))
 
     # The columns are read once, so that an error names its true row, and so that no fold reads
     # a column as another kind. Their scales and categories are still learned within each fold.
-    encoder, typed = Encoder.fit_typed(X, y=None if chosen["keep_outliers"] else target.data.y)
-    table = typed if encoder.named or X.dtype.kind not in "biuf" else X
-    outcome, data = target.outcome, target.with_inputs(table, encoder)
+    whole, typed = encoded(given)
+    X = typed if whole.encoder.named or given.X.dtype.kind not in "biuf" else given.X
+    chosen, outcome, data = given.settings, given.outcome, whole.observations
     usual = outcome.family.standardisation(data).settings
-    arms = arms_of(chosen["treatment"], encoder, typed)
-    outcome = outcome.under(outcome.settled(usual, chosen, data, arms))
-    plan = split(replace(target, outcome=outcome), data, folds, seed, groups, time)
-    fates = doubts.Outliers.of(outcome, data, chosen["keep_outliers"])
-    outliers = fates.unscored
-    is_known = _known_strata(outcome.scoring.strata(data.y), plan)
-    held = plan.held * ~outliers * is_known
-    for notice in (*encoder.notices, *doubts.about(target, encoder.table(table), data, fates)):
-        warnings.warn(notice, BesovWarning, stacklevel=2)
+    outcome = outcome.under(outcome.settled(usual, chosen, data, arms_of(whole)))
+    plan = split(given._replace(outcome=outcome), data, folds, seed, groups, time)
+    outliers = whole.far if chosen["keep_outliers"] else outcome.outliers(data)
+    plan = _scorable(plan, outliers, outcome.scoring.strata(data.y))
+
+    # Every fold must take the weights in the same way.
+    as_given = replace(given.data, inputs=data.inputs)
+    model = clone(model).set_params(
+        weight_type=outcome.weights.type_of(as_given, chosen["weight_type"]),
+        random_state=seed if model.random_state is None else model.random_state,
+    )
+    found: list[np.ndarray] = []
+    troubles: list[str] = []
+    for fold, (shares, rows) in enumerate(zip(plan.training, plan.held > 0, strict=True), 1):
+        if model.verbose or (model.verbose is None and sys.stderr and sys.stderr.isatty()):
+            print(f"Fold {fold} of {folds}", file=sys.stderr)
+        labels = np.asarray(plan.clusters)[shares > 0] if plan.design == "groups" else None
+        own = inputs.take(X, np.flatnonzero(shares))
+        fit = _fitted(clone(model), own, *outcome.reader.arguments(data.part(shares)), labels)
+        if fit.interrupted:
+            raise KeyboardInterrupt(f"Stopped in fold {fold} of {folds}, with no scores.")
+        troubles += fit.draws.troubles
+        if rows.any():
+            Z = inputs.rounded(fit.encoder.transform(inputs.take(X, np.flatnonzero(rows))))
+            # Scores that leave the far rows out must not blame a fit for expecting some.
+            fit, new = fit.usual if whole.far.any() else fit, replace(data[rows], inputs=Z)
+            found.append(_figures(fit, ~outliers[shares > 0], labels, new, outcome, level))
+    for trouble in dict.fromkeys(troubles):
+        warn(trouble)
+    skill = _skill(np.concatenate(found, axis=-1), outcome, data, plan)
+    return _evaluation(skill, plan, level, chosen)
+
+
+def _scorable(plan: Folds, outliers: np.ndarray, classes: np.ndarray | None) -> Folds:
+    """The folds without the held-out rows that cannot be scored."""
+    is_known = has_known_class(plan, classes)
     causes = {
         "y is far out, which would swamp them": outliers,
         "class no training row has": ~is_known,
     }
     for cause, lost in causes.items():
         if unscored := int(np.any(plan.held * lost, axis=0).sum()):
-            message = f"The scores leave out {count(unscored, 'row')} whose {cause}."
-            warnings.warn(message, BesovWarning, stacklevel=2)
-    if not held.any():
+            warn(f"The scores leave out {count(unscored, 'row')} whose {cause}.")
+    if not (held := plan.held * ~outliers * is_known).any():
         raise InputError("No held-out row can be scored. Use other folds.")
-
-    model = clone(model).set_params(weight_type=target.weight_type_of(data))  # for every fold
-    found: list[np.ndarray] = []
-    troubles: dict[str, None] = {}
-    for fold, (training, rows) in enumerate(zip(plan.training, held > 0, strict=True)):
-        if model.verbose or (model.verbose is None and sys.stderr and sys.stderr.isatty()):
-            print(f"Fold {fold + 1} of {folds}", file=sys.stderr)
-        is_grouped = plan.design == "groups"
-        labels = np.asarray(plan.clusters)[training > 0] if is_grouped else None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", BesovWarning)  # Held-out rows are often out of range.
-            copy = _fitted(model, table, outcome, data, training, labels, seed)
-            if copy.interrupted_:
-                raise KeyboardInterrupt(f"Stopped in fold {fold + 1} of {folds}, with no scores.")
-            Z = copy._encode(inputs.take(table, np.flatnonzero(rows)))
-        troubles |= dict.fromkeys(copy.draws_.troubles)
-        if rows.any():
-            new = replace(data[rows], inputs=Z)
-            # Scores that leave the far rows out must not blame a fit for expecting some.
-            fit = copy._fit.usual if fates.far.any() else copy._fit
-            found.append(_figures(fit, ~outliers[training > 0], labels, new, outcome, level))
-    for trouble in troubles:
-        warnings.warn(trouble, BesovWarning, stacklevel=2)
-    figures, plan = np.concatenate(found, axis=-1), plan._replace(held=held)
-    return _evaluation(_skill(figures, outcome, data, plan), plan, level, chosen)
+    return plan._replace(held=held)
 
 
-def _known_strata(strata: np.ndarray | None, plan: Folds) -> np.ndarray:
-    """Whether each fold's training rows have each row's class, if any, (folds, rows)."""
-    own = np.arange(plan.held.shape[1]) if strata is None else strata
-    seen = [np.unique(own[training > 0]) for training in plan.training]
-    for fold, values in enumerate(seen):
-        if len(values) < 2:
-            what = "one row" if strata is None else "one class"
-            remedy = "Use fewer folds" if plan.design == "time" else "Use more folds"
-            raise InputError(
-                f"Fold {fold + 1} would be fitted to only {what}. {remedy}, or add rows."
-            )
-    return np.array([np.isin(own, values) | (strata is None) for values in seen])
-
-
-def _fitted(
-    model: Estimator,
-    table: Any,
-    outcome: Outcome,
-    data: Observations,
-    shares: np.ndarray,
-    groups: np.ndarray | None,
-    seed: int,
-) -> Any:
-    """A copy of the model, fitted to these shares of the rows, and to their groups if it can be."""
-    copy, data = clone(model), data.part(shares)
-    if copy.random_state is None:
-        copy.random_state = seed
-    y, known = outcome.reader.arguments(data)
-    if getattr(copy, "horizon", None):  # A fold's follow-up may end before the horizon.
-        copy.set_params(horizon=None)
-    if groups is not None and copy.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
+def _fitted(model: Any, X: Any, y: Any, known: dict[str, Any], groups: np.ndarray | None) -> Fit:
+    """Fit one fold, with its groups if it can take them. Its warnings would only repeat ours."""
+    if getattr(model, "horizon", None):  # A fold's follow-up may end before the horizon.
+        model.set_params(horizon=None)
+    if groups is not None and model.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
         known["groups"] = groups
-    X = inputs.take(table, np.flatnonzero(shares))
-    return copy.fit(X, y, **known)
+    with warnings.catch_warnings(action="ignore", category=BesovWarning):
+        return model.fit(X, y, **known)._fit
 
 
 def _figures(
@@ -185,9 +209,9 @@ def _figures(
     outcome: Outcome,
     level: float,
 ) -> np.ndarray:
-    """Each model's figures in y's units. The baselines learn from the `usual` training rows."""
+    """Each model's row-wise scores in y's units. The baselines learn from the `usual` rows."""
     posterior = fit.posterior
-    if len(labels := fit.outcome.labels):  # The fold may lack a class, and so number them anew.
+    if len(labels := fit.outcome.labels):  # The fold may lack a class, so renumber them.
         new = replace(new, y=1.0 * positions(labels, outcome.reader.original(new)))
     rows, fold = posterior.standard(new), Fold(posterior.center, posterior.scale, labels, level)
     work = partial(outcome.scoring.fold_figures, fold=fold)

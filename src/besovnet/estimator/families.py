@@ -30,29 +30,28 @@ def outcome_named(family: str) -> Outcome:
     return outcome_for(KINDS[FAMILIES[family].likelihood])
 
 
+def estimator_name(family: str) -> str:
+    return _ESTIMATORS[outcome_named(family).reader.task]
+
+
 def estimator_for(outcome: Outcome) -> Any:
     """A new estimator, with its default settings, of the class that fits this outcome."""
     return getattr(besovnet, _ESTIMATORS[outcome.reader.task])()
 
 
-def settings_of(family: str) -> Collection[str]:
-    """The names of the settings that the family's estimator has."""
-    return estimator_for(outcome_named(family)).get_params().keys()
-
-
 def new_estimator(family: str, **settings: Any) -> Any:
     """The family's estimator with these settings. Those of another estimator are refused."""
-    own = settings_of(family)
+    own = {each: estimator_for(outcome_named(each)).get_params() for each in FAMILIES}
     for name in settings:
-        if name not in own:
-            raise _misplaced(name, next(each for each in FAMILIES if name in settings_of(each)))
-    if "family" in own:
+        if name not in own[family]:
+            raise _misplaced(name, next(each for each in FAMILIES if name in own[each]))
+    if "family" in own[family]:
         settings["family"] = family
     return estimator_for(outcome_named(family)).set_params(**settings)
 
 
 def refuse_unused(outcome: Outcome, names: Collection[str]) -> None:
-    """Refuse any of these arguments with a value for each row that means nothing to the outcome."""
+    """Refuse any of these arguments, such as `exposure`, that means nothing for the outcome."""
     for name in names:
         if name in outcome.reader.unused:
             raise InputError(outcome.reader.unused[name])
@@ -61,7 +60,7 @@ def refuse_unused(outcome: Outcome, names: Collection[str]) -> None:
 
 
 def require_needed(outcome: Outcome, names: Collection[str]) -> None:
-    """Refuse a fit whose arguments lack one without which y means nothing."""
+    """Refuse a fit that lacks an argument, such as `trials`, without which y means nothing."""
     for name in outcome.reader.needs:
         if name not in names:
             family = argument("family", _family_that_takes(name))
@@ -78,9 +77,8 @@ def _family_that_takes(name: str) -> str:
 
 def _misplaced(name: str, family: str) -> InputError:
     """The error for an argument that belongs to `family`, but was given with another."""
-    record = FAMILIES[family]
-    task = outcome_named(family).reader.task
-    estimator = None if "family" in settings_of(family) else _ESTIMATORS[task]
+    record, estimator = FAMILIES[family], estimator_name(family)
     asked = (record.implied_by, "") if record.implied_by else ("family", family)
-    remedy = "Fit with " + argument(*asked, in_python=estimator) + ", or leave it out."
-    return InputError(argument(name) + f" is for {record.purpose}. " + remedy)
+    remedy = argument(*asked, in_python=None if estimator == "BesovRegressor" else estimator)
+    fault = argument(name) + f" is for {record.purpose}."
+    return InputError(fault + " Fit with " + remedy + ", or leave it out.")

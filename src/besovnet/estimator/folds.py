@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold
 
 from besovnet.errors import InputError, marked, parameter
-from besovnet.estimator.target import Target
+from besovnet.estimator.arguments import Arguments
 from besovnet.model.clusters import in_folds
 from besovnet.model.observations import Observations
 
@@ -18,43 +18,46 @@ class Folds(NamedTuple):
     """The arrays are (folds, rows). A share is 0 or 1, unless a row stands for several cases."""
 
     training: np.ndarray  # the share of each row that each fold is fitted to
-    held: np.ndarray  # ... and that it is scored on
+    held: np.ndarray  # the share that it is scored on
     design: str  # "random", "stratified", "groups" or "time"
     repeats: np.ndarray  # (rows,): the independent cases that each row stands for
-    clusters: np.ndarray | None = None  # (rows,): rows with one number are not independent
+    clusters: np.ndarray | None  # (rows,): Rows that share a number are not independent.
 
 
 def split(
-    target: Target, data: Observations, folds: int, seed: int, groups: Any, time: Any
+    given: Arguments, data: Observations, folds: int, seed: int, groups: Any, time: Any
 ) -> Folds:
-    """`groups` and `time` are the user's, with one value for each row that `target` was given."""
-    rng = np.random.default_rng(seed)
+    """`groups` and `time` are as the user gave them, and `data` are the encoded rows."""
+    rng, outcome = np.random.default_rng(seed), given.outcome
     if groups is not None and time is not None:
-        raise InputError(
-            marked(
-                "Give {groups=} or {time=}, not both. The first asks how well new groups are "
-                "predicted, and the second how well later rows are."
-            )
-        )
+        reason = "The first asks about new groups, and the second about later rows."
+        raise InputError(marked("Give {groups=} or {time=}, not both. ") + reason)
     if time is not None:
-        return _in_time(_ranks(target.beside("time", time)), folds)
+        return _in_time(_ranks(given.column("time", time)), folds)
     if groups is not None:
-        return _by_groups(pd.factorize(target.beside("groups", groups))[0], folds, rng)
-    strata, repeats = target.outcome.scoring.strata(data.y), target.outcome.weights.repeats(data)
+        return _by_groups(pd.factorize(given.column("groups", groups))[0], folds, rng)
+    strata, repeats = outcome.scoring.strata(data.y), outcome.weights.repeats(data)
     held = in_folds(data, repeats, strata, folds, rng)
     if not held.any(axis=1).all():
         raise InputError(
             f"{folds} folds need as many independent rows, but these are copies of "
             f"{data.cluster_ids.max() + 1}. Use fewer folds."
         )
-    if np.count_nonzero(held < 1, axis=1).min() < 2:
-        raise InputError(
-            f"{folds} folds of {len(data)} rows leave one row to fit to. Use more folds."
-        )
     design = "random" if strata is None or repeats.max() > 1 else "stratified"
-    return Folds(
-        1 - held, held, design, repeats, None if data.cluster is None else data.cluster_ids
-    )
+    clusters = None if data.cluster is None else data.cluster_ids
+    return Folds(1 - held, held, design, repeats, clusters)
+
+
+def has_known_class(plan: Folds, classes: np.ndarray | None) -> np.ndarray:
+    """Whether each fold is fitted to each row's class, (folds, rows). One class is too few."""
+    own = np.arange(plan.held.shape[1]) if classes is None else classes
+    seen = [np.unique(own[training > 0]) for training in plan.training]
+    for fold, values in enumerate(seen, 1):
+        if len(values) < 2:
+            what = "one row" if classes is None else "one class"
+            remedy = f"Use {'fewer' if plan.design == 'time' else 'more'} folds, or add rows."
+            raise InputError(f"Fold {fold} would be fitted to only {what}. {remedy}")
+    return np.array([np.isin(own, values) | (classes is None) for values in seen])
 
 
 def _by_groups(groups: np.ndarray, folds: int, rng: np.random.Generator) -> Folds:
@@ -62,11 +65,8 @@ def _by_groups(groups: np.ndarray, folds: int, rng: np.random.Generator) -> Fold
     if (count := int(groups.max()) + 1) < folds:
         remedy = f"Use at most {count} folds." if count > 1 else "Name a column that varies."
         raise InputError(f"{folds} folds need as many groups, but the rows have {count}. {remedy}")
-    held = np.zeros((folds, len(groups)), bool)
-    for fold, (_, rows) in enumerate(
-        GroupKFold(folds).split(groups, None, rng.permutation(count)[groups])
-    ):
-        held[fold, rows] = True
+    splits = GroupKFold(folds).split(groups, None, rng.permutation(count)[groups])
+    held = np.array([np.isin(np.arange(len(groups)), rows) for _, rows in splits])
     return Folds(~held, held, "groups", np.ones(len(groups)), groups)
 
 
@@ -74,19 +74,16 @@ def _in_time(ranks: np.ndarray, folds: int) -> Folds:
     """The rows are cut into one block more than there are folds, never between equal times."""
     if (count := int(ranks.max()) + 1) <= folds:
         remedy = f"Use at most {count - 1} folds." if count > 2 else "Name a finer time."
-        raise InputError(
-            f"{folds} folds in time need {folds + 1} different times, but the rows have {count}. "
-            f"{remedy}"
-        )
+        need = f"{folds} folds in time need {folds + 1} different times"
+        raise InputError(f"{need}, but the rows have {count}. {remedy}")
     earlier, numbers = np.cumsum(np.append(0, np.bincount(ranks))), np.arange(1, folds + 1)
     starts = np.searchsorted(earlier, numbers * len(ranks) / (folds + 1))
     # Where a few times hold most of the rows, every block still gets a time of its own.
     starts = np.minimum(np.maximum.accumulate(starts - numbers), count - folds - 1) + numbers
     block = np.searchsorted(starts, ranks, side="right")
     clusters = earlier[ranks] * _STRETCHES // len(ranks)
-    return Folds(
-        block < numbers[:, None], block == numbers[:, None], "time", np.ones(len(ranks)), clusters
-    )
+    training, held = block < numbers[:, None], block == numbers[:, None]
+    return Folds(training, held, "time", np.ones(len(ranks)), clusters)
 
 
 def _ranks(times: pd.Series) -> np.ndarray:

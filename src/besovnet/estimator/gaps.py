@@ -26,15 +26,10 @@ def with_mixed_gaps(fit: Fit) -> Fit:
 
 def _candidates(fit: Fit) -> list[str]:
     """The columns with gaps that are ordered or have two values, be they labels or numbers."""
-    return [
-        part.name
-        for part in fit.encoder.parts
-        if fit.table[part.name].hasnans
-        and (
-            fit.table[part.name].nunique() == 2
-            or (isinstance(part, CategoryColumn) and part.ordered)
-        )
-    ]
+    parts, table = fit.encoder.parts, fit.table
+    ordered = [part.name for part in parts if isinstance(part, CategoryColumn) and part.ordered]
+    with_gaps = [name for name in fit.encoder.columns if table[name].hasnans]
+    return [name for name in with_gaps if name in ordered or table[name].nunique() == 2]
 
 
 def _log_ratio(fit: Fit, name: str) -> float:

@@ -1,34 +1,44 @@
-"""An estimator's fitted state: the `Fit` that it holds, and how it evaluates new rows."""
+"""The `Fit` that an estimator holds, and how it puts new rows and questions to that fit."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from besovnet import validation
+from besovnet.diagnostics.verdicts import on_class_weight
 from besovnet.encoding import inputs
 from besovnet.encoding.encoder import Encoder
-from besovnet.errors import BesovWarning
-from besovnet.estimator import target
+from besovnet.errors import warn
+from besovnet.estimator.arguments import of_new_rows
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.typical import Typical
 from besovnet.posterior.unknown import Donors
+from besovnet.questions.response import at_time, for_each_class, measure, response_name
 
-# The warnings for a prediction that lacks an argument which the fit was given.
-_WITHOUT = {
-    "exposure": "The model was fitted with an exposure, and none is given, so these results are "
-    "for an exposure of 1. Pass each row's exposure, or exposure=1 for rates.",
-    "trials": "No trials are given, so these results are for one trial. Pass each row's trials, "
-    "or trials=1 for probabilities.",
-}
+Column = str | int
+Question = Callable[[Fit], pd.DataFrame]
+
+AT_SIZE_ONE = {"exposure": "rates", "trials": "chances"}  # what a prediction then gives
 
 
 class HoldsFit(BaseEstimator):
+    """Every answer is about the mean of y in its own units: for counts, at an exposure of 1.
+
+    A classifier answers about the probability of the class `label`. Left out, that is the last of
+    two classes. Of three or more, each is answered in turn, under the index level "class". A
+    survival model answers about the survival at `time`, or else about the restricted mean. Where
+    the last of two classes or the restricted mean is assumed, `attrs["about"]` says so.
+
+    Figures that are ratios, or logs, say so in `columns.name`, which is printed in the corner.
+    """
+
     n_jobs: int | None
     _fit: Fit
 
@@ -53,7 +63,7 @@ class HoldsFit(BaseEstimator):
         return hasattr(self, "_fit")
 
     def _adopt(self, fit: Fit) -> Self:
-        """Set all fitted attributes from a finished fit. One that fails thus changes none."""
+        """Set all fitted attributes at once, so that a fit which fails changes none."""
         donors = Donors(fit.observations.inputs, fit.outcome.weights.counts(fit.observations))
         self.posterior_ = replace(fit.posterior, n_jobs=fit.settings["n_jobs"], donors=donors)
         self._fit = replace(fit, posterior=self.posterior_)
@@ -81,17 +91,19 @@ class HoldsFit(BaseEstimator):
 
         `known` may hold the rows' y, sample_weight, exposure and the like, as the user gave them.
         """
-        check_is_fitted(self)
-        posterior = self.posterior_
+        fit, posterior = self._fitted, self.posterior_
         if (n_jobs := validation.cores("n_jobs", self.n_jobs)) != posterior.n_jobs:
             posterior = replace(posterior, n_jobs=n_jobs)
-        X = inputs.checked_table(X, least_rows=0)
-        data = target.of_new_rows(self._fit, X, **known)
-        size = self._fit.outcome.reader.size
-        if size in known and known[size] is None and self._fit.data.has_sizes:
-            warnings.warn(_WITHOUT[size], BesovWarning, stacklevel=3)
+        X, size = inputs.checked_table(X, least_rows=0), fit.outcome.reader.size
+        data = of_new_rows(fit.outcome, X, **known)
+        if size in known and known[size] is None and fit.data.has_sizes:
+            one = "an exposure of 1" if size == "exposure" else "one trial"
+            warn(
+                f"The model was fitted with {size}=, and none is given, so these results are for "
+                f"{one}. Pass each row's own, or {size}=1 for {AT_SIZE_ONE[size]}."
+            )
         out = np.empty(0)
-        for rows, Z in inputs.encoded_blocks(self.encoder_, X, stacklevel=3):
+        for rows, Z in inputs.encoded_blocks(fit.encoder, X):
             part = work(posterior, replace(data[rows], inputs=Z))
             if len(Z) == len(X):  # A single block needs no copy.
                 out = part
@@ -105,5 +117,41 @@ class HoldsFit(BaseEstimator):
         """Turn (responses, rows, ...) into the shape that users get. Most have one response."""
         return values[0]
 
-    def _encode(self, X: Any) -> np.ndarray:
-        return self._over_rows(X, lambda _, rows: rows.inputs.T).T
+    def _answer(
+        self, label: Any, time: Any, ask: Question, scale: str = "response", ratio: bool = False
+    ) -> pd.DataFrame:
+        """Put a question about the mean that `label` and `time` choose, and label the answer."""
+        table = for_each_class(self._asked(time), label, ask)
+        return self._described(table, label, time, scale, ratio)
+
+    def _asked(self, time: Any) -> Fit:
+        """The fit as questions see it: with the actual probabilities, and about this time."""
+        fit = self._fitted
+        for note in on_class_weight(fit.settings):
+            warn(note.text)
+        if isinstance(self.posterior_, Typical):
+            fit = replace(fit, posterior=replace(self.posterior_, class_weights=()))
+        return at_time(fit, time)
+
+    def _described(
+        self, table: pd.DataFrame, label: Any, time: Any, scale: str, ratio: bool = False
+    ) -> pd.DataFrame:
+        """The answer, with a name for its columns and `attrs` that say what its figures are."""
+        fit = self._fitted
+        if label is None and time is None and self._assumes_response(scale):
+            table.attrs.setdefault("about", response_name(fit))
+        if name := measure(fit, scale, ratio):
+            table.columns.name = name
+            if not ratio:
+                table.attrs["log_of"] = fit.outcome.link.ratio_name
+        return table
+
+    def _assumes_response(self, scale: str) -> bool:
+        """Whether a question with no `label` or `time` is about one of several possible means."""
+        return False
+
+
+def level_or_draws(level: float, draws: bool) -> float | None:
+    """The checked level, or None, which asks a question for its draws and not for intervals."""
+    validation.probability("level", level)
+    return None if draws else level

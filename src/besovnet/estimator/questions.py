@@ -8,14 +8,14 @@ import pandas as pd
 
 from besovnet import validation
 from besovnet.errors import InputError, marked
-from besovnet.estimator.asking import AsksFit, Column, level_or_draws
+from besovnet.estimator.holds_fit import Column, HoldsFit, level_or_draws
 from besovnet.estimator.settings import seed_from
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.typical import Typical
 from besovnet.questions.changes import changes
 from besovnet.questions.interactions import interactions
-from besovnet.questions.response import at_time, for_each_class
+from besovnet.questions.response import at_time, for_each_class, on_scale
 from besovnet.questions.shapley import explain
 from besovnet.questions.sobol import sobol
 from besovnet.questions.suggestions import suggest
@@ -23,9 +23,7 @@ from besovnet.questions.suggestions import suggest
 _JUMP_COLUMNS = ["location", "lower", "upper", "size", "probability", "size_lower", "size_upper"]
 
 
-class QuestionsMixin(AsksFit):
-    """Explanations, interactions, sensitivity indices, suggested runs and changes."""
-
+class QuestionsMixin(HoldsFit):
     def explain(
         self,
         X: Any,
@@ -48,10 +46,8 @@ class QuestionsMixin(AsksFit):
             then three tables of the usual shape.
         exposure : number or array of shape (rows,), optional
             For counts, as in `predict`.
-        label : optional
-            For a classifier, the class whose probability is meant.
-        time : float, optional
-            For a survival model, answer about the survival at this time.
+        label, time
+            As in `contrast`.
 
         Examples
         --------
@@ -67,11 +63,9 @@ class QuestionsMixin(AsksFit):
         )
         rows = Observations(known[:-1].T, np.full(known.shape[1], np.nan), exposure=known[-1])
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
-        table = for_each_class(
-            at_time(replace(self._fitted, posterior=self.posterior_), time),
-            label,
-            lambda fit: explain(fit, rows, level).set_axis(index),
-        )
+        # Unlike the other answers, an explanation is of the prediction, with any class weights.
+        asked = at_time(replace(self._fit, posterior=self.posterior_), time)
+        table = for_each_class(asked, label, lambda fit: explain(fit, rows, level).set_axis(index))
         return self._described(table, label, time, "response")
 
     def interactions(
@@ -92,18 +86,16 @@ class QuestionsMixin(AsksFit):
         Columns that `importance` judges together count as one, under the leading column's name.
         related_a and related_b list the others. Interactions among them cannot be estimated.
 
-        Parameters
-        ----------
-        level, label, time, scale, draws
-            As in `contrast`.
+        The arguments are as in `contrast`.
 
         Examples
         --------
         >>> a, b = model.interactions().iloc[0, :2]
         >>> model.partial_dependence((a, b))
         """
+        asked = level_or_draws(level, draws)
         return self._answer(
-            label, time, lambda fit: interactions(fit, level_or_draws(level, draws)), scale
+            label, time, lambda fit: interactions(on_scale(fit, scale), asked), scale
         )
 
     def sobol(
@@ -236,10 +228,6 @@ class QuestionsMixin(AsksFit):
         """The rows of `changes` that are jumps. It takes the same arguments.
 
         The columns are location, lower, upper, size, probability, size_lower and size_upper.
-
-        Examples
-        --------
-        >>> model.jumps("year", min_probability=0.5)
         """
 
         def jumps(fit: Fit) -> pd.DataFrame:

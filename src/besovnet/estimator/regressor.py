@@ -11,10 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from besovnet import validation
-from besovnet.encoding import inputs
-from besovnet.engines.interrupts import guarding
 from besovnet.errors import InputError
-from besovnet.estimator import fitting, prediction_table
 from besovnet.estimator.base import Estimator
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.hurdle import HurdleDistribution
@@ -123,8 +120,6 @@ class BesovRegressor(RegressorMixin, Estimator):
     >>> lower, upper = model.predict_interval(X_new).T
     """
 
-    _table_columns = prediction_table.of_values
-
     # An exposure is part of what y means, so it is routed unless the user says otherwise.
     __metadata_request__fit: ClassVar = {"exposure": True, "trials": True, "groups": False}
     __metadata_request__score: ClassVar = {"exposure": True, "trials": True}
@@ -173,10 +168,8 @@ class BesovRegressor(RegressorMixin, Estimator):
         --------
         >>> BesovRegressor(family="negbin").fit(X, claims, exposure=years)
         """
-        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
-        target = self._target(X, y, sample_weight, exposure, trials=trials)
-        with guarding():
-            return self._adopt(fitting.fit(chosen, X, target, groups, checkpoint))
+        given = self._arguments(X, y, sample_weight=sample_weight, exposure=exposure, trials=trials)
+        return self._fit_to(given, groups, checkpoint)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, trials: Any = None
@@ -225,19 +218,13 @@ class BesovRegressor(RegressorMixin, Estimator):
             For "binomial". By default 1, which gives probabilities.
         sample_weight : number or array of shape (rows,), optional
             Where weights divide the noise's variance. By default the training rows' mean weight.
-
-        Examples
-        --------
-        >>> mean, sd = model.predict(X_new, return_std=True)
         """
         if self._fitted.data.has_sizes and _is_scored_by_scikit_learn():
             self._require_sizes(exposure, trials)
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         if not return_std:
-            return self._over_rows(X, _in_successes(Posterior.mean), **known)
-        mean, sd = self._over_rows(
-            X, _in_successes(lambda each, rows: np.array(each.mean_and_sd(rows))), **known
-        )
+            return self._predicted(X, Posterior.mean, **known)
+        mean, sd = self._predicted(X, lambda each, rows: np.array(each.mean_and_sd(rows)), **known)
         return mean, sd
 
     def predict_interval(
@@ -250,25 +237,13 @@ class BesovRegressor(RegressorMixin, Estimator):
         trials: Any = None,
         sample_weight: Any = None,
     ) -> np.ndarray:
-        """Central intervals, (rows, 2).
+        """Central intervals of the probability `level`, (rows, 2).
 
-        Parameters
-        ----------
-        X, exposure, trials, sample_weight
-            As in `predict`.
-        level : float
-            The probability that each interval holds.
-        kind : "predictive" or "credible"
-            For a new y, or for its mean.
-
-        Examples
-        --------
-        >>> lower, upper = model.predict_interval(X_new, level=0.9).T
+        `kind` is "predictive" for a new y, or "credible" for its mean. The other arguments are as
+        in `predict`.
         """
-        work = _quantiles(validation.interval_ends("level", level), kind)
-        return self._over_rows(
-            X, work, exposure=exposure, trials=trials, sample_weight=sample_weight
-        ).T.copy()
+        known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
+        return self.predict_quantiles(X, validation.interval_ends("level", level), kind, **known)
 
     def predict_quantiles(
         self,
@@ -280,23 +255,17 @@ class BesovRegressor(RegressorMixin, Estimator):
         trials: Any = None,
         sample_weight: Any = None,
     ) -> np.ndarray:
-        """Quantiles, (rows, quantiles). Those of a new y solve the mixture over all draws.
+        """Quantiles at these levels between 0 and 1, (rows, quantiles). See `predict_interval`.
 
-        Parameters
-        ----------
-        X, kind, exposure, trials, sample_weight
-            As in `predict_interval`.
-        quantiles : sequence of float
-            Their levels, between 0 and 1.
-
-        Examples
-        --------
-        >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
+        Those of a new y are the quantiles of the mixture over all draws.
         """
-        work = _quantiles(validation.probabilities("quantiles", quantiles), kind)
-        return self._over_rows(
-            X, work, exposure=exposure, trials=trials, sample_weight=sample_weight
-        ).T.copy()
+        levels = validation.probabilities("quantiles", quantiles)
+        if not validation.is_one_of(kind, ("predictive", "credible")):
+            raise validation.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
+        known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
+        found = self._predicted(X, lambda each, rows: each.quantiles(rows, levels, kind).T, **known)
+        is_whole = trials is not None and kind == "predictive"
+        return (np.round(found) if is_whole else found).T.copy()
 
     def predict_chance_positive(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """For `family="hurdle"`: the probability that y is above 0, (rows,)."""
@@ -331,9 +300,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         >>> totals = model.sample_function(X_new).sum(axis=1)
         >>> np.quantile(totals, [0.025, 0.975], method="weibull")
         """
-        return self._over_rows(
-            X, _in_successes(Posterior.function), exposure=exposure, trials=trials
-        )
+        return self._predicted(X, Posterior.function, exposure=exposure, trials=trials)
 
     def sample_noise_sd(
         self, X: Any, *, exposure: Any = None, trials: Any = None, sample_weight: Any = None
@@ -341,30 +308,51 @@ class BesovRegressor(RegressorMixin, Estimator):
         """The draws of y's sd about its mean. See `predict`.
 
         The shape is (draws, 1) where it is the same at all rows, and otherwise (draws, rows).
-
-        Examples
-        --------
-        >>> model.sample_noise_sd(X_new).mean(axis=0)
         """
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
-        has_one_sd = self.__sklearn_is_fitted__() and self.posterior_.likelihood.has_one_sd
-        if sample_weight is None and has_one_sd and not self.posterior_.rare:
+        if (
+            sample_weight is None
+            and self._fitted.likelihood.has_one_sd
+            and not self.posterior_.rare
+        ):
             # Every row has the same sd, so X is only checked.
             self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)
             return self.posterior_.noise_sd(self.inputs_)
-        return self._over_rows(X, _in_successes(Posterior.noise_sd), **known)
+        return self._predicted(X, Posterior.noise_sd, **known)
 
     def log_predictive_density(
         self, X: Any, y: Any, *, exposure: Any = None, trials: Any = None, sample_weight: Any = None
     ) -> np.ndarray:
-        """The log predictive density of each y, or a count's log probability. See `predict`.
-
-        Examples
-        --------
-        >>> log_score = model.log_predictive_density(X_test, y_test).mean()
-        """
+        """The log predictive density of each y, or a count's log probability. See `predict`."""
         known = {"y": y, "exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         return self._over_rows(X, lambda each, rows: each.log_density(rows, rows.y), **known)
+
+    def _predicted(self, X: Any, work: Callable[..., np.ndarray], **known: Any) -> np.ndarray:
+        """As `_over_rows`, with a binomial's shares multiplied by the trials."""
+
+        def in_successes(posterior: Posterior, rows: Observations) -> np.ndarray:
+            found = work(posterior, rows)
+            return found if rows.trials is None else found * rows.trials
+
+        return self._over_rows(X, in_successes, **known)
+
+    def _table_columns(
+        self, X: Any, level: float, quantiles: dict, credible: bool, times: None, **known: Any
+    ) -> dict[str, np.ndarray]:
+        # A row whose exposure or number of trials is 0 has y = 0, whatever its rate. It is
+        # predicted at a size of 1, and its figures are then set to 0.
+        size = self._fit.outcome.reader.size
+        if (is_empty := np.isin(known[size], 0)).any():
+            known[size] = np.add(known[size], is_empty)
+        lower, upper = validation.interval_ends("level", level)
+        levels = {"lower": lower, "upper": upper} | quantiles
+        kind: Kind = "credible" if credible else "predictive"
+        mean, sd = self.predict(X, return_std=True, **known)
+        found = self.predict_quantiles(X, list(levels.values()), kind, **known)
+        columns = {"mean": mean, "sd": sd} | dict(zip(levels, found.T, strict=True))
+        for name in self._fit.outcome.predictions:
+            columns[name] = getattr(self, f"predict_{name}")(X, exposure=known["exposure"])
+        return {name: np.where(is_empty, 0.0, values) for name, values in columns.items()}
 
 
 def _is_scored_by_scikit_learn() -> bool:
@@ -380,23 +368,3 @@ def _is_scored_by_scikit_learn() -> bool:
         if frame.f_globals.get("__name__", "").startswith(packages)
     ]
     return bool(callers) and callers[-1] != "predict"
-
-
-def _quantiles(probabilities: list[float], kind: Kind) -> Any:
-    if not validation.is_one_of(kind, ("predictive", "credible")):
-        raise validation.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
-    return _in_successes(
-        lambda each, rows: each.quantiles(rows, probabilities, kind).T, kind == "predictive"
-    )
-
-
-def _in_successes(work: Callable[[Posterior, Any], np.ndarray], whole: bool = False) -> Any:
-    """The same work, with a binomial's shares multiplied by the trials, and rounded if `whole`."""
-
-    def counted(posterior: Posterior, rows: Observations) -> np.ndarray:
-        found = work(posterior, rows)
-        if rows.trials is None:
-            return found
-        return np.round(found * rows.trials) if whole else found * rows.trials
-
-    return counted

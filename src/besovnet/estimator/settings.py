@@ -25,14 +25,9 @@ from besovnet.validation import is_number, is_one_of, is_whole, refusal
 # These limits are far above real use. A typing error past them would exhaust the machine.
 _MOST_CHAINS = 1024
 MOST_DRAWS = 1_000_000
-# Only the regressor has these settings. The other estimators' fits record their default values.
-_REGRESSOR_ONLY = {
-    "noise": "auto",
-    "p": math.inf,
-    "sampler": None,
-    "s": None,
-    "bound_constant": None,
-}
+# Only the regressor has these settings. The other estimators' fits record these values for them.
+_IMPLIED = {"noise": "auto", "p": math.inf, "sampler": None, "s": None, "bound_constant": None}
+_NEVER_NONE = ("family", "noise", "engine", "p", "weight_type")
 
 
 def checked(given: dict[str, Any], family: str = "") -> dict[str, Any]:
@@ -42,13 +37,14 @@ def checked(given: dict[str, Any], family: str = "") -> dict[str, Any]:
     """
     if "s" not in given and is_one_of(given["architecture"], ("theorem",)):
         raise InputError(marked('{architecture="theorem"} is for regression. Leave it out.'))
-    chosen = {name: _CHECKS.get(name, _unchecked)(name, value) for name, value in given.items()}
-    for name, default in (_REGRESSOR_ONLY | {"family": family}).items():
+    chosen = dict(given)
+    for name, value in given.items():
+        if name in _CHECKS and (value is not None or name in _NEVER_NONE):
+            chosen[name] = _CHECKS[name](name, value)
+    for name, default in (_IMPLIED | {"family": family}).items():
         chosen.setdefault(name, default)
     if chosen["control"] is not None and chosen["treatment"] is None:
-        raise InputError(
-            marked("{control=} is an arm of a treatment. Name its column with {treatment=}.")
-        )
+        raise InputError(marked("{control=} is an arm of a treatment. Give {treatment=} too."))
     likelihood_for(chosen)  # This refuses a noise or an engine that the family does not allow.
     return chosen
 
@@ -60,16 +56,12 @@ def likelihood_for(chosen: dict[str, Any]) -> type[Likelihood]:
         own = argument("family", chosen["family"]) + " has a noise of its own, and "
         raise InputError(own + argument("noise", noise) + " belongs to the Gaussian family.")
     if chosen["engine"] == "dense" and not family.plain:
-        raise InputError(
-            marked('The dense engine fits the Gaussian family only, so use {engine="sparse"}.')
-        )
+        remedy = marked('so use {engine="sparse"}.')
+        raise InputError("The dense engine fits the Gaussian family only, " + remedy)
     if noise in family.noises:
         return KINDS[noise]
-    needs_plain = (
-        known_sd(chosen) is not None
-        or chosen["engine"] == "dense"
-        or chosen["architecture"] == "theorem"
-    )
+    has_known_sd, is_theorem = known_sd(chosen) is not None, chosen["architecture"] == "theorem"
+    needs_plain = has_known_sd or is_theorem or chosen["engine"] == "dense"
     return KINDS[family.plain if needs_plain and family.plain else family.likelihood]
 
 
@@ -97,10 +89,10 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def verbosity(name: str, verbose: Any) -> bool | None:
-    if not isinstance(verbose, Integral | np.bool_ | None):
+def _verbose(name: str, verbose: Any) -> bool:
+    if not isinstance(verbose, Integral | np.bool_):
         raise refusal(name, "None (progress on a terminal only), True or False", verbose)
-    return None if verbose is None else bool(verbose)
+    return bool(verbose)
 
 
 def _random_state(name: str, value: Any) -> Any:
@@ -112,10 +104,10 @@ def _random_state(name: str, value: Any) -> Any:
 
 
 def _family(name: str, family: Any) -> str:
-    if not (is_one_of(family, FAMILIES) and name in families.settings_of(family)):
-        choices = [repr(each) for each in FAMILIES if name in families.settings_of(each)]
+    choices = [each for each in FAMILIES if families.estimator_name(each) == "BesovRegressor"]
+    if not is_one_of(family, choices):
         others = " (classes take " + argument(name, "classes", in_python="BesovClassifier") + ")"
-        raise refusal(name, validation.alternatives(choices) + others, family)
+        raise refusal(name, validation.alternatives([*map(repr, choices)]) + others, family)
     return family
 
 
@@ -149,55 +141,33 @@ def _architecture(name: str, architecture: Any) -> Architecture | str:
     raise refusal(name, choices, architecture)
 
 
-Check = Callable[[str, Any], Any]
-
-
-def _of_type(allowed: Any, wanted: str) -> Check:
-    """The check that a value has an allowed type, once a NumPy scalar is made a Python one."""
-
-    def check(name: str, given: Any) -> Any:
-        value = given.item() if isinstance(given, np.generic) else given
-        if not isinstance(value, allowed):
-            raise refusal(name, wanted, given)
-        return value
-
-    return check
-
-
-def _column(name: str, column: Any) -> str | int:
-    if not (isinstance(column, str) or is_whole(column)):
-        raise refusal(name, "the name or the position of one column", column)
-    return column if isinstance(column, str) else int(column)
-
-
-def _optional(check: Check) -> Check:
-    return lambda name, value: None if value is None else check(name, value)
-
-
-def _unchecked(name: str, value: Any) -> Any:
+def _of_type(allowed: Any, wanted: str, name: str, given: Any) -> Any:
+    value = given.item() if isinstance(given, np.generic) else given
+    if not isinstance(value, allowed):
+        raise refusal(name, wanted, given)
     return value
 
 
 # `class_weight` is not here, because only the classes can show whether it is right.
-_CHECKS: dict[str, Check] = {
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "family": _family,
     "noise": _noise,
     "engine": partial(validation.one_of, choices=("sparse", "dense")),
-    "sampler": _of_type(str | None, "None or the name of a sampler"),
-    "prior": _optional(_prior),
-    "architecture": _optional(_architecture),
-    "s": _optional(validation.positive),
+    "sampler": partial(_of_type, str, "None or the name of a sampler"),
+    "prior": _prior,
+    "architecture": _architecture,
+    "s": validation.positive,
     "p": partial(validation.positive, infinite=True),
-    "bound_constant": _optional(validation.positive),
-    "chains": _optional(partial(validation.whole_number, most=_MOST_CHAINS)),
-    "draws": _optional(partial(validation.whole_number, most=MOST_DRAWS)),
-    "keep_outliers": _of_type(bool | None, "None, True or False"),
+    "bound_constant": validation.positive,
+    "chains": partial(validation.whole_number, most=_MOST_CHAINS),
+    "draws": partial(validation.whole_number, most=MOST_DRAWS),
+    "keep_outliers": partial(_of_type, bool, "None, True or False"),
     "weight_type": partial(validation.one_of, choices=("auto", *MEANINGS)),
-    "treatment": _optional(_column),
-    "control": _of_type(str | Real | None, "one value of the treatment, as a number or as text"),
-    "event_value": _of_type(str | Real | None, "one number or one piece of text"),
-    "horizon": _optional(validation.positive),
+    "treatment": partial(_of_type, str | int, "the name or the position of one column"),
+    "control": partial(_of_type, str | Real, "one value of the treatment, as a number or as text"),
+    "event_value": partial(_of_type, str | Real, "one number or one piece of text"),
+    "horizon": validation.positive,
     "n_jobs": validation.cores,
     "random_state": _random_state,
-    "verbose": verbosity,
+    "verbose": _verbose,
 }

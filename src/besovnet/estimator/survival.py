@@ -1,6 +1,5 @@
 """BesovSurvival."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, cast
@@ -10,14 +9,11 @@ import pandas as pd
 
 from besovnet import validation
 from besovnet.encoding import inputs
-from besovnet.engines.interrupts import guarding
-from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import fitting, prediction_table, target
+from besovnet.errors import InputError, argument, warn
+from besovnet.estimator.arguments import Arguments, of_new_rows
 from besovnet.estimator.base import Estimator
-from besovnet.estimator.events import times_and_events
-from besovnet.estimator.target import Target
+from besovnet.estimator.user_column import UserColumn
 from besovnet.likelihoods.distribution import average
-from besovnet.likelihoods.hazards import SurvivalDistribution
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.outcomes.survival.outcome import Survival
@@ -25,6 +21,9 @@ from besovnet.outcomes.survival.scoring import concordance
 from besovnet.questions.curves import survival_curves
 from besovnet.questions.response import checked_times
 from besovnet.storage.archive import PathLike
+from besovnet.tables.labels import are_booleans, boolean_form, normal_form, unify_spellings
+from besovnet.tables.values import as_objects, as_text, tidy
+from besovnet.tables.wording import listing, quote
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -59,7 +58,6 @@ class BesovSurvival(Estimator):
     __metadata_request__fit: ClassVar = {"event": True, "entry": True, "groups": False}
     __metadata_request__score: ClassVar = {"event": True, "entry": True}
     _family = "hazards"
-    _table_columns = prediction_table.of_survival
 
     event_value: Any = None
     horizon: float | None = None
@@ -82,15 +80,12 @@ class BesovSurvival(Estimator):
         X : array or frame of shape (rows, columns)
         y : array or series of shape (rows,)
             The time of the event or of censoring, or scikit-survival's structured array of both.
-        checkpoint : path, optional
-            The run is saved there every few seconds, and the same call resumes it.
+        checkpoint, sample_weight
+            As in `BesovClassifier.fit`.
         event : array of shape (rows,)
             Whether each time is that of an event. See `event_value`.
         entry : array of shape (rows,), optional
             When each row came under observation, on the same clock as y.
-        sample_weight : array of shape (rows,), optional
-            How many identical rows each one stands for, or its relative weight, as in a survey. See
-            the setting `weight_type`. A weight of 0 leaves the row out.
         groups : array of shape (rows,), optional
             Labels of groups that are held out whole. Where a subject has a row for each of several
             periods, give its number.
@@ -99,10 +94,8 @@ class BesovSurvival(Estimator):
         --------
         >>> BesovSurvival().fit(X, age_at_exit, event=died, entry=age_at_entry)
         """
-        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
-        found = self._target(X, y, sample_weight, event=event, entry=entry)
-        with guarding():
-            return self._adopt(fitting.fit(chosen, X, found, groups, checkpoint))
+        given = self._arguments(X, y, sample_weight=sample_weight, event=event, entry=entry)
+        return self._fit_to(given, groups, checkpoint)
 
     @property
     def horizon_(self) -> float:
@@ -120,20 +113,11 @@ class BesovSurvival(Estimator):
         """The chance of no event by each time, (rows, times).
 
         A time past the follow-up gets a warning, and the last known value, which is a bound.
-
-        Examples
-        --------
-        >>> five_years = model.predict_survival(X_new, [60])[:, 0]
         """
         return self._of_curves(X, checked_times(self._timeline, times), average).T.copy()
 
     def predict_survival_interval(self, X: Any, times: Any, level: float = 0.95) -> np.ndarray:
-        """Central credible intervals, (rows, times, 2). Past the follow-up they reach down to 0.
-
-        Examples
-        --------
-        >>> lower, upper = model.predict_survival_interval(X_new, [60], level=0.9)[:, 0].T
-        """
+        """Central credible intervals, (rows, times, 2). Past the follow-up they reach down to 0."""
         ends, times = validation.interval_ends("level", level), checked_times(self._timeline, times)
         found = self._of_curves(X, times, lambda draws: draw_quantiles(draws, ends))
         found[times > self.follow_up_, 0] = 0
@@ -174,31 +158,19 @@ class BesovSurvival(Estimator):
         DataFrame
             It is indexed by arm and time, and has the columns `mean`, `lower`, `upper`,
             `kaplan_meier` and `at_risk`. Past an arm's follow-up its survival is NaN.
-
-        Examples
-        --------
-        >>> model.survival_curves(times=[12, 60])
         """
-        validation.interval_ends("level", level)
+        level = validation.probability("level", level)
         return survival_curves(self._fitted, by, times, level, adjusted)
 
     def predict_quantiles(self, X: Any, quantiles: Sequence[float] | np.ndarray) -> np.ndarray:
-        """Quantiles of the time, (rows, quantiles). One that is not reached is NaN, with a warning.
-
-        Examples
-        --------
-        >>> medians = model.predict_quantiles(X_new, [0.5])[:, 0]
-        """
+        """Quantiles of the time, (rows, quantiles). Any not reached are NaN, with a warning."""
         levels = validation.probabilities("quantiles", quantiles)
-        found = self._of_distribution(
-            X, lambda distribution: np.array([distribution.quantile(p) for p in levels])
-        )
+        found = self._of_distribution(X, lambda each: np.array([each.quantile(p) for p in levels]))
         if missing := int(np.isnan(found).any(axis=0).sum()):
-            message = (
+            warn(
                 f"In {missing:,} of {found.shape[1]:,} rows a quantile of the time is not reached "
                 f"within the follow-up of {self.follow_up_:.6g}, so it is missing (NaN)."
             )
-            warnings.warn(message, BesovWarning, stacklevel=2)
         return found.T.copy()
 
     def predict_restricted_mean(self, X: Any, horizon: float | None = None) -> np.ndarray:
@@ -207,9 +179,8 @@ class BesovSurvival(Estimator):
         if horizon is not None:
             horizon = validation.positive("horizon", horizon)
             timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
-        return self._of_distribution(
-            X, lambda distribution: average(distribution.weighted_survival(*timeline.nodes))
-        )
+        nodes = timeline.nodes
+        return self._of_distribution(X, lambda each: average(each.weighted_survival(*nodes)))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, entry: Any = None
@@ -218,14 +189,9 @@ class BesovSurvival(Estimator):
         risks = self.predict(X)
         y, events = times_and_events(y, event, risks, self.event_value)
         known = {"y": y, "event": events, "entry": entry, "sample_weight": sample_weight}
-        if np.isnan(found := concordance(target.of_new_rows(self._fit, risks, **known), risks)):
+        if np.isnan(found := concordance(of_new_rows(self._fit.outcome, risks, **known), risks)):
             raise InputError("No event has a row at risk to be compared with. Score more rows.")
         return found
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
 
     def _assumes_response(self, scale: str) -> bool:
         return scale == "response"
@@ -234,22 +200,91 @@ class BesovSurvival(Estimator):
     def _timeline(self) -> Timeline:
         return cast(Survival, self._fitted.outcome).timeline
 
-    def _of_distribution(
-        self, X: Any, work: Callable[[SurvivalDistribution], np.ndarray]
-    ) -> np.ndarray:
+    def _of_distribution(self, X: Any, work: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """Apply `work` to the `SurvivalDistribution` of the rows of X, a chunk at a time."""
         return self._over_rows(
-            X,
-            lambda each, rows: each.over(
-                rows.inputs, lambda distribution, _: work(cast(SurvivalDistribution, distribution))
-            ),
+            X, lambda posterior, rows: posterior.over(rows.inputs, lambda each, _: work(each))
         )
 
     def _of_curves(self, X: Any, times: np.ndarray, work: Any) -> np.ndarray:
         """Apply `work` to the draws of the survival at each time, to give (times, ..., rows)."""
         return self._of_distribution(
-            X, lambda distribution: np.array([work(distribution.survival(time)) for time in times])
+            X, lambda each: np.array([work(each.survival(t)) for t in times])
         )
 
-    def _target(self, X: Any, y: Any, weight: Any, exposure: Any = None, **known: Any) -> Target:
-        y, known["event"] = times_and_events(y, known.get("event"), X, self.event_value)
-        return super()._target(X, y, weight, exposure, **known)
+    def _table_columns(self, X: Any, level: float, quantiles: dict, times: Any, **_: Any) -> dict:
+        times, levels = self.horizon_ if times is None else times, {"median": 0.5} | quantiles
+        curves = self.predict_survival(X, times)
+        intervals = self.predict_survival_interval(X, times, level)
+        mean = self.predict_restricted_mean(X)
+        columns = {"risk": 1 - mean / self.horizon_, f"mean_to_{self.horizon_:g}": mean}
+        columns |= zip(levels, self.predict_quantiles(X, list(levels.values())).T, strict=True)
+        for place, time in enumerate(np.atleast_1d(times)):
+            columns[f"survival_{time:g}"] = curves[:, place]
+            columns[f"lower_{time:g}"], columns[f"upper_{time:g}"] = intervals[:, place].T
+        return columns
+
+    def _arguments(self, X: Any, y: Any, **known: Any) -> Arguments:
+        chosen, X = self._checked(), inputs.checked_table(X, least_rows=2)
+        y, known["event"] = times_and_events(y, known["event"], X, chosen["event_value"])
+        return Arguments.read(chosen, X, y, **known)
+
+
+def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.ndarray]:
+    """The times as they were given, and a mask of the events. `chosen` is the `event_value`.
+
+    y may also be scikit-survival's structured array, which holds both. Events are never guessed.
+    """
+    if names := getattr(getattr(y, "dtype", None), "names", None):
+        flags = [name for name in names if y.dtype[name].kind == "b"]
+        if len(names) != 2 or len(flags) != 1 or event is not None:
+            raise InputError(
+                "A structured y must have two fields, a Boolean for the event and the time, and "
+                "then event= is left out."
+            )
+        (time,) = set(names) - set(flags)
+        return pd.Series(y[time], name=time), y[flags[0]]
+    if y is not None and event is None:
+        raise InputError("Say which times are events: pass event=, or event=True for all of them.")
+    if y is None or isinstance(event, bool):
+        return y, np.full(len(X), event)
+    labels = _event_labels(UserColumn(event, X, "event"))
+    found = pd.unique(labels).tolist()
+    # Yes and no must be named, since the column could be "died" or "alive".
+    if chosen is None and not set(map(normal_form, found)) <= {"0", "1", "false", "true"}:
+        example = found[-1] if not found[-1].isdecimal() else int(found[-1])
+        raise InputError(
+            f"The event has the values {listing(found)}. Say which one marks the event, as in "
+            + argument("event_value", example)
+            + ", or give True and False. All others then count as censored."
+        )
+    if chosen is None:
+        return y, np.isin(labels, [each for each in found if boolean_form(each) == "1"])
+    return y, np.isin(labels, _matches(found, chosen))
+
+
+def _event_labels(column: UserColumn) -> np.ndarray:
+    """The values as text, with the spellings of each merged as they are in a category."""
+    labels, merged = unify_spellings(_tidied(column.labels()))
+    if len(blank := np.flatnonzero(labels == "")):
+        raise column.fault("empty", blank[0], ". Drop the rows without one.")
+    if merged:
+        pairs = ", and ".join(f"{quote(old)} as {quote(new)}" for old, new in merged[:3])
+        warn(f"The event is read with {pairs}.")
+    return labels
+
+
+def _matches(found: list[str], chosen: Any) -> list[str]:
+    """The labels that are spellings of `chosen`. Short codes, such as D and d, stay apart."""
+    (wanted,) = _tidied([chosen])
+    if wanted in found and wanted.isalpha():
+        return [wanted]
+    form = boolean_form if are_booleans([*found, wanted]) else normal_form
+    matches = [each for each in found if form(each) == form(wanted)]
+    if not matches and len(found) > 1:
+        raise InputError(f"No row has the event value {quote(chosen)}, only {listing(found)}.")
+    return matches
+
+
+def _tidied(values: Any) -> np.ndarray:
+    return as_objects(tidy(as_text(pd.Series(values))))

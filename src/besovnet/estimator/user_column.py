@@ -1,6 +1,5 @@
 """An argument with one value for each row, such as y or the weights, and the checks on it."""
 
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from besovnet.encoding.frames import is_frame
-from besovnet.errors import BesovWarning, InputError, argument, parameter
+from besovnet.errors import InputError, argument, parameter, warn
 from besovnet.tables.wording import from_file, place
 
 _LARGEST = 1e300  # This leaves room above y for the clip and for the intervals.
@@ -44,8 +43,9 @@ class UserColumn:
         """The levels of an ordered category."""
         y = self.values
         dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
-        is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
-        return dtype.categories if is_ordered else None  # type: ignore[union-attr]
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            return dtype.categories
+        return None
 
     def place(self, row: Any) -> str:
         """A row's position, as the user would look for it."""
@@ -68,34 +68,39 @@ class UserColumn:
             as_given = np.array(self.values, object).ravel()
             values = values if np.all(as_given == values) else as_given
         if len(bad := np.flatnonzero(pd.isna(values))):
-            raise self._fault("missing (NaN)", bad[0], ". Drop the rows without one.")
+            raise self.fault("missing (NaN)", bad[0], ". Drop the rows without one.")
         if values.dtype.kind in "fc":
             self._finite(self._as_numbers(values))
         if values.dtype == object and len(values) and not isinstance(values[0], str):
             return pd.Series(values).infer_objects().to_numpy()
         return values
 
+    def at(self, rows: np.ndarray) -> pd.Series:
+        """Groups or times at these rows, with any pandas type that they came with."""
+        array = self._array()
+        is_pandas = isinstance(self.values, pd.Series | pd.Index | pd.Categorical)
+        values = pd.Series(self.values if is_pandas else array).iloc[rows]
+        if len(bad := rows[values.isna()]):
+            raise self.fault("missing", bad[0], ". Fill it in, or drop the row.")
+        return values.infer_objects()
+
     def sizes(self, may_be_zero: bool) -> np.ndarray:
         """Weights, exposures or trials, given as one number for all rows or as one for each."""
         if isinstance(self.values, Real):
             return replace(self, values=np.full(len(self.X), self.values)).sizes(may_be_zero)
-        if np.ndim(np.asarray(self.values, object)) > 1:
-            raise InputError(
-                f"{self.role} must hold one number a row, but it has more than one dimension."
-            )
         sizes, (least, most) = self.numbers(), _SIZES
         is_allowed = ((least < sizes) & (sizes < most)) | ((sizes == 0) & may_be_zero)
         if len(bad := np.flatnonzero(~is_allowed)):
             zero = ", or 0 to leave the row out" if may_be_zero else ""
             remedy = f". It must be positive, from {least:g} to {most:g}{zero}."
-            raise self._fault(f"{sizes[bad[0]]:g}", bad[0], remedy)
+            raise self.fault(f"{sizes[bad[0]]:g}", bad[0], remedy)
         return sizes
 
-    def _fault(self, value: str, row: Any, remedy: str) -> InputError:
+    def fault(self, value: str, row: Any, remedy: str) -> InputError:
         return InputError(self.title + f" is {value} in {self.place(row)}{remedy}")
 
     def _array(self) -> np.ndarray:
-        """The values as an array of shape (rows,). scikit-learn's checks fix some of the words."""
+        """The values as an array of shape (rows,). scikit-learn's checks look for some words."""
         given, role = self.values, self.role
         if given is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
@@ -104,43 +109,34 @@ class UserColumn:
         try:
             values = np.asarray(given)
         except ValueError:
-            message = f"{self.title} must hold one number a row, but its rows are uneven."
-            raise InputError(message) from None
+            raise InputError(f"{role} must hold one number a row, but it is ragged.") from None
         if np.ma.is_masked(given):
             values = np.where(np.ma.getmaskarray(given), np.nan, values.astype(object))
         if values.ndim == 2 and values.shape[1] == 1:
-            message = (
-                "A column-vector y was passed when a 1d array was expected. "
-                "Its one column is used; pass y with shape (rows,) to avoid this warning."
-            )
-            warnings.warn(message, DataConversionWarning, stacklevel=5)
+            message = f"A column-vector {role} was passed when a 1d array was expected. Flatten it."
+            warn(DataConversionWarning(message))
             values = values[:, 0]
         if values.ndim != 1:
+            remedy = " For several outputs, fit one model to each, as MultiOutputRegressor does."
+            fault = f"{role} must hold one number a row, but its shape is {values.shape}."
+            raise InputError(fault + remedy if role == "y" else fault)
+        if len(values) != (rows := len(self.X)):
             raise InputError(
-                f"{role} must hold one number a row, but its shape is {values.shape}. "
-                "For several outputs, fit one model to each, as scikit-learn's "
-                "MultiOutputRegressor and MultiOutputClassifier do."
-            )
-        if len(values) != len(self.X):
-            raise InputError(
-                f"X has {len(self.X):,} rows but {role} has {len(values):,}. "
-                "Give one value for each row."
+                f"X has {rows:,} rows but {role} has {len(values):,}. "
+                f"Give one value for each of the {rows:,} rows."
             )
         if _is_reordered(self.X, given):
-            message = (
+            warn(
                 f"X and {role} have the same row labels, but in another order. Rows are paired by "
                 f"position; to pair them by label, pass {role}.loc[X.index]."
             )
-            warnings.warn(message, BesovWarning, stacklevel=5)
         return values
 
     def _as_numbers(self, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "c":
             raise InputError(f"Complex data not supported: {self.title} must hold real numbers.")
         if values.dtype.kind in "mM":
-            raise InputError(
-                self.title + " holds dates or durations. Turn them into numbers, such as days."
-            )
+            raise InputError(self.title + " holds dates or durations. Give numbers, such as days.")
         if values.dtype.kind in "biuf":
             return values.astype(np.float64)
         numbers = np.empty(len(values))
@@ -158,13 +154,10 @@ class UserColumn:
         if len(bad := np.flatnonzero(~np.isfinite(numbers))):
             value = "missing (NaN)" if np.isnan(numbers[bad[0]]) else "infinite"
             more = f", and not finite in {len(bad) - 1:,} more" if len(bad) > 1 else ""
-            raise self._fault(value, bad[0], f"{more}. Drop those rows, or fill in their values.")
+            raise self.fault(value, bad[0], f"{more}. Drop those rows, or fill in their values.")
         if len(bad := np.flatnonzero(np.abs(numbers) > _LARGEST)):
-            remedy = (
-                f", beyond ±{_LARGEST:g}. If that stands for a missing value, drop the row; "
-                "otherwise use larger units."
-            )
-            raise self._fault(f"{numbers[bad[0]]:.3g}", bad[0], remedy)
+            remedy = f', beyond ±{_LARGEST:g}. Use larger units, or drop it if it means "missing".'
+            raise self.fault(f"{numbers[bad[0]]:.3g}", bad[0], remedy)
         return numbers
 
 

@@ -24,7 +24,12 @@ MOST_BYTES = 8 * 2**30  # unpacked
 MOST_DOCUMENT_BYTES = 256 * 2**20
 
 _DOCUMENT = "besovnet.json"
-_NAME_OFFSET = 30  # of the first member's name, in any zip file
+_ZIP_START = b"PK\3\4"
+# What to do about a file that is not of the kind that was asked for.
+_REMEDIES = {
+    "model": "Give the file that save(), or the --out of `besovnet fit`, wrote once the fit ended.",
+    "checkpoint": "It is left as it is. Give the checkpoint another path.",
+}
 # The errors that a damaged file can cause.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # in the container
@@ -55,63 +60,44 @@ def write(path: PathLike, kind: str, document: dict[str, Any], arrays: Arrays) -
 
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """A file's document and arrays.
-
-    An error inside the `with` block is reported as damage to the file.
-    """
-    with _opened(path, kind) as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                document = _document(archive, path, kind)
-                arrays = {name: _array(archive, f"{name}.npy") for name in document["arrays"]}
-            yield document, arrays
-        except _Refusal as refusal:
-            raise InputError(str(refusal)) from None
-        except _DAMAGE as error:
-            remedy = "Delete it to start afresh" if kind == "checkpoint" else "Copy it again"
-            raise InputError(
-                f"{path} is truncated or damaged, and cannot be read as a besovnet {kind}. "
-                f"{remedy}, or restore it from a backup."
-            ) from error
+    """A file's document and arrays. An error inside the `with` block is reported as damage."""
+    _check_is_zip(Path(path), kind)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            document = _document(archive, path, kind)
+            arrays = {name: _array(archive, f"{name}.npy") for name in document["arrays"]}
+        yield document, arrays
+    except _Refusal as refusal:
+        raise InputError(str(refusal)) from None
+    except _DAMAGE as error:
+        remedy = "Delete it to start afresh" if kind == "checkpoint" else "Copy it again"
+        raise InputError(
+            f"{path} is truncated or damaged, and cannot be read as a besovnet {kind}. "
+            f"{remedy}, or restore it from a backup."
+        ) from error
 
 
 class _Refusal(Exception):
     """The file may well be intact, but it is too new, too large or of another kind."""
 
 
-@contextmanager
-def _opened(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
-    """The file, if it begins as besovnet's files do."""
-    path = Path(path)
+def _check_is_zip(path: Path, kind: str) -> None:
+    """Refuse a path that cannot be read, and a file that does not begin as a zip archive does."""
     try:
         if not path.is_file():
             fault = "is not a file" if path.exists() else "does not exist"
             raise InputError(f"{path} {fault}. Give the path of a besovnet {kind}.")
-        file = path.open("rb")
+        with path.open("rb") as file:
+            start = file.read(len(_ZIP_START))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    with file:
-        start = file.read(_NAME_OFFSET + len(_DOCUMENT))
-        if not start:
-            raise InputError(f"{_foreign(path, kind)} (The file is empty.)")
-        ours = b"PK\3\4".startswith(start[:4]) and (
-            _DOCUMENT.encode().startswith(start[_NAME_OFFSET:]) or _is_repacked(file)
-        )
-        if not ours:
-            raise InputError(_foreign(path, kind))
-        yield file
-
-
-def _is_repacked(file: IO[bytes]) -> bool:
-    """Whether this is a besovnet file whose members a zip tool has put into another order."""
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return _DOCUMENT in archive.namelist()
-    except _DAMAGE:
-        return False
+    if not (start and _ZIP_START.startswith(start)):
+        raise InputError(f"{path} is not a besovnet {kind}. {_REMEDIES[kind]}")
 
 
 def _document(archive: zipfile.ZipFile, path: PathLike, kind: str) -> dict[str, Any]:
+    if _DOCUMENT not in archive.namelist():
+        raise _Refusal(f"{path} is not a besovnet {kind}. {_REMEDIES[kind]}")
     size = sum(member.file_size for member in archive.infolist())
     if size > MOST_BYTES or archive.getinfo(_DOCUMENT).file_size > MOST_DOCUMENT_BYTES:
         raise _Refusal(f"Cannot read {path}: {_too_large(size)}")
@@ -123,7 +109,8 @@ def _document(archive: zipfile.ZipFile, path: PathLike, kind: str) -> dict[str, 
             f"reads formats up to {FORMAT}. Upgrade besovnet to read it."
         )
     if document["kind"] != kind:
-        raise _Refusal(_foreign(path, kind, is_the_other=True))
+        other = "a checkpoint" if kind == "model" else "a saved model"
+        raise _Refusal(f"{path} is {other}, not a {kind}. {_REMEDIES[kind]}")
     if document["format"] < 1 or len(set(document["arrays"])) != len(document["arrays"]):
         raise ValueError("the heading is wrong")
     return document
@@ -137,7 +124,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         claimed = stream.tell() + math.prod(shape) * dtype.itemsize
         if claimed != archive.getinfo(name).file_size:
             raise ValueError(f"{name} has the wrong size")
-    with _stream(archive, name) as stream:
+        stream.seek(0)
         array = npy.read_array(stream, allow_pickle=False)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
@@ -160,15 +147,3 @@ def _too_large(size: int) -> str:
         f"unpacked it takes {size / 2**20:,.0f} MiB. The limit is {MOST_BYTES / 2**20:,.0f} MiB, "
         f"of which {MOST_DOCUMENT_BYTES / 2**20:,.0f} MiB may be text."
     )
-
-
-def _foreign(path: PathLike, kind: str, is_the_other: bool = False) -> str:
-    if kind == "checkpoint":
-        what = "a saved model, not a checkpoint" if is_the_other else "not a besovnet checkpoint"
-        return f"{path} is {what}, and is left as it is. Give the checkpoint another path."
-    if is_the_other:
-        return (
-            f"{path} is a checkpoint, not a model. Run the same fit again with this checkpoint "
-            "to finish it, and save the result."
-        )
-    return f"{path} is not a besovnet model. Give a file written by `besovnet fit` or by save()."

@@ -2,91 +2,55 @@
 
 import json
 import os
-import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import besovnet
+from besovnet import validation
 from besovnet.engines.base import Run, Task
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError, warn
 from besovnet.model.specification import LikelihoodSettings
-from besovnet.posterior.draws import Draws
 from besovnet.storage import archive, records
 from besovnet.tables.files import check_writable
 
-_REMEDY = "Repeat the first command exactly to resume, or give the checkpoint another path."
-
-
-@dataclass(frozen=True, eq=False)
-class _Saved:
-    release: str
-    seed: int
-    identity: dict[str, Any]
-    state: archive.Arrays
-    draws: Draws | None
-
 
 class Checkpoint:
-    """The file at `path`. It is read, or its place found writable, before any work begins."""
+    """The file at `path`. It is read, and its place found writable, before any work begins."""
 
     def __init__(self, path: archive.PathLike) -> None:
-        self._path = path
-        self._saved = self._read() if os.path.isfile(path) else None
-        self._heading: dict[str, Any] = {}
+        self._path = validation.file_path("checkpoint", path)
         self._has_warned = False
+        self.seed: int | None = None  # of the saved run, if there is one
+        if os.path.isfile(self._path):
+            with archive.reading(self._path, "checkpoint") as (document, arrays):
+                self.seed, self._release = int(document["seed"]), document["besovnet"]
+                self._identity, draws = dict(document["identity"]), document["draws"]
+                settings = records.converter.structure(self._identity["noise"], LikelihoodSettings)
+                self._draws = records.draws_from(draws, arrays, settings) if draws else None
+                self._state = records.found_under("state", arrays)
         check_writable(self._path)
 
-    @property
-    def seed(self) -> int | None:
-        """The seed of the saved run, if there is one."""
-        return self._saved.seed if self._saved else None
+    def resume(self, run: Run, engine: str, task: Task, extension: Any = None) -> bool:
+        """Put the run where the saved one stopped, and return False if none was saved.
 
-    def claim(self, engine: str, task: Task, extension: tuple[int, int] | None = None) -> None:
-        """Tie the file to this task, and refuse it if it holds another's run.
-
-        `extension` is the draws already kept and those now asked for, when a fit is extended.
+        For an extension, `extension` holds the number of draws so far and the number to add.
         """
         model = records.converter.unstructure(task.specification)
         identity = {
             "engine": engine,
             "data": task.data.digest(),
             **{"prior" if name == "layers" else name: part for name, part in model.items()},
-            "treatment": task.treatment,
-            "chains": task.chains,
-            "draws": task.draws,
-            "sampler": task.sampler,
+            **{name: getattr(task, name) for name in ("treatment", "chains", "draws", "sampler")},
             "extension": extension,
         }
-        self._heading = {"seed": task.seed, "identity": json.loads(json.dumps(identity))}
-        if not (saved := self._saved):
-            return
-        if saved.release != besovnet.__version__:
-            raise InputError(
-                f"The checkpoint {self._path} is from besovnet {saved.release}, and this is "
-                f"{besovnet.__version__}. Resume with that release, or delete the checkpoint."
-            )
-        for name, ours in self._heading["identity"].items():
-            if (theirs := saved.identity.get(name)) != ours:
-                raise InputError(
-                    f"The checkpoint {self._path} belongs to {_other(name, theirs)}. {_REMEDY}"
-                )
-        if saved.seed != task.seed:
-            raise InputError(
-                f"The checkpoint {self._path} belongs to a fit with seed {saved.seed}, not "
-                f"{task.seed}. Give that seed, or none, or give the checkpoint another path."
-            )
-
-    def resume(self, run: Run) -> bool:
-        """Put the run where the saved one stopped. False if there is none."""
-        if not (saved := self._saved):
+        self._heading = {"seed": task.seed, "identity": identity}
+        if self.seed is None:
             return False
+        self._refuse_another_run(json.loads(json.dumps(identity)), task.seed)
         try:
-            run.restore(saved.state, saved.draws)
+            run.restore(self._state, self._draws)
         except (LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"The checkpoint {self._path} does not fit this sampler. Delete it to start afresh."
-            ) from error
-        self._saved = None
+            raise self._refusal("does not fit this sampler. Delete it to start afresh.") from error
+        del self._state, self._draws  # They can be large.
         return True
 
     def save(self, run: Run) -> None:
@@ -98,25 +62,25 @@ class Checkpoint:
             archive.write(self._path, "checkpoint", self._heading | {"draws": record}, arrays)
         except (InputError, OSError) as error:
             if not self._has_warned:
-                message = f"The fit goes on, but its checkpoint is not up to date. {error}"
-                warnings.warn(message, BesovWarning, stacklevel=2)
+                warn(f"The fit goes on, but its checkpoint is not up to date. {error}")
             self._has_warned = True
 
-    def _read(self) -> _Saved:
-        with archive.reading(self._path, "checkpoint") as (document, arrays):
-            identity, draws = dict(document["identity"]), document["draws"]
-            if draws:
-                settings = records.converter.structure(identity["noise"], LikelihoodSettings)
-                draws = records.draws_from(draws, arrays, settings)
-            state = records.found_under("state", arrays)
-            return _Saved(str(document["besovnet"]), int(document["seed"]), identity, state, draws)
+    def _refuse_another_run(self, identity: dict[str, Any], seed: int) -> None:
+        remedy = "Repeat the first command exactly to resume, or give the checkpoint another path."
+        if self._release != besovnet.__version__:
+            raise self._refusal(
+                f"is from besovnet {self._release}, and this is {besovnet.__version__}. Resume "
+                "with that release, or delete the checkpoint."
+            )
+        for name, ours in identity.items():
+            if (theirs := self._identity.get(name)) != ours:
+                is_record = isinstance(theirs, dict | list)
+                setting = f"another {name} setting" if is_record else f"{name}={theirs!r}"
+                others = {"data": "a fit to other data", "extension": "another stage of this fit"}
+                owner = others.get(name, f"a fit with {setting}")
+                raise self._refusal(f"belongs to {owner}. {remedy}")
+        if self.seed != seed:
+            raise self._refusal(f"belongs to a fit with seed {self.seed}, not {seed}. {remedy}")
 
-
-def _other(name: str, theirs: Any) -> str:
-    if name == "data":
-        return "a fit to other data"
-    if name == "extension":
-        return "another stage of this fit"
-    if isinstance(theirs, dict | list):
-        return f"a fit with another {name} setting"
-    return f"a fit with {name}={theirs!r}"
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"The checkpoint {self._path} {reason}")

@@ -13,19 +13,11 @@ from besovnet.model.observations import Observations
 from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.rare import Rare
-from besovnet.storage import archive, records, training
+from besovnet.storage import archive, records
 
-# The fields of a `Fit`, and of its `Posterior`, that the document holds under their own names.
-_OF_FIT = (
-    "seed",
-    "specification",
-    "encoder",
-    "target_name",
-    "grouped",
-    "notices",
-    "interrupted",
-    "state_release",
-)
+# The fields of a `Fit` and of its `Posterior` that the document holds under their own names.
+_OF_FIT = ("seed", "specification", "encoder", "target_name", "grouped", "notices")
+_OF_RUN = ("interrupted", "state_release")
 _OF_POSTERIOR = ("center", "scale", "clip", "limits", "extrapolates", "levels", "noise_range")
 
 # The entries that files of the earlier formats lack, with the values that they imply.
@@ -35,13 +27,13 @@ _FORMAT_1: dict[str, Any] = {"usual": None, "classes": None, "set_aside": [], "n
 
 def save(fit: Fit, path: archive.PathLike) -> None:
     draws, arrays = records.draws_record(fit.draws)
-    table, table_arrays = training.table_record(fit.table)
+    table, table_arrays = records.table_record(fit.table)
     document = {
         "settings": records.settings_record(fit.settings),
-        **records.fields_record(fit, _OF_FIT),
+        **records.fields_record(fit, _OF_FIT + _OF_RUN),
         **records.fields_record(fit.posterior, _OF_POSTERIOR),
         "table": table,
-        "outcome": training.outcome_record(fit.outcome),
+        "outcome": records.outcome_record(fit.outcome),
         "set_aside": np.flatnonzero(fit.set_aside).tolist(),
         "far": np.flatnonzero(fit.far).tolist(),
         "draws": draws,
@@ -57,7 +49,7 @@ def save(fit: Fit, path: archive.PathLike) -> None:
 def load(path: archive.PathLike) -> Fit:
     with archive.reading(path, "model") as (document, arrays):
         is_old, document = document["format"] < 3, _migrated(document)
-        parts = records.fields_from(document, Fit, _OF_FIT)
+        parts = records.fields_from(document, Fit, _OF_FIT + _OF_RUN)
         likelihood, y = parts["specification"].likelihood, arrays["target"]
         rare: dict[str, Any] = records.found_under("rare", arrays)
         posterior = Posterior(
@@ -72,9 +64,9 @@ def load(path: archive.PathLike) -> Fit:
         set_aside[document["set_aside"]], far[document["far"]] = True, True
         fit = Fit(
             settings=records.settings_from(document["settings"]),
-            table=training.table_from(document["table"], arrays, len(y)),
+            table=records.table_from(document["table"], arrays, len(y)),
             observations=Observations(arrays["inputs"], y, *optional),
-            outcome=training.outcome_from(document["outcome"], likelihood),
+            outcome=records.outcome_from(document["outcome"], likelihood),
             set_aside=set_aside,
             far=far,
             posterior=posterior,
@@ -90,7 +82,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         document = _FORMAT_1 | document
     if document["format"] <= 2:
         outcome = {"labels": document["classes"]} if document["classes"] else {}
-        limits = document["usual"] and [*document["usual"], False]  # they were never firm
+        limits = document["usual"] and [*document["usual"], False]  # They were never firm.
         document = _FORMAT_2 | document | {"limits": limits, "outcome": outcome}
     if "far" not in document:  # Up to format 3, False was the default of `keep_outliers`.
         keeps = document["settings"].get("keep_outliers") or None
@@ -114,7 +106,7 @@ def _with_clusters(fit: Fit) -> Fit:
 
 def _check(fit: Fit) -> None:
     """Raise ValueError unless the parts of a loaded fit agree, since compiled code trusts them."""
-    posterior, held_out = fit.posterior, fit.draws.held_out
+    posterior, held_out, data = fit.posterior, fit.draws.held_out, fit.observations
     limits = posterior.limits or Limits(0, 0)
     rows, inputs = len(fit.table), fit.draws.networks.sizes[0, 0]
     sound = (
@@ -122,7 +114,7 @@ def _check(fit: Fit) -> None:
             array.shape == ((rows, inputs) if name == "inputs" else (rows,))
             and array.dtype == np.float64
             and np.isfinite(array).all()
-            for name, array in fit.observations.arrays().items()
+            for name, array in data.arrays().items()
         )
         and fit.encoder.transform(fit.table.iloc[:1]).shape == (1, inputs)
         and math.isfinite(posterior.center)
@@ -133,10 +125,12 @@ def _check(fit: Fit) -> None:
         and all(0 <= trend < math.inf for trend in limits.trends)
         and posterior.levels in ((), tuple(map(tuple, fit.encoder.levels)))
         and posterior.likelihood.classes == len(fit.outcome.labels)
-        and (posterior.rare is None or _is_whole(posterior.rare, len(fit.draws), inputs))
+        and (posterior.rare is None or _is_sound(posterior.rare, len(fit.draws), inputs))
         and (held_out is None or _holds_rows_out(fit, held_out))
+        and np.all(np.array([data.weights, data.exposures, data.sizes]) > 0)
+        and fit.outcome.reader.allows(data.y)
     )
-    if not (sound and _has_possible_rows(fit)):
+    if not sound:
         raise ValueError("the parts of the model do not fit together")
     _check_against_rows(fit, fit.draws)
     if held_out:
@@ -159,7 +153,7 @@ def _check_against_rows(fit: Fit, draws: Draws) -> None:
         posterior.distribution(rows[:1]).pointwise_log_density(rows.y[:1])
 
 
-def _is_whole(rare: Rare, draws: int, inputs: int) -> bool:
+def _is_sound(rare: Rare, draws: int, inputs: int) -> bool:
     sizes, terms = len(rare.excesses), len(rare.reads)
     shapes = [(sizes,), (draws, sizes), (terms,), (draws, terms), (), (), ()]
     return (
@@ -173,12 +167,5 @@ def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:
     """Whether there is a share from 0 to 1 for each cross-validation chain and each row."""
     (chains, rows), shares = held_out.rows.shape, held_out.rows
     sizes = len(fit.data), len(fit.outcome.weights.merged(fit.data)[0])
-    return (
-        chains == held_out.draws.chains and rows in sizes and 0 <= shares.min() <= shares.max() <= 1
-    )
-
-
-def _has_possible_rows(fit: Fit) -> bool:
-    data = fit.observations
-    sizes_are_positive = np.all(np.array([data.weights, data.exposures, data.sizes]) > 0)
-    return bool(sizes_are_positive and fit.outcome.reader.allows(data.y))
+    are_shares = 0 <= shares.min() <= shares.max() <= 1
+    return are_shares and chains == held_out.draws.chains and rows in sizes

@@ -8,20 +8,26 @@ the records whose layout in a file differs from their fields.
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from datetime import date, datetime
+from numbers import Real
 from operator import attrgetter
 from typing import Any, get_type_hints
 
 import cattrs
 import numpy as np
+import pandas as pd
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 from cattrs.strategies import configure_tagged_union
 
 from besovnet.encoding.columns import CategoryColumn, Column
 from besovnet.encoding.encoder import Encoder
+from besovnet.errors import InputError
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.priors import Prior, prior_from_dict, prior_to_dict
 from besovnet.model.specification import Architecture, LayerPrior, LikelihoodSettings, Specification
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.base import Outcome
 from besovnet.posterior.draws import Draws, HeldOut
 from besovnet.storage.archive import Arrays
 
@@ -30,9 +36,9 @@ Layers = tuple[LayerPrior, ...]
 
 converter = cattrs.Converter(forbid_extra_keys=True)
 
-_OF_DRAWS = ("chains", "method", "exact", "troubles", "members")  # the fields that are no arrays
-# Format 3 lists all these figures for every likelihood. One that it does not read has this value.
-_UNREAD_FIGURES: Record = {
+_OF_DRAWS = ("chains", "method", "exact", "troubles", "members")  # These are not arrays.
+# A file lists all these settings for every likelihood. Those that one lacks have these values.
+_UNUSED_SETTINGS: Record = {
     "sd": None,
     "shape": 0.01,
     "rate": 1e-5,
@@ -140,6 +146,82 @@ def check_draws(draws: Draws, settings: LikelihoodSettings) -> None:
             raise ValueError("some of the likelihood's parameters are out of range")
 
 
+def table_record(table: pd.DataFrame) -> tuple[list[Record], Arrays]:
+    """The columns' descriptions and arrays. A label is stored as its position, or -1 if missing."""
+    columns, arrays = [], {}
+    for position, (name, values) in enumerate(table.items()):
+        column: Record = {"name": name}
+        array = values.to_numpy()
+        if array.dtype.kind not in "fM":
+            codes, labels = pd.factorize(array)
+            array, column["labels"] = codes.astype(np.int32), list(labels)
+        columns.append(column)
+        arrays[f"table/{position}"] = array
+    return columns, arrays
+
+
+def table_from(columns: list[Record], arrays: Arrays, rows: int) -> pd.DataFrame:
+    table = {}
+    for position, column in enumerate(columns):
+        array = arrays[f"table/{position}"]
+        if array.shape != (rows,):
+            raise ValueError("the training columns differ in length")
+        if "labels" in column:
+            array = np.array([*column["labels"], None], dtype=object)[array]
+        table[column["name"]] = pd.Series(array, dtype=array.dtype)
+    return pd.DataFrame(table)
+
+
+def outcome_record(outcome: Outcome) -> Record:
+    """Each of the outcome's arrays of labels, by name."""
+    own = vars(outcome).items()
+    return {name: _labels_record(value) for name, value in own if isinstance(value, np.ndarray)}
+
+
+def outcome_from(record: Record, settings: LikelihoodSettings) -> Outcome:
+    lists: Record = {
+        name: np.array([_label_from(label) for label in each["labels"]], each["dtype"])
+        for name, each in record.items()
+    }
+    return replace(outcome_for(KINDS[settings.kind]), settings=settings, **lists)
+
+
+def _labels_record(labels: np.ndarray) -> Record:
+    plain = labels.astype({"M": str, "S": str, "m": int}.get(labels.dtype.kind, labels.dtype))
+    return {"dtype": labels.dtype.str, "labels": [_label_record(x) for x in plain.tolist()]}
+
+
+def _label_record(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, pd.Interval) and isinstance(label.left, Real):  # as from pandas.cut
+        return {"left": str(label.left), "right": str(label.right), "closed": label.closed}
+    if isinstance(label, pd.Period):
+        return {"period": label.ordinal, "frequency": label.freqstr}
+    if isinstance(label, datetime):  # A zone's rules are not needed to tell moments apart.
+        return {"moment": label.isoformat()}
+    if isinstance(label, date):
+        return {"date": label.isoformat()}
+    if not isinstance(label, str | int | float):
+        raise InputError(
+            f"The class {label!r} cannot be saved. Fit with text, numbers or dates as labels, such "
+            "as y.astype(str)."
+        )
+    return label
+
+
+def _label_from(record: Any) -> Any:
+    match record:
+        case {"left": left, "right": right, "closed": closed}:
+            return pd.Interval(float(left), float(right), closed)
+        case {"period": ordinal, "frequency": frequency}:
+            return pd.Period(ordinal=ordinal, freq=frequency)
+        case {"moment": text}:
+            return pd.Timestamp(text)
+        case {"date": text}:
+            return date.fromisoformat(text)
+    return record
+
+
 def _layers_record(layers: Layers) -> Record:
     """Each distinct prior is written once, and the layers refer to it by its position.
 
@@ -166,7 +248,7 @@ def _layers_from(record: Record, _: object = None) -> Layers:
 
 
 def _likelihood_from(record: Record, _: object) -> LikelihoodSettings:
-    """The `kind` says which record this is, and that record takes only its own figures."""
+    """The `kind` says which record this is, and that record takes only its own settings."""
     own = KINDS[record["kind"]].settings_type()
     return make_dict_structure_fn(own, converter, _cattrs_forbid_extra_keys=False)(record, own)
 
@@ -175,13 +257,12 @@ def _limits_from(values: list[Any], _: object) -> Limits:
     return Limits(*converter.structure(values, tuple[float, float, tuple[float, ...], bool]))
 
 
-def _rename(record: type, **keys: str) -> None:
-    """Have a file call some of a record's fields by other keys."""
-    names: Record = {field: override(rename=key) for field, key in keys.items()}
+def _override(record: type, **rules: Any) -> None:
+    """Have files hold some of a record's fields under other keys, or omit them."""
     converter.register_unstructure_hook(
-        record, make_dict_unstructure_fn(record, converter, **names)
+        record, make_dict_unstructure_fn(record, converter, **rules)
     )
-    converter.register_structure_hook(record, make_dict_structure_fn(record, converter, **names))
+    converter.register_structure_hook(record, make_dict_structure_fn(record, converter, **rules))
 
 
 for _plain in (bool, int, float):  # NumPy's scalars are not JSON.
@@ -189,14 +270,11 @@ for _plain in (bool, int, float):  # NumPy's scalars are not JSON.
 converter.register_unstructure_hook(Prior, prior_to_dict)
 converter.register_unstructure_hook_func(lambda kind: kind == Layers, _layers_record)
 converter.register_structure_hook_func(lambda kind: kind == Layers, _layers_from)
-converter.register_unstructure_hook(LikelihoodSettings, lambda own: _UNREAD_FIGURES | asdict(own))
+converter.register_unstructure_hook(LikelihoodSettings, lambda own: _UNUSED_SETTINGS | asdict(own))
 converter.register_structure_hook(LikelihoodSettings, _likelihood_from)
 converter.register_unstructure_hook(Limits, list)
 converter.register_structure_hook(Limits, _limits_from)
-converter.register_unstructure_hook(
-    CategoryColumn,
-    make_dict_unstructure_fn(CategoryColumn, converter, declared=override(omit_if_default=True)),
-)
+_override(CategoryColumn, declared=override(omit_if_default=True))
 configure_tagged_union(Column, converter, tag_generator=attrgetter("kind"), tag_name="kind")
-_rename(Specification, likelihood="noise")
-_rename(Encoder, parts="columns")
+_override(Specification, likelihood=override(rename="noise"))
+_override(Encoder, parts=override(rename="columns"))
