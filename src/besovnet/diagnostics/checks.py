@@ -26,7 +26,7 @@ def normal_residuals(cdf: np.ndarray) -> np.ndarray:
 
 def on_intervals(held: HeldOutRows) -> list[Verdict]:
     fit, outer, inner, cases = held.fit, held.coverage(0.95), held.coverage(0.5), _cases(held)
-    text = f"The 95% intervals hold {percent(outer)} of left-out rows"
+    text = f"The 95% intervals hold {percent(outer)} of {held.name}"
     is_given = fit.likelihood.known_sd is not None
     if outer < 0.92 and _is_rare(outer, 0.95, cases):
         remedy = f"Try {other}." if (other := other_noise(fit)) else f"{LONGER}."
@@ -62,7 +62,7 @@ def on_calibration(bins: pd.DataFrame, rows: float, classes: int, counted: str =
     # Half a case more keeps one surprise among near certainties from deciding the test.
     statistic = np.sum((counts * gaps) ** 2 / (counts * predicted * (1 - predicted) + 0.5))
     error = float(share @ np.abs(gaps))
-    off = f"on left-out rows they are off by {100 * error:.1f} points on average"
+    off = f"out of sample they are off by {100 * error:.1f} points on average"
     opening = "The probabilities are"
     if stats.chi2.sf(statistic, len(bins)) >= RARE:
         if rows < 49.5:

@@ -58,6 +58,7 @@ class HeldOutRows:
     def __init__(self, fit: Fit) -> None:
         self.fit, self.outcome = fit, fit.outcome
         self.is_cross_validated = fit.held_out is not None
+        self.name = "held-out rows" if self.is_cross_validated else "left-out rows"
         rows = np.arange(len(fit.data))
         if fit.held_out is not None:
             rows = rows[fit.held_out.any(axis=0)]

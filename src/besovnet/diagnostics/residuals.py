@@ -53,7 +53,7 @@ def on_weights(held: HeldOutRows) -> list[Verdict]:
     line = stats.linregress(logs, np.log(squares + np.median(squares) / 100))
     text = (
         "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
-        f"but on left-out rows it goes as weight to the power {line.slope - 1:z.1f}. If they are "
+        f"but on {held.name} it goes as weight to the power {line.slope - 1:z.1f}. If they are "
         "survey weights, the intervals of heavy rows are too narrow. Fit without them, and use "
         "them when you average the predictions."
     )

@@ -128,7 +128,8 @@ def on_skill(
         return Verdict("skill", "good", text)
     if 0.95 * linear < ours < 1.1 * linear:
         return Verdict("skill", "note", f"{text} {rival} does about as well.")
-    return Verdict("skill", "note", f"{text} Chance could explain the gap to {rival.lower()}.")
+    text += f" The gap to {rival.lower()} rests on too few rows to rule out chance."
+    return Verdict("skill", "note", text)
 
 
 def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:

@@ -19,7 +19,7 @@ from besovnet.likelihoods import KINDS
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
-from besovnet.outcomes.parts.weights import MEANINGS
+from besovnet.outcomes.parts.weights import WEIGHT_TYPES
 from besovnet.validation import is_number, is_one_of, is_whole, refusal
 
 # These limits are far above real use. A typing error past them would exhaust the machine.
@@ -162,7 +162,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "chains": partial(validation.whole_number, most=_MOST_CHAINS),
     "draws": partial(validation.whole_number, most=MOST_DRAWS),
     "keep_outliers": partial(_of_type, bool, "None, True or False"),
-    "weight_type": partial(validation.one_of, choices=("auto", *MEANINGS)),
+    "weight_type": partial(validation.one_of, choices=("auto", *WEIGHT_TYPES)),
     "treatment": partial(_of_type, str | int, "the name or the position of one column"),
     "control": partial(_of_type, str | Real, "one value of the treatment, as a number or as text"),
     "event_value": partial(_of_type, str | Real, "one number or one piece of text"),

@@ -8,18 +8,13 @@ import numpy as np
 from besovnet.model.clusters import merged, numbered
 from besovnet.model.observations import AnyRows, Observations
 
-# Each value of the setting `weight_type` other than "auto", with its meaning in the report's words.
-MEANINGS = {
-    "precision": "precisions",
-    "frequency": "rows that each stands for",
-    "relative": "relative, scaled to their effective number",
-}
+WEIGHT_TYPES = ("precision", "frequency", "relative")  # the setting's values, beside "auto"
 # Whole numbers are in doubt only with a median of at least this size, and in this many rows.
 _LARGE_WEIGHT, _MANY_ROWS = 10, 30
 
 
 class Weights(ABC):
-    types: tuple[str, ...]  # the keys of `MEANINGS` that it allows
+    types: tuple[str, ...]  # those of `WEIGHT_TYPES` that it allows
 
     def type_of(self, data: Observations, asked: str) -> str:
         """What these rows' weights are taken as, given the setting `weight_type`."""
