@@ -9,6 +9,7 @@ from besovnet import BesovRegressor
 from besovnet.encoding.encoder import Encoder
 from besovnet.estimator import scale
 from besovnet.model.observations import Observations
+from besovnet.report.network import network_panel
 from besovnet.studies.functions import FUNCTIONS
 
 RNG = np.random.default_rng(0)
@@ -32,6 +33,11 @@ def test_intervals_stay_above_zero_and_the_total_adds_up(model):
     assert np.mean((lower < PRICES) & (upper > PRICES)) > 0.97
     assert model.predict(X).sum() == pytest.approx(PRICES.sum(), rel=0.02)
     assert np.std(model.predict(X) / MEANS) < 0.1
+
+
+def test_the_report_draws_the_network_of_the_mean_and_not_of_the_spread(model):
+    assert len(model._fit.draws.outputs) > 1
+    assert "The strongest paths are drawn" in network_panel(model._fit).caption
 
 
 def test_it_is_still_a_number_in_every_answer_and_says_what_was_chosen(model, tmp_path):

@@ -31,10 +31,10 @@ def test_each_effect_is_in_the_units_of_y(table_model):
     assert all(corrected)
 
 
-def test_no_band_is_cropped(table_model):
+def test_no_band_is_cropped(table_model, step_model):
     for axes in [
         *report.plot_effects(table_model, ["size", "idle"]).axes,
-        report.plot_fit(table_model).axes[1],
+        *report.plot_fit(step_model).axes,
     ]:
         heights = axes.collections[0].get_paths()[0].vertices[:, 1]
         assert axes.get_ylim()[0] <= heights.min() < heights.max() <= axes.get_ylim()[1]

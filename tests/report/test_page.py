@@ -87,7 +87,7 @@ def test_the_plot_of_one_input_shows_the_models_own_numbers(step, step_model):
 @pytest.mark.parametrize(
     ("name", "panels"),
     [
-        ("fit", 2),
+        ("fit", 1),
         ("calibration", 2),
         ("residuals", 2),
         ("importance", 1),

@@ -37,7 +37,7 @@ def plot_effect_table(model: Estimator, scale: str = "response", **options: Any)
         named = table.set_axis([f"{name}: {written(a)} to {written(b)}" for name, a, b in steps])
         what = str(table.columns.name or "difference").capitalize()
         panels.append(_forest_plot(response_name(fit), named, what, "Step", null))
-    return gather(panels)
+    return gather([panel._replace(wide=True) for panel in panels])
 
 
 def plot_contrast(

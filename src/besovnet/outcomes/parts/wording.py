@@ -13,7 +13,7 @@ class Wording:
     linear: str
     target_suffix: str = ""  # It follows the name of y,
     output_suffix: str = ""  # and this that of the drawn network's output.
-    drawn_network: int = -1  # Of several networks, the report draws this one.
+    drawn_network: int = 0  # Of several networks, the report draws this one.
     log_axis_floor: float | None = None  # An axis of y may be logarithmic above this value.
     slight: float = 0.0  # A plot need not magnify a change of this many sds of y.
 

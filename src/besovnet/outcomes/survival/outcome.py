@@ -177,7 +177,6 @@ class Survival(Outcome):
         return _SurvivalWording(
             constant="Kaplan-Meier",
             linear="a proportional linear model",
-            drawn_network=0,
             timeline=self.timeline,
         )
 
