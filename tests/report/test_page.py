@@ -69,10 +69,12 @@ def test_users_text_stays_text(table, tmp_path):
 
 def test_the_plot_of_one_input_shows_the_models_own_numbers(step, step_model):
     (axes,) = report.plot_fit(step_model).axes
-    fit, jump = axes.lines
+    fit, *jumps = axes.lines
     along = pd.DataFrame({"year": fit.get_xdata()})
     np.testing.assert_allclose(fit.get_ydata(), step_model.predict(along))
-    assert jump.get_xdata()[0] == 1950.5
+    places = [jump.get_xdata()[0] for jump in jumps]
+    assert places == list(step_model.changes()["location"])
+    assert places[-1] == 1950.5
     predictive, credible, points = axes.collections
     for band, kind in ((predictive, "predictive"), (credible, "credible")):
         heights, ends = (

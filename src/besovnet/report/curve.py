@@ -71,7 +71,7 @@ def curve_panels(fit: Fit) -> list[Panel]:
 
 
 def mark_changes(axes: Axes, changes: list[dict[Any, Any]]) -> None:
-    """Draw a line at each change, in the interval of its place."""
+    """Draw a line at each change, in the interval of its place. A less probable one is paler."""
     for change in changes:
         name, colour, style = _LOOKS[change["kind"]]
         if len(changes) <= _MOST_NAMED:
@@ -79,7 +79,8 @@ def mark_changes(axes: Axes, changes: list[dict[Any, Any]]) -> None:
         elif name in axes.get_legend_handles_labels()[1]:
             name = ""
         axes.axvspan(change["lower"], change["upper"], color=colour, alpha=0.1, lw=0)
-        axes.axvline(change["location"], color=colour, lw=1.2, ls=style, label=name)
+        strength = 0.15 + 0.85 * change["probability"]
+        axes.axvline(change["location"], color=colour, alpha=strength, ls=style, label=name)
 
 
 def _neighbourhoods(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
