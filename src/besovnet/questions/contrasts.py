@@ -119,7 +119,7 @@ def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correctio
 
     def compute() -> tuple[Correction | None, str]:
         found, doubt = compared(fit, axis, settings)
-        return found and Correction(fit, found), doubt
+        return None if found is None else Correction(fit, found), doubt
 
     return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
 

@@ -74,10 +74,10 @@ class Evaluator:
         self, group: Sequence[int], *values: np.ndarray
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield each block of rows with its draws at each of `values`, (values, draws, rows)."""
-        each = np.array([np.broadcast_to(one, (len(self), len(group))) for one in values])
+        each = [np.broadcast_to(one, (len(self), len(group))) for one in values]
         for rows in blocks(len(self), len(values) * max(self.draws, self.inputs.shape[1])):
             copies = self.over(np.tile(self.inputs[rows], (len(values), 1)))
-            means = copies.at(group, np.vstack(each[:, rows]))
+            means = copies.at(group, np.vstack([one[rows] for one in each]))
             yield rows, np.array(np.split(means, len(values), axis=1))
 
     def averages(self, group: Sequence[int], settings: np.ndarray) -> np.ndarray:

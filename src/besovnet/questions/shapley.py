@@ -71,7 +71,8 @@ def contributions(
     inputs, outputs = posterior.clipped_inputs(inputs), posterior.draws.outputs
     new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
     offsets, at_starts = _offsets(fit, posterior, inputs, walks, column_of_input)
-    filled = {draw: own for keep, own in posterior.fillings(inputs) for draw in keep.nonzero()[0]}
+    fillings = posterior.fillings(inputs)
+    filled = {int(draw): own for keep, own in fillings for draw in np.flatnonzero(keep)}
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
         walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
         ends = with_stand_ins(filled[draw], new, draw)

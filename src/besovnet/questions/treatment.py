@@ -14,7 +14,7 @@ from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import comparison_of, contrast
 from besovnet.questions.overlap import MOST_ARMS, Comparison
-from besovnet.questions.steps import Step, control_of, steps
+from besovnet.questions.steps import control_of, steps
 from besovnet.questions.subgroups import position
 from besovnet.wording import percent, plain
 
@@ -42,7 +42,8 @@ def arms(fit: Fit) -> list[Arm]:
     """Compare each arm with the control. A fit without a treatment has no arms."""
     if fit.treatment is None:
         return []
-    return fit.remembered("arms", lambda: [_arm(view(fit), *pair) for pair in _pairs(fit)])
+    pairs = steps(fit, fit.treatment)[: MOST_ARMS - 1]
+    return fit.remembered("arms", lambda: [_arm(view(fit), *pair) for pair in pairs])
 
 
 def in_subgroups(fit: Fit, columns: Iterable[str]) -> list[pd.DataFrame]:
@@ -55,7 +56,7 @@ def splitting(fit: Fit, columns: Iterable[str]) -> list[str]:
 
     def has_few_levels(name: str) -> bool:
         axis = Axis.of(fit, name)
-        return axis.kind != "category" or len(axis.grid(0)) <= _MOST_SUBGROUPS
+        return axis.kind != "category" or len(axis.grid()) <= _MOST_SUBGROUPS
 
     names = [name for name in dict.fromkeys(columns) if name != fit.treatment]
     return list(filter(has_few_levels, names))[:_MOST_SPLITS]
@@ -74,8 +75,8 @@ def comparison(fit: Fit, a: Any, b: Any) -> tuple[Fit, Comparison | None, str]:
     axis = Axis.of(fit, fit.treatment)
     settings = axis.encode(axis.checked([a, b]))
     asked, reach = follow_up.asked(fit, axis, settings, on_link=False)
-    residuals, doubt = comparison_of(asked, axis, settings)
-    found = None if residuals is None else residuals.comparison
+    correction, doubt = comparison_of(asked, axis, settings)
+    found = None if correction is None else correction.comparison
     return asked, found, f"{reach} {found.doubt() if found else doubt}".strip()
 
 
@@ -95,20 +96,15 @@ def with_control(fit: Fit, control: Any) -> Fit:
     return replace(fit, settings=fit.settings | {"control": control})
 
 
-def _pairs(fit: Fit) -> list[Step]:
-    return [] if fit.treatment is None else steps(fit, fit.treatment)[: MOST_ARMS - 1]
-
-
 def _arm(fit: Fit, a: Any, b: Any) -> Arm:
     axis, ratio = Axis.of(fit, fit.treatment), None
     if fit.outcome.link.ratio_name:
         ratio = response.as_ratios(quiet_contrast(fit, axis.name, a, b, scale="link")).iloc[0]
     (_, found, doubt), overlap = comparison(fit, a, b), ""
     if found is not None and found.has_arms:
-        propensities, counts = found.propensity.training, found.counts
-        order = np.argsort(propensities)
-        ranks = np.searchsorted(np.cumsum(counts[order]), np.array([0.05, 0.95]) * counts.sum())
-        low, high = map(percent, propensities[order[ranks]])
+        scores, counts = found.propensity.training, found.counts
+        ends = np.quantile(scores, [0.05, 0.95], weights=counts, method="inverted_cdf")
+        low, high = map(percent, ends)
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
         overlap = f"The propensity score {span} in the middle 90% of the rows."
         rows = fit.observations
