@@ -139,7 +139,7 @@ FIT = ("fit", "data.csv", "--target", "y", "--out", "new")
     ("arguments", "message"),
     [
         ((*FIT, "--out", "data.csv"), "overwrite an input"),
-        ((*FIT, "--report", "new"), "--out and --report both name"),
+        ((*FIT, "--report", "new"), "overwrite the file of --out"),
         ((*FIT, "--checkpoint", "nowhere/file"), "does not exist"),
         ((*FIT, "--report", "nowhere/page.html"), "does not exist"),
         ((*FIT, "--out", "-"), "name of a file"),

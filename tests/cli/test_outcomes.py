@@ -9,7 +9,7 @@ import pytest
 import besovnet
 from besovnet.cli import fit as fit_command
 from besovnet.cli.options import Columns, Reading, Settings
-from besovnet.cli.problem import read_problem
+from besovnet.cli.problem import announcing_columns, read_problem
 from besovnet.estimator import fitting
 
 QUICK = ("--chains", 2, "--draws", 10, "--seed", 0, "--jobs", 1)
@@ -18,7 +18,7 @@ QUICK = ("--chains", 2, "--draws", 10, "--seed", 0, "--jobs", 1)
 @pytest.fixture
 def table(run, monkeypatch):
     """Written to data.csv. The summary has tests of its own, and is left out for speed."""
-    monkeypatch.setattr(fit_command, "_conclude", lambda *_: None)
+    monkeypatch.setattr(fit_command.Page, "give", lambda *_: None)
     rng = np.random.default_rng(0)
     x, years = rng.uniform(0, 3, 120).round(2), rng.integers(1, 9, 120)
     table = pd.DataFrame({"x": x, "years": years, "claims": rng.poisson(years * (0.2 + x))})
@@ -93,7 +93,7 @@ def test_what_a_target_is_taken_for(table, capsys, target, settings, values, sai
 
 def test_the_log_names_every_column(run, capsys):
     names = [f"c{number}" for number in range(40)]
-    with fit_command.announcing_columns(pd.DataFrame(np.eye(40), columns=names)):
+    with announcing_columns(pd.DataFrame(np.eye(40), columns=names)):
         err = capsys.readouterr().err
     assert all(f"'{name}'" in err for name in names)
 

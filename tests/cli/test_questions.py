@@ -1,6 +1,8 @@
 """The commands that put a question to a saved model."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 from cli.test_commands import QUICK, exit_code
 
 import besovnet
+from besovnet.tables.reading import read_table
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +83,20 @@ def test_tables_name_their_rows(folder, capsys):
 def test_an_unknown_level_is_named(folder, capsys):
     assert exit_code("contrast", folder / "m", "site", "a", "c") == 1
     assert "no category 'c' in training. It had 'a', 'b'" in capsys.readouterr().err
+
+
+def test_suggested_runs_are_written_in_the_form_of_the_runs(run):
+    days = pd.date_range("2024-01-13", periods=12).strftime("%d.%m.%Y")
+    rows = [f"{day};{j * j},5;{j},25;{'Köln' if j % 2 else 'Bonn'}" for j, day in enumerate(days)]
+    old = "\r\n".join(["day;y;dose;site", *rows, ""]).encode("cp1252")
+    Path("runs.csv").write_bytes(old)
+    run("fit", "runs.csv", "--target", "y", "--out", "m", "--jobs", 1, *QUICK)
+    asked = ("suggest", "m", "--n", 2, "--goal", "max", "--bounds", "site=Köln", "--json")
+    printed = json.loads(run(*asked, "--pending", "runs.csv", "--out", "next.csv").out)
+    new = Path("next.csv").read_bytes()
+    assert re.fullmatch(
+        r"day;y;dose;site\r\n(\d\d\.01\.2024;;[\d,]+;Köln\r\n){2}", new.decode("cp1252")
+    )
+    Path("runs.csv").write_bytes(old + new)
+    doses = read_table("runs.csv", ["y"]).frame(["dose"])["dose"]
+    assert doses.tolist()[12:] == [row["dose"] for row in printed]

@@ -64,13 +64,17 @@ def test_seasons_and_terms_are_categories(column, cells):
         ("D", "%m%d%Y"),
         ("h", "%Y%m%d%H%M"),
         ("h", "%Y%m%dT%H%M%S"),
+        ("h", "%Y%m%d:%H%M"),
+        ("h", "%Y%m%d_%H%M%S"),
+        ("h", "%Y-%m-%d %H%M"),
+        ("h", "%d%b%Y:%H:%M:%S"),
     ],
 )
 def test_dates_in_months_or_with_no_separators(column, step, form):
     times = pd.date_range("2009-01-01", periods=30, freq=step)
     x, notes = column(times.strftime(form))
     assert x.tolist() == list(times)
-    assert ("--numeric 'x'" in notes) == set(form).isdisjoint("-/T")
+    assert ("--numeric 'x'" in notes) == set(form).isdisjoint("-/T:_")
 
 
 def test_whole_numbers_are_dates_in_a_file_and_numbers_in_a_frame(read):
@@ -96,6 +100,23 @@ def test_numbers_of_a_dates_size_stay_numbers(column, numbers):
     assert (x.tolist(), notes) == (numbers.tolist(), "")
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "is_noted"),
+    [
+        ("date", 45000, True),
+        ("Start_Time", 45000.5, True),
+        ("visitDate", 45000, True),
+        ("day", 1, False),
+        ("holiday pay", 45000, False),
+    ],
+)
+def test_excels_day_numbers_get_a_note(read, name, first, is_noted):
+    content = f"{name},y\n" + "".join(f"{first + j},{j * j}\n" for j in range(5))
+    notices = " ".join(read(content).training_data("y").notices)
+    assert ("may be Excel's 2023-03-15. If so, format" in notices) == is_noted
+    assert read(content).training_data("y", numeric=[name]).notices == ()
+
+
 def test_two_digit_years_name_their_century_and_a_model_remembers_it(read, column):
     x, notes = column(["3/25/52", "4/26/99"])
     assert (x.dt.year.tolist(), "1969, give --last-year" in notes) == ([2052, 1999], True)
@@ -114,7 +135,8 @@ def test_two_digit_years_that_are_new_at_prediction_get_the_note(read, column):
 
 
 @pytest.mark.parametrize(
-    ("extra", "start"), [("8n,10n\n", 4), ('Hours?,Mood?\n"{""id"":1}","{""id"":2}"\n', 5)]
+    ("extra", "start"),
+    [("8n,10n\n", 4), ("-----,-----\n", 4), ('Hours?,Mood?\n"{""id"":1}","{""id"":2}"\n', 5)],
 )
 def test_lines_under_the_header_are_refused_with_the_option_that_skips_them(read, extra, start):
     content = f"# an export\nx,y\n{extra}1,5\n2,7\n3,4\n"

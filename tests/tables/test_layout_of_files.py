@@ -1,11 +1,12 @@
 """Which lines are the header and the data, and which rows and columns are not observations."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from besovnet.errors import InputError
-from besovnet.tables.margins import sums_among
 
 X, Y = [1.5, 4.25, 2.0, 7.5, 3.0, 6.5], [12, 31, 17, 58, 23, 44]
 
@@ -39,13 +40,12 @@ def test_each_name_stands_over_its_own_values(read, content):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("sample y x\n" + lines("{y} {x}"), {"delimiter": "space"}, "3 names, but line 2 and all"),
+        ("sample y x\n" + lines("{y} {x}"), {"delimiter": " "}, "3 names, but line 2 and all"),
         ("x,z,y\n" + lines("{x},{y}"), {}, "3 names, but line 2 and all"),
         ("x,y\n" + lines("{n},{y},5"), {}, "Line 2 has 3 cells"),
         ("x\ty\n" + lines("{x}\t{y}\tok"), {}, "Line 2 has 3 cells"),
-        ('town,y\nBern,1\n",2\n",3\nChur,4\n', {}, "line 3.*ditto"),
-        ('y;town\n1;Bern\n2;"\n3;"\n4;Chur\n', {}, "line 3.*ditto"),
-        ('land,town,y\nCH,Bern,1\n",",2\nCH,Chur,4\n', {}, "Line 3 has ditto"),
+        ('town,y\nBern,1\n",2\n",3\nChur,4\n', {}, "quote that opens in line 3"),
+        ('y;town\n1;Bern\n2;"\n3;"\n4;Chur\n', {}, "quote that opens in line 3"),
         ('pipe,y\n"steel,1\niron,2\n5",3\n', {}, "line 2"),
     ],
     ids=lambda value: ascii(value)[:14],
@@ -99,28 +99,49 @@ def test_totals_are_left_out_by_line(read, body, line):
     assert f"starting at line {line}." in table.notices[0]
 
 
-@pytest.mark.parametrize(
-    ("body", "line"),
-    [
-        (FIRST + "World,0,185\n" + SECOND, 5),
-        (FIRST + "a,1,40\nAsia,0,100\n" + SECOND + "b,1,5\nEurope,0,130\n", 6),
-    ],
-    ids=["total", "subtotals"],
-)
-def test_a_sum_under_any_label_is_named(read, body, line):
-    (notice,) = read("g,x,y\n" + body).training_data("y").notices
-    assert notice.startswith(f"In line {line}, 'y' is the sum of other rows")
-
-
-def test_ordinary_columns_hold_no_sums():
-    rng = np.random.default_rng(0)
-    for n in (10, 30, 1000):
-        for values in (rng.poisson(1, n), rng.lognormal(0, 2, n), rng.normal(size=n), np.arange(n)):
-            assert not len(sums_among(values.astype(float)))
-
-
 def test_a_total_that_is_a_category_stays(read):
     table = read("g,x,y\n" + FIRST + "Total,3,20\n" + SECOND)
     assert len(table.cells) == 7
     assert "labelled as totals, starting at line 5" in table.notices[0]
     assert len(read("g,x,y\n" + FIRST + "Total,7.75,60\n", labels={"Total"}).cells) == 4
+
+
+TABLE = "g,x,y\n" + FIRST + SECOND
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        "\nBy year\ng,x,y\n2021,75,143\n2022,78,154\n",
+        "By year\ng,x,y\n2021,75,143\n",
+        "\nyear,rain,sun,wind\n2021,75,143,2\n",
+        "\nWeighed,after,drying\n,see the,notebook\n",
+        "\nRemarks\n1.,wet ground,\n",
+        "\ny: the yield\nCopyright, 2024\n",
+        "\nyear,n,sd,y\n2021,3,1.5,40\n2022,4,2.5,50\n2023,5,2,60\n",
+    ],
+    ids=lambda text: ascii(text[:14]),
+)
+def test_a_table_ends_where_its_shape_does(read, below):
+    table = read(TABLE + below)
+    assert table.training_data("y").y.tolist() == Y
+    assert re.match("The table ends at line 7, .*--last-row", table.notices[0])
+
+
+@pytest.mark.parametrize(
+    "between", ["\n", "\ng,x,y\n", "\nSecond batch\n", "\nc,NA,unknown\n", "\n# more\ng,x,y\n"]
+)
+def test_rows_of_the_same_shape_continue_a_table(read, between):
+    assert read("g,x,y\n" + FIRST + between + SECOND).training_data("y").y.tolist() == Y
+
+
+def test_the_last_row_may_be_named(read):
+    pages = "g,x,y\n" + FIRST + "\nPage 2\ng,x,y\n" + SECOND
+    with pytest.raises(InputError, match=r"Perhaps the table ends at line 4.*--last-row"):
+        read(pages)
+    assert read(TABLE + "\nSummary\nLeast,1.5,12\n").notices[0].endswith("give --last-row 7.")
+    assert read(pages, last_row=9).training_data("y").y.tolist() == Y[:5]
+    with pytest.raises(InputError, match=r"'drying' in line 8.*give --last-row 7\."):
+        read(TABLE + "Weighed,after,drying\n").training_data("y", numeric=["y"])
+    assert len(read(TABLE + "Weighed,after,drying\n", last_row=7).cells) == 6
+    assert len(read(pd.DataFrame({"y": Y}).to_parquet(), last_row=4).cells) == 4

@@ -60,7 +60,6 @@ SAVED = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "windows encoding": EUROPEAN.encode("cp1252"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without its mark": CLEAN.encode("utf-16-be"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -74,7 +73,6 @@ SAVED = {
     "spaces before quotes": AMERICAN.replace(',"', ', "'),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "units": CLEAN.replace("price\n", "price\n,m²,,[CHF]\n"),
-    "underlined header": CLEAN.replace("price\n", "price\n----,----,---,-----\n"),
     "total": CLEAN + "Total,1203.25,,41129.5\n",
     "footnotes": CLEAN + "\nSource: the land registry, 2023\nAll prices are gross\n",
     "repeated header": CLEAN.replace("Bern", "city,area,day,price\nBern"),
@@ -151,6 +149,62 @@ def test_parquet_zip_and_standard_input(read, monkeypatch):
     assert_is_the_clean_table(read(content.getvalue(), ["price"]))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(EUROPEAN.encode("utf-16"))))
     assert_is_the_clean_table(read_table("-", ["price"]))
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def test_an_archives_member_is_known_by_its_content(read):
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    sheet = workbook(
+        A=[list(frame), *frame.astype(object).where(frame.notna(), None).values.tolist()]
+    )
+    for members in (
+        {"flats.parquet": frame.to_parquet()},
+        {"data/": "", "data/flats": CLEAN, "data/.DS_Store": "x", "__MACOSX/flats": "x"},
+        {"flats.csv.gz": gzip.compress(CLEAN.encode())},
+        {"flats.xlsx": sheet, "LICENSE": "Free to use"},
+    ):
+        assert_is_the_clean_table(read(zipped(**members), ["price"]))
+    with pytest.raises(InputError, match=r"holds 'a\.csv', 'b\.parquet'"):
+        read(zipped(**{"a.csv": CLEAN, "b.parquet": frame.to_parquet()}))
+    with pytest.raises(InputError, match="an archive with no table"):
+        read(zipped(outer=zipped(inner=CLEAN)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize("text", ["°C ± ½ µg", "€ £ §", "ÀÉÎÕÜ", "“x” – é"])
+def test_symbols_do_not_mislead_the_encoding(read, encoding, text):
+    table = read(f"{text};y\n{text};1\n".encode(encoding))
+    assert table.cells.iloc[0, 0] == text
+    assert bool(table.notices) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(("encoding", "city"), [("utf-16-be", "Bern"), ("shift_jis", "東京、港区")])
+def test_other_encodings_are_refused_with_the_option_that_reads_them(read, encoding, city):
+    content = f"city,y\n{city},1\n".encode(encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read(content)
+    assert read(content, encoding=encoding).cells["city"].tolist() == [city]
+
+
+def test_a_wrong_encoding_is_not_called_damage(read):
+    with pytest.raises(InputError, match="Give the right --encoding"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+
+
+def test_a_code_matches_its_value_in_single_precision(read):
+    frame = pd.DataFrame({"x": np.float32([99.9, 2.5, 99.8]), "big": 1e8, "y": [1, 2, 4]})
+    style = Style(missing=("99.9", "99999999"))
+    for content in (frame.to_parquet(), frame.astype(float).to_csv(index=False)):
+        data = read(content, style=style).training_data("y")
+        assert data.X.isna().to_dict("list") == {"x": [True, False, False], "big": [False] * 3}
+    encoder = replace(Encoder.fit(data.X), style=data.style)
+    assert encoder.table(frame)["x"].isna().tolist() == [True, False, False]
 
 
 def test_two_likely_sheets_need_a_choice(read):
@@ -271,7 +325,7 @@ def test_a_last_row_that_only_looks_like_a_summary_is_kept(read, label):
     ("content", "message"),
     [
         ("", "nothing in"),
-        ("x,y\n", "no rows below the header"),
+        ("x,y\n", "0 rows with 'y' below the header"),
         ("x,y\n1,2\n", "at least 2"),
         ("x,x,y\n1,2,3\n4,5,6\n", "several columns are named 'x'"),
         ("x,y\n1,2\n3,4,5\n6,7\n", "Line 3 has 3 cells, but the header has 2"),
@@ -355,7 +409,7 @@ class TestAtPrediction:
     def test_the_training_mark_settles_an_ambiguous_number_and_says_so(self, read):
         values, notices = self.values(read, with_y(["1,5", "2,25"]), "x\n1,250\n")
         assert values == [1.25]
-        assert "as in training" in notices[0]
+        assert notices[0].endswith("read as 1.25. For 1250, give --decimal point.")
 
     def test_a_plain_csv_is_not_read_with_the_training_comma(self, read):
         values, (notice,) = self.values(read, with_y(["1,5", "2,25"]), "x,z\n1.250,a\n")

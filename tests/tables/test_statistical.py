@@ -1,12 +1,13 @@
 """Stata, SPSS and SAS files: labels, missing values, dates, damage and limits."""
 
-import copy
 import gzip
+import io
 import os
 import struct
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,22 +29,7 @@ REGIONS = {1: "west", 2: "east", 3: "north"}
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
     """Starting a process for each file would take a second."""
-    monkeypatch.setattr(statistical, "ProcessPoolExecutor", lambda *_: Copying(1))
-
-
-class Copying(ThreadPoolExecutor):
-    def submit(self, function, **options):
-        return super().submit(copy.deepcopy(function), **options)
-
-
-class Crash:
-    """A reader that ends the process to which it is sent."""
-
-    def __call__(self):
-        raise NotImplementedError
-
-    def __reduce__(self):
-        return os._exit, (1,)
+    monkeypatch.setattr(statistical, "_in_new_process", lambda function: function())
 
 
 @pytest.fixture
@@ -122,9 +108,19 @@ def test_a_date_may_have_a_labelled_missing_code(read, saved):
     assert x_of(read(content)).tolist() == [pd.Timestamp("2020-01-01"), pd.NaT]
 
 
-def test_a_transport_files_zero_is_exact(read, saved, monkeypatch):
-    monkeypatch.undo()  # One good file goes through a real process.
+def test_a_transport_files_zero_is_exact(read, saved):
     assert x_of(read(saved("xport", [0.0, -1.5, 0.0]))).tolist() == [0, -1.5, 0]
+
+
+def test_a_script_with_no_main_guard_can_read_one(saved, tmp_path):
+    saved("dta", [1, 2, 3])
+    (tmp_path / "pickle.py").write_text("raise SystemExit('A file in the working folder ran.')")
+    (script := tmp_path / "scripts" / "read.py").parent.mkdir()
+    script.write_text(
+        "from besovnet.tables.reading import read_table\nprint(read_table('saved').cells.shape)"
+    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("(3, 2)\n", "")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +146,12 @@ def test_a_transport_files_zero_is_exact(read, saved, monkeypatch):
         ("xport", "E8601DT19.", 90_000, "1960-01-02 01:00"),
         ("xport", "TIME8.", 108_000, 30),
         ("xport", "BEST12.", 21915, 21915),
+        ("xport", "YEAR4.", 21915, "2020-01-01"),
+        ("xport", "YYMMDDN8.", 21915, "2020-01-01"),
+        ("xport", "TIMEPT.", 2, 2),
+        ("xport", "DATEGRP.", 2, 2),
+        ("xport", "TODAY.", 2, 2),
+        ("sav", "MONTH9", 2, 2),
     ],
 )
 def test_a_columns_format_makes_dates_and_hours(read, saved, form, style, count, value):
@@ -171,11 +173,22 @@ def test_a_labelled_target_holds_classes_even_if_its_labels_are_digits(read, sav
     ]
 
 
-def test_text_in_an_undeclared_encoding_names_the_option(read, saved):
-    content = saved("xport", ["Zurich", "Bern"]).replace(b"Zu", b"Z\xfc")
-    with pytest.raises(InputError, match="--encoding"):
-        read(content)
-    assert x_of(read(content, encoding="cp1252")).tolist() == ["Zürich", "Bern"]
+@pytest.mark.parametrize(
+    ("encoding", "city"),
+    [("cp1252", "Zürich"), ("latin-1", "Zürich"), ("mac_roman", "Zürich"), ("EUC_JP", "東京都")],
+)
+def test_text_in_an_undeclared_encoding_names_the_option(read, saved, encoding, city):
+    content = saved("xport", ["Zurich", "Bern"]).replace(b"Zurich", city.encode(encoding))
+    for wrong in (None, "utf-8", "ascii", "punycode"):
+        with pytest.raises(InputError, match="Give the right --encoding"):
+            read(content, encoding=wrong)
+    assert x_of(read(content, encoding=encoding)).tolist() == [city, "Bern"]
+
+
+def test_a_code_matches_statas_single_precision(read):
+    frame = pd.DataFrame({"x": np.float32([99.9, 2.5]), "y": [1, 2]})
+    frame.to_stata(content := io.BytesIO(), write_index=False)
+    assert x_of(read(content.getvalue(), style=Style(missing=("99.9",)))).isna().sum() == 1
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -188,9 +201,15 @@ def test_a_file_cut_short_is_called_damaged(read, saved, form):
 
 def test_a_crash_of_the_library_is_called_damage(read, saved, monkeypatch):
     monkeypatch.undo()
-    monkeypatch.setattr(pyreadstat, "read_sav", Crash())
-    with pytest.raises(InputError, match="damaged"):
+    monkeypatch.setattr(statistical, "partial", lambda *_: partial(os._exit, 139))
+    with pytest.raises(InputError, match=r"damaged.*crashed"):
         read(saved("sav", [1, 2]))
+
+
+def test_an_error_comes_back_from_the_other_process(monkeypatch):
+    monkeypatch.undo()
+    with pytest.raises(UnicodeError):
+        statistical._in_new_process(b"\xff".decode)
 
 
 def test_a_sas_file_is_known_by_its_start(read):

@@ -71,7 +71,7 @@ def test_dates_far_from_today(read):
 
 def test_marks_are_refused_with_the_option_that_drops_them(read):
     content = with_y(["1.5", "2.5*", "3", "4.25 p", "5", "~6"])
-    with pytest.raises(InputError, match=r"line 3.*--strip '\*' --strip 'p' --strip '~'"):
+    with pytest.raises(InputError, match=r"line 3.*like 2 other cells.*--strip '\*'"):
         read(content).training_data("y")
     table = read(content, style=Style(marks=("*", "p", "~")))
     assert table.training_data("y").X["x"].tolist() == [1.5, 2.5, 3, 4.25, 5, 6]
@@ -95,9 +95,9 @@ def test_a_dash_is_a_gap_or_a_sign_as_it_was_in_training(read):
 
 def test_classes_and_further_columns(read):
     content = "x,w,site,y\n1,2,a,yes\n2,1,b,No\n3,5,a,\n4,3,b,none\n"
-    others = {"--weights": "W", "--group": "site", "--time": None}
+    others = {"--weights": "W", "--group": "site"}
     data = read(content).training_data("y", others=others)
-    assert (list(data.X), data.y.tolist()) == (["x"], ["yes", "No", "none"])
+    assert (list(data.X), data.y.tolist()) == (["x", "site"], ["yes", "No", "none"])
     assert {option: values.tolist() for option, values in data.others.items()} == {
         "--weights": [2, 1, 3],
         "--group": ["a", "b", "b"],

@@ -68,3 +68,9 @@ def test_a_stray_cell_far_to_the_right_costs_one_column(read, place):
     table = read(xlsx(ROWS, **{place: "oops"}))
     assert table.cells.shape == (3, 4)
     assert table.training_data("y").y.tolist() == [5, 7, 6]
+
+
+def test_notes_under_a_blank_row_are_no_data(read):
+    table = read(xlsx([*ROWS, [], ["Counted", "by", "hand"], [None, "see the", "log"]]))
+    assert table.training_data("y").y.tolist() == [5, 7, 6]
+    assert table.notices[1].startswith("The table ends at row 5")

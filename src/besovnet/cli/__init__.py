@@ -1,5 +1,6 @@
 """The command line, and the one place where errors become messages and exit codes."""
 
+import io
 import os
 import sys
 import warnings
@@ -10,15 +11,15 @@ import typer
 from typer.core import TyperGroup
 
 import besovnet
-from besovnet.cli import evaluate, fit, options, predict, questions, smoothness, studies, theory
-from besovnet.cli.output import escape_unencodable, message_of, note, say
+from besovnet.cli import fit, options, predict, questions, smoothness, studies, theory
+from besovnet.cli.output import message_of, note, say
 from besovnet.errors import BesovWarning, InputError
 
 _COMMANDS: list[Callable[..., None]] = [
     fit.fit,
     fit.extend,
     predict.predict,
-    evaluate.evaluate,
+    fit.evaluate,
     fit.report,
     questions.effects,
     questions.contrast,
@@ -42,7 +43,10 @@ _COMMANDS: list[Callable[..., None]] = [
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 1 on failure, 2 on bad usage, 130 on Ctrl-C."""
-    escape_unencodable()
+    # A pipe on Windows has no Greek letters, so spell out any character that the encoding lacks.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.simplefilter("default", BesovWarning)
@@ -94,12 +98,10 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+_VERSION = typer.Option("--version", callback=_print_version, help="Show the version.")
+
+
+def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """Bayesian regression and classification with sparse deep ReLU networks."""
 
 

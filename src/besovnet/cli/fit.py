@@ -1,64 +1,51 @@
-"""`besovnet fit`, `extend` and `report`."""
-
-from __future__ import annotations
+"""The commands that fit a model or report on one: `fit`, `extend`, `evaluate` and `report`."""
 
 import itertools
 import os
-import re
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 import besovnet
+from besovnet import validation
 from besovnet.cli import options
-from besovnet.cli.options import Columns, Reading, Settings, option
-from besovnet.cli.output import flag, note, say
-from besovnet.cli.problem import Problem, read_problem
+from besovnet.cli.options import Columns, Reading, Settings, Text, Texts, option, switch
+from besovnet.cli.output import flag, note, print_json, say
 from besovnet.engines.interrupts import guarding
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError
 from besovnet.tables.files import check_outputs
+from besovnet.tables.wording import split_names
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from besovnet.estimator.base import Estimator
 
 Out = Annotated[str, option("MODEL", "Where to save the model.")]
-Report = Annotated[str | None, option("PAGE.html", "Also write a report.")]
-Checkpoint = Annotated[
-    str | None, option("FILE", "Save progress here; the same command then resumes from it.")
-]
+Report = Annotated[Text, option("PAGE.html", "Also write a report.")]
+Checkpoint = Annotated[Text, option("FILE", "Save progress here; the same command resumes it.")]
+Scheduler = Annotated[Text, option("ADDRESS", "Run the chains on this Dask scheduler.")]
 
 
 @dataclass(frozen=True)
 class Page:
     """What the report holds."""
 
-    title: Annotated[str | None, option("TEXT", "The report's title.")] = None
-    subgroups: Annotated[
-        list[str] | None, option("A,B", "Split the treatment's effect by these; '' for none.")
-    ] = None
-    rows: Annotated[bool, typer.Option("--rows", help="List single rows in the report.")] = False
+    title: Annotated[Text, option("TEXT", "The report's title.")] = None
+    subgroups: Annotated[Texts, option("A,B", "Split the effect by these; '' for none.")] = None
+    rows: Annotated[bool, switch("--rows", "List single rows in the report.")] = False
 
     def check(self, path: str | None, flag: str) -> None:
         if path is None and self != Page():
             raise InputError(f"--title, --subgroups and --rows are for a report. Add {flag}.")
 
-    def write(self, model: Estimator, path: str, control: str | None) -> None:
-        # An entry that is itself a column's name is not split at its commas.
-        names = self.subgroups and [
-            name
-            for entry in self.subgroups
-            for name in ([entry] if entry in model.encoder_.names else entry.split(","))
-            if name.strip()
-        ]
-        besovnet.report.write_report(
-            model, path, title=self.title, subgroups=names, control=control, rows=self.rows
-        )
+    def give(self, model: "Estimator", path: str | None, control: str | None = None) -> None:
+        """Print the summary, and write the report if it has a `path`."""
+        say(model.summary())
+        if path is not None:
+            names = self.subgroups and split_names(self.subgroups, model.encoder_.names)
+            besovnet.report.write_report(
+                model, path, title=self.title, subgroups=names, control=control, rows=self.rows
+            )
+            note(f"Wrote the report to {path}.")
 
 
 def fit(
@@ -66,12 +53,11 @@ def fit(
     *,
     out: Out,
     columns: Columns,
-    group: options.Group = None,
     report: Report = None,
     page: Page,
     settings: Settings,
     checkpoint: Checkpoint = None,
-    scheduler: options.Scheduler = None,
+    scheduler: Scheduler = None,
     reading: Reading,
 ) -> None:
     """Fit a model to a table, save it, and say what it found.
@@ -83,10 +69,12 @@ def fit(
     """
     _check_paths(data, out=out, report=report, checkpoint=checkpoint)
     page.check(report, "--report")
-    problem = read_problem(data, columns, settings, reading, groups=group)
+    from besovnet.cli.problem import announcing_columns, read_problem
+
+    problem = read_problem(data, columns, settings, reading)
     with announcing_columns(problem.training.X), besovnet.cluster.scheduler(scheduler):
-        _sample_and_save(lambda: _fitted(problem, checkpoint), out)
-    _conclude(problem.model, report, page)
+        _sample_and_save(lambda: problem.fitted(checkpoint), out)
+    page.give(problem.model, report)
 
 
 def extend(
@@ -98,7 +86,7 @@ def extend(
     page: Page,
     jobs: options.Jobs = -1,
     checkpoint: Checkpoint = None,
-    scheduler: options.Scheduler = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Continue a saved model's chains for more draws."""
     _check_paths(model, out=out, report=report, checkpoint=checkpoint)
@@ -106,58 +94,59 @@ def extend(
     fitted = besovnet.load(model).set_params(n_jobs=jobs, verbose=None)
     with besovnet.cluster.scheduler(scheduler):
         _sample_and_save(lambda: fitted.extend(draws, checkpoint=checkpoint), out)
-    _conclude(fitted, report, page)
+    page.give(fitted, report)
+
+
+def evaluate(
+    data: options.Data,
+    *,
+    columns: Columns,
+    folds: Annotated[int, option("K", "The number of folds (default: 5).")] = 5,
+    time: Annotated[Text, option("COLUMN", "Always predict later rows from earlier ones.")] = None,
+    level: options.Level = 0.95,
+    as_json: options.Json = False,
+    settings: Settings,
+    scheduler: Scheduler = None,
+    reading: Reading,
+) -> None:
+    """Cross-validate, beside a linear model and a constant."""
+    from besovnet.cli.problem import announcing_columns, read_problem
+
+    validation.probability("level", level)
+    model, (X, y, *_), known = read_problem(data, columns, settings, reading, time)
+    with announcing_columns(X), besovnet.cluster.scheduler(scheduler):
+        seed = settings.seed or 0
+        result = besovnet.evaluate(
+            model, X, y, folds=folds, level=level, random_state=seed, **known
+        )
+    if as_json:
+        print_json(vars(result))
+    else:
+        say(result)
 
 
 def report(
     model: options.Model,
-    out: Annotated[
-        str | None, option("PAGE.html", "The page to write. Without it, only a summary.")
-    ] = None,
+    out: Annotated[Text, option("PAGE.html", "The page to write, beside the summary.")] = None,
     *,
     page: Page,
-    control: Annotated[str | None, option("VALUE", "The control arm on the page.")] = None,
+    control: Annotated[Text, option("VALUE", "The control arm on the page.")] = None,
 ) -> None:
     """Summarise a saved model, and write a page of its plots and checks."""
     _check_paths(model, out=out)
     page.check(out, "--out")
     if control is not None and out is None:
         raise InputError("Here --control is for the page. Add --out, or fit with --control.")
-    _conclude(besovnet.load(model), out, page, control)
-
-
-@contextmanager
-def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
-    """Say how the columns are read before the long work, and not again as warnings during it."""
-    from besovnet.encoding.encoder import Encoder
-
-    encoder = Encoder.fit(X)
-    with warnings.catch_warnings():
-        for notice in encoder.notices:
-            note(f"Note: {notice}")
-            warnings.filterwarnings("ignore", re.escape(notice), BesovWarning)
-        note(f"Using {len(X):,} rows. {encoder.describe()}")
-        yield
-
-
-def _fitted(problem: Problem, checkpoint: str | None) -> Estimator:
-    """Fit the model, and record how its file was read, so that later files are read alike."""
-    model, training, known = problem
-    model.fit(training.X, training.y, checkpoint, **known)
-    notices = training.notices + model.encoder_.notices
-    model.encoder_ = replace(model.encoder_, style=training.style, notices=notices)
-    return model
+    page.give(besovnet.load(model), out, control)
 
 
 def _check_paths(source: str, **paths: str | None) -> None:
-    outputs = {flag(name): path for name, path in paths.items()}
-    for name, path in outputs.items():
-        if path == "-":
-            raise InputError(f"{name} needs the name of a file, not '-'.")
-    check_outputs(outputs, inputs=[source])
+    if dashes := [name for name, path in paths.items() if path == "-"]:
+        raise InputError(f"{flag(dashes[0])} needs the name of a file, not '-'.")
+    check_outputs({flag(name): path for name, path in paths.items()}, inputs=[source])
 
 
-def _sample_and_save(sample: Callable[[], Estimator], out: str) -> None:
+def _sample_and_save(sample: Callable[[], "Estimator"], out: str) -> None:
     """Sample and save, however often Ctrl-C is pressed. A partial model overwrites no file."""
     with guarding() as ctrl_c:
         model = sample()
@@ -173,14 +162,5 @@ def _sample_and_save(sample: Callable[[], Estimator], out: str) -> None:
 def _unused_beside(path: str) -> str:
     """model.partial.bn for model.bn, or model.partial-2.bn if that is taken, and so on."""
     stem, suffix = os.path.splitext(path)
-    marks = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    names = (f"{stem}.partial{mark}{suffix}" for mark in marks)
+    names = (f"{stem}.partial{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
-
-
-def _conclude(model: Estimator, report: str | None, page: Page, control: str | None = None) -> None:
-    """Print the summary, and write any report. The model is saved first, in case these fail."""
-    say(model.summary())
-    if report is not None:
-        page.write(model, report, control)
-        note(f"Wrote the report to {report}.")

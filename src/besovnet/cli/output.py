@@ -1,6 +1,5 @@
 """Printing. Everything is printed as plain text, so a user's data cannot control the terminal."""
 
-import io
 import json
 import math
 import re
@@ -15,16 +14,6 @@ from besovnet.errors import Mention, Message
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # The flags that are not simply the parameter's name with hyphens.
 _FLAGS = {"sample_weight": "weights", "groups": "group", "n_jobs": "jobs", "random_state": "seed"}
-
-
-def escape_unencodable() -> None:
-    """Make the output spell out any character that its encoding lacks, as in `\\u03c3`.
-
-    A pipe on Windows is cp1252, which has no Greek letters. This covers Typer's help too.
-    """
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def printable(text: object) -> str:
@@ -66,20 +55,16 @@ def print_table(
     """Print aligned columns. Floats get four significant digits, and no cell is cut short."""
     from rich.cells import cell_len
 
-    body = [list(row) for row in rows]
-    lines = [[_cell(value) for value in row] for row in [header, *body]]
-    places = range(len(header))
-    widths = [max(cell_len(line[place]) for line in lines) for place in places]
-    numeric = [any(_is_number(row[place]) for row in body) for place in places]
-    lines.insert(1, ["-" * width for width in widths])
-    if title:
-        say(title)
-    for line in lines:
-        cells = []
-        for text, width, right in zip(line, widths, numeric, strict=True):
-            padding = " " * (width - cell_len(text))
-            cells.append(padding + text if right else text + padding)
-        say("  ".join(cells).rstrip())
+    columns = []
+    for name, *values in zip(header, *rows, strict=True):
+        texts = [_cell(value) for value in (name, *values)]
+        width = max(map(cell_len, texts))
+        justify = str.rjust if any(map(_is_number, values)) else str.ljust
+        # A wide character, as in Chinese, takes two places on the screen.
+        texts = [justify(text, width + len(text) - cell_len(text)) for text in texts]
+        columns.append([texts[0], "-" * width, *texts[1:]])
+    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    say("\n".join([title, *lines] if title else lines))
 
 
 def print_json(value: object) -> None:
@@ -102,6 +87,8 @@ def _cell(value: object) -> str:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

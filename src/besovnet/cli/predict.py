@@ -1,59 +1,34 @@
 """`besovnet predict`."""
 
-from __future__ import annotations
-
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
 
 import besovnet
 from besovnet import validation
 from besovnet.cli import options
-from besovnet.cli.options import Reading, option
+from besovnet.cli.options import Reading, Text, Texts, option, switch
 from besovnet.cli.output import flag, note, printable
 from besovnet.tables.files import check_outputs
 from besovnet.tables.wording import count, find_name, fold, listing
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from besovnet.tables.table import Table
+
+_CREDIBLE = "Give intervals and quantiles of the mean or the probabilities, not of a new y."
 
 
 def predict(
     model: options.Model,
     data: options.Data,
     *,
-    out: Annotated[
-        str, option("FILE", "A .csv, .tsv, .xlsx or .parquet file (default: standard output).")
-    ] = "-",
+    out: Annotated[str, option("FILE", "A .csv, .tsv, .xlsx or .parquet file to write.")] = "-",
     level: options.Level = 0.95,
-    quantiles: Annotated[
-        list[str] | None, option("P,Q", "Add these quantiles, as in 0.1,0.5,0.9.")
-    ] = None,
-    credible: Annotated[
-        bool,
-        typer.Option(
-            "--credible",
-            help="Give the interval and quantiles of the mean, and not of a new observation. "
-            "For classes, add the probabilities' intervals.",
-        ),
-    ] = False,
-    exposure: Annotated[
-        str | None, option("COLUMN", "The exposure of a count: a column, or 1 for rates.")
-    ] = None,
-    trials: Annotated[
-        str | None, option("COLUMN", "The trials of a binomial y: a column, or 1 for chances.")
-    ] = None,
-    times: Annotated[
-        list[str] | None, option("T,U", "For survival, add its chance at these times.")
-    ] = None,
-    weights: Annotated[
-        str | None, option("COLUMN", "A column or a number that divides the noise's variance.")
-    ] = None,
+    quantiles: Annotated[Texts, option("P,Q", "Add these quantiles, as in 0.1,0.5,0.9.")] = None,
+    credible: Annotated[bool, switch("--credible", _CREDIBLE)] = False,
+    exposure: Annotated[Text, option("COLUMN", "A count's exposure, or 1 for rates.")] = None,
+    trials: Annotated[Text, option("COLUMN", "A binomial y's trials, or 1 for chances.")] = None,
+    times: Annotated[Texts, option("T,U", "For survival, add its chance at these times.")] = None,
+    weights: Annotated[Text, option("COLUMN", "Or a number. It divides y's variance.")] = None,
     typical: options.Typical = None,
     average_over: options.AverageOver = None,
     jobs: options.Jobs = -1,
@@ -68,20 +43,14 @@ def predict(
     one of these names already, the new ones start with predicted_.
 
     Columns match by name, and others are passed through. Each is read as it was in training, with
-    the same --missing and --strip. CSV is written in UTF-8, and text that a spreadsheet would run
-    as a formula gets a leading apostrophe.
+    the same --missing and --strip. Without --out, CSV goes to standard output. It is in UTF-8, and
+    text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    asked: dict[str, Any] = {
-        "level": validation.probability("level", level),
-        "quantiles": _numbers("quantiles", quantiles),
-        "times": _numbers("times", times),
-    }
-    if out != "-":
-        check_outputs({"--out": out}, inputs=[model, data])
-    import pandas as pd
+    from besovnet.tables.writing import check_format, csv_blocks, write_table
 
-    from besovnet.tables.writing import check_format, write_table
-
+    asked = {"quantiles": _numbers("quantiles", quantiles), "times": _numbers("times", times)}
+    validation.probability("level", level)
+    check_outputs({"--out": None if out == "-" else out}, inputs=[model, data])
     check_format(out)
     fitted = options.viewed(besovnet.load(model).set_params(n_jobs=jobs), typical, average_over)
     table, X = reading.rows_for(fitted, data)
@@ -89,29 +58,28 @@ def predict(
     sizes = {"exposure": exposure, "trials": trials, "sample_weight": weights}
     with options.remarks_of(table):
         asked |= {name: _column_or_number(table, name, given) for name, given in sizes.items()}
-    added = fitted.predict_table(X, credible=credible, **asked)
-    added = added.add_prefix(_free_prefix(list(added.columns), table.names))
-    result = pd.concat([table.labelled(), added], axis=1)
+    added = fitted.predict_table(X, level=level, credible=credible, **asked)
+    result = table.labelled().join(added.add_prefix(_free_prefix(list(added), table.names)))
     if out == "-":
-        _print_csv(result)
+        for block in csv_blocks(result):
+            sys.stdout.buffer.write((printable(block) if sys.stdout.isatty() else block).encode())
+        sys.stdout.buffer.flush()
     else:
         used = fitted.encoder_.match(table.names).items()
         write_table(result, out, {own: X[name] for name, own in used if X[name].dtype.kind == "f"})
         note(f"Wrote {count(len(result), 'row')} to {out}.")
 
 
-def _column_or_number(table: Table, name: str, given: str | None) -> pd.Series | float | None:
+def _column_or_number(table: "Table", name: str, given: str | None) -> Any:
     """The column that an option names, or if there is none, the option's value as a number."""
-    if given is None:
-        return None
-    if find_name(given, table.names) is None:
-        with suppress(ValueError):
-            return float(given)
+    number = options.number_or_text(given)
+    if given is None or (isinstance(number, float) and not find_name(given, table.names)):
+        return number
     column = table.find(given, flag(name))
     return table.frame([column], numeric=[column])[column]
 
 
-def _numbers(name: str, lists: Iterable[str] | None) -> list[float] | None:
+def _numbers(name: str, lists: Texts) -> list[float] | None:
     text = ",".join(lists or ())
     try:
         return [float(part) for part in text.split(",") if part.strip()] or None
@@ -128,11 +96,3 @@ def _free_prefix(new: list[str], names: list[str]) -> str:
     if prefix:
         note(f"Note: The table has its own {listing(clashes)}, so new names start with {prefix}.")
     return prefix
-
-
-def _print_csv(frame: pd.DataFrame) -> None:
-    from besovnet.tables.writing import csv_blocks
-
-    for block in csv_blocks(frame):
-        sys.stdout.buffer.write((printable(block) if sys.stdout.isatty() else block).encode())
-    sys.stdout.buffer.flush()

@@ -1,21 +1,23 @@
 """From a file and the options to an estimator and the rows to fit it to."""
 
-from __future__ import annotations
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+import pandas as pd
 
-from besovnet.cli import options
-from besovnet.cli.options import Columns, Reading, Settings
+from besovnet.cli.options import Columns, Reading, Settings, remarks_of, usual_family
 from besovnet.cli.output import flag, note
-from besovnet.errors import InputError
+from besovnet.encoding.encoder import Encoder
+from besovnet.errors import BesovWarning, InputError
+from besovnet.estimator import families
 from besovnet.family_names import FAMILIES, Family
-from besovnet.tables.wording import find_name, listing, place, quote
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from besovnet.tables.table import Training
+from besovnet.tables.labels import are_booleans, boolean_form
+from besovnet.tables.table import Training
+from besovnet.tables.wording import find_name, listing, place, quote, split_names
 
 # Where the smallest of a target's whole numbers is above this, a normal noise serves well enough.
 _SMALL_COUNT = 5
@@ -28,41 +30,67 @@ class Problem(NamedTuple):
     training: Training  # with y as the model takes it
     known: dict[str, pd.Series]  # the other arguments of `fit` or `evaluate` that were given
 
+    def fitted(self, checkpoint: str | None) -> Any:
+        """Fit the model, and record how its file was read, so that later files are read alike."""
+        model, training, known = self
+        model.fit(training.X, training.y, checkpoint, **known)
+        notices = training.notices + model.encoder_.notices
+        model.encoder_ = replace(model.encoder_, style=training.style, notices=notices)
+        return model
+
 
 def read_problem(
-    path: str, columns: Columns, settings: Settings, reading: Reading, **others: str | None
+    path: str, columns: Columns, settings: Settings, reading: Reading, time: str | None = None
 ) -> Problem:
-    """Read the file, and choose the estimator. `others` names more columns, as groups="school"."""
-    from besovnet.estimator import families
-
-    # The options are checked before a long file is read.
+    """Choose the estimator and read the file. The options are checked first, as that is quick."""
     named = settings.named_family(columns.event)
-    family = named or options.usual_family(has_labels=False)
+    family = named or usual_family(has_labels=False)
     settings.model(family)
-    outcome, beside = families.outcome_named(family), columns.beside_target()
-    families.refuse_unused(outcome, [name for name in beside if name != "sample_weight"])
-    families.require_needed(outcome, beside)
+    beside = {name: getattr(columns, name) for name in ("exposure", "trials", "entry", "event")}
+    given = [name for name in beside if beside[name]]
+    families.refuse_unused(families.outcome_named(family), given)
+    families.require_needed(families.outcome_named(family), given)
 
-    training = columns.read(path, reading, others, as_labels=FAMILIES[family].takes_labels)
+    beside |= {"sample_weight": columns.weights, "groups": columns.group, "time": time}
+    others = {flag(name): column for name, column in beside.items() if column}
+    labels = [columns.target] if FAMILIES[family].takes_labels else []
+    table = reading.read(path, [columns.target])
+    with remarks_of(table):
+        training = table.training_data(
+            columns.target,
+            features=columns.features or (),
+            drop=columns.drop or (),
+            numeric=columns.numeric or (),
+            categorical=[*(columns.categorical or ()), *labels],
+            others=others,
+        )
     y, has_labels = training.y, training.y.dtype == "category"
-    family = named or options.usual_family(has_labels)
+    family = named or usual_family(has_labels)
     model = settings.model(family)
     if FAMILIES[family].takes_labels:
         y = _classes(y, FAMILIES[named] if named else None, settings.order)
-        _announce_classes(y)
     elif has_labels:
-        y = _ones_and_zeros(y, family, FAMILIES[family])
+        y = _ones_and_zeros(y, family)
     elif named is None and settings.noise is None:
         _suggest_family(y)
-    names = [name for name in (*beside, *others) if flag(name) in training.others]
-    known = {name: training.others[flag(name)] for name in names}
+    known = {name: training.others[flag(name)] for name in beside if beside[name]}
     return Problem(model, training._replace(y=y), known)
+
+
+@contextmanager
+def announcing_columns(X: pd.DataFrame) -> Iterator[None]:
+    """Say how the columns are read before the long work, and not again as warnings during it."""
+    encoder = Encoder.fit(X)
+    with warnings.catch_warnings():
+        for notice in encoder.notices:
+            note(f"Note: {notice}")
+            warnings.filterwarnings("ignore", re.escape(notice), BesovWarning)
+        note(f"Using {len(X):,} rows. {encoder.describe()}")
+        yield
 
 
 def _classes(y: pd.Series, family: Family | None, order: Sequence[str] | None) -> pd.Series:
     """The target as categories. Unless a family was named, it keeps any order that its file had."""
-    import pandas as pd
-
     y = y.cat.remove_unused_categories()
     labels = y.cat.categories
     if order:
@@ -77,6 +105,11 @@ def _classes(y: pd.Series, family: Family | None, order: Sequence[str] | None) -
                 "highest, as in --order low,medium,high."
             )
         y = y.cat.reorder_categories(labels[numbers.argsort()], ordered=True)
+    # The classes are listed with their numbers of rows, so that a misspelled one stands out.
+    if 1 < len(sizes := y.value_counts(sort=not y.cat.ordered)) <= _MOST_LISTED:
+        each = [f"{quote(label)} ({size:,})" for label, size in sizes.items()]
+        joined = (" < " if y.cat.ordered else ", ").join(each)
+        note(f"Classifying {quote(y.name)}, whose classes and their rows are {joined}.")
     # Whole numbers stay numbers, so that 10 comes after 9. A code such as 01 stays text.
     is_whole = labels.str.fullmatch(r"0|-?[1-9][0-9]{0,14}").all()
     return y.cat.rename_categories(int) if is_whole else y
@@ -85,12 +118,7 @@ def _classes(y: pd.Series, family: Family | None, order: Sequence[str] | None) -
 def _in_order(y: pd.Series, order: Sequence[str]) -> list[str]:
     """The target's own labels, in the sequence that --order gives."""
     labels = list(y.cat.categories)
-    given = [
-        part.strip()
-        for entry in order  # An entry that is a label is not split at its commas.
-        for part in ([entry] if find_name(entry, labels, "class") else entry.split(","))
-        if part.strip()
-    ]
+    given = split_names(order, labels)
     found = [find_name(name, labels, "class") for name in given]
     ordered = [label for label in found if label is not None]
     if twice := [label for label in labels if ordered.count(label) > 1]:
@@ -106,45 +134,28 @@ def _in_order(y: pd.Series, order: Sequence[str]) -> list[str]:
     return ordered
 
 
-def _ones_and_zeros(y: pd.Series, name: str, family: Family) -> pd.Series:
+def _ones_and_zeros(y: pd.Series, family: str) -> pd.Series:
     """A target of yes and no as 1 and 0, for a family of numbers that the user named."""
-    from besovnet.tables.labels import are_booleans, boolean_form
-
-    if family.implied_by:
+    target, implied_by = quote(y.name), FAMILIES[family].implied_by
+    if implied_by or not are_booleans(y.unique()):
+        chosen = flag(implied_by or "family")
         raise InputError(
-            f"With {flag(family.implied_by)}, the target {quote(y.name)} must hold "
-            f"{family.purpose}, as numbers."
-        )
-    if not are_booleans(y.unique()):
-        raise InputError(
-            f"--family {name} needs numbers, or yes and no, but the target {quote(y.name)} holds "
-            f"{listing(y.unique())}. To classify it, leave out --family, and to find a cell that "
-            f"is no number, give --numeric {quote(y.name)}."
+            f"The target {target} must hold {FAMILIES[family].purpose}, but has "
+            f"{listing(y.unique())}. To classify it, leave out {chosen}. To find a cell that is no "
+            f"number, give --numeric {target}."
         )
     numbers = {label: float(boolean_form(label)) for label in y.unique()}
     readings = " and ".join(f"{quote(label)} as {value:g}" for label, value in numbers.items())
-    note(f"Note: The target {quote(y.name)} is read with {readings}.")
+    note(f"Note: The target {target} is read with {readings}.")
     return y.astype(object).map(numbers)
 
 
 def _suggest_family(y: pd.Series) -> None:
-    distinct = y.nunique()
-    if distinct < 2 or (y % 1).any() or not 0 <= y.min() <= _SMALL_COUNT:
+    if y.nunique() < 2 or (y % 1).any() or not 0 <= y.min() <= _SMALL_COUNT:
         return
-    if y.max() == 1:
-        holds, advice = "only 0 and 1", "For probabilities, give --family classes."
-    else:
+    holds, advice = "only 0 and 1", "For probabilities, give --family classes"
+    if y.max() > 1:
         holds = f"whole numbers from {y.min():,.0f} to {y.max():,.0f}"
-        advice = "If they are counts, give --family negbin"
-        advice += "; if grades or codes, --family ordinal or classes" * (distinct <= _MOST_GRADES)
-        advice += "."
-    note(f"Note: The target {quote(y.name)} holds {holds}, and is fitted as a number. {advice}")
-
-
-def _announce_classes(y: pd.Series) -> None:
-    """List the classes with their numbers of rows, so that a misspelled one stands out."""
-    sizes = y.value_counts(sort=not y.cat.ordered)
-    if 1 < len(sizes) <= _MOST_LISTED:
-        each = [f"{quote(label)} ({size:,})" for label, size in sizes.items()]
-        joined = (" < " if y.cat.ordered else ", ").join(each)
-        note(f"Classifying {quote(y.name)}, whose classes and their rows are {joined}.")
+        codes = "; if grades or codes, --family ordinal or classes" * (y.nunique() <= _MOST_GRADES)
+        advice = f"If they are counts, give --family negbin{codes}"
+    note(f"Note: The target {quote(y.name)} holds {holds}, and is fitted as a number. {advice}.")

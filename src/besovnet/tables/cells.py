@@ -16,26 +16,17 @@ import pyarrow.compute as pc
 
 from besovnet.errors import InputError
 from besovnet.tables import dates
-from besovnet.tables.conventions import Codebook, Kind, Style, Trained
+from besovnet.tables.conventions import MISSING, NO_VALUE, Kind, Style, Trained, sole
 from besovnet.tables.labels import natural_order, unify_spellings
 from besovnet.tables.limits import CATEGORIES
 from besovnet.tables.numbers import Readings, matches, read_numbers
 from besovnet.tables.values import among, as_objects, as_text, label, native, tidy
-from besovnet.tables.wording import count, place, quote
+from besovnet.tables.wording import count, fold, place, quote
 
-_MISSING = (
-    *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "<na>", "nat", "null", "(null)", "\\n"),
-    *("missing", "(blank)", "?", ".", "..", "...", "--", "---", "–", "—", "#n/a", "#na", "#nv"),
-    *("#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
-)
-# These could be real levels of a category, so they count as missing only among numbers and dates.
-_NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
+_KINDS: dict[str, Kind] = {"M": "date", "i": "number", "u": "number", "f": "number"}  # by dtype
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³°]{0,5}$"
-_HOW_TO_REQUEST = {
-    "number": ("quantities", "--numeric", "float"),
-    "category": ("categories", "--categorical", "'category'"),
-}
-_NUMBER_WITH_MARKS = re.compile(r"([^-+\d]*)[-+]?\d(?:[\d.,]*\d)?(\D*)")
+_DATE_NAME = re.compile(r"\b(day|week|month|time|when|at|fecha)\b|(date|datum|datetime|stamp)\b")
+_EXCEL_DAY_ZERO, _EXCEL_DAYS = np.datetime64("1899-12-30"), (15_000, 60_000)  # 1941 to 2064
 
 
 @dataclass(eq=False)
@@ -51,41 +42,33 @@ class Cells:
     def __post_init__(self) -> None:
         self.values = native(self.values)
         self.categorical = isinstance(self.values.dtype, pd.CategoricalDtype)
-        kinds: dict[str, Kind] = {"M": "date", "i": "number", "u": "number", "f": "number"}
-        self._typed = kinds.get(self.values.dtype.kind)
+        self._typed = _KINDS.get(self.values.dtype.kind)
         self.notices: list[str] = []
-        # For each field of `Style` that resolved an ambiguity, a sentence on how a cell was read.
-        self.assumed: dict[str, str] = {}
 
     def kind(self) -> Kind:
         """Infer the kind. Numbers with a few words among them are numbers, which `read` refuses."""
         if self._are_compact_dates():
-            self._note(self._present, "which is read as a date", self._advice_for("number"))
+            self.note(self._present, "which is read as a date", self._how_to_ask_for("number"))
             return "date"
         if self._typed or self.categorical:
             return self._typed or "category"
         if not self._present.any():
             return "category" if self._text.null_count < len(self._text) else "number"
         if self._are_mostly(self.readings.numeric) or self._are_mostly(~np.isnan(self._hours)):
-            padded = matches(self._text, r"^0\d+$")
-            if not padded.any() or not self._are_codes(padded):
+            if not (padded := self._padded_codes()).any():
                 self._note_lost_digits()
                 return "number"
-            self._note(padded, "whose leading zeros make it a category", self._advice_for("number"))
+            self.note(padded, "whose zeros make it a category", self._how_to_ask_for("number"))
         elif dates.are_seasons(self._text.filter(self._present)):
             reading = "which is read as a category, such as a season or a term"
-            self._note(self._present, reading, "If it is a month, add the day.")
+            self.note(self._present, reading, "If it is a month, add the day.")
         elif self._are_mostly(self._times.readable):
             if self.stated.date_order != "dmy" and dates.may_lack_years(self._text, self._times):
                 remedy = "If it is a year, give --date-order dmy. If it is a day, add the year."
-                raise self._error(self._present, "whose number may be a year or a day", remedy)
+                raise self.error(self._present, "whose number may be a year or a day", remedy)
             return "date"
-        elif (
-            len(self._text.unique()) > 10
-            and (units := matches(self._text, _WITH_UNIT)).mean() > 0.5
-        ):
-            remedy = self._strip_option(units) or "take out the units"
-            self._note(units, "and is read as text", f"If it holds quantities, {remedy}.")
+        elif (units := matches(self._text, _WITH_UNIT)).mean() > 0.5 and self._varies(units):
+            self.note(units, "and is read as text", self._how_to_strip(units))
         return "category"
 
     def read(self, kind: Kind, likely: Style) -> np.ndarray | pd.Categorical:
@@ -102,16 +85,13 @@ class Cells:
         if self.from_file:
             text = self._text if among(text, ["+"]).any() else self._without(self._text, ["-"])
         labels, merged = unify_spellings(as_objects(text))
-        for old, new in merged[:1]:
+        if merged:
+            reading = " is read as ".join(map(quote, merged[0]))
             more = f", and likewise {count(len(merged) - 1, 'other spelling')}" * (len(merged) > 1)
-            self.notices.append(
-                f"In column {quote(self.values.name)}, {quote(old)} is read as {quote(new)}{more}."
-            )
+            self.notices.append(f"In column {quote(self.values.name)}, {reading}{more}.")
         # Text declares no order of its own. Labels that are too many to be levels need none.
-        levels = list(pd.unique(labels[pd.notna(labels)]))
-        return pd.Categorical(
-            labels, natural_order(levels) if len(levels) <= CATEGORIES else levels
-        )
+        found = list(pd.unique(labels[pd.notna(labels)]))
+        return pd.Categorical(labels, natural_order(found) if len(found) <= CATEGORIES else found)
 
     def read_as(self, trained: Trained, likely: Style) -> np.ndarray:
         """Read new rows as in training. A training level is kept even if it looks like "NA"."""
@@ -126,7 +106,7 @@ class Cells:
         times = trained.zone.clock(written, self._times.offsets)
         if (lost := np.isnat(times) & ~np.isnat(written)).any():
             remedy = "Give the times on the training rows' clock, with no zone."
-            raise self._error(lost, "in a time zone that the training times did not have", remedy)
+            raise self.error(lost, "in a time zone that the training times did not have", remedy)
         return times
 
     def zone(self) -> dates.Zone:
@@ -140,46 +120,53 @@ class Cells:
         if self._typed == kind or kind == "category":
             return Style()
         if kind == "number":
-            marks = [mark for mark in ".," if self.readings.only(mark).any()]
-            return Style(decimal=marks[0] if len(marks) == 1 else None)
-        orders = self._possible_orders()
-        return Style(date_order=orders[0] if len(orders) == 1 else None)
+            return Style(decimal=sole([mark for mark in ".," if self.readings.only(mark).any()]))
+        return Style(date_order=sole(self._possible_orders()))
 
     def present(self) -> np.ndarray:
         """A mask of the cells that are not missing, in a column of numbers or dates."""
         return ~np.isnan(self._numbers(Style())) if self._typed == "number" else self._present
 
-    def holds(self, where: np.ndarray) -> str:
-        """The start of a message that quotes the first cell in the mask `where`."""
-        return f"Column {quote(self.values.name)} has {self._cell(where)}"
+    def note_day_numbers(self, numbers: np.ndarray) -> None:
+        """Add a notice if the column's name and its `numbers` suggest that Excel's dates were lost.
 
-    def note_labels(self, book: Codebook) -> None:
-        """Add a notice if a number has a label, since a code such as 999 may mean missing."""
-        if (coded := self.values.isin(list(book.labels)).to_numpy()).any():
-            text = quote(book.labels[self.values.iloc[coded.argmax()]])
-            self._note(coded, f"labelled {text}", f"If that is no value, give --missing {text}.")
+        They are not converted, because Stata and SAS count days from another year.
+        """
+        inside = (numbers > _EXCEL_DAYS[0]) & (numbers < _EXCEL_DAYS[1])
+        if _DATE_NAME.search(fold(self.values.name)) and 0 < inside.sum() == self.present().sum():
+            day = _EXCEL_DAY_ZERO + int(numbers[inside][0])
+            remedy = "If so, format the column as dates in a spreadsheet, and save it again."
+            self.note(inside, f"which is read as a number, but may be Excel's {day}", remedy)
+
+    def note(self, where: np.ndarray, remark: str, remedy: str = "") -> None:
+        """Add a notice that quotes the first cell in the mask `where`."""
+        self.notices.append(str(self.error(where, remark, remedy)).rstrip())
+
+    def error(self, where: np.ndarray, fault: str, remedy: str) -> InputError:
+        if not self.from_file and (option := re.search("--(decimal|date-order|last-year)", remedy)):
+            convert = "to numbers first" if option[1] == "decimal" else "with pandas.to_datetime"
+            remedy = f"To settle it, convert the column {convert}."
+        name = quote(self.values.name)
+        return InputError(f"Column {name} has {self._cell(where)}, {fault}. {remedy}")
 
     def _cell(self, where: np.ndarray) -> str:
         at = int(where.argmax())
         return f"{quote(self.values.iloc[at])} in {place(self.values, at, self.first_row)}"
 
-    def _advice_for(self, kind: Kind) -> str:
-        """A sentence on how to have this column read as `kind`."""
-        holds, option, dtype = _HOW_TO_REQUEST[kind]
+    def _how_to_ask_for(self, kind: Kind) -> str:
+        holds, option, dtype = "categories", "--categorical", "'category'"
+        if kind == "number":
+            holds, option, dtype = "quantities", "--numeric", "float"
         how = f"{option} {quote(self.values.name)}" if self.from_file else f"the dtype {dtype}"
         return f"If it holds {holds}, fit with {how}."
 
-    def _say(self, where: np.ndarray, remark: str, remedy: str) -> str:
-        if not self.from_file and (option := re.search("--(decimal|date-order|last-year)", remedy)):
-            convert = "to numbers first" if option[1] == "decimal" else "with pandas.to_datetime"
-            remedy = f"To settle it, convert the column {convert}."
-        return f"{self.holds(where)}, {remark}. {remedy}".rstrip()
-
-    def _note(self, where: np.ndarray, remark: str, remedy: str = "") -> None:
-        self.notices.append(self._say(where, remark, remedy))
-
-    def _error(self, where: np.ndarray, fault: str, remedy: str) -> InputError:
-        return InputError(self._say(where, fault, remedy))
+    def _how_to_strip(self, where: np.ndarray) -> str:
+        """Advice on the first cell in `where`, if it is a number with a mark, as in 7* or 12 kg."""
+        cell = self._bare[int(where.argmax())].as_py()
+        if not (found := re.fullmatch(r"([^-+\d]*)[-+]?\d(?:[\d.,]*\d)?(\D*)", cell)):
+            return ""
+        mark = quote((found[1] or found[2]).strip())
+        return "For a number, " + (f"give --strip {mark}." if self.from_file else f"remove {mark}.")
 
     def _numbers(self, likely: Style) -> np.ndarray:
         if self._typed == "number":
@@ -191,61 +178,51 @@ class Cells:
             short = matches(self._text, r"^\d+:\d+$") & (numbers > 24)
             if short.any() and matches(self._text, ":.*:").any():
                 remedy = "Write every time as hours:minutes:seconds."
-                raise self._error(short, "which may be hours or minutes", remedy)
-            self._note(self._present, f"which is read as {numbers[self._present][0]:.4g} hours")
+                raise self.error(short, "which may be hours or minutes", remedy)
+            self.note(self._present, f"which is read as {numbers[self._present][0]:.4g} hours")
         else:
             self._refuse_unreadable(self.readings.numeric, "a number")
             self._refuse_mixed_units()
-            numbers = self.readings.under(self._decimal_mark(likely))
+            numbers = self.readings.under(self._certain_mark() or self._likely_mark(likely))
         if (infinite := np.isinf(numbers)).any():
-            raise self._error(infinite, "which is not finite", "Correct it, or leave it empty.")
+            raise self.error(infinite, "which is not finite", "Correct it, or leave it empty.")
         return numbers
 
-    def _decimal_mark(self, likely: Style) -> str:
+    def _certain_mark(self) -> str | None:
+        """The decimal mark that the user stated or that the cells require, if it is certain."""
         readings, ambiguous = self.readings, self.readings.ambiguous
         points, commas = readings.only("."), readings.only(",")
         if mark := self.stated.decimal:
             if (wrong := commas if mark == "." else points).any():
                 fault = f"which is not a number with --decimal '{mark}'"
-                raise self._error(wrong, fault, "Correct the cell or the option.")
+                raise self.error(wrong, fault, "Correct the cell or the option.")
             return mark
         if points.any() and commas.any():
-            remedy = "Use one decimal mark throughout the column."
-            raise self._error(commas, f"but {self._cell(points)}", remedy)
-        if points.any() or commas.any() or not ambiguous.any():
-            # One mistyped cell must not be enough to turn all the others into thousands.
-            mark, decisive = (",", commas) if commas.any() else (".", points)
-            if decisive.sum() == 1 and (np.abs(readings.under(mark)[ambiguous]) >= 1000).sum() >= 5:
-                fault = f"and only {self._cell(decisive)} suggests that it is a thousand or more"
-                remedy = f"Correct that cell, or confirm it with --decimal '{mark}'."
-                raise self._error(ambiguous, fault, remedy)
-            return mark
+            raise self.error(commas, f"but {self._cell(points)}", "Use one decimal mark in both.")
+        mark, decisive = (",", commas) if commas.any() else (".", points)
+        # One mistyped cell must not be enough to turn all the others into thousands.
+        if decisive.sum() == 1 and (np.abs(readings.under(mark)[ambiguous]) >= 1000).sum() >= 5:
+            fault = f"and only {self._cell(decisive)} suggests that it is a thousand or more"
+            raise self.error(ambiguous, fault, f"Correct that cell, or give --decimal '{mark}'.")
+        return mark if decisive.any() or not ambiguous.any() else None
 
+    def _likely_mark(self, likely: Style) -> str:
+        """The decimal mark of a column in which cells such as 1,234 could have either."""
+        ambiguous, has_comma = self.readings.ambiguous, matches(self._text, ",").any()
+        values = {mark: self.readings.under(mark)[ambiguous][0] for mark in ".,"}
         # Values like 963 beside 1,120 suggest thousands separators: a program that wrote three
         # decimals with a trailing zero would have written 963,000.
         grouped = all(matches(self._text, form).any() for form in (r"^-?[1-9]\d\d$", r"[.,]\d\d0$"))
-        has_comma = matches(self._text, ",").any()
-        if mark := likely.decimal:
-            if mark == "," or has_comma:
-                value = readings.under(mark)[ambiguous][0]
-                self.assumed["decimal"] = f"{self.holds(ambiguous)}, which is read as {value:g}"
-        elif grouped and (has_comma or not self.point_is_usual):
-            mark = "." if has_comma else ","
-        elif self.point_is_usual and not has_comma and not grouped:
-            mark = "."
-        else:
-            raise self._error(
-                ambiguous,
-                f"which is {readings.point[ambiguous][0]:g} with a decimal point and "
-                f"{readings.comma[ambiguous][0]:g} with a decimal comma",
-                "Say which with --decimal point or --decimal comma.",
-            )
-        # Add a notice when three digits are taken as decimals without evidence, or in a currency.
-        value = readings.under(mark)[ambiguous][0]
-        if abs(value) < 1000 and (not likely.decimal or matches(self._text, r"\p{Sc}|EUR").any()):
-            other = "comma" if mark == "." else "point"
-            remedy = f"For {value * 1e3:.0f}, give --decimal {other}."
-            self._note(ambiguous, f"which is read as {value:g}", remedy)
+        looks_plain = self.point_is_usual and not has_comma
+        if not likely.decimal and grouped == looks_plain:
+            fault = f"which is {values['.']:g} with a decimal point and {values[',']:g} otherwise"
+            raise self.error(ambiguous, fault, "Give --decimal point or --decimal comma.")
+        mark = likely.decimal or ("." if has_comma or looks_plain else ",")
+        # A plain 1.234 needs no notice where other cells have a point, unless it is money.
+        if likely.decimal != "." or matches(self._text, r",|\p{Sc}|EUR").any():
+            other, name = (",", "comma") if mark == "." else (".", "point")
+            remedy = f"For {values[other]:g}, give --decimal {name}."
+            self.note(ambiguous, f"which is read as {values[mark]:g}", remedy)
         return mark
 
     def _dates(self, likely: Style) -> np.ndarray:
@@ -261,25 +238,25 @@ class Cells:
                 day, other = (times[o][differ][0].astype("M8[D]") for o in (chosen, order))
                 if chosen != likely.date_order:
                     options = " or ".join(f"--date-order {o}" for o in orders)
-                    raise self._error(differ, f"which is {day} or {other}", f"Give {options}.")
-                self.assumed["date_order"] = f"{self.holds(differ)}, which is read as {day}"
+                    raise self.error(differ, f"which is {day} or {other}", f"Give {options}.")
+                remedy = f"For {other}, give --date-order {order}."
+                self.note(differ, f"which is read as {day}", remedy)
         short = self._present & ~matches(self._text, r"^[^:]*\d{4}")
         if short.any() and not self.stated.last_year:
             remedy = f"For years before {dates.LAST_YEAR - 99}, give --last-year."
-            self._note(short, f"which is read as {times[chosen][short][0].astype('M8[D]')}", remedy)
+            self.note(short, f"which is read as {times[chosen][short][0].astype('M8[D]')}", remedy)
         return times[chosen]
 
     def _possible_orders(self) -> list[str]:
         valid = [o for o, at in self._times.clock.items() if not np.isnat(at[self._present]).any()]
         return [order for order in valid if order in dates.usual_orders(self._text)] or valid
 
-    def _are_codes(self, padded: np.ndarray) -> bool:
-        """Whether leading zeros are systematic here, as in postal codes, and not a typing slip."""
-        digits = matches(self._text, r"^\d+$")
-        if (self.readings.numeric & ~digits).any():
-            return False
+    def _padded_codes(self) -> np.ndarray:
+        """The cells with leading zeros, if those are no slip but a rule, as in postal codes."""
+        padded, digits = matches(self._text, r"^0\d+$"), matches(self._text, r"^\d+$")
         lengths = pc.utf8_length(self._text.filter(digits)).unique()
-        return len(lengths) == 1 or bool(padded.sum() > 0.1 * digits.sum())
+        are_systematic = len(lengths) == 1 or padded.sum() > 0.1 * digits.sum()
+        return padded & (are_systematic and not (self.readings.numeric & ~digits).any())
 
     def _note_lost_digits(self) -> None:
         """Add a notice if reading numbers loses digits, as in 008.4, or in 1.10 beside 1.1."""
@@ -288,55 +265,52 @@ class Cells:
         merged = numbers.duplicated() & ~spellings.duplicated() & (numbers.abs() > 0)
         if (lost := merged.to_numpy() | matches(self._text, r"^0\d+[.,]\d+$")).any():
             reading = f"which is read as the number {label(numbers[lost.argmax()])}"
-            self._note(lost, reading, self._advice_for("category"))
+            self.note(lost, reading, self._how_to_ask_for("category"))
 
     def _are_compact_dates(self) -> bool:
         """Whether the numbers are dates such as 20221210. Few other numbers are valid dates."""
-        if self.categorical or self._typed not in (None, "number" if self.from_file else None):
+        if self.categorical or self._typed == "date" or (self._typed and not self.from_file):
             return False
         numbers = self._numbers(Style()) if self._typed else self.readings.point
-        return (
-            len(pd.unique(numbers[numbers > 1e5])) > 2
-            and self._times.readable.sum() > 0.9 * self._present.sum()
-        )
+        are_long = len(pd.unique(numbers[numbers > 1e5])) > 2
+        return are_long and self._times.readable.sum() > 0.9 * self._present.sum()
+
+    def _varies(self, where: np.ndarray, most: int = 10) -> bool:
+        """Whether the cells in the mask `where` have more than `most` distinct values."""
+        return len(self._text.filter(where).unique()) > most
 
     def _are_mostly(self, readable: np.ndarray) -> bool:
         """Whether the cells outside the mask `readable` are few enough to be typing errors."""
-        unreadable = self._present & ~readable
-        if not unreadable.any() or not readable.any():
-            return bool(readable.any())
-        words, values = (len(self._text.filter(mask).unique()) for mask in (unreadable, readable))
-        share = unreadable.sum() / self._present.sum()
-        if share <= 0.1 or (share <= 0.5 and words <= 10) or (words <= 3 and values > 10):
+        if not readable.any():
+            return False
+        words = self._present & ~readable
+        share = words.sum() / self._present.sum()
+        if share <= 0.1 or (share <= 0.5 and not self._varies(words)):
+            return True
+        if self._varies(readable) and not self._varies(words, most=3):
             return True
         if share <= 0.9:
-            option = self._strip_option(unreadable)
-            advice = f"If it holds quantities, {option}." * bool(option and values > 10)
-            self._note(unreadable, "beside other values, and so is read as categories", advice)
+            advice = self._how_to_strip(words) * self._varies(readable)
+            self.note(words, "beside other values, and so is read as categories", advice)
         return False
 
     def _refuse_unreadable(self, readable: np.ndarray, expected: str) -> None:
-        if not (unreadable := self._present & ~readable).any():
+        if not len(rows := np.flatnonzero(unreadable := self._present & ~readable)):
             return
-        others, remedy = int(unreadable.sum()) - 1, "set it to NaN"
-        also = f" (nor {'is' if others == 1 else 'are'} {count(others, 'other cell')})"
+        remedies, lines = ["Correct it, or set it to NaN."], self.values.index
         if self.from_file:
-            word = self._text[int(unreadable.argmax())].as_py()
-            remedy = f"pass --missing {quote(word)} if it means 'no value'"
-        remedy = (expected == "a number" and self._strip_option(unreadable)) or remedy
-        end, fix = int(np.flatnonzero(unreadable)[-1]) + 1, "Correct it"
-        if self.from_file and readable.argmax() >= end:
-            start = f"{place(self.values, end)}, give --data-row {self.values.index[end]}"
-            fix = f"If the data start in {start}. Otherwise correct it"
-        fault = f"which is not {expected}{also if others else ''}"
-        raise self._error(unreadable, fault, f"{fix}, or {remedy}. {self._advice_for('category')}")
-
-    def _strip_option(self, where: np.ndarray) -> str:
-        """Advice to use --strip, if the first cell in `where` is like 7.0* or 12 kg; else ""."""
-        found = list(map(_NUMBER_WITH_MARKS.fullmatch, self._text.filter(where)[:999].to_pylist()))
-        marks = dict.fromkeys(mark.strip() for cell in found if cell for mark in cell.groups())
-        options = " ".join(f"--strip {quote(mark)}" for mark in list(marks)[:5] if mark)
-        return f"drop the marks with {options}" if self.from_file and found[0] and options else ""
+            word = quote(self._text[int(rows[0])].as_py())
+            remedies = [f"Correct it, or pass --missing {word} if it means 'no value'."]
+            if readable.argmax() > rows[-1]:
+                remedies += [f"If the data start below it, give --data-row {lines[rows[-1] + 1]}."]
+            elif readable.any() and not readable[rows[0] :].any():
+                remedies += [f"If the table ends above it, give --last-row {lines[rows[0] - 1]}."]
+        if expected == "a number":
+            remedies.append(self._how_to_strip(unreadable))
+        remedies.append(self._how_to_ask_for("category"))
+        others = f" (like {count(len(rows) - 1, 'other cell')})" * (len(rows) > 1)
+        fault = f"which is not {expected}{others}"
+        raise self.error(unreadable, fault, " ".join(filter(None, remedies)))
 
     def _refuse_mixed_units(self) -> None:
         signs = pc.struct_field(pc.extract_regex(self._bare, r"(?P<sign>[\p{Sc}%])"), "sign")
@@ -345,8 +319,7 @@ class Cells:
             first = among(signs, found[:1])
             others = self._present if "%" in found else among(signs, found)
             if (others := others & ~first & (self.readings.point != 0)).any():
-                remedy = "Use one unit throughout the column."
-                raise self._error(first, f"but {self._cell(others)}", remedy)
+                raise self.error(first, f"but {self._cell(others)}", "Use one unit in both.")
 
     def _without(self, text: pa.Array, words: tuple[str, ...] | list[str]) -> pa.Array:
         """`text` with nulls in place of `words`, and of the user's spellings of "missing"."""
@@ -368,11 +341,11 @@ class Cells:
 
     @cached_property
     def _text(self) -> pa.Array:
-        return self._without(self._tidy, _MISSING)
+        return self._without(self._tidy, MISSING)
 
     @cached_property
     def _present(self) -> np.ndarray:
-        return self._text.is_valid().to_numpy(zero_copy_only=False) & ~among(self._text, _NO_VALUE)
+        return self._text.is_valid().to_numpy(zero_copy_only=False) & ~among(self._text, NO_VALUE)
 
     @cached_property
     def _bare(self) -> pa.Array:

@@ -1,7 +1,8 @@
-"""Records of how a table's values are to be read: its style, its kinds and its value labels."""
+"""Records of how a table is written: its form, the style of its values, and its value labels."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -15,6 +16,23 @@ from besovnet.tables.numbers import read_numbers
 from besovnet.tables.values import label
 
 Kind = Literal["number", "date", "category"]
+
+MISSING = (
+    *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "<na>", "nat", "null", "(null)", "\\n"),
+    *("missing", "(blank)", "?", ".", "..", "...", "--", "---", "–", "—", "#n/a", "#na", "#nv"),
+    *("#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
+)
+# These could be real levels of a category, so they count as missing only among numbers and dates.
+NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
+
+
+class Form(NamedTuple):
+    """How a text file is written, so that more rows can be written in the same way."""
+
+    delimiter: str = ""  # A file that is not text, or that has one column, has none.
+    encoding: str = "utf-8"
+    line_end: str = "\n"
+    titles: Sequence[str] = ()  # the cells of the header, empty ones included
 
 
 @dataclass(frozen=True)
@@ -40,9 +58,14 @@ class Style:
 
     @cached_property
     def missing_codes(self) -> np.ndarray:
-        """The spellings of "missing" as numbers, such as -999. Those that are words give NaN."""
+        """The spellings of "missing" as numbers, such as -999. Those that are words give NaN.
+
+        A file may store 99.9 in single precision, so that value, 99.900002, is a code too.
+        """
         words = pa.array([word.strip() for word in self.missing], pa.large_string())
-        return read_numbers(words).under_either(self.decimal)
+        codes = read_numbers(words).under_either(self.decimal)
+        single = codes.clip(-3e38, 3e38).astype(np.float32)
+        return np.append(codes, single[single.astype(str).astype(float) == codes])
 
 
 class Trained(NamedTuple):
@@ -70,3 +93,9 @@ class Codebook(NamedTuple):
             return codes
         levels = dict.fromkeys(names[code] for code in sorted(names) if code not in absent)
         return codes.map(names).astype(pd.CategoricalDtype(list(levels), self.ordered))
+
+
+def sole(choices: Iterable[str | None]) -> str | None:
+    """The one choice other than None, or None if there are several."""
+    distinct = set(choices) - {None}
+    return distinct.pop() if len(distinct) == 1 else None

@@ -39,7 +39,7 @@ _FORMS = (  # The groups a, b and c are the day, month and year, in the order be
     rf"Q(?P<q>[1-4])[- /]{_YEAR}",
 )
 _ANY_FORM = re.sub(r"\?P<\w+>", "?:", "|".join(_FORMS))
-_MOMENT = rf"(?i)^{_WEEKDAY}(?P<day>{_ANY_FORM})(?:(?:,? |T){_CLOCK} ?{_ZONE})?$"
+_MOMENT = rf"(?i)^{_WEEKDAY}(?P<day>{_ANY_FORM})(?:[, T:_]{{1,2}}{_CLOCK} ?{_ZONE})?$"
 
 
 class Times(NamedTuple):
@@ -78,15 +78,13 @@ class Zone:
 
 def read_dates(text: pa.Array, last_year: int) -> Times:
     """Parse the cells under every date order. Each distinct day is parsed only once."""
-    text = pc.replace_substring_regex(text, r"^(\d{6,})[.,]0$", r"\1")  # as in 20240131.0
-    text = pc.replace_substring_regex(text, r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?", r"\1 \2:\3:\4")
-    parts = pc.extract_regex(text, _MOMENT)
+    parts = _moments(text)
     days = pc.struct_field(parts, "day").dictionary_encode()
     cells = days.dictionary.to_pylist()
     positions = days.indices.fill_null(len(cells)).to_numpy()
     hours = np.nan_to_num(_hours(parts))
     hours[(hours > 24) | (_field(parts, "m") > 59) | (_field(parts, "s") > 60)] = np.nan
-    found = [next(filter(None, (re.fullmatch(f, c, re.I) for f in _FORMS)), None) for c in cells]
+    found = list(map(_day_fields, cells))
     clock = {
         order: np.array([*(_day(f, order, last_year) for f in found), None], "M8[us]")[positions]
         + _duration(hours)
@@ -139,16 +137,57 @@ def may_lack_years(text: pa.Array, times: Times) -> bool:
     return not (regular or 2 * steps.sum() < days)
 
 
-def _day(found: re.Match[str] | None, order: str, last_year: int) -> datetime.date | None:
-    parts = found.groupdict() if found else {}
-    if "a" in parts:
-        parts = dict(zip(order, parts.values(), strict=True))
+def written_like(cell: str, order: str, time: pd.Timestamp) -> str:
+    """`time` in the spelling of `cell`, whose fields it replaces. Failing that, it is ISO 8601."""
+    parts = _moments(pa.array([cell])).to_pylist()[0]
+    if parts is None:
+        return str(time).removesuffix(" 00:00:00")
+    _, pattern, clock = cell.partition(parts["day"])
+    for name, text in _in_order(_day_fields(pattern), order).items():
+        codes = {"y": "%Y" if text[2:] else "%y", "m": "%B" if text[3:] else "%b"}
+        code = f"%{name}" if text.isdigit() and name != "y" else codes[name]
+        pattern = pattern.replace(text, code, 1)
+    if parts["zone"]:
+        clock = clock.removesuffix(parts["zone"]) + "%z"
+    clock = re.sub(r"(?i)[ap]\.?m\.?", "%p", re.sub(r"[.,]\d+", "", clock))
+    for code in ("%I" if parts["half"] else "%H", "%M", "%S"):
+        clock = re.sub(r"\d\d?", code, clock, count=1)
+    return time.strftime(pattern.replace("%q", str(time.quarter)) + clock).strip()
+
+
+def hours_like(cell: str, duration: pd.Timedelta) -> str:
+    """A duration in the spelling of `cell`: with days, as h:mm:ss, or as h:mm."""
+    if "day" in cell or duration.days < 0:
+        return str(duration)
+    minutes, seconds = divmod(int(duration.total_seconds()), 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}" + f":{seconds:02}" * (cell.count(":") > 1)
+
+
+def _moments(text: pa.Array) -> pa.StructArray:
+    """The day, the clock and the zone of each cell. Compact clocks first get their colons."""
+    text = pc.replace_substring_regex(text, r"^(\d{6,})[.,]0$", r"\1")  # as in 20240131.0
+    compact = r"^(\d{8}[T :_]?|\d{4}-\d\d-\d\d[T :_])(\d\d)(\d\d)(\d\d)?"
+    return pc.extract_regex(pc.replace_substring_regex(text, compact, r"\1 \2:\3:\4"), _MOMENT)
+
+
+def _day_fields(day: str) -> dict[str, str]:
+    """The text of each field, in the order in which they are written."""
+    found = next(filter(None, (re.fullmatch(form, day, re.IGNORECASE) for form in _FORMS)), None)
+    return {name: text for name, text in found.groupdict().items() if text} if found else {}
+
+
+def _in_order(fields: dict[str, str], order: str) -> dict[str, str]:
+    return dict(zip(order, fields.values(), strict=True)) if "a" in fields else fields
+
+
+def _day(fields: dict[str, str], order: str, last_year: int) -> datetime.date | None:
+    parts = _in_order(fields, order)
     try:
         year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts["q"]) - 2)
         if len(parts["y"]) < 4:
             year = (last_year - (last_year - year) % 100) * (len(parts["y"]) == 2)
         number = int(month) if month.isdigit() else MONTHS.index(month[:3].lower()) + 1
-        return datetime.date(year, number, int(parts.get("d") or 1))
+        return datetime.date(year, number, int(parts.get("d", 1)))
     except (KeyError, ValueError):
         return None
 

@@ -1,5 +1,6 @@
 """Writes files safely: paths are checked before the work starts, and replaced atomically."""
 
+import io
 import os
 import secrets
 import shutil
@@ -16,79 +17,56 @@ PathLike = str | os.PathLike[str]
 
 def check_writable(path: PathLike) -> None:
     """Refuse a path on which `atomic_write` would fail. The check changes no file."""
-    shown = os.fspath(path)
-    try:
-        if not shown or shown.endswith(("/", os.sep)) or os.path.isdir(shown):
-            raise InputError(f"Cannot write '{shown}': it is a folder. Give a file's name.")
+    shown, target = os.fspath(path), Path(os.path.realpath(path))
+    with _reporting_failure(shown):
+        if shown.endswith(("/", os.sep)) or target.is_dir():
+            raise OSError("it is a folder")
         with suppress(FileNotFoundError):
             os.stat(shown)  # This fails on a name that is too long, or on a loop of links.
             if not os.access(shown, os.W_OK):
-                raise InputError(f"Cannot write '{shown}': it is read-only. Choose another name.")
-        if _is_stream(shown):
-            return
-        target = Path(os.path.realpath(shown))
-        if not target.parent.is_dir():
-            raise InputError(
-                f"Cannot write '{shown}': the folder '{Path(shown).parent}' does not exist. "
-                "Create it, or choose another path."
-            )
-        probe = _temporary_beside(target)
-        probe.touch(exist_ok=False)
-        probe.unlink()
-    except OSError as error:
-        raise _cannot_write(shown, error) from None
+                raise OSError("it is read-only")
+        if not _is_stream(shown):
+            if not target.parent.is_dir():
+                raise OSError(f"the folder '{Path(shown).parent}' does not exist")
+            tempfile.TemporaryFile(dir=target.parent).close()
 
 
-def check_outputs(
-    outputs: Mapping[str, PathLike | None], inputs: Iterable[PathLike | None] = ()
-) -> None:
+def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None] = ()) -> None:
     """Refuse outputs that cannot be written, or would overwrite an input or one another.
 
     `outputs` maps each option, such as "--out", to its path. Paths that are None are skipped.
     """
-    taken = [(source, "") for source in inputs if source is not None]
+    taken = {source: "an input" for source in inputs if source is not None}
     for option, path in outputs.items():
-        if path is None:
-            continue
-        for other in (other for earlier, other in taken if _same_file(path, earlier)):
-            if other:
-                raise InputError(
-                    f"{other} and {option} both name '{path}'. Give each its own file."
-                )
-            raise InputError(f"{option} '{path}' would overwrite an input. Choose another name.")
-        check_writable(path)
-        taken.append((path, option))
+        if path is not None:
+            for earlier, what in taken.items():
+                if _same_file(path, earlier):
+                    raise InputError(f"{option} '{path}' would overwrite {what}. Rename one.")
+            check_writable(path)
+            taken[path] = f"the file of {option}"
 
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A seekable binary file that takes the place of `path` only if the block succeeds."""
-    try:
+    check_writable(path)
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".besovnet-{secrets.token_hex(6)}.tmp")
+    with _reporting_failure(path):
         if _is_stream(path):
-            with tempfile.TemporaryFile() as spool:
-                yield spool
-                spool.seek(0)
-                with open(path, "wb") as stream:
-                    shutil.copyfileobj(spool, stream)
+            yield (content := io.BytesIO())
+            Path(path).write_bytes(content.getvalue())
             return
-        check_writable(path)
-        target = Path(os.path.realpath(path))
-        temporary = _temporary_beside(target)
         try:
             with open(temporary, "x+b") as file:
                 with suppress(OSError):
                     shutil.copymode(target, temporary)
                 yield file
-                if not file.closed:
-                    file.flush()
-                    os.fsync(file.fileno())
+                file.flush()
+                os.fsync(file.fileno())
             os.replace(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise _cannot_write(os.fspath(path), error) from None
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -125,9 +103,12 @@ def _same_file(first: PathLike, second: PathLike) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
 
 
-def _temporary_beside(target: Path) -> Path:
-    return target.with_name(f".besovnet-{secrets.token_hex(6)}.tmp")
-
-
-def _cannot_write(shown: str, error: OSError) -> InputError:
-    return InputError(f"Cannot write '{shown}': {error.strerror or error}. Choose another path.")
+@contextmanager
+def _reporting_failure(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"Cannot write '{path}': {reason}. Choose another path.") from None

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai"), "1") | dict.fromkeys(
-    ("false", "no", "n", "f", "falsch", "faux"), "0"
-)
+_BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai"), "1")
+_BOOLEANS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux"), "0")
 _CONTROLS = ("control", "placebo")
 _IDENTIFIER = re.compile(
     r"(?i:^(|#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"
@@ -34,14 +33,11 @@ def unify_spellings(labels: np.ndarray) -> tuple[np.ndarray, list[tuple[str, str
     Short codes, such as the genotypes Aa and AA, stay apart. Also returns the merged pairs.
     """
     positions, distinct = pd.factorize(labels)
-    booleans = are_booleans(distinct)
+    keys = [text.lower() if len(text) > 2 else text for text in distinct]
+    if are_booleans(distinct):
+        keys = list(map(boolean_form, distinct))
     first: dict[str, str] = {}
-    unified = [
-        first.setdefault(
-            boolean_form(text) if booleans else text.lower() if len(text) > 2 else text, text
-        )
-        for text in distinct
-    ]
+    unified = [first.setdefault(key, text) for key, text in zip(keys, distinct, strict=True)]
     merged = [(old, new) for old, new in zip(distinct, unified, strict=True) if old != new]
     return np.array([*unified, None], dtype=object)[positions], merged
 

@@ -1,134 +1,112 @@
-"""Finds the table among a file's rows, skipping titles, comments and footnotes."""
+"""Finds the table among a file's rows: its header, its rows of data, and where it ends."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import dropwhile, islice, tee
+from dataclasses import dataclass, field
+from itertools import compress, dropwhile, islice, takewhile, tee
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from besovnet.errors import InputError
+from besovnet.tables.conventions import MISSING, NO_VALUE
 from besovnet.tables.limits import check_shape
 from besovnet.tables.values import label
-from besovnet.tables.wording import LINE, SHEET_ROW, UNNAMED, count, fold, quote
+from besovnet.tables.wording import UNNAMED, count, fold, quote
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
 
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_SAMPLE = 200  # rows in which to look for the header
-_BLOCK = 20_000  # cells held as Python objects at a time
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 40_000  # how far to look for the header
+_QUANTITY = re.compile(r"\W{0,3}\d")  # the start of a number, an amount or a date
 _REMARK = re.compile(r"# |(source|note)s?: ", re.IGNORECASE)  # skipped even if it has several cells
 _FOOTNOTE = re.compile(r"#|\*|©|\(?\d+ rows?\b|(source|note|generated|exported)s?\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Header:
-    """How to find the header: by its number `row` (0 for none), or by the `expected` names."""
-
-    row: int | None = None
-    expected: Sequence[str] = ()
-    data_row: int | None = None  # the number of the first row of data
-
-    def sample(self, rows: Iterator[Row]) -> list[Row]:
-        """The first non-blank rows, starting at `row` if it is given. Wide tables give fewer."""
-        rows = (row for row in rows if row[0] >= (self.row or 0) and texts_of(row[1]))
-        if self.row == 0:
-            rows = dropwhile(lambda row: is_comment(row[1]), rows)
-        sample, size = [], 0
-        for row in islice(rows, _SAMPLE):
-            sample.append(row)
-            if (size := size + len(row[1])) > 2 * _BLOCK and len(sample) > 4:
-                break
-        return sample
-
-    def locate(self, sample: Sequence[Row]) -> tuple[int, int]:
-        """The header's index in `sample`, and how many of the expected names it contains."""
-        wanted = {fold(name) for name in self.expected if not NUMBER.fullmatch(name)}
-        filled = [texts_of(cells) for _, cells in sample]
-        words = [[text for text in texts if not NUMBER.fullmatch(text)] for texts in filled]
-        hits = [len(wanted.intersection(map(fold, texts))) for texts in words]
-        if self.row is not None:
-            return 0, hits[0]
-        usual = sorted(map(len, filled))[len(filled) * 3 // 4]
-        # A row with one name is a title, unless the name is past the first column, as in ",flow".
-        lone = [
-            len(filled[at]) == 1 < usual and filled_width(row[1]) == 1
-            for at, row in enumerate(sample)
-        ]
-
-        def score(at: int) -> tuple[int, bool, int]:
-            # A comment or a row of data may also contain a name. Ties go to the earliest row.
-            cells = sample[at][1]
-            return hits[at], not is_comment(cells), filled_width(cells) - (words[at] != filled[at])
-
-        if named := [at for at, hit in enumerate(hits) if hit and not lone[at]]:
-            best = max(named, key=score)
-            return best, hits[best]
-        # With no expected name to go by, take the first row that is mostly filled, or a clearly
-        # fuller row of words right below it.
-        best, *full = [at for at, texts in enumerate(filled) if len(texts) > usual / 2]
-        for at in full:
-            if words[at] != filled[at] or len(filled[at]) <= len(filled[best]) + 1:
-                break
-            best = at
-        return best - bool(best and not words[best] and not lone[best - 1]), 0
-
-
-@dataclass(frozen=True)
 class Layout:
-    """Turns the rows of delimited text, or of a sheet if there is no `delimiter`, into a frame."""
+    """Where a table lies. Any row number that the user did not give is found from the content."""
 
     shown: str
-    notices: list[str]
-    delimiter: str | None = None
+    expected: Sequence[str]  # names that the header should have
+    header_row: int | None  # 0 if there is no header
+    data_row: int | None
+    last_row: int | None
+    delimiter: str = ""  # A sheet has none.
     quoted: bool = False  # whether the text starts with a quote
+    notices: list[str] = field(default_factory=list)
 
     @property
     def word(self) -> str:
         return "line" if self.delimiter else "row"
 
-    def frame(self, rows: Iterator[Row], header: Header) -> pd.DataFrame:
-        """The table's unparsed cells, indexed by their row numbers in the file."""
+    def sample(self, rows: Iterator[Row]) -> list[Row]:
+        """The first rows that could be the header, and are not blank. Wide tables give fewer."""
+        rows = (row for row in self._from(self.header_row or 0, rows) if texts_of(row[1]))
+        if self.header_row == 0:
+            rows = dropwhile(lambda row: is_comment(row[1]), rows)
+        sample, size = [], 0
+        for row in islice(rows, _SAMPLE_ROWS):
+            sample.append(row)
+            if (size := size + len(row[1])) > _SAMPLE_CELLS and len(sample) > 4:
+                break
+        return sample
+
+    def locate(self, sample: Sequence[Row]) -> tuple[int, int]:
+        """The header's index in `sample`, and how many of the expected names it contains."""
+        wanted, rows = set(map(fold, self.expected)), [cells for _, cells in sample]
+        filled = [texts_of(cells) for cells in rows]
+        words = [[text for text in texts if not NUMBER.fullmatch(text)] for texts in filled]
+        hits = [len(wanted.intersection(map(fold, texts))) for texts in words]
+        if self.header_row is not None:
+            return 0, hits[0]
+        usual = sorted(map(len, filled))[len(filled) * 3 // 4]
+        is_title = [filled_width(cells) == 1 < usual for cells in rows]
+        has_numbers = [texts != own for texts, own in zip(filled, words, strict=True)]
+
+        def score(at: int) -> tuple[int, bool, float]:
+            # A comment or a row of data may also contain a name. Of the other rows, the first that
+            # heads three rows of numbers wins, or else the widest.
+            below = [len(row) for row in compress(rows[at + 1 : at + 4], has_numbers[at + 1 :])]
+            heads = below == [len(rows[at])] * 3 and not has_numbers[at]
+            width = math.inf if heads else filled_width(rows[at]) - has_numbers[at]
+            return hits[at], not is_comment(rows[at]), width
+
+        if with_names := [at for at, hit in enumerate(hits) if hit and not is_title[at]]:
+            best = max(with_names, key=score)
+            return best, hits[best]
+        # Otherwise take the first row that is mostly filled. If that holds only numbers, the names
+        # may be in a sparser row above it, as in ",flow".
+        best = next(at for at, texts in enumerate(filled) if len(texts) > usual / 2)
+        return best - bool(best and not words[best] and not is_title[best - 1]), 0
+
+    def table(self, rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
+        """The title of each column, and the rows of data."""
         rows, ahead = tee(rows)
-        sample = header.sample(ahead)
-        del ahead  # Otherwise `tee` would buffer every row for this iterator.
+        sample, word = self.sample(ahead), self.word
         if not sample:
-            where = f" from {self.word} {header.row} on" if header.row else ""
+            where = f" from {word} {self.header_row} on" if self.header_row else ""
             raise InputError(f"There is nothing in {self.shown}{where}.")
-        at, _ = header.locate(sample)
-        (start, cells), table = sample[at], [row for _, row in sample[at:]]
-        if header.row == 0:
-            width = max(len(row) for row in table if not is_comment(row))
-            start, cells = start - 1, [f"column{j + 1}" for j in range(width)]
-        else:
-            cells = self.aligned(cells, table[1:])
-        texts = texts_of(cells)
-        counting = texts == [str(j) for j in range(max(2, len(texts)))]  # pandas' default names
-        if header.row is None and all(map(NUMBER.fullmatch, texts)) and not counting:
+        at, _ = self.locate(sample)
+        (start, header), body = sample[at], [row for _, row in sample[at + 1 :]]
+        if self.header_row == 0:
+            width = max(len(row) for row in [header, *body] if not is_comment(row))
+            start, header = start - 1, [f"column{j + 1}" for j in range(width)]
+        elif self.header_row is None and all(map(NUMBER.fullmatch, texts_of(header))):
             raise InputError(
-                f"Expected the columns' names in {self.word} {start} of {self.shown}, but it holds "
-                "only numbers. If there is no header, give --header-row 0; if these are the names, "
-                f"give --header-row {start}."
+                f"Expected the columns' names in {word} {start} of {self.shown}, but it holds only "
+                "numbers. If there is no header, give --header-row 0; if these are the names, give "
+                f"--header-row {start}."
             )
         if at:
-            self.notices.append(
-                f"Took {self.word} {start} as the header, and skipped the text above it. "
-                "To change that, give --header-row."
-            )
-        # A sheet's rows end at their last value, and a stray value can be thousands of columns
-        # away.
-        width = len(cells) if self.delimiter else max(map(len, table))
-        used = sorted(
-            {j for row in [cells, *table] for j, c in enumerate(row[:width]) if c or c == 0}
-        )
-        kept = used if width > len(used) + 50 else list(range(width))
-        check_shape(0, len(kept), self.shown)
-        first = max(start + 1, header.data_row or 0)
-        body = self._data_rows(dropwhile(lambda row: row[0] < first, rows), cells, width, kept)
-        titles = [" ".join(" ".join(texts_of(cells[j : j + 1])).split()) for j in kept]
-        return self.named(self._collect(body, len(kept)), dict(zip(kept, titles, strict=True)))
+            took = f"Took {word} {start} as the header, and skipped the text above it."
+            self.notices.append(f"{took} To change that, give --header-row.")
+        header = self.aligned(header, body)
+        check_shape(0, len(header), self.shown)
+        titles = [" ".join("".join(texts_of([cell])).split()) for cell in header]
+        below = self._from(max(start + 1, self.data_row or 0), rows)
+        return titles, self._data_rows(below, header, body[:10])
 
     def aligned(self, header: list[Any], body: list[list[Any]]) -> list[Any]:
         """The header, shifted by one cell if a known convention has put it out of line."""
@@ -146,104 +124,78 @@ class Layout:
                 return ["", *header]
         return header
 
-    def named(self, frame: pd.DataFrame, titles: dict[int, str]) -> pd.DataFrame:
-        """Name the columns from `titles`, keyed by file position. Drop empty and duplicate ones."""
-        kept: dict[str, int] = {}
-        for j, (position, title) in enumerate(titles.items()):
-            if title in kept and not frame.iloc[:, j].equals(frame.iloc[:, kept[title]]):
-                raise InputError(
-                    f"In {self.shown}, several columns are named {quote(title)}, and they differ. "
-                    "Give each its own name, or use --header-row if that is not the header."
-                )
-            if title or texts_of(frame.iloc[:, j].unique()):
-                kept.setdefault(title or f"{UNNAMED}{position}", j)
-        return frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
+    def _from(self, first: int, rows: Iterator[Row]) -> Iterator[Row]:
+        rows, last = dropwhile(lambda row: row[0] < first, rows), self.last_row
+        return takewhile(lambda row: row[0] <= last, rows) if last else rows
 
     def _data_rows(
-        self, rows: Iterator[Row], header: list[Any], width: int, kept: list[int]
+        self, rows: Iterator[Row], header: list[Any], examples: list[list[Any]]
     ) -> Iterator[Row]:
-        """The `kept` cells of each data row, skipping blanks, comments, headers and footnotes."""
-        names, named = texts_of(header), filled_width(header)
-        skipped, short, beside = [], [], []
-        pending: list[Row] = []  # rows of one cell, which are footnotes if no data follow
-        after_blank = any_whole = False
+        """The rows that are not blanks, comments, repeated headers or footnotes.
+
+        The table ends where its shape does: at a header or a row of another width under a title,
+        or at a row that stands apart and has words where the `examples` have quantities.
+        """
+        names, width = texts_of(header), len(header)
+        shape = (pd.DataFrame(map(_quantities, examples), dtype=float).mean() > 0.5).tolist()
+        skipped: list[int] = []
+        titles: list[Row] = []  # rows with a single text, which are data only if more data follow
+        doubtful: list[int] = []  # the rows of data that such titles followed
+        last, apart = 0, False  # the last row of data, and whether a blank or a title followed it
         for number, cells in rows:
-            whole = len(cells) == width == len(kept) > 1 and cells[0] not in (None, "", "#")
-            if (
-                whole
-                and not (pending or after_blank)
-                and str(cells[-1]).strip() not in ("", *names[-1:])
-            ):
-                any_whole = True
-                yield number, cells  # The usual, complete row needs none of the checks below.
+            is_whole = len(cells) == width > 1 and cells[0] not in (None, "", "#")
+            if is_whole and not apart and str(cells[-1]).strip() not in ("", names[-1]):
+                yield (last := number), cells  # The usual row needs none of the checks below.
                 continue
-            texts = texts_of(cells)
-            if not texts and not (width == 1 and cells == [""]):
-                after_blank = True
-                continue
-            first, apart = "".join(texts[:1]), after_blank or pending or len(cells) != width
-            spaced = self.delimiter == " " and is_comment(cells)  # A comment has any width here.
-            comment = spaced or (first[:1] == "#" and len(cells) < width)
-            if comment or (texts == names and width > 1) or (apart and _REMARK.match(first)):
+            texts, is_uneven = texts_of(cells), bool(self.delimiter) and len(cells) != width
+            first, is_header = "".join(texts[:1]), width > 1 and texts == names
+            is_remark = (apart or len(cells) != width) and _REMARK.match(first)
+            is_lone = width > 1 and len(texts) == 1 and not NUMBER.fullmatch(first)
+            is_prose = apart and not is_header and _has_words_for(shape, cells)
+            if not texts and (width > 1 or cells != [""]):
+                apart = True
+            elif is_remark or (is_comment(cells) and (len(cells) < width or self.delimiter == " ")):
                 skipped.append(number)
-                continue
-            if self.delimiter and texts_of(cells[width:]):
-                raise InputError(
-                    f"Line {number} has {len(cells)} cells, but the header has {width}. Name each "
-                    "column, put quotes around cells that contain the delimiter (decimal commas "
-                    "too), or check --delimiter and --header-row."
-                )
-            if len(cells) < width and self.delimiter and self.delimiter in cells:
-                raise InputError(f'Line {number} has ditto marks ("). Write out their values.')
-            lone = width > 1 and len(texts) == 1 and not NUMBER.fullmatch(first)
-            pending.append((number, cells))
-            cut = self.delimiter and len(cells) == 1
-            if lone and (pending[1:] or after_blank or cut or _FOOTNOTE.match(first)):
-                continue
-            for number, cells in pending:
-                row = [cells[j] if j < len(cells) else "" for j in kept]
-                any_whole |= len(cells) >= named
-                short += [number] * bool(self.delimiter and len(cells) < named)
-                if len(cells) > len(kept) and len(texts_of(cells)) > len(texts_of(row)):
-                    beside.append(number)
-                yield number, row
-            after_blank, pending = False, []
+            elif is_lone and (apart or _FOOTNOTE.match(first) or (is_uneven and len(cells) == 1)):
+                titles, apart = [*titles, (number, cells)], True
+            elif last and not self.last_row and (is_prose or (titles and (is_header or is_uneven))):
+                self._end_at(last, len(titles) + 1 + sum(bool(texts_of(row)) for _, row in rows))
+                titles = []
+            elif is_header:
+                skipped += [number, *(title[0] for title in titles)]
+                titles, apart = [], False
+            else:
+                doubtful += [last] if titles and last and not self.last_row else []
+                yield from [*titles, (number, cells)]
+                titles, last, apart = [], number, False
+        if doubtful:
+            doubt = f"A title follows {self.word} {doubtful[0]}, and the rows below it are kept."
+            self.notices.append(f"{doubt} If they are no data, give --last-row {doubtful[0]}.")
+        if skipped := skipped + [number for number, _ in titles]:
+            where = f"{count(len(skipped), self.word)} of notes or repeated names"
+            self.notices.append(f"Skipped {where}, from {self.word} {min(skipped)} on.")
 
-        if short and not any_whole:
+    def _end_at(self, last: int, rest: int) -> None:
+        """Say that the table ends. If that would leave out most of the file, the user decides."""
+        ending = f"ends at {self.word} {last}, above {count(rest, self.word)} of another shape"
+        if rest > last:
+            raise InputError(f"Perhaps the table {ending}. Say where it ends with --last-row.")
+        self.notices.append(f"The table {ending}. To change that, give --last-row.")
+
+
+def named(frame: pd.DataFrame, titles: Sequence[str], shown: str) -> pd.DataFrame:
+    """Give titles to columns that are labelled by position. Drop the empty and duplicate ones."""
+    kept: dict[str, int] = {}
+    for position in sorted(frame):
+        title = titles[position] if position < len(titles) else ""
+        if title in kept and not frame[position].equals(frame[kept[title]]):
             raise InputError(
-                f"The header of {self.shown} has {named} names, but line {short[0]} and all others "
-                "have fewer cells. Give one name for each column, or check --delimiter."
+                f"In {shown}, several columns are named {quote(title)}, and they differ. "
+                "Give each its own name, or use --header-row if that is not the header."
             )
-        skipped += [number for number, _ in pending]
-        for numbers, sentence in (
-            (skipped, "Skipped {} of notes or repeated names, from {} on."),
-            (beside, "Ignored cells beside the table in {}, from {} on."),
-            (short, "Found {} with too few cells, from {} on. Those at the end count as missing."),
-        ):
-            if numbers:
-                where = count(len(numbers), self.word), f"{self.word} {min(numbers)}"
-                self.notices.append(sentence.format(*where))
-
-    def _collect(self, rows: Iterator[Row], width: int) -> pd.DataFrame:
-        """Build the frame. Text is packed into Arrow arrays, and a sheet's cells keep types."""
-        numbers: list[int] = []
-        blocks: list[list[Any]] = [[] for _ in range(width)]
-        while block := list(islice(rows, max(500, _BLOCK // width))):
-            numbers += [number for number, _ in block]
-            check_shape(len(numbers), width, self.shown)
-            for column, cells in zip(blocks, zip(*(c for _, c in block), strict=True), strict=True):
-                if self.delimiter:
-                    column.append(pa.array(cells, pa.large_string()))
-                else:
-                    column.extend(None if cell == "" else cell for cell in cells)
-        columns = [
-            pd.arrays.ArrowStringArray(pa.chunked_array(column, pa.large_string()))
-            if self.delimiter
-            else pd.Series(column, dtype=object)
-            for column in blocks
-        ]
-        index = pd.Index(numbers, dtype="int64", name=LINE if self.delimiter else SHEET_ROW)
-        return pd.DataFrame(dict(enumerate(columns))).set_axis(index)
+        if title or texts_of(frame[position].unique()):
+            kept.setdefault(title or f"{UNNAMED}{position}", position)
+    return frame[list(kept.values())].set_axis(list(kept), axis=1)
 
 
 def texts_of(cells: Sequence[Any]) -> list[str]:
@@ -259,3 +211,15 @@ def filled_width(cells: Sequence[Any]) -> int:
 
 def is_comment(cells: Sequence[Any]) -> bool:
     return bool(re.match(r"#(?![A-Z]{2}|N/A|\d|\w{6}$)", str(cells[0])))  # not #REF!, #12, #ff0000
+
+
+def _quantities(cells: Sequence[Any]) -> list[bool | None]:
+    """Whether each cell is a quantity or a word. It is None for a missing value."""
+    texts = [(label(cell) or "").strip().lower() for cell in cells]
+    return [None if text in MISSING + NO_VALUE else bool(_QUANTITY.match(text)) for text in texts]
+
+
+def _has_words_for(shape: list[bool], cells: Sequence[Any]) -> bool:
+    """Whether the columns that `shape` marks as quantities have only words in this row."""
+    found = set(compress(_quantities(cells), shape))
+    return False in found and True not in found

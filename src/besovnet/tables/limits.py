@@ -12,15 +12,12 @@ CATEGORIES = 50_000  # in one column
 
 def check_bytes(size: int, subject: str) -> None:
     if size > FILE_BYTES:
-        raise InputError(
-            f"{subject} is past the limit of {FILE_BYTES / 2**30:g} GiB. Use fewer rows or columns."
-        )
+        limit = f"{FILE_BYTES / 2**30:g} GiB"
+        raise InputError(f"{subject} is past the limit of {limit}. Use fewer rows or columns.")
 
 
 def check_shape(rows: int, columns: int, shown: str, noun: str = "columns") -> None:
     if columns > COLUMNS or rows * columns > CELLS:
         size = f"{columns:,} {noun}" + f" of {rows:,} rows or more" * (columns <= COLUMNS)
-        raise InputError(
-            f"There are {size} in {shown}, past the limit of {COLUMNS:,} {noun} and {CELLS:,} "
-            "cells. Use fewer rows or columns."
-        )
+        limit = f"the limit of {COLUMNS:,} {noun} and {CELLS:,} cells"
+        raise InputError(f"There are {size} in {shown}, past {limit}. Use fewer rows or columns.")

@@ -17,7 +17,6 @@ _TIDYING = (
     (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
     (r"^([\d.,]+)-$", r"-\1"),
     (r"^([+-]) ", r"\1"),
-    (r"\x{221e}", "inf"),
     (r"\x{2019}", "'"),
 )
 
@@ -51,7 +50,7 @@ class Readings(NamedTuple):
 
 def read_numbers(text: pa.Array) -> Readings:
     """Parse the cells under both decimal marks. They must be trimmed, and may be null."""
-    if not matches(text, r"(?i)[\d\x{ff10}-\x{ff19}\x{221e}]|inf").any():
+    if not matches(text, r"(?i)[\d０-９]|inf").any():
         return Readings(*np.full((2, len(text)), np.nan))
     if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():
         point = _floats(text)
@@ -59,11 +58,8 @@ def read_numbers(text: pa.Array) -> Readings:
         grouped = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
         comma[grouped] = np.round(point[grouped] * 1000)
         return Readings(point, comma)
-    # Normalise only full-width characters, since NFKC would also turn 10² into 102.
-    full_width = matches(
-        text, r"^[ -~\x{ff01}-\x{ff5e}]*[\x{ff01}-\x{ff5e}][ -~\x{ff01}-\x{ff5e}]*$"
-    )
-    if full_width.any():
+    # Only cells with full-width digits are normalised, since NFKC would also turn 10² into 102.
+    if (full_width := matches(text, "[０-９]")).any():
         text = pc.if_else(full_width, pc.utf8_normalize(text, "NFKC"), text)
     percent = matches(text, r"%\)?$")
     for pattern, replacement in _TIDYING:

@@ -1,10 +1,16 @@
 """Reads Stata, SPSS and SAS files, with their value labels, date formats and missing codes."""
 
+import codecs
 import io
-import multiprocessing
+import os
+import pickle
 import re
-from concurrent.futures import ProcessPoolExecutor
+import subprocess
+import sys
+from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,51 +19,41 @@ from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.conventions import Codebook
 
-# Each display format, with the unit of time in which its values are stored. pyreadstat's own
-# conversion knows few of these formats, and wraps a duration at 24 hours.
+# The whole names of the display formats, with the unit of time in which their values are stored.
+# pyreadstat's own conversion knows few of these formats, and wraps a duration at 24 hours.
 _TIME_FORMATS = {
-    r"%-?t[cC][Hh][HhMmSs:._aApP]*$": "ms of a duration",
-    r"[DM]?TIME|HHMM|MMSS|TOD|\w+8601TM": "s of a duration",
-    r"%-?t[cC]": "ms",
-    r"DATETIME|(DATE|MDY)AMPM|DT(DATE|MONYY)|NLDATM|YMDHMS|MOYR|(Q|WK)YR|\w+8601D[NTXZ]": "s",
-    r"%-?t?d|(NL|[AEJS])?DATE|(DDMM|MMDD|MM|MON)YY|YY[MQ]|(WEEK|WORD)DAT|JULIAN|\w+8601DA": "D",
-    r"%-?tw": "W",
-    r"%-?tm": "M",
-    r"%-?tq": "3M",
-    r"%-?th": "6M",
+    r"%-?t[cC][Hh][HhMmSs:._aApP]*": "ms of a duration",
+    r"(NL|[DM])?TIME|TIMEAMPM|HHMM|HOUR|MMSS|TOD|(IS|[BE])8601(T[MXZ]|LZ)": "s of a duration",
+    r"%-?t[cC].*": "ms",
+    r"DATETIME|(DATE|MDY)AMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|NLDATM\w*|YMDHMS|(MO|Q|WK)YR": "s",
+    r"(IS|[BE])8601(D[NTXZ]|LX)": "s",
+    r"%-?t?d.*|[AEJS]?DATE|NLDATE\w*|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|MONYY": "D",
+    r"YYMON|YEAR|QTRR?|(MON|DOW)NAME|WEEKDAY|(WEEK|WORD)DAT[EX]|JULIAN|(IS|[BE])8601DA": "D",
+    r"%-?tw.*": "W",
+    r"%-?tm.*": "M",
+    r"%-?tq.*": "3M",
+    r"%-?th.*": "6M",
 }
+# This program calls the function that it is sent, and sends back the result or the exception.
+_CALLER = """import pickle, sys
+try: result = pickle.load(sys.stdin.buffer)()
+except Exception as error: result = error
+pickle.dump(result, sys.stdout.buffer)"""
 
 
 def read_statistical(
-    form: str, encoding: str | None, content: bytes, shown: str
+    content: bytes, kind: str, encoding: str | None, shown: str
 ) -> tuple[pd.DataFrame, dict[str, Codebook]]:
     """The columns, with declared and tagged missing values as NaN, and their value labels."""
-    try:
-        import pyreadstat
-    except ImportError:
-        remedy = "Install it with: pip install pyreadstat"
-        raise InputError(f"Reading {shown} needs pyreadstat. {remedy}") from None
-
+    if not find_spec("pyreadstat"):
+        raise InputError(f"Reading {shown} needs one more package: pip install pyreadstat")
     # pyreadstat reads a truncated XPORT or Stata file without an error, so check their ends here.
     unclosed = content.startswith(b"<stata_dta>") and b"</stata_dta>" not in content[-999:]
-    if unclosed or (form == "xport" and len(content) % 80):
+    if unclosed or (kind == "xport" and len(content) % 80):
         raise EOFError("its end is missing")
-    if form == "xport" and content.count(b"HEADER RECORD*******MEMB") > 1:
+    if kind == "xport" and content.count(b"HEADER RECORD*******MEMB") > 1:
         raise InputError(f"There are several tables in {shown}. Export the one to use.")
-    read = partial(getattr(pyreadstat, f"read_{form}"), io.BytesIO(content), encoding=encoding)
-    read = partial(read, disable_datetime_conversion=True)
-    declared = {"user_missing": True} if form == "sav" else {}
-    # Some damaged files crash pyreadstat, so it runs in a separate process.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        _, metadata = pool.submit(read, metadataonly=True, **declared).result()
-        rows, columns = metadata.number_rows or 0, metadata.number_columns
-        limits.check_shape(rows, columns, shown)
-        limits.check_bytes(
-            rows * sum(metadata.variable_storage_width.values()), f"Unpacked, {shown}"
-        )
-        most = limits.CELLS // columns + 1  # Some files do not state their number of rows.
-        frame, _ = pool.submit(read, row_limit=most).result()
-    limits.check_shape(len(frame), columns, shown)
+    frame, metadata = _in_new_process(partial(_parse, content, kind, encoding, shown))
 
     codebooks = {}
     for name, values in frame.items():
@@ -71,13 +67,49 @@ def read_statistical(
             if text.strip() and not any(span["lo"] <= code <= span["hi"] for span in missing)
         }
         style = "" if is_text else metadata.original_variable_types[name] or ""
-        if unit := next(
-            (unit for start, unit in _TIME_FORMATS.items() if re.match(start, style)), None
-        ):
-            frame[name] = _times(values.to_numpy(float), unit, form == "sav")
+        style = style.rstrip("0123456789.")  # A format's name may be followed by its width.
+        if units := [unit for names, unit in _TIME_FORMATS.items() if re.fullmatch(names, style)]:
+            frame[name] = _times(values.to_numpy(float), units[0], kind == "sav")
         elif labels:
             codebooks[name] = Codebook(labels, metadata.variable_measure[name] == "ordinal")
     return frame, codebooks
+
+
+def _in_new_process(function: Callable[[], Any]) -> Any:
+    """Call `function` in a new interpreter, because some damaged files crash pyreadstat.
+
+    multiprocessing would run the user's script again, and cannot start from one of its own workers.
+    """
+    command, paths = [sys.executable, "-P", "-c", _CALLER], os.pathsep.join(map(str, sys.path))
+    sent, environment = pickle.dumps(function), os.environ | {"PYTHONPATH": paths}
+    done = subprocess.run(command, input=sent, env=environment, capture_output=True)
+    result = RuntimeError("pyreadstat crashed") if done.returncode else pickle.loads(done.stdout)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _parse(content: bytes, kind: str, encoding: str | None, shown: str) -> tuple[pd.DataFrame, Any]:
+    import pyreadstat
+
+    if encoding:  # pyreadstat takes iconv's names, most of which are Python's official ones.
+        encoding = codecs.lookup(encoding).name.replace("euc_", "euc-").replace("-roman", "intosh")
+    read = getattr(pyreadstat, f"read_{kind}")
+    read = partial(read, encoding=encoding, disable_datetime_conversion=True)
+    declared = {"user_missing": True} if kind == "sav" else {}
+    try:
+        _, metadata = read(io.BytesIO(content), metadataonly=True, **declared)
+        rows, columns = metadata.number_rows or 0, metadata.number_columns
+        limits.check_shape(rows, columns, shown)
+        size = rows * sum(metadata.variable_storage_width.values())
+        limits.check_bytes(size, f"Unpacked, {shown}")
+        most = limits.CELLS // columns + 1  # Some files do not state their number of rows.
+        frame, _ = read(io.BytesIO(content), row_limit=most)
+    except pyreadstat.ReadstatError as error:
+        is_about_text = re.search("encoding|character set", str(error))
+        raise (UnicodeError if is_about_text else ValueError)(str(error)) from None
+    limits.check_shape(len(frame), columns, shown)
+    return frame, metadata
 
 
 def _times(counts: np.ndarray, unit: str, spss: bool) -> np.ndarray:

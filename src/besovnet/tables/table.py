@@ -4,14 +4,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.tables.cells import Cells
-from besovnet.tables.conventions import Codebook, Kind, Style, Trained
+from besovnet.tables.conventions import Codebook, Form, Kind, Style, Trained, sole
 from besovnet.tables.labels import is_identifier
-from besovnet.tables.margins import sums_among
-from besovnet.tables.wording import UNNAMED, count, find_name, listing, place, quote, suggestion
+from besovnet.tables.wording import UNNAMED, count, listing, place, quote, require_name, split_names
+
+_ALSO_INPUTS = ("--group", "--time")
+_OF_ANY_KIND = (*_ALSO_INPUTS, "--event")  # The other columns beside a target hold numbers.
 
 
 class Training(NamedTuple):
@@ -31,34 +34,21 @@ class Table:
     cells: pd.DataFrame
     shown: str | None = None  # the file, as messages name it; None for a user's own frame
     stated: Style = field(default_factory=Style)
-    delimiter: str | None = None
+    form: Form = field(default_factory=Form)
     notices: list[str] = field(default_factory=list)
     codebooks: Mapping[str, Codebook] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.style = self.stated
+        self.style, self.names = self.stated, self.cells.columns.tolist()
         self._columns: dict[tuple[str, Kind | None], Cells] = {}
 
-    @property
-    def names(self) -> list[str]:
-        return self.cells.columns.tolist()
-
-    def find(self, name: str, option: str = "") -> str:
-        """The column that a user means by `name`, whatever its case and spacing."""
-        found = name if name in self.cells.columns else find_name(name, self.names)
-        if found is None:
-            purpose = f" for {option}" if option else ""
-            hint = suggestion(name, self.names)
-            raise InputError(f"There is no column {quote(name)}{purpose} in {self.shown}. {hint}")
-        return found
+    def find(self, name: str, option: str) -> str:
+        """The column that a user means by `name` in `option`, whatever its case and spacing."""
+        return require_name(name, self.names, f"for {option} in {self.shown}")
 
     def find_all(self, lists: Iterable[str], option: str) -> list[str]:
-        """The columns in comma-separated `lists`. An entry that is itself a name is not split."""
-        names = []
-        for entry in lists:
-            parts = [entry] if find_name(entry, self.names) else entry.split(",")
-            names += [self.find(part, option) for part in parts if part.strip()]
-        return list(dict.fromkeys(names))
+        """The columns in comma-separated `lists`, each once."""
+        return list({self.find(name, option): None for name in split_names(lists, self.names)})
 
     def frame(
         self,
@@ -73,13 +63,16 @@ class Table:
         """
         asked: dict[str, Kind] = dict.fromkeys(categorical, "category")
         asked |= dict.fromkeys(numeric, "number")
-        columns = {name: self._column(self.find(name), asked.get(name)) for name in names}
+        columns = {name: self._column(name, asked.get(name)) for name in names}
         kinds = {name: asked.get(name) or column.kind() for name, column in columns.items()}
         style = self._inferred_style(columns, kinds)
         read = {n: pd.Series(c.read(kinds[n], style), copy=False) for n, c in columns.items()}
         for name in self._identifiers(read, optional):
             del read[name]
-        self.notices += [notice for name in read for notice in dict.fromkeys(columns[name].notices)]
+        for name in read:
+            if self.shown and kinds[name] == "number" and name not in asked:
+                columns[name].note_day_numbers(read[name].to_numpy())
+            self.notices += dict.fromkeys(columns[name].notices)
         zones = {name: columns[name].zone() for name in read if kinds[name] == "date"}
         self.style = replace(style, zones=zones)
         return pd.DataFrame(read, copy=False).set_axis(self.cells.index)
@@ -92,25 +85,24 @@ class Table:
         drop: Iterable[str] = (),
         numeric: Iterable[str] = (),
         categorical: Iterable[str] = (),
-        others: Mapping[str, str | None] | None = None,
-        shared: Collection[str] = (),
+        others: Mapping[str, str] | None = None,
     ) -> Training:
         """Split the table into inputs, target and `others`, such as {"--weights": "size"}.
 
-        A column in `others` is also an input only if it is in `features`, or its option is in
-        `shared`. A target of text or Booleans, or one in `categorical`, is read as categories.
+        Of the `others`, the groups and the time are also inputs, and the rest only if they are in
+        `features`. A target of text or Booleans, or one in `categorical`, is read as categories.
         """
         target, earlier = self.find(target, "--target"), len(self.notices)
         chosen, dropped = self.find_all(features, "--features"), self.find_all(drop, "--drop")
         numbers = self.find_all(numeric, "--numeric")
         categories = self.find_all(categorical, "--categorical")
-        named = {option: self.find(name, option) for option, name in (others or {}).items() if name}
+        named = {option: self.find(name, option) for option, name in (others or {}).items()}
         for option, names in {"--features": chosen, **{o: [n] for o, n in named.items()}}.items():
             if target in names:
                 raise InputError(f"The target {quote(target)} cannot also be in {option}.")
         if both := [name for name in numbers if name in categories]:
             raise InputError(f"--numeric and --categorical both name {listing(both)}. Choose one.")
-        apart = [name for option, name in named.items() if option not in shared]
+        apart = [name for option, name in named.items() if option not in _ALSO_INPUTS]
         names = chosen or self._likely_inputs({target, *apart, *dropped})
         if not (names := [name for name in names if name not in dropped]):
             raise InputError(
@@ -121,19 +113,13 @@ class Table:
         labelled = target in categories or (target not in numbers and self._holds_labels(target))
         self._keep_rows_with(target, labelled)
         (categories if labelled else numbers).append(target)
+        numbers += [name for option, name in named.items() if option not in _OF_ANY_KIND]
         asked = {*chosen, *numbers, *categories, *named.values()}
         optional = {n for n in names if n not in asked and not self._column(n).categorical}
         frame = self.frame([target, *named.values(), *names], numbers, categories, optional)
-        y = frame[target]
-        if not labelled and len(sums := sums_among(y.to_numpy())):
-            more = f", and likewise in {len(sums) - 1:,} more" * (len(sums) > 1)
-            self.notices.append(
-                f"In {place(y, sums[0])}, {quote(target)} is the sum of other rows{more}. "
-                "It is kept as data: if it is a total, delete it."
-            )
         X = frame[[name for name in names if name in frame]]
         rest = {option: frame[name] for option, name in named.items()}
-        return Training(X, y, rest, self.style, tuple(self.notices[earlier:]))
+        return Training(X, frame[target], rest, self.style, tuple(self.notices[earlier:]))
 
     def as_trained(self, trained: Mapping[str, Trained], style: Style) -> pd.DataFrame:
         """Read the columns in `trained` as in training, whose `style` resolves ambiguities."""
@@ -141,19 +127,17 @@ class Table:
         columns = {name: self._column(name, column.kind) for name, column in trained.items()}
         own = self._inferred_style(columns, {name: column.kind for name, column in trained.items()})
         # If the delimiter does not suit the training decimal mark, another program wrote this file.
-        if (self.delimiter, style.decimal) in ((",", ","), (";", ".")):
+        if (self.form.delimiter, style.decimal) in ((",", ","), (";", ".")):
             style = replace(style, decimal=None)
-        read = {
-            name: c.read_as(trained[name], own.with_defaults(style)) for name, c in columns.items()
-        }
+        self.style = own.with_defaults(style)
+        read = {name: column.read_as(trained[name], self.style) for name, column in columns.items()}
         self.notices += [notice for column in columns.values() for notice in column.notices]
-        self.notices += [
-            f"{reading}, as in training. To change that, give --{setting.replace('_', '-')}."
-            for column in columns.values()
-            for setting, reading in column.assumed.items()
-            if getattr(own, setting) is None
-        ]
         return pd.DataFrame({n: pd.Series(v, self.cells.index, v.dtype) for n, v in read.items()})
+
+    def has_value(self, name: str, labelled: bool) -> np.ndarray:
+        """A mask of the rows with a value in this column of numbers, or else of labels."""
+        column = self._column(name, "category" if labelled else "number")
+        return pd.notna(column.read("category", Style())) if labelled else column.present()
 
     def labelled(self) -> pd.DataFrame:
         """`cells`, with value labels replacing the codes in each column that is fully labelled."""
@@ -165,10 +149,13 @@ class Table:
         book = self.codebooks.get(name)
         if (key := (name, kind if book else None)) not in self._columns:
             values = book.read(self.cells[name], kind, self.stated) if book else self.cells[name]
-            cells = Cells(values, self.stated, bool(self.shown), self.delimiter != ";")
-            if book and not cells.categorical:
-                cells.note_labels(book)
+            cells = Cells(values, self.stated, bool(self.shown), self.form.delimiter != ";")
             self._columns[key] = cells
+            # Among numbers, a code with a label, such as 999, may mean "missing".
+            if book and not cells.categorical and (coded := values.isin(list(book.labels))).any():
+                text = quote(book.labels[values[coded].iloc[0]])
+                remedy = f"If that is no value, give --missing {text}."
+                cells.note(coded.to_numpy(), f"labelled {text}", remedy)
         return self._columns[key]
 
     def _likely_inputs(self, taken: Collection[str]) -> list[str]:
@@ -176,10 +163,8 @@ class Table:
         names = [name for name in self.names if name not in taken]
         unnamed = [name for name in names if name.startswith(UNNAMED)]
         if notes := [name for name in unnamed if self._column(name).present().mean() < 0.5]:
-            self.notices.append(
-                f"Left out {listing(notes)}: no header, and few values. If those are not remarks, "
-                "some rows have too many cells."
-            )
+            doubt = "If those are not remarks, some rows have too many cells."
+            self.notices.append(f"Left out {listing(notes)}: no header, and few values. {doubt}")
         index = [name for name in names if name.startswith("__index_level_")]
         if index := index if index != names else []:
             self.notices.append(f"Left out the index {listing(index)}. To use it, give --features.")
@@ -204,36 +189,27 @@ class Table:
     def _holds_labels(self, target: str) -> bool:
         column = self._column(target)
         if (kind := column.kind()) == "date":
-            found = column.holds(column.present())
-            raise InputError(f"The target must be numeric. {found}, which is a date.")
+            raise column.error(column.present(), "which is a date", "The target must be numeric.")
         if kind == "number" or target in self.codebooks:
             return kind == "category"
-        # Values that might be quantities, such as 12 kg or 007, are classes only if the user says
-        # so.
+        # Values that might be quantities, such as 12 kg or 007, are classes only on request.
         doubts, column.notices = column.notices, []
         return not doubts and not column.readings.numeric.all()
 
     def _keep_rows_with(self, target: str, labelled: bool) -> None:
-        if not len(self.cells):
-            raise InputError(f"There are no rows below the header of {self.shown}.")
-        column = self._column(target, "category" if labelled else "number")
-        present = pd.notna(column.read("category", Style())) if labelled else column.present()
-        if present.sum() < 2:
-            raise InputError(
-                f"The target {quote(target)} has a value in {count(int(present.sum()), 'row')} of "
-                f"{self.shown}. A fit needs at least 2."
-            )
-        if not present.all():
+        if (kept := (present := self.has_value(target, labelled)).sum()) < 2:
+            found = f"{count(kept, 'row')} with {quote(target)} below the header of {self.shown}"
+            raise InputError(f"Found {found}. A fit needs at least 2.")
+        if kept < len(present):
             self.notices.append(
-                f"Dropped {count(int((~present).sum()), 'row')} with no {quote(target)}, "
-                f"starting at {place(self.cells, int(present.argmin()))}; {present.sum():,} remain."
+                f"Dropped {count(len(present) - kept, 'row')} with no {quote(target)}, "
+                f"starting at {place(self.cells, int(present.argmin()))}; {kept:,} remain."
             )
             self.cells, self._columns = self.cells[present], {}
 
     def _inferred_style(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:
         """The user's style, completed by the evidence of the columns wherever they agree."""
         evidence = [column.evidence(kinds[name]) for name, column in columns.items()]
-        marks = {style.decimal for style in evidence} - {None}
-        orders = {style.date_order for style in evidence} - {None}
-        agreed = [found.pop() if len(found) == 1 else None for found in (marks, orders)]
-        return self.stated.with_defaults(Style(decimal=agreed[0], date_order=agreed[1]))
+        decimal = sole(style.decimal for style in evidence)
+        order = sole(style.date_order for style in evidence)
+        return self.stated.with_defaults(Style(decimal, order))

@@ -54,12 +54,10 @@ def native(values: pd.Series) -> pd.Series:
         if inferred == "timedelta":
             values = pd.to_timedelta(values)
         elif inferred.startswith("mixed") or inferred == "unknown-array":
-            nested = values.map(types.is_list_like).to_numpy(bool)
-            if nested.any():
-                raise InputError(
-                    f"Column {quote(values.name)} has {quote(values[nested].iloc[0])}, which is "
-                    "not a single value. Spread the column over several, or leave it out."
-                )
+            nested = values[values.map(types.is_list_like).to_numpy(bool)]
+            if len(nested):
+                fault = f"has {quote(nested.iloc[0])}, which is not a single value"
+                raise InputError(f"Column {quote(values.name)} {fault}. Split it, or leave it out.")
     if types.is_timedelta64_dtype(values.dtype):
         return values.dt.total_seconds() / 3600
     return values

@@ -52,10 +52,23 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> str | 
         return wanted
     matches = [name for name in names if fold(name) == fold(wanted)]
     if len(matches) > 1:
-        raise InputError(
-            f"The {noun} {quote(wanted)} could be any of {listing(matches)}. Spell it exactly."
-        )
+        choices = listing(matches)
+        raise InputError(f"The {noun} {quote(wanted)} could be any of {choices}. Spell it exactly.")
     return matches[0] if matches else None
+
+
+def require_name(wanted: str, names: Sequence[str], where: str, noun: str = "column") -> str:
+    """Like `find_name`, but refuse a name that is not found. `where` says where it was sought."""
+    if (found := find_name(wanted, names, noun)) is None:
+        hint = suggestion(wanted, names, noun)
+        raise InputError(f"There is no {noun} {quote(wanted)} {where}. {hint}")
+    return found
+
+
+def split_names(lists: Iterable[str], names: Sequence[str]) -> list[str]:
+    """The parts of comma-separated `lists`. An entry that is one of `names` is not split."""
+    parts = [[entry] if find_name(entry, names) else entry.split(",") for entry in lists]
+    return [part.strip() for each in parts for part in each if part.strip()]
 
 
 def suggestion(wanted: str, names: Sequence[str], noun: str = "column") -> str:

@@ -7,38 +7,52 @@ whole rectangle up to a stray cell, which can take gigabytes; so openpyxl stream
 import io
 import posixpath
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
+import pandas as pd
+
 from besovnet.errors import InputError
-from besovnet.tables.layout import Header, Row
-from besovnet.tables.wording import find_name, listing, quote, suggestion
+from besovnet.tables.layout import Layout, Row, named
+from besovnet.tables.limits import check_shape
+from besovnet.tables.wording import SHEET_ROW, listing, quote, require_name
 
 Merged = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), from 0
 
 
-def read_sheet(
-    content: bytes, old: bool, sheet: str | None, header: Header, shown: str
-) -> tuple[Iterator[Row], list[str]]:
-    """The rows of the named sheet, or else of the only one with the expected columns."""
-    book = _Xls(content) if old else _Xlsx(content)
-    names, notices = list(book.visible), []
-    if sheet is None:
-        samples = {n: header.sample(_filled(book.rows(n), [])) for n in names if book.visible[n]}
-        hits = {name: header.locate(sample)[1] for name, sample in samples.items() if sample}
-        best = [name for name in hits if hits[name] == max(hits.values())]
-        if not best:
-            raise InputError(f"There is nothing in {shown}.")
-        if len(best) > 1:
-            raise InputError(f"In {shown}, the sheets {listing(best)} hold data. Give --sheet.")
-        sheet = best[0]
-        notices += [f"Read the sheet {quote(sheet)}. For another, give --sheet."] * (len(hits) > 1)
-    if (found := find_name(sheet, names, "sheet")) is None:
-        hint = suggestion(sheet, names, "sheet")
-        raise InputError(f"There is no sheet {quote(sheet)} in {shown}. {hint}")
-    return _filled(book.rows(found), book.merged(found)), notices
+def read_sheet(content: bytes, kind: str, sheet: str | None, layout: Layout) -> pd.DataFrame:
+    """The table in the named sheet, or else in the only one with the expected columns."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")
+        book = _Xls(content) if kind == "xls" else _Xlsx(content)
+        sheet = sheet or _likely_sheet(book, layout)
+        sheet = require_name(sheet, list(book.visible), f"in {layout.shown}", "sheet")
+        titles, rows = layout.table(_filled(book.rows(sheet), book.merged(sheet)))
+        # Only the values are kept, since a stray one can be thousands of columns from the table.
+        records, columns = {}, {j for j, title in enumerate(titles) if title}
+        for number, cells in rows:
+            records[number] = {j: cell for j, cell in enumerate(cells) if cell is not None}
+            columns.update(records[number])
+            check_shape(len(records), len(columns), layout.shown)
+    index = pd.Index(records, dtype="int64", name=SHEET_ROW)
+    frame = pd.DataFrame(list(records.values()), index, list(columns), dtype=object)
+    return named(frame, titles, layout.shown)
+
+
+def _likely_sheet(book: "_Xls | _Xlsx", layout: Layout) -> str:
+    samples = {n: layout.sample(_filled(book.rows(n), [])) for n in book.visible if book.visible[n]}
+    hits = {name: layout.locate(sample)[1] for name, sample in samples.items() if sample}
+    if not hits:
+        raise InputError(f"There is nothing in {layout.shown}.")
+    best = [name for name in hits if hits[name] == max(hits.values())]
+    if len(best) > 1:
+        raise InputError(f"In {layout.shown}, the sheets {listing(best)} hold data. Give --sheet.")
+    if len(hits) > 1:
+        layout.notices.append(f"Read the sheet {quote(best[0])}. For another, give --sheet.")
+    return best[0]
 
 
 def _filled(rows: Iterator[Any], merged: list[Merged]) -> Iterator[Row]:
@@ -101,8 +115,7 @@ class _Xlsx:
             link.attrib["Target"] for link in links if link.get("Id") in sheet.attrib.values()
         )
         merged: list[Merged] = []
-        # Maps each saved result to the first formula cell that has it. The key False means no
-        # result.
+        # For each saved result, the first formula that has it. The key False stands for no result.
         saved: dict[str | bool, str | None] = {}
         for _, part in ElementTree.iterparse(self.archive.open(posixpath.join("/xl", target)[1:])):
             tag = part.tag.rpartition("}")[2]

@@ -1,74 +1,112 @@
 """Writes a table to a file, so that a spreadsheet will not run any of its text as a formula."""
 
+import codecs
 import csv
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, BinaryIO
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from besovnet.errors import InputError
+from besovnet.tables import dates
+from besovnet.tables.cells import Cells
+from besovnet.tables.conventions import Form
 from besovnet.tables.files import PathLike, atomic_write
 from besovnet.tables.numbers import matches, read_numbers
-from besovnet.tables.values import as_text, label
+from besovnet.tables.table import Table
+from besovnet.tables.values import as_text, label, native, tidy
+from besovnet.tables.wording import UNNAMED, find_name
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _BLOCK = 200_000  # cells converted to text at a time
-_WRITTEN = (".xlsx", ".parquet", ".pq", ".tsv", ".tab", ".csv")
-_PLAIN = r"|\.(txt|text|dat|data|out|tmp|v?\d+|.{9,})"  # extensions that imply no format
+_TYPED, _TABS = (".xlsx", ".parquet", ".pq"), (".tsv", ".tab")
+_PLAIN = r"|\.(csv|txt|text|dat|data|out|tmp|v?\d+|.{9,})"  # extensions that imply no other format
+_CSV = Form()
 
 
-def check_format(path: PathLike, rows: int = 0, columns: int = 0) -> None:
-    """Refuse an extension whose format cannot be written, or cannot hold a table this large."""
-    suffix = _suffix(path)
-    if suffix not in _WRITTEN and not re.fullmatch(_PLAIN, suffix):
+def check_format(path: PathLike, rows: int = 0, columns: int = 0) -> str:
+    """The file's extension, unless that format cannot be written or hold a table this large."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in _TYPED + _TABS and not re.fullmatch(_PLAIN, suffix):
         raise InputError(f"Cannot write {suffix} files. Use .csv, .tsv, .xlsx or .parquet.")
     if suffix == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):
         raise InputError("The table is too large for an Excel sheet. Use .csv or .parquet.")
+    return suffix
 
 
 def write_table(
-    frame: pd.DataFrame, path: PathLike, numbers: Mapping[str, pd.Series] | None = None
+    frame: pd.DataFrame, path: PathLike, numbers: Mapping[str, Any] | None = None, form: Form = _CSV
 ) -> None:
     """Write atomically as TSV, Excel or Parquet if the name ends so, and otherwise as CSV.
 
     `numbers` holds the parsed values of text columns, which Excel and Parquet store in their place.
     """
-    check_format(path, *frame.shape)
-    suffix = _suffix(path)
+    suffix = check_format(path, *frame.shape)
     with atomic_write(path) as file:
-        if suffix == ".xlsx":
-            _write_sheet(_typed(frame, numbers or {}), file)
-        elif suffix in (".parquet", ".pq"):
-            _write_parquet(_typed(frame, numbers or {}), file)
+        if suffix in _TYPED:
+            write = _write_sheet if suffix == ".xlsx" else _write_parquet
+            write(_typed(frame, numbers or {}), file)
         else:
-            for block in csv_blocks(frame, "\t" if suffix in (".tsv", ".tab") else ","):
-                file.write(block.encode())
+            form = form._replace(delimiter="\t") if suffix in _TABS else form
+            blocks = csv_blocks(frame, form)
+            file.writelines(codecs.iterencode(blocks, form.encoding, "namereplace"))
 
 
-def csv_blocks(frame: pd.DataFrame, delimiter: str = ",") -> Iterator[str]:
+def write_like(table: Table, rows: pd.DataFrame, path: PathLike) -> None:
+    """Write `rows` with the columns, form and spellings of `table`, to be appended to it."""
+    is_text = check_format(path) not in _TYPED
+    titles = (is_text and table.form.titles) or table.names
+    own = {find_name(str(name), table.names): values for name, values in rows.items()}
+    columns = {
+        position: _spelled_like(table, name, own[name], is_text)
+        for position, title in enumerate(titles)
+        if (name := title or f"{UNNAMED}{position}") in own
+    }
+    frame = pd.DataFrame(columns, rows.index, range(len(titles))).set_axis(titles, axis=1)
+    if is_text and table.form.delimiter == " ":  # Between spaces, an empty cell would be lost.
+        frame = frame.astype(object).where(frame.notna(), "NA")
+    write_table(frame, path, form=table.form)
+
+
+def csv_blocks(frame: pd.DataFrame, form: Form = _CSV) -> Iterator[str]:
     """The table as CSV text, in pieces that each end a line."""
-    yield _lines([_escaped(pd.Series(frame.columns, dtype=object))], delimiter)
+    yield _lines([_escaped(pd.Series(frame.columns, dtype=object))], form)
     step = max(1, _BLOCK // frame.shape[1])
     for start in range(0, len(frame), step):
         columns = [_escaped(values) for _, values in frame.iloc[start : start + step].items()]
-        yield _lines(zip(*columns, strict=True), delimiter)
+        yield _lines(zip(*columns, strict=True), form)
 
 
-def _suffix(path: PathLike) -> str:
-    return os.path.splitext(path)[1].lower()
+def _spelled_like(table: Table, name: str, values: pd.Series, is_text: bool) -> pd.Series:
+    """The values as the table's column spells them. Its longest cell serves as the example."""
+    column, values = Cells(table.cells[name], table.stated), native(values).dropna()
+    texts = tidy(as_text(table.cells[name])).filter(column.present()).to_pylist()
+    example, is_number = max(texts, key=len, default=""), values.dtype.kind in "iuf"
+    if is_number and dates.read_hours(pa.array([example]))[0] >= 0:
+        durations = pd.to_timedelta(values, unit="h").dt.round("s")
+        return durations.map(partial(dates.hours_like, example)) if is_text else durations
+    if is_text and values.dtype.kind == "M":
+        order = column.evidence("date").date_order or table.style.date_order or "dmy"
+        return values.map(partial(dates.written_like, example, order))
+    if not (is_text and is_number):
+        return values
+    usual = "," if table.form.delimiter == ";" else "."
+    mark = column.evidence("number").decimal or table.style.decimal or usual
+    spelled = (100 * values).map("{:.12g}%".format) if "%" in example else values.map(label)
+    return spelled.replace(r"\.", mark, regex=True)
 
 
-def _lines(rows: Any, delimiter: str) -> str:
+def _lines(rows: Iterable[Any], form: Form) -> str:
     """Rows as CSV lines. Writing CRLF first makes `csv` quote any cell with a CR or an LF."""
     lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(rows)
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=form.delimiter or ",").writerows(rows)
+    return "".join(line.removesuffix("\r\n") + form.line_end for line in lines)
 
 
 def _escaped(values: pd.Series) -> list[Any]:
@@ -76,7 +114,7 @@ def _escaped(values: pd.Series) -> list[Any]:
     if values.dtype == "float64":
         return [None if value != value else value for value in values.tolist()]
     text = as_text(values)
-    risky = matches(text, r"^[\s\p{Z}\x{feff}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]")
+    risky = matches(text, r"^[\s\p{Z}\x{feff}]*[-=+@－＝＋＠]|^[\t\r]")
     if risky.any():
         trimmed = pc.utf8_trim(text, " ")
         number = matches(trimmed, "^[-+]") & read_numbers(trimmed).numeric
@@ -85,20 +123,15 @@ def _escaped(values: pd.Series) -> list[Any]:
     return text.to_pylist()
 
 
-def _typed(frame: pd.DataFrame, numbers: Mapping[str, pd.Series]) -> pd.DataFrame:
+def _typed(frame: pd.DataFrame, numbers: Mapping[str, Any]) -> pd.DataFrame:
     """Make a text column numeric if it is in `numbers`, or if doing so changes no spelling."""
     frame = frame.copy(deep=False)
     for name, values in frame.items():
-        if not isinstance(values.dtype, pd.StringDtype) or values.str.contains(r":|\d{16}$").any():
-            continue
-        if name in numbers:
-            frame[name] = numbers[name]
-            continue
-        text = as_text(values.where(values != ""))
-        read = read_numbers(text).point
-        printed = [str(number) for number in read[~np.isnan(read)].tolist() if abs(number) < 1e15]
-        if text.drop_null().to_pylist() in (printed, [x.removesuffix(".0") for x in printed]):
-            frame[name] = read
+        if isinstance(values.dtype, pd.StringDtype) and not values.str.contains(r":|\d{16}$").any():
+            if name in numbers:
+                frame[name] = numbers[name]
+            elif values.str.fullmatch(r"(-?(0|[1-9]\d{0,14})(\.0|\.\d*[1-9])?)?").all():
+                frame[name] = read_numbers(as_text(values)).point
     return frame
 
 
