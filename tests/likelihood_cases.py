@@ -13,12 +13,12 @@ from besovnet.likelihoods import (
     beta,
     beta_based,
     binomial,
+    classes,
+    gaussian,
     hurdle,
     likelihood_of,
     log_f,
     logistic,
-    ordinal,
-    varying,
 )
 from besovnet.likelihoods.conditionals import Expansion
 from besovnet.likelihoods.timeline import Timeline
@@ -66,7 +66,7 @@ TAME = tuple(
 
 def narrow_priors(monkeypatch):
     """Under the usual priors, all five rows would fall in one class or point mass, or underflow."""
-    monkeypatch.setattr(ordinal, "CUT_SD", 1.5)
+    monkeypatch.setattr(classes, "CUT_SD", 1.5)
     monkeypatch.setattr(arms, "SCALE", 0.3)
     monkeypatch.setattr(hurdle, "SHAPE_SD", 0.6)
     monkeypatch.setattr(log_f, "SCALE_SD", 0.4)
@@ -123,7 +123,7 @@ def posterior_gap(case, sweeps, chain=None):
 def with_poor_approximation(name, monkeypatch, case=None):
     """A chain whose Gaussian approximation is so poor that it depends on the exact correction."""
     monkeypatch.setattr(logistic, "_POWERS", 0.6 * logistic._POWERS)
-    monkeypatch.setattr(varying, "_MEANS", varying._MEANS + 0.6)
+    monkeypatch.setattr(gaussian, "_MEANS", gaussian._MEANS + 0.6)
     chain = new_chain(case or case_of(name), 0)
     chain.expansions = [Expansion(np.linspace(1.5, -1, len(ex.X)), 0.3)] * len(chain.samplers)
     return chain

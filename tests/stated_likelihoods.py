@@ -16,13 +16,12 @@ from besovnet.likelihoods import (
     beta,
     beta_based,
     binomial,
+    classes,
     flexible,
+    gaussian,
     hazards,
     hurdle,
     log_f,
-    ordinal,
-    student,
-    varying,
 )
 
 
@@ -67,7 +66,7 @@ class Constant:
 
 class Student(Constant):
     def prior(self, count, rng):
-        return super().prior(count, rng) | {"noise_df": rng.choice(student.DFS, count)}
+        return super().prior(count, rng) | {"noise_df": rng.choice(gaussian.DFS, count)}
 
     def simulate(self, parameters, fitted, rng):
         errors = rng.standard_t(parameters["noise_df"][:, None], fitted[:, 0].shape)
@@ -89,7 +88,7 @@ class Varying(Constant):
         return np.exp(np.clip(fitted[:, 1], -100, 100))
 
     def sd(self, parameters, fitted):
-        return np.hypot(self.size(fitted), varying.FLOOR) / np.sqrt(self.weights)
+        return np.hypot(self.size(fitted), gaussian.FLOOR) / np.sqrt(self.weights)
 
     def features(self, parameters):
         return {}
@@ -212,14 +211,14 @@ class Classes(Varying):
 
 class Ordinal(Classes):
     def prior(self, count, rng):
-        return {"cuts": np.sort(rng.normal(0, ordinal.CUT_SD, (count, self.settings.classes - 1)))}
+        return {"cuts": np.sort(rng.normal(0, classes.CUT_SD, (count, self.settings.classes - 1)))}
 
     def probabilities(self, parameters, fitted):
         at_most = special.expit(parameters["cuts"][..., None] - fitted)
         return np.diff(at_most, axis=1, prepend=0, append=1)
 
     def features(self, parameters):
-        cuts = np.tanh(parameters["cuts"] / ordinal.CUT_SD)
+        cuts = np.tanh(parameters["cuts"] / classes.CUT_SD)
         features = {f"cut {k}": cut for k, cut in enumerate(cuts.T)}
         return features | {"cuts²": (cuts**2).sum(axis=1), "gap": np.sqrt(cuts[:, 1] - cuts[:, 0])}
 

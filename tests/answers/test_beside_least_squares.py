@@ -9,6 +9,7 @@ from stacks import give_all_chains_to
 
 from besovnet import BesovClassifier, BesovRegressor
 from besovnet.likelihoods.auto import Auto
+from besovnet.likelihoods.base import State
 from besovnet.likelihoods.flexible import Flexible, FlexibleSettings
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.model.observations import Observations, StandardRows
@@ -37,7 +38,7 @@ def test_a_cut_model_gives_f_the_conditional_of_gaussian_noise():
     data = StandardRows(rng.random((50, 1)), rng.exponential(size=50), rng.uniform(1, 2, 50))
     settings, fitted = FlexibleSettings("flexible", is_cut=True), rng.normal(size=(2, 50))
     turns = [
-        list(each.conditionals(each.start(data), data, fitted, np.random.default_rng(1)))
+        list(each.conditionals(State(each.start(data), data, fitted, np.random.default_rng(1))))
         for each in (Flexible(settings), Gaussian(settings))
     ]
     assert [network for network, _ in turns[0]] == [0, 1]

@@ -8,9 +8,9 @@ from answers.fits import classifier, regressor, said
 import besovnet
 from besovnet import BesovRegressor, BesovWarning
 from besovnet.diagnostics.skill import GROUPS, Skill
+from besovnet.likelihoods.classes import Softmax
+from besovnet.likelihoods.counts import Poisson
 from besovnet.likelihoods.gaussian import Gaussian
-from besovnet.likelihoods.poisson import Poisson
-from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.clusters import with_clusters
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.outcomes import outcome_for

@@ -10,7 +10,7 @@ from scipy import special, stats
 import besovnet
 from besovnet import BesovRegressor
 from besovnet.likelihoods.binomial import Binomial
-from besovnet.likelihoods.negbin import log_rising
+from besovnet.likelihoods.counts import log_rising
 from besovnet.model.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")

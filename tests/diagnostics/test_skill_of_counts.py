@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from besovnet.diagnostics.skill import Skill
-from besovnet.likelihoods.poisson import Poisson
+from besovnet.likelihoods.counts import Poisson
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes import outcome_for
 

@@ -16,9 +16,9 @@ from stacks import give_all_chains_to
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, report
 from besovnet.engines import sparse
+from besovnet.likelihoods.counts import CountSettings
 from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.likelihoods.gaussian import GaussianSettings
-from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.specification import Architecture
 from besovnet.report.network import network_panel

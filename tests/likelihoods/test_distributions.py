@@ -10,8 +10,8 @@ from stated_likelihoods import STATED, settings_of
 
 from besovnet.likelihoods import KINDS, likelihood_of
 from besovnet.likelihoods.base import Values
-from besovnet.likelihoods.poisson import CountSettings
-from besovnet.likelihoods.softmax import ClassSettings
+from besovnet.likelihoods.classes import ClassSettings, Softmax
+from besovnet.likelihoods.counts import CountSettings
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes import outcome_of
 
@@ -20,7 +20,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 ELSEWHERE = ("hurdle", "beta", "binomial", "hazards", "proportional")  # test_point_masses.py
 LOG_F = ("flexible lognormal", "flexible hurdle")  # test_log_f.py
 ELSEWHERE += ("auto on the log scale",)  # It has the flexible lognormal's distribution.
-each_kind = pytest.mark.parametrize("kind", [k for k in KINDS if k not in ELSEWHERE + LOG_F])
+HERE = [kind for kind in KINDS if kind not in ELSEWHERE + LOG_F]
+each_kind = pytest.mark.parametrize("kind", HERE)
 
 
 class Example:
@@ -111,8 +112,9 @@ def test_quantiles(kind, level):
         )
 
 
-@each_kind
+@pytest.mark.parametrize("kind", [k for k in HERE if not issubclass(KINDS[k], Softmax)])
 def test_crps(kind):
+    """Classes are not scored by it."""
     case = example(kind)
     expected = case.widths @ (case.cdf - (case.points[:, None] >= case.y)) ** 2
     np.testing.assert_allclose(case.distribution.crps(case.y), expected, rtol=0.01)

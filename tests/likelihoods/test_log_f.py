@@ -9,9 +9,15 @@ from likelihoods.test_distributions import LOG_F
 from scipy import stats
 
 from besovnet.likelihoods import likelihood_of
+from besovnet.likelihoods.amounts import (
+    MODEL_MASSES,
+    AmountDistribution,
+    cap_of,
+    fitted_masses,
+    remapped,
+)
 from besovnet.likelihoods.base import Values
-from besovnet.likelihoods.log_f import AmountDistribution, LogF, cap_of, sd_of_log_f
-from besovnet.likelihoods.recalibration import MODEL_MASSES, Recalibration, fitted_masses
+from besovnet.likelihoods.log_f import LogF, sd_of_log_f
 from besovnet.likelihoods.smearing import NO_SMEARING, FirstGuess
 from besovnet.model.observations import FREE, StandardRows
 
@@ -81,10 +87,11 @@ def test_the_predictive_distribution_is_the_stated_one(name, monkeypatch):
 
 def recalibrated(y, noise):
     """The distribution at one row, under one draw whose mode is 0."""
-    masses = fitted_masses(noise.bins(np.log(y)), np.ones(len(y)))[None]
+    masses = fitted_masses(noise, np.log(y), np.ones(len(y)))[None]
     never, zero = np.full((1, 1), -np.inf), np.zeros((1, 1))
     noise = LogF(noise.shape[None, None], noise.tail[None, None], noise.sd[None, None])
-    return AmountDistribution(never, never, zero, zero, noise, zero, masses, np.inf)
+    guess = FirstGuess(zero, zero, zero, noise.sd)
+    return AmountDistribution(never, never, zero, noise, guess, {"masses": masses}, None)
 
 
 def test_a_tail_that_fits_is_left_as_it_was():
@@ -100,17 +107,18 @@ def test_a_tail_that_does_not_fit_moves_to_the_rows_own(far):
     assert found.quantile(0.99) == pytest.approx(np.quantile(y, 0.99), rel=0.15)
     # The density, the cdf and its inverse still describe one distribution.
     grid = np.linspace(1e-9, 12, 6001)[None]
-    rows = replace(found, modes=np.zeros(grid.shape))
+    rows = replace(found, guess=found.guess._replace(log_modes=np.zeros(grid.shape)))
     integral = np.exp(rows.log_density(grid[0])).cumsum() * 0.002
     np.testing.assert_allclose(integral, rows.cdf(grid[0]), atol=0.005)
-    both = Recalibration(found.masses)
-    np.testing.assert_allclose(both.corrected(both.of_model(LEVELS[None]))[0], LEVELS, rtol=1e-7)
+    masses = found.parameters["masses"]
+    of_model = remapped(LEVELS[None], masses, MODEL_MASSES)
+    np.testing.assert_allclose(remapped(of_model, MODEL_MASSES, masses)[0], LEVELS, rtol=1e-7)
 
 
 def smeared_means(y, guess, draws=400, **columns):
     """(draws, rows). A weight is a number of cases."""
     data, rng = StandardRows(np.zeros((len(y), 1)), y, **columns), np.random.default_rng(0)
-    figures = np.array([guess.smearing(data, data.weights, 0.0, rng) for _ in range(draws)])
+    figures = np.array([guess.smearing(data, data.weights, rng) for _ in range(draws)])
     return np.exp(guess.smeared(figures))
 
 
@@ -166,7 +174,7 @@ def test_an_extrapolated_sd_does_not_make_a_mean_vast():
     rng, sds = np.random.default_rng(0), np.linspace(0.5, 1.5, 300)
     y, new = rng.lognormal(0, sds), np.array([1.5, 8.0])
     seen, asked = (FirstGuess(0 * each, each**2 / 2, np.log(each), each) for each in (sds, new))
-    figures = seen.smearing(StandardRows(np.zeros((300, 0)), y), np.ones(300), 0.0, rng)
+    figures = seen.smearing(StandardRows(np.zeros((300, 0)), y), np.ones(300), rng)
     widest, beyond = np.exp(asked.smeared(figures[None])[0])
     assert beyond == pytest.approx(widest, rel=0.5)  # Its own sd would make it 10¹³ times as large.
 

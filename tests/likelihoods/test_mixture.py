@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
-from besovnet.likelihoods.mixture import Mixture, StandardNoise
+from besovnet.likelihoods.mixture import Mixture
 
 KINDS = ["constant", "varying", "student"]
 
@@ -15,8 +15,8 @@ def mixture(kind, spread=1.0, draws=37, rows=5, seed=0):
     rng = np.random.default_rng(seed)
     locations = spread * (rng.normal(size=(draws, rows)) + 3 * (rng.random((draws, rows)) < 0.2))
     scales = rng.lognormal(-1, 0.5, (draws, rows if kind == "varying" else 1))
-    df = 2.01 + rng.lognormal(1, 2, draws) if kind == "student" else None
-    return Mixture(locations, scales, StandardNoise(draws, df))
+    df = 2.01 + rng.lognormal(1, 2, (draws, 1)) if kind == "student" else None
+    return Mixture(locations, scales, df)
 
 
 def components(distribution, row):
@@ -24,11 +24,7 @@ def components(distribution, row):
         distribution.locations[:, row],
         np.broadcast_to(distribution.scales, distribution.locations.shape)[:, row],
     )
-    return (
-        stats.norm(*where)
-        if distribution.noise.df is None
-        else stats.t(distribution.noise.df, *where)
-    )
+    return stats.norm(*where) if distribution.df is None else stats.t(distribution.df[:, 0], *where)
 
 
 @pytest.mark.parametrize("kind", KINDS)

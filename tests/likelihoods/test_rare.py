@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from besovnet.likelihoods.mixture import Mixture, StandardNoise
-from besovnet.likelihoods.poisson import PoissonDistribution
+from besovnet.likelihoods.counts import PoissonDistribution
+from besovnet.likelihoods.mixture import Mixture
 from besovnet.likelihoods.rare import WithRareValues
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -13,7 +13,7 @@ LEVELS = (0.002, 0.1, 0.5, 0.93, 0.99, 0.9995)
 
 def distribution(is_count, rate, rows=1):
     means = np.repeat([[5.0], [6.0]], rows, axis=1)
-    usual = Mixture(means, np.ones((2, 1)), StandardNoise(2))
+    usual = Mixture(means, np.ones((2, 1)))
     return WithRareValues(
         PoissonDistribution(means) if is_count else usual,
         np.repeat([[rate / 2], [rate]], rows, axis=1),

@@ -16,8 +16,8 @@ from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse.directions import sampler as sampler_module
 from besovnet.engines.sparse.directions.sampler import Features
 from besovnet.engines.sparse.running.chain import Chain
+from besovnet.likelihoods.counts import CountSettings
 from besovnet.likelihoods.flexible import FlexibleSettings
-from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.observations import StandardRows
 
 CASE = replace(ex.UNIFORM, directions=2, proposals=40)

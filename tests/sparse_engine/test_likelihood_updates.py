@@ -26,15 +26,16 @@ from besovnet.likelihoods import (
     beta,
     beta_based,
     binomial,
+    classes,
     conditionals,
+    counts,
     flexible,
     hazards,
     hurdle,
     likelihood_of,
     log_f,
-    negbin,
-    ordinal,
 )
+from besovnet.likelihoods.base import State
 from besovnet.likelihoods.conditionals import Curved, Expansion
 from besovnet.likelihoods.logistic import Logistic
 
@@ -124,7 +125,7 @@ def parameter_change(name, pairs=400, updates=6):
         parameters = {key: before[key][pair] for key in before}
         data = stated.observe(case.data, y[pair])
         for _ in range(updates):
-            next(likelihood.conditionals(parameters, data, fitted[pair], rng))
+            next(likelihood.conditionals(State(parameters, data, fitted[pair], rng)))
         for key in before:
             after[key].append(parameters[key])
     after = {key: np.array(values) for key, values in after.items()}
@@ -144,16 +145,17 @@ def test_the_likelihoods_own_parameters_keep_their_prior(name, pairs):
 
 
 @pytest.mark.parametrize(
-    ("module", "pairs"),
+    ("name", "module", "pairs"),
     [
-        (negbin, 400),
-        (ordinal, 400),
-        *(pytest.param(each, 400, marks=slow) for each in (binomial, hazards)),
-        pytest.param(beta, 1000, marks=slow),
-        pytest.param(hurdle, 5000, marks=slow),
+        ("negbin", counts, 400),
+        ("ordinal", classes, 400),
+        pytest.param("binomial", binomial, 400, marks=slow),
+        pytest.param("hazards", hazards, 400, marks=slow),
+        pytest.param("beta", beta, 1000, marks=slow),
+        pytest.param("hurdle", hurdle, 5000, marks=slow),
     ],
 )
-def test_a_wrong_density_for_a_parameter_is_caught(module, pairs, monkeypatch):
+def test_a_wrong_density_for_a_parameter_is_caught(name, module, pairs, monkeypatch):
     def tilted(value, log_density, *rest, right=conditionals.slice_step):
         return right(value, lambda x: log_density(x) + x / 2, *rest)
 
@@ -161,7 +163,7 @@ def test_a_wrong_density_for_a_parameter_is_caught(module, pairs, monkeypatch):
     monkeypatch.setattr(module, "slice_step", tilted, raising=False)
     monkeypatch.setattr(beta_based, "slice_step", tilted)
     monkeypatch.setattr(conditionals, "slice_step", tilted)
-    assert parameter_change(module.__name__.rpartition(".")[2], pairs)[0] > LIMIT
+    assert parameter_change(name, pairs)[0] > LIMIT
 
 
 @slow
@@ -236,7 +238,7 @@ def test_a_curved_conditional_follows_the_stated_density(name):
     likelihood, y = likelihood_of(case.likelihood), fixed_y(case)
     data, fitted = case.stated.observe(case.data, y), rng.normal(size=(len(case.networks), len(y)))
     parameters = likelihood.start(data)
-    for network, conditional in likelihood.conditionals(parameters, data, fitted, rng):
+    for network, conditional in likelihood.conditionals(State(parameters, data, fitted, rng)):
         drawn, gaps = {key: value[None] for key, value in parameters.items()}, []
         for f in rng.normal(size=(4, len(y))):
             fitted[network] = f
@@ -252,7 +254,7 @@ def test_a_curved_likelihood_is_the_stated_one_with_its_own_slope(name):
     likelihood = likelihood_of(case.likelihood)
     data = case.stated.observe(case.data, fixed_y(case))
     fitted = rng.normal(size=(len(case.networks), len(data)))
-    turns = likelihood.conditionals(likelihood.start(data), data, fitted, rng)
+    turns = likelihood.conditionals(State(likelihood.start(data), data, fitted, rng))
     for network, conditional in turns:
         f = fitted[network]
         if isinstance(conditional, Curved):

@@ -11,8 +11,8 @@ from besovnet.engines.sparse import defaults
 from besovnet.engines.sparse.process.choice import Search
 from besovnet.engines.sparse.process.evidence import Evidence, Linear, Settings, Sites
 from besovnet.engines.sparse.updates.linear import Terms
+from besovnet.likelihoods.classes import ClassSettings, Softmax
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
-from besovnet.likelihoods.softmax import ClassSettings, Softmax
 from besovnet.model.observations import StandardRows
 
 RNG = np.random.default_rng(0)

@@ -9,8 +9,8 @@ from report.conjugate import network
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.stacking import Folds, Standings, apportioned
+from besovnet.likelihoods.counts import CountSettings
 from besovnet.likelihoods.gaussian import GaussianSettings
-from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws, HeldOut

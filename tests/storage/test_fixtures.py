@@ -19,7 +19,7 @@ from storage.make_fixtures import (
 
 import besovnet
 from besovnet.likelihoods.base import Likelihood
-from besovnet.likelihoods.softmax import Softmax
+from besovnet.likelihoods.classes import Softmax
 from besovnet.posterior import predictive
 from besovnet.storage.archive import FORMAT
 

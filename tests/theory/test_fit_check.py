@@ -8,8 +8,8 @@ from besovnet import BesovClassifier, BesovRegressor, theory
 from besovnet.cli import main
 from besovnet.engines import sparse
 from besovnet.errors import InputError
+from besovnet.likelihoods.counts import CountSettings
 from besovnet.likelihoods.gaussian import GaussianSettings
-from besovnet.likelihoods.poisson import CountSettings
 from besovnet.model.priors import CustomPrior, Gaussian, SpikeAndSlab, Uniform
 from besovnet.model.specification import Architecture, Hyperprior, LayerPrior, Specification
 

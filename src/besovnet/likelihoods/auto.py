@@ -1,8 +1,8 @@
 """The default for a real y: a stack of plain Gaussian noise and flexible noise.
 
-A prior that can make a spike fits one to each outlier, unless the noise explains it first. Noise
-that can explain outliers explains real spikes away too. No chain crosses between those two
-accounts, so both are sampled, and held-out rows decide how many chains each keeps.
+Under Gaussian noise a network fits a spike to each outlier. Noise with heavy tails explains the
+outliers, but it explains real spikes away too. No chain crosses between those two accounts, so
+both are sampled, and held-out rows decide how many chains each keeps.
 """
 
 from dataclasses import replace

@@ -1,28 +1,24 @@
 """What every likelihood offers: to prepare y, to be sampled, and to predict.
 
-A likelihood's file holds its settings, which are fixed from the training y before sampling, its
-subclass of `Likelihood`, and its predictive distribution. Its `Parameters`, such as σ, are the
-numbers that are sampled beside the networks.
+Its settings are fixed from the training y before sampling. Its `Parameters`, such as σ, are sampled
+beside the networks.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.conditionals import Conditional
+from besovnet.likelihoods.conditionals import Conditionals
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.rounding import significant
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
-# A chain's present values. For a posterior, each array has a first axis of draws.
-Parameters = dict[str, np.ndarray]
-Conditionals = Iterator[tuple[int, Conditional]]
+Parameters = dict[str, np.ndarray]  # Where they are called `drawn`, the first axis is of draws.
 
 
 class Standardisation(NamedTuple):
@@ -33,6 +29,15 @@ class Standardisation(NamedTuple):
     clip: float  # the bound F on the outputs in a prediction
     settings: LikelihoodSettings
     limits: Limits | None = None  # narrower bounds, which apply to stray draws
+
+
+class State(NamedTuple):
+    """What a likelihood sees of a chain."""
+
+    parameters: Parameters
+    data: StandardRows
+    fitted: np.ndarray  # (networks, rows): the networks' present values
+    rng: Generator
 
 
 class Values(NamedTuple):
@@ -83,7 +88,7 @@ class Likelihood(ABC):
 
     @property
     def shared_noise(self) -> "Likelihood | None":
-        """What all members of a stack take, if it fits better than the first member's noise."""
+        """The likelihood that all members of a stack take, if it fits better than the first's."""
         return None
 
     @property
@@ -98,7 +103,7 @@ class Likelihood(ABC):
 
     @property
     def highest_density(self) -> float:
-        """The most that a held-out row's density counts for when models are compared."""
+        """The cap on a held-out row's density when members are compared."""
         return np.inf
 
     @property
@@ -129,23 +134,18 @@ class Likelihood(ABC):
         """A noisy guess of each output at each row, (outputs, rows), from that row's y alone."""
 
     def start(self, data: StandardRows) -> Parameters:
-        """The parameters that a chain begins with.
-
-        One named "level" is a second intercept, which the kept draws add to f.
-        """
+        """A chain's first parameters. A "level" is a second intercept, which draws add to f."""
         return {}
 
     def strata(self, inputs: np.ndarray) -> np.ndarray | None:
         """Each row's stratum, from its encoded inputs, if strata have parameters of their own."""
         return None
 
-    def recorded(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Parameters:
+    def recorded(self, state: State) -> Parameters:
         """A chain's parameters as a kept draw holds them, with whatever else prediction needs."""
-        return dict(parameters)
+        return dict(state.parameters)
 
-    def describe(self, parameters: Parameters) -> str:
+    def describe(self, drawn: Parameters) -> str:
         """A sentence on what the parameters' draws say about y, where an sd would not say it."""
         return ""
 
@@ -160,19 +160,14 @@ class Likelihood(ABC):
         return data if data.weight is None else replace(data, weight=significant(data.weight))
 
     @abstractmethod
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
+    def conditionals(self, state: State) -> Conditionals:
         """Update the parameters in place, and yield each network's number and its conditional.
 
-        `fitted` is (networks, rows). The caller updates a network, and its row of `fitted`, before
-        it asks for the next.
+        The caller updates that network, and its row of `fitted`, before it asks for the next.
         """
 
     @abstractmethod
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> Distribution:
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         """The predictive distribution of y at these rows."""
 
     def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
@@ -180,7 +175,8 @@ class Likelihood(ABC):
         return outputs
 
     def expectations(
-        self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
+        self, drawn: Parameters, outputs: np.ndarray, data: StandardRows
     ) -> np.ndarray:
         """The distribution's `expectations`, without evaluating any noise network."""
-        return self.distribution(parameters, Values(outputs), data).expectations
+        scales = drawn.get("noise_scale", np.ones(1))[:, None]  # A lognormal mean depends on σ.
+        return self.distribution(drawn, Values(outputs, scales), data).expectations

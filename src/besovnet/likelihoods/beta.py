@@ -11,27 +11,18 @@ is then stretched so that the value becomes an exact 0 or 1.
 Model files call the point masses "heaps", and so do the settings and the parameter that they hold.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
-from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Parameters, Standardisation, Values
-from besovnet.likelihoods.beta_based import (
-    POWER,
-    BetaBased,
-    LogitSettings,
-    digamma_gain,
-    growth_rates,
-    shapes,
-)
-from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step
+from besovnet.likelihoods.base import Parameters, Standardisation, State, Values
+from besovnet.likelihoods.beta_based import POWER, BetaBased, LogitSettings, digamma_gain, shapes
+from besovnet.likelihoods.conditionals import Conditionals, Curved, Derivatives, slice_step
+from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.point_masses import Rows, WithPointMasses
 from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
@@ -56,6 +47,7 @@ class Beta(BetaBased):
 
     kind = "beta"
     title = "beta, with point masses at 0 and 1"
+    precision_name = "precision"
     exported = ("precision", "power")
     ranges: ClassVar = BetaBased.ranges | {"precision": (0, np.inf), "heaps": (-np.inf, np.inf)}
 
@@ -73,9 +65,8 @@ class Beta(BetaBased):
         reach = np.abs(special.logit(y[inner]) - offset).max(initial=0)
         clip = float(reach) + math.log1p(data.weights.sum()) + 3
         ends = bool(np.any(y == 0)), bool(np.any(y == 1))
-        return Standardisation(
-            low, high - low, clip, BetaSettings(cls.kind, offset, any(ends), ends)
-        )
+        settings = BetaSettings(cls.kind, offset, any(ends), ends)
+        return Standardisation(low, high - low, clip, settings)
 
     def standard(self, data: Observations, center: float, scale: float) -> StandardRows:
         """A share beyond a value that stands for an end counts as that end."""
@@ -97,15 +88,10 @@ class Beta(BetaBased):
             "calibration": np.zeros(2),
         }
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
-        seen = _seen(data)
-        of_shares = partial(self._of_shares, seen[2], _logs(data), fitted[0])
-        parameters["precision"], parameters["power"] = self._updated(
-            parameters["precision"], parameters["power"], LOG_PRECISION, of_shares, rng
-        )
-        inner = self._conditional(parameters, data)
+    def conditionals(self, state: State) -> Conditionals:
+        parameters, data, fitted, rng = state
+        self._update_precision(state, LOG_PRECISION)
+        inner, seen = self._conditional(parameters, data), _seen(data)
         if not self.settings.has_heaps:
             yield 0, inner
             return
@@ -142,44 +128,46 @@ class Beta(BetaBased):
         yield 1, Curved(partial(of_point_masses, fitted[0]), derivatives_of_g)
 
     def _conditional(self, parameters: Parameters, data: StandardRows) -> Curved:
-        cases, logs = _seen(data)[2], _logs(data)
-        usual, power = float(parameters["precision"]), float(parameters["power"])
+        is_inner = (data.y > 0) & (data.y < 1)
+        cases, y = data.weights * is_inner, np.where(is_inner, data.y, 0.5)
+        logs = np.array([np.log(y), np.log1p(-y)])
+
+        def log_likelihood(f: np.ndarray) -> float:
+            a, b = shapes(self._logits(f), self._precisions(f, parameters))
+            return float(cases @ (a * logs[0] + b * logs[1] - special.betaln(a, b)))
 
         def derivatives(f: np.ndarray) -> Derivatives:
-            logits, precisions = self._logits(f), self._precisions(f, usual, power)
-            own, rates = shapes(logits, precisions), growth_rates(logits, power)
+            precisions, rates = self._precisions(f, parameters), self._slopes(f, parameters)
+            own = shapes(self._logits(f), precisions)
             score = np.sum(own * rates[:2] * (logs + digamma_gain(own, own[::-1])), axis=0)
             # x² trigamma(x) - x is close enough to (x + 1) / (2 x + 1) for a proposal.
             a, b, total = rates**2 * [(x + 1) / (2 * x + 1) for x in (*own, precisions)]
             return cases * score, cases * (own[0] * own[1] / precisions + a + b - total) + 1e-12
 
-        return Curved(lambda f: self._of_shares(cases, logs, f, usual, power), derivatives)
+        return Curved(log_likelihood, derivatives)
 
     def _worth(self, parameters: Parameters, data: StandardRows, f: np.ndarray) -> np.ndarray:
         """The variances that the beta implies are rescaled to those of the residuals."""
         cases, logits = _seen(data)[2], self._logits(f)
-        worth = cases * (1 + self._precisions(f, parameters["precision"], parameters["power"]))
+        worth = cases * (1 + self._precisions(f, parameters))
         p, q = special.expit([logits, -logits])
         pearson = worth @ ((data.y * q - (1 - data.y) * p) ** 2 / (p * q))
         return worth * (cases.sum() + 1) / (pearson + 1)
 
-    def describe(self, parameters: Parameters) -> str:
-        precision = np.median(parameters["precision"])
+    def describe(self, drawn: Parameters) -> str:
+        precision = np.median(drawn["precision"])
         text = (
             f"Shares between 0 and 1 are taken as beta, with a precision of {precision:.3g} at "
             "their mean, which is calibrated to the data's."
         )
         ends = " and ".join(f"{end}s" for end in np.flatnonzero(self._has_point_mass))
-        return text + f" {ends}, or values tied next to them, have chances of their own." * any(
-            ends
-        )
+        masses = f" {ends}, or values tied next to them, have chances of their own."
+        return text + masses if ends else text
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> BetaDistribution:
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         f, g = values.outputs[:, 0], values.outputs[:, -1]  # g is unused without point masses
-        zero, one, inner = self._log_chances(parameters["heaps"].T[..., None], f, g)
-        a, b = shapes(*self._of_draws(f, parameters["precision"], parameters))
+        zero, one, inner = self._log_chances(drawn["heaps"].T[..., None], f, g)
+        a, b = shapes(self._calibrated_logits(f, drawn), self._precisions(f, drawn))
         return BetaDistribution(zero, one, inner, a, b)
 
     @property
@@ -192,13 +180,6 @@ class Beta(BetaBased):
         odds[~self._has_point_mass] = _NEGLIGIBLE_LOG_ODDS - 2 * abs(self.settings.offset)
         inner = -np.log1p(np.exp(odds).sum(axis=0))
         return np.array([*(odds + inner), inner])
-
-    def _of_shares(
-        self, cases: np.ndarray, logs: np.ndarray, f: np.ndarray, usual: float, power: float
-    ) -> float:
-        """The log likelihood of the shares between the ends."""
-        a, b = shapes(self._logits(f), self._precisions(f, usual, power))
-        return float(cases @ (a * logs[0] + b * logs[1] - special.betaln(a, b)))
 
 
 def _end(data: Observations, end: float) -> float:
@@ -215,12 +196,6 @@ def _end(data: Observations, end: float) -> float:
 def _seen(data: StandardRows) -> np.ndarray:
     """Each row's cases at 0, at 1, and between them: (3, rows)."""
     return data.weights * np.array([data.y == 0, data.y == 1, (data.y > 0) & (data.y < 1)])
-
-
-def _logs(data: StandardRows) -> np.ndarray:
-    """log y and log (1 - y), with a stand-in at the ends."""
-    y = np.where((data.y > 0) & (data.y < 1), data.y, 0.5)
-    return np.array([np.log(y), np.log1p(-y)])
 
 
 @dataclass(frozen=True, eq=False)

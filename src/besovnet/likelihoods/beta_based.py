@@ -12,15 +12,13 @@ describes. That is an approximation, and it never feeds back into the chain.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Likelihood, Parameters
+from besovnet.likelihoods.base import Likelihood, Parameters, State
 from besovnet.likelihoods.conditionals import Curved, slice_step
 from besovnet.model.observations import StandardRows
 from besovnet.model.specification import LikelihoodSettings
@@ -40,6 +38,7 @@ class LogitSettings(LikelihoodSettings):
 class BetaBased(Likelihood):
     settings: LogitSettings
 
+    precision_name: ClassVar[str]  # of the parameter that holds the precision where f is 0
     has_log_link = False
     ranges: ClassVar = {"power": (-np.inf, np.inf), "calibration": (-np.inf, np.inf)}
     implied: ClassVar = {"power": np.array(0.0), "calibration": np.zeros(2)}
@@ -52,12 +51,10 @@ class BetaBased(Likelihood):
     def _worth(self, parameters: Parameters, data: StandardRows, f: np.ndarray) -> np.ndarray:
         """How many independent trials would tell as much about p as each row does."""
 
-    def recorded(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Parameters:
-        f, own = fitted[0], self._conditional(parameters, data)
-        found = _calibration(f, self._logits(f), data.y, self._worth(parameters, data, f), own)
-        return parameters | {"calibration": found}
+    def recorded(self, state: State) -> Parameters:
+        parameters, data, f = state.parameters, state.data, state.fitted[0]
+        own, worth = self._conditional(parameters, data), self._worth(parameters, data, f)
+        return parameters | {"calibration": _calibration(f, self._logits(f), data.y, worth, own)}
 
     @property
     def _usual_spread(self) -> float:
@@ -67,52 +64,45 @@ class BetaBased(Likelihood):
     def _logits(self, f: np.ndarray) -> np.ndarray:
         return np.clip(self.settings.offset + f, -_LARGEST_LOGIT, _LARGEST_LOGIT)
 
-    def _precisions(
-        self, f: np.ndarray, usual: np.ndarray | float, power: np.ndarray | float
-    ) -> np.ndarray:
-        """Each row's precision, given the `usual` one, which holds where f is 0."""
+    def _calibrated_logits(self, f: np.ndarray, drawn: Parameters) -> np.ndarray:
+        shift, stretch = drawn["calibration"].T[..., None]
+        return self._logits(f + shift + stretch * f)
+
+    def _precisions(self, f: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """Each row's precision, under one draw or under several."""
+        usual, power = (parameters[name][..., None] for name in (self.precision_name, "power"))
         spreads = np.cosh(self._logits(f) / 2) ** -2
         precisions = usual * (self._usual_spread / spreads) ** power
         return np.minimum(precisions, math.exp(_LARGEST_LOG) / spreads)
 
-    def _of_draws(
-        self, f: np.ndarray, usual: np.ndarray, parameters: Parameters
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The calibrated log odds and the precisions, both (draws, rows)."""
-        shift, stretch = parameters["calibration"].T[..., None]
-        precisions = self._precisions(f, usual[:, None], parameters["power"][:, None])
-        return self._logits(f + shift + stretch * f), precisions
+    def _slopes(self, f: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """The slopes in f of the logs of the two shape parameters and of their sum, (3, rows)."""
+        p, q = shapes(self._logits(f), 1.0)
+        of_sum = parameters["power"] * (p - q)
+        return np.array([of_sum + q, of_sum - p, of_sum])
 
-    def _updated(
-        self,
-        usual: np.ndarray,
-        power: np.ndarray,
-        prior: tuple[float, float],
-        log_likelihood: Callable[[float, float], float],
-        rng: Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Update the usual precision and the power. `prior` is the mean and sd of a log-normal."""
+    def _update_precision(self, state: State, prior: tuple[float, float]) -> None:
+        """Draw the precision and the power. `prior` is the mean and sd of a log-normal."""
+        parameters, data, fitted, rng = state
+
+        def named(log: float, power: float) -> Parameters:
+            precision = math.exp(log) / self._usual_spread
+            return {self.precision_name: np.array(precision), "power": np.array(power)}
 
         def log_posterior(log: float, power: float) -> float:
             squares = ((log - prior[0]) / prior[1]) ** 2 + ((power - POWER[0]) / POWER[1]) ** 2
-            return log_likelihood(math.exp(log) / self._usual_spread, power) - squares / 2
+            conditional = self._conditional(named(log, power), data)
+            return conditional.log_likelihood(fitted[0]) - squares / 2
 
-        log = math.log(usual * self._usual_spread)
-        log = slice_step(log, lambda value: log_posterior(value, float(power)), rng)
-        drawn = slice_step(float(power), lambda value: log_posterior(log, value), rng)
-        return np.array(math.exp(log) / self._usual_spread), np.array(drawn)
+        power = float(parameters["power"])
+        log = math.log(parameters[self.precision_name] * self._usual_spread)
+        log = slice_step(log, lambda value: log_posterior(value, power), rng)
+        parameters |= named(log, slice_step(power, lambda value: log_posterior(log, value), rng))
 
 
-def shapes(logits: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+def shapes(logits: np.ndarray, precisions: np.ndarray | float) -> np.ndarray:
     """The beta distribution's two shape parameters, (2, ...)."""
     return precisions * special.expit([logits, -logits])
-
-
-def growth_rates(logits: np.ndarray, power: np.ndarray | float) -> np.ndarray:
-    """The slopes in f of the logs of the two shape parameters and of their sum, (3, rows)."""
-    p, q = special.expit([logits, -logits])
-    of_sum = power * (p - q)
-    return np.array([of_sum + q, of_sum - p, of_sum])
 
 
 def digamma_gain(start: np.ndarray, step: np.ndarray) -> np.ndarray:

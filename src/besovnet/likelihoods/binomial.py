@@ -7,25 +7,18 @@ prior is wide and leans towards no spread, so that rows are binomial unless the 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Conditionals, Parameters, Standardisation, Values
-from besovnet.likelihoods.beta_based import (
-    POWER,
-    BetaBased,
-    LogitSettings,
-    digamma_gain,
-    growth_rates,
-    shapes,
-)
-from besovnet.likelihoods.conditionals import Curved, Derivatives
+from besovnet.likelihoods.base import Parameters, Standardisation, State, Values
+from besovnet.likelihoods.beta_based import POWER, BetaBased, LogitSettings, digamma_gain, shapes
+from besovnet.likelihoods.conditionals import Conditionals, Curved, Derivatives
+from besovnet.likelihoods.counts import log_rising
 from besovnet.likelihoods.distribution import Distribution, average
-from besovnet.likelihoods.negbin import log_rising
 from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
@@ -33,7 +26,7 @@ from besovnet.model.quantiles import draw_quantiles
 LOG_SIZE = (8.0, 5.0)  # the mean and sd of the normal prior on the log of 4 p (1 - p) times size
 _NO_SPREAD = 1e10  # that product, where the rows are binomial
 _MOST_CELLS, _MOST_VALUES = 48, 6  # the most rows of a table, and values of each of its inputs
-_ENOUGH_SPARE = 10  # So many degrees of freedom leave room for both interactions and spread.
+_ENOUGH_SPARE = 10  # the degrees of freedom that can show both interactions and overdispersion
 # The most terms in a sum over counts. With more trials, neighbouring counts share a bin.
 _MOST_TERMS = 128
 _REACH = 8.0  # further than this many sds from the mean, the probability is negligible
@@ -51,6 +44,7 @@ class Binomial(BetaBased):
     kind = "binomial"
     title = "beta-binomial"
     usual_size = 2.0
+    precision_name = "size"
     exported = ("size", "power")
     ranges: ClassVar = BetaBased.ranges | {"size": (0, np.inf)}
 
@@ -71,59 +65,49 @@ class Binomial(BetaBased):
         size /= self._usual_spread
         return {"size": np.array(size), "power": np.array(power), "calibration": np.zeros(2)}
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
+    def conditionals(self, state: State) -> Conditionals:
         if self.settings.is_dispersed:
-            log_likelihood = partial(self._log_likelihood, data, fitted[0])
-            parameters["size"], parameters["power"] = self._updated(
-                parameters["size"], parameters["power"], LOG_SIZE, log_likelihood, rng
-            )
-        yield 0, self._conditional(parameters, data)
-
-    def _log_likelihood(
-        self, data: StandardRows, f: np.ndarray, usual: float, power: float
-    ) -> float:
-        trials, sizes = data.sizes, self._precisions(f, usual, power)
-        logs = _log_sequence(np.round(data.y * trials), trials, self._logits(f), sizes)
-        return float(data.weights / trials @ logs)
+            self._update_precision(state, LOG_SIZE)
+        yield 0, self._conditional(state.parameters, state.data)
 
     def _conditional(self, parameters: Parameters, data: StandardRows) -> Curved:
-        usual, power = float(parameters["size"]), float(parameters["power"])
         trials, hits = data.sizes, np.round(data.y * data.sizes)
-        counts = np.array([hits, trials - hits, trials])
+        counts, cases = np.array([hits, trials - hits, trials]), data.weights / trials
+
+        def log_likelihood(f: np.ndarray) -> float:
+            sizes = self._precisions(f, parameters)
+            return float(cases @ _log_sequence(hits, trials, self._logits(f), sizes))
 
         def derivatives(f: np.ndarray) -> Derivatives:
-            logits, sizes = self._logits(f), self._precisions(f, usual, power)
-            own = np.array([*shapes(logits, sizes), sizes])
-            a, b, total = own * growth_rates(logits, power) * digamma_gain(own, counts)
+            sizes = self._precisions(f, parameters)
+            own = np.array([*shapes(self._logits(f), sizes), sizes])
+            a, b, total = own * self._slopes(f, parameters) * digamma_gain(own, counts)
             information = self._worth(parameters, data, f) * own[0] * own[1] / sizes**2
-            return data.weights / trials * (a + b - total), information + 1e-12
+            return cases * (a + b - total), information + 1e-12
 
-        return Curved(lambda f: self._log_likelihood(data, f, usual, power), derivatives)
+        return Curved(log_likelihood, derivatives)
 
     def _worth(self, parameters: Parameters, data: StandardRows, f: np.ndarray) -> np.ndarray:
-        sizes = self._precisions(f, parameters["size"], parameters["power"])
+        sizes = self._precisions(f, parameters)
         return data.weights * (sizes + 1) / (sizes + data.sizes)
 
-    def describe(self, parameters: Parameters) -> str:
+    def describe(self, drawn: Parameters) -> str:
         if not self.settings.is_dispersed:
             return "The counts are taken as binomial: so few cells can show no more spread."
-        low, middle, high = draw_quantiles(1 / (1 + parameters["size"]), [0.025, 0.5, 0.975])
+        low, middle, high = draw_quantiles(1 / (1 + drawn["size"]), [0.025, 0.5, 0.975])
         return (
             f"At the mean chance, the trials of one row have a correlation of {middle:.2g} (95% "
             f"interval {low:.2g} to {high:.2g}). Above 0, rows vary more than binomial counts do."
         )
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> Distribution:
-        logits, sizes = self._of_draws(values.outputs[:, 0], parameters["size"], parameters)
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
+        f = values.outputs[:, 0]
+        logits, sizes = self._calibrated_logits(f, drawn), self._precisions(f, drawn)
         return _Distribution(logits, sizes, data.sizes)
 
 
 def _can_show_spread(data: Observations) -> bool:
-    """Whether extra spread can be told from an interaction.
+    """Whether overdispersion can be told from an interaction.
 
     That is in doubt only in a contingency table, with one row for each cell. There it can if the
     main effects leave many degrees of freedom. Fewer will do where a category has many levels,
@@ -164,7 +148,7 @@ class _Distribution(Distribution):
     def means(self) -> np.ndarray:
         return special.expit(self.logits)
 
-    @property
+    @cached_property
     def noise_sd(self) -> np.ndarray:
         inflation = (self.size + self.trials) / (self.size + 1)
         return np.sqrt(self.means * (1 - self.means) * inflation / self.trials)
@@ -172,9 +156,8 @@ class _Distribution(Distribution):
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
         hits = np.round(y * self.trials)
         possible = (hits >= 0) & (hits <= self.trials)
-        return np.where(
-            possible, _log_mass(hits * possible, self.trials, self.logits, self.size), -np.inf
-        )
+        logs = _log_mass(hits * possible, self.trials, self.logits, self.size)
+        return np.where(possible, logs, -np.inf)
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
         hits, out = np.floor(y * self.trials + 1e-6), np.empty(self.means.shape)
@@ -212,16 +195,12 @@ class _Distribution(Distribution):
         A bin holds the counts above one edge, up to and including the next.
         """
         size, logits = self.size[draws, row, None], self.logits[draws, row, None]
-        trials = self.trials[row]
-        chance = special.expit(logits)
-        reach = _REACH * (
-            np.sqrt(trials * chance * (1 - chance) * (size + trials) / (size + 1)) + 1
-        )
-        low = max(np.floor(trials * chance - reach).min(), 0) - 1
-        high = min(np.ceil(trials * chance + reach).max(), trials)
+        trials, shares = self.trials[row], self.means[draws, row]
+        reach = _REACH * (trials * self.noise_sd[draws, row] + 1)
+        low = max(np.floor(trials * shares - reach).min(), 0) - 1
+        high = min(np.ceil(trials * shares + reach).max(), trials)
         steps = np.linspace(0, 1, int(min(high - low, _MOST_TERMS)) + 1)
-        # the distribution can be steep at each end, so bins are finer there
-        if high - low > _MOST_TERMS:
+        if high - low > _MOST_TERMS:  # The distribution can be steep at an end, so bins are finer.
             near = np.geomspace(1 / (high - low), 1 / 8, _MOST_TERMS // 2)
             steps = np.concatenate([steps, near * (low < 0), 1 - near * (high == trials)])
         edges = np.unique(np.round(low + (high - low) * steps))

@@ -1,4 +1,4 @@
-"""What a likelihood says of one network, in the one form that the sampler understands.
+"""The likelihood as a function of one network, in the form that the sampler takes.
 
 The sampler fits a network to a working response, with a precision for each row. A likelihood that
 is not Gaussian adds a correction, by which the sampler's result is then accepted or rejected.
@@ -7,7 +7,7 @@ is not Gaussian adds a correction, by which the sampler's result is then accepte
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,12 +17,13 @@ from besovnet._compile import address_of, entry_point, generator_at
 
 # Now and then an update is far more cautious, so that a poorly tuned chain still moves.
 CAUTIONS = (1, 1, 1, 1, 4, 4, 16, 64)
-# The rows' mean information restrains those that have little, but it counts for at most this much.
-# Where some cells are huge it would hold the small ones still, although steps of about 1 are safe.
-MOST_TYPICAL_INFORMATION = 10.0
-_WINDOW = 2.0
+# The rows' mean information limits the steps of rows that have little of their own. It is capped,
+# or a few huge cells would hold the small ones still, although steps of about 1 are safe.
+MOST_INFORMATION = 10.0
+_WINDOW = 2.0  # the first width of a slice sampler's interval
 
 Derivatives = tuple[np.ndarray, np.ndarray]  # each row's score and information
+OfValues = Callable[[np.ndarray], float]  # a function of a network's values at the rows
 
 
 class Expansion(NamedTuple):
@@ -40,13 +41,15 @@ class Conditional(Protocol):
         """The same likelihood, as its log and its derivatives."""
 
 
+Conditionals = Iterator[tuple[int, Conditional]]  # each with the number of its network
+
+
 class Working(NamedTuple):
     """A Gaussian likelihood for the network's values, which may be an approximation."""
 
     response: np.ndarray  # (rows,)
     precision: np.ndarray  # (rows,)
-    # The log of the true likelihood over the Gaussian one, as a function of the network's values.
-    correction: Callable[[np.ndarray], float] | None = None
+    correction: OfValues | None = None  # the log of the true likelihood over the Gaussian one
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
         return self
@@ -68,59 +71,47 @@ class Curved(NamedTuple):
     approximation's error changes little. More damping means shorter updates and fewer rejections.
     """
 
-    log_likelihood: Callable[[np.ndarray], float]
+    log_likelihood: OfValues
     derivatives: Callable[[np.ndarray], Derivatives]
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
-        reference, damping = expansion
-        score, information = self.derivatives(reference)
-        response, precision = np.empty(len(fitted)), np.empty(len(fitted))
-        _tether(
-            fitted, reference, score, information, damping, response, precision, address_of(rng)
-        )
-
-        def correction(values: np.ndarray) -> float:
-            return self.log_likelihood(values) - _quadratic(values, reference, score, information)
-
-        return Working(response, precision, correction)
+        derivatives, out = self.derivatives(expansion.reference), np.empty((2, len(fitted)))
+        _draw_copy(fitted, expansion, derivatives, out, address_of(rng))
+        return Working(out[0], out[1], self._correction(expansion.reference, derivatives))
 
     def curved(self) -> Curved:
         return self
 
+    def _correction(self, point: np.ndarray, derivatives: Derivatives) -> OfValues:
+        """The log likelihood less its quadratic approximation about this point."""
+        return lambda values: self.log_likelihood(values) - _quadratic(values, point, derivatives)
+
 
 @entry_point
-def _tether(
-    fitted: np.ndarray,
-    reference: np.ndarray,
-    score: np.ndarray,
-    information: np.ndarray,
-    damping: float,
-    response: np.ndarray,
-    precision: np.ndarray,
-    address: int,
+def _draw_copy(
+    f: np.ndarray, expansion: Expansion, derivatives: Derivatives, out: np.ndarray, address: int
 ) -> None:
-    """Draw the latent copy, and fill in the working response and its precision."""
-    rng = generator_at(address)
+    """Draw the latent copy, and fill `out` with the working response and its precision."""
+    (reference, damping), (score, information) = expansion, derivatives
+    response, precision, rng = out[0], out[1], generator_at(address)
     damping *= CAUTIONS[int(rng.random() * len(CAUTIONS))]
     typical = 0.0
-    for row in range(len(fitted)):
-        typical += information[row] / len(fitted)
-    typical = min(typical, MOST_TYPICAL_INFORMATION)
-    for row in range(len(fitted)):
-        tether = damping * (information[row] + typical) / 2
-        pull = tether * (fitted[row] - reference[row]) + np.sqrt(tether) * rng.standard_normal()
-        precision[row] = information[row] + tether
+    for row in range(len(f)):
+        typical += information[row] / len(f)
+    typical = min(typical, MOST_INFORMATION)
+    for row in range(len(f)):
+        of_copy = damping * (information[row] + typical) / 2  # the copy's precision
+        pull = of_copy * (f[row] - reference[row]) + np.sqrt(of_copy) * rng.standard_normal()
+        precision[row] = information[row] + of_copy
         response[row] = reference[row] + (score[row] + pull) / precision[row]
 
 
 @entry_point
-def _quadratic(
-    values: np.ndarray, reference: np.ndarray, score: np.ndarray, information: np.ndarray
-) -> float:
-    """The quadratic approximation of the log likelihood, less its value at the reference."""
-    total = 0.0
+def _quadratic(values: np.ndarray, point: np.ndarray, derivatives: Derivatives) -> float:
+    """The quadratic approximation of the log likelihood, less its value at the point."""
+    (score, information), total = derivatives, 0.0
     for row in range(len(values)):
-        step = values[row] - reference[row]
+        step = values[row] - point[row]
         total += step * (score[row] - information[row] * step / 2)
     return total
 

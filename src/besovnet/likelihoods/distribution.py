@@ -5,13 +5,14 @@ depend, even in its last digit, on the rows beside it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-_CRPS_LEVELS = 40
+_CRPS_LEVELS, _MOST_STEPS = 40, 200
 
 
 class Distribution(ABC):
@@ -79,20 +80,46 @@ class Distribution(ABC):
             total += 2 * weight * error * (level - (error < 0))
         return total
 
-    def _crps_of_steps(self, steps: int, y: np.ndarray) -> np.ndarray:
-        """The part below t = `steps` for whole numbers, whose jumps quadrature would blur."""
-        total = np.maximum(-y, 0)
-        for step in range(steps):
-            cdf, below = self.cdf(np.full(len(y), float(step))), np.clip(y - step, 0, 1)
-            total = total + below * cdf**2 + (1 - below) * (1 - cdf) ** 2
-        return total
-
 
 def average(values: np.ndarray) -> np.ndarray:
     """The mean over the draws, (draws, ...) -> (...)."""
     if values[0].size == 1:  # NumPy would add up a lone column in another order
         return np.cumsum(values, axis=0)[-1] / len(values)
     return np.ascontiguousarray(values).sum(axis=0) / len(values)
+
+
+def solve(
+    gap: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
+    start: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    tolerance: np.ndarray | float,
+    stride: float = np.inf,
+) -> np.ndarray:
+    """Each row's quantile, by Newton's method inside a bracket that is narrowed in place.
+
+    `gap(points, rows)` gives the cdf's relative error and the slope of that error. A step that
+    would leave the bracket, or that has not shrunk, is replaced by bisection. No step is longer
+    than `stride`, which doubles each time.
+    """
+    point, rows, last_step = np.clip(start, low, high), np.flatnonzero(low < high), 2 * (high - low)
+    tolerances = np.broadcast_to(tolerance, point.shape)
+    for _ in range(_MOST_STEPS):
+        if not len(rows):
+            break
+        error, slope = gap(here := point[rows], rows)
+        below, above = np.where(error < 0, [here, high[rows]], [low[rows], here])
+        with np.errstate(all="ignore"):
+            step = -error / slope
+        is_newton = (below <= here + step) & (here + step <= above)
+        is_newton &= np.abs(step) <= 0.75 * last_step[rows]
+        step = np.where(is_newton, step, (below + above) / 2 - here).clip(-stride, stride)
+        step[np.abs(error) <= 1e-13] = 0.0  # The cdf can be flat between two modes.
+        point[rows], low[rows], high[rows], last_step[rows] = here + step, below, above, abs(step)
+        # After a Newton step the error is of the order of the step's square.
+        is_close = np.abs(step) <= np.where(is_newton, 1.0, 1e-3) * tolerances[rows]
+        rows, stride = rows[~is_close & (point[rows] != here)], 2 * stride
+    return point
 
 
 def log_opposite(log_chance: np.ndarray) -> np.ndarray:

@@ -24,16 +24,16 @@ from numpy.random import Generator
 from scipy.linalg import block_diag
 
 from besovnet._compile import address_of, compiled, entry_point, generator_at, vectorised
-from besovnet.likelihoods.base import Conditionals, Parameters, Values
-from besovnet.likelihoods.conditionals import Curved, Derivatives, Working
+from besovnet.likelihoods.base import Parameters, State, Values
+from besovnet.likelihoods.conditionals import Conditionals, Curved, Derivatives, Working
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
-from besovnet.likelihoods.mixture import Mixture, StandardNoise
+from besovnet.likelihoods.mixture import Mixture
 from besovnet.model.observations import StandardRows
 
 SDS = 2.0 ** np.arange(-1, 5)
-# The shares are Dirichlet. A wide component adds little to the variance until a row asks for it.
+# The shares are Dirichlet. A wide component gets a tiny share unless some row lies far out.
 CONCENTRATIONS = np.array([1.0, 2.0, 0.7, 0.25, 0.08, 0.03])
 # The components' centres are Gaussian: one skew that they share, and a part of their own. The
 # shifts are the centres less their mean.
@@ -61,6 +61,15 @@ class _Noise(NamedTuple):
     floor: float  # the square of the floor
 
 
+class _Shape(NamedTuple):
+    """What `_draw_components` and `_draw_shape` update in place."""
+
+    shares: np.ndarray  # (components,)
+    centres: np.ndarray  # (components + 1,), with the level last
+    components: np.ndarray  # (rows,): the one that each row is in
+    sums: np.ndarray  # (5, components)
+
+
 @dataclass(frozen=True)
 class FlexibleSettings(GaussianSettings):
     floor: float = 0.0  # the sd of y's rounding, which keeps the noise from collapsing onto ties
@@ -84,7 +93,7 @@ class Flexible(Gaussian):
 
     @property
     def highest_density(self) -> float:
-        """A model that collapses onto tied values gains nothing by it."""
+        """With this cap, a model gains nothing by collapsing onto tied values."""
         floor = self.settings.floor
         return 1 / (np.sqrt(2 * np.pi) * floor) if floor else np.inf
 
@@ -96,33 +105,28 @@ class Flexible(Gaussian):
             "level": np.array(0.0),
         }
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
-        rows, is_cut = len(data), self.settings.is_cut
+    def conditionals(self, state: State) -> Conditionals:
+        parameters, data, fitted, rng = state
+        rows, is_cut, floor = len(data), self.settings.is_cut, self.settings.floor
         if is_cut:
-            yield 0, self._with_new_scale({}, data.y, fitted[0], data.weights, rng)
-        residuals, roots = data.y - fitted[0], data.weights**-0.5
-        floor = self.settings.floor
-        if is_cut:  # A precise fit shows that the noise is less than ties alone would suggest.
-            floor = min(floor, float(np.sqrt(np.mean(residuals**2))))
+            yield from super().conditionals(state._replace(parameters={}))  # Its σ is not kept.
+            # A precise fit shows that the noise is less than ties alone would suggest.
+            floor = min(floor, float(np.sqrt(np.mean((data.y - fitted[0]) ** 2))))
             parameters["floor"] = np.array(floor)
+        residuals, roots = data.y - fitted[0], data.weights**-0.5
         noise = _Noise(roots, residuals, np.empty(rows), np.empty(rows), float(floor) ** 2)
-        shares, centres = parameters["shares"].copy(), np.empty(_COMPONENTS + 1)
-        centres[:_LEVEL], centres[_LEVEL] = parameters["centres"], parameters["level"]
-        components, sums = np.empty(rows, np.int8), np.zeros((5, _COMPONENTS))
-        densities, address = np.empty((_COMPONENTS + 2, rows)), address_of(rng)
-        _draw_components(noise, fitted[1], shares, centres, densities, components, sums, address)
-        del densities
+        shares, address = parameters["shares"].copy(), address_of(rng)
+        centres = np.append(parameters["centres"], parameters["level"])
+        shape = _Shape(shares, centres, np.empty(rows, np.int8), np.zeros((5, _COMPONENTS)))
+        _draw_components(noise, shape, fitted[1], np.empty((_COMPONENTS + 2, rows)), address)
         scratch = np.empty((2, _COMPONENTS + 2, _COMPONENTS + 1))
         prior = _PRECISION_WITHOUT_LEVEL if is_cut else _PRIOR_PRECISION
-        _draw_shape(noise, components, sums, prior, shares, centres, scratch, address)
+        _draw_shape(noise, shape, prior, scratch, address)
         parameters.update(shares=shares, centres=centres[:_LEVEL], level=np.array(centres[_LEVEL]))
 
         def derivatives(log_sd: np.ndarray) -> Derivatives:
-            score, information = np.empty(rows), np.empty(rows)
-            _derivatives(noise, log_sd, score, information)
-            return score, information
+            _derivatives(noise, log_sd, out := np.empty((2, rows)))
+            return out[0], out[1]
 
         yield 1, Curved(partial(_log_likelihood, noise), derivatives)
         if not is_cut:
@@ -130,17 +134,11 @@ class Flexible(Gaussian):
             _moments(noise, fitted[1], means, precision)
             yield 0, Working(data.y - centres[_LEVEL] - means, precision)
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> Distribution:
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         sizes = values.scales / np.sqrt(data.weights)
-        shape = (parameters["shares"], _shifts(parameters), parameters["floor"])
-        return _Components(values.outputs[:, 0], sizes, *shape)
-
-
-def _shifts(parameters: Parameters) -> np.ndarray:
-    centres = parameters["centres"]
-    return centres - np.sum(parameters["shares"] * centres, axis=-1, keepdims=True)
+        shares, centres = drawn["shares"], drawn["centres"]
+        shifts = centres - np.sum(shares * centres, axis=1, keepdims=True)
+        return _Components(values.outputs[:, 0], sizes, shares, shifts, drawn["floor"][:, None])
 
 
 @vectorised
@@ -172,9 +170,8 @@ def _deviance(noise: _Noise, log_sd: np.ndarray) -> float:
 
 
 @entry_point
-def _derivatives(
-    noise: _Noise, log_sd: np.ndarray, score: np.ndarray, information: np.ndarray
-) -> None:
+def _derivatives(noise: _Noise, log_sd: np.ndarray, out: np.ndarray) -> None:
+    score, information = out[0], out[1]
     for row in range(len(log_sd)):
         size = _size(noise.roots[row], log_sd[row])
         mean, precision = size * noise.shifts[row], 1 / ((size * noise.sds[row]) ** 2 + noise.floor)
@@ -194,16 +191,10 @@ def _mean(shares: np.ndarray, values: np.ndarray) -> float:
 
 @entry_point
 def _draw_components(
-    noise: _Noise,
-    log_sd: np.ndarray,
-    shares: np.ndarray,
-    centres: np.ndarray,
-    scratch: np.ndarray,
-    components: np.ndarray,
-    sums: np.ndarray,
-    address: int,
+    noise: _Noise, shape: _Shape, log_sd: np.ndarray, scratch: np.ndarray, address: int
 ) -> None:
     """Draw each row's component, and add up what `_draw_shape` needs of each component's rows."""
+    shares, centres, components, sums = shape
     rng, sizes, peaks = generator_at(address), scratch[-1], scratch[-2]
     for row in range(len(log_sd)):
         sizes[row], peaks[row] = _size(noise.roots[row], log_sd[row]), -np.inf
@@ -237,38 +228,31 @@ def _draw_components(
 
 @entry_point
 def _draw_shape(
-    noise: _Noise,
-    components: np.ndarray,
-    sums: np.ndarray,
-    prior_precision: np.ndarray,
-    shares: np.ndarray,
-    centres: np.ndarray,
-    scratch: np.ndarray,
-    address: int,
+    noise: _Noise, shape: _Shape, prior: np.ndarray, scratch: np.ndarray, address: int
 ) -> None:
     """Draw the shares with the centres and the level integrated out, then those, and fill `noise`.
 
     The residuals are a regression on the shifts and the level. The shares are proposed from the
     Dirichlet that the counts give. They also set the mean that the shifts leave out, so the ratio
-    is that of the regression's marginal likelihoods.
+    is that of the regression's marginal likelihoods. `prior` is its coefficients' precision.
     """
+    shares, centres, components, sums = shape
     rng, root, proposed = generator_at(address), scratch[0], scratch[1, 0]
-    evidence = _regress(sums, prior_precision, shares, root)
+    evidence = _regress(sums, prior, shares, root)
     for _ in range(_SHARE_PROPOSALS):
         total = 0.0
         for component in range(_COMPONENTS):
-            proposed[component] = rng.standard_gamma(
-                CONCENTRATIONS[component] + sums[_ROWS, component]
-            )
+            concentration = CONCENTRATIONS[component] + sums[_ROWS, component]
+            proposed[component] = rng.standard_gamma(concentration)
             total += proposed[component]
         for component in range(_COMPONENTS):
             proposed[component] /= total
-        new_evidence = _regress(sums, prior_precision, proposed, root)
+        new_evidence = _regress(sums, prior, proposed, root)
         if new_evidence - evidence > -rng.standard_exponential():
             evidence = new_evidence
             for component in range(_COMPONENTS):
                 shares[component] = proposed[component]
-    _regress(sums, prior_precision, shares, root)
+    _regress(sums, prior, shares, root)
     for column in range(_LEVEL, -1, -1):
         value = root[-1, column] + rng.standard_normal()
         for row in range(column + 1, _LEVEL + 1):
@@ -281,9 +265,7 @@ def _draw_shape(
 
 
 @compiled
-def _regress(
-    sums: np.ndarray, prior_precision: np.ndarray, shares: np.ndarray, root: np.ndarray
-) -> float:
+def _regress(sums: np.ndarray, prior: np.ndarray, shares: np.ndarray, root: np.ndarray) -> float:
     """The log evidence for these shares, less a constant.
 
     `root` gets the lower Cholesky factor of the precision of the centres and the level, and in its
@@ -297,17 +279,16 @@ def _regress(
     for row in range(_COMPONENTS):
         share, own = shares[row], sums[_SQUARES, row]
         for column in range(row + 1):
-            root[row, column] = (
-                shares[column] * (share * squares - own) - share * sums[_SQUARES, column]
-            )
+            other = sums[_SQUARES, column]
+            root[row, column] = shares[column] * (share * squares - own) - share * other
         root[row, row] += own
         root[_LEVEL, row] = sums[_SIZES, row] - share * sizes
         root[-1, row] = sums[_PRODUCTS, row] - share * products
     root[_LEVEL, _LEVEL], root[-1, _LEVEL] = sums[_TOTALS, 0], sums[_TOTALS, 1]
     evidence = 0.0
-    for column in range(len(prior_precision)):
+    for column in range(len(prior)):
         for row in range(column, len(root)):
-            value = root[row, column] + (prior_precision[row, column] if row <= _LEVEL else 0.0)
+            value = root[row, column] + (prior[row, column] if row <= _LEVEL else 0.0)
             for earlier in range(column):
                 value -= root[row, earlier] * root[column, earlier]
             root[row, column] = np.sqrt(value) if row == column else value / root[column, column]
@@ -323,7 +304,7 @@ class _Components(Distribution):
     sizes: np.ndarray  # (draws, rows)
     shares: np.ndarray  # (draws, components)
     shifts: np.ndarray  # (draws, components)
-    floor: np.ndarray  # (draws,)
+    floor: np.ndarray  # (draws, 1)
 
     @property
     def means(self) -> np.ndarray:
@@ -332,15 +313,15 @@ class _Components(Distribution):
     @property
     def noise_sd(self) -> np.ndarray:
         variance = np.sum(self.shares * (self.shifts**2 + SDS**2), axis=1)
-        return np.sqrt(self.sizes**2 * variance[:, None] + self.floor[:, None] ** 2)
+        return np.sqrt(self.sizes**2 * variance[:, None] + self.floor**2)
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
-        terms = self._mixture.pointwise_log_density(y) + np.log(self.shares[self._present])[:, None]
-        return np.logaddexp.reduceat(terms, self._firsts)
+        terms = self._mixture.pointwise_log_density(y) + np.log(self.shares[self.shares > 0, None])
+        return self._by_draw(np.logaddexp, terms)
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        terms = self._mixture.pointwise_cdf(y) * self.shares[self._present][:, None]
-        return np.add.reduceat(terms, self._firsts)
+        terms = self._mixture.pointwise_cdf(y) * self.shares[self.shares > 0, None]
+        return self._by_draw(np.add, terms)
 
     def quantile(self, probability: float) -> np.ndarray:
         return self._mixture.quantile(probability)
@@ -351,28 +332,20 @@ class _Components(Distribution):
     def simulate(self, rng: Generator) -> np.ndarray:
         thresholds = self.shares.cumsum(axis=1)[:, :-1, None]
         chosen = np.sum(thresholds < rng.random(self.f.shape)[:, None], axis=1)
-        sds = np.hypot(self.sizes * SDS[chosen], self.floor[:, None])
+        sds = np.hypot(self.sizes * SDS[chosen], self.floor)
         shifts = np.take_along_axis(self.shifts, chosen, axis=1)
         return self.f + self.sizes * shifts + sds * rng.standard_normal(self.f.shape)
 
-    @cached_property
-    def _present(self) -> tuple[np.ndarray, ...]:
-        """The draw and the number of each component that has a positive share."""
-        return np.nonzero(self.shares > 0)
-
-    @cached_property
-    def _firsts(self) -> np.ndarray:
-        """Where each draw's components begin among the present ones."""
-        return np.searchsorted(self._present[0], np.arange(len(self.f)))
+    def _by_draw(self, add: np.ufunc, terms: np.ndarray) -> np.ndarray:
+        """Add up the terms of each draw's components, which lie together in `_mixture`."""
+        counts = np.sum(self.shares > 0, axis=1)
+        return add.reduceat(terms, counts.cumsum() - counts)
 
     @cached_property
     def _mixture(self) -> Mixture:
-        """All the draws' components as one mixture."""
-        draw, component = self._present
-        sizes = self.sizes[draw]
-        return Mixture(
-            self.f[draw] + sizes * self.shifts[draw, component, None],
-            np.sqrt((sizes * SDS[component, None]) ** 2 + self.floor[draw, None] ** 2),
-            StandardNoise(len(draw)),
-            self.shares[draw, component] * (len(draw) / len(self.f)),
-        )
+        """All the draws' components that have a positive share, as one mixture."""
+        draw, component = np.nonzero(self.shares > 0)
+        sizes, odds = self.sizes[draw], self.shares[draw, component, None] * len(draw) / len(self.f)
+        locations = self.f[draw] + sizes * self.shifts[draw, component, None]
+        sds = np.sqrt((sizes * SDS[component, None]) ** 2 + self.floor[draw] ** 2)
+        return Mixture(locations, sds, odds=odds)

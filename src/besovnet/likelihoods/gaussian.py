@@ -1,4 +1,4 @@
-"""Gaussian noise with one sd, learned or known."""
+"""Gaussian noise with one sd, and the Student-t and heteroscedastic noises that build on it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
-from besovnet._compile import entry_point
 from besovnet.errors import InputError, argument
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Working
+from besovnet.likelihoods.base import Likelihood, Parameters, Standardisation, State, Values
+from besovnet.likelihoods.conditionals import Conditionals, Working
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.mixture import Mixture, StandardNoise
+from besovnet.likelihoods.mixture import Mixture
 from besovnet.likelihoods.rounding import ten_digits
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
@@ -24,6 +24,26 @@ _NOISE_RATIOS = (1e-8, 1e8)  # the range of a known σ, relative to the sd of y
 # The bound F is this many times the largest standardised |y|. A straight trend gets that far one
 # and a half training ranges beyond the data.
 _CLIP_FACTOR = 4.0
+
+# Student noise has one of these degrees of freedom, each equally likely a priori.
+DFS = np.array([2.5, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0])
+_FAR = 30.0  # in sds of the other values of y
+FLOOR = 1e-4  # Varying noise has at least this sd, so exact ties cannot make it vanish.
+# Ten Gaussians that mimic the log of a χ²₁ variable (Omori, Chib, Shephard and Nakajima, 2007).
+_SHARES, _MEANS, _VARIANCES = np.array(
+    [
+        (0.00609, 1.92677, 0.11265),
+        (0.04775, 1.34744, 0.17788),
+        (0.13057, 0.73504, 0.26768),
+        (0.20674, 0.02266, 0.40611),
+        (0.22715, -0.85173, 0.62699),
+        (0.18842, -1.97278, 0.98583),
+        (0.12047, -3.46788, 1.57469),
+        (0.05591, -5.55246, 2.54498),
+        (0.01575, -8.68384, 4.16591),
+        (0.00115, -14.65000, 7.33342),
+    ]
+).T[:, :, None]
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,7 @@ class Gaussian(Likelihood):
 
     @property
     def normal_noise(self) -> GaussianSettings | None:
+        """A subclass with a noise network or with any parameter besides σ has other noise."""
         is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
         return self.settings if is_alone else None
 
@@ -106,47 +127,34 @@ class Gaussian(Likelihood):
     def start(self, data: StandardRows) -> Parameters:
         return {"noise_scale": np.array(1.0)}
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
-        yield 0, self._with_new_scale(parameters, data.y, fitted[0], data.weights, rng)
+    def conditionals(self, state: State) -> Conditionals:
+        """Draw σ, and yield the conditional of f. A row's variance is σ² over its weight."""
+        settings, y, weights = self.settings, state.data.y, state.data.weights
+        if (scale := settings.sd) is None:
+            # A running sum adds the rows in the same order on every machine.
+            rate = settings.rate + np.cumsum(weights * (y - state.fitted[0]) ** 2)[-1] / 2
+            scale = math.sqrt(rate / state.rng.standard_gamma(settings.shape + len(y) / 2))
+        state.parameters["noise_scale"] = np.array(scale)
+        yield 0, Working(y, weights / scale**2)
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> Distribution:
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         scales = values.scales if data.weight is None else values.scales / np.sqrt(data.weight)
-        noise = StandardNoise(len(scales), parameters.get("noise_df"))
-        return Mixture(values.outputs[:, 0], scales, noise)
+        df = drawn["noise_df"][:, None] if "noise_df" in drawn else None
+        return Mixture(values.outputs[:, 0], scales, df)
 
     def expectations(
-        self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
+        self, drawn: Parameters, outputs: np.ndarray, data: StandardRows
     ) -> np.ndarray:
         return outputs
-
-    def _with_new_scale(
-        self,
-        parameters: Parameters,
-        y: np.ndarray,
-        f: np.ndarray,
-        weights: np.ndarray,
-        rng: Generator,
-    ) -> Working:
-        """Draw σ, and return the conditional of f. A row's variance is σ² over its weight."""
-        settings = self.settings
-        if (scale := settings.sd) is None:
-            rate = settings.rate + _sum_of_squares(y, f, weights) / 2
-            scale = math.sqrt(rate / rng.standard_gamma(settings.shape + len(y) / 2))
-        parameters["noise_scale"] = np.array(scale)
-        return Working(y, weights / scale**2)
 
 
 def _prior_rate(data: Observations, y: np.ndarray) -> float:
     """The rate of σ²'s prior, for a standardised y.
 
-    A network can pass through a few rows by chance, so the prior doubts a tiny σ. A plane cannot,
-    so tiny is measured against what least squares leaves unexplained, as it is in BART (Chipman,
-    George and McCulloch, 2010). That share is rounded up to a power of 4, so that the prior depends
-    on y only coarsely.
+    A network can pass through a few rows by chance, so the prior disfavours a tiny σ. A linear fit
+    cannot, so the rate is scaled by the share of the variance that least squares leaves, as in BART
+    (Chipman, George and McCulloch, 2010). That share is rounded up to a power of 4, so that the
+    prior depends on y only coarsely.
     """
     rate, step = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3)), -(-len(y) // _ROWS_FOR_RATE)
     rows, roots = data[::step], np.sqrt(data.weights[::step] / data.weights.mean())
@@ -159,9 +167,75 @@ def _prior_rate(data: Observations, y: np.ndarray) -> float:
     return max(rate * share, _NOISELESS_RATE)
 
 
-@entry_point
-def _sum_of_squares(y: np.ndarray, f: np.ndarray, weights: np.ndarray) -> float:
-    total = 0.0
-    for row in range(len(y)):
-        total += weights[row] * (y[row] - f[row]) ** 2
-    return total
+class Student(Gaussian):
+    """Student-t noise, as Gaussian noise with a gamma weight for each row."""
+
+    kind = "student"
+    title = "Student-t"
+    has_heavy_tails = True
+    exported = ("noise_df",)
+    ranges: ClassVar = Gaussian.ranges | {"noise_df": (2, np.inf)}
+
+    def guesses(self, data: StandardRows) -> np.ndarray:
+        """The tails will explain a value that is far out, so it is no guide to f."""
+        return np.where(np.abs(data.y) > _FAR, 0.0, data.y)[None]
+
+    def start(self, data: StandardRows) -> Parameters:
+        return super().start(data) | {"noise_df": np.array(DFS[-1])}
+
+    def conditionals(self, state: State) -> Conditionals:
+        """Draw the degrees of freedom with the gamma weights integrated out, then those, then σ."""
+        parameters, data, fitted, rng = state
+        squares = data.weights * ((data.y - fitted[0]) / parameters["noise_scale"]) ** 2
+        scores = -(DFS + 1) / 2 * np.log1p(squares / DFS[:, None]).sum(axis=1)
+        scores -= len(squares) * (np.log(DFS) / 2 + special.betaln(DFS / 2, 0.5))
+        df = float(DFS[np.argmax(scores + rng.gumbel(size=len(DFS)))])
+        parameters["noise_df"] = np.array(df)
+        weights = 2 * rng.standard_gamma((df + 1) / 2, len(squares)) / (df + squares)
+        data = replace(data, weight=data.weights * weights)
+        yield from super().conditionals(state._replace(data=data))
+
+
+class Varying(Gaussian):
+    """Gaussian noise with the variance exp(2 g) + FLOOR², where g is a second network."""
+
+    kind = "varying"
+    title = "normal, with an sd that varies"
+    has_noise_network = True
+    has_one_sd = False
+
+    def conditionals(self, state: State) -> Conditionals:
+        _, data, fitted, rng = state
+        yield 1, _log_sd_given(data.weights * (data.y - fitted[0]) ** 2, fitted[1], rng)
+        yield 0, Working(data.y, data.weights / _variance(fitted[1]))
+
+
+def _variance(log_sd: np.ndarray) -> np.ndarray:
+    return np.exp(2 * np.minimum(log_sd, 300)) + FLOOR**2
+
+
+def _log_sd_given(squares: np.ndarray, log_sd: np.ndarray, rng: Generator) -> Working:
+    """The conditional of g, from the squared residuals.
+
+    The log of a squared residual is 2 g plus a log-χ² error. Given each row's component of Omori's
+    mixture, that is a Gaussian regression. The correction is the true likelihood over the
+    mixture's, so the sampler stays exact.
+    """
+    logs = np.log(squares + (FLOOR / 100) ** 2)
+
+    def correction(log_sd: np.ndarray) -> float:
+        variance = _variance(log_sd)
+        peak, densities = _components(logs - 2 * log_sd)
+        mixture = peak + np.log(densities.sum(axis=0))
+        return float(np.sum(-(np.log(variance) + squares / variance) / 2 - mixture))
+
+    cumulative = _components(logs - 2 * log_sd)[1].cumsum(axis=0)
+    component = (cumulative < rng.random(len(logs)) * cumulative[-1]).sum(axis=0)
+    return Working((logs - _MEANS[component, 0]) / 2, 4 / _VARIANCES[component, 0], correction)
+
+
+def _components(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's largest log density, and every component's density relative to that."""
+    logs = np.log(_SHARES / np.sqrt(_VARIANCES)) - (errors - _MEANS) ** 2 / (2 * _VARIANCES)
+    peak = logs.max(axis=0)
+    return peak, np.exp(logs - peak)

@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -22,8 +22,8 @@ from scipy import special
 
 from besovnet._compile import entry_point
 from besovnet.likelihoods.arms import Arms, updated_walk
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step
+from besovnet.likelihoods.base import Likelihood, Parameters, Standardisation, State, Values
+from besovnet.likelihoods.conditionals import Conditionals, Curved, Derivatives, slice_step
 from besovnet.likelihoods.distribution import Distribution, average, log_opposite
 from besovnet.likelihoods.elementary import exp
 from besovnet.likelihoods.timeline import Timeline
@@ -69,10 +69,11 @@ class Hazards(Likelihood):
         return Standardisation(0.0, 1.0, clip, HazardSettings(cls.kind, timeline=Timeline.of(data)))
 
     def guesses(self, data: StandardRows) -> np.ndarray:
-        """Residuals like martingale ones: each period's event less its chance at the baseline."""
+        """Like martingale residuals: each period's event less its chance at the baseline."""
         events = self.timeline.periods(data)[1]
         chances = SurvivalDistribution.on_clock(self.timeline, data).expectations[0]
-        residuals = self._factors @ (events - chances)
+        factors = np.array([np.ones(len(events)), self.timeline.trend])  # of f and of g
+        residuals = factors[: self.outputs] @ (events - chances)
         return residuals / max(np.average(data.events, weights=data.weights), 0.1)
 
     def start(self, data: StandardRows) -> Parameters:
@@ -83,9 +84,8 @@ class Hazards(Likelihood):
     def strata(self, inputs: np.ndarray) -> np.ndarray | None:
         return self.settings.arms.of(inputs) if self.settings.arms else None
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
+    def conditionals(self, state: State) -> Conditionals:
+        parameters, data, fitted, _ = state
         # `survived` is the weighted time on the clock before any jump in which the event fell, and
         # `final` is that jump.
         (survived, events), trend = self.timeline.periods(data), self.timeline.trend
@@ -102,53 +102,43 @@ class Hazards(Likelihood):
         before = survived * drifts
         totals = np.array([before @ (levels * (arm == a)) for a in range(len(multipliers))])
         last = final * drifts[events] * levels[row]
-        self._update_baselines(parameters, totals, (arm[row], period), last, counts, rng)
+        self._update_baselines(state, _AtRisk(totals, (arm[row], period), last, counts))
         baselines = (parameters["baseline"] * _multipliers(parameters))[arm].T
 
         # f multiplies every period's hazard alike, so its conditional treats them as one period.
         summed, first = np.einsum("pr,pr->r", baselines, before)[None], np.zeros_like(period)
         last = final * drifts[events] * baselines[events]
-        yield 0, _conditional(np.ones(1), summed, (first, row), last, counts)
+        yield 0, _AtRisk(summed, (first, row), last, counts).conditional(np.ones(1))
         if self.outputs > 1:
             rates = baselines * _ratios(fitted[0])
             survived, final = survived * rates, final * rates[events]
-            yield 1, _conditional(trend, survived, (period, row), final, counts)
+            yield 1, _AtRisk(survived, (period, row), final, counts).conditional(trend)
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> SurvivalDistribution:
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         outputs = np.clip(values.outputs, -_LARGEST_LOG, _LARGEST_LOG)
-        drift = outputs[:, 1] if outputs.shape[1] > 1 else np.zeros_like(outputs[:, 0])
-        baselines = parameters["baseline"][:, None] * _multipliers(parameters)
+        level = outputs[:, 0]
+        drift = outputs[:, 1] if outputs.shape[1] > 1 else np.zeros_like(level)
+        baselines = drawn["baseline"][:, None] * _multipliers(drawn)
         if (arms := self._arms_of(data)).ndim > 1:
             # An unknown arm differs by draw, so each sequence of arms gets a baseline of its own.
             sequences, arms = np.unique(arms, axis=1, return_inverse=True)
             baselines = np.take_along_axis(baselines, sequences[..., None], axis=1)
-        return SurvivalDistribution(
-            self.timeline, baselines, arms.ravel(), outputs[:, 0], drift, data
-        )
+        return SurvivalDistribution(self.timeline, baselines, arms.ravel(), level, drift, data)
 
     def _arms_of(self, data: StandardRows) -> np.ndarray:
         """Each row's position in `_multipliers`."""
         strata = self.strata(data.inputs) if data.stratum is None else data.stratum
         return np.zeros(len(data), int) if strata is None else strata + 1
 
-    def _update_baselines(
-        self,
-        parameters: Parameters,
-        totals: np.ndarray,
-        events: tuple[np.ndarray, np.ndarray],
-        final: np.ndarray,
-        counts: np.ndarray,
-        rng: Generator,
-    ) -> None:
+    def _update_baselines(self, state: State, by_arm: _AtRisk) -> None:
         """Draw the common baseline, and then each arm's departures from it.
 
-        The arguments are those of `_conditional`, but by arm and period, and without the baselines.
+        The hazards in `by_arm` lack the baselines, and their axes are arms and periods.
         """
-        (arm, period), multipliers = events, _multipliers(parameters)
+        parameters, rng, multipliers = state.parameters, state.rng, _multipliers(state.parameters)
+        totals, (arm, period), final, counts = by_arm
         cuts = np.searchsorted(period, np.arange(1, totals.shape[1]))
-        own = np.split(final * multipliers[events], cuts), np.split(counts, cuts)
+        own = np.split(final * multipliers[arm, period], cuts), np.split(counts, cuts)
         sums = zip((totals * multipliers).sum(axis=0), *own, strict=True)
         logs = [
             slice_step(math.log(value), partial(_log_posterior, *each), rng)
@@ -162,17 +152,11 @@ class Hazards(Likelihood):
         for number, walk in enumerate(parameters["departures"], 1):
             at, sizes = period[arm == number], counts[arm == number]
             survived, last = totals[number] * baseline, final[arm == number] * baseline[at]
-            likelihood = _conditional(np.ones(1), survived[None], (0 * at, at), last, sizes)
+            likelihood = _AtRisk(survived[None], (0 * at, at), last, sizes).conditional(np.ones(1))
             seen, halves = (np.bincount(at, each, len(ends)) for each in (sizes, sizes * last / 2))
             guess = np.log((seen + 0.5) / (survived + halves + 0.5))
             walks.append(updated_walk(walk, likelihood, guess, shared, rng))
         parameters["departures"] = np.array(walks)
-
-    @property
-    def _factors(self) -> np.ndarray:
-        """(networks, periods): what multiplies each network in the log of the hazard."""
-        trend = self.timeline.trend
-        return np.array([np.ones_like(trend), trend])[: self.outputs]
 
 
 class ProportionalHazards(Hazards):
@@ -200,34 +184,32 @@ def _powers(factors: np.ndarray, f: np.ndarray) -> np.ndarray:
     return np.exp(logs, out=logs)
 
 
-def _conditional(
-    factors: np.ndarray,
-    survived: np.ndarray,
-    events: tuple[np.ndarray, np.ndarray],
-    final: np.ndarray,
-    counts: np.ndarray,
-) -> Curved:
-    """The conditional of a network f that multiplies each period's hazard by exp(factor f).
+class _AtRisk(NamedTuple):
+    """Cumulative hazards, without the factor that is being sampled."""
 
-    `events` holds the period and the row of each event, and `counts` its weight. The cumulative
-    hazards leave this network out. `survived`, (periods, rows), holds the weighted ones that the
-    rows lived through, and `final` that of the jump in which each event fell.
-    """
+    survived: np.ndarray  # (periods, rows): those that the rows lived through, times their weights
+    events: tuple[np.ndarray, np.ndarray]  # the period and the row of each event
+    final: np.ndarray  # that of the jump in which each event fell
+    counts: np.ndarray  # the weight of each event
 
-    def log_likelihood(f: np.ndarray) -> float:
-        ratios = _powers(factors, f)
-        last = np.sum(counts * log_opposite(-final * ratios[events]))
-        return float(last - np.einsum("pr,pr->", survived, ratios))
+    def conditional(self, factors: np.ndarray) -> Curved:
+        """That of a network f which multiplies each period's hazard by exp(factor f)."""
+        survived, events, final, counts = self
 
-    def derivatives(f: np.ndarray) -> Derivatives:
-        ratios = _powers(factors, f)
-        spent, last = survived * ratios, final * ratios[events]
-        slope, own = last * np.exp(-last - log_opposite(-last)), factors[events[0]]
-        score = np.bincount(events[1], counts * own * slope, len(f)) - factors @ spent
-        bend = counts * own**2 * slope * np.maximum(last + slope - 1, 0)
-        return score, np.bincount(events[1], bend, len(f)) + factors**2 @ spent + 1e-12
+        def log_likelihood(f: np.ndarray) -> float:
+            ratios = _powers(factors, f)
+            last = np.sum(counts * log_opposite(-final * ratios[events]))
+            return float(last - np.einsum("pr,pr->", survived, ratios))
 
-    return Curved(log_likelihood, derivatives)
+        def derivatives(f: np.ndarray) -> Derivatives:
+            ratios = _powers(factors, f)
+            spent, last = survived * ratios, final * ratios[events]
+            slope, own = last * np.exp(-last - log_opposite(-last)), factors[events[0]]
+            score = np.bincount(events[1], counts * own * slope, len(f)) - factors @ spent
+            bend = counts * own**2 * slope * np.maximum(last + slope - 1, 0)
+            return score, np.bincount(events[1], bend, len(f)) + factors**2 @ spent + 1e-12
+
+        return Curved(log_likelihood, derivatives)
 
 
 def _log_posterior(survived: float, final: np.ndarray, counts: np.ndarray, log: float) -> float:
@@ -308,10 +290,10 @@ class SurvivalDistribution(Distribution):
         edges, out = self.timeline.edges, np.zeros(self.level.shape)
         periods = np.clip(np.searchsorted(edges, clocks) - 1, 0, len(edges) - 2)
         baselines, trend = self.baselines.swapaxes(1, 2), self.timeline.trend
-        given = (baselines, self.level, self.drift, trend, edges, clocks, weights)
-        arrays: list[Any] = [np.array(each, np.float64, order="C") for each in given]
-        arrays += [np.array(self.arm, np.intp), periods, np.empty((2, self.level[0].size)), out]
-        _add_survival(*arrays)
+        given = baselines, self.level, self.drift, trend, edges, clocks, weights
+        # Copies have one type and layout, so the function is compiled only once.
+        arrays = tuple(np.array(each, np.float64, order="C") for each in given)
+        _add_survival(arrays, np.array(self.arm, np.intp), periods, np.empty((2, len(out[0]))), out)
         return out
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
@@ -374,18 +356,10 @@ def chances(spent: np.ndarray, unseen: np.ndarray, events: np.ndarray) -> np.nda
 
 @entry_point
 def _add_survival(
-    baselines: np.ndarray,
-    level: np.ndarray,
-    drift: np.ndarray,
-    trend: np.ndarray,
-    edges: np.ndarray,
-    clocks: np.ndarray,
-    weights: np.ndarray,
-    arms: np.ndarray,
-    periods: np.ndarray,
-    work: np.ndarray,
-    out: np.ndarray,
+    arrays: tuple, arms: np.ndarray, periods: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
+    """Add up `weighted_survival`, with one period's hazards in memory at a time."""
+    baselines, level, drift, trend, edges, clocks, weights = arrays
     rates, passed = work[0], work[1]
     for draw in range(len(out)):
         f, g, total, period = level[draw], drift[draw], out[draw], -1

@@ -11,28 +11,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from besovnet.likelihoods.base import Parameters
+from besovnet.likelihoods.base import Parameters, State
 from besovnet.likelihoods.conditionals import Curved, Derivatives, slice_step, slice_step_on_log
-from besovnet.likelihoods.distribution import average
-from besovnet.likelihoods.point_masses import ALL, Rows, WithPointMasses
-from besovnet.likelihoods.recalibration import (
-    MODEL_MASSES,
-    STARTS,
-    Recalibration,
-    bins_of,
-    fitted_masses,
-)
-from besovnet.likelihoods.smearing import NO_SMEARING, FirstGuess
 
-RANGES = dict.fromkeys(("noise_scale", "shape", "tail", "masses"), (0.0, np.inf))
-RANGES |= {"smearing": (-np.inf, np.inf)}
 # The heaviness of the lower tail of log y is shape^-½, and that of the upper is tail^-½. A priori,
 # both are log-uniform in one of two equally likely ranges. In the first, y is all but lognormal, so
 # a slight skew that may be chance does not lift the highest quantiles.
@@ -41,9 +29,7 @@ SCALE_SD = 2.0  # the prior sd of the log of σ, which is the sd of log y where 
 WIDEST = 2.5  # The log sd stays this near to log σ, so that it cannot collapse onto tied values.
 # A moment is taken as if the tail's index were at least this, since it may otherwise be infinite.
 _LEAST_INDEX_FOR_MEAN, _LEAST_INDEX_FOR_SD = 1.25, 2.2
-_FEWEST_CAPPED, _CAPPED_SHARE, _PILE = 5, 0.01, 2
-_STARTING_DRAWS = 12
-_LARGEST_LOG = 300.0  # so that squares stay finite
+_LARGEST_LOG = 75.0  # of a relative variance
 
 _OfTails = Callable[[np.ndarray], float]  # a function of the heaviness of the two tails
 
@@ -78,7 +64,7 @@ class LogF:
         return line - bend - (special.betaln(shape, tail) + np.log(self.power))
 
     def derivatives(self, errors: np.ndarray) -> Derivatives:
-        """Those of the mode. The information lies midway between the observed and the expected."""
+        """The mode's score, and the average of its observed and its expected information."""
         both, shares = self.shape + self.tail, special.expit(self._logits(errors))
         information = both * shares * (1 - shares) + self.shape * self.tail / (both + 1)
         return (both * shares - self.shape) / self.power, information / (2 * self.power**2)
@@ -95,11 +81,6 @@ class LogF:
         logits = special.logit(special.betaincinv(*self._mirrored(is_upper), beyond))
         return self.power * (np.where(is_upper, -logits, logits) - self._origin)
 
-    def bins(self, errors: np.ndarray) -> np.ndarray:
-        """Which bin of the recalibration each error falls in."""
-        cuts = replace(self, sd=np.ones(1)).quantile(STARTS[1:])
-        return bins_of(errors / self.sd, cuts)
-
     @property
     def log_mean(self) -> np.ndarray:
         """The log of the mean of exp(error)."""
@@ -110,7 +91,7 @@ class LogF:
         """y's variance over its squared mean. The lower bound only guards against rounding."""
         power = np.minimum(self.power, self.tail / _LEAST_INDEX_FOR_SD)
         excess = self._log_moment(2 * power) - 2 * self._log_moment(power)
-        return np.expm1(np.clip(excess, np.tanh(self.sd) ** 2 / 10, _LARGEST_LOG / 4))
+        return np.expm1(np.clip(excess, np.tanh(self.sd) ** 2 / 10, _LARGEST_LOG))
 
     def _log_moment(self, power: np.ndarray) -> np.ndarray:
         shape, tail = self.shape, self.tail
@@ -118,7 +99,7 @@ class LogF:
         return ratio - power * self._origin
 
     def _logits(self, errors: np.ndarray) -> np.ndarray:
-        """They are the logits of a beta variable with the parameters `shape` and `tail`."""
+        """The errors as logits of a beta variable with the parameters `shape` and `tail`."""
         return errors / self.power + self._origin
 
     def _mirrored(self, is_upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,32 +123,9 @@ def log_factors(network: np.ndarray) -> np.ndarray:
     return WIDEST * np.tanh(network / (2 * WIDEST))
 
 
-def cap_of(y: np.ndarray, cases: np.ndarray) -> float | None:
-    """The greatest amount, if cases pile up there as they do at a limit on claims.
-
-    Rounded amounts have ties too, but in a real tail the next amount down is at least as common.
-    """
-    at_top, below = (
-        cases @ (y == y.max()),
-        cases @ (y == y[(y > 0) & (y < y.max())].max(initial=-1)),
-    )
-    needed = max(_FEWEST_CAPPED, _CAPPED_SHARE * cases @ (y > 0), _PILE * below)
-    return float(y.max()) if at_top >= needed else None
-
-
-def start() -> Parameters:
-    figures = {"noise_scale": 1.0, "shape": 4.0, "tail": 4.0, "smearing": NO_SMEARING}
-    return {name: np.array(value) for name, value in figures.items()} | {"masses": MODEL_MASSES}
-
-
-def update(
-    parameters: Parameters,
-    errors: np.ndarray,
-    cases: np.ndarray,
-    rng: Generator,
-    kind: type[LogF] = LogF,
-) -> None:
+def update(state: State, errors: np.ndarray, cases: np.ndarray, kind: type[LogF] = LogF) -> None:
     """Draw σ and the two tails, given errors that have been divided by their factors on σ."""
+    parameters, rng = state.parameters, state.rng
 
     def log_likelihood(sd: float, heaviness: np.ndarray) -> float:
         return float(cases @ kind(*np.append(heaviness**-2, sd)).log_density(errors))
@@ -195,7 +153,7 @@ def _jump(heaviness: np.ndarray, log_likelihood: _OfTails, rng: Generator) -> np
 def _slide(heaviness: np.ndarray, log_likelihood: _OfTails, rng: Generator) -> np.ndarray:
     """Slice steps within the wide range.
 
-    The rows tell the difference in heaviness far better than the lesser heaviness. So that
+    The data fix the difference in heaviness far better than the lesser heaviness. So that
     difference and the log of the lesser are drawn in turn. Their prior density is 1 / the greater.
     """
 
@@ -214,7 +172,7 @@ def _slide(heaviness: np.ndarray, log_likelihood: _OfTails, rng: Generator) -> n
 
 
 def conditional_of_sd(noise: LogF, errors: np.ndarray, cases: np.ndarray) -> Curved:
-    """What the errors say of the network for their sd. `noise` holds where that network is 0."""
+    """The conditional of the network for the errors' sd. `noise` holds where that network is 0."""
 
     def log_likelihood(network: np.ndarray) -> float:
         logs = log_factors(network)
@@ -228,80 +186,3 @@ def conditional_of_sd(noise: LogF, errors: np.ndarray, cases: np.ndarray) -> Cur
         return cases * rates * scores, cases * rates**2 * (1.5 + np.maximum(scores, 0)) + 1e-6
 
     return Curved(log_likelihood, derivatives)
-
-
-def first_guess(noise: LogF, modes: np.ndarray, network: np.ndarray) -> FirstGuess:
-    return FirstGuess(modes, noise.log_mean, log_factors(network), noise.sd)
-
-
-def masses(noise: LogF, errors: np.ndarray, cases: np.ndarray) -> np.ndarray:
-    """One draw's recalibration."""
-    return fitted_masses(noise.bins(errors), cases)
-
-
-def on_amounts(parameters: Parameters, unit: float) -> str:
-    """The shape of the amounts, in words that follow their name. `unit` is that of σ."""
-    levels = Recalibration(parameters["masses"]).of_model(np.array([[0.025, 0.5, 0.975]]))
-    errors = LogF.of(parameters, unit).quantile(levels)
-    low, high = np.exp(np.median(errors[:, ::2] - errors[:, 1:2], axis=0).clip(max=_LARGEST_LOG))
-    return (
-        f"At a typical row, 95% of them lie between {low:.3g} and {high:.3g} times their median. "
-        "Their means are rescaled to add up to the observed total."
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class AmountDistribution(WithPointMasses):
-    modes: np.ndarray  # of the log of a positive amount
-    noise: LogF
-    log_mean: np.ndarray  # the log of a positive amount's mean, after any smearing
-    masses: np.ndarray  # (draws, bins): the recalibration of the upper tail
-    cap: float  # No amount is greater.
-
-    @cached_property
-    def inner_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._inner_mean, self._inner_mean**2 * self.noise.relative_variance
-
-    @property
-    def means(self) -> np.ndarray:
-        return np.exp(self.log_inner) * self._inner_mean
-
-    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        return np.where(y >= self.cap, 1.0, super().pointwise_cdf(y))
-
-    def quantile(self, probability: float) -> np.ndarray:
-        return np.minimum(super().quantile(probability), self.cap)
-
-    @cached_property
-    def _inner_mean(self) -> np.ndarray:
-        return np.exp(np.clip(self.log_mean, -_LARGEST_LOG, _LARGEST_LOG))
-
-    def _z_of(self, y: np.ndarray) -> np.ndarray:
-        return np.log(y)
-
-    def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.exp(z), z
-
-    def _log_density(self, z: np.ndarray, rows: Rows) -> np.ndarray:
-        noise, errors = self._noise_at(ALL, rows), z - self.modes[:, rows]
-        return noise.log_density(errors) + Recalibration(self.masses).log_ratio(noise.bins(errors))
-
-    def _cdf(self, y: np.ndarray, rows: Rows) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            levels = self._noise_at(ALL, rows).cdf(np.log(y) - self.modes[:, rows])
-        return Recalibration(self.masses).corrected(levels)
-
-    def _inverse_cdf(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
-        levels = Recalibration(self.masses[draws]).of_model(levels)
-        errors = self._noise_at(draws, ALL).quantile(levels)
-        return np.exp(np.minimum(self.modes[draws] + errors, min(math.log(self.cap), _LARGEST_LOG)))
-
-    def _start(self, levels: np.ndarray) -> np.ndarray:
-        """A few draws' own quantiles lie close to the mixture's."""
-        few = slice(None, None, -(-len(self.modes) // _STARTING_DRAWS))
-        own = self._inverse_cdf(levels.clip(1e-12, 1 - 1e-12)[None], few)
-        return average(np.log(np.maximum(own, 1e-300)))
-
-    def _noise_at(self, draws: Rows, rows: Rows) -> LogF:
-        sds = np.broadcast_to(self.noise.sd, self.modes.shape)[draws, rows]
-        return type(self.noise)(self.noise.shape[draws], self.noise.tail[draws], sds)

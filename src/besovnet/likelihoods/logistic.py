@@ -5,7 +5,7 @@ Ordinary rows become Gaussian by a form of the Pólya-Gamma method (Polson, Scot
     sigmoid(ψ)^w ∝ exp(w ψ / 2) cosh(ψ / 2)^-w,   and   cosh(ψ / 2) ≈ Π (1 + ψ² / pole)^power
 
 Each factor, to the power -w, is a Gaussian in ψ mixed over a gamma precision, whatever the weight
-w. The correction is the true likelihood over that product, so its error leaves no trace.
+w. The correction is the true likelihood over that product, so the sampler stays exact.
 Rows that count many cases, as in a table of frequencies, get a quadratic approximation instead.
 """
 
@@ -16,14 +16,7 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import address_of, entry_point, generator_at, vectorised
-from besovnet.likelihoods.conditionals import (
-    CAUTIONS,
-    MOST_TYPICAL_INFORMATION,
-    Conditional,
-    Curved,
-    Expansion,
-    Working,
-)
+from besovnet.likelihoods.conditionals import CAUTIONS, MOST_INFORMATION, Curved, Expansion, Working
 from besovnet.likelihoods.elementary import exp, log
 
 # Fitted by least squares to the slope of log cosh(ψ / 2), which they match to 5e-4 up to ψ = 100.
@@ -34,10 +27,10 @@ _HEAVY = 50.0  # Rows are heavy if the root mean square of their weights is at l
 # noise would often move it, and a table of many rows would refuse more updates.
 _REACH = 3.0
 # Where the classes are separated the rows' mean information is near 0, but steps must stay finite.
-_TYPICAL_INFORMATION = (0.01, MOST_TYPICAL_INFORMATION)
+_TYPICAL_INFORMATION = (0.01, MOST_INFORMATION)
 
 
-def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Conditional:
+def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> "Logistic | Curved":
     """The conditional of `Logistic` terms, in the form that mixes best.
 
     Heavy rows pin the network down so closely that a quadratic is all but exact, while they
@@ -67,35 +60,23 @@ class HeavyRows(Curved):
         copy = rng.normal(fitted, copy_sd)
 
         point = np.clip(reference, copy - _REACH * copy_sd, copy + _REACH * copy_sd)
-        score, information = self.derivatives(point)
+        score, information = derivatives = self.derivatives(point)
         precision = information + copy_precision
         response = point + (score + copy_precision * (copy - point)) / precision
-
-        def correction(values: np.ndarray) -> float:
-            steps = values - point
-            quadratic = np.sum(steps * (score - information * steps / 2))
-            return self.log_likelihood(values) - float(quadratic)
-
-        return Working(response, precision, correction)
+        return Working(response, precision, self._correction(point, derivatives))
 
 
 class Logistic(NamedTuple):
-    """The product of sigmoid(sign * (f - offset)) ** weight. Each array is (terms, rows).
+    """The product of the terms sigmoid(sign * (f - offset)) ** weight."""
 
-    `signs` may also be (terms, 1).
-    """
-
-    offsets: np.ndarray
-    signs: np.ndarray
-    weights: np.ndarray
+    offsets: np.ndarray  # (terms, rows)
+    signs: np.ndarray  # (terms, rows) or (terms, 1)
+    weights: np.ndarray  # (terms, rows)
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
-        offsets, signs, weights = self
-        response, precision = np.empty(len(fitted)), np.empty(len(fitted))
-        _draw_working(
-            fitted, offsets, signs, weights, _POWERS, response, precision, address_of(rng)
-        )
-        return Working(response, precision, lambda f: _correction(f, offsets, weights, _POWERS))
+        out = np.empty((2, len(fitted)))
+        _draw_working(self, _POWERS, fitted, out, address_of(rng))
+        return Working(out[0], out[1], lambda f: _correction(self, _POWERS, f))
 
     def curved(self) -> Curved:
         offsets, signs, weights = self
@@ -113,16 +94,10 @@ class Logistic(NamedTuple):
 
 @entry_point
 def _draw_working(
-    fitted: np.ndarray,
-    offsets: np.ndarray,
-    signs: np.ndarray,
-    weights: np.ndarray,
-    powers: np.ndarray,
-    response: np.ndarray,
-    precision: np.ndarray,
-    address: int,
+    terms: Logistic, powers: np.ndarray, fitted: np.ndarray, out: np.ndarray, address: int
 ) -> None:
-    rng = generator_at(address)
+    """Draw the gamma precisions, and fill `out` with the working response and its precision."""
+    (offsets, signs, weights), rng = terms, generator_at(address)
     for row in range(len(fitted)):
         pull, total = 0.0, 1e-100  # a tiny weight's gammas can all underflow
         for term in range(len(offsets)):
@@ -132,39 +107,25 @@ def _draw_working(
                 own += 2 * gamma / (_POLES[factor] + (fitted[row] - offset) ** 2)
             pull += own * offset + signs[term, min(row, signs.shape[1] - 1)] * weight / 2
             total += own
-        response[row], precision[row] = pull / total, total
+        out[0, row], out[1, row] = pull / total, total
 
 
 @entry_point
-def _correction(
-    values: np.ndarray, offsets: np.ndarray, weights: np.ndarray, powers: np.ndarray
-) -> float:
+def _correction(terms: Logistic, powers: np.ndarray, values: np.ndarray) -> float:
+    return _log_ratio(terms, powers, values)
+
+
+@vectorised
+def _log_ratio(terms: Logistic, powers: np.ndarray, values: np.ndarray) -> float:
+    """The weighted sum of the log of the product over 2 cosh(ψ / 2)."""
     total = 0.0
-    for term in range(len(offsets)):
-        total -= _sum_log_cosh(values, offsets[term], weights[term])
+    for term in range(len(terms.offsets)):
+        offsets, weights = terms.offsets[term], terms.weights[term]
+        for row in range(len(values)):
+            size = abs(values[row] - offsets[row])
+            total -= weights[row] * (size / 2 + log(1 + exp(-size)))
         for factor in range(len(_POLES)):
-            total += powers[factor] * _sum_log_factor(
-                values, offsets[term], weights[term], _POLES[factor]
-            )
-    return total
-
-
-@vectorised
-def _sum_log_cosh(values: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> float:
-    """The weighted sum of log(2 cosh(ψ / 2))."""
-    total = 0.0
-    for row in range(len(values)):
-        size = abs(values[row] - offsets[row])
-        total += weights[row] * (size / 2 + log(1 + exp(-size)))
-    return total
-
-
-@vectorised
-def _sum_log_factor(
-    values: np.ndarray, offsets: np.ndarray, weights: np.ndarray, pole: float
-) -> float:
-    """The weighted sum of log(1 + ψ² / pole)."""
-    total, inverse = 0.0, 1 / pole
-    for row in range(len(values)):
-        total += weights[row] * log(1 + (values[row] - offsets[row]) ** 2 * inverse)
+            power, inverse = powers[factor], 1 / _POLES[factor]
+            for row in range(len(values)):
+                total += power * weights[row] * log(1 + (values[row] - offsets[row]) ** 2 * inverse)
     return total

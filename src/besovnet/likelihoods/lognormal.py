@@ -1,8 +1,7 @@
 """Positive amounts, fitted on the log scale: a stack of Gaussian noise and of log-F noise.
 
-The networks describe log y, which gives the quantiles. Each draw's mean is then rescaled by
-`smearing`, so that totals add up whatever the shape of the noise, and `recalibration` corrects its
-upper tail.
+The networks describe log y, which gives the quantiles. Each draw's mean is then rescaled so that
+totals add up whatever the shape of the noise, and its upper tail is corrected. See `amounts`.
 """
 
 from dataclasses import dataclass, replace
@@ -12,13 +11,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods import log_f
-from besovnet.likelihoods.base import Conditionals, Likelihood, Parameters, Standardisation, Values
-from besovnet.likelihoods.conditionals import Curved, Derivatives
+from besovnet.likelihoods import amounts, log_f
+from besovnet.likelihoods.base import Likelihood, Parameters, Standardisation, State, Values
+from besovnet.likelihoods.conditionals import Conditionals, Curved
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.limits import Limits
-from besovnet.likelihoods.log_f import AmountDistribution, CentredLogF, LogF
+from besovnet.likelihoods.log_f import CentredLogF
 from besovnet.likelihoods.rounding import significant, ten_digits
 from besovnet.likelihoods.smearing import FirstGuess
 from besovnet.model.observations import Observations, StandardRows
@@ -47,6 +46,7 @@ class Lognormal(Gaussian):
     link_cost = Likelihood.link_cost
     alternative = ""
     allows_stack = True
+    expectations = Likelihood.expectations  # Unlike a normal mean, this one is not f itself.
 
     @property
     def widest_agreement(self) -> float:
@@ -57,7 +57,7 @@ class Lognormal(Gaussian):
         logs = np.log(data.y)
         center, spread, clip, normal, _ = super().standardisation(replace(data, y=logs), sd)
         limits = Limits.of((logs - center) / spread)
-        cap = log_f.cap_of(data.y / np.exp(center), np.ones(len(data)))
+        cap = amounts.cap_of(data.y / np.exp(center), np.ones(len(data)))
         settings = LognormalSettings(**vars(normal), spread=ten_digits(spread), cap=cap)
         return Standardisation(0.0, float(np.exp(center)), clip, settings, limits)
 
@@ -67,37 +67,41 @@ class Lognormal(Gaussian):
     def guesses(self, data: StandardRows) -> np.ndarray:
         return np.log(data.y)[None] / self.settings.spread
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
-        return super().conditionals(parameters, replace(data, y=self.guesses(data)[0]), fitted, rng)
+    def conditionals(self, state: State) -> Conditionals:
+        logs = replace(state.data, y=self.guesses(state.data)[0])
+        return super().conditionals(state._replace(data=logs))
 
-    def recorded(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Parameters:
-        """In the stack, this is log-F noise whose sd does not vary."""
-        own = parameters | {"shape": _NORMAL, "tail": _NORMAL}
-        fitted = np.pad(fitted, [(0, 1), (0, 0)])
-        return FlexibleLognormal(self.settings).recorded(own, data, fitted, rng)
+    def recorded(self, state: State) -> Parameters:
+        """In the stack, Gaussian noise counts as log-F noise of a nearly normal shape."""
+        parameters, data = {"shape": _NORMAL, "tail": _NORMAL} | state.parameters, state.data
+        own = self._amounts(parameters, state.fitted, data)
+        return parameters | own.corrections(data, np.ones(len(data)), state.rng)
 
-    def describe(self, parameters: Parameters) -> str:
-        sd = self.settings.spread * float(np.median(parameters["noise_scale"]))
+    def describe(self, drawn: Parameters) -> str:
+        sd = self.settings.spread * float(np.median(drawn["noise_scale"]))
         return (
             f"The noise is lognormal: two rows in three lie within a factor of {np.exp(sd):.3g} "
             "of their median."
         )
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> Distribution:
-        return Exponentiated(super().distribution(parameters, values, data), self.settings.spread)
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
+        return Exponentiated(super().distribution(drawn, values, data), self.settings.spread)
 
-    def expectations(
+    def _amounts(
         self, parameters: Parameters, outputs: np.ndarray, data: StandardRows
-    ) -> np.ndarray:
-        """Unlike a normal mean, a lognormal one depends on σ."""
-        values = Values(outputs, parameters["noise_scale"][:, None])
-        return self.distribution(parameters, values, data).expectations
+    ) -> amounts.AmountDistribution:
+        """The distribution under log-F noise. The first axis of `outputs` is of networks.
+
+        A row's mean is that at an average weight, or a light row's would swamp the total.
+        """
+        spread, f = self.settings.spread, outputs[0]
+        logs = log_f.log_factors(outputs[1]) if len(outputs) > 1 else np.zeros(f.shape)
+        usual = CentredLogF.of(parameters, spread * np.exp(logs))
+        noise = replace(usual, sd=usual.sd / np.sqrt(data.weights))
+        guess = FirstGuess(spread * f, usual.log_mean, logs, usual.sd)
+        never, always = np.broadcast_to(-np.inf, f.shape), np.zeros(f.shape)
+        cap = self.settings.cap
+        return amounts.AmountDistribution(never, never, always, noise, guess, parameters, cap)
 
 
 class FlexibleLognormal(Lognormal):
@@ -107,7 +111,7 @@ class FlexibleLognormal(Lognormal):
     title = "on the log scale, with any skew and tails"
     outputs, means = 2, 1
     link_cost = 3 * Likelihood.link_cost
-    ranges: ClassVar = log_f.RANGES
+    ranges: ClassVar = amounts.RANGES
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -123,66 +127,31 @@ class FlexibleLognormal(Lognormal):
         return np.pad(super().guesses(data), [(0, 1), (0, 0)])
 
     def start(self, data: StandardRows) -> Parameters:
-        return log_f.start()
+        return dict(amounts.START)
 
-    def conditionals(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Conditionals:
-        logs, cases, factors = self.guesses(data)[0], np.ones(len(data)), _factors(fitted[1], data)
-        log_f.update(parameters, (logs - fitted[0]) / factors, cases, rng, CentredLogF)
+    def conditionals(self, state: State) -> Conditionals:
+        parameters, data, fitted, _ = state
+        logs, cases, roots = self.guesses(data)[0], np.ones(len(data)), np.sqrt(data.weights)
+        factors = np.exp(log_f.log_factors(fitted[1])) / roots  # what multiplies σ at each row
+        log_f.update(state, (logs - fitted[0]) / factors, cases, CentredLogF)
         noise = CentredLogF.of(parameters, factors)
 
-        def derivatives(f: np.ndarray) -> Derivatives:
-            return noise.derivatives(logs - f)
+        def log_likelihood(f: np.ndarray) -> float:
+            return float(noise.log_density(logs - f).sum())
 
         if self.settings.is_cut:
-            yield 0, self._with_new_scale({}, logs, fitted[0], data.weights, rng)
+            yield from super().conditionals(state._replace(parameters={}))  # Its σ is not kept.
         else:
-            yield 0, Curved(lambda f: float(noise.log_density(logs - f).sum()), derivatives)
-        errors = (logs - fitted[0]) * np.sqrt(data.weights)
+            yield 0, Curved(log_likelihood, lambda f: noise.derivatives(logs - f))
+        errors = (logs - fitted[0]) * roots
         yield 1, log_f.conditional_of_sd(CentredLogF.of(parameters, 1.0), errors, cases)
 
-    def recorded(
-        self, parameters: Parameters, data: StandardRows, fitted: np.ndarray, rng: Generator
-    ) -> Parameters:
-        noise, guess = self._model(parameters, fitted[0], fitted[1], data)
-        cases = np.ones(len(data))
-        masses = log_f.masses(noise, np.log(data.y) - self.settings.spread * fitted[0], cases)
-        return parameters | {"masses": masses, "smearing": guess.smearing(data, cases, 0.0, rng)}
-
-    def describe(self, parameters: Parameters) -> str:
-        shape = log_f.on_amounts(parameters, self.settings.spread)
+    def describe(self, drawn: Parameters) -> str:
+        shape = amounts.describe(drawn, self.settings.spread)
         return f"The amounts are fitted on the log scale. {shape}"
 
-    def distribution(
-        self, parameters: Parameters, values: Values, data: StandardRows
-    ) -> Distribution:
-        f, g = values.outputs[:, 0], values.outputs[:, 1]
-        noise, guess = self._model(parameters, f, g, data)
-        never, always = np.broadcast_to(-np.inf, f.shape), np.zeros(f.shape)
-        modes, log_mean = self.settings.spread * f, guess.smeared(parameters["smearing"])
-        return AmountDistribution(
-            never,
-            never,
-            always,
-            modes,
-            noise,
-            log_mean,
-            parameters["masses"],
-            self.settings.cap or np.inf,
-        )
-
-    def _model(
-        self, parameters: Parameters, f: np.ndarray, g: np.ndarray, data: StandardRows
-    ) -> tuple[LogF, FirstGuess]:
-        """Each row's noise, and its mean, which is that of a row of average weight.
-
-        A mean that followed the weight would be vast at a light row, and swamp the total.
-        """
-        spread = self.settings.spread
-        usual = CentredLogF.of(parameters, spread * np.exp(log_f.log_factors(g)))
-        noise = CentredLogF.of(parameters, spread * _factors(g, data))
-        return noise, log_f.first_guess(usual, spread * f, g)
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
+        return self._amounts(drawn, values.outputs.swapaxes(0, 1), data)
 
 
 class LogScale(FlexibleLognormal):
@@ -191,14 +160,9 @@ class LogScale(FlexibleLognormal):
     kind = "auto on the log scale"
     title = "on the log scale, which was chosen from the data"
 
-    def describe(self, parameters: Parameters) -> str:
-        shape = log_f.on_amounts(parameters, self.settings.spread)
+    def describe(self, drawn: Parameters) -> str:
+        shape = amounts.describe(drawn, self.settings.spread)
         return f"The values are fitted {self.title}. {shape}"
-
-
-def _factors(g: np.ndarray, data: StandardRows) -> np.ndarray:
-    """What multiplies σ at each row."""
-    return np.exp(log_f.log_factors(g)) / np.sqrt(data.weights)
 
 
 @dataclass(frozen=True, eq=False)

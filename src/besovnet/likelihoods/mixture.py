@@ -8,67 +8,14 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet._compile import entry_point
-from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.distribution import Distribution, average, solve
 
 # The tail P(e > z) is tabulated as a cubic spline in w = _BEND / (_BEND + z), on _CELLS cells.
 _BEND = 3.0
 _CELLS = 512
 # The table's error is about 1e-10, absolute. Rarer tails than this go to SciPy's own functions.
 _RAREST_TABULATED = 1e-4
-_MOST_STEPS = 200
 _CRPS_PROBABILITIES = special.ndtr(np.linspace(-3.7, 3.7, 49))
-
-
-@dataclass(frozen=True, eq=False)
-class StandardNoise:
-    """Each draw's noise at scale 1: normal, or Student with `df` (draws,) degrees of freedom.
-
-    The methods take z of shape (draws, rows).
-    """
-
-    draws: int
-    df: np.ndarray | None = None
-
-    @property
-    def sd(self) -> np.ndarray:
-        """Each draw's sd, (draws, 1)."""
-        if self.df is None:
-            return np.ones((self.draws, 1))
-        return np.sqrt(self.df / (self.df - 2))[:, None]
-
-    def quantile(self, probability: float) -> np.ndarray:
-        """Each draw's quantile, (draws, 1)."""
-        if self.df is None:
-            return np.full((self.draws, 1), special.ndtri(probability))
-        return special.stdtrit(self.df, probability)[:, None]
-
-    def cdf(self, z: np.ndarray) -> np.ndarray:
-        return special.ndtr(z) if self.df is None else special.stdtr(self.df[:, None], z)
-
-    def log_density(self, z: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            if self.df is None:
-                return -0.5 * (z * z + np.log(2 * np.pi))
-            df = self.df[:, None]
-            peak = -special.betaln(0.5, df / 2) - 0.5 * np.log(df)
-            return peak - (df + 1) / 2 * np.log1p(z * z / df)
-
-    @cached_property
-    def table(self) -> tuple[np.ndarray, np.ndarray]:
-        """The tail's spline for each distinct `df`, (tables, cells, 4), and each draw's table."""
-        if self.df is None:
-            distributions, table_of_draw = StandardNoise(1), np.zeros(self.draws, np.intp)
-        else:
-            distinct, table_of_draw = np.unique(self.df, return_inverse=True)
-            distributions = StandardNoise(len(distinct), distinct)
-        w = np.arange(1, _CELLS + 1)[None, :] / _CELLS
-        z = _BEND / w - _BEND
-        at_infinity = ((0, 0), (1, 0))
-        tail = np.pad(distributions.cdf(-z), at_infinity)
-        slope = np.pad(np.exp(distributions.log_density(z)) * _BEND / (w * w * _CELLS), at_infinity)
-        rise, left, right = np.diff(tail), slope[:, :-1], slope[:, 1:]
-        cubics = [tail[:, :-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise]
-        return np.stack(cubics, axis=-1), table_of_draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +24,8 @@ class Mixture(Distribution):
 
     locations: np.ndarray  # (draws, rows)
     scales: np.ndarray  # (draws, rows), or (draws, 1) where the noise is the same at all rows
-    noise: StandardNoise
-    # The relative chances of the draws, with a mean of 1. Only `quantile` and `crps` use them.
+    df: np.ndarray | None = None  # (draws, 1) for Student noise, and None for normal noise
+    # The draws' relative chances, (draws, 1), with mean 1. Only `quantile` and `crps` use them.
     odds: np.ndarray | None = None
 
     @property
@@ -87,54 +34,35 @@ class Mixture(Distribution):
 
     @property
     def noise_sd(self) -> np.ndarray:
-        return self.scales * self.noise.sd
+        return self.scales if self.df is None else self.scales * np.sqrt(self.df / (self.df - 2))
 
     def simulate(self, rng: Generator) -> np.ndarray:
-        df, shape = self.noise.df, self.locations.shape
-        errors = rng.standard_normal(shape) if df is None else rng.standard_t(df[:, None], shape)
+        shape = self.locations.shape
+        errors = rng.standard_normal(shape) if self.df is None else rng.standard_t(self.df, shape)
         return self.locations + self.scales * errors
 
     def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        return self.noise.cdf((y - self.locations) / self.scales)
+        return _cdf((y - self.locations) / self.scales, self.df)
 
     def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
-        return self.noise.log_density((y - self.locations) / self.scales) - np.log(self.scales)
+        return _log_density((y - self.locations) / self.scales, self.df) - np.log(self.scales)
 
     def quantile(self, probability: float) -> np.ndarray:
-        """Solve cdf = probability at each row, by Newton's method inside a shrinking bracket.
-
-        An upper quantile is found as a lower one of the mirrored mixture, which keeps its digits.
-        """
+        """An upper quantile is a lower one of the mirrored mixture, which keeps its digits."""
         sign, tail = (1.0, probability) if probability <= 0.5 else (-1.0, 1 - probability)
-        rows = np.arange(self.locations.shape[1])
-        offsets = self.scales * self.noise.quantile(tail)
-        lowest, highest = np.sort(sign * self._location_range, axis=0)
+        score = special.ndtri(tail)
+        offsets = self.scales * (score if self.df is None else special.stdtrit(self.df, tail))
+        extremes, centre, variance = self._of_locations
+        lowest, highest = np.sort(sign * extremes, axis=0)
         low, high = lowest + offsets.min(axis=0), highest + offsets.max(axis=0)
-        centre, variance = self._location_moments
-        spread = np.sqrt(self._average(offsets) ** 2 + variance * special.ndtri(tail) ** 2)
-        point = np.clip(sign * centre - spread, low, high)
-        tolerance = np.broadcast_to(1e-6 * self.scales.min(axis=0), rows.shape)
-        last_step = 2 * (high - low)
+        start = sign * centre - np.sqrt(self._average(offsets) ** 2 + variance * score**2)
         evaluate = self._tabulated if tail >= _RAREST_TABULATED else self._exact
-        for _ in range(_MOST_STEPS):
-            here = point[rows]
-            cdf, density = evaluate(here, rows, sign)
-            below = np.where(cdf < tail, here, low[rows])
-            above = np.where(cdf < tail, high[rows], here)
-            with np.errstate(all="ignore"):
-                step = (tail - cdf) / density
-            newton = (below <= here + step) & (here + step <= above)
-            newton &= np.abs(step) <= 0.75 * last_step[rows]
-            step = np.where(newton, step, (below + above) / 2 - here)
-            step[np.abs(cdf - tail) <= 1e-13 * tail] = 0.0  # the cdf can be flat between two modes
-            point[rows], low[rows], high[rows] = here + step, below, above
-            last_step[rows] = np.abs(step)
-            # After a Newton step the error is of the order of the step's square.
-            close = np.abs(step) <= np.where(newton, 1.0, 1e-3) * tolerance[rows]
-            rows = rows[~close & (point[rows] != here)]
-            if not len(rows):
-                break
-        return sign * point
+
+        def gap(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            cdf, density = evaluate(points, rows, sign)
+            return cdf / tail - 1, density / tail
+
+        return sign * solve(gap, start, low, high, 1e-6 * self.scales.min(axis=0))
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         """Integrate by Gaussian quadrature, on pieces that end at quantiles and at y."""
@@ -147,57 +75,68 @@ class Mixture(Distribution):
                 total += weight * length * (cdf - (start >= y)) ** 2
         return total
 
-    @cached_property
-    def _location_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        centre = self._average(self.locations)
-        return centre, self._average((self.locations - centre) ** 2)
-
     def _average(self, values: np.ndarray) -> np.ndarray:
-        return average(values if self.odds is None else values * self.odds[:, None])
+        return average(values if self.odds is None else values * self.odds)
 
     @cached_property
-    def _location_range(self) -> np.ndarray:
-        return np.array([self.locations.min(axis=0), self.locations.max(axis=0)])
+    def _of_locations(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Their range, (2, rows), their mean and their variance."""
+        extremes = np.array([self.locations.min(axis=0), self.locations.max(axis=0)])
+        centre = self._average(self.locations)
+        return extremes, centre, self._average((self.locations - centre) ** 2)
 
     @cached_property
-    def _inverse_scales(self) -> np.ndarray:
-        return 1 / self.scales
+    def _tables(self) -> tuple[np.ndarray, ...]:
+        """What `_add_tabulated` reads. Draws with one `df` share a spline."""
+        draws = len(self.locations)
+        dfs, table_of_draw = None, np.zeros(draws, np.intp)
+        if self.df is not None:
+            dfs, table_of_draw = np.unique(self.df, return_inverse=True, axis=0)
+        odds = np.ones(draws) if self.odds is None else self.odds.ravel()
+        return self.locations, 1 / self.scales, odds, _tail_splines(dfs), table_of_draw.ravel()
 
-    def _tabulated(
-        self, points: np.ndarray, rows: np.ndarray, sign: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _tabulated(self, points: np.ndarray, rows: np.ndarray, sign: float) -> np.ndarray:
         """The cdf and density of `sign` times the mixture, at one point for each of `rows`."""
-        cdf, density, scratch = np.zeros(len(rows)), np.zeros(len(rows)), np.empty((3, len(rows)))
-        odds = np.ones(self.noise.draws) if self.odds is None else self.odds
-        mixture = (self.locations, self._inverse_scales, odds, *self.noise.table)
-        _add_tabulated(*mixture, points, rows, sign, scratch, cdf, density)
-        return cdf / self.noise.draws, density / self.noise.draws
+        _add_tabulated(self._tables, points, rows, sign, work := np.zeros((5, len(rows))))
+        return work[:2] / len(self.locations)
 
-    def _exact(
-        self, points: np.ndarray, rows: np.ndarray, sign: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _exact(self, points: np.ndarray, rows: np.ndarray, sign: float) -> np.ndarray:
         """As `_tabulated`, but slow, and accurate however far out in the lower tail."""
         scales = np.broadcast_to(self.scales, self.locations.shape)[:, rows]
         z = (points - sign * self.locations[:, rows]) / scales
-        density = np.exp(self.noise.log_density(z)) / scales
-        return self._average(self.noise.cdf(z)), self._average(density)
+        density = np.exp(_log_density(z, self.df)) / scales
+        return np.array([self._average(_cdf(z, self.df)), self._average(density)])
+
+
+def _cdf(z: np.ndarray, df: np.ndarray | None) -> np.ndarray:
+    return special.ndtr(z) if df is None else special.stdtr(df, z)
+
+
+def _log_density(z: np.ndarray, df: np.ndarray | None) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        if df is None:
+            return -0.5 * (z * z + np.log(2 * np.pi))
+        peak = -special.betaln(0.5, df / 2) - 0.5 * np.log(df)
+        return peak - (df + 1) / 2 * np.log1p(z * z / df)
+
+
+def _tail_splines(df: np.ndarray | None) -> np.ndarray:
+    """The coefficients of the tail's cubic Hermite spline for each `df`: (tables, cells, 4)."""
+    w = np.arange(1, _CELLS + 1)[None, :] / _CELLS
+    z, at_infinity = _BEND / w - _BEND, ((0, 0), (1, 0))
+    tail = np.pad(_cdf(-z, df), at_infinity)
+    slope = np.pad(np.exp(_log_density(z, df)) * _BEND / (w * w * _CELLS), at_infinity)
+    rise, left, right = np.diff(tail), slope[:, :-1], slope[:, 1:]
+    return np.stack([tail[:, :-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise], -1)
 
 
 @entry_point
 def _add_tabulated(
-    locations: np.ndarray,
-    inverse_scales: np.ndarray,
-    odds: np.ndarray,
-    cubics: np.ndarray,
-    table_of_draw: np.ndarray,
-    points: np.ndarray,
-    rows: np.ndarray,
-    sign: float,
-    scratch: np.ndarray,
-    cdf: np.ndarray,
-    density: np.ndarray,
+    tables: tuple, points: np.ndarray, rows: np.ndarray, sign: float, work: np.ndarray
 ) -> None:
-    z, position, stretch = scratch[0], scratch[1], scratch[2]
+    """Add up the draws' cdfs and densities in `work`, by three loops so that two vectorise."""
+    locations, inverse_scales, odds, cubics, table_of_draw = tables
+    cdf, density, z, position, stretch = work[0], work[1], work[2], work[3], work[4]
     varying = inverse_scales.shape[1] > 1
     for draw in range(len(locations)):
         location, inverse_scale = locations[draw], inverse_scales[draw]

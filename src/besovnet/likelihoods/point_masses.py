@@ -1,16 +1,18 @@
 """A distribution with point masses at 0 and at 1, and a continuous part beside them."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.distribution import Distribution, average
+from besovnet.likelihoods.distribution import Distribution, average, solve
 
 Rows = slice | np.ndarray
 ALL = slice(None)
-_FARTHEST, _TOLERANCE, _MOST_STEPS = 700.0, 1e-9, 80
+_FARTHEST, _TOLERANCE = 700.0, 1e-9  # on the scale of z
+_STARTING_DRAWS = 12
 _SAMPLE = 400  # the size of the sample that stands for a row's distribution in its CRPS
 
 
@@ -74,24 +76,21 @@ class WithPointMasses(Distribution):
         return (y >= 0) * (np.exp(self.log_zero) + inner) + (y >= 1) * np.exp(self.log_one)
 
     def quantile(self, probability: float) -> np.ndarray:
-        """Use Newton's method, and bisect wherever its step would leave the bracket."""
+        """The search starts from a few draws' own quantiles, which lie close to the mixture's."""
         shares = np.exp(self.log_inner)
         wanted, whole = probability - average(np.exp(self.log_zero)), average(shares)
-        z = np.clip(self._start(wanted / np.maximum(whole, 1e-300)), -_FARTHEST, _FARTHEST)
-        low, high = np.full(len(z), -_FARTHEST), np.full(len(z), _FARTHEST)
-        rows = np.flatnonzero((wanted > 0) & (wanted < whole))
-        for step in range(_MOST_STEPS):
-            if not len(rows):
-                break
-            at, own = z[rows], shares[:, rows]
-            gap = average(own * self._cdf(self._y_of(at)[0], rows)) - wanted[rows]
-            slope = average(own * np.exp(self._log_density(at, rows)))
-            low[rows], high[rows] = np.where(gap < 0, [at, high[rows]], [low[rows], at])
-            new = at - np.clip(gap / (slope + 1e-300), -(2.0**step), 2.0**step)
-            is_inside = (low[rows] <= new) & (new <= high[rows])
-            z[rows] = np.where(is_inside, new, (low[rows] + high[rows]) / 2)
-            rows = rows[np.abs(z[rows] - at) > _TOLERANCE]
+        levels = np.clip(wanted / np.maximum(whole, 1e-300), 1e-12, 1 - 1e-12)
+        few = slice(None, None, math.ceil(len(shares) / _STARTING_DRAWS))
+        start = average(self._z_of(self._inverse_cdf(levels[None], few).clip(1e-300)))
+
+        def gap(z: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            cdf = average(shares[:, rows] * self._cdf(self._y_of(z)[0], rows))
+            density = average(shares[:, rows] * np.exp(self._log_density(z, rows)))
+            return cdf / wanted[rows] - 1, density / wanted[rows]
+
         is_one = (wanted >= whole) & (average(np.exp(self.log_one)) > 0)
+        reach = _FARTHEST * ((wanted > 0) & ~is_one)  # 0 where a point mass is the answer
+        z = solve(gap, start, -reach, reach, _TOLERANCE, stride=1.0)
         return np.select([wanted <= 0, is_one], [0.0, 1.0], self._y_of(z)[0])
 
     def crps(self, y: np.ndarray) -> np.ndarray:
@@ -103,10 +102,6 @@ class WithPointMasses(Distribution):
 
     def simulate(self, rng: Generator) -> np.ndarray:
         return self._own_quantiles(rng.random(self.log_zero.shape), ALL)
-
-    def _start(self, levels: np.ndarray) -> np.ndarray:
-        """Where the search for these quantiles of the continuous part begins, as z."""
-        return self._z_of(average(self.inner_moments[0]))
 
     def _own_quantiles(self, levels: np.ndarray, draws: Rows) -> np.ndarray:
         inner = (levels - np.exp(self.log_zero[draws])) / (np.exp(self.log_inner[draws]) + 1e-300)

@@ -12,7 +12,7 @@ from besovnet.likelihoods.distribution import Distribution, average
 # A new excess is a known one times a lognormal factor with mean 1. A few values cannot show the
 # factor's spread, and this one puts 95% of them between a third and 2.4 times the known one.
 _LOG_SD = 0.5
-_MOST_CHANCE = 0.5  # Where the rate of far values is higher than this, they grow instead.
+_MOST_CHANCE = 0.5  # Above this rate of far values, the excesses grow and not their chance.
 _MOST_STEPS, _TOLERANCE = 200, 1e-8
 
 
@@ -139,9 +139,8 @@ class WithRareValues(Distribution):
         far = self.usual.mean + np.outer(self.excesses * np.exp(_LOG_SD * scores), self._factors)
         far = np.round(far) if self.is_count else far
         # Each row's chance is rounded up to a power of 4, so that many rows share the usual levels.
-        bounds = np.minimum(
-            4 ** np.ceil(np.log2(self.chances.max(axis=0) + 1e-3) / 2), _MOST_CHANCE
-        )
+        bounds = 4 ** np.ceil(np.log2(self.chances.max(axis=0) + 1e-3) / 2)
+        bounds = np.minimum(bounds, _MOST_CHANCE)
         ends = np.empty((2, len(bounds)))
         for most in np.unique(bounds).tolist():
             levels = (probability - most) / (1 - most), probability / (1 - most)

@@ -37,6 +37,7 @@ class FirstGuess(NamedTuple):
     skews: np.ndarray  # how far the log of the mean lies above it
     log_sds: np.ndarray  # the part of the log of `sds` that the inputs explain
     sds: np.ndarray  # of log y
+    offsets: np.ndarray | float = 0.0  # what each row's own exposure adds to its log y
 
     @property
     def log_means(self) -> np.ndarray:
@@ -51,31 +52,30 @@ class FirstGuess(NamedTuple):
         level, by_mean, by_sd, *standards, most = smearing.T[..., None]
         held = self._replace(skews=np.minimum(self.skews, most))
         mean, sd = held._terms(*standards)
-        return held.log_means + np.tanh(self.sds) * (level + by_mean * mean + by_sd * sd)
+        shifts = np.tanh(self.sds) * (level + by_mean * mean + by_sd * sd)
+        return held.log_means + shifts + self.offsets
 
-    def smearing(
-        self, data: StandardRows, cases: np.ndarray, offsets: np.ndarray | float, rng: Generator
-    ) -> np.ndarray:
-        """Find one draw's figures. `offsets` are what each row's exposure adds to its log mean."""
-        logs, sizes = self.log_means + offsets, np.tanh(np.maximum(self.sds, 1e-9))
+    def smearing(self, data: StandardRows, cases: np.ndarray, rng: Generator) -> np.ndarray:
+        """Find one draw's figures."""
+        logs, sizes = self.log_means + self.offsets, np.tanh(np.maximum(self.sds, 1e-9))
         masses = special.softmax(logs + np.log(data.weights))  # each row's part in the total
         centre = np.average(self.log_sds, weights=cases)
         scale = np.sqrt(np.average((self.log_sds - centre) ** 2, weights=cases) + _LEAST_SCALE**2)
         standards = masses @ self.log_means, centre, scale
         terms = np.array([np.ones(len(logs)), *self._terms(*standards)])
         factors, count = _bootstrap(data, cases, rng)
-        # One row's worth of noise keeps the uncertainty that a very few rows cannot show.
+        # With very few rows the bootstrap varies too little, so one row's noise is added.
         errors = np.log(data.y) - logs + sizes / count * (rng.standard_normal() - sizes / count / 2)
         found = _gamma_regression(errors, terms, sizes, factors * cases, rng)
         # Where the means differ widely, a gamma regression can still miss the total, which the
-        # largest of them dominate. So those take up the rest, and the small ones stay precise.
+        # largest of them dominate. Those make up the shortfall, so the small ones stay precise.
         shifts, upper = sizes * (found @ terms), sizes * (1 + terms[1])
         weights = logs + np.log(factors * data.weights)
-        found[:2] += _closing(weights + shifts, upper, _log_sum(weights + errors))
+        found[:2] += _to_reach(weights + shifts, upper, _log_sum(weights + errors))
         return np.array([*found, *standards, self.skews.max()])
 
     def _terms(self, *standards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """They are bounded, so that the factor stays moderate beyond the training rows."""
+        """The regressors. They are bounded, so that the factor stays moderate at new rows."""
         pivot, centre, scale = standards
         return np.tanh((self.log_means - pivot) / 2), np.tanh((self.log_sds - centre) / scale)
 
@@ -115,7 +115,7 @@ def _gamma_regression(
     return found
 
 
-def _closing(logs: np.ndarray, direction: np.ndarray, goal: float) -> float:
+def _to_reach(logs: np.ndarray, direction: np.ndarray, goal: float) -> float:
     """The multiple of `direction` that makes the log of the sum of exp(`logs`) reach the goal."""
     found = 0.0
     for _ in range(_MOST_STEPS):

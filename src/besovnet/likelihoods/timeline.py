@@ -18,7 +18,7 @@ import numpy as np
 from besovnet.model.observations import AnyRows
 
 _MOST_KNOTS, _MOST_PERIODS = 1000, 16
-_FEW_EVENTS = 5  # The first period holds at least this many, and a thin risk set pools as many.
+_FEW_EVENTS = 5  # the fewest in the first period, and in a pooled rate of a thin risk set
 # At the default horizon, the number at risk has fallen to this share of its peak.
 _FOLLOWED = 0.1
 _TREND_SD = 0.5
@@ -75,7 +75,7 @@ class Timeline:
         return cls(*clock, last, _horizon(data), share)
 
     def with_arms(self, arms: Sequence[AnyRows]) -> Timeline:
-        """The timeline for these arms of a treatment, whose follow-ups all hold the horizon.
+        """The timeline for these arms of a treatment, with a horizon that every arm reaches.
 
         Where an arm begins with a thin risk set, the first period holds a few of its events.
         """
@@ -225,7 +225,7 @@ def _cuts(sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _horizon(data: AnyRows) -> float:
-    """About the last time at which a good share is still followed."""
+    """The last time at which the share `_FOLLOWED` is still at risk, rounded down."""
     times = np.unique(data.y[data.y > 0])
     if not len(times):
         return 1.0

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError, argument, marked
+from besovnet.likelihoods.classes import Graded, Ordinal, Softmax
 from besovnet.likelihoods.distribution import Distribution, average
-from besovnet.likelihoods.ordinal import Graded, Ordinal
-from besovnet.likelihoods.softmax import Softmax
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.outcomes import linear
 from besovnet.outcomes.base import Outcome

@@ -10,12 +10,11 @@ import numpy as np
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, RidgeCV
 
-from besovnet.likelihoods.base import Likelihood, Values
+from besovnet.likelihoods.base import Likelihood, State, Values
+from besovnet.likelihoods.classes import ClassDistribution
 from besovnet.likelihoods.conditionals import Curved
+from besovnet.likelihoods.counts import CountSettings, NegativeBinomial
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.negbin import NegativeBinomial
-from besovnet.likelihoods.poisson import CountSettings
-from besovnet.likelihoods.softmax import ClassDistribution
 from besovnet.model.clusters import in_folds
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.links import LEAST_PROBABILITY
@@ -107,7 +106,7 @@ def by_newton(
     fitted, penalties, kept = slopes @ X.T, np.full(slopes.shape, _INTERCEPT_PENALTY), []
     for turn in range(_FLAT + _SETTLING + _AVERAGED):
         used = slice(1 if turn < _FLAT else None)
-        for network, curved in likelihood.conditionals(parameters, training, fitted, rng):
+        for network, curved in likelihood.conditionals(State(parameters, training, fitted, rng)):
             assert isinstance(curved, Curved)
             if turn == _FLAT and axes.size:
                 score, information = curved.derivatives(fitted[network])
@@ -116,7 +115,7 @@ def by_newton(
             own = X[:, used], slopes[network, used], penalties[network, used]
             slopes[network, used] = _newton_step(curved, *own)
             fitted[network] = X @ slopes[network]
-        kept.append((slopes.copy(), likelihood.recorded(parameters, training, fitted, rng)))
+        kept.append((slopes.copy(), likelihood.recorded(State(parameters, training, fitted, rng))))
     each, drawn = zip(*kept[-_AVERAGED:], strict=True)
     middle = {name: np.median([one[name] for one in drawn], axis=0)[None] for name in parameters}
     return likelihood.distribution(middle, Values((np.mean(each, 0) @ asked.T)[None]), new)

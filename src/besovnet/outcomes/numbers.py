@@ -11,9 +11,10 @@ from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
 from besovnet.likelihoods.binomial import Binomial
+from besovnet.likelihoods.counts import NegativeBinomial, Poisson, is_count
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.flexible import Flexible
-from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
+from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings, Student, Varying
 from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
 from besovnet.likelihoods.lognormal import (
     Exponentiated,
@@ -22,10 +23,6 @@ from besovnet.likelihoods.lognormal import (
     LognormalSettings,
     LogScale,
 )
-from besovnet.likelihoods.negbin import NegativeBinomial
-from besovnet.likelihoods.poisson import Poisson, is_count
-from besovnet.likelihoods.student import Student
-from besovnet.likelihoods.varying import Varying
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.outcomes import linear
 from besovnet.outcomes.base import Outcome

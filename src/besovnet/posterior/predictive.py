@@ -11,9 +11,9 @@ from joblib import effective_n_jobs, parallel_config
 
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.base import Likelihood, Values
+from besovnet.likelihoods.counts import Poisson
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.limits import Limits, widened
-from besovnet.likelihoods.poisson import Poisson
 from besovnet.likelihoods.rare import WithRareValues
 from besovnet.model.kernels import ProcessGroup
 from besovnet.model.observations import Observations, StandardRows

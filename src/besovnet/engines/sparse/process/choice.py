@@ -14,7 +14,7 @@ from besovnet.engines.base import Task
 from besovnet.engines.sparse.process.evidence import LEAST, Evidence, Linear, Logs, Settings, Sites
 from besovnet.engines.sparse.process.sampler import Choice
 from besovnet.engines.sparse.tuning import Tuning
-from besovnet.likelihoods.base import Likelihood, Parameters
+from besovnet.likelihoods.base import Likelihood, Parameters, State
 from besovnet.likelihoods.conditionals import Curved
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.clusters import numbered
@@ -168,7 +168,8 @@ class Search:
         """Each output's, given the others. Any parameters take a Gibbs step, given a draw of f."""
         fitted = self.fitted.copy()
         fitted[: len(means)] = rng.normal(means, sds)
-        for output, each in self.likelihood.conditionals(self.parameters, self.data, fitted, rng):
+        state = State(self.parameters, self.data, fitted, rng)
+        for output, each in self.likelihood.conditionals(state):
             if output < len(means):
                 yield output, each.curved()
 

@@ -15,8 +15,8 @@ from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.engines.sparse.updates.linear import Linear
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
-from besovnet.likelihoods.base import Conditionals, Parameters
-from besovnet.likelihoods.conditionals import Conditional, Expansion
+from besovnet.likelihoods.base import Parameters, State
+from besovnet.likelihoods.conditionals import Conditional, Conditionals, Expansion
 from besovnet.model.clusters import numbered
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
@@ -83,7 +83,8 @@ class Chain:
     def conditionals(self) -> Conditionals:
         """Update the priors and the likelihood's parameters, and yield each network's target."""
         self._update_priors()
-        return self.model.likelihood.conditionals(self.parameters, self.data, self.fitted, self.rng)
+        state = State(self.parameters, self.data, self.fitted, self.rng)
+        return self.model.likelihood.conditionals(state)
 
     def update(
         self, network: int, conditional: Conditional, plan: list[Block] | None = None
@@ -134,7 +135,7 @@ class Chain:
     ) -> Draws:
         """A draw of these networks, followed by the chain's own. `fitted` has a row for each."""
         likelihood, outputs = self.model.likelihood, self.model.likelihood.outputs
-        parameters = likelihood.recorded(self.parameters, self.data, fitted, self.rng)
+        parameters = likelihood.recorded(State(self.parameters, self.data, fitted, self.rng))
         for own, directions in zip_longest(self.samplers, self.directions):
             units, edges = own.graph.units, own.graph.edges
             networks.append(self.model.export(units, edges, own.linear.slopes, directions))

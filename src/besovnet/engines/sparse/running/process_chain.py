@@ -11,7 +11,8 @@ from besovnet.engines.sparse.running.chain import Chain, ChainState
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.updates.linear import Linear
-from besovnet.likelihoods.base import Conditionals
+from besovnet.likelihoods.base import State
+from besovnet.likelihoods.conditionals import Conditionals
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
@@ -45,7 +46,7 @@ class ProcessChain(Chain):
         process, likelihood, rng = self.process, self.model.likelihood, self.rng
         self._update_priors()
         process.begin_sweep(rng)
-        turns = likelihood.conditionals(self.parameters, self.data, self.everything, rng)
+        turns = likelihood.conditionals(State(self.parameters, self.data, self.everything, rng))
         for output, each in turns:
             if output >= len(process.references):
                 yield 0, each
