@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, dropwhile, islice, takewhile, tee
+from itertools import compress, dropwhile, islice, takewhile, tee, zip_longest
 from typing import Any
 
 import pandas as pd
@@ -137,7 +137,8 @@ class Layout:
         or at a row that stands apart and has words where the `examples` have quantities.
         """
         names, width = texts_of(header), len(header)
-        shape = (pd.DataFrame(map(_quantities, examples), dtype=float).mean() > 0.5).tolist()
+        columns = zip_longest(*map(_quantities, examples))
+        shape = [column.count(True) > column.count(False) for column in columns]
         skipped: list[int] = []
         titles: list[Row] = []  # rows with a single text, which are data only if more data follow
         doubtful: list[int] = []  # the rows of data that such titles followed

@@ -37,7 +37,7 @@ def read_sheet(content: bytes, kind: str, sheet: str | None, layout: Layout) -> 
             records[number] = {j: cell for j, cell in enumerate(cells) if cell is not None}
             columns.update(records[number])
             check_shape(len(records), len(columns), layout.shown)
-    index = pd.Index(records, dtype="int64", name=SHEET_ROW)
+    index = pd.Index(list(records), dtype="int64", name=SHEET_ROW)
     frame = pd.DataFrame(list(records.values()), index, list(columns), dtype=object)
     return named(frame, titles, layout.shown)
 
