@@ -305,9 +305,8 @@ class Cells:
                 remedies += [f"If the data start below it, give --data-row {lines[rows[-1] + 1]}."]
             elif readable.any() and not readable[rows[0] :].any():
                 remedies += [f"If the table ends above it, give --last-row {lines[rows[0] - 1]}."]
-        if expected == "a number":
-            remedies.append(self._how_to_strip(unreadable))
-        remedies.append(self._how_to_ask_for("category"))
+        strip = self._how_to_strip(unreadable) if expected == "a number" else ""
+        remedies += [strip, self._how_to_ask_for("category")]
         others = f" (like {count(len(rows) - 1, 'other cell')})" * (len(rows) > 1)
         fault = f"which is not {expected}{others}"
         raise self.error(unreadable, fault, " ".join(filter(None, remedies)))
@@ -349,8 +348,7 @@ class Cells:
 
     @cached_property
     def _bare(self) -> pa.Array:
-        present, text = self._present, self._text
-        return self._stripped(text if present.all() else pc.if_else(present, text, None))
+        return self._stripped(pc.if_else(self._present, self._text, None))
 
     @cached_property
     def readings(self) -> Readings:

@@ -1,7 +1,5 @@
 """Records of how a table is written: its form, the style of its values, and its value labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,7 +44,7 @@ class Style:
     zones: dict[str, dates.Zone] = field(default_factory=dict)  # the time zone of each date column
     last_year: int | None = None  # the latest year that a two-digit year can mean
 
-    def with_defaults(self, other: Style) -> Style:
+    def with_defaults(self, other: "Style") -> "Style":
         """This style, with its unset fields taken from `other`."""
         return Style(
             self.decimal or other.decimal,

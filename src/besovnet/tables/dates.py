@@ -64,7 +64,7 @@ class Zone:
     def clock(self, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Convert times that have an offset to this zone, or to NaT where that is ambiguous."""
         foreign = ~np.isnan(offsets) & ~np.isnat(times)
-        if not self.name and foreign.any():
+        if not self.name:
             foreign &= ~np.isin(offsets, self.offsets or [0])
         if not foreign.any():
             return times

@@ -70,10 +70,8 @@ class Text:
             for column, texts in zip(columns, by_column, strict=False):
                 column.append(pa.array(texts, pa.large_string()))
         if short and short == numbers:
-            raise InputError(
-                f"The header of {shown} has {least} names, but line {short[0]} and all others have "
-                "fewer cells. Give one name for each column, or check --delimiter."
-            )
+            fault = f"{least} names, but line {short[0]} and all others have fewer cells"
+            raise InputError(f"The header of {shown} has {fault}. Correct it, or give --delimiter.")
         if short:
             found = f"Found {count(len(short), 'line')} with too few cells, from line {short[0]} on"
             self.layout.notices.append(f"{found}. Those at the end count as missing.")
@@ -112,10 +110,8 @@ class Text:
         text = io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
         for line in iter(partial(text.readline, limits.LINE_CHARACTERS), ""):
             if len(line) == limits.LINE_CHARACTERS:
-                raise InputError(
-                    f"A line of {self.layout.shown} is past the limit of {len(line):,} characters. "
-                    "Check that the file is a table, with one row on each line."
-                )
+                fault = f"has a line past the limit of {len(line):,} characters"
+                raise InputError(f"{self.layout.shown} {fault}. Put each row on its own line.")
             line = line.lstrip("\ufeff")
             record.append(line.strip() + "\n" if delimiter == " " else line)
             yield record[-1]

@@ -190,10 +190,8 @@ def named(frame: pd.DataFrame, titles: Sequence[str], shown: str) -> pd.DataFram
     for position in sorted(frame):
         title = titles[position] if position < len(titles) else ""
         if title in kept and not frame[position].equals(frame[kept[title]]):
-            raise InputError(
-                f"In {shown}, several columns are named {quote(title)}, and they differ. "
-                "Give each its own name, or use --header-row if that is not the header."
-            )
+            remedy = "Rename them, or give --header-row if that is not the header."
+            raise InputError(f"In {shown}, several columns are named {quote(title)}. {remedy}")
         if title or texts_of(frame[position].unique()):
             kept.setdefault(title or f"{UNNAMED}{position}", position)
     return frame[list(kept.values())].set_axis(list(kept), axis=1)

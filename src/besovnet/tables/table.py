@@ -57,10 +57,7 @@ class Table:
         categorical: Collection[str] = (),
         optional: Collection[str] = (),
     ) -> pd.DataFrame:
-        """The named columns as floats, local times or categories.
-
-        A column in `optional` is left out if it is an identifier.
-        """
+        """The named columns as floats, times or categories, but no identifier that is optional."""
         asked: dict[str, Kind] = dict.fromkeys(categorical, "category")
         asked |= dict.fromkeys(numeric, "number")
         columns = {name: self._column(name, asked.get(name)) for name in names}
@@ -105,10 +102,8 @@ class Table:
         apart = [name for option, name in named.items() if option not in _ALSO_INPUTS]
         names = chosen or self._likely_inputs({target, *apart, *dropped})
         if not (names := [name for name in names if name not in dropped]):
-            raise InputError(
-                f"No column is left to predict {quote(target)} from. The columns of {self.shown} "
-                f"are {listing(self.names)}: check --features, --drop and --delimiter."
-            )
+            remedy = "Check --features, --drop and --delimiter."
+            raise InputError(f"No column is left as an input, of {listing(self.names)}. {remedy}")
 
         labelled = target in categories or (target not in numbers and self._holds_labels(target))
         self._keep_rows_with(target, labelled)
@@ -178,10 +173,8 @@ class Table:
             if counters := [name for name in found if read[name].dtype.kind == "f"]:
                 found.remove(counters[0])  # Keep a row number if it is the only input that varies.
             elif len(found) == len(read) - bool(self.shown):
-                raise InputError(
-                    f"No input is left: nearly every value differs in {listing(found)}, as in an "
-                    f"identifier. Add a column of numbers, dates or categories; or {remedy}."
-                )
+                fault = f"nearly every value differs in {listing(found)}, as in an identifier"
+                raise InputError(f"No input is left: {fault}. Add another column, or {remedy}.")
         if found:
             self.notices.append(f"Left out as identifiers: {listing(found)}. To use one, {remedy}.")
         return found
@@ -201,10 +194,9 @@ class Table:
             found = f"{count(kept, 'row')} with {quote(target)} below the header of {self.shown}"
             raise InputError(f"Found {found}. A fit needs at least 2.")
         if kept < len(present):
-            self.notices.append(
-                f"Dropped {count(len(present) - kept, 'row')} with no {quote(target)}, "
-                f"starting at {place(self.cells, int(present.argmin()))}; {kept:,} remain."
-            )
+            dropped = f"Dropped {count(len(present) - kept, 'row')} with no {quote(target)}"
+            first = place(self.cells, int(present.argmin()))
+            self.notices.append(f"{dropped}, starting at {first}; {kept:,} remain.")
             self.cells, self._columns = self.cells[present], {}
 
     def _inferred_style(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:

@@ -85,8 +85,7 @@ class _Xls:
         self.visible = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets}
 
     def rows(self, name: str) -> Iterator[Any]:
-        for row in self.book.get_sheet_by_name(name).to_python(skip_empty_area=False):
-            yield [int(c) if isinstance(c, float) and c.is_integer() else c for c in row]
+        return iter(self.book.get_sheet_by_name(name).to_python(skip_empty_area=False))
 
     def merged(self, name: str) -> list[Merged]:
         return self.book.get_sheet_by_name(name).merged_cell_ranges or []
@@ -111,13 +110,12 @@ class _Xlsx:
         about = self.archive.read("xl/workbook.xml")
         sheet = next(s for s in ElementTree.fromstring(about).iter() if s.get("name") == name)
         links = ElementTree.fromstring(self.archive.read("xl/_rels/workbook.xml.rels"))
-        target = next(
-            link.attrib["Target"] for link in links if link.get("Id") in sheet.attrib.values()
-        )
+        link = next(link for link in links if link.get("Id") in sheet.attrib.values())
+        path = posixpath.join("/xl", link.attrib["Target"]).lstrip("/")
         merged: list[Merged] = []
         # For each saved result, the first formula that has it. The key False stands for no result.
         saved: dict[str | bool, str | None] = {}
-        for _, part in ElementTree.iterparse(self.archive.open(posixpath.join("/xl", target)[1:])):
+        for _, part in ElementTree.iterparse(self.archive.open(path)):
             tag = part.tag.rpartition("}")[2]
             if tag == "c" and part.find("{*}f") is not None:
                 saved.setdefault(part.findtext("{*}v") or part.get("t") == "str", part.get("r"))
@@ -129,8 +127,6 @@ class _Xlsx:
         # Programs that cannot calculate save either no results, or zeros and a recalculation flag.
         zeros = set(saved) == {"0"} and re.search(rb'fullCalcOnLoad="(1|true)"', about)
         if zeros or False in saved:
-            raise InputError(
-                f"The formula in cell {saved['0' if zeros else False]} of the sheet {quote(name)} "
-                "was never calculated. Open the workbook in a spreadsheet program and save it."
-            )
+            formula = f"The formula in cell {saved['0' if zeros else False]} of {quote(name)}"
+            raise InputError(f"{formula} was never calculated. Open the workbook and save it.")
         return merged
