@@ -232,7 +232,6 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     if specification.sizes:
         width = f"{specification.sizes.width} times the learned size N"
     return {
-        "Likelihood": fit.likelihood.title,
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
         "Network": f"{count(specification.architecture.hidden_layers, 'hidden layer')} of width "
         f"{width}, on {count(fit.encoder.inputs, 'encoded input')}"

@@ -71,7 +71,7 @@ def _residual_plot(fit: Fit) -> Panel:
         scale_x(axes, x)
         label(axes, "Prediction" if axis is None else axis.name, "Quantile residual")
 
-    caption = "A trend shows a lack of fit in the mean, and a funnel one in the variance."
+    caption = "A trend or a funnel shows a lack of fit."
     return Panel(f"Residuals of {unseen(fit)} rows", caption, draw)
 
 
