@@ -22,12 +22,11 @@ class Remembering(Posterior):
     source: Posterior  # with all the draws
     kept: np.ndarray  # the positions of this posterior's draws among them
     known: dict[Hashable, np.ndarray] = field(repr=False)  # each row's values, (draws, networks)
+    lasting: int = 0  # This many of the first entries are never forgotten.
 
     @classmethod
     def of(cls, posterior: Posterior, inputs: np.ndarray) -> Posterior:
-        """A copy that knows these rows, and keeps what it learns later to itself."""
-        if isinstance(posterior, Remembering):
-            return replace(posterior, known=dict(posterior.known))
+        """A copy that knows these rows, unless they are too many."""
         size = len(posterior.draws) * len(posterior.draws.stacks) * len(inputs)
         if posterior.as_fitted is not posterior or size > _MOST_VALUES:
             return posterior
@@ -35,7 +34,12 @@ class Remembering(Posterior):
         found = cls.copy_of(posterior, source=posterior, kept=kept, known={})
         found.mean(inputs)
         found._scales(inputs)
-        return found
+        return replace(found, lasting=len(found.known))
+
+    def forget(self) -> None:
+        """Free all rows but those that `of` was given."""
+        while len(self.known) > self.lasting:
+            self.known.popitem()
 
     def select(self, keep: np.ndarray) -> Self:
         return replace(super().select(keep), kept=self.kept[keep])

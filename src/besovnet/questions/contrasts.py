@@ -121,7 +121,9 @@ def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correctio
         found, doubt = compared(fit, axis, settings)
         return None if found is None else Correction(fit, found), doubt
 
-    return fit.kept(("comparison", axis.name, settings.tobytes()), compute)
+    # The treatment's is asked for many times. Keeping every column's would fill the memory.
+    is_kept = axis.name == fit.treatment
+    return fit.kept(("comparison", settings.tobytes()), compute) if is_kept else compute()
 
 
 def _sampled_average(

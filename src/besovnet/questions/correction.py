@@ -50,7 +50,9 @@ class Correction:
         if isinstance(fit.outcome, Survival):
             data, y, means, variances = follow_up.weighted_events(fit, data, found.dose)
         else:
-            y, means, variances = _responses(fit, data)
+            y = fit.outcome.scoring.overall(fit.outcome.scoring.targets(data), fit.posterior.focus)
+            moments = fit.kept("moments", partial(_moments, fit))  # All columns share them.
+            means, variances = (each[..., found.rows] for each in moments)
         # These are the weights of the residuals in the score equations.
         weights = found.cases * link.score_weights(means.mean(axis=0), variances, data)
         # Twice the sd of a continuous dose is to it what 1 is to two equal arms.
@@ -161,14 +163,14 @@ class Correction:
         return errors + np.outer(exact - errors[:, 1], covariance[1] / (covariance[1, 1] + TINY))
 
 
-def _responses(fit: Fit, data: StandardRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return y, each draw's expected value of it, (draws, rows), and its variance by the model."""
-    posterior, scoring = fit.posterior.as_fitted, fit.outcome.scoring
-    overall = partial(scoring.overall, focus=posterior.focus)
+def _moments(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Each draw's expected y at the training rows, (draws, rows), and y's variance by the model."""
+    posterior, data = fit.posterior.as_fitted, fit.posterior.standard(fit.observations)
+    overall = partial(fit.outcome.scoring.overall, focus=posterior.focus)
     variances = posterior.thinned(_FEW_DRAWS).over(
         data, lambda each, _: np.mean(each.noise_sd**2 + 0 * each.means, axis=0)
     )
-    return overall(scoring.targets(data)), posterior.expectations(data, overall), variances
+    return posterior.expectations(data, overall), variances
 
 
 def _prognosis(

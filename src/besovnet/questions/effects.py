@@ -43,14 +43,18 @@ def effects(
     inputs = fit.observations.inputs
     sample = min(max(len(inputs) * _WHOLE_STEPS // max(len(asked), 1), _FEWEST_ROWS), len(inputs))
     options = {"scale": scale, "level": level, "ratio": ratio, "corrected": corrected}
-    at_training_rows = cache(partial(Remembering.of, fit.posterior, inputs))
+
+    @cache
+    def views() -> list[Fit]:
+        """A fit for each class. They share the networks' values, and are freed with the table."""
+        own = replace(fit, posterior=Remembering.of(fit.posterior, inputs))
+        return [own if label is None else response.focused(own, label) for label in labels]
 
     def compute(name: str, a: Any, b: Any) -> list[dict[str, Any]]:
-        # Each step gets a fit of its own, so that its large arrays are freed after it.
-        own = replace(fit, posterior=Remembering.of(at_training_rows(), inputs))
-        views = (own if label is None else response.focused(own, label) for label in labels)
+        if isinstance(posterior := views()[0].posterior, Remembering):
+            posterior.forget()
         size = None if name == fit.treatment else sample
-        return [_row(view, name, a, b, sample=size, **options) for view in views]
+        return [_row(view, name, a, b, sample=size, **options) for view in views()]
 
     key = ("effect", sample, *options.values(), *labels)
     found = [fit.kept((*key, step), partial(compute, *step)) for step in asked]
