@@ -158,7 +158,7 @@ def test_the_control_can_be_named_and_must_occur():
     for settings, message in [
         ({"control": 0.5}, "No row has the value of control="),
         ({"treatment": "arm", "control": "d"}, "no category 'd'"),
-        ({"treatment": None}, "Name its column with treatment="),
+        ({"treatment": None}, "Give treatment= too"),
     ]:
         with pytest.raises(InputError, match=message):
             model.set_params(**settings).fit(X, y)
