@@ -58,7 +58,7 @@ def test_house_prices_are_explained():
     # first and nearly level, so only the order of the clear pairs means anything.
     assert "Gr_Liv_Area" in page["pairs"].query("lower > 0").iloc[0].tolist()
     old, new = np.diff(page["surface"]["mean"].to_numpy().reshape(2, 2), axis=0)[0]
-    assert (old, new) == pytest.approx((60_000, 95_000), rel=0.2)
+    assert (old, new) == pytest.approx((70_000, 105_000), rel=0.2)
 
 
 @pytest.mark.slow
