@@ -13,6 +13,7 @@ _LINEAR_SHARE = 0.1
 _SQUASHED_SHARE = 0.2  # Otherwise asinh is applied until the middle half fills this share.
 _SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
 _MAX_FOLDS = 4
+_DECADES = 2  # A positive column that spans this many powers of ten may get the log scale.
 _UNEVEN = 0.12  # Beyond this Kolmogorov distance from uniform, a column gets a rank input.
 _TOWARDS_RANKS = 0.7  # Pure ranks would compress the tails, where values are few.
 _FARTHEST = 1e6  # Inputs are clipped here, so that an extreme value cannot overflow.
@@ -61,7 +62,11 @@ class Scale:
         deviation = float(np.median(np.abs(halves - np.median(halves))))
         # A few values are often uneven by chance, so they need more unevenness to get asinh.
         needed = _LINEAR_SHARE * min(1.0, len(distinct) / 20)
-        if deviation == 0 or 2 * deviation / scale.spread >= needed:
+        is_crowded = deviation > 0 and 2 * deviation / scale.spread < needed
+        if _spans_powers_of_ten(distinct, is_crowded):
+            # From the least value up, this is a logarithm. Unlike one, it also has a value at 0.
+            return replace(scale, centre=0.0, spread=scale.low / 4, folds=1)
+        if not is_crowded:
             return scale
 
         first, lower, median, upper, last = np.quantile(halves, [0.01, 0.25, 0.5, 0.75, 0.99])
@@ -80,6 +85,10 @@ class Scale:
                 break
         return scale
 
+    @property
+    def is_log(self) -> bool:
+        return self.folds == 1 and self.centre == 0 and self.low > 0
+
     def forward(self, values: np.ndarray) -> np.ndarray:
         return Scales([self]).forward(values[:, None])[:, 0]
 
@@ -90,6 +99,23 @@ class Scale:
             for _ in range(self.folds):
                 values = np.sinh(values)
             return self.centre + self.spread * values
+
+
+def _spans_powers_of_ten(distinct: np.ndarray, is_crowded: bool) -> bool:
+    """Whether these sorted values are positive, and fill their range better on the log scale.
+
+    That is judged by the squared gaps between them (Greenwood, 1946), which a cluster of runs
+    around an optimum hardly changes. One value near 0 gives any column a wide span, so unless the
+    values are crowded, their middle half must span a power of ten too.
+    """
+    if distinct[0] <= max(1e-290 * distinct[-1], 1e-300):  # Their ratio must not overflow.
+        return False
+    logs = np.log10(distinct)
+    span, middle = np.round([np.ptp(logs), np.ptp(np.quantile(logs, [0.25, 0.75]))], 6)
+    if span < _DECADES or not (is_crowded or middle >= 1):
+        return False
+    logged, plain = (np.sum((np.diff(each) / np.ptp(each)) ** 2) for each in (logs, distinct))
+    return bool(logged < plain)
 
 
 class Scales:

@@ -64,14 +64,15 @@ def _predicts_better(X: np.ndarray, logs: np.ndarray, factors: tuple[np.ndarray,
     """On a precise table, neighbours differ by the signal and not by the noise.
 
     So a Gaussian process predicts each row from the others on both scales. The logs' gain in log
-    score must pass any rise in the log of the RMSE. One huge y can move that without limit, so it
-    counts for at most a half.
+    score must pass any rise in the log of the RMSE, which is weighted as in the stack. One huge y
+    can move that without limit, so it counts for at most a half.
     """
     y = np.exp(logs := significant(logs))
     (plain, plain_score), (logged, log_score) = (_left_out(X, each, factors) for each in (y, logs))
     means = np.exp(logs - logged)
     squares = np.sum((y - means * y.sum() / means.sum()) ** 2) / np.sum(plain**2)
-    return bool(log_score - logs.mean() - plain_score > min(np.log(squares), 1) / 2)
+    rise = min(Tuning.error_weight * np.log(squares), 1) / 2
+    return bool(log_score - logs.mean() - plain_score > rise)
 
 
 def _left_out(
