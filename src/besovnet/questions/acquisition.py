@@ -5,12 +5,14 @@ out the runs of a batch.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 _FLOOR = 0.03  # This share of the mean gain is added to each member's, so that none has a veto.
+HOPE = 0.025  # With less chance of a gain than this, a setting is known to be worse.
 
-Merit = Callable[[np.ndarray], np.ndarray]  # scores values of the mean, and higher is better
+Merit = Callable[[Any], Any]  # scores values of the mean, and higher is better
 
 
 def merit_of(goal: str | float) -> Merit:
@@ -32,11 +34,11 @@ class Improvement:
         self._members = 1.0 * (members == np.unique(members)[:, None])
 
     def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        sizes = self._members.sum(axis=1)
-        gains = self._members @ np.maximum(self._merit(values) - self._best[:, None], 0) ** 0.5
-        gains = gains / sizes[:, None]
+        sizes, leads = self._members.sum(axis=1), self._merit(values) - self._best[:, None]
+        gains = self._members @ np.sqrt(np.maximum(leads, 0)) / sizes[:, None]
         shares = sizes / sizes.sum()
-        return np.prod((gains + _FLOOR * shares @ gains) ** shares[:, None], axis=0)
+        expected = np.prod((gains + _FLOOR * shares @ gains) ** shares[:, None], axis=0)
+        return expected * (np.mean(leads > 0, axis=0) >= HOPE)
 
     def assume(self, values: np.ndarray, noise: float) -> None:
         self._best = np.maximum(self._best, self._merit(values))

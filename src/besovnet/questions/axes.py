@@ -11,6 +11,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import spaced_draws
+from besovnet.tables.column_types import ColumnType
 from besovnet.tables.wording import listing, quote
 from besovnet.wording import place
 
@@ -42,6 +43,16 @@ class Axis:
     @property
     def kind(self) -> str:
         return self.encoder.kinds[self.name]
+
+    @property
+    def type(self) -> ColumnType:
+        return self.encoder.style.types.get(self.name) or ColumnType(self._part.kind)
+
+    @property
+    def log_unit(self) -> float:
+        """A column on the log scale is read as asinh(x / unit). For any other column this is 0."""
+        part = self._part
+        return part.scale.spread if isinstance(part, NumberColumn) and part.scale.is_log else 0.0
 
     @property
     def slope_step(self) -> float:

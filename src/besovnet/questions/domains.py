@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,100 +23,92 @@ class Domain:
     axis: Axis
     values: np.ndarray  # the two ends of a range, or else all the allowed values
     is_range: bool
-
-    def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """Return quantiles of the uniform distribution on the domain."""
-        if not self.is_range:
-            return self.values[(levels * len(self.values)).astype(int)]
-        low, high = self.axis.to_numbers(self.values)
-        return self.axis.from_numbers(low + levels * (high - low))
-
-    def settings(self, points: np.ndarray) -> np.ndarray:
-        """Map points of the unit interval to rounded values at which a run can be made."""
-        points = np.clip(points, 0, 1 - 1e-12)
-        if not self.is_range:
-            values, is_number = self.quantiles(points), self.axis.kind == "number"
-            return values.astype(np.int64) if self._is_whole and is_number else values
-        (low, high), step = self.axis.to_numbers(self.values), self.axis.slope_step
-        if self._is_whole:
-            whole = low + step * np.floor(points * ((high - low) / step + 1))
-            is_date = self.axis.kind == "date"
-            return self.axis.from_numbers(whole) if is_date else whole.astype(np.int64)
-        decimals = _DIGITS - 1 - math.floor(math.log10(high - low or 1.0))
-        return self.axis.from_numbers((low + points * (high - low)).round(decimals).clip(low, high))
-
-    def points(self, values: np.ndarray) -> np.ndarray:
-        """Invert `settings`. A missing value, or one that is not in the list, gets -1."""
-        if not self.is_range:
-            found = pd.Index(self.values).get_indexer(pd.Index(values))
-            return np.where(found < 0, -1, (found + 0.5) / len(self.values))
-        (low, high), step = self.axis.to_numbers(self.values), self.axis.slope_step * self._is_whole
-        offsets = self.axis.to_numbers(values) - low + step / 2
-        return np.nan_to_num(offsets / (high - low + step or 1e-300), nan=-1)
-
-    @cached_property
-    def _is_whole(self) -> bool:
-        """Whether the bounds and the training values are all whole numbers, or whole days."""
-        if self.axis.kind == "category":
-            return False
-        numbers = self.axis.to_numbers(np.append(self.values, self.axis.observed(5000)))
-        steps = numbers / self.axis.slope_step
-        return bool(np.all((steps == steps.round()) & (np.abs(steps) < 1e15)))
-
-
-class Space(NamedTuple):
-    """The search space. Each setting is a point of the unit cube, with one axis per column."""
-
-    domains: dict[str, Domain]
-    stated: tuple[str, ...]  # the columns that the user has bounded
+    is_whole: bool  # whether it holds only whole numbers, or whole days
 
     @classmethod
-    def of(cls, fit: Fit, bounds: Any) -> Space:
-        """A column without bounds keeps to its training range, or to its levels."""
-        stated, found = domains(fit, bounds), {}
-        for name in fit.encoder.columns:
-            axis = Axis.of(fit, name)
-            ends = axis.observed(len(axis.training) if axis.kind == "category" else 2)
-            usual = Domain(axis, ends, axis.kind != "category" and len(ends) > 1)
-            found[name] = stated.get(name, usual)
-            if pd.isna(found[name].values).any() or not len(found[name].values):
-                raise InputError(f"A run needs a value of {quote(name)}. Give it in the bounds.")
-        return cls(found, tuple(stated))
-
-    @property
-    def dimension(self) -> int:
-        """The number of columns that can vary, but at least 1."""
-        return max(1, sum(len(set(each.values)) > 1 for each in self.domains.values()))
-
-    def table(self, points: np.ndarray) -> pd.DataFrame:
-        pairs = zip(self.domains.items(), points.T, strict=True)
-        return pd.DataFrame({name: each.settings(own) for (name, each), own in pairs})
-
-    def points(self, table: pd.DataFrame) -> np.ndarray:
-        return np.column_stack([d.points(table[n].to_numpy()) for n, d in self.domains.items()])
-
-    def holds(self, table: pd.DataFrame) -> np.ndarray:
-        """Return a mask of the rows that are within the user's bounds."""
-        own = self.points(table)[:, [name in self.stated for name in self.domains]]
-        return np.all((own >= 0) & (own <= 1), axis=1)
-
-
-def domains(fit: Fit, bounds: Any) -> dict[str, Domain]:
-    """Parse the bounds by column. A tuple of two numbers or dates is a range, and a list a set."""
-    if not isinstance(bounds, Mapping | None):
-        raise InputError(
-            "bounds must map columns to a range, a list of values or one value, as in "
-            '{"dose": (0, 5), "site": ["north", "south"]}.'
-        )
-    found = {}
-    for column, given in (bounds or {}).items():
-        axis = Axis.of(fit, column)
-        values = axis.checked(list(given) if np.ndim(given) else [given], MARGIN).to_numpy()
+    def stated(cls, axis: Axis, given: Any) -> Domain:
+        """A tuple of two numbers or dates is a range, and a list is a set."""
+        listed = list(given) if np.ndim(given) else [given]
+        values = axis.checked(listed, MARGIN).to_numpy()
         is_range = isinstance(given, tuple) and axis.kind != "category"
         if is_range and (len(values) != 2 or pd.isna(values).any() or values[0] > values[1]):
             raise InputError(
                 f"The range of {quote(axis.name)} must be (lowest, highest), not {given!r}. For a "
                 "choice among values, give a list."
             )
-        found[axis.name] = Domain(axis, values if is_range else pd.unique(values), is_range)
-    return found
+        are_integers = axis.type.is_integer or all(str(x).strip(" +-").isdigit() for x in listed)
+        values = values if is_range else pd.unique(values)
+        return cls(axis, values, is_range, _is_whole(axis, values, are_integers))
+
+    @classmethod
+    def usual(cls, axis: Axis) -> Domain:
+        """The column's training range, or its levels."""
+        values = axis.observed(len(axis.training) if axis.kind == "category" else 2)
+        is_range = axis.kind != "category" and len(values) > 1
+        are_integers = axis.type.is_integer or not axis.type.dtype
+        return cls(axis, values, is_range, _is_whole(axis, values, are_integers))
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Quantiles of the uniform distribution on the domain."""
+        if not self.is_range:
+            return self.values[(levels * len(self.values)).astype(int)]
+        low, high = self.axis.to_numbers(self.values)
+        return self.axis.from_numbers(low + levels * (high - low))
+
+    def settings(self, points: np.ndarray) -> np.ndarray:
+        """Map points of the unit interval to values at which a run can be made."""
+        points = np.clip(points, 0, 1 - 1e-12)
+        if not self.is_range:
+            return self.quantiles(points)
+        start, end = self._ends()
+        places, unit = start + points * (end - start), self.axis.log_unit
+        return self.nearest(unit * np.sinh(places) if unit else places)
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        """Invert `settings`. A missing value, or one that is not in the list, gets -1."""
+        if not self.is_range:
+            found = pd.Index(self.values).get_indexer(pd.Index(values))
+            return np.where(found < 0, -1, (found + 0.5) / len(self.values))
+        (start, end), places = self._ends(), self._places(self.axis.to_numbers(values))
+        return np.nan_to_num((places - start) / (end - start or 1e-300), nan=-1)
+
+    def nearest(self, numbers: np.ndarray) -> np.ndarray:
+        """Round to values of the domain."""
+        allowed = self.axis.to_numbers(self.values)
+        if not self.is_range:
+            return self.values[np.abs(numbers[:, None] - allowed).argmin(axis=1)]
+        if self.is_whole:
+            rounded = self.axis.slope_step * np.round(numbers / self.axis.slope_step)
+        else:  # On the log scale, the digits are those of the value itself.
+            unit = self.axis.log_unit
+            size = np.abs(numbers) + unit if unit else np.ptp(allowed) or 1.0
+            power = 10 ** (_DIGITS - 1 - np.floor(np.log10(size)))
+            rounded = np.round(numbers * power) / power
+        return self.axis.from_numbers(rounded.clip(*allowed))
+
+    def _ends(self) -> np.ndarray:
+        """The ends of a whole range reach half a step further, to be as likely as other values."""
+        margin = self.is_whole * self.axis.slope_step / 2
+        return self._places(self.axis.to_numbers(self.values) + np.array([-margin, margin]))
+
+    def _places(self, numbers: np.ndarray) -> np.ndarray:
+        """A column that was fitted on the log scale is searched on it too."""
+        return np.arcsinh(numbers / unit) if (unit := self.axis.log_unit) else numbers
+
+
+def _is_whole(axis: Axis, bounds: np.ndarray, are_integers: bool) -> bool:
+    """Numbers must be integers by their type or by their bounds, and not only by chance."""
+    if axis.kind == "category" or (axis.kind == "number" and not are_integers):
+        return False
+    steps = axis.to_numbers(np.append(bounds, axis.observed(5000))) / axis.slope_step
+    return bool(np.all((steps == steps.round()) & (np.abs(steps) < 1e15)))
+
+
+def domains(fit: Fit, bounds: Any) -> dict[str, Domain]:
+    if not isinstance(bounds, Mapping | None):
+        raise InputError(
+            "bounds must map columns to a range, a list of values or one value, as in "
+            '{"dose": (0, 5), "site": ["north", "south"]}.'
+        )
+    found = [Domain.stated(Axis.of(fit, column), given) for column, given in (bounds or {}).items()]
+    return {each.axis.name: each for each in found}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +10,16 @@ from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from besovnet.encoding.inputs import MARGIN, checked_table, rounded
-from besovnet.errors import BesovWarning, InputError
+from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import blocks, some_rows, spaced_draws
 from besovnet.questions import response
-from besovnet.questions.acquisition import Criterion, Improvement, VarianceReduction, merit_of
-from besovnet.questions.domains import Space
+from besovnet.questions.acquisition import HOPE, Criterion, Improvement, VarianceReduction, merit_of
+from besovnet.questions.axes import Axis
+from besovnet.questions.relations import Relation, relations
+from besovnet.questions.space import Space
+from besovnet.tables.dates import Zone
 from besovnet.tables.wording import count
 from besovnet.validation import is_number, is_one_of, refusal, whole_number
 
@@ -34,6 +36,7 @@ class Trials(NamedTuple):
     """Settings at which the posterior has been evaluated."""
 
     points: np.ndarray  # (settings, columns), in the unit cube of `Space`
+    settings: np.ndarray  # (settings, columns): those points' values, as objects
     inputs: np.ndarray
     values: np.ndarray  # (settings, draws): the mean response, on the scale of y
     noise: np.ndarray  # (settings,): the variance of a run about that mean
@@ -53,9 +56,10 @@ def suggest(
     if not (is_value or is_one_of(goal, ("min", "max", "learn"))):
         goals = "'min', 'max', a number to hit, or 'learn' to cut the model's error"
         raise refusal("goal", goals, goal)
-    search = _Search(fit, Space.of(fit, bounds), goal, n, pending, seed)
+    kept = list(relations(fit.table)) if candidates is None else []
+    search = _Search(fit, Space.of(fit, bounds, kept), goal, n, pending, seed)
     if candidates is None:
-        settings = search.space.table(search.anywhere().points).apply(_as_given)
+        settings = _as_given(fit, search.anywhere())
     else:
         table = fit.encoder.table(checked_table(candidates, least_rows=0))
         rows = search.among(table, search.space.holds(table))
@@ -65,8 +69,12 @@ def suggest(
         why = "The others are pending, outside the bounds, or already run without noise."
         if not len(settings):
             raise InputError(f"No setting is left to suggest. {why} Allow more of them.")
-        message = f"Only {count(len(settings), 'setting')} of the {n} could be suggested. {why}"
-        warnings.warn(message, BesovWarning, stacklevel=5)
+        warn(f"Only {count(len(settings), 'setting')} of the {n} could be suggested. {why}")
+    if kept:
+        warn(
+            f"In every run {_stated(kept)}, so the suggestions keep to that. To try other "
+            "settings, give them as candidates."
+        )
     inputs = fit.encoder.transform(settings, chosen=candidates is None)
     values = fit.posterior.function(rounded(inputs))
     found = response.interval_table(values, level).assign(probability_better=np.nan)
@@ -79,15 +87,19 @@ def suggest(
     return pd.concat([settings, found.set_axis(settings.index)], axis=1)
 
 
-def _as_given(values: pd.Series) -> pd.Series:
-    """Turn categories, which a fit keeps as text, back into the booleans or numbers they were."""
-    if values.dtype.kind in "fiM":
-        return values
-    text = values.astype(str)
-    if text.isin(["True", "False"]).all():
-        return text == "True"
-    numbers = pd.to_numeric(text, errors="coerce")
-    return numbers if numbers.astype(str).equals(text) else values
+def _stated(kept: list[Relation]) -> str:
+    return ", and ".join(map(str, kept))
+
+
+def _as_given(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+    """Every column of X, in its own type. A constant keeps its value. An identifier is empty."""
+    style, found = fit.encoder.style, {}
+    for name in fit.encoder.names:
+        own = Axis.of(fit, name).type if name in table else style.types.get(name)
+        if own and (name in table or own.constant is not None):
+            values = table[name] if name in table else pd.Series(own.only_value(), table.index)
+            found[name] = own.restored(values, style.zones.get(name, Zone()))
+    return pd.DataFrame(found).reindex(columns=fit.encoder.names)
 
 
 class _Search:
@@ -111,9 +123,14 @@ class _Search:
         excluded = [self.taken.inputs, *[fit.observations.inputs] * fit.is_deterministic]
         self.excluded = {row.tobytes() for rows in excluded for row in rows}
 
-    def anywhere(self) -> Trials:
+    def anywhere(self) -> pd.DataFrame:
         first = qmc.Sobol(len(self.space.domains), seed=self.rng).random_base2(_FIRST_POWER)
         trials = self._at(first)
+        if not len(trials.points):
+            raise InputError(
+                f"In every run {_stated(self.space.relations)}, which no setting within the bounds "
+                "can meet. Widen the bounds, or give other settings as candidates."
+            )
         criterion, start = self._criterion(trials), len(self.taken.points)
         if len(self.runs.points):
             trials = trials.plus(self._at(self.runs.points))
@@ -125,12 +142,13 @@ class _Search:
             if self._take(criterion, trials, score) is None:
                 break
             trials = trials.at(np.union1d(np.arange(kept), np.argsort(-score)[:_LEADERS]))
-        return self.taken.at(slice(start, None))
+        picks = self.taken.settings[start:].tolist()
+        return pd.DataFrame(picks, columns=list(self.space.domains))
 
     def among(self, table: pd.DataFrame, is_allowed: np.ndarray) -> np.ndarray:
         """Return the chosen rows' positions. A long table is first screened for promising rows."""
         for doubt in self.fit.encoder.flags(table[is_allowed], MARGIN).sentences():
-            warnings.warn(doubt, BesovWarning, stacklevel=6)
+            warn(doubt)
         rows = np.flatnonzero(is_allowed)
         if not len(rows):
             return rows
@@ -165,17 +183,15 @@ class _Search:
     def _score(self, criterion: Criterion, trials: Trials) -> np.ndarray:
         """Score the settings in tiers, so that the search can always rank them.
 
-        A positive score is the criterion's. Settings at which no draw expects a gain score between
-        -1 and 0, by their posterior sd, plus their mean merit if runs are noisy. Settings too near
-        the batch score below -1, the nearest lowest, and excluded ones score -inf.
+        A positive score is the criterion's. Settings that hold no real hope of a gain score between
+        -1 and 0, by the best that their interval allows. Settings too near the batch score below
+        -1, the nearest lowest, and excluded ones score -inf.
         """
-        score, scale = criterion(trials.values.T, trials.noise), self.posterior.scale
-        fallback = trials.values.std(axis=1) / scale
-        if self.goal != "learn" and not self.fit.is_deterministic:
-            merit = merit_of(self.goal)
-            at_centre = merit(np.array(self.posterior.center))
-            fallback += (merit(trials.values).mean(axis=1) - at_centre) / scale
-        score = np.where(score > 0, score, np.arctan(fallback) / 4 - 0.5)
+        score = criterion(trials.values.T, trials.noise)
+        if self.goal != "learn":
+            merit, posterior = merit_of(self.goal), self.posterior
+            best = np.quantile(merit(trials.values), 1 - HOPE, axis=1) - merit(posterior.center)
+            score = np.where(score > 0, score, np.arctan(best / posterior.scale) / 4 - 0.5)
         if len(self.taken.points):
             gaps = cdist(trials.points, self.taken.points).min(axis=1)
             least = _SPACING * (self.n + len(self.taken.points)) ** (-1 / self.space.dimension)
@@ -213,4 +229,4 @@ class _Search:
         if len(table) and self.goal == "learn":
             sds = posterior.over(StandardRows.at(inputs), lambda each, y: each.noise_sd + 0 * y)
             noise += posterior.scale**2 * np.mean(sds**2, axis=0)
-        return Trials(self.space.points(table), inputs, values.T, noise)
+        return Trials(self.space.points(table), table.to_numpy(object), inputs, values.T, noise)

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from besovnet.tables import dates
+from besovnet.tables.column_types import ColumnType
+from besovnet.tables.column_types import Kind as Kind
 from besovnet.tables.numbers import read_numbers
 from besovnet.tables.values import label
-
-Kind = Literal["number", "date", "category"]
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "<na>", "nat", "null", "(null)", "\\n"),
@@ -43,6 +43,7 @@ class Style:
     marks: tuple[str, ...] = ()  # text to strip from either end of a number, such as "kg"
     zones: dict[str, dates.Zone] = field(default_factory=dict)  # the time zone of each date column
     last_year: int | None = None  # the latest year that a two-digit year can mean
+    types: dict[str, ColumnType] = field(default_factory=dict)  # how each column was given
 
     def with_defaults(self, other: "Style") -> "Style":
         """This style, with its unset fields taken from `other`."""

@@ -61,6 +61,15 @@ class Zone:
     def __post_init__(self) -> None:
         pd.Timestamp(0, tz=self.name)  # This raises an error if the name is not a time zone.
 
+    def attached(self, times: pd.Series) -> pd.Series:
+        """Put local times in this zone. An hour that occurs twice is taken the first time."""
+        if self.name:
+            is_summer = np.ones(len(times), bool)
+            return times.dt.tz_localize(self.name, is_summer, nonexistent="shift_forward")
+        if len(self.offsets) == 1:
+            return times.dt.tz_localize(round(3600 * self.offsets[0]))
+        return times
+
     def clock(self, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Convert times that have an offset to this zone, or to NaT where that is ambiguous."""
         foreign = ~np.isnan(offsets) & ~np.isnat(times)

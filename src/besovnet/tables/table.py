@@ -9,6 +9,7 @@ import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.tables.cells import Cells
+from besovnet.tables.column_types import ColumnType
 from besovnet.tables.conventions import Codebook, Form, Kind, Style, Trained, sole
 from besovnet.tables.labels import is_identifier
 from besovnet.tables.wording import UNNAMED, count, listing, place, quote, require_name, split_names
@@ -71,7 +72,8 @@ class Table:
                 columns[name].note_day_numbers(read[name].to_numpy())
             self.notices += dict.fromkeys(columns[name].notices)
         zones = {name: columns[name].zone() for name in read if kinds[name] == "date"}
-        self.style = replace(style, zones=zones)
+        types = {n: ColumnType.of(self.cells[n], read[n], kinds[n], bool(self.shown)) for n in read}
+        self.style = replace(style, zones=zones, types=types)
         return pd.DataFrame(read, copy=False).set_axis(self.cells.index)
 
     def training_data(
