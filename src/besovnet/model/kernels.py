@@ -116,7 +116,7 @@ class Kernel(_Saved):
         count = self.landmarks.shape[1]
         out = np.zeros((count if points is None else points.shape[1], count))
         for each in range(len(self.orders)) if part is None else [part]:
-            marks = self._at_landmarks[each]
+            marks = self.at_landmarks[each]
             rows = marks if points is None else self.factors(each, points)
             _add_product(self.sizes[each], rows, marks, points is None, np.empty(count), out)
         return out
@@ -141,7 +141,7 @@ class Kernel(_Saved):
         return Factors(polynomial, shares, rates, points, np.ascontiguousarray(rising), 1 / rising)
 
     @cached_property
-    def _at_landmarks(self) -> list[Factors]:
+    def at_landmarks(self) -> list[Factors]:
         return [self.factors(part, self.landmarks) for part in range(len(self.orders))]
 
     @cached_property

@@ -123,14 +123,15 @@ class Evidence:
     def maximised(self, start: Settings, steps: int) -> Settings:
         """Take some steps of L-BFGS."""
         ends = np.cumsum([each.size for each in start.logs.values()])
-        bounds = {"rates": _MOST_RATE, "noise": self.most_noise}
+        bounds, medians = {"rates": _MOST_RATE, "noise": self.most_noise}, self.medians(start.reads)
+        evidence = replace(self, medians=lambda _: medians)
 
         def settings_at(point: np.ndarray) -> Settings:
             parts = zip(start.logs.items(), np.split(point, ends[:-1]), strict=True)
             return start._replace(logs={n: part.reshape(old.shape) for (n, old), part in parts})
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, slopes = self(settings_at(point))
+            value, slopes = evidence(settings_at(point))
             gradient = np.concatenate([slopes[name].ravel() for name in start.logs])
             return value / _CALMING, gradient / _CALMING
 
@@ -188,7 +189,7 @@ class Evidence:
         slopes["outputs"] += by_scale - np.mean(by_scale)
         for part, covariances in enumerate(parts):
             covariances *= weights
-            factors = kernel.factors(part, kernel.landmarks)
+            factors = kernel.at_landmarks[part]
             _add_slopes(factors, covariances, slopes["shares"][part], slopes["rates"][part])
             slopes["sizes"][part] += covariances.sum() - (1 - JITTER) * covariances.trace() / 2
         along = variances * np.sum(design * blas.dsymm(1.0, weights.T, design), axis=0)
