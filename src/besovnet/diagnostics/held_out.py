@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr
 
 from besovnet.diagnostics.baselines import baselines
 from besovnet.diagnostics.psis import leave_one_out_weights
@@ -165,6 +166,12 @@ class HeldOutRows:
         distribution is sharp, as at a spike of zeros, because any shift then misses the spike.
         """
         link, residuals, y = self.outcome.link, self.outcome.residuals, self.data.y
+        if self.fit.is_deterministic and self.is_cross_validated:
+            # With no noise, a fold's few draws are points. Their spread stands for the interval,
+            # and the process's two mirrored pairs give it two degrees of freedom.
+            errors = self.pooled(lambda each, y: y - each.means)
+            squares = self.pooled(lambda each, y: (y - each.means) ** 2 + each.noise_sd**2)
+            return np.tile(stdtr(2, errors / np.sqrt(np.abs(squares - errors**2) + 1e-300)), (2, 1))
         if residuals.is_continuous and self.is_cross_validated and not self.fit.grouped:
             moved = link.shifted(y, link(self.in_sample.predictions) - link(self.means[0]))
             density, cdf = self.fit.posterior.over(

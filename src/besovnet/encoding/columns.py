@@ -47,11 +47,11 @@ class NumberColumn:
             raise ValueError("a column has an impossible median")
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray, ranks: bool = False) -> Self:
+    def fit(cls, name: str, values: np.ndarray, ranks: bool = False, squashes: bool = True) -> Self:
         present = values[~np.isnan(values)]
         if not len(present):
             return cls(name, Scale.linear(0.0, 0.0), 0.0, False)
-        scale, median = Scale.fit(present), 2 * float(np.median(present / 2))
+        scale, median = Scale.fit(present, squashes), 2 * float(np.median(present / 2))
         ranked = Ranks.fit(scale.forward(present)) if ranks else None
         return cls(name, scale, median, len(present) < len(values), ranked)
 

@@ -65,7 +65,9 @@ class Encoder:
         return cls.fit_typed(X, ranks)[0]
 
     @classmethod
-    def fit_typed(cls, X: Any, ranks: bool = False, y: Any = None) -> tuple[Encoder, pd.DataFrame]:
+    def fit_typed(
+        cls, X: Any, ranks: bool = False, y: Any = None, squashes: bool = True
+    ) -> tuple[Encoder, pd.DataFrame]:
         """The encoder, and the columns in use as numbers, dates and pandas categories.
 
         A frame's identifiers and constant columns are left out, but an array keeps every column.
@@ -73,7 +75,7 @@ class Encoder:
         Codes for "missing" are looked for only with `y`, which helps to tell them from real values.
         """
         (data, names), named = with_names(X), is_frame(X)
-        if not named and data.dtype.kind in "biuf":
+        if not named and data.dtype.kind in "bf":
             data = data.astype(np.float64, copy=False)
         table = Table(pd.DataFrame(data, copy=False).set_axis(names, axis=1))
         if not data.size:
@@ -82,7 +84,7 @@ class Encoder:
         dtypes = table.cells.dtypes.items()
         optional = {n for n, dtype in dtypes if named and dtype.kind != "f" and dtype != "category"}
         typed = table.frame(table.names, optional=optional)
-        parts = _fit_columns(typed, ranks, y, table.notices)
+        parts = _fit_columns(typed, ranks, squashes, y, table.notices)
         if named and (varying := [part for part in parts if not part.constant]):
             if constant := [part.name for part in parts if part.constant]:
                 table.notices.append(f"Left out as empty or constant: {listing(constant)}.")
@@ -340,7 +342,9 @@ class Encoder:
         return Flags(len(values.numbers), masks)
 
 
-def _fit_columns(typed: pd.DataFrame, ranks: bool, y: Any, notices: list[str]) -> list[Column]:
+def _fit_columns(
+    typed: pd.DataFrame, ranks: bool, squashes: bool, y: Any, notices: list[str]
+) -> list[Column]:
     """Fit each column's encoding. Any codes for "missing" in `typed` are replaced by NaN."""
     sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
     room, most = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2), _MAX_LEVELS
@@ -358,7 +362,8 @@ def _fit_columns(typed: pd.DataFrame, ranks: bool, y: Any, notices: list[str]) -
                     f"{count(int(rows.sum()), 'row')} of {quote(name)}, whose other values run "
                     f"from {values.min():.6g} to {values.max():.6g}"
                 )
-            parts.append(replace(NumberColumn.fit(name, values.to_numpy(), ranks), codes=codes))
+            number = NumberColumn.fit(name, values.to_numpy(), ranks, squashes)
+            parts.append(replace(number, codes=codes))
         elif values.dtype.kind == "M":
             parts.append(DateColumn.fit(name, values.to_numpy()))
         else:

@@ -43,11 +43,11 @@ class Scale:
         return cls(low, high, low / 2 + high / 2, (high / 2 - low / 2) or 1.0)
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> Scale:
+    def fit(cls, values: np.ndarray, squashes: bool = True) -> Scale:
         """Choose the map. Only ratios of differences are used, so rescaling a column has no effect.
 
         Each distinct value counts once, so a column that is mostly zeros is judged by its other
-        values.
+        values. Unless it `squashes` long tails, the map is linear or a logarithm.
         """
         distinct = np.unique(values)
         scale = cls.linear(float(distinct[0]), float(distinct[-1]))
@@ -66,7 +66,7 @@ class Scale:
         if _spans_powers_of_ten(distinct, is_crowded):
             # From the least value up, this is a logarithm. Unlike one, it also has a value at 0.
             return replace(scale, centre=0.0, spread=scale.low / 4, folds=1)
-        if not is_crowded:
+        if not (is_crowded and squashes):
             return scale
 
         first, lower, median, upper, last = np.quantile(halves, [0.01, 0.25, 0.5, 0.75, 0.99])

@@ -29,7 +29,8 @@ def encoded(given: Arguments, ranks: bool = False, groups: Any = None) -> tuple[
     """
     chosen, weights, name = given.settings, given.outcome.weights, given.target.name
     y = None if chosen["keep_outliers"] else given.data.y
-    encoder, typed = Encoder.fit_typed(given.X, ranks, y)
+    # A simulator's runs are placed by design. Those that crowd around an optimum leave no tails.
+    encoder, typed = Encoder.fit_typed(given.X, ranks, y, squashes=chosen["noise"] != 0)
     table = encoder.table(typed)
     plain = replace(given.data, inputs=rounded(encoder.transform(typed)))
 

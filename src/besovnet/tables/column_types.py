@@ -60,10 +60,8 @@ class ColumnType:
             return pd.Series(pd.Categorical.from_codes(codes, named, self.ordered), values.index)
         if self.dtype.startswith("timedelta"):
             return pd.to_timedelta(values, "h").dt.round("us").astype(self.dtype)
-        if self.kind == "date" and not self.is_integer:
+        if self.kind == "date":
             return zone.attached(values.astype(self.dtype or values.dtype))
-        if self.kind == "date":  # These were written as numbers such as 20240131.
-            return values.dt.strftime("%Y%m%d").astype(np.int64).astype(self.dtype)
         converted = values.astype(self.dtype or np.int64)
         # The bounds may have asked for fractions, or for more than the type holds.
         return converted if "float" in self.dtype or converted.eq(values).all() else values
