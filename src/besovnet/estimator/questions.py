@@ -149,8 +149,9 @@ class QuestionsMixin(HoldsFit):
     ) -> pd.DataFrame:
         """Where to run a simulator or an experiment next: n settings, the most useful first.
 
-        After the settings come the predicted mean, its interval (lower and upper), and
-        `probability_better`, the chance that it beats the mean at the best run so far.
+        Every column of X comes back in its own type. Then come the predicted mean, its interval
+        (lower and upper), and `probability_better`, the chance that it beats the mean at the best
+        run so far. A linear relation that all runs meet, such as a fixed total, is kept.
 
         Parameters
         ----------
@@ -160,8 +161,8 @@ class QuestionsMixin(HoldsFit):
             It is required. A number is a value to hit, and "learn" cuts the model's error most.
         bounds : dict, optional
             Columns, each with a range (lowest, highest), a list of values or one value. The others
-            keep to their training range. A column of whole numbers stays whole, unless an end of
-            its range is a fraction.
+            keep to their training range. A column of whole numbers stays whole if its type or its
+            bounds are integers, unless an end of its range is a fraction.
         candidates : array or frame, optional
             A table to choose from, such as settings that meet a constraint.
         pending : array or frame, optional

@@ -94,7 +94,7 @@ class Halving:
             # One chain can widen every interval, so no member gets its first by rounding up.
             shares *= shares >= min(1 / self.effort.chains, shares.max())
             gain = len(self.data) * standings.precision(of_networks) / 2
-            if members[-1].is_decisive(runners[-self.effort.folds :], self.data, gain):
+            if members[-1].is_decisive(runners[-self.effort.folds :], self.data, gain, shares[-1]):
                 shares = np.eye(len(members))[-1]
             return self._final(validated, runners, shares / shares.sum())
         runners = [

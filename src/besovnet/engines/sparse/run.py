@@ -38,7 +38,7 @@ class SparseRun:
         first, halves = members[0].own, any(each.boxes or each.kernel for each in stack)
         in_pieces = suits_pieces(first.networks[0].priors, first.terms)
         shape = len(task.data), len(first.reads)
-        effort = Effort.of(*shape, halves, task.chains, task.draws, in_pieces)
+        effort = Effort.of(*shape, halves, task.chains, task.draws, in_pieces, task.is_exact)
         order = _row_order(task.X, first.likelihood.guesses(task.data)[-1])
         self._task, self._halving = task, Halving(task, members, effort, order, self._here)
         # The sweeps done in the present stage, and that stage with its chains. They are replaced

@@ -41,6 +41,7 @@ class Tuning:
     error_weight = 4.0  # The log RMSE counts this much beside the log score: users read means.
     evenness = 4.0  # The prior belief that a member deserves chains is worth this many rows.
     decisive_odds = 10.0  # A Bayes factor must pass this, as fitted settings flatter the process.
+    clear_share = 0.7  # With this share, held-out rows agree with such a Bayes factor.
     slight_share = 0.1  # With less, a member that is clearly behind is dropped.
     resamples = 48  # The shares are averaged over these, and take one step fewer to find.
 

@@ -93,8 +93,10 @@ class NetworkMember:
             shares_noise=True,
         )
 
-    def is_decisive(self, runners: list[Runner], data: StandardRows, gain: float) -> bool:
-        """Whether it should have the whole stack, given the networks' gain in log likelihood."""
+    def is_decisive(
+        self, runners: list[Runner], data: StandardRows, gain: float, share: float
+    ) -> bool:
+        """Whether its `share` should be all, given the networks' `gain` in log likelihood."""
         return False
 
     def final_states(self, runners: list[Runner], data: StandardRows) -> list[ChainState]:

@@ -56,13 +56,20 @@ class ProcessMember(NetworkMember):
         warm_up = Tuning.least_warm_up
         return Stage(Kind.LATER, validated, warm_up // 2, warm_up, 1, Tuning.records)
 
-    def is_decisive(self, runners: list[Runner], data: StandardRows, gain: float) -> bool:
+    def is_decisive(
+        self, runners: list[Runner], data: StandardRows, gain: float, share: float
+    ) -> bool:
         """A designed experiment has no run to spare, so cross-validation cannot see what it shows.
 
         The evidence can. It is also the harsher test, since it predicts each row from fewer others.
-        But with many columns for its rows, the settings could fit anything.
+        But with many columns for its rows, the settings could fit anything. And with over two runs
+        for each term of a quadratic, held-out rows must agree, or a cliff would be smoothed away.
         """
-        if len(data) >= Tuning.tiny_table or len(self.task.factors[0]) > len(data) / 2:
+        columns = len(self.task.factors[0])
+        if len(data) >= Tuning.tiny_table or columns > len(data) / 2:
+            return False
+        runs = len(np.unique(data.inputs, axis=0))
+        if runs > (columns + 1) * (columns + 2) and share < Tuning.clear_share:
             return False
         process = self.final_states(runners, data)[0].process
         assert process

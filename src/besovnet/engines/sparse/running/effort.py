@@ -51,6 +51,7 @@ class Effort(NamedTuple):
         chains: int | None,
         draws: int | None,
         in_pieces: bool = False,
+        is_exact: bool = False,
     ) -> Self:
         """`chains` and `draws` are the user's, or None. Unless it `halves`, a fit has one round.
 
@@ -59,8 +60,9 @@ class Effort(NamedTuple):
         """
         is_large, is_simple = rows >= Tuning.large_table, inputs < Tuning.many_modes
         chains = chains or Tuning.chains // (1 + (is_large or is_simple))
-        # A tiny table can spare few rows at a time, and its chains are cheap.
-        folds = min(Tuning.folds[rows < Tuning.tiny_table], 2 + chains // 2)
+        # A tiny table can spare few rows at a time. But exact runs each say more, and a search for
+        # an optimum fits them again after every run.
+        folds = min(Tuning.folds[rows < Tuning.tiny_table and not is_exact], 2 + chains // 2)
         # A sweep of a larger table takes longer, so it gets fewer rounds.
         fewer = (rows >= Tuning.full_sweep_rows) + (2 * rows >= Tuning.validated_rows)
         first = Tuning.first_round * (1 + (is_simple and not is_large))
