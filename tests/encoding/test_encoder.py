@@ -27,7 +27,7 @@ EVEN = {
 }
 UNEVEN = {
     "log-normal": RNG.lognormal(0, 1.5, 500),
-    "very skewed": RNG.lognormal(0, 4, 500),
+    "very skewed": RNG.lognormal(0, 4, 500) - 1,
     "skewed to the left": -RNG.lognormal(0, 2, 500),
     "cauchy": RNG.standard_cauchy(500),
     "one wild value": np.append(RNG.uniform(size=499), 1e12),
@@ -65,6 +65,15 @@ def test_uneven_columns_keep_their_order_and_their_bulk_gets_room(name):
     assert (np.diff(z) > 0).all()
     assert np.subtract(*np.quantile(z, [0.75, 0.25])) > 0.35
     np.testing.assert_allclose(Encoder.fit(x[:, None]).decode(z[:, None], "x0"), x, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("cluster", [0, 30])
+def test_a_column_that_spans_powers_of_ten_is_read_on_the_log_scale(unit, cluster):
+    logs = np.append(np.linspace(-6, -1, 11), np.linspace(-3.1, -2.9, cluster))
+    X = unit * 10 ** logs[:, None]
+    np.testing.assert_allclose(encoded(X), (logs + 3.5) / 2.5, atol=0.005)
+    assert -1.5 < Encoder.fit(X).transform([[0.0]])[0, 0] < -1
 
 
 @pytest.mark.parametrize("name", EVEN | UNEVEN)

@@ -1,15 +1,18 @@
 """Where to run next."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
+from scipy.stats import qmc
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, load
 from besovnet.cli import main
 from besovnet.questions.acquisition import VarianceReduction
+from besovnet.questions.relations import relations
 
 RNG = np.random.default_rng(0)
 FIGURES = ["mean", "lower", "upper", "probability_better"]
@@ -119,9 +122,104 @@ def test_columns_keep_their_kinds_and_few_runs_do_not_cap_the_best_corner():
         assert (truth < found.upper).all()
         covered.append((truth > found.lower).all())
     assert sum(covered) >= 3  # One 95% interval in four may well miss.
-    assert [found[name].dtype.kind for name in runs] == list("Mbiif")
+    assert [found[name].dtype.kind for name in runs] == list("MbOif")
+    assert found.line.dtype == runs.line.dtype
     assert (found.day == found.day.dt.normalize()).all()
     assert "predicted_mean" in found
+
+
+def quick(X, y, **settings):
+    return BesovRegressor(chains=2, draws=10, random_state=0, **settings).fit(X, y)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "+05:30"])
+def test_every_column_comes_back_in_its_own_type_from_a_saved_model(zone, tmp_path):
+    rng = np.random.default_rng(1)
+    runs = pd.DataFrame(
+        {
+            "wait": pd.to_timedelta(rng.uniform(1, 9, 40), "h").astype("m8[s]"),
+            "start": pd.date_range("2024-03-20", periods=40, freq="17h", tz=zone),
+            "month": pd.period_range("2020-01", periods=40, freq="M")[rng.permutation(40)],
+            "passes": rng.integers(1, 9, 40).astype(np.int8),
+            "flow": rng.random(40).astype(np.float32),
+            "grade": pd.Categorical(rng.choice(["lo", "hi"], 40), ["lo", "mid", "hi"], True),
+            "pressure": 2.5,
+            "rig": "A7",
+            "cooled": True,
+        }
+    )
+    with pytest.warns(BesovWarning, match="constant"):
+        quick(runs, runs.wait.dt.total_seconds() / 3600 + runs.flow).save(tmp_path / "model")
+    found = load(tmp_path / "model").suggest(3, "max")[list(runs)]
+    assert pd.concat([runs, found]).dtypes.equals(runs.dtypes)
+    assert found[["pressure", "rig", "cooled"]].to_numpy().tolist() == [[2.5, "A7", True]] * 3
+    assert pd.Timedelta("8h") < found.wait.max() <= runs.wait.max()
+    assert found.start.between(runs.start.min(), runs.start.max()).all()
+
+
+def test_levels_of_a_design_are_whole_only_by_their_type_or_bounds():
+    grid = pd.DataFrame(list(product([-1.0, 0.0, 1.0, 2.0], repeat=2)), columns=["a", "b"])
+    model = quick(grid, -((grid.a - 0.5) ** 2) - grid.b**2, noise=0)
+    assert model.suggest(1, "max").a[0] == pytest.approx(0.5, abs=0.25)
+    assert model.suggest(1, "max", {"a": (-1, 2)}).a[0] in (0, 1)
+
+
+@pytest.mark.parametrize("point", ["", ".0"])
+def test_a_file_says_by_its_spelling_whether_a_setting_is_whole(point, tmp_path):
+    rows = "".join(f"{n}{point},{-((n - 4.5) ** 2)}\n" for n in (1, 2, 3, 4, 6, 7, 8, 9))
+    (runs := tmp_path / "runs.csv").write_text("x,y\n" + rows)
+    words = f"fit {runs} --target y --noise 0 --seed 0 --out {tmp_path / 'model'}"
+    with pytest.raises(SystemExit, match="0"):
+        main(words.split())
+    best = load(tmp_path / "model").suggest(1, "max").x[0]
+    assert best == (pytest.approx(4.5, abs=0.3) if point else 5)
+
+
+@pytest.mark.parametrize(("ingredients", "decimals"), [(3, 0), (8, 1)])
+def test_a_recipe_keeps_its_total_and_its_bounds(ingredients, decimals):
+    rng = np.random.default_rng(2)
+    parts = 100 * rng.dirichlet(np.full(ingredients, 2), 30)
+    runs = pd.DataFrame(parts.round(decimals)).add_prefix("p").assign(heat=rng.integers(5, size=30))
+    model, names = quick(runs, runs.p0 - runs.p1 + runs.heat, noise=0), list(runs)[:-1]
+    with pytest.warns(BesovWarning, match=r"In every run .p\d. = 100 - .p0. - .p1."):
+        found = model.suggest(4, "max", {"p0": (10.0, 25.0)})
+    np.testing.assert_allclose(found[names].sum(axis=1), 100, atol=0.01)
+    assert 24 < found.p0[0] <= 25
+    assert (found[names] >= runs[names].min()).all(axis=None)
+    with pytest.raises(InputError, match="no setting within the bounds"):
+        model.suggest(1, "max", runs[names].max().to_dict())
+
+
+def test_no_relation_is_found_by_chance_or_among_columns_that_are_only_correlated():
+    for rng in map(np.random.default_rng, range(30)):
+        a, b, c, noise = rng.normal(size=(4, rng.integers(5, 30)))
+        loose = pd.DataFrame({"a": a, "b": b, "c": c, "near": a + 0.01 * noise}).round(5)
+        levels = pd.DataFrame(rng.integers(-1, 2, (12, 4)), dtype=float)
+        assert not [*relations(loose), *relations(levels)]
+    celsius = pd.Series(np.arange(3.0, 40, 3))
+    (found,) = relations(pd.DataFrame({"C": celsius, "F": (32 + 1.8 * celsius).round(1)}))
+    assert (found.column, found.constant, found.slopes.to_dict()) == ("F", 32, {"C": 1.8})
+
+
+def test_a_rate_is_searched_on_the_log_scale_and_no_pick_is_known_to_be_bad():
+    logs = pd.DataFrame(qmc.LatinHypercube(2, seed=0).random(20) * 6 - 7, columns=["a", "b"])
+
+    def bowl(at):
+        return (at.a + 5) ** 2 + (at.b + 3) ** 2
+
+    model = BesovRegressor(noise=0, random_state=0).fit(10**logs, bowl(logs))
+    found = bowl(np.log10(model.suggest(8, "min")[["a", "b"]]))
+    assert found[0] < 0.01
+    assert found.max() < 1.5 < bowl(logs).median() / 3
+
+
+def test_thirty_exact_runs_keep_a_cliff_and_are_not_called_overconfident():
+    X = np.random.default_rng(3).random((430, 2))
+    f, far = (X[:, 0] > 0.5) + 0.2 * X[:, 1], np.abs(X[:, 0] - 0.5) > 0.1
+    model = BesovRegressor(noise=0, random_state=0).fit(X[:30], f[:30])
+    assert np.abs(model.predict(X[far]) - f[far]).mean() < 0.02
+    smooth = BesovRegressor(noise=0, random_state=0).fit(X[:30], np.sin(4 * X[:30, 0]) + X[:30, 1])
+    assert "too narrow" not in " ".join(smooth.summary().split())
 
 
 def test_a_noisy_best_on_the_bound_is_suggested_again():

@@ -14,6 +14,7 @@ _SQUASHED_SHARE = 0.2  # Otherwise asinh is applied until the middle half fills 
 _SKEWED = 0.25  # Bowley's quartile skewness: 0.26 for an exponential, 0.33 for a log-normal
 _MAX_FOLDS = 4
 _DECADES = 2  # A positive column that spans this many powers of ten may get the log scale.
+_FEW_RUNS = 100
 _UNEVEN = 0.12  # Beyond this Kolmogorov distance from uniform, a column gets a rank input.
 _TOWARDS_RANKS = 0.7  # Pure ranks would compress the tails, where values are few.
 _FARTHEST = 1e6  # Inputs are clipped here, so that an extreme value cannot overflow.
@@ -105,17 +106,17 @@ def _spans_powers_of_ten(distinct: np.ndarray, is_crowded: bool) -> bool:
     """Whether these sorted values are positive, and fill their range better on the log scale.
 
     That is judged by the squared gaps between them (Greenwood, 1946), which a cluster of runs
-    around an optimum hardly changes. One value near 0 gives any column a wide span, so unless the
-    values are crowded, their middle half must span a power of ten too.
+    around an optimum hardly changes. One value near 0 gives any column a wide span, so the middle
+    half must span a power of ten too. Among few values, such a cluster may fill that half.
     """
     if distinct[0] <= max(1e-290 * distinct[-1], 1e-300):  # Their ratio must not overflow.
         return False
     logs = np.log10(distinct)
     span, middle = np.round([np.ptp(logs), np.ptp(np.quantile(logs, [0.25, 0.75]))], 6)
-    if span < _DECADES or not (is_crowded or middle >= 1):
+    if span < _DECADES or not (middle >= 1 or (is_crowded and len(distinct) <= _FEW_RUNS)):
         return False
     logged, plain = (np.sum((np.diff(each) / np.ptp(each)) ** 2) for each in (logs, distinct))
-    return bool(logged < plain)
+    return bool(logged < 2 / 3 * plain)
 
 
 class Scales:

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 _FLOOR = 0.03  # This share of the mean gain is added to each member's, so that none has a veto.
+# A run counts as having noise of at least this share of the mean's variance. Otherwise a smooth fit
+# would expect to learn as much beside an earlier run as in a wide gap.
+_NUGGET = 0.01
 HOPE = 0.025  # With less chance of a gain than this, a setting is known to be worse.
 
 Merit = Callable[[Any], Any]  # scores values of the mean, and higher is better
@@ -53,15 +56,16 @@ class VarianceReduction:
     def __init__(self, reference: np.ndarray) -> None:
         # This matrix turns draws into their deviations from the mean, given the assumed runs.
         self._residual = np.eye(len(reference)) - 1 / len(reference)
-        self._reference = reference
+        self._reference, self._least_noise = reference, _NUGGET * reference.var(axis=0).mean()
 
     def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        noise = np.maximum(noise, self._least_noise)
         own, reference = self._residual @ values, self._residual @ self._reference
         explained = np.sum(own * (reference @ reference.T @ own), axis=0)
         return explained / (np.sum(own**2, axis=0) + len(own) * noise + 1e-300)
 
     def assume(self, values: np.ndarray, noise: float) -> None:
-        own = self._residual @ values
+        own, noise = self._residual @ values, max(noise, self._least_noise)
         if squares := float(own @ own):
             share = 1 - np.sqrt(len(own) * noise / (squares + len(own) * noise))
             self._residual = self._residual - share / squares * np.outer(own, own @ self._residual)

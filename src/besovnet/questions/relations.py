@@ -43,7 +43,7 @@ def relations(table: pd.DataFrame) -> Iterator[Relation]:
     numbers = numbers.loc[:, numbers.std() > 0]
     standard = (numbers - numbers.mean()) / numbers.std(ddof=0)
     # R's diagonal gives what the earlier columns leave of each one, so that few need a regression.
-    left = np.abs(np.linalg.qr(standard.to_numpy(), mode="r").diagonal()) / np.sqrt(len(numbers))
+    left = np.abs(np.diagonal(np.linalg.qr(standard.to_numpy(), mode="r"))) / np.sqrt(len(numbers))
     free = list(numbers.columns)
     for name in numbers.columns[: len(left)][left < np.sqrt(_SHARP)]:
         if found := _relation(numbers[free[: free.index(name)]], numbers[name]):

@@ -227,6 +227,8 @@ class _Search:
         if len(table):
             values = posterior.function(inputs)
         if len(table) and self.goal == "learn":
-            sds = posterior.over(StandardRows.at(inputs), lambda each, y: each.noise_sd + 0 * y)
+            sds = posterior.over(
+                StandardRows.at(inputs), lambda each, _: each.noise_sd + 0 * each.means
+            )
             noise += posterior.scale**2 * np.mean(sds**2, axis=0)
         return Trials(self.space.points(table), table.to_numpy(object), inputs, values.T, noise)
