@@ -37,9 +37,9 @@ def is_one_of(value: Any, names: Collection[str]) -> bool:
     return isinstance(value, str) and value in names
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: Any, choices: Collection[str], remark: str = "") -> str:
     if not is_one_of(value, choices):
-        raise refusal(name, alternatives([repr(choice) for choice in choices]), value)
+        raise refusal(name, alternatives([repr(choice) for choice in choices]) + remark, value)
     return value
 
 

@@ -49,9 +49,5 @@ def written(value: Any, beside: Any = 0) -> str:
     if not isinstance(value, float):
         return plain(str(value))
     # Numbers under 10,000 otherwise get no comma, because they may be years.
-    text = (
-        f"{value:,.0f}"
-        if max(abs(value), abs(beside)) >= 1e4 and 1e3 <= abs(value) < 1e15
-        else f"{value:.5g}"
-    )
-    return text.replace("-", "−")
+    has_commas = max(abs(value), abs(beside)) >= 1e4 and 1e3 <= abs(value) < 1e15
+    return format(value, ",.0f" if has_commas else ".5g").replace("-", "−")

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression, Ridge
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, evaluate
-from besovnet.estimator.folds import split
+from besovnet.estimator.evaluation import split
 from besovnet.estimator.training import encoded
 
 pytestmark = pytest.mark.usefixtures("toy")

@@ -4,41 +4,16 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 import besovnet
-from besovnet.cli import fit, options, predict, questions, smoothness, studies, theory
+from besovnet.cli import fit, options, questions, smoothness, studies, theory
+from besovnet.cli.options import switch
 from besovnet.cli.output import message_of, note, say
 from besovnet.errors import BesovWarning, InputError
-
-_COMMANDS: list[Callable[..., None]] = [
-    fit.fit,
-    fit.extend,
-    predict.predict,
-    fit.evaluate,
-    fit.report,
-    questions.effects,
-    questions.contrast,
-    questions.explain,
-    questions.slope,
-    questions.effect,
-    questions.interactions,
-    questions.sobol,
-    questions.changes,
-    questions.suggest,
-    theory.design,
-    theory.check_prior,
-    theory.check_fit,
-    theory.lemmas,
-    studies.approximate,
-    smoothness.smoothness,
-    studies.simulate,
-    studies.study,
-]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -52,8 +27,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.simplefilter("default", BesovWarning)
         try:
             _build_app()(args=arguments, prog_name="besovnet")
-        except KeyboardInterrupt:
-            sys.exit(130)
         except Exception as error:
             if os.environ.get("BESOVNET_DEBUG"):
                 raise
@@ -61,48 +34,32 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.exit(1)
 
 
-class _Commands(TyperGroup):
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt as stop:
-            # Typer would drop the message, which says what became of the work so far.
-            note(str(stop) or "Stopped.")
-            sys.exit(130)
-
-
 def _build_app() -> typer.Typer:
     app = typer.Typer(
-        cls=_Commands,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback()(_root)
-    for command in _COMMANDS:
+    app.callback(invoke_without_command=True)(_root)
+    on_functions = studies.approximate, smoothness.smoothness, studies.simulate, studies.study
+    for command in (*fit.COMMANDS, *questions.COMMANDS, *theory.COMMANDS, *on_functions):
         # A contrast's value such as -1 would otherwise be taken for an option.
         context = {"ignore_unknown_options": command is questions.contrast}
         app.command(context_settings=context)(options.with_groups(command))
     bound = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    for command in (theory.covering, theory.perturbation, theory.binomial):
-        bound.command()(command)
+    for inequality in (theory.covering, theory.perturbation, theory.binomial):
+        bound.command()(inequality)
     app.add_typer(bound, name="bound", help="Compute one of the proof's inequalities at any size.")
     return app
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _root(version: Annotated[bool, switch("--version", "Show the version.")] = False) -> None:
+    """Bayesian regression and classification with sparse deep ReLU networks."""
+    if version:
         say(f"besovnet {besovnet.__version__}")
         raise typer.Exit
-
-
-_VERSION = typer.Option("--version", callback=_print_version, help="Show the version.")
-
-
-def _root(version: Annotated[bool, _VERSION] = False) -> None:
-    """Bayesian regression and classification with sparse deep ReLU networks."""
 
 
 def _explain(error: Exception) -> str:

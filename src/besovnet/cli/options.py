@@ -179,7 +179,7 @@ class Settings:
 
     def model(self, family: str) -> Any:
         """The family's estimator, with these settings, which have been checked."""
-        from besovnet.estimator.families import new_estimator
+        from besovnet.estimator.settings import new_estimator
 
         parsed = asdict(self) | {"architecture": _architecture(self.architecture)}
         parsed["noise"] = None if self.noise == "auto" else number_or_text(self.noise)
@@ -205,7 +205,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     def spread(**given: Any) -> None:
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
+        try:
+            command(**given)
+        except KeyboardInterrupt as stop:
+            # Typer exits with 130, but drops the message that says what became of the work so far.
+            note(str(stop) or "Stopped.")
+            raise
 
     spread.__name__, spread.__doc__ = command.__name__, command.__doc__
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from besovnet.errors import Mention, Message
+from besovnet.validation import is_number
 
 # Control characters other than the line feed, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -59,7 +60,7 @@ def print_table(
     for name, *values in zip(header, *rows, strict=True):
         texts = [_cell(value) for value in (name, *values)]
         width = max(map(cell_len, texts))
-        justify = str.rjust if any(map(_is_number, values)) else str.ljust
+        justify = str.rjust if any(map(is_number, values)) else str.ljust
         # A wide character, as in Chinese, takes two places on the screen.
         texts = [justify(text, width + len(text) - cell_len(text)) for text in texts]
         columns.append([texts[0], "-" * width, *texts[1:]])
@@ -70,10 +71,6 @@ def print_table(
 def print_json(value: object) -> None:
     """Print strict JSON: NaN and infinities become null, and unknown objects their `str`."""
     print(json.dumps(_plain(value), indent=2, allow_nan=False), flush=True)
-
-
-def _is_number(value: object) -> bool:
-    return hasattr(value, "__float__") and not isinstance(value, bool | str)
 
 
 def _cell(value: object) -> str:

@@ -13,7 +13,8 @@ from besovnet.cli.options import Columns, Reading, Settings, remarks_of, usual_f
 from besovnet.cli.output import flag, note
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
-from besovnet.estimator import families
+from besovnet.estimator.arguments import refuse_unused, require_needed
+from besovnet.estimator.settings import outcome_named
 from besovnet.family_names import FAMILIES, Family
 from besovnet.tables.labels import are_booleans, boolean_form
 from besovnet.tables.table import Training
@@ -48,8 +49,8 @@ def read_problem(
     settings.model(family)
     beside = {name: getattr(columns, name) for name in ("exposure", "trials", "entry", "event")}
     given = [name for name in beside if beside[name]]
-    families.refuse_unused(families.outcome_named(family), given)
-    families.require_needed(families.outcome_named(family), given)
+    refuse_unused(outcome_named(family), given)
+    require_needed(outcome_named(family), given)
 
     beside |= {"sample_weight": columns.weights, "groups": columns.group, "time": time}
     others = {flag(name): column for name, column in beside.items() if column}

@@ -31,14 +31,6 @@ Time = Annotated[float | None, option("TIME", "For survival, the time that is me
 JsonRows = Annotated[bool, switch("--json", "Print JSON: a list of rows.")]
 
 _FIGURES = 4  # A suggestion ends with this many columns of predictions, after its settings.
-# On the scale of the link, the command prints ratios. This says how to read each method's.
-_RATIOS = {
-    "effects": "Each figure is the {ratio} for its step",
-    "contrast": "Each figure is the {ratio}",
-    "slope": "Each figure is the {ratio} for one more unit",
-    "partial_dependence": "Each is a geometric mean of the {quantity}, and two give the {ratio}",
-    "interactions": "Each strength is the factor by which the pair typically moves the {ratio}",
-}
 
 
 @dataclass(frozen=True)
@@ -71,16 +63,11 @@ class Question:
         table = getattr(self.fitted, method)(*given, **named)
         if about := table.attrs.get("about"):
             note(f"Note: The answer is about {about}.")
-        if table.columns.name == "marginal ratio":
-            note("Note: These are marginal ratios: one value's average over the other's.")
         if ratio := table.attrs.get("log_of"):
             from besovnet.questions.response import as_ratios
 
-            table, quantity = as_ratios(table), ratio.removesuffix(" ratio")
-            words = _RATIOS[method].format(ratio=ratio, quantity=quantity.removeprefix("ratio of "))
-            if named.get("versus") is not None:
-                words += ", over that of the --versus group"
-            note(f"Note: {words}, conditional on the other columns.")
+            table = as_ratios(table)
+            note(f"Note: This is the scale of the {ratio}, conditional on the other columns.")
         _print_answer(table, self.as_json)
         if self.plot is not None:
             save_plot(getattr(besovnet.report, plot)(self.fitted, *given, **named), self.plot)
@@ -236,6 +223,9 @@ def suggest(
     else:
         write_like(runs, settings, out)
     note(f"Wrote {count(len(found), 'run')} to {out}. Fill in {target}.")
+
+
+COMMANDS = (effects, contrast, explain, slope, effect, interactions, sobol, changes, suggest)
 
 
 def _groups(entries: list[str] | None) -> dict[str, list[str]]:

@@ -13,10 +13,11 @@ import typer
 
 import besovnet
 from besovnet import studies, theory
-from besovnet.cli.options import Json, Reading, option, remarks_of
+from besovnet.cli.options import Json, Reading, Text, Texts, Whole, argument, option, remarks_of
 from besovnet.cli.output import print_json, print_table, say
 from besovnet.cli.studies import FUNCTION_HELP, Inputs, number
 from besovnet.errors import InputError
+from besovnet.tables.wording import split_names
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,17 +34,17 @@ _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*")
 
 
 def smoothness(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP)],
+    source: Annotated[str, argument("SOURCE", _SOURCE_HELP)],
     *,
     p: Annotated[str, typer.Option("--p", metavar="P,P", help="The norms to use.")] = "1,2,inf",
-    s: Annotated[str | None, option("S", "Also give the Besov norm for this s.", "--s")] = None,
+    s: Annotated[Text, option("S", "Also give the Besov norm for this s.", "--s")] = None,
     q: Annotated[str, typer.Option("--q", metavar="Q", help="The Besov norm's q.")] = "inf",
-    order: Annotated[int | None, option("R", "Differences' order (default: 4; models: 2).")] = None,
-    scales: Annotated[str | None, option("J..J", "Estimate s on the scales 2^-j.")] = None,
+    order: Annotated[Whole, option("R", "The differences' order (default: 4; models: 2).")] = None,
+    scales: Annotated[Text, option("J..J", "Estimate s on the scales 2^-j.")] = None,
     d: Inputs = None,
-    points: Annotated[int | None, option("N", "A function's grid points on each axis.")] = None,
-    target: Annotated[str | None, option("COLUMN", "A table's values (default: y).")] = None,
-    inputs: Annotated[list[str] | None, option("A,B", "The columns to measure along.")] = None,
+    points: Annotated[Whole, option("N", "A function's grid points on each axis.")] = None,
+    target: Annotated[Text, option("COLUMN", "A table's values (default: y).")] = None,
+    inputs: Annotated[Texts, option("A,B", "The columns to measure along.")] = None,
     as_json: Json = False,
     reading: Reading,
 ) -> None:
@@ -78,12 +79,7 @@ def smoothness(
 
 
 def _open_grid(
-    source: str,
-    d: int | None,
-    points: int | None,
-    target: str | None,
-    inputs: list[str],
-    reading: Reading,
+    source: str, d: Whole, points: Whole, target: Text, inputs: list[str], reading: Reading
 ) -> _Source:
     is_file = source == "-" or os.path.exists(source) or _FILE_NAME.fullmatch(source)
     samples: Any
@@ -109,9 +105,7 @@ def _open_grid(
 def _open_model(path: str, inputs: list[str]) -> _Source:
     model = besovnet.load(path)
     numeric = studies.curves.numeric_columns(model)
-    # A column's own name may hold a comma.
-    names = [n for entry in inputs for n in ([entry] if entry in numeric else entry.split(","))]
-    names = list(dict.fromkeys(names or numeric))
+    names = list(dict.fromkeys(split_names(inputs, numeric) or numeric))
     curve = studies.fitted_curve(model, names[0]) if len(names) == 1 else None
     return curve, {name: partial(studies.fitted_smoothness, model, name) for name in names}
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from besovnet import report, studies, theory
-from besovnet.cli.options import Json, Settings, option, usual_family
+from besovnet.cli import options
+from besovnet.cli.options import Json, Settings, Text, Texts, Whole, argument, option, switch
 from besovnet.cli.output import note, print_json, print_table, say
 from besovnet.errors import InputError
 from besovnet.tables.files import atomic_write, check_outputs, image_format, save_plot
@@ -24,9 +25,8 @@ FUNCTION_HELP = (
     "A built-in function (see `besovnet simulate --list`), a formula such as 'abs(x-0.5)^0.3' or "
     "'x1*x2', or FILE.py:NAME for a Python function of an array (rows, d)."
 )
-_Function = Annotated[str, typer.Argument(metavar="FUNCTION", help=FUNCTION_HELP)]
-Inputs = Annotated[int | None, option("D", "The number of inputs of your own function.", "--d")]
-_Counts = list[str] | None  # whole numbers, as `_whole_numbers` reads them
+_Function = Annotated[str, argument("FUNCTION", FUNCTION_HELP)]
+Inputs = Annotated[Whole, option("D", "The number of inputs of your own function.", "--d")]
 
 # The columns of a study's printed table, and what each of them means.
 _LEGEND = {
@@ -47,20 +47,20 @@ class Simulation:
 
     noise_sd: Annotated[float | None, option("SD", "Noise sd (default: a fifth of f's).")] = None
     irrelevant: Annotated[int, option("K", "Add K inputs that the function ignores.")] = 0
-    rotate: Annotated[bool, typer.Option("--rotate", help="Mix the inputs by a rotation.")] = False
+    rotate: Annotated[bool, switch("--rotate", "Mix the inputs by a rotation.")] = False
 
 
 def simulate(
-    function: Annotated[str | None, typer.Argument(metavar="FUNCTION", help=FUNCTION_HELP)] = None,
+    function: Annotated[Text, argument("FUNCTION", FUNCTION_HELP)] = None,
     *,
     n: Annotated[int, typer.Option("--n", metavar="N", help="The number of rows.")] = 1024,
-    out: Annotated[str | None, option("FILE", "Where to write (default: standard output).")] = None,
-    seed: Annotated[int | None, option("N", "Makes the data repeatable.")] = None,
-    grid: Annotated[bool, typer.Option("--grid", help="Space x evenly, not at random.")] = False,
-    truth: Annotated[bool, typer.Option("--truth", help="Add the noiseless column f.")] = False,
+    out: Annotated[Text, option("FILE", "Where to write (default: standard output).")] = None,
+    seed: Annotated[Whole, option("N", "Makes the data repeatable.")] = None,
+    grid: Annotated[bool, switch("--grid", "Space x evenly, not at random.")] = False,
+    truth: Annotated[bool, switch("--truth", "Add the noiseless column f.")] = False,
     d: Inputs = None,
     simulation: Simulation,
-    listing: Annotated[bool, typer.Option("--list", help="List the built-in functions.")] = False,
+    listing: Annotated[bool, switch("--list", "List the built-in functions.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write noisy data from a known function as CSV."""
@@ -100,14 +100,14 @@ def _list_functions(as_json: bool) -> None:
 
 def approximate(
     function: _Function,
-    terms: Annotated[_Counts, option("N", "B-splines, as in 16,64 or 16..512.", "--N")] = None,
+    terms: Annotated[Texts, option("N", "B-splines, as in 16,64 or 16..512.", "--N")] = None,
     d: Inputs = None,
-    s: Annotated[str | None, option("S", "The smoothness of your own function.", "--s")] = None,
-    p: Annotated[str | None, option("P", "Its integrability (default: inf).", "--p")] = None,
+    s: Annotated[Text, option("S", "The smoothness of your own function.", "--s")] = None,
+    p: Annotated[Text, option("P", "Its integrability (default: inf).", "--p")] = None,
     r: Annotated[str, typer.Option("--r", metavar="R", help="The error's norm, L^r.")] = "2",
-    m: Annotated[int | None, option("M", "The spline degree (default: the least).", "--m")] = None,
-    uniform: Annotated[bool, typer.Option("--uniform", help="Always use uniform knots.")] = False,
-    out: Annotated[str | None, option("FILE.npz", "Save the network of the largest N.")] = None,
+    m: Annotated[Whole, option("M", "The spline degree (default: the least).", "--m")] = None,
+    uniform: Annotated[bool, switch("--uniform", "Always use uniform knots.")] = False,
+    out: Annotated[Text, option("FILE.npz", "Save the network of the largest N.")] = None,
     as_json: Json = False,
 ) -> None:
     """Build Lemma 6's ReLU network for a function: its size and its error.
@@ -146,7 +146,7 @@ def _usual_terms(d: int, m: int) -> list[int]:
     """The default values of N. A uniform grid of K cells on each axis has (K + m)^d B-splines."""
     if d > 2:
         return [(cells + m) ** d for cells in (2, 3, 4)]
-    doubling = _whole_numbers(["16..512" if d == 1 else "64..1024"], "--N")
+    doubling = (16, 32, 64, 128, 256, 512) if d == 1 else (64, 128, 256, 512, 1024)
     return [N for N in doubling if (1 + m) ** d <= N]
 
 
@@ -164,21 +164,19 @@ def _save(network: Any, path: str) -> None:
 def study(
     function: _Function,
     *,
-    n: Annotated[_Counts, option("N", "Rows, as in 200,800 or 256..4096.", "--n")] = None,
+    n: Annotated[Texts, option("N", "Rows, as in 200,800 or 256..4096.", "--n")] = None,
     replicates: Annotated[int, typer.Option(metavar="N", help="Data sets at each n.")] = 5,
-    known_noise: Annotated[bool, typer.Option("--known-noise", help="Give the fit σ.")] = False,
-    learn_size: Annotated[bool, typer.Option("--learn-size", help="Let the fit learn N.")] = False,
-    M: Annotated[
-        float, typer.Option("--M", metavar="M", help="Report the mass beyond M·ε_n.")
-    ] = 1.0,
+    known_noise: Annotated[bool, switch("--known-noise", "Give the fit σ.")] = False,
+    learn_size: Annotated[bool, switch("--learn-size", "Let the fit learn N.")] = False,
+    M: Annotated[float, option("M", "Give the mass beyond M·ε_n (default: 1).", "--M")] = 1.0,
     d: Inputs = None,
-    s_by_input: Annotated[str | None, option("S,S", "The smoothness along each input.")] = None,
+    s_by_input: Annotated[Text, option("S,S", "The smoothness along each input.")] = None,
     simulation: Simulation,
-    results: Annotated[str | None, option("FILE", "Keep the fits here, to resume from.")] = None,
-    plot: Annotated[str | None, option("FILE", "Write the plot, as .png, .svg or .pdf.")] = None,
+    results: Annotated[Text, option("FILE", "Keep the fits here, to resume from.")] = None,
+    plot: Annotated[Text, option("FILE", "Write the plot, as .png, .svg or .pdf.")] = None,
     as_json: Json = False,
     settings: Settings,
-    scheduler: Annotated[str | None, option("ADDRESS", "Fit on this Dask scheduler.")] = None,
+    scheduler: Annotated[Text, option("ADDRESS", "Fit on this Dask scheduler.")] = None,
 ) -> None:
     """Measure how fast the posterior contracts on a known function as n grows.
 
@@ -201,7 +199,7 @@ def study(
             known,
             _whole_numbers(n or ["256..4096"], "--n"),
             replicates=replicates,
-            model=settings.model(settings.named_family() or usual_family(has_labels=False)),
+            model=settings.model(settings.named_family() or options.usual_family(has_labels=False)),
             known_noise=known_noise,
             M=M,
             results=results,

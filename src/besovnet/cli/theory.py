@@ -228,6 +228,9 @@ def lemmas(
         say(f"It is from about κ = {least} on, and the entropy grows by that factor.")
 
 
+COMMANDS = (design, check_prior, check_fit, lemmas)
+
+
 def covering(
     *,
     epsilon: Annotated[str, number("--epsilon", "The radius of the balls.")],

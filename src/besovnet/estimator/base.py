@@ -1,4 +1,4 @@
-"""The base class of the three estimators, with the public methods that they share."""
+"""The base class of the three estimators, with the public methods that they share, and `load`."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,16 +9,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+import besovnet
 from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.engines.interrupts import guarding
 from besovnet.errors import BesovWarning, InputError, argument, marked, warn
-from besovnet.estimator import families, fitting, settings
+from besovnet.estimator import fitting, settings
 from besovnet.estimator.analysis import AnalysisMixin
-from besovnet.estimator.arguments import Arguments
+from besovnet.estimator.arguments import Arguments, refuse_unused
 from besovnet.estimator.effects import EffectsMixin
 from besovnet.estimator.holds_fit import AT_SIZE_ONE
-from besovnet.estimator.questions import QuestionsMixin
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
 from besovnet.posterior.typical import Typical
@@ -31,7 +31,7 @@ USUAL_LEVEL = 0.95
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
+class Estimator(AnalysisMixin, EffectsMixin):
     """The fields are the settings that all estimators have. `BesovRegressor` describes them."""
 
     engine: str = "sparse"
@@ -96,10 +96,6 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         exposure, trials, sample_weight : number or array of shape (rows,), optional
             As in `BesovRegressor.predict`, except that a model which was fitted with an exposure
             or with trials needs them here, and that they may be 0.
-
-        Examples
-        --------
-        >>> X_new.join(model.predict_table(X_new, quantiles=[0.1, 0.9]))
         """
         level = validation.probability("level", level)
         levels = [] if quantiles is None else validation.probabilities("quantiles", quantiles)
@@ -140,17 +136,9 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         Its predictions and answers ignore the level in each row. It cannot explain, or be saved.
         It uses at most 48 of the levels, and costs that many times as much as the model.
 
-        Parameters
-        ----------
-        column : str or int
-            A category with three or more levels, such as the subject or the site.
-        effect : "zero" or "average"
-            Set the level's effect to zero, for a typical group; or average over the levels, for a
-            new group of which nothing is known.
-
-        Examples
-        --------
-        >>> model.typical("subject").partial_dependence("days")
+        `column` is a category with three or more levels, such as the subject or the site. With
+        `effect="zero"` the level's effect is set to zero, for a typical group. "average" averages
+        over the levels, for a new group of which nothing is known.
         """
         fit = self._fitted
         validation.one_of("effect", effect, ("zero", "average"))
@@ -195,7 +183,7 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         if known[size] is None and data.has_sizes:
             remedy = "Give each row's own, or " + argument(size, 1) + f" for {AT_SIZE_ONE[size]}."
             raise InputError("The model was fitted with " + argument(size) + ". " + remedy)
-        families.refuse_unused(outcome, [name for name in AT_SIZE_ONE if known[name] is not None])
+        refuse_unused(outcome, [name for name in AT_SIZE_ONE if known[name] is not None])
         if times is not None and data.event is None:
             raise InputError(marked("{times=} is for a survival model. Leave it out."))
         if quantiles and "quantiles" in unused:
@@ -205,3 +193,14 @@ class Estimator(AnalysisMixin, EffectsMixin, QuestionsMixin):
         if known["sample_weight"] is None and "weights" not in unused and data.weight is not None:
             fact = "The model was fitted with weights, so sd and the interval are for a row of "
             warn(fact + marked("average weight. For each row's own, give {sample_weight=}."))
+
+
+def load(
+    path: PathLike,
+) -> "besovnet.BesovRegressor | besovnet.BesovClassifier | besovnet.BesovSurvival":
+    """Read a model that `save` or `besovnet fit` wrote. No code in it is run."""
+    fit = model_file.load(validation.file_path("path", path))
+    model = settings.estimator_for(fit.outcome)
+    for name in fit.settings.keys() & model.get_params().keys():
+        setattr(model, name, settings.as_given(fit.settings[name], fit.outcome))
+    return model._adopt(fit)

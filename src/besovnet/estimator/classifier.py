@@ -10,8 +10,9 @@ from sklearn.base import ClassifierMixin
 
 from besovnet import validation
 from besovnet.errors import InputError
+from besovnet.estimator.arguments import UserColumn
 from besovnet.estimator.base import USUAL_LEVEL, Estimator
-from besovnet.estimator.user_column import UserColumn
+from besovnet.estimator.settings import as_given
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import average
 from besovnet.model.observations import Observations
@@ -119,9 +120,6 @@ class BesovClassifier(ClassifierMixin, Estimator):
         right = positions(self.classes_, UserColumn(y, predicted).labels()) == predicted
         return float(np.average(right, weights=sample_weight))
 
-    def _assumes_response(self, scale: str) -> bool:
-        return len(self.classes_) == 2
-
     def _of_probabilities(self, X: Any, work: Any) -> np.ndarray:
         """Apply `work` to the draws of the probabilities, to give (rows, classes, ...)."""
         found = self._over_rows(X, lambda each, rows: each.expectations(rows.inputs, work))
@@ -156,12 +154,6 @@ class BesovClassifier(ClassifierMixin, Estimator):
             fitted = tuple(factors[: len(outcome.labels)])
             self.posterior_ = replace(self.posterior_, class_weights=fitted)
         return self
-
-
-def as_given(setting: Any, outcome: Any) -> Any:
-    """A fit's setting as the user gave it. A fit holds a mapping of classes as a list."""
-    is_list = isinstance(setting, list)
-    return dict(zip(outcome.all_labels, setting, strict=False)) if is_list else setting
 
 
 def _class_weights(given: Any, outcome: Classes, data: Observations) -> list[float]:

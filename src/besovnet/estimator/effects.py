@@ -41,17 +41,8 @@ class EffectsMixin(HoldsFit):
         between the two that best show a trend. A treatment steps from its control to each arm.
         Over 10 steps are averaged over samples of the rows, where that adds little error.
 
-        Parameters
-        ----------
-        scale, ratio, corrected, level, label, time
-            As in `contrast`.
-        columns : str, int or a list of them, optional
-            By default all.
-
-        Examples
-        --------
-        >>> print(model.effects().to_string())
-        >>> model.effects("link", ratio=True)  # odds, rate or hazard ratios
+        `columns` chooses one or several, by name or position. The other arguments are as in
+        `contrast`, so `effects("link", ratio=True)` gives odds, rate or hazard ratios.
         """
         validation.probability("level", level)
         fit = self._asked(time)
@@ -124,11 +115,6 @@ class EffectsMixin(HoldsFit):
             A level of `by`. Give each other level's effect against this one's.
         draws : bool
             Give the draws themselves, each in a column that has its number.
-
-        Examples
-        --------
-        >>> model.contrast("treat", 0, 1)
-        >>> model.contrast("treat", 0, 1, by="married", ratio=True)
         """
         options: dict[str, Any] = {"level": level_or_draws(level, draws), "corrected": corrected}
         options |= {"per_row": per_row, "ratio": ratio, "bins": bins, "versus": versus}
@@ -171,11 +157,6 @@ class EffectsMixin(HoldsFit):
             The last is the link's slope along the log of the column.
         level, label, time, draws
             As in `contrast`.
-
-        Examples
-        --------
-        >>> model.slope("price")
-        >>> model.slope("price", along=True).plot(x="value", y=["mean", "lower", "upper"])
         """
         is_elasticity = validation.is_one_of(scale, ("elasticity",))
         if is_elasticity and not self._fitted.outcome.link.ratio_name:

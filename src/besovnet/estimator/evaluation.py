@@ -6,10 +6,12 @@ import textwrap
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
 
 from besovnet import validation
 from besovnet.diagnostics.baselines import baselines
@@ -17,13 +19,13 @@ from besovnet.diagnostics.skill import GROUPS, MODELS, ROWS, Skill
 from besovnet.diagnostics.verdicts import on_class_weight, on_skill
 from besovnet.encoding import inputs
 from besovnet.engines.base import FEWEST_CASES
-from besovnet.errors import BesovWarning, InputError, warn
+from besovnet.errors import BesovWarning, InputError, marked, parameter, warn
 from besovnet.estimator import settings
+from besovnet.estimator.arguments import Arguments
 from besovnet.estimator.base import Estimator
-from besovnet.estimator.folds import Folds, has_known_class, split
 from besovnet.estimator.training import arms_of, encoded
 from besovnet.fit import Fit
-from besovnet.model.clusters import numbered
+from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import Observations
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.classes import ClassScores, positions
@@ -42,6 +44,7 @@ _DESIGNS = {
     "groups": ", leaving out whole groups",
     "time": ", each predicted from earlier ones",
 }
+_STRETCHES = 20  # Rows close in time are dependent, so this many stretches count as the cases.
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,16 @@ class Evaluation:
         title = f"{self.folds}-fold cross-validation on {self.rows:,} rows{_DESIGNS[self.design]}"
         verdict = textwrap.fill(self.verdict, 80, break_on_hyphens=False)
         return "\n".join([title, *table, "", verdict])
+
+
+class Folds(NamedTuple):
+    """The arrays are (folds, rows). A share is 0 or 1, unless a row stands for several cases."""
+
+    training: np.ndarray  # the share of each row that each fold is fitted to
+    held: np.ndarray  # the share that it is scored on
+    design: str  # "random", "stratified", "groups" or "time"
+    repeats: np.ndarray  # (rows,): the independent cases that each row stands for
+    clusters: np.ndarray | None  # (rows,): Rows that share a number are not independent.
 
 
 def evaluate(
@@ -148,12 +161,14 @@ def evaluate(
     outliers = whole.far if chosen["keep_outliers"] else outcome.outliers(data)
     plan = _scorable(plan, outliers, outcome.scoring.strata(data.y))
 
-    # Every fold must take the weights in the same way.
+    # Every fold must take the weights in the same way, and find the treatment among fewer columns.
     as_given = replace(given.data, inputs=data.inputs)
     model = clone(model).set_params(
         weight_type=outcome.weights.type_of(as_given, chosen["weight_type"]),
         random_state=seed if model.random_state is None else model.random_state,
     )
+    if data.event is not None:  # The events have been read, and a fold may end before the horizon.
+        model.set_params(horizon=None)
     found: list[np.ndarray] = []
     troubles: list[str] = []
     for fold, (shares, rows) in enumerate(zip(plan.training, plan.held > 0, strict=True), 1):
@@ -177,8 +192,15 @@ def evaluate(
 
 
 def _scorable(plan: Folds, outliers: np.ndarray, classes: np.ndarray | None) -> Folds:
-    """The folds without the held-out rows that cannot be scored."""
-    is_known = has_known_class(plan, classes)
+    """The folds without held-out outliers, or rows of a class that a fold is not fitted to."""
+    own = np.arange(len(outliers)) if classes is None else classes
+    seen = [np.unique(own[training > 0]) for training in plan.training]
+    for fold, values in enumerate(seen, 1):
+        if len(values) < 2:
+            what = "one row" if classes is None else "one class"
+            remedy = f"Use {'fewer' if plan.design == 'time' else 'more'} folds, or add rows."
+            raise InputError(f"Fold {fold} would be fitted to only {what}. {remedy}")
+    is_known = np.array([np.isin(own, values) | (classes is None) for values in seen])
     causes = {
         "y is far out, which would swamp them": outliers,
         "class no training row has": ~is_known,
@@ -193,8 +215,6 @@ def _scorable(plan: Folds, outliers: np.ndarray, classes: np.ndarray | None) -> 
 
 def _fitted(model: Any, X: Any, y: Any, known: dict[str, Any], groups: np.ndarray | None) -> Fit:
     """Fit one fold, with its groups if it can take them. Its warnings would only repeat ours."""
-    if getattr(model, "horizon", None):  # A fold's follow-up may end before the horizon.
-        model.set_params(horizon=None)
     if groups is not None and model.engine != "dense" and len(np.unique(groups)) >= FEWEST_CASES:
         known["groups"] = groups
     with warnings.catch_warnings(action="ignore", category=BesovWarning):
@@ -202,12 +222,7 @@ def _fitted(model: Any, X: Any, y: Any, known: dict[str, Any], groups: np.ndarra
 
 
 def _figures(
-    fit: Fit,
-    usual: np.ndarray,
-    groups: np.ndarray | None,
-    new: Observations,
-    outcome: Outcome,
-    level: float,
+    fit: Fit, usual: np.ndarray, groups: Any, new: Observations, outcome: Outcome, level: float
 ) -> np.ndarray:
     """Each model's row-wise scores in y's units. The baselines learn from the `usual` rows."""
     posterior = fit.posterior
@@ -258,14 +273,66 @@ def _evaluation(skill: Skill, plan: Folds, level: float, chosen: dict[str, Any])
         is_short = level - ours.coverage > max(0.03, 2 * errors.coverage)
         verdict += f" The {100 * level:g}% intervals hold {percent(ours.coverage)} of the rows"
         verdict += ": they are too narrow." if is_short else "."
-    return Evaluation(
-        model=ours,
-        baseline=constant,
-        rows=int(plan.held.any(axis=0).sum()),
-        folds=len(plan.held),
-        level=level,
-        linear=linear,
-        standard_errors=errors,
-        design=plan.design,
-        verdict=verdict,
-    )
+    rows, folds = int(plan.held.any(axis=0).sum()), len(plan.held)
+    return Evaluation(ours, constant, rows, folds, level, linear, errors, plan.design, verdict)
+
+
+def split(
+    given: Arguments, data: Observations, folds: int, seed: int, groups: Any, time: Any
+) -> Folds:
+    """`groups` and `time` are as the user gave them, and `data` are the encoded rows."""
+    rng, outcome = np.random.default_rng(seed), given.outcome
+    if groups is not None and time is not None:
+        reason = "The first asks about new groups, and the second about later rows."
+        raise InputError(marked("Give {groups=} or {time=}, not both. ") + reason)
+    if time is not None:
+        return _in_time(_ranks(given.column("time", time)), folds)
+    if groups is not None:
+        return _by_groups(pd.factorize(given.column("groups", groups))[0], folds, rng)
+    strata, repeats = outcome.scoring.strata(data.y), outcome.weights.repeats(data)
+    held = in_folds(data, repeats, strata, folds, rng)
+    if not held.any(axis=1).all():
+        raise InputError(
+            f"{folds} folds need as many independent rows, but these are copies of "
+            f"{data.cluster_ids.max() + 1}. Use fewer folds."
+        )
+    design = "random" if strata is None or repeats.max() > 1 else "stratified"
+    clusters = None if data.cluster is None else data.cluster_ids
+    return Folds(1 - held, held, design, repeats, clusters)
+
+
+def _by_groups(groups: np.ndarray, folds: int, rng: np.random.Generator) -> Folds:
+    """Folds get about equally many rows. Groups of one size are dealt out at random."""
+    if (count := int(groups.max()) + 1) < folds:
+        remedy = f"Use at most {count} folds." if count > 1 else "Name a column that varies."
+        raise InputError(f"{folds} folds need as many groups, but the rows have {count}. {remedy}")
+    splits = GroupKFold(folds).split(groups, None, rng.permutation(count)[groups])
+    held = np.array([np.isin(np.arange(len(groups)), rows) for _, rows in splits])
+    return Folds(~held, held, "groups", np.ones(len(groups)), groups)
+
+
+def _in_time(ranks: np.ndarray, folds: int) -> Folds:
+    """The rows are cut into one block more than there are folds, never between equal times."""
+    if (count := int(ranks.max()) + 1) <= folds:
+        remedy = f"Use at most {count - 1} folds." if count > 2 else "Name a finer time."
+        need = f"{folds} folds in time need {folds + 1} different times"
+        raise InputError(f"{need}, but the rows have {count}. {remedy}")
+    earlier, numbers = np.cumsum(np.append(0, np.bincount(ranks))), np.arange(1, folds + 1)
+    starts = np.searchsorted(earlier, numbers * len(ranks) / (folds + 1))
+    # Where a few times hold most of the rows, every block still gets a time of its own.
+    starts = np.minimum(np.maximum.accumulate(starts - numbers), count - folds - 1) + numbers
+    block = np.searchsorted(starts, ranks, side="right")
+    clusters = earlier[ranks] * _STRETCHES // len(ranks)
+    training, held = block < numbers[:, None], block == numbers[:, None]
+    return Folds(training, held, "time", np.ones(len(ranks)), clusters)
+
+
+def _ranks(times: pd.Series) -> np.ndarray:
+    """0 for the earliest time, 1 for the next, and so on. Text would sort by the alphabet."""
+    is_category = isinstance(times.dtype, pd.CategoricalDtype)
+    if not (times.cat.ordered if is_category else not pd.api.types.is_string_dtype(times)):
+        raise InputError(
+            parameter("time") + " must hold numbers or dates, but it holds text such as "
+            f"{str(times.iloc[0])!r}. Convert it, or make it an ordered category."
+        )
+    return pd.factorize(times, sort=True)[0]

@@ -13,9 +13,8 @@ from besovnet.errors import InputError, warn
 from besovnet.estimator import settings
 from besovnet.estimator.arguments import Arguments
 from besovnet.estimator.gaps import with_mixed_gaps
-from besovnet.estimator.outliers import has_rare_component
 from besovnet.estimator.scale import prefers_logs
-from besovnet.estimator.training import arms_of, encoded
+from besovnet.estimator.training import arms_of, encoded, has_rare_component
 from besovnet.fit import Fit, Training
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.auto import Auto

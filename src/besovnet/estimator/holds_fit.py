@@ -138,17 +138,14 @@ class HoldsFit(BaseEstimator):
     ) -> pd.DataFrame:
         """The answer, with a name for its columns and `attrs` that say what its figures are."""
         fit = self._fitted
-        if label is None and time is None and self._assumes_response(scale):
+        is_restricted_mean = fit.data.event is not None and time is None and scale == "response"
+        if is_restricted_mean or (label is None and len(fit.outcome.labels) == 2):
             table.attrs.setdefault("about", response_name(fit))
         if name := measure(fit, scale, ratio):
             table.columns.name = name
             if not ratio:
                 table.attrs["log_of"] = fit.outcome.link.ratio_name
         return table
-
-    def _assumes_response(self, scale: str) -> bool:
-        """Whether a question with no `label` or `time` is about one of several possible means."""
-        return False
 
 
 def level_or_draws(level: float, draws: bool) -> float | None:

@@ -163,10 +163,6 @@ class BesovRegressor(RegressorMixin, Estimator):
             summary's figures are for new groups.
         trials : number or array of shape (rows,)
             For "binomial", which needs it: how many each y is out of.
-
-        Examples
-        --------
-        >>> BesovRegressor(family="negbin").fit(X, claims, exposure=years)
         """
         given = self._arguments(X, y, sample_weight=sample_weight, exposure=exposure, trials=trials)
         return self._fit_to(given, groups, checkpoint)
@@ -260,8 +256,7 @@ class BesovRegressor(RegressorMixin, Estimator):
         Those of a new y are the quantiles of the mixture over all draws.
         """
         levels = validation.probabilities("quantiles", quantiles)
-        if not validation.is_one_of(kind, ("predictive", "credible")):
-            raise validation.refusal("kind", "'predictive' (for y) or 'credible' (for f)", kind)
+        validation.one_of("kind", kind, ("predictive", "credible"))
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
         found = self._predicted(X, lambda each, rows: each.quantiles(rows, levels, kind).T, **known)
         is_whole = trials is not None and kind == "predictive"
@@ -310,12 +305,8 @@ class BesovRegressor(RegressorMixin, Estimator):
         The shape is (draws, 1) where it is the same at all rows, and otherwise (draws, rows).
         """
         known = {"exposure": exposure, "trials": trials, "sample_weight": sample_weight}
-        if (
-            sample_weight is None
-            and self._fitted.likelihood.has_one_sd
-            and not self.posterior_.rare
-        ):
-            # Every row has the same sd, so X is only checked.
+        has_one_sd = self._fitted.likelihood.has_one_sd and not self.posterior_.rare
+        if has_one_sd and sample_weight is None:  # X is then only checked.
             self._over_rows(X, lambda _, rows: np.empty((0, len(rows))), **known)
             return self.posterior_.noise_sd(self.inputs_)
         return self._predicted(X, Posterior.noise_sd, **known)

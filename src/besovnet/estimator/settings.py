@@ -1,4 +1,7 @@
-"""The estimators' settings: their checks, and the likelihood and the engine that they ask for."""
+"""The settings: their checks, and the estimator, likelihood and engine that they name.
+
+Families are read from `family_names` and from the outcomes, so a new one needs no change here.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,14 +14,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+import besovnet
 from besovnet import validation
 from besovnet.errors import InputError, argument, marked
-from besovnet.estimator import families
 from besovnet.family_names import FAMILIES
 from besovnet.likelihoods import KINDS
 from besovnet.likelihoods.base import Likelihood
 from besovnet.model.priors import Prior
 from besovnet.model.specification import Architecture, LayerPrior
+from besovnet.outcomes import outcome_for
+from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.parts.weights import WEIGHT_TYPES
 from besovnet.validation import is_number, is_one_of, is_whole, refusal
 
@@ -28,6 +33,11 @@ MOST_DRAWS = 1_000_000
 # Only the regressor has these settings. The other estimators' fits record these values for them.
 _IMPLIED = {"noise": "auto", "p": math.inf, "sampler": None, "s": None, "bound_constant": None}
 _NEVER_NONE = ("family", "noise", "engine", "p", "weight_type")
+_ESTIMATORS = {
+    "Regression": "BesovRegressor",
+    "Classification": "BesovClassifier",
+    "Survival": "BesovSurvival",
+}
 
 
 def checked(given: dict[str, Any], family: str = "") -> dict[str, Any]:
@@ -47,6 +57,41 @@ def checked(given: dict[str, Any], family: str = "") -> dict[str, Any]:
         raise InputError(marked("{control=} is an arm of a treatment. Give {treatment=} too."))
     likelihood_for(chosen)  # This refuses a noise or an engine that the family does not allow.
     return chosen
+
+
+def outcome_named(family: str) -> Outcome:
+    return outcome_for(KINDS[FAMILIES[family].likelihood])
+
+
+def estimator_for(outcome: Outcome) -> Any:
+    """A new estimator, with its default settings, of the class that fits this outcome."""
+    return getattr(besovnet, _ESTIMATORS[outcome.reader.task])()
+
+
+def new_estimator(family: str, **settings: Any) -> Any:
+    """The family's estimator with these settings. Those of another estimator are refused."""
+    own = {each: estimator_for(outcome_named(each)).get_params() for each in FAMILIES}
+    for name in settings:
+        if name not in own[family]:
+            raise misplaced(name, next(each for each in FAMILIES if name in own[each]))
+    if "family" in own[family]:
+        settings["family"] = family
+    return estimator_for(outcome_named(family)).set_params(**settings)
+
+
+def misplaced(name: str, family: str) -> InputError:
+    """The error for an argument that belongs to `family`, but was given with another."""
+    record, estimator = FAMILIES[family], _ESTIMATORS[outcome_named(family).reader.task]
+    asked = (record.implied_by, "") if record.implied_by else ("family", family)
+    remedy = argument(*asked, in_python=None if estimator == "BesovRegressor" else estimator)
+    fault = argument(name) + f" is for {record.purpose}."
+    return InputError(fault + " Fit with " + remedy + ", or leave it out.")
+
+
+def as_given(setting: Any, outcome: Any) -> Any:
+    """A fit's setting as the user gave it. A fit holds a mapping of classes as a list."""
+    is_list = isinstance(setting, list)
+    return dict(zip(outcome.all_labels, setting, strict=False)) if is_list else setting
 
 
 def likelihood_for(chosen: dict[str, Any]) -> type[Likelihood]:
@@ -104,21 +149,16 @@ def _random_state(name: str, value: Any) -> Any:
 
 
 def _family(name: str, family: Any) -> str:
-    choices = [each for each in FAMILIES if families.estimator_name(each) == "BesovRegressor"]
-    if not is_one_of(family, choices):
-        others = " (classes take " + argument(name, "classes", in_python="BesovClassifier") + ")"
-        raise refusal(name, validation.alternatives([*map(repr, choices)]) + others, family)
-    return family
+    choices = [each for each in FAMILIES if outcome_named(each).reader.task == "Regression"]
+    others = " (classes take " + argument(name, "classes", in_python="BesovClassifier") + ")"
+    return validation.one_of(name, family, choices, others)
 
 
 def _noise(name: str, noise: Any) -> str | float:
     if is_number(noise):
         return 0.0 if noise == 0 else validation.positive(name, noise)
     kinds = ["auto", *(kind for family in FAMILIES.values() for kind in family.noises)]
-    if not is_one_of(noise, kinds):
-        choices = f"{', '.join(map(repr, kinds))}, or the known noise sd as a number"
-        raise refusal(name, choices, noise)
-    return noise
+    return validation.one_of(name, noise, kinds, ", or the known noise sd as a number")
 
 
 def _prior(name: str, prior: Any) -> str | Prior | tuple[LayerPrior, ...]:

@@ -10,9 +10,8 @@ import pandas as pd
 from besovnet import validation
 from besovnet.encoding import inputs
 from besovnet.errors import InputError, argument, warn
-from besovnet.estimator.arguments import Arguments, of_new_rows
+from besovnet.estimator.arguments import Arguments, UserColumn, of_new_rows
 from besovnet.estimator.base import Estimator
-from besovnet.estimator.user_column import UserColumn
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.quantiles import draw_quantiles
@@ -138,8 +137,10 @@ class BesovSurvival(Estimator):
     ) -> pd.DataFrame:
         """The average survival curve in each arm, beside Kaplan and Meier's.
 
-        The curves come from the posterior, averaged over up to 2,000 training rows. To compare two
-        arms, use `contrast` with a `time`, which corrects for the prior's shrinkage.
+        The table is indexed by arm and time. Its columns are mean, lower, upper, kaplan_meier and
+        at_risk, and past an arm's follow-up its survival is NaN. The curves come from the
+        posterior, averaged over up to 2,000 training rows. To compare two arms, use `contrast` with
+        a `time`, which corrects for the prior's shrinkage.
 
         Parameters
         ----------
@@ -152,12 +153,6 @@ class BesovSurvival(Estimator):
         adjusted : bool
             Whether each curve is for all rows, as if all had been in that arm. Otherwise it is for
             the arm's own rows, as Kaplan and Meier's is.
-
-        Returns
-        -------
-        DataFrame
-            It is indexed by arm and time, and has the columns `mean`, `lower`, `upper`,
-            `kaplan_meier` and `at_risk`. Past an arm's follow-up its survival is NaN.
         """
         level = validation.probability("level", level)
         return survival_curves(self._fitted, by, times, level, adjusted)
@@ -165,7 +160,7 @@ class BesovSurvival(Estimator):
     def predict_quantiles(self, X: Any, quantiles: Sequence[float] | np.ndarray) -> np.ndarray:
         """Quantiles of the time, (rows, quantiles). Any not reached are NaN, with a warning."""
         levels = validation.probabilities("quantiles", quantiles)
-        found = self._of_distribution(X, lambda each: np.array([each.quantile(p) for p in levels]))
+        found = self._predicted(X, lambda each: np.array([each.quantile(p) for p in levels]))
         if missing := int(np.isnan(found).any(axis=0).sum()):
             warn(
                 f"In {missing:,} of {found.shape[1]:,} rows a quantile of the time is not reached "
@@ -180,7 +175,7 @@ class BesovSurvival(Estimator):
             horizon = validation.positive("horizon", horizon)
             timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
         nodes = timeline.nodes
-        return self._of_distribution(X, lambda each: average(each.weighted_survival(*nodes)))
+        return self._predicted(X, lambda each: average(each.weighted_survival(*nodes)))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, entry: Any = None
@@ -193,14 +188,11 @@ class BesovSurvival(Estimator):
             raise InputError("No event has a row at risk to be compared with. Score more rows.")
         return found
 
-    def _assumes_response(self, scale: str) -> bool:
-        return scale == "response"
-
     @property
     def _timeline(self) -> Timeline:
         return cast(Survival, self._fitted.outcome).timeline
 
-    def _of_distribution(self, X: Any, work: Callable[[Any], np.ndarray]) -> np.ndarray:
+    def _predicted(self, X: Any, work: Callable[[Any], np.ndarray]) -> np.ndarray:
         """Apply `work` to the `SurvivalDistribution` of the rows of X, a chunk at a time."""
         return self._over_rows(
             X, lambda posterior, rows: posterior.over(rows.inputs, lambda each, _: work(each))
@@ -208,9 +200,7 @@ class BesovSurvival(Estimator):
 
     def _of_curves(self, X: Any, times: np.ndarray, work: Any) -> np.ndarray:
         """Apply `work` to the draws of the survival at each time, to give (times, ..., rows)."""
-        return self._of_distribution(
-            X, lambda each: np.array([work(each.survival(t)) for t in times])
-        )
+        return self._predicted(X, lambda each: np.array([work(each.survival(t)) for t in times]))
 
     def _table_columns(self, X: Any, level: float, quantiles: dict, times: Any, **_: Any) -> dict:
         times, levels = self.horizon_ if times is None else times, {"median": 0.5} | quantiles
@@ -250,17 +240,17 @@ def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.n
         return y, np.full(len(X), event)
     labels = _event_labels(UserColumn(event, X, "event"))
     found = pd.unique(labels).tolist()
+    if chosen is not None:
+        return y, np.isin(labels, _matches(found, chosen))
     # Yes and no must be named, since the column could be "died" or "alive".
-    if chosen is None and not set(map(normal_form, found)) <= {"0", "1", "false", "true"}:
+    if not set(map(normal_form, found)) <= {"0", "1", "false", "true"}:
         example = found[-1] if not found[-1].isdecimal() else int(found[-1])
         raise InputError(
             f"The event has the values {listing(found)}. Say which one marks the event, as in "
             + argument("event_value", example)
             + ", or give True and False. All others then count as censored."
         )
-    if chosen is None:
-        return y, np.isin(labels, [each for each in found if boolean_form(each) == "1"])
-    return y, np.isin(labels, _matches(found, chosen))
+    return y, np.isin(labels, [each for each in found if boolean_form(each) == "1"])
 
 
 def _event_labels(column: UserColumn) -> np.ndarray:
