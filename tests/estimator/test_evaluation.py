@@ -193,3 +193,10 @@ def test_bad_groups_and_times_are_refused(data, toy, options, message):
     toy(before_step=lambda run: 1 / 0)
     with pytest.raises(InputError, match=message):
         evaluate(BesovRegressor(), *data, **options)
+
+
+@pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
+def test_a_treatments_position_counts_the_columns_that_are_left_out(data):
+    X = pd.DataFrame({"id": range(120), "dose": data[0][:, 1], "arm": data[0][:, 0] > 0.5})
+    by_position, by_name = (BesovRegressor(draws=2, treatment=each) for each in (2, "arm"))
+    assert evaluate(by_position, X, data[1], folds=2) == evaluate(by_name, X, data[1], folds=2)

@@ -247,3 +247,13 @@ def test_bad_settings_and_arguments_are_clear_errors():
 def test_the_event_value_is_obeyed_for_booleans_too():
     survived = fit(SMALL, TINY | {"event_value": False}, event=~SMALL["died"])
     np.testing.assert_array_equal(survived._fit.data.events, SMALL["died"])
+
+
+@pytest.mark.parametrize(("value", "other"), [("dead", "alive"), (0, 1)])
+def test_every_fold_keeps_the_meaning_of_the_event_value(value, other):
+    def scores(event, **settings):
+        model = BesovSurvival(**TINY, **settings)
+        return besovnet.evaluate(model, SMALL[list(NEW)], SMALL["years"], folds=2, event=event)
+
+    marked = np.where(SMALL["died"], value, other)
+    assert scores(marked, event_value=value) == scores(SMALL["died"])

@@ -166,9 +166,10 @@ def evaluate(
     model = clone(model).set_params(
         weight_type=outcome.weights.type_of(as_given, chosen["weight_type"]),
         random_state=seed if model.random_state is None else model.random_state,
+        treatment=whole.treatment if X is typed else model.treatment,
     )
     if data.event is not None:  # The events have been read, and a fold may end before the horizon.
-        model.set_params(horizon=None)
+        model.set_params(event_value=None, horizon=None)
     found: list[np.ndarray] = []
     troubles: list[str] = []
     for fold, (shares, rows) in enumerate(zip(plan.training, plan.held > 0, strict=True), 1):
