@@ -1,6 +1,7 @@
 """Formats numbers, names and values for sentences."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,12 @@ def plain(name: str) -> str:
     """A name from the user's data, cut to 60 characters and with control characters escaped."""
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def in_words(names: Sequence[str]) -> str:
+    """The names as a phrase, such as "a, b and c"."""
+    *first, last = [plain(name) for name in names]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def place(value: Any, width: Any) -> str:

@@ -7,6 +7,7 @@ from answers.fits import regressor, said
 
 import besovnet
 from besovnet import InputError
+from besovnet.report import page
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 
@@ -31,6 +32,14 @@ def test_without_noise_the_summary_gives_no_advice_meant_for_noise():
     assert "error (RMSE) between the runs is" in text
     for advice in ("noise=", "sd to be learned", "outliers", "slip", "spread changes"):
         assert advice not in text
+
+
+def test_without_noise_there_is_no_log_score(simulator, monkeypatch):
+    monkeypatch.setattr(page, "_svg", lambda panel, wide: "")
+    found = simulator.diagnose()
+    assert np.isnan([found.log_score, found.log_score_se]).all()
+    assert found.rows[["log_score", "psis_log_score"]].isna().all(axis=None)
+    assert "Log score" not in page._render(simulator._fit)
 
 
 def test_sobol_indices_are_for_the_rows_own_spread(simulator):

@@ -111,6 +111,8 @@ def test_cross_validation_of_exact_runs_says_so():
     x = np.linspace(0, 1, 20)
     found = besovnet.evaluate(regressor(noise=0, **BRIEF), x[:, None], x**2, folds=2)
     assert "between the runs" in found.verdict
+    assert np.isnan(found.model.log_score)
+    assert np.isfinite([found.model.crps, found.linear.log_score]).all()
 
 
 @pytest.mark.parametrize("family", [Gaussian, Poisson, Softmax])

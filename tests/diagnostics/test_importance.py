@@ -7,7 +7,7 @@ from report import conjugate
 from scipy.linalg import block_diag
 
 from besovnet import BesovSurvival
-from besovnet.diagnostics import shuffling
+from besovnet.diagnostics import importance
 from besovnet.encoding.encoder import Encoder
 from besovnet.questions.related import shared_variance
 
@@ -187,8 +187,8 @@ def test_an_interaction_is_split_between_its_columns():
 
 
 def test_a_tight_budget_thins_the_rows_and_says_so(table, shares, monkeypatch):
-    monkeypatch.setattr(shuffling, "_BUDGET", 1)
-    monkeypatch.setattr(shuffling, "_FEWEST_ROWS", 300)
+    monkeypatch.setattr(importance, "_SHUFFLING_BUDGET", 1)
+    monkeypatch.setattr(importance, "_FEWEST_ROWS", 300)
     model = conjugate.fit(*table)
     assert model.feature_importances_ == pytest.approx(shares, abs=0.08)
     assert "importance uses 300." in model.summary()

@@ -10,7 +10,7 @@ from simulations import YEARS, X
 from sklearn import metrics
 
 from besovnet import BesovClassifier, BesovRegressor
-from besovnet.diagnostics.checks import on_calibration
+from besovnet.diagnostics.verdicts import on_calibration
 from besovnet.outcomes.classes import calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore:This band holds")

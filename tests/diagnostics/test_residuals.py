@@ -17,7 +17,7 @@ def test_normal_residuals_raise_no_alarm(rows):
     for _ in range(100):
         residuals = rng.standard_normal(rows)
         alarms += uneven_spread(residuals, table(rng, rows)) is not None
-        alarms += heavy_tails(residuals) is not None
+        alarms += heavy_tails(residuals)
     assert alarms <= 1
 
 
@@ -26,7 +26,7 @@ def test_a_real_but_slight_departure_raises_none():
     covariates = table(rng, 5000)
     residuals = rng.standard_t(15, 5000) * (1 + 0.4 * covariates[:, 0])
     assert uneven_spread(residuals, covariates) is None
-    assert heavy_tails(residuals) is None
+    assert not heavy_tails(residuals)
 
 
 def test_uneven_spread_is_traced_to_its_column_and_is_not_outliers():
@@ -36,17 +36,17 @@ def test_uneven_spread_is_traced_to_its_column_and_is_not_outliers():
     found = uneven_spread(residuals, covariates)
     assert found.along == 3
     assert 3.5 < found.ratio < 6
-    assert heavy_tails(residuals) is not None
-    assert heavy_tails(found.levelled) is None
+    assert heavy_tails(residuals)
+    assert not heavy_tails(found.levelled)
 
 
 def test_outliers_are_not_uneven_spread():
     rng = np.random.default_rng(2)
     residuals = rng.standard_t(3, 1000)
-    assert heavy_tails(residuals) <= 4
+    assert heavy_tails(residuals)
     assert uneven_spread(residuals, table(rng, 1000)) is None
 
 
 def test_equal_residuals_raise_no_alarm():
     assert uneven_spread(np.zeros(100), np.arange(100.0)[:, None]) is None
-    assert heavy_tails(np.zeros(100)) is None
+    assert not heavy_tails(np.zeros(100))

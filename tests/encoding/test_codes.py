@@ -6,7 +6,7 @@ import pytest
 from storage.round_trip import through_json
 
 from besovnet.encoding.encoder import Encoder
-from besovnet.outcomes.codes import codes_in
+from besovnet.outcomes.outliers import codes_in
 from besovnet.posterior.unknown import UNKNOWN
 
 pytestmark = pytest.mark.filterwarnings("error")

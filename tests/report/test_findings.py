@@ -12,8 +12,8 @@ from report import conjugate
 import besovnet
 from besovnet import BesovClassifier, BesovRegressor, report
 from besovnet.report import findings
+from besovnet.report.effects import bulk
 from besovnet.report.panel import paint
-from besovnet.report.subject import bulk
 
 QUICK = {"chains": 2, "draws": 20, "random_state": 0, "n_jobs": 1}
 
@@ -23,7 +23,8 @@ def number(text):
 
 
 def test_each_effect_is_in_the_units_of_y(table_model):
-    table, _, corrected, _ = findings.effect_table(table_model._fit)
+    effects = findings.Effects(table_model._fit)
+    table, corrected = effects.table, effects.corrected
     found = {(name, step): number(cell.value) for name, step, cell, _ in table.rows}
     assert table.measure == "Difference in price"
     assert found["kind", "b against a"] == pytest.approx(2, abs=0.15)
@@ -114,7 +115,7 @@ def test_classes_are_reported_as_odds_ratios(html, rows):
     assert "RMSE" not in text
     assert "Noise sd" not in text
     assert "The figures are for P(grade = c)" in text
-    assert number(findings.effect_table(model._fit).table.rows[0][2].value) > 10
+    assert number(findings.Effects(model._fit).table.rows[0][2].value) > 10
     assert report.plot_effects(model, "x")._repr_png_()
 
 
@@ -134,7 +135,7 @@ def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
     y = pd.Series(rng.poisson(years * np.where(rows["side"] == "r", 3, 1)), name="claims")
     model = BesovRegressor(family="poisson", **QUICK).fit(rows, y, exposure=years)
     assert "proportional to the exposure" in html(model)
-    table = findings.effect_table(model._fit).table
+    table = findings.Effects(model._fit).table
     assert (table.measure, table.rows[1][1]) == ("Rate ratio", "r against l")
     assert number(table.rows[1][2].value) == pytest.approx(3, abs=0.2)
     for *_, (_, predicted), (_, observed) in findings.explained_rows(model._fit).values():
@@ -143,6 +144,6 @@ def test_counts_with_an_exposure_are_reported_as_rates(html, rows):
 
 def test_a_file_of_the_first_format_does_not_claim_held_out_rows(html):
     text = html(besovnet.load(Path(__file__).parents[1] / "storage/fixtures/format-1/varying.bn"))
-    assert "Reliability of leaving rows out" in text
+    assert "importance sampling (PSIS)" in text
     assert "Accuracy on left-out rows" in text
     assert "had not seen" not in text

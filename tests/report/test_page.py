@@ -90,7 +90,7 @@ def test_the_plot_of_one_input_shows_the_models_own_numbers(step, step_model):
     ("name", "panels"),
     [
         ("fit", 1),
-        ("calibration", 2),
+        ("calibration", 1),
         ("residuals", 2),
         ("importance", 1),
         ("effects", 4),

@@ -33,7 +33,7 @@ def study():
 
 
 def test_a_study_has_its_plain_and_adjusted_effects_and_its_balance(study):
-    (found,) = arms.section(study._fit, ["sick"]).comparisons
+    (found,) = arms.Section(study._fit, ["sick"]).comparisons
     assert (found.arm, found.control) == ("drug", "usual")
     (*_, plain, adjusted), (*_, treated) = found.measures
     for cell, truth in ((plain, -0.5), (adjusted, 1), (treated, 1.5)):
@@ -80,7 +80,7 @@ def test_bad_options_are_refused(study, tmp_path, options, words):
 def test_a_trial_has_its_arms_and_its_methods(html, shared_fit):
     model = shared_fit("survival")
     model._fit = replace(model._fit, settings=model._fit.settings | {"treatment": "treated"})
-    table = arms.section(model._fit, []).table
+    table = arms.Section(model._fit, []).table
     for row, (_, own) in zip(table, PATIENTS.groupby("treated"), strict=True):
         sizes = [int(row[heading, ""].value) for heading in ("n", "Events")]
         assert sizes == [len(own), own["died"].sum()]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import besovnet
-from besovnet.diagnostics.directions import directions
+from besovnet.diagnostics.remarks import directions
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from besovnet.diagnostics import checks, residuals, verdicts
+from besovnet.diagnostics import residuals, verdicts
 from besovnet.diagnostics.chains import Mixing
-from besovnet.diagnostics.dependence import on_dependence
 from besovnet.diagnostics.held_out import HeldOutRows
 from besovnet.diagnostics.proportional import on_hazards
 from besovnet.diagnostics.psis import pareto_k_limit
-from besovnet.diagnostics.skill import standard_error
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
 from besovnet.outcomes.classes import calibration
@@ -21,10 +19,10 @@ from besovnet.wording import percent
 
 # Each outcome picks its own checks from these. If y has no noise, only its intervals are checked.
 _CHECKS = {
-    "intervals": checks.on_intervals,
-    "probabilities": checks.on_probabilities,
-    "total": checks.on_total,
-    "risk groups": checks.on_risk_groups,
+    "intervals": verdicts.on_intervals,
+    "probabilities": verdicts.on_probabilities,
+    "total": verdicts.on_total,
+    "risk groups": verdicts.on_risk_groups,
     "hazards": on_hazards,
     "noise": residuals.on_noise,
     "weights": residuals.on_weights,
@@ -56,7 +54,7 @@ class Diagnosis:
     constant_rmse: float
     linear_rmse: float
     explained: float  # the share of the variance or deviance; 0 unless it clearly beats a constant
-    log_score: float  # the mean log predictive density: higher is better
+    log_score: float  # the mean log predictive density: higher is better; NaN with `noise=0`
     log_score_se: float
     coverage: dict[float, float]  # an interval's level -> the share of rows inside it
     high_pareto_k: float  # the share of rows where PSIS is unreliable
@@ -95,7 +93,9 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
     fit, kept, posterior = held.fit, held.in_sample, held.fit.posterior
     skill, mixing = held.skill, Mixing(held)
     high_k = kept.pareto_k > pareto_k_limit(len(fit.draws))
-    log_scores = held.log_density - math.log(posterior.scale)
+    # Without noise each draw is a point, so the draws give no density to score.
+    log_scale = math.nan if fit.is_deterministic else math.log(posterior.scale)
+    log_scores = held.log_density - log_scale
     with np.errstate(divide="ignore"):
         by_psis = np.logaddexp.reduce(np.log(kept.weights) + kept.log_likelihood, axis=0)
     table = {
@@ -106,7 +106,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         "pareto_k": kept.pareto_k,
         "rhat": mixing.row_rhat,
         "ess": mixing.row_ess,
-        "psis_log_score": by_psis - math.log(posterior.scale),
+        "psis_log_score": by_psis - log_scale,
     }
     index, labels = pd.Index(held.numbers, name="row"), fit.outcome.labels
     probabilities, bins = None, None
@@ -125,7 +125,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         linear_rmse=skill.rmse("linear"),
         explained=skill.explained,
         log_score=float(held.shares @ log_scores),
-        log_score_se=standard_error(log_scores, held.shares, held.repeats, held.clusters),
+        log_score_se=skill.standard_error(log_scores, held.shares),
         coverage={level: held.coverage(level) for level in (0.5, 0.8, 0.95)},
         high_pareto_k=float(high_k.mean()),
         rows=pd.DataFrame(table, index),
@@ -150,7 +150,7 @@ def _verdicts(held: HeldOutRows, mixing: Mixing, high_k: np.ndarray) -> list[Ver
         caveat = _on_psis(held, high_k)
         is_doubted = caveat.level == "warning"
         found = [caveat, verdicts.on_skill(held.skill, "leave-one-out", aside, is_doubted)]
-    found += verdicts.on_rows(fit) + ([] if fit.is_deterministic else on_dependence(held))
+    found += verdicts.on_rows(fit) + ([] if fit.is_deterministic else residuals.on_dependence(held))
     found += [Verdict("data", "warning", arm.doubt) for arm in arms(fit) if arm.doubt]
     for name in ["intervals"] if fit.is_deterministic else fit.outcome.checks:
         found += _CHECKS[name](held)
@@ -163,7 +163,7 @@ def _on_psis(held: HeldOutRows, high_k: np.ndarray) -> Verdict:
     if held.repeats.mean() >= 2:  # One case of many hardly moves the weights, whatever their tail.
         high_k = high_k & (held.in_sample.weights.max(axis=0) > 2 / len(held.fit.draws))
     cautious = {"model": np.where(high_k, skill.means["constant"], held.means)}
-    if held.clusters is not None and skill.cases < 0.9 * held.repeats.sum():
+    if skill.clusters is not None and skill.cases < 0.9 * held.repeats.sum():
         cause = "a row's copies stay in the fit that predicts it"
     elif high_k.mean() > 1 / 3:
         cause = f"Pareto k is high, or needs more draws, in {percent(high_k.mean())} of the rows"

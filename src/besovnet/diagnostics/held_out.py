@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from besovnet.diagnostics.baselines import baselines
 from besovnet.diagnostics.psis import leave_one_out_weights
-from besovnet.diagnostics.skill import GROUPS, ROWS, Skill
+from besovnet.diagnostics.skill import GROUPS, ROWS, Skill, baselines
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.model.clusters import in_folds, numbered
@@ -59,7 +58,6 @@ class HeldOutRows:
     def __init__(self, fit: Fit) -> None:
         self.fit, self.outcome = fit, fit.outcome
         self.is_cross_validated = fit.held_out is not None
-        self.name = "held-out rows" if self.is_cross_validated else "left-out rows"
         rows = np.arange(len(fit.data))
         if fit.held_out is not None:
             rows = rows[fit.held_out.any(axis=0)]
@@ -70,8 +68,6 @@ class HeldOutRows:
         self.targets = fit.outcome.scoring.targets(data)
         self.cases = fit.outcome.weights.cases(data)
         self.repeats = fit.outcome.weights.repeats(data)  # the cases that are independent
-        # Dependent rows share a number. It is None if all rows are independent.
-        self.clusters = data.cluster_ids if data.cluster_ids.max() + 1 < len(data) else None
         self.cells = numbered(data.inputs.T)  # Rows with equal inputs share a number.
 
         # Rows that look like mistakes are fitted, but not scored.
@@ -196,6 +192,7 @@ class HeldOutRows:
     @cached_property
     def skill(self) -> Skill:
         constant, linear = self.fit.kept("baselines", self._baseline_figures)
+        clusters = self.data.cluster_ids
         return Skill(
             self.outcome,
             self.data,
@@ -203,7 +200,7 @@ class HeldOutRows:
             self.weights,
             self.repeats,
             self.fit.posterior.scale,
-            self.clusters,
+            clusters if clusters.max() + 1 < len(clusters) else None,
             self.cells,
             GROUPS if self.fit.grouped else ROWS,
         )
@@ -226,6 +223,11 @@ class HeldOutRows:
             return 1.0 * np.array(list({fold.tobytes(): fold for fold in held}.values()))
         repeats, rng = self.outcome.weights.repeats(self.fit.data), np.random.default_rng(0)
         return in_folds(self.fit.data, repeats, None, _FOLDS, rng)
+
+
+def unseen(fit: Fit) -> str:
+    """Say "left-out" for importance sampling, which only estimates how a held-out row would do."""
+    return "left-out" if fit.held_out is None else "held-out"
 
 
 def _log_densities(distribution: Distribution, y: np.ndarray) -> np.ndarray:

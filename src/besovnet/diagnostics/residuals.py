@@ -4,18 +4,23 @@ Each check asks for strong evidence, and for a departure that is large enough to
 rows, a test alone would reject every model.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
-from besovnet.diagnostics.checks import normal_residuals
-from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.held_out import HeldOutRows, unseen
 from besovnet.diagnostics.verdicts import Verdict, other_noise
-from besovnet.outcomes.codes import looks_like_code
-from besovnet.outcomes.outliers import advice_on, lone_outliers
+from besovnet.fit import Fit
+from besovnet.model.clusters import numbered
+from besovnet.outcomes.outliers import advice_on, lone_outliers, looks_like_code
 from besovnet.outcomes.parts.residuals import Continuous
+from besovnet.outcomes.parts.scoring import quantile_bins
+from besovnet.questions.changes import noise_correlation
+from besovnet.tables.wording import listing
 from besovnet.wording import figure, plain
 
 _FALSE_ALARMS = 0.001
@@ -24,6 +29,15 @@ _ROWS_PER_BIN, _MOST_BINS = 12, 8
 _FAR = 6.0  # in robust sds
 _MOST_STRAY = 0.25  # A value that more of the rows have is no code for "missing".
 _MOST_NAMED = 3
+_FEWEST_TIMES = 20  # An autocorrelation needs this many distinct times.
+_WANDERING = 0.45  # A series wanders if it is this autocorrelated about its trend and changes.
+_CORRELATED, _CLEARLY = 0.15, 3.0  # Errors need this autocorrelation, and so many standard errors.
+_TRENDING = 0.7  # the autocorrelation from which a column counts as trending
+
+
+def normal_residuals(cdf: np.ndarray) -> np.ndarray:
+    """Residuals that are standard normal where the predictive distributions are right."""
+    return ndtri(np.clip(cdf, 1e-15, 1 - 1e-15))
 
 
 def on_noise(held: HeldOutRows) -> list[Verdict]:
@@ -53,9 +67,9 @@ def on_weights(held: HeldOutRows) -> list[Verdict]:
     line = stats.linregress(logs, np.log(squares + np.median(squares) / 100))
     text = (
         "The weights do not act as precisions: the noise's variance should fall as 1 / weight, "
-        f"but on {held.name} it goes as weight to the power {line.slope - 1:z.1f}. If they are "
-        "survey weights, the intervals of heavy rows are too narrow. Fit without them, and use "
-        "them when you average the predictions."
+        f"but on {unseen(held.fit)} rows it goes as weight to the power {line.slope - 1:z.1f}. If "
+        "they are survey weights, the intervals of heavy rows are too narrow. Fit without them, "
+        "and use them when you average the predictions."
     )
     is_clear = line.slope > 0.5 and line.pvalue < 2 * _FALSE_ALARMS
     return [Verdict("data", "warning", text)] if is_clear else []
@@ -124,21 +138,19 @@ def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread
     return max(found, key=lambda spread: spread.gain, default=None)
 
 
-def heavy_tails(residuals: np.ndarray) -> float | None:
-    """The degrees of freedom of the best Student-t distribution, if it clearly beats the normal."""
+def heavy_tails(residuals: np.ndarray) -> bool:
+    """Whether the best of some Student-t distributions clearly beats the normal."""
     squares = (residuals - np.median(residuals)) ** 2
     if np.median(squares) == 0:
-        return None
+        return False
     normal = -0.5 * (np.log(2 * np.pi * residuals.var()) + 1)
     df = np.array([2.5, 3, 4, 5, 7, 10])[:, None]
     variance = np.full(df.shape, np.median(squares))
     for _ in range(40):  # expectation-maximisation of the scale
         variance = np.mean((df + 1) * squares / (df + squares / variance), axis=1, keepdims=True)
     gains = stats.t.logpdf(np.sqrt(squares), df, scale=np.sqrt(variance)).mean(axis=1) - normal
-    gain = float(gains.max())
-    if gain < _WORTHWHILE_GAIN or 2 * len(residuals) * gain < stats.chi2.isf(_FALSE_ALARMS, 1):
-        return None
-    return float(df[gains.argmax(), 0])
+    significant = stats.chi2.isf(_FALSE_ALARMS, 1) / (2 * len(residuals))
+    return bool(gains.max() >= max(_WORTHWHILE_GAIN, significant))
 
 
 def _stray_rows(residuals: np.ndarray, y: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -159,8 +171,83 @@ def _stray_rows(residuals: np.ndarray, y: np.ndarray, inputs: np.ndarray) -> np.
 
 def _bins(covariate: np.ndarray, count: int) -> np.ndarray:
     """Each row's bin, numbered from 0. Ties share a bin, and a small bin joins its neighbour."""
-    _, value, repeats = np.unique(covariate, return_inverse=True, return_counts=True)
-    middle_ranks = np.cumsum(repeats) - repeats / 2
-    bins = (middle_ranks * count / len(covariate)).astype(int)[value]
+    bins = quantile_bins(covariate, np.ones(len(covariate)), count)
     large = np.flatnonzero(np.bincount(bins) >= _ROWS_PER_BIN // 2)
     return np.minimum(np.searchsorted(large, bins), len(large) - 1)
+
+
+class _Order(NamedTuple):
+    name: str | None  # None for the order of the rows
+    times: np.ndarray  # (rows,): 0 for the first, 1 for the next, and so on; -1 if it is missing
+    is_index: bool = False  # a date, or whole numbers that count the rows
+
+
+def on_dependence(held: HeldOutRows) -> list[Verdict]:
+    """Look for autocorrelated errors, and for a mean that wanders because it fits them.
+
+    Held-out rows then lie between neighbours that give them away, and any column that trends along
+    with the errors can take the credit for them.
+    """
+    fit, errors = held.fit, held.outcome.scoring.overall(held.targets - held.means)
+    # Copies are next to each other in time, and their errors are one and the same.
+    cases = numbered([held.cells, held.data.y])
+    if not fit.grouped:
+        cases = np.where(held.data.is_free, cases, -1 - held.data.cluster_ids)
+    firsts = np.unique(cases, return_index=True)[1]
+    orders = sorted(_orders(fit), key=lambda order: not order.is_index)
+    for order in orders:
+        correlation, pairs = _correlation(errors[firsts], order.times[held.numbers[firsts]])
+        depends = correlation > max(_CORRELATED, _CLEARLY / np.sqrt(max(pairs, 1)))
+        if order.name and order.is_index and order is orders[0]:  # One index is enough.
+            depends = depends or noise_correlation(fit, order.name) > _WANDERING
+        if depends and ((trending := _trending(fit, order)) or order.name):
+            along = "the table" if order.name is None else plain(order.name)
+            which = f", such as {listing(trending)}," if trending else ""
+            text = (
+                f"The rows depend on each other: the errors of neighbours in {along} are "
+                "correlated, or the mean wanders. So the figures above are for filling in between "
+                "known rows, and not for later ones. The effect of any other column that trends"
+                f"{which} may be spurious. To judge forecasts, use besovnet evaluate --time."
+            )
+            return [Verdict("data", "warning", text)]
+    return []
+
+
+def _orders(fit: Fit) -> Iterator[_Order]:
+    """Dates, numbers that count up evenly or along the table, and the order of the rows itself."""
+    for name, kind in fit.encoder.kinds.items():
+        values = fit.table[name]
+        if kind == "category" or values.nunique() < _FEWEST_TIMES:
+            continue
+        times, distinct = pd.factorize(values, sort=True)
+        if kind == "date":
+            yield _Order(name, times, True)
+            continue
+        steps, is_sorted = np.diff(distinct), _is_sorted(values)
+        is_even = np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.8
+        counts_rows = is_sorted or len(distinct) > 0.9 * len(values)
+        if is_even or is_sorted:
+            yield _Order(name, times, bool(is_even and counts_rows and not (steps % 1).any()))
+    if not _is_sorted(pd.Series(fit.observations.y)):
+        yield _Order(None, np.arange(len(fit.table)))
+
+
+def _is_sorted(values: pd.Series) -> bool:
+    return values.is_monotonic_increasing or values.is_monotonic_decreasing
+
+
+def _correlation(values: np.ndarray, times: np.ndarray) -> tuple[float, int]:
+    """The rank correlation between neighbouring times, and the number of such pairs."""
+    known = (times >= 0) & ~pd.isna(values)
+    times = np.unique(times[known], return_inverse=True)[1]
+    ranks = stats.rankdata(values[known]) - (known.sum() + 1) / 2
+    if len(sizes := np.bincount(times)) < _FEWEST_TIMES or not ranks.any():
+        return 0.0, 0
+    means = np.bincount(times, ranks) / sizes
+    pairs = np.sqrt(sizes[1:] * sizes[:-1])
+    return float(np.average(means[1:] * means[:-1], weights=pairs) / ranks.var()), len(pairs)
+
+
+def _trending(fit: Fit, order: _Order) -> list[str]:
+    names = [n for n, kind in fit.encoder.kinds.items() if kind == "number" and n != order.name]
+    return [n for n in names if _correlation(fit.table[n].to_numpy(), order.times)[0] > _TRENDING]

@@ -1,4 +1,4 @@
-"""How well a fit predicts rows that it had not seen, beside the two baselines.
+"""How well a fit predicts rows that it had not seen, beside a constant and a linear model.
 
 The held-out chains of a fit and the folds of `evaluate` are both scored here.
 """
@@ -6,6 +6,7 @@ The held-out chains of a fit and the folds of `evaluate` are both scored here.
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,10 +14,16 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
-from besovnet.model.observations import AnyRows
+from besovnet.fit import Fit
+from besovnet.likelihoods.distribution import Distribution
+from besovnet.model.observations import AnyRows, StandardRows
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.parts.scoring import group_means
+from besovnet.posterior.subsets import some_rows
+from besovnet.posterior.unknown import UNKNOWN
 
 MODELS = ("model", "linear", "constant")
 ROWS, GROUPS = "independent rows", "groups"  # what a table's independent cases are
@@ -25,6 +32,9 @@ ROWS, GROUPS = "independent rows", "groups"  # what a table's independent cases 
 # variance of a sum over rows, so that chance alone passes 3 about once in 50 tries.
 _CLEAR, _CLEAR_IN_RANKS, _CLEAR_LEAD = 3.0, 4.0, 2.0
 _SLIGHT = 0.005  # A smaller share explained is not worth claiming.
+_MOST_VALUES = 3_000_000  # The linear baseline uses at most this many rows times inputs,
+_FEWEST_ROWS = 5000  # but never fewer rows than this.
+_SD = 3**-0.5  # This is the sd of an input that is uniform on [-1, 1].
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +65,9 @@ class Skill:
     @property
     def cases(self) -> float:
         """The number of independent cases that the rows hold."""
-        return _cases(self.repeats, self.clusters)
+        if self.clusters is None:
+            return float(self.repeats.sum())
+        return float(self.repeats[np.unique(self.clusters, return_index=True)[1]].sum())
 
     def loss(self, name: str) -> float:
         return float(self.weights @ self.losses(name))
@@ -144,8 +156,12 @@ class Skill:
         gains = self.losses(other) - self.losses(name)
         return bool(self.weights @ gains > _CLEAR_LEAD * self.standard_error(gains))
 
-    def standard_error(self, values: np.ndarray) -> float:
-        return standard_error(values, self.weights, self.repeats, self.clusters)
+    def standard_error(self, values: np.ndarray, weights: np.ndarray | None = None) -> float:
+        """The standard error of the mean of `values`, under the rows' weights or other shares."""
+        weights, cases = self.weights if weights is None else weights, self.cases
+        parts = weights * (values - weights @ values) / np.sqrt(self.repeats)
+        parts = parts if self.clusters is None else np.bincount(self.clusters, parts)
+        return float(np.hypot.reduce(parts, initial=0.0) * math.sqrt(cases / max(cases - 1, 1)))
 
     def scores_of(self, name: str) -> dict[str, float]:
         """The outcome's headline figure, the RMSE, and then its other scores."""
@@ -168,21 +184,6 @@ class Skill:
             yield replace(self, weights=weights / weights.sum())
 
 
-def _cases(repeats: np.ndarray, clusters: np.ndarray | None) -> float:
-    firsts = slice(None) if clusters is None else np.unique(clusters, return_index=True)[1]
-    return float(repeats[firsts].sum())
-
-
-def standard_error(
-    values: np.ndarray, weights: np.ndarray, repeats: np.ndarray, clusters: np.ndarray | None = None
-) -> float:
-    """The standard error of the mean of `values` under `weights`, which sum to 1."""
-    parts = weights * (values - weights @ values) / np.sqrt(repeats)
-    parts = parts if clusters is None else np.bincount(clusters, parts)
-    cases = _cases(repeats, clusters)
-    return float(np.hypot.reduce(parts, initial=0.0) * math.sqrt(cases / max(cases - 1, 1)))
-
-
 def noise_in_sum(
     shifts: np.ndarray, errors: np.ndarray, weights: np.ndarray, repeats: np.ndarray
 ) -> float:
@@ -192,3 +193,26 @@ def noise_in_sum(
     """
     covariance = (errors * weights) @ errors.T
     return math.sqrt(np.sum(weights**2 / repeats * shifts * (covariance @ shifts)))
+
+
+def baselines(
+    fit: Fit, training: StandardRows, new: StandardRows
+) -> tuple[Distribution, Distribution]:
+    """The predictive distributions at the `new` rows of a constant and of a ridge regression."""
+    some = training[some_rows(len(training), max(_FEWEST_ROWS, _MOST_VALUES // fit.encoder.inputs))]
+    known, asked = (fit.encoder.linear_inputs(rows.inputs) for rows in (some, new))
+    varies = (np.ptp(known, axis=0) > 0) & (len(some) >= 3)
+    is_unknown = np.delete(new.inputs == UNKNOWN, list(fit.encoder.ranked.values()), axis=1)
+    asked = np.where(is_unknown, known.mean(axis=0), asked)
+    known, asked = known[:, varies], asked[:, varies]
+    # Numbers are standardised before the penalty. Indicators are not, so rare levels shrink more.
+    is_flag = np.all(np.abs(known) == 1, axis=0)
+    factors = np.where(is_flag, 1.0, _SD / np.maximum(known.std(axis=0), 1e-100))
+
+    def distribution(rows: StandardRows, known: np.ndarray, asked: np.ndarray) -> Distribution:
+        return fit.outcome.baseline(replace(rows, inputs=known), replace(new, inputs=asked))
+
+    with threadpool_limits(1), warnings.catch_warnings():  # The result must not depend on cores.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        constant = distribution(training, training.inputs[:, :0], new.inputs[:, :0])
+        return constant, distribution(some, factors * known, factors * asked)

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from besovnet.diagnostics import noise
+from besovnet.diagnostics import remarks
 from besovnet.diagnostics.diagnosis import diagnosis
-from besovnet.diagnostics.directions import on_directions
 from besovnet.diagnostics.importance import importance, whole
 from besovnet.fit import Fit
 from besovnet.questions import response, treatment
+from besovnet.questions.axes import Axis
 from besovnet.questions.changes import changes
 from besovnet.questions.effects import effects
 from besovnet.questions.related import group_labels, group_names
@@ -18,7 +18,8 @@ from besovnet.questions.steps import steps
 from besovnet.tables.wording import count
 from besovnet.wording import figure, percent, place, plain, written
 
-_MOST_NAMED, _MOST_JUMPS = 5, 3
+_MOST_NAMED, _MOST_JUMPS, _MOST_SUBGROUPS, _MOST_SPLITS = 5, 3, 8, 2
+_CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE = 3, 20
 _SMALLEST_SHARE = 0.005
 # The table of effects has at most this many lines. Each reads every row, so long data get fewer.
 _MOST_STEPS, _MOST_ROWS_READ = 10, 300_000
@@ -35,7 +36,8 @@ def summary(fit: Fit) -> str:
     arms, table, findings = [], [], []
     if not fit.is_constant:
         arms, table = _on_treatment(fit), _on_effects(fit)
-        findings = (_columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)) + remarks(fit)
+        findings = _columns(fit) if len(fit.encoder.columns) > 1 else _jumps(fit)
+        findings += other_findings(fit) + remarks.on_stack(fit)
     paragraphs = [
         [scope(fit), *arms],
         table,
@@ -58,15 +60,14 @@ def scope(fit: Fit) -> str:
     )
 
 
-def remarks(fit: Fit) -> list[str]:
+def other_findings(fit: Fit) -> list[str]:
     """What the fit found beside the columns' effects."""
     return [
-        *(on_directions(fit) if diagnosis(fit).has_skill else []),
-        *noise.on_levels(fit.usual, [*group_labels(fit), *important_columns(fit)]),
-        *noise.on_noise(fit.usual),
-        *noise.on_events(fit),
-        *noise.on_rare_component(fit),
-        *noise.on_stack(fit),
+        *(remarks.on_directions(fit) if diagnosis(fit).has_skill else []),
+        *remarks.on_levels(fit.usual, [*group_labels(fit), *important_columns(fit)]),
+        *remarks.on_noise(fit.usual),
+        *remarks.on_events(fit),
+        *remarks.on_rare_component(fit),
     ]
 
 
@@ -78,9 +79,25 @@ def important_columns(fit: Fit) -> dict[str, float]:
 
 
 def subgroup_columns(fit: Fit) -> list[str]:
-    """The most important first, without stand-ins and those that only name the user's groups."""
-    labels = group_labels(fit)
-    return [name for name in importance(fit)["group"].unique() if name not in labels]
+    """The most important columns that can split a treatment's effect into a few subgroups."""
+    omitted = (fit.treatment, *group_labels(fit))
+    axes = [Axis.of(fit, name) for name in importance(fit)["group"].unique() if name not in omitted]
+    names = [a.name for a in axes if a.kind != "category" or len(a.grid()) <= _MOST_SUBGROUPS]
+    return names[:_MOST_SPLITS]
+
+
+def found_changes(fit: Fit) -> list[dict[Any, Any]]:
+    """List a single column's possible changes, or else the leading columns' likely ones."""
+    is_alone, found = len(fit.encoder.columns) == 1, []
+    names = fit.encoder.columns if is_alone and diagnosis(fit).has_skill else important_columns(fit)
+    axes = [Axis.of(fit, name) for name in names if fit.encoder.kinds[name] != "category"]
+    least, view = (2, fit) if is_alone else (_VALUES_FOR_A_CHANGE, treatment.view(fit))
+    for axis in [axis for axis in axes if len(axis.observed(least)) == least][:_CHANGING_COLUMNS]:
+        table = changes(view, axis.name).assign(column=axis.name)
+        if not is_alone:
+            table = table.query("probability >= 0.5 and size_lower * size_upper > 0")
+        found += table.to_dict("records")
+    return found
 
 
 def subsampling(fit: Fit) -> list[str]:
@@ -108,12 +125,13 @@ def _on_treatment(fit: Fit) -> list[str]:
     if len(arms) > 1 and fit.settings.get("control") is None:
         lines.append("The control is the first level. For another, give control= (--control).")
     opening = f"For {compared[0]}, by" if len(arms) > 1 else "By"
-    for table in treatment.in_subgroups(fit, subgroup_columns(fit)):
+    for column in subgroup_columns(fit):
+        table = treatment.split(fit, arms[0], column)
         each = (
             f"{written(label)} (n = {row['n']:,.0f}), {_effect(fit, row, '')}"
             for label, row in table.iterrows()
         )
-        lines.append(f"{opening} {plain(str(table.index.name))}: {'; '.join(each)}.")
+        lines.append(f"{opening} {plain(column)}: {'; '.join(each)}.")
     premise = "if the treatment was random, or if the columns hold every confounder"
     return [*lines, f"The effect is causal {premise}."]
 
@@ -183,23 +201,18 @@ def _columns(fit: Fit) -> list[str]:
 
 
 def _jumps(fit: Fit) -> list[str]:
-    name = fit.encoder.columns[0]
-    if fit.encoder.kinds[name] == "category" or not diagnosis(fit).has_skill:
-        return []
-    found = [each for each in changes(fit).to_dict("records") if each["kind"] == "jump"]
+    found, lines = [change for change in found_changes(fit) if change["kind"] == "jump"], []
     if len(found) > 2:
         found = [jump for jump in found if jump["probability"] >= 0.5]
     largest = sorted(found, key=lambda jump: -abs(jump["size"]))[:_MOST_JUMPS]
-    lines = [_jump(name, jump) for jump in found if jump in largest]
+    for jump in (jump for jump in found if jump in largest):
+        chance, width = min(jump["probability"], 0.999), jump["upper"] - jump["lower"]
+        verbs = ("drops", "jumps up") if chance >= 0.5 else ("may drop", "may jump up")
+        lines.append(
+            f"The mean {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between "
+            f"{plain(jump['column'])} {place(jump['lower'], width)} and "
+            f"{place(jump['upper'], width)} (probability {percent(chance)})."
+        )
     if len(found) > _MOST_JUMPS:
         lines.append(f"Those are the largest of {len(found)} probable jumps: see model.changes().")
     return lines
-
-
-def _jump(name: str, jump: dict[Any, Any]) -> str:
-    verbs = ("drops", "jumps up") if jump["probability"] >= 0.5 else ("may drop", "may jump up")
-    lower, upper = (place(jump[end], jump["upper"] - jump["lower"]) for end in ("lower", "upper"))
-    return (
-        f"The mean {verbs[jump['size'] > 0]} by {figure(abs(jump['size']))} between {plain(name)} "
-        f"{lower} and {upper} (probability {percent(min(jump['probability'], 0.999))})."
-    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from besovnet.outcomes.codes import GAP, are_akin, codes_in, looks_like_code
+from besovnet.outcomes.outliers import GAP, are_akin, codes_in, looks_like_code
 
 _CLEARLY = 2.0  # standard errors
 

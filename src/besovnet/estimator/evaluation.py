@@ -14,8 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
 from besovnet import validation
-from besovnet.diagnostics.baselines import baselines
-from besovnet.diagnostics.skill import GROUPS, MODELS, ROWS, Skill
+from besovnet.diagnostics.skill import GROUPS, MODELS, ROWS, Skill, baselines
 from besovnet.diagnostics.verdicts import on_class_weight, on_skill
 from besovnet.encoding import inputs
 from besovnet.engines.base import FEWEST_CASES
@@ -271,6 +270,8 @@ def _evaluation(skill: Skill, plan: Folds, level: float, chosen: dict[str, Any])
     verdict = on_skill(skill, "cross-validated", is_exact=chosen["noise"] == 0).text
     verdict += "".join(f" {note}" for note in on_class_weight(chosen))
     if isinstance(ours, Scores):
+        if chosen["noise"] == 0:  # Each draw is then a point, so there is no density to score.
+            ours, errors = (each._replace(log_score=math.nan) for each in (ours, errors))
         is_short = level - ours.coverage > max(0.03, 2 * errors.coverage)
         verdict += f" The {100 * level:g}% intervals hold {percent(ours.coverage)} of the rows"
         verdict += ": they are too narrow." if is_short else "."

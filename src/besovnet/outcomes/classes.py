@@ -43,9 +43,6 @@ class _ClassWording(Percentages):
     def mean_name(self, target: str, focus: int) -> str:
         return f"P({target} = {self.labels[focus]})"
 
-    def output_name(self, target: str) -> str:
-        return str(self.labels[-1]) if self.drawn_network else target
-
     def observation(self, row: Observations, scale: float) -> str:
         return written(self.labels[int(row.y[0])])
 
@@ -76,6 +73,7 @@ class Classes(Outcome):
             constant="the base rate",
             linear="a logistic model",
             drawn_network=0 if self._is_ordered else -1,
+            output_name="" if self._is_ordered else str(self.labels[-1]),
             labels=self.labels,
         )
 
@@ -186,7 +184,7 @@ class _ClassScoring(Scoring):
     labels: np.ndarray
 
     form, leading, record_type = "classes", ("accuracy", "auc", "loss"), ClassScores
-    traces, has_group_levels = ("log_likelihood",), True
+    has_group_levels = True
 
     def targets(self, data: AnyRows) -> np.ndarray:
         return 1.0 * (data.y == np.arange(len(self.labels))[:, None])

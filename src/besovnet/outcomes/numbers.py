@@ -26,8 +26,7 @@ from besovnet.likelihoods.lognormal import (
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.outcomes import linear
 from besovnet.outcomes.base import Outcome
-from besovnet.outcomes.codes import GAP
-from besovnet.outcomes.outliers import high_outliers, lone_outliers
+from besovnet.outcomes.outliers import GAP, high_outliers, lone_outliers
 from besovnet.outcomes.parts import losses
 from besovnet.outcomes.parts.links import Identity, Log, Logit
 from besovnet.outcomes.parts.readers import NO_EXPOSURE, NO_WEIGHTS, Given, NumberReader, Reader
@@ -78,9 +77,7 @@ class Amounts(Outcome):
     link = Log("ratio of means")
     residuals = Multiplicative()
     scoring = NumberScoring(losses.GammaDeviance(), weights, residuals)
-    wording = Wording(
-        constant="a constant", linear="a log-linear model", drawn_network=0, log_axis_floor=0.0
-    )
+    wording = Wording(constant="a constant", linear="a log-linear model", log_axis_floor=0.0)
 
     def outliers(self, data: Observations) -> np.ndarray:
         return high_outliers(data.inputs, data.y)
@@ -116,10 +113,7 @@ class ZeroOrAmount(Outcome):
     residuals = Discrete(atoms=(0,))
     scoring = NumberScoring(losses.TweedieDeviance(), weights, residuals)
     wording = replace(
-        Amounts.wording,
-        linear="a linear two-part model",
-        output_suffix=" if positive",
-        drawn_network=1,
+        Amounts.wording, linear="a linear two-part model", drawn_network=1, output_name="amount"
     )
 
     def outliers(self, data: Observations) -> np.ndarray:
@@ -181,7 +175,7 @@ class Shares(Outcome):
     link = Logit()
     residuals = Discrete(atoms=(0, 1))
     scoring = NumberScoring(losses.BinomialDeviance(), weights, residuals)
-    wording = Percentages(constant="a constant", linear="a logistic model", drawn_network=0)
+    wording = Percentages(constant="a constant", linear="a logistic model")
 
     def outliers(self, data: Observations) -> np.ndarray:
         return np.zeros(len(data), bool)

@@ -1,6 +1,5 @@
 """The effects of the column that was named as the treatment, for the summary and the report."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,8 +16,6 @@ from besovnet.questions.overlap import MOST_ARMS, Comparison
 from besovnet.questions.steps import control_of, steps
 from besovnet.questions.subgroups import position
 from besovnet.wording import percent, plain
-
-_MOST_SUBGROUPS, _MOST_SPLITS = 8, 2
 
 
 class Arm(NamedTuple):
@@ -44,22 +41,6 @@ def arms(fit: Fit) -> list[Arm]:
         return []
     pairs = steps(fit, fit.treatment)[: MOST_ARMS - 1]
     return fit.remembered("arms", lambda: [_arm(view(fit), *pair) for pair in pairs])
-
-
-def in_subgroups(fit: Fit, columns: Iterable[str]) -> list[pd.DataFrame]:
-    """Split the first arm's effect by the first few `columns` that do not have many levels."""
-    return [split(fit, arm, name) for arm in arms(fit)[:1] for name in splitting(fit, columns)]
-
-
-def splitting(fit: Fit, columns: Iterable[str]) -> list[str]:
-    """The first few of these columns that can form subgroups."""
-
-    def has_few_levels(name: str) -> bool:
-        axis = Axis.of(fit, name)
-        return axis.kind != "category" or len(axis.grid()) <= _MOST_SUBGROUPS
-
-    names = [name for name in dict.fromkeys(columns) if name != fit.treatment]
-    return list(filter(has_few_levels, names))[:_MOST_SPLITS]
 
 
 def split(fit: Fit, arm: Arm, name: str, scale: str = "response") -> pd.DataFrame:

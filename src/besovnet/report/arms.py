@@ -5,7 +5,6 @@ same parts.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,9 +21,9 @@ from besovnet.questions.curves import arm_rows
 from besovnet.questions.overlap import MOST_ARMS, Comparison, sizes
 from besovnet.questions.textbook import RiskSets, TwoArms, balance, mean_response, terms
 from besovnet.report import marks
+from besovnet.report.findings import Cell, Forest, as_difference, as_ratio, p_value, rounded
 from besovnet.report.panel import Panel, label
 from besovnet.report.survival import arm_panel
-from besovnet.report.tables import Cell, Forest, as_difference, as_ratio, p_value, rounded
 from besovnet.wording import figure, percent, plain, written
 
 _FEWEST_ROWS = 5  # Figures for fewer rows would come near to giving their own values.
@@ -33,49 +32,54 @@ _POINTS = "in percentage points"
 Measure = tuple[str, str, Cell, Cell]  # a name, a detail, and the unadjusted and adjusted figures
 
 
-class Compared(NamedTuple):
-    """One arm against the control."""
+class Section:
+    """The arms of a treatment, and the comparison of each with the control."""
 
-    arm: str
-    control: str
-    measures: list[Measure]
-    subgroups: Forest
-    overlap: str
-    balance: list[tuple[str, ...]]  # a term, the two means, and the two standardised differences
-    panels: list[Panel]
-
-
-class Section(NamedTuple):
-    """It is empty for a fit that has no treatment."""
-
-    table: list[dict[tuple[str, str], Cell]]  # for each arm, cells under headings of two lines
-    panels: list[Panel]
-    comparisons: list[Compared]
-    subgroups: list[str]
-    is_chosen: bool  # whether the data chose the subgroups
+    def __init__(self, fit: Fit, subgroups: list[str] | None = None) -> None:
+        arms, axis, view = treatment.arms(fit), Axis.of(fit, fit.treatment), treatment.view(fit)
+        control = arms[0].control
+        masks = dict(sorted(arm_rows(fit, axis).items(), key=lambda arm: bool(arm[0] != control)))
+        if axis.kind != "category" and len(masks) > MOST_ARMS:  # It is a continuous dose.
+            masks = {}
+        self.is_chosen = subgroups is None  # whether the data chose the subgroups
+        self.subgroups = subgroup_columns(fit) if subgroups is None else subgroups
+        self.table = [_described(view, arm, mask, arm == control) for arm, mask in masks.items()]
+        has_curves = masks and isinstance(fit.outcome, Survival)
+        self.panels = [arm_panel(fit, first=control)] if has_curves else []
+        self.comparisons = [Compared(view, arm, masks, self.subgroups) for arm in arms]
 
 
-def section(fit: Fit, subgroups: list[str] | None = None) -> Section:
-    if fit.is_constant or not (arms := treatment.arms(fit)):
-        return Section([], [], [], [], False)
-    axis, view, control = Axis.of(fit, fit.treatment), treatment.view(fit), arms[0].control
-    masks = dict(sorted(arm_rows(fit, axis).items(), key=lambda arm: bool(arm[0] != control)))
-    if axis.kind != "category" and len(masks) > MOST_ARMS:  # It is a continuous dose.
-        masks = {}
-    names = treatment.splitting(fit, subgroup_columns(fit)) if subgroups is None else subgroups
-    return Section(
-        [_described(view, value, mask, value == control) for value, mask in masks.items()],
-        [arm_panel(fit, first=control)] if masks and isinstance(fit.outcome, Survival) else [],
-        [_compared(view, arm, masks, names) for arm in arms],
-        names,
-        subgroups is None,
-    )
+class Compared:
+    """One arm against the control. `masks` has the rows of each arm, unless it is a dose."""
+
+    def __init__(
+        self, fit: Fit, arm: treatment.Arm, masks: dict[object, np.ndarray], subgroups: list[str]
+    ) -> None:
+        asked, found, _ = treatment.comparison(fit, arm.control, arm.value)
+        self.arm, self.control, self.overlap = written(arm.value), written(arm.control), arm.overlap
+        splits = [row for name in subgroups for row in _subgroups(fit, arm, name)]
+        self.subgroups, unadjusted = Forest(fit, splits), None
+        self.balance: list[tuple[str, ...]] = []
+        if {arm.control, arm.value} <= masks.keys():
+            both, data = np.array([masks[arm.control], masks[arm.value]]), fit.observations
+            weights, clusters = np.ones(len(data)), data.cluster if fit.grouped else None
+            if found is not None:
+                weights[found.rows] = found.balancing
+                if found.groups is not None:
+                    clusters = np.zeros(len(data))
+                    clusters[found.rows] = numbered([found.groups])
+            rows, counts = both[0] | both[1], both * sizes(fit)
+            unadjusted = TwoArms(replace(data, cluster=clusters)[rows], both[1, rows])
+            if counts.sum(axis=1).min() >= _FEWEST_ROWS:
+                self.balance = _balance(fit, counts, weights)
+        self.measures = _measures(asked, arm, unadjusted)
+        self.panels = [_overlap(found, self.arm, self.control)] if found and self.balance else []
 
 
 def _described(
     fit: Fit, value: object, mask: np.ndarray, is_control: bool
 ) -> dict[tuple[str, str], Cell]:
-    """Describe an arm by its own rows alone."""
+    """Describe an arm by its own rows alone, in cells under headings of two lines."""
     rows, name = fit.observations[mask], plain(str(fit.treatment))
     size, mean = fit.outcome.weights.counts(rows).sum(), mean_response(fit, rows)[0]
     level = Cell(fit.outcome.wording.level(mean, fit.posterior.scale).replace("-", "−"))
@@ -94,46 +98,23 @@ def _described(
     }
 
 
-def _compared(
-    fit: Fit, arm: treatment.Arm, masks: dict[object, np.ndarray], subgroups: list[str]
-) -> Compared:
-    asked, found, _ = treatment.comparison(fit, arm.control, arm.value)
-    names = written(arm.value), written(arm.control)
-    split = Forest.of(fit, [row for name in subgroups for row in _subgroups(fit, arm, name)])
-    if not {arm.control, arm.value} <= masks.keys():
-        return Compared(*names, _measures(asked, arm, None), split, arm.overlap, [], [])
-
-    both, data = np.array([masks[arm.control], masks[arm.value]]), fit.observations
-    weights, clusters = np.ones(len(data)), data.cluster if fit.grouped else None
-    if found is not None:
-        weights[found.rows] = found.balancing
-        if found.groups is not None:
-            clusters = np.zeros(len(data))
-            clusters[found.rows] = numbered([found.groups])
-    rows, counts = both[0] | both[1], both * sizes(fit)
-    measures = _measures(asked, arm, TwoArms(replace(data, cluster=clusters)[rows], both[1, rows]))
-    table = _balance(fit, counts, weights) if counts.sum(axis=1).min() >= _FEWEST_ROWS else []
-    panels = [_overlap(found, *names)] if found is not None and table else []
-    return Compared(*names, measures, split, arm.overlap, table, panels)
-
-
-def _measures(fit: Fit, arm: treatment.Arm, plainly: TwoArms | None) -> list[Measure]:
-    """`plainly` gives the unadjusted figures, which a continuous dose does not have."""
+def _measures(fit: Fit, arm: treatment.Arm, unadjusted: TwoArms | None) -> list[Measure]:
+    """List the measures of an arm's effect. A continuous dose has no `unadjusted` ones."""
     rows, name = [], f"Difference in {plain(response.response_name(fit))}"
     if arm.ratio is not None:
-        ratios = as_ratio(plainly and plainly.log_ratio(fit)), as_ratio(np.log(arm.ratio[:3]))
+        ratios = as_ratio(unadjusted and unadjusted.log_ratio(fit)), as_ratio(np.log(arm.ratio[:3]))
         rows.append((fit.outcome.link.ratio_name.capitalize(), "", *ratios))
     if isinstance(fit.outcome, Survival):
         then = response.at_time(fit, horizon := fit.outcome.timeline.horizon)
         adjusted = treatment.quiet_contrast(then, fit.treatment, arm.control, arm.value).iloc[0]
-        pair = plainly and plainly.difference(then), adjusted
+        pair = unadjusted and unadjusted.difference(then), adjusted
         before, after = (as_difference(fit, each, in_points=True) for each in pair)
         rows.append((f"Difference in survival at time {horizon:.6g}", _POINTS, before, after))
         name = f"Difference in restricted mean survival, up to {horizon:.6g}"
-    before = as_difference(fit, plainly and plainly.difference(fit))
+    before = as_difference(fit, unadjusted and unadjusted.difference(fit))
     unit = _POINTS * fit.outcome.wording.is_percentage
     rows.append((name, unit, before, as_difference(fit, arm.effect)))
-    if plainly:
+    if unadjusted:
         treated = as_difference(fit, treatment.on_the_treated(fit, arm))
         who = f"the same difference, for the rows in the arm {written(arm.value)}"
         rows.append(("Effect on the treated", who, Cell(), treated))
@@ -152,7 +133,7 @@ def _subgroups(fit: Fit, arm: treatment.Arm, name: str) -> list[tuple[str, str, 
 
 
 def _balance(fit: Fit, counts: np.ndarray, weights: np.ndarray) -> list[tuple[str, ...]]:
-    """Of many terms, those with the largest differences are listed."""
+    """Give the two means and standardised differences of the terms that differ the most."""
     table = terms(fit)
     table = table[[each for each in table.columns if each[0] != fit.treatment]]
     found, rows = balance(table, counts, counts * weights), []

@@ -1,4 +1,4 @@
-"""Plots of each column's importance and partial dependence."""
+"""Plots of the fitted function: each column's importance and effect, and a lone column's curve."""
 
 import math
 from collections.abc import Sequence
@@ -9,32 +9,38 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy import stats
 
+from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import importance, whole
-from besovnet.diagnostics.summary import important_columns
+from besovnet.diagnostics.summary import found_changes, important_columns
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
+from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.partial_dependence import dependence_curves, local_curves, relatedness
 from besovnet.questions.related import group_names
 from besovnet.questions.response import interval_table
 from besovnet.report import marks
-from besovnet.report.panel import Panel, in_percent, label, name_rows, scale_x, shorten
-from besovnet.report.style import BLUE, GRID, INK, MID_BLUE
-from besovnet.report.subject import MOST_CLASSES, bulk, class_views, mean_name
+from besovnet.report.panel import Panel, dots, in_percent, label, name_rows, scale_x, shorten
+from besovnet.report.style import BLUE, GRID, INK, MID_BLUE, MUTED, ORANGE, PALE_BLUE, PALETTE
 from besovnet.wording import percent, plain, written
 
 _MOST_BARS, _MOST_EFFECTS = 15, 8
 _DRAWS, _EFFORT = 240, 0.2  # A page has many curves, and needs each to three digits at most.
-_POINTS, _MOST_CATEGORIES = 16, 12
+_POINTS, _MOST_CATEGORIES, _MOST_TICKS = 16, 12, 7
 _RELATED = 0.6  # Above this R² on the other columns, a column gets its accumulated local effect.
 _CYCLES = {  # each cycle's title, its attribute in pandas, and the format of its ticks
     "year": ("time of year", "month", "%b"),
     "week": ("day of the week", "day_of_week", "%a"),
     "day": ("time of day", "hour", "%H:00"),
 }
-_MOST_TICKS = 7
+_LOOKS = {"jump": ("Jump", ORANGE, "--"), "slope": ("Change of slope", MUTED, ":")}
+_MOST_NAMED = 3  # A legend gives the probabilities of up to this many changes.
+_MOST_BINS, _ROWS_PER_BIN = 20, 15  # of the points that stand for classes or censored times
+MOST_CLASSES = 6  # in one plot
+_WORTH_CUTTING = 1.25  # Tails are cut only if they widen the range by more than this factor.
 
 
 class Grid(NamedTuple):
@@ -211,3 +217,115 @@ def _draw_categories(axes: Axes, grid: Grid, curves: dict[str, pd.DataFrame], y_
     names = [grid.names[index] for index in order]
     marks.intervals(axes, names, {name: table.iloc[order] for name, table in curves.items()})
     label(axes, y_name)
+
+
+def curve_panels(fit: Fit) -> list[Panel]:
+    """Plot the fit against its only column, if it has just one and that is a number or a date."""
+    if (axis := only_axis(fit)) is None:
+        return []
+    x, rows = axis.observed(1000), diagnosis(fit).rows.index.to_numpy()
+    if not axis.cycles:  # A cycle is known only at the observed times, such as on weekdays.
+        x = np.union1d(x, fit.encoder.grid(axis.name, 400))
+    inputs, rows = fit.encoder.encode(axis.name, x), rows[~pd.isna(axis.training[rows])]
+    at, data, curves, observed = axis.training[rows], fit.observations[rows], {}, []
+    for name, view in class_views(fit).items():
+        curves[name] = interval_table(view.posterior.function(inputs), 0.95)
+        observed.append(fit.outcome.scoring.observed(data, view.posterior.focus))
+    caption, predictive = "The band is a pointwise 95% interval for the mean.", None
+    if fit.outcome.scoring.form != "values":  # One row's class or censored time shows little.
+        shares = _neighbourhoods(axis.to_numbers(at), data.weights)
+        at, observed = axis.from_numbers(shares @ axis.to_numbers(at)), list(observed @ shares.T)
+        caption += " Each point is an estimate from some neighbouring rows alone."
+    elif data.has_sizes:  # Such rows differ in their spread, so they share no predictive band.
+        caption += f" Each point is a row's y over its {fit.outcome.reader.size}."
+    else:
+        predictive = fit.posterior.quantiles(inputs, (0.025, 0.975)).T
+        caption = "The darker band is a pointwise 95% interval for the mean."
+        if np.any(fit.outcome.weights.precisions(data) != 1):
+            caption += " The paler one is for a new row of average weight."
+    if changes := found_changes(fit):
+        caption += " The shading around a change is the 95% interval of its place."
+    if pd.isna(axis.training).any():
+        caption += f" Rows with no {plain(axis.name)} are not drawn."
+    if fit.set_aside.any():
+        caption += " Outliers are not drawn, and the curve is for the other rows."
+
+    def draw(axes: Axes) -> None:
+        if predictive is not None:
+            axes.fill_between(x, *predictive, color=PALE_BLUE, label="95% prediction interval")
+        marks.bands(axes, x, curves)
+        for y, colour in zip(observed, PALETTE if len(curves) > 1 else [INK], strict=False):
+            dots(axes, at, y, color=colour)
+        mark_changes(axes, changes)
+        axes.margins(x=0.01)
+        scale_x(axes, axis.training[rows])
+        label(axes, axis.name, mean_name(fit))
+        if fit.outcome.wording.is_percentage:
+            in_percent(axes.yaxis)
+
+    title = f"{plain(fit.target)} against {plain(axis.name)}"
+    return [Panel(title, caption, draw, wide=True, height=4.0)]
+
+
+def mark_changes(axes: Axes, changes: list[dict[Any, Any]]) -> None:
+    """Draw a line at each change, in the interval of its place. A less probable one is paler."""
+    for change in changes:
+        name, colour, style = _LOOKS[change["kind"]]
+        if len(changes) <= _MOST_NAMED:
+            name += f" (probability {percent(min(change['probability'], 0.999))})"
+        elif name in axes.get_legend_handles_labels()[1]:
+            name = ""
+        axes.axvspan(change["lower"], change["upper"], color=colour, alpha=0.1, lw=0)
+        strength = 0.15 + 0.85 * change["probability"]
+        axes.axvline(change["location"], color=colour, alpha=strength, ls=style, label=name)
+
+
+def _neighbourhoods(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Cut the rows into quantile bins of x. Return each row's share of each bin, (bins, rows)."""
+    count = np.clip(len(x) // _ROWS_PER_BIN, 1, _MOST_BINS)
+    bins = (stats.rankdata(x) - 1) * count // len(x)
+    members = (bins == np.unique(bins)[:, None]) * weights
+    return members / members.sum(axis=1, keepdims=True)
+
+
+def classes_shown(fit: Fit, most: int = MOST_CLASSES) -> np.ndarray:
+    """Return the positions of the most common classes. Of two, the second tells all."""
+    if not fit.outcome.responses:
+        return np.array([1])
+    sizes = np.bincount(fit.data.y.astype(int), fit.data.weights)
+    return np.sort(np.argsort(-sizes, kind="stable")[:most])
+
+
+def class_views(fit: Fit) -> dict[str, Fit]:
+    """Map each plotted curve's name to a fit whose mean response is that curve."""
+    if not fit.outcome.responses:
+        return {"Fit": fit}
+    labels = fit.outcome.labels[classes_shown(fit)].tolist()
+    return {plain(str(label)): response.focused(fit, label) for label in labels}
+
+
+def mean_name(fit: Fit) -> str:
+    """Return the axis label for the curves of `class_views`."""
+    return "Probability" if fit.outcome.responses else response.response_name(fit)
+
+
+def only_axis(fit: Fit) -> Axis | None:
+    """Return the model's column, if it has only one, which is a number or a date and varies."""
+    axis = Axis.of(fit, fit.encoder.columns[0])
+    is_alone = len(fit.encoder.columns) == 1
+    return axis if is_alone and axis.kind != "category" and len(axis.observed(2)) == 2 else None
+
+
+def bulk(values: np.ndarray, reach: float = 0.5) -> tuple[Any, Any]:
+    """Return the least and the greatest of the values, leaving out those far out in a tail.
+
+    A value is far out if it passes the 5% or 95% quantile by over `reach` times their distance.
+    """
+    low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+    if low == high and (others := values[values != low]).size:  # Nearly all are equal, often 0.
+        least, greatest = bulk(others, reach)
+        return min(low, least), max(high, greatest)
+    reach *= high - low
+    near = values[(low - reach <= values) & (values <= high + reach)]
+    shown = near if np.ptp(values) > _WORTH_CUTTING * np.ptp(near) else values
+    return shown.min(), shown.max()

@@ -1,20 +1,20 @@
-"""What the page says that the fit found: effects, an interaction, changes and explained rows."""
+"""The page's tables of effects, tests, changes and explained rows, and their cells and bars."""
 
+import math
+import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import importance
 from besovnet.diagnostics.proportional import hazard_tests
-from besovnet.diagnostics.summary import important_columns
+from besovnet.diagnostics.summary import found_changes
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response, treatment
-from besovnet.questions.axes import Axis
-from besovnet.questions.changes import changes
 from besovnet.questions.effects import effects
 from besovnet.questions.interactions import interactions
 from besovnet.questions.related import group_labels, group_names
@@ -22,42 +22,97 @@ from besovnet.questions.shapley import explain
 from besovnet.questions.steps import steps
 from besovnet.report.effects import joint_panel
 from besovnet.report.panel import Panel
-from besovnet.report.tables import Cell, Forest, as_difference, in_words, p_value, with_minus
 from besovnet.tables.wording import listing
-from besovnet.wording import percent, place, plain, written
+from besovnet.wording import figure, in_words, percent, place, plain, written
 
-_CHANGING_COLUMNS, _VALUES_FOR_A_CHANGE, _MOST_CHANGES = 3, 20, 12
 _SLIGHT = 0.05  # An interaction below this share of the predictions' sd is not reported.
 _EXPLAINED = {"A low prediction": 0.05, "A middling one": 0.5, "A high one": 0.95}
-_MOST_TERMS, _MOST_TESTS, _ROWS = 5, 15, 1000
+_MOST_TERMS, _MOST_CHANGES, _MOST_TESTS, _ROWS = 5, 12, 15, 1000
 _MOST_EFFECTS, _MOST_STEPS = 36, 11  # rows in the table of effects, and of those for one column
 
 
-class Effects(NamedTuple):
-    table: Forest
-    notes: list[str]
-    corrected: list[bool]
-    unlisted: str  # the columns that have too many levels, or for which there is no room
+class Cell(NamedTuple):
+    value: str = "—"
+    interval: str = ""
 
 
-def effect_table(fit: Fit) -> Effects:
-    """List the columns in the table's order. If they are many, the most important ones are kept."""
-    chosen: dict[str, int] = {}
-    for name in sorted(importance(fit).index, key=lambda name: name != fit.treatment):
-        rows = len(steps(fit, name))
-        has_room = rows <= _MOST_STEPS and sum(chosen.values()) + rows <= _MOST_EFFECTS
-        if has_room and name not in group_labels(fit):
-            chosen[name] = rows
-    names = [name for name in fit.encoder.columns if name in chosen]
-    is_ratio, labels = bool(fit.outcome.link.ratio_name), fit.outcome.responses[-1:] or [None]
-    table = effects(fit, "link", names, ratio=is_ratio, labels=labels)
-    if is_ratio:
-        table[list(response.ENDS)] = np.log(table[list(response.ENDS)].astype(float))
-    notes = list(dict.fromkeys(filter(None, table["note"])))
-    named = [(plain(str(name)), _step(fit, row, notes), row) for name, row in table.iterrows()]
-    others = [name for name in fit.encoder.columns if name not in chosen]
-    forest = Forest.of(treatment.view(fit), named)
-    return Effects(forest, notes, list(table["corrected"]), listing(others))
+class Forest:
+    """A table of estimates with a bar for each. A row is its name, a detail, a cell and a bar.
+
+    A row with no estimate is a heading. A bar is the places of 0, the estimate and its interval's
+    ends, as percentages of its width. They are on the link's scale, so ratios are on a log scale.
+    """
+
+    def __init__(self, fit: Fit, named: Sequence[tuple[str, str, Any]]) -> None:
+        ratio = fit.outcome.link.ratio_name
+        write = as_ratio if ratio else partial(as_difference, fit)
+        bars = np.nan_to_num([[0] * 4 if row is None else [0, *_ends(row)] for *_, row in named])
+        low, high = bars.min(initial=0), bars.max(initial=0)
+        bars = np.round(100 * (bars - low) / (high - low or 1), 1)
+        self.measure = ratio.capitalize() or f"Difference in {plain(response.response_name(fit))}"
+        self.rows = [
+            (name, detail, None if row is None else write(row), bar)
+            for (name, detail, row), bar in zip(named, bars, strict=True)
+        ]
+
+
+def as_ratio(log: Any) -> Cell:
+    return Cell() if log is None else _cell(np.exp(np.clip(_ends(log), -700, 700)), "", 2)
+
+
+def as_difference(fit: Fit, row: Any, in_points: bool = False) -> Cell:
+    if row is None:
+        return Cell()
+    in_points |= fit.outcome.wording.is_percentage
+    return _cell(_ends(row) * (100 if in_points else 1), "+", int(in_points))
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.{3 if p < 0.1 else 2}f}"
+
+
+def with_minus(text: str) -> str:
+    """Give a negative figure a minus sign in place of its hyphen."""
+    return re.sub(r"^-(?=\d)", "−", text)
+
+
+def rounded(values: np.ndarray, spread: float, fewest_decimals: int = 0) -> list[str]:
+    """Write all values with the decimals that would show `spread` to two digits."""
+    decimals = max(1 - math.floor(math.log10(spread or 1)), fewest_decimals)
+    is_plain = decimals <= 6 and np.abs(values).max() < 1e12
+    return [with_minus(f"{x:z,.{decimals}f}" if is_plain else figure(x)) for x in values]
+
+
+def _ends(row: Any) -> np.ndarray:
+    return np.array([row[key] for key in response.ENDS], float)
+
+
+def _cell(ends: np.ndarray, sign: str, fewest_decimals: int) -> Cell:
+    if not np.isfinite(ends).all():
+        return Cell()
+    mean, lower, upper = rounded(ends, ends[2] - ends[1], fewest_decimals)
+    return Cell(sign * bool(ends[0] > 0 and mean.strip("0.")) + mean, f"{lower} to {upper}")
+
+
+class Effects:
+    """The columns' effects, in the table's order. Of many columns, the most important are kept."""
+
+    def __init__(self, fit: Fit) -> None:
+        chosen, room = [], _MOST_EFFECTS
+        for name in sorted(importance(fit).index, key=lambda name: name != fit.treatment):
+            rows = len(steps(fit, name))
+            if rows <= min(room, _MOST_STEPS) and name not in group_labels(fit):
+                chosen.append(name)
+                room -= rows
+        names = [name for name in fit.encoder.columns if name in chosen]
+        is_ratio, labels = bool(fit.outcome.link.ratio_name), fit.outcome.responses[-1:] or [None]
+        table = effects(fit, "link", names, ratio=is_ratio, labels=labels)
+        if is_ratio:
+            table[list(response.ENDS)] = np.log(table[list(response.ENDS)].astype(float))
+        self.notes = notes = list(dict.fromkeys(filter(None, table["note"])))
+        named = [(plain(str(name)), _step(fit, row, notes), row) for name, row in table.iterrows()]
+        self.table, self.corrected = Forest(treatment.view(fit), named), list(table["corrected"])
+        self.unlisted = listing(name for name in fit.encoder.columns if name not in chosen)
 
 
 def _step(fit: Fit, row: pd.Series, notes: list[str]) -> str:
@@ -112,20 +167,6 @@ def _clear_pairs(fit: Fit) -> pd.DataFrame:
     pairs = interactions(fit).set_index(["column_a", "column_b"])
     slight = _SLIGHT * fit.posterior.mean(fit.data.inputs[some_rows(len(fit.data), _ROWS)]).std()
     return pairs[(pairs["lower"] > 0) & (pairs["strength"] > slight)]
-
-
-def found_changes(fit: Fit) -> list[dict[Any, Any]]:
-    """List a single column's possible changes, or else the leading columns' likely ones."""
-    is_alone, found = len(fit.encoder.columns) == 1, []
-    names = fit.encoder.columns if is_alone and diagnosis(fit).has_skill else important_columns(fit)
-    axes = [Axis.of(fit, name) for name in names if fit.encoder.kinds[name] != "category"]
-    least, view = (2, fit) if is_alone else (_VALUES_FOR_A_CHANGE, treatment.view(fit))
-    for axis in [axis for axis in axes if len(axis.observed(least)) == least][:_CHANGING_COLUMNS]:
-        table = changes(view, axis.name).assign(column=axis.name)
-        if not is_alone:
-            table = table.query("probability >= 0.5 and size_lower * size_upper > 0")
-        found += table.to_dict("records")
-    return found
 
 
 def change_rows(fit: Fit) -> list[tuple[str, str, Cell, str]]:

@@ -14,9 +14,8 @@ from besovnet.outcomes.survival.outcome import Survival
 from besovnet.questions import treatment
 from besovnet.report.arms import Section
 from besovnet.report.findings import Effects
-from besovnet.report.tables import in_words
 from besovnet.tables.wording import count
-from besovnet.wording import plain, written
+from besovnet.wording import in_words, plain, written
 
 _WORKS = {
     "Grambsch and Therneau, 1994": "Grambsch, P. M. and Therneau, T. M. (1994). Proportional "

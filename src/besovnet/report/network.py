@@ -50,7 +50,7 @@ def network_panel(fit: Fit) -> Panel:
         _draw_graph(axes, layers, heights, widths)
         for column in heights[0].index:
             _name(axes, encoder.columns[column], (0, heights[0][column]), -1)
-        _name(axes, words.output_name(fit.target), (len(layers), 0), 1)
+        _name(axes, words.output_name or fit.target, (len(layers), 0), 1)
 
     caption = (
         f"Of the {count(len(function), 'draw')}, the network nearest to the average fit. It has "

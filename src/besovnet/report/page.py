@@ -15,8 +15,9 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from besovnet.diagnostics import noise, summary
+from besovnet.diagnostics import remarks, summary
 from besovnet.diagnostics.diagnosis import Diagnosis, diagnosis
+from besovnet.diagnostics.held_out import unseen
 from besovnet.diagnostics.importance import importance, whole
 from besovnet.errors import InputError, marked
 from besovnet.estimator.base import Estimator
@@ -24,15 +25,12 @@ from besovnet.fit import Fit
 from besovnet.questions import treatment
 from besovnet.questions.axes import Axis
 from besovnet.questions.response import response_name
-from besovnet.report import arms, findings, plots
-from besovnet.report.chains import chain_panels
-from besovnet.report.curve import curve_panels
-from besovnet.report.effects import effect_panels, importance_panel, leading_columns
+from besovnet.report import arms, checks, findings, plots
+from besovnet.report.effects import curve_panels, effect_panels, importance_panel, leading_columns
+from besovnet.report.findings import with_minus
 from besovnet.report.methods import methods, on_comparisons, on_searches
 from besovnet.report.network import network_panel
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
-from besovnet.report.subject import unseen
-from besovnet.report.tables import with_minus
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, quote
 from besovnet.validation import refusal
@@ -46,7 +44,6 @@ _SCORES: dict[str, tuple[str, Callable[[float], str]]] = {
     "concordance": ("Concordance", "{:.3f}".format),
     "brier": ("Brier score", "{:.4f}".format),
 }
-_QUANTITIES = {"f": "f (median of the rows)", "noise_sd": "Noise sd"}
 
 
 def write_report(
@@ -106,21 +103,22 @@ def _render(
     shaped = [name for name in leading_columns(fit) if not curve or Axis.of(fit, name).cycles]
     # A curve that is drawn through the values of y shows the accuracy already.
     shows_accuracy = curve and fit.outcome.scoring.form == "values"
+    has_importance = has_several and found.has_skill
     panels = {
         "curve": curve,
         "effects": effect_panels(fit, shaped) if shaped else [],
-        "importance": [importance_panel(fit)] if has_several and found.has_skill else [],
-        "accuracy": [] if shows_accuracy else plots.accuracy_panels(fit.usual),
-        "calibration": plots.check_panels(fit.usual),
-        "chains": chain_panels(fit.usual),
+        "importance": [importance_panel(fit)] if has_importance else [],
+        "accuracy": [] if shows_accuracy else checks.accuracy_panels(fit.usual),
+        "calibration": checks.calibration_panels(fit.usual) + checks.residual_panels(fit.usual),
+        "chains": checks.chain_panels(fit.usual),
         "network": [network_panel(fit)],
     }
     interaction = findings.strongest_interaction(view.usual) if has_several and shaped else None
-    table = None if fit.is_constant else findings.effect_table(fit)
-    changes, treated = findings.change_rows(fit), arms.section(fit, subgroups)
+    table = None if fit.is_constant else findings.Effects(fit)
+    changes, has_arms = findings.change_rows(fit), not fit.is_constant and treatment.arms(fit)
+    treated = arms.Section(fit, subgroups) if has_arms else None
+    analyses = on_comparisons(fit, treated) if treated else []
     searches = ["interactions"] * bool(interaction) + ["change points"] * bool(changes or curve)
-    analyses, stack = list(on_comparisons(fit, treated)), noise.on_stack(fit)
-    analyses += on_searches(fit, bool(panels["importance"]), searches)
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -144,13 +142,13 @@ def _render(
         interaction=interaction,
         changes=changes,
         explained=findings.explained_rows(view) if rows and has_several and shaped else {},
-        columns=_importances(fit) if panels["importance"] else [],
+        columns=_importances(fit) if has_importance else [],
         tiles=[] if fit.is_constant else _tiles(fit, found),
-        remarks=[] if fit.is_constant else [r for r in summary.remarks(fit) if r not in stack],
-        methods=methods(fit, table, analyses),
+        remarks=[] if fit.is_constant else summary.other_findings(fit),
+        methods=methods(fit, table, [*analyses, *on_searches(fit, has_importance, searches)]),
         panels=panels,
         mixing=_mixing(fit, found),
-        sampling=[summary.scope(fit), *stack, *summary.subsampling(fit)],
+        sampling=[summary.scope(fit), *remarks.on_stack(fit), *summary.subsampling(fit)],
         settings=_settings(fit, found),
     )
 
@@ -215,11 +213,9 @@ def _svg(panel: Panel, wide: bool) -> str:
 
 
 def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
-    return [
-        (_QUANTITIES.get(key, "Log-likelihood"), f"{rhat:.2f}", f"{found.ess[key]:,.0f}")
-        for key, rhat in found.rhat.items()
-        if not math.isnan(rhat) and key in ("f", *fit.outcome.scoring.traces)
-    ]
+    names = {"f": "f (median of the rows)"} | checks.trace_names(fit)
+    known = [key for key in names if not math.isnan(found.rhat[key])]
+    return [(names[key], f"{found.rhat[key]:.2f}", f"{found.ess[key]:,.0f}") for key in known]
 
 
 def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
@@ -231,6 +227,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
     width = f"{specification.architecture.width:,}"
     if specification.sizes:
         width = f"{specification.sizes.width} times the learned size N"
+    log_score = f"{found.log_score:.3f} ± {found.log_score_se:.3f} a row"
     return {
         "Sampler": f"{draws.method or 'unnamed'} ({exactness})",
         "Network": f"{count(specification.architecture.hidden_layers, 'hidden layer')} of width "
@@ -238,7 +235,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         + ", and a linear part" * specification.linear
         + ", beside a Gaussian process" * any(each.process_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
-        "Log score": with_minus(f"{found.log_score:.3f} ± {found.log_score_se:.3f} a row"),
+        "Log score": "" if fit.is_deterministic else with_minus(log_score),
         "Seed": str(fit.seed),
         "Page written by": f"besovnet {version('besovnet')}",
     }

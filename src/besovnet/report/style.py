@@ -8,4 +8,4 @@ PALETTE = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666
 
 # Any text from a user needs these options, or Matplotlib would read $...$ as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-DASHED: dict[str, Any] = {"lw": 1, "ls": (0, (4, 3))}
+GUIDE: dict[str, Any] = {"color": MUTED, "lw": 1, "ls": (0, (4, 3))}  # a line of reference

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from besovnet.diagnostics.checks import risk_groups
 from besovnet.diagnostics.held_out import HeldOutRows
+from besovnet.diagnostics.verdicts import risk_groups
 from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hazards import SurvivalDistribution
@@ -49,7 +49,7 @@ def arm_panel(fit: Fit, by: str | int | None = None, first: object = None) -> Pa
     return _over_kaplan_meier(fit, f"Survival by {plain(axis.name)}", caption, groups)
 
 
-def by_risk(fit: Fit) -> list[Panel]:
+def by_risk(fit: Fit) -> Panel:
     held, timeline = HeldOutRows(fit), cast(Survival, fit.outcome).timeline
     data, times = held.data, np.linspace(0, timeline.follow_up, _POINTS)
 
@@ -67,7 +67,7 @@ def by_risk(fit: Fit) -> list[Panel]:
         "Held-out rows are grouped by their predicted risk. Thick lines are each group's average "
         "predicted curve, and thin steps its Kaplan-Meier estimate."
     )
-    return [_over_kaplan_meier(fit, "Survival by risk group", caption, groups)]
+    return _over_kaplan_meier(fit, "Survival by risk group", caption, groups)
 
 
 def _over_kaplan_meier(

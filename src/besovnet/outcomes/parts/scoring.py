@@ -47,7 +47,6 @@ class Scoring(ABC):
 
     form: ClassVar[str]  # The report has a set of plots for each form.
     leading: ClassVar[tuple[str, ...]]  # the three scores that the report shows first
-    traces: ClassVar[tuple[str, ...]]  # the chains' traces that are worth showing
     has_group_levels: ClassVar[bool]  # A group's mean target estimates the group's own level.
     record_type: ClassVar[Any]  # the named tuple in which `evaluate` returns the scores
 
@@ -100,7 +99,7 @@ class NumberScoring(Scoring):
     residuals: Residuals
 
     form, leading, record_type = "values", ("explained", "loss", "coverage"), Scores
-    traces, has_group_levels = ("noise_sd", "log_likelihood"), True
+    has_group_levels = True
 
     def targets(self, data: AnyRows) -> np.ndarray:
         return data.y[None]

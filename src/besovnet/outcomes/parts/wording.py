@@ -11,9 +11,9 @@ from besovnet.wording import figure
 class Wording:
     constant: str  # the names of the two baselines
     linear: str
-    target_suffix: str = ""  # It follows the name of y,
-    output_suffix: str = ""  # and this that of the drawn network's output.
-    drawn_network: int = 0  # Of several networks, the report draws this one.
+    target_suffix: str = ""  # It follows the name of y.
+    drawn_network: int = 0  # Of several networks, the report draws this one,
+    output_name: str = ""  # and gives its output this name, or else that of y.
     log_axis_floor: float | None = None  # An axis of y may be logarithmic above this value.
     slight: float = 0.0  # A plot need not magnify a change of this many sds of y.
 
@@ -23,9 +23,6 @@ class Wording:
     def mean_name(self, target: str, focus: int) -> str:
         """What the mean response is called, in a title or on an axis."""
         return target
-
-    def output_name(self, target: str) -> str:
-        return target + self.output_suffix
 
     def difference(self, value: float) -> str:
         """A difference in the mean response, in `difference_unit`."""
@@ -43,11 +40,7 @@ class Percentages(Wording):
     is_percentage, difference_unit = True, " points"
 
     def difference(self, value: float) -> str:
-        return in_points(value)
+        return f"{100 * value:.1f}" if abs(value) >= 0.001 else f"{100 * value:.1g}"
 
     def level(self, value: float, scale: float) -> str:
-        return f"{in_points(value)}%"
-
-
-def in_points(value: float) -> str:
-    return f"{100 * value:.1f}" if abs(value) >= 0.001 else f"{100 * value:.1g}"
+        return f"{self.difference(value)}%"

@@ -25,9 +25,9 @@ from besovnet.outcomes.parts.links import LEAST_PROBABILITY, TINY, Link
 from besovnet.outcomes.parts.readers import NO_WEIGHTS, Given, Reader
 from besovnet.outcomes.parts.residuals import Indicators
 from besovnet.outcomes.parts.weights import Frequencies
-from besovnet.outcomes.parts.wording import Wording, in_points
+from besovnet.outcomes.parts.wording import Wording
 from besovnet.outcomes.survival.scoring import Perplexity, SurvivalScoring
-from besovnet.wording import figure, written
+from besovnet.wording import written
 
 _NO_EXPOSURE = marked("A time to an event takes no exposure. For late entry, give {entry=}.")
 _LOG_HAZARDS = np.linspace(-20, 20, 1001)  # A restricted mean's link is tabulated at these.
@@ -142,12 +142,6 @@ class _SurvivalWording(Wording):
             return f"restricted mean {target}, up to {self.timeline.horizon:.6g}"
         return f"survival at {target} {self.timeline.time:.6g}"
 
-    def output_name(self, target: str) -> str:
-        return "log hazard"
-
-    def difference(self, value: float) -> str:
-        return figure(value) if self.timeline.time is None else in_points(value)
-
     def observation(self, row: Observations, scale: float) -> str:
         return f"{'event' if row.events[0] else 'censored'} at {written(float(row.y[0]))}"
 
@@ -177,6 +171,7 @@ class Survival(Outcome):
         return _SurvivalWording(
             constant="Kaplan-Meier",
             linear="a proportional linear model",
+            output_name="log hazard",
             timeline=self.timeline,
         )
 

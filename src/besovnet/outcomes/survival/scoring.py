@@ -64,7 +64,7 @@ class SurvivalScoring(Scoring):
     timeline: Timeline
 
     form, leading, record_type = "times", ("concordance", "brier", "explained"), SurvivalScores
-    traces, has_group_levels = ("log_likelihood",), False
+    has_group_levels = False
 
     def targets(self, data: AnyRows) -> np.ndarray:
         return 1.0 * self.timeline.periods(data)[1]

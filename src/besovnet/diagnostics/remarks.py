@@ -1,13 +1,15 @@
-"""What a fit found beside its mean, in sentences: the noise, the events, the stack, the levels."""
+"""Sentences on what a fit found beside its mean: its noise, events, stack and directions."""
 
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy.special import ndtri
 
 from besovnet.fit import Fit
 from besovnet.likelihoods.gaussian import GaussianSettings
+from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.outcomes.survival.outcome import Survival
@@ -21,9 +23,12 @@ _SKEWED = 1.3  # one tail's reach from the median over the other's
 _HEAVY = 1.25  # the central 99% over the central half, as a multiple of the normal distribution's
 _VARYING = 1.5  # the sd's 95th percentile among the rows over its 5th
 _MANY_ZEROS = 0.1  # as a share of the rows
-_TRUSTED = 0.25  # the share of a stack from which a member's noise is believed
+_TRUSTED = 0.25  # A member's noise or directions are described if it has this share of the stack.
 _FEWEST_LEVELS, _MOST_COLUMNS = 8, 2
 _LEVEL_VALUES, _LEVEL_DRAWS = 2000, 40
+_GRADIENT_DRAWS, _MOST_NAMED = 24, 8  # for a direction, and of its columns
+_SLIGHT = 0.05  # An axis with less of the gradients' sum of squares is dropped.
+_BULK = 0.9  # The named columns hold this share of a direction's squared weights.
 
 
 def on_noise(fit: Fit) -> list[str]:
@@ -154,3 +159,61 @@ def _on_ties(y: np.ndarray) -> str:
         return ""
     share = percent(counts[0] / len(y))
     return f'; y is 0 in {share} of the rows, which suits family="hurdle", or "negbin" for counts'
+
+
+def on_directions(fit: Fit) -> list[str]:
+    sentences: list[str] = []
+    names = {i: name for name, own in fit.encoder.groups.items() for i in own}
+    for weights in directions(fit):
+        order = np.argsort(-np.abs(weights))
+        bulk = 1 + int(np.searchsorted(np.cumsum(weights[order] ** 2), _BULK))
+        if bulk > 1:
+            shown = order[: min(bulk, _MOST_NAMED)]
+            named = [f"{plain(names[i])} ({weights[i]:+.2f})" for i in shown]
+            more = f", and {bulk - _MOST_NAMED} more" if bulk > _MOST_NAMED else ""
+            opening = "Another is" if sentences else "The fit found a direction that matters:"
+            sentences.append(f"{opening} the sum of the standardised {', '.join(named)}{more}.")
+    return sentences
+
+
+def directions(fit: Fit) -> np.ndarray:
+    """Unit vectors of weights on the standardised inputs, one to a row, the steepest first.
+
+    A network can mix the directions that it reads, so they are not taken from its loadings. They
+    are the leading axes of the gradients of f, turned to involve few columns each (varimax).
+    """
+    draws, X = fit.draws, fit.data.inputs[some_rows(len(fit.data), _ROWS)]
+    learns = np.array([name == "directions" for name in draws.members])
+    if learns.sum() < _TRUSTED * draws.chains:
+        return np.zeros((0, X.shape[1]))
+    own = draws.select(learns.repeat(len(draws) // draws.chains))
+    own, spreads = own.select(spaced_draws(len(own), _GRADIENT_DRAWS)), X.std(axis=0)
+    spreads[list(chain(*fit.encoder.levels))] = 0
+    gradients = np.vstack([_mean_gradient(each, X) for each in own.outputs]) * spreads
+    _, lengths, axes = np.linalg.svd(gradients, full_matrices=False)
+    axes = _varimax(axes[lengths**2 > _SLIGHT * np.sum(lengths**2)])
+    axes = axes[np.argsort(-np.linalg.norm(gradients @ axes.T, axis=0))]
+    return axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], 1))
+
+
+def _mean_gradient(stack: NetworkStack, X: np.ndarray) -> np.ndarray:
+    """The mean over the draws of the gradient at each row, (rows, inputs), by backpropagation."""
+    total = np.zeros(X.shape)
+    for draw in range(len(stack)):
+        *hidden, last = stack[draw].layers
+        values, active, back = X.T, [], last.weights.T @ np.ones((1, len(X)))
+        for weights, biases in hidden:
+            values = np.maximum(weights @ values + biases[:, None], 0)
+            active.append(values > 0)
+        for layer in reversed(hidden):
+            back = layer.weights.T @ (back * active.pop())
+        total += back.T
+    return total / len(stack)
+
+
+def _varimax(axes: np.ndarray) -> np.ndarray:
+    turned = axes
+    for _ in range(50 if len(axes) > 1 else 0):
+        left, _, right = np.linalg.svd((turned**3 - turned / axes.shape[1]) @ axes.T)
+        turned = left @ right @ axes
+    return turned
