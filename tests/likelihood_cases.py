@@ -11,14 +11,13 @@ from besovnet.likelihoods import (
     KINDS,
     arms,
     beta,
-    beta_based,
     binomial,
     classes,
+    conditionals,
     gaussian,
     hurdle,
     likelihood_of,
     log_f,
-    logistic,
 )
 from besovnet.likelihoods.conditionals import Expansion
 from besovnet.likelihoods.timeline import Timeline
@@ -73,7 +72,7 @@ def narrow_priors(monkeypatch):
     monkeypatch.setattr(log_f, "WIDEST", 0.8)  # A tiny sd would take all the importance weight.
     monkeypatch.setattr(beta, "LOG_PRECISION", (2.5, 0.5))
     monkeypatch.setattr(binomial, "LOG_SIZE", (2.0, 1.5))
-    monkeypatch.setattr(beta_based, "POWER", (0.6, 0.3))
+    monkeypatch.setattr(beta, "POWER", (0.6, 0.3))
     monkeypatch.setattr(beta, "HEAPS", np.array([[-1.5, -1.0, 0.7], [1.0, 0.8, 0.4]]))
 
 
@@ -122,7 +121,7 @@ def posterior_gap(case, sweeps, chain=None):
 
 def with_poor_approximation(name, monkeypatch, case=None):
     """A chain whose Gaussian approximation is so poor that it depends on the exact correction."""
-    monkeypatch.setattr(logistic, "_POWERS", 0.6 * logistic._POWERS)
+    monkeypatch.setattr(conditionals, "_POWERS", 0.6 * conditionals._POWERS)
     monkeypatch.setattr(gaussian, "_MEANS", gaussian._MEANS + 0.6)
     chain = new_chain(case or case_of(name), 0)
     chain.expansions = [Expansion(np.linspace(1.5, -1, len(ex.X)), 0.3)] * len(chain.samplers)

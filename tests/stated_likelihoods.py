@@ -14,7 +14,6 @@ from besovnet.likelihoods import (
     KINDS,
     arms,
     beta,
-    beta_based,
     binomial,
     classes,
     flexible,
@@ -346,7 +345,7 @@ class Beta(Varying):
     def prior(self, count, rng):
         drawn = {
             self.precision: rng.lognormal(*self.log_precision(), count),
-            "power": rng.normal(*beta_based.POWER, count),
+            "power": rng.normal(*beta.POWER, count),
         }
         has_heaps = self.settings.kind == "beta"
         return drawn | ({"heaps": rng.normal(*beta.HEAPS, (count, 3))} if has_heaps else {})
@@ -383,7 +382,7 @@ class Beta(Varying):
 
     def features(self, parameters):
         logs, powers = np.log(parameters[self.precision]), parameters["power"]
-        drawn = {"precision": (logs, *self.log_precision()), "power": (powers, *beta_based.POWER)}
+        drawn = {"precision": (logs, *self.log_precision()), "power": (powers, *beta.POWER)}
         if getattr(self.settings, "has_heaps", False):
             heaps = zip(parameters["heaps"].T, *beta.HEAPS, strict=True)
             drawn |= zip(("cut 0", "cut 1", "lean"), heaps, strict=True)

@@ -8,9 +8,8 @@ from scipy.special import expit
 from stacks import give_all_chains_to
 
 from besovnet import BesovClassifier, BesovRegressor
-from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import State
-from besovnet.likelihoods.flexible import Flexible, FlexibleSettings
+from besovnet.likelihoods.flexible import Auto, Flexible, FlexibleSettings
 from besovnet.likelihoods.gaussian import Gaussian
 from besovnet.model.observations import Observations, StandardRows
 

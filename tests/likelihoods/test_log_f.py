@@ -11,14 +11,15 @@ from scipy import stats
 from besovnet.likelihoods import likelihood_of
 from besovnet.likelihoods.amounts import (
     MODEL_MASSES,
+    NO_SMEARING,
     AmountDistribution,
+    FirstGuess,
     cap_of,
     fitted_masses,
     remapped,
 )
 from besovnet.likelihoods.base import Values
 from besovnet.likelihoods.log_f import LogF, sd_of_log_f
-from besovnet.likelihoods.smearing import NO_SMEARING, FirstGuess
 from besovnet.model.observations import FREE, StandardRows
 
 pytestmark = pytest.mark.filterwarnings("error")

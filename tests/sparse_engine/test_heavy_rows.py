@@ -19,9 +19,8 @@ from scipy import special
 from besovnet import BesovClassifier
 from besovnet.engines.sparse.running.effort import Kind, Stage
 from besovnet.engines.sparse.running.schedule import warm_sweep
-from besovnet.likelihoods import logistic
-from besovnet.likelihoods.conditionals import Curved, Expansion
-from besovnet.likelihoods.logistic import HeavyRows, Logistic
+from besovnet.likelihoods import conditionals
+from besovnet.likelihoods.conditionals import Curved, Expansion, HeavyRows, Logistic, logistic
 
 slow = pytest.mark.slow
 
@@ -34,7 +33,7 @@ def _narrow_priors(monkeypatch):
 @pytest.fixture
 def heavy_rows(monkeypatch):
     """Every logistic term takes the form that rows of many cases get."""
-    monkeypatch.setattr(logistic, "_HEAVY", 0.0)
+    monkeypatch.setattr(conditionals, "_HEAVY", 0.0)
 
 
 @pytest.mark.usefixtures("heavy_rows")
@@ -59,8 +58,8 @@ def test_heavy_rows_get_the_likelihood_and_the_derivatives_of_their_cases():
     rng = np.random.default_rng(0)
     offsets, signs = rng.normal(size=(2, 5)), np.array([[1.0], [-1.0]])
     weights, f, steps = rng.uniform(100, 1000, (2, 5)), rng.normal(size=5), 1e-5 * np.eye(5)
-    assert isinstance(logistic.logistic(offsets, signs, weights / 100), Logistic)
-    log_likelihood, derivatives = logistic.logistic(offsets, signs, weights)
+    assert isinstance(logistic(offsets, signs, weights / 100), Logistic)
+    log_likelihood, derivatives = logistic(offsets, signs, weights)
     chances = 1 / (1 + np.exp(-signs * (f - offsets)))
     assert log_likelihood(f) == pytest.approx(np.sum(weights * np.log(chances)))
     slopes = [(log_likelihood(f + step) - log_likelihood(f - step)) / 2e-5 for step in steps]
@@ -92,7 +91,7 @@ def run_in_separate_cells(conditional_of, starts, prior_sd, reference, updates):
     The proposal is a draw from the prior times the working likelihood, as a block's would be.
     """
     rng, ones, ends = np.random.default_rng(0), np.ones((1, 1)), []
-    conditional = conditional_of(*logistic.logistic(0 * ones, ones, 100 * ones))
+    conditional = conditional_of(*logistic(0 * ones, ones, 100 * ones))
     expansion = Expansion(np.array([reference]), 1.0)
     for f in starts[:, None]:
         for _ in range(updates):

@@ -24,7 +24,6 @@ from besovnet.likelihoods import (
     KINDS,
     arms,
     beta,
-    beta_based,
     binomial,
     classes,
     conditionals,
@@ -36,8 +35,7 @@ from besovnet.likelihoods import (
     log_f,
 )
 from besovnet.likelihoods.base import State
-from besovnet.likelihoods.conditionals import Curved, Expansion
-from besovnet.likelihoods.logistic import Logistic
+from besovnet.likelihoods.conditionals import Curved, Expansion, Logistic
 
 slow = pytest.mark.slow
 # Each of these takes its own path through a likelihood when an optional column is absent.
@@ -161,7 +159,7 @@ def test_a_wrong_density_for_a_parameter_is_caught(name, module, pairs, monkeypa
 
     # A likelihood calls the slice sampler itself, or through its wrapper for the log scale.
     monkeypatch.setattr(module, "slice_step", tilted, raising=False)
-    monkeypatch.setattr(beta_based, "slice_step", tilted)
+    monkeypatch.setattr(beta, "slice_step", tilted)
     monkeypatch.setattr(conditionals, "slice_step", tilted)
     assert parameter_change(name, pairs)[0] > LIMIT
 

@@ -17,8 +17,8 @@ from besovnet.estimator.scale import prefers_logs
 from besovnet.estimator.training import arms_of, encoded, has_rare_component
 from besovnet.fit import Fit, Training
 from besovnet.likelihoods import likelihood_of
-from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Standardisation
+from besovnet.likelihoods.flexible import Auto
 from besovnet.likelihoods.lognormal import LogScale
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations, StandardRows

@@ -1,12 +1,11 @@
 """The likelihoods, by their names in model files. Callers ask them, and never test their kind."""
 
-from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
 from besovnet.likelihoods.binomial import Binomial
 from besovnet.likelihoods.classes import Graded, Ordinal, Softmax
 from besovnet.likelihoods.counts import NegativeBinomial, Poisson
-from besovnet.likelihoods.flexible import Flexible
+from besovnet.likelihoods.flexible import Auto, Flexible
 from besovnet.likelihoods.gaussian import Gaussian, Student, Varying
 from besovnet.likelihoods.hazards import Hazards, ProportionalHazards
 from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle

@@ -60,6 +60,7 @@ class Likelihood(ABC):
     has_log_link: ClassVar[bool]  # whether the mean of y is the exponential of a network
     # Every parameter of a draw, with the open interval that it lies in.
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+    starts: ClassVar[Parameters] = {}  # a chain's first parameters, unless `start` computes them
     implied: ClassVar[Parameters] = {}  # the value of any parameter that older model files lack
     exported: ClassVar[tuple[str, ...]] = ()  # the parameters that mean something to a user
 
@@ -135,7 +136,7 @@ class Likelihood(ABC):
 
     def start(self, data: StandardRows) -> Parameters:
         """A chain's first parameters. A "level" is a second intercept, which draws add to f."""
-        return {}
+        return {name: value.copy() for name, value in self.starts.items()}
 
     def strata(self, inputs: np.ndarray) -> np.ndarray | None:
         """Each row's stratum, from its encoded inputs, if strata have parameters of their own."""

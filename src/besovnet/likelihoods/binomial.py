@@ -1,7 +1,7 @@
 """Successes out of trials, as beta-binomial counts.
 
 y is the share of successes, and a row's weight counts all of its trials. Each row has a chance of
-its own, from the beta distribution of `beta_based`, whose precision is here called the size. Its
+its own, from the distribution that `beta` describes, whose precision is here called the size. Its
 prior is wide and leans towards no spread, so that rows are binomial unless the data show more.
 """
 
@@ -15,7 +15,7 @@ from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.base import Parameters, Standardisation, State, Values
-from besovnet.likelihoods.beta_based import POWER, BetaBased, LogitSettings, digamma_gain, shapes
+from besovnet.likelihoods.beta import POWER, BetaBased, LogitSettings, digamma_gain, shapes
 from besovnet.likelihoods.conditionals import Conditionals, Curved, Derivatives
 from besovnet.likelihoods.counts import log_rising
 from besovnet.likelihoods.distribution import Distribution, average

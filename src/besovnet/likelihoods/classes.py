@@ -1,7 +1,7 @@
 """Classes: the softmax, proportional odds for ordered ones, and a stack of the two."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar
 
@@ -11,10 +11,9 @@ from scipy import special
 
 from besovnet._compile import entry_point
 from besovnet.likelihoods.base import Likelihood, Parameters, Standardisation, State, Values
-from besovnet.likelihoods.conditionals import Conditionals, slice_step
+from besovnet.likelihoods.conditionals import Conditionals, logistic, slice_step
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
-from besovnet.likelihoods.logistic import logistic
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
@@ -53,6 +52,8 @@ class Softmax(Likelihood):
         """n rows cannot show odds much beyond n to 1, so log odds are clipped a little above."""
         classes = int(data.y.max()) + 1
         clip = math.log1p(data.weights.sum()) + math.log(classes) + 3
+        if "cuts" in cls.ranges:  # f must pass every cut, and separated classes put them far apart.
+            clip += 6 * CUT_SD
         return Standardisation(0.0, 1.0, clip, ClassSettings(cls.kind, classes=classes))
 
     def guesses(self, data: StandardRows) -> np.ndarray:
@@ -108,12 +109,6 @@ class Ordinal(Softmax):
     exported = ("cuts",)
     ranges: ClassVar = {"cuts": (-np.inf, np.inf)}
 
-    @classmethod
-    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
-        """f has to reach past every cut, and well separated classes put those far apart."""
-        standardised = super().standardisation(data)
-        return standardised._replace(clip=standardised.clip + 6 * CUT_SD)
-
     def guesses(self, data: StandardRows) -> np.ndarray:
         shares = self._shares(data)
         return special.logit(shares.cumsum() - shares / 2)[data.y.astype(int)][None]
@@ -164,11 +159,6 @@ class Graded(Softmax):
     title = "ordinal logistic, stacked with the softmax"
     members = (Ordinal.kind, Softmax.kind)
     ranges: ClassVar = Ordinal.ranges
-
-    @classmethod
-    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
-        standardised = Ordinal.standardisation(data)
-        return standardised._replace(settings=replace(standardised.settings, kind=cls.kind))
 
     def start(self, data: StandardRows) -> Parameters:
         """The softmax's draws are given cuts of 0, which tells them from the ordinal ones."""

@@ -88,9 +88,7 @@ class NegativeBinomial(Poisson):
     alternative = ""
     exported = ("size",)
     ranges: ClassVar = {"size": (0, np.inf)}
-
-    def start(self, data: StandardRows) -> Parameters:
-        return {"size": np.array(1.0)}
+    starts: ClassVar = {"size": np.array(1.0)}
 
     def conditionals(self, state: State) -> Conditionals:
         parameters, data, fitted, rng = state

@@ -15,22 +15,22 @@ their effect. The model is then *cut*: f is sampled exactly as under Gaussian no
 a mean whatever the noise is, and the noise follows f by one update a sweep, which is approximate.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 from scipy.linalg import block_diag
 
 from besovnet._compile import address_of, compiled, entry_point, generator_at, vectorised
-from besovnet.likelihoods.base import Parameters, State, Values
+from besovnet.likelihoods.base import Parameters, Standardisation, State, Values
 from besovnet.likelihoods.conditionals import Conditionals, Curved, Derivatives, Working
 from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.elementary import exp, log
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
-from besovnet.likelihoods.mixture import Mixture
-from besovnet.model.observations import StandardRows
+from besovnet.likelihoods.limits import Limits
+from besovnet.likelihoods.mixture import NestedMixture
+from besovnet.model.observations import Observations, StandardRows
 
 SDS = 2.0 ** np.arange(-1, 5)
 # The shares are Dirichlet. A wide component gets a tiny share unless some row lies far out.
@@ -41,6 +41,11 @@ CENTRE_COVARIANCE = 0.7**2 * np.outer(SDS, SDS) + 0.5**2 * np.diag(SDS**2)
 LEVEL_SD = 0.5
 _PRIOR_PRECISION = np.linalg.inv(block_diag(CENTRE_COVARIANCE, LEVEL_SD**2))
 _PRECISION_WITHOUT_LEVEL = np.linalg.inv(block_diag(CENTRE_COVARIANCE, 1e-30))
+# The floor is this share of y's resolution. The density of a tied value, times the resolution, is
+# then at most 1, as a probability should be.
+_FLOOR, _LEAST_FLOOR = 0.4, 1e-4
+_TIED_SHARE, _FEWEST_TIES = 0.02, 3  # Fewer ties than either of these are ignored.
+_END_SHARE, _MOST_OF_ONE_ROW = 0.1, 0.2  # shares of the rows and of the variance, for `_is_cut`
 _SHARE_PROPOSALS = 6
 _LARGEST_LOG_SD = 100.0
 _COMPONENTS = len(SDS)
@@ -138,7 +143,62 @@ class Flexible(Gaussian):
         sizes = values.scales / np.sqrt(data.weights)
         shares, centres = drawn["shares"], drawn["centres"]
         shifts = centres - np.sum(shares * centres, axis=1, keepdims=True)
-        return _Components(values.outputs[:, 0], sizes, shares, shifts, drawn["floor"][:, None])
+        f, floor = values.outputs[:, 0], drawn["floor"][:, None]
+        return NestedMixture(f, sizes, shares, shifts, SDS, floor)
+
+
+class Auto(Flexible):
+    """The default for a real y: a stack of Gaussian noise and flexible noise, which includes it.
+
+    Under Gaussian noise a network fits a spike to each outlier. Noise with heavy tails explains the
+    outliers, but it explains real spikes away too. No chain crosses between those two accounts, so
+    both are sampled, and held-out rows decide how many chains each keeps.
+    """
+
+    kind = "auto"
+    title = "chosen by held-out rows"
+    members = (Gaussian.kind, Flexible.kind)
+    allows_stack = True
+
+    @property
+    def shared_noise(self) -> Flexible:
+        return Flexible(replace(self.settings, kind=Flexible.kind, is_cut=True))
+
+    @classmethod
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
+        standardised = super().standardisation(data, sd)
+        y = (data.y - standardised.center) / standardised.scale
+        floor = float(f"{max(_FLOOR * _resolution(y), _LEAST_FLOOR):.6g}")
+        settings = FlexibleSettings(**vars(standardised.settings), floor=floor, is_cut=_is_cut(y))
+        return standardised._replace(settings=settings, limits=Limits.of(y))
+
+    def start(self, data: StandardRows) -> Parameters:
+        """The parameters that make flexible noise Gaussian, which the Gaussian draws are given."""
+        return super().start(data) | {"shares": 1.0 * (SDS == 1), "floor": np.array(0.0)}
+
+
+def _is_cut(y: np.ndarray) -> bool:
+    """Whether to fit f by least squares, given a standardised y.
+
+    A point mass at an end of y calls for that, if it is large enough for a change in it to move the
+    mean. But where one row holds much of the variance, least squares would follow that row.
+    """
+    at_an_end = max(np.sum(y == y.min()), np.sum(y == y.max()))
+    has_mass = at_an_end >= max(_FEWEST_TIES, _END_SHARE * len(y))
+    return bool(has_mass and np.max(y**2) < _MOST_OF_ONE_ROW * np.sum(y**2))
+
+
+def _resolution(y: np.ndarray) -> float:
+    """The width that the commonest value of y stands for, or 0 if y has few ties.
+
+    On a grid it is the step. A point mass at zero reaches a quarter of the way into the rest.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    ties, distances = counts.max(), np.abs(y - values[counts.argmax()])
+    others = np.sort(distances[distances > 0])
+    if ties < max(_FEWEST_TIES, _TIED_SHARE * len(y)) or not len(others):
+        return 0.0
+    return float(others[min(ties, len(others)) // 4])
 
 
 @vectorised
@@ -294,58 +354,3 @@ def _regress(sums: np.ndarray, prior: np.ndarray, shares: np.ndarray, root: np.n
             root[row, column] = np.sqrt(value) if row == column else value / root[column, column]
         evidence += root[-1, column] ** 2 / 2 - np.log(root[column, column])
     return evidence
-
-
-@dataclass(frozen=True, eq=False)
-class _Components(Distribution):
-    """The predictive distribution, which under each draw is itself a mixture of normals."""
-
-    f: np.ndarray  # (draws, rows)
-    sizes: np.ndarray  # (draws, rows)
-    shares: np.ndarray  # (draws, components)
-    shifts: np.ndarray  # (draws, components)
-    floor: np.ndarray  # (draws, 1)
-
-    @property
-    def means(self) -> np.ndarray:
-        return self.f
-
-    @property
-    def noise_sd(self) -> np.ndarray:
-        variance = np.sum(self.shares * (self.shifts**2 + SDS**2), axis=1)
-        return np.sqrt(self.sizes**2 * variance[:, None] + self.floor**2)
-
-    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
-        terms = self._mixture.pointwise_log_density(y) + np.log(self.shares[self.shares > 0, None])
-        return self._by_draw(np.logaddexp, terms)
-
-    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        terms = self._mixture.pointwise_cdf(y) * self.shares[self.shares > 0, None]
-        return self._by_draw(np.add, terms)
-
-    def quantile(self, probability: float) -> np.ndarray:
-        return self._mixture.quantile(probability)
-
-    def crps(self, y: np.ndarray) -> np.ndarray:
-        return self._mixture.crps(y)
-
-    def simulate(self, rng: Generator) -> np.ndarray:
-        thresholds = self.shares.cumsum(axis=1)[:, :-1, None]
-        chosen = np.sum(thresholds < rng.random(self.f.shape)[:, None], axis=1)
-        sds = np.hypot(self.sizes * SDS[chosen], self.floor)
-        shifts = np.take_along_axis(self.shifts, chosen, axis=1)
-        return self.f + self.sizes * shifts + sds * rng.standard_normal(self.f.shape)
-
-    def _by_draw(self, add: np.ufunc, terms: np.ndarray) -> np.ndarray:
-        """Add up the terms of each draw's components, which lie together in `_mixture`."""
-        counts = np.sum(self.shares > 0, axis=1)
-        return add.reduceat(terms, counts.cumsum() - counts)
-
-    @cached_property
-    def _mixture(self) -> Mixture:
-        """All the draws' components that have a positive share, as one mixture."""
-        draw, component = np.nonzero(self.shares > 0)
-        sizes, odds = self.sizes[draw], self.shares[draw, component, None] * len(draw) / len(self.f)
-        locations = self.f[draw] + sizes * self.shifts[draw, component, None]
-        sds = np.sqrt((sizes * SDS[component, None]) ** 2 + self.floor[draw] ** 2)
-        return Mixture(locations, sds, odds=odds)

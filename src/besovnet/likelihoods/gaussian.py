@@ -68,6 +68,7 @@ class Gaussian(Likelihood):
     alternative = 'noise="auto" (--noise auto), the default'
     allows_stack = False
     ranges: ClassVar = {"noise_scale": (0, np.inf)}
+    starts: ClassVar = {"noise_scale": np.array(1.0)}
 
     @property
     def normal_noise(self) -> GaussianSettings | None:
@@ -124,9 +125,6 @@ class Gaussian(Likelihood):
     def guesses(self, data: StandardRows) -> np.ndarray:
         return data.y[None]
 
-    def start(self, data: StandardRows) -> Parameters:
-        return {"noise_scale": np.array(1.0)}
-
     def conditionals(self, state: State) -> Conditionals:
         """Draw σ, and yield the conditional of f. A row's variance is σ² over its weight."""
         settings, y, weights = self.settings, state.data.y, state.data.weights
@@ -156,7 +154,8 @@ def _prior_rate(data: Observations, y: np.ndarray) -> float:
     (Chipman, George and McCulloch, 2010). That share is rounded up to a power of 4, so that the
     prior depends on y only coarsely.
     """
-    rate, step = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3)), -(-len(y) // _ROWS_FOR_RATE)
+    rate = float(np.clip(20 / len(y) ** 2, _LEAST_RATE, 0.3))
+    step = math.ceil(len(y) / _ROWS_FOR_RATE)
     rows, roots = data[::step], np.sqrt(data.weights[::step] / data.weights.mean())
     design = roots[:, None] * np.column_stack([np.ones(len(rows)), rows.inputs])
     if len(rows) < 2 * design.shape[1] or not y.any():
@@ -175,13 +174,11 @@ class Student(Gaussian):
     has_heavy_tails = True
     exported = ("noise_df",)
     ranges: ClassVar = Gaussian.ranges | {"noise_df": (2, np.inf)}
+    starts: ClassVar = Gaussian.starts | {"noise_df": np.array(DFS[-1])}
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         """The tails will explain a value that is far out, so it is no guide to f."""
         return np.where(np.abs(data.y) > _FAR, 0.0, data.y)[None]
-
-    def start(self, data: StandardRows) -> Parameters:
-        return super().start(data) | {"noise_df": np.array(DFS[-1])}
 
     def conditionals(self, state: State) -> Conditionals:
         """Draw the degrees of freedom with the gamma weights integrated out, then those, then σ."""

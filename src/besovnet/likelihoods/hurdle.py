@@ -22,7 +22,6 @@ from besovnet.likelihoods.distribution import Distribution, log_opposite
 from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.log_f import LogF
 from besovnet.likelihoods.rounding import significant
-from besovnet.likelihoods.smearing import FirstGuess
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
@@ -59,6 +58,7 @@ class Hurdle(Likelihood):
     has_log_link = True
     exported: ClassVar[tuple[str, ...]] = ("shape",)
     ranges: ClassVar = {"shape": (0, np.inf)}
+    starts: ClassVar = {"shape": np.array(1.0)}
 
     @property
     def widest_agreement(self) -> float:
@@ -82,11 +82,8 @@ class Hurdle(Likelihood):
         positive, zero = data.y > 0, np.zeros(len(data))
         log_zero, offsets = self._at_exposures(zero, data)
         ratios = data.y * np.exp(-(self._modes(zero) + offsets))
-        errors = positive + np.expm1(log_zero)
-        return np.array([4 * errors / self.settings.spread, positive * 2 * (np.sqrt(ratios) - 0.9)])
-
-    def start(self, data: StandardRows) -> Parameters:
-        return {"shape": np.array(1.0)}
+        of_chance = 4 * (positive + np.expm1(log_zero)) / self.settings.spread
+        return np.array([of_chance, positive * 2 * (np.sqrt(ratios) - 0.9), zero][: self.outputs])
 
     def conditionals(self, state: State) -> Conditionals:
         data, fitted, spread = state.data, state.fitted, self.settings.spread
@@ -154,7 +151,7 @@ class Hurdle(Likelihood):
         log_zero, offsets = self._at_exposures(outputs[0], data)
         logs = log_f.log_factors(outputs[2]) if len(outputs) > 2 else np.zeros(log_zero.shape)
         noise = LogF.of(parameters, np.exp(logs))
-        guess = FirstGuess(self._modes(outputs[1]), noise.log_mean, logs, noise.sd, offsets)
+        guess = amounts.FirstGuess(self._modes(outputs[1]), noise.log_mean, logs, noise.sd, offsets)
         chances = log_zero, np.broadcast_to(-np.inf, log_zero.shape), log_opposite(log_zero)
         return HurdleDistribution(*chances, noise, guess, parameters, self.settings.cap)
 
@@ -199,16 +196,11 @@ class FlexibleHurdle(Hurdle):
     outputs, means = 3, 2
     exported = ()
     ranges: ClassVar = amounts.RANGES
+    starts: ClassVar = amounts.START
 
     @property
     def shared_noise(self) -> Likelihood:
         return self
-
-    def guesses(self, data: StandardRows) -> np.ndarray:
-        return np.pad(super().guesses(data), [(0, 1), (0, 0)])
-
-    def start(self, data: StandardRows) -> Parameters:
-        return dict(amounts.START)
 
     def describe(self, drawn: Parameters) -> str:
         shape = amounts.describe(drawn, 1.0)

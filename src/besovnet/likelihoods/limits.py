@@ -1,8 +1,6 @@
 """The limits that keep a stray draw of f near the training y, or near the other draws."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +19,7 @@ class Limits(NamedTuple):
     are_firm: bool = False
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Limits:
+    def of(cls, values: np.ndarray) -> Self:
         """A little more than the range of some centred values, and more so where they are few."""
         stretch = 1 + _MARGIN + 5 / len(values)
         return cls(stretch * float(values.min()), stretch * float(values.max()))

@@ -19,7 +19,6 @@ from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.limits import Limits
 from besovnet.likelihoods.log_f import CentredLogF
 from besovnet.likelihoods.rounding import significant, ten_digits
-from besovnet.likelihoods.smearing import FirstGuess
 from besovnet.model.observations import Observations, StandardRows
 
 _LARGEST_LOG = 300.0  # so that squares stay finite
@@ -65,7 +64,8 @@ class Lognormal(Gaussian):
         return replace(super().rounded(data), y=significant(data.y))
 
     def guesses(self, data: StandardRows) -> np.ndarray:
-        return np.log(data.y)[None] / self.settings.spread
+        logs = np.log(data.y) / self.settings.spread
+        return np.array([logs, np.zeros(len(data))][: self.outputs])
 
     def conditionals(self, state: State) -> Conditionals:
         logs = replace(state.data, y=self.guesses(state.data)[0])
@@ -98,7 +98,7 @@ class Lognormal(Gaussian):
         logs = log_f.log_factors(outputs[1]) if len(outputs) > 1 else np.zeros(f.shape)
         usual = CentredLogF.of(parameters, spread * np.exp(logs))
         noise = replace(usual, sd=usual.sd / np.sqrt(data.weights))
-        guess = FirstGuess(spread * f, usual.log_mean, logs, usual.sd)
+        guess = amounts.FirstGuess(spread * f, usual.log_mean, logs, usual.sd)
         never, always = np.broadcast_to(-np.inf, f.shape), np.zeros(f.shape)
         cap = self.settings.cap
         return amounts.AmountDistribution(never, never, always, noise, guess, parameters, cap)
@@ -112,6 +112,7 @@ class FlexibleLognormal(Lognormal):
     outputs, means = 2, 1
     link_cost = 3 * Likelihood.link_cost
     ranges: ClassVar = amounts.RANGES
+    starts: ClassVar = amounts.START
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -122,12 +123,6 @@ class FlexibleLognormal(Lognormal):
     @property
     def shared_noise(self) -> Likelihood:
         return FlexibleLognormal(replace(self.settings, kind=FlexibleLognormal.kind, is_cut=True))
-
-    def guesses(self, data: StandardRows) -> np.ndarray:
-        return np.pad(super().guesses(data), [(0, 1), (0, 0)])
-
-    def start(self, data: StandardRows) -> Parameters:
-        return dict(amounts.START)
 
     def conditionals(self, state: State) -> Conditionals:
         parameters, data, fitted, _ = state
@@ -148,7 +143,7 @@ class FlexibleLognormal(Lognormal):
 
     def describe(self, drawn: Parameters) -> str:
         shape = amounts.describe(drawn, self.settings.spread)
-        return f"The amounts are fitted on the log scale. {shape}"
+        return f"The values are fitted {self.title}. {shape}"
 
     def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         return self._amounts(drawn, values.outputs.swapaxes(0, 1), data)
@@ -159,10 +154,6 @@ class LogScale(FlexibleLognormal):
 
     kind = "auto on the log scale"
     title = "on the log scale, which was chosen from the data"
-
-    def describe(self, drawn: Parameters) -> str:
-        shape = amounts.describe(drawn, self.settings.spread)
-        return f"The values are fitted {self.title}. {shape}"
 
 
 @dataclass(frozen=True, eq=False)

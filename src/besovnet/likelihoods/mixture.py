@@ -108,6 +108,62 @@ class Mixture(Distribution):
         return np.array([self._average(_cdf(z, self.df)), self._average(density)])
 
 
+@dataclass(frozen=True, eq=False)
+class NestedMixture(Distribution):
+    """The distribution under flexible noise, where each draw is itself a mixture of normals."""
+
+    f: np.ndarray  # (draws, rows)
+    sizes: np.ndarray  # (draws, rows)
+    shares: np.ndarray  # (draws, components)
+    shifts: np.ndarray  # (draws, components)
+    sds: np.ndarray  # (components,)
+    floor: np.ndarray  # (draws, 1)
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.f
+
+    @property
+    def noise_sd(self) -> np.ndarray:
+        variance = np.sum(self.shares * (self.shifts**2 + self.sds**2), axis=1)
+        return np.sqrt(self.sizes**2 * variance[:, None] + self.floor**2)
+
+    def pointwise_log_density(self, y: np.ndarray) -> np.ndarray:
+        terms = self._mixture.pointwise_log_density(y) + np.log(self.shares[self.shares > 0, None])
+        return self._by_draw(np.logaddexp, terms)
+
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
+        terms = self._mixture.pointwise_cdf(y) * self.shares[self.shares > 0, None]
+        return self._by_draw(np.add, terms)
+
+    def quantile(self, probability: float) -> np.ndarray:
+        return self._mixture.quantile(probability)
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        return self._mixture.crps(y)
+
+    def simulate(self, rng: Generator) -> np.ndarray:
+        thresholds = self.shares.cumsum(axis=1)[:, :-1, None]
+        chosen = np.sum(thresholds < rng.random(self.f.shape)[:, None], axis=1)
+        sds = np.hypot(self.sizes * self.sds[chosen], self.floor)
+        shifts = np.take_along_axis(self.shifts, chosen, axis=1)
+        return self.f + self.sizes * shifts + sds * rng.standard_normal(self.f.shape)
+
+    def _by_draw(self, add: np.ufunc, terms: np.ndarray) -> np.ndarray:
+        """Add up the terms of each draw's components, which lie together in `_mixture`."""
+        counts = np.sum(self.shares > 0, axis=1)
+        return add.reduceat(terms, counts.cumsum() - counts)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        """All the draws' components that have a positive share, as one mixture."""
+        draw, component = np.nonzero(self.shares > 0)
+        sizes, odds = self.sizes[draw], self.shares[draw, component, None] * len(draw) / len(self.f)
+        locations = self.f[draw] + sizes * self.shifts[draw, component, None]
+        sds = np.sqrt((sizes * self.sds[component, None]) ** 2 + self.floor[draw] ** 2)
+        return Mixture(locations, sds, odds=odds)
+
+
 def _cdf(z: np.ndarray, df: np.ndarray | None) -> np.ndarray:
     return special.ndtr(z) if df is None else special.stdtr(df, z)
 

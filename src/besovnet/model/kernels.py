@@ -13,8 +13,6 @@ values at the landmarks. The waves are random Fourier features of the prior (Rah
 Draws share the landmarks and the waves, and differ only in their coefficients.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -123,7 +121,8 @@ class Kernel(_Saved):
 
     def waves_at(self, points: np.ndarray) -> np.ndarray:
         """(points, waves)"""
-        angles = products(points.T.copy(), self._frequencies) + self.waves[:, -2]
+        frequencies = np.array(self.waves[:, :-2], np.float64, order="C")
+        angles = products(points.T.copy(), frequencies) + self.waves[:, -2]
         return np.cos(angles, out=angles) * self.waves[:, -1]
 
     def factor(self, part: int, factor: int, values: np.ndarray) -> np.ndarray:
@@ -143,10 +142,6 @@ class Kernel(_Saved):
     @cached_property
     def at_landmarks(self) -> list[Factors]:
         return [self.factors(part, self.landmarks) for part in range(len(self.orders))]
-
-    @cached_property
-    def _frequencies(self) -> np.ndarray:
-        return np.array(self.waves[:, :-2], np.float64, order="C")
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,19 +197,6 @@ class ProcessGroup(NamedTuple):
     kernel: Kernel | LinearKernel
     draws: np.ndarray  # their positions among all the draws
     coefficients: np.ndarray  # (draws, kernel.size)
-
-    @classmethod
-    def each(cls, parts: Sequence[Process | None]) -> list[ProcessGroup]:
-        """Sort the draws into groups by their kernels."""
-        found: dict[bytes, dict[int, Process]] = {}
-        for draw, part in enumerate(parts):
-            if part is not None:
-                found.setdefault(part.kernel.key, {})[draw] = part
-        groups = []
-        for own in found.values():
-            kernels, coefficients = zip(*own.values(), strict=True)
-            groups.append(cls(kernels[0], np.array(list(own)), np.array(coefficients, np.float64)))
-        return groups
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Each draw's value at each row of X, (draws, rows)."""

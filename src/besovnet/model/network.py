@@ -209,7 +209,17 @@ class NetworkStack:
 
     @cached_property
     def process_groups(self) -> list[ProcessGroup]:
-        return ProcessGroup.each(self.processes)
+        """The draws that have a Gaussian process, grouped by its kernel."""
+        by_kernel: dict[bytes, dict[int, Process]] = {}
+        for draw, process in enumerate(self.processes):
+            if process is not None:
+                by_kernel.setdefault(process.kernel.key, {})[draw] = process
+        groups = []
+        for own in by_kernel.values():
+            kernels, coefficients = zip(*own.values(), strict=True)
+            draws = np.array(list(own))
+            groups.append(ProcessGroup(kernels[0], draws, np.array(coefficients, np.float64)))
+        return groups
 
     @property
     def _flat(self) -> tuple[np.ndarray, ...]:

@@ -36,22 +36,18 @@ class AnyRows:
 
     @property
     def weights(self) -> np.ndarray:
-        """`weight`, or 1 for each row."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @property
     def exposures(self) -> np.ndarray:
-        """`exposure`, or 1 for each row."""
         return np.ones(len(self)) if self.exposure is None else self.exposure
 
     @property
     def events(self) -> np.ndarray:
-        """`event`, or 1 for each row."""
         return np.ones(len(self)) if self.event is None else self.event
 
     @property
     def sizes(self) -> np.ndarray:
-        """`trials`, or 1 for each row."""
         return np.ones(len(self)) if self.trials is None else self.trials
 
     @property

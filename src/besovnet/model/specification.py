@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from besovnet.errors import InputError
 from besovnet.model.priors import Prior
-from besovnet.validation import is_whole
+from besovnet.validation import whole_number
 
 
 @dataclass(frozen=True)
@@ -16,8 +15,7 @@ class Architecture:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not is_whole(value) or value < 1:
-                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+            whole_number(name, value)
 
     def parameters(self, inputs: int) -> int:
         """T, the number of weights and biases."""

@@ -7,13 +7,12 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from besovnet.errors import InputError, marked
-from besovnet.likelihoods.auto import Auto
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
 from besovnet.likelihoods.binomial import Binomial
 from besovnet.likelihoods.counts import NegativeBinomial, Poisson, is_count
 from besovnet.likelihoods.distribution import Distribution
-from besovnet.likelihoods.flexible import Flexible
+from besovnet.likelihoods.flexible import Auto, Flexible
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings, Student, Varying
 from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
 from besovnet.likelihoods.lognormal import (

@@ -6,7 +6,7 @@ from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import importance
 from besovnet.diagnostics.proportional import hazard_tests
 from besovnet.fit import Fit
-from besovnet.likelihoods.auto import Auto
+from besovnet.likelihoods.flexible import Auto
 from besovnet.likelihoods.hazards import HazardSettings, ProportionalHazards
 from besovnet.likelihoods.lognormal import LogScale
 from besovnet.model.specification import Member
