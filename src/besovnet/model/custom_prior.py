@@ -99,32 +99,11 @@ class DensityTable:
         centre = np.logaddexp(below[i], _log_mass(height, heights[i], at - nodes[i]))
         return np.where(tail < centre, tail - below[-1], log_complement(centre - below[-1]))
 
-    def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
-        nodes, heights, (below, above) = self.nodes, self.heights, self._sums
-        near = _solve(nodes, heights, below, log_complement(log_tail) + below[-1])
-        far = -_solve(-nodes[::-1], heights[::-1], above[::-1], log_tail + below[-1])
-        return np.select([log_tail == 0, log_tail > -math.log(2)], [-np.inf, near], far)
-
 
 @np.errstate(divide="ignore")
 def _log_mass(one: np.ndarray, other: np.ndarray, step: np.ndarray) -> np.ndarray:
     """The log of the integral of e^height along a straight piece."""
     return np.maximum(one, other) + np.log(step) + np.log(special.exprel(-abs(one - other)))
-
-
-@np.errstate(all="ignore")
-def _solve(
-    nodes: np.ndarray, heights: np.ndarray, below: np.ndarray, log_mass: np.ndarray
-) -> np.ndarray:
-    """The position that has `log_mass` below it."""
-    i = np.clip(np.searchsorted(below, log_mass) - 1, 0, len(nodes) - 2)
-    step = nodes[i + 1] - nodes[i]
-    rise = heights[i + 1] - heights[i]
-    flat = log_mass + log_complement(below[i] - log_mass) - heights[i] - np.log(step)
-    grown = flat + np.log(abs(rise))
-    share = np.where(rise > 0, np.logaddexp(0, grown), log_complement(grown)) / rise
-    share = np.where(rise == 0, np.exp(flat), share)
-    return nodes[i] + step * np.nan_to_num(share).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -207,9 +186,6 @@ class CustomPrior(Prior):
 
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
         return self.table.log_tail_at(np.asarray(log_size, float) - float_log(self.scale))
-
-    def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
-        return self.table.log_size_at(np.asarray(log_tail, float)) + float_log(self.scale)
 
 
 def _evaluate(function: Callable[[Real], Real], x: Real) -> Real:

@@ -13,6 +13,7 @@ from scipy import special
 from besovnet.model.reals import Real, float_log, log_complement, log_ratio, positive
 
 _LOG_2 = math.log(2)
+_FARTHEST = 1e18  # the largest |log t| of a quantile that is found by bisection
 _LOG_TINY = -600.0  # Below this log probability, a series replaces SciPy's function.
 # Beyond e^±_EDGE the horseshoe's asymptotes hold to rounding. Its tail tends to e^_FAR / x.
 _EDGE, _FAR = 36.0, 1.5 * math.log(2 / math.pi)
@@ -36,12 +37,19 @@ class Prior(ABC):
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
         """log P(|θ| > t) at each log t, in float64."""
 
-    @abstractmethod
     def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
         """The inverse of `log_tail_at`: log t with P(|θ| > t) = exp(log_tail), in float64.
 
-        It is -inf inside an exact spike.
+        It is -inf inside an exact spike. Without a closed form, it is found by bisection.
         """
+        low, high = np.full(np.shape(log_tail), -_FARTHEST), np.full(np.shape(log_tail), _FARTHEST)
+        for step in range(64):
+            middle = (low + high) / 2
+            if step < 8:  # The first steps find the order of magnitude of log t.
+                middle = np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2)
+            is_below = self.log_tail_at(middle) > log_tail
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return np.where(np.equal(log_tail, 0), -np.inf, high)
 
     @property
     def support(self) -> Real:
@@ -253,31 +261,16 @@ class Horseshoe(_Scaled):
 
     def log_tail_at(self, log_size: np.ndarray) -> np.ndarray:
         log_x = np.asarray(log_size, float) - float_log(self.scale)
-        inside = _horseshoe_tables()[0](np.clip(log_x, -_EDGE, _EDGE))
-        near = log_x + _horseshoe_centre(np.clip(log_x, -1e300, -_EDGE))
+        inside = _horseshoe_spline()(np.clip(log_x, -_EDGE, _EDGE))
+        factor = 2 + _LOG_2 - np.euler_gamma - 2 * np.clip(log_x, -1e300, -_EDGE)
+        near = log_x + np.log(factor * math.sqrt(2 / math.pi**3))  # log P(|θ| < x) for small x
         log_odds = np.select([log_x < -_EDGE, log_x > _EDGE], [near, log_x - _FAR], inside)
         return special.log_expit(-log_odds)
 
-    def log_size_at(self, log_tail: np.ndarray) -> np.ndarray:
-        log_odds = log_complement(np.asarray(log_tail, float)) - log_tail
-        forward, inverse = _horseshoe_tables()
-        low, high = forward(np.array([-_EDGE, _EDGE]))
-        near = log_odds
-        for _ in range(9):  # Near 0 the asymptote is inverted by fixed-point iteration.
-            near = log_odds - _horseshoe_centre(np.clip(near, -1e300, -_EDGE))
-        inside = inverse(np.clip(log_odds, low, high))
-        log_x = np.select([log_odds < low, log_odds > high], [near, log_odds + _FAR], inside)
-        return log_x + float_log(self.scale)
-
-
-def _horseshoe_centre(log_x: np.ndarray) -> np.ndarray:
-    """log(P(|θ| < x) / x) for small x."""
-    return np.log((2 + _LOG_2 - np.euler_gamma - 2 * log_x) * math.sqrt(2 / math.pi**3))
-
 
 @cache
-def _horseshoe_tables() -> tuple[Callable[[np.ndarray], np.ndarray], ...]:
-    """Splines between log x and the log odds of |θ| < x, both ways.
+def _horseshoe_spline() -> Callable[[np.ndarray], np.ndarray]:
+    """The log odds of |θ| < x, as a function of log x.
 
     P(|θ| > x) is the mean of (2/π) arctan(|z| / x) over a normal z. The integrand is analytic in
     log z, where the trapezoid rule is exact to rounding.
@@ -287,4 +280,4 @@ def _horseshoe_tables() -> tuple[Callable[[np.ndarray], np.ndarray], ...]:
     log_x, z = np.linspace(-_EDGE, _EDGE, 1441), np.exp(np.arange(-2 * _EDGE, 3, 0.125))
     ratio, weights = np.exp(log_x)[:, None] / z, z * np.exp(-z * z / 2)
     log_odds = np.log((np.arctan(ratio) @ weights) / (np.arctan(1 / ratio) @ weights))
-    return make_interp_spline(log_x, log_odds, k=7), make_interp_spline(log_odds, log_x, k=7)
+    return make_interp_spline(log_x, log_odds, k=7)

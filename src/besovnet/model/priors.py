@@ -88,20 +88,10 @@ class SpikeAndSlab(Prior):
         in_slab = log_tail < log_in
         log_sizes[in_slab] = self.slab.log_size_at(log_tail[in_slab] - log_in)
         if self._has_gaussian_spike:
-            spike = Gaussian(self.spike_sd)
-            if (is_near := spike.log_tail_at(log_sizes) > log_tail - _NEGLIGIBLE).any():
-                log_sizes[is_near] = self._bisect(log_tail[is_near], spike)
+            is_near = Gaussian(self.spike_sd).log_tail_at(log_sizes) > log_tail - _NEGLIGIBLE
+            if is_near.any():
+                log_sizes[is_near] = super().log_size_at(log_tail[is_near])
         return log_sizes.reshape(shape)
-
-    def _bisect(self, log_tail: np.ndarray, spike: Prior) -> np.ndarray:
-        """A mixture's quantile lies between those of its parts."""
-        ends = spike.log_size_at(log_tail), self.slab.log_size_at(log_tail)
-        low, high = np.maximum(np.minimum(*ends), float_log(self.spike_sd) - 800), np.maximum(*ends)
-        for _ in range(64):
-            middle = (low + high) / 2
-            beyond = self.log_tail_at(middle) > log_tail
-            low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
-        return high
 
     def sample(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> np.ndarray:
         included = rng.random(size) < float(self.inclusion)
