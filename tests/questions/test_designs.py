@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.utils import restricted_mean_survival_time
+from report import conjugate
 from scipy.special import expit
 
 from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError
@@ -91,6 +92,15 @@ def test_a_few_copies_in_the_other_arm_do_not_decide_the_effect_on_the_treated()
     model = BesovRegressor(treatment="z", chains=4, draws=20, n_jobs=1, random_state=0).fit(X, y)
     overall, treated = (model.contrast("z", 0, 1, rows).iloc[0] for rows in (None, X[1::2]))
     np.testing.assert_allclose(treated[["lower", "upper"]], overall[["lower", "upper"]], atol=0.08)
+
+
+def test_a_few_copies_do_not_decide_the_effect_in_a_third_arm():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.random(300), "arm": list("pqr") * 100})
+    X.loc[[0, 1, 3, 4], "a"] = X["a"][[2, 5, 8, 11]].to_numpy()
+    model = conjugate.fit(X, rng.normal(X["a"] + (X["arm"] == "q")), treatment="arm")
+    found = model.contrast("arm", "p", "q", by="arm")[["lower", "upper"]]
+    np.testing.assert_allclose(found.loc["r"], found.loc["p"], atol=0.05)
 
 
 def test_the_warning_about_overlap_does_not_depend_on_the_seed(observed):

@@ -14,7 +14,7 @@ import besovnet
 from besovnet import BesovRegressor, BesovSurvival, BesovWarning, InputError
 from besovnet.encoding.encoder import Encoder
 from besovnet.questions import treatment
-from besovnet.questions.steps import steps
+from besovnet.questions.effects import steps
 from besovnet.tables.reading import read_table
 
 BRIEF = {"chains": 4, "draws": 12, "random_state": 0, "n_jobs": 1}

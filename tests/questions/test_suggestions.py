@@ -6,13 +6,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from report import conjugate
 from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, load
 from besovnet.cli import main
-from besovnet.questions.acquisition import VarianceReduction
 from besovnet.questions.relations import relations
+from besovnet.questions.suggestions import VarianceReduction
 
 RNG = np.random.default_rng(0)
 FIGURES = ["mean", "lower", "upper", "probability_better"]
@@ -83,6 +84,16 @@ def test_candidates_come_back_whole_and_an_exact_run_is_never_repeated(model):
     assert model.suggest(1, "max", {"catalyst": "A"}, table).index.tolist() == [47]
     with pytest.raises(InputError, match="No setting is left"):
         model.suggest(1, "max", candidates=table, pending=new)
+
+
+def test_bounds_may_name_a_level_by_its_number_and_are_kept_exactly():
+    runs = RUNS.assign(line=pd.Categorical(np.arange(45) % 3 + 10), stirred=np.arange(45) % 2 == 0)
+    model, bounds = conjugate.fit(runs, output(runs)), {"line": 11, "stirred": False}
+    for candidates in (None, runs):
+        found = model.suggest(2, "max", bounds, candidates)
+        assert found[list(bounds)].to_numpy().tolist() == [[11, False]] * 2
+    near = runs.loc[[0, 0]].assign(passes=[4.4, 2])
+    assert model.suggest(1, "max", {"passes": (2, 4)}, near).passes.item() == 2
 
 
 def test_ten_runs_give_a_fit_that_is_not_flat_and_doubts_its_gap(few):

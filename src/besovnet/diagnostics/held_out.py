@@ -21,9 +21,9 @@ from besovnet.model.clusters import in_folds, numbered
 from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.scoring import coverage_of
 from besovnet.posterior.held_out import member_names, member_shares
-from besovnet.posterior.new_levels import as_new
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.subsets import rows_to_check, some_rows
+from besovnet.posterior.unknown import as_new
 
 _FOLDS = 10  # The baselines use this many where the fit has no folds of its own.
 _MOST_GAIN = 5.0  # A row's gain in log density is capped, so that a few rows decide nothing.

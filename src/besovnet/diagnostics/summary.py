@@ -12,9 +12,8 @@ from besovnet.fit import Fit
 from besovnet.questions import response, treatment
 from besovnet.questions.axes import Axis
 from besovnet.questions.changes import changes
-from besovnet.questions.effects import effects
+from besovnet.questions.effects import effects, steps
 from besovnet.questions.related import group_labels, group_names
-from besovnet.questions.steps import steps
 from besovnet.tables.wording import count
 from besovnet.wording import figure, percent, place, plain, written
 

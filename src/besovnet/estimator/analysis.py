@@ -19,12 +19,11 @@ from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
 from besovnet.posterior.typical import Typical
+from besovnet.questions.anova import interactions, sobol
 from besovnet.questions.bands import Band
 from besovnet.questions.changes import changes
-from besovnet.questions.interactions import interactions
 from besovnet.questions.response import at_time, for_each_class, on_scale
 from besovnet.questions.shapley import explain
-from besovnet.questions.sobol import sobol
 from besovnet.questions.suggestions import suggest
 
 _BLOCK_VALUES = 2**20  # the most draws times rows that are held in memory at once

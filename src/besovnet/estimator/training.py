@@ -19,8 +19,8 @@ from besovnet.model.rounded_copies import with_rounded_copies
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.outliers import advice_on, codes_among
 from besovnet.questions.axes import Axis
+from besovnet.questions.effects import control_of
 from besovnet.questions.overlap import MOST_ARMS
-from besovnet.questions.steps import control_of
 from besovnet.wording import figure, percent
 
 _MOST_LEVELS = 12  # A category with more levels is not taken for the arms of a treatment.

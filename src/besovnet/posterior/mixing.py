@@ -35,8 +35,8 @@ def effective_sample_size(values: np.ndarray) -> np.ndarray:
     moves = np.ptp(scores, axis=(0, 1)) > 0
     time = np.ones(scores.shape[2])
     if moves.any():
-        time[moves] = _integrated_time(_autocorrelation(scores[:, :, moves]))
-        time[moves] = np.maximum(time[moves], 1 / np.log10(chains * draws))
+        estimates = _integrated_time(_autocorrelation(scores[:, :, moves]))
+        time[moves] = np.maximum(estimates, 1 / np.log10(chains * draws))
     return (chains * draws / time).reshape(values.shape[2:])
 
 

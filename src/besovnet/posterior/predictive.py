@@ -20,10 +20,9 @@ from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.model.specification import LikelihoodSettings
 from besovnet.posterior.draws import Draws
-from besovnet.posterior.new_levels import Levels, NewLevels, with_stand_ins
 from besovnet.posterior.rare import Rare
 from besovnet.posterior.subsets import spaced_draws
-from besovnet.posterior.unknown import UNKNOWN, Donors
+from besovnet.posterior.unknown import UNKNOWN, Donors, Levels, NewLevels, with_stand_ins
 
 Rows = np.ndarray | Observations
 Standard = np.ndarray | StandardRows
@@ -234,8 +233,7 @@ class Posterior:
 
     def _values(self, networks: Sequence[int], inputs: np.ndarray) -> np.ndarray:
         """Evaluate the networks at these positions of `Draws.stacks`: (draws, networks, rows)."""
-        stacks = [self.draws.stacks[index] for index in networks]
-        each = [stack(inputs) for stack in stacks]
+        each = [self.draws.stacks[index](inputs) for index in networks]
         values = each[0][:, None] if len(each) == 1 else np.stack(each, axis=1)
         firsts = [group[0] for group in self.levels]
         if (rows := (inputs == UNKNOWN).any(axis=1) | (inputs[:, firsts] < -1).any(axis=1)).any():

@@ -7,6 +7,7 @@ as much as two passes through the network, and not one pass for each column.
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from besovnet._compile import compiled, entry_point
 from besovnet.model.network import Network
@@ -18,7 +19,7 @@ class Walker(NamedTuple):
     """A network's edges, listed parent by parent. Inputs and units share one numbering."""
 
     biases: np.ndarray  # (nodes,): 0 for the inputs
-    firsts: np.ndarray  # (nodes + 1,): where each node's edges begin
+    firsts: np.ndarray  # (nodes,): where each node's edges begin. The output has none.
     children: np.ndarray  # (edges,)
     weights: np.ndarray  # (edges,)
     columns: np.ndarray  # (inputs,): the column that each input belongs to
@@ -26,14 +27,9 @@ class Walker(NamedTuple):
     @classmethod
     def of(cls, network: Network, columns: np.ndarray) -> Self:
         biases = [np.zeros(network.inputs), *(layer.biases for layer in network.layers)]
-        offsets = np.cumsum([len(each) for each in biases])
-        edges = [layer.weights.tocsc() for layer in network.layers]
-        fan_outs = np.concatenate([[0], *(np.diff(each.indptr) for each in edges), [0]])
-        targets = [each.indices + offset for each, offset in zip(edges, offsets, strict=False)]
-        children = np.concatenate(targets, dtype=np.int64)
-        firsts = np.cumsum(fan_outs, dtype=np.int64)
-        weights = np.concatenate([each.data for each in edges])
-        return cls(np.concatenate(biases), firsts, children, weights, columns.astype(np.int64))
+        edges = sparse.block_diag([layer.weights for layer in network.layers], "csc")
+        firsts, children = edges.indptr.astype(int), edges.indices.astype(int) + network.inputs
+        return cls(np.concatenate(biases), firsts, children, edges.data, columns.astype(np.int64))
 
     def __call__(self, starts: np.ndarray, ends: np.ndarray, order: np.ndarray) -> np.ndarray:
         """Return the output at the start and after each column: (columns + 1, starts, ends)."""

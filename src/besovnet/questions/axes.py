@@ -13,7 +13,7 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import spaced_draws
 from besovnet.tables.column_types import ColumnType
 from besovnet.tables.wording import listing, quote
-from besovnet.wording import place
+from besovnet.wording import written
 
 _POINTS = 2000
 _AVERAGED_POINTS = 240  # A curve gets fewer points if each is an average over other columns.
@@ -108,8 +108,7 @@ class Axis:
         if np.ndim(values) != 1 or not len(values):
             raise InputError(f"values must be a list of values for column {quote(self.name)}.")
         series = pd.Series(values, name=self.name).reset_index(drop=True)
-        alone = self.encoder.alone(self.name)
-        typed = alone.table(series.to_frame(), chosen=True)[self.name].to_numpy()
+        typed = self.typed(series)
         flags = self._part.flags(typed, margin)
         if self.kind == "category":
             known = self.encoder.grid(self.name)
@@ -120,14 +119,10 @@ class Axis:
                     f"training. It had {listing(known)}."
                 )
         elif flags["outside"].any():
-            ends = pd.Series(self.observed(2))
-            low, high, value = (
-                place(each, (ends.max() - ends.min()) / 100) if len(ends) > 1 else each
-                for each in (ends.min(), ends.max(), pd.Series(typed[flags["outside"]])[0])
-            )
+            (low, high), value = self.observed(2)[[0, -1]], typed[flags["outside"]][0]
             warn(
-                f"Column {quote(self.name)} ran from {low} to {high} in training, so the answer "
-                f"at {value} is an extrapolation that the data cannot check."
+                f"Column {quote(self.name)} ran from {written(low)} to {written(high)} in "
+                f"training, so the answer at {written(value)} is an extrapolation."
             )
         if flags["missing"].any():
             warn(
@@ -135,6 +130,11 @@ class Axis:
                 "missing value is a mixture over the values that it had."
             )
         return series if self.kind == "category" else pd.Series(typed, name=self.name)
+
+    def typed(self, values: pd.Series) -> np.ndarray:
+        """Read a user's values as `training` holds them."""
+        table = self.encoder.alone(self.name).table(values.to_frame(self.name), chosen=True)
+        return table[self.name].to_numpy()
 
     def unscaled(self, inputs: np.ndarray) -> np.ndarray:
         """Map values of the column's first encoded input back to the scale of `to_numbers`."""

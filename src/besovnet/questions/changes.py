@@ -130,9 +130,8 @@ def _clipped(y: np.ndarray, sds: np.ndarray) -> np.ndarray:
     # 0.84 of that. The rest may be changes or outliers.
     wiggles = np.sort(np.abs(np.diff(y, 2)) / sds[1:-1])
     limits = _WILD * sds * wiggles[: int(len(wiggles) * 0.92)].mean() / (2 * 0.84)
-    limits += ndimage.median_filter(
-        np.abs(np.diff(y, prepend=y[1])), 9
-    )  # A sharp peak is no outlier.
+    steps = np.abs(np.diff(y, prepend=y[1]))
+    limits += ndimage.median_filter(steps, 9)  # A sharp peak is no outlier.
     middle = ndimage.median_filter(y, 5, mode="nearest")
     for end, near, far in ((0, 1, 2), (-1, -2, -3)):  # This is Tukey's end-point rule.
         middle[end] = np.median([y[end], middle[near], 3 * middle[near] - 2 * middle[far]])

@@ -91,9 +91,9 @@ def contrast(
             first = draws[:, [position(labels, versus)]]
             draws = draws / first if is_marginal else draws - first
         table = response.signed_table(draws, level, null=float(is_marginal))
-        if not (ratio and on_link):
-            return table
-        return table.transform(np.exp) if level is None else response.as_ratios(table)
+        if ratio and on_link:
+            return table.transform(np.exp) if level is None else response.as_ratios(table)
+        return table
 
     totals = np.bincount(groups, rows.counts)
     if per_row:
@@ -105,7 +105,8 @@ def contrast(
         sums = (means @ shares[part] for part, means in in_blocks(rows))
         result = summary(sum(sums, np.zeros(1))).set_axis(labels)
     if by is not None and level is not None:
-        result["n"] = _whole(totals)
+        is_whole = np.allclose(totals, totals.round(), rtol=0) and totals.max() < 2**62
+        result["n"] = totals.round().astype(np.int64) if is_whole else totals
     if versus is not None:
         result = result[np.arange(len(labels)) != position(labels, versus)]
     result.attrs["corrected"] = correction is not None
@@ -140,12 +141,6 @@ def _sampled_average(
         if size >= len(rows) or between_rows * (1 / size - 1 / len(rows)) <= allowed:
             return means[..., None]
         size = max(2 * size, int(1.2 / (allowed / between_rows + 1 / len(rows))))
-
-
-def _whole(counts: np.ndarray) -> np.ndarray:
-    """The counts as integers, if they are whole numbers."""
-    is_whole = np.allclose(counts, counts.round(), rtol=0) and counts.max() < 2**62
-    return counts.round().astype(np.int64) if is_whole else counts
 
 
 def _settings(axis: Axis, a: Any, b: Any, is_valid: bool) -> np.ndarray:
@@ -206,12 +201,8 @@ def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:
     """Return draws of the ratio, from standardised means at both values, (2, draws, groups)."""
     before, after = fit.posterior.center + fit.posterior.scale * means
     if draw_quantiles(np.minimum(before, after), [(1 - (level or 0.95)) / 2]).min() <= 0:
-        raise InputError(
-            marked(
-                "A ratio needs means that are clearly positive, and some here may be 0 or less. "
-                'Ask for the difference, or fit a positive y with {family="lognormal"}.'
-            )
-        )
+        remedy = marked('Ask for the difference, or fit a positive y with {family="lognormal"}.')
+        raise InputError("A ratio needs clearly positive means, unlike some here. " + remedy)
     valid = (before > 0) & (after > 0)
     draws = np.where(valid, after / np.where(valid, before, 1), np.nan)
     return np.where(valid, draws, np.nanmedian(draws, axis=0))

@@ -55,12 +55,9 @@ class Correction:
             means, variances = (each[..., found.rows] for each in moments)
         # These are the weights of the residuals in the score equations.
         weights = found.cases * link.score_weights(means.mean(axis=0), variances, data)
-        # Twice the sd of a continuous dose is to it what 1 is to two equal arms.
-        span = (
-            1.0
-            if found.has_arms
-            else 2 * np.sqrt(np.cov(found.dose, aweights=found.counts, ddof=0))
-        )
+        # A continuous dose is divided by twice its sd, which is 1 for two equal arms.
+        variance = 1 / 4 if found.has_arms else np.cov(found.dose, aweights=found.counts, ddof=0)
+        span = 2 * np.sqrt(variance)
 
         prognosis = np.zeros(len(y))
         if found.is_treatment or found.by_cluster:
@@ -185,7 +182,7 @@ def _prognosis(
     information = weights * slopes + TINY
     working = _midway(fit, found, _FEW_DRAWS).mean(axis=0) + weights * (y - centre) / information
     counts = information * found.cases.sum() / information.sum()
-    rows = StandardRows(found.covariates[found.rows], working, counts, cluster=found.groups)
+    rows = StandardRows(found.covariates, working, counts, cluster=found.groups)
     return fit_propensity(rows, found.cases * rows.is_free, found.is_treatment).training
 
 

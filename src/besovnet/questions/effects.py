@@ -1,4 +1,4 @@
-"""Every column's effect in one table, which has a contrast for each of the column's steps."""
+"""Every column's effect in one table: a contrast for each step, which is a pair of its values."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.errors import InputError
+from besovnet.errors import InputError, marked
 from besovnet.fit import Fit
 from besovnet.posterior.remembering import Remembering
 from besovnet.questions import response
+from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import contrast
-from besovnet.questions.steps import steps
+from besovnet.questions.overlap import MOST_ARMS, sizes
 from besovnet.tables.wording import listing
 
 _FIGURES = ["mean", "lower", "upper", "probability_positive"]
@@ -21,6 +22,9 @@ _FIGURES = ["mean", "lower", "upper", "probability_positive"]
 # more steps than this, they share that much work, and each starts from a sample of the rows.
 _WHOLE_STEPS, _FEWEST_ROWS = 10, 32
 _MOST_QUOTED = 3  # A warning quotes the notes on this many columns.
+# A number steps from its 10th to its 90th percentile, since a flexible fit measures a short step
+# much less precisely than a straight line does. Where those are equal, the next tail is tried.
+_TAILS = (0.1, 0.05, 0.01, 0.0)
 
 
 def effects(
@@ -85,3 +89,54 @@ def _row(fit: Fit, name: str, a: Any, b: Any, **options: Any) -> dict[str, Any]:
         row, notes = dict.fromkeys(_FIGURES, np.nan) | {"corrected": False}, [str(error)]
     a, b = (pd.Timestamp(each) if isinstance(each, np.datetime64) else each for each in (a, b))
     return {"column": name, "from": a, "to": b, **row, "note": " ".join(notes)}
+
+
+def steps(fit: Fit, column: str | int) -> list[tuple[Any, Any]]:
+    """A category compares each level with its first, and a treatment each arm with its control.
+
+    Any other number or date takes one step. A column with one value takes none.
+    """
+    axis = Axis.of(fit, column)
+    is_treatment = axis.name == fit.treatment
+    control = control_of(axis, fit.settings.get("control")) if is_treatment else None
+    values = axis.grid() if axis.kind == "category" else axis.observed(MOST_ARMS + 1)
+    if axis.kind == "category" or len(values) <= (MOST_ARMS if is_treatment else 1):
+        first = values[0] if control is None and len(values) else control
+        return [(first, each) for each in values if each != first]
+    present = ~pd.isna(axis.training)
+    values, places = np.unique(axis.training[present], return_inverse=True)
+    cases = np.bincount(places, sizes(fit)[present])
+    if control is not None:  # The control of a dose is compared with the median of the others.
+        return [(control, _quantiles(values, cases * (values != control), [0.5])[0])]
+    if len(values) <= MOST_ARMS:
+        return [_most_telling(axis, values, cases)]
+    pairs = (_quantiles(values, cases, [tail, 1 - tail]) for tail in _TAILS)
+    return [next((low, high) for low, high in pairs if low != high)]
+
+
+def control_of(axis: Axis, control: Any) -> Any:
+    """The user's control as the column spells it, or None. It must be a value in training."""
+    if control is None:
+        return None
+    seen = axis.grid() if axis.kind == "category" else axis.observed(len(axis.training))
+    wanted = axis.encode(axis.checked([control]))
+    is_same = np.isclose(axis.encode(seen), wanted, rtol=0, atol=1e-9).all(axis=1)
+    if not is_same.any():
+        raise InputError(marked("No row has the value of {control=}. Give one of the treatment's."))
+    return seen[is_same.argmax()]
+
+
+def _quantiles(values: np.ndarray, cases: np.ndarray, levels: list[float]) -> np.ndarray:
+    total = np.cumsum(cases)
+    return values[np.searchsorted(total, np.array(levels) * total[-1])]
+
+
+def _most_telling(axis: Axis, values: np.ndarray, cases: np.ndarray) -> tuple[Any, Any]:
+    """The two of a few values whose rows would show a straight trend most precisely.
+
+    Their contrast rests on those rows alone, so they should be far apart, and both be common.
+    """
+    x = axis.to_numbers(values)
+    precision = (x - x[:, None]) / np.sqrt(1 / cases + 1 / cases[:, None])
+    low, high = np.unravel_index(precision.argmax(), precision.shape)
+    return values[low], values[high]

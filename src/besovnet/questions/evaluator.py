@@ -82,9 +82,5 @@ class Evaluator:
 
     def averages(self, group: Sequence[int], settings: np.ndarray) -> np.ndarray:
         """Average over the rows, with all of them at each setting in turn: (draws, settings)."""
-        found = np.empty((self.draws, len(settings)))
-        for part in blocks(len(settings), len(self) * max(self.draws, self.inputs.shape[1])):
-            rows = self.over(np.tile(self.inputs, (len(settings[part]), 1)))
-            values = rows.at(group, settings[part].repeat(len(self), axis=0))
-            found[:, part] = values.reshape(self.draws, -1, len(self)) @ self.shares
-        return found
+        sums = (means @ self.shares[rows] for rows, means in self.in_blocks(group, *settings))
+        return sum(sums, np.zeros(1)).T

@@ -28,9 +28,7 @@ def asked(fit: Fit, axis: Axis, settings: np.ndarray, on_link: bool) -> tuple[Fi
     if on_link and timeline.time is None:
         return response.for_ratios(fit, _cox_weights(fit, timeline, dose)), ""
     last = min(_follow_up(fit, rows) for rows in _arms(dose))
-    reach = (
-        f"Rows with one of the two values of {quote(axis.name)} were followed only to {last:.6g}"
-    )
+    reach = f"Rows with one of these values of {quote(axis.name)} were followed only to {last:.6g}"
     if timeline.time is not None and timeline.time > last:
         raise InputError(f"{reach}, so nothing compares them later. Give a time of at most that.")
     if timeline.time is not None or not 0 < last < timeline.horizon:

@@ -20,12 +20,7 @@ from besovnet.fit import Fit
 from besovnet.model.clusters import numbered
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.questions.axes import Axis
-from besovnet.questions.propensity import (
-    MOST_ADJUSTED,
-    Propensity,
-    fit_propensity,
-    with_related_columns,
-)
+from besovnet.questions.propensity import Propensity, fit_propensity, with_related_columns
 from besovnet.tables.wording import listing, quote
 from besovnet.wording import percent
 
@@ -67,10 +62,11 @@ class Comparison:
         together = None if is_within_groups else _assigned_together(data, dose)
 
         self._others = np.delete(range(fit.encoder.inputs), fit.encoder.groups[axis.name] + nest)
-        self.covariates = fit.observations.inputs[:, self._others]  # at all of the fit's rows
-        known = StandardRows(self.covariates[self.rows], dose, self.counts, cluster=together)
+        self._inputs = fit.observations.inputs  # at all of the fit's rows
+        self.covariates = self._inputs[:, self._others][self.rows]
+        known = StandardRows(self.covariates, dose, self.counts, cluster=together)
         self._bounds = self._support(known, is_clustered=self.by_cluster or data.entry is not None)
-        if not self.is_treatment and len(fit.encoder.columns) > MOST_ADJUSTED:
+        if not self.is_treatment:
             known = with_related_columns(known, fit.encoder, self._others)
         self.propensity, is_panel = self._propensity(known)
         # Weights cost precision, so only the named treatment's arms get them. Any other column is
@@ -108,31 +104,27 @@ class Comparison:
         The ratio must not depend on a row's own dose. For training rows it comes from exact matches
         on the other columns, unless they were chosen by their dose.
         """
-        asked, known = inputs[:, self._others], len(self.covariates)
-        cells = numbered([np.zeros(known + len(asked)), *np.vstack([self.covariates, asked]).T])
+        both, known = np.vstack([self._inputs, inputs]), len(self._inputs)
+        cells, whole = numbered([np.zeros(len(both)), *both.T[self._others]]), numbered(both.T)
         totals, own_cells = np.bincount(cells[:known], self._sizes, len(cells)), cells[self.rows]
         for group in np.unique(groups):
             own = groups == group
-            asked_cells = cells[known:][own]
-            ratios = (
-                (np.bincount(asked_cells, counts[own], len(cells))[own_cells]) / totals[own_cells]
-            )
-            for arm, setting in enumerate(self.settings if self.has_arms else []):
-                # Rows that were chosen from one arm may have a few exact copies in the other.
-                is_in_arm = np.isin(asked_cells, own_cells[self.dose == arm]).all()
-                if is_in_arm and np.allclose(inputs[own][:, self.axis.group], setting):
-                    ratios = ratios if ratios.all() else ratios * (self.dose == arm)
+            asked_cells, asked_rows = cells[known:][own], whole[known:][own]
+            cases = np.bincount(asked_cells, counts[own], len(cells))
+            ratios = cases[own_cells] / totals[own_cells]
+            if self.has_arms and np.isin(asked_rows, whole[:known]).all() and not ratios.all():
+                # Rows that were chosen by their arm may have a few exact copies in another arm.
+                ratios *= np.isin(self.dose, self.dose[np.isin(whole[self.rows], asked_rows)])
             doses = self.dose[ratios > 0]
-            is_matched = len(doses) and totals[asked_cells].all()
-            is_by_dose = is_matched and len(doses) == np.sum(
-                (doses.min() <= self.dose) & (self.dose <= doses.max())
-            )
-            if is_matched and (ratios.all() or (np.ptp(doses) and not is_by_dose)):
+            is_matched = len(doses) > 0 and totals[asked_cells].all()
+            low, high = doses.min(initial=np.inf), doses.max(initial=-np.inf)
+            is_by_dose = is_matched and ratios[(low <= self.dose) & (self.dose <= high)].all()
+            if is_matched and (ratios.all() or (low < high and not is_by_dose)):
                 yield ratios
             elif is_by_dose and self.has_arms:  # The group is one whole arm.
                 yield self._bounded if doses[0] else 1 - self._bounded
             else:
-                yield self._density_ratio(np.average(asked[own], axis=0, weights=counts[own]))
+                yield self._density_ratio(np.average(inputs[own], axis=0, weights=counts[own]))
 
     @property
     def balancing(self) -> np.ndarray:
@@ -161,8 +153,7 @@ class Comparison:
     @cached_property
     def _extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """The `counts`, with 0 where an arm is ruled out, and a mask of extreme propensities."""
-        covariates, (low, high) = self.covariates[self.rows], self._bounds
-        counts = self.counts * np.all((low <= covariates) & (covariates <= high), axis=1)
+        counts = self.counts * ~self.beyond(self._inputs[self.rows]).any(axis=1)
         if not (self.has_arms and counts.any()):
             return counts, np.zeros(len(counts), bool)
         scores, usual = self.propensity.training, np.average(self.dose, weights=counts)
@@ -202,10 +193,10 @@ class Comparison:
 
     def _density_ratio(self, asked_mean: np.ndarray) -> np.ndarray:
         """The ratio's least-squares fit that is linear in the other columns, cut off at 0."""
-        mean = np.average(known := self.covariates[self.rows], axis=0, weights=self.counts)
-        centred = known - mean
+        mean = np.average(self.covariates, axis=0, weights=self.counts)
+        centred, gap = self.covariates - mean, asked_mean[self._others] - mean
         covariance = centred.T * self.counts @ centred / self.counts.sum()
-        slopes = np.linalg.solve(covariance + _RIDGE * np.eye(len(mean)), asked_mean - mean)
+        slopes = np.linalg.solve(covariance + _RIDGE * np.eye(len(mean)), gap)
         return np.maximum(1 + centred @ slopes, 0)
 
 

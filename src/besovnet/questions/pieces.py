@@ -120,18 +120,15 @@ class Series:
         start = max(edge, change.first - reach, *(e.last + 2 for e in alike if e < change))
         stop = min(len(self.x) - 1 - edge, change.last + reach)
         stop = min([stop, *(each.first - 2 for each in alike if each > change)])
-        widths = range(1, self._most_steps + 1) if change.is_jump else [0]
-        tried = [
-            Change(at, at + width) for width in widths for at in range(start, stop - width + 1)
-        ]
+        steps = range(1, self._most_steps + 1) if change.is_jump else [0]
+        tried = [Change(at, at + k) for k in steps for at in range(start, stop - k + 1)]
         return self._weighed(tried or [change], others, model)
 
     def sizes(self, model: Model, change: Change, curves: np.ndarray) -> np.ndarray:
         """Return the size of a change in each of some other series, (series, points)."""
         others = model.without(change)
-        return np.ravel(
-            [replace(self, y=y)._weighed([change], others, model).sizes for y in curves]
-        )
+        each = [replace(self, y=y)._weighed([change], others, model) for y in curves]
+        return np.ravel([placings.sizes for placings in each])
 
     def _cuts(self, share: float, sloped: bool) -> list[int]:
         noise = np.median(np.diff(self.y) ** 2)  # This is about the variance of independent noise.
@@ -172,9 +169,8 @@ class Series:
         """Add the jumps that the cuts missed, until three in a row have not improved the score."""
         best, steps = model, [Change(at, at + 1) for at in range(1, len(self.x) - 2)]
         while len(model.changes) < len(best.changes) + 3:
-            taken = [
-                Change(each.first - 1, each.last + 1) for each in model.changes if each.is_jump
-            ]
+            jumps = [each for each in model.changes if each.is_jump]
+            taken = [Change(first - 1, last + 1) for first, last in jumps]
             steps = [step for step in steps if not any(map(step.touches, taken))]
             if not steps:
                 break

@@ -19,7 +19,7 @@ from besovnet.model.observations import StandardRows
 from besovnet.outcomes.parts.links import TINY
 from besovnet.posterior.subsets import some_rows
 
-MOST_ADJUSTED = 20  # Of more columns, only those related to the dose enter a quick propensity.
+_MOST_ADJUSTED = 20  # Of more columns, only those related to the dose enter a quick propensity.
 _FOLDS, _TREES, _LEAF_CASES = 5, 12, 5
 _MOST_ROWS = 5000  # The models are trained on a subsample of this size.
 _MOST_SPLINES = 60  # Further features enter only linearly, or the basis would cost too much.
@@ -75,11 +75,13 @@ def fit_propensity(rows: StandardRows, repeats: np.ndarray, thorough: bool) -> P
 
 
 def with_related_columns(rows: StandardRows, encoder: Encoder, places: np.ndarray) -> StandardRows:
-    """Keep the columns that are clearly correlated with the dose. `places` name the rows' inputs.
+    """Of many columns, keep those clearly correlated with the dose. `places` name the inputs.
 
     The fit adjusts for the columns that clearly predict y, so a confounder is missed only if it is
     weak on both counts, as in double selection (Belloni, Chernozhukov and Hansen, 2014).
     """
+    if len(encoder.columns) <= _MOST_ADJUSTED:
+        return rows
     shares = rows.weights / rows.weights.sum()
     X, dose = rows.inputs - shares @ rows.inputs, rows.y - shares @ rows.y
     squared_correlations = (shares * dose @ X) ** 2 / (shares @ X**2 * (shares @ dose**2) + TINY)
@@ -89,7 +91,7 @@ def with_related_columns(rows: StandardRows, encoder: Encoder, places: np.ndarra
     freedom = np.where([kind == "category" for kind in encoder.kinds.values()], widths, 1)
     mean_squares = np.bincount(column, squared_correlations, len(widths)) / widths
     p_values = stats.chi2.sf(rows.weights.sum() * freedom * mean_squares, freedom)
-    clearest = np.argsort(p_values, kind="stable")[:MOST_ADJUSTED]
+    clearest = np.argsort(p_values, kind="stable")[:_MOST_ADJUSTED]
     is_kept = np.isin(column, clearest[p_values[clearest] < 0.05 / len(widths)])
     return replace(rows, inputs=rows.inputs[:, is_kept])
 
@@ -146,10 +148,9 @@ def _forest(
             continue
         own, leaf = weights > 0, min(_LEAF_CASES / weights.sum(), 0.5)
         training, asked = (X[own], dose[own], weights[own]), X[shares > 0]
+        tree = ExtraTreeRegressor(min_weight_fraction_leaf=leaf, max_features=0.5)
         for seed in rng.integers(2**31, size=_TREES):
-            tree = ExtraTreeRegressor(
-                min_weight_fraction_leaf=leaf, max_features=0.5, random_state=seed
-            )
+            tree.random_state = seed
             tree.fit(*training, check_input=False)
             predicted[shares > 0] += shares[shares > 0] * tree.tree_.predict(asked).ravel()
     return predicted / _TREES

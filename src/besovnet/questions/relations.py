@@ -1,7 +1,5 @@
 """Exact linear relations among the runs' columns, such as ingredients that sum to 100."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

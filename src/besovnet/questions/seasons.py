@@ -109,10 +109,8 @@ def _harmonic_season(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         for harmonics in range(which, min(_MOST_HARMONICS, count // 8) + 1)
         if which == 1 or peak / which > _FEWEST_CYCLES - 1
     ]
-    frequency, harmonics = min(
-        shapes,
-        key=lambda shape: count * np.log(model.rss(*shape)) + 2 * shape[1] * np.log(count),
-    )
+    bics = [count * np.log(model.rss(*shape)) + 2 * shape[1] * np.log(count) for shape in shapes]
+    frequency, harmonics = shapes[np.argmin(bics)]
     # A skewed x crowds most points into a cycle or two, where waves would follow any curve.
     if frequency * stats.iqr(x) < _FEWEST_CYCLES / 4:
         return np.zeros(count)

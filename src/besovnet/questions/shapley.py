@@ -16,11 +16,9 @@ import pandas as pd
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.quantiles import draw_quantiles
-from besovnet.posterior.new_levels import with_stand_ins
 from besovnet.posterior.predictive import Posterior, Rows
-from besovnet.posterior.rare import Rare
 from besovnet.posterior.subsets import blocks, costs, shuffled_rows
-from besovnet.posterior.unknown import UNKNOWN
+from besovnet.posterior.unknown import UNKNOWN, with_stand_ins
 from besovnet.posterior.walks import Walker
 from besovnet.questions import response
 from besovnet.questions.evaluator import Evaluator
@@ -42,9 +40,9 @@ class Walks(NamedTuple):
 
     @classmethod
     def sample(cls, counts: np.ndarray, columns: int, draws: int, orders: int, starts: int) -> Self:
-        shuffled = np.random.default_rng(0).random((draws, orders, columns)).argsort(axis=2)
-        rows = shuffled_rows(counts, draws * orders * starts)
-        return cls(shuffled, rows.reshape(draws, orders, starts))
+        forwards = np.random.default_rng(0).random((draws, orders, columns)).argsort(axis=2)
+        rows = shuffled_rows(counts, draws * orders * starts).reshape(draws, orders, starts)
+        return cls(np.hstack([forwards, forwards[..., ::-1]]), np.hstack([rows, rows]))
 
 
 def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
@@ -77,28 +75,21 @@ def contributions(
         walkers = [Walker.of(each[draw], column_of_input) for each in outputs]
         ends = with_stand_ins(filled[draw], new, draw)
         total = np.zeros((1 + len(groups), len(inputs)))
-        rare = posterior.rare and posterior.rare.select(np.array([draw]))
-        for turn, (forwards, rows) in enumerate(zip(orders, starts, strict=True)):
-            origins = fit.observations.inputs[rows]
+        for walk, (order, rows) in enumerate(zip(orders, starts, strict=True)):
+            origins, turns = fit.observations.inputs[rows], 1 + np.argsort(order)[column_of_input]
             for part in blocks(len(inputs), 16 * len(rows) * len(total) * len(outputs)):
-                for order in (forwards, forwards[::-1]):
-                    # (outputs, steps, starts, rows)
-                    values = np.array([each(origins, ends[part], order) for each in walkers])
-                    if offsets is not None:
-                        values[:, 1:] += offsets[draw][:, order, None, part].cumsum(axis=1)
-                        terms = at_starts[draw][:, np.append(0, 1 + order), turn, :, None]
-                        values += terms.cumsum(axis=1)
-                    values = posterior.likelihood.centred(values[None], posterior.clip)[0]
-                    _clip(values, limits[:, :, :, None, None, part])
-                    strata = _strata(fit, origins, ends[part], order)
-                    means = _means(posterior, draw, values, strata)
-                    if rare:
-                        turns = np.argsort(order)[column_of_input[rare.reads]]
-                        means = means + _rare_means(rare, means, origins, ends[part], turns)
-                    path = means.mean(axis=1)
-                    total[0, part] += path[0]
-                    total[1 + order, part] += np.diff(path, axis=0)
-        yield total / (2 * len(orders))
+                # The values are (outputs, steps, starts, rows).
+                values = np.array([each(origins, ends[part], order) for each in walkers])
+                if offsets is not None:
+                    values[:, 1:] += offsets[draw][:, order, None, part].cumsum(axis=1)
+                    terms = at_starts[draw][:, np.append(0, 1 + order), walk, :, None]
+                    values += terms.cumsum(axis=1)
+                values = posterior.likelihood.centred(values[None], posterior.clip)[0]
+                _clip(values, limits[:, :, :, None, None, part])
+                path = _means(fit, posterior, draw, values, origins, ends[part], turns).mean(axis=1)
+                total[0, part] += path[0]
+                total[1 + order, part] += np.diff(path, axis=0)
+        yield total / len(orders)
 
 
 def _offsets(
@@ -158,49 +149,40 @@ def _clip(values: np.ndarray, limits: np.ndarray) -> None:
         np.clip(steps, *own, out=steps)
 
 
-def _strata(
-    fit: Fit, origins: np.ndarray, ends: np.ndarray, order: np.ndarray
-) -> np.ndarray | None:
-    """The treatment's arm along each walk, (steps, starts, rows), if the likelihood reads it."""
-    first, last = fit.likelihood.strata(origins), fit.likelihood.strata(ends)
-    if first is None or last is None:
-        return None
-    has_moved = np.append(0, np.cumsum(np.array(fit.encoder.columns)[order] == fit.treatment))
-    return np.where(has_moved[:, None, None], last, first[:, None]).ravel()
-
-
 def _means(
-    posterior: Posterior, draw: int, outputs: np.ndarray, strata: np.ndarray | None
+    fit: Fit,
+    posterior: Posterior,
+    draw: int,
+    outputs: np.ndarray,
+    origins: np.ndarray,
+    ends: np.ndarray,
+    turns: np.ndarray,
 ) -> np.ndarray:
-    """Turn one draw's clipped network values, (outputs, ...), into its mean response, (...)."""
-    parameters = {name: each[draw : draw + 1] for name, each in posterior.draws.parameters.items()}
-    flat = outputs.reshape(1, len(outputs), -1)
-    count = flat.shape[2]
-    rows = StandardRows(np.empty((count, 0)), np.broadcast_to(np.nan, count), stratum=strata)
-    means = posterior.likelihood.expectations(parameters, flat, rows)[0, posterior.focus]
-    return means.reshape(outputs.shape[1:])
+    """Turn one draw's clipped outputs along some walks into means, (steps, starts, rows).
 
-
-def _rare_means(
-    rare: Rare, means: np.ndarray, origins: np.ndarray, ends: np.ndarray, turns: np.ndarray
-) -> np.ndarray:
-    """What one draw's rare component adds to the `means` along a walk, (steps, starts, rows).
-
-    Each input that it reads changes after the step that `turns` gives.
+    `turns` gives the step at which each input goes from the origin's value to the end's.
     """
-    has_changed = np.arange(len(means))[:, None, None, None] > turns
-    read = np.where(has_changed, ends[:, rare.reads], origins[:, None, rare.reads])
-    rates = rare.rate(read.reshape(means.size, len(turns)), means.ravel())
-    return (rates * rare.mean_excess).reshape(means.shape)
+    likelihood, strata = posterior.likelihood, None
+    has_changed = np.arange(outputs.shape[1])[:, None, None, None] >= turns
+    first, last = likelihood.strata(origins), likelihood.strata(ends)
+    if first is not None and last is not None:  # The likelihood reads the treatment's arm.
+        treatment = fit.encoder.groups[str(fit.treatment)][0]
+        strata = np.where(has_changed[..., treatment], last, first[:, None]).ravel()
+    parameters = {name: each[draw : draw + 1] for name, each in posterior.draws.parameters.items()}
+    flat, count = outputs.reshape(1, len(outputs), -1), outputs[0].size
+    rows = StandardRows(np.empty((count, 0)), np.broadcast_to(np.nan, count), stratum=strata)
+    means = likelihood.expectations(parameters, flat, rows)[0, posterior.focus]
+    if posterior.rare:
+        rare, reads = posterior.rare.select(np.array([draw])), posterior.rare.reads
+        read = np.where(has_changed[..., reads], ends[:, reads], origins[:, None, reads])
+        means = means + rare.rate(read.reshape(count, len(reads)), means) * rare.mean_excess
+    return means.reshape(outputs.shape[1:])
 
 
 def _effort(fit: Fit) -> tuple[int, int]:
     """Return how many orders each draw can afford, and how many starting rows each order gets."""
-    step = _STEP_COST * fit.likelihood.link_cost
-    cost = sum(
-        costs(each.with_processes(())).mean() + step * len(fit.encoder.columns)
-        for each in fit.draws.outputs
-    )
+    steps = _STEP_COST * fit.likelihood.link_cost * len(fit.encoder.columns)
+    cost = sum(costs(each.with_processes(())).mean() + steps for each in fit.draws.outputs)
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
     orders = int(np.ceil(pairs / _MOST_STARTS))
     return orders, round(pairs / orders)

@@ -1,8 +1,11 @@
-"""Where to run next: a random search for the settings that maximise an acquisition function."""
+"""Where to run next: a random search for the settings that maximise an acquisition function.
 
-from __future__ import annotations
+Such a function gives the value of one more run at each setting, from draws of the mean there, as
+(draws, settings). It can `assume` that a run has been made, which spreads out the runs of a batch.
+"""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,24 +15,84 @@ from scipy.stats import qmc
 from besovnet.encoding.inputs import MARGIN, checked_table, rounded
 from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
-from besovnet.model.observations import StandardRows
 from besovnet.posterior.subsets import blocks, some_rows, spaced_draws
 from besovnet.questions import response
-from besovnet.questions.acquisition import HOPE, Criterion, Improvement, VarianceReduction, merit_of
 from besovnet.questions.axes import Axis
-from besovnet.questions.relations import Relation, relations
-from besovnet.questions.space import Space
+from besovnet.questions.domains import Space
+from besovnet.questions.relations import relations
 from besovnet.tables.dates import Zone
 from besovnet.tables.wording import count
 from besovnet.validation import is_number, is_one_of, refusal, whole_number
 
-MOST_SUGGESTED = 200
-_DRAWS = 400
+_MOST_SUGGESTED, _DRAWS = 200, 400
 _FIRST_POWER = 9  # The search starts from 2 to this power of settings, spread over the space.
 _LEADERS, _AROUND = 6, 128  # Each round of local search tries 128 settings around the best 6.
 _RADII = (0.2, 0.07, 0.02, 0.006)  # one for each round, as a share of each column's range
 _REFERENCE, _MOST_RUNS, _MOST_CANDIDATES = 400, 2000, 5000
 _SPACING = 0.2  # A batch's runs are kept apart by this share of their spacing on a regular grid.
+_FLOOR = 0.03  # This share of the mean gain is added to each member's, so that none has a veto.
+# A run counts as having noise of at least this share of the mean's variance. Otherwise a smooth fit
+# would expect to learn as much beside an earlier run as in a wide gap.
+_NUGGET = 0.01
+_HOPE = 0.025  # With less chance of a gain than this, a setting is known to be worse.
+
+Merit = Callable[[Any], Any]  # scores values of the mean, and higher is better
+
+
+def _merit_of(goal: str | float) -> Merit:
+    if isinstance(goal, str):
+        return np.negative if goal == "min" else np.positive
+    return lambda values: -np.abs(values - goal)
+
+
+class Improvement:
+    """Noisy expected improvement (Letham and others, 2019), taken of the square root of the gain.
+
+    Each draw has its own best run, so a run that was merely lucky is not the one to beat. The root
+    keeps a few extreme draws from sending runs to the corners. The members of a stack are combined
+    by a geometric mean, or else the most uncertain member would choose every run.
+    """
+
+    def __init__(self, merit: Merit, best: np.ndarray, members: np.ndarray) -> None:
+        self._merit, self._best = merit, best
+        self._members = 1.0 * (members == np.unique(members)[:, None])
+
+    def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        sizes, leads = self._members.sum(axis=1), self._merit(values) - self._best[:, None]
+        gains = self._members @ np.sqrt(np.maximum(leads, 0)) / sizes[:, None]
+        shares = sizes / sizes.sum()
+        expected = np.prod((gains + _FLOOR * shares @ gains) ** shares[:, None], axis=0)
+        return expected * (np.mean(leads > 0, axis=0) >= _HOPE)
+
+    def assume(self, values: np.ndarray, noise: float) -> None:
+        self._best = np.maximum(self._best, self._merit(values))
+
+
+class VarianceReduction:
+    """The fall in the mean's posterior variance, averaged over `reference` settings (Cohn, 1996).
+
+    The fall is that of a linear Bayes update, which needs only the covariances of the draws.
+    """
+
+    def __init__(self, reference: np.ndarray) -> None:
+        # This matrix turns draws into their deviations from the mean, given the assumed runs.
+        self._residual = np.eye(len(reference)) - 1 / len(reference)
+        self._reference, self._least_noise = reference, _NUGGET * reference.var(axis=0).mean()
+
+    def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        noise = np.maximum(noise, self._least_noise)
+        own, reference = self._residual @ values, self._residual @ self._reference
+        explained = np.sum(own * (reference @ reference.T @ own), axis=0)
+        return explained / (np.sum(own**2, axis=0) + len(own) * noise + 1e-300)
+
+    def assume(self, values: np.ndarray, noise: float) -> None:
+        own, noise = self._residual @ values, max(noise, self._least_noise)
+        if squares := float(own @ own):
+            share = 1 - np.sqrt(len(own) * noise / (squares + len(own) * noise))
+            self._residual = self._residual - share / squares * np.outer(own, own @ self._residual)
+
+
+Criterion = Improvement | VarianceReduction
 
 
 class Trials(NamedTuple):
@@ -41,17 +104,17 @@ class Trials(NamedTuple):
     values: np.ndarray  # (settings, draws): the mean response, on the scale of y
     noise: np.ndarray  # (settings,): the variance of a run about that mean
 
-    def at(self, rows: Any) -> Trials:
-        return Trials(*(part[rows] for part in self))
+    def at(self, rows: Any) -> Self:
+        return type(self)(*(part[rows] for part in self))
 
-    def plus(self, other: Trials) -> Trials:
-        return Trials(*map(np.concatenate, zip(self, other, strict=True)))
+    def plus(self, other: Self) -> Self:
+        return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 def suggest(
     fit: Fit, n: Any, goal: Any, bounds: Any, candidates: Any, pending: Any, level: float, seed: int
 ) -> pd.DataFrame:
-    whole_number("n", n, most=MOST_SUGGESTED)
+    whole_number("n", n, most=_MOST_SUGGESTED)
     is_value = is_number(goal) and np.isfinite(float(goal))
     if not (is_value or is_one_of(goal, ("min", "max", "learn"))):
         goals = "'min', 'max', a number to hit, or 'learn' to cut the model's error"
@@ -72,23 +135,19 @@ def suggest(
         warn(f"Only {count(len(settings), 'setting')} of the {n} could be suggested. {why}")
     if kept:
         warn(
-            f"In every run {_stated(kept)}, so the suggestions keep to that. To try other "
-            "settings, give them as candidates."
+            f"In every run {', and '.join(map(str, kept))}, so the suggestions keep to that. To "
+            "try other settings, give them as candidates."
         )
     inputs = fit.encoder.transform(settings, chosen=candidates is None)
     values = fit.posterior.function(rounded(inputs))
     found = response.interval_table(values, level).assign(probability_better=np.nan)
     if goal != "learn":
-        merit, runs = merit_of(goal), fit.observations.inputs
+        merit, runs = _merit_of(goal), fit.observations.inputs
         each = (fit.posterior.function(runs[rows]) for rows in blocks(len(runs), len(values)))
         best = np.max([merit(part).max(axis=1) for part in each], axis=0)
         found["probability_better"] = np.mean(merit(values) > best[:, None], axis=0)
     found.columns = [f"predicted_{name}" if name in settings else name for name in found]
     return pd.concat([settings, found.set_axis(settings.index)], axis=1)
-
-
-def _stated(kept: list[Relation]) -> str:
-    return ", and ".join(map(str, kept))
 
 
 def _as_given(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +175,7 @@ class _Search:
         runs = fit.table[space.holds(fit.table)]
         if len(runs) > _MOST_RUNS and goal != "learn":
             means = self.posterior.mean(fit.encoder.transform(runs))
-            runs = runs.iloc[np.argsort(-merit_of(goal)(means), kind="stable")]
+            runs = runs.iloc[np.argsort(-_merit_of(goal)(means), kind="stable")]
         self.runs = self._evaluate(runs.head(_MOST_RUNS))
         given = fit.table.head(0) if pending is None else checked_table(pending, least_rows=0)
         self.taken = self._evaluate(fit.encoder.table(given))
@@ -128,8 +187,8 @@ class _Search:
         trials = self._at(first)
         if not len(trials.points):
             raise InputError(
-                f"In every run {_stated(self.space.relations)}, which no setting within the bounds "
-                "can meet. Widen the bounds, or give other settings as candidates."
+                f"In every run {', and '.join(map(str, self.space.relations))}, which no setting "
+                "within the bounds can meet. Widen them, or give other settings as candidates."
             )
         criterion, start = self._criterion(trials), len(self.taken.points)
         if len(self.runs.points):
@@ -156,10 +215,8 @@ class _Search:
         criterion = self._criterion(self._evaluate(reference))
         if len(rows) > _MOST_CANDIDATES:
             parts = np.array_split(rows, -(-len(rows) // _MOST_CANDIDATES))
-            score = np.hstack(
-                [self._score(criterion, self._evaluate(table.iloc[p])) for p in parts]
-            )
-            best = np.argsort(-score, kind="stable")[: _MOST_CANDIDATES // 2]
+            scores = [self._score(criterion, self._evaluate(table.iloc[part])) for part in parts]
+            best = np.argsort(-np.hstack(scores), kind="stable")[: _MOST_CANDIDATES // 2]
             rows = rows[np.union1d(best, some_rows(len(rows), _MOST_CANDIDATES // 2))]
         trials = self._evaluate(table.iloc[rows])
         picks = [
@@ -173,7 +230,7 @@ class _Search:
         if self.goal == "learn":
             criterion = VarianceReduction(sample.values[:_REFERENCE].T)
         else:
-            merit, runs = merit_of(self.goal), self.runs.values
+            merit, runs = _merit_of(self.goal), self.runs.values
             incumbent = merit(runs).max(axis=0) if len(runs) else merit(sample.values).mean(axis=0)
             criterion = Improvement(merit, incumbent, self.members)
         for values, noise in zip(self.taken.values, self.taken.noise, strict=True):
@@ -189,8 +246,8 @@ class _Search:
         """
         score = criterion(trials.values.T, trials.noise)
         if self.goal != "learn":
-            merit, posterior = merit_of(self.goal), self.posterior
-            best = np.quantile(merit(trials.values), 1 - HOPE, axis=1) - merit(posterior.center)
+            merit, posterior = _merit_of(self.goal), self.posterior
+            best = np.quantile(merit(trials.values), 1 - _HOPE, axis=1) - merit(posterior.center)
             score = np.where(score > 0, score, np.arctan(best / posterior.scale) / 4 - 0.5)
         if len(self.taken.points):
             gaps = cdist(trials.points, self.taken.points).min(axis=1)
@@ -210,7 +267,7 @@ class _Search:
         """Perturb the best settings and runs. A few coordinates are drawn afresh instead."""
         leaders = trials.points[np.argsort(-score, kind="stable")[:_LEADERS]]
         if self.goal != "learn":
-            merits = merit_of(self.goal)(self.runs.values).mean(axis=1)
+            merits = _merit_of(self.goal)(self.runs.values).mean(axis=1)
             leaders = np.vstack([leaders, self.runs.points[np.argsort(-merits)[:2]]])
         points = np.resize(leaders, (_AROUND, leaders.shape[1]))
         sizes = radius * self.rng.uniform(0.1, 1, (_AROUND, 1))
@@ -227,8 +284,5 @@ class _Search:
         if len(table):
             values = posterior.function(inputs)
         if len(table) and self.goal == "learn":
-            sds = posterior.over(
-                StandardRows.at(inputs), lambda each, _: each.noise_sd + 0 * each.means
-            )
-            noise += posterior.scale**2 * np.mean(sds**2, axis=0)
+            noise += np.mean(posterior.noise_sd(inputs) ** 2, axis=0)
         return Trials(self.space.points(table), table.to_numpy(object), inputs, values.T, noise)

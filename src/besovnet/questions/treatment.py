@@ -12,8 +12,8 @@ from besovnet.fit import Fit
 from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
 from besovnet.questions.contrasts import comparison_of, contrast
+from besovnet.questions.effects import control_of, steps
 from besovnet.questions.overlap import MOST_ARMS, Comparison
-from besovnet.questions.steps import control_of, steps
 from besovnet.questions.subgroups import position
 from besovnet.wording import percent, plain
 

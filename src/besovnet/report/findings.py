@@ -15,11 +15,10 @@ from besovnet.diagnostics.summary import found_changes
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions import response, treatment
-from besovnet.questions.effects import effects
-from besovnet.questions.interactions import interactions
+from besovnet.questions.anova import interactions
+from besovnet.questions.effects import effects, steps
 from besovnet.questions.related import group_labels, group_names
 from besovnet.questions.shapley import explain
-from besovnet.questions.steps import steps
 from besovnet.report.effects import joint_panel
 from besovnet.report.panel import Panel
 from besovnet.tables.wording import listing

@@ -1,7 +1,8 @@
-"""Sobol indices: how the variance of the mean response is shared among independent inputs."""
+"""The functional ANOVA of the mean response: Sobol indices, and the strengths of interactions."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,12 @@ from besovnet.encoding.inputs import checked_table
 from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.posterior.predictive import Posterior
-from besovnet.posterior.subsets import evenly
+from besovnet.posterior.subsets import evenly, shuffled_rows
 from besovnet.questions import response
 from besovnet.questions.domains import Domain, domains
 from besovnet.questions.evaluator import Evaluator
-from besovnet.questions.swaps import Swaps
+from besovnet.questions.related import Group, column_groups
+from besovnet.questions.swaps import Swaps, agreed_sizes
 from besovnet.tables.wording import listing, quote
 
 _BUDGET = 1e10  # The work that the indices may take, in network weights times rows.
@@ -23,6 +25,11 @@ _FEWEST_POWER, _MOST_POWER = 9, 13  # The number of points in a design is 2 to t
 _DRAWS, _DESIGNS = 200, 8  # The draws are split among designs, so intervals include their error.
 _QUANTILES = 2048  # A column's distribution is represented by this many values.
 _RELATED = 0.4  # Above this rank correlation, a warning says that inputs are not independent.
+_ROWS = 512  # Interactions are measured on this many pairs of rows.
+_MOST_GROUPS = 12  # Only the groups with the largest total effects are paired.
+
+# The positions of some inputs that vary together, and equally likely values of them.
+Marginal = tuple[list[int], np.ndarray]
 
 
 def sobol(
@@ -37,7 +44,7 @@ def sobol(
             raise InputError("X needs at least 2 rows, to show how the inputs vary.")
     stated, blocks = domains(fit, bounds), _blocks(fit, groups)
     _warn_of_related(fit, table.drop(columns=list(stated)), blocks)
-    marginals = [_marginal(fit, table[names], counts, stated) for names in blocks.values()]
+    marginals = [_marginals(fit, table[names], counts, stated) for names in blocks.values()]
     cost = (len(marginals) + 2) * training.cost
     power = int(np.clip(np.log2(_BUDGET / cost), _FEWEST_POWER, _MOST_POWER))
     designs, found = np.arange(training.draws) % _DESIGNS, []
@@ -51,13 +58,6 @@ def sobol(
     return pd.concat(parts, axis=1).set_axis(names)
 
 
-class _Marginal(NamedTuple):
-    """Equally likely values of a column or a group of columns. Its parts vary independently."""
-
-    inputs: list[int]
-    parts: list[np.ndarray]  # (quantiles, some of the inputs)
-
-
 def _intervals(kind: str, draws: np.ndarray, level: float, points: int) -> pd.DataFrame:
     """Summarise an index. Its interval extends at least 1 / `points`, the design's resolution."""
     mean, lower, upper = response.interval_table(draws, level).clip(0, 1).to_numpy().T
@@ -68,9 +68,8 @@ def _intervals(kind: str, draws: np.ndarray, level: float, points: int) -> pd.Da
 def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
     """Map each row of the answer to its columns: the user's groups, then every other column."""
     groups = {} if groups is None else groups
-    if not isinstance(groups, Mapping) or any(
-        np.ndim(g) != 1 or not len(g) for g in groups.values()
-    ):
+    lists: Any = groups.values() if isinstance(groups, Mapping) else [None]
+    if not all(np.ndim(each) == 1 and len(each) for each in lists):
         raise InputError('groups must map names to lists of columns, as in {"size": ["w", "h"]}.')
     blocks = {name: [fit.encoder.name_of(each) for each in own] for name, own in groups.items()}
     members = [each for own in blocks.values() for each in own]
@@ -82,35 +81,36 @@ def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
     return blocks | rest
 
 
-def _marginal(
+def _marginals(
     fit: Fit, table: pd.DataFrame, counts: np.ndarray, stated: dict[str, Domain]
-) -> _Marginal:
+) -> list[Marginal]:
     """Columns with bounds are uniform. The others are resampled together, from the same row."""
+    levels, inputs = (np.arange(_QUANTILES) + 0.5) / _QUANTILES, fit.encoder.groups
     bounded, seen = [n for n in table if n in stated], [n for n in table if n not in stated]
-    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-    parts = [fit.encoder.encode(name, stated[name].quantiles(levels)) for name in bounded]
+    found = [(inputs[n], fit.encoder.encode(n, stated[n].quantiles(levels))) for n in bounded]
     if seen:
         encoded = np.hstack([fit.encoder.encode(name, table[name].to_numpy()) for name in seen])
         order = np.lexsort(encoded.T[::-1])
-        parts.append(encoded[order[evenly(counts[order], _QUANTILES)]])
-    return _Marginal([i for name in bounded + seen for i in fit.encoder.groups[name]], parts)
+        positions = [position for name in seen for position in inputs[name]]
+        found.append((positions, encoded[order[evenly(counts[order], _QUANTILES)]]))
+    return found
 
 
-def _indices(posterior: Posterior, marginals: list[_Marginal], power: int, seed: int) -> np.ndarray:
-    """Return Saltelli's first-order indices and Jansen's total ones, (2, draws, columns)."""
-    values = [part for each in marginals for part in each.parts]
-    order = np.argsort([input_ for each in marginals for input_ in each.inputs])
-    design = qmc.Sobol(2 * len(values), seed=seed).random_base2(power)
-
-    def inputs_at(picks: np.ndarray) -> np.ndarray:
-        return np.hstack([each[own] for each, own in zip(values, picks, strict=True)])[:, order]
-
-    halves = map(inputs_at, np.split((design.T * _QUANTILES).astype(int), 2))
+def _indices(
+    posterior: Posterior, blocks: list[list[Marginal]], power: int, seed: int
+) -> np.ndarray:
+    """Return Saltelli's first-order indices and Jansen's total ones, (2, draws, blocks)."""
+    marginals = [each for block in blocks for each in block]
+    design = qmc.Sobol(2 * len(marginals), seed=seed).random_base2(power)
+    picks = (design.T * _QUANTILES).astype(int).reshape(2, len(marginals), -1)
+    halves = np.empty((2, 2**power, sum(len(positions) for positions, _ in marginals)))
+    for place, (positions, values) in enumerate(marginals):
+        halves[..., positions] = values[picks[:, place]]
     swaps = Swaps(posterior.standard_function, *halves)
     other = swaps.f(swaps.donors)
     both = np.hstack([swaps.base, other])
     other -= both.mean(axis=1, keepdims=True)
-    changes = (swaps.change(each.inputs) for each in marginals)
+    changes = (swaps.change([i for positions, _ in block for i in positions]) for block in blocks)
     parts = [[np.mean(other * each, axis=1), np.mean(each**2, axis=1) / 2] for each in changes]
     variance = both.var(axis=1)
     return np.moveaxis(np.array(parts) / np.where(variance > 1e-24, variance, np.inf), 0, -1)
@@ -130,3 +130,37 @@ def _warn_of_related(fit: Fit, table: pd.DataFrame, blocks: dict[str, list[str]]
             "the indices include combinations that the data lack. Put related columns in one of "
             "the groups, or for observed data use importance()."
         )
+
+
+def interactions(fit: Fit, level: float | None = 0.95) -> pd.DataFrame:
+    """A group of related columns goes by the name of its leading one."""
+    pairs, draws = fit.remembered("interactions", lambda: _strengths(fit, column_groups(fit)))
+    table = response.interval_table(draws, level).clip(lower=0).rename(columns={"mean": "strength"})
+    for place, side in enumerate("ab"):
+        table.insert(place, f"column_{side}", [pair[place].columns[0] for pair in pairs])
+        if level is not None:
+            table[f"related_{side}"] = [", ".join(pair[place].columns[1:]) for pair in pairs]
+    order = np.argsort(-np.maximum(draws.mean(axis=0), 0), kind="stable")
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _strengths(fit: Fit, groups: list[Group]) -> tuple[list[tuple[Group, Group]], np.ndarray]:
+    """Return the pairs, and draws of their strengths on the scale of y, (draws, pairs).
+
+    Each row takes one group from a donor row, then the other group, then both. The joint change
+    less the two separate changes has a mean square of four times the variance of all the ANOVA
+    terms of f that involve both groups (Liu and Owen's identity).
+    """
+    data, posterior = fit.observations, fit.posterior.thinned(_DRAWS)
+    rows = data.inputs[shuffled_rows(fit.outcome.weights.counts(data), 2 * _ROWS)]
+    swaps = Swaps(posterior.standard_function, *np.split(rows, 2))
+    if len(groups) > _MOST_GROUPS:
+        sizes = np.array([np.sum(swaps.change(each.inputs).mean(axis=0) ** 2) for each in groups])
+        groups = [groups[i] for i in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])]
+    alone = {group.columns: swaps.change(group.inputs) for group in groups}
+    pairs = list(combinations(groups, 2))
+    strengths = np.empty((len(posterior.draws), len(pairs)))
+    for position, (a, b) in enumerate(pairs):
+        joint = swaps.change(a.inputs + b.inputs) - alone[a.columns] - alone[b.columns]
+        strengths[:, position] = agreed_sizes(joint / 2, fit.draws.chains)
+    return pairs, fit.posterior.scale * strengths
