@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from besovnet import theory
 from besovnet.engines import dense
-from besovnet.engines.dense.transform import NEGLIGIBLE, tabulate, transform
+from besovnet.engines.dense.target import NEGLIGIBLE, tabulate, transform
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.priors import (
     CustomPrior,

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.directions import sampler as directions
-from besovnet.engines.sparse.directions.sampler import Features
 from besovnet.engines.sparse.moves.table import RULES
 from besovnet.engines.sparse.running.chain import Chain, ChainState
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model, packed
+from besovnet.engines.sparse.updates import directions
 from besovnet.engines.sparse.updates import linear as linear_part
+from besovnet.engines.sparse.updates.directions import Features
 from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.likelihoods.conditionals import Expansion, Working
 from besovnet.model.network import NetworkStack

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from besovnet.engines.sparse.directions import sampler as directions
+from besovnet.engines.sparse.updates import directions
 from besovnet.engines.sparse.updates import linear as linear_part
 from exactness.cases import GROUPS
 from exactness.features import (

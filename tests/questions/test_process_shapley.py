@@ -8,7 +8,7 @@ import pytest
 from questions.direct import brute_force, random_networks
 from report import conjugate
 
-from besovnet.engines.sparse.process.prior import Prior
+from besovnet.engines.sparse.process.sampler import Prior
 from besovnet.model.kernels import Kernel, LinearKernel, Process
 from besovnet.questions import shapley
 

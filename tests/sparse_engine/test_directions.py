@@ -13,9 +13,9 @@ from besovnet.diagnostics.remarks import directions
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
-from besovnet.engines.sparse.directions import sampler as sampler_module
-from besovnet.engines.sparse.directions.sampler import Features
 from besovnet.engines.sparse.running.chain import Chain
+from besovnet.engines.sparse.updates import directions as sampler_module
+from besovnet.engines.sparse.updates.directions import Features
 from besovnet.likelihoods.counts import CountSettings
 from besovnet.likelihoods.flexible import FlexibleSettings
 from besovnet.model.observations import StandardRows

@@ -7,7 +7,7 @@ from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse.moves.table import RULES
-from besovnet.engines.sparse.running import schedule, snapshot
+from besovnet.engines.sparse.running import schedule
 from besovnet.engines.sparse.running.chain import Chain
 from besovnet.engines.sparse.running.effort import Effort, stride
 from besovnet.engines.sparse.state import arrays
@@ -100,7 +100,7 @@ def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypat
     )
     assert error(chain.draw(), X, f) < 0.2 * f.std()
     assert error(draws, X, f) < 0.2 * f.std()
-    assert snapshot.checked(state._replace(networks=(starts[0],)), state)  # It checks the graph.
+    assert run_module._checked(state._replace(networks=(starts[0],)), state)  # The graph is valid.
 
 
 @pytest.mark.slow

@@ -15,8 +15,8 @@ from besovnet.engines.sparse.members.process import ProcessMember
 from besovnet.engines.sparse.process import evidence
 from besovnet.engines.sparse.process.evidence import Settings, Sites
 from besovnet.engines.sparse.process.sampler import Choice, ProcessSampler, ProcessState
+from besovnet.engines.sparse.running.chain import ProcessChain
 from besovnet.engines.sparse.running.effort import Effort
-from besovnet.engines.sparse.running.process_chain import ProcessChain
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
 from besovnet.model.specification import Architecture, Member, Specification

@@ -30,7 +30,7 @@ def test_no_drift_after_a_long_block_on_bumps(width, block_width):
     model = Model.of(Task(data, specification, 0), specification.stack[0])
     state = ChainState.first(0, model, data, np.random.SeedSequence(0))
     for stage in (effort.round(0), effort.final(effort.first)):
-        state, _ = run_networks(Chain, state, model, data, effort, stage, range(stage.warm_up))
+        state, _ = run_networks(None, state, model, data, effort, stage, range(stage.warm_up))
     chain = Chain(state, model, data, effort)
     chain.sweep()
     scale = chain.parameters["noise_scale"]

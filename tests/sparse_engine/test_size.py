@@ -14,7 +14,7 @@ from besovnet.engines import driver
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run
 from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.updates import size
+from besovnet.engines.sparse.updates import sampler as sampler_module
 from besovnet.model.priors import SpikeAndSlab
 from besovnet.model.specification import Architecture, LayerPrior, Sizes, Specification
 from besovnet.report import write_report
@@ -68,7 +68,7 @@ def test_joint_distribution_of_size_network_and_data():
 
 @pytest.mark.slow
 def test_a_wrong_count_of_the_live_units_places_is_caught(monkeypatch):
-    monkeypatch.setattr(size, "gammaln", lambda x: 0.8 * gammaln(x))
+    monkeypatch.setattr(sampler_module, "gammaln", lambda x: 0.8 * gammaln(x))
     assert gap()[0] > ex.LIMIT
 
 

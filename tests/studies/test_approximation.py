@@ -8,7 +8,7 @@ from scipy.stats import qmc
 from besovnet.errors import InputError
 from besovnet.model.network import Network
 from besovnet.studies import FUNCTIONS
-from besovnet.theory import approximate, relu_blocks, splines
+from besovnet.theory import approximate, approximation, splines
 
 LINE = (16, 32, 64, 128, 256, 512)
 PLANE = (64, 256, 1024)
@@ -31,14 +31,14 @@ def points(d, low=0.0, high=1.0, power=12):
 @pytest.mark.parametrize("k", [1, 2, 5, 9])
 def test_square_attains_its_error_bound(k):
     x = np.linspace(0, 1, 4097)
-    excess = relu_blocks.as_network(relu_blocks.square(k))(x[:, None]) - x**2
+    excess = approximation.as_network(approximation.square(k))(x[:, None]) - x**2
     assert excess.min() >= 0
     assert excess.max() == pytest.approx(4.0 ** (-k - 1))
 
 
 @pytest.mark.parametrize("k", [1, 4, 12])
 def test_product_is_close_and_exact_at_zero(k):
-    product, X = relu_blocks.as_network(relu_blocks.product(k)), points(2)
+    product, X = approximation.as_network(approximation.product(k)), points(2)
     assert np.abs(product(X) - X.prod(axis=1)).max() <= 4.0 ** (-k - 1)
     assert not product(X * [0, 1]).any()
     assert not product(X * [1, 0]).any()
@@ -47,7 +47,7 @@ def test_product_is_close_and_exact_at_zero(k):
 @pytest.mark.parametrize(("d", "m"), [(1, 1), (1, 2), (1, 3), (1, 7), (2, 1), (3, 2), (4, 3)])
 def test_spline_block_matches_scipy_and_vanishes_off_its_support(d, m):
     X = points(d, -0.5, m + 1.5)
-    values = relu_blocks.as_network(relu_blocks.spline(d, m, 12))(X)
+    values = approximation.as_network(approximation.spline(d, m, 12))(X)
     np.testing.assert_allclose(values, splines.cardinal(X, m).prod(axis=1), atol=1e-6)
     assert not values[((X < 0) | (m + 1 < X)).any(axis=1)].any()
 

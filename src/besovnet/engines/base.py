@@ -1,18 +1,40 @@
 """What an engine is given, and what it offers to the loop that drives it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from besovnet.errors import InputError, marked
 from besovnet.likelihoods.limits import Limits
 from besovnet.model.kernels import factors_of
 from besovnet.model.observations import StandardRows
-from besovnet.model.specification import Specification
+from besovnet.model.priors import Prior
+from besovnet.model.specification import LayerPrior, Specification
 from besovnet.posterior.draws import Draws
 
 FEWEST_CASES = 5  # With fewer independent rows or clusters than this, none is held out.
+PriorSetting = str | Prior | Sequence[LayerPrior] | None
+
+
+def check_theorem_settings(
+    is_theorem: bool, prior: PriorSetting, s: float | None, p: float, bound_constant: float | None
+) -> None:
+    if not is_theorem and (s, p, bound_constant) != (None, math.inf, None):
+        remedy = marked('Add {architecture="theorem"}, or leave them out.')
+        raise InputError("s, p and bound_constant size the theorem's network. " + remedy)
+    if bound_constant is not None and not isinstance(prior, str | None):
+        raise InputError("Leave out bound_constant: a prior of your own is used as it is.")
+
+
+def stated_layers(prior: Prior | Sequence[LayerPrior], maps: int) -> tuple[LayerPrior, ...]:
+    """A prior for each of so many affine maps, from one for all parameters or one for each map."""
+    layers = (LayerPrior(prior, prior),) * maps if isinstance(prior, Prior) else tuple(prior)
+    if len(layers) != maps:
+        raise InputError(f"With the output, prior needs {maps} LayerPriors, not {len(layers)}.")
+    return layers
 
 
 @dataclass(frozen=True, eq=False)

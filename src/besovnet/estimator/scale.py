@@ -7,12 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from besovnet.encoding.encoder import Encoder
-from besovnet.engines.sparse.defaults import process_medians
-from besovnet.engines.sparse.process.choice import ORDERS
-from besovnet.engines.sparse.process.evidence import Evidence, Linear, Settings, Sites
+from besovnet.engines.sparse.process.choice import left_out
 from besovnet.engines.sparse.tuning import Tuning
-from besovnet.engines.sparse.updates.linear import Terms
-from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.likelihoods.rounding import significant
 from besovnet.model.kernels import factors_of
 from besovnet.model.observations import Observations
@@ -68,24 +64,8 @@ def _predicts_better(X: np.ndarray, logs: np.ndarray, factors: tuple[np.ndarray,
     can move that without limit, so it counts for at most a half.
     """
     y = np.exp(logs := significant(logs))
-    (plain, plain_score), (logged, log_score) = (_left_out(X, each, factors) for each in (y, logs))
+    (plain, plain_score), (logged, log_score) = (left_out(X, each, factors) for each in (y, logs))
     means = np.exp(logs - logged)
     squares = np.sum((y - means * y.sum() / means.sum()) ** 2) / np.sum(plain**2)
     rise = min(Tuning.error_weight * np.log(squares), 1) / 2
     return bool(log_score - logs.mean() - plain_score > rise)
-
-
-def _left_out(
-    X: np.ndarray, y: np.ndarray, factors: tuple[np.ndarray, ...]
-) -> tuple[np.ndarray, float]:
-    """The leave-one-out errors of the process, and their mean log score less a constant."""
-    noise, terms, z = GaussianSettings(), Terms.of(X, ()), (y - y.mean()) / y.std()
-    medians = process_medians(len(factors[0]), X.shape[1], Gaussian(noise))
-    sites = Sites(z[None], np.ones((1, len(z))))
-    evidence = Evidence(X, Linear.of(terms, X, 1.0), sites, lambda _: medians, noise)
-    start = Settings(factors[0], factors[1], ORDERS[0], medians)
-    settings = evidence.maximised(start, Tuning.search_steps // 2)
-    shares = evidence.noise_shares(settings)
-    errors = y.std() * (z - evidence.marginals(settings)[0][0]) / shares
-    variances = y.var() / evidence.precisions(settings)[0] / shares
-    return errors, -float(np.mean(np.log(variances) + errors**2 / variances)) / 2

@@ -1,9 +1,15 @@
-"""Fits a known function over a range of n, to measure how fast the posterior contracts."""
+"""Fits a known function over a range of n, to measure how fast the posterior contracts.
+
+The file from which a study resumes is in JSON lines: the settings, and then each finished fit.
+"""
 
 import hashlib
+import json
 import math
+import os
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -20,8 +26,7 @@ from besovnet.posterior.mixing import rhat
 from besovnet.storage.records import settings_record
 from besovnet.studies.functions import KnownFunction, as_known, count_inputs, noise_level, simulate
 from besovnet.studies.results import FitResult, Study
-from besovnet.studies.results_file import add_fit, read_fits
-from besovnet.tables.files import PathLike
+from besovnet.tables.files import PathLike, check_writable, write_text
 from besovnet.theory.user_functions import Function
 from besovnet.validation import cores, positive, whole_number
 
@@ -29,6 +34,8 @@ _ROWS_AT_ONCE = 2048
 _RHAT_POINTS = 256
 _MAX_FITS = 100_000
 _FIXED_SETTINGS = {"n_jobs": 1, "verbose": False, "random_state": None}
+_KIND = "besovnet study"
+_LONGEST_HEADING = 1 << 24
 
 
 def study(
@@ -76,7 +83,7 @@ def study(
     template = _template(model, noise_sd if known_noise else None)
     workers = cores("n_jobs", n_jobs)
     chosen = _study_settings(function, noise_sd, seed, template) | inputs
-    saved = [] if results is None else read_fits(results, chosen)
+    saved = [] if results is None else _read_fits(results, chosen)
     finished = {(fit.n, fit.replicate): fit for fit in saved}
 
     def job(n: int, replicate: int) -> Any:
@@ -96,7 +103,10 @@ def study(
             run = Parallel(workers, batch_size=1, max_nbytes=None, return_as="generator_unordered")
             for count, fit in enumerate(run(job(*key) for key in missing), start=1):
                 if results is not None:
-                    add_fit(results, chosen, fit, is_first=not finished)
+                    if not finished:  # Only now, so that invalid settings leave no file behind.
+                        write_text(results, json.dumps(chosen) + "\n")
+                    with open(results, "a", encoding="utf-8") as file:
+                        file.write(json.dumps(asdict(fit), allow_nan=False) + "\n")
                 finished[fit.n, fit.replicate] = fit
                 report(len(wanted) - len(missing) + count, len(wanted))
     return Study(function, noise_sd, M, tuple(finished[key] for key in wanted), **inputs)
@@ -132,6 +142,8 @@ def _study_settings(
     rounded = np.concatenate([values - values.mean(), [values.mean()]]).astype(np.float32)
     chosen = settings_record(settings.checked(template.get_params(deep=False)))
     return {
+        "kind": _KIND,
+        "format": 1,
         "besovnet": besovnet.__version__,
         "function_digest": hashlib.sha256(rounded.tobytes()).hexdigest()[:16],
         "d": int(function.d),
@@ -172,3 +184,52 @@ def _measure(
         seconds=seconds,
         sizes=() if draws.sizes is None else tuple(draws.sizes.tolist()),
     )
+
+
+def _read_fits(path: PathLike, settings: dict[str, Any]) -> list[FitResult]:
+    """The finished fits in the file, if there is one. It must hold a study with these settings."""
+    check_writable(path)
+    if not (os.path.isfile(path) and os.path.getsize(path)):
+        return []
+    with open(path, "rb") as file:
+        _check_settings(path, file.readline(_LONGEST_HEADING), settings)
+        *lines, unfinished = file.read().split(b"\n")
+    fits = []
+    for number, line in enumerate(lines, start=2):
+        try:
+            fits.append(_fit_from(json.loads(line)))
+        except (ValueError, TypeError, KeyError):
+            remedy = "Delete that line, and its fit runs again."
+            raise InputError(f"Line {number} of {path} is damaged. {remedy}") from None
+    if unfinished:  # The run was killed in the middle of a write.
+        os.truncate(path, os.path.getsize(path) - len(unfinished))
+    return fits
+
+
+def _fit_from(record: dict[str, Any]) -> FitResult:
+    record["distances"] = tuple(map(float, record["distances"]))
+    record["sizes"] = tuple(map(int, record.get("sizes", ())))
+    fit = FitResult(**record)
+    numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
+    if not fit.distances or not all(0 <= number < math.inf for number in numbers):
+        raise ValueError("not the record of a fit")
+    return fit
+
+
+def _check_settings(path: PathLike, line: bytes, settings: dict[str, Any]) -> None:
+    try:
+        found, wanted = json.loads(line), json.loads(json.dumps(settings))
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict) or found.get("kind") != _KIND:
+        raise InputError(f"{path} is not a study's results file. Choose another name.")
+    changes = [
+        f"{name} was {found.get(name)!r:.60} and is now {wanted.get(name)!r:.60}"
+        for name in wanted | found
+        if found.get(name) != wanted.get(name)
+    ]
+    if changes:
+        raise InputError(
+            f"{path} holds a study with other settings: {'; '.join(changes)}. "
+            "Use the same settings to resume it, or name another results file."
+        )

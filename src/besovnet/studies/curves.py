@@ -58,18 +58,10 @@ def fitted_smoothness(
         first, last = default_scales(resolved, order)
         scales = first, max(last, first + 2)
     estimate = estimate_smoothness(mean, p, order=order, scales=scales)
-    if estimate.s == math.inf:
-        return estimate
-
-    by_draw = [estimate_smoothness(curve, p, order=order, scales=scales).s for curve in curves]
-    low, high = np.quantile(by_draw, [0.1, 0.9], method="nearest")
-    notes = [
-        f"Single draws give {low:.2f} to {high:.2f} (their middle 80%). "
-        "The function behind the fit may be rougher."
-    ]
-    if scales[1] > resolved:
-        notes.append(f"From j = {resolved + 1} on, the prior shapes the curve as much as the data.")
-    return replace(estimate, notes=(*estimate.notes, *notes))
+    if estimate.s < math.inf and scales[1] > resolved:
+        note = f"From j = {resolved + 1} on, the prior shapes the curve as much as the data."
+        return replace(estimate, notes=(*estimate.notes, note))
+    return estimate
 
 
 def numeric_columns(model: BesovRegressor) -> list[str]:

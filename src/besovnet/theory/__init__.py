@@ -1,9 +1,4 @@
-"""The quantities and conditions of Theorem 3 of Lee and Lee (2022).
-
-Symbols and equation numbers are those of docs/theory.md.
-
-Names load on first use, so that `design` needs neither SciPy nor Numba.
-"""
+"""Theorem 3 of Lee and Lee (2022), in the symbols and equation numbers of docs/theory.md."""
 
 import lazy_loader as _lazy
 
@@ -23,6 +18,6 @@ _MODULES = {
     "approximation": ("Approximation", "approximate"),
     "smoothness": ("Smoothness", "besov_norm", "estimate_smoothness", "modulus"),
 }
-# The modules load on first use too, for the command line. Only the names above are public.
+# Only those names are public. All load on first use, so `design` needs neither SciPy nor Numba.
 __getattr__, __dir__, _ = _lazy.attach(__name__, [*_MODULES, "exact"], _MODULES)
 __all__ = sorted(name for names in _MODULES.values() for name in names)

@@ -1,28 +1,32 @@
-"""Checks a family of priors: the conditions at one n, and a verdict on the limit as n grows."""
+"""Checks a family of priors: the conditions at one n, and a verdict on the limit as n grows.
+
+A verdict is a proof where there is a closed form, and otherwise a numerical trend. The proofs rest
+on three facts. First, log(B/a_n) is O(log²n), yet B/a_n grows faster than nε². Second, −log(ηS/T)
+is O(log n + nε²/S). Third, nε²/S is of order log²n, or of order log³n if d = m = 1, where L = 3.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import mpmath
 
 from besovnet.errors import InputError
-from besovnet.model.priors import Prior, SpikeAndSlab, Uniform, prior_to_dict
+from besovnet.model import priors
+from besovnet.model.priors import Gaussian, Horseshoe, Laplace, Prior, Student, Uniform
 from besovnet.model.reals import Real, real
+from besovnet.theory import conditions
 from besovnet.theory.calibration import calibrate, is_cut_at, slab_of
-from besovnet.theory.closed_forms import ONE_SHAPE, Finding, Verdict, proofs
-from besovnet.theory.conditions import (
-    CUT_AT_B,
-    MORE_AT_B,
-    OUT_OF_REACH,
-    Condition,
-    check_conditions,
-)
+from besovnet.theory.conditions import CUT_AT_B, MORE_AT_B, Condition, check_conditions
 from besovnet.theory.exact import plain, precise, show
 from besovnet.theory.sizing import Design
+
+Verdict = Literal[
+    "proved", "refuted", "numerically consistent", "numerically inconsistent", "inconclusive"
+]
 
 Family = Callable[[Design], Prior]
 _Grid = dict[float, dict[str, Condition]]  # the conditions at each log n
@@ -54,6 +58,86 @@ _FLAT, _STEEP = 0.05, 0.25  # thresholds for the slope of log(ratio) against log
 
 
 @dataclass(frozen=True)
+class Finding:
+    """The verdict on one condition, for a family of priors as n grows."""
+
+    verdict: Verdict
+    reason: str
+    remedy: str = ""
+
+
+# Proof: if (18′) holds for n² rows, the prior then has a mass of at least exp(−C log³n) between B/2
+# and B. In units of the prior's scale, that interval lies beyond the B for n rows, so (19) fails
+# for n rows.
+_ONE_SHAPE = (
+    "No single shape meets both (18′) and (19) by rescaling alone: they need a cliff at B, and B "
+    "moves ever further out in units of the scale."
+)
+
+_SOLVED = Finding("proved", "the scales are solved so that 1 − u = ηS/T at a_n")
+_HIGH_AT_B = Finding("proved", "g falls like a power at most, so −log g(B) is O(log²n + nε²/S)")
+_ZERO_AT_B = Finding("refuted", "g has compact support that ends before B, so g(B) = 0", MORE_AT_B)
+_LOW_AT_B = Finding("refuted", "−log g(B) grows at least like B, a power of n", MORE_AT_B)
+_COMPACT = Finding("proved", "g has compact support within [−B, B], so v = 0")
+_LIGHT = Finding("proved", "−log v grows at least like B/a_n, which outgrows nε²")
+_SPIKE_ONLY = Finding("proved", "only the spike reaches past B, so −log v grows like (B/a_n)²")
+_HEAVY = Finding("refuted", "a power tail has −log v = O(log³n), far below nε²", CUT_AT_B)
+_TUNED = Finding(
+    "refuted",
+    "a Gaussian slab that meets (19) has −log g(B) of order nε², and a wider one fails (19)",
+    "Replace the slab by one with a cliff at B: uniform, or Student's t cut there.",
+)
+_POLE = Finding("refuted", "g is infinite at 0", "Take Student's t, cut at ±B.")
+_JUMP = Finding("refuted", "g jumps down inside B", "Use it as a slab whose bound is B.")
+_DEPTH_THREE = Finding(
+    "refuted",
+    "with d = m = 1, (17) forces −log g(B) ≥ Knε²/S, of order log³n, on every prior",
+    "None is needed: the proof uses (18′). With m = 2 the two agree.",
+)
+
+
+def _tail_proofs(prior: Prior, cut_at_B: bool) -> dict[str, Finding]:
+    """The proofs for (18′) and (19) that are known for this form of prior, which may be none."""
+    slab = slab_of(prior)
+    has_spike = slab is not prior
+    if cut_at_B:
+        height = {"18_prime": _HIGH_AT_B} if isinstance(slab, Uniform | Student) else {}
+        return height | {"19": _SPIKE_ONLY if has_spike else _COMPACT}
+    if isinstance(slab, Student | Horseshoe) and slab.support == math.inf:
+        return {"18_prime": _HIGH_AT_B, "19": _HEAVY}
+    if isinstance(slab, Gaussian | Laplace):
+        return {"18_prime": _LOW_AT_B} if has_spike else {"18_prime": _LOW_AT_B, "19": _LIGHT}
+    return {"18_prime": _ZERO_AT_B, "19": _COMPACT} if prior.support < math.inf else {}
+
+
+def _proofs(prior: Prior, design: Design, K0: float | None, tuned: bool) -> dict[str, Finding]:
+    """The conditions that can be proved or refuted for the family of a calibrated `prior`.
+
+    `tuned` marks the Gaussian slab whose sd is solved from (19) with K₀ = K.
+    """
+    found = dict.fromkeys(("16", "17_printed", "17"), _SOLVED)
+    cut_at_B = is_cut_at(prior, design.B)
+    if tuned:
+        found |= {"18_prime": _TUNED, "19": Finding("proved", "R19 falls to K from above")}
+        if K0 is not None and design.K < K0:
+            found["19"] = Finding("refuted", found["19"].reason, "Raise K to K₀.")
+    else:
+        found |= _tail_proofs(prior, cut_at_B)
+    if "18_prime" in found:
+        found["18"] = found["18_prime"]
+    if design.L == 3 and ("18" not in found or found["18"].verdict == "proved"):
+        found["18"] = _DEPTH_THREE
+
+    slab = slab_of(prior)
+    if isinstance(slab, Horseshoe):
+        found["shape"] = _POLE
+    elif isinstance(slab, Gaussian | Laplace | Student | Uniform):
+        reaches_B = cut_at_B or slab.support == math.inf
+        found["shape"] = Finding("proved", "every member has the shape") if reaches_B else _JUMP
+    return found
+
+
+@dataclass(frozen=True)
 class PriorCheck:
     """The result of `check_prior`. `conditions` are at one n, and `family` concerns the limit.
 
@@ -81,7 +165,7 @@ class PriorCheck:
             "verdict": self.verdict,
             "printed_verdict": self.printed_verdict,
             "summary": self.summary,
-            "prior": prior_to_dict(self.prior),
+            "prior": priors.prior_to_dict(self.prior),
             "conditions": {
                 key: plain(condition) | {"family": plain(self.family[key])}
                 for key, condition in self.conditions.items()
@@ -117,17 +201,17 @@ def check_prior(
     grid = _along_grid(family, design)
     findings = {key: _trend(key, grid, K0 or 4) for key in found}
     if isinstance(prior, str | Prior):
-        findings |= proofs(member, design, K0, tuned=prior == "gaussian-mixture")
+        findings |= _proofs(member, design, K0, tuned=prior == "gaussian-mixture")
 
     verdict, printed = (
         min((findings[key].verdict for key in keys), key=list(_MEETS).index)
         for keys in (_NEEDED, _PRINTED)
     )
     summary = _summary(findings, verdict)
-    is_one_shape = isinstance(prior, Prior) and not isinstance(prior, SpikeAndSlab)
+    is_one_shape = isinstance(prior, Prior) and not isinstance(prior, priors.SpikeAndSlab)
     if is_one_shape and not is_cut_at(member, design.B) and verdict != "refuted":
         failures = summary if _MEETS[verdict] is False else _failed_tail_condition(found, grid)
-        verdict, printed, summary = "refuted", "refuted", f"{ONE_SHAPE} {failures}"
+        verdict, printed, summary = "refuted", "refuted", f"{_ONE_SHAPE} {failures}"
     ratios = {"R18": "18", "R18_prime": "18_prime", "R19": "19"}
     trend = tuple(
         {"log_n": log_n} | {name: at[key].value for name, key in ratios.items()}
@@ -139,7 +223,9 @@ def check_prior(
 def _family(prior: Any, design: Design) -> Family:
     def cut_at_each_B(at: Design) -> Prior:
         slab = replace(slab_of(prior), bound=at.B)  # type: ignore[type-var]
-        return calibrate(replace(prior, slab=slab) if isinstance(prior, SpikeAndSlab) else slab, at)
+        return calibrate(
+            replace(prior, slab=slab) if isinstance(prior, priors.SpikeAndSlab) else slab, at
+        )
 
     if callable(prior):
         return prior
@@ -180,7 +266,7 @@ def _trend(key: str, grid: _Grid, K0: float) -> Finding:
     ][-3:]
     if len(known) < 3 or known[-1][0] < _MIN_LOG_N:
         reach = f"only up to log n = {known[-1][0]:,.0f}" if known else "at no large n"
-        return Finding("inconclusive", f"it could be evaluated {reach}", OUT_OF_REACH)
+        return Finding("inconclusive", f"it could be evaluated {reach}", conditions.OUT_OF_REACH)
 
     (start, first), (end, last) = known[0], known[-1]
     span = f"from log n = {start:,.0f} to {end:,.0f}"
@@ -212,9 +298,9 @@ def _slope(left: tuple[float, Condition], right: tuple[float, Condition]) -> Rea
     return real((mpmath.log(last.value) - mpmath.log(first.value)) / math.log(end / start))
 
 
-def _failed_tail_condition(conditions: dict[str, Condition], grid: _Grid) -> str:
+def _failed_tail_condition(at_n: dict[str, Condition], grid: _Grid) -> str:
     """Say whether a rescaled density fails (18′) or (19), judging by the largest informative n."""
-    for at in (*reversed(grid.values()), conditions):
+    for at in (*reversed(grid.values()), at_n):
         height, tail = at["18_prime"], at["19"]
         if tail.value <= 4:
             return f"This tail is too heavy for (19), with {tail.detail}. {CUT_AT_B}"

@@ -12,7 +12,7 @@ try:
 
     check_not_forked()  # This comes first, because importing BlackJAX runs JAX computations.
     from besovnet.engines.dense.defaults import specify
-    from besovnet.engines.dense.run import start
+    from besovnet.engines.dense.run import DenseRun as start
 except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] not in ("jax", "jaxlib", "blackjax", "optax"):
         raise

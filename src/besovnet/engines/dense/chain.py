@@ -1,5 +1,9 @@
 """Advances one chain through its stages: Adam, MCLMC warm-up, and then sampling.
 
+The posterior mode would be a poor start: every z that the data do not constrain is 0 there, far
+from the typical set. So Adam recentres the prior on one of its draws, the anchor, and each such z
+starts at a value that is already distributed correctly (randomised maximum a posteriori).
+
 Each iteration's random numbers depend only on the seed, the chain's number and the iteration's
 number, so a run can be stopped and resumed anywhere.
 """
@@ -7,9 +11,11 @@ number, so a run can be stopped and resumed anywhere.
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
-from besovnet.engines.dense import descent, mclmc, nuts
+from besovnet.engines.dense import samplers
 from besovnet.engines.dense.plan import Plan
 from besovnet.engines.dense.target import Density, as_network, evaluate, noise_sd
 from besovnet.engines.dense.troubles import Tally
@@ -21,6 +27,10 @@ from besovnet.model.network import Network
 _FLOORS = (0.3, 0.02)
 _FLOORED_SHARE = 0.7
 _FLOOR_STAGES = 20
+
+_ADAM_RATE = 0.02
+_ADAM = optax.scale_by_adam(b2=0.99)
+_MAX_THRESHOLD = 4.0  # From a spike's edge beyond this z, a weight could not return to its anchor.
 
 
 class Draw(NamedTuple):
@@ -39,9 +49,9 @@ class DenseChain(NamedTuple):
 
 def state_type(plan: Plan, iterations: int) -> Any:
     if iterations <= plan.descent:
-        return descent.AdamState
+        return AdamState
     uses_nuts = plan.sampler == "nuts" and iterations > plan.descent + plan.warm_up
-    return nuts.NUTSState if uses_nuts else mclmc.MCLMCState
+    return samplers.NUTSState if uses_nuts else samplers.MCLMCState
 
 
 def advance(
@@ -74,23 +84,63 @@ def _iterate(
     chain: DenseChain, target: Density, plan: Plan, iteration: int, seeds: np.random.SeedSequence
 ) -> DenseChain:
     """One iteration. The first of a stage begins by making that stage's kind of state."""
-    state, floor = chain.state, _floor(plan, iteration)
+    state, floor, rng = chain.state, _floor(plan, iteration), np.random.default_rng(seeds)
     if iteration < plan.descent:
         if iteration == 0:
-            state = descent.begin(target, np.random.default_rng(seeds), floor)
-        return chain._replace(state=descent.step(state, target, floor, iteration, plan.descent))
+            state = _first_state(target, rng, floor)
+        return chain._replace(state=_adam(state, target, floor, iteration, plan.descent))
 
     key, tuning = seeds.generate_state(2), np.bool_(iteration < plan.sampling_from)
     if plan.sampler == "mclmc" or iteration < plan.descent + plan.warm_up:
         if iteration == plan.descent:
-            state = mclmc.begin(state.position, target, np.random.default_rng(seeds), floor)
+            state = samplers.begin_mclmc(state.position, target, rng, floor)
         elif floor != _floor(plan, iteration - 1):
-            state = mclmc.with_floor(state, target, floor)
-        state, diverged = mclmc.trajectory(state, target, key, floor, tuning)
+            state = samplers.with_floor(state, target, floor)
+        state, diverged = samplers.mclmc_trajectory(state, target, key, floor, tuning)
         saturated = False
     else:
         if iteration == plan.descent + plan.warm_up:
-            state = nuts.begin(state)
-        state, diverged, saturated = nuts.transition(state, target, key, tuning)
+            state = samplers.begin_nuts(state)
+        state, diverged, saturated = samplers.nuts_trajectory(state, target, key, tuning)
     tally = chain.tally if tuning else chain.tally.with_transition(bool(diverged), bool(saturated))
     return chain._replace(state=state, tally=tally)
+
+
+class AdamState(NamedTuple):
+    position: jax.Array
+    anchor: jax.Array
+    mean: jax.Array  # Adam's two moments
+    squares: jax.Array
+
+
+def _first_state(target: Density, rng: np.random.Generator, floor: np.float32) -> AdamState:
+    """Start from a prior draw, shrunk until the network's output is on the scale of y.
+
+    First-layer weights that fall in the spike start just outside it, where their gradient is not
+    zero, so that the data can select the inputs.
+    """
+    rows = np.asarray(target.table_rows)
+    thresholds = np.asarray(target.tables.thresholds)[rows]
+    anchor = rng.standard_normal(len(rows), np.float32)
+    beyond = np.minimum(np.abs(anchor) - thresholds, 2)
+    beyond[(beyond < 0) & (rows == 0) & (thresholds < _MAX_THRESHOLD)] = 0.05
+    for shrinkage in 0.7 ** np.arange(100, dtype=np.float32):
+        position = np.where(beyond > 0, np.sign(anchor) * (thresholds + shrinkage * beyond), anchor)
+        if np.all(np.abs(np.asarray(evaluate(position, target, floor).fitted)) < 3):
+            break
+    return AdamState(*jax.device_put((position, anchor, *np.zeros((2, len(rows)), np.float32))))
+
+
+def _adam(state: AdamState, target: Density, floor: np.float32, done: int, steps: int) -> AdamState:
+    """One step of Adam. The learning rate is lower for more units, and falls to 0 by the end."""
+    units = sum(target.widths[1:])
+    rate = _ADAM_RATE * min(1, 100 / units) ** 0.5 * min(1, 2 * (1 - done / steps))
+    gradient = evaluate(state.position, target, floor).gradient
+    return _ascend(state, gradient, np.int32(done), np.float32(rate))
+
+
+@jax.jit
+def _ascend(state: AdamState, gradient: jax.Array, done: jax.Array, rate: jax.Array) -> AdamState:
+    ascent = jnp.clip(jnp.nan_to_num(gradient + state.anchor), -1e15, 1e15)
+    move, moments = _ADAM.update(ascent, optax.ScaleByAdamState(done, state.mean, state.squares))
+    return AdamState(state.position + rate * move, state.anchor, moments.mu, moments.nu)

@@ -6,21 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from besovnet import theory
+from besovnet.engines.base import PriorSetting, check_theorem_settings, stated_layers
 from besovnet.engines.dense.plan import check_size
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods import likelihood_of
-from besovnet.model.priors import (
-    Gaussian,
-    Horseshoe,
-    Laplace,
-    Prior,
-    SpikeAndSlab,
-    Student,
-    Uniform,
-)
+from besovnet.model import priors
+from besovnet.model.priors import Gaussian, Prior, SpikeAndSlab, Student, Uniform
 from besovnet.model.specification import Architecture, LayerPrior, LikelihoodSettings, Specification
-
-_Choice = str | Prior | Sequence[LayerPrior] | None  # what the setting `prior` may be
 
 _ARCHITECTURE = Architecture(hidden_layers=3, width=32)
 _BIASES = Gaussian(0.3)
@@ -34,9 +26,9 @@ _FAMILIES: dict[str, Callable[[float, float], Prior]] = {
         share, Gaussian(size * math.sqrt(2 / share)), spike_sd=size / 100
     ),
     "gaussian": lambda size, share: Gaussian(size * math.sqrt(2)),
-    "laplace": lambda size, share: Laplace(size),
+    "laplace": lambda size, share: priors.Laplace(size),
     "student": lambda size, share: Student(3, size),
-    "horseshoe": lambda size, share: Horseshoe(size * math.sqrt(share)),
+    "horseshoe": lambda size, share: priors.Horseshoe(size * math.sqrt(share)),
 }
 
 
@@ -45,7 +37,7 @@ def specify(
     inputs: int,
     *,
     architecture: Architecture | str | None = None,
-    prior: _Choice = None,
+    prior: PriorSetting = None,
     likelihood: LikelihoodSettings,
     s: float | None = None,
     p: float = math.inf,
@@ -55,21 +47,15 @@ def specify(
     if isinstance(prior, str) and prior not in _FAMILIES:
         refusal = f"The dense engine has no prior {prior!r}. Choose from {', '.join(_FAMILIES)}, "
         raise InputError(refusal + marked('or use {engine="sparse"} for its own priors.'))
+    check_theorem_settings(architecture == "theorem", prior, s, p, bound_constant)
     if isinstance(architecture, str):  # The only name that the settings allow is "theorem".
         shape, prior = _theorem(rows, inputs, prior, s, p, bound_constant)
-    elif s is not None or p != math.inf or bound_constant is not None:
-        raise InputError(
-            "s, p and bound_constant size the theorem's network. "
-            + marked('Add {architecture="theorem"}, or leave them out.')
-        )
     elif architecture is None and not isinstance(prior, str | Prior | None):
         shape = Architecture(max(len(prior) - 1, 1), _ARCHITECTURE.width)
     else:
         shape = architecture or _ARCHITECTURE
     check_size(shape, rows, inputs)
     layers = _layers(shape, inputs, prior)
-    if len(layers) != (maps := shape.hidden_layers + 1):
-        raise InputError(f"With the output, prior needs {maps} LayerPriors, not {len(layers)}.")
     if any(layer.hyperprior for layer in layers):
         raise InputError(marked('The dense engine has no hyperpriors. Use {engine="sparse"}.'))
     if likelihood.kind != "constant":
@@ -83,10 +69,8 @@ def specify(
     return Specification(shape, layers, likelihood, unit_cube=architecture == "theorem")
 
 
-def _layers(shape: Architecture, inputs: int, prior: _Choice) -> tuple[LayerPrior, ...]:
+def _layers(shape: Architecture, inputs: int, prior: PriorSetting) -> tuple[LayerPrior, ...]:
     fan_ins = [inputs, *[shape.width] * shape.hidden_layers]
-    if isinstance(prior, Prior):
-        return (LayerPrior(prior, prior),) * len(fan_ins)
     if prior is None:
         # The first layer's prior is sparse and heavy-tailed, so that it selects inputs.
         used = min(inputs, _FAN_IN)
@@ -97,12 +81,12 @@ def _layers(shape: Architecture, inputs: int, prior: _Choice) -> tuple[LayerPrio
         # The scale is such that each layer roughly preserves the variance of its inputs.
         weights = [_FAMILIES[prior](1 / math.sqrt(n), min(0.5, _FAN_IN / n)) for n in fan_ins]
     else:
-        return tuple(prior)
+        return stated_layers(prior, len(fan_ins))
     return tuple(LayerPrior(layer, _BIASES) for layer in weights)
 
 
 def _theorem(
-    rows: int, inputs: int, prior: _Choice, s: float | None, p: float, constant: float | None
+    rows: int, inputs: int, prior: PriorSetting, s: float | None, p: float, constant: float | None
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
     """The network (4), and the calibrated prior where it is given by name."""
     if s is None:
@@ -111,8 +95,6 @@ def _theorem(
     shape = Architecture(design.L - 1, design.W)
     check_size(shape, rows, inputs)
     if not isinstance(prior, str | None):
-        if constant is not None:
-            raise InputError("bound_constant calibrates only a named prior. Leave it out.")
         return shape, prior
     name = prior or "spike-uniform"
     if constant is None:

@@ -10,9 +10,8 @@ from pathlib import Path
 from joblib import effective_n_jobs
 
 from besovnet.engines.base import Task
-from besovnet.engines.dense import mclmc
-from besovnet.engines.dense.target import padded_length
-from besovnet.engines.dense.transform import nonzero_share
+from besovnet.engines.dense.samplers import MCLMC_STEPS
+from besovnet.engines.dense.target import nonzero_share, padded_length
 from besovnet.errors import InputError, marked
 from besovnet.model.specification import Architecture
 
@@ -50,10 +49,10 @@ class Plan:
 
     def gradients_by(self, iteration: int) -> int:
         """The number of gradients before `iteration`, assuming 200 for each NUTS trajectory."""
-        each = mclmc.STEPS if self.sampler == "mclmc" else 200
+        each = MCLMC_STEPS if self.sampler == "mclmc" else 200
         trajectories = min(max(iteration - self.descent, 0), self.warm_up)
         rest = max(iteration - self.descent - self.warm_up, 0)
-        return min(iteration, self.descent) + mclmc.STEPS * trajectories + each * rest
+        return min(iteration, self.descent) + MCLMC_STEPS * trajectories + each * rest
 
 
 def plan_for(task: Task) -> Plan:

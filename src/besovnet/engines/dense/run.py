@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from joblib import Parallel, delayed
 
-from besovnet.engines.base import Progress, Run, Task
+from besovnet.engines.base import Progress, Task
 from besovnet.engines.dense import troubles
 from besovnet.engines.dense.chain import DenseChain, Draw, advance, state_type
 from besovnet.engines.dense.forks import check_not_forked
@@ -32,8 +32,10 @@ class _Snapshot(NamedTuple):
     kept: tuple[tuple[Draw, ...], ...]  # by chain
 
 
-class _DenseRun:
+class DenseRun:
     def __init__(self, task: Task) -> None:
+        if task.data.weight is not None:
+            raise InputError(marked('The dense engine takes no weights. Use {engine="sparse"}.'))
         check_not_forked()
         self._task, self._plan = task, plan_for(task)
         check_memory(task, self._plan, self._plan.draws)
@@ -54,8 +56,6 @@ class _DenseRun:
         return self._snapshot.iteration >= self._end
 
     def advance(self) -> None:
-        if self.finished:
-            return
         now, work, began = self._snapshot, self._plan.gradients_by, time.perf_counter()
         stop, goal = now.iteration + 1, work(now.iteration) + self._speed * _ROUND_SECONDS
         while stop < self._end and work(stop + 1) <= goal:
@@ -129,10 +129,3 @@ class _DenseRun:
             kept.append(tuple(old[number * each : (number + 1) * each]))
         self._plan, self._end = plan, end
         self._snapshot = _Snapshot(iteration, tuple(chains), tuple(kept))
-
-
-def start(task: Task) -> Run:
-    """The chains for `task`, not yet advanced."""
-    if task.data.weight is not None:
-        raise InputError(marked('The dense engine takes no weights. Use {engine="sparse"}.'))
-    return _DenseRun(task)

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
+from besovnet.engines.base import PriorSetting, check_theorem_settings, stated_layers
 from besovnet.engines.sparse.running import effort
 from besovnet.engines.sparse.state.priors import prior_tables, spike_and_slab
-from besovnet.engines.sparse.theorem import PriorSetting, any_size, theorem_network, widest_spike
+from besovnet.engines.sparse.theorem import any_size, theorem_network, widest_spike
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.errors import InputError, marked
 from besovnet.likelihoods import KINDS, likelihood_of
@@ -52,34 +53,20 @@ def specify(
     """Fill in the defaults, and refuse what the sparse engine cannot sample."""
     literal, default_shape = isinstance(architecture, str), architecture is None
     sizes = None
+    check_theorem_settings(literal, prior, s, p, bound_constant)
     if isinstance(architecture, str):
         if s is None:
             architecture, prior, sizes = any_size(rows, inputs, prior, p, bound_constant)
         else:
             architecture, prior = theorem_network(rows, inputs, prior, s, p, bound_constant)
-    elif s is not None or p != math.inf or bound_constant is not None:
-        raise InputError(
-            marked(
-                "s, p and bound_constant size the theorem's network. Add "
-                '{architecture="theorem"}, or leave them out: the default model learns the '
-                "smoothness."
-            )
-        )
     if architecture is None:
         depth = HIDDEN_LAYERS if isinstance(prior, str | Prior | None) else len(prior) - 1
         architecture = Architecture(depth, effort.width(rows))
     if prior is None or isinstance(prior, str):
         layers = _named_prior(prior or PRIOR_NAMES[0], architecture, rows, inputs)
-    elif isinstance(prior, Prior):
-        layers = (LayerPrior(prior, prior),) * (architecture.hidden_layers + 1)
     else:
-        layers = tuple(prior)
-    if len(layers) != architecture.hidden_layers + 1:
-        raise InputError(
-            f"{architecture.hidden_layers} hidden layers need {architecture.hidden_layers + 1} "
-            f"layer priors, the output's included, not {len(layers)}."
-        )
-    prior_tables(layers, inputs)
+        layers = stated_layers(prior, architecture.hidden_layers + 1)
+    prior_tables(layers, inputs)  # It refuses a slab that the sampler does not know.
     _check_spikes(layers, architecture, inputs)
     linear, kinds = isinstance(prior, str | None), likelihood_of(likelihood).members
     members = [Member(kind, kind, layers) for kind in kinds]
@@ -167,28 +154,20 @@ def _named_prior(
     name: str, architecture: Architecture, rows: int, inputs: int
 ) -> tuple[LayerPrior, ...]:
     if name not in PRIOR_NAMES:
-        raise InputError(
-            f'The sparse engine cannot sample the prior "{name}". It takes '
-            f"{', '.join(PRIOR_NAMES)}. "
-            + marked('For priors without a spike, use {engine="dense"}.')
-        )
+        known = f"The sparse engine takes the priors {', '.join(PRIOR_NAMES)}, and not {name!r}. "
+        raise InputError(known + marked('For priors without a spike, use {engine="dense"}.'))
     bound, width, depth = _bound(rows), architecture.width, architecture.hidden_layers
     deep = [_deep_layer(width, bound, last=layer == depth) for layer in range(2, depth + 1)]
     layers = (_first_layer(inputs, bound), *deep, _output_layer(width, rows, inputs))
-    if name == "spike-and-slab":
-        return layers
     if name == "spike-uniform":
         bounds = (2.0, *[20.0] * len(deep), 3.0)
         layers = tuple(map(_with_uniform_slab, layers, bounds))
-    spike_sd = widest_spike(architecture, inputs, bound)
-    return tuple(
-        replace(
-            layer,
-            weights=replace(spike_and_slab(layer.weights), spike_sd=spike_sd),
-            biases=replace(spike_and_slab(layer.biases), spike_sd=spike_sd),
-        )
-        for layer in layers
-    )
+    spike_sd = 0.0 if name == "spike-and-slab" else widest_spike(architecture, inputs, bound)
+
+    def spiked(prior: Prior) -> Prior:
+        return replace(spike_and_slab(prior), spike_sd=spike_sd)
+
+    return tuple(replace(at, weights=spiked(at.weights), biases=spiked(at.biases)) for at in layers)
 
 
 def _first_layer(inputs: int, bound: float) -> LayerPrior:

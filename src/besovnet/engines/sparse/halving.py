@@ -73,7 +73,7 @@ class Halving:
     def after(self, field: Field) -> Field:
         runners, validated = field.runners, field.stage.validated
         if not self.folds.held.any():
-            return self._final(validated, runners, np.ones(1))
+            return self._final(validated, runners, np.ones(1), gain=0.0)
         if side_stage := self._with_one_noise(field) or self._with_newcomer(field):
             return side_stage
         members, standings = self._members(runners), self._standings(runners)
@@ -94,9 +94,7 @@ class Halving:
             # One chain can widen every interval, so no member gets its first by rounding up.
             shares *= shares >= min(1 / self.effort.chains, shares.max())
             gain = len(self.data) * standings.precision(of_networks) / 2
-            if members[-1].is_decisive(runners[-self.effort.folds :], self.data, gain, shares[-1]):
-                shares = np.eye(len(members))[-1]
-            return self._final(validated, runners, shares / shares.sum())
+            return self._final(validated, runners, shares, gain)
         runners = [
             Runner(r.state, [])
             if self.members[r.state.member].improves
@@ -125,7 +123,10 @@ class Halving:
                 part = replace(part, level_effects=np.pad(effects, [(0, 0), (0, more), (0, 0)]))
             return part
 
-        chains = [Draws.join(list(map(completed, _merged(runner.drawn)))) for runner in runners]
+        chains = []
+        for first, *rest in (each.drawn for each in runners):  # A restored first part is complete.
+            parts = [first, Draws.join(rest)] if rest else [first]
+            chains.append(Draws.join(list(map(completed, parts))))
         names = tuple(self.members[each.state.member].name for each in runners)
         return replace(Draws.join(chains), chains=len(runners), members=names)
 
@@ -169,18 +170,24 @@ class Halving:
                 found.append(Runner(member.with_noise_of(donor.state, runner.state), []))
         return Field(field.stage._replace(search=0, warm_up=2, thinning=1), found, field.losses)
 
-    def _final(self, validated: int, runners: list[Runner], shares: np.ndarray) -> Field:
+    def _final(self, sweeps: int, runners: list[Runner], shares: np.ndarray, gain: float) -> Field:
         """A member with more chains than folds has some of its chains go on twice."""
-        counts, folds, kept = apportioned(shares, self.effort.chains), self.effort.folds, []
-        runners = self._of_members(runners, counts > 0)
-        for place, member in enumerate(self._members(runners)):
-            states = member.final_states(runners[place * folds :][:folds], self.data)
-            for copy in range(counts[counts > 0][place]):
+        members, folds, kept = self._members(runners), self.effort.folds, []
+        finals = [
+            member.final_states(runners[place * folds :][:folds], self.data, shares[place], gain)
+            for place, member in enumerate(members)
+        ]
+        if any(decisive := [is_decisive for _, is_decisive in finals]):
+            shares = np.array(decisive, float)
+        counts = apportioned(shares / shares.sum(), self.effort.chains)
+        for member, (states, _), count in zip(members, finals, counts, strict=True):
+            for copy in range(count):
                 random = np.random.SFC64([self.task.seed, member.number, folds + 1 + copy])
                 kept.append(Runner(states[copy % folds]._replace(random_state=random.state), []))
+        runners = self._of_members(runners, counts > 0)
         held = self.folds.held[[each.state.fold for each in runners]]
         held_out = HeldOut(self.joined(runners), held) if held.any() else None
-        return Field(self.effort.final(validated), kept, held_out=held_out)
+        return Field(self.effort.final(sweeps), kept, held_out=held_out)
 
     def _standings(self, runners: list[Runner]) -> Standings:
         rows = self.folds.weighed[[each.state.fold for each in runners]]
@@ -191,8 +198,3 @@ class Halving:
 
     def _of_members(self, runners: list[Runner], kept: np.ndarray) -> list[Runner]:
         return [each for n, each in enumerate(runners) if kept[n // self.effort.folds]]
-
-
-def _merged(drawn: list[Draws]) -> list[Draws]:
-    """A chain's own draws as one part, after any that a restored run has brought."""
-    return [drawn[0], Draws.join(drawn[1:])] if len(drawn) > 1 else drawn

@@ -1,29 +1,43 @@
-"""All chains of a fit, advanced together a few sweeps at a time on joblib's workers."""
+"""All chains of a fit: advanced a few sweeps at a time on joblib's workers, saved and restored."""
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from numpy.lib.recfunctions import repack_fields
 from threadpoolctl import ThreadpoolController
 
 from besovnet.engines.base import Progress, Task
 from besovnet.engines.sparse.halving import Field, Halving
-from besovnet.engines.sparse.members import class_of
-from besovnet.engines.sparse.members.networks import Runner
-from besovnet.engines.sparse.running import snapshot
+from besovnet.engines.sparse.members.directions import DirectionsMember
+from besovnet.engines.sparse.members.networks import NetworkMember, Runner
+from besovnet.engines.sparse.members.process import ProcessMember
+from besovnet.engines.sparse.running.chain import ChainState
 from besovnet.engines.sparse.running.effort import Effort, Kind, most_at_once
-from besovnet.engines.sparse.updates import block
-from besovnet.engines.sparse.updates.sampler import suits_pieces
+from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, LAYER, MOVE, UNIT, in_use
+from besovnet.engines.sparse.updates.block import update_block
+from besovnet.engines.sparse.updates.sampler import NetworkState, suits_pieces
 from besovnet.errors import InputError, marked
-from besovnet.posterior.draws import Draws, HeldOut
+from besovnet.model.specification import Sizes
+from besovnet.posterior.draws import Arrays, Draws, HeldOut
 
 # Each batch sets its chains up afresh, which on a wide table costs as much as a sweep.
 _BATCH_SECONDS, _FEWEST_SWEEPS = 2.0, 4
 _MOST_REFUSED = 0.7  # The user is told if a greater share of the updates is refused.
+_libraries = cache(ThreadpoolController)  # Finding the loaded libraries is slow.
+
+State = TypeVar("State")
+# These are the fields that sampling changes. The others follow from them, or from the model.
+_SAMPLED = {
+    UNIT: ["layer", "fan_in", "bias", "outgoing"],
+    EDGE: ["weight", "parent"],
+    LAYER: ["rate", "slab"],
+    MOVE: ["frequency", "proposed", "accepted"],
+}
 
 
 class SparseRun:
@@ -34,7 +48,7 @@ class SparseRun:
                 + marked('Leave out {sampler=}, or use {engine="dense"}.')
             )
         stack = task.specification.stack  # Its members are in the order in which they join.
-        members = [class_of(each)(task, number) for number, each in enumerate(stack)]
+        members = [_member(task, number) for number in range(len(stack))]
         first, halves = members[0].own, any(each.boxes or each.kernel for each in stack)
         in_pieces = suits_pieces(first.networks[0].priors, first.terms)
         shape = len(task.data), len(first.reads)
@@ -46,7 +60,7 @@ class SparseRun:
         self._position = 0, self._halving.start()
         self._workspaces: dict[tuple[int, int], Any] = {}
         self._pace = 0.0  # seconds for a sweep of one chain, once that is known
-        self._compiling = not block.update_block.is_compiled()
+        self._compiling = not update_block.is_compiled()
 
     @property
     def progress(self) -> Progress:
@@ -98,10 +112,10 @@ class SparseRun:
     def state(self) -> dict[str, np.ndarray]:
         done, (stage, runners, losses, held_out) = self._position
         chains = [(s.member, s.fold, s.shares_noise, is_running) for s, _, is_running in runners]
-        arrays = snapshot.pack((done, stage, self._halving.effort, losses), "run")
+        arrays = _pack((done, stage, self._halving.effort, losses), "run")
         arrays["chains"] = np.array(chains)
         for index, runner in enumerate(runners):
-            arrays |= snapshot.pack(runner.state, f"chain{index}")
+            arrays |= _pack(runner.state, f"chain{index}")
             if stage.kind != Kind.FINAL and runner.drawn:
                 arrays |= Draws.join(runner.drawn).arrays(f"records{index}")
         if held_out and not runners[0].drawn:  # Later on, the kept draws carry them.
@@ -112,13 +126,13 @@ class SparseRun:
 
     def restore(self, state: dict[str, np.ndarray], draws: Draws | None) -> None:
         like = 0, self._position[1].stage, self._halving.effort, np.zeros(0)
-        done, stage, effort, losses = snapshot.unpack(like, "run", state)
+        done, stage, effort, losses = _unpack(like, "run", state)
         if min(done, *stage, *effort) < 0 or min(stage.thinning, effort.folds, effort.first) < 1:
             raise ValueError("the sparse engine's counts must be positive")
         halving, runners = replace(self._halving, effort=effort), []
         for index, (member, fold, shares_noise, is_running) in enumerate(state["chains"].tolist()):
             start = halving.members[member].blank(fold, halving.data, bool(shares_noise))
-            own = snapshot.checked(snapshot.unpack(start, f"chain{index}", state), start)
+            own = _checked(_unpack(start, f"chain{index}", state), start)
             has_draws = any(name.startswith(f"records{index}/") for name in state)
             drawn = [Draws.from_arrays(state, f"records{index}", chains=1)] if has_draws else []
             runners.append(Runner(own, drawn, bool(is_running)))
@@ -173,9 +187,10 @@ class SparseRun:
         return Parallel(workers, backend="threading")(delayed(job)() for job in jobs)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+def _member(task: Task, number: int) -> NetworkMember:
+    if (stated := task.specification.stack[number]).kernel:
+        return ProcessMember(task, number)
+    return DirectionsMember(task, number) if stated.directions else NetworkMember(task, number)
 
 
 def _row_order(X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -183,3 +198,77 @@ def _row_order(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     centred = X - X.mean(axis=0)
     closeness = np.abs(y @ centred) / np.sqrt((centred**2).sum(axis=0) + 1e-12)
     return np.argsort(X[:, np.argmax(closeness)], kind="stable")
+
+
+def _pack(value: Any, name: str) -> Arrays:
+    """The numbers and arrays in nested tuples and dictionaries, each named by its path."""
+    if _is_fixed(value):
+        return {}
+    if isinstance(value, tuple | dict):
+        parts = (_pack(part, f"{name}.{key}") for key, part in _parts(value).items())
+        return {path: array for each in parts for path, array in each.items()}
+    array = np.array(value)
+    return {name: repack_fields(array[_SAMPLED[array.dtype]]) if array.dtype.names else array}
+
+
+def _unpack(like: State, name: str, arrays: Arrays) -> State:
+    """The reverse of `_pack`. Shapes are as in `like`, except for the graph and any empty array."""
+    if _is_fixed(like):
+        return like
+    if isinstance(like, tuple | dict):
+        parts = {key: _unpack(part, f"{name}.{key}", arrays) for key, part in _parts(like).items()}
+        rebuilt = getattr(like, "_make", tuple)
+        return cast(State, parts if isinstance(like, dict) else rebuilt(parts.values()))
+    saved, found = arrays[name], np.array(like)
+    if not found.size or found.dtype in (UNIT, EDGE):
+        found = np.zeros(saved.shape, found.dtype)
+    _require(saved.shape == found.shape and bool(saved.dtype.names or np.isfinite(saved).all()))
+    found[_SAMPLED.get(found.dtype, ...)] = saved
+    return cast(State, found if isinstance(like, np.ndarray) else found.item())
+
+
+def _checked(state: ChainState, start: ChainState) -> ChainState:
+    """A state of the same model as `start`. The compiled code checks no index, so this does."""
+    _require((state.member, state.fold) == (start.member, start.fold))
+    for network, blank in zip(state.networks, start.networks, strict=True):
+        _require(0 < network.block_width <= network.width == blank.width)
+        _check_network(network)
+    _require(all(np.all(each.scales > 0) for each in state.directions))
+    if process := state.process:
+        _require(np.all(process.steps > 0) and np.all(process.choice.sites.precisions > 0))
+        process.choice.settings.kernel()  # It checks the shapes of the settings.
+    return state
+
+
+def _check_network(state: NetworkState) -> None:
+    (units, edges, priors, *_), sizes = state, state.sizes
+    layer, fan_in, output = units["layer"], units["fan_in"], len(priors.layers) - 1
+    _require(units.shape == edges.shape[:1] and edges.ndim == 2 and layer[INTERCEPT] == output)
+    _require(np.all((layer[1:] >= FREE) & (layer[1:] < output)))
+    _require(np.all((fan_in >= 0) & (fan_in <= edges.shape[1] * (layer % output > 0))))
+    parents, readers = edges["parent"][in_use(units, edges)], layer.repeat(fan_in)
+    inputs, slabs, rates = len(priors.input_rates), priors.layers["slab"], priors.layers["rate"]
+    _require(np.all((parents >= 0) & (parents < np.where(readers == 1, inputs, len(units)))))
+    _require(np.all(layer[parents[readers > 1]] == readers[readers > 1] - 1))
+    _require(np.all((slabs >= 0) & (slabs < len(priors.slabs)) & (rates >= 0) & (rates <= 1)))
+    _require(min(*priors.input_rates, *state.linear.variances, state.linear.scale) >= 0)
+    if sizes:
+        _require(0 < state.size <= len(sizes.inclusions))
+        _require(np.bincount(layer)[1:].max() <= sizes.width * state.size)
+
+
+def _parts(value: Any) -> dict[Any, Any]:
+    if isinstance(value, dict):
+        return dict(sorted(value.items()))
+    return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+
+
+def _is_fixed(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype.names) and value.dtype not in _SAMPLED
+    return isinstance(value, str | Sizes | None)
+
+
+def _require(condition: bool | np.bool_) -> None:
+    if not condition:
+        raise ValueError("the arrays do not describe a state of the sparse engine")

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from besovnet.engines.base import Task
-from besovnet.engines.sparse.running.effort import held_out_share
+from besovnet.engines.base import FEWEST_CASES, Task
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.model.clusters import dealt
 from besovnet.model.observations import StandardRows
@@ -49,7 +48,9 @@ def _held_out(task: Task, data: StandardRows, folds: int) -> np.ndarray:
     repeats = outcome_of(task.specification.likelihood).weights.repeats(data)
     y = data.y[np.unique(ids, return_index=True)[1]]
     count, split = len(y), np.round(repeats) > 1
-    share = held_out_share(folds, count, count + np.sum(repeats[split] - 1))
+    cases, most = count + np.sum(repeats[split] - 1), Tuning.held_out_share
+    wanted = float(np.clip(Tuning.held_out_rows / count, most / 2, most))
+    share = min(wanted, 1 / folds) if cases >= FEWEST_CASES else 0.0
     strata = np.tile(np.arange(Tuning.stratum), (-(-count // Tuning.stratum), 1))
     places = rng.permuted(strata, axis=1).ravel()[:count] + rng.random(count)
     order = np.lexsort([rng.random(count), y])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import mpmath
 
+from besovnet.engines.base import PriorSetting
 from besovnet.engines.sparse.state.priors import spike_and_slab
 from besovnet.errors import InputError, marked
 from besovnet.model.priors import Prior, SpikeAndSlab, Student, Uniform
@@ -15,8 +16,6 @@ from besovnet.theory.calibration import with_narrow_spike
 from besovnet.theory.exact import show
 from besovnet.theory.lemmas import perturbation_bound
 from besovnet.theory.sizing import Design, design
-
-PriorSetting = str | Prior | Sequence[LayerPrior] | None
 
 _SPIKE_REACH = 40  # Beyond this many sds, a Gaussian's tail is smaller than any float64.
 _ROUNDING = 2.0**-53
@@ -35,11 +34,6 @@ def theorem_network(
     if isinstance(prior, str | None):
         _check_size(plan, float(mpmath.exp(plan.log_share)))
         return architecture, theorem_prior(prior or "spike-student", plan)
-    if bound_constant is not None:
-        raise InputError(
-            "bound_constant calibrates a prior that is given by name. A Prior is used as it is, "
-            "so leave bound_constant out."
-        )
     weights = [prior] if isinstance(prior, Prior) else [layer.weights for layer in prior]
     _check_size(plan, max(float(spike_and_slab(part).inclusion) for part in weights))
     return architecture, prior
@@ -118,28 +112,11 @@ def live_weights(plan: Design, inclusion: float) -> float:
 
 
 def _check_size(plan: Design, inclusion: float) -> None:
-    live = live_weights(plan, inclusion)
-    if live <= _MOST_LIVE_WEIGHTS:
-        return
-    remedy = f"No s and p make it sparse enough for {plan.d:,} inputs: that takes one input."
-    if plan.d == 1:
-        s, p = _shallow_class(plan.s, plan.p)
-        remedy = (
-            f"It is sparse enough where s < min(1, 1/p): s={s:g} with p={p:g} would fit, and that "
-            "Besov space contains yours."
+    if (live := live_weights(plan, inclusion)) > _MOST_LIVE_WEIGHTS:
+        raise InputError(
+            f"The theorem's network has {plan.L:,} layers of width {plan.W:,} here. About "
+            f"{show(live, 2)} of its weights reach the output, and the sparse engine allows "
+            f"{_MOST_LIVE_WEIGHTS:,}. So it takes one input with 1/p − 1/2 < s < min(1, 1/p), such "
+            "as s=0.9 with p=1. Lowering s or p only widens the Besov space. "
+            + marked('To keep this network, use {engine="dense"}, which samples every parameter.')
         )
-    raise InputError(
-        f"The theorem's network for n = {plan.n:,}, d = {plan.d:,}, s = {plan.s:g} and p = "
-        f"{show(plan.p)} has {plan.L:,} layers of width {plan.W:,}. About {show(live, 2)} of its "
-        f"weights reach the output, and the sparse engine takes {_MOST_LIVE_WEIGHTS:,}. {remedy}"
-        + marked(' To keep this network, use {engine="dense"}, which samples every parameter.')
-    )
-
-
-def _shallow_class(s: float, p: float) -> tuple[float, float]:
-    """A Besov space on [0, 1] that contains B^s_p and admits m = 1, and so L = 3.
-
-    Lowering s or p only widens the space. Raising p is paid for in s, which keeps s − 1/p.
-    """
-    lower = min(s, 0.9)
-    return lower, math.floor(100 / max(lower + 0.02, 1 / p - (s - lower))) / 100

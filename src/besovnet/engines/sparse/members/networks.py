@@ -8,11 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from besovnet.engines.base import Task
-from besovnet.engines.sparse.process.prior import Prior
-from besovnet.engines.sparse.running.chain import UNTUNED, Chain, ChainState
+from besovnet.engines.sparse.process.sampler import Prior
+from besovnet.engines.sparse.running.chain import UNTUNED, ChainState
 from besovnet.engines.sparse.running.effort import Effort, Stage
 from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.running.process_chain import ExactChain
 from besovnet.engines.sparse.running.schedule import Advanced, run_networks
 from besovnet.likelihoods import likelihood_of
 from besovnet.model.observations import StandardRows
@@ -93,15 +92,14 @@ class NetworkMember:
             shares_noise=True,
         )
 
-    def is_decisive(
-        self, runners: list[Runner], data: StandardRows, gain: float, share: float
-    ) -> bool:
-        """Whether its `share` should be all, given the networks' `gain` in log likelihood."""
-        return False
+    def final_states(
+        self, runners: list[Runner], data: StandardRows, share: float, gain: float
+    ) -> tuple[list[ChainState], bool]:
+        """Its chains, made ready for all the rows, and whether its `share` of them should be all.
 
-    def final_states(self, runners: list[Runner], data: StandardRows) -> list[ChainState]:
-        """Its cross-validation chains, made ready for all the rows."""
-        return [each.state._replace(fold=-1) for each in runners]
+        `gain` is the networks' gain in log likelihood over a constant.
+        """
+        return [each.state._replace(fold=-1) for each in runners], False
 
     def workspace(self, state: ChainState, data: StandardRows) -> Any:
         """What a fold's chains share, if anything. It is too large to send to a cluster."""
@@ -113,5 +111,4 @@ class NetworkMember:
         self, state: ChainState, data: StandardRows, workspace: Any, effort: Effort, stage: Stage
     ) -> Callable[[range], Advanced]:
         """A function that runs some sweeps. It omits the task, so it is small enough to send."""
-        new_chain = partial(ExactChain, errors=workspace) if workspace else Chain
-        return partial(run_networks, new_chain, state, self.model(state), data, effort, stage)
+        return partial(run_networks, workspace, state, self.model(state), data, effort, stage)

@@ -12,14 +12,11 @@ from besovnet.engines.sparse.defaults import SET_SD, process_medians
 from besovnet.engines.sparse.members.networks import Fold, Jobs, NetworkMember, Runner
 from besovnet.engines.sparse.process.choice import ORDERS, Search, relevant_factors
 from besovnet.engines.sparse.process.evidence import Linear, Settings, Sites
-from besovnet.engines.sparse.process.prior import Prior
-from besovnet.engines.sparse.process.sampler import Choice, ProcessState, Reference
-from besovnet.engines.sparse.running.chain import ChainState
+from besovnet.engines.sparse.process.sampler import Choice, Prior, ProcessState, Reference
+from besovnet.engines.sparse.running.chain import ChainState, ProcessChain
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, process_rows
-from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.running.process_chain import ProcessChain
+from besovnet.engines.sparse.running.model import CAUTION, Model
 from besovnet.engines.sparse.running.schedule import Advanced, run_process
-from besovnet.engines.sparse.running.treatment import CAUTION
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.observations import StandardRows
@@ -56,35 +53,20 @@ class ProcessMember(NetworkMember):
         warm_up = Tuning.least_warm_up
         return Stage(Kind.LATER, validated, warm_up // 2, warm_up, 1, Tuning.records)
 
-    def is_decisive(
-        self, runners: list[Runner], data: StandardRows, gain: float, share: float
-    ) -> bool:
-        """A designed experiment has no run to spare, so cross-validation cannot see what it shows.
-
-        The evidence can. It is also the harsher test, since it predicts each row from fewer others.
-        But with many columns for its rows, the settings could fit anything. And with over two runs
-        for each term of a quadratic, held-out rows must agree, or a cliff would be smoothed away.
-        """
-        columns = len(self.task.factors[0])
-        if len(data) >= Tuning.tiny_table or columns > len(data) / 2:
-            return False
-        runs = len(np.unique(data.inputs, axis=0))
-        if runs > (columns + 1) * (columns + 2) and share < Tuning.clear_share:
-            return False
-        process = self.final_states(runners, data)[0].process
-        assert process
-        own = self._search(data, runners).gain(process.choice.settings, self._generator(-1))
-        return own > max(gain, 0) + math.log(Tuning.decisive_odds)
-
-    def final_states(self, runners: list[Runner], data: StandardRows) -> list[ChainState]:
+    def final_states(
+        self, runners: list[Runner], data: StandardRows, share: float, gain: float
+    ) -> tuple[list[ChainState], bool]:
         """The likeliest fold's settings are fitted further, and then serve every chain."""
-        states = super().final_states(runners, data)
-        folds = [each.process for each in states if each.process]
+        if not (is_experiment := self._is_experiment(data, share)) and not share:
+            return [], False
+        folds = [each.state.process for each in runners if each.state.process]
         search, rng = self._search(data, runners), self._generator(-1)
         rows = self._sample(data, np.arange(len(data)), True)
         settings = search.settings([each.choice.settings for each in folds], rows, True, rng)
         process = ProcessState(search.choice(settings, rng), folds[0].steps)
-        return [each._replace(process=process) for each in states]
+        needed = max(gain, 0) + math.log(Tuning.decisive_odds)
+        is_decisive = is_experiment and search.gain(process.choice.settings, rng) > needed
+        return [each.state._replace(fold=-1, process=process) for each in runners], is_decisive
 
     def workspace(self, state: ChainState, data: StandardRows) -> list[Reference]:
         assert state.process
@@ -104,6 +86,19 @@ class ProcessMember(NetworkMember):
         """The networks' prior doubts a small σ more, since they can pass through rows by chance."""
         noise = self.own.likelihood.normal_noise
         return noise and replace(noise, rate=noise.rate * Tuning.noise_doubt)
+
+    def _is_experiment(self, data: StandardRows, share: float) -> bool:
+        """A designed experiment has no run to spare, so cross-validation cannot see what it shows.
+
+        The evidence can. It is also the harsher test, since it predicts each row from fewer others.
+        But with many columns for its rows, the settings could fit anything. And with over two runs
+        for each term of a quadratic, held-out rows must agree, or a cliff would be smoothed away.
+        """
+        columns = len(self.task.factors[0])
+        if len(data) >= Tuning.tiny_table or columns > len(data) / 2:
+            return False
+        runs = len(np.unique(data.inputs, axis=0))
+        return runs <= (columns + 1) * (columns + 2) or share >= Tuning.clear_share
 
     def _first_state(self, fold: Fold, settings: Settings | None) -> ChainState:
         """It starts from the noise of the fold's first chain that has its own.

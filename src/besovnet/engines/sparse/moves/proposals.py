@@ -6,14 +6,14 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import compiled, compiled_for
-from besovnet.engines.sparse.moves import structure, weights, wiring
-from besovnet.engines.sparse.moves.scouting import aim, badly_fitted_row, trim
-from besovnet.engines.sparse.moves.structure import REFUSED
+from besovnet.engines.sparse.moves import basic, births
+from besovnet.engines.sparse.moves.basic import REFUSED
+from besovnet.engines.sparse.moves.births import aim, badly_fitted_row, trim
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS, Move
 from besovnet.engines.sparse.state import arrays
 from besovnet.engines.sparse.state.arrays import INTERCEPT, Factor, Graph, Priors, Rows
 from besovnet.engines.sparse.state.factor import belongs
-from besovnet.engines.sparse.state.graph import ancestor
+from besovnet.engines.sparse.state.graph import ancestor, shift_bias
 from besovnet.engines.sparse.state.slabs import pick
 
 # A move on a member's ancestors starts from any member with this probability, and otherwise from
@@ -77,18 +77,18 @@ def propose(
     """
     move = row.kind
     if move == Move.BIRTH or move == Move.SCOUT:
-        ratio = structure.birth(graph, priors, rng)
+        ratio = basic.birth(graph, priors, rng)
         if move == Move.SCOUT:
             ratio += aim(graph, priors, rows.columns[:, badly_fitted_row(rows, rng)], rng)
         return ratio
     if move == Move.WIRED_BIRTH or move == Move.WIRED_DEATH or move == Move.WIRED_SCOUT:
         return _propose_wired(graph, priors, rows, move, member, rng)
     if move == Move.TOGGLE_INTERCEPT:
-        return structure.toggle_intercept(graph, priors, rng)
+        return basic.toggle_intercept(graph, priors, rng)
     if member == 0:
         return REFUSED
     if move == Move.DEATH:
-        return structure.death(graph, priors, member)
+        return basic.death(graph, priors, member)
 
     slot, step = ancestor(graph, member, row.layer, rng), row.step * rng.standard_normal()
     # A unit with many children is costly to move, so it moves less often. No move on a unit
@@ -98,24 +98,24 @@ def propose(
     if move == Move.TRIM:
         return trim(graph, priors, slot, rows.columns[:, badly_fitted_row(rows, rng)], rng)
     if move == Move.TOGGLE_BIAS:
-        return structure.toggle_bias(graph, priors, slot, rng)
-    if move == Move.NUDGE:
-        return weights.nudge(graph, priors, slot, step)
+        return basic.toggle_bias(graph, priors, slot, rng)
+    if move == Move.NUDGE:  # It adds a symmetric step to the bias. Ratio: the prior ratio.
+        return shift_bias(graph, priors, slot, step)
     anchor = rows.columns[:, pick(len(rows.y), rng)]
     if move == Move.ADD_EDGE:
-        return structure.add_edge(graph, priors, slot, anchor, rng)
+        return basic.add_edge(graph, priors, slot, anchor, rng)
 
     if graph.units[slot].fan_in == 0:
         return REFUSED
     edge = pick(graph.units[slot].fan_in, rng)
     if move == Move.DROP_EDGE:
-        return structure.drop_edge(graph, priors, slot, edge, anchor)
+        return basic.drop_edge(graph, priors, slot, edge, anchor)
     if move == Move.SWAP_INPUT:
-        return structure.swap_input(graph, priors, slot, edge, anchor, rng)
+        return basic.swap_input(graph, priors, slot, edge, anchor, rng)
     if move == Move.TILT:
-        return weights.tilt(graph, priors, slot, edge, anchor, step)
+        return basic.tilt(graph, priors, slot, edge, anchor, step)
     if move == Move.STEEPEN:
-        return weights.steepen(graph, priors, slot, edge, step, rng)
+        return basic.steepen(graph, priors, slot, edge, step, rng)
     raise NotImplementedError("a move in the table has no proposal")
 
 
@@ -124,8 +124,8 @@ def _propose_wired(
     graph: Graph, priors: Priors, rows: Rows, move: int, member: int, rng: Generator
 ) -> float:
     if move == Move.WIRED_BIRTH:
-        return wiring.wired_birth(graph, priors, rng)
+        return births.wired_birth(graph, priors, rng)
     if move == Move.WIRED_SCOUT:
         anchor = rows.columns[:, badly_fitted_row(rows, rng)]
-        return wiring.wired_scout(graph, priors, anchor, rng)
-    return wiring.wired_death(graph, priors, member) if member else REFUSED
+        return births.wired_scout(graph, priors, anchor, rng)
+    return births.wired_death(graph, priors, member) if member else REFUSED

@@ -1,22 +1,23 @@
 """How the warm-up chooses the Gaussian process's settings. They are not sampled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 from scipy import integrate, special
 
 from besovnet.engines.base import Task
+from besovnet.engines.sparse.defaults import process_medians
 from besovnet.engines.sparse.process.evidence import LEAST, Evidence, Linear, Logs, Settings, Sites
 from besovnet.engines.sparse.process.sampler import Choice
 from besovnet.engines.sparse.tuning import Tuning
+from besovnet.engines.sparse.updates.linear import Terms
 from besovnet.likelihoods.base import Likelihood, Parameters, State
 from besovnet.likelihoods.conditionals import Curved
-from besovnet.likelihoods.gaussian import GaussianSettings
+from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings
 from besovnet.model.clusters import numbered
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
@@ -111,7 +112,7 @@ class Search:
         raised = settings.logs["noise"] + np.log(Tuning.least_noise / share)
         return settings._replace(logs=settings.logs | {"noise": raised})
 
-    def _on(self, rows: np.ndarray) -> Search:
+    def _on(self, rows: np.ndarray) -> Self:
         linear = self.linear._replace(design=self.linear.design[rows])
         return replace(self, data=self.data[rows], linear=linear, fitted=self.fitted[:, rows])
 
@@ -197,6 +198,22 @@ def relevant_factors(
         X[:, inputs] = own
     kept = np.sort(np.argsort(moves, kind="stable")[-most:])
     return reads[kept], widths[kept]
+
+
+def left_out(
+    X: np.ndarray, y: np.ndarray, factors: tuple[np.ndarray, ...]
+) -> tuple[np.ndarray, float]:
+    """The leave-one-out errors of a process for y, and their mean log score less a constant."""
+    noise, terms, z = GaussianSettings(), Terms.of(X, ()), (y - y.mean()) / y.std()
+    medians = process_medians(len(factors[0]), X.shape[1], Gaussian(noise))
+    sites = Sites(z[None], np.ones((1, len(z))))
+    evidence = Evidence(X, Linear.of(terms, X, 1.0), sites, lambda _: medians, noise)
+    start = Settings(factors[0], factors[1], ORDERS[0], medians)
+    settings = evidence.maximised(start, Tuning.search_steps // 2)
+    shares = evidence.noise_shares(settings)
+    errors = y.std() * (z - evidence.marginals(settings)[0][0]) / shares
+    variances = y.var() / evidence.precisions(settings)[0] / shares
+    return errors, -float(np.mean(np.log(variances) + errors**2 / variances)) / 2
 
 
 def _without(variances: str, settings: Settings) -> Settings:

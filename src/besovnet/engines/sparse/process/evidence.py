@@ -7,11 +7,9 @@ a variance in the linear part. A priori, each such set of logs or logits is norm
 mean, so columns of which the rows say little follow the others.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -80,7 +78,7 @@ class Linear(NamedTuple):
     size: float  # the usual size of f
 
     @classmethod
-    def of(cls, terms: Terms, X: np.ndarray, size: float) -> Linear:
+    def of(cls, terms: Terms, X: np.ndarray, size: float) -> Self:
         design = np.column_stack([np.ones(len(X)), (X - terms.centres) * terms.factors])
         return cls(terms, design, size)
 

@@ -1,1 +1,1 @@
-"""From sweeps to a fit: one chain, its warm-up, and its saved state."""
+"""From sweeps to a fit: one chain, its model, and its warm-up."""

@@ -1,6 +1,7 @@
-"""One chain of networks: an exact sweep, and the state from which the chain can go on."""
+"""One chain, of networks or of the Gaussian process: its exact sweep, draws and state."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, NamedTuple, Self
@@ -8,21 +9,23 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import SFC64, Generator, SeedSequence
 
-from besovnet.engines.sparse.directions.sampler import Directions, DirectionSampler
-from besovnet.engines.sparse.process.sampler import ProcessState
+from besovnet.engines.sparse.process.sampler import Prior, ProcessSampler, ProcessState, Reference
 from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.running.model import Model
 from besovnet.engines.sparse.tuning import Tuning
+from besovnet.engines.sparse.updates.directions import Directions, DirectionSampler
 from besovnet.engines.sparse.updates.linear import Linear
 from besovnet.engines.sparse.updates.sampler import MOST_TERMS, NetworkSampler, NetworkState
 from besovnet.likelihoods.base import Parameters, State
 from besovnet.likelihoods.conditionals import Conditional, Conditionals, Expansion
+from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.clusters import numbered
 from besovnet.model.network import NetworkStack
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
 
 UNTUNED = Expansion(np.zeros(0), 1.0)
+_EXACT_SD = 1e-6  # This stands for no noise at all, in sds of y.
 
 
 class Block(NamedTuple):
@@ -106,6 +109,18 @@ class Chain:
     def draw(self) -> Draws:
         return self._recorded([], [], self.fitted)
 
+    def through_rows(self, draw: Draws, errors: Prior) -> Draws:
+        """The present draw, made to pass through the rows of a y that has no noise.
+
+        Its σ measures the network's own error, which is known at the rows. So it gets a rough
+        process of sd σ which passes through its residuals, and then has no noise.
+        """
+        cells = errors.cells
+        residuals = np.bincount(cells, self.data.y - self.fitted[0]) / np.bincount(cells)
+        normals = self.rng.normal(0, draw.noise_scale[0], errors.features)
+        networks = draw.networks.with_processes((errors.through(residuals, normals)[1],))
+        return replace(draw, networks=networks, parameters={"noise_scale": np.array([_EXACT_SD])})
+
     def state(self) -> ChainState:
         return self._start._replace(
             networks=tuple(sampler.state() for sampler in self.samplers),
@@ -123,7 +138,10 @@ class Chain:
 
     def _plan(self, network: int) -> list[Block]:
         """Many terms would slow every move, so they get blocks of their own."""
-        blocks, proposals = self.effort.of_network(network, self.model.means)
+        means, proposals = self.model.means, self.effort.proposals
+        blocks = self.effort.blocks if means <= 1 else 1
+        if network >= means > 0:  # The noise's network gets less than any of the mean.
+            blocks, proposals = 1, proposals // 3
         terms, block_width = len(self.model.terms.groups), self.samplers[network].block_width
         if terms <= Tuning.terms_with_moves:
             return [Block(block_width, terms, proposals)] * blocks
@@ -151,3 +169,59 @@ class Chain:
             level_effects=self.model.level_effects(linear_parts),
             sizes=np.array(sizes) if sizes else None,
         )
+
+
+class ProcessChain(Chain):
+    """The process describes the mean. The chain's only network, if it has one, is the noise's."""
+
+    def __init__(
+        self,
+        state: ChainState,
+        model: Model,
+        data: StandardRows,
+        effort: Effort,
+        references: list[Reference],
+        noise: GaussianSettings | None,
+    ) -> None:
+        """`noise` is given where f is fitted by least squares."""
+        super().__init__(state, model, data, effort)
+        assert state.process
+        self.process, self.noise = ProcessSampler(references, state.process, self.rng), noise
+        self.is_tuning = False
+        at_rows = self.process.values[:, references[0].prior.cells]
+        self.everything = np.vstack([at_rows, self.fitted])  # the outputs, and then the noise
+        self.fitted = self.everything[len(references) :]
+
+    def conditionals(self) -> Conditionals:
+        """Update each output of the process, and yield only the target of the noise's network."""
+        process, likelihood, rng = self.process, self.model.likelihood, self.rng
+        self._update_priors()
+        process.begin_sweep(rng)
+        turns = likelihood.conditionals(State(self.parameters, self.data, self.everything, rng))
+        for output, each in turns:
+            if output >= len(process.references):
+                yield 0, each
+                continue
+            if self.noise:
+                sd = process.update_directly(self.noise, rng)
+                if not self.samplers:
+                    self.parameters["noise_scale"] = np.array(sd)
+            else:
+                chance = process.update(output, each.curved(), rng)
+                self.blocks += 1, chance < 1 / 2
+                if self.is_tuning:
+                    process.tune(output, chance)
+            self.everything[output] = process.values[output, process.prior.cells]
+
+    def draw(self) -> Draws:
+        networks, linear_parts = [], []
+        variances = self.process.state().choice.settings.variances(self.model.terms)
+        for output in range(len(self.process.references)):
+            (constant, *slopes), process, sd = self.process.function(output)
+            linear_parts.append(Linear(np.array(slopes), sd**2 * variances, 1.0))
+            network = self.model.export_linear(constant, linear_parts[-1].slopes)
+            networks.append(network.with_processes((process,)))
+        return self._recorded(networks, linear_parts, self.everything)
+
+    def state(self) -> ChainState:
+        return super().state()._replace(process=self.process.state())

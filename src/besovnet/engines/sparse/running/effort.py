@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from besovnet.engines.base import FEWEST_CASES
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.base import Likelihood
 
@@ -101,19 +100,6 @@ class Effort(NamedTuple):
         thinning = max(1, round(length / min(draws, Tuning.piece_sweeps)))
         search = max(0, round(Tuning.searching * warm_up) - Tuning.least_warm_up // 2)
         return Stage(Kind.FINAL, validated, search, warm_up, thinning, draws)
-
-    def of_network(self, network: int, means: int) -> tuple[int, int]:
-        """Blocks, and proposals in each. The noise's network gets less than any of the mean."""
-        if network >= means > 0:
-            return 1, self.proposals // 3
-        return (self.blocks if means <= 1 else 1), self.proposals
-
-
-def held_out_share(folds: int, clusters: int, cases: float) -> float:
-    """The share that a fold holds out of so many clusters, which hold so many cases in all."""
-    most = Tuning.held_out_share
-    wanted = float(np.clip(Tuning.held_out_rows / clusters, most / 2, most))
-    return min(wanted, 1 / folds) if cases >= FEWEST_CASES else 0.0
 
 
 def width(rows: int) -> int:

@@ -5,22 +5,21 @@ only the tuning adapts. After that warm-up, the draws are kept.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import groupby
+from collections.abc import Callable
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from besovnet.engines.sparse.moves.table import adapt_steps, set_search
-from besovnet.engines.sparse.running.chain import Block, Chain, ChainState
-from besovnet.engines.sparse.running.descent import descend
+from besovnet.engines.sparse.process.sampler import Prior
+from besovnet.engines.sparse.running.chain import Block, Chain, ChainState, ProcessChain
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, stride
 from besovnet.engines.sparse.running.model import Model
-from besovnet.engines.sparse.running.process_chain import ProcessChain
-from besovnet.engines.sparse.state.arrays import Priors
+from besovnet.engines.sparse.state.arrays import EDGE, INTERCEPT, UNIT
 from besovnet.engines.sparse.tuning import Tuning
+from besovnet.engines.sparse.updates.sampler import NetworkState
 from besovnet.likelihoods.conditionals import Conditional, Curved, Expansion, Working
 from besovnet.model.observations import StandardRows
 from besovnet.posterior.draws import Draws
@@ -30,7 +29,7 @@ _LEVEL_ONLY = [Block(block_width=0, terms=0, proposals=0)]
 
 
 def run_networks(
-    new_chain: Callable[[ChainState, Model, StandardRows, Effort], Chain],
+    errors: Prior | None,
     state: ChainState,
     model: Model,
     data: StandardRows,
@@ -38,15 +37,17 @@ def run_networks(
     stage: Stage,
     sweeps: range,
 ) -> Advanced:
+    """With the prior of their `errors`, the draws are made to pass through the rows."""
     descends, drawn = _starts_by_descent(model, len(data)), []
     if descends and stage.kind == Kind.FIRST and sweeps.start == 0:
         state = _descended(state, model, data[:: stride(len(data), stage, 0, grows=False)])
     for step, part in groupby(sweeps, lambda sweep: stride(len(data), stage, sweep, not descends)):
-        chain = new_chain(state, model, data[::step], effort)
+        chain = Chain(state, model, data[::step], effort)
         for sweep in part:
             if sweep == stage.search > 0:
                 catch_up(chain)
-            drawn += _sweep(chain, stage, sweep)
+            for draw in _sweep(chain, stage, sweep):
+                drawn.append(chain.through_rows(draw, errors) if errors else draw)
         state = chain.state()
         del chain  # Otherwise two chains' workspaces would take memory at once.
     return state, drawn
@@ -116,8 +117,7 @@ def warm_sweep(chain: Chain, stage: Stage, sweep: int) -> None:
             eased = _eased(conditional, fitted, chain.cells, is_mean) if searching else conditional
             _update_and_tune(chain, network, eased, plan, restart=searching)
         elif anneals and is_mean:
-            with _annealed(chain.samplers[network].priors, 1 - sweep / stage.search):
-                chain.update(network, conditional)
+            _update_annealed(chain, network, conditional, heat=1 - sweep / stage.search)
         elif isinstance(conditional, Working) and is_mean and searching:
             chain.update(network, _sharpened(chain, conditional, units[network]))
         else:
@@ -147,21 +147,19 @@ def catch_up(chain: Chain) -> None:
             break
 
 
-@contextmanager
-def _annealed(priors: Priors, heat: float) -> Iterator[None]:
-    """Make biases and first-layer weights commoner, fully so at a heat of 1.
+def _update_annealed(chain: Chain, network: int, conditional: Conditional, heat: float) -> None:
+    """Update a network with biases and first-layer weights made commoner, fully so at a heat of 1.
 
     Where they are rare, a chain keeps whichever way of wiring its kinks it came upon first.
     """
+    priors = chain.samplers[network].priors
     tables = priors.input_rates, priors.layers["bias_rate"]
     stated = [rates.copy() for rates in tables]
     for rates in tables:
         rates[:] = np.maximum(rates, rates ** (1 - heat) * Tuning.fluid_rate**heat * (rates > 0))
-    try:
-        yield
-    finally:
-        for rates, values in zip(tables, stated, strict=True):
-            rates[:] = values
+    chain.update(network, conditional)
+    for rates, values in zip(tables, stated, strict=True):
+        rates[:] = values
 
 
 def _sharpened(chain: Chain, working: Working, units: int) -> Working:
@@ -225,3 +223,67 @@ class Uphill(NamedTuple):
             return max(each(values) - start for each, start in zip(measures, starts, strict=True))
 
         return working._replace(correction=gain)
+
+
+def descend(start: NetworkState, X: np.ndarray, y: np.ndarray, rng: Generator) -> NetworkState:
+    """A network for a chain to start from, trained by Adam and pruned as it trains.
+
+    With thousands of rows and several inputs, moves on one unit at a time grow one too slowly. The
+    weights are pruned ever more slowly (Zhu and Gupta, 2017), and then the steps shrink.
+    """
+    (rows, inputs), depth = X.shape, len(start.priors.layers) - 2
+    edges = min(rows // Tuning.rows_per_edge, Tuning.most_edges)
+    width = min(start.width, round(math.sqrt(2 * edges / max(1, depth - 1))))
+    # Each layer is a view of all the weights, and its last row holds its biases.
+    shapes = [(below + 1, above) for below, above in pairwise([inputs, *[width] * depth, 1])]
+    fan_ins = np.concatenate([np.full(math.prod(shape), shape[0]) for shape in shapes])
+    weights = (rng.standard_normal(len(fan_ins)) / np.sqrt(fan_ins)).astype(np.float32)
+    parts = np.split(weights, np.cumsum([math.prod(shape) for shape in shapes[:-1]]))
+    layers = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+    momentum, square, kept = np.zeros_like(weights), np.zeros_like(weights), np.ones_like(weights)
+    X, y = X.astype(np.float32), y.astype(np.float32)
+    for step, left in enumerate(np.linspace(2, 0, Tuning.adam_steps, endpoint=False).tolist()):
+        batch = rng.integers(rows, size=Tuning.adam_batch)
+        slopes, variance = _gradient(layers, X[batch], y[batch])
+        slopes += variance / rows * weights  # This is a standard normal prior.
+        momentum += (slopes - momentum) / Tuning.adam_memory
+        square += (slopes**2 - square) / min(step + 1, Tuning.adam_memory**2)
+        if step % Tuning.adam_memory**2 == 0 and left > 1 / 2:
+            wanted = round(edges + max(len(weights) - edges, 0) * min(left - 1 / 2, 1) ** 2)
+            kept[np.argsort(weights**2 * square)[:-wanted]] = 0
+        weights -= Tuning.adam_rate * min(left, 1) * momentum / (np.sqrt(square) + 1e-10)
+        weights *= kept
+    return _as_state(layers, start)
+
+
+def _gradient(layers: list[np.ndarray], X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """The gradient of half the mean squared error, by back-propagation, and that error."""
+    values, slopes = [X], []
+    for layer in layers[:-1]:
+        values.append(np.maximum(values[-1] @ layer[:-1] + layer[-1], 0))
+    errors = values[-1] @ layers[-1][:-1] + layers[-1][-1] - y[:, None]
+    variance = float(np.mean(errors**2))
+    for layer, below in zip(layers[::-1], values[::-1], strict=True):
+        slopes += [errors.sum(axis=0), (below.T @ errors).ravel()]
+        errors = (errors @ layer[:-1].T) * (below > 0)
+    return np.concatenate(slopes[::-1]) / len(y), variance
+
+
+def _as_state(layers: list[np.ndarray], start: NetworkState) -> NetworkState:
+    """Keep the units that reach the output, from the top down."""
+    *hidden, output = layers
+    live, first = np.flatnonzero(output[:-1, 0]), 1
+    units = np.zeros(1 + sum(layer.shape[1] for layer in hidden), UNIT)
+    edges = np.zeros((len(units), max(map(len, hidden))), EDGE)
+    units["layer"][INTERCEPT], units["outgoing"][INTERCEPT] = len(layers), output[-1, 0] + 1e-10
+    units["outgoing"][1 : 1 + len(live)] = output[live, 0]
+    for number, layer in reversed(list(enumerate(hidden, 1))):
+        weights, slots = layer[:-1, live].T, slice(first, first + len(live))
+        units["layer"][slots], units["fan_in"][slots] = number, np.count_nonzero(weights, axis=1)
+        # A pruned bias would lie in the spike, which the prior may rule out.
+        units["bias"][slots] = layer[-1, live] + 1e-10
+        (child, parent), live = weights.nonzero(), np.flatnonzero(weights.any(axis=0))
+        places = first + child, np.arange(len(child)) - np.searchsorted(child, child)
+        first, edges["weight"][places] = slots.stop, weights[child, parent]
+        edges["parent"][places] = parent if number == 1 else first + np.searchsorted(live, parent)
+    return start._replace(units=units[:first], edges=edges[:first, : units["fan_in"].max() + 1])

@@ -1,12 +1,25 @@
-"""Each live unit's values on the rows, recomputed only where a move reaches."""
+"""Each live unit's values on the rows, recomputed only where a move reaches.
+
+A unit of one input may instead be held in *pieces*, as a piecewise linear function, so that no move
+has to visit the rows. The rows are sorted, so a piece is a range of them, and a sum over it is a
+difference of running sums. A unit keeps only the pieces on which it is positive. The last of them
+ends at its `stop`.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from besovnet._compile import compiled, entry_point
-from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, TILE, Graph, Rows
+from besovnet._compile import compiled, compiled_for, entry_point, vectorised
+from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, TILE, Graph, RareKinkRows, Rows
 from besovnet.engines.sparse.state.graph import edit, parent_column, settle
-from besovnet.engines.sparse.state.pieces import add_pieces, cut_pieces, in_pieces
 from besovnet.engines.sparse.state.vectors import add_multiple, copy, rectify
+
+Piece = Any  # one PIECE record
+
+# A piece that spans less than this of the input is summed row by row. It may be so steep that it
+# would magnify the rounding error of the running sums.
+_NARROW = 1 / 256
 
 
 @compiled
@@ -111,3 +124,120 @@ def refresh(graph: Graph, rows: Rows) -> None:
     settle(graph, True)
     graph.units[INTERCEPT].start, graph.units[INTERCEPT].stop = 0, len(rows.y)
     predict(graph, rows)
+
+
+@compiled
+def in_pieces(rows: Rows) -> bool:
+    return len(rows.pieces) > 0
+
+
+@compiled_for(RareKinkRows)
+def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
+    """Write a unit's pieces. Any parent is in the first layer, and so has at most one piece."""
+    unit, x = graph.units[slot], rows.columns[1]
+    count = start = 0
+    while start < len(x):
+        level, slope, stop = unit.bias, 0.0, len(x)
+        for index in range(unit.fan_in):
+            edge = graph.edges[slot, index]
+            if unit.layer == 1:
+                slope = edge.weight
+                continue
+            parent = graph.units[edge.parent]
+            if start < parent.start:
+                stop = min(stop, parent.start)
+            elif start < parent.stop:
+                below, stop = rows.pieces[parent.column, 0], min(stop, parent.stop)
+                level, slope = level + edge.weight * below.level, slope + edge.weight * below.slope
+        piece = rows.pieces[unit.column, count]
+        piece.level, piece.slope = level, slope
+        piece.start, piece.stop = _positive_part(x, level, slope, start, stop)
+        count, start = count + (piece.start < piece.stop), stop
+    unit.start = rows.pieces[unit.column, 0].start if count else 0
+    unit.stop = rows.pieces[unit.column, count - 1].stop if count else 0
+
+
+@compiled
+def _positive_part(
+    x: np.ndarray, level: float, slope: float, start: int, stop: int
+) -> tuple[int, int]:
+    """The range of these rows on which level + slope * x is positive, found by bisection."""
+    at_first = level + slope * x[start] > 0
+    if at_first == (level + slope * x[stop - 1] > 0):
+        return start, stop if at_first else start
+    low, length = start, stop - start
+    while length > 1:
+        half = length // 2
+        low += half * ((level + slope * x[low + half] > 0) == at_first)
+        length -= half
+    return (start, low + 1) if at_first else (low + 1, stop)
+
+
+@compiled
+def _count_pieces(rows: Rows, unit: Any) -> int:
+    count = reached = 0
+    while reached < unit.stop:
+        reached, count = rows.pieces[unit.column, count].stop, count + 1
+    return count
+
+
+@compiled_for(RareKinkRows)
+def add_pieces(out: np.ndarray, weight: float, rows: Rows, unit: Any) -> None:
+    for index in range(_count_pieces(rows, unit)):
+        piece = rows.pieces[unit.column, index]
+        span = slice(piece.start, piece.stop)
+        _add_line(out[span], weight * piece.level, weight * piece.slope, rows.columns[1][span])
+
+
+@vectorised
+def _add_line(out: np.ndarray, level: float, slope: float, x: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] += level + slope * x[row]
+
+
+@compiled_for(RareKinkRows)
+def accumulate(rows: Rows, target: np.ndarray) -> None:
+    """Write the running sums of 1, x, x², the target and x times it, weighted by precision."""
+    for row in range(len(target)):
+        x, weight, y = rows.columns[1, row], rows.precision[row], target[row]
+        old, new = rows.sums[row], rows.sums[row + 1]
+        new.one, new.x, new.xx = old.one + weight, old.x + weight * x, old.xx + weight * x * x
+        new.y, new.xy = old.y + weight * y, old.xy + weight * x * y
+
+
+@compiled
+def product_with_target(rows: Rows, unit: Any) -> float:
+    total, sums = 0.0, rows.sums
+    for index in range(_count_pieces(rows, unit)):
+        piece = rows.pieces[unit.column, index]
+        total += piece.level * (sums[piece.stop].y - sums[piece.start].y)
+        total += piece.slope * (sums[piece.stop].xy - sums[piece.start].xy)
+    return total
+
+
+@compiled
+def product(rows: Rows, unit: Any, other: Any) -> float:
+    """The inner product, weighted by precision, of two units that are not 0 on every row."""
+    total, own, theirs = 0.0, 0, 0
+    while True:
+        a, b = rows.pieces[unit.column, own], rows.pieces[other.column, theirs]
+        start, stop = max(a.start, b.start), min(a.stop, b.stop)
+        if start < stop:
+            total += _product_over(rows, a, b, start, stop)
+        if stop == unit.stop or stop == other.stop:
+            return total
+        own, theirs = own + (a.stop == stop), theirs + (b.stop == stop)
+
+
+@compiled
+def _product_over(rows: Rows, a: Piece, b: Piece, start: int, stop: int) -> float:
+    x, sums = rows.columns[1], rows.sums
+    if x[stop - 1] - x[start] < _NARROW:
+        total = 0.0
+        for row in range(start, stop):
+            values = (a.level + a.slope * x[row]) * (b.level + b.slope * x[row])
+            total += rows.precision[row] * values
+        return total
+    total = a.level * b.level * (sums[stop].one - sums[start].one)
+    total += (a.level * b.slope + a.slope * b.level) * (sums[stop].x - sums[start].x)
+    return total + a.slope * b.slope * (sums[stop].xx - sums[start].xx)

@@ -138,7 +138,7 @@ class Rows(NamedTuple):
     linear: np.ndarray  # the linear part's share of `fitted`
     weighted: np.ndarray  # scratch
     pieces: np.ndarray  # (columns, most pieces) PIECE, or empty if activations are stored
-    sums: np.ndarray  # (rows + 1,) SUMS: the running sums of `pieces.accumulate`
+    sums: np.ndarray  # (rows + 1,) SUMS: the running sums of `activations.accumulate`
 
 
 @by_reference

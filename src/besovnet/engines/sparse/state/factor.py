@@ -10,8 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import compiled, compiled_for
+from besovnet.engines.sparse.state.activations import in_pieces, product, product_with_target
 from besovnet.engines.sparse.state.arrays import Factor, RareKinkRows, Rows
-from besovnet.engines.sparse.state.pieces import in_pieces, product, product_with_target
 from besovnet.engines.sparse.state.vectors import add_multiple, dot, multiply
 
 # A pivot that cancels to less than this share of its diagonal entry is rounding error.

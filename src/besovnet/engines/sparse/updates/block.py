@@ -9,15 +9,20 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import compiled, entry_point, generator_at
+from besovnet.engines.sparse.moves.basic import REFUSED
 from besovnet.engines.sparse.moves.proposals import chance_of, choose_member, choose_move, propose
-from besovnet.engines.sparse.moves.structure import REFUSED
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
 from besovnet.engines.sparse.state import factor as cholesky
-from besovnet.engines.sparse.state.activations import add_unit, predict, propagate
+from besovnet.engines.sparse.state.activations import (
+    accumulate,
+    add_unit,
+    in_pieces,
+    predict,
+    propagate,
+)
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows
 from besovnet.engines.sparse.state.factor import belongs
 from besovnet.engines.sparse.state.graph import settle
-from besovnet.engines.sparse.state.pieces import accumulate, in_pieces
 from besovnet.engines.sparse.state.slabs import log_excess
 from besovnet.engines.sparse.state.vectors import add_multiple, copy, dot, multiply
 

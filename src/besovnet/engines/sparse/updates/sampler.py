@@ -6,17 +6,25 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import gammaln
 
 from besovnet._compile import address_of
 from besovnet.engines.sparse.moves.table import RULES, has_rare_kinks, new_table
 from besovnet.engines.sparse.state import arrays
 from besovnet.engines.sparse.state.activations import refresh
-from besovnet.engines.sparse.state.arrays import EDGE, FREE, UNIT, OutOfRoom, Priors, RareKinkRows
+from besovnet.engines.sparse.state.arrays import (
+    EDGE,
+    FREE,
+    INTERCEPT,
+    UNIT,
+    OutOfRoom,
+    Priors,
+    RareKinkRows,
+)
 from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
 from besovnet.engines.sparse.updates.gibbs import update_priors
 from besovnet.engines.sparse.updates.linear import Linear, Terms
-from besovnet.engines.sparse.updates.size import draw_size, impose_size
 from besovnet.likelihoods.conditionals import Working
 from besovnet.model.specification import Boxes, LayerPrior, Sizes
 
@@ -80,7 +88,7 @@ class NetworkSampler:
     def _allocate(self, units: np.ndarray, edges: np.ndarray, linear: Linear) -> None:
         """Make a workspace with room for this graph to double. Its size changes no draw."""
         slots, most_parents = 2 * len(units) + _SPARE_SLOTS, 2 * (edges.shape[1] + 2)
-        width = impose_size(self.sizes, self.size, self.priors) if self.sizes else self.width
+        width = _impose_size(self.sizes, self.size, self.priors) if self.sizes else self.width
         shape = (self.X.shape[1], self.depth, width)
         self.graph = arrays.empty_graph(*shape, slots, most_parents, len(linear.slopes))
         self.graph.units[: len(units)] = units
@@ -137,8 +145,8 @@ class NetworkSampler:
             # inclusion rate on a table of many rows is so low that no unit could be born again.
             is_searching = self.moves["frequency"][np.isin(self.moves["kind"], _SCOUTS)].any()
             narrowest = self.width if is_searching else 0
-            self.size = draw_size(self.sizes, self.graph.units, self.X.shape[1], narrowest, rng)
-            self.graph.tally["width"] = impose_size(self.sizes, self.size, self.priors)
+            self.size = _draw_size(self.sizes, self.graph.units, self.X.shape[1], narrowest, rng)
+            self.graph.tally["width"] = _impose_size(self.sizes, self.size, self.priors)
         # A resumed run begins from the weights alone, and must round in the same way.
         self.refresh()
 
@@ -215,3 +223,31 @@ class NetworkSampler:
         edges[~arrays.in_use(units, edges)] = 0
         rest = (self.width, self.block_width, self.linear, self.sizes, self.size)
         return NetworkState(units, edges, self.priors, self.moves, *rest)
+
+
+def _impose_size(sizes: Sizes, size: int, priors: Priors) -> int:
+    """Give every parameter this size's inclusion rate, and return its width."""
+    rate = priors.input_rates[:] = sizes.inclusions[size - 1]
+    priors.layers["rate"][1:] = priors.layers["bias_rate"][1:] = rate
+    return sizes.width * size
+
+
+def _draw_size(sizes: Sizes, units: np.ndarray, inputs: int, narrowest: int, rng: Generator) -> int:
+    """Draw the theorem's N given the live network, among sizes at least `narrowest` wide.
+
+    The weights into idle units are integrated out. So N affects only the number of ways to place
+    the live units, and the inclusion probability of their parameters.
+    """
+    depth = units["layer"][INTERCEPT] - 1
+    live = np.bincount(units["layer"], minlength=depth + 1)[1 : depth + 1]
+    hidden = units[(units["layer"] >= 1) & (units["layer"] <= depth)]
+    present = hidden["fan_in"].sum() + np.count_nonzero(hidden["bias"]) + live[-1]
+    present += units["outgoing"][INTERCEPT] != 0
+    widths = sizes.width * np.arange(1, len(sizes.inclusions) + 1)
+    first = int(np.searchsorted(widths, max(live.max(), narrowest)))
+    widths, rates = widths[first:], np.array(sizes.inclusions[first:])
+    possible = live[0] * (inputs + 1) + (live[1:].sum() + 1) * (widths + 1)
+    logs = np.array(sizes.log_probabilities[first:]) + present * np.log(rates)
+    logs += (possible - present) * np.log1p(-rates)
+    logs += sum(gammaln(widths + 1) - gammaln(widths - count + 1) for count in live)
+    return first + 1 + int(np.argmax(logs + rng.gumbel(size=len(logs))))

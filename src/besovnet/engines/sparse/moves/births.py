@@ -1,9 +1,11 @@
-"""Wired births, whose new unit comes with a path from an input, for priors that seldom draw one.
+"""Two ways to propose a better new unit than the prior does. Each move returns as in `basic.py`.
 
-Under the theorem's prior a first-layer unit has a weight and a bias about once in 10⁴ to 10⁸
-draws, so a unit that is born from the prior is nearly always constant. These moves propose a
-*bend* instead: an unshared first-layer unit of one input, whose kink lies between 0 and 1. They
-need two hidden layers. Each returns its log acceptance ratio without the likelihood, or REFUSED.
+*Scouts* are aimed at badly fitted rows. Having no reverse, they serve only in warm-up.
+
+*Wired* births come with a path from an input, and need two hidden layers. Under the theorem's prior
+a first-layer unit has a weight and a bias about once in 10⁴ to 10⁸ draws, so a unit that is born
+from the prior is nearly always constant. They propose a *bend* instead: an unshared first-layer
+unit of one input, whose kink lies between 0 and 1.
 """
 
 import math
@@ -12,11 +14,83 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import compiled
-from besovnet.engines.sparse.moves.scouting import aim
-from besovnet.engines.sparse.moves.structure import REFUSED, birth, death
-from besovnet.engines.sparse.state.arrays import Graph, Priors
-from besovnet.engines.sparse.state.graph import connect, count_live, has_parent, new_unit
+from besovnet.engines.sparse.moves.basic import REFUSED, birth, death
+from besovnet.engines.sparse.state import graph as edits
+from besovnet.engines.sparse.state.arrays import FREE, Graph, Priors, Rows
 from besovnet.engines.sparse.state.slabs import draw, draw_variance, log_density, log_odds, pick
+
+_CANDIDATES = 12  # a badly fitted row is the worst of up to about the square of this many
+_LOG_ZOOM = 6.0  # the narrowest unit is about exp(-6) of an input's range
+
+
+@compiled
+def badly_fitted_row(rows: Rows, rng: Generator) -> int:
+    worst, misfit = 0, -1.0
+    for _ in range(1 + pick(_CANDIDATES, rng) ** 2):
+        row = pick(len(rows.y), rng)
+        square = (rows.y[row] - rows.fitted[row]) ** 2 * rows.precision[row]
+        if square > misfit:
+            worst, misfit = row, square
+    return worst
+
+
+@compiled
+def aim(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator) -> float:
+    """Reshape the units of a birth into a step, hat or box of random width around the anchor.
+
+    Return a rough log prior probability of so narrow a shape.
+    """
+    return _zoom_in(graph, priors, anchor, _LOG_ZOOM * rng.random(), rng)
+
+
+@compiled
+def trim(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: Generator) -> float:
+    """Give a last-layer unit a new parent that cuts it off near the anchor."""
+    unit, log_zoom = graph.units[slot], _LOG_ZOOM * rng.random()
+    prior, weight = priors.layers[unit.layer], -math.exp(log_zoom) * abs(unit.bias)
+    full = edits.count_live(graph, unit.layer - 1) == graph.tally[0].width
+    if full or prior.rate == 0 or not 0 < -weight < priors.slabs[prior.slab].bound:
+        return REFUSED
+    edits.connect(graph, slot, edits.new_unit(graph, unit.layer - 1), weight)
+    edits.draw_new_units(graph, priors, rng)
+    return _zoom_in(graph, priors, anchor, log_zoom, rng)
+
+
+@compiled
+def _zoom_in(
+    graph: Graph, priors: Priors, anchor: np.ndarray, log_zoom: float, rng: Generator
+) -> float:
+    """Shrink the new units' shape about the anchor by the factor exp(`log_zoom`), as for `aim`."""
+    tally = graph.tally[0]
+    zoom, log_chance = math.exp(log_zoom), 0.0
+    for slot in graph.touched[: tally.touched]:
+        unit = graph.units[slot]
+        if graph.old_units[slot].layer != FREE:
+            continue
+        prior, at_anchor = priors.layers[unit.layer], 0.0
+        for index in range(unit.fan_in):
+            edge = graph.edges[slot, index]
+            if unit.layer == 1:
+                at_anchor += edge.weight * anchor[1 + edge.parent]
+            elif (
+                graph.old_units[edge.parent].layer != FREE and graph.units[edge.parent].children > 1
+            ):
+                return REFUSED
+            elif unit.layer == tally.depth:
+                edge.weight = -zoom * (0.5 + rng.random())
+            else:
+                edge.weight = abs(edge.weight)
+            if abs(edge.weight) > priors.slabs[prior.slab].bound:
+                return REFUSED
+        if unit.bias != 0 and unit.layer == tally.depth > 1:
+            unit.bias = abs(unit.bias)
+        elif unit.bias != 0:
+            unit.bias = unit.bias / zoom - at_anchor
+        if log_density(priors.slabs[prior.bias_slab], unit.bias) == -np.inf:
+            return REFUSED
+        if unit.layer == 1:
+            log_chance -= log_zoom
+    return log_chance
 
 
 @compiled
@@ -33,9 +107,9 @@ def wired_birth(graph: Graph, priors: Priors, rng: Generator) -> float:
     slot, prior = graph.touched[0], priors.layers[2]
     graph.units[slot].bias = draw(priors.slabs[prior.bias_slab], rng) if pick(2, rng) else 0.0
     parent = _pick_input_reader(graph, rng) if pick(2, rng) else _new_bend(graph, priors, rng)
-    if parent == 0 or has_parent(graph, slot, parent):
+    if parent == 0 or edits.has_parent(graph, slot, parent):
         return REFUSED
-    connect(graph, slot, parent, draw(priors.slabs[prior.slab], rng))
+    edits.connect(graph, slot, parent, draw(priors.slabs[prior.slab], rng))
     return ratio - _log_wiring_over_prior(graph, priors, slot)
 
 
@@ -55,7 +129,7 @@ def wired_scout(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator
     members, block_width = graph.tally[0].members, graph.tally[0].block_width
     if members == block_width:
         return REFUSED
-    output, prior, slot = priors.layers[-1], priors.layers[2], new_unit(graph, 2)
+    output, prior, slot = priors.layers[-1], priors.layers[2], edits.new_unit(graph, 2)
     unit = graph.units[slot]
     unit.member, unit.bias = True, draw(priors.slabs[prior.bias_slab], rng)
     unit.variance = draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
@@ -65,7 +139,7 @@ def wired_scout(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator
         parent = _new_bend(graph, priors, rng)
         if parent == 0:
             return REFUSED
-        connect(graph, slot, parent, 1.0)
+        edits.connect(graph, slot, parent, 1.0)
         log_prior += _log_bend_over_proposal(graph, priors, parent)
     return log_prior + aim(graph, priors, anchor, rng)
 
@@ -73,10 +147,10 @@ def wired_scout(graph: Graph, priors: Priors, anchor: np.ndarray, rng: Generator
 @compiled
 def _new_bend(graph: Graph, priors: Priors, rng: Generator) -> int:
     """Add a bend with its weight from the slab and a uniform kink. Return 0 if no unit is idle."""
-    if count_live(graph, 1) == graph.tally[0].width:
+    if edits.count_live(graph, 1) == graph.tally[0].width:
         return 0
-    slot, weight = new_unit(graph, 1), draw(priors.slabs[priors.layers[1].slab], rng)
-    connect(graph, slot, pick(len(priors.input_rates), rng), weight)
+    slot, weight = edits.new_unit(graph, 1), draw(priors.slabs[priors.layers[1].slab], rng)
+    edits.connect(graph, slot, pick(len(priors.input_rates), rng), weight)
     graph.units[slot].bias = -weight * (1 - rng.random())
     return slot
 
@@ -93,7 +167,7 @@ def _is_bend(graph: Graph, slot: int) -> bool:
 def _log_bend_over_proposal(graph: Graph, priors: Priors, slot: int) -> float:
     """The log ratio of prior to proposal (`_new_bend`) for an existing bend and an edge to it."""
     first, edge, rates = priors.layers[1], graph.edges[slot, 0], priors.input_rates
-    idle = graph.tally[0].width - count_live(graph, 1) + 1
+    idle = graph.tally[0].width - edits.count_live(graph, 1) + 1
     ratio = log_odds(priors.layers[2].rate) + math.log(idle * len(rates) * abs(edge.weight))
     for parent in range(len(rates)):
         ratio += np.log(rates[parent] if parent == edge.parent else 1 - rates[parent])

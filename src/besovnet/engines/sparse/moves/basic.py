@@ -1,8 +1,9 @@
-"""Moves that change which parameters are outside the spike.
+"""The basic moves: on which parameters are outside the spike, and on the values of those that are.
 
 Each edits the graph and returns its log acceptance ratio without the likelihood, or REFUSED.
 Networks that differ only in the order of their units count as different, so a new unit may take
-any idle position in its layer. In the ratios, "odds" are those of the layer's inclusion rate.
+any idle position in its layer. In the ratios, "odds" are those of the layer's inclusion rate. A
+bias that shifts by a function of other parameters is a shear, with Jacobian 1.
 """
 
 import math
@@ -11,22 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from besovnet._compile import compiled
+from besovnet.engines.sparse.state import graph as edits
 from besovnet.engines.sparse.state import slabs
 from besovnet.engines.sparse.state.arrays import INTERCEPT, Graph, Priors
-from besovnet.engines.sparse.state.graph import (
-    connect,
-    count_live,
-    disconnect,
-    draw_new_units,
-    edit,
-    has_parent,
-    new_unit,
-    nth_live,
-    parent_value,
-    remove_orphans,
-    remove_unit,
-    shift_bias,
-)
 from besovnet.engines.sparse.state.slabs import Slab, log_odds, pick
 
 REFUSED = -np.inf
@@ -42,10 +30,10 @@ def birth(graph: Graph, priors: Priors, rng: Generator) -> float:
     members, block_width = graph.tally[0].members, graph.tally[0].block_width
     if members == block_width:
         return REFUSED
-    output, slot = priors.layers[-1], new_unit(graph, graph.tally[0].depth)
+    output, slot = priors.layers[-1], edits.new_unit(graph, graph.tally[0].depth)
     graph.units[slot].member = True
     graph.units[slot].variance = slabs.draw_variance(priors.slabs[output.slab], 0.0, 0.0, rng)
-    draw_new_units(graph, priors, rng)
+    edits.draw_new_units(graph, priors, rng)
     return log_odds(output.rate) + math.log((block_width - members) / (members + 1))
 
 
@@ -53,8 +41,8 @@ def birth(graph: Graph, priors: Priors, rng: Generator) -> float:
 def death(graph: Graph, priors: Priors, slot: int) -> float:
     """Cut a member from the output. The reverse of `birth`."""
     members, block_width = graph.tally[0].members, graph.tally[0].block_width
-    remove_unit(graph, slot)
-    remove_orphans(graph)
+    edits.remove_unit(graph, slot)
+    edits.remove_orphans(graph)
     return -log_odds(priors.layers[-1].rate) - math.log((block_width - members + 1) / members)
 
 
@@ -62,7 +50,7 @@ def death(graph: Graph, priors: Priors, slot: int) -> float:
 def toggle_intercept(graph: Graph, priors: Priors, rng: Generator) -> float:
     """Move the output's bias into or out of the spike. Ratio: the odds, or their inverse."""
     output, unit = priors.layers[-1], graph.units[INTERCEPT]
-    edit(graph, INTERCEPT)
+    edits.edit(graph, INTERCEPT)
     unit.member, unit.outgoing = not unit.member, 0.0
     if not unit.member:
         return -log_odds(output.bias_rate)
@@ -75,7 +63,7 @@ def toggle_bias(graph: Graph, priors: Priors, slot: int, rng: Generator) -> floa
     """Set a bias to 0, or draw it from the slab. Ratio: the odds, or their inverse."""
     unit = graph.units[slot]
     prior = priors.layers[unit.layer]
-    edit(graph, slot)
+    edits.edit(graph, slot)
     if unit.bias != 0:
         unit.bias = 0.0
         return -log_odds(prior.bias_rate)
@@ -123,7 +111,7 @@ def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: i
     layer = graph.units[slot].layer
     if layer == 1:
         return _log_input_over_proposal(priors, parent)
-    live = count_live(graph, layer - 1)
+    live = edits.count_live(graph, layer - 1)
     if graph.units[parent].children > 1:
         return log_odds(priors.layers[layer].rate) + math.log(2 * live)
     idle = graph.tally[0].width - live + 1
@@ -141,7 +129,7 @@ def _log_edge_ratio(
     ratio += _log_slab_over_proposal(priors.slabs[priors.layers[unit.layer].slab], weight)
     if unit.layer > 1 and graph.units[parent].children == 1:
         return ratio, 0.0
-    return ratio, -weight * parent_value(graph, slot, parent, anchor)
+    return ratio, -weight * edits.parent_value(graph, slot, parent, anchor)
 
 
 @compiled
@@ -152,33 +140,35 @@ def add_edge(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: G
     Ratio: odds * slab(w) * bias ratio / (P(parent) * proposal(w) * new fan-in).
     """
     layer = graph.units[slot].layer
-    live = len(priors.input_rates) if layer == 1 else count_live(graph, layer - 1)
+    live = len(priors.input_rates) if layer == 1 else edits.count_live(graph, layer - 1)
     if layer == 1 or pick(2, rng) == 0:
         if live == 0:
             return REFUSED
         if layer == 1:
             parent = _propose_input(priors, rng)
         else:
-            parent = nth_live(graph, layer - 1, pick(live, rng))
-        if has_parent(graph, slot, parent):
+            parent = edits.nth_live(graph, layer - 1, pick(live, rng))
+        if edits.has_parent(graph, slot, parent):
             return REFUSED
     elif live < graph.tally[0].width:
-        parent = new_unit(graph, layer - 1)
+        parent = edits.new_unit(graph, layer - 1)
     else:
         return REFUSED
-    connect(graph, slot, parent, _propose_weight(priors.slabs[priors.layers[layer].slab], rng))
-    draw_new_units(graph, priors, rng)
+    edits.connect(
+        graph, slot, parent, _propose_weight(priors.slabs[priors.layers[layer].slab], rng)
+    )
+    edits.draw_new_units(graph, priors, rng)
     ratio, offset = _log_edge_ratio(graph, priors, slot, graph.units[slot].fan_in - 1, anchor)
-    return ratio + shift_bias(graph, priors, slot, offset)
+    return ratio + edits.shift_bias(graph, priors, slot, offset)
 
 
 @compiled
 def drop_edge(graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray) -> float:
     """Remove one of a unit's parents. The reverse of `add_edge`."""
     ratio, offset = _log_edge_ratio(graph, priors, slot, edge, anchor)
-    disconnect(graph, slot, edge)
-    remove_orphans(graph)
-    return shift_bias(graph, priors, slot, -offset) - ratio
+    edits.disconnect(graph, slot, edge)
+    edits.remove_orphans(graph)
+    return edits.shift_bias(graph, priors, slot, -offset) - ratio
 
 
 @compiled
@@ -191,10 +181,48 @@ def swap_input(
     times the bias ratio.
     """
     old, new = graph.edges[slot, edge].parent, _propose_input(priors, rng)
-    if has_parent(graph, slot, new):
+    if edits.has_parent(graph, slot, new):
         return REFUSED
-    edit(graph, slot)
+    edits.edit(graph, slot)
     graph.edges[slot, edge].parent = new
     offset = graph.edges[slot, edge].weight * (anchor[1 + old] - anchor[1 + new])
     ratio = _log_input_over_proposal(priors, new) - _log_input_over_proposal(priors, old)
-    return ratio + shift_bias(graph, priors, slot, offset)
+    return ratio + edits.shift_bias(graph, priors, slot, offset)
+
+
+@compiled
+def tilt(
+    graph: Graph, priors: Priors, slot: int, edge: int, anchor: np.ndarray, step: float
+) -> float:
+    """Add a symmetric step to a weight, holding the unit's value at the anchor row.
+
+    Ratio: the prior ratio.
+    """
+    link = graph.edges[slot, edge]
+    offset = -step * edits.parent_value(graph, slot, link.parent, anchor)
+    ratio = edits.set_weight(graph, priors, slot, edge, link.weight + step)
+    return ratio + edits.shift_bias(graph, priors, slot, offset)
+
+
+@compiled
+def steepen(
+    graph: Graph, priors: Priors, slot: int, edge: int, step: float, rng: Generator
+) -> float:
+    """Multiply one or all of the weights of a unit above the first layer by exp(step).
+
+    Each parent turns the unit on or off along a ramp. The parent's bias shifts so that the top,
+    middle or foot of that ramp stays in place, unless other units read the parent too.
+
+    Ratio: the prior ratio, times the Jacobian exp(step) for each weight.
+    """
+    held, ratio = pick(3, rng) / 2 * abs(graph.units[slot].bias), 0.0
+    first, end = (0, graph.units[slot].fan_in) if pick(2, rng) else (edge, edge + 1)
+    for index in range(first, end):
+        link = graph.edges[slot, index]
+        old, new = link.weight, link.weight * math.exp(step)
+        ratio += step + edits.set_weight(graph, priors, slot, index, new)
+        if graph.units[link.parent].children == 1:
+            ratio += edits.shift_bias(
+                graph, priors, link.parent, held * (1 / abs(new) - 1 / abs(old))
+            )
+    return ratio

@@ -1,1 +1,0 @@
-"""A few learned directions, which a network reads as further inputs."""
