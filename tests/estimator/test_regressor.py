@@ -15,7 +15,6 @@ from sklearn.exceptions import NotFittedError
 
 import besovnet
 from besovnet import Architecture, BesovRegressor, BesovWarning, InputError
-from besovnet.encoding import inputs
 
 pytestmark = [pytest.mark.usefixtures("toy"), pytest.mark.filterwarnings("error")]
 
@@ -136,7 +135,7 @@ def test_a_long_table_goes_block_by_block(data, monkeypatch, table):
     model = fit(table(data[0]), data[1])
     X = np.random.default_rng(1).random((2500, 3))
     whole = model.predict_interval(table(X)), model.log_predictive_density(table(X), X[:, 0])
-    monkeypatch.setattr(inputs, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr("besovnet.encoding.encoder._BLOCK_CELLS", 1)
     np.testing.assert_array_equal(model.predict_interval(table(X)), whole[0])
     np.testing.assert_array_equal(model.log_predictive_density(table(X), X[:, 0]), whole[1])
     X[[3, 2400], 1] = 9.0

@@ -8,7 +8,6 @@ import pytest
 from storage.round_trip import through_json
 
 from besovnet.encoding.encoder import Encoder
-from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables.conventions import Style
 from besovnet.tables.writing import write_table
@@ -124,13 +123,13 @@ def test_two_digit_years_name_their_century_and_a_model_remembers_it(read, colum
     data = read("x,y\n3/25/52,1\n4/26/05,2\n", style=Style(last_year=2010)).training_data("y")
     assert (data.X["x"].dt.year.tolist(), data.notices) == ([1952, 2005], ())
     encoder = through_json(replace(Encoder.fit(data.X), style=data.style))
-    assert from_table(encoder, read("x\n5/27/11\n", ["x"]))["x"].dt.year.tolist() == [1911]
+    assert encoder.read(read("x\n5/27/11\n", ["x"]))["x"].dt.year.tolist() == [1911]
     assert encoder.table(pd.DataFrame({"x": ["5/27/11"]}))["x"].dt.year.tolist() == [1911]
 
 
 def test_two_digit_years_that_are_new_at_prediction_get_the_note(read, column):
     encoder = Encoder.fit(column(["3/25/1952", "4/26/1999"])[0].to_frame())
-    from_table(encoder, table := read("x\n5/27/60\n", ["x"]))
+    encoder.read(table := read("x\n5/27/60\n", ["x"]))
     assert "--last-year" in table.notices[0]
 
 

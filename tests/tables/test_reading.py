@@ -18,7 +18,6 @@ import pytest
 from storage.round_trip import through_json
 
 from besovnet.encoding.encoder import Encoder
-from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import limits
 from besovnet.tables.conventions import Style
@@ -53,6 +52,7 @@ SAVED = {
     "european": EUROPEAN,
     "european with spaces in numbers": EUROPEAN.replace("31.", "31\u202f").replace(";1.", ";1 "),
     "declared delimiter": "sep=;\n" + EUROPEAN,
+    "declared comma": "sep=,\n" + CLEAN,
     "american": AMERICAN,
     "month names": CLEAN.replace("2023-01-13", "13 Jan 2023").replace("2023-02-01", "01-Feb-23"),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
@@ -229,6 +229,7 @@ def test_a_formula_with_no_saved_value_is_not_taken_for_a_gap(read):
         (["1.120", "963"], ";", [1120, 963]),
         (["1'234.5", "12,34,567", "5-", "+1e3"], ";", [1234.5, 1234567, -5, 1000]),
         (["12.3%", "5 %", "0"], ",", [0.123, 0.05, 0]),
+        (["(2,5 %)", "1.200,5%"], ";", [-0.025, 12.005]),
         (["13:30", "1:15 am"], ",", [13.5, 1.25]),
         (["007", *map(str, range(10, 30))], ",", [7, *range(10, 30)]),
         (["01", "02", "10"], ",", ["01", "02", "10"]),
@@ -302,6 +303,17 @@ def test_choosing_columns(read):
     ]:
         with pytest.raises(InputError, match=message):
             used(**options)
+
+
+@pytest.mark.parametrize("option", ["numeric", "categorical"])
+def test_an_identifier_is_left_out_beside_a_column_whose_kind_is_stated(read, option):
+    data = read("id,x,y\n1,2,3\n2,5,6\n3,5,7\n").training_data("y", **{option: ["x"]})
+    assert list(data.X) == ["x"]
+
+
+def test_a_file_whose_only_input_is_an_identifier_is_refused_also_with_weights(read):
+    with pytest.raises(InputError, match="No input is left"):
+        read("id,w,y\na,2,3\nb,5,6\nc,5,7\n").training_data("y", others={"--weights": "w"})
 
 
 @pytest.mark.parametrize("expected", ["y", "mistyped"])
@@ -401,7 +413,7 @@ class TestAtPrediction:
         data = read(training).training_data("y")
         encoder = through_json(replace(Encoder.fit(data.X), style=data.style))
         table = read(new, encoder.columns)
-        return encoder.table(from_table(encoder, table))["x"].tolist(), table.notices
+        return encoder.table(encoder.read(table))["x"].tolist(), table.notices
 
     def test_codes_stay_categories(self, read):
         assert self.values(read, with_y(["01", "02", "10"]), "x\n10\n")[0] == ["10"]

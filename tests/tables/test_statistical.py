@@ -17,7 +17,6 @@ import pytest
 
 from besovnet.cli import main
 from besovnet.encoding.encoder import Encoder
-from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import limits, statistical
 from besovnet.tables.conventions import Style
@@ -53,7 +52,7 @@ def x_of(table, **options):
 def predicted(training, new):
     data = training.training_data("y")
     encoder = replace(Encoder.fit(data.X), style=data.style)
-    return encoder.table(from_table(encoder, new))["x"].tolist()
+    return encoder.table(encoder.read(new))["x"].tolist()
 
 
 @pytest.mark.parametrize("form", LABELLED)

@@ -10,7 +10,6 @@ import pytest
 from besovnet import load
 from besovnet.cli import main
 from besovnet.encoding.encoder import Encoder
-from besovnet.encoding.inputs import from_table
 from besovnet.errors import InputError
 from besovnet.tables import cells
 from besovnet.tables.conventions import Style
@@ -75,15 +74,15 @@ def test_marks_are_refused_with_the_option_that_drops_them(read):
         read(content).training_data("y")
     table = read(content, style=Style(marks=("*", "p", "~")))
     assert table.training_data("y").X["x"].tolist() == [1.5, 2.5, 3, 4.25, 5, 6]
-    assert from_table(trained_on(table), read("x\n7*\n", ["x"]))["x"].tolist() == [7]
+    assert trained_on(table).read(read("x\n7*\n", ["x"]))["x"].tolist() == [7]
 
 
 def test_times_with_offsets_follow_the_clock_that_is_written(read):
     encoder = trained_on(read(with_y(["2024-01-10T08:00+01:00", "2024-07-10T08:00+02:00"])))
-    new = from_table(encoder, read("x\n2024-08-01 08:00+02:00\n2024-08-02 08:00\n", ["x"]))
+    new = encoder.read(read("x\n2024-08-01 08:00+02:00\n2024-08-02 08:00\n", ["x"]))
     assert new["x"].dt.hour.tolist() == [8, 8]
     with pytest.raises(InputError, match="line 2, in a time zone that the training times did not"):
-        from_table(encoder, read("x\n2024-08-01T06:00Z\n", ["x"]))
+        encoder.read(read("x\n2024-08-01T06:00Z\n", ["x"]))
 
 
 def test_a_dash_is_a_gap_or_a_sign_as_it_was_in_training(read):

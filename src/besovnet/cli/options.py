@@ -120,11 +120,9 @@ class Reading:
 
     def rows_for(self, model: Estimator, path: str) -> tuple[Table, pd.DataFrame]:
         """A table, and the columns of it that the model uses, read as they were in training."""
-        from besovnet.encoding import inputs
-
-        table = self.read(path, model.encoder_.columns, inputs.known_labels(model.encoder_))
+        table = self.read(path, model.encoder_.columns, model.encoder_.labels)
         with remarks_of(table):
-            return table, inputs.from_table(model.encoder_, table)
+            return table, model.encoder_.read(table)
 
 
 def usual_family(has_labels: bool) -> str:

@@ -18,7 +18,8 @@ from besovnet.estimator.settings import outcome_named
 from besovnet.family_names import FAMILIES, Family
 from besovnet.tables.labels import are_booleans, boolean_form
 from besovnet.tables.table import Training
-from besovnet.tables.wording import find_name, listing, place, quote, split_names
+from besovnet.tables.values import place
+from besovnet.tables.wording import find_name, listing, quote, split_names
 
 # Where the smallest of a target's whole numbers is above this, a normal noise serves well enough.
 _SMALL_COUNT = 5

@@ -19,11 +19,6 @@ def training_codes(values: np.ndarray, y: np.ndarray) -> list[float]:
     ]
 
 
-def known_codes(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
-    """A mask of the values that were codes in training. The tolerance is for single precision."""
-    return np.isclose(values[:, None], np.array(codes), rtol=1e-7, atol=0).any(axis=1)
-
-
 def new_codes(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """A mask of the codes that training lacked, in a column that ran from `low` to `high`.
 

@@ -1,20 +1,24 @@
-"""The encodings of numeric, date and categorical columns, and their inverses."""
+"""The encodings of numeric, date and categorical columns."""
 
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from besovnet.encoding.codes import new_codes, training_codes
 from besovnet.encoding.scaling import Ranks, Scale, Scales
+from besovnet.errors import InputError
 from besovnet.posterior.unknown import UNKNOWN
+from besovnet.tables import limits
 from besovnet.tables.conventions import Kind
 from besovnet.tables.labels import are_booleans, boolean_form, natural_order, normal_form
 from besovnet.tables.values import as_objects, as_text
+from besovnet.tables.wording import count, quote
 
 MISSING_LABEL = "(missing)"
 OTHER_LABEL = "(other)"
@@ -24,6 +28,11 @@ Labels = tuple[str | None, ...]
 _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
 CYCLES = {"year": 2, "week": 1, "day": 2}  # how many inputs each takes
+# A category gets at most this many inputs, and fewer if all categories together would take more
+# than this many cells. The prior shrinks rare levels, so these limits only bound the cost.
+_MAX_LEVELS, _LEVEL_CELLS = 500, 20_000_000
+_FEWEST_LEVELS = 20  # It may always have this many.
+_MAX_CODED = 10  # A notice names at most this many columns that have codes.
 
 
 @dataclass(frozen=True)
@@ -68,10 +77,6 @@ class NumberColumn:
         self._as_batch.encode(values[:, None], inputs)
         return inputs
 
-    def decode(self, block: np.ndarray) -> np.ndarray:
-        values = self.scale.inverse(block[:, 0])
-        return np.where(block[:, 1] > 0, np.nan, values) if self.has_gaps else values
-
     def grid(self, size: int) -> np.ndarray:
         values = self.scale.inverse(np.linspace(-1, 1, size))
         return np.clip(values, self.scale.low, self.scale.high)
@@ -94,8 +99,20 @@ class NumberBatch:
         self.scales = Scales([part.scale for part in parts])
         self.medians = np.array([part.median for part in parts])
         self.has_indicator = np.array([part.has_gaps for part in parts], bool)
-        self.ranked = np.array([part.ranks is not None for part in parts], bool)
-        self.lines = Ranks.stacked([part.ranks for part in parts if part.ranks])
+        self.ranks = {j: part.ranks for j, part in enumerate(parts) if part.ranks}
+
+    def blank_codes(self, values: np.ndarray, only_known: bool) -> dict[str, np.ndarray]:
+        """Replace the codes for "missing" by NaN, and return a mask for each column with one."""
+        low, high, found = self.scales.low, self.scales.high, {}
+        for j in np.flatnonzero(((values < low) | (values > high)).any(axis=0)).tolist():
+            # The tolerance is for codes that were stored in single precision.
+            close = np.isclose(values[:, [j]], self.parts[j].codes, rtol=1e-7, atol=0)
+            mask = np.asarray(close.any(axis=1))
+            if not only_known:
+                mask |= new_codes(values[:, j], low[j].item(), high[j].item())
+            if mask.any():
+                values[mask, j], found[self.names[j]] = np.nan, mask
+        return found
 
     def encode(self, values: np.ndarray, inputs: np.ndarray) -> None:
         """Write these columns' inputs into `inputs`, from `values` of shape (rows, columns)."""
@@ -103,9 +120,8 @@ class NumberBatch:
         scaled = self.scales.forward(np.where(missing, self.medians, values))
         inputs[:, self.starts] = scaled
         inputs[:, self.starts[self.has_indicator] + 1] = 2.0 * missing[:, self.has_indicator] - 1
-        if self.ranked.any():
-            last = (self.starts + 1 + self.has_indicator)[self.ranked]
-            inputs[:, last] = Ranks.along(self.lines, scaled[:, self.ranked])
+        for j, ranks in self.ranks.items():
+            inputs[:, self.starts[j] + 1 + self.has_indicator[j]] = ranks.forward(scaled[:, j])
 
     def flags(self, values: np.ndarray, margin: float) -> dict[str, np.ndarray]:
         outside = (values < self.scales.low) | (values > self.scales.high)
@@ -158,11 +174,8 @@ class DateColumn:
             parts.append(np.nan_to_num(np.column_stack(waves)))
         return np.hstack(parts)
 
-    def decode(self, block: np.ndarray) -> np.ndarray:
-        return _times(self.time.decode(block))
-
     def grid(self, size: int) -> np.ndarray:
-        return _times(self.time.grid(size))
+        return np.round(self.time.grid(size) * 1e3).astype(np.int64).astype("datetime64[ms]")
 
     def flags(self, values: np.ndarray, margin: float) -> dict[str, np.ndarray]:
         return self.time.flags(_seconds(values), margin)
@@ -204,13 +217,14 @@ class CategoryColumn:
         counts = Counter(as_objects(as_text(values)))
         if values.dtype.ordered and len(counts) > 1:
             order = (*values.dtype.categories, *[None] * (None in counts))
-            return cls(name, order, (), True, tuple(x for x in order if x not in counts), False)
+            absent = tuple(level for level in order if level not in counts)
+            return cls(name, order, ordered=True, absent=absent, pools_unseen=False)
         common = dict(counts.most_common(most - (len(counts) > most)))
         pooled = tuple(level for level in counts if level not in common)
         levels = tuple(level for level in counts if level in common)
         listed = [level for level in values.dtype.categories if level in common]
         declared = () if listed == natural_order(listed) else tuple(listed)
-        return cls(name, levels, pooled, False, (), False, True, declared)
+        return cls(name, levels, pooled, pools_unseen=False, names_unseen=True, declared=declared)
 
     @property
     def width(self) -> int:
@@ -228,6 +242,7 @@ class CategoryColumn:
         return inputs
 
     def decode(self, block: np.ndarray) -> np.ndarray:
+        """The level nearest to each row of this column's inputs."""
         known = self._inputs[: len(self.levels) + (not self.ordered and self.width > 1)]
         nearest = (block @ known.T - (known**2).sum(axis=1) / 2).argmax(axis=1)
         if len(known) > len(self.levels):
@@ -289,11 +304,48 @@ class CategoryColumn:
 Column = NumberColumn | DateColumn | CategoryColumn
 
 
+def fit_columns(
+    typed: pd.DataFrame, ranks: bool, squashes: bool, y: Any, notices: list[str]
+) -> list[Column]:
+    """Fit each column's encoding. Any codes for "missing" in `typed` are replaced by NaN."""
+    sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
+    room, most = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2), _MAX_LEVELS
+    while most > _FEWEST_LEVELS and sum(min(most, size) for size in sizes.values()) > room:
+        most -= 1
+    parts: list[Column] = []
+    coded = []
+    for name, values in list(typed.items()):
+        if values.dtype.kind == "f":
+            if codes := () if y is None else tuple(training_codes(values.to_numpy(), y)):
+                rows = values.isin(codes)
+                typed[name] = values = values.mask(rows)
+                coded.append(
+                    f"{' and '.join(f'{code:.7g}' for code in codes)} in "
+                    f"{count(int(rows.sum()), 'row')} of {quote(name)}, whose other values run "
+                    f"from {values.min():.6g} to {values.max():.6g}"
+                )
+            number = NumberColumn.fit(name, values.to_numpy(), ranks, squashes)
+            parts.append(replace(number, codes=codes))
+        elif values.dtype.kind == "M":
+            parts.append(DateColumn.fit(name, values.to_numpy()))
+        else:
+            size = f"Column {quote(name)} has {sizes[name]:,} categories"
+            if sizes[name] > limits.CATEGORIES:
+                remedy = "Group them, or leave the column out."
+                raise InputError(f"{size}, past the limit of {limits.CATEGORIES:,}. {remedy}")
+            parts.append(part := CategoryColumn.fit(name, values, most))
+            if part.pooled:
+                notices.append(f"{size}: the {len(part.pooled):,} rarest are treated as one.")
+    if len(coded) > _MAX_CODED:
+        coded[_MAX_CODED:] = [f"and likewise in {count(len(coded) - _MAX_CODED, 'more column')}"]
+    if coded:
+        notices.append(
+            f'Taken as a code for "missing": {"; ".join(coded)}. If such values are real, fit with '
+            "keep_outliers=True (--keep-outliers)."
+        )
+    return parts
+
+
 def _seconds(times: np.ndarray) -> np.ndarray:
     times = np.asarray(times, "datetime64[us]")
     return np.where(np.isnat(times), np.nan, times.astype(np.int64) / 1e6)
-
-
-def _times(seconds: np.ndarray) -> np.ndarray:
-    milliseconds = np.round(np.nan_to_num(seconds) * 1e3).astype(np.int64)
-    return np.where(np.isnan(seconds), np.datetime64("NaT"), milliseconds.astype("datetime64[ms]"))

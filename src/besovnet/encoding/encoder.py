@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.codes import known_codes, new_codes, training_codes
-from besovnet.encoding.columns import CategoryColumn, Column, DateColumn, NumberBatch, NumberColumn
+from besovnet.encoding.columns import CategoryColumn, Column, NumberBatch, NumberColumn, fit_columns
 from besovnet.encoding.flags import Flags
-from besovnet.encoding.frames import is_frame, with_names
+from besovnet.encoding.inputs import MARGIN, is_frame, rounded, take, with_names
 from besovnet.encoding.scaling import Scale
-from besovnet.errors import InputError
+from besovnet.errors import InputError, warn
 from besovnet.posterior.unknown import UNKNOWN
 from besovnet.tables import limits
 from besovnet.tables.cells import Cells
@@ -22,15 +23,11 @@ from besovnet.tables.conventions import Kind, Style, Trained
 from besovnet.tables.dates import Zone
 from besovnet.tables.table import Table
 from besovnet.tables.values import label
-from besovnet.tables.wording import count, find_name, listing, quote, suggestion
+from besovnet.tables.wording import find_name, listing, quote, suggestion
 from besovnet.validation import is_whole
 
-# A category gets at most this many inputs, and fewer if all categories together would take more
-# than this many cells. The prior shrinks rare levels, so these limits only bound the cost.
-_MAX_LEVELS, _LEVEL_CELLS = 500, 20_000_000
-_FEWEST_LEVELS = 20  # It may always have this many.
+_BLOCK_CELLS = 2**21  # how many inputs are encoded at a time
 _MAX_LISTED = 500  # Users check the list of columns, so `describe` shows this many of each kind.
-_MAX_CODED = 10  # A notice names at most this many columns that have codes.
 
 
 class Parsed(NamedTuple):
@@ -78,13 +75,11 @@ class Encoder:
         if not named and data.dtype.kind in "bf":
             data = data.astype(np.float64, copy=False)
         table = Table(pd.DataFrame(data, copy=False).set_axis(names, axis=1))
-        if not data.size:
-            raise InputError(f"X has the shape {data.shape}, so there are no data.")
         limits.check_shape(len(data), len(names), "X")
         dtypes = table.cells.dtypes.items()
-        optional = {n for n, dtype in dtypes if named and dtype.kind != "f" and dtype != "category"}
-        typed = table.frame(table.names, optional=optional)
-        parts = _fit_columns(typed, ranks, squashes, y, table.notices)
+        optional = {n: named and dtype.kind != "f" and dtype != "category" for n, dtype in dtypes}
+        typed = table.frame(table.names, inputs=optional)
+        parts = fit_columns(typed, ranks, squashes, y, table.notices)
         if named and (varying := [part for part in parts if not part.constant]):
             if constant := [part.name for part in parts if part.constant]:
                 table.notices.append(f"Left out as empty or constant: {listing(constant)}.")
@@ -106,11 +101,8 @@ class Encoder:
     @cached_property
     def groups(self) -> dict[str, list[int]]:
         """Each column's positions among the inputs. A number's or date's own value comes first."""
-        groups, start = {}, 0
-        for part in self.parts:
-            groups[part.name] = list(range(start, start + part.width))
-            start += part.width
-        return groups
+        ends = zip(self.parts, accumulate(part.width for part in self.parts), strict=True)
+        return {part.name: list(range(end - part.width, end)) for part, end in ends}
 
     @property
     def levels(self) -> list[list[int]]:
@@ -137,6 +129,11 @@ class Encoder:
     def kinds(self) -> dict[str, Kind]:
         return {part.name: part.kind for part in self.parts}
 
+    @property
+    def labels(self) -> set[str]:
+        """The levels of all the categories."""
+        return {level for column in self._trained.values() for level in column.labels if level}
+
     def describe(self) -> str:
         """Sentences that list the columns in use by kind."""
         titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
@@ -153,6 +150,29 @@ class Encoder:
         """
         return self._inputs(self._parse(X, chosen=chosen))
 
+    def blocks(self, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the rounded inputs of a checked table in blocks, then warn of any flags."""
+        size, flags = max(1024, _BLOCK_CELLS // max(self.inputs, X.shape[1])), Flags(len(X), {})
+        for start in range(0, max(len(X), 1), size):
+            rows = slice(start, start + size)
+            values = self._parse(take(X, rows) if len(X) > size else X, first_row=start)
+            yield rows, rounded(self._inputs(values))
+            for key, mask in self._flags(values, MARGIN).masks.items():
+                flags.masks.setdefault(key, np.zeros(len(X), bool))[rows] = mask
+        for sentence in flags.sentences():
+            warn(sentence)
+        if self.named and not is_frame(X) and len(self.names) > 1:
+            warn(
+                "X has no column names, but the model was fitted with them. Its columns are taken "
+                "to be in the training order. Pass a frame to have them matched by name."
+            )
+
+    def read(self, table: Table) -> pd.DataFrame:
+        """The columns in use from a file's table, read as they were in training."""
+        names = self.match(table.names)
+        trained = {own: self._trained[name] for name, own in names.items()}
+        return table.as_trained(trained, self.style).set_axis(list(names), axis=1)
+
     def table(self, X: Any, chosen: bool = False) -> pd.DataFrame:
         """The columns in use as floats, datetime64 or labels, which `transform` also accepts."""
         read = self._by_name(self._parse(X, chosen=chosen))
@@ -166,8 +186,8 @@ class Encoder:
         return self._flags(self._parse(X), margin)
 
     def decode(self, inputs: np.ndarray, name: str) -> np.ndarray:
-        """Recover one column's values, as floats, datetime64 or labels, from encoded rows."""
-        part = self._part(name)
+        """Recover a category's labels from encoded rows."""
+        part = cast(CategoryColumn, self._part(name))
         return part.decode(inputs[:, self.groups[part.name]])
 
     def grid(self, name: str, size: int = 100) -> np.ndarray:
@@ -289,20 +309,8 @@ class Encoder:
         for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
             numbers[:, j] = column(self._numbers.names[j], positions[j])
         others = zip(self._others, positions[size:], strict=True)
-        coded = self._blank_codes(numbers, chosen) if self.marks_missing else {}
+        coded = self._numbers.blank_codes(numbers, chosen) if self.marks_missing else {}
         return Parsed(numbers, {name: column(name, at) for name, at in others}, coded)
-
-    def _blank_codes(self, numbers: np.ndarray, chosen: bool) -> dict[str, np.ndarray]:
-        """Replace the codes for "missing" by NaN, and return a mask for each column with one."""
-        low, high, found = self._numbers.scales.low, self._numbers.scales.high, {}
-        for j in np.flatnonzero(((numbers < low) | (numbers > high)).any(axis=0)).tolist():
-            part = self._numbers.parts[j]
-            mask = known_codes(numbers[:, j], part.codes)
-            if not chosen:
-                mask |= new_codes(numbers[:, j], low[j].item(), high[j].item())
-            if mask.any():
-                numbers[mask, j], found[part.name] = np.nan, mask
-        return found
 
     def _column(self, name: str, values: pd.Series, first_row: int) -> np.ndarray:
         trained = self._trained[name]
@@ -340,45 +348,3 @@ class Encoder:
             own = part.flags(values.others[name], margin)
             masks |= {(kind, name): mask for kind, mask in own.items() if mask.any()}
         return Flags(len(values.numbers), masks)
-
-
-def _fit_columns(
-    typed: pd.DataFrame, ranks: bool, squashes: bool, y: Any, notices: list[str]
-) -> list[Column]:
-    """Fit each column's encoding. Any codes for "missing" in `typed` are replaced by NaN."""
-    sizes = {name: typed[name].nunique() for name in typed.select_dtypes("category")}
-    room, most = min(_LEVEL_CELLS // len(typed), limits.COLUMNS // 2), _MAX_LEVELS
-    while most > _FEWEST_LEVELS and sum(min(most, size) for size in sizes.values()) > room:
-        most -= 1
-    parts: list[Column] = []
-    coded = []
-    for name, values in list(typed.items()):
-        if values.dtype.kind == "f":
-            if codes := () if y is None else tuple(training_codes(values.to_numpy(), y)):
-                rows = values.isin(codes)
-                typed[name] = values = values.mask(rows)
-                coded.append(
-                    f"{' and '.join(f'{code:.7g}' for code in codes)} in "
-                    f"{count(int(rows.sum()), 'row')} of {quote(name)}, whose other values run "
-                    f"from {values.min():.6g} to {values.max():.6g}"
-                )
-            number = NumberColumn.fit(name, values.to_numpy(), ranks, squashes)
-            parts.append(replace(number, codes=codes))
-        elif values.dtype.kind == "M":
-            parts.append(DateColumn.fit(name, values.to_numpy()))
-        else:
-            size = f"Column {quote(name)} has {sizes[name]:,} categories"
-            if sizes[name] > limits.CATEGORIES:
-                remedy = "Group them, or leave the column out."
-                raise InputError(f"{size}, past the limit of {limits.CATEGORIES:,}. {remedy}")
-            parts.append(part := CategoryColumn.fit(name, values, most))
-            if part.pooled:
-                notices.append(f"{size}: the {len(part.pooled):,} rarest are treated as one.")
-    if len(coded) > _MAX_CODED:
-        coded[_MAX_CODED:] = [f"and likewise in {count(len(coded) - _MAX_CODED, 'more column')}"]
-    if coded:
-        notices.append(
-            f'Taken as a code for "missing": {"; ".join(coded)}. If such values are real, fit with '
-            "keep_outliers=True (--keep-outliers)."
-        )
-    return parts

@@ -1,26 +1,23 @@
-"""Checks the table X before it is encoded, and encodes a long table in blocks."""
+"""Checks X, and gives arrays, sparse matrices, and pandas and Polars frames a common form."""
 
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.encoder import Encoder
-from besovnet.encoding.flags import Flags
-from besovnet.encoding.frames import as_array, is_frame
-from besovnet.errors import InputError, warn
+from besovnet.errors import InputError
 from besovnet.posterior.unknown import UNKNOWN
-from besovnet.tables.table import Table
+from besovnet.tables.limits import check_shape
+from besovnet.tables.wording import listing
 
-_BLOCK_CELLS = 2**21
 # A new value gets a warning if it is outside the training range by this share of that range.
 MARGIN = 0.1
 
 
 def checked_table(X: Any, least_rows: int) -> Any:
     """Check the shape of X. A frame is returned unchanged, and anything else as a 2-d array."""
-    X = X if is_frame(X) else as_array(X)
+    X = X if is_frame(X) else _as_array(X)
     rows, columns = X.shape
     if not columns:  # scikit-learn's checks look for some of the words in both messages.
         raise InputError(
@@ -37,17 +34,6 @@ def take(X: Any, rows: slice | np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def known_labels(encoder: Encoder) -> set[str]:
-    return {label for column in encoder._trained.values() for label in column.labels if label}
-
-
-def from_table(encoder: Encoder, table: Table) -> pd.DataFrame:
-    """Every row of a file's columns that a fitted model uses, read as they were in training."""
-    names = encoder.match(table.names)
-    trained = {own: encoder._trained[name] for name, own in names.items()}
-    return table.as_trained(trained, encoder.style).set_axis(list(names), axis=1)
-
-
 def rounded(values: np.ndarray) -> np.ndarray:
     """Round standardised values to about ten decimals.
 
@@ -58,20 +44,41 @@ def rounded(values: np.ndarray) -> np.ndarray:
     return np.where(values == UNKNOWN, UNKNOWN, found)
 
 
-def encoded_blocks(encoder: Encoder, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield the encoded rows of a checked table in blocks, then warn once per kind of flag."""
-    size = max(1024, _BLOCK_CELLS // max(encoder.inputs, X.shape[1]))
-    flags = Flags(len(X), {})
-    for start in range(0, max(len(X), 1), size):
-        rows = slice(start, start + size)
-        values = encoder._parse(take(X, rows) if len(X) > size else X, first_row=start)
-        yield rows, rounded(encoder._inputs(values))
-        for key, mask in encoder._flags(values, MARGIN).masks.items():
-            flags.masks.setdefault(key, np.zeros(len(X), bool))[rows] = mask
-    for sentence in flags.sentences():
-        warn(sentence)
-    if encoder.named and not is_frame(X) and len(encoder.names) > 1:
-        warn(
-            "X has no column names, but the model was fitted with them. Its columns are taken "
-            "to be in the training order. Pass a frame to have them matched by name."
+def is_frame(X: Any) -> bool:
+    """Whether `X` carries its own column names."""
+    return isinstance(X, pd.DataFrame) or (hasattr(X, "columns") and hasattr(X, "to_pandas"))
+
+
+def with_names(X: Any) -> tuple[Any, list[str]]:
+    """`X` as a pandas frame or an array, and its columns' names. An array's are x0, x1, ..."""
+    if not is_frame(X):
+        array = _as_array(X)
+        return array, [f"x{j}" for j in range(array.shape[1])]
+    frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+    names = list(map(str, frame.columns.tolist()))
+    if len(set(names)) < len(names):
+        repeated = [name for name, times in Counter(names).items() if times > 1]
+        raise InputError(f"X has several columns named {listing(repeated)}. Rename them.")
+    return frame, names
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if hasattr(X, "toarray"):
+        check_shape(X.shape[0], X.shape[-1], "X")
+        X = X.toarray()
+    if hasattr(X, "collect"):
+        raise InputError("X is a lazy frame. Convert it with X.collect().")
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise InputError("The rows of X differ in length. Give each the same columns.") from None
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have the shape (rows, columns), not {array.shape}. "
+            "Reshape your data: X.reshape(-1, 1) makes one column, and X.reshape(1, -1) one row."
         )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must hold real numbers.")
+    return array

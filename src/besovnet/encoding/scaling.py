@@ -175,19 +175,5 @@ class Ranks:
         heights = knots + _TOWARDS_RANKS * (ranks - knots)
         return cls(tuple(knots.tolist()), tuple(heights.tolist()))
 
-    @staticmethod
-    def stacked(ranks: Sequence[Ranks]) -> np.ndarray:
-        """Each segment's first knot, its height there and its slope, as (segments, 3, columns)."""
-        lines = np.full((max((len(r.knots) for r in ranks), default=1) - 1, 3, len(ranks)), 1.0)
-        for j, line in enumerate(ranks):
-            slopes = np.diff(line.heights) / np.diff(line.knots)
-            lines[: len(slopes), :, j] = np.transpose([line.knots[:-1], line.heights[:-1], slopes])
-        return lines
-
-    @staticmethod
-    def along(lines: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        """Apply to each column of `scaled` its own map from `stacked`."""
-        ranked = scaled
-        for knot, height, slope in lines:
-            ranked = np.where(scaled > knot, height + slope * (scaled - knot), ranked)
-        return np.where(scaled < 1, ranked, scaled)
+    def forward(self, scaled: np.ndarray) -> np.ndarray:
+        return np.where(np.abs(scaled) < 1, np.interp(scaled, self.knots, self.heights), scaled)

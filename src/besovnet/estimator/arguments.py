@@ -11,14 +11,13 @@ from sklearn.exceptions import DataConversionWarning
 
 from besovnet import validation
 from besovnet.encoding import inputs
-from besovnet.encoding.frames import is_frame
 from besovnet.errors import InputError, argument, parameter, warn
 from besovnet.estimator.settings import likelihood_for, misplaced, outcome_named
 from besovnet.family_names import FAMILIES
 from besovnet.model.observations import Observations
 from besovnet.outcomes import outcome_for
 from besovnet.outcomes.base import Outcome
-from besovnet.tables.wording import from_file, place
+from besovnet.tables.values import from_file, place
 
 _LARGEST = 1e300  # This leaves room above y for the clip and for the intervals.
 _SIZES = (1e-100, 1e100)  # the range of a weight, an exposure or a number of trials
@@ -41,7 +40,7 @@ class UserColumn:
     @property
     def name(self) -> str | None:
         """The name that the values came with, if any."""
-        columns = list(self.values.columns) if is_frame(self.values) else []
+        columns = list(self.values.columns) if inputs.is_frame(self.values) else []
         name = columns[0] if len(columns) == 1 else getattr(self.values, "name", None)
         return name if isinstance(name, str) and name else None
 

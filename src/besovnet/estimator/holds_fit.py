@@ -103,7 +103,7 @@ class HoldsFit(BaseEstimator):
                 f"{one}. Pass each row's own, or {size}=1 for {AT_SIZE_ONE[size]}."
             )
         out = np.empty(0)
-        for rows, Z in inputs.encoded_blocks(fit.encoder, X):
+        for rows, Z in fit.encoder.blocks(X):
             part = work(posterior, replace(data[rows], inputs=Z))
             if len(Z) == len(X):  # A single block needs no copy.
                 out = part

@@ -11,7 +11,7 @@ from besovnet.encoding.encoder import Encoder
 from besovnet.errors import InputError, warn
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import spaced_draws
-from besovnet.tables.column_types import ColumnType
+from besovnet.tables.conventions import ColumnType
 from besovnet.tables.wording import listing, quote
 from besovnet.wording import written
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from besovnet.encoding.inputs import checked_table, encoded_blocks
+from besovnet.encoding.inputs import checked_table
 from besovnet.errors import InputError, marked, warn
 from besovnet.fit import Fit
 from besovnet.model.quantiles import draw_quantiles
@@ -164,7 +164,7 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
     if not len(X):
         raise InputError("X has no rows to average the contrast over.")
     encoder = replace(fit.encoder, mixed=())  # Gaps are read as they were in the training rows.
-    inputs = np.vstack([block for _, block in encoded_blocks(encoder, X)])
+    inputs = np.vstack([block for _, block in encoder.blocks(X)])
     table = encoder.table(X)
     return Evaluator.of(fit).over(inputs), table.set_axis(getattr(X, "index", table.index))
 

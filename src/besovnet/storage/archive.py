@@ -2,22 +2,18 @@
 
 import json
 import math
-import os
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import cattrs
 import numpy as np
 from numpy.lib import format as npy
 
 import besovnet
 from besovnet.errors import InputError
-from besovnet.tables.files import atomic_write
+from besovnet.tables.files import PathLike, atomic_write
 
 FORMAT = 4
 MOST_BYTES = 8 * 2**30  # unpacked
@@ -25,21 +21,14 @@ MOST_DOCUMENT_BYTES = 256 * 2**20
 
 _DOCUMENT = "besovnet.json"
 _ZIP_START = b"PK\3\4"
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 # What to do about a file that is not of the kind that was asked for.
 _REMEDIES = {
     "model": "Give the file that save(), or the --out of `besovnet fit`, wrote once the fit ended.",
     "checkpoint": "It is left as it is. Give the checkpoint another path.",
 }
-# The errors that a damaged file can cause.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # in the container
-    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),  # in what it holds
-    cattrs.BaseValidationError,  # in a record
-    *(SyntaxError, tokenize.TokenError),  # in an array's header
-)
 
 Arrays = dict[str, np.ndarray]
-PathLike = str | os.PathLike[str]
 
 
 def write(path: PathLike, kind: str, document: dict[str, Any], arrays: Arrays) -> None:
@@ -65,11 +54,13 @@ def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]
     try:
         with zipfile.ZipFile(path) as archive:
             document = _document(archive, path, kind)
-            arrays = {name: _array(archive, f"{name}.npy") for name in document["arrays"]}
+            arrays = {n: _array(archive, f"{n}.npy") for n in dict.fromkeys(document["arrays"])}
         yield document, arrays
     except _Refusal as refusal:
         raise InputError(str(refusal)) from None
-    except _DAMAGE as error:
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # zipfile, NumPy, cattrs and our own checks each raise other kinds.
         remedy = "Delete it to start afresh" if kind == "checkpoint" else "Copy it again"
         raise InputError(
             f"{path} is truncated or damaged, and cannot be read as a besovnet {kind}. "
@@ -101,7 +92,9 @@ def _document(archive: zipfile.ZipFile, path: PathLike, kind: str) -> dict[str, 
     size = sum(member.file_size for member in archive.infolist())
     if size > MOST_BYTES or archive.getinfo(_DOCUMENT).file_size > MOST_DOCUMENT_BYTES:
         raise _Refusal(f"Cannot read {path}: {_too_large(size)}")
-    with _stream(archive, _DOCUMENT) as stream:
+    if any(member.compress_type not in _METHODS for member in archive.infolist()):
+        raise ValueError("it is packed by a method whose output cannot be limited")
+    with archive.open(_DOCUMENT) as stream:
         document = json.loads(stream.read(MOST_DOCUMENT_BYTES))
     if document["format"] > FORMAT:
         raise _Refusal(
@@ -111,14 +104,12 @@ def _document(archive: zipfile.ZipFile, path: PathLike, kind: str) -> dict[str, 
     if document["kind"] != kind:
         other = "a checkpoint" if kind == "model" else "a saved model"
         raise _Refusal(f"{path} is {other}, not a {kind}. {_REMEDIES[kind]}")
-    if document["format"] < 1 or len(set(document["arrays"])) != len(document["arrays"]):
-        raise ValueError("the heading is wrong")
     return document
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     """Read an array of plain numbers, once its header is known to claim no more than is there."""
-    with _stream(archive, name) as stream:
+    with archive.open(name) as stream:
         npy.read_magic(stream)
         shape, _, dtype = npy.read_array_header_1_0(stream)
         claimed = stream.tell() + math.prod(shape) * dtype.itemsize
@@ -127,12 +118,6 @@ def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         stream.seek(0)
         array = npy.read_array(stream, allow_pickle=False)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def _stream(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError(f"{name} is packed by a method whose output cannot be limited")
-    return archive.open(name)
 
 
 def _member(name: str, packed: bool) -> zipfile.ZipInfo:

@@ -161,14 +161,13 @@ def table_record(table: pd.DataFrame) -> tuple[list[Record], Arrays]:
 
 
 def table_from(columns: list[Record], arrays: Arrays, rows: int) -> pd.DataFrame:
+    """Raises ValueError unless every column has this many `rows`."""
     table = {}
     for position, column in enumerate(columns):
         array = arrays[f"table/{position}"]
-        if array.shape != (rows,):
-            raise ValueError("the training columns differ in length")
         if "labels" in column:
             array = np.array([*column["labels"], None], dtype=object)[array]
-        table[column["name"]] = pd.Series(array, dtype=array.dtype)
+        table[column["name"]] = pd.Series(array, range(rows), array.dtype)
     return pd.DataFrame(table)
 
 

@@ -20,8 +20,8 @@ from besovnet.tables.conventions import MISSING, NO_VALUE, Kind, Style, Trained,
 from besovnet.tables.labels import natural_order, unify_spellings
 from besovnet.tables.limits import CATEGORIES
 from besovnet.tables.numbers import Readings, matches, read_numbers
-from besovnet.tables.values import among, as_objects, as_text, label, native, tidy
-from besovnet.tables.wording import count, fold, place, quote
+from besovnet.tables.values import among, as_objects, as_text, label, native, place, tidy
+from besovnet.tables.wording import count, fold, quote
 
 _KINDS: dict[str, Kind] = {"M": "date", "i": "number", "u": "number", "f": "number"}  # by dtype
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³°]{0,5}$"
@@ -48,24 +48,24 @@ class Cells:
     def kind(self) -> Kind:
         """Infer the kind. Numbers with a few words among them are numbers, which `read` refuses."""
         if self._are_compact_dates():
-            self.note(self._present, "which is read as a date", self._how_to_ask_for("number"))
+            self.note(self.present, "which is read as a date", self._how_to_ask_for("number"))
             return "date"
         if self._typed or self.categorical:
             return self._typed or "category"
-        if not self._present.any():
+        if not self.present.any():
             return "category" if self._text.null_count < len(self._text) else "number"
         if self._are_mostly(self.readings.numeric) or self._are_mostly(~np.isnan(self._hours)):
             if not (padded := self._padded_codes()).any():
                 self._note_lost_digits()
                 return "number"
             self.note(padded, "whose zeros make it a category", self._how_to_ask_for("number"))
-        elif dates.are_seasons(self._text.filter(self._present)):
+        elif dates.are_seasons(self._text.filter(self.present)):
             reading = "which is read as a category, such as a season or a term"
-            self.note(self._present, reading, "If it is a month, add the day.")
+            self.note(self.present, reading, "If it is a month, add the day.")
         elif self._are_mostly(self._times.readable):
             if self.stated.date_order != "dmy" and dates.may_lack_years(self._text, self._times):
                 remedy = "If it is a year, give --date-order dmy. If it is a day, add the year."
-                raise self.error(self._present, "whose number may be a year or a day", remedy)
+                raise self.error(self.present, "whose number may be a year or a day", remedy)
             return "date"
         elif (units := matches(self._text, _WITH_UNIT)).mean() > 0.5 and self._varies(units):
             self.note(units, "and is read as text", self._how_to_strip(units))
@@ -123,17 +123,13 @@ class Cells:
             return Style(decimal=sole([mark for mark in ".," if self.readings.only(mark).any()]))
         return Style(date_order=sole(self._possible_orders()))
 
-    def present(self) -> np.ndarray:
-        """A mask of the cells that are not missing, in a column of numbers or dates."""
-        return ~np.isnan(self._numbers(Style())) if self._typed == "number" else self._present
-
     def note_day_numbers(self, numbers: np.ndarray) -> None:
         """Add a notice if the column's name and its `numbers` suggest that Excel's dates were lost.
 
         They are not converted, because Stata and SAS count days from another year.
         """
         inside = (numbers > _EXCEL_DAYS[0]) & (numbers < _EXCEL_DAYS[1])
-        if _DATE_NAME.search(fold(self.values.name)) and 0 < inside.sum() == self.present().sum():
+        if _DATE_NAME.search(fold(self.values.name)) and 0 < inside.sum() == self.present.sum():
             day = _EXCEL_DAY_ZERO + int(numbers[inside][0])
             remedy = "If so, format the column as dates in a spreadsheet, and save it again."
             self.note(inside, f"which is read as a number, but may be Excel's {day}", remedy)
@@ -179,7 +175,7 @@ class Cells:
             if short.any() and matches(self._text, ":.*:").any():
                 remedy = "Write every time as hours:minutes:seconds."
                 raise self.error(short, "which may be hours or minutes", remedy)
-            self.note(self._present, f"which is read as {numbers[self._present][0]:.4g} hours")
+            self.note(self.present, f"which is read as {numbers[self.present][0]:.4g} hours")
         else:
             self._refuse_unreadable(self.readings.numeric, "a number")
             self._refuse_mixed_units()
@@ -234,22 +230,25 @@ class Cells:
         chosen = likely.date_order if likely.date_order in orders else orders[0]
         self._refuse_unreadable(~np.isnat(times[chosen]), "a date")
         for order in orders:
-            if (differ := self._present & (times[order] != times[chosen])).any():
+            if (differ := self.present & (times[order] != times[chosen])).any():
                 day, other = (times[o][differ][0].astype("M8[D]") for o in (chosen, order))
                 if chosen != likely.date_order:
                     options = " or ".join(f"--date-order {o}" for o in orders)
                     raise self.error(differ, f"which is {day} or {other}", f"Give {options}.")
                 remedy = f"For {other}, give --date-order {order}."
                 self.note(differ, f"which is read as {day}", remedy)
-        short = self._present & ~matches(self._text, r"^[^:]*\d{4}")
+        short = self.present & ~matches(self._text, r"^[^:]*\d{4}")
         if short.any() and not self.stated.last_year:
             remedy = f"For years before {dates.LAST_YEAR - 99}, give --last-year."
             self.note(short, f"which is read as {times[chosen][short][0].astype('M8[D]')}", remedy)
         return times[chosen]
 
     def _possible_orders(self) -> list[str]:
-        valid = [o for o, at in self._times.clock.items() if not np.isnat(at[self._present]).any()]
-        return [order for order in valid if order in dates.usual_orders(self._text)] or valid
+        valid = [o for o, at in self._times.clock.items() if not np.isnat(at[self.present]).any()]
+        if "dmy" in valid and matches(self._text, r"^\d\d?\. ?\d").any():
+            return ["dmy"]  # Those who write dots put the day first.
+        year_may_lead = matches(self._text, r"^\d\d-\d\d-\d\d\b").any()
+        return [order for order in valid if order != "ymd" or year_may_lead] or valid
 
     def _padded_codes(self) -> np.ndarray:
         """The cells with leading zeros, if those are no slip but a rule, as in postal codes."""
@@ -260,7 +259,7 @@ class Cells:
 
     def _note_lost_digits(self) -> None:
         """Add a notice if reading numbers loses digits, as in 008.4, or in 1.10 beside 1.1."""
-        numbers = pd.Series(self.readings.under_either(self.stated.decimal))
+        numbers = pd.Series(self.readings.under(self.stated.decimal))
         spellings = pd.Series(self._bare.dictionary_encode().indices)
         merged = numbers.duplicated() & ~spellings.duplicated() & (numbers.abs() > 0)
         if (lost := merged.to_numpy() | matches(self._text, r"^0\d+[.,]\d+$")).any():
@@ -273,7 +272,7 @@ class Cells:
             return False
         numbers = self._numbers(Style()) if self._typed else self.readings.point
         are_long = len(pd.unique(numbers[numbers > 1e5])) > 2
-        return are_long and self._times.readable.sum() > 0.9 * self._present.sum()
+        return are_long and self._times.readable.sum() > 0.9 * self.present.sum()
 
     def _varies(self, where: np.ndarray, most: int = 10) -> bool:
         """Whether the cells in the mask `where` have more than `most` distinct values."""
@@ -283,8 +282,8 @@ class Cells:
         """Whether the cells outside the mask `readable` are few enough to be typing errors."""
         if not readable.any():
             return False
-        words = self._present & ~readable
-        share = words.sum() / self._present.sum()
+        words = self.present & ~readable
+        share = words.sum() / self.present.sum()
         if share <= 0.1 or (share <= 0.5 and not self._varies(words)):
             return True
         if self._varies(readable) and not self._varies(words, most=3):
@@ -295,7 +294,7 @@ class Cells:
         return False
 
     def _refuse_unreadable(self, readable: np.ndarray, expected: str) -> None:
-        if not len(rows := np.flatnonzero(unreadable := self._present & ~readable)):
+        if not len(rows := np.flatnonzero(unreadable := self.present & ~readable)):
             return
         remedies, lines = ["Correct it, or set it to NaN."], self.values.index
         if self.from_file:
@@ -316,7 +315,7 @@ class Cells:
         found = signs.drop_null().unique().to_pylist()
         if len(found) > 1 or "%" in found:
             first = among(signs, found[:1])
-            others = self._present if "%" in found else among(signs, found)
+            others = self.present if "%" in found else among(signs, found)
             if (others := others & ~first & (self.readings.point != 0)).any():
                 raise self.error(first, f"but {self._cell(others)}", "Use one unit in both.")
 
@@ -324,7 +323,7 @@ class Cells:
         """`text` with nulls in place of `words`, and of the user's spellings of "missing"."""
         missing = among(text, [*words, *(word.strip().lower() for word in self.stated.missing)])
         if self.stated.missing:  # A code of -999 also matches -999.0 and -999,00.
-            numbers = read_numbers(self._stripped(text)).under_either(self.stated.decimal)
+            numbers = read_numbers(self._stripped(text)).under(self.stated.decimal)
             missing |= np.isin(numbers, self.stated.missing_codes)
         return pc.if_else(missing, None, text) if missing.any() else text
 
@@ -343,12 +342,15 @@ class Cells:
         return self._without(self._tidy, MISSING)
 
     @cached_property
-    def _present(self) -> np.ndarray:
-        return self._text.is_valid().to_numpy(zero_copy_only=False) & ~among(self._text, NO_VALUE)
+    def present(self) -> np.ndarray:
+        """A mask of the cells that are not missing, in a column of numbers or dates."""
+        if self._typed == "number":
+            return ~np.isnan(self._numbers(Style()))
+        return np.array(self._text.is_valid()) & ~among(self._text, NO_VALUE)
 
     @cached_property
     def _bare(self) -> pa.Array:
-        return self._stripped(pc.if_else(self._present, self._text, None))
+        return self._stripped(pc.if_else(self.present, self._text, None))
 
     @cached_property
     def readings(self) -> Readings:
@@ -356,7 +358,7 @@ class Cells:
         if self.values.dtype != object:
             return readings
         # A cell that was stored as a number has the same value under either decimal mark.
-        stored = np.array([isinstance(cell, Number) for cell in self.values], bool) & self._present
+        stored = np.array([isinstance(cell, Number) for cell in self.values], bool) & self.present
         return readings._replace(comma=np.where(stored, readings.point, readings.comma))
 
     @cached_property

@@ -15,6 +15,7 @@ from besovnet.tables.numbers import matches
 ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 LAST_YEAR = 2068  # the latest year that a two-digit year can mean, as in POSIX
+_NO_TIME = np.datetime64("NaT", "us")
 
 _CLOCK = r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?)?)? ?(?:(?P<half>[ap])\.?m\.?)?"
 _ZONE = r"(?P<zone>Z|UTC|GMT|(?P<east>[+-]\d\d)(?::?(?P<minutes>\d\d))?)?"
@@ -58,44 +59,37 @@ class Zone:
     name: str | None = None
     offsets: tuple[float, ...] = ()
 
-    def __post_init__(self) -> None:
-        pd.Timestamp(0, tz=self.name)  # This raises an error if the name is not a time zone.
-
     def attached(self, times: pd.Series) -> pd.Series:
         """Put local times in this zone. An hour that occurs twice is taken the first time."""
-        if self.name:
-            is_summer = np.ones(len(times), bool)
-            return times.dt.tz_localize(self.name, is_summer, nonexistent="shift_forward")
-        if len(self.offsets) == 1:
-            return times.dt.tz_localize(round(3600 * self.offsets[0]))
-        return times
+        if self._single is None:
+            return times
+        is_summer = np.ones(len(times), bool)
+        return times.dt.tz_localize(self._single, is_summer, nonexistent="shift_forward")
 
     def clock(self, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Convert times that have an offset to this zone, or to NaT where that is ambiguous."""
-        foreign = ~np.isnan(offsets) & ~np.isnat(times)
-        if not self.name:
-            foreign &= ~np.isin(offsets, self.offsets or [0])
-        if not foreign.any():
-            return times
-        times, utc = times.copy(), times[foreign] - _duration(offsets[foreign])
-        if self.name:
-            times[foreign] = pd.DatetimeIndex(utc, tz="UTC").tz_convert(self.name).tz_localize(None)
-        else:
-            times[foreign] = utc + _duration(self.offsets[0] if len(self.offsets) == 1 else np.nan)
-        return times
+        is_local = np.isnan(offsets)
+        if self._single is None or is_local.all():
+            return np.where(is_local | np.isin(offsets, self.offsets or [0]), times, _NO_TIME)
+        utc = pd.DatetimeIndex(times - _duration(offsets), tz="UTC")
+        return np.where(is_local, times, utc.tz_convert(self._single).tz_localize(None))
+
+    @property
+    def _single(self) -> str | int | None:
+        """The zone's name or its only offset in seconds, either of which pandas takes."""
+        return round(3600 * self.offsets[0]) if len(self.offsets) == 1 else self.name
 
 
 def read_dates(text: pa.Array, last_year: int) -> Times:
-    """Parse the cells under every date order. Each distinct day is parsed only once."""
+    """Parse the cells under every date order. Equal days are parsed together."""
     parts = _moments(text)
     days = pc.struct_field(parts, "day").dictionary_encode()
     cells = days.dictionary.to_pylist()
     positions = days.indices.fill_null(len(cells)).to_numpy()
     hours = np.nan_to_num(_hours(parts))
     hours[(hours > 24) | (_field(parts, "m") > 59) | (_field(parts, "s") > 60)] = np.nan
-    found = list(map(_day_fields, cells))
     clock = {
-        order: np.array([*(_day(f, order, last_year) for f in found), None], "M8[us]")[positions]
+        order: np.array([*(_day(c, order, last_year) for c in cells), None], "M8[us]")[positions]
         + _duration(hours)
         for order in ORDERS
     }
@@ -105,12 +99,9 @@ def read_dates(text: pa.Array, last_year: int) -> Times:
 
 
 def typed_dates(values: pd.Series) -> Times:
-    if getattr(values.dtype, "tz", None) is None:
-        times, offsets = values.to_numpy("M8[us]"), np.full(len(values), np.nan)
-    else:
-        times = values.dt.tz_localize(None).to_numpy("M8[us]")
-        offsets = (times - values.dt.tz_convert(None).to_numpy("M8[us]")) / _duration(1)
-    return Times(dict.fromkeys(ORDERS, times), offsets)
+    times = values.dt.tz_localize(None).to_numpy("M8[us]")
+    utc = values.dt.tz_convert(None).to_numpy("M8[us]") if values.dt.tz else _NO_TIME
+    return Times(dict.fromkeys(ORDERS, times), (times - utc) / _duration(1))
 
 
 def read_hours(text: pa.Array) -> np.ndarray:
@@ -120,13 +111,6 @@ def read_hours(text: pa.Array) -> np.ndarray:
     if np.isnan(hours).all() and np.isnan(days).sum() > text.null_count:
         return hours  # A column that mixes "30 days" with text such as "1 year" is a category.
     return np.where(np.isnan(days), hours, 24 * days + np.nan_to_num(hours))
-
-
-def usual_orders(text: pa.Array) -> tuple[str, ...]:
-    """The date orders that are conventional with these separators."""
-    if matches(text, r"^\d\d?\. ?\d").any():
-        return ("dmy",)
-    return ORDERS if matches(text, r"^\d\d-\d\d-\d\d\b").any() else ("dmy", "mdy")
 
 
 def are_seasons(text: pa.Array) -> bool:
@@ -141,9 +125,10 @@ def may_lack_years(text: pa.Array, times: Times) -> bool:
     if not matches(text.drop_null(), r"(?i)^[a-z]+\.?-(0[1-9]|[12]\d|3[01])$").all():
         return False
     months = np.unique(times.clock["dmy"][times.readable].astype("M8[M]").astype(int))
-    steps, days = np.diff(months), np.ptp(31 * (months % 12) + months // 12)
-    regular = len(steps) > 1 and steps.min() == steps.max() < 12
-    return not (regular or 2 * steps.sum() < days)
+    steps, span_in_days = np.diff(months), np.ptp(31 * (months % 12) + months // 12)
+    # They are months if they are evenly spaced, or lie much closer together than they do as days.
+    is_regular = len(steps) > 1 and steps.min() == steps.max() < 12
+    return not (is_regular or 2 * steps.sum() < span_in_days)
 
 
 def written_like(cell: str, order: str, time: pd.Timestamp) -> str:
@@ -152,7 +137,7 @@ def written_like(cell: str, order: str, time: pd.Timestamp) -> str:
     if parts is None:
         return str(time).removesuffix(" 00:00:00")
     _, pattern, clock = cell.partition(parts["day"])
-    for name, text in _in_order(_day_fields(pattern), order).items():
+    for name, text in _day_fields(pattern, order).items():
         codes = {"y": "%Y" if text[2:] else "%y", "m": "%B" if text[3:] else "%b"}
         code = f"%{name}" if text.isdigit() and name != "y" else codes[name]
         pattern = pattern.replace(text, code, 1)
@@ -179,18 +164,15 @@ def _moments(text: pa.Array) -> pa.StructArray:
     return pc.extract_regex(pc.replace_substring_regex(text, compact, r"\1 \2:\3:\4"), _MOMENT)
 
 
-def _day_fields(day: str) -> dict[str, str]:
+def _day_fields(day: str, order: str) -> dict[str, str]:
     """The text of each field, in the order in which they are written."""
     found = next(filter(None, (re.fullmatch(form, day, re.IGNORECASE) for form in _FORMS)), None)
-    return {name: text for name, text in found.groupdict().items() if text} if found else {}
-
-
-def _in_order(fields: dict[str, str], order: str) -> dict[str, str]:
+    fields = {name: text for name, text in found.groupdict().items() if text} if found else {}
     return dict(zip(order, fields.values(), strict=True)) if "a" in fields else fields
 
 
-def _day(fields: dict[str, str], order: str, last_year: int) -> datetime.date | None:
-    parts = _in_order(fields, order)
+def _day(day: str, order: str, last_year: int) -> datetime.date | None:
+    parts = _day_fields(day, order)
     try:
         year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts["q"]) - 2)
         if len(parts["y"]) < 4:
@@ -209,8 +191,7 @@ def _hours(parts: pa.StructArray) -> np.ndarray:
 
 def _field(parts: pa.StructArray, name: str) -> np.ndarray:
     text = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
-    text = pc.if_else(pc.equal(text, ""), None, text)
-    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.array(pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()))
 
 
 def _duration(hours: np.ndarray | float) -> np.ndarray:

@@ -1,18 +1,20 @@
-"""Finds the table among a file's rows: its header, its rows of data, and where it ends."""
+"""Finds the header and the data among a file's rows, and leaves out notes, units and totals."""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, dropwhile, islice, takewhile, tee, zip_longest
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.tables.conventions import MISSING, NO_VALUE
 from besovnet.tables.limits import check_shape
-from besovnet.tables.values import label
+from besovnet.tables.numbers import matches, read_numbers
+from besovnet.tables.values import among, as_text, label, place, tidy
 from besovnet.tables.wording import UNNAMED, count, fold, quote
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
@@ -22,6 +24,13 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 40_000  # how far to look for the header
 _QUANTITY = re.compile(r"\W{0,3}\d")  # the start of a number, an amount or a date
 _REMARK = re.compile(r"# |(source|note)s?: ", re.IGNORECASE)  # skipped even if it has several cells
 _FOOTNOTE = re.compile(r"#|\*|©|\(?\d+ rows?\b|(source|note|generated|exported)s?\b", re.IGNORECASE)
+_UNIT = re.compile(
+    r"\(\D+\)|\[\D+\]|[-%‰$€£¥]|°[CF]?|USD|EUR|GBP|CHF|ppm|ppb|years?|days?|hours?|min|ft|lbs?|mph"
+    r"|([nµmchkMG]?(m|g|s|h|[lL]|W|Wh|J|N|Pa|V|Hz|mol)[23²³]?/?)+"
+)
+_TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|(zwischen)?summe|(ins)?gesamt):?\s*$"
+_SUBTOTAL = r"(?i)^\s*(sub-?)?total\b|\b(sub-?)?total:?\s*$"  # as in "North total"
+_MEAN = r"(?i)^\s*(average|mean|avg):?\s*$"
 
 
 @dataclass(frozen=True)
@@ -34,12 +43,9 @@ class Layout:
     data_row: int | None
     last_row: int | None
     delimiter: str = ""  # A sheet has none.
+    word: str = "row"  # what messages call a row
     quoted: bool = False  # whether the text starts with a quote
     notices: list[str] = field(default_factory=list)
-
-    @property
-    def word(self) -> str:
-        return "line" if self.delimiter else "row"
 
     def sample(self, rows: Iterator[Row]) -> list[Row]:
         """The first rows that could be the header, and are not blank. Wide tables give fewer."""
@@ -124,6 +130,46 @@ class Layout:
                 return ["", *header]
         return header
 
+    def without_units(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Drop a first row that gives only units, such as "kg", with numbers below one of them."""
+        if self.data_row or len(frame) < 2:
+            return frame
+        texts = [(label(cell) or "").strip() for cell in frame.iloc[0]]
+        if all(_UNIT.fullmatch(text) for text in texts if text):
+            for column, text in enumerate(texts):
+                if text.strip("-") and np.isfinite(_numbers(frame.iloc[1:50, column])).any():
+                    self.notices.append(f"Skipped {place(frame, 0)} for its unit {quote(text)}.")
+                    return frame.iloc[1:]
+        return frame
+
+    def without_totals(self, frame: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+        """Drop the rows that are labelled as totals or averages, if their numbers agree with that.
+
+        A label that is a `known` level from training never marks a total.
+        """
+        if len(frame) < 3 or frame.shape[1] < 2:
+            return frame
+        totals, sums, means, dropped = np.zeros((4, len(frame)), bool)
+        for _, cells in frame.iloc[:, :3].items():
+            text = as_text(cells)
+            unknown = ~among(text, [name.lower() for name in known])
+            totals |= matches(text, _TOTAL) & unknown
+            sums |= totals | (matches(text, _SUBTOTAL) & unknown)
+            means |= matches(text, _MEAN) & unknown
+        means[1:-3] = False  # In the middle of a table, "Average" is a rating.
+        # A total in the last row may have no label. In a short table, that could match by chance.
+        sums[-1] |= len(frame) > 5 and not (label(frame.iloc[-1, 0]) or "").strip()
+        if len(rows := np.flatnonzero(sums | means)):
+            dropped[rows] = _are_summaries(frame, rows, means[rows])
+        if dropped.any():
+            found, first = count(dropped.sum(), "row"), place(frame, int(dropped.argmax()))
+            self.notices.append(f"Skipped {found} of totals or averages, starting at {first}.")
+        if (kept := totals & ~dropped).any():
+            found, first = count(kept.sum(), "row"), place(frame, int(kept.argmax()))
+            where = f"starting at {first}: they are not sums"
+            self.notices.append(f"Kept {found} labelled as totals, {where}.")
+        return frame[~dropped] if dropped.any() else frame
+
     def _from(self, first: int, rows: Iterator[Row]) -> Iterator[Row]:
         rows, last = dropwhile(lambda row: row[0] < first, rows), self.last_row
         return takewhile(lambda row: row[0] <= last, rows) if last else rows
@@ -152,7 +198,8 @@ class Layout:
             first, is_header = "".join(texts[:1]), width > 1 and texts == names
             is_remark = (apart or len(cells) != width) and _REMARK.match(first)
             is_lone = width > 1 and len(texts) == 1 and not NUMBER.fullmatch(first)
-            is_prose = apart and not is_header and _has_words_for(shape, cells)
+            found = set(compress(_quantities(cells), shape)) - {None} if apart else set()
+            is_prose = found == {False} and not is_header  # Words stand where quantities should.
             if not texts and (width > 1 or cells != [""]):
                 apart = True
             elif is_remark or (is_comment(cells) and (len(cells) < width or self.delimiter == " ")):
@@ -197,6 +244,32 @@ def named(frame: pd.DataFrame, titles: Sequence[str], shown: str) -> pd.DataFram
     return frame[list(kept.values())].set_axis(list(kept), axis=1)
 
 
+def _are_summaries(frame: pd.DataFrame, rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Which `rows` are totals or means of other rows, in at least half of their columns."""
+    votes, voters = np.zeros((2, len(rows)))
+    for _, cells in frame.items():
+        values = _numbers(cells)
+        own, data = values[rows], np.isfinite(values)
+        data[rows] = False
+        if data.sum() < 2 or not np.ptp(values[data]):
+            continue
+        running = np.cumsum(np.where(data, values, 0))
+        # A total may sum the rows since the last one, or up to the next, or all above it, or all.
+        runs = np.diff([0, *running[rows], running[-1]])
+        totals = np.array([runs[:-1], runs[1:], running[rows], np.full(len(rows), running[-1])])
+        is_sum = (np.abs(own - totals) < 1e-3 * np.abs(totals)).any(axis=0)
+        # The last of a few values may be their mean by chance.
+        is_mean = np.abs(own - values[data].mean()) <= 0.02 * values[data].std()
+        votes += np.where(means, is_mean & (data.sum() > 4), is_sum)
+        voters += np.isfinite(own) & (own != 0)
+    return (votes > 0) & (2 * votes >= voters)
+
+
+def _numbers(cells: pd.Series) -> np.ndarray:
+    readings = read_numbers(tidy(as_text(cells)))
+    return readings.under("," if readings.only(",").any() else ".")
+
+
 def texts_of(cells: Sequence[Any]) -> list[str]:
     """The text of the cells that are not blank."""
     texts = (cell if isinstance(cell, str) else label(cell) or "" for cell in cells)
@@ -216,9 +289,3 @@ def _quantities(cells: Sequence[Any]) -> list[bool | None]:
     """Whether each cell is a quantity or a word. It is None for a missing value."""
     texts = [(label(cell) or "").strip().lower() for cell in cells]
     return [None if text in MISSING + NO_VALUE else bool(_QUANTITY.match(text)) for text in texts]
-
-
-def _has_words_for(shape: list[bool], cells: Sequence[Any]) -> bool:
-    """Whether the columns that `shape` marks as quantities have only words in this row."""
-    found = set(compress(_quantities(cells), shape))
-    return False in found and True not in found

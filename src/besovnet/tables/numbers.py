@@ -13,7 +13,8 @@ _TIDYING = (
     (r"^'", ""),  # a spreadsheet's mark for "keep as text"
     (r'^="(.*)"$', r"\1"),
     (rf"^([-+(]?) ?{_CURRENCY} ?", r"\1"),
-    (rf" ?(?:{_CURRENCY}|%)(\)?)$", r"\1"),
+    (rf" ?{_CURRENCY}(\)?)$", r"\1"),
+    (r" ?%(\)?)$", r"e-2\1"),  # This makes 12.3% exactly 0.123, which dividing by 100 does not.
     (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
     (r"^([\d.,]+)-$", r"-\1"),
     (r"^([+-]) ", r"\1"),
@@ -36,24 +37,22 @@ class Readings(NamedTuple):
         """A mask of the cells, such as 1,234, whose value depends on the decimal mark."""
         return (self.point < self.comma) | (self.point > self.comma)
 
-    def under(self, mark: str) -> np.ndarray:
-        return self.point if mark == "." else self.comma
-
-    def under_either(self, preferred: str | None) -> np.ndarray:
-        first, second = (self.comma, self.point) if preferred == "," else (self.point, self.comma)
+    def under(self, mark: str | None) -> np.ndarray:
+        """The values under this decimal mark, or under the other for cells that need it."""
+        first, second = (self.comma, self.point) if mark == "," else (self.point, self.comma)
         return np.where(np.isnan(first), second, first)
 
     def only(self, mark: str) -> np.ndarray:
         """A mask of the cells that are numbers only if `mark` is the decimal mark."""
-        return self.numeric & np.isnan(self.under("," if mark == "." else "."))
+        return self.numeric & np.isnan(self.comma if mark == "." else self.point)
 
 
 def read_numbers(text: pa.Array) -> Readings:
     """Parse the cells under both decimal marks. They must be trimmed, and may be null."""
     if not matches(text, r"(?i)[\d０-９]|inf").any():
         return Readings(*np.full((2, len(text)), np.nan))
-    if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():
-        point = _floats(text)
+    if pc.all(pc.match_substring_regex(text, _PLAIN), min_count=0).as_py():  # a shortcut
+        point = np.array(text.cast(pa.float64()))
         comma = np.where(matches(text, r"\."), np.nan, point)
         grouped = matches(text, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
         comma[grouped] = np.round(point[grouped] * 1000)
@@ -61,30 +60,19 @@ def read_numbers(text: pa.Array) -> Readings:
     # Only cells with full-width digits are normalised, since NFKC would also turn 10² into 102.
     if (full_width := matches(text, "[０-９]")).any():
         text = pc.if_else(full_width, pc.utf8_normalize(text, "NFKC"), text)
-    percent = matches(text, r"%\)?$")
     for pattern, replacement in _TIDYING:
         text = pc.replace_substring_regex(text, pattern, replacement)
-    return Readings(_read_under(text, ".", ",", percent), _read_under(text, ",", ".", percent))
+    return Readings(_read_under(text, ".", ","), _read_under(text, ",", "."))
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    found = pc.fill_null(pc.match_substring_regex(text, pattern), False)
-    return found.to_numpy(zero_copy_only=False)
+    return np.array(pc.fill_null(pc.match_substring_regex(text, pattern), False))
 
 
-def _read_under(text: pa.Array, mark: str, other: str, percent: np.ndarray) -> np.ndarray:
-    group = f"[{other} ']"
+def _read_under(text: pa.Array, mark: str, other: str) -> np.ndarray:
+    group = f"[{other} ']"  # It separates thousands, or in India pairs of digits: 12,34,567.
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     pattern = rf"(?i)^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)$"
     text = pc.if_else(matches(text, pattern), text, None)
     text = pc.replace_substring(pc.replace_substring_regex(text, group, ""), mark, ".")
-    if not percent.any():
-        return _floats(text)
-    # Appending "e-2" makes 12.3% exactly equal to 0.123, which dividing by 100 may not.
-    exact = percent & ~matches(text, "(?i)e|inf")
-    values = _floats(pc.if_else(exact, pc.replace_substring_regex(text, "(.)$", r"\1e-2"), text))
-    return np.where(percent & ~exact, values / 100, values)
-
-
-def _floats(text: pa.Array) -> np.ndarray:
-    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+    return np.array(text.cast(pa.float64()))

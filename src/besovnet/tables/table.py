@@ -9,10 +9,10 @@ import pandas as pd
 
 from besovnet.errors import InputError
 from besovnet.tables.cells import Cells
-from besovnet.tables.column_types import ColumnType
-from besovnet.tables.conventions import Codebook, Form, Kind, Style, Trained, sole
+from besovnet.tables.conventions import Codebook, ColumnType, Form, Kind, Style, Trained, sole
 from besovnet.tables.labels import is_identifier
-from besovnet.tables.wording import UNNAMED, count, listing, place, quote, require_name, split_names
+from besovnet.tables.values import place
+from besovnet.tables.wording import UNNAMED, count, listing, quote, require_name, split_names
 
 _ALSO_INPUTS = ("--group", "--time")
 _OF_ANY_KIND = (*_ALSO_INPUTS, "--event")  # The other columns beside a target hold numbers.
@@ -56,16 +56,19 @@ class Table:
         names: Sequence[str],
         numeric: Collection[str] = (),
         categorical: Collection[str] = (),
-        optional: Collection[str] = (),
+        inputs: Mapping[str, bool] | None = None,
     ) -> pd.DataFrame:
-        """The named columns as floats, times or categories, but no identifier that is optional."""
+        """The named columns as floats, times or categories.
+
+        `inputs` says of each input whether it may be left out, should it prove to be an identifier.
+        """
         asked: dict[str, Kind] = dict.fromkeys(categorical, "category")
         asked |= dict.fromkeys(numeric, "number")
         columns = {name: self._column(name, asked.get(name)) for name in names}
         kinds = {name: asked.get(name) or column.kind() for name, column in columns.items()}
         style = self._inferred_style(columns, kinds)
         read = {n: pd.Series(c.read(kinds[n], style), copy=False) for n, c in columns.items()}
-        for name in self._identifiers(read, optional):
+        for name in self._identifiers(read, inputs or {}):
             del read[name]
         for name in read:
             if self.shown and kinds[name] == "number" and name not in asked:
@@ -108,12 +111,12 @@ class Table:
             raise InputError(f"No column is left as an input, of {listing(self.names)}. {remedy}")
 
         labelled = target in categories or (target not in numbers and self._holds_labels(target))
-        self._keep_rows_with(target, labelled)
+        self._drop_rows_without(target, labelled)
         (categories if labelled else numbers).append(target)
         numbers += [name for option, name in named.items() if option not in _OF_ANY_KIND]
         asked = {*chosen, *numbers, *categories, *named.values()}
-        optional = {n for n in names if n not in asked and not self._column(n).categorical}
-        frame = self.frame([target, *named.values(), *names], numbers, categories, optional)
+        inputs = {n: n not in asked and not self._column(n).categorical for n in names}
+        frame = self.frame([target, *named.values(), *names], numbers, categories, inputs)
         X = frame[[name for name in names if name in frame]]
         rest = {option: frame[name] for option, name in named.items()}
         return Training(X, frame[target], rest, self.style, tuple(self.notices[earlier:]))
@@ -134,7 +137,7 @@ class Table:
     def has_value(self, name: str, labelled: bool) -> np.ndarray:
         """A mask of the rows with a value in this column of numbers, or else of labels."""
         column = self._column(name, "category" if labelled else "number")
-        return pd.notna(column.read("category", Style())) if labelled else column.present()
+        return pd.notna(column.read("category", Style())) if labelled else column.present
 
     def labelled(self) -> pd.DataFrame:
         """`cells`, with value labels replacing the codes in each column that is fully labelled."""
@@ -159,22 +162,22 @@ class Table:
         """The columns not in `taken`, except mostly empty unnamed ones and pandas' saved index."""
         names = [name for name in self.names if name not in taken]
         unnamed = [name for name in names if name.startswith(UNNAMED)]
-        if notes := [name for name in unnamed if self._column(name).present().mean() < 0.5]:
+        if notes := [name for name in unnamed if self._column(name).present.mean() < 0.5]:
             doubt = "If those are not remarks, some rows have too many cells."
             self.notices.append(f"Left out {listing(notes)}: no header, and few values. {doubt}")
-        index = [name for name in names if name.startswith("__index_level_")]
-        if index := index if index != names else []:
+        only_index = all(name.startswith("__index_level_") for name in names)  # as in a time series
+        if index := [n for n in names if n.startswith("__index_level_") and not only_index]:
             self.notices.append(f"Left out the index {listing(index)}. To use it, give --features.")
         return [name for name in names if name not in notes + index]
 
-    def _identifiers(self, read: Mapping[str, pd.Series], optional: Collection[str]) -> list[str]:
-        found = [name for name in read if name in optional and is_identifier(name, read[name])]
-        rest = [name for name in (optional if self.shown else read) if name not in found]
+    def _identifiers(self, read: Mapping[str, pd.Series], inputs: Mapping[str, bool]) -> list[str]:
+        found = [name for name in inputs if inputs[name] and is_identifier(name, read[name])]
+        rest = [name for name in inputs if name not in found]
         remedy = "name it in --features" if self.shown else "give it the dtype float or 'category'"
         if found and not any(read[name].nunique(dropna=False) > 1 for name in rest):
             if counters := [name for name in found if read[name].dtype.kind == "f"]:
                 found.remove(counters[0])  # Keep a row number if it is the only input that varies.
-            elif len(found) == len(read) - bool(self.shown):
+            elif not rest:
                 fault = f"nearly every value differs in {listing(found)}, as in an identifier"
                 raise InputError(f"No input is left: {fault}. Add another column, or {remedy}.")
         if found:
@@ -184,15 +187,16 @@ class Table:
     def _holds_labels(self, target: str) -> bool:
         column = self._column(target)
         if (kind := column.kind()) == "date":
-            raise column.error(column.present(), "which is a date", "The target must be numeric.")
+            raise column.error(column.present, "which is a date", "The target must be numeric.")
         if kind == "number" or target in self.codebooks:
             return kind == "category"
         # Values that might be quantities, such as 12 kg or 007, are classes only on request.
         doubts, column.notices = column.notices, []
         return not doubts and not column.readings.numeric.all()
 
-    def _keep_rows_with(self, target: str, labelled: bool) -> None:
-        if (kept := (present := self.has_value(target, labelled)).sum()) < 2:
+    def _drop_rows_without(self, target: str, labelled: bool) -> None:
+        present = self.has_value(target, labelled)
+        if (kept := present.sum()) < 2:
             found = f"{count(kept, 'row')} with {quote(target)} below the header of {self.shown}"
             raise InputError(f"Found {found}. A fit needs at least 2.")
         if kept < len(present):

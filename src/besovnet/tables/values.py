@@ -14,6 +14,9 @@ from besovnet.errors import InputError
 from besovnet.tables.numbers import matches
 from besovnet.tables.wording import quote
 
+# A frame read from a file is indexed by row number, and its index has one of these names.
+LINE, SHEET_ROW = "file line", "file row"
+
 
 def label(cell: object) -> str | None:
     """A cell as text, or None if it is missing. 1 and 1.0 give the same text."""
@@ -32,8 +35,6 @@ def label(cell: object) -> str | None:
 
 def native(values: pd.Series) -> pd.Series:
     """`values` with a numeric or date dtype where its cells allow that. Durations become hours."""
-    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufM":
-        return values
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
         values = pa.array(values).to_pandas().set_axis(values.index).rename(values.name)
     if types.is_complex_dtype(values.dtype):
@@ -41,19 +42,13 @@ def native(values: pd.Series) -> pd.Series:
     if isinstance(values.dtype, pd.PeriodDtype):
         starts = values.dt.asfreq("us", how="start").array.asi8.view("M8[us]")
         return pd.Series(starts, values.index, name=values.name)
-    if types.is_bool_dtype(values.dtype):
-        return values.astype(object)
     if values.dtype == object:
         inferred = types.infer_dtype(values, skipna=True)
-        if inferred == "integer" and (values.dropna().abs() >= 2**63).any():
-            return values.map(label)  # Integers beyond int64 are parsed from their text.
-        if inferred == "integer":
+        if inferred == "integer" and (values.dropna().abs() < 2**63).all():
             return pd.to_numeric(values, dtype_backend="numpy_nullable")
         if inferred in ("floating", "mixed-integer-float", "decimal"):
             return values.where(values.notna(), np.nan).astype(np.float64)
-        if inferred == "timedelta":
-            values = pd.to_timedelta(values)
-        elif inferred.startswith("mixed") or inferred == "unknown-array":
+        if inferred.startswith("mixed") or inferred == "unknown-array":
             nested = values[values.map(types.is_list_like).to_numpy(bool)]
             if len(nested):
                 fault = f"has {quote(nested.iloc[0])}, which is not a single value"
@@ -74,8 +69,6 @@ def as_text(values: pd.Series) -> pa.Array:
     # Converted to float64, a float32 0.1 would print as 0.10000000149011612.
     if mixed or values.dtype == np.float32:
         return pa.array([label(cell) for cell in values.to_numpy()], pa.large_string())
-    if values.dtype.kind in "iu":
-        values = values.astype(object)
     codes, distinct = pd.factorize(values)
     labels = pa.array([label(cell) for cell in distinct], pa.large_string())
     return labels.take(pa.array(codes, mask=codes < 0))
@@ -96,8 +89,6 @@ def tidy(text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"[\x00\x1a\x{feff}\x{200b}\x{200e}\x{200f}]", "")
     text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
     text = pc.utf8_trim_whitespace(text)
-    if not matches(text, r"[^ -~]").any():
-        return text
     coded = text.dictionary_encode()  # Older releases of Arrow cannot compose accents.
     composed = [unicodedata.normalize("NFC", cell) for cell in coded.dictionary.to_pylist()]
     return pa.array(composed, text.type).take(coded.indices)
@@ -105,5 +96,16 @@ def tidy(text: pa.Array) -> pa.Array:
 
 def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
     """A mask of the cells that, in lower case, equal one of `words`."""
-    found = pc.is_in(pc.utf8_lower(text), pa.array(words, text.type))
-    return found.to_numpy(zero_copy_only=False)
+    return np.array(pc.is_in(pc.utf8_lower(text), pa.array(words, text.type)))
+
+
+def from_file(cells: pd.Series | pd.DataFrame) -> bool:
+    """Whether the rows are labelled with their numbers in a file."""
+    return cells.index.name in (LINE, SHEET_ROW)
+
+
+def place(cells: pd.Series | pd.DataFrame, position: int, first_row: int = 0) -> str:
+    """Where a cell is, for a message: its line or row in a file, or else its position."""
+    if from_file(cells):
+        return f"{cells.index.name.removeprefix('file ')} {cells.index[position]}"
+    return f"row {first_row + position} (counting from 0)"

@@ -1,20 +1,12 @@
 """The phrases that messages about tables share."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from besovnet.errors import InputError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-# A frame read from a file is indexed by row number, and its index has one of these names.
-LINE, SHEET_ROW = "file line", "file row"
 UNNAMED = "Unnamed: "  # followed by the position of a column with no header, as in pandas
 
 
@@ -32,18 +24,6 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def from_file(cells: pd.Series | pd.DataFrame) -> bool:
-    """Whether the rows are labelled with their numbers in a file."""
-    return cells.index.name in (LINE, SHEET_ROW)
-
-
-def place(cells: pd.Series | pd.DataFrame, position: int, first_row: int = 0) -> str:
-    """Where a cell is, for a message: its line or row in a file, or else its position."""
-    if from_file(cells):
-        return f"{cells.index.name.removeprefix('file ')} {cells.index[position]}"
-    return f"row {first_row + position} (counting from 0)"
 
 
 def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> str | None:

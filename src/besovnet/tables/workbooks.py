@@ -5,20 +5,22 @@ whole rectangle up to a stray cell, which can take gigabytes; so openpyxl stream
 """
 
 import io
-import posixpath
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import range_boundaries
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from besovnet.errors import InputError
 from besovnet.tables.layout import Layout, Row, named
 from besovnet.tables.limits import check_shape
-from besovnet.tables.wording import SHEET_ROW, listing, quote, require_name
+from besovnet.tables.values import SHEET_ROW
+from besovnet.tables.wording import listing, quote, require_name
 
 Merged = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), from 0
 
@@ -78,8 +80,6 @@ def _filled(rows: Iterator[Any], merged: list[Merged]) -> Iterator[Row]:
 
 class _Xls:
     def __init__(self, content: bytes) -> None:
-        from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
         self.book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = self.book.sheets_metadata
         self.visible = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets}
@@ -93,10 +93,9 @@ class _Xls:
 
 class _Xlsx:
     def __init__(self, content: bytes) -> None:
-        import openpyxl
-
-        self.archive = zipfile.ZipFile(io.BytesIO(content))
-        self.book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        self.reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
+        self.reader.read()
+        self.book = self.reader.wb
         self.visible = {each.title: each.sheet_state == "visible" for each in self.book.worksheets}
 
     def rows(self, name: str) -> Iterator[Any]:
@@ -105,17 +104,11 @@ class _Xlsx:
 
     def merged(self, name: str) -> list[Merged]:
         """The merged ranges. The same pass over the sheet refuses uncalculated formulas."""
-        from openpyxl.utils import range_boundaries
-
-        about = self.archive.read("xl/workbook.xml")
-        sheet = next(s for s in ElementTree.fromstring(about).iter() if s.get("name") == name)
-        links = ElementTree.fromstring(self.archive.read("xl/_rels/workbook.xml.rels"))
-        link = next(link for link in links if link.get("Id") in sheet.attrib.values())
-        path = posixpath.join("/xl", link.attrib["Target"]).lstrip("/")
+        paths = {sheet.name: link.target for sheet, link in self.reader.parser.find_sheets()}
         merged: list[Merged] = []
         # For each saved result, the first formula that has it. The key False stands for no result.
         saved: dict[str | bool, str | None] = {}
-        for _, part in ElementTree.iterparse(self.archive.open(path)):
+        for _, part in ElementTree.iterparse(self.reader.archive.open(paths[name])):
             tag = part.tag.rpartition("}")[2]
             if tag == "c" and part.find("{*}f") is not None:
                 saved.setdefault(part.findtext("{*}v") or part.get("t") == "str", part.get("r"))
@@ -125,6 +118,7 @@ class _Xlsx:
             elif tag == "row":
                 part.clear()
         # Programs that cannot calculate save either no results, or zeros and a recalculation flag.
+        about = self.reader.archive.read("xl/workbook.xml")
         zeros = set(saved) == {"0"} and re.search(rb'fullCalcOnLoad="(1|true)"', about)
         if zeros or False in saved:
             formula = f"The formula in cell {saved['0' if zeros else False]} of {quote(name)}"

@@ -4,7 +4,7 @@ import codecs
 import csv
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from besovnet.errors import InputError
 from besovnet.tables import dates
@@ -76,17 +77,21 @@ def write_like(table: Table, rows: pd.DataFrame, path: PathLike) -> None:
 
 def csv_blocks(frame: pd.DataFrame, form: Form = _CSV) -> Iterator[str]:
     """The table as CSV text, in pieces that each end a line."""
-    yield _lines([_escaped(pd.Series(frame.columns, dtype=object))], form)
+    # Lines first end in CRLF, which makes `csv` quote any cell with a CR or an LF. `writerow`
+    # returns the line that this stand-in for a file gives back.
+    file = SimpleNamespace(write=lambda line: line.removesuffix("\r\n") + form.line_end)
+    as_line = csv.writer(file, delimiter=form.delimiter or ",").writerow
+    yield as_line(_escaped(pd.Series(frame.columns, dtype=object)))
     step = max(1, _BLOCK // frame.shape[1])
     for start in range(0, len(frame), step):
         columns = [_escaped(values) for _, values in frame.iloc[start : start + step].items()]
-        yield _lines(zip(*columns, strict=True), form)
+        yield "".join(map(as_line, zip(*columns, strict=True)))
 
 
 def _spelled_like(table: Table, name: str, values: pd.Series, is_text: bool) -> pd.Series:
     """The values as the table's column spells them. Its longest cell serves as the example."""
     column, values = Cells(table.cells[name], table.stated), native(values).dropna()
-    texts = tidy(as_text(table.cells[name])).filter(column.present()).to_pylist()
+    texts = tidy(as_text(table.cells[name])).filter(column.present).to_pylist()
     example, is_number = max(texts, key=len, default=""), values.dtype.kind in "iuf"
     if is_number and dates.read_hours(pa.array([example]))[0] >= 0:
         durations = pd.to_timedelta(values, unit="h").dt.round("s")
@@ -98,15 +103,9 @@ def _spelled_like(table: Table, name: str, values: pd.Series, is_text: bool) -> 
         return values
     usual = "," if table.form.delimiter == ";" else "."
     mark = column.evidence("number").decimal or table.style.decimal or usual
-    spelled = (100 * values).map("{:.12g}%".format) if "%" in example else values.map(label)
-    return spelled.replace(r"\.", mark, regex=True)
-
-
-def _lines(rows: Iterable[Any], form: Form) -> str:
-    """Rows as CSV lines. Writing CRLF first makes `csv` quote any cell with a CR or an LF."""
-    lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), delimiter=form.delimiter or ",").writerows(rows)
-    return "".join(line.removesuffix("\r\n") + form.line_end for line in lines)
+    if "%" in example:
+        values = values.map("{:.10%}".format).replace(r"\.?0*%", "%", regex=True)
+    return values.map(label).replace(r"\.", mark, regex=True)
 
 
 def _escaped(values: pd.Series) -> list[Any]:
@@ -136,15 +135,13 @@ def _typed(frame: pd.DataFrame, numbers: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
-    import pyarrow.parquet
-
     columns = {}
     for name, values in frame.items():
         try:
             columns[name] = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # A sheet's column may mix types.
             columns[name] = as_text(values)
-    pyarrow.parquet.write_table(pa.table(columns), file)
+    pq.write_table(pa.table(columns), file)
 
 
 def _write_sheet(frame: pd.DataFrame, file: BinaryIO) -> None:
