@@ -134,7 +134,7 @@ in_a_fork()
 def test_a_forked_child_is_refused_only_if_its_parent_had_used_jax():
     result = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True)
     unused, used, used_by_us = result.stdout.splitlines()
-    assert "no sampler 'gibbs'" in unused
+    assert "not 'gibbs'" in unused
     assert 'get_context("spawn")' in used
     assert used_by_us == used
 

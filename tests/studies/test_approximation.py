@@ -142,8 +142,8 @@ def test_errors_in_other_norms_are_ordered():
 @pytest.mark.parametrize(
     ("f", "N", "options", "message"),
     [
-        (np.sin, 16, {}, "needs the function's smoothness"),
-        (FUNCTIONS["cusp"], 16, {"p": 2}, "needs the function's smoothness"),
+        (np.sin, 16, {}, "Give s, the smoothness"),
+        (FUNCTIONS["cusp"], 16, {"p": 2}, "Give s, the smoothness"),
         (np.sin, 16, {"s": 0.4, "p": 1}, "< s"),
         (np.sin, 16, {"s": 2.5, "m": 2}, "Take m of at least 4"),
         (np.sin, 16, {"s": 50}, "smaller s or m"),

@@ -93,8 +93,8 @@ def test_a_noiseless_grid_of_a_plain_function():
     ("call", "message"),
     [
         (lambda: simulate("cantr", 10), "must be 'cantor', "),
-        (lambda: simulate("cantor", 0), "at least 1"),
-        (lambda: simulate("cantor", 10**12), "too many rows"),
+        (lambda: simulate("cantor", 0), "n must be .* from 1"),
+        (lambda: simulate("cantor", 10**12), "n must be .* to 66,666,666"),
         (lambda: simulate("cantor", 10, noise_sd=math.nan), "noise sd"),
         (lambda: simulate("cantor", 10, random_state=-1), "random_state"),
         (lambda: simulate("ring", 10, grid=True), "nearest n is 9"),
@@ -103,8 +103,8 @@ def test_a_noiseless_grid_of_a_plain_function():
         (lambda: simulate(lambda x: np.log(x - 0.5), 10, random_state=0), "is nan at x"),
         (lambda: KnownFunction(np.sin, d=10**5), "d must be .* to 1,000"),
         (lambda: simulate("cusp", 10, rotate=True), "Add irrelevant"),
-        (lambda: simulate("cusp", 10, irrelevant=-1), "at least 0"),
-        (lambda: simulate("cusp", 10, irrelevant=10**6), "at most 1,000"),
+        (lambda: simulate("cusp", 10, irrelevant=-1), "irrelevant must be .* from 0"),
+        (lambda: simulate("cusp", 10, irrelevant=10**6), "irrelevant must be .* to 999"),
         (lambda: KnownFunction(np.sin, s_by_input=(1, 2)), "one s for each"),
         (lambda: KnownFunction(np.sin, s=2, s_by_input=(1,)), "exceeds the least"),
         (lambda: KnownFunction(np.sin, s=-1), "s must be"),
@@ -143,7 +143,7 @@ def test_a_function_from_a_file(tmp_path):
     path.write_text("def total(X):\n    return X.sum(axis=1)\n")
     f = read_function(f"{path}:total", d=2, s=1.5, p=2)
     assert (f([[1, 2]])[0], f.rate) == (3, -0.3)
-    for text, message in [(f"{path}:other", "defines no"), (str(path), "Name the function")]:
+    for text, message in [(f"{path}:other", "defines no"), (str(path), "Name one")]:
         with pytest.raises(InputError, match=message):
             read_function(text)
 
@@ -153,3 +153,9 @@ def test_a_known_class_is_not_carried_to_another_p():
     assert read_function("blocks", p=2).s is None
     with pytest.raises(InputError, match="has d = 1"):
         read_function("blocks", d=2)
+
+
+def test_a_formula_may_have_more_inputs_than_it_uses_but_not_fewer():
+    assert read_function("x1 * x2", d=3).d == 3
+    with pytest.raises(InputError, match="has d = 2, not 1"):
+        read_function("x1 * x2", d=1)

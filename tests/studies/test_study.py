@@ -54,7 +54,7 @@ def test_the_posterior_contracts(whole):
 
 
 def test_measures_agree_with_the_obvious_computation(monkeypatch):
-    monkeypatch.setattr(contraction, "_ROWS_AT_ONCE", 16)
+    monkeypatch.setattr("besovnet.posterior.subsets._BLOCK_VALUES", 16 * 20)
     data = simulate("cusp", 50, random_state=0)
     X, y, truth = data[["x"]].to_numpy(), data["y"].to_numpy(), data["f"].to_numpy()
     model = BesovRegressor(chains=2, draws=10, random_state=0)

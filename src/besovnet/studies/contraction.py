@@ -23,6 +23,7 @@ from besovnet.estimator import settings
 from besovnet.estimator.regressor import BesovRegressor
 from besovnet.model.quantiles import draw_quantiles
 from besovnet.posterior.mixing import rhat
+from besovnet.posterior.subsets import blocks
 from besovnet.storage.records import settings_record
 from besovnet.studies.functions import KnownFunction, as_known, count_inputs, noise_level, simulate
 from besovnet.studies.results import FitResult, Study
@@ -30,7 +31,6 @@ from besovnet.tables.files import PathLike, check_writable, write_text
 from besovnet.theory.user_functions import Function
 from besovnet.validation import cores, positive, whole_number
 
-_ROWS_AT_ONCE = 2048
 _RHAT_POINTS = 256
 _MAX_FITS = 100_000
 _FIXED_SETTINGS = {"n_jobs": 1, "verbose": False, "random_state": None}
@@ -74,23 +74,22 @@ def study(
     """
     function = as_known(function)
     count_inputs(function, irrelevant, rotate)
-    inputs: dict[str, Any] = {"irrelevant": int(irrelevant), "rotate": bool(rotate)}
+    simulation: dict[str, Any] = {"irrelevant": int(irrelevant), "rotate": bool(rotate)}
     wanted = _fits_to_run(sizes, replicates)
     M, seed = positive("M", M), whole_number("random_state", random_state, least=0)
-    noise_sd = noise_level(function, noise_sd)
+    simulation["noise_sd"] = noise_sd = noise_level(function, noise_sd)
     if noise_sd == 0:
         raise InputError("A study needs noise. Give a positive noise sd.")
     template = _template(model, noise_sd if known_noise else None)
     workers = cores("n_jobs", n_jobs)
-    chosen = _study_settings(function, noise_sd, seed, template) | inputs
+    chosen = _study_settings(function, seed, template) | simulation
     saved = [] if results is None else _read_fits(results, chosen)
     finished = {(fit.n, fit.replicate): fit for fit in saved}
 
     def job(n: int, replicate: int) -> Any:
         # The data are made here, so that a worker never needs the user's function.
         data_seed, fit_seed = np.random.SeedSequence([seed, n, replicate]).spawn(2)
-        table = simulate(function, n, noise_sd=noise_sd, random_state=data_seed, **inputs)
-        data = table.to_numpy()
+        data = simulate(function, n, random_state=data_seed, **simulation).to_numpy()
         seeded = clone(template).set_params(random_state=int(fit_seed.generate_state(1)[0]))
         return delayed(_measure)(seeded, data[:, :-2], data[:, -2], data[:, -1], replicate)
 
@@ -109,7 +108,7 @@ def study(
                         file.write(json.dumps(asdict(fit), allow_nan=False) + "\n")
                 finished[fit.n, fit.replicate] = fit
                 report(len(wanted) - len(missing) + count, len(wanted))
-    return Study(function, noise_sd, M, tuple(finished[key] for key in wanted), **inputs)
+    return Study(function, M=M, fits=tuple(finished[key] for key in wanted), **simulation)
 
 
 def _fits_to_run(sizes: Iterable[int], replicates: int) -> list[tuple[int, int]]:
@@ -134,12 +133,10 @@ def _template(model: BesovRegressor | None, known_sd: float | None) -> BesovRegr
     return template.set_params(**_FIXED_SETTINGS)
 
 
-def _study_settings(
-    function: KnownFunction, noise_sd: float, seed: int, template: BesovRegressor
-) -> dict[str, Any]:
-    """Everything that determines a fit apart from its n and replicate, to check when resuming."""
+def _study_settings(function: KnownFunction, seed: int, template: BesovRegressor) -> dict[str, Any]:
+    """What a resumed study must share with the saved one, besides the simulation's settings."""
     values = function.probe()
-    rounded = np.concatenate([values - values.mean(), [values.mean()]]).astype(np.float32)
+    rounded = np.append(values - values.mean(), values.mean()).astype(np.float32)
     chosen = settings_record(settings.checked(template.get_params(deep=False)))
     return {
         "kind": _KIND,
@@ -147,7 +144,6 @@ def _study_settings(
         "besovnet": besovnet.__version__,
         "function_digest": hashlib.sha256(rounded.tobytes()).hexdigest()[:16],
         "d": int(function.d),
-        "noise_sd": noise_sd,
         "seed": seed,
         **{name: value for name, value in chosen.items() if name not in _FIXED_SETTINGS},
     }
@@ -164,8 +160,7 @@ def _measure(
 
     n, draws = len(y), model.draws_
     squares, square_of_mean, covered = np.zeros(len(draws)), 0.0, 0
-    for start in range(0, n, _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    for rows in blocks(n, len(draws)):
         errors = model.sample_function(X[rows]) - truth[rows]
         low, high = draw_quantiles(errors, [0.025, 0.975])
         squares += np.square(errors).sum(axis=1)
@@ -208,7 +203,7 @@ def _read_fits(path: PathLike, settings: dict[str, Any]) -> list[FitResult]:
 
 def _fit_from(record: dict[str, Any]) -> FitResult:
     record["distances"] = tuple(map(float, record["distances"]))
-    record["sizes"] = tuple(map(int, record.get("sizes", ())))
+    record["sizes"] = tuple(map(int, record["sizes"]))
     fit = FitResult(**record)
     numbers = [*fit.distances, fit.distance_of_mean, fit.coverage, fit.seconds, fit.rhat or 1]
     if not fit.distances or not all(0 <= number < math.inf for number in numbers):

@@ -61,7 +61,7 @@ def read_function(
         function = _from_file(text, d)
     else:
         function = _from_formula(text.strip(), d)
-    inputs_of(function, d)
+    inputs_of(function, d)  # This refuses a d that contradicts the function.
     if s is None and s_by_input is None and p in (None, function.p):
         return function
     # The function's declared smoothness was for another Besov class, so none of it is kept.
@@ -74,15 +74,12 @@ def _from_file(text: str, d: int | None) -> KnownFunction:
     path, name = Path(file + ".py"), name.removeprefix(":")
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    if not name:
-        raise InputError(f"Name the function in the file too, as in {path}:f.")
     try:
-        names = runpy.run_path(str(path))
+        found = runpy.run_path(str(path)).get(name)
     except Exception as error:
         raise InputError(f"Running {path} raised {type(error).__name__}: {error}") from error
-    found = names.get(name)
     if not callable(found):
-        raise InputError(f"{path} defines no function {name!r}.")
+        raise InputError(f"{path} defines no function {name!r}. Name one, as in {path}:f.")
     if isinstance(found, KnownFunction):
         return found
     return KnownFunction(found, inputs_of(found, d), name=name)
@@ -98,21 +95,15 @@ def _from_formula(text: str, d: int | None) -> KnownFunction:
         with np.errstate(all="ignore"):
             _evaluate(tree, np.full((1, used), 0.5))
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
-        raise InputError(_not_understood(text, error)) from None
-    if d is not None and d < used:
-        raise InputError(f"The formula uses x{used}, so d cannot be {d}.")
-    return KnownFunction(partial(_evaluate, tree), used if d is None else d, name=text)
-
-
-def _not_understood(text: str, error: Exception) -> str:
-    close = difflib.get_close_matches(text.lower(), FUNCTIONS, n=1)
-    reason = error.msg if isinstance(error, SyntaxError) else str(error)
-    return (
-        f"{text!r} is not a built-in function, and not a formula ({reason}). "
-        + (f"Did you mean {close[0]}? " if close else "")
-        + f"Give one of {', '.join(FUNCTIONS)}; or FILE.py:NAME; or a formula in x (or x1, x2, …) "
-        + f"with + - * / ^ % < >, pi, e and {', '.join(name for name, _ in _CALLS)}."
-    )
+        reason = error.msg if isinstance(error, SyntaxError) else str(error)
+        close = difflib.get_close_matches(text.lower(), FUNCTIONS, n=1)
+        guess = f"Did you mean {close[0]}? " if close else ""
+        raise InputError(
+            f"{text!r} is not a built-in function, and not a formula ({reason}). {guess}Give one "
+            f"of {', '.join(FUNCTIONS)}; or FILE.py:NAME; or a formula in x (or x1, x2, …) with "
+            f"+ - * / ^ % < >, pi, e and {', '.join(name for name, _ in _CALLS)}."
+        ) from None
+    return KnownFunction(partial(_evaluate, tree), max(used, d or 1), name=text)
 
 
 def _evaluate(node: ast.expr, X: np.ndarray) -> np.ndarray:

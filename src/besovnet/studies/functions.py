@@ -222,8 +222,7 @@ def simulate(
     """
     function = as_known(function)
     d = count_inputs(function, irrelevant, rotate)
-    if whole_number("n", n) * (d + 2) > _MAX_CELLS:
-        raise InputError(f"n = {n:,} is too many rows: at most {_MAX_CELLS // (d + 2):,}.")
+    whole_number("n", n, most=_MAX_CELLS // (d + 2))
     if not isinstance(random_state, np.random.SeedSequence | None):
         whole_number("random_state", random_state, least=0)
     rng = np.random.default_rng(random_state)
@@ -240,9 +239,7 @@ def simulate(
 
 def count_inputs(function: KnownFunction, irrelevant: int, rotate: bool) -> int:
     """The number of inputs in the simulated data. It also checks `irrelevant` and `rotate`."""
-    d = function.d + whole_number("irrelevant", irrelevant, least=0)
-    if d > _MAX_INPUTS:
-        raise InputError(f"There can be at most {_MAX_INPUTS:,} inputs in all, not {d:,}.")
+    d = function.d + whole_number("irrelevant", irrelevant, least=0, most=_MAX_INPUTS - function.d)
     if rotate and d == 1:
         raise InputError("One input cannot be rotated. Add irrelevant inputs to mix it with.")
     return d

@@ -14,12 +14,12 @@ entropy is of order N log N. The prior on N is therefore proportional to N^−N.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from besovnet.model.specification import Sizes
+from besovnet.model.specification import Architecture, Sizes
 
 K = 5.0
 DEPTH, WIDTH, SPARSITY = 3, 20, 801  # L, W/N and S/N of the design (4) for d = m = 1
@@ -34,10 +34,10 @@ def smoothest_size(rows: int) -> float:
 def prior_on_sizes(rows: int) -> Sizes:
     """The prior on N from 1 to n^(2/3), the N of s = 1/4. Larger N have negligible mass."""
     N = np.arange(1.0, math.ceil(smoothest_size(rows) ** 2) + 1)
-    W, S = WIDTH * N, SPARSITY * N
+    S = SPARSITY * N  # At N = 1 this exceeds T, the number of parameters.
+    T = [Architecture(DEPTH - 1, WIDTH * int(size)).parameters(1) for size in N]
     eta = np.exp(-K * smoothest_size(rows) * math.log(rows) ** 3 / S)
-    # At N = 1, S exceeds the number of parameters.
-    inclusions = np.maximum(eta * np.minimum(S / _parameters(W), 1), _MIN_INCLUSION)
+    inclusions = np.maximum(eta * np.minimum(S / T, 1), _MIN_INCLUSION)
     log_weights = -N * np.log(N)
     log_probabilities = log_weights - logsumexp(log_weights)
     return Sizes(WIDTH, tuple(inclusions.tolist()), tuple(log_probabilities.tolist()))
@@ -63,12 +63,8 @@ def size_at(rows: int, prior: Sizes, N: int, probability: float) -> Size:
     admits them if and only if s < 1.
     """
     W, S, log_n = prior.width * N, SPARSITY * N, math.log(rows)
-    constant = S * math.log(S / _parameters(W) / prior.inclusions[N - 1]) / (N * log_n**3)
+    T = Architecture(DEPTH - 1, W).parameters(1)
+    constant = S * math.log(S / T / prior.inclusions[N - 1]) / (N * log_n**3)
     s = (log_n / math.log(N) - 1) / 2 if N < rows < N**3 else None
     p = s and 1 / (0.5 + s**2 / (s + 1))
     return Size(N, probability, DEPTH, W, S, s, p, round(constant, 9))
-
-
-def _parameters(W: Any) -> Any:
-    """T, the number of parameters in a network with one input and two hidden layers of width W."""
-    return W**2 + 4 * W + 1

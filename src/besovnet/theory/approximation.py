@@ -70,7 +70,7 @@ def approximate(
 
     f maps an array (rows, d) to one value a row. A `studies.KnownFunction` brings its own d, s and
     p; otherwise s must be given, and d and p default to 1 and ∞. `m` is the spline degree. Terms
-    are chosen adaptively where p < r, and on uniform knots otherwise or with `adaptive=False`.
+    are chosen adaptively where p < r, unless `adaptive=False`. Elsewhere uniform knots suffice.
 
     The error is measured at quasi-Monte Carlo points. At very fine levels, terms are sought only
     within the supports of the previous level's large terms, so a feature that no coarser level
@@ -79,10 +79,7 @@ def approximate(
     space = class_of(f, d, s, p, m, r)
     d, m = space.d, space.m
     if adaptive and not space.w:
-        raise InputError(
-            "Adaptive selection needs p < r: where p ≥ r, uniform knots already reach the rate. "
-            "Give the function's s for a smaller p."
-        )
+        raise InputError("Adaptive selection needs p < r. Give the function's s for a smaller p.")
     adaptive = space.w > 0 if adaptive is None else bool(adaptive)
     N = whole_number("N", N, least=(m + 1) ** d)
     lemma = network_size(N, space)
@@ -96,13 +93,12 @@ def approximate(
         levels = adaptive_terms(f, N, d, m, nu=float(1 / space.inverse_nu))
     else:
         levels = [uniform_terms(f, N, d, m)]
-    cells = np.concatenate([np.full(len(level.shifts), float(level.cells)) for level in levels])
-    shifts = np.concatenate([level.shifts for level in levels])
-    coefficients = np.concatenate([level.coefficients for level in levels])
-    network = spline_sum(block, cells, shifts, coefficients)
+    terms = sum(len(level.shifts) for level in levels)
     inverse_r = float(reciprocal(r, "r"))
     error = _error(f, one_spline, levels, m, 1 / inverse_r if inverse_r else math.inf)
-    return Approximation(network, error, N, len(cells), len(levels), adaptive, m, lemma)
+    return Approximation(
+        spline_sum(block, levels), error, N, terms, len(levels), adaptive, m, lemma
+    )
 
 
 def class_of(
@@ -115,10 +111,7 @@ def class_of(
     if s is None and (p is None or reciprocal(p, "p") == reciprocal(own_p, "p")):
         s = getattr(f, "s", None)
     if s is None:
-        raise InputError(
-            "The construction needs the function's smoothness s for this p. Give s; "
-            "`besovnet smoothness` estimates it."
-        )
+        raise InputError("Give s, the smoothness for this p. `besovnet smoothness` estimates it.")
     space = besov_class(inputs_of(f, d), s, own_p if p is None else p, m, r)
     if space.m > _MAX_DEGREE or (space.m + 1) ** min(space.d, 64) > _MAX_OVERLAP:
         raise InputError(
@@ -186,17 +179,14 @@ def spline(d: int, m: int, k: int) -> Block:
     return _parallel(*[_cardinal_spline(m, k)] * d) + _product_of(d, k)
 
 
-def spline_sum(
-    block: Block, cells: np.ndarray, shifts: np.ndarray, coefficients: np.ndarray
-) -> Network:
-    """Σ_i coefficients[i] · block(cells[i]·x − shifts[i]), from parallel copies of the block.
-
-    `cells` and `coefficients` are (terms,), and `shifts` is (terms, d).
-    """
+def spline_sum(block: Block, levels: list[Level]) -> Network:
+    """The sum of all the levels' terms, with a copy of the block in place of each B-spline."""
+    cells = np.concatenate([np.full(len(level.shifts), float(level.cells)) for level in levels])
+    shifts = np.concatenate([level.shifts for level in levels])
+    coefficients = np.concatenate([level.coefficients for level in levels])
     (weights, biases), *rest = block
-    first = Layer(
-        csr_array(np.kron(cells[:, None], weights)), (biases - shifts @ weights.T).ravel()
-    )
+    shifted = biases - shifts @ weights.T
+    first = Layer(csr_array(np.kron(cells[:, None], weights)), shifted.ravel())
     copies = eye_array(len(cells))
     middle = [
         Layer(csr_array(kron(copies, csr_array(w), format="csr")), np.tile(b, len(cells)))
@@ -208,7 +198,7 @@ def spline_sum(
 def as_network(block: Block) -> Network:
     """A block with one output, as a network."""
     inputs = block[0][0].shape[1]
-    return spline_sum(block, np.ones(1), np.zeros((1, inputs)), np.ones(1))
+    return spline_sum(block, [Level(1, np.zeros((1, inputs)), np.ones(1))])
 
 
 def _cardinal_spline(m: int, k: int) -> Block:

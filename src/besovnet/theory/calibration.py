@@ -17,6 +17,8 @@ from besovnet.model.reals import Real, real, safe_exp
 from besovnet.theory.exact import precise, show
 from besovnet.theory.sizing import Design
 
+_TOO_NARROW = "The slab must reach beyond the design's a_n. Widen it, or raise c."
+
 
 def slab_of(prior: Prior) -> Prior:
     """The slab of a spike-and-slab prior. Any other prior is returned as it is."""
@@ -32,9 +34,7 @@ def _rescaled(prior: Prior, design: Design) -> Prior:
     """`prior`, with its scale and bound multiplied so that P(|θ| > a_n) = η_n·S/T."""
     lengths = [name for name in ("scale", "bound") if hasattr(prior, name)]
     if not lengths:
-        raise InputError(
-            f"A {type(prior).__name__} has no scale to solve for. Give its density to CustomPrior."
-        )
+        raise InputError("This prior has no scale to solve for. Give its density to CustomPrior.")
     factor = _scale_factor(prior, design.a_n, design.log_share)
     prior = copy(prior)  # The shape is unchanged, so a CustomPrior need not be tabulated again.
     for name in lengths:
@@ -67,7 +67,7 @@ def _with_spike(slab: Prior, design: Design) -> Prior:
     inclusion = real(mpmath.exp(design.log_share) / 2)
     rest = inclusion * (2 - safe_exp(slab.log_tail(design.a_n))) / (1 - mpmath.mpf(inclusion))
     if not rest < 1:  # `rest` is the share of the spike that must lie beyond a_n.
-        raise _slab_too_narrow(slab, design)
+        raise InputError(_TOO_NARROW)
     spike_sd = _scale_factor(priors.Gaussian(1), design.a_n, mpmath.log(rest))
     return SpikeAndSlab(inclusion, slab, spike_sd)
 
@@ -81,15 +81,9 @@ def with_narrow_spike(slab: Prior, design: Design, widest: Real) -> Prior:
     """
     log_inclusion = design.log_share - slab.log_tail(design.a_n)
     if not log_inclusion < 0:
-        raise _slab_too_narrow(slab, design)
+        raise InputError(_TOO_NARROW)
     spike_sd = min(widest, real(mpmath.mpf(design.a_n) / 40))  # At 40 sds, the tail is negligible.
     return SpikeAndSlab(real(mpmath.exp(log_inclusion)), slab, spike_sd)
-
-
-def _slab_too_narrow(slab: Prior, design: Design) -> InputError:
-    return InputError(
-        f"The slab {slab} must reach beyond a_n = {show(design.a_n)}. Widen it, or raise c."
-    )
 
 
 def _gaussian_mixture(design: Design) -> Prior:

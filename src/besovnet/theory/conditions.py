@@ -154,6 +154,7 @@ def check_shape(prior: Prior, B: Real) -> Condition:
 
 
 def _ends_in_a_jump(prior: Prior) -> bool:
+    """A user's density counts as falling to 0 if it ends e⁸ times lower than it is half way."""
     edge, middle = (prior.log_density(prior.support * share) for share in (1 - 1e-8, 0.5))
     return not isinstance(prior, CustomPrior) or bool(edge > middle - 8)
 

@@ -158,13 +158,12 @@ def hypotheses(
         found += _each_size(found.sizes, max(truncations))
     else:
         found += _architecture(specification, inputs, design)
+        found += _priors(specification, B, design)
     has_process = any(member.kernel for member in specification.stack)
     parts = {"a linear part": specification.linear, "a Gaussian process": has_process}
     if others := " and ".join(name for name, is_present in parts.items() if is_present):
         detail = f"the prior adds {others} to f, and (2) has the network alone"
         found.append(_judged("Network alone", False, detail))
-    if not specification.sizes:
-        found += _priors(specification, B, design)
     found.append(_bound_on_f(bound, largest))
     if len(specification.stack) > 1:
         detail = f"the draws pool {len(specification.stack)} models, weighted by held-out rows"

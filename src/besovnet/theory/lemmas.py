@@ -26,13 +26,9 @@ def log_covering_bound(epsilon: Real, L: int, W: int, S: int, B: Real, a: Real =
     """
     L, W, S = whole(L, "L", 1), whole(W, "W", 1), whole(S, "S", 1)
     epsilon, log_constant = positive(epsilon, "epsilon"), log_lipschitz(L, W, B)
-    if real(a, "a") != 0:
-        least = 2 * positive(a, "a") * mpmath.exp(log_constant)
-        if epsilon < least * (1 - 1e-12):
-            raise InputError(
-                f"(9) needs ε ≥ 2aL(B∨1)^(L−1)(W+1)^L = {show(least)}, but ε = {show(epsilon)}. "
-                "Raise ε or lower a."
-            )
+    least = 2 * positive(a, "a") * mpmath.exp(log_constant) if real(a, "a") else 0
+    if epsilon < least * (1 - 1e-12):
+        raise InputError(f"(9) needs ε ≥ 2aL(B∨1)^(L−1)(W+1)^L = {show(least)}. Lower a.")
     log_range = mpmath.log(max(real(B), 1)) + L * mpmath.log(W + 1)
     # The formula is negative only when one ball around f = 0 covers every network.
     return real(max(0, (S + 1) * (mpmath.log(2 / mpmath.mpf(epsilon)) + log_constant + log_range)))

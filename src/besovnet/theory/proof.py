@@ -36,13 +36,11 @@ def prior_mass_bound(
     S, T, B, a = _checked_sieve(S, T, B, a)
     t = positive(epsilon, "epsilon") / mpmath.mpf(4) / mpmath.exp(log_lipschitz(L, W, B))
     if a > t * (1 + mpmath.mpf(1e-12)):
-        raise InputError(
-            f"(28) needs a ≤ t = ε/(4L(B∨1)^(L−1)(W+1)^L) = {show(t)}, but a = {show(a)}. Lower a."
-        )
+        raise InputError(f"(28) needs a ≤ t = ε/(4L(B∨1)^(L−1)(W+1)^L) = {show(t)}. Lower a.")
     t = min(t, B)
     log_y = mpmath.log(t) + prior.log_density(B)
     log_beyond = prior.log_tail(a)
-    if log_beyond < -1:
+    if log_beyond < -1:  # Each form of log(1 − e^x) is accurate at one end only.
         log_u = mpmath.log1p(-safe_exp(log_beyond))
     else:
         log_u = mpmath.log(-mpmath.expm1(log_beyond))
@@ -124,12 +122,9 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
     def sparsity(factor: Real) -> int:
         return min(T, max(S, int(mpmath.ceil(mpmath.mpf(factor) * S)))) if factor > 1 else S
 
-    def sieve_at(factor: Real) -> SieveMass:
-        return sieve_bound(prior, S=sparsity(factor), T=T, B=B, a=a)
-
     entropy = log_covering_bound(epsilon / 36, L, W, sparsity(kappa), B, a)
     mass = prior_mass_bound(prior, epsilon=epsilon, L=L, W=W, S=S, T=T, B=B, a=a)
-    sieve = sieve_at(kappa)
+    sieve = sieve_bound(prior, S=sparsity(kappa), T=T, B=B, a=a)
     if mpmath.isnan(mass.log_bound) or mpmath.isnan(sieve.log_bound):
         raise InputError(f"The prior cannot give its density and tail at B. {OUT_OF_REACH}")
     variance = mpmath.mpf(sigma) ** 2
@@ -137,7 +132,7 @@ def lemma3(prior: str | Prior, design: Design, *, sigma: float = 1, kappa: Real 
     needed = C + 2 / variance
 
     def suffices(factor: Real) -> bool:
-        return bool(-sieve_at(factor).log_bound > needed * E)
+        return bool(-sieve_bound(prior, S=sparsity(factor), T=T, B=B, a=a).log_bound > needed * E)
 
     # Find the smallest sufficient κ by bisection on the log scale.
     low, high = mpmath.mpf(1), mpmath.mpf(2 * T) / S

@@ -48,10 +48,7 @@ def besov_class(
             f"and s = {show(s, 6)}. Raise s or p."
         )
     if m < least:
-        raise InputError(
-            f"The theorem needs s < min(m, m − 1 + 1/p), which fails for s = {show(s, 6)} and "
-            f"m = {m}. Take m of at least {least}."
-        )
+        raise InputError(f"The theorem needs s < min(m, m − 1 + 1/p). Take m of at least {least}.")
     return BesovClass(d, s, inverse_p, m, w, inverse_nu=2 * w / (s - w), rate=s / (2 * s + d))
 
 

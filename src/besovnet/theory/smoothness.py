@@ -137,9 +137,17 @@ def estimate_smoothness(
         finest = min(last_clear, _finest_resolved(len(moduli) - 1, order))
         first, last = default_scales(finest, order)
         if last - first + 1 < _MIN_SCALES:
-            raise InputError(_too_few_scales(values, is_noisy, noise_sd))
+            if is_noisy:
+                raise InputError(
+                    f"Noise or rounding, of sd about {noise_sd:.2g}, leaves too few scales. Lower "
+                    "the order, name the scales yourself, or fit a model and measure its curve."
+                )
+            raise InputError(f"{_shape(values)} have too few scales. Give more, or a lower order.")
     else:
-        first, last = _checked_scales(scales, moduli)
+        first, last = (whole_number("scales", j, least=0) for j in scales)
+        finest = int(np.count_nonzero(moduli)) - 1
+        if not first + _MIN_SCALES - 1 <= last <= finest:
+            raise refusal("scales", f"{_MIN_SCALES} or more scales within 0 to {finest}", scales)
     if last > last_clear:
         notes.append(f"Noise or rounding dominates from j = {last_clear + 1} on, which lowers s.")
     elif floor > max(rounding, 1e-9 * moduli[0]) and is_noisy:
@@ -193,8 +201,7 @@ def default_scales(finest: int, order: int) -> tuple[int, int]:
 def grid_values(source: Source, d: int | None = None, points: int | None = None) -> np.ndarray:
     """An array of samples, checked; or a function's values on a grid that includes the boundary."""
     if callable(source):
-        d = inputs_of(source, d)
-        _check_axes(d)
+        d = whole_number("d", inputs_of(source, d), most=max(_POINTS_PER_AXIS))
         side = _POINTS_PER_AXIS[d] if points is None else whole_number("points", points, least=2)
         if side**d > _MAX_POINTS:
             raise InputError(f"The grid may have {_MAX_POINTS:,} points in all. Lower points.")
@@ -204,7 +211,8 @@ def grid_values(source: Source, d: int | None = None, points: int | None = None)
     if values.dtype.kind not in "biuf":
         raise InputError(f"Give a function, or an array of real numbers, not {values.dtype} data.")
     values = np.atleast_1d(values.astype(np.float64).squeeze())
-    _check_axes(values.ndim)
+    if values.ndim not in _POINTS_PER_AXIS:
+        raise InputError(f"A grid has at most {max(_POINTS_PER_AXIS)} axes, not {values.ndim}.")
     if d not in (None, values.ndim) or points is not None:
         raise InputError(f"The samples fix the grid, {_shape(values)}. Leave out d and points.")
     if not np.isfinite(values).all():
@@ -213,17 +221,11 @@ def grid_values(source: Source, d: int | None = None, points: int | None = None)
     return values
 
 
-def _check_axes(d: int) -> None:
-    if d not in _POINTS_PER_AXIS:
-        raise InputError(f"A grid can have at most {max(_POINTS_PER_AXIS)} axes, not {d}.")
-
-
 def _directions(d: int, axis: int | None) -> list[tuple[int, ...]]:
     """The given axis, or else all axes and diagonals, counting opposite directions once."""
     if axis is None:
         return [signs for signs in product((-1, 0, 1), repeat=d) if signs > (0,) * d]
-    if whole_number("axis", axis, least=0) >= d:
-        raise InputError(f"axis counts the inputs from 0, so it must be under {d}, not {axis}.")
+    whole_number("axis", axis, least=0, most=d - 1)
     return [tuple(int(other == axis) for other in range(d))]
 
 
@@ -269,24 +271,6 @@ def _finest_resolved(one_step: int, order: int) -> int:
     """The finest j that resolves a singularity: eight grid steps, or fewer on a small grid."""
     finest = min(max(_coarsest(order) + 5, one_step - 3), one_step - 1)
     return finest if finest >= _coarsest(order) + _MIN_SCALES - 1 else one_step
-
-
-def _checked_scales(scales: tuple[int, int], moduli: np.ndarray) -> tuple[int, int]:
-    first, last = (whole_number("scales", j, least=0) for j in scales)
-    finest = int(np.count_nonzero(moduli)) - 1
-    if not first + _MIN_SCALES - 1 <= last <= finest:
-        raise refusal("scales", f"{_MIN_SCALES} or more values of j within 0 to {finest}", scales)
-    return first, last
-
-
-def _too_few_scales(values: np.ndarray, is_noisy: bool, noise_sd: float) -> str:
-    if not is_noisy:
-        return f"A grid of {_shape(values)} has too few scales. Give more points, or a lower order."
-    return (
-        f"Noise or rounding, of sd about {noise_sd:.2g}, leaves fewer than {_MIN_SCALES} scales "
-        "to estimate s from. Lower the order, name the scales yourself, or fit a model to the "
-        "data and ask for the smoothness of its curve."
-    )
 
 
 def _shape(values: np.ndarray) -> str:

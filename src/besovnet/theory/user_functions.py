@@ -1,4 +1,4 @@
-"""Calling a user's function on [0,1]^d, and checking what it returns."""
+"""The values of a user's function on [0,1]^d, checked, and their L^p norm."""
 
 from collections.abc import Callable
 
@@ -14,11 +14,8 @@ _ROWS_AT_ONCE = 1 << 16
 
 def values_of(f: Function, X: np.ndarray) -> np.ndarray:
     """f at each row of X, as shape (rows,). A value that is not real and finite is an error."""
-    parts = [_checked(f, X[i : i + _ROWS_AT_ONCE]) for i in range(0, len(X), _ROWS_AT_ONCE)]
-    return np.concatenate(parts) if parts else np.empty(0)
-
-
-def _checked(f: Function, X: np.ndarray) -> np.ndarray:
+    if len(X) > _ROWS_AT_ONCE:
+        return np.concatenate([values_of(f, half) for half in np.array_split(X, 2)])
     contract = f"It must take an array of shape (rows, {X.shape[1]}) and return one number a row."
     try:
         with np.errstate(all="ignore"):

@@ -196,7 +196,7 @@ def check_prior(
     `max_r18`, `max_r18_prime` and `K0`.
     """
     family = _family(prior, design)
-    member = _prior_at(family, design)
+    member = family(design)
     found = check_conditions(member, design, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime)
     grid = _along_grid(family, design)
     findings = {key: _trend(key, grid, K0 or 4) for key in found}
@@ -221,27 +221,23 @@ def check_prior(
 
 
 def _family(prior: Any, design: Design) -> Family:
+    """The function from a design to a prior that the argument of `check_prior` stands for."""
+
     def cut_at_each_B(at: Design) -> Prior:
         slab = replace(slab_of(prior), bound=at.B)  # type: ignore[type-var]
-        return calibrate(
-            replace(prior, slab=slab) if isinstance(prior, priors.SpikeAndSlab) else slab, at
-        )
+        return calibrate(slab if slab_of(prior) is prior else replace(prior, slab=slab), at)
 
-    if callable(prior):
-        return prior
-    is_cut = is_cut_at(prior, design.B) and not isinstance(prior, Uniform)
-    return cut_at_each_B if is_cut else partial(calibrate, prior)
-
-
-def _prior_at(family: Family, design: Design) -> Prior:
+    if not callable(prior):
+        is_cut = is_cut_at(prior, design.B) and not isinstance(prior, Uniform)
+        return cut_at_each_B if is_cut else partial(calibrate, prior)
     advice = "A function must map a Design to a prior. For a density, use CustomPrior(log_density)."
     try:
-        member = family(design)
+        member = prior(design)
     except TypeError as error:
         raise InputError(f"{advice} This one failed: {error}") from error
     if not isinstance(member, Prior):
         raise InputError(f"{advice} This one returned {member!r}.")
-    return member
+    return prior
 
 
 def _along_grid(family: Family, design: Design) -> _Grid:

@@ -1,11 +1,6 @@
 """The dense engine: gradient MCMC on every parameter of a network, under any prior."""
 
-from besovnet.errors import InputError, marked
-
-
-class _MissingExtra(InputError, ImportError):
-    """A missing optional dependency, which callers can catch as either kind of error."""
-
+from besovnet.errors import marked
 
 try:
     from besovnet.engines.dense.forks import check_not_forked
@@ -16,11 +11,7 @@ try:
 except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] not in ("jax", "jaxlib", "blackjax", "optax"):
         raise
-    raise _MissingExtra(
-        marked(
-            "The dense engine needs JAX, BlackJAX and Optax. Install them by running pip install "
-            '".[dense]" in a checkout of besovnet, or use {engine="sparse"}.'
-        )
-    ) from error
+    remedy = marked('Run pip install ".[dense]" in the source folder, or use {engine="sparse"}.')
+    raise ImportError("The dense engine needs JAX, BlackJAX and Optax. " + remedy) from error
 
 __all__ = ["specify", "start"]

@@ -94,8 +94,9 @@ def _iterate(
     if plan.sampler == "mclmc" or iteration < plan.descent + plan.warm_up:
         if iteration == plan.descent:
             state = samplers.begin_mclmc(state.position, target, rng, floor)
-        elif floor != _floor(plan, iteration - 1):
-            state = samplers.with_floor(state, target, floor)
+        elif floor != _floor(plan, iteration - 1):  # A new bound on σ² changes the density.
+            here = evaluate(state.position, target, floor)
+            state = state._replace(logdensity=here.logdensity, gradient=here.gradient)
         state, diverged = samplers.mclmc_trajectory(state, target, key, floor, tuning)
         saturated = False
     else:

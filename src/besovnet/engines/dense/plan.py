@@ -14,6 +14,7 @@ from besovnet.engines.dense.samplers import MCLMC_STEPS
 from besovnet.engines.dense.target import nonzero_share, padded_length
 from besovnet.errors import InputError, marked
 from besovnet.model.specification import Architecture
+from besovnet.validation import one_of
 
 METHODS = {"mclmc": "unadjusted MCLMC", "nuts": "NUTS"}  # each sampler's name in the summary
 _DRAWS = 50  # kept from each chain by default
@@ -57,12 +58,7 @@ class Plan:
 
 def plan_for(task: Task) -> Plan:
     """Choose the chains' lengths. Costly networks and runs with few draws get shorter ones."""
-    sampler = "mclmc" if task.sampler is None else task.sampler
-    if sampler not in METHODS:
-        raise InputError(
-            f"The dense engine has no sampler {sampler!r}. Choose 'mclmc' (fast, approximate) "
-            "or 'nuts' (exact, slow)."
-        )
+    sampler = one_of("sampler", task.sampler or "mclmc", METHODS, " (exact, but slow)")
     rows, inputs = task.X.shape
     parameters = task.specification.architecture.parameters(inputs)
     affordable = int(_WORK / (parameters * (rows + _UPDATE_COST)))

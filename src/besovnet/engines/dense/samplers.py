@@ -50,12 +50,6 @@ def begin_mclmc(
     return MCLMCState(position, *jax.device_put(rest))
 
 
-def with_floor(state: MCLMCState, target: Density, floor: np.float32) -> MCLMCState:
-    """The state with its density and gradient recomputed under a new lower bound on σ²."""
-    here = evaluate(state.position, target, floor)
-    return state._replace(logdensity=here.logdensity, gradient=here.gradient)
-
-
 def _inverse_mass(squares: jax.Array) -> jax.Array:
     """The geometric mean of the prior variance, 1, and the estimate 1/(1 + `squares`)."""
     return jax.lax.rsqrt(1 + squares)
