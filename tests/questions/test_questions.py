@@ -95,7 +95,7 @@ def test_contributions_are_the_shapley_values(tangled):
     expected = np.array([brute_force(tangled, row) for _, row in X.iterrows()])
     orders = np.tile(list(permutations(range(3))), (draws, 1, 1))
     every = shapley.Walks(orders, np.tile(np.arange(30), (draws, 6, 1)))
-    exact = sum(shapley.contributions(fit, fit.posterior, fit.data.inputs[:2], every)) / draws
+    exact = sum(shapley.contributions(fit, fit.data.inputs[:2], every)) / draws
     np.testing.assert_allclose(fit.posterior.scale * exact[1:].T, expected, atol=1e-8)
     found = tangled.explain(X)
     assert list(found) == ["baseline", "u", "kind", "v"]

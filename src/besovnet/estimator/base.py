@@ -149,7 +149,8 @@ class Estimator(AnalysisMixin, EffectsMixin):
                 "of three or more levels, in a model that was fitted by release 0.3 or later."
             )
         view, category = copy(self), fit.posterior.levels.index(group)
-        view.posterior_ = Typical.of(self.posterior_, category, effect == "average")
+        averages = effect == "average"
+        view.posterior_ = Typical.copy_of(self.posterior_, category=category, averages=averages)
         return view
 
     def save(self, path: PathLike) -> None:

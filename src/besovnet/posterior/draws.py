@@ -1,10 +1,8 @@
 """A fit's kept draws. They are all that prediction needs, whichever engine made them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,7 +29,7 @@ class Draws:
     exact: bool = True  # False where the sampler only approximates the posterior
     troubles: tuple[str, ...] = ()  # what went wrong in sampling, each with its remedy
     members: tuple[str, ...] = ()  # for each chain, the member of the stack that it samples
-    held_out: HeldOut | None = None
+    held_out: "HeldOut | None" = None
     # (draws, networks, ...): each category's random effects by level, and then their prior sd.
     level_effects: np.ndarray | None = None
     sizes: np.ndarray | None = None  # (draws,): the theorem's N, where it has a prior
@@ -55,20 +53,20 @@ class Draws:
         return self.parameters.get("noise_df")
 
     @classmethod
-    def join(cls, parts: Sequence[Draws]) -> Draws:
+    def join(cls, parts: Sequence[Self]) -> Self:
         """Concatenate draws into one chain."""
         first = parts[0]
         stacks = {n: NetworkStack.join([each._named[n] for each in parts]) for n in first._named}
         arrays = {n: np.concatenate([each._by_draw[n] for each in parts]) for n in first._by_draw}
         return replace(first, chains=1, members=(), held_out=None, **_as_fields(stacks, arrays))
 
-    def select(self, keep: np.ndarray) -> Draws:
+    def select(self, keep: np.ndarray) -> Self:
         """Return the draws in the mask `keep`, as one chain."""
         stacks = {name: stack.select(keep) for name, stack in self._named.items()}
         arrays = {name: values[keep] for name, values in self._by_draw.items()}
         return replace(self, chains=1, members=(), held_out=None, **_as_fields(stacks, arrays))
 
-    def by_chain(self) -> list[Draws]:
+    def by_chain(self) -> list[Self]:
         chain_of_draw = np.arange(self.chains).repeat(len(self) // self.chains)
         return [self.select(chain_of_draw == chain) for chain in range(self.chains)]
 
@@ -80,7 +78,7 @@ class Draws:
         return {f"{folder}/{name}": array for name, array in arrays.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, folder: str, **description: Any) -> Draws:
+    def from_arrays(cls, arrays: Arrays, folder: str, **description: Any) -> Self:
         """Invert `arrays`. `description` gives the fields that are not arrays."""
         found: dict[str, Arrays] = {"": {}}
         for name, array in arrays.items():

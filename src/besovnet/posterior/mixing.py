@@ -10,7 +10,7 @@ from scipy import fft
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-MIN_DRAWS = 4  # each half of a chain needs a variance
+_FEWEST_DRAWS = 4  # Each half of a chain needs a variance.
 
 
 def rhat(values: np.ndarray) -> np.ndarray:
@@ -18,7 +18,7 @@ def rhat(values: np.ndarray) -> np.ndarray:
 
     A quantity that never changes gets 1. One that is stuck, at different values, gets infinity.
     """
-    if values.shape[1] < MIN_DRAWS:
+    if values.shape[1] < _FEWEST_DRAWS:
         return np.full(values.shape[2:], np.nan)
     halves = _split(values)
     folded = np.abs(halves - np.median(halves, axis=(0, 1)))
@@ -27,16 +27,13 @@ def rhat(values: np.ndarray) -> np.ndarray:
 
 def effective_sample_size(values: np.ndarray) -> np.ndarray:
     """Return the bulk effective sample size, or NaN if the chains are too short."""
-    if values.shape[1] < MIN_DRAWS:
+    if values.shape[1] < _FEWEST_DRAWS:
         return np.full(values.shape[2:], np.nan)
-    scores = _normal_scores(_split(values))
-    chains, draws = scores.shape[:2]
-    scores = scores.reshape(chains, draws, -1)
-    moves = np.ptp(scores, axis=(0, 1)) > 0
-    time = np.ones(scores.shape[2])
-    if moves.any():
-        estimates = _integrated_time(_autocorrelation(scores[:, :, moves]))
-        time[moves] = np.maximum(estimates, 1 / np.log10(chains * draws))
+    scores = _normal_scores(_split(values.reshape(*values.shape[:2], -1)))
+    chains, draws, quantities = scores.shape
+    time, moves = np.ones(quantities), np.ptp(scores, axis=(0, 1)) > 0
+    estimates = _integrated_time(_autocorrelation(scores[:, :, moves]))
+    time[moves] = np.maximum(estimates, 1 / np.log10(chains * draws))
     return (chains * draws / time).reshape(values.shape[2:])
 
 

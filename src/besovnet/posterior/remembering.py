@@ -4,6 +4,7 @@ A contrast reads the same rows several times: with all draws and with a few, and
 Evaluating the networks, and above all the Gaussian process, is most of its cost.
 """
 
+from collections import ChainMap
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -21,8 +22,8 @@ class Remembering(Posterior):
 
     source: Posterior  # with all the draws
     kept: np.ndarray  # the positions of this posterior's draws among them
-    known: dict[Hashable, np.ndarray] = field(repr=False)  # each row's values, (draws, networks)
-    lasting: int = 0  # This many of the first entries are never forgotten.
+    # Each row's values, (draws, networks). Clearing it keeps the rows that `of` was given.
+    known: ChainMap[Hashable, np.ndarray] = field(default_factory=ChainMap, repr=False)
 
     @classmethod
     def of(cls, posterior: Posterior, inputs: np.ndarray) -> Posterior:
@@ -30,16 +31,10 @@ class Remembering(Posterior):
         size = len(posterior.draws) * len(posterior.draws.stacks) * len(inputs)
         if posterior.as_fitted is not posterior or size > _MOST_VALUES:
             return posterior
-        kept = np.arange(len(posterior.draws))
-        found = cls.copy_of(posterior, source=posterior, kept=kept, known={})
+        found = cls.copy_of(posterior, source=posterior, kept=np.arange(len(posterior.draws)))
         found.mean(inputs)
         found._scales(inputs)
-        return replace(found, lasting=len(found.known))
-
-    def forget(self) -> None:
-        """Free all rows but those that `of` was given."""
-        while len(self.known) > self.lasting:
-            self.known.popitem()
+        return replace(found, known=found.known.new_child())
 
     def select(self, keep: np.ndarray) -> Self:
         return replace(super().select(keep), kept=self.kept[keep])

@@ -14,7 +14,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 from scipy import special
 
 from besovnet.likelihoods.distribution import average
@@ -54,8 +53,8 @@ def with_rare_component(
     residuals, origin = data.y - means, 0.0 if has_log_link else side * np.min(side * usual.y)
     parts, cases = 1.0 * far, repeats * far
     if side:
-        amounts = side * (usual.y - origin)
-        tail = _tail(posterior, usual, side * residuals[~far], repeats[~far], amounts)
+        total = side * usual.weights @ (usual.y - origin)
+        tail = _tail(posterior, usual, side * residuals[~far], repeats[~far], total)
         parts[~far], cases[~far] = tail
     if not len(rows := np.flatnonzero(parts)):
         return posterior
@@ -100,28 +99,24 @@ def _long_side(y: np.ndarray) -> int:
 
 
 def _tail(
-    posterior: Posterior,
-    data: StandardRows,
-    residuals: np.ndarray,
-    repeats: np.ndarray,
-    amounts: np.ndarray,
+    posterior: Posterior, data: StandardRows, residuals: np.ndarray, cases: np.ndarray, total: float
 ) -> np.ndarray:
-    """Each row's part in the tail, and the cases that it counts for in the bootstrap, (2, rows).
+    """Each row's part in the tail, and what its `cases` count for in the bootstrap, (2, rows).
 
     The parts of the largest residuals add up to the shortfall. Their cases give the total as much
-    of a plain sum's variance as the networks' draws lack. The residuals and the `amounts` of y are
+    of a plain sum's variance as the networks' draws lack. The residuals and the `total` of y are
     signed so that the long side of y is positive.
     """
     terms, found = data.weights * residuals, np.zeros((2, len(data)))
-    variances, shortfall = terms**2 / repeats, terms.sum()
-    if shortfall <= max(_SLIGHT * data.weights @ amounts, _ERRORS * np.sqrt(variances.sum())):
+    variances, shortfall = terms**2 / cases, terms.sum()
+    if shortfall <= max(_SLIGHT * total, _ERRORS * np.sqrt(variances.sum())):
         return found
     order = np.argsort(-residuals / data.exposures, kind="stable")
     rows = order[: np.argmax(np.cumsum(terms[order]) >= shortfall * (1 - 1e-9)) + 1]
     part, some = shortfall / terms[rows].sum(), data[some_rows(len(data), _ROWS)]
     totals = posterior.standard_function(some) @ some.weights * (len(data) / len(some))
     lacking = (variances.sum() - totals.var()) / (part**2 * variances[rows].sum())
-    found[0, rows], found[1, rows] = part, repeats[rows] / np.clip(lacking, 0.05, 1 / part)
+    found[0, rows], found[1, rows] = part, cases[rows] / np.clip(lacking, 0.05, 1 / part)
     return found
 
 
@@ -132,7 +127,7 @@ def _dependence(
     evidence: np.ndarray,
     treatment: Sequence[int],
     draws: int,
-    rng: Generator,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose the inputs that the rate follows, one at a time, and draw their slopes.
 

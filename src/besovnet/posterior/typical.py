@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -24,10 +23,6 @@ class Typical(Posterior):
 
     category: int = 0  # the category's position in `levels`
     averages: bool = False
-
-    @classmethod
-    def of(cls, posterior: Posterior, category: int, averages: bool) -> Self:
-        return cls.copy_of(posterior, category=category, averages=averages)
 
     @property
     def as_fitted(self) -> Posterior:

@@ -16,43 +16,39 @@ _TILE = 64  # This many walks are taken side by side, so that the loops vectoris
 
 
 class Walker(NamedTuple):
-    """A network's edges, listed parent by parent. Inputs and units share one numbering."""
+    """A network's edges, listed parent by parent, and the state of some walks through it."""
 
-    biases: np.ndarray  # (nodes,): 0 for the inputs
+    biases: np.ndarray  # (nodes,): the inputs come first, with 0, and then the units
     firsts: np.ndarray  # (nodes,): where each node's edges begin. The output has none.
     children: np.ndarray  # (edges,)
     weights: np.ndarray  # (edges,)
     columns: np.ndarray  # (inputs,): the column that each input belongs to
-
-    @classmethod
-    def of(cls, network: Network, columns: np.ndarray) -> Self:
-        biases = [np.zeros(network.inputs), *(layer.biases for layer in network.layers)]
-        edges = sparse.block_diag([layer.weights for layer in network.layers], "csc")
-        firsts, children = edges.indptr.astype(int), edges.indices.astype(int) + network.inputs
-        return cls(np.concatenate(biases), firsts, children, edges.data, columns.astype(np.int64))
-
-    def __call__(self, starts: np.ndarray, ends: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """Return the output at the start and after each column: (columns + 1, starts, ends)."""
-        out = np.empty((len(order) + 1, len(starts) * len(ends)))
-        sums, values = np.zeros((2, len(self.biases), _TILE))
-        starts, ends = (np.array(each, np.float64, order="C") for each in (starts, ends))
-        state = _State(sums, values, np.empty(_TILE), np.zeros(len(self.biases), np.bool_))
-        _walk(self, state, starts, ends, np.array(order, np.int64), out)
-        return out.reshape(len(out), len(starts), len(ends))
-
-
-class _State(NamedTuple):
     sums: np.ndarray  # (nodes, walks): each node's pre-activation
     values: np.ndarray  # (nodes, walks): its activation, as its children last saw it
     change: np.ndarray  # (walks,): scratch space
     stale: np.ndarray  # (nodes,): whether the sum has changed since the value was computed
 
+    @classmethod
+    def of(cls, network: Network, columns: np.ndarray) -> Self:
+        biases = np.hstack([np.zeros(network.inputs), *(layer.biases for layer in network.layers)])
+        edges = sparse.block_diag([layer.weights for layer in network.layers], "csc")
+        firsts, children = edges.indptr.astype(int), edges.indices.astype(int) + network.inputs
+        sums, values = np.zeros((2, len(biases), _TILE))
+        state = sums, values, np.empty(_TILE), np.zeros(len(biases), np.bool_)
+        return cls(biases, firsts, children, edges.data, columns.astype(np.int64), *state)
+
+    def __call__(self, starts: np.ndarray, ends: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Return the output at the start and after each column: (columns + 1, starts, ends)."""
+        out = np.empty((len(order) + 1, len(starts) * len(ends)))
+        starts, ends = (np.array(each, np.float64, order="C") for each in (starts, ends))
+        _walk(self, starts, ends, np.array(order, np.int64), out)
+        return out.reshape(len(out), len(starts), len(ends))
+
 
 @compiled
-def _propagate(walker: Walker, state: _State, walks: int) -> None:
+def _propagate(walker: Walker, walks: int) -> None:
     """Recompute each stale node's value from its sum, and pass the change on to its children."""
-    _, firsts, children, weights, columns = walker
-    sums, values, change, stale = state
+    _, firsts, children, weights, columns, sums, values, change, stale = walker
     for node in range(len(stale) - 1):
         if not stale[node]:
             continue
@@ -71,15 +67,10 @@ def _propagate(walker: Walker, state: _State, walks: int) -> None:
 
 @entry_point
 def _walk(
-    walker: Walker,
-    state: _State,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    order: np.ndarray,
-    out: np.ndarray,
+    walker: Walker, starts: np.ndarray, ends: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
     biases, columns, inputs = walker.biases, walker.columns, len(walker.columns)
-    sums, values, _, stale = state
+    sums, values, stale = walker.sums, walker.values, walker.stale
     for start in range(len(starts)):
         for first in range(0, len(ends), _TILE):
             walks = min(_TILE, len(ends) - first)
@@ -94,6 +85,6 @@ def _walk(
                         stale[node] = True
                         for walk in range(walks):
                             sums[node, walk] = ends[first + walk, node]
-                _propagate(walker, state, walks)
+                _propagate(walker, walks)
                 for walk in range(walks):
                     out[step, start * len(ends) + first + walk] = sums[-1, walk]

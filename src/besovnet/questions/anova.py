@@ -28,13 +28,11 @@ _RELATED = 0.4  # Above this rank correlation, a warning says that inputs are no
 _ROWS = 512  # Interactions are measured on this many pairs of rows.
 _MOST_GROUPS = 12  # Only the groups with the largest total effects are paired.
 
-# The positions of some inputs that vary together, and equally likely values of them.
-Marginal = tuple[list[int], np.ndarray]
+# Independent sets of inputs. Each has its inputs' positions, and equally likely values of them.
+Marginals = list[tuple[list[int], np.ndarray]]
 
 
-def sobol(
-    fit: Fit, X: Any = None, level: float | None = 0.95, bounds: Any = None, groups: Any = None
-) -> pd.DataFrame:
+def sobol(fit: Fit, X: Any, level: float | None, bounds: Any, groups: Any) -> pd.DataFrame:
     training = Evaluator.of(fit, _DRAWS)
     table, counts = fit.table, training.counts
     if X is not None:
@@ -47,9 +45,9 @@ def sobol(
     marginals = [_marginals(fit, table[names], counts, stated) for names in blocks.values()]
     cost = (len(marginals) + 2) * training.cost
     power = int(np.clip(np.log2(_BUDGET / cost), _FEWEST_POWER, _MOST_POWER))
-    designs, found = np.arange(training.draws) % _DESIGNS, []
-    for seed in np.unique(designs).tolist():
-        found.append(_indices(training.posterior.select(designs == seed), marginals, power, seed))
+    designs = np.arange(training.draws) % _DESIGNS
+    posteriors = (training.posterior.select(designs == each) for each in np.unique(designs))
+    found = [_indices(each, marginals, power, seed) for seed, each in enumerate(posteriors)]
     indices = dict(zip(("first", "total"), np.hstack(found), strict=True))
     names = pd.Index(list(blocks), name="column")
     if level is None:
@@ -83,7 +81,7 @@ def _blocks(fit: Fit, groups: Any) -> dict[str, list[str]]:
 
 def _marginals(
     fit: Fit, table: pd.DataFrame, counts: np.ndarray, stated: dict[str, Domain]
-) -> list[Marginal]:
+) -> Marginals:
     """Columns with bounds are uniform. The others are resampled together, from the same row."""
     levels, inputs = (np.arange(_QUANTILES) + 0.5) / _QUANTILES, fit.encoder.groups
     bounded, seen = [n for n in table if n in stated], [n for n in table if n not in stated]
@@ -96,9 +94,7 @@ def _marginals(
     return found
 
 
-def _indices(
-    posterior: Posterior, blocks: list[list[Marginal]], power: int, seed: int
-) -> np.ndarray:
+def _indices(posterior: Posterior, blocks: list[Marginals], power: int, seed: int) -> np.ndarray:
     """Return Saltelli's first-order indices and Jansen's total ones, (2, draws, blocks)."""
     marginals = [each for block in blocks for each in block]
     design = qmc.Sobol(2 * len(marginals), seed=seed).random_base2(power)

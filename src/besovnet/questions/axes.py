@@ -1,7 +1,7 @@
 """One of the user's columns as an axis to vary: its values, and the inputs that encode them."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -70,14 +70,12 @@ class Axis:
 
     @property
     def cycles(self) -> tuple[str, ...]:
-        part = self._part
-        return part.cycles if isinstance(part, DateColumn) else ()
+        return self._part.cycles if isinstance(self._part, DateColumn) else ()
 
     @property
     def group(self) -> list[int]:
         """The positions of the encoded inputs that change as the column is varied."""
-        part = self._part
-        width = part.time.width if isinstance(part, DateColumn) else part.width
+        width = self._part.time.width if isinstance(self._part, DateColumn) else self._part.width
         return self.encoder.groups[self.name][:width]
 
     def cycle_positions(self, cycle: str) -> list[int]:
@@ -138,11 +136,9 @@ class Axis:
 
     def unscaled(self, inputs: np.ndarray) -> np.ndarray:
         """Map values of the column's first encoded input back to the scale of `to_numbers`."""
-        part = self._part
-        if isinstance(part, DateColumn):
-            return part.time.scale.inverse(inputs) * 1e6
-        assert isinstance(part, NumberColumn)
-        return part.scale.inverse(inputs)
+        if isinstance(self._part, DateColumn):
+            return self._part.time.scale.inverse(inputs) * 1e6  # from seconds to microseconds
+        return cast(NumberColumn, self._part).scale.inverse(inputs)
 
     def to_numbers(self, values: np.ndarray) -> np.ndarray:
         return (values - _EPOCH) / _MICROSECOND if self.kind == "date" else values

@@ -1,7 +1,5 @@
 """Credible bands that hold at all rows at once."""
 
-import math
-
 import numpy as np
 
 from besovnet.errors import warn
@@ -48,7 +46,7 @@ class Band:
         """Return the band, (..., 2), from `measure` at all rows. Warn if it misses its level."""
         needed, level = self._needed, self._level
         # This is the rank of `draw_quantiles`, rounded up to a whole draw.
-        rank = min(math.ceil(level * (len(needed) + 1)), len(needed))
+        rank = min(int(np.ceil(level * (len(needed) + 1))), len(needed))
         multiple = min(np.sort(needed)[rank - 1], _WIDEST * len(needed) ** 0.25)
         held = np.sum(needed <= multiple) / (len(needed) + 1)
         if needed.any() and held < level - min(_SLACK, (1 - level) / 2):

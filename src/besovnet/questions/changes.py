@@ -1,12 +1,12 @@
 """Where the mean response jumps or changes its slope, along a numeric or date column.
 
 The rows, less the fitted effects of the other inputs, become a series. `pieces` cuts the fitted
-curve and scores models of that series. They are weighed on the scale of the link, where steady
-growth is a straight line. A change is described on the scale of y, by the best model that has it.
-Its probability is the total weight of the models with a change of its kind within its interval.
+curve and scores models of that series. The models are weighed on the scale of the link, where
+steady growth is a straight line. A change is described on the scale of y, by the best model that
+has it. Its probability is the total weight of the models with such a change within its interval.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -45,8 +45,7 @@ class _Found(NamedTuple):
     probability: float
 
 
-@dataclass(frozen=True, eq=False)
-class Points:
+class Points(NamedTuple):
     """Each point is a row, or the average of the rows at some neighbouring values of x."""
 
     x: np.ndarray
@@ -79,28 +78,21 @@ class Points:
         # Rows are pooled by what is known of their precision, and not by a fitted variance.
         return cls(x, x, x, data.weights * data.exposures, y, variances, curves)
 
-    def __len__(self) -> int:
-        return len(self.x)
-
     def between(self, least: float, greatest: float) -> Self:
         kept = (least <= self.x) & (self.x <= greatest)
-        return type(self)(*(getattr(self, each.name)[kept] for each in fields(self)))
+        return type(self)(*(each[kept] for each in self))
 
     def pooled(self) -> Self:
         """Average the rows at each value of x, or at each run of values if there are very many."""
         distinct, run = np.unique(self.x, return_inverse=True)
         run //= -(-len(distinct) // _MOST_POINTS)
-        weights, places = np.bincount(run, self.weights), pd.Series(self.x).groupby(run)
+        x, least, greatest = pd.Series(self.x).groupby(run).agg(["mean", "min", "max"]).to_numpy().T
+        weights = np.bincount(run, self.weights)
         shares = self.weights / weights[run]
-        return type(self)(
-            places.mean().to_numpy(),
-            places.min().to_numpy(),
-            places.max().to_numpy(),
-            weights,
-            np.bincount(run, shares * self.y),
-            np.bincount(run, shares**2 * self.variances),
-            np.column_stack([np.bincount(run, shares * curve) for curve in self.curves.T]),
-        )
+        y = np.bincount(run, shares * self.y)
+        variances = np.bincount(run, shares**2 * self.variances)
+        curves = np.column_stack([np.bincount(run, shares * curve) for curve in self.curves.T])
+        return type(self)(x, least, greatest, weights, y, variances, curves)
 
     def on_scale_of(self, link: Link) -> Self:
         """Turn y into the working response of a generalised linear model, at the fitted curve."""
@@ -110,7 +102,7 @@ class Points:
         )
         slopes = link.slope(curve)
         working, variances = link(curve) + (y - curve) / slopes, self.variances / slopes**2
-        return replace(self, y=working, variances=variances, curves=link(curve)[:, None])
+        return self._replace(y=working, variances=variances, curves=link(curve)[:, None])
 
     def series(self, clip_outliers: bool) -> Series:
         """Take out any season, and standardise."""
@@ -138,9 +130,7 @@ def _clipped(y: np.ndarray, sds: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip(y, middle - limits, middle + limits))
 
 
-def changes(
-    fit: Fit, column: str | int | None = None, min_probability: float = 0.25
-) -> pd.DataFrame:
+def changes(fit: Fit, column: str | int | None, min_probability: float = 0.25) -> pd.DataFrame:
     validation.probability("min_probability", min_probability)
     axis = Axis.of(fit, column).ordered("a change", "partial_dependence()")
     usual = fit.usual  # A lone far value is no change.
@@ -184,7 +174,7 @@ def _table(fit: Fit, axis: Axis) -> pd.DataFrame:
 def _search(fit: Fit, rows: Points) -> tuple[list[_Found], float]:
     """Return the changes that are at all probable, and the correlation of the noise."""
     points, clip = rows.pooled(), fit.outcome.residuals.is_continuous
-    if len(points) < _FEWEST_POINTS or np.ptp(points.y) == 0:
+    if len(points.x) < _FEWEST_POINTS or np.ptp(points.y) == 0:
         return [], 0.0
     with threadpool_limits(1):  # On such small matrices, threads only wait for each other.
         series = points.series(clip)
@@ -220,7 +210,7 @@ def _described(
     Unless the column `is_alone`, another one may be the cause. Only the fit's draws know of that,
     so the size varies at least as much as theirs, and doubt about its sign lowers the probability.
     """
-    placings, rng = series.placings(model, change, len(points)), np.random.default_rng(0)
+    placings, rng = series.placings(model, change, len(points.x)), np.random.default_rng(0)
     is_alike = (placings.sizes > 0) == (placings.sizes[placings.chances.argmax()] > 0)
     drawn = evenly(placings.chances * is_alike, _SAMPLE)  # A rise elsewhere is not this fall.
     curves = points.curves.T / series.spread
@@ -237,20 +227,20 @@ def _described(
     tail, margin = _SAMPLE // 40, int(not change.is_jump)  # A bend may lie between two points.
     lower = min(points.least[first[tail] - margin], location)
     upper = max(points.greatest[last[-tail] + margin], location)
-    kind, sureness = "jump" if change.is_jump else "slope", abs(np.sign(sizes).mean())
-    return _Found(kind, location, lower, upper, size, low, high, sureness)
+    kind = "jump" if change.is_jump else "slope"
+    return _Found(kind, location, lower, upper, size, low, high, abs(np.sign(sizes).mean()))
 
 
 def _close_up(found: _Found, rows: Points, points: Points, clip: bool) -> _Found:
     """Place a sharp jump again on the rows around it, if pooling them has blurred its place."""
     first, last = np.searchsorted(points.x, [found.lower, found.upper])
-    start, stop = max(first - _CLOSE_UP, 0), min(last + _CLOSE_UP, len(points) - 1)
+    start, stop = max(first - _CLOSE_UP, 0), min(last + _CLOSE_UP, len(points.x) - 1)
     near = rows.between(points.least[start], points.greatest[stop]).pooled()
-    if found.kind != "jump" or last - first > _CLOSE_UP or len(near) == stop - start + 1:
+    if found.kind != "jump" or last - first > _CLOSE_UP or len(near.x) == stop - start + 1:
         return found
     series, middle = near.series(clip), int(np.searchsorted(near.x, found.location))
     change = Change(middle - 1, middle)
-    change = series.placings(series.scored([change])._replace(degree=1), change, len(near)).best
+    change = series.placings(series.scored([change])._replace(degree=1), change, len(near.x)).best
     closer = _described(near, series, series.scored([change]), change)
     if not found.lower <= closer.lower < closer.upper <= found.upper:
         return found

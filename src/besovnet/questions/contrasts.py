@@ -60,16 +60,16 @@ def contrast(
         present, groups = np.unique(groups, return_inverse=True)
         labels = labels[present]
 
-    correction, doubt = comparison_of(asked, axis, settings) if corrected else (None, "")
+    correction, doubt = correction_of(asked, axis, settings) if corrected else (None, "")
     shifts, doubts = None, [doubt]
     if correction is not None:
         found = correction.comparison
         # A row's own effect gets the correction of all training rows, whatever rows are beside it.
-        likenesses, doubts = [np.ones(len(found.rows))], [found.doubt()]
+        likenesses, doubts = np.ones((1, len(found.rows))), [found.doubt()]
         if not per_row:
             if X is not None or by is not None:
                 cases = sizes(fit) if X is None else rows.counts
-                likenesses = list(found.likeness(rows.inputs, cases, groups))
+                likenesses = np.array(list(found.likeness(rows.inputs, cases, groups)))
             rows, doubts = _supported(found, rows, labels, groups, likenesses)
         shifts = np.stack([correction.shifts(each) for each in likenesses], axis=2)
     tell = warn if notes is None else notes.append
@@ -115,7 +115,7 @@ def contrast(
     return result
 
 
-def comparison_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction | None, str]:
+def correction_of(fit: Fit, axis: Axis, settings: np.ndarray) -> tuple[Correction | None, str]:
     """Return the correction of this contrast, or else a warning that says why there is none."""
 
     def compute() -> tuple[Correction | None, str]:
@@ -170,11 +170,7 @@ def _rows(fit: Fit, X: Any) -> tuple[Evaluator, pd.DataFrame]:
 
 
 def _supported(
-    found: Comparison,
-    rows: Evaluator,
-    labels: pd.Index,
-    groups: np.ndarray,
-    likenesses: list[np.ndarray],
+    found: Comparison, rows: Evaluator, labels: pd.Index, groups: np.ndarray, likenesses: np.ndarray
 ) -> tuple[Evaluator, list[str]]:
     """Give no weight to the rows that the design rules out, and return warnings about overlap."""
     is_outside = found.beyond(rows.inputs).any(axis=1)
@@ -203,6 +199,5 @@ def _ratios(fit: Fit, means: np.ndarray, level: float | None) -> np.ndarray:
     if draw_quantiles(np.minimum(before, after), [(1 - (level or 0.95)) / 2]).min() <= 0:
         remedy = marked('Ask for the difference, or fit a positive y with {family="lognormal"}.')
         raise InputError("A ratio needs clearly positive means, unlike some here. " + remedy)
-    valid = (before > 0) & (after > 0)
-    draws = np.where(valid, after / np.where(valid, before, 1), np.nan)
-    return np.where(valid, draws, np.nanmedian(draws, axis=0))
+    ratios = after / np.where((before > 0) & (after > 0), before, np.nan)
+    return np.where(np.isnan(ratios), np.nanmedian(ratios, axis=0), ratios)

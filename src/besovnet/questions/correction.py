@@ -136,10 +136,8 @@ class Correction:
             return units, (sums / np.sqrt(kept)).T, 1 / np.sum(shares**2) - 2
         if outcome.residuals.has_known_variance:
             # The model's variances are used, rescaled to the corrected means.
-            before, after = (
-                np.abs(outcome.link.expected(each, np.zeros(1))[1]) + TINY
-                for each in (self._means.mean(axis=0)[own], moved)
-            )
+            means = np.array([self._means.mean(axis=0)[own], moved])
+            before, after = np.abs(outcome.link.expected(means, np.zeros(1))[1]) + TINY
             return own, influence * np.sqrt(variances * after / before / cases)[:, None], np.inf
         # The share of a row's noise that the fit or the regression absorbed comes from the model.
         absorbed = np.maximum(self._means[:, own].var(axis=0) / variances, leverage / cases)
@@ -164,9 +162,8 @@ def _moments(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Each draw's expected y at the training rows, (draws, rows), and y's variance by the model."""
     posterior, data = fit.posterior.as_fitted, fit.posterior.standard(fit.observations)
     overall = partial(fit.outcome.scoring.overall, focus=posterior.focus)
-    variances = posterior.thinned(_FEW_DRAWS).over(
-        data, lambda each, _: np.mean(each.noise_sd**2 + 0 * each.means, axis=0)
-    )
+    few = posterior.thinned(_FEW_DRAWS)
+    variances = few.over(data, lambda each, _: np.mean(each.noise_sd**2 + 0 * each.means, axis=0))
     return posterior.expectations(data, overall), variances
 
 

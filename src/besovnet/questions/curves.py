@@ -50,8 +50,7 @@ def survival_curves(
     timeline, everyone = cast(Survival, fit.outcome).timeline, Evaluator.of(fit)
     given = np.linspace(0, timeline.follow_up, _POINTS) if times is None else times
     at, tables = response.checked_times(timeline, given), {}
-    edges = timeline.edges
-    spans = np.clip(timeline.clock(at)[:, None], edges[:-1], edges[1:]) - edges[:-1]
+    spans = np.diff(np.minimum(timeline.clock(at)[:, None], timeline.edges))  # (times, periods)
     for value, mask in arms.items():
         rows, _ = (everyone if adjusted else everyone[mask]).sample(_ROWS)
         own = fit.observations[mask]

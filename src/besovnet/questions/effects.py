@@ -17,7 +17,6 @@ from besovnet.questions.contrasts import contrast
 from besovnet.questions.overlap import MOST_ARMS, sizes
 from besovnet.tables.wording import listing
 
-_FIGURES = ["mean", "lower", "upper", "probability_positive"]
 # A fit costs as much as 50 or more predictions of its rows, and a step costs two. So if there are
 # more steps than this, they share that much work, and each starts from a sample of the rows.
 _WHOLE_STEPS, _FEWEST_ROWS = 10, 32
@@ -56,18 +55,16 @@ def effects(
 
     def compute(name: str, a: Any, b: Any) -> list[dict[str, Any]]:
         if isinstance(posterior := views()[0].posterior, Remembering):
-            posterior.forget()
+            posterior.known.clear()  # This frees the rows of the previous step.
         size = None if name == fit.treatment else sample
         return [_row(view, name, a, b, sample=size, **options) for view in views()]
 
     key = ("effect", sample, *options.values(), *labels)
     found = [fit.kept((*key, step), partial(compute, *step)) for step in asked]
-    header = ["column", "from", "to", *_FIGURES, "corrected", "note"]
-    tables = {
-        label: pd.DataFrame([each[place] for each in found], columns=header).set_index("column")
-        for place, label in enumerate(labels)
-    }
-    return pd.concat(tables, names=["class"]) if len(labels) > 1 else tables[labels[0]]
+    index = pd.Index([name for name, _, _ in asked], name="column")
+    header = ["from", "to", *response.ENDS, "probability_positive", "corrected", "note"]
+    tables = [pd.DataFrame([each[i] for each in found], index, header) for i in range(len(labels))]
+    return pd.concat(tables, keys=list(labels), names=["class"]) if len(labels) > 1 else tables[0]
 
 
 def caveat(table: pd.DataFrame) -> str:
@@ -86,9 +83,9 @@ def _row(fit: Fit, name: str, a: Any, b: Any, **options: Any) -> dict[str, Any]:
         table = contrast(fit, name, a, b, notes=notes, **options)
         row = table.iloc[0].to_dict() | {"corrected": table.attrs["corrected"]}
     except InputError as error:
-        row, notes = dict.fromkeys(_FIGURES, np.nan) | {"corrected": False}, [str(error)]
+        row, notes = {"corrected": False}, [str(error)]
     a, b = (pd.Timestamp(each) if isinstance(each, np.datetime64) else each for each in (a, b))
-    return {"column": name, "from": a, "to": b, **row, "note": " ".join(notes)}
+    return {"from": a, "to": b, **row, "note": " ".join(notes)}
 
 
 def steps(fit: Fit, column: str | int) -> list[tuple[Any, Any]]:

@@ -62,12 +62,10 @@ class Evaluator:
         rows, repeats = np.unique(shuffled_rows(self.counts, most), return_counts=True)
         return replace(self[rows], counts=1.0 * repeats), rows
 
-    def at(self, group: Sequence[int] = (), values: np.ndarray | None = None) -> np.ndarray:
+    def at(self, group: Sequence[int] = (), values: np.ndarray | tuple[()] = ()) -> np.ndarray:
         """Return the mean response, (draws, rows), with the inputs in `group` set to `values`."""
-        inputs = self.inputs
-        if values is not None:
-            inputs = inputs.copy()
-            inputs[:, group] = values
+        inputs = self.inputs.copy()
+        inputs[:, group] = values
         return self.posterior.standard_function(inputs)
 
     def in_blocks(

@@ -1,4 +1,4 @@
-"""Partial dependence: f averaged over the training rows, with columns held at given values."""
+"""The curve of f along one or two columns: partial dependence, and accumulated local effects."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -124,8 +124,7 @@ def _surface(
     axes = [Axis.of(fit, column) for column in columns]
     if len(axes) != 2 or axes[0].name == axes[1].name:
         raise InputError("Give one column by its name, or two different columns as a pair.")
-    if values is None:
-        values = (None, None)
+    values = (None, None) if values is None else values
     if not isinstance(values, tuple | list | np.ndarray) or len(values) != 2:
         raise InputError("For two columns, values must be a pair: a list, or None, for each.")
     group = axes[0].group + axes[1].group

@@ -80,12 +80,12 @@ class Series:
 
     def models(self) -> list[Model]:
         """Search from the fitted curve, and return the best models that it visits, in order."""
-        lines = self._cuts(_SHARE_FOR_LINES, sloped=True)
-        levels = self._cuts(_SHARE_FOR_LEVELS, sloped=False)
-        found = {
-            *self._pruned([Change(cut - steps, cut) for cut in lines for steps in (0, 1)]),
-            *self._pruned([Change(cut - 1, cut) for cut in levels]),
-        }
+        noise = np.median(np.diff(self.y) ** 2)  # This is about the variance of independent noise.
+        count, least = len(self.x), 2 * np.log(len(self.x)) * noise
+        lines = cuts(self.x, self.curve, max(_SHARE_FOR_LINES * count, least), sloped=True)
+        levels = cuts(self.x, self.curve, max(_SHARE_FOR_LEVELS * count, least), sloped=False)
+        found = set(self._pruned([Change(cut - steps, cut) for cut in lines for steps in (0, 1)]))
+        found.update(self._pruned([Change(cut - 1, cut) for cut in levels]))
         # If the series wanders more than the noise can, smaller jumps would only trace its path.
         if min(found).correlation < _CORRELATIONS[-1]:
             found.update(self._pruned(self._grown(min(found))))
@@ -126,14 +126,8 @@ class Series:
 
     def sizes(self, model: Model, change: Change, curves: np.ndarray) -> np.ndarray:
         """Return the size of a change in each of some other series, (series, points)."""
-        others = model.without(change)
-        each = [replace(self, y=y)._weighed([change], others, model) for y in curves]
+        each = [replace(self, y=y)._weighed([change], model.without(change), model) for y in curves]
         return np.ravel([placings.sizes for placings in each])
-
-    def _cuts(self, share: float, sloped: bool) -> list[int]:
-        noise = np.median(np.diff(self.y) ** 2)  # This is about the variance of independent noise.
-        penalty = max(share * len(self.x), 2 * np.log(len(self.x)) * noise)
-        return cuts(self.x, self.curve, penalty, sloped)
 
     def _pruned(self, changes: Sequence[Change]) -> Iterator[Model]:
         """Simplify step by step. After each step, the nearest changes look for better places."""
@@ -169,8 +163,7 @@ class Series:
         """Add the jumps that the cuts missed, until three in a row have not improved the score."""
         best, steps = model, [Change(at, at + 1) for at in range(1, len(self.x) - 2)]
         while len(model.changes) < len(best.changes) + 3:
-            jumps = [each for each in model.changes if each.is_jump]
-            taken = [Change(first - 1, last + 1) for first, last in jumps]
+            taken = [Change(old.first - 1, old.last + 1) for old in model.changes if old.is_jump]
             steps = [step for step in steps if not any(map(step.touches, taken))]
             if not steps:
                 break
@@ -269,8 +262,7 @@ def cuts(x: np.ndarray, curve: np.ndarray, penalty: float, sloped: bool) -> list
     """
     terms = np.array([np.ones(len(x)), x, curve, x * x, x * curve, curve * curve])
     running = np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))
-    least, starts = np.full(len(x) + 1, np.inf), np.zeros(len(x) + 1, int)
-    least[0] = 0
+    least, starts = np.append(0, np.full(len(x), np.inf)), np.zeros(len(x) + 1, int)
     for stop in range(_SHORTEST, len(x) + 1):
         count, sum_x, sum_y, xx, xy, yy = running[:, [stop]] - running[:, : stop - _SHORTEST + 1]
         by_slope = (xy - sum_x * sum_y / count) ** 2 / (xx - sum_x**2 / count).clip(1e-12)

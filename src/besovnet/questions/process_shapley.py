@@ -34,7 +34,7 @@ class ProcessShapley:
         self._group, self._column_of_input, kernel = group, column_of_input, group.kernel
         self._columns, self._place = np.unique(column_of_input[kernel.reads], return_inverse=True)
         nodes = min(_MOST_NODES, len(self._columns) // 2 + 1)
-        self._nodes, self._weights = special.roots_sh_legendre(nodes)
+        self._rule = np.array(special.roots_sh_legendre(nodes))  # the nodes, and their weights
         self.baselines, self._centre = group(background).mean(axis=1), background.mean(axis=0)
         starts, self._starts = background[:_FEWEST_STARTS], []
         if isinstance(kernel, Kernel):
@@ -75,7 +75,7 @@ class ProcessShapley:
             for (end,), others in zip(ends, backgrounds, strict=True):
                 found.append(np.zeros_like(end))
                 scratch = np.empty((len(end) + 1, _TILE), end.dtype)
-                _add_shapley_values(end, others, self._nodes, self._weights, scratch, found[-1])
+                _add_shapley_values(end, others, self._rule, scratch, found[-1])
             *parts, waves = found
             features = np.hstack([sum(map(np.multiply, kernel.sizes, parts)), (waves * turns).real])
             out[:, self._columns, row] = products(coefficients, features / len(backgrounds[0]))
@@ -117,30 +117,25 @@ def _herded(kernel: Kernel, background: np.ndarray, count: int) -> np.ndarray:
 
 @entry_point
 def _add_shapley_values(
-    end: np.ndarray,
-    starts: np.ndarray,
-    nodes: np.ndarray,
-    weights: np.ndarray,
-    products: np.ndarray,
-    out: np.ndarray,
+    end: np.ndarray, starts: np.ndarray, rule: np.ndarray, scratch: np.ndarray, out: np.ndarray
 ) -> None:
     """Add up the integrals of all starts. `end` and `out` are (columns, features)."""
     columns = len(end)
     for first in range(0, end.shape[1], _TILE):
-        size, later = min(_TILE, end.shape[1] - first), products[columns]
+        size, later = min(_TILE, end.shape[1] - first), scratch[columns]
         for start in range(len(starts)):
-            for node in range(len(nodes)):
-                t = nodes[node]
+            for node in range(rule.shape[1]):
+                t, weight = rule[0, node], rule[1, node]
                 for k in range(size):
-                    products[0, k], later[k] = weights[node], 1
+                    scratch[0, k], later[k] = weight, 1
                 for j in range(columns - 1):  # Row j gets the product of the columns before j.
                     x, b = end[j, first:], starts[start, j, first:]
-                    before, after = products[j], products[j + 1]
+                    before, after = scratch[j], scratch[j + 1]
                     for k in range(size):
                         after[k] = before[k] * (b[k] + t * (x[k] - b[k]))
                 for j in range(columns - 1, -1, -1):
                     x, b = end[j, first:], starts[start, j, first:]
-                    before, total = products[j], out[j, first:]
+                    before, total = scratch[j], out[j, first:]
                     for k in range(size):
                         total[k] += (x[k] - b[k]) * before[k] * later[k]
                         later[k] *= b[k] + t * (x[k] - b[k])

@@ -53,7 +53,8 @@ def group_labels(fit: Fit) -> list[str]:
     for name, group in fit.encoder.groups.items():
         if fit.grouped and fit.encoder.kinds[name] == "category":
             levels = numbered(data.inputs[:, group].T)
-            found += [name] * int(numbered([levels, data.cluster_ids]).max() == levels.max())
+            if numbered([levels, data.cluster_ids]).max() == levels.max():
+                found.append(name)
     return found
 
 
@@ -95,11 +96,10 @@ def _column_groups(fit: Fit) -> list[Group]:
     is_free = ~np.isin(names, group_labels(fit))
     shared = shared_variance(fit.encoder, inputs) * np.outer(is_free, is_free)
     tree = hierarchy.average(1 - shared[np.triu_indices(len(names), 1)])
-    cluster = numbered([hierarchy.fcluster(tree, 1 - _RELATED, "distance")])
-    found = []
+    cluster, found = hierarchy.fcluster(tree, 1 - _RELATED, "distance"), []
     for each in dict.fromkeys(cluster.tolist()):
         related = names[cluster == each].tolist()
-        found += _judged(fit, related, rows) if related[1:] else _alone(fit, related)
+        found += _judged(fit, related, rows) if len(related) > 1 else _alone(fit, related)
     return found
 
 

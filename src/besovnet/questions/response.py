@@ -1,6 +1,5 @@
 """The mean response that a question is about: its class, time and scale, and its tables."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -59,7 +58,7 @@ def on_scale(fit: Fit, scale: Any) -> Fit:
     if not is_link(fit, scale):
         return fit
     fit = for_ratios(fit)
-    link, center = fit.outcome.link.of_effects, math.log(fit.posterior.scale)
+    link, center = fit.outcome.link.of_effects, float(np.log(fit.posterior.scale))
     posterior = replace(fit.posterior, link=link, center=center, scale=1.0)
     return replace(fit, posterior=posterior, outcome=on_link_scale(fit.outcome))
 

@@ -7,6 +7,7 @@ fixed sample, so a row's result does not depend on which other rows are explaine
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -51,7 +52,7 @@ def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     walks = Walks.sample(counts, columns, len(fit.draws), *_effort(fit))
     # A Gaussian process's values are held for all draws at once, so the rows go in blocks.
     parts = blocks(max(len(rows), 1), len(fit.draws) * len(fit.draws.outputs) * columns // 16 + 1)
-    sums = [sum(contributions(fit, fit.posterior, rows.inputs[part], walks)) for part in parts]
+    sums = [sum(contributions(fit, rows.inputs[part], walks)) for part in parts]
     mean = np.hstack(sums) / len(fit.draws)
     if level is None:
         return _table(fit, mean, rows)
@@ -60,15 +61,13 @@ def explain(fit: Fit, rows: Rows, level: float | None = None) -> pd.DataFrame:
     return pd.concat({name: _table(fit, part, rows) for name, part in ends.items()}, axis=1)
 
 
-def contributions(
-    fit: Fit, posterior: Posterior, inputs: np.ndarray, walks: Walks
-) -> Iterator[np.ndarray]:
+def contributions(fit: Fit, inputs: np.ndarray, walks: Walks) -> Iterator[np.ndarray]:
     """Yield each draw's standardised baseline and contributions, (1 + columns, rows)."""
-    groups = list(fit.encoder.groups.values())
+    posterior, groups = fit.posterior, list(fit.encoder.groups.values())
     column_of_input = np.arange(len(groups)).repeat([len(group) for group in groups])
     inputs, outputs = posterior.clipped_inputs(inputs), posterior.draws.outputs
     new, limits = posterior.new_levels(inputs), _limits(posterior, inputs)
-    offsets, at_starts = _offsets(fit, posterior, inputs, walks, column_of_input)
+    offsets, at_starts = _offsets(fit, inputs, walks, column_of_input)
     fillings = posterior.fillings(inputs)
     filled = {int(draw): own for keep, own in fillings for draw in np.flatnonzero(keep)}
     for draw, (orders, starts) in enumerate(zip(*walks, strict=True)):
@@ -86,14 +85,14 @@ def contributions(
                     values += terms.cumsum(axis=1)
                 values = posterior.likelihood.centred(values[None], posterior.clip)[0]
                 _clip(values, limits[:, :, :, None, None, part])
-                path = _means(fit, posterior, draw, values, origins, ends[part], turns).mean(axis=1)
+                path = _means(fit, draw, values, origins, ends[part], turns).mean(axis=1)
                 total[0, part] += path[0]
                 total[1 + order, part] += np.diff(path, axis=0)
         yield total / len(orders)
 
 
 def _offsets(
-    fit: Fit, posterior: Posterior, inputs: np.ndarray, walks: Walks, column_of_input: np.ndarray
+    fit: Fit, inputs: np.ndarray, walks: Walks, column_of_input: np.ndarray
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Return what new levels and the Gaussian process add to a walk through the network, if any.
 
@@ -101,7 +100,7 @@ def _offsets(
     The second is (draws, outputs, 1 + columns, orders, starts). It holds the process's value at
     each starting row, and then the steps in which the columns take that back to its baseline.
     """
-    outputs, new = posterior.draws.outputs, posterior.new_levels(inputs)
+    posterior, outputs, new = fit.posterior, fit.draws.outputs, fit.posterior.new_levels(inputs)
     if not new and not any(each.process_groups for each in outputs):
         return None, np.zeros(0)
     shape, known = (len(posterior.draws), len(outputs), len(fit.encoder.columns)), fit.observations
@@ -112,7 +111,7 @@ def _offsets(
     background = known.inputs[shuffled_rows(fit.outcome.weights.counts(known), _BACKGROUND_ROWS)]
     for output, networks in enumerate(outputs):
         for group in networks.process_groups:
-            key = "process", group.kernel.key, output, len(posterior.draws)
+            key = "process", group.kernel.key, output
             process = fit.kept(key, partial(ProcessShapley, group, background, column_of_input))
             shares = process(inputs)
             if (is_unknown := (inputs == UNKNOWN).any(axis=1)).any():
@@ -150,33 +149,27 @@ def _clip(values: np.ndarray, limits: np.ndarray) -> None:
 
 
 def _means(
-    fit: Fit,
-    posterior: Posterior,
-    draw: int,
-    outputs: np.ndarray,
-    origins: np.ndarray,
-    ends: np.ndarray,
-    turns: np.ndarray,
+    fit: Fit, draw: int, values: np.ndarray, starts: np.ndarray, ends: np.ndarray, turns: np.ndarray
 ) -> np.ndarray:
-    """Turn one draw's clipped outputs along some walks into means, (steps, starts, rows).
+    """Turn one draw's clipped values along some walks into means, (steps, starts, rows).
 
-    `turns` gives the step at which each input goes from the origin's value to the end's.
+    `turns` gives the step at which each input goes from its value in `starts` to that in `ends`.
     """
-    likelihood, strata = posterior.likelihood, None
-    has_changed = np.arange(outputs.shape[1])[:, None, None, None] >= turns
-    first, last = likelihood.strata(origins), likelihood.strata(ends)
+    posterior, likelihood, strata = fit.posterior, fit.likelihood, None
+    has_changed = np.arange(values.shape[1])[:, None, None, None] >= turns
+    first, last = likelihood.strata(starts), likelihood.strata(ends)
     if first is not None and last is not None:  # The likelihood reads the treatment's arm.
         treatment = fit.encoder.groups[str(fit.treatment)][0]
         strata = np.where(has_changed[..., treatment], last, first[:, None]).ravel()
     parameters = {name: each[draw : draw + 1] for name, each in posterior.draws.parameters.items()}
-    flat, count = outputs.reshape(1, len(outputs), -1), outputs[0].size
+    flat, count = values.reshape(1, len(values), -1), values[0].size
     rows = StandardRows(np.empty((count, 0)), np.broadcast_to(np.nan, count), stratum=strata)
     means = likelihood.expectations(parameters, flat, rows)[0, posterior.focus]
     if posterior.rare:
         rare, reads = posterior.rare.select(np.array([draw])), posterior.rare.reads
-        read = np.where(has_changed[..., reads], ends[:, reads], origins[:, None, reads])
+        read = np.where(has_changed[..., reads], ends[:, reads], starts[:, None, reads])
         means = means + rare.rate(read.reshape(count, len(reads)), means) * rare.mean_excess
-    return means.reshape(outputs.shape[1:])
+    return means.reshape(values.shape[1:])
 
 
 def _effort(fit: Fit) -> tuple[int, int]:
@@ -194,18 +187,18 @@ def _deviations(fit: Fit, inputs: np.ndarray, counts: np.ndarray, level: float) 
     All draws take the same walks, so that Monte Carlo error does not widen the interval.
     """
     training, _ = Evaluator.of(fit, _INTERVAL_DRAWS).sample(1000)
-    posterior, draws, columns = training.posterior, training.draws, len(fit.encoder.columns)
+    fit = replace(fit, posterior=training.posterior)
+    draws, columns = training.draws, len(fit.encoder.columns)
     # A few starts must represent all rows, so take the set whose mean inputs are nearest to theirs.
     sets = Walks.sample(counts, columns, _INTERVAL_SETS, _INTERVAL_ORDERS, _INTERVAL_STARTS)
-    known = fit.observations.inputs
     centre = training.shares @ training.inputs
-    gaps = [known[each].mean(axis=(0, 1)) - centre for each in sets.starts]
+    gaps = [fit.observations.inputs[each].mean(axis=(0, 1)) - centre for each in sets.starts]
     best = [np.argmin(np.linalg.norm(gaps, axis=1))] * draws
     walks = Walks(sets.orders[best], sets.starts[best])
     baselines = training.at() @ training.shares
     out, tails = np.empty((2, 1 + columns, len(inputs))), [(1 - level) / 2, (1 + level) / 2]
     for part in blocks(len(inputs), draws * (1 + columns) // 4):
-        each = np.array(list(contributions(fit, posterior, inputs[part], walks)))
+        each = np.array(list(contributions(fit, inputs[part], walks)))
         each[:, 0] = baselines[:, None]  # The mean of the few starts would vary too much.
         out[..., part] = draw_quantiles(each - each.mean(axis=0), tails)
     return out

@@ -17,13 +17,13 @@ from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
-from besovnet.questions.contrasts import comparison_of
+from besovnet.questions.contrasts import correction_of
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.partial_dependence import dependence_curves
 from besovnet.tables.wording import quote
 
-# The half-widths of the short window and the wider ones, as shares of the encoded column's range.
-_HALF_WIDTH, _WIDER = 0.025, (0.075, 0.15, 0.3)
+# How far the short window and the wider ones reach to each side, as shares of the encoded range.
+_REACH, _WIDER = 0.025, (0.075, 0.15, 0.3)
 _KNOTS, _FEWEST_KNOTS = 100, 8  # A cubic needs twice as many points as coefficients to smooth.
 _POINTS = 50
 _MOST_ROWS = 5000
@@ -72,7 +72,7 @@ def _correction(fit: Fit, axis: Axis) -> Shift | None:
     if len(values := axis.observed(3)) > 2:  # Otherwise the slope is the contrast of the two arms.
         values = axis.from_numbers(axis.unscaled(_CONTRASTED))
     settings = axis.encode(values)
-    correction, (a, b) = comparison_of(fit, axis, settings)[0], settings[:, 0]
+    correction, (a, b) = correction_of(fit, axis, settings)[0], settings[:, 0]
     if correction is None:
         return None
     first, second = correction.shifts()[..., None]
@@ -107,24 +107,22 @@ def _along(fit: Fit, axis: Axis, values: np.ndarray) -> np.ndarray:
     curves, _ = dependence_curves(Evaluator.of(fit), axis.group, settings)
     low, high, at_knots = np.split(curves, [len(values), 2 * len(values)], axis=1)
     slopes, is_widening = (high - low) / width, np.ones(len(values), bool)
-    for half_width in _WIDER:
-        weights = _cubic_slopes(axis, knots, values, half_width)
+    for reach in _WIDER:
+        weights = _cubic_slopes(axis, knots, values, reach)
         wider, is_fitted = at_knots @ weights.T, weights.any(axis=1)
         is_widening &= ~is_fitted | (np.abs(np.median(wider - slopes, axis=0)) < wider.std(axis=0))
         slopes = np.where(is_widening & is_fitted, wider, slopes)
     return slopes
 
 
-def _cubic_slopes(
-    axis: Axis, knots: np.ndarray, values: np.ndarray, half_width: float
-) -> np.ndarray:
+def _cubic_slopes(axis: Axis, knots: np.ndarray, values: np.ndarray, reach: float) -> np.ndarray:
     """Return the weights, (values, knots), that give the slope of a local cubic at each value.
 
     A cubic is not biased by curvature, even at an end of the range. A row of weights is 0 if its
     value is outside the data, or has too few knots in its window.
     """
     x, weights = axis.to_numbers(knots), np.zeros((len(values), len(knots)))
-    is_near = np.abs(axis.encode(knots)[:, 0] - axis.encode(values)[:, :1]) <= 2 * half_width
+    is_near = np.abs(axis.encode(knots)[:, 0] - axis.encode(values)[:, :1]) <= 2 * reach
     for row, near, value in zip(weights, is_near, axis.to_numbers(values), strict=True):
         if near.sum() >= _FEWEST_KNOTS and x[0] <= value <= x[-1]:
             span = np.ptp(x[near])
@@ -141,7 +139,7 @@ def _windows(axis: Axis, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
     """
     x, seen = axis.to_numbers(values), axis.to_numbers(axis.observed(len(axis.training)))
     scaled = axis.encode(values)[:, 0]
-    low, high = (axis.unscaled(scaled + side * 2 * _HALF_WIDTH) for side in (-1, 1))
+    low, high = (axis.unscaled(scaled + side * 2 * _REACH) for side in (-1, 1))
     before = seen[np.maximum(np.searchsorted(seen, x, "left") - 1, 0)]
     after = seen[np.minimum(np.searchsorted(seen, x, "right"), len(seen) - 1)]
     inside = (seen[0] <= x) & (x <= seen[-1])

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from besovnet.encoding.columns import MISSING_LABEL, OTHER_LABEL
-from besovnet.errors import InputError
 from besovnet.fit import Fit
 from besovnet.posterior.unknown import UNKNOWN
 from besovnet.questions.axes import Axis
-from besovnet.tables.wording import find_name, listing, quote
+from besovnet.tables.wording import quote, require_name
 from besovnet.validation import is_whole, refusal
 
 _MOST_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
@@ -45,9 +44,7 @@ def position(labels: pd.Index, wanted: Any) -> int:
     names = [f"{each:g}" if isinstance(each, float) else str(each) for each in labels]
     if wanted in list(labels):
         return list(labels).index(wanted)
-    if (found := find_name(str(wanted), names, "subgroup")) is None:
-        raise InputError(f"There is no subgroup {quote(wanted)}. There are {listing(names)}.")
-    return names.index(found)
+    return names.index(require_name(str(wanted), names, f"in {quote(labels.name)}", "subgroup"))
 
 
 def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
@@ -56,8 +53,7 @@ def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
         return np.unique(axis.checked(bins).dropna().to_numpy())
     if not (is_whole(bins) and 2 <= bins <= _MOST_BINS):
         raise refusal("bins", f"a number from 2 to {_MOST_BINS}, or a list of cuts", bins)
-    order = np.flatnonzero(~pd.isna(axis.training))
-    order = order[np.argsort(axis.training[order], kind="stable")]
+    order = np.argsort(axis.training, stable=True)[: pd.notna(axis.training).sum()]  # NaN is last.
     cases = np.cumsum(fit.outcome.weights.counts(fit.observations)[order])
     places = np.searchsorted(cases, cases[-1] * np.arange(1, int(bins)) / int(bins), "right")
     return np.unique(axis.training[order[places]])
@@ -66,10 +62,7 @@ def _cuts(fit: Fit, axis: Axis, bins: Any) -> np.ndarray:
 def _binned(values: pd.Series, axis: Axis, cuts: np.ndarray) -> pd.Series:
     """Put each value in its bin, which is named by the least and greatest values in it."""
     bins = pd.Series(np.searchsorted(cuts, values.to_numpy(cuts.dtype))).where(values.notna())
-    ends = values.groupby(bins).agg(["min", "max"])
-    text = "{:%Y-%m-%d}" if axis.kind == "date" else "{:.6g}"
-    names = {
-        code: " to ".join(dict.fromkeys(map(text.format, both)))
-        for code, *both in ends.itertuples()
-    }
-    return pd.Series(pd.Categorical(bins.map(names), list(dict.fromkeys(names.values()))))
+    form = "{:%Y-%m-%d}" if axis.kind == "date" else "{:.6g}"
+    least, greatest = (values.groupby(bins).agg(end).map(form.format) for end in ("min", "max"))
+    names = least.where(least == greatest, least + " to " + greatest)
+    return pd.Series(pd.Categorical(bins.map(names), list(names.unique())))

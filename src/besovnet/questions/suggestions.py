@@ -4,7 +4,6 @@ Such a function gives the value of one more run at each setting, from draws of t
 (draws, settings). It can `assume` that a run has been made, which spreads out the runs of a batch.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -36,13 +35,12 @@ _FLOOR = 0.03  # This share of the mean gain is added to each member's, so that 
 _NUGGET = 0.01
 _HOPE = 0.025  # With less chance of a gain than this, a setting is known to be worse.
 
-Merit = Callable[[Any], Any]  # scores values of the mean, and higher is better
 
-
-def _merit_of(goal: str | float) -> Merit:
+def _merit(goal: str | float, values: Any) -> np.ndarray:
+    """Score values of the mean, so that higher is better."""
     if isinstance(goal, str):
-        return np.negative if goal == "min" else np.positive
-    return lambda values: -np.abs(values - goal)
+        return -values if goal == "min" else values
+    return -np.abs(values - goal)
 
 
 class Improvement:
@@ -53,19 +51,19 @@ class Improvement:
     by a geometric mean, or else the most uncertain member would choose every run.
     """
 
-    def __init__(self, merit: Merit, best: np.ndarray, members: np.ndarray) -> None:
-        self._merit, self._best = merit, best
+    def __init__(self, goal: str | float, best: np.ndarray, members: np.ndarray) -> None:
+        self._goal, self._best = goal, best
         self._members = 1.0 * (members == np.unique(members)[:, None])
 
     def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        sizes, leads = self._members.sum(axis=1), self._merit(values) - self._best[:, None]
+        sizes, leads = self._members.sum(axis=1), _merit(self._goal, values) - self._best[:, None]
         gains = self._members @ np.sqrt(np.maximum(leads, 0)) / sizes[:, None]
         shares = sizes / sizes.sum()
         expected = np.prod((gains + _FLOOR * shares @ gains) ** shares[:, None], axis=0)
         return expected * (np.mean(leads > 0, axis=0) >= _HOPE)
 
     def assume(self, values: np.ndarray, noise: float) -> None:
-        self._best = np.maximum(self._best, self._merit(values))
+        self._best = np.maximum(self._best, _merit(self._goal, values))
 
 
 class VarianceReduction:
@@ -90,9 +88,6 @@ class VarianceReduction:
         if squares := float(own @ own):
             share = 1 - np.sqrt(len(own) * noise / (squares + len(own) * noise))
             self._residual = self._residual - share / squares * np.outer(own, own @ self._residual)
-
-
-Criterion = Improvement | VarianceReduction
 
 
 class Trials(NamedTuple):
@@ -142,10 +137,10 @@ def suggest(
     values = fit.posterior.function(rounded(inputs))
     found = response.interval_table(values, level).assign(probability_better=np.nan)
     if goal != "learn":
-        merit, runs = _merit_of(goal), fit.observations.inputs
+        runs = fit.observations.inputs
         each = (fit.posterior.function(runs[rows]) for rows in blocks(len(runs), len(values)))
-        best = np.max([merit(part).max(axis=1) for part in each], axis=0)
-        found["probability_better"] = np.mean(merit(values) > best[:, None], axis=0)
+        best = np.max([_merit(goal, part).max(axis=1) for part in each], axis=0)
+        found["probability_better"] = np.mean(_merit(goal, values) > best[:, None], axis=0)
     found.columns = [f"predicted_{name}" if name in settings else name for name in found]
     return pd.concat([settings, found.set_axis(settings.index)], axis=1)
 
@@ -164,6 +159,8 @@ def _as_given(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
 class _Search:
     """Picks one setting at a time, as if the pending runs and its earlier picks had been made."""
 
+    criterion: Improvement | VarianceReduction
+
     def __init__(self, fit: Fit, space: Space, goal: Any, n: int, pending: Any, seed: int) -> None:
         # More runs cannot be aimed at a far value, or tell its size.
         fit = fit.usual if goal == "learn" else fit
@@ -175,7 +172,7 @@ class _Search:
         runs = fit.table[space.holds(fit.table)]
         if len(runs) > _MOST_RUNS and goal != "learn":
             means = self.posterior.mean(fit.encoder.transform(runs))
-            runs = runs.iloc[np.argsort(-_merit_of(goal)(means), kind="stable")]
+            runs = runs.iloc[np.argsort(-_merit(goal, means), kind="stable")]
         self.runs = self._evaluate(runs.head(_MOST_RUNS))
         given = fit.table.head(0) if pending is None else checked_table(pending, least_rows=0)
         self.taken = self._evaluate(fit.encoder.table(given))
@@ -190,19 +187,17 @@ class _Search:
                 f"In every run {', and '.join(map(str, self.space.relations))}, which no setting "
                 "within the bounds can meet. Widen them, or give other settings as candidates."
             )
-        criterion, start = self._criterion(trials), len(self.taken.points)
-        if len(self.runs.points):
-            trials = trials.plus(self._at(self.runs.points))
+        self._set_criterion(trials)
+        trials, start = trials.plus(self._at(self.runs.points)), len(self.taken.points)
         for _ in range(self.n):
-            score, kept = self._score(criterion, trials), len(trials.points)
+            score, kept = self._score(trials), len(trials.points)
             for radius in _RADII[: 2 if self.goal == "learn" else None]:
                 more = self._at(self._around(trials, score, radius))
-                trials, score = trials.plus(more), np.append(score, self._score(criterion, more))
-            if self._take(criterion, trials, score) is None:
+                trials, score = trials.plus(more), np.append(score, self._score(more))
+            if self._take(trials, score) is None:
                 break
             trials = trials.at(np.union1d(np.arange(kept), np.argsort(-score)[:_LEADERS]))
-        picks = self.taken.settings[start:].tolist()
-        return pd.DataFrame(picks, columns=list(self.space.domains))
+        return pd.DataFrame(self.taken.settings[start:].tolist(), columns=list(self.space.domains))
 
     def among(self, table: pd.DataFrame, is_allowed: np.ndarray) -> np.ndarray:
         """Return the chosen rows' positions. A long table is first screened for promising rows."""
@@ -212,53 +207,48 @@ class _Search:
         if not len(rows):
             return rows
         reference = table.iloc[rows[some_rows(len(rows), _REFERENCE)]]
-        criterion = self._criterion(self._evaluate(reference))
+        self._set_criterion(self._evaluate(reference))
         if len(rows) > _MOST_CANDIDATES:
             parts = np.array_split(rows, -(-len(rows) // _MOST_CANDIDATES))
-            scores = [self._score(criterion, self._evaluate(table.iloc[part])) for part in parts]
+            scores = [self._score(self._evaluate(table.iloc[part])) for part in parts]
             best = np.argsort(-np.hstack(scores), kind="stable")[: _MOST_CANDIDATES // 2]
             rows = rows[np.union1d(best, some_rows(len(rows), _MOST_CANDIDATES // 2))]
         trials = self._evaluate(table.iloc[rows])
-        picks = [
-            self._take(criterion, trials, self._score(criterion, trials)) for _ in range(self.n)
-        ]
+        picks = [self._take(trials, self._score(trials)) for _ in range(self.n)]
         return rows[[each for each in picks if each is not None]]
 
-    def _criterion(self, sample: Trials) -> Criterion:
+    def _set_criterion(self, sample: Trials) -> None:
         """Improvement is over the best run within the bounds, or else over the average setting."""
-        criterion: Criterion
         if self.goal == "learn":
-            criterion = VarianceReduction(sample.values[:_REFERENCE].T)
+            self.criterion = VarianceReduction(sample.values[:_REFERENCE].T)
         else:
-            merit, runs = _merit_of(self.goal), self.runs.values
-            incumbent = merit(runs).max(axis=0) if len(runs) else merit(sample.values).mean(axis=0)
-            criterion = Improvement(merit, incumbent, self.members)
+            runs, settings = _merit(self.goal, self.runs.values), _merit(self.goal, sample.values)
+            incumbent = runs.max(axis=0) if len(runs) else settings.mean(axis=0)
+            self.criterion = Improvement(self.goal, incumbent, self.members)
         for values, noise in zip(self.taken.values, self.taken.noise, strict=True):
-            criterion.assume(values, noise)
-        return criterion
+            self.criterion.assume(values, noise)
 
-    def _score(self, criterion: Criterion, trials: Trials) -> np.ndarray:
+    def _score(self, trials: Trials) -> np.ndarray:
         """Score the settings in tiers, so that the search can always rank them.
 
         A positive score is the criterion's. Settings that hold no real hope of a gain score between
         -1 and 0, by the best that their interval allows. Settings too near the batch score below
         -1, the nearest lowest, and excluded ones score -inf.
         """
-        score = criterion(trials.values.T, trials.noise)
+        score = self.criterion(trials.values.T, trials.noise)
         if self.goal != "learn":
-            merit, posterior = _merit_of(self.goal), self.posterior
-            best = np.quantile(merit(trials.values), 1 - _HOPE, axis=1) - merit(posterior.center)
-            score = np.where(score > 0, score, np.arctan(best / posterior.scale) / 4 - 0.5)
-        if len(self.taken.points):
-            gaps = cdist(trials.points, self.taken.points).min(axis=1)
-            least = _SPACING * (self.n + len(self.taken.points)) ** (-1 / self.space.dimension)
-            score = np.where(gaps < least, gaps - least - 1, score)
+            best = np.quantile(_merit(self.goal, trials.values), 1 - _HOPE, axis=1)
+            lead = (best - _merit(self.goal, self.posterior.center)) / self.posterior.scale
+            score = np.where(score > 0, score, np.arctan(lead) / 4 - 0.5)
+        gaps = cdist(trials.points, self.taken.points).min(axis=1, initial=np.inf)
+        least = _SPACING * (self.n + len(self.taken.points)) ** (-1 / self.space.dimension)
+        score = np.where(gaps < least, gaps - least - 1, score)
         return np.where([row.tobytes() in self.excluded for row in trials.inputs], -np.inf, score)
 
-    def _take(self, criterion: Criterion, trials: Trials, score: np.ndarray) -> int | None:
+    def _take(self, trials: Trials, score: np.ndarray) -> int | None:
         if score[best := int(score.argmax())] == -np.inf:
             return None
-        criterion.assume(trials.values[best], trials.noise[best])
+        self.criterion.assume(trials.values[best], trials.noise[best])
         self.taken = self.taken.plus(trials.at([best]))
         self.excluded.add(trials.inputs[best].tobytes())
         return best
@@ -267,7 +257,7 @@ class _Search:
         """Perturb the best settings and runs. A few coordinates are drawn afresh instead."""
         leaders = trials.points[np.argsort(-score, kind="stable")[:_LEADERS]]
         if self.goal != "learn":
-            merits = _merit_of(self.goal)(self.runs.values).mean(axis=1)
+            merits = _merit(self.goal, self.runs.values).mean(axis=1)
             leaders = np.vstack([leaders, self.runs.points[np.argsort(-merits)[:2]]])
         points = np.resize(leaders, (_AROUND, leaders.shape[1]))
         sizes = radius * self.rng.uniform(0.1, 1, (_AROUND, 1))
@@ -280,9 +270,7 @@ class _Search:
 
     def _evaluate(self, table: pd.DataFrame) -> Trials:
         posterior, inputs = self.posterior, rounded(self.fit.encoder.transform(table, chosen=True))
-        values, noise = np.zeros((len(posterior.draws), len(table))), np.zeros(len(table))
-        if len(table):
-            values = posterior.function(inputs)
-        if len(table) and self.goal == "learn":
+        values, noise = posterior.function(inputs), np.zeros(len(table))
+        if self.goal == "learn":
             noise += np.mean(posterior.noise_sd(inputs) ** 2, axis=0)
         return Trials(self.space.points(table), table.to_numpy(object), inputs, values.T, noise)

@@ -5,8 +5,8 @@ balance. An estimate comes with each row's influence, whose squares add up to it
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -131,8 +131,7 @@ def mean_response(fit: Fit, rows: Observations) -> Estimate:
     return mean, weights * (y - mean) / weights.sum()
 
 
-@dataclass(frozen=True, eq=False)
-class TwoArms:
+class TwoArms(NamedTuple):
     """Each method gives a mean and a 95% interval, or None if an arm is too small to have one."""
 
     data: Observations  # with the units that were assigned together as its clusters
@@ -216,11 +215,9 @@ def balance(table: pd.DataFrame, counts: np.ndarray, weights: np.ndarray) -> pd.
     known, values = ~np.isnan(values), np.nan_to_num(values)
     with np.errstate(divide="ignore", invalid="ignore"):
         means, weighted = (each @ values / (each @ known) for each in (counts, weights))
-        variances = [
-            own @ (known * (values - mean) ** 2) / (own @ known)
-            for own, mean in zip(counts, means, strict=True)
-        ]
+        squares = [counts[arm] @ (known * (values - means[arm]) ** 2) for arm in (0, 1)]
+        sds = np.sqrt(np.mean(squares / (counts @ known), axis=0))
         gaps = np.array([means[1] - means[0], weighted[1] - weighted[0]])
-        before, after = np.where(gaps == 0, 0, gaps / np.sqrt(np.mean(variances, axis=0)))
+        before, after = np.where(gaps == 0, 0, gaps / sds)
     found = {"control": means[0], "arm": means[1], "before": before, "after": after}
     return pd.DataFrame(found, table.columns).dropna()

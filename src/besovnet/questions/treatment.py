@@ -11,7 +11,7 @@ from besovnet.errors import InputError, marked
 from besovnet.fit import Fit
 from besovnet.questions import follow_up, response
 from besovnet.questions.axes import Axis
-from besovnet.questions.contrasts import comparison_of, contrast
+from besovnet.questions.contrasts import contrast, correction_of
 from besovnet.questions.effects import control_of, steps
 from besovnet.questions.overlap import MOST_ARMS, Comparison
 from besovnet.questions.subgroups import position
@@ -56,7 +56,7 @@ def comparison(fit: Fit, a: Any, b: Any) -> tuple[Fit, Comparison | None, str]:
     axis = Axis.of(fit, fit.treatment)
     settings = axis.encode(axis.checked([a, b]))
     asked, reach = follow_up.asked(fit, axis, settings, on_link=False)
-    correction, doubt = comparison_of(asked, axis, settings)
+    correction, doubt = correction_of(asked, axis, settings)
     found = None if correction is None else correction.comparison
     return asked, found, f"{reach} {found.doubt() if found else doubt}".strip()
 
@@ -87,16 +87,14 @@ def _arm(fit: Fit, a: Any, b: Any) -> Arm:
         ends = np.quantile(scores, [0.05, 0.95], weights=counts, method="inverted_cdf")
         low, high = map(percent, ends)
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
-        overlap = f"The propensity score {span} in the middle 90% of the rows."
         rows = fit.observations
         note = found.restriction(rows.inputs, fit.outcome.weights.counts(rows))
-        overlap = f"{note} {overlap}".strip()
+        overlap = f"{note} The propensity score {span} in the middle 90% of the rows.".strip()
     elif found is not None:
         explained = percent(max(1 - found.unexplained, 0))
         overlap = f"The other columns explain {explained} of the variance of {plain(axis.name)}."
     effect = quiet_contrast(fit, axis.name, a, b).iloc[0]
-    is_balanced = found is not None and found.is_balanced
-    return Arm(a, b, effect, ratio, overlap, doubt, is_balanced)
+    return Arm(a, b, effect, ratio, overlap, doubt, found is not None and found.is_balanced)
 
 
 def quiet_contrast(fit: Fit, column: Any, a: Any, b: Any, **options: Any) -> pd.DataFrame:
