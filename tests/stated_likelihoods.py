@@ -6,6 +6,7 @@ Nothing here calls the likelihood under test. Only the constants of its prior ar
 
 from dataclasses import fields
 from itertools import pairwise
+from typing import get_type_hints
 
 import numpy as np
 from scipy import special, stats
@@ -26,7 +27,7 @@ from besovnet.likelihoods import (
 
 def settings_of(kind, **figures):
     """The settings of a likelihood, from those of the figures that it reads."""
-    record = KINDS[kind].settings_type()
+    record = get_type_hints(KINDS[kind])["settings"]
     own = figures.keys() & {field.name for field in fields(record)}
     return record(kind, **{name: figures[name] for name in own})
 

@@ -31,10 +31,10 @@ def test_a_kernel_of_format_3_has_the_features_that_it_had(order):
     reads, centres, rates = np.array([0, 3]), np.array([0.2, -0.4]), np.array([3.0, 0.5])
     points, frequencies = (X[:9, reads] - centres) * rates, RNG.normal(size=(4, 3))
     arrays = {"order": np.array(order), "reads": reads, "centres": centres, "rates": rates}
-    kernel = kernel_from(arrays | {"landmarks": points[:5].T, "frequencies": frequencies})
+    kernel = kernel_from(arrays | {"landmarks": points[:5].T, "frequencies": frequencies}, 5)
     expected = points
     if order >= 0:
         near = stated_kernels.matern(order, points[:, None] - points[:5]).prod(axis=2)
         expected = np.hstack([near, np.cos(points @ frequencies[:, :2].T + frequencies[:, 2])])
-    for each in (kernel, kernel_from(kernel.arrays())):
+    for each in (kernel, kernel_from(kernel.arrays(), 5)):
         np.testing.assert_allclose(each.features(X[:9]), expected, rtol=1e-10)

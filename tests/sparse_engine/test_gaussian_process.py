@@ -105,7 +105,7 @@ def drawn_values(chain, X):
     for output in range(len(chain.process.references)):
         (constant, *slopes), process, _ = chain.process.function(output)
         network = chain.model.export_linear(constant, np.array(slopes))
-        values[output] = network.with_processes((process,))(X)[0]
+        values[output] = replace(network, processes=(process,))(X)[0]
     return values
 
 

@@ -42,7 +42,7 @@ _STARTS = 1 - 0.5 ** np.arange(13)  # The bins begin at these levels of the mode
 MODEL_MASSES = np.diff(_STARTS, append=1)
 # The prior is worth one of these numbers of rows at each cut, with these probabilities.
 _STRENGTHS, _CHANCES = np.array([[1, 4, 16, 64, 1e4], [0.05, 0.05, 0.05, 0.05, 0.8]])
-_FEWEST_CAPPED, _CAPPED_SHARE, _PILE = 5, 0.01, 2
+_FEWEST_CAPPED, _CAPPED_SHARE, _PILE = 5, 0.01, 2  # what `cap_of` asks of a pile of cases
 _LARGEST_LOG = 300.0  # so that squares stay finite
 
 RANGES = dict.fromkeys(("noise_scale", "shape", "tail", "masses"), (0.0, np.inf))
@@ -117,10 +117,9 @@ class FirstGuess(NamedTuple):
         found[:2] += _to_reach(weights + shifts, upper, np.logaddexp.reduce(weights + errors))
         return np.array([*found, *standards, self.skews.max()])
 
-    def _terms(self, *standards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _terms(self, pivot: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
         """The regressors. They are bounded, so that the factor stays moderate at new rows."""
-        pivot, centre, scale = standards
-        return np.tanh((self.log_means - pivot) / 2), np.tanh((self.log_sds - centre) / scale)
+        return [np.tanh((self.log_means - pivot) / 2), np.tanh((self.log_sds - centre) / scale)]
 
 
 def _bootstrap(data: StandardRows, cases: np.ndarray, rng: Generator) -> tuple[np.ndarray, float]:

@@ -7,13 +7,12 @@ overall level to the network f.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
-from besovnet.likelihoods.conditionals import Curved
+from besovnet.likelihoods.conditionals import Curved, LogLikelihood
 
 SCALE = 1.0  # of the Cauchy prior on an arm's change from the first period to the last
 # These two keep the sampler's approximation finite. They do not change what it samples.
@@ -29,9 +28,6 @@ class Arms:
     def __post_init__(self) -> None:
         if np.shape(self.codes)[1:] != (len(self.inputs),):
             raise ValueError("the arms do not match their inputs")
-
-    def __len__(self) -> int:
-        return len(self.codes)
 
     def of(self, inputs: np.ndarray) -> np.ndarray:
         """Each row's arm, or -1 where its treatment is missing or new."""
@@ -72,7 +68,7 @@ def updated_walk(
 
 
 def _elliptical_slice(
-    present: np.ndarray, other: np.ndarray, excess: Callable[[np.ndarray], float], rng: Generator
+    present: np.ndarray, other: np.ndarray, excess: LogLikelihood, rng: Generator
 ) -> np.ndarray:
     """One step of Murray, Adams and MacKay (2010). `other` is a draw from the centred Gaussian."""
     height, angle = excess(present) - rng.standard_exponential(), rng.uniform(0, 2 * math.pi)

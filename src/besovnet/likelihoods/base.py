@@ -6,7 +6,7 @@ beside the networks.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, get_type_hints
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -52,7 +52,7 @@ class Values(NamedTuple):
 class Likelihood(ABC):
     """The distribution of y given the values of the networks, which are called its outputs."""
 
-    settings: LikelihoodSettings
+    settings: LikelihoodSettings  # A subclass names its own record, which a file is read into.
     class_weights: tuple[float, ...] = ()  # what multiplies each class's odds in a prediction
 
     kind: ClassVar[str]  # its name in model files
@@ -71,6 +71,7 @@ class Likelihood(ABC):
     usual_size: ClassVar[float] = 1.0  # the typical size of an f that explains y well
     link_cost: ClassVar[int] = 5  # the work of turning outputs into a mean, where a copy costs 1
     alternative: ClassVar[str] = ""  # what the checks advise where the residuals do not follow it
+    normal_noise: ClassVar[Any] = None  # its `GaussianSettings`, if its noise is normal with one sd
 
     @property
     def outputs(self) -> int:
@@ -83,11 +84,6 @@ class Likelihood(ABC):
         return self.outputs
 
     @property
-    def normal_noise(self) -> Any:
-        """Its `GaussianSettings` if its noise is normal with one sd, and otherwise None."""
-        return None
-
-    @property
     def shared_noise(self) -> "Likelihood | None":
         """The likelihood that all members of a stack take, if it fits better than the first's."""
         return None
@@ -95,7 +91,7 @@ class Likelihood(ABC):
     @property
     def known_sd(self) -> float | None:
         """The sd of the noise, on the likelihood's scale, if the user has given it."""
-        return None
+        return self.normal_noise.sd if self.normal_noise else None
 
     @property
     def classes(self) -> int:
@@ -119,11 +115,6 @@ class Likelihood(ABC):
     def members(self) -> tuple[str, ...]:
         """The kinds of likelihood that a stack samples for this one."""
         return (self.kind,)
-
-    @classmethod
-    def settings_type(cls) -> type[LikelihoodSettings]:
-        """The record that this likelihood reads, with which it annotates `settings`."""
-        return get_type_hints(cls)["settings"]
 
     @classmethod
     @abstractmethod

@@ -32,8 +32,8 @@ LOG_PRECISION = (2.0, 3.0)
 HEAPS = np.array([[-3.0, -3.0, 1.0], [3.0, 3.0, 1.0]])  # for cut₀, cut₁ and lean
 _LARGEST_LOGIT = 30.0
 _LARGEST_LOG = 25.0  # of 4 p (1 - p) times the precision
-_NEWTON_STEPS, _LONGEST_STEP = 6, 2.0
-_NUDGE = 0.01  # in f, for the slope of the score
+_NEWTON_STEPS, _LONGEST_STEP = 6, 2.0  # for `_calibration`
+_NUDGE = 0.01  # the step in f by which the slope of the score is measured
 _NEAR = 0.02  # A value is near an end within this share of the mean's distance from that end.
 # An end that no row has is not impossible, or one new row could make a log score infinite. But its
 # odds are so far below the squares of the mean and of its complement that they move no moment.
@@ -202,12 +202,9 @@ class Beta(BetaBased):
 
     def start(self, data: StandardRows) -> Parameters:
         counts = _seen(data).sum(axis=1) + 0.5
-        return {
-            "precision": np.array(5 / self._usual_spread),
-            "power": np.array(POWER[0]),
-            "heaps": np.append(np.log(counts[:2] / counts[2]), 0.5),
-            "calibration": np.zeros(2),
-        }
+        precision, power = np.array(5 / self._usual_spread), np.array(POWER[0])
+        heaps = np.append(np.log(counts[:2] / counts[2]), 0.5)
+        return {"precision": precision, "power": power, "heaps": heaps, "calibration": np.zeros(2)}
 
     def conditionals(self, state: State) -> Conditionals:
         parameters, data, fitted, rng = state

@@ -159,13 +159,11 @@ class Graded(Softmax):
     title = "ordinal logistic, stacked with the softmax"
     members = (Ordinal.kind, Softmax.kind)
     ranges: ClassVar = Ordinal.ranges
+    centred = Likelihood.centred  # The softmax's shift would change the ordinal draws.
 
     def start(self, data: StandardRows) -> Parameters:
         """The softmax's draws are given cuts of 0, which tells them from the ordinal ones."""
         return {"cuts": np.zeros(self.classes - 1)}
-
-    def centred(self, outputs: np.ndarray, clip: float) -> np.ndarray:
-        return outputs
 
     def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
         outputs, is_ordered = values.outputs, drawn["cuts"].any(axis=1)

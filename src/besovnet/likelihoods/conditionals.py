@@ -1,15 +1,12 @@
-"""The likelihood as a function of one network, in the form that the sampler takes.
+"""The tools of a likelihood's Gibbs sweep: each network's conditional, and a slice sampler.
 
 The sampler fits a network to a working response, with a precision for each row. A likelihood that
 is not Gaussian adds a correction, by which the sampler's result is then accepted or rejected.
-The likelihood's own parameters are drawn by slice sampling, which is here too.
 """
-
-from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -35,7 +32,7 @@ _REACH = 3.0
 _TYPICAL_INFORMATION = (0.01, _MOST_INFORMATION)
 
 Derivatives = tuple[np.ndarray, np.ndarray]  # each row's score and information
-OfValues = Callable[[np.ndarray], float]  # a function of a network's values at the rows
+LogLikelihood = Callable[[np.ndarray], float]  # up to a constant, or relative to another likelihood
 
 
 class Expansion(NamedTuple):
@@ -46,10 +43,10 @@ class Expansion(NamedTuple):
 
 
 class Conditional(Protocol):
-    def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
+    def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> "Working":
         """Draw any latent variables, given the network's present values."""
 
-    def curved(self) -> Curved:
+    def curved(self) -> "Curved":
         """The same likelihood, as its log and its derivatives."""
 
 
@@ -61,12 +58,12 @@ class Working(NamedTuple):
 
     response: np.ndarray  # (rows,)
     precision: np.ndarray  # (rows,)
-    correction: OfValues | None = None  # the log of the true likelihood over the Gaussian one
+    correction: LogLikelihood | None = None  # the log of the true likelihood over the Gaussian one
 
-    def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
+    def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Self:
         return self
 
-    def curved(self) -> Curved:
+    def curved(self) -> "Curved":
         assert self.correction is None
         response, precision, _ = self
         return Curved(
@@ -83,7 +80,7 @@ class Curved(NamedTuple):
     approximation's error changes little. More damping means shorter updates and fewer rejections.
     """
 
-    log_likelihood: OfValues
+    log_likelihood: LogLikelihood
     derivatives: Callable[[np.ndarray], Derivatives]
 
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
@@ -91,10 +88,10 @@ class Curved(NamedTuple):
         _draw_copy(fitted, expansion, derivatives, out, address_of(rng))
         return Working(out[0], out[1], self._correction(expansion.reference, derivatives))
 
-    def curved(self) -> Curved:
+    def curved(self) -> Self:
         return self
 
-    def _correction(self, point: np.ndarray, derivatives: Derivatives) -> OfValues:
+    def _correction(self, point: np.ndarray, derivatives: Derivatives) -> LogLikelihood:
         """The log likelihood less its quadratic approximation about this point."""
         return lambda values: self.log_likelihood(values) - _quadratic(values, point, derivatives)
 
@@ -126,17 +123,6 @@ def _quadratic(values: np.ndarray, point: np.ndarray, derivatives: Derivatives) 
         step = values[row] - point[row]
         total += step * (score[row] - information[row] * step / 2)
     return total
-
-
-def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Logistic | Curved:
-    """The conditional of `Logistic` terms, in the form that mixes best.
-
-    Rows that count many cases pin the network down so closely that a quadratic is all but exact,
-    while they multiply the error of the Pólya-Gamma product until every update is rejected.
-    """
-    terms = Logistic(offsets, signs, weights)
-    is_light = np.square(weights).sum() < weights.size * _HEAVY**2
-    return terms if is_light else HeavyRows(*terms.curved())
 
 
 class HeavyRows(Curved):
@@ -196,6 +182,17 @@ class Logistic(NamedTuple):
             return np.sum(weights * signs * misses, axis=0), information + 1e-100
 
         return Curved(log_likelihood, derivatives)
+
+
+def logistic(offsets: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> Logistic | Curved:
+    """The conditional of `Logistic` terms, in the form that mixes best.
+
+    Rows that count many cases pin the network down so closely that a quadratic is all but exact,
+    while they multiply the error of the Pólya-Gamma product until every update is rejected.
+    """
+    terms = Logistic(offsets, signs, weights)
+    is_light = np.square(weights).sum() < weights.size * _HEAVY**2
+    return terms if is_light else HeavyRows(*terms.curved())
 
 
 @entry_point

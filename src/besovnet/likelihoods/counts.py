@@ -18,7 +18,7 @@ from besovnet.model.quantiles import draw_quantiles
 from besovnet.model.specification import LikelihoodSettings
 
 _LARGEST_COUNT, _MOST_SIZE = 2.0**50, 1e9
-_SMALL_COUNTS = 32
+_SMALL_COUNTS = 32  # The CRPS sums the counts below this one by one.
 _LARGEST_LOG = 60.0
 _MARGIN = 0.2  # by how much f may pass the log of the highest training rate
 
@@ -46,8 +46,7 @@ class Poisson(Likelihood):
         offset = ten_digits(np.log(events / exposure))
         top = max(float(np.log((data.y + 1) / data.exposures).max()) - offset, 0) + _MARGIN
         clip = 3 * top + float(np.log1p(events))
-        settings = CountSettings(cls.kind, offset=offset)
-        return Standardisation(0.0, 1.0, clip, settings, Limits(-clip, top))
+        return Standardisation(0.0, 1.0, clip, CountSettings(cls.kind, offset), Limits(-clip, top))
 
     def guesses(self, data: StandardRows) -> np.ndarray:
         """The log of the observed count over the expected one, with ½ added to each."""

@@ -40,8 +40,7 @@ class Distribution(ABC):
         """The log density of y, or the log probability where y has a point mass."""
 
     @abstractmethod
-    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray:
-        """The probability of a value of at most y."""
+    def pointwise_cdf(self, y: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def quantile(self, probability: float) -> np.ndarray: ...
@@ -106,8 +105,7 @@ class WithPointMasses(Distribution):
         """The continuous part's mean and variance."""
 
     @abstractmethod
-    def _z_of(self, y: np.ndarray) -> np.ndarray:
-        """z as a function of y."""
+    def _z_of(self, y: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def _y_of(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,9 +5,8 @@
 z and z' are standard normal, and the component k is drawn by shares that are learned. The shifts
 give skew, and the wide components give heavy tails.
 
-The level is a second intercept, which is drawn together with the shares. New shares move every
-shift, and without the level to make up for that, a narrow component would miss its rows and the
-shares could hardly change.
+The level is a second intercept, which is drawn with the shares. New shares move every shift. Unless
+the level made up for that, a narrow component would miss its rows, and the shares would stick.
 
 The shares are the same at every row. Where y has a point mass at one end, such as its zeros, the
 inputs usually move the mean by moving that mass's share, and this likelihood would miss most of
@@ -90,25 +89,18 @@ class Flexible(Gaussian):
     has_one_sd = False
     has_heavy_tails = True
     alternative = ""
-    ranges: ClassVar = Gaussian.ranges | {
-        "shares": (-1e-300, 1.001),
-        "centres": (-np.inf, np.inf),
-        "floor": (-1e-300, np.inf),
-    }
+    ranges: ClassVar = Gaussian.ranges | {"centres": (-np.inf, np.inf)}
+    ranges |= {"shares": (-1e-300, 1.001), "floor": (-1e-300, np.inf)}  # These may be exactly 0.
 
     @property
     def highest_density(self) -> float:
         """With this cap, a model gains nothing by collapsing onto tied values."""
-        floor = self.settings.floor
-        return 1 / (np.sqrt(2 * np.pi) * floor) if floor else np.inf
+        return 1 / (np.sqrt(2 * np.pi) * self.settings.floor) if self.settings.floor else np.inf
 
     def start(self, data: StandardRows) -> Parameters:
-        return super().start(data) | {
-            "shares": CONCENTRATIONS / CONCENTRATIONS.sum(),
-            "centres": np.zeros(len(SDS)),
-            "floor": np.array(self.settings.floor),
-            "level": np.array(0.0),
-        }
+        shape = {"shares": CONCENTRATIONS / CONCENTRATIONS.sum(), "centres": np.zeros(_COMPONENTS)}
+        floor = np.array(self.settings.floor)
+        return super().start(data) | shape | {"floor": floor, "level": np.array(0.0)}
 
     def conditionals(self, state: State) -> Conditionals:
         parameters, data, fitted, rng = state

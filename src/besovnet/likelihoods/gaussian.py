@@ -18,8 +18,8 @@ from besovnet.model.observations import Observations, StandardRows
 from besovnet.model.specification import LikelihoodSettings
 
 _SMALLEST_SPREAD = 1e-300
-_LEAST_RATE, _NOISELESS_RATE = 1e-5, 1e-8
-_ROWS_FOR_RATE = 1000
+_LEAST_RATE, _NOISELESS_RATE = 1e-5, 1e-8  # of the inverse-gamma prior of σ²
+_ROWS_FOR_RATE = 1000  # the most rows in the least squares fit that sets that rate
 _NOISE_RATIOS = (1e-8, 1e8)  # the range of a known σ, relative to the sd of y
 # The bound F is this many times the largest standardised |y|. A straight trend gets that far one
 # and a half training ranges beyond the data.
@@ -27,23 +27,18 @@ _CLIP_FACTOR = 4.0
 
 # Student noise has one of these degrees of freedom, each equally likely a priori.
 DFS = np.array([2.5, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0])
-_FAR = 30.0  # in sds of the other values of y
+_FAR = 30.0  # A value is far out beyond this many sds of the other values of y.
 FLOOR = 1e-4  # Varying noise has at least this sd, so exact ties cannot make it vanish.
 # Ten Gaussians that mimic the log of a χ²₁ variable (Omori, Chib, Shephard and Nakajima, 2007).
-_SHARES, _MEANS, _VARIANCES = np.array(
-    [
-        (0.00609, 1.92677, 0.11265),
-        (0.04775, 1.34744, 0.17788),
-        (0.13057, 0.73504, 0.26768),
-        (0.20674, 0.02266, 0.40611),
-        (0.22715, -0.85173, 0.62699),
-        (0.18842, -1.97278, 0.98583),
-        (0.12047, -3.46788, 1.57469),
-        (0.05591, -5.55246, 2.54498),
-        (0.01575, -8.68384, 4.16591),
-        (0.00115, -14.65000, 7.33342),
-    ]
-).T[:, :, None]
+_SHARES = np.array(
+    [0.00609, 0.04775, 0.13057, 0.20674, 0.22715, 0.18842, 0.12047, 0.05591, 0.01575, 0.00115]
+)[:, None]
+_MEANS = np.array(
+    [1.92677, 1.34744, 0.73504, 0.02266, -0.85173, -1.97278, -3.46788, -5.55246, -8.68384, -14.65]
+)[:, None]
+_VARIANCES = np.array(
+    [0.11265, 0.17788, 0.26768, 0.40611, 0.62699, 0.98583, 1.57469, 2.54498, 4.16591, 7.33342]
+)[:, None]
 
 
 @dataclass(frozen=True)
@@ -76,10 +71,6 @@ class Gaussian(Likelihood):
         is_alone = list(self.ranges) == ["noise_scale"] and not self.has_noise_network
         return self.settings if is_alone else None
 
-    @property
-    def known_sd(self) -> float | None:
-        return self.settings.sd
-
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
         """Standardise y without squaring it, which could overflow or underflow."""
@@ -94,9 +85,7 @@ class Gaussian(Likelihood):
             center, scale = float(middle + span * unit.mean()), float(span * unit.std())
             reach = float(np.abs(y - center).max())
         if scale < _SMALLEST_SPREAD:
-            raise InputError(
-                f"y varies by less than {_SMALLEST_SPREAD:g}. Use smaller units for it."
-            )
+            raise InputError(f"y varies by less than {_SMALLEST_SPREAD:g}. Use smaller units.")
         if not sd:
             # Where y is said to have no noise, σ measures the network's error, however small.
             rate = _prior_rate(data, (y - center) / scale) if sd is None else _NOISELESS_RATE
@@ -113,10 +102,8 @@ class Gaussian(Likelihood):
         return Standardisation(center, scale, _CLIP_FACTOR * max(reach / scale, known), settings)
 
     def standard(self, data: Observations, center: float, scale: float) -> StandardRows:
-        rows = super().standard(data, center, scale)
-        if rows.weight is None:
-            return rows
-        return replace(rows, weight=rows.weight / self.settings.weight)
+        rows, ordinary = super().standard(data, center, scale), self.settings.weight
+        return rows if rows.weight is None else replace(rows, weight=rows.weight / ordinary)
 
     def rounded(self, data: StandardRows) -> StandardRows:
         y = np.round(np.clip(data.y, -1e100, 1e100) * 2.0**32) / 2.0**32 + 0.0  # never -0.0
@@ -139,11 +126,6 @@ class Gaussian(Likelihood):
         scales = values.scales if data.weight is None else values.scales / np.sqrt(data.weight)
         df = drawn["noise_df"][:, None] if "noise_df" in drawn else None
         return Mixture(values.outputs[:, 0], scales, df)
-
-    def expectations(
-        self, drawn: Parameters, outputs: np.ndarray, data: StandardRows
-    ) -> np.ndarray:
-        return outputs
 
 
 def _prior_rate(data: Observations, y: np.ndarray) -> float:
@@ -214,9 +196,8 @@ def _variance(log_sd: np.ndarray) -> np.ndarray:
 def _log_sd_given(squares: np.ndarray, log_sd: np.ndarray, rng: Generator) -> Working:
     """The conditional of g, from the squared residuals.
 
-    The log of a squared residual is 2 g plus a log-χ² error. Given each row's component of Omori's
-    mixture, that is a Gaussian regression. The correction is the true likelihood over the
-    mixture's, so the sampler stays exact.
+    The log of a squared residual is 2 g plus a log-χ² error, and so is Gaussian given each row's
+    component of Omori's mixture. The correction is the true likelihood over the mixture's.
     """
     logs = np.log(squares + (FLOOR / 100) ** 2)
 

@@ -9,12 +9,10 @@ jump of the clock adds the factor 1 - exp(-hazard × jump), as in Prentice and G
 tied times. Any other event adds the hazard itself.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -41,6 +39,34 @@ _STEPS_A_PERIOD = 24  # a survival curve is evaluated this often to find its qua
 class HazardSettings(LikelihoodSettings):
     timeline: Timeline
     arms: Arms | None = None
+
+
+class _AtRisk(NamedTuple):
+    """Cumulative hazards, without the factor that is being sampled."""
+
+    survived: np.ndarray  # (periods, rows): those that the rows lived through, times their weights
+    events: tuple[np.ndarray, np.ndarray]  # the period and the row of each event
+    final: np.ndarray  # that of the jump in which each event fell
+    counts: np.ndarray  # the weight of each event
+
+    def conditional(self, factors: np.ndarray) -> Curved:
+        """That of a network f which multiplies each period's hazard by exp(factor f)."""
+        survived, events, final, counts = self
+
+        def log_likelihood(f: np.ndarray) -> float:
+            ratios = _powers(factors, f)
+            last = np.sum(counts * log_opposite(-final * ratios[events]))
+            return float(last - np.einsum("pr,pr->", survived, ratios))
+
+        def derivatives(f: np.ndarray) -> Derivatives:
+            ratios = _powers(factors, f)
+            spent, last = survived * ratios, final * ratios[events]
+            slope, own = last * np.exp(-last - log_opposite(-last)), factors[events[0]]
+            score = np.bincount(events[1], counts * own * slope, len(f)) - factors @ spent
+            bend = counts * own**2 * slope * np.maximum(last + slope - 1, 0)
+            return score, np.bincount(events[1], bend, len(f)) + factors**2 @ spent + 1e-12
+
+        return Curved(log_likelihood, derivatives)
 
 
 class Hazards(Likelihood):
@@ -71,14 +97,15 @@ class Hazards(Likelihood):
     def guesses(self, data: StandardRows) -> np.ndarray:
         """Like martingale residuals: each period's event less its chance at the baseline."""
         events = self.timeline.periods(data)[1]
-        chances = SurvivalDistribution.on_clock(self.timeline, data).expectations[0]
-        factors = np.array([np.ones(len(events)), self.timeline.trend])  # of f and of g
+        ones = np.ones(len(events))
+        chances = SurvivalDistribution.on_clock(self.timeline, data, ones[None]).expectations[0]
+        factors = np.array([ones, self.timeline.trend])  # of f and of g
         residuals = factors[: self.outputs] @ (events - chances)
         return residuals / max(np.average(data.events, weights=data.weights), 0.1)
 
     def start(self, data: StandardRows) -> Parameters:
         count, arms = len(self.timeline.ends), self.settings.arms
-        departures = {"departures": np.zeros((len(arms), count))} if arms else {}
+        departures = {"departures": np.zeros((len(arms.codes), count))} if arms else {}
         return {"baseline": np.ones(count), **departures}
 
     def strata(self, inputs: np.ndarray) -> np.ndarray | None:
@@ -184,34 +211,6 @@ def _powers(factors: np.ndarray, f: np.ndarray) -> np.ndarray:
     return np.exp(logs, out=logs)
 
 
-class _AtRisk(NamedTuple):
-    """Cumulative hazards, without the factor that is being sampled."""
-
-    survived: np.ndarray  # (periods, rows): those that the rows lived through, times their weights
-    events: tuple[np.ndarray, np.ndarray]  # the period and the row of each event
-    final: np.ndarray  # that of the jump in which each event fell
-    counts: np.ndarray  # the weight of each event
-
-    def conditional(self, factors: np.ndarray) -> Curved:
-        """That of a network f which multiplies each period's hazard by exp(factor f)."""
-        survived, events, final, counts = self
-
-        def log_likelihood(f: np.ndarray) -> float:
-            ratios = _powers(factors, f)
-            last = np.sum(counts * log_opposite(-final * ratios[events]))
-            return float(last - np.einsum("pr,pr->", survived, ratios))
-
-        def derivatives(f: np.ndarray) -> Derivatives:
-            ratios = _powers(factors, f)
-            spent, last = survived * ratios, final * ratios[events]
-            slope, own = last * np.exp(-last - log_opposite(-last)), factors[events[0]]
-            score = np.bincount(events[1], counts * own * slope, len(f)) - factors @ spent
-            bend = counts * own**2 * slope * np.maximum(last + slope - 1, 0)
-            return score, np.bincount(events[1], bend, len(f)) + factors**2 @ spent + 1e-12
-
-        return Curved(log_likelihood, derivatives)
-
-
 def _log_posterior(survived: float, final: np.ndarray, counts: np.ndarray, log: float) -> float:
     """The log posterior density of the log of one period's baseline hazard."""
     if abs(log) > 2 * _LARGEST_LOG:
@@ -236,11 +235,8 @@ class SurvivalDistribution(Distribution):
     data: StandardRows
 
     @classmethod
-    def on_clock(
-        cls, timeline: Timeline, data: StandardRows, hazards: np.ndarray | None = None
-    ) -> SurvivalDistribution:
-        """Rows that all have these hazards on the clock, (draws, periods), or else 1."""
-        hazards = np.ones((1, len(timeline.ends))) if hazards is None else hazards
+    def on_clock(cls, timeline: Timeline, data: StandardRows, hazards: np.ndarray) -> Self:
+        """Rows that all have these hazards on the clock, (draws, periods)."""
         flat = np.zeros((len(hazards), len(data)))
         return cls(timeline, hazards[:, None], np.zeros(len(data), int), flat, flat, data)
 

@@ -28,7 +28,7 @@ from besovnet.model.specification import LikelihoodSettings
 SHAPE_SD = 2.0  # the prior sd of the log of the gamma's shape
 _NO_TAIL = np.array(1e15)  # With this, log-F noise is gamma to within rounding.
 _LARGEST_LOG = 60.0
-_MARGIN, _LEAST_LIMIT = 0.2, 2.0
+_MARGIN, _LEAST_LIMIT = 0.2, 2.0  # the margin and the least reach of the `Limits` on a network
 # Fewer positive amounts than this cannot bound the sd and the tail of log-F noise, whose mean can
 # then be astronomical. They are taken as gamma.
 _FEWEST_FOR_LOG_F = 10
@@ -168,14 +168,12 @@ class Hurdle(Likelihood):
         state.parameters["shape"] = np.array(shape)
         return LogF.of(_as_log_f(state.parameters), 1.0)
 
-    def _at_exposures(
-        self, f: np.ndarray, data: StandardRows
-    ) -> tuple[np.ndarray, np.ndarray | float]:
+    def _at_exposures(self, f: np.ndarray, data: StandardRows) -> tuple[np.ndarray, np.ndarray]:
         """The log chance of a zero at each row's exposure, and what that adds to a log amount."""
         log_odds, exposures = self._log_odds(f), data.exposures / self.settings.exposure
         typical = special.log_expit(-log_odds)
         if np.all(exposures == 1):
-            return typical, 0.0
+            return typical, np.zeros(1)
         log_zero = exposures * typical
         return log_zero, np.log(exposures) + (log_odds + typical) - log_opposite(log_zero)
 

@@ -29,8 +29,7 @@ def widened(values: np.ndarray, limits: np.ndarray, agreement: float = np.inf) -
     """The `limits`, (2, ...), moved out wherever they would cut into the bulk of the draws.
 
     `values` is (draws, ...). The bulk is their median, give or take a multiple of their spread.
-    Where that reach passes `agreement`, the draws disagree, and the more they do so, the less they
-    lift the upper limit.
+    The further that reach passes `agreement`, the less the draws are trusted to lift the top limit.
     """
     limits = np.array(np.broadcast_to(limits, (2, *values.shape[1:])))
     passed = (values.min(axis=0) < limits[0]) | (values.max(axis=0) > limits[1])

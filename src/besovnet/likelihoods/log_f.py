@@ -7,12 +7,11 @@ infinite and `power` is 1, and lognormal where `shape` and `tail` are both infin
 upper tail is Pareto's, with the index tail / power.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -43,7 +42,7 @@ class LogF:
     sd: np.ndarray
 
     @classmethod
-    def of(cls, parameters: Parameters, factors: np.ndarray | float) -> LogF:
+    def of(cls, parameters: Parameters, factors: np.ndarray | float) -> Self:
         """The noise of one draw or of several, with these `factors` on σ."""
         shape, tail, scale = (parameters[n][..., None] for n in ("shape", "tail", "noise_scale"))
         return cls(shape, tail, scale * factors)

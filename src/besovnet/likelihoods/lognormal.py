@@ -45,7 +45,6 @@ class Lognormal(Gaussian):
     link_cost = Likelihood.link_cost
     alternative = ""
     allows_stack = True
-    expectations = Likelihood.expectations  # Unlike a normal mean, this one is not f itself.
 
     @property
     def widest_agreement(self) -> float:

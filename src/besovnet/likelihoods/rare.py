@@ -119,10 +119,8 @@ class WithRareValues(Distribution):
         return np.array([average(self.chances * each[:, None]) for each in self.shares.T])
 
     def _mixed(self, values: np.ndarray) -> np.ndarray:
-        """Each draw's mean of values that are (sizes, rows).
-
-        A matrix product would round a row's result differently beside other rows.
-        """
+        """Each draw's mean of values that are (sizes, rows)."""
+        # A matrix product would round a row's result differently beside other rows.
         return sum(map(np.outer, self.shares.T, values), np.zeros(1))
 
     def _far_cdfs(self, y: np.ndarray) -> np.ndarray:

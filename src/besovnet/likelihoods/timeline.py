@@ -6,12 +6,11 @@ detail of that estimate. It jumps at a time that events share, and runs evenly u
 lone event. The clock and the periods are chosen from the data.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -46,7 +45,7 @@ class Timeline:
             raise ValueError("the times do not fit together")
 
     @classmethod
-    def of(cls, data: AnyRows) -> Timeline:
+    def of(cls, data: AnyRows) -> Self:
         start = 0.0 if data.entry is None else float(data.entry.min())
         times, events, followed = risk_table(data, data.events > 0)
         # This is the weight of one subject, unless that would be lost in rounding the total.
@@ -74,7 +73,7 @@ class Timeline:
         clock = tuple(at), tuple(readings), tuple(times[ends].tolist())
         return cls(*clock, last, _horizon(data), share)
 
-    def with_arms(self, arms: Sequence[AnyRows]) -> Timeline:
+    def with_arms(self, arms: Sequence[AnyRows]) -> Self:
         """The timeline for these arms of a treatment, with a horizon that every arm reaches.
 
         Where an arm begins with a thin risk set, the first period holds a few of its events.
@@ -99,8 +98,7 @@ class Timeline:
     def trend(self) -> np.ndarray:
         """(periods,): each period's log clock time, centred and scaled.
 
-        Effects may change in proportion to it, as they do between Weibull distributions of two
-        shapes.
+        Effects may change in proportion to it, as between Weibull distributions of two shapes.
         """
         scores = np.log(self.edges[1:] + self.edges[:-1])
         scores -= scores.mean()
@@ -188,8 +186,7 @@ def _thin(data: AnyRows, events: np.ndarray, followed: np.ndarray) -> np.ndarray
 def _pooled(data: AnyRows, start: float, times: np.ndarray, events: np.ndarray) -> np.ndarray:
     """The hazard from each event time's predecessor to it, at the rate of the last few events.
 
-    That rate is their number over the time that all rows spent at risk meanwhile. The first few
-    events share one rate.
+    That rate is their number over all rows' time at risk meanwhile. The first few events share one.
     """
     assert data.entry is not None
     times, counts = np.append(start, times), np.append(0, np.cumsum(events))

@@ -1,1 +1,1 @@
-"""What is fitted: the network, its priors and the noise."""
+"""What is fitted, and to what: networks, Gaussian processes, priors and observations."""

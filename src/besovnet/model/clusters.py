@@ -7,7 +7,6 @@ nothing of that cell. The second must be held out together, or a fit is scored o
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from numpy.random import Generator
 
 from besovnet.model.observations import FREE, AnyRows, Observations
 
-Rows = TypeVar("Rows", bound=AnyRows)
+Columns = Collection[Sequence[int]]  # the positions of the inputs that encode each column
 
 _PLAUSIBLE = 0.1  # from this chance, or share of the rows, equal rows are no surprise
 _FEW_VALUES = 30  # a column of numbers with more values is taken for a measurement
@@ -23,14 +22,11 @@ _MOST_CASES = 2.0**50  # the most cases of one row that are dealt out
 
 
 def with_clusters(
-    data: Observations,
-    cases: np.ndarray,
-    columns: Collection[Sequence[int]],
-    groups: np.ndarray | None = None,
+    data: Observations, cases: np.ndarray, columns: Columns, groups: np.ndarray | None = None
 ) -> Observations:
     """Mark the rows that go together: the user's `groups`, or else the copies of one case.
 
-    `columns` lists each column's inputs, and `cases` says how many equal rows each stands for.
+    `cases` says how many equal rows each row stands for.
     """
     if groups is not None:
         return replace(data, cluster=1.0 * groups)
@@ -47,7 +43,7 @@ def with_clusters(
     return replace(data, cluster=1.0 * np.where(copies, position, FREE)) if copies.any() else data
 
 
-def merged(data: Rows) -> tuple[Rows, np.ndarray]:
+def merged(data: Observations) -> tuple[Observations, np.ndarray]:
     """Merge equal rows and add up their weights. Also return each old row's new position."""
     rest = [array for name, array in data.arrays().items() if name not in ("inputs", "weight")]
     position = numbered([*data.inputs.T, *rest])
@@ -77,9 +73,7 @@ def dealt(cases: np.ndarray, chances: np.ndarray, rng: Generator) -> np.ndarray:
     return rng.multinomial(whole, chances).T / whole
 
 
-def _is_frequency_table(
-    distinct: Observations, size: float, columns: Iterable[Sequence[int]]
-) -> bool:
+def _is_frequency_table(distinct: Observations, size: float, columns: Columns) -> bool:
     """Whether the distinct rows, with `size` cases each, fill much of a small grid of values.
 
     Any further case would then fall in a known cell, even if each cell has only one y.
@@ -95,7 +89,7 @@ def _is_frequency_table(
 
 
 def _agree_by_chance(
-    distinct: Observations, cell: np.ndarray, repeated: np.ndarray, columns: Iterable[Sequence[int]]
+    distinct: Observations, cell: np.ndarray, repeated: np.ndarray, columns: Columns
 ) -> np.ndarray:
     """For each distinct row, whether another case could well have had the same inputs and y.
 

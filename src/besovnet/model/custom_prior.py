@@ -37,13 +37,8 @@ class DensityTable:
 
     def __post_init__(self) -> None:
         nodes, heights = self.nodes, self.heights
-        if not (
-            nodes.ndim == 1
-            and nodes.shape == heights.shape
-            and 2 <= len(nodes) <= _MAX_NODES
-            and np.isfinite([nodes, heights]).all()
-            and (np.diff(nodes) > 0).all()
-        ):
+        fits = nodes.ndim == 1 and nodes.shape == heights.shape and 2 <= len(nodes) <= _MAX_NODES
+        if not (fits and np.isfinite([nodes, heights]).all() and (np.diff(nodes) > 0).all()):
             raise InputError("A density's table needs rising nodes, and a finite height at each.")
 
     @classmethod
@@ -137,10 +132,26 @@ class CustomPrior(Prior):
 
     @cached_property
     def table(self) -> DensityTable:
-        """The density at scale 1."""
-        if isinstance(self.function, DensityTable):
-            return self.function
-        return _table(self.function, self._top)
+        """The density at scale 1. A function is first checked for symmetry at a few points."""
+        if isinstance(function := self.function, DensityTable):
+            return function
+        probes = [mpmath.exp(min(self._top, 1.5) - step) for step in (0.1, 1, 3)]
+        for x in probes:
+            right, left = _evaluate(function, x), _evaluate(function, -x)
+            differ = abs(right - left) > 1e-9 * (1 + abs(right))
+            if differ or mpmath.isnan(right) != mpmath.isnan(left):
+                raise InputError(
+                    f"A prior must be symmetric about 0, but this one differs at ±{float(x):.3g}. "
+                    "Write it in terms of abs(t)."
+                )
+        try:
+            return DensityTable.of(lambda at: float(_evaluate(function, mpmath.exp(at))), self._top)
+        except InputError:
+            try:  # The function's own error, if it has one, says more than the table's.
+                function(probe := float(probes[1]))
+            except Exception as error:
+                raise InputError(f"The function failed at {probe:.3g}: {error}") from error
+            raise
 
     @cached_property
     def _top(self) -> float:
@@ -202,22 +213,3 @@ def _evaluate(function: Callable[[Real], Real], x: Real) -> Real:
         if mpmath.isfinite(value):
             return value
     return mpmath.nan
-
-
-def _table(function: Callable[[Real], Real], top: float) -> DensityTable:
-    probes = [mpmath.exp(min(top, 1.5) - step) for step in (0.1, 1, 3)]
-    for x in probes:
-        right, left = _evaluate(function, x), _evaluate(function, -x)
-        if mpmath.isnan(right) != mpmath.isnan(left) or abs(right - left) > 1e-9 * (1 + abs(right)):
-            raise InputError(
-                f"A prior must be symmetric about 0, but this one differs at ±{float(x):.3g}. "
-                "Write it in terms of abs(t)."
-            )
-    try:
-        return DensityTable.of(lambda at: float(_evaluate(function, mpmath.exp(at))), top)
-    except InputError:
-        try:
-            function(float(probes[1]))
-        except Exception as error:
-            raise InputError(f"The function failed at {float(probes[1]):.3g}: {error}") from error
-        raise

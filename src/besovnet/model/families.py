@@ -82,7 +82,6 @@ class _Scaled(Prior):
         object.__setattr__(self, "scale", positive(self.scale, "scale"))
 
 
-@dataclass(frozen=True)
 class Gaussian(_Scaled):
     """Normal with standard deviation `scale`."""
 
@@ -110,7 +109,6 @@ class Gaussian(_Scaled):
         return np.log(x) + float_log(self.scale)
 
 
-@dataclass(frozen=True)
 class Laplace(_Scaled):
     """Density exp(-|t| / scale) / (2 scale)."""
 
@@ -247,7 +245,6 @@ def _student_log_size(df: float, log_tail: np.ndarray, log_centre: np.ndarray) -
     return ((log_odds + math.log(df)) / 2).reshape(shape)
 
 
-@dataclass(frozen=True)
 class Horseshoe(_Scaled):
     """Normal with standard deviation `scale` times a half-Cauchy variable. g(0) is infinite."""
 

@@ -89,11 +89,6 @@ class Kernel(_Saved):
         """The number of coefficients in a draw."""
         return self.landmarks.shape[1] + len(self.waves)
 
-    @property
-    def inputs(self) -> set[int]:
-        """The first and the last input of each factor."""
-        return {*self.reads, *(self.reads + self.widths - 1)}
-
     def points(self, X: np.ndarray) -> np.ndarray:
         """(factors, rows): a number's input, or a whole number for a category's level."""
         found = np.array(X[:, self.reads].T, np.float64, order="C")
@@ -156,32 +151,30 @@ class LinearKernel(_Saved):
     def size(self) -> int:
         return len(self.reads)
 
-    @property
-    def inputs(self) -> set[int]:
-        return set(self.reads)
-
     def features(self, X: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray((X[:, self.reads] - self.centres) * self.rates)
 
 
-def kernel_from(arrays: dict[str, np.ndarray]) -> Kernel | LinearKernel:
-    """Invert a kernel's `arrays`.
+def kernel_from(arrays: dict[str, np.ndarray], inputs: int) -> Kernel | LinearKernel:
+    """Invert a kernel's `arrays`, for a model with so many inputs.
 
     In format 3 a kernel is one product with no constants, whose landmarks and frequencies are for
     inputs that have been centred and multiplied by their rates. An order of -1 makes it linear.
     """
+    reads = arrays["reads"]
+    if not {*reads, *(reads + arrays.get("widths", 1) - 1)} <= set(range(inputs)):
+        raise ValueError("the arrays do not describe a kernel on the model's inputs")
     if "waves" in arrays:
         return Kernel(**arrays)
-    reads, centres, rates = (arrays[name] for name in ("reads", "centres", "rates"))
+    centres, rates = arrays["centres"], arrays["rates"]
     if (order := arrays.get("order", np.array(-1))) == -1:
         return LinearKernel(reads, centres, rates)
     landmarks = arrays["landmarks"] / rates[:, None] + centres[:, None]
-    frequencies, ones = arrays["frequencies"][:, :-1] * rates, np.ones((1, len(reads)))
+    frequencies = arrays["frequencies"][:, :-1] * rates
     phases = arrays["frequencies"][:, -1] - frequencies @ centres
     waves = np.column_stack([frequencies, phases, np.ones(len(phases))])
-    return Kernel(
-        reads, np.ones_like(reads), order[None], np.ones(1), ones, rates[None], landmarks, waves
-    )
+    widths, shares = np.ones_like(reads), np.ones((1, len(reads)))
+    return Kernel(reads, widths, order[None], np.ones(1), shares, rates[None], landmarks, waves)
 
 
 class Process(NamedTuple):
@@ -216,17 +209,12 @@ def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 @entry_point
 def _add_product(
-    size: float,
-    rows: Factors,
-    marks: Factors,
-    is_lower: bool,
-    scratch: np.ndarray,
-    out: np.ndarray,
+    size: float, rows: Factors, marks: Factors, is_lower: bool, work: np.ndarray, out: np.ndarray
 ) -> None:
     for start in range(0, out.shape[1], _LANDMARK_TILE):
         for row in range(start * is_lower, len(out)):
             stop = min(start + _LANDMARK_TILE, row + 1 if is_lower else out.shape[1])
-            product, total = scratch[: stop - start], out[row, start:stop]
+            product, total = work[: stop - start], out[row, start:stop]
             for mark in range(len(product)):
                 product[mark] = size
             for factor in range(len(rows.rates)):
@@ -259,9 +247,7 @@ def _multiply(
 
 
 @vectorised
-def _four_by_two(
-    left: np.ndarray, right: np.ndarray, row: int, column: int, out: np.ndarray
-) -> None:
+def _fill_4x2(left: np.ndarray, right: np.ndarray, row: int, column: int, out: np.ndarray) -> None:
     """Fill a block of `out`, four rows by two columns.
 
     At an edge the last row or column is repeated, so that every entry is summed in the same way.
@@ -282,7 +268,7 @@ def _products(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, len(right), _TILE):
         for row in range(0, len(left), 4):
             for column in range(start, min(start + _TILE, len(right)), 2):
-                _four_by_two(left, right, row, column, out)
+                _fill_4x2(left, right, row, column, out)
 
 
 def factors_of(

@@ -1,7 +1,7 @@
 """Layered ReLU networks: one alone, or many packed into flat arrays for fast evaluation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, pairwise
 from typing import NamedTuple, Self
@@ -152,11 +152,11 @@ class NetworkStack:
         processes: list[Process | None] = [None] * len(arrays["sizes"])
         for own in groups.values():
             draws, coefficients = own.pop("draws"), own.pop("coefficients")
-            kernel, inputs = kernel_from(own), range(arrays["sizes"][0, 0])
-            fits = coefficients.shape[1:] == (kernel.size,) and kernel.inputs <= set(inputs)
+            kernel = kernel_from(own, arrays["sizes"][0, 0])
             free = {draw for draw, part in enumerate(processes) if part is None}
-            fits = fits and len(free.intersection(draws)) == len(draws) == len(coefficients)
-            if not (fits and np.isfinite(coefficients).all()):
+            are_free = len(free.intersection(draws)) == len(draws)
+            fits = coefficients.shape == (len(draws), kernel.size)
+            if not (fits and are_free and np.isfinite(coefficients).all()):
                 raise ValueError("the arrays do not describe a Gaussian process")
             for draw, each in zip(draws, coefficients, strict=True):
                 processes[draw] = Process(kernel, each)
@@ -171,9 +171,6 @@ class NetworkStack:
         edges = units.repeat(self.fan_ins)
         parts = (self.biases[units], self.fan_ins[units], self.parents[edges], self.weights[edges])
         return NetworkStack(self.sizes[keep], *parts, tuple(compress(self.processes, keep)))
-
-    def with_processes(self, processes: tuple[Process | None, ...]) -> Self:
-        return replace(self, processes=processes)
 
     def one(self, index: int) -> Self:
         """A stack of that network alone, without its Gaussian process."""

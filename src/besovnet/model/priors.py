@@ -58,11 +58,10 @@ class SpikeAndSlab(Prior):
         return bool(self.spike_sd > 0 and self.inclusion < 1)
 
     def log_density(self, t: Real) -> Real:
-        if self._has_gaussian_spike:
-            return self._mix(self.slab.log_density(t), Gaussian(self.spike_sd).log_density(t))
-        if t == 0 and self.inclusion < 1:
+        if t == 0 and self.spike_sd == 0 and self.inclusion < 1:
             return mpmath.mpf("inf")
-        return self._mix(self.slab.log_density(t), -math.inf)
+        spike = Gaussian(self.spike_sd).log_density(t) if self._has_gaussian_spike else -math.inf
+        return self._mix(self.slab.log_density(t), spike)
 
     def log_tail(self, t: Real) -> Real:
         spike = Gaussian(self.spike_sd).log_tail(t) if self._has_gaussian_spike else -math.inf

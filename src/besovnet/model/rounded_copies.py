@@ -24,20 +24,16 @@ _ROUND_NUMBERS = 4.0  # People write round numbers up to this many times as ofte
 _MOST_DIGITS = 6  # No more dropped digits than this are counted in one value.
 
 
-def with_rounded_copies(
-    data: Observations, numbers: np.ndarray, others: np.ndarray
-) -> Observations:
+def with_rounded_copies(data: Observations, numbers: np.ndarray, rest: np.ndarray) -> Observations:
     """Join each row's cluster to those of its rounded copies.
 
-    `numbers` are the numeric columns in the user's units, and `others` the other columns' inputs.
+    `numbers` are the numeric columns in the user's units, and `rest` the other columns' inputs.
     """
     beside = [a for name, a in data.arrays().items() if name not in ("inputs", "weight", "cluster")]
     position = numbered([*data.inputs.T, *beside])
     first = np.unique(position, return_index=True)[1]
     pairs = first[_close_pairs(np.column_stack([data.inputs, *map(_evened, beside)])[first])]
-    if not pairs.size:
-        return data
-    chances = np.where((others[pairs[0]] == others[pairs[1]]).all(axis=1), 1.0, np.nan)
+    chances = np.where((rest[pairs[0]] == rest[pairs[1]]).all(axis=1), 1.0, np.nan)
     for values in (*numbers.T, *beside):
         chances *= _chances_of_rounding(values, pairs)
     for level in 10.0 ** -np.arange(1, _MOST_DIGITS + 1):
@@ -63,9 +59,8 @@ def _evened(values: np.ndarray) -> np.ndarray:
 def _close_pairs(points: np.ndarray) -> np.ndarray:
     """The positions, (2, pairs), of nearest neighbours that are too close for chance.
 
-    If the k-th neighbour is at a distance R, a point has k (r / R)^d neighbours within r on
-    average. That bounds the chance of having one. The dimension d is estimated in the same way,
-    since related columns lower it.
+    If the k-th neighbour is at a distance R, then on average k (r / R)^d lie within r, which bounds
+    the chance of having one. Related columns lower the dimension d, so it is estimated likewise.
     """
     if (half := min(_NEIGHBOURS, len(points) - 1) // 2) < 2:
         return np.empty((2, 0), int)

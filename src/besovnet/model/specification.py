@@ -25,12 +25,9 @@ class Architecture:
 
 @dataclass(frozen=True)
 class Hyperprior:
-    """A discrete prior on the inclusion rate and on the slab of a layer's weights.
+    """A discrete prior on the inclusion rate and on the slab of a layer's weights."""
 
-    In the first layer each input has a rate of its own.
-    """
-
-    inclusions: tuple[float, ...]
+    inclusions: tuple[float, ...]  # In the first layer, each input draws a rate of its own.
     inclusion_probabilities: tuple[float, ...]
     slabs: tuple[Prior, ...]
     slab_probabilities: tuple[float, ...]
@@ -50,13 +47,10 @@ class LayerPrior:
 
 @dataclass(frozen=True)
 class Sizes:
-    """A prior on the network's size N = 1, 2, and so on. Each tuple has an entry for each N.
+    """A prior on the network's size N = 1, 2, and so on. Each tuple has an entry for each N."""
 
-    Size N has hidden layers of N times `width` units, and one inclusion rate for all parameters.
-    """
-
-    width: int
-    inclusions: tuple[float, ...]
+    width: int  # Size N has hidden layers of N times this many units.
+    inclusions: tuple[float, ...]  # the one inclusion rate that all parameters share
     log_probabilities: tuple[float, ...]
 
 
@@ -113,8 +107,7 @@ class Specification:
     @property
     def stack(self) -> tuple[Member, ...]:
         """The models to sample: the members, or this one alone."""
-        kind = self.likelihood.kind
-        return self.members or (Member(kind, kind, self.layers),)
+        return self.members or (Member(self.likelihood.kind, self.likelihood.kind, self.layers),)
 
     @property
     def processes(self) -> list[str]:

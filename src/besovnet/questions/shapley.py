@@ -175,7 +175,7 @@ def _means(
 def _effort(fit: Fit) -> tuple[int, int]:
     """Return how many orders each draw can afford, and how many starting rows each order gets."""
     steps = _STEP_COST * fit.likelihood.link_cost * len(fit.encoder.columns)
-    cost = sum(costs(each.with_processes(())).mean() + steps for each in fit.draws.outputs)
+    cost = sum(costs(replace(each, processes=())).mean() + steps for each in fit.draws.outputs)
     pairs = max(1.0, min(_BUDGET / cost, _MOST_WALKS) / 2 / len(fit.draws))
     orders = int(np.ceil(pairs / _MOST_STARTS))
     return orders, round(pairs / orders)

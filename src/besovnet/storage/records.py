@@ -248,7 +248,7 @@ def _layers_from(record: Record, _: object = None) -> Layers:
 
 def _likelihood_from(record: Record, _: object) -> LikelihoodSettings:
     """The `kind` says which record this is, and that record takes only its own settings."""
-    own = KINDS[record["kind"]].settings_type()
+    own = get_type_hints(KINDS[record["kind"]])["settings"]
     return make_dict_structure_fn(own, converter, _cattrs_forbid_extra_keys=False)(record, own)
 
 

@@ -192,7 +192,7 @@ class Survival(Outcome):
         timeline = self.under(settings).timeline
         if arms:
             own = arms.of(data.inputs)
-            timeline = timeline.with_arms([data[own == arm] for arm in range(len(arms))])
+            timeline = timeline.with_arms([data[own == arm] for arm in range(len(arms.codes))])
         last = min(filter(None, (timeline.follow_up, *timeline.arm_follow_ups)), default=1)
         if (horizon := chosen.get("horizon") or timeline.horizon) > last:
             who = "nobody" if last == timeline.follow_up else "nobody in one arm"

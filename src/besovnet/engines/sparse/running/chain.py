@@ -118,7 +118,7 @@ class Chain:
         cells = errors.cells
         residuals = np.bincount(cells, self.data.y - self.fitted[0]) / np.bincount(cells)
         normals = self.rng.normal(0, draw.noise_scale[0], errors.features)
-        networks = draw.networks.with_processes((errors.through(residuals, normals)[1],))
+        networks = replace(draw.networks, processes=(errors.through(residuals, normals)[1],))
         return replace(draw, networks=networks, parameters={"noise_scale": np.array([_EXACT_SD])})
 
     def state(self) -> ChainState:
@@ -220,7 +220,7 @@ class ProcessChain(Chain):
             (constant, *slopes), process, sd = self.process.function(output)
             linear_parts.append(Linear(np.array(slopes), sd**2 * variances, 1.0))
             network = self.model.export_linear(constant, linear_parts[-1].slopes)
-            networks.append(network.with_processes((process,)))
+            networks.append(replace(network, processes=(process,)))
         return self._recorded(networks, linear_parts, self.everything)
 
     def state(self) -> ChainState:
