@@ -260,6 +260,7 @@ def test_too_few_baseline_hazards_for_the_periods_are_called_damage(tmp_path):
         ("auto", ("specification", "members", 0, "colour"), "red"),
         ("auto", ("encoder", "columns", 0, "kind"), "picture"),
         ("auto", ("encoder", "names"), ["another"]),
+        ("auto", ("encoder", "style", "zones"), {"day": {"name": "Europe/Nowhere", "offsets": []}}),
         ("auto", ("draws", "chains"), 0),
         ("auto", ("limits",), [0.0, 1.0]),
         ("auto", ("limits", 0), 1e9),

@@ -85,6 +85,12 @@ def test_times_with_offsets_follow_the_clock_that_is_written(read):
         encoder.read(read("x\n2024-08-01T06:00Z\n", ["x"]))
 
 
+def test_an_impossible_offset_is_not_a_time_zone(read):
+    times = [f"2024-01-{day} 08:00+01:00" for day in range(10, 30)]
+    with pytest.raises(InputError, match="line 22, which is not a date"):
+        read(with_y([*times, "2024-01-30 08:00-45"])).training_data("y")
+
+
 def test_a_dash_is_a_gap_or_a_sign_as_it_was_in_training(read):
     encoder = trained_on(read("sign,kind,y\n+,a,1\n-,-,2\n,,3\n"))
     assert list(encoder.grid("kind")) == ["a", "(missing)"]

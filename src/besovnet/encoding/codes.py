@@ -4,7 +4,7 @@ import numpy as np
 
 from besovnet.outcomes.outliers import GAP, are_akin, codes_in, looks_like_code
 
-_CLEARLY = 2.0  # standard errors
+_CLEARLY = 2.0  # An estimate is clear if it is this many standard errors from 0.
 
 
 def training_codes(values: np.ndarray, y: np.ndarray) -> list[float]:
@@ -14,9 +14,8 @@ def training_codes(values: np.ndarray, y: np.ndarray) -> list[float]:
     is_valid = ~np.isin(y, codes_in(y))  # A row that lacks one value often lacks y too.
     x, y = values[is_valid], y[is_valid] / (np.abs(y[is_valid]).max() or 1.0)
     usual = ~np.isin(x, codes) & ~np.isnan(x)
-    return [
-        code for code in codes if not _continues(x[usual], y[usual], code, y[are_akin(x, code)])
-    ]
+    y_at = {code: y[are_akin(x, code)] for code in codes}
+    return [code for code in codes if not _continues(x[usual], y[usual], code, y_at[code])]
 
 
 def new_codes(values: np.ndarray, low: float, high: float) -> np.ndarray:

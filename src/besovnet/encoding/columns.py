@@ -319,11 +319,9 @@ def fit_columns(
             if codes := () if y is None else tuple(training_codes(values.to_numpy(), y)):
                 rows = values.isin(codes)
                 typed[name] = values = values.mask(rows)
-                coded.append(
-                    f"{' and '.join(f'{code:.7g}' for code in codes)} in "
-                    f"{count(int(rows.sum()), 'row')} of {quote(name)}, whose other values run "
-                    f"from {values.min():.6g} to {values.max():.6g}"
-                )
+                listed = " and ".join(f"{code:.7g}" for code in codes)
+                rest = f"whose other values run from {values.min():.6g} to {values.max():.6g}"
+                coded.append(f"{listed} in {count(rows.sum(), 'row')} of {quote(name)}, {rest}")
             number = NumberColumn.fit(name, values.to_numpy(), ranks, squashes)
             parts.append(replace(number, codes=codes))
         elif values.dtype.kind == "M":
@@ -339,10 +337,8 @@ def fit_columns(
     if len(coded) > _MAX_CODED:
         coded[_MAX_CODED:] = [f"and likewise in {count(len(coded) - _MAX_CODED, 'more column')}"]
     if coded:
-        notices.append(
-            f'Taken as a code for "missing": {"; ".join(coded)}. If such values are real, fit with '
-            "keep_outliers=True (--keep-outliers)."
-        )
+        remedy = "If such values are real, fit with keep_outliers=True (--keep-outliers)."
+        notices.append(f'Taken as a code for "missing": {"; ".join(coded)}. {remedy}')
     return parts
 
 

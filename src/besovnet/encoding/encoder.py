@@ -1,12 +1,10 @@
 """The encoder, which maps a user's table to the network's inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -57,14 +55,14 @@ class Encoder:
             raise ValueError("the encoder's columns do not agree with its names")
 
     @classmethod
-    def fit(cls, X: Any, ranks: bool = False) -> Encoder:
+    def fit(cls, X: Any, ranks: bool = False) -> Self:
         """Learn the columns of an array, a sparse matrix, a pandas frame or a Polars frame."""
         return cls.fit_typed(X, ranks)[0]
 
     @classmethod
     def fit_typed(
         cls, X: Any, ranks: bool = False, y: Any = None, squashes: bool = True
-    ) -> tuple[Encoder, pd.DataFrame]:
+    ) -> tuple[Self, pd.DataFrame]:
         """The encoder, and the columns in use as numbers, dates and pandas categories.
 
         A frame's identifiers and constant columns are left out, but an array keeps every column.
@@ -136,9 +134,8 @@ class Encoder:
 
     def describe(self) -> str:
         """Sentences that list the columns in use by kind."""
-        titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
         sentences = []
-        for kind, title in titles.items():
+        for kind, title in {"number": "Numbers", "category": "Categories", "date": "Dates"}.items():
             if names := [part.name for part in self.parts if part.kind == kind]:
                 sentences.append(f"{title}: {listing(names, _MAX_LISTED)}.")
         return " ".join(sentences)
@@ -162,10 +159,8 @@ class Encoder:
         for sentence in flags.sentences():
             warn(sentence)
         if self.named and not is_frame(X) and len(self.names) > 1:
-            warn(
-                "X has no column names, but the model was fitted with them. Its columns are taken "
-                "to be in the training order. Pass a frame to have them matched by name."
-            )
+            fault = "X has no column names, but the model was fitted with them"
+            warn(f"{fault}, so the training order is assumed. Pass a frame to match them by name.")
 
     def read(self, table: Table) -> pd.DataFrame:
         """The columns in use from a file's table, read as they were in training."""
@@ -199,7 +194,7 @@ class Encoder:
         alone = self.alone(name)
         return alone.transform(pd.Series(values, name=alone.names[0]).to_frame(), chosen=True)
 
-    def alone(self, name: str) -> Encoder:
+    def alone(self, name: str) -> Self:
         """The encoder of this column by itself."""
         part = self._part(name)
         return replace(self, parts=(part,), names=(part.name,), mixed=())
@@ -228,10 +223,8 @@ class Encoder:
         spare = sorted(given.difference(self.names))
         found = {name: name if name in given else find_name(name, spare) for name in self.columns}
         if absent := [name for name, match in found.items() if match is None]:
-            raise InputError(
-                f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which "
-                f"the data lack. {suggestion(absent[0], names)}"
-            )
+            fault = f"the column{'s' * (len(absent) > 1)} {listing(absent)}, which the data lack"
+            raise InputError(f"The model needs {fault}. {suggestion(absent[0], names)}")
         if len(set(found.values())) < len(found):
             raise InputError(f"Name the columns exactly as in training: {listing(self.columns)}.")
         return cast(dict[str, str], found)
@@ -239,14 +232,12 @@ class Encoder:
     @cached_property
     def _trained(self) -> dict[str, Trained]:
         """How each column was read in training. Format 1 has no zones, since it used UTC."""
-        return {
-            part.name: Trained(
-                part.kind,
-                frozenset((None, *getattr(part, "levels", ()), *getattr(part, "pooled", ()))),
-                self.style.zones.get(part.name) or Zone("UTC"),
-            )
-            for part in self.parts
-        }
+        trained = {}
+        for part in self.parts:
+            levels = part.levels + part.pooled if isinstance(part, CategoryColumn) else ()
+            zone = self.style.zones.get(part.name) or Zone("UTC")
+            trained[part.name] = Trained(part.kind, frozenset((None, *levels)), zone)
+        return trained
 
     @cached_property
     def _numbers(self) -> NumberBatch:
@@ -276,10 +267,8 @@ class Encoder:
             expected = self.names if len(names) == len(self.names) else self.columns
             positions = {name: at for at, name in enumerate(expected)}
         else:
-            raise InputError(
-                f"X has {len(names)} features, but BesovRegressor is expecting {len(self.names)} "
-                f"features as input: {listing(self.names)}."
-            )
+            expects = f"BesovRegressor is expecting {len(self.names)} features as input"
+            raise InputError(f"X has {len(names)} features, but {expects}: {listing(self.names)}.")
         return np.array([positions[name] for name in [*self._numbers.names, *self._others]])
 
     def _parse(self, X: Any, first_row: int = 0, chosen: bool = False) -> Parsed:
@@ -298,21 +287,18 @@ class Encoder:
             numbers = np.full((len(data), size), np.inf)
             block = data.take(positions[:size][ready], axis=1)
             numbers[:, ready] = block.to_numpy(np.float64, na_value=np.nan)
-
-        def column(name: str, at: int) -> np.ndarray:
-            values = data[data.columns[at]] if is_frame(data) else pd.Series(data[:, at])
-            return self._column(name, values, first_row)
-
         if self.style.missing:
             numbers[np.isin(numbers, self._stated.missing_codes)] = np.nan
         # Infinity marks a column that still needs parsing. Parsing refuses a real infinity.
         for j in np.flatnonzero(np.isinf(numbers).any(axis=0)):
-            numbers[:, j] = column(self._numbers.names[j], positions[j])
-        others = zip(self._others, positions[size:], strict=True)
+            numbers[:, j] = self._column(self._numbers.names[j], data, positions[j], first_row)
+        places = zip(self._others, positions[size:], strict=True)
+        others = {name: self._column(name, data, at, first_row) for name, at in places}
         coded = self._numbers.blank_codes(numbers, chosen) if self.marks_missing else {}
-        return Parsed(numbers, {name: column(name, at) for name, at in others}, coded)
+        return Parsed(numbers, others, coded)
 
-    def _column(self, name: str, values: pd.Series, first_row: int) -> np.ndarray:
+    def _column(self, name: str, data: Any, at: int, first_row: int) -> np.ndarray:
+        values = data[data.columns[at]] if is_frame(data) else pd.Series(data[:, at])
         trained = self._trained[name]
         # For a few rows, plain Python is faster than Arrow.
         if trained.kind == "category" and len(values) < 100:

@@ -20,10 +20,8 @@ def checked_table(X: Any, least_rows: int) -> Any:
     X = X if is_frame(X) else _as_array(X)
     rows, columns = X.shape
     if not columns:  # scikit-learn's checks look for some of the words in both messages.
-        raise InputError(
-            f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. "
-            "Give it at least one column."
-        )
+        fault = f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required"
+        raise InputError(f"{fault}. Give it at least one column.")
     if rows < least_rows:
         raise InputError(f"A fit needs at least {least_rows} rows, but X has {rows} sample(s).")
     return X
@@ -75,10 +73,8 @@ def _as_array(X: Any) -> np.ndarray:
     except ValueError:
         raise InputError("The rows of X differ in length. Give each the same columns.") from None
     if array.ndim != 2:
-        raise InputError(
-            f"X must have the shape (rows, columns), not {array.shape}. "
-            "Reshape your data: X.reshape(-1, 1) makes one column, and X.reshape(1, -1) one row."
-        )
+        remedy = "Reshape your data: X.reshape(-1, 1) makes a column, and X.reshape(1, -1) a row."
+        raise InputError(f"X must have the shape (rows, columns), not {array.shape}. {remedy}")
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported: X must hold real numbers.")
     return array

@@ -1,9 +1,8 @@
 """The monotone maps from a numeric column onto [-1, 1]."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,8 +23,7 @@ _FARTHEST = 1e6  # Inputs are clipped here, so that an extreme value cannot over
 class Scale:
     """asinh, applied `folds` times to (x - centre) / spread, then stretched to fill [-1, 1].
 
-    With `folds` = 0 the map is linear. Values beyond `low` and `high` continue along the same
-    curve.
+    With no folds the map is linear. Values beyond `low` and `high` continue along the same curve.
     """
 
     low: float
@@ -40,11 +38,11 @@ class Scale:
             raise ValueError("a column has an impossible scale")
 
     @classmethod
-    def linear(cls, low: float, high: float) -> Scale:
+    def linear(cls, low: float, high: float) -> Self:
         return cls(low, high, low / 2 + high / 2, (high / 2 - low / 2) or 1.0)
 
     @classmethod
-    def fit(cls, values: np.ndarray, squashes: bool = True) -> Scale:
+    def fit(cls, values: np.ndarray, squashes: bool = True) -> Self:
         """Choose the map. Only ratios of differences are used, so rescaling a column has no effect.
 
         Each distinct value counts once, so a column that is mostly zeros is judged by its other
@@ -158,7 +156,7 @@ class Ranks:
             raise ValueError("a column has impossible ranks")
 
     @classmethod
-    def fit(cls, scaled: np.ndarray) -> Ranks | None:
+    def fit(cls, scaled: np.ndarray) -> Self | None:
         """Fit the map to values that fill [-1, 1]. Return None if they are spread evenly enough."""
         distinct, counts = np.unique(scaled, return_counts=True)
         after = np.cumsum(counts) / len(scaled)

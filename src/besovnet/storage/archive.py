@@ -56,19 +56,15 @@ def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]
             document = _document(archive, path, kind)
             arrays = {n: _array(archive, f"{n}.npy") for n in dict.fromkeys(document["arrays"])}
         yield document, arrays
-    except _Refusal as refusal:
-        raise InputError(str(refusal)) from None
-    except (MemoryError, ImportError):
+    except (UnsuitableFileError, MemoryError, ImportError):
         raise
     except Exception as error:  # zipfile, NumPy, cattrs and our own checks each raise other kinds.
         remedy = "Delete it to start afresh" if kind == "checkpoint" else "Copy it again"
-        raise InputError(
-            f"{path} is truncated or damaged, and cannot be read as a besovnet {kind}. "
-            f"{remedy}, or restore it from a backup."
-        ) from error
+        fault = f"{path} is truncated or damaged, and cannot be read as a besovnet {kind}"
+        raise InputError(f"{fault}. {remedy}, or restore it from a backup.") from error
 
 
-class _Refusal(Exception):
+class UnsuitableFileError(InputError):
     """The file may well be intact, but it is too new, too large or of another kind."""
 
 
@@ -88,22 +84,20 @@ def _check_is_zip(path: Path, kind: str) -> None:
 
 def _document(archive: zipfile.ZipFile, path: PathLike, kind: str) -> dict[str, Any]:
     if _DOCUMENT not in archive.namelist():
-        raise _Refusal(f"{path} is not a besovnet {kind}. {_REMEDIES[kind]}")
+        raise UnsuitableFileError(f"{path} is not a besovnet {kind}. {_REMEDIES[kind]}")
     size = sum(member.file_size for member in archive.infolist())
     if size > MOST_BYTES or archive.getinfo(_DOCUMENT).file_size > MOST_DOCUMENT_BYTES:
-        raise _Refusal(f"Cannot read {path}: {_too_large(size)}")
+        raise UnsuitableFileError(f"Cannot read {path}: {_too_large(size)}")
     if any(member.compress_type not in _METHODS for member in archive.infolist()):
         raise ValueError("it is packed by a method whose output cannot be limited")
     with archive.open(_DOCUMENT) as stream:
         document = json.loads(stream.read(MOST_DOCUMENT_BYTES))
     if document["format"] > FORMAT:
-        raise _Refusal(
-            f"{path} is in format {document['format']}, from a newer besovnet. This release "
-            f"reads formats up to {FORMAT}. Upgrade besovnet to read it."
-        )
+        fault = f"{path} is in format {document['format']}, from a newer besovnet"
+        raise UnsuitableFileError(f"{fault}. Upgrade besovnet: this release reads up to {FORMAT}.")
     if document["kind"] != kind:
         other = "a checkpoint" if kind == "model" else "a saved model"
-        raise _Refusal(f"{path} is {other}, not a {kind}. {_REMEDIES[kind]}")
+        raise UnsuitableFileError(f"{path} is {other}, not a {kind}. {_REMEDIES[kind]}")
     return document
 
 
@@ -128,7 +122,5 @@ def _member(name: str, packed: bool) -> zipfile.ZipInfo:
 
 
 def _too_large(size: int) -> str:
-    return (
-        f"unpacked it takes {size / 2**20:,.0f} MiB. The limit is {MOST_BYTES / 2**20:,.0f} MiB, "
-        f"of which {MOST_DOCUMENT_BYTES / 2**20:,.0f} MiB may be text."
-    )
+    limit = f"{MOST_BYTES / 2**20:,.0f} MiB, of which {MOST_DOCUMENT_BYTES / 2**20:,.0f} MiB"
+    return f"unpacked it takes {size / 2**20:,.0f} MiB. The limit is {limit} may be text."

@@ -68,10 +68,8 @@ class Checkpoint:
     def _refuse_another_run(self, identity: dict[str, Any], seed: int) -> None:
         remedy = "Repeat the first command exactly to resume, or give the checkpoint another path."
         if self._release != besovnet.__version__:
-            raise self._refusal(
-                f"is from besovnet {self._release}, and this is {besovnet.__version__}. Resume "
-                "with that release, or delete the checkpoint."
-            )
+            fault = f"is from besovnet {self._release}, and this is {besovnet.__version__}"
+            raise self._refusal(f"{fault}. Resume with that release, or delete the checkpoint.")
         for name, ours in identity.items():
             if (theirs := self._identity.get(name)) != ours:
                 is_record = isinstance(theirs, dict | list)

@@ -156,11 +156,10 @@ def _check_against_rows(fit: Fit, draws: Draws) -> None:
 def _is_sound(rare: Rare, draws: int, inputs: int) -> bool:
     sizes, terms = len(rare.excesses), len(rare.reads)
     shapes = [(sizes,), (draws, sizes), (terms,), (draws, terms), (), (), ()]
-    return (
-        [np.shape(each) for each in vars(rare).values()] == shapes
-        and all(np.isfinite(each).all() for each in vars(rare).values())
-        and bool(np.all(rare.rates > 0) and np.isin(rare.reads, range(inputs)).all())
-    )
+    parts = vars(rare).values()
+    if list(map(np.shape, parts)) != shapes or not all(np.isfinite(each).all() for each in parts):
+        return False
+    return bool(np.all(rare.rates > 0) and np.isin(rare.reads, range(inputs)).all())
 
 
 def _holds_rows_out(fit: Fit, held_out: HeldOut) -> bool:

@@ -38,21 +38,9 @@ converter = cattrs.Converter(forbid_extra_keys=True)
 
 _OF_DRAWS = ("chains", "method", "exact", "troubles", "members")  # These are not arrays.
 # A file lists all these settings for every likelihood. Those that one lacks have these values.
-_UNUSED_SETTINGS: Record = {
-    "sd": None,
-    "shape": 0.01,
-    "rate": 1e-5,
-    "floor": 0.0,
-    "weight": 1.0,
-    "offset": 0.0,
-    "spread": 1.0,
-    "classes": 0,
-    "odds": 0.0,
-    "exposure": 1.0,
-    "is_dispersed": True,
-    "has_heaps": False,
-    "timeline": None,
-}
+_UNUSED_SETTINGS: Record = {"sd": None, "shape": 0.01, "rate": 1e-5, "floor": 0.0, "weight": 1.0}
+_UNUSED_SETTINGS |= {"offset": 0.0, "spread": 1.0, "classes": 0, "odds": 0.0, "exposure": 1.0}
+_UNUSED_SETTINGS |= {"is_dispersed": True, "has_heaps": False, "timeline": None}
 
 
 def fields_record(holder: object, names: Iterable[str]) -> Record:
@@ -178,10 +166,9 @@ def outcome_record(outcome: Outcome) -> Record:
 
 
 def outcome_from(record: Record, settings: LikelihoodSettings) -> Outcome:
-    lists: Record = {
-        name: np.array([_label_from(label) for label in each["labels"]], each["dtype"])
-        for name, each in record.items()
-    }
+    lists: Record = {}
+    for name, each in record.items():
+        lists[name] = np.array([_label_from(label) for label in each["labels"]], each["dtype"])
     return replace(outcome_for(KINDS[settings.kind]), settings=settings, **lists)
 
 
@@ -201,10 +188,8 @@ def _label_record(label: Any) -> Any:
     if isinstance(label, date):
         return {"date": label.isoformat()}
     if not isinstance(label, str | int | float):
-        raise InputError(
-            f"The class {label!r} cannot be saved. Fit with text, numbers or dates as labels, such "
-            "as y.astype(str)."
-        )
+        remedy = "Fit with text, numbers or dates as labels, such as y.astype(str)."
+        raise InputError(f"The class {label!r} cannot be saved. {remedy}")
     return label
 
 

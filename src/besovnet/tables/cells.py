@@ -7,7 +7,6 @@ date type are taken as they are.
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Number
 
 import numpy as np
 import pandas as pd
@@ -54,7 +53,8 @@ class Cells:
             return self._typed or "category"
         if not self.present.any():
             return "category" if self._text.null_count < len(self._text) else "number"
-        if self._are_mostly(self.readings.numeric) or self._are_mostly(~np.isnan(self._hours)):
+        numeric = self.readings.numeric
+        if self._are_mostly(numeric) or self._are_mostly(~np.isnan(dates.read_hours(self._text))):
             if not (padded := self._padded_codes()).any():
                 self._note_lost_digits()
                 return "number"
@@ -115,13 +115,13 @@ class Cells:
             return dates.Zone(name)
         return dates.Zone(None, tuple(np.unique(offsets[~np.isnan(offsets)]).tolist()))
 
-    def evidence(self, kind: Kind) -> Style:
-        """The decimal mark or the date order, if this column's cells allow only one."""
-        if self._typed == kind or kind == "category":
-            return Style()
+    def evidence(self, kind: Kind) -> str | None:
+        """The decimal mark of numbers, or the order of dates, if the cells allow only one."""
+        if self._typed == kind:
+            return None
         if kind == "number":
-            return Style(decimal=sole([mark for mark in ".," if self.readings.only(mark).any()]))
-        return Style(date_order=sole(self._possible_orders()))
+            return sole(mark for mark in ".," if self.readings.only(mark).any())
+        return sole(self._possible_orders())
 
     def note_day_numbers(self, numbers: np.ndarray) -> None:
         """Add a notice if the column's name and its `numbers` suggest that Excel's dates were lost.
@@ -169,17 +169,17 @@ class Cells:
             numbers = self.values.to_numpy(np.float64, na_value=np.nan)
             if self.stated.missing:
                 numbers = np.where(np.isin(numbers, self.stated.missing_codes), np.nan, numbers)
-        elif not self.readings.numeric.any() and not np.isnan(numbers := self._hours).all():
+        elif self.readings.numeric.any() or np.isnan(numbers := dates.read_hours(self._text)).all():
+            self._refuse_unreadable(self.readings.numeric, "a number")
+            self._refuse_mixed_units()
+            numbers = self.readings.under(self._certain_mark() or self._likely_mark(likely))
+        else:
             self._refuse_unreadable(~np.isnan(numbers), "a time")
             short = matches(self._text, r"^\d+:\d+$") & (numbers > 24)
             if short.any() and matches(self._text, ":.*:").any():
                 remedy = "Write every time as hours:minutes:seconds."
                 raise self.error(short, "which may be hours or minutes", remedy)
             self.note(self.present, f"which is read as {numbers[self.present][0]:.4g} hours")
-        else:
-            self._refuse_unreadable(self.readings.numeric, "a number")
-            self._refuse_mixed_units()
-            numbers = self.readings.under(self._certain_mark() or self._likely_mark(likely))
         if (infinite := np.isinf(numbers)).any():
             raise self.error(infinite, "which is not finite", "Correct it, or leave it empty.")
         return numbers
@@ -280,13 +280,10 @@ class Cells:
 
     def _are_mostly(self, readable: np.ndarray) -> bool:
         """Whether the cells outside the mask `readable` are few enough to be typing errors."""
-        if not readable.any():
-            return False
         words = self.present & ~readable
         share = words.sum() / self.present.sum()
-        if share <= 0.1 or (share <= 0.5 and not self._varies(words)):
-            return True
-        if self._varies(readable) and not self._varies(words, most=3):
+        are_few = share <= 0.1 or (share <= 0.5 and not self._varies(words))
+        if are_few or (self._varies(readable) and not self._varies(words, most=3)):
             return True
         if share <= 0.9:
             advice = self._how_to_strip(words) * self._varies(readable)
@@ -313,11 +310,10 @@ class Cells:
     def _refuse_mixed_units(self) -> None:
         signs = pc.struct_field(pc.extract_regex(self._bare, r"(?P<sign>[\p{Sc}%])"), "sign")
         found = signs.drop_null().unique().to_pylist()
-        if len(found) > 1 or "%" in found:
-            first = among(signs, found[:1])
-            others = self.present if "%" in found else among(signs, found)
-            if (others := others & ~first & (self.readings.point != 0)).any():
-                raise self.error(first, f"but {self._cell(others)}", "Use one unit in both.")
+        # Plain numbers may stand among amounts of one currency, but only 0 among percentages.
+        first, others = among(signs, found[:1]), among(signs, found) | ("%" in found)
+        if (others := others & self.present & ~first & (self.readings.point != 0)).any():
+            raise self.error(first, f"but {self._cell(others)}", "Use one unit in both.")
 
     def _without(self, text: pa.Array, words: tuple[str, ...] | list[str]) -> pa.Array:
         """`text` with nulls in place of `words`, and of the user's spellings of "missing"."""
@@ -328,7 +324,6 @@ class Cells:
         return pc.if_else(missing, None, text) if missing.any() else text
 
     def _stripped(self, text: pa.Array) -> pa.Array:
-        """`text` without the marks that the user asked to strip."""
         marks = "|".join(re.escape(mark.strip()) for mark in self.stated.marks)
         ends = rf"^(?:(?:{marks}) ?)+|(?: ?(?:{marks}))+$"
         return pc.replace_substring_regex(text, ends, "") if marks else text
@@ -355,18 +350,15 @@ class Cells:
     @cached_property
     def readings(self) -> Readings:
         readings = read_numbers(self._bare)
-        if self.values.dtype != object:
-            return readings
-        # A cell that was stored as a number has the same value under either decimal mark.
-        stored = np.array([isinstance(cell, Number) for cell in self.values], bool) & self.present
-        return readings._replace(comma=np.where(stored, readings.point, readings.comma))
-
-    @cached_property
-    def _hours(self) -> np.ndarray:
-        return dates.read_hours(self._text)
+        if self.values.dtype == object:  # A cell stored as a number does not depend on the mark.
+            stored = self.values.map(pd.api.types.is_number).to_numpy(bool)
+            readings.comma[stored] = readings.point[stored]
+        return readings
 
     @cached_property
     def _times(self) -> dates.Times:
-        if self._typed == "date":
-            return dates.typed_dates(self.values)
-        return dates.read_dates(self._text, self.stated.last_year or dates.LAST_YEAR)
+        if self._typed != "date":
+            return dates.read_dates(self._text, self.stated.last_year or dates.LAST_YEAR)
+        local = self.values.dt.tz_localize(None).to_numpy("M8[us]")
+        utc = self.values.dt.tz_convert(None).to_numpy("M8[us]") if self.values.dt.tz else dates.NAT
+        return dates.Times(dict.fromkeys(dates.ORDERS, local), (local - utc) / dates.HOUR)

@@ -15,11 +15,9 @@ from besovnet.tables.values import label
 
 Kind = Literal["number", "date", "category"]
 
-MISSING = (
-    *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "<na>", "nat", "null", "(null)", "\\n"),
-    *("missing", "(blank)", "?", ".", "..", "...", "--", "---", "–", "—", "#n/a", "#na", "#nv"),
-    *("#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
-)
+MISSING: tuple[str, ...] = ("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "<na>", "nat", "null")
+MISSING += ("(null)", "\\n", "missing", "(blank)", "?", ".", "..", "...", "--", "---", "–", "—")
+MISSING += ("#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?")
 # These could be real levels of a category, so they count as missing only among numbers and dates.
 NO_VALUE = ("none", "nil", "unknown", "-", "n.d.", "nd", "not available", "not applicable")
 
@@ -93,9 +91,8 @@ class ColumnType:
         if labels.isin(["True", "False"]).all():
             return (labels == "True").astype(self.dtype or bool)
         numbers = pd.to_numeric(labels, errors="coerce")
-        if numbers.map(label).tolist() == labels.tolist():
-            return numbers.astype(self.dtype or numbers.dtype)
-        return labels
+        keeps_spellings = numbers.map(label).tolist() == labels.tolist()
+        return numbers.astype(self.dtype or numbers.dtype) if keeps_spellings else labels
 
 
 @dataclass(frozen=True)

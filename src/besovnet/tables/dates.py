@@ -15,15 +15,13 @@ from besovnet.tables.numbers import matches
 ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 LAST_YEAR = 2068  # the latest year that a two-digit year can mean, as in POSIX
-_NO_TIME = np.datetime64("NaT", "us")
+NAT, HOUR = np.datetime64("NaT", "us"), np.timedelta64(1, "h")
 
 _CLOCK = r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?)?)? ?(?:(?P<half>[ap])\.?m\.?)?"
-_ZONE = r"(?P<zone>Z|UTC|GMT|(?P<east>[+-]\d\d)(?::?(?P<minutes>\d\d))?)?"
+_ZONE = r"(?P<zone>Z|UTC|GMT|(?P<east>[+-][01]\d)(?::?(?P<minutes>\d\d))?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_MONTH = (
-    r"(?P<m>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
-)
+_MONTH = r"(?P<m>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+_MONTH += r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 _DAY, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<y>\d{4})"
 _FORMS = (  # The groups a, b and c are the day, month and year, in the order being tried.
     rf"{_YEAR}[-/.] ?(?P<m>\d\d?)[-/.] ?(?P<d>\d\d?)",
@@ -59,6 +57,9 @@ class Zone:
     name: str | None = None
     offsets: tuple[float, ...] = ()
 
+    def __post_init__(self) -> None:
+        pd.Timestamp(0, tz=self.name)  # This fails if a model file's name is not a time zone.
+
     def attached(self, times: pd.Series) -> pd.Series:
         """Put local times in this zone. An hour that occurs twice is taken the first time."""
         if self._single is None:
@@ -70,7 +71,7 @@ class Zone:
         """Convert times that have an offset to this zone, or to NaT where that is ambiguous."""
         is_local = np.isnan(offsets)
         if self._single is None or is_local.all():
-            return np.where(is_local | np.isin(offsets, self.offsets or [0]), times, _NO_TIME)
+            return np.where(is_local | np.isin(offsets, self.offsets or [0]), times, NAT)
         utc = pd.DatetimeIndex(times - _duration(offsets), tz="UTC")
         return np.where(is_local, times, utc.tz_convert(self._single).tz_localize(None))
 
@@ -88,20 +89,13 @@ def read_dates(text: pa.Array, last_year: int) -> Times:
     positions = days.indices.fill_null(len(cells)).to_numpy()
     hours = np.nan_to_num(_hours(parts))
     hours[(hours > 24) | (_field(parts, "m") > 59) | (_field(parts, "s") > 60)] = np.nan
-    clock = {
-        order: np.array([*(_day(c, order, last_year) for c in cells), None], "M8[us]")[positions]
-        + _duration(hours)
-        for order in ORDERS
-    }
+    clock = {}
+    for order in ORDERS:
+        midnights = np.array([*(_day(cell, order, last_year) for cell in cells), None], "M8[us]")
+        clock[order] = midnights[positions] + _duration(hours)
     east = np.nan_to_num(_field(parts, "east"))
     offsets = east + np.copysign(np.nan_to_num(_field(parts, "minutes")) / 60, east)
     return Times(clock, np.where(matches(pc.struct_field(parts, "zone"), "."), offsets, np.nan))
-
-
-def typed_dates(values: pd.Series) -> Times:
-    times = values.dt.tz_localize(None).to_numpy("M8[us]")
-    utc = values.dt.tz_convert(None).to_numpy("M8[us]") if values.dt.tz else _NO_TIME
-    return Times(dict.fromkeys(ORDERS, times), (times - utc) / _duration(1))
 
 
 def read_hours(text: pa.Array) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -40,7 +39,7 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None
     for option, path in outputs.items():
         if path is not None:
             for earlier, what in taken.items():
-                if _same_file(path, earlier):
+                if _same_file(path, earlier) and not _is_stream(path):
                     raise InputError(f"{option} '{path}' would overwrite {what}. Rename one.")
             check_writable(path)
             taken[path] = f"the file of {option}"
@@ -51,7 +50,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A seekable binary file that takes the place of `path` only if the block succeeds."""
     check_writable(path)
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".besovnet-{secrets.token_hex(6)}.tmp")
+    temporary = target.with_name(f".besovnet-{os.urandom(6).hex()}.tmp")
     with _reporting_failure(path):
         if _is_stream(path):
             yield (content := io.BytesIO())
@@ -93,8 +92,6 @@ def _is_stream(path: PathLike) -> bool:
 
 
 def _same_file(first: PathLike, second: PathLike) -> bool:
-    if _is_stream(first):
-        return False
     try:
         # "-" is standard input, which the shell may have connected to a file.
         source = os.fstat(0) if os.fspath(second) == "-" else os.stat(second)

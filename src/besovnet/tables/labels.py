@@ -9,16 +9,14 @@ import pandas as pd
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai"), "1")
 _BOOLEANS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux"), "0")
 _CONTROLS = ("control", "placebo")
-_IDENTIFIER = re.compile(
-    r"(?i:^(|#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"
-    r"|case|record|key|unnamed: \d+|\.\.\.1|__index_level_\d+__)$"
-    r"|(^|[\W_])(id|identifier|uuid)($|[\W_]))|[a-z]I[dD]$"
-)
+_ROW_NUMBER = r"#|no\.?|nr\.?|index|idx|row|row ?_?(names?|n(o|um|umber)?)|obs|order|[pu]id|serial"
+_ROW_NUMBER += r"|case|record|key|unnamed: \d+|\.\.\.1|__index_level_\d+__"
+_IDENTIFIER = rf"(?i:^({_ROW_NUMBER})?$|(^|[\W_])(id|identifier|uuid)($|[\W_]))|[a-z]I[dD]$"
 
 
 def is_identifier(name: str, values: pd.Series) -> bool:
     """Whether a column is nearly unique text, or nearly unique integers with a name like "id"."""
-    by_name, numeric = _IDENTIFIER.search(name) is not None, values.dtype.kind == "f"
+    by_name, numeric = re.search(_IDENTIFIER, name) is not None, values.dtype.kind == "f"
     if values.dtype.kind == "M" or (numeric and (not by_name or (values % 1).any())):
         return False
     distinct, present = values.nunique(), values.count()

@@ -1,6 +1,5 @@
 """Finds the header and the data among a file's rows, and leaves out notes, units and totals."""
 
-import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,10 +23,9 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 40_000  # how far to look for the header
 _QUANTITY = re.compile(r"\W{0,3}\d")  # the start of a number, an amount or a date
 _REMARK = re.compile(r"# |(source|note)s?: ", re.IGNORECASE)  # skipped even if it has several cells
 _FOOTNOTE = re.compile(r"#|\*|©|\(?\d+ rows?\b|(source|note|generated|exported)s?\b", re.IGNORECASE)
-_UNIT = re.compile(
-    r"\(\D+\)|\[\D+\]|[-%‰$€£¥]|°[CF]?|USD|EUR|GBP|CHF|ppm|ppb|years?|days?|hours?|min|ft|lbs?|mph"
-    r"|([nµmchkMG]?(m|g|s|h|[lL]|W|Wh|J|N|Pa|V|Hz|mol)[23²³]?/?)+"
-)
+_METRIC = r"([nµmchkMG]?(m|g|s|h|[lL]|W|Wh|J|N|Pa|V|Hz|mol)[23²³]?/?)+"  # such as kg/m²
+_OTHER_UNIT = r"[-%‰$€£¥]|°[CF]?|USD|EUR|GBP|CHF|ppm|ppb|years?|days?|hours?|min|ft|lbs?|mph"
+_UNIT = re.compile(rf"\(\D+\)|\[\D+\]|{_OTHER_UNIT}|{_METRIC}")  # or any words in brackets
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|(zwischen)?summe|(ins)?gesamt):?\s*$"
 _SUBTOTAL = r"(?i)^\s*(sub-?)?total\b|\b(sub-?)?total:?\s*$"  # as in "North total"
 _MEAN = r"(?i)^\s*(average|mean|avg):?\s*$"
@@ -76,7 +74,7 @@ class Layout:
             # heads three rows of numbers wins, or else the widest.
             below = [len(row) for row in compress(rows[at + 1 : at + 4], has_numbers[at + 1 :])]
             heads = below == [len(rows[at])] * 3 and not has_numbers[at]
-            width = math.inf if heads else filled_width(rows[at]) - has_numbers[at]
+            width = np.inf if heads else filled_width(rows[at]) - has_numbers[at]
             return hits[at], not is_comment(rows[at]), width
 
         if with_names := [at for at, hit in enumerate(hits) if hit and not is_title[at]]:
@@ -100,11 +98,9 @@ class Layout:
             width = max(len(row) for row in [header, *body] if not is_comment(row))
             start, header = start - 1, [f"column{j + 1}" for j in range(width)]
         elif self.header_row is None and all(map(NUMBER.fullmatch, texts_of(header))):
-            raise InputError(
-                f"Expected the columns' names in {word} {start} of {self.shown}, but it holds only "
-                "numbers. If there is no header, give --header-row 0; if these are the names, give "
-                f"--header-row {start}."
-            )
+            fault = f"{word.title()} {start} of {self.shown} holds only numbers"
+            remedy = f"give --header-row 0; if these are the names, give --header-row {start}"
+            raise InputError(f"{fault}. If there is no header, {remedy}.")
         if at:
             took = f"Took {word} {start} as the header, and skipped the text above it."
             self.notices.append(f"{took} To change that, give --header-row.")

@@ -9,7 +9,6 @@ import sys
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 import pandas as pd
@@ -208,7 +207,9 @@ class _Text:
         short = []
         columns: list[list[pa.Array]] = [[] for _ in titles]
         while block := list(islice(rows, max(500, _BLOCK // width))):
-            limits.check_shape(len(numbers) + len(block), width, shown)
+            numbers += [number for number, _ in block]
+            short += [number for number, cells in block if len(cells) < least]
+            limits.check_shape(len(numbers), width, shown)
             for number, cells in block:
                 if len(cells) > width and texts_of(cells[width:]):
                     raise InputError(
@@ -216,9 +217,6 @@ class _Text:
                         "each column, put quotes around cells that contain the delimiter (decimal "
                         "commas too), or check --delimiter, --header-row and --last-row."
                     )
-                if len(cells) < least:
-                    short.append(number)
-                numbers.append(number)
                 cells += [""] * (width - len(cells))
             by_column = zip(*(cells for _, cells in block), strict=False)
             for column, texts in zip(columns, by_column, strict=False):
@@ -261,7 +259,7 @@ class _Text:
     def _lines(self, record: list[str], delimiter: str) -> Iterator[str]:
         """Each line of the text. It is also added to `record`, which the caller empties."""
         text = io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
-        for line in iter(partial(text.readline, limits.LINE_CHARACTERS), ""):
+        while line := text.readline(limits.LINE_CHARACTERS):
             if len(line) == limits.LINE_CHARACTERS:
                 fault = f"has a line past the limit of {len(line):,} characters"
                 raise InputError(f"{self.layout.shown} {fault}. Put each row on its own line.")

@@ -58,14 +58,12 @@ def read_statistical(
     codebooks = {}
     for name, values in frame.items():
         is_text = metadata.readstat_variable_types[name] == "string"
-        missing = metadata.missing_ranges.get(name, ())
-        labels = {
-            code: text.strip()
-            for code, text in metadata.variable_value_labels.get(name, {}).items()
-            # In a numeric column, text codes are tagged missing values.
-            if isinstance(code, str) == is_text
-            if text.strip() and not any(span["lo"] <= code <= span["hi"] for span in missing)
-        }
+        spans = metadata.missing_ranges.get(name, ())  # the codes that mean "missing" in SPSS
+        labels = {}
+        for code, text in metadata.variable_value_labels.get(name, {}).items():
+            is_tagged = isinstance(code, str) != is_text  # a missing value such as Stata's .a
+            if text.strip() and not (is_tagged or any(s["lo"] <= code <= s["hi"] for s in spans)):
+                labels[code] = text.strip()
         style = "" if is_text else metadata.original_variable_types[name] or ""
         style = style.rstrip("0123456789.")  # A format's name may be followed by its width.
         if units := [unit for names, unit in _TIME_FORMATS.items() if re.fullmatch(names, style)]:

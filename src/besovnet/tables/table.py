@@ -207,7 +207,6 @@ class Table:
 
     def _inferred_style(self, columns: Mapping[str, Cells], kinds: Mapping[str, Kind]) -> Style:
         """The user's style, completed by the evidence of the columns wherever they agree."""
-        evidence = [column.evidence(kinds[name]) for name, column in columns.items()]
-        decimal = sole(style.decimal for style in evidence)
-        order = sole(style.date_order for style in evidence)
+        decimal = sole(columns[n].evidence("number") for n in columns if kinds[n] == "number")
+        order = sole(columns[n].evidence("date") for n in columns if kinds[n] == "date")
         return self.stated.with_defaults(Style(decimal, order))

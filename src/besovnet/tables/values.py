@@ -48,14 +48,11 @@ def native(values: pd.Series) -> pd.Series:
             return pd.to_numeric(values, dtype_backend="numpy_nullable")
         if inferred in ("floating", "mixed-integer-float", "decimal"):
             return values.where(values.notna(), np.nan).astype(np.float64)
-        if inferred.startswith("mixed") or inferred == "unknown-array":
-            nested = values[values.map(types.is_list_like).to_numpy(bool)]
-            if len(nested):
-                fault = f"has {quote(nested.iloc[0])}, which is not a single value"
-                raise InputError(f"Column {quote(values.name)} {fault}. Split it, or leave it out.")
-    if types.is_timedelta64_dtype(values.dtype):
-        return values.dt.total_seconds() / 3600
-    return values
+        is_mixed = inferred.startswith("mixed") or inferred == "unknown-array"
+        if is_mixed and (nested := list(filter(types.is_list_like, values))):
+            fault = f"has {quote(nested[0])}, which is not a single value"
+            raise InputError(f"Column {quote(values.name)} {fault}. Split it, or leave it out.")
+    return values.dt.total_seconds() / 3600 if types.is_timedelta64_dtype(values.dtype) else values
 
 
 def as_text(values: pd.Series) -> pa.Array:
@@ -87,8 +84,7 @@ def tidy(text: pa.Array) -> pa.Array:
         return text
     text = pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")  # an escaped formula
     text = pc.replace_substring_regex(text, r"[\x00\x1a\x{feff}\x{200b}\x{200e}\x{200f}]", "")
-    text = pc.replace_substring_regex(text, r"[\s\p{Z}]+", " ")
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r"[\s\p{Z}]+", " "))
     coded = text.dictionary_encode()  # Older releases of Arrow cannot compose accents.
     composed = [unicodedata.normalize("NFC", cell) for cell in coded.dictionary.to_pylist()]
     return pa.array(composed, text.type).take(coded.indices)

@@ -28,9 +28,7 @@ def count(number: int, noun: str) -> str:
 
 def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> str | None:
     """The name that equals `wanted`, or else the one that differs only in case and spacing."""
-    if wanted in names:
-        return wanted
-    matches = [name for name in names if fold(name) == fold(wanted)]
+    matches = [wanted] if wanted in names else [n for n in names if fold(n) == fold(wanted)]
     if len(matches) > 1:
         choices = listing(matches)
         raise InputError(f"The {noun} {quote(wanted)} could be any of {choices}. Spell it exactly.")

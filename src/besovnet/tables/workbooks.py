@@ -27,8 +27,7 @@ Merged = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, col
 
 def read_sheet(content: bytes, kind: str, sheet: str | None, layout: Layout) -> pd.DataFrame:
     """The table in the named sheet, or else in the only one with the expected columns."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")
+    with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and the like.
         book = _Xls(content) if kind == "xls" else _Xlsx(content)
         sheet = sheet or _likely_sheet(book, layout)
         sheet = require_name(sheet, list(book.visible), f"in {layout.shown}", "sheet")

@@ -64,11 +64,10 @@ def write_like(table: Table, rows: pd.DataFrame, path: PathLike) -> None:
     is_text = check_format(path) not in _TYPED
     titles = (is_text and table.form.titles) or table.names
     own = {find_name(str(name), table.names): values for name, values in rows.items()}
-    columns = {
-        position: _spelled_like(table, name, own[name], is_text)
-        for position, title in enumerate(titles)
-        if (name := title or f"{UNNAMED}{position}") in own
-    }
+    columns = {}
+    for position, title in enumerate(titles):
+        if (name := title or f"{UNNAMED}{position}") in own:
+            columns[position] = _spelled_like(table, name, own[name], is_text)
     frame = pd.DataFrame(columns, rows.index, range(len(titles))).set_axis(titles, axis=1)
     if is_text and table.form.delimiter == " ":  # Between spaces, an empty cell would be lost.
         frame = frame.astype(object).where(frame.notna(), "NA")
@@ -97,12 +96,12 @@ def _spelled_like(table: Table, name: str, values: pd.Series, is_text: bool) -> 
         durations = pd.to_timedelta(values, unit="h").dt.round("s")
         return durations.map(partial(dates.hours_like, example)) if is_text else durations
     if is_text and values.dtype.kind == "M":
-        order = column.evidence("date").date_order or table.style.date_order or "dmy"
+        order = column.evidence("date") or table.style.date_order or "dmy"
         return values.map(partial(dates.written_like, example, order))
     if not (is_text and is_number):
         return values
     usual = "," if table.form.delimiter == ";" else "."
-    mark = column.evidence("number").decimal or table.style.decimal or usual
+    mark = column.evidence("number") or table.style.decimal or usual
     if "%" in example:
         values = values.map("{:.10%}".format).replace(r"\.?0*%", "%", regex=True)
     return values.map(label).replace(r"\.", mark, regex=True)
