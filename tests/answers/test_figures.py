@@ -39,7 +39,7 @@ def test_without_noise_there_is_no_log_score(simulator, monkeypatch):
     found = simulator.diagnose()
     assert np.isnan([found.log_score, found.log_score_se]).all()
     assert found.rows[["log_score", "psis_log_score"]].isna().all(axis=None)
-    assert "Log score" not in page._render(simulator._fit)
+    assert "Log score" not in page._render(simulator._fit, None, None, False)
 
 
 def test_sobol_indices_are_for_the_rows_own_spread(simulator):

@@ -1,6 +1,7 @@
 """Short fits by the real sampler, each judged in the terms of its own outcome."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,7 @@ from simulations import YEARS, X
 from sklearn import metrics
 
 from besovnet import BesovClassifier, BesovRegressor
-from besovnet.diagnostics.verdicts import on_calibration
-from besovnet.outcomes.classes import calibration
+from besovnet.diagnostics.verdicts import on_probabilities
 
 pytestmark = pytest.mark.filterwarnings("ignore:This band holds")
 
@@ -122,5 +122,13 @@ def test_calibration_says_which_way_the_probabilities_err(factor, words):
     rng = np.random.default_rng(0)
     logits = 1.5 * rng.normal(size=1000)
     y, chances = 1.0 * (rng.logistic(size=1000) < logits), special.expit(factor * logits)
-    bins = calibration(np.array([1 - y, y]), np.array([1 - chances, chances]), np.full(1000, 1e-3))
-    assert words in on_calibration(bins, 1000, 2).text
+    held = SimpleNamespace(
+        targets=np.array([1 - y, y]),
+        means=np.array([1 - chances, chances]),
+        shares=np.full(1000, 1e-3),
+        repeats=np.ones(1000),
+        cells=None,
+        data=SimpleNamespace(cluster_ids=np.arange(1000)),
+        fit=SimpleNamespace(grouped=False),
+    )
+    assert words in on_probabilities(held)[0].text

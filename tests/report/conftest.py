@@ -14,7 +14,7 @@ def html(monkeypatch):
     monkeypatch.setattr(
         page, "_svg", lambda panel, wide: paint(panel, Figure().add_subplot()) or ""
     )
-    return lambda model, **options: " ".join(page._render(model._fit, **options).split())
+    return lambda model, rows=False: " ".join(page._render(model._fit, None, None, rows).split())
 
 
 @pytest.fixture(scope="session")

@@ -140,7 +140,7 @@ def dense(width, depth, inputs):
 @pytest.mark.parametrize(("width", "depth"), [(200, 3), (30, 80)])
 def test_a_large_network_is_cut_to_connected_paths(width, depth):
     inputs = np.random.default_rng(1).uniform(-1, 1, (50, 40))
-    layers = main_paths(dense(width, depth, 40), inputs, [[column] for column in range(40)])
+    layers = main_paths(dense(width, depth, 40), inputs, [[i] for i in range(40)], [])
     assert len(layers) == depth + 1
     assert all(0 < len(edges.flow) <= 110 for edges in layers)
     for lower, upper in pairwise(layers):
@@ -149,9 +149,9 @@ def test_a_large_network_is_cut_to_connected_paths(width, depth):
 
 def test_silent_units_are_not_drawn():
     network = conjugate.network(([[1, 0], [0, 1]], [1, -2]), ([[-1, 50]], [0]))
-    first, last = main_paths(network, X, [[0], [1]])
+    first, last = main_paths(network, X, [[0], [1]], [])
     assert (list(first.parent), list(last.parent), list(last.sign)) == ([0], [0], [-1])
-    assert main_paths(network, X - 3, [[0], [1]]) == []
+    assert main_paths(network, X - 3, [[0], [1]], []) == []
 
 
 def test_the_linear_part_is_one_lane_of_the_same_function():
@@ -164,7 +164,7 @@ def test_the_linear_part_is_one_lane_of_the_same_function():
     lane = with_one_linear_unit(network, inputs)
     assert [len(layer.biases) for layer in lane.layers] == [2, 2, 1]
     assert np.ptp(lane(inputs) - network(inputs)) < 1e-12
-    first = main_paths(lane, inputs, [[0], [1]])[0]
+    first = main_paths(lane, inputs, [[0], [1]], [])[0]
     assert set(zip(first.child, first.parent, first.sign, strict=True)) == {
         (0, 0, 1),
         (1, 0, 1),

@@ -89,10 +89,8 @@ class Mixing:
         is_clear = np.all(falls > np.maximum(first.std(axis=1), last.std(axis=1)))
         if not is_clear or (fall := falls.mean() / first.mean()) < 0.02:
             return []
-        text = (
-            f"The warm-up was too short: the training error fell by a further {fall:.0%} while "
-            f"draws were being kept. {LONGER}."
-        )
+        text = f"The warm-up was too short: the training error fell by a further {fall:.0%} while "
+        text += f"draws were being kept. {LONGER}."
         return [Verdict("chains", "warning" if fall > 0.1 else "note", text)]
 
     def _lagging(self) -> list[tuple[float, int]]:

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from besovnet.diagnostics import residuals, verdicts
+from besovnet.diagnostics import proportional, residuals, verdicts
 from besovnet.diagnostics.chains import Mixing
 from besovnet.diagnostics.held_out import HeldOutRows
-from besovnet.diagnostics.proportional import on_hazards
-from besovnet.diagnostics.psis import pareto_k_limit
 from besovnet.diagnostics.verdicts import Verdict
 from besovnet.fit import Fit
 from besovnet.outcomes.classes import calibration
@@ -23,7 +21,7 @@ _CHECKS = {
     "probabilities": verdicts.on_probabilities,
     "total": verdicts.on_total,
     "risk groups": verdicts.on_risk_groups,
-    "hazards": on_hazards,
+    "hazards": proportional.on_hazards,
     "noise": residuals.on_noise,
     "weights": residuals.on_weights,
     "stray rows": residuals.on_stray_rows,
@@ -92,7 +90,8 @@ def diagnosis(fit: Fit) -> Diagnosis:
 def _diagnose(held: HeldOutRows) -> Diagnosis:
     fit, kept, posterior = held.fit, held.in_sample, held.fit.posterior
     skill, mixing = held.skill, Mixing(held)
-    high_k = kept.pareto_k > pareto_k_limit(len(fit.draws))
+    # Above this Pareto k, so few draws cannot estimate a row's leave-one-out prediction.
+    high_k = kept.pareto_k > min(1 - 1 / math.log10(max(len(fit.draws), 11)), 0.7)
     # Without noise each draw is a point, so the draws give no density to score.
     log_scale = math.nan if fit.is_deterministic else math.log(posterior.scale)
     log_scores = held.log_density - log_scale
@@ -113,7 +112,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
     if len(labels):
         probabilities = pd.DataFrame(held.means.T, index, labels)
         bins = calibration(held.targets, held.means, held.shares, held.cells)
-    found = verdicts.on_sampler(fit.draws) + verdicts.on_size(fit) + _verdicts(held, mixing, high_k)
+    found = verdicts.on_sampler(fit) + verdicts.on_size(fit) + _verdicts(held, mixing, high_k)
     found += [Verdict("data", "warning", notice) for notice in fit.notices]
     return Diagnosis(
         verdicts=tuple(found),

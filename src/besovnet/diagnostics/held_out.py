@@ -95,8 +95,8 @@ class HeldOutRows:
         fit = self.fit
         if fit.draws.held_out is None or fit.held_out is None:
             return [Part(fit.posterior, np.arange(len(self.rows)), self.in_sample.weights)]
-        chains, held = fit.posterior.with_draws(fit.draws.held_out.draws), fit.held_out
-        held = 1.0 * held[:, self.rows]
+        chains = fit.posterior.with_draws(fit.draws.held_out.draws)
+        held = 1.0 * fit.held_out[:, self.rows]
         member = np.array([member_names(chains.draws).index(n) for n in chains.draws.members])
         shares, length = member_shares(fit.draws)[member], len(chains.draws) // len(held)
         siblings = (member == member[:, None]) @ held  # how often each member left out each row
@@ -192,18 +192,11 @@ class HeldOutRows:
     @cached_property
     def skill(self) -> Skill:
         constant, linear = self.fit.kept("baselines", self._baseline_figures)
-        clusters = self.data.cluster_ids
-        return Skill(
-            self.outcome,
-            self.data,
-            {"model": self.figures, "linear": linear, "constant": constant},
-            self.weights,
-            self.repeats,
-            self.fit.posterior.scale,
-            clusters if clusters.max() + 1 < len(clusters) else None,
-            self.cells,
-            GROUPS if self.fit.grouped else ROWS,
-        )
+        figures = {"model": self.figures, "linear": linear, "constant": constant}
+        data, scale, ids = self.data, self.fit.posterior.scale, self.data.cluster_ids
+        clusters = ids if ids.max() + 1 < len(ids) else None
+        skill = Skill(self.outcome, data, figures, self.weights, self.repeats, scale, clusters)
+        return replace(skill, cells=self.cells, cases_name=GROUPS if self.fit.grouped else ROWS)
 
     def _baseline_figures(self) -> np.ndarray:
         """Those of the constant and of the linear model on the same folds, (2, figures, rows)."""

@@ -32,10 +32,8 @@ def on_hazards(held: HeldOutRows) -> list[Verdict]:
     if not (names := [plain(name) for name in tests.index[tests["is_clear"]]]):
         return []
     which = ", and that of ".join(names[:3]) + (", among others," if len(names) > 3 else "")
-    text = (
-        f"The hazards are clearly not proportional: the effect of {which} changes with time. One "
-        "hazard ratio can only average such an effect."
-    )
+    text = f"The hazards are clearly not proportional: the effect of {which} changes with time."
+    text += " One hazard ratio can only average such an effect."
     return [Verdict("hazards", "note", text)]
 
 

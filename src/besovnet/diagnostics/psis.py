@@ -21,19 +21,16 @@ def leave_one_out_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.nd
     weights are all equal.
     """
     log_weights = log_likelihood.min(axis=0) - log_likelihood
-    draws, rows = log_weights.shape
+    draws = len(log_weights)
     pareto_k = np.where(log_weights.min(axis=0) > -1e-12, 0.0, np.inf)
     length = math.ceil(min(draws / 5, 3 * math.sqrt(draws)))
-    if length < _MIN_TAIL:
-        return log_softmax(log_weights, axis=0), pareto_k
-
     order = np.argsort(log_weights, axis=0)[-length - 1 :]
     largest = np.take_along_axis(log_weights, order, axis=0)
     cutoff = np.maximum(largest[0], _SMALLEST_LOG)
     # Repeated draws tie with the cutoff and shorten a tail, so rows are grouped by its length.
     lengths = (np.exp(largest) > np.exp(cutoff)).sum(axis=0)
     for size in np.unique(lengths[lengths >= _MIN_TAIL]):
-        group = np.arange(rows)[lengths == size]
+        group = np.flatnonzero(lengths == size)
         floor = np.exp(cutoff[group])
         shape, scale = _fit_pareto(np.exp(largest[-size:, group]) - floor)
         fitted = np.isfinite(shape) & (scale > 0)
@@ -43,11 +40,6 @@ def leave_one_out_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.nd
         log_weights[order[-size:, group], group] = np.minimum(np.log(floor + quantiles), 0)
         pareto_k[group] = shape
     return log_softmax(log_weights, axis=0), pareto_k
-
-
-def pareto_k_limit(draws: int) -> float:
-    """Above this k, so few draws cannot estimate a row's leave-one-out prediction."""
-    return min(1 - 1 / math.log10(max(draws, 11)), 0.7)
 
 
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

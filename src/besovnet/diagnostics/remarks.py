@@ -2,10 +2,10 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 from scipy.special import ndtri
+from scipy.stats import iqr
 
 from besovnet.fit import Fit
 from besovnet.likelihoods.gaussian import GaussianSettings
@@ -138,11 +138,11 @@ def _shape(fit: Fit, chosen: np.ndarray, inputs: np.ndarray) -> tuple[list[str],
     distribution = posterior.distribution(StandardRows.at(inputs))
     simulated = distribution.simulate(np.random.default_rng(0))
     noise = (simulated - distribution.means) / distribution.noise_sd
-    ends = np.quantile(noise, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
-    skew, traits = (ends[5] - ends[3]) / (ends[3] - ends[1]), []
+    low, median, high = np.quantile(noise, [0.025, 0.5, 0.975])
+    skew, traits = (high - median) / (median - low), []
     if skew > _SKEWED or skew < 1 / _SKEWED:
         traits.append(f"skewed to the {'right' if skew > 1 else 'left'}")
-    if (ends[6] - ends[0]) / (ends[4] - ends[2]) > _HEAVY * ndtri(0.995) / ndtri(0.75):
+    if iqr(noise, rng=(0.5, 99.5)) / iqr(noise) > _HEAVY * ndtri(0.995) / ndtri(0.75):
         traits.append("heavy-tailed")
     sds = posterior.scale * np.quantile(np.median(distribution.noise_sd, axis=0), [0.05, 0.5, 0.95])
     if sds[2] > _VARYING * sds[0]:
@@ -188,7 +188,7 @@ def directions(fit: Fit) -> np.ndarray:
         return np.zeros((0, X.shape[1]))
     own = draws.select(learns.repeat(len(draws) // draws.chains))
     own, spreads = own.select(spaced_draws(len(own), _GRADIENT_DRAWS)), X.std(axis=0)
-    spreads[list(chain(*fit.encoder.levels))] = 0
+    spreads[[i for inputs in fit.encoder.levels for i in inputs]] = 0
     gradients = np.vstack([_mean_gradient(each, X) for each in own.outputs]) * spreads
     _, lengths, axes = np.linalg.svd(gradients, full_matrices=False)
     axes = _varimax(axes[lengths**2 > _SLIGHT * np.sum(lengths**2)])

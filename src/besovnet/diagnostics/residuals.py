@@ -1,4 +1,4 @@
-"""Do the residuals call for another noise model, or for a look at the data?
+"""Checks of the residuals: their spread, their tails, stray rows, and dependence between rows.
 
 Each check asks for strong evidence, and for a departure that is large enough to matter. With many
 rows, a test alone would reject every model.
@@ -107,7 +107,6 @@ def _scaled(held: HeldOutRows, means: np.ndarray) -> np.ndarray:
 class UnevenSpread(NamedTuple):
     along: int  # the covariate's position
     ratio: float  # of the widest bin's spread to the narrowest's
-    gain: float  # in log score per row, from giving each bin its own spread
     levelled: np.ndarray  # the residuals, each divided by its bin's spread
 
 
@@ -125,17 +124,18 @@ def uneven_spread(residuals: np.ndarray, covariates: np.ndarray) -> UnevenSpread
     scores = ndtri(0.5 + stats.rankdata(sizes) / (2 * (rows + 1)))
     scores = (scores - scores.mean()) / scores.std(ddof=1)
     sizes = np.clip(sizes, 1e-3 * sizes.mean(), np.quantile(sizes, 0.99))
-    found, threshold = [], _FALSE_ALARMS / covariates.shape[1]
+    found, best, threshold = None, _WORTHWHILE_GAIN, _FALSE_ALARMS / covariates.shape[1]
     for position, covariate in enumerate(covariates.T):
         bins = _bins(covariate, count)
         members = np.bincount(bins)
         spreads = (np.bincount(bins, sizes) / members)[bins]
+        # This much log score per row is gained by giving each bin its own spread.
         gain = np.log(np.mean(spreads**2)) / 2 - np.mean(np.log(spreads))
         statistic = (np.bincount(bins, scores) ** 2 / members).sum()
-        if gain > _WORTHWHILE_GAIN and stats.chi2.sf(statistic, len(members) - 1) <= threshold:
-            ratio = spreads.max() / spreads.min()
-            found.append(UnevenSpread(position, float(ratio), float(gain), residuals / spreads))
-    return max(found, key=lambda spread: spread.gain, default=None)
+        if gain > best and stats.chi2.sf(statistic, len(members) - 1) <= threshold:
+            ratio = float(spreads.max() / spreads.min())
+            found, best = UnevenSpread(position, ratio, residuals / spreads), gain
+    return found
 
 
 def heavy_tails(residuals: np.ndarray) -> bool:

@@ -3,13 +3,12 @@
 The held-out chains of a fit and the folds of `evaluate` are both scored here.
 """
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -105,16 +104,15 @@ class Skill:
             moved = link.shifted(each, link(own(self.targets)) - link(own(each)))
             means[name] = moved / moved.sum(axis=0) if len(moved) > 1 else moved
         within, constant = replace(self, figures=means), means["constant"]
-        if within.loss("model") >= (1 - _SLIGHT) * within.loss("constant"):
-            return 0.0
-        if within.loss("constant") < 1e-9 * self.loss("constant"):  # y is constant within groups.
+        ours, theirs = within.loss("model"), within.loss("constant")
+        # The constant's loss vanishes where y does not vary within groups.
+        if ours >= (1 - _SLIGHT) * theirs or theirs < 1e-9 * self.loss("constant"):
             return 0.0
         size = self.outcome.residuals.relative_sd(constant)
         agreement = np.sum((means["model"] - constant) * (self.targets - constant) / size**2, 0)
         clear = stats.t.isf(stats.norm.sf(_CLEAR), self.cases - 1)
-        if self.weights @ agreement <= clear * self.standard_error(agreement):
-            return 0.0
-        return 1 - within.loss("model") / within.loss("constant")
+        is_clear = self.weights @ agreement > clear * self.standard_error(agreement)
+        return 1 - ours / theirs if is_clear else 0.0
 
     def beats_constant(self, name: str = "model") -> bool:
         """Whether its loss is lower, and its predictions clearly rise and fall with y.
@@ -174,7 +172,7 @@ class Skill:
     def scores(self) -> pd.DataFrame:
         return pd.DataFrame({name: self.scores_of(name) for name in MODELS})
 
-    def bootstrap(self, replicates: int) -> Iterator[Skill]:
+    def bootstrap(self, replicates: int) -> Iterator[Self]:
         """Replicates by the Bayesian bootstrap, in which no class or group ever vanishes."""
         rng = np.random.default_rng(0)
         clusters = np.arange(len(self.weights)) if self.clusters is None else self.clusters

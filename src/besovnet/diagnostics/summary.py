@@ -51,12 +51,10 @@ def summary(fit: Fit) -> str:
 def scope(fit: Fit) -> str:
     draws, columns = fit.draws, fit.encoder.columns
     inputs = plain(columns[0]) if len(columns) == 1 else count(len(columns), "column")
-    return (
-        f"Fitted {plain(fit.target)} on {inputs}, with "
-        f"{count(len(fit.observations.y), 'row')}: {count(draws.chains, 'chain')} of "
-        f"{count(len(draws) // draws.chains, 'draw')}"
-        f"{', cut short by Ctrl-C' if fit.interrupted else ''}."
-    )
+    rows, chains = count(len(fit.observations), "row"), count(draws.chains, "chain")
+    each = count(len(draws) // draws.chains, "draw")
+    ending = ", cut short by Ctrl-C" if fit.interrupted else ""
+    return f"Fitted {plain(fit.target)} on {inputs}, with {rows}: {chains} of {each}{ending}."
 
 
 def other_findings(fit: Fit) -> list[str]:
@@ -126,10 +124,8 @@ def _on_treatment(fit: Fit) -> list[str]:
     opening = f"For {compared[0]}, by" if len(arms) > 1 else "By"
     for column in subgroup_columns(fit):
         table = treatment.split(fit, arms[0], column)
-        each = (
-            f"{written(label)} (n = {row['n']:,.0f}), {_effect(fit, row, '')}"
-            for label, row in table.iterrows()
-        )
+        names = [f"{written(label)} (n = {n:,.0f})" for label, n in table["n"].items()]
+        each = [f"{name}, {_effect(fit, table.iloc[i], '')}" for i, name in enumerate(names)]
         lines.append(f"{opening} {plain(column)}: {'; '.join(each)}.")
     premise = "if the treatment was random, or if the columns hold every confounder"
     return [*lines, f"The effect is causal {premise}."]

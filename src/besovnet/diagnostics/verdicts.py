@@ -3,7 +3,6 @@
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from besovnet.diagnostics.held_out import HeldOutRows, unseen
@@ -12,7 +11,6 @@ from besovnet.fit import Fit
 from besovnet.outcomes.classes import calibration
 from besovnet.outcomes.parts.scoring import quantile_bins
 from besovnet.outcomes.survival.scoring import SurvivalScoring
-from besovnet.posterior.draws import Draws
 from besovnet.wording import figure, in_words, percent, plain
 
 LONGER = "Fit again with more draws (draws=, --draws), which also lengthens the warm-up"
@@ -22,23 +20,14 @@ _TOO_FEW = 30  # With fewer cases, only a very good fit can prove itself.
 _MOST_GROUPS, _EVENTS_A_GROUP = 4, 15
 _SLIGHT_MISS = 0.1  # Risk groups may be off by this share of the events, however significant.
 
-Topic = Literal[
-    "sampler",
-    "skill",
-    "intervals",
-    "calibration",
-    "noise",
-    "chains",
-    "leave-one-out",
-    "data",
-    "hazards",
-]
+SamplingTopic = Literal["sampler", "chains", "leave-one-out"]
+ModelTopic = Literal["skill", "intervals", "calibration", "noise", "hazards", "data"]
 
 
 class Verdict(NamedTuple):
     """A "warning" calls for a change, a "note" is worth knowing, and "good" needs nothing."""
 
-    topic: Topic
+    topic: SamplingTopic | ModelTopic
     level: Literal["good", "note", "warning"]
     text: str
 
@@ -71,18 +60,16 @@ def on_rows(fit: Fit) -> list[Verdict]:
 
 
 def on_class_weight(settings: dict[str, Any]) -> list[Verdict]:
-    text = (
-        "These figures are for the actual probabilities: class_weight changes only predictions and "
-        "their explanations."
-    )
+    text = "These figures are for the actual probabilities: "
+    text += "class_weight changes only predictions and their explanations."
     return [] if settings.get("class_weight") is None else [Verdict("data", "note", text)]
 
 
-def on_sampler(draws: Draws) -> list[Verdict]:
-    name = f" ({draws.method})" if draws.method else ""
+def on_sampler(fit: Fit) -> list[Verdict]:
+    name = f" ({fit.draws.method})" if fit.draws.method else ""
     text = f"The sampler{name} is approximate: its draws may differ from the posterior's."
-    found = [Verdict("sampler", "warning", trouble) for trouble in draws.troubles]
-    return found if draws.exact else [*found, Verdict("sampler", "note", text)]
+    found = [Verdict("sampler", "warning", trouble) for trouble in fit.draws.troubles]
+    return found if fit.draws.exact else [*found, Verdict("sampler", "note", text)]
 
 
 def on_size(fit: Fit) -> list[Verdict]:
@@ -140,14 +127,12 @@ def on_skill(
 
 def _on_no_skill(skill: Skill, errors: str, rival: str) -> Verdict:
     more = "rows" if skill.cases_name == ROWS else skill.cases_name
+    constant, cases = skill.outcome.wording.constant, f"{skill.cases:.0f} {skill.cases_name}"
     if skill.cases < _TOO_FEW:
-        text = (
-            f"The fit's skill is unproven: {skill.cases:.0f} {skill.cases_name} are too few to "
-            f"show that it is better than {skill.outcome.wording.constant}. {errors} "
-            f"Add {more}, or check it on new ones."
-        )
+        text = f"The fit's skill is unproven: {cases} are too few to show that it is better than "
+        text += f"{constant}. {errors} Add {more}, or check it on new ones."
         return Verdict("skill", "warning", text)
-    text = f"The fit is no better than {skill.outcome.wording.constant}"
+    text = f"The fit is no better than {constant}"
     if skill.orders_rows:
         text += (
             f" by its mean error, although it tells high rows from low (rank correlation "
@@ -188,13 +173,9 @@ def on_intervals(held: HeldOutRows) -> list[Verdict]:
 
 
 def on_probabilities(held: HeldOutRows) -> list[Verdict]:
+    """Hosmer and Lemeshow's test, on bins of the held-out probabilities."""
     bins = calibration(held.targets, held.means, held.shares, held.cells)
-    counted = "groups" if held.fit.grouped else "rows"
-    return [on_calibration(bins, _cases(held), len(held.targets), counted)]
-
-
-def on_calibration(bins: pd.DataFrame, rows: float, classes: int, counted: str = "rows") -> Verdict:
-    """Hosmer and Lemeshow's test, on `calibration`'s bins of so many independent rows."""
+    rows, counted = _cases(held), "groups" if held.fit.grouped else "rows"
     predicted, observed, share = (bins[n].to_numpy() for n in ("predicted", "observed", "share"))
     counts, gaps = share * rows, observed - predicted
     # Half a case more keeps one surprise among near certainties from deciding the test.
@@ -205,15 +186,15 @@ def on_calibration(bins: pd.DataFrame, rows: float, classes: int, counted: str =
     if stats.chi2.sf(statistic, len(bins)) >= RARE:
         if rows < 49.5:
             text = f"{rows:.0f} {counted} are too few to check the probabilities."
-            return Verdict("calibration", "note", text)
-        return Verdict("calibration", "good", f"{opening} calibrated: {off}, within chance.")
+            return [Verdict("calibration", "note", text)]
+        return [Verdict("calibration", "good", f"{opening} calibrated: {off}, within chance.")]
     if error <= 0.05:
-        return Verdict("calibration", "good", f"{opening} nearly calibrated: {off}.")
-    outward = np.sign(predicted - share @ predicted) if classes == 2 else 1.0
+        return [Verdict("calibration", "good", f"{opening} nearly calibrated: {off}.")]
+    outward = np.sign(predicted - share @ predicted) if len(held.targets) == 2 else 1.0
     if share @ (gaps * outward) > 0:
-        return Verdict("calibration", "note", f"{opening} too cautious: {off}.")
+        return [Verdict("calibration", "note", f"{opening} too cautious: {off}.")]
     text = f"{opening} too sure: {off}. {LONGER}, and check for repeated rows."
-    return Verdict("calibration", "warning", text)
+    return [Verdict("calibration", "warning", text)]
 
 
 def on_total(held: HeldOutRows) -> list[Verdict]:
@@ -236,10 +217,9 @@ def risk_groups(held: HeldOutRows) -> np.ndarray:
 def on_risk_groups(held: HeldOutRows) -> list[Verdict]:
     """Whether groups of held-out rows had as many events as they were predicted to."""
     data, chances, groups = held.data, held.means, risk_groups(held)
-    seen, expected, variances = (
-        np.bincount(groups, data.weights * each.sum(axis=0))
-        for each in (held.targets, chances, chances * (1 - chances))
-    )
+    seen = np.bincount(groups, data.weights * held.targets.sum(axis=0))
+    expected = np.bincount(groups, data.weights * chances.sum(axis=0))
+    variances = np.bincount(groups, data.weights * np.sum(chances * (1 - chances), axis=0))
     if len(seen) == 1:
         return [Verdict("calibration", "note", "There are too few events to check the curves.")]
     had, due = (in_words([f"{count:,.0f}" for count in each]) for each in (seen, expected))

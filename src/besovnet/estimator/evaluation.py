@@ -155,7 +155,7 @@ def evaluate(
     X = typed if whole.encoder.named or given.X.dtype.kind not in "biuf" else given.X
     chosen, outcome, data = given.settings, given.outcome, whole.observations
     usual = outcome.family.standardisation(data).settings
-    outcome = outcome.under(outcome.settled(usual, chosen, data, arms_of(whole)))
+    outcome = outcome.under(usual).settled(chosen, data, arms_of(whole))
     plan = split(given._replace(outcome=outcome), data, folds, seed, groups, time)
     outliers = whole.far if chosen["keep_outliers"] else outcome.outliers(data)
     plan = _scorable(plan, outliers, outcome.scoring.strata(data.y))

@@ -54,12 +54,12 @@ def fit(given: Arguments, groups: Any, checkpoint: Checkpoint | None) -> Fit:
     if family is Auto and is_default and prefers_logs(data, encoder):
         family = LogScale
     standardised = family.standardisation(data, settings.known_sd(chosen))
-    likelihood = outcome.settled(standardised.settings, chosen, data, arms_of(training))
-    standardised = standardised._replace(settings=likelihood)
-    training = replace(training, settings=chosen, outcome=outcome.under(likelihood))
+    outcome = outcome.under(standardised.settings).settled(chosen, data, arms_of(training))
+    standardised = standardised._replace(settings=outcome.settings)
+    training = replace(training, settings=chosen, outcome=outcome)
     stated = {name: chosen[name] for name in ("architecture", "prior", "s", "p", "bound_constant")}
     inputs = encoder.inputs - len(encoder.ranked)
-    specification = engine.specify(len(data), inputs, likelihood=likelihood, **stated)
+    specification = engine.specify(len(data), inputs, likelihood=outcome.settings, **stated)
 
     task = _task(training, data, standardised, specification, seed)
     run = engine.start(task)

@@ -5,8 +5,6 @@ parts as class attributes. A part that depends on the classes or on the survival
 property.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -71,19 +69,13 @@ class Outcome(ABC):
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         """A linear model's predictive distribution at the new rows. No inputs give a constant."""
 
-    def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
+    def read(self, given: Given, rows: np.ndarray) -> tuple[Self, np.ndarray]:
         """Check y at these rows, and return the outcome with any classes found, and the values."""
         return self, self.reader.read(given, rows, family_of(self.family.kind))
 
-    def settled(
-        self,
-        settings: LikelihoodSettings,
-        chosen: Mapping[str, Any],
-        data: Observations,
-        arms: Arms | None,
-    ) -> LikelihoodSettings:
-        """The likelihood's settings, with what follows from the user's choices and treatment."""
-        return settings
+    def settled(self, chosen: Mapping[str, Any], data: Observations, arms: Arms | None) -> Self:
+        """Complete the likelihood's settings from the user's choices and the treatment's arms."""
+        return self
 
     def under(self, settings: LikelihoodSettings) -> Self:
         return replace(self, settings=settings)

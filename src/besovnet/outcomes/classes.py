@@ -1,10 +1,8 @@
 """One of several classes, which may have an order. y is a position among the labels."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -60,11 +58,11 @@ class Classes(Outcome):
     residuals = Indicators(least_sd=0.1)
 
     @property
-    def reader(self) -> _ClassReader:
+    def reader(self) -> Reader:
         return _ClassReader(_UNUSED, self.labels, self._is_ordered)
 
     @property
-    def scoring(self) -> _ClassScoring:
+    def scoring(self) -> Scoring:
         return _ClassScoring(LogLoss(), self.labels)
 
     @property
@@ -86,7 +84,7 @@ class Classes(Outcome):
         """The fitted classes, and then the weightless ones."""
         return np.append(self.labels, self.weightless.astype(self.labels.dtype))
 
-    def read(self, given: Given, rows: np.ndarray) -> tuple[Outcome, np.ndarray]:
+    def read(self, given: Given, rows: np.ndarray) -> tuple[Self, np.ndarray]:
         values, order = given.labels(), given.order if self._is_ordered else None
         labels, everything = _classes_in(values[rows], given.title), pd.unique(values)
         weightless = everything[positions(labels, everything) < 0]
@@ -96,7 +94,8 @@ class Classes(Outcome):
         family: type[Softmax] = Softmax
         if self._is_ordered and len(labels) > 2:
             family = Graded if len(labels) <= _MOST_GRADES else Ordinal
-        return Classes(family, labels, weightless=weightless), 1.0 * positions(labels, values[rows])
+        found = replace(self, family=family, labels=labels, weightless=weightless)
+        return found, 1.0 * positions(labels, values[rows])
 
     def outliers(self, data: Observations) -> np.ndarray:
         return np.zeros(len(data), bool)

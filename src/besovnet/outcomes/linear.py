@@ -98,10 +98,8 @@ def by_newton(
     """
     centre, rng = training.inputs.mean(axis=0), np.random.default_rng(0)
     axes = np.linalg.svd(training.inputs - centre, False)[2].T
-    X, asked = (
-        np.column_stack([np.ones(len(rows)), (rows.inputs - centre) @ axes])
-        for rows in (training, new)
-    )
+    X = np.column_stack([np.ones(len(training)), (training.inputs - centre) @ axes])
+    asked = np.column_stack([np.ones(len(new)), (new.inputs - centre) @ axes])
     slopes, parameters = np.zeros((likelihood.outputs, X.shape[1])), likelihood.start(training)
     fitted, penalties, kept = slopes @ X.T, np.full(slopes.shape, _INTERCEPT_PENALTY), []
     for turn in range(_FLAT + _SETTLING + _AVERAGED):

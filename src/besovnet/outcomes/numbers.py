@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from besovnet.errors import InputError, marked
+from besovnet.likelihoods import lognormal
 from besovnet.likelihoods.base import Likelihood
 from besovnet.likelihoods.beta import Beta
 from besovnet.likelihoods.binomial import Binomial
@@ -15,19 +16,11 @@ from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.flexible import Auto, Flexible
 from besovnet.likelihoods.gaussian import Gaussian, GaussianSettings, Student, Varying
 from besovnet.likelihoods.hurdle import FlexibleHurdle, Hurdle
-from besovnet.likelihoods.lognormal import (
-    Exponentiated,
-    FlexibleLognormal,
-    Lognormal,
-    LognormalSettings,
-    LogScale,
-)
 from besovnet.model.observations import AnyRows, Observations, StandardRows
 from besovnet.outcomes import linear
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.outliers import GAP, high_outliers, lone_outliers
-from besovnet.outcomes.parts import losses
-from besovnet.outcomes.parts.links import Identity, Log, Logit
+from besovnet.outcomes.parts import links, losses
 from besovnet.outcomes.parts.readers import NO_EXPOSURE, NO_WEIGHTS, Given, NumberReader, Reader
 from besovnet.outcomes.parts.residuals import Continuous, Discrete, Multiplicative
 from besovnet.outcomes.parts.scoring import NumberScoring
@@ -44,11 +37,11 @@ class _NumberWording(Wording):
 
 class Numbers(Outcome):
     name = "number"
-    families = (Auto, LogScale, Gaussian, Student, Varying, Flexible)
+    families = (Auto, lognormal.LogScale, Gaussian, Student, Varying, Flexible)
     checks = ("intervals", "noise", "weights", "stray rows")
     reader = NumberReader(NO_EXPOSURE, np.isfinite, "must be finite.")
     weights: Weights = Precisions()
-    link = Identity()
+    link = links.Identity()
     residuals = Continuous()
     scoring = NumberScoring(losses.SquaredError(), weights, residuals)
     wording: Wording = _NumberWording(constant="a constant", linear="a linear fit", slight=0.05)
@@ -62,7 +55,7 @@ class Numbers(Outcome):
 
 class Amounts(Outcome):
     name = "amount"
-    families: ClassVar[tuple[type[Likelihood], ...]] = (FlexibleLognormal, Lognormal)
+    families = (lognormal.FlexibleLognormal, lognormal.Lognormal)
     checks = ("intervals", "noise", "weights", "stray rows", "total")
     reader = NumberReader(
         NO_EXPOSURE,
@@ -73,7 +66,7 @@ class Amounts(Outcome):
         ),
     )
     weights = Precisions()
-    link = Log("ratio of means")
+    link = links.Log("ratio of means")
     residuals = Multiplicative()
     scoring = NumberScoring(losses.GammaDeviance(), weights, residuals)
     wording = Wording(constant="a constant", linear="a log-linear model", log_axis_floor=0.0)
@@ -83,18 +76,11 @@ class Amounts(Outcome):
 
     def baseline(self, training: StandardRows, new: StandardRows) -> Distribution:
         """A regression of log y, whose means are rescaled by Duan's smearing estimate."""
-        noise = Lognormal(LognormalSettings(Lognormal.kind))
+        noise = lognormal.Lognormal(lognormal.LognormalSettings(lognormal.Lognormal.kind))
         logs = replace(training, y=np.log(training.y))
         seen, found = (linear.least_squares(noise, logs, rows) for rows in (training, new))
         factor = float(np.average(training.y / seen.mean, weights=training.weights))
-        return replace(cast(Exponentiated, found), factor=factor)
-
-
-class _HurdleReader(NumberReader):
-    def read(self, given: Given, rows: np.ndarray, family: str) -> np.ndarray:
-        if not (y := super().read(given, rows, family)).any():
-            raise InputError(f"{given.title} is 0 in every row. A fit needs some positive amounts.")
-        return y
+        return replace(cast(lognormal.Exponentiated, found), factor=factor)
 
 
 class ZeroOrAmount(Outcome):
@@ -102,7 +88,7 @@ class ZeroOrAmount(Outcome):
     families = (FlexibleHurdle, Hurdle)
     checks = ("intervals", "total")
     predictions = ("chance_positive", "mean_if_positive")
-    reader = _HurdleReader(
+    reader = NumberReader(
         NO_WEIGHTS,
         lambda y: y >= 0,
         marked('must be 0 or positive. For amounts of either sign, use {family="gaussian"}.'),
@@ -114,6 +100,11 @@ class ZeroOrAmount(Outcome):
     wording = replace(
         Amounts.wording, linear="a linear two-part model", drawn_network=1, output_name="amount"
     )
+
+    def read(self, given: Given, rows: np.ndarray) -> tuple[Self, np.ndarray]:
+        if not given.numbers()[rows].any():
+            raise InputError(f"{given.title} is 0 in every row. A fit needs some positive amounts.")
+        return super().read(given, rows)
 
     def outliers(self, data: Observations) -> np.ndarray:
         found, positive = np.zeros(len(data), bool), data.y > 0
@@ -139,7 +130,7 @@ class Counts(Outcome):
         ),
     )
     weights = Frequencies()
-    link = Log("rate ratio")
+    link = links.Log("rate ratio")
     residuals = Discrete()
     scoring = NumberScoring(losses.PoissonDeviance(), weights, residuals)
     wording = Wording(constant="a constant rate", linear="a log-linear model", log_axis_floor=1.0)
@@ -171,7 +162,7 @@ class Shares(Outcome):
         ),
     )
     weights = Frequencies()
-    link = Logit()
+    link = links.Logit()
     residuals = Discrete(atoms=(0, 1))
     scoring = NumberScoring(losses.BinomialDeviance(), weights, residuals)
     wording = Percentages(constant="a constant", linear="a logistic model")

@@ -125,9 +125,8 @@ def beyond_gaps(y: np.ndarray) -> Iterator[np.ndarray]:
     count, or the tail of small counts would reach down to the median.
     """
     distances = np.abs(y / 2 - np.median(y / 2))
-    distinct, repeats = (
-        each[::-1] for each in np.unique(distances[distances > 0], return_counts=True)
-    )
+    distinct, repeats = np.unique(distances[distances > 0], return_counts=True)
+    distinct, repeats = distinct[::-1], repeats[::-1]
     gaps = -np.diff(np.log(distinct))
     for last in np.flatnonzero(gaps > np.log(GAP)):
         beyond, ranks = distances >= distinct[last], np.cumsum(repeats[last + 1 : -1][:_TAIL])
@@ -138,9 +137,8 @@ def beyond_gaps(y: np.ndarray) -> Iterator[np.ndarray]:
         # The gap to expect depends on whether the values beyond it belong to the tail.
         within, without = others @ (last + 1 + ranks) / (last + 1), others @ ranks
         are_codes = all(map(looks_like_code, np.unique(y[beyond])))
-        if gap > _GAP_RATIO * min(within, without) or (
-            are_codes and (last + 1) * gap > 2 * without
-        ):
+        is_wide_for_codes = are_codes and (last + 1) * gap > 2 * without
+        if gap > _GAP_RATIO * min(within, without) or is_wide_for_codes:
             yield beyond
 
 

@@ -20,10 +20,9 @@ from besovnet.questions.axes import Axis
 from besovnet.questions.curves import arm_rows
 from besovnet.questions.overlap import MOST_ARMS, Comparison, sizes
 from besovnet.questions.textbook import RiskSets, TwoArms, balance, mean_response, terms
-from besovnet.report import marks
+from besovnet.report import marks, survival
 from besovnet.report.findings import Cell, Forest, as_difference, as_ratio, p_value, rounded
 from besovnet.report.panel import Panel, label
-from besovnet.report.survival import arm_panel
 from besovnet.wording import figure, percent, plain, written
 
 _FEWEST_ROWS = 5  # Figures for fewer rows would come near to giving their own values.
@@ -45,7 +44,7 @@ class Section:
         self.subgroups = subgroup_columns(fit) if subgroups is None else subgroups
         self.table = [_described(view, arm, mask, arm == control) for arm, mask in masks.items()]
         has_curves = masks and isinstance(fit.outcome, Survival)
-        self.panels = [arm_panel(fit, first=control)] if has_curves else []
+        self.panels = [survival.arm_panel(fit, first=control)] if has_curves else []
         self.comparisons = [Compared(view, arm, masks, self.subgroups) for arm in arms]
 
 

@@ -18,11 +18,9 @@ from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
 from besovnet.questions.response import response_name
 from besovnet.questions.subgroups import subgroups
-from besovnet.report import marks
-from besovnet.report.effects import bulk, classes_shown, leading_columns, only_axis
+from besovnet.report import effects, marks, survival
 from besovnet.report.panel import Panel, dots, in_percent, label, scale_x, shorten, with_commas
 from besovnet.report.style import BLUE, GUIDE, INK, LITERAL, MID_BLUE, ORANGE, PALE_BLUE, PALETTE
-from besovnet.report.survival import by_risk
 from besovnet.wording import plain, written
 
 _MOST_CELLS, _MOST_GROUPS, _QUANTILE_BINS = 10, 10, 8
@@ -32,7 +30,7 @@ _LARGEST_RHAT = 3.0  # Larger values are drawn at this limit.
 
 def accuracy_panels(fit: Fit) -> list[Panel]:
     if (form := fit.outcome.scoring.form) != "classes":
-        return [by_risk(fit) if form == "times" else _observed_against_predicted(fit)]
+        return [survival.by_risk(fit) if form == "times" else _observed_against_predicted(fit)]
     caption = f"For {unseen(fit)} rows. The diagonal is chance, and a curve's area is its AUC."
     roc = Panel("ROC curve", caption, partial(_draw_roc, fit), height=3.8)
     return [_confusion(fit) if fit.outcome.responses else _histograms(fit), roc]
@@ -49,13 +47,11 @@ def residual_panels(fit: Fit) -> list[Panel]:
     if (form := fit.outcome.scoring.form) == "times":
         return []
     if form == "classes":
-        columns = leading_columns(fit)[:2] or fit.encoder.columns[:1]
+        columns = effects.leading_columns(fit)[:2] or fit.encoder.columns[:1]
         return [_binned_residuals(fit, column) for column in columns]
     on_trends = "A trend or a funnel shows a lack of fit."
-    on_tails = (
-        "Points follow the line where the noise model is right. Ends that bend away from the "
-        "middle are outliers."
-    )
+    on_tails = "Points follow the line where the noise model is right."
+    on_tails += " Ends that bend away from the middle are outliers."
     return [
         Panel(f"Residuals of {unseen(fit)} rows", on_trends, partial(_draw_residuals, fit)),
         Panel("Q-Q plot of the residuals", on_tails, partial(_draw_quantiles, fit)),
@@ -70,7 +66,7 @@ def _observed_against_predicted(fit: Fit) -> Panel:
         axes.plot(line, line, color=BLUE, lw=1.6, label="A perfect prediction", zorder=3)
         near = y
         if not _set_log_scales(fit, axes, np.append(y, predicted)):
-            low, high = bulk(y, reach=1.5)
+            low, high = effects.bulk(y, reach=1.5)
             near = y.clip(min(low, line[0]), max(high, line[-1]))
         dots(axes, predicted[near == y], y[near == y], label="Data")
         if (is_far := near != y).any():
@@ -95,10 +91,8 @@ def _coverage(fit: Fit) -> Panel:
         in_percent(axes.xaxis, axes.yaxis)
         label(axes, "The interval's stated level", f"{unseen(fit).capitalize()} rows inside it")
 
-    caption = (
-        "If the intervals are calibrated, the curve stays mostly in the shaded range. Below it "
-        "they are too narrow, and above it too wide."
-    )
+    caption = "If the intervals are calibrated, the curve stays mostly in the shaded range."
+    caption += " Below it they are too narrow, and above it too wide."
     if not fit.outcome.residuals.is_continuous:
         caption += " A value with a probability of its own, such as a count, may be partly inside."
     return Panel("Stated and actual coverage", caption, draw)
@@ -106,7 +100,7 @@ def _coverage(fit: Fit) -> Panel:
 
 def _draw_residuals(fit: Fit, axes: Axes) -> None:
     """Plot quantile residuals, which have one spread even where the model's noise does not."""
-    rows, axis = diagnosis(fit).rows, only_axis(fit)
+    rows, axis = diagnosis(fit).rows, effects.only_axis(fit)
     x = rows["prediction"].to_numpy() if axis is None else axis.training[rows.index]
     x, y = x[~np.isnan(x)], normal_residuals(rows["cdf"].to_numpy())[~np.isnan(x)]
     axes.axhline(0, color=BLUE, lw=1.4)
@@ -186,7 +180,7 @@ def _binned_residuals(fit: Fit, column: str) -> Panel:
     shown = np.sort(sizes.index[sizes >= min(_FEWEST_ROWS, sizes.max())])
     members = (groups == shown[:, None]) * weights  # (groups, rows)
     shares, tables = members / members.sum(axis=1, keepdims=True), {}
-    for index in classes_shown(fit):
+    for index in effects.classes_shown(fit):
         mean = shares @ ((y == index) - chances[index])
         variance = shares @ (chances[index] * (1 - chances[index]))
         margin = 2 * np.sqrt(variance / members.sum(axis=1))
@@ -214,7 +208,7 @@ def _histograms(fit: Fit) -> Panel:
 
 
 def _confusion(fit: Fit) -> Panel:
-    (y, chances, weights), shown = _checked(fit), classes_shown(fit, _MOST_CELLS)
+    (y, chances, weights), shown = _checked(fit), effects.classes_shown(fit, _MOST_CELLS)
     everything, names = np.arange(len(chances)), [_name(fit, index, 14) for index in shown]
     shares = confusion_matrix(
         y, chances.argmax(axis=0), labels=everything, sample_weight=weights, normalize="true"
@@ -240,7 +234,7 @@ def _confusion(fit: Fit) -> Panel:
 def _draw_roc(fit: Fit, axes: Axes) -> None:
     y, chances, weights = _checked(fit)
     axes.plot([0, 1], [0, 1], **GUIDE)
-    for index in classes_shown(fit):
+    for index in effects.classes_shown(fit):
         if 0 < np.mean(y == index) < 1:
             false, true, _ = roc_curve(y == index, chances[index], sample_weight=weights)
             axes.plot(false, true, lw=1.8, label=_name(fit, index))
@@ -250,10 +244,8 @@ def _draw_roc(fit: Fit, axes: Axes) -> None:
 
 def chain_panels(fit: Fit) -> list[Panel]:
     on_fits = "Each colour is a chain. Differences well within one sd of the noise hardly matter."
-    on_rhats = (
-        "Beyond the line at 1.05, the chains can be told apart. Whether that matters depends on "
-        "how far apart their fits are."
-    )
+    on_rhats = "Beyond the line at 1.05, the chains can be told apart."
+    on_rhats += " Whether that matters depends on how far apart their fits are."
     return [
         Panel("Each chain's own fit", on_fits, partial(_draw_chain_fits, fit)),
         Panel("R-hat at each row", on_rhats, partial(_draw_rhats, fit)),

@@ -16,12 +16,10 @@ from besovnet.diagnostics.importance import importance, whole
 from besovnet.diagnostics.summary import found_changes, important_columns
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
-from besovnet.questions import response
+from besovnet.questions import related, response
 from besovnet.questions.axes import Axis
 from besovnet.questions.evaluator import Evaluator
 from besovnet.questions.partial_dependence import dependence_curves, local_curves, relatedness
-from besovnet.questions.related import group_names
-from besovnet.questions.response import interval_table
 from besovnet.report import marks
 from besovnet.report.panel import Panel, dots, in_percent, label, name_rows, scale_x, shorten
 from besovnet.report.style import BLUE, GRID, INK, MID_BLUE, MUTED, ORANGE, PALE_BLUE, PALETTE
@@ -41,6 +39,7 @@ _MOST_NAMED = 3  # A legend gives the probabilities of up to this many changes.
 _MOST_BINS, _ROWS_PER_BIN = 20, 15  # of the points that stand for classes or censored times
 MOST_CLASSES = 6  # in one plot
 _WORTH_CUTTING = 1.25  # Tails are cut only if they widen the range by more than this factor.
+Curves = dict[str, pd.DataFrame]  # by name, each with its mean and the ends of its band
 
 
 class Grid(NamedTuple):
@@ -62,7 +61,7 @@ def leading_columns(fit: Fit) -> list[str]:
 
 
 def importance_panel(fit: Fit) -> Panel:
-    groups, names = importance(fit).drop_duplicates("group"), group_names(fit)
+    groups, names = importance(fit).drop_duplicates("group"), related.group_names(fit)
     shown = groups.head(_MOST_BARS)
 
     def draw(axes: Axes) -> None:
@@ -119,7 +118,7 @@ def _curve(fit: Fit, rows: Evaluator, grid: Grid) -> pd.DataFrame:
     else:
         effort = _EFFORT / min(len(fit.draws.outputs), MOST_CLASSES)
         draws, _ = dependence_curves(rows, grid.group, grid.settings, effort)
-    return fit.posterior.center + fit.posterior.scale * interval_table(draws, 0.95)
+    return fit.posterior.center + fit.posterior.scale * response.interval_table(draws, 0.95)
 
 
 def _limits(fit: Fit, tables: list[pd.DataFrame]) -> tuple[float, float]:
@@ -178,9 +177,7 @@ def _cycle(fit: Fit, axis: Axis, name: str) -> Grid:
     return Grid(axis, title, x, names, group, settings, is_cycle=True)
 
 
-def _panel(
-    fit: Fit, grid: Grid, curves: dict[str, pd.DataFrame], limits: tuple[float, float], y_name: str
-) -> Panel:
+def _panel(fit: Fit, grid: Grid, curves: Curves, limits: tuple[float, float], y_name: str) -> Panel:
     is_category = grid.axis.kind == "category"
 
     def draw(axes: Axes) -> None:
@@ -193,7 +190,7 @@ def _panel(
     return Panel(grid.title, grid.caption, draw, height=height + 0.4 * (len(curves) > 1))
 
 
-def _draw_trend(axes: Axes, grid: Grid, curves: dict[str, pd.DataFrame], y_name: str) -> None:
+def _draw_trend(axes: Axes, grid: Grid, curves: Curves, y_name: str) -> None:
     marks.bands(axes, grid.x, curves)
     axes.grid(axis="y", color=GRID)
     label(axes, "" if grid.is_cycle else grid.axis.name, y_name)
@@ -210,7 +207,7 @@ def _draw_trend(axes: Axes, grid: Grid, curves: dict[str, pd.DataFrame], y_name:
     scale_x(axes, values)
 
 
-def _draw_categories(axes: Axes, grid: Grid, curves: dict[str, pd.DataFrame], y_name: str) -> None:
+def _draw_categories(axes: Axes, grid: Grid, curves: Curves, y_name: str) -> None:
     order = np.arange(len(grid.x))
     if len(grid.group) > 1:  # Unordered categories are sorted by their effect.
         order = np.argsort(-list(curves.values())[-1]["mean"].to_numpy(), kind="stable")
@@ -229,7 +226,7 @@ def curve_panels(fit: Fit) -> list[Panel]:
     inputs, rows = fit.encoder.encode(axis.name, x), rows[~pd.isna(axis.training[rows])]
     at, data, curves, observed = axis.training[rows], fit.observations[rows], {}, []
     for name, view in class_views(fit).items():
-        curves[name] = interval_table(view.posterior.function(inputs), 0.95)
+        curves[name] = response.interval_table(view.posterior.function(inputs), 0.95)
         observed.append(fit.outcome.scoring.observed(data, view.posterior.focus))
     caption, predictive = "The band is a pointwise 95% interval for the mean.", None
     if fit.outcome.scoring.form != "values":  # One row's class or censored time shows little.

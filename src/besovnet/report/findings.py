@@ -14,11 +14,8 @@ from besovnet.diagnostics.proportional import hazard_tests
 from besovnet.diagnostics.summary import found_changes
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
-from besovnet.questions import response, treatment
-from besovnet.questions.anova import interactions
+from besovnet.questions import anova, related, response, shapley, treatment
 from besovnet.questions.effects import effects, steps
-from besovnet.questions.related import group_labels, group_names
-from besovnet.questions.shapley import explain
 from besovnet.report.effects import joint_panel
 from besovnet.report.panel import Panel
 from besovnet.tables.wording import listing
@@ -100,7 +97,7 @@ class Effects:
         chosen, room = [], _MOST_EFFECTS
         for name in sorted(importance(fit).index, key=lambda name: name != fit.treatment):
             rows = len(steps(fit, name))
-            if rows <= min(room, _MOST_STEPS) and name not in group_labels(fit):
+            if rows <= min(room, _MOST_STEPS) and name not in related.group_labels(fit):
                 chosen.append(name)
                 room -= rows
         names = [name for name in fit.encoder.columns if name in chosen]
@@ -140,7 +137,7 @@ def on_proportionality(fit: Fit) -> tuple[str, list[tuple[str, str, str, str]]]:
 
 def strongest_interaction(fit: Fit) -> tuple[str, list[Panel]]:
     """A pair must interact on the link scale too, where multiplicative effects are additive."""
-    if interactions(fit).empty:
+    if anova.interactions(fit).empty:
         return "The columns are too closely related to show how they interact.", []
     if (clear := _clear_pairs(fit)).empty:
         return "No two columns clearly interact.", []
@@ -150,7 +147,7 @@ def strongest_interaction(fit: Fit) -> tuple[str, list[Panel]]:
         return f"No two columns clearly interact, beyond what a constant {ratio} implies.", []
     pair, name, words = clear.index[0], response.response_name(fit), fit.outcome.wording
     size, lower, upper = map(words.difference, clear.iloc[0][["strength", "lower", "upper"]])
-    both = " with ".join(plain(group_names(fit)[each]) for each in pair)
+    both = " with ".join(plain(related.group_names(fit)[each]) for each in pair)
     text = (
         f"The strongest clear interaction is of {both}. In a typical row it moves {plain(name)} by "
         f"{size}{words.difference_unit} (95% interval {lower} to {upper}) beyond what the two do "
@@ -163,7 +160,7 @@ def strongest_interaction(fit: Fit) -> tuple[str, list[Panel]]:
 
 
 def _clear_pairs(fit: Fit) -> pd.DataFrame:
-    pairs = interactions(fit).set_index(["column_a", "column_b"])
+    pairs = anova.interactions(fit).set_index(["column_a", "column_b"])
     slight = _SLIGHT * fit.posterior.mean(fit.data.inputs[some_rows(len(fit.data), _ROWS)]).std()
     return pairs[(pairs["lower"] > 0) & (pairs["strength"] > slight)]
 
@@ -192,7 +189,7 @@ def explained_rows(fit: Fit) -> dict[str, list[tuple[str, str]]]:
     rows = np.flatnonzero(~fit.usual.set_aside)[some_rows(len(fit.data), _ROWS)]
     ranked = rows[np.argsort(fit.posterior.mean(fit.observations.inputs[rows]), kind="stable")]
     chosen = [ranked[int(share * len(rows))] for share in _EXPLAINED.values()]
-    table = explain(fit, fit.observations.inputs[chosen]).to_numpy()
+    table = shapley.explain(fit, fit.observations.inputs[chosen]).to_numpy()
     return dict(zip(_EXPLAINED, map(partial(_explanation, fit), chosen, table), strict=True))
 
 

@@ -1,6 +1,6 @@
 """A paragraph on how one fit and its report were made, and the works that it cites."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from besovnet.diagnostics.diagnosis import diagnosis
 from besovnet.diagnostics.importance import importance
@@ -41,15 +41,19 @@ _NOISES = {
 _MOST_NAMED = 12
 
 
-def methods(fit: Fit, effects: Effects | None, analyses: Sequence[str]) -> tuple[str, list[str]]:
-    """`analyses` are further sentences, on what the page holds besides the table of `effects`."""
-    on_effects = _effects(fit, effects) if effects and effects.corrected else []
-    parts = _data(fit), _model(fit), _hazards(fit), on_effects, analyses, _checks(fit)
-    text = " ".join(sentence for part in parts for sentence in part if sentence)
+def paragraph(
+    fit: Fit, effects: Effects | None, arms: Section | None, has_importance: bool, sought: list[str]
+) -> tuple[str, list[str]]:
+    """The arguments say what the page holds. `sought` names its exploratory searches."""
+    parts = [*_data(fit), *_model(fit), *_hazards(fit)]
+    parts += _effects(fit, effects) if effects and effects.corrected else []
+    parts += _comparisons(fit, arms) if arms else []
+    parts += [*_searches(fit, has_importance, sought), *_checks(fit)]
+    text = " ".join(filter(None, parts))
     return text, [work for citation, work in _WORKS.items() if citation in text]
 
 
-def on_comparisons(fit: Fit, arms: Section) -> Iterator[str]:
+def _comparisons(fit: Fit, arms: Section) -> Iterator[str]:
     how = "Kaplan-Meier estimates and a Cox model" if isinstance(fit.outcome, Survival) else "means"
     if arms.table:
         yield f"Unadjusted comparisons used the arms' {how}, with robust standard errors."
@@ -58,7 +62,7 @@ def on_comparisons(fit: Fit, arms: Section) -> Iterator[str]:
         yield f"Subgroups were formed by {in_words(arms.subgroups)}, {who}."
 
 
-def on_searches(fit: Fit, has_importance: bool, searches: list[str]) -> Iterator[str]:
+def _searches(fit: Fit, has_importance: bool, searches: list[str]) -> Iterator[str]:
     if has_importance:
         yield (
             "Importance is a Shapley share of what the model explains, and a covariate is clearly "
@@ -107,16 +111,16 @@ def _model(fit: Fit) -> list[str]:
         network = "a sparse Bayesian ReLU network, sampled by reversible-jump MCMC"
     forms = [network] * any(each.has_units for each in used)
     forms += ["a Gaussian process, with kernel settings estimated from the data"] * has_process
-    stack = ""
-    if (tried := len(specification.stack)) > 1:
+    tried, stack = len(specification.stack), ""
+    if tried > 1 and draws.held_out is None:
         stack = f"The draws of {len(used)} models were pooled."
-        if draws.held_out is not None:
-            stack = (
-                f"Of {tried} candidate models, {len(used)} were combined by stacking (Yao et al., "
-                "2018), with weights chosen from the data, so the result is not a single posterior."
-                if len(used) > 1
-                else f"This model was chosen from {tried} candidates, on the same data."
-            )
+    elif len(used) > 1:
+        stack = (
+            f"Of {tried} candidate models, {len(used)} were combined by stacking (Yao et al., "
+            "2018), with weights chosen from the data, so the result is not a single posterior."
+        )
+    elif tried > 1:
+        stack = f"This model was chosen from {tried} candidates, on the same data."
     noise = _NOISES.get(likelihood.kind, f"The likelihood was {likelihood.title}")
     noise += ", which was given" * (likelihood.known_sd is not None) + "."
     if fit.is_deterministic:

@@ -4,7 +4,6 @@ A layer's edges are a table of `child`, `parent`, `flow` and `sign`. The flow is
 the signal that reaches f. The sign is 0 for an unordered category, whose effect has no direction.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -82,10 +81,7 @@ def with_one_linear_unit(network: Network, inputs: np.ndarray) -> Network:
 
 
 def main_paths(
-    network: Network,
-    inputs: np.ndarray,
-    groups: Sequence[list[int]],
-    unsigned: Sequence[list[int]] = (),
+    network: Network, inputs: np.ndarray, groups: list[list[int]], unsigned: list[list[int]]
 ) -> list[pd.DataFrame]:
     """Choose the edges to draw in each layer. In the first layer, the parents are whole columns.
 
@@ -124,7 +120,7 @@ def _edges(child: np.ndarray, parent: np.ndarray | int, signal: np.ndarray) -> p
 
 
 def _from_columns(
-    layer: Layer, inputs: np.ndarray, groups: Sequence[list[int]], unsigned: Sequence[list[int]]
+    layer: Layer, inputs: np.ndarray, groups: list[list[int]], unsigned: list[list[int]]
 ) -> pd.DataFrame:
     """Merge a column's inputs into one edge to each unit. Its `flow` is the sd of their sum."""
     weights, centred, parts = layer.weights.tocsc(), inputs - inputs[:1], []

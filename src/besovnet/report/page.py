@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 import os
 import re
 import warnings
@@ -22,14 +21,9 @@ from besovnet.diagnostics.importance import importance, whole
 from besovnet.errors import InputError, marked
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
-from besovnet.questions import treatment
+from besovnet.questions import response, treatment
 from besovnet.questions.axes import Axis
-from besovnet.questions.response import response_name
-from besovnet.report import arms, checks, findings, plots
-from besovnet.report.effects import curve_panels, effect_panels, importance_panel, leading_columns
-from besovnet.report.findings import with_minus
-from besovnet.report.methods import methods, on_comparisons, on_searches
-from besovnet.report.network import network_panel
+from besovnet.report import arms, checks, effects, findings, methods, network, plots
 from besovnet.report.panel import NARROW, WIDE, Panel, paint
 from besovnet.tables.files import check_writable, write_text
 from besovnet.tables.wording import count, quote
@@ -94,30 +88,27 @@ def _named_subgroups(fit: Fit, given: Any) -> list[str] | None:
     return list(dict.fromkeys(names))
 
 
-def _render(
-    fit: Fit, title: str | None = None, subgroups: list[str] | None = None, rows: bool = False
-) -> str:
+def _render(fit: Fit, title: str | None, subgroups: list[str] | None, rows: bool) -> str:
     found, view = diagnosis(fit), treatment.view(fit)
-    has_several, curve = len(fit.encoder.columns) > 1, curve_panels(fit.usual)
+    has_several, curve = len(fit.encoder.columns) > 1, effects.curve_panels(fit.usual)
     # With one column, the fitted curve already shows its effect, except for a date's cycles.
-    shaped = [name for name in leading_columns(fit) if not curve or Axis.of(fit, name).cycles]
+    shaped = [c for c in effects.leading_columns(fit) if not curve or Axis.of(fit, c).cycles]
     # A curve that is drawn through the values of y shows the accuracy already.
     shows_accuracy = curve and fit.outcome.scoring.form == "values"
     has_importance = has_several and found.has_skill
     panels = {
         "curve": curve,
-        "effects": effect_panels(fit, shaped) if shaped else [],
-        "importance": [importance_panel(fit)] if has_importance else [],
+        "effects": effects.effect_panels(fit, shaped) if shaped else [],
+        "importance": [effects.importance_panel(fit)] if has_importance else [],
         "accuracy": [] if shows_accuracy else checks.accuracy_panels(fit.usual),
         "calibration": checks.calibration_panels(fit.usual) + checks.residual_panels(fit.usual),
         "chains": checks.chain_panels(fit.usual),
-        "network": [network_panel(fit)],
+        "network": [network.network_panel(fit)],
     }
     interaction = findings.strongest_interaction(view.usual) if has_several and shaped else None
     table = None if fit.is_constant else findings.Effects(fit)
     changes, has_arms = findings.change_rows(fit), not fit.is_constant and treatment.arms(fit)
     treated = arms.Section(fit, subgroups) if has_arms else None
-    analyses = on_comparisons(fit, treated) if treated else []
     searches = ["interactions"] * bool(interaction) + ["change points"] * bool(changes or curve)
 
     environment = jinja2.Environment(
@@ -132,7 +123,7 @@ def _render(
         fit=fit,
         title=title or _title(fit),
         size=_size(fit),
-        response=response_name(view),
+        response=response.response_name(view),
         unseen=unseen(fit),
         diagnosis=found,
         whole=whole(fit),
@@ -145,7 +136,7 @@ def _render(
         columns=_importances(fit) if has_importance else [],
         tiles=[] if fit.is_constant else _tiles(fit, found),
         remarks=[] if fit.is_constant else summary.other_findings(fit),
-        methods=methods(fit, table, [*analyses, *on_searches(fit, has_importance, searches)]),
+        methods=methods.paragraph(fit, table, treated, has_importance, searches),
         panels=panels,
         mixing=_mixing(fit, found),
         sampling=[summary.scope(fit), *remarks.on_stack(fit), *summary.subsampling(fit)],
@@ -176,10 +167,8 @@ def _size(fit: Fit) -> str:
 
 
 def _importances(fit: Fit) -> list[tuple[str, str, str]]:
-    return [
-        (plain(str(name)), f"{row['importance']:.1%}", "yes" if row["needed"] else "no")
-        for name, row in importance(fit).iterrows()
-    ]
+    table = importance(fit)[["importance", "needed"]].itertuples()
+    return [(plain(name), f"{part:.1%}", "yes" if needed else "no") for name, part, needed in table]
 
 
 def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
@@ -195,7 +184,7 @@ def _tiles(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     def beside_baselines(name: str) -> tuple[str, str, str]:
         title, written = _SCORES.get(name, (loss.title[0].upper() + loss.title[1:], figure))
         scores = found.scores.loc[loss.key if name == "loss" else name]
-        ours, linear, constant = ("unknown" if math.isnan(x) else written(x) for x in scores)
+        ours, linear, constant = ("unknown" if np.isnan(x) else written(x) for x in scores)
         return title, ours, f"{linear} for {words.linear}, {constant} for {words.constant}"
 
     return [tiles.get(name) or beside_baselines(name) for name in outcome.scoring.leading]
@@ -214,7 +203,7 @@ def _svg(panel: Panel, wide: bool) -> str:
 
 def _mixing(fit: Fit, found: Diagnosis) -> list[tuple[str, str, str]]:
     names = {"f": "f (median of the rows)"} | checks.trace_names(fit)
-    known = [key for key in names if not math.isnan(found.rhat[key])]
+    known = [key for key in names if not np.isnan(found.rhat[key])]
     return [(names[key], f"{found.rhat[key]:.2f}", f"{found.ess[key]:,.0f}") for key in known]
 
 
@@ -235,7 +224,7 @@ def _settings(fit: Fit, found: Diagnosis) -> dict[str, str]:
         + ", and a linear part" * specification.linear
         + ", beside a Gaussian process" * any(each.process_groups for each in draws.outputs),
         "Live units": f"{np.median(units):,.0f} (from {units.min():,} to {units.max():,})",
-        "Log score": "" if fit.is_deterministic else with_minus(log_score),
+        "Log score": "" if fit.is_deterministic else findings.with_minus(log_score),
         "Seed": str(fit.seed),
         "Page written by": f"besovnet {version('besovnet')}",
     }

@@ -19,13 +19,11 @@ from besovnet.errors import InputError
 from besovnet.estimator.base import Estimator
 from besovnet.fit import Fit
 from besovnet.posterior.subsets import some_rows
-from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.partial_dependence import partial_dependence
 from besovnet.questions.related import group_names
-from besovnet.questions.response import ENDS, response_name
-from besovnet.report import checks, effects, marks, survival
-from besovnet.report.network import network_panel
+from besovnet.questions.response import ENDS, at_time, focused, on_scale, response_name
+from besovnet.report import checks, effects, marks, network, survival
 from besovnet.report.panel import Panel, dots, gather, label, name_rows, scale_x, shorten
 from besovnet.report.style import BLUE, LITERAL, MUTED
 from besovnet.wording import figure, plain, written
@@ -70,10 +68,8 @@ def plot_effects(
     """Partial dependence with 95% bands, by default for up to 8 of the important columns."""
     fit = fit_of(model)
     if columns is None:
-        chosen = effects.leading_columns(fit) or list(importance(fit).index[:1])
-    else:
-        chosen = list(np.atleast_1d(np.asarray(columns, object)))
-    if not chosen:
+        columns = effects.leading_columns(fit) or list(importance(fit).index[:1])
+    if not (chosen := list(np.atleast_1d(np.asarray(columns, object)))):
         raise InputError("columns is empty. Name at least one, or leave the argument out.")
     return gather(effects.effect_panels(fit, chosen))
 
@@ -85,7 +81,7 @@ def plot_chains(model: Estimator) -> Figure:
 
 def plot_network(model: Estimator) -> Figure:
     """The live units of the draw that is nearest to the posterior mean."""
-    return gather([network_panel(fit_of(model))])
+    return gather([network.network_panel(fit_of(model))])
 
 
 def fit_of(model: object) -> Fit:
@@ -226,16 +222,16 @@ def _by_class(
     fit: Fit, table: pd.DataFrame, options: dict[str, Any]
 ) -> Iterator[tuple[Fit, pd.DataFrame]]:
     """Yield an answer with the fit that it is about, once for each class if it has several."""
-    fit = response.at_time(fit, options.get("time"))
-    fit = fit if options.get("scale", "response") == "response" else response.on_scale(fit, "link")
+    fit = at_time(fit, options.get("time"))
+    fit = fit if options.get("scale", "response") == "response" else on_scale(fit, "link")
     if options.get("label") is not None:
-        yield response.focused(fit, options["label"]), table
+        yield focused(fit, options["label"]), table
     elif not fit.outcome.responses:
         yield fit, table
     else:
         for each in fit.outcome.responses:
             own = table[table.index.get_level_values(0) == each].droplevel(0)
-            yield response.focused(fit, each), own
+            yield focused(fit, each), own
 
 
 def _forest_plot(

@@ -54,9 +54,8 @@ def by_risk(fit: Fit) -> Panel:
     data, times = held.data, np.linspace(0, timeline.follow_up, _POINTS)
 
     def survival(distribution: Distribution, _: np.ndarray) -> np.ndarray:
-        return np.stack(
-            [cast(SurvivalDistribution, distribution).survival(time) for time in times], axis=1
-        )
+        at = cast(SurvivalDistribution, distribution).survival
+        return np.stack([at(time) for time in times], axis=1)
 
     curves, risks, groups = held.pooled(survival), risk_groups(held), []
     for group, name in enumerate(_RISKS[risks.max()]):

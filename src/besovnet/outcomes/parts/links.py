@@ -30,7 +30,6 @@ class Link(ABC):
         """The derivative of the mean with respect to its link."""
 
     def title(self, mean_name: str, target: str) -> str:
-        """What the mean is called on this scale."""
         return self.prefix + mean_name
 
     def shifted(self, means: np.ndarray, shift: np.ndarray) -> np.ndarray:

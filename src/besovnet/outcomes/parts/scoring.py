@@ -115,15 +115,10 @@ class NumberScoring(Scoring):
         log_density, cdf = distribution.log_density(y), distribution.cdf(y)
         below = cdf - self.residuals.point_mass(y, log_density)
         lower, upper = (distribution.quantile((1 + sign * fold.level) / 2) for sign in (-1, 1))
-        return np.array(
-            [
-                fold.center + fold.scale * distribution.mean,
-                log_density - math.log(fold.scale),
-                fold.scale * distribution.crps(y),
-                coverage_of(np.array([below, cdf]), fold.level),
-                fold.scale * (upper - lower),
-            ]
-        )
+        mean = fold.center + fold.scale * distribution.mean
+        crps, width = fold.scale * distribution.crps(y), fold.scale * (upper - lower)
+        coverage = coverage_of(np.array([below, cdf]), fold.level)
+        return np.array([mean, log_density - math.log(fold.scale), crps, coverage, width])
 
     def scores(
         self, data: AnyRows, figures: np.ndarray, weights: np.ndarray, cells: np.ndarray | None

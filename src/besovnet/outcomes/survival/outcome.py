@@ -18,7 +18,6 @@ from besovnet.likelihoods.distribution import Distribution
 from besovnet.likelihoods.hazards import Hazards, HazardSettings, ProportionalHazards
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.observations import AnyRows, Observations, StandardRows
-from besovnet.model.specification import LikelihoodSettings
 from besovnet.outcomes.base import Outcome
 from besovnet.outcomes.linear import by_newton
 from besovnet.outcomes.parts.links import LEAST_PROBABILITY, TINY, Link
@@ -182,14 +181,8 @@ class Survival(Outcome):
         likelihood = ProportionalHazards(HazardSettings(self.settings.kind, self.timeline))
         return by_newton(likelihood, training, new, self.weights.repeats(training))
 
-    def settled(
-        self,
-        settings: LikelihoodSettings,
-        chosen: Mapping[str, Any],
-        data: Observations,
-        arms: Arms | None,
-    ) -> LikelihoodSettings:
-        timeline = self.under(settings).timeline
+    def settled(self, chosen: Mapping[str, Any], data: Observations, arms: Arms | None) -> Self:
+        timeline = self.timeline
         if arms:
             own = arms.of(data.inputs)
             timeline = timeline.with_arms([data[own == arm] for arm in range(len(arms.codes))])
@@ -200,7 +193,8 @@ class Survival(Outcome):
                 f"The horizon is {horizon:.6g}, but {who} was followed past {last:.6g}. Give a "
                 "horizon of at most that."
             )
-        return HazardSettings(settings.kind, replace(timeline, horizon=horizon), arms)
+        timeline = replace(timeline, horizon=horizon)
+        return self.under(HazardSettings(self.settings.kind, timeline, arms))
 
     def about(self, **times: Any) -> Self:
         """The same outcome with another mean response, by its `horizon`, `time` or `shares`."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from besovnet._compile import compiled, entry_point
 from besovnet.likelihoods.distribution import Distribution, average
 from besovnet.likelihoods.hazards import SurvivalDistribution, chances
 from besovnet.likelihoods.timeline import Timeline, kaplan_meier
@@ -91,10 +90,8 @@ class SurvivalScoring(Scoring):
         edges = [0 * distribution.level]
         edges += [hazard_by(np.full(len(y), end)) for end in self.timeline.ends]
         first, last = edges[0] if data.entry is None else hazard_by(data.entry), hazard_by(y)
-        spent, unseen = (
-            np.diff(np.clip(edges, *limits), axis=0).swapaxes(0, 1)
-            for limits in ((first, last), (last, None))
-        )
+        spent = np.diff(np.clip(edges, first, last), axis=0).swapaxes(0, 1)
+        unseen = np.diff(np.maximum(edges, last), axis=0).swapaxes(0, 1)
         means = chances(spent, unseen, self.targets(data) > 0)
         return average(np.concatenate([means, self._curves(distribution)], axis=1))
 
@@ -159,9 +156,19 @@ def concordance(data: AnyRows, risks: np.ndarray) -> float:
     signs = np.repeat([1.0, 0.0, -1.0], [count, len(events), len(entries)])
     turns = np.where(signs == 1, 2 * data.events[rows], signs + 1)
     order = np.lexsort([turns, -times])
-    totals, rows = np.zeros(2), rows[order]
-    _compare(ranks[rows], signs[order], 1.0 * data.weights[rows], np.zeros(count + 1), totals)
-    return float(totals[0] / totals[1]) if totals[1] > 0 else np.nan
+    ranks, weights, signs = ranks[rows[order]], data.weights[rows[order]], signs[order]
+
+    def at_risk(groups: np.ndarray, is_counted: np.ndarray | bool = True) -> np.ndarray:
+        """At each step, the weight of the counted rows at risk that share the step's group."""
+        return pd.Series(signs * weights * is_counted).groupby(groups).cumsum().to_numpy()
+
+    # A lower rank has the same binary digits down to some place, where it has a 0 in place of a 1.
+    lower, compared = at_risk(ranks) / 2, weights * (signs == 0)
+    for place in range(int(ranks.max(initial=0)).bit_length()):
+        leading, digits = np.divmod(ranks >> place, 2)
+        lower += digits * at_risk(leading, digits == 0)
+    pairs = compared @ at_risk(np.zeros_like(ranks))
+    return float(compared @ lower / pairs) if pairs > 0 else np.nan
 
 
 def brier(data: AnyRows, times: np.ndarray, curves: np.ndarray) -> float:
@@ -178,29 +185,3 @@ def brier(data: AnyRows, times: np.ndarray, curves: np.ndarray) -> float:
     weights = weights * ends[0] / np.where(ends[1] > 0, ends[1], 1)
     totals, errors = weights.sum(axis=1), np.sum(weights * (is_alive - curves) ** 2, axis=1)
     return float(np.mean(errors[totals > 0] / totals[totals > 0])) if totals.any() else np.nan
-
-
-@compiled
-def _below(tree: np.ndarray, rank: int) -> float:
-    total = 0.0
-    while rank > 0:
-        total += tree[rank]
-        rank &= rank - 1
-    return total
-
-
-@entry_point
-def _compare(
-    ranks: np.ndarray, signs: np.ndarray, weights: np.ndarray, tree: np.ndarray, totals: np.ndarray
-) -> None:
-    """Add up the concordant pairs and all pairs, with a Fenwick tree of the weights at risk."""
-    for step in range(len(ranks)):
-        rank, weight = ranks[step], weights[step]
-        if signs[step] == 0:
-            totals[0] += weight * (_below(tree, rank) + _below(tree, rank + 1)) / 2
-            totals[1] += weight * _below(tree, len(tree) - 1)
-            continue
-        rank += 1
-        while rank < len(tree):
-            tree[rank] += signs[step] * weight
-            rank += rank & -rank
