@@ -7,7 +7,10 @@ import pytest
 from numpyro.diagnostics import effective_sample_size
 
 from besovnet import BesovRegressor, theory
-from besovnet.engines.sparse.theorem import theorem_prior
+from besovnet.engines.sparse.theorem import widest_spike
+from besovnet.model.priors import Student
+from besovnet.model.specification import Architecture
+from besovnet.theory.calibration import with_narrow_spike
 
 X = np.linspace(0, 1, 6)[:, None]
 Y = np.array([0.9, 0.3, -0.7, -0.8, 0.2, 1.2])
@@ -16,7 +19,8 @@ LIMIT = 4.0  # standard errors
 # The smallest design has L = 3 and W = 40. The theorem leaves K open, and a large one makes this
 # prior as sparse as K = 5 does for a hundred rows.
 DESIGN = theory.design(len(Y), 1, s=0.9, p=1, K=220)
-PRIOR = theorem_prior("spike-student", DESIGN)
+SPIKE_SD = widest_spike(Architecture(DESIGN.L - 1, DESIGN.W), 1, DESIGN.B)
+PRIOR = with_narrow_spike(Student(3, 1, DESIGN.B), DESIGN, SPIKE_SD)
 
 
 def features(prior=PRIOR, **settings):

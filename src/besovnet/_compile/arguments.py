@@ -34,9 +34,8 @@ class _Reference(types.Type):
         self.cls = type(value)
         self.contents = types.NamedTuple(tuple(map(numba.typeof, value)), self.cls)
         # The name goes into the symbols of the machine code, so it must tell the types apart.
-        super().__init__(
-            self.cls.__name__ + hashlib.sha256(self.contents.name.encode()).hexdigest()
-        )
+        digest = hashlib.sha256(self.contents.name.encode()).hexdigest()
+        super().__init__(self.cls.__name__ + digest)
 
     @property
     def key(self) -> Any:

@@ -29,10 +29,8 @@ def _imports(module: str) -> list[str]:
     """The dotted names that a module imports at its top level. Not all of them are modules."""
     names = []
     for origin, imported in _IMPORT.findall(_source(module)):
-        names += [
-            origin,
-            *(f"{origin}.{name}".strip(".") for name in re.split(r"[(,\s)]+", imported)),
-        ]
+        words = re.split(r"[(,\s)]+", imported)
+        names += [origin, *(f"{origin}.{word}".strip(".") for word in words)]
     return names
 
 

@@ -36,10 +36,8 @@ def drive(
                         due = ended + max(CHECKPOINT_SECONDS, _WORK_PER_WRITE * (ended - began))
                     show(run.progress)
                     ctrl_c.attempt(run.advance)
-        except Exception:
+        finally:
             save(run)  # A step that fails, as when a worker is lost, leaves the run intact.
-            raise
-        save(run)
 
 
 def _display(verbose: bool | None) -> AbstractContextManager[Show]:
@@ -52,19 +50,16 @@ def _display(verbose: bool | None) -> AbstractContextManager[Show]:
 
 
 def _lines(every_tenth: bool) -> Show:
-    said: set[object] = set()
-
-    def say_once(key: object, line: str) -> None:
-        if key not in said:
-            said.add(key)
-            print(line, file=sys.stderr, flush=True)
+    said: set[tuple[str, int]] = set()
 
     def show(progress: Progress) -> None:
         phase, fraction = progress
-        if phase == "compiling":
-            say_once(phase, _COMPILING)
-        elif every_tenth:
-            say_once((phase, int(10 * fraction)), f"besovnet: {phase}, {fraction:.0%}")
+        is_compiling = phase == "compiling"
+        tenth = 0 if is_compiling else int(10 * fraction)
+        if (is_compiling or every_tenth) and (phase, tenth) not in said:
+            said.add((phase, tenth))
+            line = _COMPILING if is_compiling else f"besovnet: {phase}, {fraction:.0%}"
+            print(line, file=sys.stderr, flush=True)
 
     return show
 

@@ -1,4 +1,4 @@
-"""The network and the prior that follow from the number of rows and inputs alone."""
+"""The stack's members and their priors, which follow from the numbers of rows and inputs."""
 
 import math
 from collections.abc import Sequence
@@ -89,10 +89,8 @@ def _networks(members: list[Member], rows: int, inputs: int) -> list[Member]:
     exact linear relation among the inputs. So if there are several, the first reads the raw inputs.
     """
     plain, *others = members
-    members = [
-        replace(plain, name="plain", ranked=not others),
-        *(replace(each, ranked=True) for each in others),
-    ]
+    ranked = [replace(each, ranked=True) for each in others]
+    members = [replace(plain, name="plain", ranked=not others), *ranked]
     boxes = Boxes(concentration=min(1.0, _FAVOURED_INPUTS / inputs))
     members.append(Member("boxes", plain.likelihood, _box_layers(plain, rows, inputs), True, boxes))
     if Tuning.directions <= inputs <= Tuning.direction_inputs and rows >= Tuning.direction_rows:

@@ -71,6 +71,7 @@ class Halving:
         return Field(self.effort.round(0), [Runner(each, []) for each in states])
 
     def after(self, field: Field) -> Field:
+        """The next stage: one in which some members catch up, a further round, or the final one."""
         runners, validated = field.runners, field.stage.validated
         if not self.folds.held.any():
             return self._final(validated, runners, np.ones(1), gain=0.0)
@@ -80,7 +81,7 @@ class Halving:
         beliefs = np.array([each.belief for each in members])
         improving = np.array([each.improves for each in members])
         standings.allow_for_averaging(np.flatnonzero(improving), self.effort.chains)
-        shares, of_networks = (standings.best_shares(b) for b in (beliefs, beliefs * improving))
+        shares, of_networks = map(standings.best_shares, (beliefs, beliefs * improving))
         losses, best = standings.losses(of_networks), standings.losses(shares)
         goes_on, kept = 2 * validated <= self.effort.longest, np.ones(len(members), bool)
         if len(field.losses):
@@ -95,13 +96,11 @@ class Halving:
             shares *= shares >= min(1 / self.effort.chains, shares.max())
             gain = len(self.data) * standings.precision(of_networks) / 2
             return self._final(validated, runners, shares, gain)
-        runners = [
-            Runner(r.state, [])
-            if self.members[r.state.member].improves
-            else r._replace(is_running=False)
-            for r in self._of_members(runners, kept)
-        ]
-        return Field(self.effort.round(validated), runners, losses)
+        going_on = []
+        for state, drawn, _ in self._of_members(runners, kept):
+            improves = self.members[state.member].improves
+            going_on.append(Runner(state, [] if improves else drawn, is_running=improves))
+        return Field(self.effort.round(validated), going_on, losses)
 
     def joined(self, runners: Sequence[Runner]) -> Draws:
         """These chains' draws under the stack's likelihood, which covers each member's."""

@@ -43,10 +43,8 @@ _SAMPLED = {
 class SparseRun:
     def __init__(self, task: Task) -> None:
         if task.sampler is not None:
-            raise InputError(
-                "The sparse engine has one sampler. "
-                + marked('Leave out {sampler=}, or use {engine="dense"}.')
-            )
+            remedy = marked('Leave out {sampler=}, or use {engine="dense"}.')
+            raise InputError("The sparse engine has one sampler. " + remedy)
         stack = task.specification.stack  # Its members are in the order in which they join.
         members = [_member(task, number) for number in range(len(stack))]
         first, halves = members[0].own, any(each.boxes or each.kernel for each in stack)
@@ -66,11 +64,12 @@ class SparseRun:
     def progress(self) -> Progress:
         """The number of rounds is not known, so each of them covers a third of what is left."""
         done, (stage, runners, *_) = self._position
-        share, rounds = done / stage.sweeps, np.log2(stage.validated / self._halving.effort.first)
-        is_catching_up = not (runners[0].is_running and stage.search)
-        left = (2 / 3) ** (rounds + (1 if is_catching_up or stage.kind == Kind.FINAL else share))
-        left *= 1 - share if stage.kind == Kind.FINAL else 1
-        phase = "sampling" if stage.kind == Kind.FINAL and done >= stage.warm_up else "warming up"
+        rounds = np.log2(stage.validated / self._halving.effort.first)  # before the latest one
+        is_final, share = stage.kind == Kind.FINAL, done / stage.sweeps
+        is_round_over = is_final or not (runners[0].is_running and stage.search)
+        left = (2 / 3) ** (rounds + (1 if is_round_over else share))
+        left *= 1 - share if is_final else 1
+        phase = "sampling" if is_final and done >= stage.warm_up else "warming up"
         return Progress("compiling" if self._compiling else phase, float(1 - left))
 
     @property
@@ -96,11 +95,11 @@ class SparseRun:
         if (members := len(self._halving.members)) > 1:
             method += f" on a stack of {members} models, weighted by held-out rows"
         blocks, refused = np.sum([each.state.blocks for each in runners], axis=0)
-        trouble = (
-            f"The sampler refused {refused / max(blocks, 1):.0%} of its block updates, so the "
-            "chains move slowly. Fit again with more draws, or with the default prior."
-        )
-        troubles = (trouble,) * bool(blocks >= 100 and refused > _MOST_REFUSED * blocks)
+        troubles: tuple[str, ...] = ()
+        if blocks >= 100 and refused > _MOST_REFUSED * blocks:
+            cause = f"The sampler refused {refused / blocks:.0%} of its block updates"
+            remedy = "Fit again with more draws, or with the default prior."
+            troubles = (f"{cause}, so the chains move slowly. {remedy}",)
         joined = self._halving.joined(runners)
         return replace(joined, method=method, troubles=troubles, held_out=held_out)
 
@@ -170,9 +169,8 @@ class SparseRun:
             # Arguments ride inside the job: Dask would scatter them, and lose them with a worker.
             (local if workspace else remote)[place] = partial(job, sweeps)
         workers = min(effective_n_jobs(self._task.n_jobs), most_at_once(len(halving.data)))
-        results = Parallel(workers, prefer="threads", batch_size=1)(
-            delayed(job)() for job in remote.values()
-        )
+        parallel = Parallel(workers, prefer="threads", batch_size=1)
+        results = parallel(delayed(job)() for job in remote.values())
         results += self._here(list(local.values()))
         # Networks grow, and later stages cost more than the first sweep.
         pace = (time.perf_counter() - began) / len(sweeps) / len(running)
@@ -182,7 +180,7 @@ class SparseRun:
         return sweeps.stop, field._replace(runners=runners)
 
     def _here(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-        """On this machine's threads, even where the chains run on a cluster."""
+        """Run jobs on this machine's threads, even where the chains run on a cluster."""
         workers = self._task.n_jobs if len(jobs) > 1 else 1
         return Parallel(workers, backend="threading")(delayed(job)() for job in jobs)
 
@@ -228,7 +226,7 @@ def _unpack(like: State, name: str, arrays: Arrays) -> State:
 
 
 def _checked(state: ChainState, start: ChainState) -> ChainState:
-    """A state of the same model as `start`. The compiled code checks no index, so this does."""
+    """Refuse a state that does not fit the model of `start`: compiled code checks no index."""
     _require((state.member, state.fold) == (start.member, start.fold))
     for network, blank in zip(state.networks, start.networks, strict=True):
         _require(0 < network.block_width <= network.width == blank.width)

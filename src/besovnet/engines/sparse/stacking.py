@@ -29,14 +29,13 @@ class Folds(NamedTuple):
     @classmethod
     def of(cls, task: Task, folds: int) -> Self:
         held = _held_out(task, task.data, folds)
-        if not (task.has_copies and held.any()):
-            return cls(1 - held, held, held)
-        is_copy = ~task.data.is_free
-        singly = _held_out(task, replace(task.data, cluster=None), folds) * (1 - held) * is_copy
-        weighed = np.where(is_copy, singly, held)
-        if not (weighed.any(axis=1).all() and (1 - held - singly).any(axis=1).all()):
-            return cls(1 - held, held, held)
-        return cls(1 - held - singly, held, weighed)
+        if task.has_copies and held.any():
+            is_copy, unclustered = ~task.data.is_free, replace(task.data, cluster=None)
+            singly = _held_out(task, unclustered, folds) * (1 - held) * is_copy
+            seen, weighed = 1 - held - singly, np.where(is_copy, singly, held)
+            if weighed.any(axis=1).all() and seen.any(axis=1).all():
+                return cls(seen, held, weighed)
+        return cls(1 - held, held, held)
 
 
 def _held_out(task: Task, data: StandardRows, folds: int) -> np.ndarray:

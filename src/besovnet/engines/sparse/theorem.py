@@ -28,12 +28,13 @@ _SLABS = {"spike-student": lambda B: Student(3, 1, B), "spike-uniform": Uniform}
 def theorem_network(
     rows: int, inputs: int, prior: PriorSetting, s: float, p: float, bound_constant: float | None
 ) -> tuple[Architecture, Prior | Sequence[LayerPrior]]:
-    """The network (4), and the calibrated prior where it is given by name."""
+    """The network (4) and its prior. A named slab is cut at B, under a spike that meets (16)."""
     plan = design(rows, inputs, s, p, c=1 if bound_constant is None else bound_constant)
     architecture = Architecture(plan.L - 1, plan.W)
     if isinstance(prior, str | None):
         _check_size(plan, float(mpmath.exp(plan.log_share)))
-        return architecture, theorem_prior(prior or "spike-student", plan)
+        slab, spike_sd = _slab(prior, plan.B), widest_spike(architecture, inputs, plan.B)
+        return architecture, with_narrow_spike(slab, plan, spike_sd)
     weights = [prior] if isinstance(prior, Prior) else [layer.weights for layer in prior]
     _check_size(plan, max(float(spike_and_slab(part).inclusion) for part in weights))
     return architecture, prior
@@ -60,20 +61,13 @@ def any_size(
         )
     sizes, bound = adaptive.prior_on_sizes(rows), rows * (bound_constant or 1.0)
     size, depth = math.ceil(adaptive.smoothest_size(rows)), adaptive.DEPTH - 1
-    slab = _slab(prior or "spike-student", bound)
     spike_sd = widest_spike(Architecture(depth, len(sizes.inclusions) * sizes.width), 1, bound)
-    start = SpikeAndSlab(sizes.inclusions[size - 1], slab, spike_sd)
+    start = SpikeAndSlab(sizes.inclusions[size - 1], _slab(prior, bound), spike_sd)
     return Architecture(depth, size * sizes.width), start, sizes
 
 
-def theorem_prior(name: str, plan: Design) -> Prior:
-    """The named slab, cut at B, under a spike that meets (16) and can be stored as zero."""
-    slab = _slab(name, plan.B)
-    spike_sd = widest_spike(Architecture(plan.L - 1, plan.W), plan.d, plan.B)
-    return with_narrow_spike(slab, plan, spike_sd)
-
-
-def _slab(name: str, bound: Real) -> Prior:
+def _slab(name: str | None, bound: Real) -> Prior:
+    name = name or "spike-student"
     if name not in _SLABS:
         raise InputError(
             marked('With {architecture="theorem"}, the sparse engine takes only the priors ')

@@ -1,4 +1,4 @@
-"""Every figure that decides how much work a fit gets, and how its warm-up searches.
+"""The figures that decide how much work a fit gets, and how its warm-up searches.
 
 None of them changes the posterior that a chain targets. The priors are in `defaults.py`.
 """

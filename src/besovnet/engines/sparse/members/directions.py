@@ -46,10 +46,8 @@ class DirectionsMember(NetworkMember):
         networks = np.mean([each.fitted(held.inputs) for each in alike or runners], axis=0)
         if not screens[0].is_ahead(model.view(held), networks):
             return []
-        return [
-            self.blank(fold.number, fold.rows)._replace(directions=start)
-            for fold, start in zip(folds, jobs([each.starts for each in screens]), strict=True)
-        ]
+        blanks, starts = super().first_states(folds, jobs), jobs([each.starts for each in screens])
+        return [each._replace(directions=own) for each, own in zip(blanks, starts, strict=True)]
 
 
 class BrokenLine(NamedTuple):
@@ -104,7 +102,8 @@ class Pursuit:
             trials = [self._refined(each, rest, _STEPS) for each in self._starts(rest)]
             best = min(trials, key=lambda each: self._loss(rest - each(self.features)))
             more = [*found, self._refined(best.loadings, rest, 2 * _STEPS)]
-            for place in [*range(len(more))] * 2 * bool(found):  # Each is refitted twice.
+            refits = 2 if found else 0  # Each ridge is refitted to what the others leave.
+            for place in list(range(len(more))) * refits:
                 own = self._residuals(y, more[:place] + more[place + 1 :])
                 more[place] = self._refined(more[place].loadings, own, 2)
             if found and not self._loss(self._residuals(y, more)) < needed_ratio * self._loss(rest):

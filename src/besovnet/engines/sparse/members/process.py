@@ -15,7 +15,7 @@ from besovnet.engines.sparse.process.evidence import Linear, Settings, Sites
 from besovnet.engines.sparse.process.sampler import Choice, Prior, ProcessState, Reference
 from besovnet.engines.sparse.running.chain import ChainState, ProcessChain
 from besovnet.engines.sparse.running.effort import Effort, Kind, Stage, process_rows
-from besovnet.engines.sparse.running.model import CAUTION, Model
+from besovnet.engines.sparse.running.model import CAUTION
 from besovnet.engines.sparse.running.schedule import Advanced, run_process
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.gaussian import GaussianSettings
@@ -74,8 +74,8 @@ class ProcessMember(NetworkMember):
 
     def workspace(self, state: ChainState, data: StandardRows) -> list[Reference]:
         assert state.process
-        data, settings = self._seen(state, data), state.process.choice.settings
-        linear = _linear(self.own, data)
+        model, data, settings = self.own, self._seen(state, data), state.process.choice.settings
+        linear = Linear.of(model.terms, model.view(data).inputs, model.likelihood.usual_size)
         prior = Prior.of(settings.kernel(), data.inputs, linear.design, linear.variances(settings))
         return Reference.each(prior, state.process.choice)
 
@@ -117,10 +117,8 @@ class ProcessMember(NetworkMember):
         settings = settings or self._settings_of(fold, np.arange(len(fold.rows)))
         search = self._search(self._seen(state, fold.rows), [donor._replace(state=guide)])
         choice = search.choice(settings, self._generator(fold.number))
-        process = ProcessState(choice, np.ones(outputs) / 2)
-        return state._replace(
-            networks=guide.networks[outputs:], parameters=guide.parameters, process=process
-        )
+        process, of_noise = ProcessState(choice, np.ones(outputs) / 2), guide.networks[outputs:]
+        return state._replace(networks=of_noise, parameters=guide.parameters, process=process)
 
     def _settings_of(self, fold: Fold, among: np.ndarray) -> Settings:
         networks = [stack for each in fold.runners for stack in each.drawn[-1].outputs]
@@ -142,22 +140,18 @@ class ProcessMember(NetworkMember):
         outputs = self.own.likelihood.outputs
         limits = self.task.limits or (-self.task.clip, self.task.clip)
         fitted[:outputs] = fitted[:outputs].clip(*limits[:2])  # It may not have seen these rows.
+        likelihood, seen = model.likelihood, model.view(data)
+        linear = Linear.of(model.terms, seen.inputs, likelihood.usual_size)
+        rows, parameters = replace(seen, inputs=data.inputs), dict(guide.state.parameters)
+        noise, is_exact = self._noise, self.task.is_exact
         return Search(
-            model.likelihood,
-            replace(model.view(data), inputs=data.inputs),
-            _linear(model, data),
-            self._medians,
-            unranked,
-            dict(guide.state.parameters),
-            fitted,
-            self._noise,
-            self.task.is_exact,
+            likelihood, rows, linear, self._medians, unranked, parameters, fitted, noise, is_exact
         )
 
     def _sample(self, data: StandardRows, among: np.ndarray, is_final: bool) -> np.ndarray:
         """The rows of a search. A row brings its copies, so that copies stay as common."""
-        units = data.cluster_ids[among] if self.task.has_copies else np.arange(len(among))
-        turns = np.random.default_rng(0).permutation(units.max() + 1)[units]
+        groups = data.cluster_ids[among] if self.task.has_copies else np.arange(len(among))
+        turns = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
         return among[np.argsort(turns, kind="stable")[: self._search_rows(is_final)]]
 
     def _search_rows(self, is_final: bool) -> int:
@@ -177,7 +171,3 @@ class ProcessMember(NetworkMember):
         """The folds together should cost less than the final fit, so each sees at most half."""
         most = process_rows(self.own.likelihood) // 2
         return data if state.fold < 0 else data[some_rows(len(data), most)]
-
-
-def _linear(model: Model, data: StandardRows) -> Linear:
-    return Linear.of(model.terms, model.view(data).inputs, model.likelihood.usual_size)

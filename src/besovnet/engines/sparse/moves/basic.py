@@ -112,10 +112,8 @@ def _log_parent_over_proposal(graph: Graph, priors: Priors, slot: int, parent: i
     if layer == 1:
         return _log_input_over_proposal(priors, parent)
     live = edits.count_live(graph, layer - 1)
-    if graph.units[parent].children > 1:
-        return log_odds(priors.layers[layer].rate) + math.log(2 * live)
-    idle = graph.tally[0].width - live + 1
-    return log_odds(priors.layers[layer].rate) + math.log(2 * idle)
+    choices = live if graph.units[parent].children > 1 else graph.tally[0].width - live + 1
+    return log_odds(priors.layers[layer].rate) + math.log(2 * choices)
 
 
 @compiled
@@ -140,23 +138,21 @@ def add_edge(graph: Graph, priors: Priors, slot: int, anchor: np.ndarray, rng: G
     Ratio: odds * slab(w) * bias ratio / (P(parent) * proposal(w) * new fan-in).
     """
     layer = graph.units[slot].layer
-    live = len(priors.input_rates) if layer == 1 else edits.count_live(graph, layer - 1)
-    if layer == 1 or pick(2, rng) == 0:
+    live = edits.count_live(graph, layer - 1) if layer > 1 else 0
+    if layer == 1:
+        parent = _propose_input(priors, rng)
+    elif pick(2, rng) == 0:
         if live == 0:
             return REFUSED
-        if layer == 1:
-            parent = _propose_input(priors, rng)
-        else:
-            parent = edits.nth_live(graph, layer - 1, pick(live, rng))
-        if edits.has_parent(graph, slot, parent):
-            return REFUSED
+        parent = edits.nth_live(graph, layer - 1, pick(live, rng))
     elif live < graph.tally[0].width:
         parent = edits.new_unit(graph, layer - 1)
     else:
         return REFUSED
-    edits.connect(
-        graph, slot, parent, _propose_weight(priors.slabs[priors.layers[layer].slab], rng)
-    )
+    if edits.has_parent(graph, slot, parent):
+        return REFUSED
+    weight = _propose_weight(priors.slabs[priors.layers[layer].slab], rng)
+    edits.connect(graph, slot, parent, weight)
     edits.draw_new_units(graph, priors, rng)
     ratio, offset = _log_edge_ratio(graph, priors, slot, graph.units[slot].fan_in - 1, anchor)
     return ratio + edits.shift_bias(graph, priors, slot, offset)
@@ -222,7 +218,6 @@ def steepen(
         old, new = link.weight, link.weight * math.exp(step)
         ratio += step + edits.set_weight(graph, priors, slot, index, new)
         if graph.units[link.parent].children == 1:
-            ratio += edits.shift_bias(
-                graph, priors, link.parent, held * (1 / abs(new) - 1 / abs(old))
-            )
+            shift = held * (1 / abs(new) - 1 / abs(old))
+            ratio += edits.shift_bias(graph, priors, link.parent, shift)
     return ratio

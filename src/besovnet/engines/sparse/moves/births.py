@@ -68,13 +68,11 @@ def _zoom_in(
         if graph.old_units[slot].layer != FREE:
             continue
         prior, at_anchor = priors.layers[unit.layer], 0.0
-        for index in range(unit.fan_in):
-            edge = graph.edges[slot, index]
+        for edge in graph.edges[slot, : unit.fan_in]:
+            parent = edge.parent
             if unit.layer == 1:
-                at_anchor += edge.weight * anchor[1 + edge.parent]
-            elif (
-                graph.old_units[edge.parent].layer != FREE and graph.units[edge.parent].children > 1
-            ):
+                at_anchor += edge.weight * anchor[1 + parent]
+            elif graph.old_units[parent].layer != FREE and graph.units[parent].children > 1:
                 return REFUSED
             elif unit.layer == tally.depth:
                 edge.weight = -zoom * (0.5 + rng.random())
@@ -202,8 +200,7 @@ def _pick_input_reader(graph: Graph, rng: Generator) -> int:
     """A random live first-layer unit that reads an input, or 0 if there is none."""
     left = pick(_count_input_readers(graph), rng)
     for slot in range(graph.tally[0].top):
-        if graph.units[slot].layer == 1 and graph.units[slot].fan_in > 0:
-            if left == 0:
-                return slot
-            left -= 1
+        left -= graph.units[slot].layer == 1 and graph.units[slot].fan_in > 0
+        if left < 0:
+            return slot
     return 0

@@ -55,11 +55,9 @@ class Search:
         for done in range(rounds):
             evidence = some._renewed(evidence, settings, rng)
             if done == rounds - 1:
-                readings = {tuple(each) for each in (settings.reads, self.unranked[settings.reads])}
-                variants = [
-                    settings._replace(order=order, reads=np.array(reads))
-                    for order, reads in product(ORDERS, sorted(readings))
-                ]
+                readings = sorted({tuple(settings.reads), tuple(self.unranked[settings.reads])})
+                pairs = product(ORDERS, map(np.array, readings))
+                variants = [settings._replace(order=order, reads=reads) for order, reads in pairs]
                 settings = min(variants, key=evidence.value)
             settings = evidence.maximised(settings, Tuning.search_steps // (1 + is_final) // rounds)
         # A sample may hide a real curve. And if all folds had products, those were what was judged.
@@ -101,7 +99,7 @@ class Search:
         """Keep σ² above a share of the variance of predicting one distinct row from the others.
 
         Copies of a row pass for proof that there is no noise at all. A predictive density would
-        then be a spike at each draw. Mostly a sample shows that σ is large enough.
+        then be a spike at each draw. A sample of the rows usually shows that σ is large enough.
         """
         distinct = np.unique(numbered(self.data.inputs.T), return_index=True)[1]
         for count in (Tuning.search_rows[0], len(distinct)):

@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 from scipy.linalg import blas, lapack
+from scipy.optimize import minimize
 
 from besovnet._compile import entry_point, vectorised
 from besovnet.engines.sparse.defaults import COLUMN_SD, CONSTANT_VARIANCE, ROWS_A_COLUMN, SET_SD
@@ -121,8 +122,11 @@ class Evidence:
     def maximised(self, start: Settings, steps: int) -> Settings:
         """Take some steps of L-BFGS."""
         ends = np.cumsum([each.size for each in start.logs.values()])
-        bounds, medians = {"rates": _MOST_RATE, "noise": self.most_noise}, self.medians(start.reads)
+        most, medians = {"rates": _MOST_RATE, "noise": self.most_noise}, self.medians(start.reads)
         evidence = replace(self, medians=lambda _: medians)
+
+        def flat(logs: Logs) -> np.ndarray:
+            return np.concatenate([logs[name].ravel() for name in start.logs])
 
         def settings_at(point: np.ndarray) -> Settings:
             parts = zip(start.logs.items(), np.split(point, ends[:-1]), strict=True)
@@ -130,18 +134,11 @@ class Evidence:
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             value, slopes = evidence(settings_at(point))
-            gradient = np.concatenate([slopes[name].ravel() for name in start.logs])
-            return value / _CALMING, gradient / _CALMING
+            return value / _CALMING, flat(slopes) / _CALMING
 
-        found = optimize.minimize(
-            objective,
-            np.concatenate([each.ravel() for each in start.logs.values()]),
-            jac=True,
-            bounds=[
-                (LEAST, bounds.get(n, _MOST)) for n, each in start.logs.items() for _ in each.flat
-            ],
-            options={"maxfun": steps, "maxiter": steps, "ftol": 1e-5},
-        )
+        bounds = [(LEAST, most.get(n, _MOST)) for n, each in start.logs.items() for _ in each.flat]
+        options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5}
+        found = minimize(objective, flat(start.logs), jac=True, bounds=bounds, options=options)
         return settings_at(found.x)
 
     def precisions(self, settings: Settings) -> np.ndarray:
@@ -154,12 +151,11 @@ class Evidence:
 
     def marginals(self, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and variance of f at each row, (outputs, rows)."""
-        found = [
-            (each.response - each.noise * each.pull, each.noise * (1 - each.noise_shares()))
-            for each in self._solutions(settings)
-        ]
-        means, variances = np.swapaxes(found, 0, 1)
-        return means, np.maximum(variances, 0)
+        means, variances = [], []
+        for each in self._solutions(settings):
+            means.append(each.response - each.noise * each.pull)
+            variances.append(each.noise * (1 - each.noise_shares()))
+        return np.array(means), np.maximum(variances, 0)
 
     def noise_shares(self, settings: Settings) -> np.ndarray:
         return next(self._solutions(settings)).noise_shares()
@@ -205,10 +201,8 @@ class Evidence:
     ) -> Iterator[_Solution]:
         products = settings.kernel(self.inputs).covariances() if products is None else products
         prior = covariance(products, self.linear.design, self.linear.variances(settings))
-        noises = 1 / self.precisions(settings)
-        for response, noise, scale in zip(
-            self.sites.responses, noises, settings.scales, strict=True
-        ):
+        responses, noises = self.sites.responses, 1 / self.precisions(settings)
+        for response, noise, scale in zip(responses, noises, settings.scales, strict=True):
             factor = cholesky(scale * prior if len(noises) > 1 else prior, noise)
             yield _Solution(response, noise, factor, solved(factor, response))
 

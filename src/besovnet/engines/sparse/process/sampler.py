@@ -16,14 +16,8 @@ from scipy import special
 from scipy.linalg import blas
 from scipy.spatial import KDTree
 
-from besovnet.engines.sparse.process.evidence import (
-    JITTER,
-    Settings,
-    Sites,
-    cholesky,
-    covariance,
-    solved,
-)
+from besovnet.engines.sparse.process import evidence
+from besovnet.engines.sparse.process.evidence import JITTER, Settings, Sites, cholesky, solved
 from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.conditionals import Curved
 from besovnet.likelihoods.gaussian import GaussianSettings
@@ -52,16 +46,15 @@ class Prior:
         waves = np.vstack([_waves(kernel, part, rng) for part in range(len(kernel.orders))])
         kernel = replace(kernel, landmarks=kernel.points(X[firsts]), waves=waves)
         design, at_cells = design[firsts], kernel.waves_at(kernel.landmarks)
-        whole = covariance(kernel.covariances(), design, variances)
+        whole = evidence.covariance(kernel.covariances(), design, variances)
         jitter = rng.normal(0, np.sqrt(JITTER * whole.diagonal()))
         factor = cholesky(whole, 0.0)
 
         # If the features were exact, their whitened values would have a square of 1 for each cell.
         # Rescaling the waves to that removes most of their error in the sd between the landmarks.
-        of_waves, of_others = (
-            np.sum(blas.dtrsm(1.0, factor.T, features, trans_a=True) ** 2)
-            for features in (at_cells, np.column_stack([design * np.sqrt(variances), jitter]))
-        )
+        others = np.column_stack([design * np.sqrt(variances), jitter])
+        whitened = (blas.dtrsm(1.0, factor.T, each, trans_a=True) for each in (at_cells, others))
+        of_waves, of_others = (np.sum(each**2) for each in whitened)
         gain = np.sqrt(np.clip((len(firsts) - of_others) / of_waves, 1 / 2, 2))
         waves[:, -1] *= gain
         return cls(kernel, cells, design, variances, gain * at_cells, factor)
@@ -81,10 +74,6 @@ class Prior:
     def features(self) -> int:
         """How many standard normal numbers `through` takes."""
         return len(self.variances) + len(self.kernel.waves)
-
-    def covariance(self) -> np.ndarray:
-        """Its lower triangle, computed anew."""
-        return covariance(self.kernel.covariances(), self.design, self.variances)
 
     def draw(self, rng: Generator) -> np.ndarray:
         return blas.dtrmv(self.factor.T, rng.standard_normal(len(self.factor)), trans=1)
@@ -164,10 +153,11 @@ class Reference:
     def each(cls, prior: Prior, choice: Choice) -> list[Self]:
         found = []
         for y, precisions, scale in zip(*choice.sites, choice.settings.scales, strict=True):
-            noises, covariance = 1 / np.bincount(prior.cells, precisions), prior.covariance()
+            noises = 1 / np.bincount(prior.cells, precisions)
             responses = noises * np.bincount(prior.cells, precisions * y)
-            covariance *= scale
-            pull = solved(factor := cholesky(covariance, noises), responses)
+            whole = evidence.covariance(prior.kernel.covariances(), prior.design, prior.variances)
+            whole *= scale
+            pull = solved(factor := cholesky(whole, noises), responses)
             misfit = float(pull @ responses + precisions @ (y - responses[prior.cells]) ** 2)
             means = responses - noises * pull
             found.append(cls(prior, math.sqrt(scale), responses, noises, factor, means, misfit))

@@ -30,6 +30,9 @@ class Stage(NamedTuple):
     def sweeps(self) -> int:
         return self.warm_up + self.thinning * self.draws
 
+    def keeps(self, sweep: int) -> bool:
+        return sweep >= self.warm_up and (sweep + 1 - self.warm_up) % self.thinning == 0
+
 
 class Effort(NamedTuple):
     chains: int

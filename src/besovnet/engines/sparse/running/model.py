@@ -74,7 +74,7 @@ class InputTransform(NamedTuple):
         return np.ascontiguousarray((self.matrix @ inputs.T).T + self.offsets)
 
     def folded(self, stack: NetworkStack) -> NetworkStack:
-        """One network on what is seen, as a network on the inputs."""
+        """Rewrite one network on the transformed inputs as a network on the original ones."""
         (weights, biases), *others = stack[0].layers
         first = Layer(weights @ self.matrix, biases + weights @ self.offsets)
         return NetworkStack.of([Network((first, *others))])
@@ -104,10 +104,9 @@ class Model:
         terms = Terms.of(X[:, reads if specification.linear else []], levels)
         indices = range(task.X.shape[1], X.shape[1])  # the propensity indices, if there are any
         if transform:
-            terms = terms._replace(
-                factors=terms.factors / np.where(np.isin(reads, task.treatment), CAUTION, 1),
-                unshrunk=np.isin(reads, [*task.treatment, *indices]),
-            )
+            sizes = np.where(np.isin(reads, task.treatment), CAUTION, 1)
+            unshrunk = np.isin(reads, [*task.treatment, *indices])
+            terms = terms._replace(factors=terms.factors / sizes, unshrunk=unshrunk)
         likelihood = likelihood_of(replace(specification.likelihood, kind=member.likelihood))
         shape = len(reads) + member.directions, int(specification.architecture.width)
         empty = NetworkState.empty(member.layers, *shape, terms, member.boxes, specification.sizes)

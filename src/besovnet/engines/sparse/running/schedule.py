@@ -1,13 +1,12 @@
 """What a chain does in each sweep of a stage. No result depends on how sweeps are batched.
 
-A stage begins with a search for a good network, which is not exact. Exact sweeps follow, in which
-only the tuning adapts. After that warm-up, the draws are kept.
+A stage begins with a search for a good network, which is not exact, and on a large table starts
+from Adam's fit. In the exact sweeps that follow, only the tuning adapts. Then draws are kept.
 """
 
 import math
 from collections.abc import Callable
 from itertools import groupby, pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -59,7 +58,7 @@ def run_process(new_chain: Callable[[], ProcessChain], stage: Stage, sweeps: ran
     stage = stage._replace(search=min(stage.search, least // 2))
     for sweep in sweeps:
         chain.is_tuning = sweep < min(least, stage.warm_up)
-        if chain.is_tuning or _is_kept(stage, sweep):
+        if chain.is_tuning or stage.keeps(sweep):
             drawn += _sweep(chain, stage, sweep)
     return chain.state(), drawn
 
@@ -70,11 +69,7 @@ def _sweep(chain: Chain, stage: Stage, sweep: int) -> list[Draws]:
         chain.blocks[:] = 0
     else:
         chain.sweep()
-    return [chain.draw()] if _is_kept(stage, sweep) else []
-
-
-def _is_kept(stage: Stage, sweep: int) -> bool:
-    return sweep >= stage.warm_up and (sweep + 1 - stage.warm_up) % stage.thinning == 0
+    return [chain.draw()] if stage.keeps(sweep) else []
 
 
 def _starts_by_descent(model: Model, rows: int) -> bool:
@@ -140,7 +135,7 @@ def catch_up(chain: Chain) -> None:
                 gain -= curved.log_likelihood(sampler.fitted)
                 chain.expansions[network] = Expansion(sampler.fitted.copy(), Tuning.dampings[0])
                 plan = [Block(sampler.block_width, len(sampler.terms.groups), 0)] * 2
-                chain.update(network, Uphill(curved), plan)
+                chain.update(network, Uphill(*curved), plan)
                 chain.expansions[network] = Expansion(sampler.fitted.copy(), damping)
                 gain += curved.log_likelihood(sampler.fitted)
         if gain <= chain.cells.max():
@@ -202,21 +197,15 @@ def _eased(curved: Curved, fitted: np.ndarray, cells: np.ndarray, is_mean: bool)
         score, information = curved.derivatives(values)
         return power * score, power * information
 
-    return Uphill(Curved(lambda values: power * curved.log_likelihood(values), derivatives))
+    return Uphill(lambda values: power * curved.log_likelihood(values), derivatives)
 
 
-class Uphill(NamedTuple):
+class Uphill(Curved):
     """Far from the posterior the approximation is poor, so any gain in likelihood is accepted."""
 
-    likelihood: Curved
-
-    def curved(self) -> Curved:
-        return self.likelihood
-
     def working(self, fitted: np.ndarray, expansion: Expansion, rng: Generator) -> Working:
-        working = self.likelihood.working(fitted, expansion, rng)
-        own = self.likelihood.log_likelihood
-        measures = working.correction or own, own
+        working = super().working(fitted, expansion, rng)
+        measures = working.correction or self.log_likelihood, self.log_likelihood
         starts = [measure(fitted) for measure in measures]
 
         def gain(values: np.ndarray) -> float:

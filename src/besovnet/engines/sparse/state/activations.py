@@ -38,8 +38,7 @@ def _activate(graph: Graph, rows: Rows, slot: int) -> None:
         start, stop = rectify(values, unit.bias, other_weight, other, weight, parent)
     else:
         sums[:] = 0.0
-        for index in range(unit.fan_in - 1):
-            edge = graph.edges[slot, index]
+        for edge in graph.edges[slot, : unit.fan_in - 1]:
             if unit.layer > 1:
                 add_unit(sums, edge.weight, rows, graph.units, edge.parent)
             else:
@@ -138,8 +137,7 @@ def cut_pieces(graph: Graph, rows: Rows, slot: int) -> None:
     count = start = 0
     while start < len(x):
         level, slope, stop = unit.bias, 0.0, len(x)
-        for index in range(unit.fan_in):
-            edge = graph.edges[slot, index]
+        for edge in graph.edges[slot, : unit.fan_in]:
             if unit.layer == 1:
                 slope = edge.weight
                 continue
@@ -183,8 +181,7 @@ def _count_pieces(rows: Rows, unit: Any) -> int:
 
 @compiled_for(RareKinkRows)
 def add_pieces(out: np.ndarray, weight: float, rows: Rows, unit: Any) -> None:
-    for index in range(_count_pieces(rows, unit)):
-        piece = rows.pieces[unit.column, index]
+    for piece in rows.pieces[unit.column, : _count_pieces(rows, unit)]:
         span = slice(piece.start, piece.stop)
         _add_line(out[span], weight * piece.level, weight * piece.slope, rows.columns[1][span])
 
@@ -208,8 +205,7 @@ def accumulate(rows: Rows, target: np.ndarray) -> None:
 @compiled
 def product_with_target(rows: Rows, unit: Any) -> float:
     total, sums = 0.0, rows.sums
-    for index in range(_count_pieces(rows, unit)):
-        piece = rows.pieces[unit.column, index]
+    for piece in rows.pieces[unit.column, : _count_pieces(rows, unit)]:
         total += piece.level * (sums[piece.stop].y - sums[piece.start].y)
         total += piece.slope * (sums[piece.stop].xy - sums[piece.start].xy)
     return total

@@ -48,7 +48,6 @@ PIECE = _record(level=np.float64, slope=np.float64, start=np.int64, stop=np.int6
 SUMS = _record(one=np.float64, x=np.float64, xx=np.float64, y=np.float64, xy=np.float64)
 # The network's shape, and how much of each array is in use.
 TALLY = _record(
-    inputs=np.int64,
     depth=np.int64,  # hidden layers
     width=np.int64,
     top=np.int64,  # all slots for units from this one on are free
@@ -178,7 +177,7 @@ def empty_graph(
     units, edges = np.zeros(slots + terms, UNIT), np.zeros((slots, most_parents), EDGE)
     units["layer"][INTERCEPT] = depth + 1
     units["column"][slots:] = 1 + inputs + np.arange(terms)
-    tally = np.array([(inputs, depth, width, 1, slots, 0, 0, 0, 0, 0)], TALLY)
+    tally = np.array([(depth, width, 1, slots, 0, 0, 0, 0, 0)], TALLY)
     touched, spare = np.zeros(slots, np.int64), np.zeros(2 * slots, np.int64)
     return Graph(units, edges, units[:slots].copy(), edges.copy(), touched, spare, tally)
 

@@ -226,17 +226,14 @@ def _draw_parents(graph: Graph, priors: Priors, slot: int, rng: Generator) -> No
 
     The units are numbered with the live ones first, and the gaps between parents are geometric.
     """
-    layer = graph.units[slot].layer
-    prior, live = priors.layers[layer], count_live(graph, layer - 1)
+    below = graph.units[slot].layer - 1
+    prior, live = priors.layers[below + 1], count_live(graph, below)
     place = 0.0
     while prior.rate > 0:
         if prior.rate < 1:
             place += math.log1p(-rng.random()) // math.log1p(-prior.rate)
         if place >= graph.tally[0].width:
             break
-        if place < live:
-            parent = nth_live(graph, layer - 1, int(place))
-        else:
-            parent = new_unit(graph, layer - 1)
+        parent = nth_live(graph, below, int(place)) if place < live else new_unit(graph, below)
         connect(graph, slot, parent, draw(priors.slabs[prior.slab], rng))
         place += 1

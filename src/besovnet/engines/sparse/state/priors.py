@@ -13,6 +13,7 @@ from besovnet.model.specification import Boxes, LayerPrior
 
 # Slabs are drawn by rejection, so truncation must keep at least this share of a slab's mass.
 _LEAST_KEPT = 1e-3
+_USE_DENSE = marked('Use {engine="dense"}, which samples every prior.')
 
 
 def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None = None) -> Priors:
@@ -27,9 +28,8 @@ def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None 
         row["first_slab"], row["first_rate"] = len(slabs), len(rates)
         if hyperprior := layer.hyperprior:
             slabs += map(_slab_row, hyperprior.slabs, hyperprior.slab_probabilities)
-            rates += zip(
-                hyperprior.inclusions, np.log(hyperprior.inclusion_probabilities), strict=True
-            )
+            log_probabilities = np.log(hyperprior.inclusion_probabilities)
+            rates += zip(hyperprior.inclusions, log_probabilities, strict=True)
         row["end_slab"], row["end_rate"] = len(slabs), len(rates)
     if not all(0 < rate < 1 for rate, _ in rates):
         raise InputError("A hyperprior's inclusion rates must lie strictly between 0 and 1.")
@@ -48,10 +48,8 @@ def prior_tables(layers: Sequence[LayerPrior], inputs: int, boxes: Boxes | None 
 
 def spike_and_slab(prior: Prior) -> SpikeAndSlab:
     if not isinstance(prior, SpikeAndSlab):
-        raise InputError(
-            f"The sparse engine needs a spike-and-slab prior, and {prior} has no spike. "
-            + marked('Use {engine="dense"}, which samples every prior.')
-        )
+        cause = f"The sparse engine needs a spike-and-slab prior, and {prior} has no spike. "
+        raise InputError(cause + _USE_DENSE)
     return prior
 
 
@@ -63,10 +61,8 @@ def _slab_row(slab: Prior, probability: float) -> tuple:
     elif isinstance(slab, Student):
         df, scale = float(slab.df), float(slab.scale)
     else:
-        raise InputError(
-            f"The sparse engine takes a Student, Gaussian or uniform slab, not {slab}. "
-            + marked('Use {engine="dense"}, which samples every prior.')
-        )
+        cause = f"The sparse engine takes a Student, Gaussian or uniform slab, not {slab}. "
+        raise InputError(cause + _USE_DENSE)
     bound, flat = float(slab.support), isinstance(slab, Uniform)
     if df == math.inf:
         unbounded_peak = -math.log(scale * math.sqrt(2 * math.pi))

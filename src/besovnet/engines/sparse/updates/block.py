@@ -12,14 +12,9 @@ from besovnet._compile import compiled, entry_point, generator_at
 from besovnet.engines.sparse.moves.basic import REFUSED
 from besovnet.engines.sparse.moves.proposals import chance_of, choose_member, choose_move, propose
 from besovnet.engines.sparse.moves.table import BIRTHS, DEATHS
+from besovnet.engines.sparse.state import activations
 from besovnet.engines.sparse.state import factor as cholesky
-from besovnet.engines.sparse.state.activations import (
-    accumulate,
-    add_unit,
-    in_pieces,
-    predict,
-    propagate,
-)
+from besovnet.engines.sparse.state.activations import add_unit, in_pieces, predict, propagate
 from besovnet.engines.sparse.state.arrays import FREE, INTERCEPT, Factor, Graph, Priors, Rows
 from besovnet.engines.sparse.state.factor import belongs
 from besovnet.engines.sparse.state.graph import settle
@@ -48,9 +43,7 @@ def update_block(
     tally, rng = graph.tally[0], generator_at(address)
     _open_block(graph, rows, factor, block_width, terms, rng)
     excess, evidence = _log_excess(graph, priors), cholesky.log_evidence(factor, graph.units)
-    total = 0.0
-    for index in range(len(moves)):
-        total += moves[index].frequency
+    total = moves["frequency"].sum()
     for _ in range(proposals):
         move = moves[choose_move(moves, total * rng.random())]
         member = choose_member(graph, factor, move.kind, rng)
@@ -77,8 +70,7 @@ def update_block(
         move.proposed += 1
         move.accepted += keep
     slab = priors.slabs[priors.layers[-1].slab]
-    for slot in range(tally.top):  # Members outside the factor follow their prior.
-        unit = graph.units[slot]
+    for unit in graph.units[: tally.top]:  # Members outside the factor follow their prior.
         if unit.member and slab.flat:
             unit.outgoing = slab.bound * (2 * rng.random() - 1)
         elif unit.member:
@@ -119,7 +111,7 @@ def _open_block(
         if unit.layer == tally.depth and not unit.member:
             add_unit(factor.target, -unit.outgoing, rows, graph.units, slot)
     if in_pieces(rows):
-        accumulate(rows, factor.target)
+        activations.accumulate(rows, factor.target)
     factor.size[0] = size = 0
     for index in range(tally.slots, len(graph.units) + tally.top):  # the terms, then the units
         slot = index % len(graph.units)

@@ -50,8 +50,8 @@ def _draw_rates(graph: Graph, priors: Priors, layer: int, rng: Generator) -> Non
         return
     units = edges = 0
     uses = priors.input_rates  # It holds each input's count of edges until its rate is drawn.
-    for parent in range(len(uses) if layer == 1 else 0):
-        uses[parent] = 0.0
+    if layer == 1:
+        uses[:] = 0.0
     for slot in range(tally.top):
         unit = graph.units[slot]
         if unit.layer == layer:

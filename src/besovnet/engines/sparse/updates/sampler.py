@@ -12,15 +12,7 @@ from besovnet._compile import address_of
 from besovnet.engines.sparse.moves.table import RULES, has_rare_kinks, new_table
 from besovnet.engines.sparse.state import arrays
 from besovnet.engines.sparse.state.activations import refresh
-from besovnet.engines.sparse.state.arrays import (
-    EDGE,
-    FREE,
-    INTERCEPT,
-    UNIT,
-    OutOfRoom,
-    Priors,
-    RareKinkRows,
-)
+from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, UNIT, OutOfRoom, Priors
 from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
 from besovnet.engines.sparse.updates.gibbs import update_priors
@@ -97,7 +89,7 @@ class NetworkSampler:
         self.graph.units["children"] = np.bincount(deep_parents, minlength=len(self.graph.units))
         most_pieces = (most_parents + 1) * self.in_pieces
         rows = arrays.padded_rows(self.X, *self.terms[:2], slots, most_pieces)
-        self.rows = RareKinkRows(*rows) if has_rare_kinks(self.priors) else rows
+        self.rows = arrays.RareKinkRows(*rows) if has_rare_kinks(self.priors) else rows
         self._variant = type(self.rows), rows.columns.itemsize  # All other types are fixed.
         self.factors = [arrays.empty_factor(slots + MOST_TERMS, len(rows.y)) for _ in range(2)]
         self.fitted = self.rows.fitted[: len(self.X)]
@@ -163,7 +155,7 @@ class NetworkSampler:
         if self.in_pieces and block_width:  # The running sums need a target that no move changes.
             block_width = self.graph.tally[0]["width"]
         elif self.sizes:
-            block_width = -(-block_width * self.sizes.width * self.size // self.width)
+            block_width = math.ceil(block_width * self.sizes.width * self.size / self.width)
         sizes = (int(block_width), int(min(terms, MOST_TERMS)), int(proposals))
         while True:
             saved, linear = [each.copy() for each in self._bytes()], self.rows.linear.copy()
