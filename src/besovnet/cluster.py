@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from joblib import ParallelBackendBase, parallel_config
@@ -17,15 +18,13 @@ __all__ = ["scheduler"]
 
 _WORKER_SECONDS = 60  # how long to wait for a worker before giving up
 _POLL_SECONDS = 1.0
-_EXAMPLE = "tcp://HOST:8786"
 
 
 @contextmanager
 def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
-    """Within the block, joblib sends its work to the Dask scheduler at `address`.
+    """Within the block, joblib sends its work to the Dask scheduler at `address`, if one is given.
 
-    The results are the same as on one machine. With no address, the work runs on this machine.
-    `timeout` is how many seconds to wait for the scheduler to answer.
+    The results are the same as on one machine. The scheduler has `timeout` seconds to answer.
     """
     if address is None:
         yield
@@ -48,8 +47,9 @@ def scheduler(address: str | None, *, timeout: float = 10.0) -> Iterator[None]:
 
 
 def _connect(address: str, timeout: float) -> Any:
+    malformed = InputError(f"A scheduler's address looks like tcp://HOST:8786, not {address!r}.")
     if not isinstance(address, str) or not address.strip():
-        raise InputError(f"A scheduler's address looks like {_EXAMPLE}, not {address!r}.")
+        raise malformed
     try:
         from distributed import Client
     except ImportError:
@@ -65,25 +65,17 @@ def _connect(address: str, timeout: float) -> Any:
             "Check the address, and that `dask scheduler` is running there."
         ) from None
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{address!r} is not a scheduler's address ({error}). One looks like {_EXAMPLE}."
-        ) from None
+        raise malformed from error
 
 
 def _check_versions(client: Any) -> None:
-    # This function is nested so that it is pickled by value, for a worker that lacks besovnet.
-    def installed() -> str:
-        from importlib.metadata import PackageNotFoundError, version
-
-        try:
-            return f"besovnet {version('besovnet')}"
-        except PackageNotFoundError:
-            return "no besovnet"
-
-    for worker, theirs in client.run(installed, on_error="ignore").items():
-        if theirs != (ours := f"besovnet {besovnet.__version__}"):
+    """Each worker answers with its release, or with an error. One that has just left is ignored."""
+    ours = besovnet.__version__
+    for worker, answer in client.run(version, "besovnet", on_error="return").items():
+        if isinstance(answer, str | PackageNotFoundError) and answer != ours:
+            theirs = f"besovnet {answer}" if isinstance(answer, str) else "no besovnet"
             raise InputError(
-                f"The worker at {worker} has {theirs}, but this machine has {ours}. "
+                f"The worker at {worker} has {theirs}, but this machine has besovnet {ours}. "
                 "Install the same release on every worker."
             )
 
@@ -110,8 +102,7 @@ def _gave_up(address: str) -> InputError:
 class _Backend(ParallelBackendBase):
     """A joblib backend that sends each job with its arguments, so a lost job can be run again.
 
-    joblib's own Dask backend stores large arguments on the workers, where they are lost if a worker
-    dies.
+    joblib's own Dask backend stores large arguments on the workers, and loses them if one dies.
     """
 
     supports_retrieve_callback = True

@@ -9,12 +9,10 @@ The result is a string in Python's spelling that also holds its parts, from whic
 writes its own. Join messages with `+`, since an f-string keeps only Python's spelling.
 """
 
-from __future__ import annotations
-
 import inspect
 import warnings
 from string import Formatter
-from typing import LiteralString, NamedTuple
+from typing import LiteralString, NamedTuple, Self
 
 
 class InputError(ValueError):
@@ -54,15 +52,15 @@ class Message(str):
 
     parts: tuple[str | Mention, ...]
 
-    def __new__(cls, *pieces: str | Mention) -> Message:
+    def __new__(cls, *pieces: str | Mention) -> Self:
         message = super().__new__(cls, "".join(map(str, pieces)))
         message.parts = tuple(part for each in pieces for part in getattr(each, "parts", [each]))
         return message
 
-    def __add__(self, other: str) -> Message:
+    def __add__(self, other: str) -> "Message":
         return Message(self, other)
 
-    def __radd__(self, other: str) -> Message:
+    def __radd__(self, other: str) -> "Message":
         return Message(other, self)
 
 

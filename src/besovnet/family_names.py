@@ -10,13 +10,13 @@ class Family(NamedTuple):
     likelihood: str
     purpose: str  # what y holds, in a few words for the help and for messages
     noises: tuple[str, ...] = ()  # the likelihoods that the setting `noise` can choose instead
-    plain: str = ""  # the one for a known noise sd, the theorem's network and the dense engine
+    plain: str = ""  # the likelihood for a known sd, the theorem's network and the dense engine
     takes_labels: bool = False  # y holds labels, even where they look like numbers
     takes_order: bool = False  # the labels have an order
     implied_by: str = ""  # the command's option that asks for this family without its name
 
 
-# A command that names no family takes the first that suits the target's numbers or labels.
+FOR_NUMBERS, FOR_LABELS = "gaussian", "classes"  # what a command fits if it names no family
 FAMILIES = {
     "gaussian": Family("auto", "numbers", ("constant", "varying", "student"), plain="constant"),
     "poisson": Family("poisson", "counts"),

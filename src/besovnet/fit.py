@@ -1,12 +1,10 @@
 """Everything that a fit leaves behind. Analyses, reports and the model file all start from it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -34,7 +32,7 @@ class Training:
     outcome: Outcome
     set_aside: np.ndarray  # (rows,): a mask of the outliers that count nowhere, such as codes
     far: np.ndarray  # (rows,): a mask of the outliers that count through the rare component alone
-    grouped: bool  # The rows' clusters are the user's groups, and not copies.
+    grouped: bool  # whether the clusters are the user's groups, and not copies of one row
     notices: tuple[str, ...]  # the warnings about y and the weights
 
     @cached_property
@@ -61,12 +59,12 @@ class Fit(Training):
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def usual(self) -> Fit:
-        """The fit to the rows that are not far, which is what the checks and the scores judge."""
+    def usual(self) -> Self:
+        """The fit without its far outliers, which is what the checks and the scores judge."""
         return self._without_far_rows if self.far.any() else self
 
     @cached_property
-    def _without_far_rows(self) -> Fit:
+    def _without_far_rows(self) -> Self:
         posterior, set_aside = replace(self.posterior, rare=None), self.set_aside | self.far
         return replace(self, posterior=posterior, set_aside=set_aside, far=np.zeros_like(self.far))
 
@@ -88,7 +86,7 @@ class Fit(Training):
 
     @property
     def weight_type(self) -> str:
-        """What the weights were taken as. Before that was a setting, none were relative."""
+        """What the weights were taken as. In a fit from before the setting, never relative."""
         asked = self.settings.get("weight_type", self.outcome.weights.types[0])
         return self.outcome.weights.type_of(self.observations, asked)
 
@@ -118,7 +116,7 @@ class Fit(Training):
         return deepcopy(self.kept(key, compute))
 
     def kept(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """The same without a copy, for a result that never reaches the user."""
+        """As `remembered`, but with no copy, for a result that never reaches the user."""
         if key not in self._results:
             self._results[key] = compute()
         return self._results[key]

@@ -131,6 +131,13 @@ def test_a_worker_with_another_release_is_refused(client, monkeypatch):
         pass
 
 
+def test_a_worker_without_besovnet_is_refused(client, monkeypatch):
+    version = cluster.version
+    monkeypatch.setattr(cluster, "version", lambda name: version(f"not-{name}"))
+    with pytest.raises(InputError, match="has no besovnet"), scheduler(client.scheduler.address):
+        pass
+
+
 @pytest.mark.slow
 def test_a_worker_lost_in_the_middle_of_a_job_changes_nothing(
     data, expected, client, monkeypatch, tmp_path

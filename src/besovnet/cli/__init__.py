@@ -43,8 +43,10 @@ def _build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(_root)
+    on_tables = fit.fit, fit.extend, fit.predict, fit.evaluate, fit.report
+    on_theorem = theory.design, theory.check_prior, theory.check_fit, theory.lemmas
     on_functions = studies.approximate, smoothness.smoothness, studies.simulate, studies.study
-    for command in (*fit.COMMANDS, *questions.COMMANDS, *theory.COMMANDS, *on_functions):
+    for command in (*on_tables, *questions.COMMANDS, *on_theorem, *on_functions):
         # A contrast's value such as -1 would otherwise be taken for an option.
         context = {"ignore_unknown_options": command is questions.contrast}
         app.command(context_settings=context)(options.with_groups(command))

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Out = Annotated[str, option("MODEL", "Where to save the model.")]
 Report = Annotated[Text, option("PAGE.html", "Also write a report.")]
+PageOut = Annotated[Text, option("PAGE.html", "The page to write, beside the summary.")]
+Arm = Annotated[Text, option("VALUE", "The control arm on the page.")]
 Checkpoint = Annotated[Text, option("FILE", "Save progress here; the same command resumes it.")]
 Scheduler = Annotated[Text, option("ADDRESS", "Run the chains on this Dask scheduler.")]
 _CREDIBLE = "Give intervals and quantiles of the mean or the probabilities, not of a new y."
@@ -36,9 +38,9 @@ class Page:
     subgroups: Annotated[Texts, option("A,B", "Split the effect by these; '' for none.")] = None
     rows: Annotated[bool, switch("--rows", "List single rows in the report.")] = False
 
-    def check(self, path: str | None, flag: str) -> None:
+    def check(self, path: str | None, its_flag: str) -> None:
         if path is None and self != Page():
-            raise InputError(f"--title, --subgroups and --rows are for a report. Add {flag}.")
+            raise InputError(f"--title, --subgroups and --rows are for a report. Add {its_flag}.")
 
     def give(self, model: "Estimator", path: str | None, control: str | None = None) -> None:
         """Print the summary, and write the report if it has a `path`."""
@@ -170,33 +172,22 @@ def evaluate(
 
     validation.probability("level", level)
     model, (X, y, *_), known = read_problem(data, columns, settings, reading, time)
+    asked: dict[str, Any] = {"folds": folds, "level": level, "random_state": settings.seed or 0}
     with announcing_columns(X), besovnet.cluster.scheduler(scheduler):
-        seed = settings.seed or 0
-        result = besovnet.evaluate(
-            model, X, y, folds=folds, level=level, random_state=seed, **known
-        )
+        result = besovnet.evaluate(model, X, y, **asked, **known)
     if as_json:
         print_json(vars(result))
     else:
         say(result)
 
 
-def report(
-    model: options.Model,
-    out: Annotated[Text, option("PAGE.html", "The page to write, beside the summary.")] = None,
-    *,
-    page: Page,
-    control: Annotated[Text, option("VALUE", "The control arm on the page.")] = None,
-) -> None:
+def report(model: options.Model, out: PageOut = None, *, page: Page, control: Arm = None) -> None:
     """Summarise a saved model, and write a page of its plots and checks."""
     _check_paths(model, out=out)
     page.check(out, "--out")
     if control is not None and out is None:
         raise InputError("Here --control is for the page. Add --out, or fit with --control.")
     page.give(besovnet.load(model), out, control)
-
-
-COMMANDS = (fit, extend, predict, evaluate, report)
 
 
 def _check_paths(source: str, **paths: str | None) -> None:

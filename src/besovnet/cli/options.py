@@ -1,7 +1,5 @@
 """The groups of options that several commands share."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import re
@@ -15,7 +13,7 @@ import typer
 from besovnet import validation
 from besovnet.cli.output import flag, note
 from besovnet.errors import InputError
-from besovnet.family_names import FAMILIES
+from besovnet.family_names import FAMILIES, FOR_LABELS, FOR_NUMBERS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +105,7 @@ class Reading:
         except (LookupError, UnicodeError):
             raise validation.refusal("encoding", "a name such as cp1250", self.encoding) from None
 
-    def read(self, path: str, expected: Sequence[str], labels: Collection[str] = ()) -> Table:
+    def read(self, path: str, expected: Sequence[str], labels: Collection[str] = ()) -> "Table":
         from besovnet.tables.conventions import Style
         from besovnet.tables.reading import read_table
 
@@ -118,20 +116,15 @@ class Reading:
         given["delimiter"] = _delimiter(self.delimiter)
         return read_table(path, expected, labels=labels, style=style, **given)
 
-    def rows_for(self, model: Estimator, path: str) -> tuple[Table, pd.DataFrame]:
+    def rows_for(self, model: "Estimator", path: str) -> "tuple[Table, pd.DataFrame]":
         """A table, and the columns of it that the model uses, read as they were in training."""
         table = self.read(path, model.encoder_.columns, model.encoder_.labels)
         with remarks_of(table):
             return table, model.encoder_.read(table)
 
 
-def usual_family(has_labels: bool) -> str:
-    """The family for a target of labels or of numbers, where the options name none."""
-    return next(name for name, family in FAMILIES.items() if family.takes_labels == has_labels)
-
-
 _FAMILIES = validation.alternatives([f"{name} ({own.purpose})" for name, own in FAMILIES.items()])
-_FAMILY = f"{_FAMILIES}. The default is {usual_family(False)}, or for text {usual_family(True)}."
+_FAMILY = f"{_FAMILIES}. The default is {FOR_NUMBERS}, or for text {FOR_LABELS}."
 _NOISE = "auto (the default), constant, varying, student, or the known sd, even 0."
 _WEIGHT_TYPE = "frequency if --weights counts rows, or relative (default: auto)."
 _OUTLIERS = switch("--keep-outliers/--drop-outliers", "Keep even codes, or drop far targets too.")
@@ -193,10 +186,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer needs it, with one option for each field of a dataclass argument."""
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+    for name, parameter in inspect.signature(command).parameters.items():
         if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
-            parameters += inspect.signature(groups[name], eval_str=True).parameters.values()
+            parameters += inspect.signature(groups[name]).parameters.values()
         else:
             parameters.append(parameter)
 
@@ -211,14 +204,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             raise
 
     spread.__name__, spread.__doc__ = command.__name__, command.__doc__
-    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
     spread.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     return spread
 
 
 @contextmanager
-def remarks_of(table: Table) -> Iterator[None]:
+def remarks_of(table: "Table") -> Iterator[None]:
     """Print the table's new notices when the block ends. They may explain an error in it."""
     try:
         yield

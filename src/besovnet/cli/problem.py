@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from besovnet.cli.options import Columns, Reading, Settings, remarks_of, usual_family
+from besovnet.cli.options import Columns, Reading, Settings, remarks_of
 from besovnet.cli.output import flag, note
 from besovnet.encoding.encoder import Encoder
 from besovnet.errors import BesovWarning, InputError
 from besovnet.estimator.arguments import refuse_unused, require_needed
 from besovnet.estimator.settings import outcome_named
-from besovnet.family_names import FAMILIES, Family
+from besovnet.family_names import FAMILIES, FOR_LABELS, FOR_NUMBERS, Family
 from besovnet.tables.labels import are_booleans, boolean_form
 from besovnet.tables.table import Training
 from besovnet.tables.values import place
@@ -46,7 +46,7 @@ def read_problem(
 ) -> Problem:
     """Choose the estimator and read the file. The options are checked first, as that is quick."""
     named = settings.named_family(columns.event)
-    family = named or usual_family(has_labels=False)
+    family = named or FOR_NUMBERS
     settings.model(family)
     beside = {name: getattr(columns, name) for name in ("exposure", "trials", "entry", "event")}
     given = [name for name in beside if beside[name]]
@@ -67,7 +67,7 @@ def read_problem(
             others=others,
         )
     y, has_labels = training.y, training.y.dtype == "category"
-    family = named or usual_family(has_labels)
+    family = named or (FOR_LABELS if has_labels else FOR_NUMBERS)
     model = settings.model(family)
     if FAMILIES[family].takes_labels:
         y = _classes(y, FAMILIES[named] if named else None, settings.order)
@@ -158,6 +158,7 @@ def _suggest_family(y: pd.Series) -> None:
     holds, advice = "only 0 and 1", "For probabilities, give --family classes"
     if y.max() > 1:
         holds = f"whole numbers from {y.min():,.0f} to {y.max():,.0f}"
-        codes = "; if grades or codes, --family ordinal or classes" * (y.nunique() <= _MOST_GRADES)
-        advice = f"If they are counts, give --family negbin{codes}"
+        advice = "If they are counts, give --family negbin"
+        if y.nunique() <= _MOST_GRADES:
+            advice += "; if grades or codes, --family ordinal or classes"
     note(f"Note: The target {quote(y.name)} holds {holds}, and is fitted as a number. {advice}.")

@@ -1,14 +1,12 @@
 """The commands that put a question to a saved model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 import besovnet
 from besovnet.cli import options
-from besovnet.cli.options import Level, Reading, Text, Texts, Whole, argument, option, switch
+from besovnet.cli.options import Data, Level, Reading, Text, Texts, Whole, argument, option, switch
 from besovnet.cli.output import note, print_json, print_table
 from besovnet.errors import InputError
 from besovnet.tables.files import check_outputs, image_format, save_plot
@@ -28,6 +26,8 @@ Bounds = Annotated[Texts, option("COLUMN=VALUES", "As in dose=0..5 or site=a,b. 
 Scale = Annotated[str, option("response|link", "link gives odds, rate or hazard ratios.")]
 Label = Annotated[Text, option("CLASS", "For classes, the one whose probability is meant.")]
 Time = Annotated[float | None, option("TIME", "For survival, the time that is meant.")]
+AddedLevel = Annotated[float | None, option("P", "Add intervals of this probability.")]
+Cutoff = Annotated[float, option("P", "The least to list (default: 0.25).")]
 JsonRows = Annotated[bool, switch("--json", "Print JSON: a list of rows.")]
 
 _FIGURES = 4  # A suggestion ends with this many columns of predictions, after its settings.
@@ -46,14 +46,14 @@ class Question:
     plot: Annotated[Text, option("FILE", "Also draw it, as .png, .svg or .pdf.")] = None
 
     @cached_property
-    def fitted(self) -> Estimator:
+    def fitted(self) -> "Estimator":
         """The model. It is loaded only once it is clear that the plot can be written."""
         if self.plot is not None:
             check_outputs({"--plot": self.plot}, inputs=[self.model])
             image_format(self.plot)
         return options.viewed(besovnet.load(self.model), self.typical, self.average_over)
 
-    def rows(self, path: str | None, reading: Reading) -> pd.DataFrame | None:
+    def rows(self, path: str | None, reading: Reading) -> "pd.DataFrame | None":
         check_outputs({"--plot": self.plot}, inputs=[path])
         return None if path is None else reading.rows_for(self.fitted, path)[1]
 
@@ -111,12 +111,7 @@ def contrast(
     question.answer("contrast", "plot_contrast", column, a, b, X, by, **named, **more)
 
 
-def explain(
-    question: Question,
-    data: options.Data,
-    reading: Reading,
-    level: Annotated[float | None, option("P", "Add intervals of this probability.")] = None,
-) -> None:
+def explain(question: Question, data: Data, reading: Reading, level: AddedLevel = None) -> None:
     """Why these predictions? Give a baseline and each column's contribution, row by row."""
     X, exposure = question.rows(data, reading), 1 if question.fitted.has_exposure_ else None
     if exposure:
@@ -171,11 +166,7 @@ def sobol(
     question.answer("sobol", "plot_sobol", question.rows(data, reading), **named)
 
 
-def changes(
-    question: Question,
-    column: Column = None,
-    min_probability: Annotated[float, option("P", "The least to list (default: 0.25).")] = 0.25,
-) -> None:
+def changes(question: Question, column: Column = None, min_probability: Cutoff = 0.25) -> None:
     """When did it change? Give the jumps and the changes of slope along a column."""
     question.answer("changes", "plot_changes", column, min_probability)
 
@@ -245,7 +236,7 @@ def _bounds(entries: list[str] | None) -> dict[str, Any]:
     return found
 
 
-def _print_answer(table: pd.DataFrame, as_json: bool) -> None:
+def _print_answer(table: "pd.DataFrame", as_json: bool) -> None:
     if table.columns.nlevels > 1:
         # An explanation with intervals is printed with one line for each contribution.
         table = table.rename_axis(columns=[None, "column"]).stack(future_stack=True)  # type: ignore[assignment]

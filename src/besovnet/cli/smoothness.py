@@ -1,7 +1,5 @@
 """`besovnet smoothness`."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -26,15 +24,12 @@ if TYPE_CHECKING:
 # A model of several inputs has a curve along each of them, but no grid.
 _Source = tuple["np.ndarray | None", dict[str, Callable[..., Any]]]
 
-_SOURCE_HELP = (
-    "A table or .npy array of samples on a regular grid; a file that `besovnet fit` wrote; or a "
-    f"function. {FUNCTION_HELP}"
-)
+_SOURCES = "Samples on a regular grid (a table or a .npy array), a saved model, or a function."
 _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*")
 
 
 def smoothness(
-    source: Annotated[str, argument("SOURCE", _SOURCE_HELP)],
+    source: Annotated[str, argument("SOURCE", f"{_SOURCES} {FUNCTION_HELP}")],
     *,
     p: Annotated[str, typer.Option("--p", metavar="P,P", help="The norms to use.")] = "1,2,inf",
     s: Annotated[Text, option("S", "Also give the Besov norm for this s.", "--s")] = None,

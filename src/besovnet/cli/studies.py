@@ -1,7 +1,5 @@
 """The commands on a known function: `simulate`, `approximate` and `study`."""
 
-from __future__ import annotations
-
 import math
 import sys
 from dataclasses import dataclass, replace
@@ -11,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from besovnet import report, studies, theory
-from besovnet.cli import options
 from besovnet.cli.options import Json, Settings, Text, Texts, Whole, argument, option, switch
 from besovnet.cli.output import note, print_json, print_table, say
 from besovnet.errors import InputError
+from besovnet.family_names import FOR_NUMBERS
 from besovnet.tables.files import atomic_write, check_outputs, image_format, save_plot
 
 if TYPE_CHECKING:
@@ -199,7 +197,7 @@ def study(
             known,
             _whole_numbers(n or ["256..4096"], "--n"),
             replicates=replicates,
-            model=settings.model(settings.named_family() or options.usual_family(has_labels=False)),
+            model=settings.model(settings.named_family() or FOR_NUMBERS),
             known_noise=known_noise,
             M=M,
             results=results,
@@ -221,7 +219,7 @@ def study(
         note(f"Wrote {plot}.")
 
 
-def _print(found: Study) -> None:
+def _print(found: "Study") -> None:
     function, rate = found.function, found.rate
     table = found.table.filter(["n", *_LEGEND, "seconds"]).dropna(axis=1, how="all")
     table = table.round({"coverage": 3, "rhat": 2, "N": 1, "seconds": 1})
@@ -253,7 +251,7 @@ def _print(found: Study) -> None:
         say("Over this range of n, the draws' slope is shallower than -s/(2s+d).")
 
 
-def _slope(slope: Slope) -> str:
+def _slope(slope: "Slope") -> str:
     if math.isnan(slope.estimate):
         return "unknown: it takes at least two values of n"
     if math.isnan(slope.low):
@@ -261,7 +259,7 @@ def _slope(slope: Slope) -> str:
     return f"{slope.estimate:.3f} (95% interval {slope.low:.3f} to {slope.high:.3f})"
 
 
-def _described(function: KnownFunction) -> dict[str, object]:
+def _described(function: "KnownFunction") -> dict[str, object]:
     return theory.exact.plain({name: getattr(function, name) for name in ("name", "d", "s", "p")})
 
 

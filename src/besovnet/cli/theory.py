@@ -3,8 +3,6 @@
 Numbers arrive as text, so that 0.1, 1/3, 1e26 and 1e-500 all keep their exact value.
 """
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -37,12 +35,11 @@ def number(flag: str, meaning: str) -> Any:
 _PRIORS = "spike-uniform, spike-student, gaussian-mixture, gaussian, laplace, student or horseshoe."
 PriorName = Annotated[str, typer.Argument(metavar="NAME", help=_PRIORS)]
 Rows = Annotated[str, number("--n", "Rows, such as 100 or 1e26.")]
+RowsIfAny = Annotated[str | None, number("--n", "Rows, such as 100 or 1e26.")]
+Target = Annotated[str | None, number("--epsilon-below", "A target for ε_n.")]
 Inputs = Annotated[str, number("--d", "Inputs.")]
 Degree = Annotated[str | None, number("--m", "The spline degree. Default: the least admissible.")]
 TailConstant = Annotated[float, number("--K", "The constant K > 4 in η_n.")]
-_Depth = Annotated[str, number("--L", "Affine maps: the hidden layers and one more.")]
-_Width = Annotated[str, number("--W", "The width.")]
-_Bound = Annotated[str, number("--B", "The bound on every parameter.")]
 
 
 @dataclass(frozen=True)
@@ -56,11 +53,8 @@ class Space:
     K: TailConstant = 5
     c: Annotated[str, number("--bound-constant", "The constant c in B = c·N^Ξ.")] = "1"
 
-    def design(self, n: Any) -> Design:
-        return theory.design(n, self.d, self.s, self.p, self.m, self.K, self.c)
 
-
-def setting(design: Design) -> str:
+def setting(design: "Design") -> str:
     """The arguments of a design, as in "n = 100, d = 1, ..."."""
     names = ("n", "d", "s", "p", "m", "K", "c")
     return ", ".join(f"{name} = {show(getattr(design, name), 6)}" for name in names)
@@ -72,11 +66,7 @@ def show(value: Any, digits: int = 4) -> str:
 
 
 def design(
-    *,
-    n: Annotated[str | None, number("--n", "Rows, such as 100 or 1e26.")] = None,
-    space: Space,
-    epsilon_below: Annotated[str | None, number("--epsilon-below", "A target for ε_n.")] = None,
-    json: Json = False,
+    *, n: RowsIfAny = None, space: Space, epsilon_below: Target = None, json: Json = False
 ) -> None:
     """Compute the network and the rate that the theorem prescribes.
 
@@ -87,7 +77,7 @@ def design(
         crossing = theory.n_for_epsilon(epsilon_below, space.d, space.s)
     elif n is None:
         raise InputError("Give the number of rows with --n, or a target rate with --epsilon-below.")
-    found = space.design(crossing if n is None else n)
+    found = theory.design(crossing if n is None else n, **vars(space))
     if json:
         print_json(found.to_dict() | ({"n_for_epsilon": crossing} if crossing else {}))
         return
@@ -97,7 +87,7 @@ def design(
         say(f"ε_n stays below {epsilon_below} from n = {crossing:,} on.")
 
 
-def _design_rows(at: Design) -> list[tuple[str, str, str]]:
+def _design_rows(at: "Design") -> list[tuple[str, str, str]]:
     rows = [
         ("w", at.w, "d(1/p − 1/2)₊"),
         ("ν", float("inf") if at.nu is None else at.nu, "(s − w) / 2w"),
@@ -126,7 +116,6 @@ def _design_rows(at: Design) -> list[tuple[str, str, str]]:
 
 def check_prior(
     name: PriorName,
-    *,
     n: Rows,
     space: Space,
     K0: Annotated[float | None, number("--K0", "Judge (19) at this n against K₀ > 4.")] = None,
@@ -135,7 +124,7 @@ def check_prior(
     json: Json = False,
 ) -> None:
     """Calibrate a prior, and check it against the theorem's conditions."""
-    found = space.design(n)
+    found = theory.design(n, **vars(space))
     check = theory.check_prior(name, found, K0=K0, max_r18=max_r18, max_r18_prime=max_r18_prime)
     if json:
         print_json({"name": name} | check.to_dict())
@@ -167,7 +156,6 @@ def _wrapped(text: str, indent: int = 2) -> str:
 
 def check_fit(
     model: Model,
-    *,
     s: Annotated[str | None, number("--s", "The smoothness. Default: the model's, if any.")] = None,
     p: Annotated[str | None, number("--p", "The Besov index p. Default: the model's.")] = None,
     m: Degree = None,
@@ -194,7 +182,7 @@ def lemmas(
     json: Json = False,
 ) -> None:
     """Set the proof's entropy, prior-mass and sieve bounds beside nε_n²."""
-    design = space.design(n)
+    design = theory.design(n, **vars(space))
     found = theory.lemma3(name, design, sigma=sigma, kappa=kappa)
     if json:
         print_json({"name": name} | found.to_dict() | {"design": design.to_dict()})
@@ -228,18 +216,21 @@ def lemmas(
         say(f"It is from about κ = {least} on, and the entropy grows by that factor.")
 
 
-COMMANDS = (design, check_prior, check_fit, lemmas)
+# The symbols of the inequalities, for the commands under `bound`.
+_Depth = Annotated[str, number("--L", "Affine maps: the hidden layers and one more.")]
+_Width = Annotated[str, number("--W", "The width.")]
+_Bound = Annotated[str, number("--B", "The bound on every parameter.")]
+_Size = Annotated[str, number("--S", "The most parameters that may exceed a.")]
+_Spike = Annotated[str, number("--a", "The size up to which a parameter counts as zero.")]
+_Radius = Annotated[str, number("--epsilon", "The radius of the balls.")]
+_Move = Annotated[str, number("--epsilon", "The most that any parameter moves.")]
+_Trials = Annotated[str, number("--trials", "The number of trials.")]
+_Share = Annotated[str, number("--a", "The share of successes to reach.")]
+_Chance = Annotated[str, number("--p", "The chance of a success, below a.")]
 
 
 def covering(
-    *,
-    epsilon: Annotated[str, number("--epsilon", "The radius of the balls.")],
-    L: _Depth,
-    W: _Width,
-    S: Annotated[str, number("--S", "The most parameters that may exceed a.")],
-    B: _Bound,
-    a: Annotated[str, number("--a", "The size up to which a parameter counts as zero.")] = "0",
-    json: Json = False,
+    epsilon: _Radius, L: _Depth, W: _Width, S: _Size, B: _Bound, a: _Spike = "0", json: Json = False
 ) -> None:
     """(9): the log covering number of the networks in the supremum norm."""
     bound = theory.log_covering_bound(epsilon, L, W, S, B, a)
@@ -247,26 +238,14 @@ def covering(
 
 
 def perturbation(
-    *,
-    epsilon: Annotated[str, number("--epsilon", "The most that any parameter moves.")],
-    L: _Depth,
-    W: _Width,
-    B: _Bound,
-    d: Inputs = "1",
-    json: Json = False,
+    epsilon: _Move, L: _Depth, W: _Width, B: _Bound, d: Inputs = "1", json: Json = False
 ) -> None:
     """(13): how far the function can move when its parameters do."""
     bound = theory.perturbation_bound(epsilon, L, W, B, d)
     _print(json, perturbation_bound=("(13) f moves by at most", bound))
 
 
-def binomial(
-    *,
-    trials: Annotated[str, number("--trials", "The number of trials.")],
-    a: Annotated[str, number("--a", "The share of successes to reach.")],
-    p: Annotated[str, number("--p", "The chance of a success, below a.")],
-    json: Json = False,
-) -> None:
+def binomial(trials: _Trials, a: _Share, p: _Chance, json: Json = False) -> None:
     """(14) and (15): the relative entropy, and the tail of a binomial count."""
     bound = "(15) log P(X ≥ a·trials) is at most", theory.log_binomial_tail_bound(trials, a, p)
     entropy = "(14) H(a, p) is", theory.relative_entropy(a, p)

@@ -1,1 +1,1 @@
-"""The scikit-learn face: settings and tables in, predictions out."""
+"""The scikit-learn estimators, and their cross-validation."""

@@ -1,7 +1,8 @@
-"""What a fitted model says as a whole, and whether to trust it. Each is computed on request."""
+"""The methods on a fit as a whole: its checks, importances, explanations and suggestions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from besovnet.estimator.settings import seed_from
 from besovnet.fit import Fit
 from besovnet.model.observations import Observations
 from besovnet.posterior.predictive import Posterior
+from besovnet.posterior.subsets import blocks
 from besovnet.posterior.typical import Typical
 from besovnet.questions.anova import interactions, sobol
 from besovnet.questions.bands import Band
@@ -26,7 +28,6 @@ from besovnet.questions.response import at_time, for_each_class, on_scale
 from besovnet.questions.shapley import explain
 from besovnet.questions.suggestions import suggest
 
-_BLOCK_VALUES = 2**20  # the most draws times rows that are held in memory at once
 _JUMP_COLUMNS = ["location", "lower", "upper", "size", "probability", "size_lower", "size_upper"]
 
 
@@ -46,10 +47,9 @@ class AnalysisMixin(HoldsFit):
     def importance(self) -> pd.DataFrame:
         """How much each column in use matters, and whether it is clearly needed. The largest first.
 
-        `importance` is a column's Shapley share of what the fit explains of held-out rows. It is a
-        size, and no test. The shares sum to `diagnose().explained`, or to `explained_within` where
-        the fit has skill only within groups. With neither, they share out whatever small lead the
-        fit has over a constant.
+        `importance` is a column's Shapley share of what the fit explains of held-out rows: a size,
+        and not a test. The shares sum to `diagnose().explained`, to `explained_within` if the fit
+        has skill only within groups, or with neither to its small lead over a constant.
 
         `needed` says that shuffling the column clearly harms the predictions of those rows, beyond
         what the more influential columns make up for. The test is approximate, and allows for the
@@ -86,24 +86,22 @@ class AnalysisMixin(HoldsFit):
         """
         fit = self._fitted
         validation.probability("level", level)
-        band, outcome = Band(level, fit.draws.chains), fit.outcome
-        size = max(128, _BLOCK_VALUES // (len(fit.draws) * fit.likelihood.outputs))
+        band, link = Band(level, fit.draws.chains), fit.outcome.link
 
         def measure(posterior: Posterior, rows: Observations) -> np.ndarray:
             data = posterior.standard(rows)
-            blocks = (data[start : start + size] for start in range(0, len(rows) or 1, size))
-            found = [band.measure(outcome.link(posterior.expectations(each))) for each in blocks]
+            parts = blocks(max(len(rows), 1), len(fit.draws) * fit.likelihood.outputs)
+            found = [band.measure(link(posterior.expectations(data[part]))) for part in parts]
             return np.concatenate(found, axis=-1)
 
-        limits = outcome.link.inverse(band.limits(self._over_rows(X, measure, exposure=exposure)))
+        limits = link.inverse(band.limits(self._over_rows(X, measure, exposure=exposure)))
         return self._by_row(fit.posterior.center + fit.posterior.scale * limits)
 
     def to_arviz(self) -> Any:
         """The draws of f, the noise and the log-likelihood, for ArviZ, without the networks.
 
-        The result is an `InferenceData` with ArviZ 0.x, and a `DataTree` with 1.x. For classes, f
-        is their probabilities. Of a large table it holds up to 5,000 rows, numbered by the
-        coordinate "row".
+        The result is an `InferenceData` with ArviZ 0.x, and a `DataTree` with 1.x. It holds up to
+        5,000 rows, numbered by the coordinate "row". For classes, f is their probabilities.
 
         `posterior` has f and noise_sd, and where the model has them noise_df, size and cuts.
         `posterior_predictive`, `log_likelihood` and `observed_data` have y, in which a class is its
@@ -115,8 +113,7 @@ class AnalysisMixin(HoldsFit):
         """The arguments of `theory.hypotheses` that describe this fit, as `check_fit` uses them."""
         fit = self._fitted
         draws, X = fit.draws, fit.data.inputs
-        step = max(1, _BLOCK_VALUES // len(draws))
-        blocks = (draws.networks(X[start : start + step]) for start in range(0, len(X), step))
+        values = (draws.networks(X[rows]) for rows in blocks(len(X), len(draws)))
         return {
             "specification": fit.specification,
             "rows": len(X),
@@ -125,7 +122,7 @@ class AnalysisMixin(HoldsFit):
             "s": fit.settings.get("s"),
             "p": fit.settings.get("p", np.inf),
             "c": fit.settings.get("bound_constant"),
-            "largest": float(np.max([np.abs(block).max() for block in blocks])),
+            "largest": float(np.max([np.abs(block).max() for block in values])),
             "exact": draws.exact,
             "weighted": bool(np.ptp(fit.data.weights) > 0),
             "set_aside": int(fit.set_aside.sum()),
@@ -185,10 +182,8 @@ class AnalysisMixin(HoldsFit):
 
         The arguments are as in `contrast`.
         """
-        asked = level_or_draws(level, draws)
-        return self._answer(
-            label, time, lambda fit: interactions(on_scale(fit, scale), asked), scale
-        )
+        ask = partial(interactions, level=level_or_draws(level, draws))
+        return self._answer(label, time, lambda fit: ask(on_scale(fit, scale)), scale)
 
     def sobol(
         self,

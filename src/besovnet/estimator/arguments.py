@@ -134,10 +134,8 @@ class UserColumn:
             fault = f"{role} must hold one number a row, but its shape is {values.shape}."
             raise InputError(fault + remedy if role == "y" else fault)
         if len(values) != (rows := len(self.X)):
-            raise InputError(
-                f"X has {rows:,} rows but {role} has {len(values):,}. "
-                f"Give one value for each of the {rows:,} rows."
-            )
+            remedy = f"Give one value for each of the {rows:,} rows."
+            raise InputError(f"X has {rows:,} rows but {role} has {len(values):,}. {remedy}")
         if _is_reordered(self.X, given):
             warn(
                 f"X and {role} have the same row labels, but in another order. Rows are paired by "

@@ -121,10 +121,7 @@ class Estimator(AnalysisMixin, EffectsMixin):
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def extend(self, draws: int, checkpoint: PathLike | None = None) -> Self:
-        """Keep `draws` more draws from each chain. A loaded model can be extended too.
-
-        `checkpoint` is as in `fit`.
-        """
+        """Add `draws` draws to each chain, even after loading. `checkpoint` is as in `fit`."""
         fit, draws = self._fitted, validation.whole_number("draws", draws, most=settings.MOST_DRAWS)
         saved = None if checkpoint is None else Checkpoint(checkpoint)
         with guarding():
@@ -178,7 +175,7 @@ class Estimator(AnalysisMixin, EffectsMixin):
             return self._adopt(fitting.fit(given, groups, saved))
 
     def _check_table_arguments(self, quantiles: list[float], times: Any, known: dict) -> None:
-        """No argument is ignored, and none that changes the answer is assumed in silence."""
+        """Refuse an argument that would be ignored, and object to a missing one that matters."""
         outcome, data = self._fitted.outcome, self._fit.observations
         size, unused = outcome.reader.size, outcome.reader.unused
         if known[size] is None and data.has_sizes:

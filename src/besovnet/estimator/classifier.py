@@ -1,6 +1,5 @@
-"""BesovClassifier."""
+"""BesovClassifier, the estimator for classes, ordered or not."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -163,7 +162,7 @@ def _class_weights(given: Any, outcome: Classes, data: Observations) -> list[flo
     if not isinstance(given, Mapping | None):
         raise validation.refusal("class_weight", "None, 'balanced' or a dict of weights", given)
     given, labels, fitted = dict(given or {}), outcome.all_labels, len(outcome.labels)
-    if not all(validation.is_number(each) and 0 <= each < math.inf for each in given.values()):
+    if not all(validation.is_number(each) and 0 <= each < np.inf for each in given.values()):
         raise validation.refusal("class_weight", "a dict of finite weights of 0 or more", given)
     places = positions(labels, named := np.fromiter(given, object, len(given)))
     known, factors = places >= 0, np.ones(len(labels))

@@ -47,7 +47,7 @@ class EffectsMixin(HoldsFit):
         validation.probability("level", level)
         fit = self._asked(time)
         named: Any = [columns] if isinstance(columns, str | Integral) else columns
-        labels = (label is None and fit.outcome.responses) or [label]
+        labels = fit.outcome.responses if label is None and fit.outcome.responses else [label]
         table = effects(fit, scale, named, level, ratio=ratio, corrected=corrected, labels=labels)
         if message := caveat(table):
             warn(message)

@@ -1,6 +1,5 @@
 """Cross-validation of a model's predictive distribution, beside a linear model and a constant."""
 
-import math
 import sys
 import textwrap
 import warnings
@@ -117,12 +116,11 @@ def evaluate(
     event: Any = None,
     entry: Any = None,
 ) -> Evaluation:
-    """Score fresh copies of `model` on rows that they were not fitted to.
+    """Score copies of `model`, which is left as it is, on rows that they were not fitted to.
 
     Parameters
     ----------
     model : BesovRegressor, BesovClassifier or BesovSurvival
-        It is left as it is.
     X, y, sample_weight, exposure, trials, event, entry
         As in `fit`. The baselines get the same weights and exposures.
     folds : int
@@ -238,7 +236,7 @@ def _figures(
 
 
 def _skill(figures: np.ndarray, outcome: Outcome, data: Observations, plan: Folds) -> Skill:
-    """`figures` are those of `_figures`, fold after fold."""
+    """The scored rows and their weights. `figures` are those of `_figures`, fold after fold."""
     fold, rows = np.nonzero(plan.held)
     shares, data = plan.held[fold, rows], data[rows]
     weights = shares * data.weights / data.weights.max()
@@ -249,29 +247,23 @@ def _skill(figures: np.ndarray, outcome: Outcome, data: Observations, plan: Fold
     center, scale, *_ = outcome.family.standardisation(data)
     means = figures[:, : len(outcome.scoring.targets(data))]
     means[:] = (means - center) / scale
-    return Skill(
-        outcome,
-        replace(data, y=(data.y - center) / scale),
-        dict(zip(MODELS, figures, strict=True)),
-        weights / weights.sum(),
-        shares * plan.repeats[rows],
-        scale,
-        clusters,
-        cases_name=_CASES.get(plan.design, ROWS),
-    )
+    standard, name = replace(data, y=(data.y - center) / scale), _CASES.get(plan.design, ROWS)
+    by_model, repeats = dict(zip(MODELS, figures, strict=True)), shares * plan.repeats[rows]
+    weights /= weights.sum()
+    return Skill(outcome, standard, by_model, weights, repeats, scale, clusters, cases_name=name)
 
 
 def _evaluation(skill: Skill, plan: Folds, level: float, chosen: dict[str, Any]) -> Evaluation:
     record = skill.outcome.scoring.record
     ours, linear, constant = (record(skill.scores_of(name)) for name in MODELS)
     again = np.array([record(each.scores_of("model")) for each in skill.bootstrap(_REPLICATES)])
-    sds = np.hypot.reduce(again - again.mean(axis=0)) / math.sqrt(_REPLICATES - 1)
+    sds = np.hypot.reduce(again - again.mean(axis=0)) / np.sqrt(_REPLICATES - 1)
     errors = ours._make(sds.tolist())
     verdict = on_skill(skill, "cross-validated", is_exact=chosen["noise"] == 0).text
     verdict += "".join(f" {note}" for note in on_class_weight(chosen))
     if isinstance(ours, Scores):
         if chosen["noise"] == 0:  # Each draw is then a point, so there is no density to score.
-            ours, errors = (each._replace(log_score=math.nan) for each in (ours, errors))
+            ours, errors = (each._replace(log_score=np.nan) for each in (ours, errors))
         is_short = level - ours.coverage > max(0.03, 2 * errors.coverage)
         verdict += f" The {100 * level:g}% intervals hold {percent(ours.coverage)} of the rows"
         verdict += ": they are too narrow." if is_short else "."
@@ -282,7 +274,7 @@ def _evaluation(skill: Skill, plan: Folds, level: float, chosen: dict[str, Any])
 def split(
     given: Arguments, data: Observations, folds: int, seed: int, groups: Any, time: Any
 ) -> Folds:
-    """`groups` and `time` are as the user gave them, and `data` are the encoded rows."""
+    """Deal the encoded rows, `data`, into folds. `groups` and `time` are as the user gave them."""
     rng, outcome = np.random.default_rng(seed), given.outcome
     if groups is not None and time is not None:
         reason = "The first asks about new groups, and the second about later rows."
@@ -294,10 +286,8 @@ def split(
     strata, repeats = outcome.scoring.strata(data.y), outcome.weights.repeats(data)
     held = in_folds(data, repeats, strata, folds, rng)
     if not held.any(axis=1).all():
-        raise InputError(
-            f"{folds} folds need as many independent rows, but these are copies of "
-            f"{data.cluster_ids.max() + 1}. Use fewer folds."
-        )
+        need, count = f"{folds} folds need as many independent rows", data.cluster_ids.max() + 1
+        raise InputError(f"{need}, but these are copies of {count}. Use fewer folds.")
     design = "random" if strata is None or repeats.max() > 1 else "stratified"
     clusters = None if data.cluster is None else data.cluster_ids
     return Folds(1 - held, held, design, repeats, clusters)

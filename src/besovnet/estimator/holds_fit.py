@@ -44,23 +44,18 @@ class HoldsFit(BaseEstimator):
 
     @property
     def encoder_(self) -> Encoder:
-        """What turns the columns into the network's inputs.
-
-        The command line replaces it with a copy that also records how the training file was read.
-        """
+        """What turns the columns into the network's inputs."""
         return self._fitted.encoder
 
     @encoder_.setter
     def encoder_(self, encoder: Encoder) -> None:
+        """The command line sets a copy that also records how the training file was read."""
         self._fit = replace(self._fitted, encoder=encoder)
 
     @property
     def _fitted(self) -> Fit:
         check_is_fitted(self)
         return self._fit
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit")
 
     def _adopt(self, fit: Fit) -> Self:
         """Set all fitted attributes at once, so that a fit which fails changes none."""
@@ -78,10 +73,9 @@ class HoldsFit(BaseEstimator):
         self.seed_ = fit.seed
         self.interrupted_ = fit.interrupted
         self.n_features_in_ = len(fit.encoder.names)
+        self.__dict__.pop("feature_names_in_", None)  # An earlier fit may have had names.
         if fit.encoder.named:
             self.feature_names_in_ = np.array(fit.encoder.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
         return self
 
     def _over_rows(
@@ -102,13 +96,12 @@ class HoldsFit(BaseEstimator):
                 f"The model was fitted with {size}=, and none is given, so these results are for "
                 f"{one}. Pass each row's own, or {size}=1 for {AT_SIZE_ONE[size]}."
             )
-        out = np.empty(0)
         for rows, Z in fit.encoder.blocks(X):
             part = work(posterior, replace(data[rows], inputs=Z))
             if len(Z) == len(X):  # A single block needs no copy.
                 out = part
                 continue
-            if not rows.start:
+            if rows.start == 0:  # The first block shows the result's shape.
                 out = np.empty((*part.shape[:-1], len(X)))
             out[..., rows] = part
         return out
@@ -125,7 +118,7 @@ class HoldsFit(BaseEstimator):
         return self._described(table, label, time, scale, ratio)
 
     def _asked(self, time: Any) -> Fit:
-        """The fit as questions see it: with the actual probabilities, and about this time."""
+        """The fit that a question is put to: without class weights, and about this time."""
         fit = self._fitted
         for note in on_class_weight(fit.settings):
             warn(note.text)

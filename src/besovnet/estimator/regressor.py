@@ -1,6 +1,5 @@
-"""BesovRegressor."""
+"""BesovRegressor, the estimator for numbers, counts, amounts and shares."""
 
-import math
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -129,7 +128,7 @@ class BesovRegressor(RegressorMixin, Estimator):
     noise: str | float = "auto"
     sampler: str | None = None
     s: float | None = None
-    p: float = math.inf
+    p: float = np.inf
     bound_constant: float | None = None
 
     def fit(
@@ -264,17 +263,17 @@ class BesovRegressor(RegressorMixin, Estimator):
 
     def predict_chance_positive(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """For `family="hurdle"`: the probability that y is above 0, (rows,)."""
-        return self._hurdle(X, exposure)[0]
+        return self._hurdle(X, exposure=exposure)[0]
 
     def predict_mean_if_positive(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """For `family="hurdle"`: the mean of y given that it is above 0, (rows,).
 
         Times `predict_chance_positive`, it is `predict`.
         """
-        chance, mean = self._hurdle(X, exposure)
+        chance, mean = self._hurdle(X, exposure=exposure)
         return mean / chance
 
-    def _hurdle(self, X: Any, exposure: Any) -> np.ndarray:
+    def _hurdle(self, X: Any, **known: Any) -> np.ndarray:
         def parts(distribution: Distribution, _: np.ndarray) -> np.ndarray:
             usual, far = distribution, np.zeros(1)
             if isinstance(distribution, WithRareValues):
@@ -283,9 +282,7 @@ class BesovRegressor(RegressorMixin, Estimator):
                 raise InputError('Only a fit with family="hurdle" has a part for positive amounts.')
             return np.array([average(far + (1 - far) * np.exp(usual.log_inner)), distribution.mean])
 
-        return self._over_rows(
-            X, lambda each, rows: each.over(each.standard(rows), parts), exposure=exposure
-        )
+        return self._over_rows(X, lambda each, rows: each.over(each.standard(rows), parts), **known)
 
     def sample_function(self, X: Any, *, exposure: Any = None, trials: Any = None) -> np.ndarray:
         """The draws of the mean of y, (draws, rows), chain after chain. See `predict`.

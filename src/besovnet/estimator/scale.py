@@ -15,7 +15,7 @@ from besovnet.model.observations import Observations
 
 _MOST_ROWS = 1500
 _MOST_TIES = 0.1  # A y with this share of its rows on one value is a rating or a count.
-_KEPT = 0.9  # the share of the differences
+_KEPT = 0.9  # the share of the differences between neighbours that count, the smallest first
 
 
 def prefers_logs(data: Observations, encoder: Encoder) -> bool:
@@ -29,17 +29,15 @@ def prefers_logs(data: Observations, encoder: Encoder) -> bool:
     if not _evens_the_noise(data.inputs, logs):
         return False
     factors = factors_of(encoder.inputs, encoder.ranked.items(), encoder.levels)
-    some = slice(Tuning.search_rows[0])
-    return len(factors[0]) > Tuning.factors or _predicts_better(
-        data.inputs[some], logs[some], factors
-    )
+    some, is_too_wide_to_test = slice(Tuning.search_rows[0]), len(factors[0]) > Tuning.factors
+    return is_too_wide_to_test or _predicts_better(data.inputs[some], logs[some], factors)
 
 
 def _evens_the_noise(X: np.ndarray, logs: np.ndarray) -> bool:
-    """A straight line would take the peaks of a signal for noise that grows with the level.
+    """Whether the noise is more even on the log scale.
 
-    So the noise is measured by the differences between the residuals of nearest neighbours, less
-    the largest of them.
+    A straight line would take a signal's peaks for noise that grows with the level. So the noise is
+    measured by the differences between the residuals of nearest neighbours, less the largest.
     """
     X, both = X - X.mean(axis=0), np.column_stack([np.exp(logs), logs])
     both -= both.mean(axis=0)
@@ -57,11 +55,11 @@ def _evens_the_noise(X: np.ndarray, logs: np.ndarray) -> bool:
 
 
 def _predicts_better(X: np.ndarray, logs: np.ndarray, factors: tuple[np.ndarray, ...]) -> bool:
-    """On a precise table, neighbours differ by the signal and not by the noise.
+    """Whether a Gaussian process predicts each row from the others better on the log scale.
 
-    So a Gaussian process predicts each row from the others on both scales. The logs' gain in log
-    score must pass any rise in the log of the RMSE, which is weighted as in the stack. One huge y
-    can move that without limit, so it counts for at most a half.
+    On a precise table, neighbours differ by the signal, which misleads the first test. The logs'
+    gain in log score must pass any rise in the log of the RMSE, which is weighted as in the stack.
+    One huge y can move that without limit, so it counts for at most a half.
     """
     y = np.exp(logs := significant(logs))
     (plain, plain_score), (logged, log_score) = (left_out(X, each, factors) for each in (y, logs))

@@ -1,9 +1,5 @@
-"""The settings: their checks, and the estimator, likelihood and engine that they name.
+"""The settings: their checks, and the estimator, likelihood and engine that they name."""
 
-Families are read from `family_names` and from the outcomes, so a new one needs no change here.
-"""
-
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
@@ -31,7 +27,7 @@ from besovnet.validation import is_number, is_one_of, is_whole, refusal
 _MOST_CHAINS = 1024
 MOST_DRAWS = 1_000_000
 # Only the regressor has these settings. The other estimators' fits record these values for them.
-_IMPLIED = {"noise": "auto", "p": math.inf, "sampler": None, "s": None, "bound_constant": None}
+_IMPLIED = {"noise": "auto", "p": np.inf, "sampler": None, "s": None, "bound_constant": None}
 _NEVER_NONE = ("family", "noise", "engine", "p", "weight_type")
 _ESTIMATORS = {
     "Regression": "BesovRegressor",
@@ -43,16 +39,14 @@ _ESTIMATORS = {
 def checked(given: dict[str, Any], family: str = "") -> dict[str, Any]:
     """An estimator's settings as plain Python values. Each engine checks what it alone knows.
 
-    `family` is that of an estimator which has no such setting.
+    The classifier and the survival model have no setting `family`, so they pass theirs here.
     """
-    if "s" not in given and is_one_of(given["architecture"], ("theorem",)):
+    if family and is_one_of(given["architecture"], ("theorem",)):
         raise InputError(marked('{architecture="theorem"} is for regression. Leave it out.'))
-    chosen = dict(given)
+    chosen = _IMPLIED | {"family": family} | given
     for name, value in given.items():
         if name in _CHECKS and (value is not None or name in _NEVER_NONE):
             chosen[name] = _CHECKS[name](name, value)
-    for name, default in (_IMPLIED | {"family": family}).items():
-        chosen.setdefault(name, default)
     if chosen["control"] is not None and chosen["treatment"] is None:
         raise InputError(marked("{control=} is an arm of a treatment. Give {treatment=} too."))
     likelihood_for(chosen)  # This refuses a noise or an engine that the family does not allow.

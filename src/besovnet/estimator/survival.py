@@ -1,4 +1,4 @@
-"""BesovSurvival."""
+"""BesovSurvival, the estimator for times to an event, and the reading of its event column."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from besovnet.encoding import inputs
 from besovnet.errors import InputError, argument, warn
 from besovnet.estimator.arguments import Arguments, UserColumn, of_new_rows
 from besovnet.estimator.base import Estimator
+from besovnet.fit import Fit
 from besovnet.likelihoods.distribution import average
 from besovnet.likelihoods.timeline import Timeline
 from besovnet.model.quantiles import draw_quantiles
@@ -96,14 +97,6 @@ class BesovSurvival(Estimator):
         given = self._arguments(X, y, sample_weight=sample_weight, event=event, entry=entry)
         return self._fit_to(given, groups, checkpoint)
 
-    @property
-    def horizon_(self) -> float:
-        return self._timeline.horizon
-
-    @property
-    def follow_up_(self) -> float:
-        return self._timeline.follow_up
-
     def predict(self, X: Any) -> np.ndarray:
         """A risk, (rows,): the share of the time up to `horizon_` that is expected to be lost."""
         return 1 - self.predict_restricted_mean(X) / self.horizon_
@@ -160,7 +153,7 @@ class BesovSurvival(Estimator):
     def predict_quantiles(self, X: Any, quantiles: Sequence[float] | np.ndarray) -> np.ndarray:
         """Quantiles of the time, (rows, quantiles). Any not reached are NaN, with a warning."""
         levels = validation.probabilities("quantiles", quantiles)
-        found = self._predicted(X, lambda each: np.array([each.quantile(p) for p in levels]))
+        found = self._predicted(X, lambda each, _: np.array([each.quantile(p) for p in levels]))
         if missing := int(np.isnan(found).any(axis=0).sum()):
             warn(
                 f"In {missing:,} of {found.shape[1]:,} rows a quantile of the time is not reached "
@@ -175,7 +168,7 @@ class BesovSurvival(Estimator):
             horizon = validation.positive("horizon", horizon)
             timeline = replace(timeline, horizon=float(checked_times(timeline, horizon)[0]))
         nodes = timeline.nodes
-        return self._predicted(X, lambda each: average(each.weighted_survival(*nodes)))
+        return self._predicted(X, lambda each, _: average(each.weighted_survival(*nodes)))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, entry: Any = None
@@ -192,15 +185,18 @@ class BesovSurvival(Estimator):
     def _timeline(self) -> Timeline:
         return cast(Survival, self._fitted.outcome).timeline
 
-    def _predicted(self, X: Any, work: Callable[[Any], np.ndarray]) -> np.ndarray:
-        """Apply `work` to the `SurvivalDistribution` of the rows of X, a chunk at a time."""
-        return self._over_rows(
-            X, lambda posterior, rows: posterior.over(rows.inputs, lambda each, _: work(each))
-        )
+    def _adopt(self, fit: Fit) -> Self:
+        timeline = cast(Survival, fit.outcome).timeline
+        self.horizon_, self.follow_up_ = timeline.horizon, timeline.follow_up
+        return super()._adopt(fit)
+
+    def _predicted(self, X: Any, work: Callable[[Any, Any], np.ndarray]) -> np.ndarray:
+        """Apply `work(distribution, y)` to the rows of X, a chunk at a time. y is unknown."""
+        return self._over_rows(X, lambda posterior, rows: posterior.over(rows.inputs, work))
 
     def _of_curves(self, X: Any, times: np.ndarray, work: Any) -> np.ndarray:
         """Apply `work` to the draws of the survival at each time, to give (times, ..., rows)."""
-        return self._predicted(X, lambda each: np.array([work(each.survival(t)) for t in times]))
+        return self._predicted(X, lambda each, _: np.array([work(each.survival(t)) for t in times]))
 
     def _table_columns(self, X: Any, level: float, quantiles: dict, times: Any, **_: Any) -> dict:
         times, levels = self.horizon_ if times is None else times, {"median": 0.5} | quantiles
@@ -244,7 +240,7 @@ def times_and_events(y: Any, event: Any, X: Any, chosen: Any) -> tuple[Any, np.n
         return y, np.isin(labels, _matches(found, chosen))
     # Yes and no must be named, since the column could be "died" or "alive".
     if not set(map(normal_form, found)) <= {"0", "1", "false", "true"}:
-        example = found[-1] if not found[-1].isdecimal() else int(found[-1])
+        example = int(found[-1]) if found[-1].isdecimal() else found[-1]
         raise InputError(
             f"The event has the values {listing(found)}. Say which one marks the event, as in "
             + argument("event_value", example)

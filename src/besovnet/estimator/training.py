@@ -78,7 +78,7 @@ def arms_of(training: Training) -> Arms | None:
 
 
 def has_rare_component(outcome: Outcome) -> bool:
-    """Whether y has no bound, unless the user asked for plain normal noise in every row."""
+    """Far values get a component of their own if y is unbounded, but not under constant noise."""
     return outcome.name in ("number", "amount", "count") and outcome.family is not Gaussian
 
 
