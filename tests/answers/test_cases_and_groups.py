@@ -174,7 +174,7 @@ def test_a_series_that_wanders_gets_a_warning_that_names_a_trending_column():
     text = said(regressor().fit(X, walks[1]))
     assert "The rows depend on each other" in text
     assert "for filling in" in text
-    assert "as 'price' does, may be spurious" in text
+    assert "such as 'price', may be spurious" in text
 
 
 @pytest.mark.slow
