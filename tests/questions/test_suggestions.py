@@ -12,7 +12,7 @@ from scipy.stats import qmc
 
 from besovnet import BesovClassifier, BesovRegressor, BesovWarning, InputError, load
 from besovnet.cli import main
-from besovnet.questions.relations import relations
+from besovnet.questions.relations import in_every_run, relations
 from besovnet.questions.suggestions import VarianceReduction
 
 RNG = np.random.default_rng(0)
@@ -192,7 +192,9 @@ def test_a_recipe_keeps_its_total_and_its_bounds(ingredients, decimals):
     parts = 100 * rng.dirichlet(np.full(ingredients, 2), 30)
     runs = pd.DataFrame(parts.round(decimals)).add_prefix("p").assign(heat=rng.integers(5, size=30))
     model, names = quick(runs, runs.p0 - runs.p1 + runs.heat, noise=0), list(runs)[:-1]
-    with pytest.warns(BesovWarning, match=r"In every run .p\d. = 100 - .p0. - .p1."):
+    with pytest.warns(
+        BesovWarning, match=r"In every run, up to rounding, .p\d. = 100 - .p0. - .p1."
+    ):
         found = model.suggest(4, "max", {"p0": (10.0, 25.0)})
     np.testing.assert_allclose(found[names].sum(axis=1), 100, atol=0.01)
     assert 24 < found.p0[0] <= 25
@@ -207,6 +209,10 @@ def test_no_relation_is_found_by_chance_or_among_columns_that_are_only_correlate
         loose = pd.DataFrame({"a": a, "b": b, "c": c, "near": a + 0.01 * noise}).round(5)
         levels = pd.DataFrame(rng.integers(-1, 2, (12, 4)), dtype=float)
         assert not [*relations(loose), *relations(levels)]
+    assert not [*relations(pd.DataFrame({"site": list("abcab")}))]
+    base = np.random.default_rng(0).normal(size=(60, 14))
+    wide = pd.DataFrame(np.hstack([base, base @ (1 + np.eye(14, 5))])).add_prefix("x")
+    assert in_every_run([*relations(wide)]).endswith("11 more, and likewise for 2 more columns")
     celsius = pd.Series(np.arange(3.0, 40, 3))
     (found,) = relations(pd.DataFrame({"C": celsius, "F": (32 + 1.8 * celsius).round(1)}))
     assert (found.column, found.constant, found.slopes.to_dict()) == ("F", 32, {"C": 1.8})

@@ -18,7 +18,7 @@ from besovnet.posterior.subsets import blocks, some_rows, spaced_draws
 from besovnet.questions import response
 from besovnet.questions.axes import Axis
 from besovnet.questions.domains import Space
-from besovnet.questions.relations import relations
+from besovnet.questions.relations import in_every_run, relations
 from besovnet.tables.dates import Zone
 from besovnet.tables.wording import count
 from besovnet.validation import is_number, is_one_of, refusal, whole_number
@@ -130,8 +130,8 @@ def suggest(
         warn(f"Only {count(len(settings), 'setting')} of the {n} could be suggested. {why}")
     if kept:
         warn(
-            f"In every run {', and '.join(map(str, kept))}, so the suggestions keep to that. To "
-            "try other settings, give them as candidates."
+            f"{in_every_run(kept)}. The suggestions keep to that. To try other settings, give "
+            "them as candidates."
         )
     inputs = fit.encoder.transform(settings, chosen=candidates is None)
     values = fit.posterior.function(rounded(inputs))
@@ -184,8 +184,8 @@ class _Search:
         trials = self._at(first)
         if not len(trials.points):
             raise InputError(
-                f"In every run {', and '.join(map(str, self.space.relations))}, which no setting "
-                "within the bounds can meet. Widen them, or give other settings as candidates."
+                f"{in_every_run(self.space.relations)}, which no setting within the bounds can "
+                "meet. Widen them, or give other settings as candidates."
             )
         self._set_criterion(trials)
         trials, start = trials.plus(self._at(self.runs.points)), len(self.taken.points)
