@@ -61,7 +61,7 @@ def fit(given: Arguments, groups: Any, checkpoint: Checkpoint | None) -> Fit:
     inputs = encoder.inputs - len(encoder.ranked)
     specification = engine.specify(len(data), inputs, likelihood=outcome.settings, **stated)
 
-    task = _task(training, standardised, specification, seed)
+    task = _task(training, data, standardised, specification, seed)
     run = engine.start(task)
     if checkpoint:
         checkpoint.resume(run, chosen["engine"], task)
@@ -81,7 +81,8 @@ def extend(fit: Fit, more: int, now: dict[str, Any], checkpoint: Checkpoint | No
     limits = old.limits and old.limits._replace(are_firm=False)
     standardised = Standardisation(old.center, old.scale, old.clip, old.settings, limits)
     on_these_cores = replace(fit, settings=fit.settings | {"n_jobs": now["n_jobs"]})
-    task = _task(on_these_cores, standardised, fit.specification, fit.seed)
+    data, _ = fit.outcome.weights.merged(fit.data)
+    task = _task(on_these_cores, data, standardised, fit.specification, fit.seed)
     run, extension = engine.start(task), (len(old.draws), more)
     if not (checkpoint and checkpoint.resume(run, fit.settings["engine"], task, extension)):
         try:
@@ -95,11 +96,14 @@ def extend(fit: Fit, more: int, now: dict[str, Any], checkpoint: Checkpoint | No
 
 
 def _task(
-    training: Training, standardised: Standardisation, specification: Specification, seed: int
+    training: Training,
+    data: Observations,
+    standardised: Standardisation,
+    specification: Specification,
+    seed: int,
 ) -> Task:
-    """All that an engine needs, with equal rows merged and y standardised."""
+    """All that an engine needs, with y standardised. In `data`, equal rows are already merged."""
     chosen, encoder = training.settings, training.encoder
-    data, _ = training.outcome.weights.merged(training.data)
     likelihood = likelihood_of(standardised.settings)
     standard = likelihood.standard(data, standardised.center, standardised.scale)
     is_relative = training.outcome.weights.type_of(data, chosen["weight_type"]) == "relative"
