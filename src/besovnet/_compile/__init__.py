@@ -2,6 +2,9 @@
 
 Python calls an `entry_point`, and an entry point calls `compiled` and `vectorised` functions.
 None of them can allocate an array, and none checks an index.
+
+Numba does not document four things that this package relies on: the options `_nrt` and
+`no_cfunc_wrapper`, `AttributeTemplate`, and the fields of its random generator.
 """
 
 import math

@@ -121,7 +121,7 @@ def _measures(fit: Fit, arm: treatment.Arm, unadjusted: TwoArms | None) -> list[
 
 
 def _subgroups(fit: Fit, arm: treatment.Arm, name: str) -> list[tuple[str, str, pd.Series | None]]:
-    """The column's heading has Cochran's test that its subgroups share one effect."""
+    """The column's heading has Cochran's test for one effect, in independent subgroups."""
     table, test = treatment.split(fit, arm, name, "link").query(f"n >= {_FEWEST_ROWS}"), ""
     if len(table) > 1 and table.attrs["corrected"] and (table["upper"] > table["lower"]).all():
         precisions = (2 * stats.norm.ppf(0.975) / (table["upper"] - table["lower"])) ** 2
