@@ -109,7 +109,7 @@ def _task(
     is_relative = training.outcome.weights.type_of(data, chosen["weight_type"]) == "relative"
     has_copies = not (training.grouped or is_relative) and np.mean(~data.is_free) > _MANY_COPIES
     return Task(
-        replace(likelihood.rounded(standard), inputs=np.array(data.inputs, order="C")),
+        replace(likelihood.rounded(standard), inputs=np.require(data.inputs, requirements="CW")),
         specification,
         seed,
         chains=chosen["chains"],

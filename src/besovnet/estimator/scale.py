@@ -59,11 +59,13 @@ def _predicts_better(X: np.ndarray, logs: np.ndarray, factors: tuple[np.ndarray,
 
     On a precise table, neighbours differ by the signal, which misleads the first test. The logs'
     gain in log score must pass any rise in the log of the RMSE, which is weighted as in the stack.
-    One huge y can move that without limit, so it counts for at most a half.
+    A few large y decide that rise, so it is taken a standard error too high. One huge y can move it
+    without limit, so it counts for at most a half.
     """
     y = np.exp(logs := significant(logs))
     (plain, plain_score), (logged, log_score) = (left_out(X, each, factors) for each in (y, logs))
     means = np.exp(logs - logged)
-    squares = np.sum((y - means * y.sum() / means.sum()) ** 2) / np.sum(plain**2)
-    rise = min(Tuning.error_weight * np.log(squares), 1) / 2
+    on_logs, on_own = (y - means * y.sum() / means.sum()) ** 2, plain**2
+    error = np.std(on_logs / on_logs.mean() - on_own / on_own.mean()) / np.sqrt(len(y))
+    rise = min(Tuning.error_weight * (np.log(on_logs.sum() / on_own.sum()) + error), 1) / 2
     return bool(log_score - logs.mean() - plain_score > rise)

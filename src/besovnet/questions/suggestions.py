@@ -30,9 +30,6 @@ _RADII = (0.2, 0.07, 0.02, 0.006)  # one for each round, as a share of each colu
 _REFERENCE, _MOST_RUNS, _MOST_CANDIDATES = 400, 2000, 5000
 _SPACING = 0.2  # A batch's runs are kept apart by this share of their spacing on a regular grid.
 _FLOOR = 0.03  # This share of the mean gain is added to each member's, so that none has a veto.
-# A run counts as having noise of at least this share of the mean's variance. Otherwise a smooth fit
-# would expect to learn as much beside an earlier run as in a wide gap.
-_NUGGET = 0.01
 _HOPE = 0.025  # With less chance of a gain than this, a setting is known to be worse.
 
 
@@ -75,16 +72,15 @@ class VarianceReduction:
     def __init__(self, reference: np.ndarray) -> None:
         # This matrix turns draws into their deviations from the mean, given the assumed runs.
         self._residual = np.eye(len(reference)) - 1 / len(reference)
-        self._reference, self._least_noise = reference, _NUGGET * reference.var(axis=0).mean()
+        self._reference = reference
 
     def __call__(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        noise = np.maximum(noise, self._least_noise)
         own, reference = self._residual @ values, self._residual @ self._reference
         explained = np.sum(own * (reference @ reference.T @ own), axis=0)
         return explained / (np.sum(own**2, axis=0) + len(own) * noise + 1e-300)
 
     def assume(self, values: np.ndarray, noise: float) -> None:
-        own, noise = self._residual @ values, max(noise, self._least_noise)
+        own = self._residual @ values
         if squares := float(own @ own):
             share = 1 - np.sqrt(len(own) * noise / (squares + len(own) * noise))
             self._residual = self._residual - share / squares * np.outer(own, own @ self._residual)
