@@ -66,7 +66,9 @@ def _close_pairs(points: np.ndarray) -> np.ndarray:
         return np.empty((2, 0), int)
     if points.shape[1] > _DIMENSIONS:
         points = points @ np.random.default_rng(0).normal(size=(points.shape[1], _DIMENSIONS))
-    distances, neighbours = KDTree(points).query(points, [2, half + 1, 2 * half + 1])
+    tree = KDTree(points, leafsize=64)  # It answers several times as fast in its own order.
+    found = tree.query(points[tree.indices], [2, half + 1, 2 * half + 1])
+    distances, neighbours = (each[np.argsort(tree.indices)] for each in found)
     nearest, inner, outer = np.maximum(distances.T, 1e-300)
     dimension = np.log(2) / max(np.median(np.log(outer / inner)), np.log(2) / _DIMENSIONS)
     chances = np.minimum(half * (nearest / inner) ** max(dimension, 1), 1)

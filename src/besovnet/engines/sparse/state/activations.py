@@ -104,15 +104,11 @@ def predict(graph: Graph, rows: Rows) -> None:
 
 @entry_point
 def refresh(graph: Graph, rows: Rows) -> None:
-    """Rebuild all activations and the fitted values from the weights alone."""
+    """Rebuild all activations from the weights alone."""
     tally = graph.tally[0]
     tally.touched, tally.spare = 0, len(graph.spare)
     for index in range(len(graph.spare)):
         graph.spare[index] = max(len(rows.columns), len(rows.pieces)) - 1 - index
-    rows.linear[:] = 0.0
-    for slot in range(tally.slots, len(graph.units)):
-        graph.units[slot].stop = len(rows.y)
-        add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
     for slot in range(tally.slots):
         unit = graph.units[slot]
         unit.column, unit.touched, unit.stale = 0, False, False
@@ -122,6 +118,15 @@ def refresh(graph: Graph, rows: Rows) -> None:
     propagate(graph, rows)
     settle(graph, True)
     graph.units[INTERCEPT].start, graph.units[INTERCEPT].stop = 0, len(rows.y)
+
+
+@entry_point
+def add_up(graph: Graph, rows: Rows) -> None:
+    """Rebuild the linear part and the fitted values from the activations."""
+    rows.linear[:] = 0.0
+    for slot in range(graph.tally[0].slots, len(graph.units)):
+        graph.units[slot].stop = len(rows.y)
+        add_unit(rows.linear, graph.units[slot].outgoing, rows, graph.units, slot)
     predict(graph, rows)
 
 

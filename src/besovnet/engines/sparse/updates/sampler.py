@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from besovnet._compile import address_of
 from besovnet.engines.sparse.moves.table import RULES, has_rare_kinks, new_table
 from besovnet.engines.sparse.state import arrays
-from besovnet.engines.sparse.state.activations import refresh
+from besovnet.engines.sparse.state.activations import add_up, refresh
 from besovnet.engines.sparse.state.arrays import EDGE, FREE, INTERCEPT, UNIT, OutOfRoom, Priors
 from besovnet.engines.sparse.state.priors import prior_tables
 from besovnet.engines.sparse.updates.block import update_block
@@ -109,6 +109,7 @@ class NetworkSampler:
 
     def refresh(self) -> None:
         refresh.call_directly(self._variant, self.graph, self.rows)
+        add_up.call_directly(self._variant, self.graph, self.rows)
 
     def inputs_read(self) -> list[int]:
         units, edges = self.graph.units[: len(self.graph.edges)], self.graph.edges
@@ -140,7 +141,7 @@ class NetworkSampler:
             self.size = _draw_size(self.sizes, self.graph.units, self.X.shape[1], narrowest, rng)
             self.graph.tally["width"] = _impose_size(self.sizes, self.size, self.priors)
         # A resumed run begins from the weights alone, and must round in the same way.
-        self.refresh()
+        add_up.call_directly(self._variant, self.graph, self.rows)
 
     def update_block(
         self, working: Working, block_width: int, terms: int, proposals: int, rng: Generator
