@@ -76,3 +76,13 @@ def test_a_precise_curve_whose_noise_does_not_grow_keeps_its_scale():
     means = np.exp(2.5 * inputs[:, 0]) * (2 + inputs[:, 1]) + 0.2
     assert not prefers_logs(Observations(inputs, rng.normal(means, 0.05)))
     assert prefers_logs(Observations(inputs, means * rng.lognormal(0, 0.02, 300)))
+
+
+def test_a_chance_lead_in_the_rmse_seldom_takes_logs():
+    """Neither scale evens this noise, so a few large y would decide it in most samples."""
+    chosen = 0
+    for rng in map(np.random.default_rng, range(10)):
+        inputs = rng.uniform(-1, 1, (200, 4))
+        means = np.exp(2.5 * inputs[:, 0]) * (2 + inputs[:, 1]) + 0.6
+        chosen += prefers_logs(Observations(inputs, rng.normal(means, np.hypot(0.05, means / 100))))
+    assert chosen <= 2
