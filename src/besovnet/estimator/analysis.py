@@ -277,7 +277,8 @@ class AnalysisMixin(HoldsFit):
         upper; size, with size_lower and size_upper; and probability. A slope's size is its change,
         for each unit of the column or each day. A jump may take several steps, which its interval
         then spans. The probability is approximate, since it weighs only the models that a search
-        from the fitted curve visits. `attrs["correlation"]` is that between neighbours' noise.
+        from the fitted curve visits, and the intervals take the other changes as known.
+        `attrs["correlation"]` is that between neighbours' noise.
 
         `column` holds numbers or dates, and may be left out where the model has only one. Otherwise
         these are the changes of its partial dependence. Those less probable than `min_probability`

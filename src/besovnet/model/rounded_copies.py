@@ -3,7 +3,8 @@
 A row and its nearest neighbour are such copies if three things hold. They are much closer than the
 density of the rows around them explains. Wherever they differ, one has the other's value to fewer
 digits. And that is true of more of the close pairs than chance would have it: repeated measurements
-are close too, and now and then one of them ends in a zero.
+are close too, and now and then one of them ends in a zero. So copies are missed for classes along
+one column, and where rounding moves a row as far as its neighbours.
 """
 
 from dataclasses import replace
