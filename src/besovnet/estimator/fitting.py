@@ -108,8 +108,9 @@ def _task(
     standard = likelihood.standard(data, standardised.center, standardised.scale)
     is_relative = training.outcome.weights.type_of(data, chosen["weight_type"]) == "relative"
     has_copies = not (training.grouped or is_relative) and np.mean(~data.is_free) > _MANY_COPIES
+    inputs = np.require(data.inputs, requirements=["C", "W"])  # as the compiled code takes them
     return Task(
-        replace(likelihood.rounded(standard), inputs=np.require(data.inputs, requirements="CW")),
+        replace(likelihood.rounded(standard), inputs=inputs),
         specification,
         seed,
         chains=chosen["chains"],

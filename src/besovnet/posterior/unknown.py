@@ -1,9 +1,9 @@
 """Predictions for a value that training says nothing of: an unexpected gap, or a new level.
 
 For a gap in a column that had none, the prediction is a mixture over the values that it did have:
-each draw takes the value of one training row, its donor. The donors are a systematic
-sample, so a value's share of the draws is its share of the rows. All rows share them, whatever
-their other columns hold.
+each draw takes the value of one training row, its donor. The donors are a systematic sample, so a
+value's share of the draws is its share of the rows. All rows share them, whatever their other
+columns hold.
 
 A new level gets a random effect from the levels' prior in each draw, and the hidden units see a
 known level in its place. Its name and the seed fix both, so new levels are independent.
