@@ -332,6 +332,6 @@ def cox(
             return np.exp(-risks * baseline[:, [np.searchsorted(times, time, "right")]])
         distinct, place = np.unique(risks, axis=1, return_inverse=True)
         each = zip(distinct, baseline, strict=True)
-        return np.array([np.exp(-np.outer(r, h)) @ lengths for r, h in each])[:, place]
+        return np.array([np.exp(-np.outer(r, h)) @ lengths for r, h in each])[:, place.ravel()]
 
     return Classical(mean, link)

@@ -138,7 +138,7 @@ def test_a_category_within_the_arms_makes_a_cluster_trial():
     X = pd.DataFrame({"clinic": pd.Categorical(clinic), "z": clinic % 2})
     y = rng.normal(X["z"] + rng.normal(size=14)[clinic])
     found = BesovRegressor(treatment="z", **BRIEF).fit(X, y).contrast("z", 0, 1)
-    assert_agrees(found, "y ~ z", X.assign(y=y).groupby("clinic").mean())
+    assert_agrees(found, "y ~ z", X.assign(y=y).groupby("clinic", observed=True).mean())
 
 
 @pytest.fixture(scope="module")
