@@ -35,6 +35,16 @@ def test_intervals_stay_above_zero_and_the_total_adds_up(model):
     assert np.std(model.predict(X) / MEANS) < 0.1
 
 
+def test_beyond_the_data_a_prediction_grows_along_a_straight_line(model):
+    sizes = np.array([1, 1.1, 10, 20, 30, 100])
+    with pytest.warns(besovnet.BesovWarning):
+        far = model.predict(pd.DataFrame({"size": sizes, "town": 1}))
+    assert far[:2] == pytest.approx(np.exp(5.4 + 1.5 * sizes[:2]), rel=0.2)
+    assert np.all(np.diff(far) > 0)
+    assert far[4] - far[3] == pytest.approx(far[3] - far[2], rel=0.1)
+    assert far[-1] < 1000 * PRICES.max()
+
+
 def test_the_report_draws_the_network_of_the_mean_and_not_of_the_spread(model):
     assert len(model._fit.draws.outputs) > 1
     assert "The strongest paths are drawn" in network_panel(model._fit).caption

@@ -31,6 +31,7 @@ class LognormalSettings(GaussianSettings):
     spread: float = 1.0  # the sd of log y among the training rows
     is_cut: bool = False  # f is fitted by least squares, and the noise is fitted about it
     cap: float | None = None  # a limit on y, on the likelihood's scale
+    bend: float | None = None  # Above this f, y grows along a straight line. See `LogScale`.
 
 
 class Lognormal(Gaussian):
@@ -149,10 +150,28 @@ class FlexibleLognormal(Lognormal):
 
 
 class LogScale(FlexibleLognormal):
-    """The default for a real y, where the data have chosen the log scale. It is still a number."""
+    """The default for a real y, where the data have chosen the log scale. It is still a number.
+
+    They chose that scale within their own range, and nobody has said that growth compounds beyond
+    it. So there a prediction leaves the exponential along its tangent, and no draw can swamp a mean.
+    """
 
     kind = "auto on the log scale"
     title = "on the log scale, which was chosen from the data"
+    widest_agreement = np.inf
+
+    @classmethod
+    def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:
+        found = super().standardisation(data, sd)
+        assert isinstance(found.settings, LognormalSettings)
+        bend = found.limits and ten_digits(found.limits.high)
+        return found._replace(settings=replace(found.settings, bend=bend))
+
+    def distribution(self, drawn: Parameters, values: Values, data: StandardRows) -> Distribution:
+        outputs, spread = values.outputs.copy(), self.settings.spread
+        beyond = np.maximum(outputs[:, 0] - (self.settings.bend or np.inf), 0)
+        outputs[:, 0] += np.log1p(spread * beyond) / spread - beyond
+        return super().distribution(drawn, values._replace(outputs=outputs), data)
 
 
 @dataclass(frozen=True, eq=False)
