@@ -236,6 +236,15 @@ def test_where_the_noise_varies_each_members_intervals_vary_with_it(member, monk
     assert 0.8 < noisy < 1.25
 
 
+def test_counts_far_above_the_networks_guess_do_not_throw_the_process_off(monkeypatch):
+    give_all_chains_to("process", monkeypatch)
+    rng = np.random.default_rng(0)
+    inputs = rng.lognormal(0, 1.5, (120, 2))
+    y = rng.poisson(np.exp(1 + np.tanh(np.log(inputs[:, 0]))) * rng.lognormal(0, 2.5, 120))
+    model = BesovRegressor(family="poisson", keep_outliers=True, chains=3, draws=10, random_state=0)
+    assert model.fit(inputs, y).predict(inputs).sum() == pytest.approx(y.sum(), rel=0.1)
+
+
 def test_a_small_designed_experiment_is_not_taken_for_noise():
     corners = [[a, b, c, a * b * c] for a in (-1, 1) for b in (-1, 1) for c in (-1, 1)]
     stars = [sign * row for row in np.eye(4) for sign in (-1, 1)]

@@ -57,7 +57,9 @@ def test_late_hazards_are_right_under_heavy_censoring():
     rng = np.random.default_rng(2)
     years, stop = rng.exponential(size=500), rng.exponential(0.6, 500)
     y, event, X = np.minimum(years, stop), years <= stop, table(500, rng)
-    model, times = BesovSurvival(**QUICK).fit(X, y, event=event), np.sort(y[event])[[-20, -10, -6]]
+    # A quick fit's Monte Carlo error would be as large as the margin.
+    model = BesovSurvival(random_state=0, n_jobs=1).fit(X, y, event=event)
+    times = np.sort(y[event])[[-20, -10, -6]]
     found = model.predict_survival(X, times).mean(axis=0)
     expected, at_risk = product_limit(y, event, times), np.sum(y >= y[event, None], axis=1)
     greenwood = (y[event] <= times[:, None]) @ (1 / np.maximum(at_risk * (at_risk - 1), 1))

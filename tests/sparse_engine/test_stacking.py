@@ -9,6 +9,7 @@ from report.conjugate import network
 from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse.stacking import Folds, Standings, apportioned
+from besovnet.engines.sparse.tuning import Tuning
 from besovnet.likelihoods.counts import CountSettings
 from besovnet.likelihoods.gaussian import GaussianSettings
 from besovnet.model.network import NetworkStack
@@ -19,7 +20,7 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (400, 1))
 Y = RNG.normal(X[:, 0], 0.3)
 SPECIFICATION = sparse.specify(*X.shape, likelihood=CountSettings("poisson"))
-BELIEFS = np.ones(3)
+ALL = np.ones(3, bool)
 
 
 def standings(slopes, y=Y, weight=None):
@@ -40,7 +41,7 @@ def standings(slopes, y=Y, weight=None):
 
 
 def shared_out(slopes, chains=10, **rows):
-    return apportioned(standings(slopes, **rows).best_shares(BELIEFS), chains).tolist()
+    return apportioned(standings(slopes, **rows).best_shares(ALL), chains).tolist()
 
 
 @pytest.mark.parametrize("best", range(3))
@@ -52,16 +53,16 @@ def test_members_whose_errors_cancel_are_mixed():
     assert shared_out([0.6, 1.4, -3]) == pytest.approx([5, 5, 0], abs=1)
 
 
-@pytest.mark.parametrize(("beliefs", "expected"), [((1, 1, 1), [4, 4, 4]), ((1, 1, 0), [6, 6, 0])])
-def test_equal_members_get_the_shares_that_they_were_believed_to_deserve(beliefs, expected):
-    shares = standings([1, 1, 1]).best_shares(np.array(beliefs, float))
+@pytest.mark.parametrize(("mask", "expected"), [((1, 1, 1), [4, 4, 4]), ((1, 1, 0), [6, 6, 0])])
+def test_equal_members_get_equal_shares_if_they_are_admitted(mask, expected):
+    shares = standings([1, 1, 1]).best_shares(np.array(mask, bool))
     assert apportioned(shares, 12).tolist() == expected
 
 
 def test_only_a_member_that_is_clearly_behind_and_adds_nothing_is_dropped():
     def running(slopes):
         found = standings(slopes)
-        return found.in_the_running(found.best_shares(BELIEFS), BELIEFS > 0).tolist()
+        return found.in_the_running(found.best_shares(ALL), ALL).tolist()
 
     assert running([1, -1, 1.01]) == [True, False, True]
     assert running([0.8, 1.6, -3]) == [True, True, False]  # the second is behind, but of use
@@ -75,11 +76,9 @@ def test_rows_count_by_their_weights():
     assert weighted[0] < weighted[1]
 
 
-def test_belief_gives_no_share_to_a_member_that_is_clearly_behind():
-    found = standings([1, 0.3])
-    believed, doubted = (found.best_shares(np.array([1.0, each])) for each in (30, 1e-9))
-    np.testing.assert_array_equal(believed, doubted)
-    assert believed[1] < 0.1
+def test_belief_gives_no_share_to_a_member_that_is_clearly_behind(monkeypatch):
+    monkeypatch.setattr(Tuning, "evenness", 400.0)
+    assert standings([1, 0.3]).best_shares(ALL[:2])[1] < 0.1
 
 
 def test_copies_are_held_out_together_for_skill_and_singly_for_the_weights():

@@ -87,7 +87,7 @@ def fitted(name):
     if name == "groups":
         known = {"groups": np.arange(len(y)) // 4}
     if name == "logs":  # a price, with no family named
-        y = np.exp(5 * rank + rng.normal(0, 0.6, len(y)))
+        y = np.exp(5 * rank + rng.normal(0, 0.3, len(y)))
     if name == "exact":  # a cliff
         X, y = X[["dose"]].fillna(0.5), np.floor(3 * X.dose.fillna(0.5))
     if name == "wide":  # smooth, with little noise

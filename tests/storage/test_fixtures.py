@@ -106,6 +106,7 @@ def test_the_fixtures_hold_what_format_4_added():
     )
     assert wide.draws_.networks.process_groups[0].kernel.widths.max() == 3
     assert "on the log scale" in logs.summary()
+    assert logs.specification_.likelihood.bend > 0
     assert "constant" in exact.draws_.members
     np.testing.assert_allclose(exact.predict(exact.X_train_), exact.y_train_, atol=1e-4)
 

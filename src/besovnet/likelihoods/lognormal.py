@@ -153,7 +153,7 @@ class LogScale(FlexibleLognormal):
     """The default for a real y, where the data have chosen the log scale. It is still a number.
 
     They chose that scale within their own range, and nobody has said that growth compounds beyond
-    it. So there a prediction leaves the exponential along its tangent, and no draw can swamp a mean.
+    it. So there a prediction leaves the exponential along its tangent, and no draw swamps a mean.
     """
 
     kind = "auto on the log scale"

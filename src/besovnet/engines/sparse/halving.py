@@ -12,7 +12,7 @@ Each member has a cross-validation chain on each fold. A round doubles their swe
 There is one rule for stopping: a round is run if its expected gain is worthwhile, after it has made
 up half of what the networks lag behind the stack. It is expected to gain as much as the last round
 clearly did. But noise in y hides gains in f, so on a precise table it is expected to gain a little
-even where the last did not. And networks that have no skill yet gained only by chance.
+even where the last did not.
 Every decision rests on held-out rows and on counts of sweeps, and none on the clock.
 """
 
@@ -78,20 +78,20 @@ class Halving:
         if side_stage := self._with_one_noise(field) or self._with_newcomer(field):
             return side_stage
         members, standings = self._members(runners), self._standings(runners)
-        beliefs = np.array([each.belief for each in members])
+        everyone = np.ones(len(members), bool)
         improving = np.array([each.improves for each in members])
         standings.allow_for_averaging(np.flatnonzero(improving), self.effort.chains)
-        shares, of_networks = map(standings.best_shares, (beliefs, beliefs * improving))
+        shares, of_networks = map(standings.best_shares, (everyone, improving))
         losses, best = standings.losses(of_networks), standings.losses(shares)
-        goes_on, kept = 2 * validated <= self.effort.longest, np.ones(len(members), bool)
+        goes_on, kept = 2 * validated <= self.effort.longest, everyone
         if len(field.losses):
             gains, lag = field.losses - losses, max(np.mean(losses - best), 0)
             skill = standings.precision(of_networks)
             expected = max(gains.mean() - gains.std(), Tuning.usual_gain * skill / validated)
-            goes_on &= min(expected, skill) > Tuning.worthwhile_gain + lag / 2
+            goes_on &= expected > Tuning.worthwhile_gain + lag / 2
             kept = ~improving | standings.in_the_running(of_networks, improving)
         if not goes_on:
-            shares *= standings.in_the_running(shares, beliefs > 0)
+            shares *= standings.in_the_running(shares, everyone)
             # One chain can widen every interval, so no member gets its first by rounding up.
             shares *= shares >= min(1 / self.effort.chains, shares.max())
             gain = len(self.data) * standings.precision(of_networks) / 2

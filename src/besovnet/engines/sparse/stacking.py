@@ -74,9 +74,8 @@ class Standings:
 
     def __init__(self, held_out: HeldOut, task: Task) -> None:
         settings, outcome = task.specification.likelihood, outcome_of(task.specification.likelihood)
-        limits = task.limits and task.limits._replace(are_firm=True)
         posterior = Posterior(
-            held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, settings=settings, limits=limits
+            held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, settings=settings, limits=task.limits
         )
         posterior = posterior.with_noise_range(task.X[: Tuning.large_table])
         found = member_predictions(posterior, outcome, held_out.rows, task.data)
@@ -115,15 +114,14 @@ class Standings:
         gains = self.weights @ np.log(self.densities[member] / self.densities[other])
         return bool(gains.mean() > gains.std())
 
-    def best_shares(self, beliefs: np.ndarray) -> np.ndarray:
-        """The shares of the members that have a positive prior weight among the `beliefs`.
+    def best_shares(self, admitted: np.ndarray) -> np.ndarray:
+        """The shares of the members in the mask `admitted`.
 
         The best shares move about with a few rows, so they are averaged over the bootstrap. Each
-        resample's are found by Frank and Wolfe's method, and drawn towards the beliefs. A member
+        resample's are found by Frank and Wolfe's method, and drawn towards even shares. A member
         that is clearly behind must earn its share, since even one chain widens every interval.
         """
-        members, admitted = len(beliefs), beliefs > 0
-        pulls = Tuning.evenness * beliefs * ~self._is_clearly_behind(admitted) / self.cases
+        pulls = Tuning.evenness * ~self._is_clearly_behind(admitted) / self.cases
         shares = np.tile(admitted / admitted.sum(), (Tuning.resamples, 1))
         for step in range(Tuning.resamples - 1):
             slopes = (self.weights / (shares @ self.densities)) @ self.densities.T
@@ -131,7 +129,7 @@ class Standings:
             slopes -= Tuning.error_weight * rises / self._squared_errors(shares)[:, None]
             slopes += pulls / (shares + Tuning.slight_share)
             steepest = np.where(admitted, slopes, -np.inf).argmax(axis=1)
-            shares += 2 / (step + 2) * (np.eye(members)[steepest] - shares)
+            shares += 2 / (step + 2) * (np.eye(len(admitted))[steepest] - shares)
         return shares.mean(axis=0)
 
     def in_the_running(self, shares: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -52,11 +52,6 @@ class NetworkMember:
     def name(self) -> str:
         return self.task.specification.stack[self.number].name
 
-    @property
-    def belief(self) -> float:
-        """Its prior weight in the stack."""
-        return 1.0
-
     def model(self, state: ChainState) -> Model:
         return self.shared if state.shares_noise else self.own
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from besovnet.engines.sparse.defaults import SET_SD, process_medians
+from besovnet.engines.sparse.defaults import process_medians
 from besovnet.engines.sparse.members.networks import Fold, Jobs, NetworkMember, Runner
 from besovnet.engines.sparse.process.choice import ORDERS, Search, relevant_factors
 from besovnet.engines.sparse.process.evidence import Linear, Settings, Sites
@@ -30,11 +30,6 @@ class ProcessMember(NetworkMember):
     """
 
     rounds_waited, improves = 2, False
-
-    @property
-    def belief(self) -> float:
-        """It weighs as much as all the networks together."""
-        return sum(m.has_units and not m.directions for m in self.task.specification.stack)
 
     def blank(self, fold: int, data: StandardRows, shares_noise: bool = False) -> ChainState:
         none, reads = np.zeros(0), np.zeros(0, int)
@@ -62,11 +57,7 @@ class ProcessMember(NetworkMember):
         folds = [each.state.process for each in runners if each.state.process]
         search, rng = self._search(data, runners), self._generator(-1)
         rows = self._sample(data, np.arange(len(data)), True)
-        starts = [each.choice.settings for each in folds]
-        if is_experiment:  # Its folds may lack the very runs that show a curve.
-            fresh = self._starts(starts[0].reads, starts[0].widths)
-            starts.append(search.settings(fresh, rows, False, rng))
-        settings = search.settings(starts, rows, True, rng)
+        settings = search.settings([each.choice.settings for each in folds], rows, True, rng)
         process = ProcessState(search.choice(settings, rng), folds[0].steps)
         needed = max(gain, 0) + math.log(Tuning.decisive_odds)
         is_decisive = is_experiment and search.gain(process.choice.settings, rng) > needed
@@ -122,15 +113,10 @@ class ProcessMember(NetworkMember):
 
     def _settings_of(self, fold: Fold, among: np.ndarray) -> Settings:
         networks = [stack for each in fold.runners for stack in each.drawn[-1].outputs]
-        starts = self._starts(*relevant_factors(self.task, networks, fold.rows.inputs))
+        reads, widths = relevant_factors(self.task, networks, fold.rows.inputs)
+        start = Settings(reads, widths, ORDERS[0], self._medians(reads))
         rows, rng = self._sample(fold.rows, among, False), self._generator(fold.number)
-        return self._search(fold.rows, fold.runners[:1]).settings(starts, rows, False, rng)
-
-    def _starts(self, reads: np.ndarray, widths: np.ndarray) -> list[Settings]:
-        start = Settings(reads, widths, ORDERS[0], logs := self._medians(reads))
-        # The search would seldom get from there to a function that is all but linear.
-        linear = logs | {"sizes": logs["sizes"] - 2 * SET_SD, "slopes": logs["slopes"] + SET_SD}
-        return [start, start._replace(logs=linear)]
+        return self._search(fold.rows, fold.runners[:1]).settings([start], rows, False, rng)
 
     def _search(self, data: StandardRows, guides: list[Runner]) -> Search:
         guide, fitted = guides[0], np.mean([each.fitted(data.inputs) for each in guides], axis=0)

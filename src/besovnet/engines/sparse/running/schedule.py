@@ -164,9 +164,6 @@ def _sharpened(chain: Chain, working: Working, units: int) -> Working:
     if chain.model.likelihood.has_noise_network:
         variances = chain.data.weights / working.precision
         factor = factor * (variances / variances.mean()) ** Tuning.evening
-    if chain.model.likelihood.known_sd is not None:
-        # A learned σ starts large and falls as the fit improves. A known one needs that help.
-        factor /= max(np.mean(working.precision * (working.response - chain.fitted[0]) ** 2), 1)
     return working._replace(precision=factor * working.precision)
 
 
