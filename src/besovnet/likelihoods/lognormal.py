@@ -153,12 +153,11 @@ class LogScale(FlexibleLognormal):
     """The default for a real y, where the data have chosen the log scale. It is still a number.
 
     They chose that scale within their own range, and nobody has said that growth compounds beyond
-    it. So there a prediction leaves the exponential along its tangent, and no draw swamps a mean.
+    it. So there a prediction leaves the exponential along its tangent.
     """
 
     kind = "auto on the log scale"
     title = "on the log scale, which was chosen from the data"
-    widest_agreement = np.inf
 
     @classmethod
     def standardisation(cls, data: Observations, sd: float | None = None) -> Standardisation:

@@ -57,7 +57,11 @@ class ProcessMember(NetworkMember):
         folds = [each.state.process for each in runners if each.state.process]
         search, rng = self._search(data, runners), self._generator(-1)
         rows = self._sample(data, np.arange(len(data)), True)
-        settings = search.settings([each.choice.settings for each in folds], rows, True, rng)
+        starts = [each.choice.settings for each in folds]
+        if is_experiment:  # Its folds may lack the very runs that show a curve.
+            fresh = self._start(starts[0].reads, starts[0].widths)
+            starts.append(search.settings([fresh], rows, False, rng))
+        settings = search.settings(starts, rows, True, rng)
         process = ProcessState(search.choice(settings, rng), folds[0].steps)
         needed = max(gain, 0) + math.log(Tuning.decisive_odds)
         is_decisive = is_experiment and search.gain(process.choice.settings, rng) > needed
@@ -113,10 +117,12 @@ class ProcessMember(NetworkMember):
 
     def _settings_of(self, fold: Fold, among: np.ndarray) -> Settings:
         networks = [stack for each in fold.runners for stack in each.drawn[-1].outputs]
-        reads, widths = relevant_factors(self.task, networks, fold.rows.inputs)
-        start = Settings(reads, widths, ORDERS[0], self._medians(reads))
+        start = self._start(*relevant_factors(self.task, networks, fold.rows.inputs))
         rows, rng = self._sample(fold.rows, among, False), self._generator(fold.number)
         return self._search(fold.rows, fold.runners[:1]).settings([start], rows, False, rng)
+
+    def _start(self, reads: np.ndarray, widths: np.ndarray) -> Settings:
+        return Settings(reads, widths, ORDERS[0], self._medians(reads))
 
     def _search(self, data: StandardRows, guides: list[Runner]) -> Search:
         guide, fitted = guides[0], np.mean([each.fitted(data.inputs) for each in guides], axis=0)
