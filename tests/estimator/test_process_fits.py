@@ -254,6 +254,16 @@ def test_a_small_designed_experiment_is_not_taken_for_noise():
     assert np.std(model.predict(runs) - f) < 0.25
 
 
+def test_nine_exact_runs_show_a_curve_that_the_folds_cannot():
+    def bowl(inputs):
+        return (inputs[:, 0] + 0.5) ** 2 + (inputs[:, 1] - 0.35) ** 2
+
+    runs = np.array([[a, b] for a in (-1.0, 0, 1) for b in (-1.0, 0, 1)])
+    between = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    model = BesovRegressor(noise=0, random_state=0).fit(runs, bowl(runs))
+    assert np.sqrt(np.mean((model.predict(between) - bowl(between)) ** 2)) < 0.4
+
+
 def test_copies_are_recalled_and_new_rows_keep_a_smooth_density(monkeypatch):
     give_all_chains_to("process", monkeypatch)
     rng, rows = np.random.default_rng(0), np.arange(200) % 100
