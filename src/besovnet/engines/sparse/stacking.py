@@ -74,8 +74,9 @@ class Standings:
 
     def __init__(self, held_out: HeldOut, task: Task) -> None:
         settings, outcome = task.specification.likelihood, outcome_of(task.specification.likelihood)
+        limits = task.limits and task.limits._replace(are_firm=True)
         posterior = Posterior(
-            held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, settings=settings, limits=task.limits
+            held_out.draws, 0.0, 1.0, task.clip, n_jobs=1, settings=settings, limits=limits
         )
         posterior = posterior.with_noise_range(task.X[: Tuning.large_table])
         found = member_predictions(posterior, outcome, held_out.rows, task.data)
