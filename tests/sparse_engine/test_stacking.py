@@ -77,8 +77,15 @@ def test_rows_count_by_their_weights():
 
 
 def test_belief_gives_no_share_to_a_member_that_is_clearly_behind(monkeypatch):
-    monkeypatch.setattr(Tuning, "evenness", 400.0)
-    assert standings([1, 0.3]).best_shares(ALL[:2])[1] < 0.1
+    found, usual = standings([1, 0.3]), Tuning.evenness
+
+    def shares(belief):
+        monkeypatch.setattr(Tuning, "evenness", usual * np.array([1.0, belief]))
+        return found.best_shares(ALL[:2])
+
+    believed, doubted = shares(30), shares(1e-9)
+    np.testing.assert_array_equal(believed, doubted)
+    assert believed[1] < 0.1
 
 
 def test_copies_are_held_out_together_for_skill_and_singly_for_the_weights():
