@@ -96,12 +96,21 @@ def test_a_run_resumes_to_the_same_draws_and_they_are_the_chains_own_values(monk
     np.testing.assert_equal(run.draws().arrays("draws"), whole.draws().arrays("draws"))
 
 
-@pytest.mark.parametrize("f", [0 * F, X @ WEIGHTS, np.sign(X[:, 0]) * X[:, 1]])
-def test_noise_a_plane_and_a_function_of_two_columns_do_not_pay_for_them(f):
-    run = start(f + Y - F)
+def directions_join(y):
+    run = start(y)
     while run._position[1].stage.kind == 0:
         run.advance()
-    assert not any(each.state.directions for each in run._position[1].runners)
+    return any(each.state.directions for each in run._position[1].runners)
+
+
+@pytest.mark.parametrize("f", [0 * F, X @ WEIGHTS, np.sign(X[:, 0]) * X[:, 1]])
+def test_noise_a_plane_and_a_function_of_two_columns_do_not_pay_for_them(f):
+    assert not directions_join(f + Y - F)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tilted_step_gets_them_whatever_the_luck_of_one_fold(seed):
+    assert directions_join(np.random.default_rng(seed).normal(np.tanh(4 * X @ WEIGHTS), 0.3))
 
 
 @pytest.mark.slow

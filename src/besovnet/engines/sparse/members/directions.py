@@ -6,7 +6,7 @@ part of a fit's time. It decides whether the member joins, and where its chains 
 part in the updates that make the kept draws.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,7 +28,10 @@ _PENALTY = 6.0
 
 
 class DirectionsMember(NetworkMember):
-    """It joins only if projection pursuit beats the first networks, on the first fold."""
+    """It joins if projection pursuit clearly beats a linear fit, on the rows of all the folds.
+
+    Pursuit must also beat the first networks, but by no margin, since the member improves on it.
+    """
 
     rounds_waited = 1
 
@@ -38,16 +41,23 @@ class DirectionsMember(NetworkMember):
         return super().blank(fold, data, shares_noise)._replace(directions=unset * self.own.means)
 
     def first_states(self, folds: list[Fold], jobs: Jobs) -> list[ChainState]:
-        model, held, runners = self.own, folds[0].held, folds[0].runners
+        model = self.own
         if not (model.features and model.features.count > 1):
             return []
         screens = [Screen(model.features, model.likelihood, model.view(f.rows)) for f in folds]
-        alike = [each for each in runners if len(each.state.networks) == model.means]
-        networks = np.mean([each.fitted(held.inputs) for each in alike or runners], axis=0)
-        if not screens[0].is_ahead(model.view(held), networks):
+        gains = np.hstack(jobs([partial(self._gains, screens[f.number], f) for f in folds]))
+        weights = np.concatenate([each.held.weights for each in folds])
+        over_line, over_networks = np.average(gains, axis=1, weights=weights)
+        standard_error = np.linalg.norm((gains[0] - over_line) * weights) / weights.sum()
+        if not (over_line > standard_error and over_networks > 0):
             return []
         blanks, starts = super().first_states(folds, jobs), jobs([each.starts for each in screens])
         return [each._replace(directions=own) for each, own in zip(blanks, starts, strict=True)]
+
+    def _gains(self, screen: "Screen", fold: Fold) -> np.ndarray:
+        alike = [each for each in fold.runners if len(each.state.networks) == self.own.means]
+        networks = np.mean([each.fitted(fold.held.inputs) for each in alike or fold.runners], 0)
+        return screen.gains(self.own.view(fold.held), networks)
 
 
 class BrokenLine(NamedTuple):
@@ -175,21 +185,19 @@ class Screen:
             found.append(Directions.at(SPREAD * loadings))
         return tuple(found)
 
-    def is_ahead(self, held: StandardRows, networks: np.ndarray) -> bool:
-        """Whether it beats a linear fit and the networks by a standard error, on held-out rows.
+    def gains(self, held: StandardRows, networks: np.ndarray) -> np.ndarray:
+        """How much it cuts each held-out row's squared error from a linear fit's and the networks'.
 
         `networks` are their outputs at those rows. Each fit is judged through a curve of its own,
         since they are on different scales.
         """
         values, guesses = self.features(held.inputs), self.likelihood.guesses(held)
-        shares = held.weights / held.weights.sum()
 
         def errors(predictions: list[np.ndarray]) -> np.ndarray:
-            pairs, weights = zip(predictions, guesses, strict=False), shares * len(held)
+            pairs = zip(predictions, guesses, strict=False)
+            weights = held.weights / held.weights.mean()
             return np.sum([(y - BrokenLine.through(x, y, weights)(x)) ** 2 for x, y in pairs], 0)
 
         own = errors([np.sum([each(values) for each in ridges], 0) for ridges in self.ridges])
         linear = errors([values @ self.pursuit.linear(each) for each in self.guesses])
-        gains = np.array([linear, errors(list(networks))]) - own
-        means = gains @ shares
-        return bool(np.all(means > np.sqrt((gains - means[:, None]) ** 2 @ shares**2)))
+        return np.array([linear, errors(list(networks))]) - own
