@@ -99,6 +99,14 @@ def test_copies_are_held_out_together_for_skill_and_singly_for_the_weights():
     np.testing.assert_array_equal(*Folds.of(Task(data, specification, 0), 3)[1:])
 
 
+@pytest.mark.parametrize("rows", [100_000, 400_000])
+def test_a_huge_table_holds_out_no_more_rows_than_are_worth_scoring(rows):
+    data = StandardRows(np.resize(X, (rows, 1)), np.resize(Y, rows))
+    specification = replace(SPECIFICATION, likelihood=GaussianSettings())
+    held = Folds.of(Task(data, specification, 0), 3).held
+    np.testing.assert_allclose(held.sum(axis=1), 15_000, atol=1)
+
+
 def test_members_whose_errors_average_out_are_credited_for_it():
     """Two members share a bias and have errors of their own, as chains do. The third is worse."""
     found = standings([1, 1, 1])

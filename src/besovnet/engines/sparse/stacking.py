@@ -49,6 +49,7 @@ def _held_out(task: Task, data: StandardRows, folds: int) -> np.ndarray:
     count, split = len(y), np.round(repeats) > 1
     cases, most = count + np.sum(repeats[split] - 1), Tuning.held_out_share
     wanted = float(np.clip(Tuning.held_out_rows / count, most / 2, most))
+    wanted *= min(1.0, Tuning.validated_rows / count)  # More would only take longer to score.
     share = min(wanted, 1 / folds) if cases >= FEWEST_CASES else 0.0
     strata = np.tile(np.arange(Tuning.stratum), (-(-count // Tuning.stratum), 1))
     places = rng.permuted(strata, axis=1).ravel()[:count] + rng.random(count)
