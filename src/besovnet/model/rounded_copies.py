@@ -67,14 +67,14 @@ def _close_pairs(points: np.ndarray) -> np.ndarray:
         return np.empty((2, 0), int)
     if points.shape[1] > _DIMENSIONS:
         points = points @ np.random.default_rng(0).normal(size=(points.shape[1], _DIMENSIONS))
-    tree = KDTree(points, leafsize=64)  # It answers several times as fast in its own order.
-    found = tree.query(points[tree.indices], [2, half + 1, 2 * half + 1])
-    distances, neighbours = (each[np.argsort(tree.indices)] for each in found)
+    order = KDTree(points).indices  # The search is several times as fast in a tree's own order.
+    points = points[order]
+    distances, neighbours = KDTree(points).query(points, [2, half + 1, 2 * half + 1])
     nearest, inner, outer = np.maximum(distances.T, 1e-300)
     dimension = np.log(2) / max(np.median(np.log(outer / inner)), np.log(2) / _DIMENSIONS)
     chances = np.minimum(half * (nearest / inner) ** max(dimension, 1), 1)
     rows = np.flatnonzero(stats.false_discovery_control(chances) <= _FALSE_DISCOVERIES)
-    return np.unique(np.sort([rows, neighbours[rows, 0]], axis=0), axis=1)
+    return np.unique(np.sort(order[[rows, neighbours[rows, 0]]], axis=0), axis=1)
 
 
 def _chances_of_rounding(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
