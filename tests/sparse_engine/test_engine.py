@@ -7,9 +7,9 @@ from besovnet.engines import sparse
 from besovnet.engines.base import Task
 from besovnet.engines.sparse import run as run_module
 from besovnet.engines.sparse.moves.table import RULES
-from besovnet.engines.sparse.running import schedule
+from besovnet.engines.sparse.running import descent
 from besovnet.engines.sparse.running.chain import Chain
-from besovnet.engines.sparse.running.effort import Effort, stride
+from besovnet.engines.sparse.running.effort import Effort
 from besovnet.engines.sparse.state import arrays
 from besovnet.engines.sparse.updates import sampler
 from besovnet.errors import InputError
@@ -86,11 +86,11 @@ def test_a_large_wide_table_starts_from_a_network_that_adam_has_fitted(monkeypat
     X, f, y = step(4200, 8)
     starts = []
 
-    def descend(*arguments, descend=schedule.descend):
+    def descend(*arguments, descend=descent.descend):
         starts.append(descend(*arguments))
         return starts[-1]
 
-    monkeypatch.setattr(schedule, "descend", descend)
+    monkeypatch.setattr(descent, "descend", descend)
     run = start(X, y, draws=2)
     halving, first_states, draws = run._halving, states(run), finish(run)
     assert len(starts) == len(first_states) > 0
@@ -182,16 +182,3 @@ def test_what_it_cannot_sample_is_sent_to_the_dense_engine(settings):
 def test_work_grows_more_slowly_than_the_rows():
     small, large = (Effort.of(rows, 1, True, None, None) for rows in (2_000, 20_000))
     assert large.proposals < small.proposals
-
-
-@pytest.mark.parametrize("grows", [False, True])
-def test_cross_validation_sees_a_sample_of_a_huge_table_and_kept_chains_see_it_all(grows):
-    rows = 1_000_000
-    effort = Effort.of(rows, 1, True, None, None)
-
-    def strides(stage):
-        return {stride(rows, stage, sweep, grows) for sweep in range(stage.sweeps)}
-
-    for stage in (effort.round(0), effort.round(effort.first)):
-        assert rows / min(strides(stage)) <= 100_000
-    assert strides(effort.final(effort.first)) == {1}

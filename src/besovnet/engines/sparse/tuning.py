@@ -12,8 +12,8 @@ class Tuning:
     full_sweep_rows = 1024  # With more rows, a sweep makes fewer proposals, so that time grows
     thrift_power = 0.4  # as the rows to the power of 1 less this.
     descent_inputs = 5  # With this many inputs, such a table's networks start from Adam's fit.
-    validated_rows = 100_000  # Folds see and hold out no more than of a table this long, since
-    # more rows would not change which member predicts best.
+    validated_rows = 100_000  # A longer table is huge. Folds and searches use a sample this long,
+    # since more rows would slow each move, and would not change which member predicts best.
     chain_cells = 64_000_000  # A chain with this many rows times units needs about 0.6 GB.
     widths = (64, 256, 1024)  # W is the least on a huge table, the usual one, and the greatest.
     rows_per_unit = 8  # W grows with the rows, between the last two of those.

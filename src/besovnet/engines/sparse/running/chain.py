@@ -142,6 +142,8 @@ class Chain:
         blocks = self.effort.blocks if means <= 1 else 1
         if network >= means > 0:  # The noise's network gets less than any of the mean.
             blocks, proposals = 1, proposals // 3
+        if not self.samplers[network].in_pieces:  # A huge table's moves take its sample's time.
+            proposals = math.ceil(proposals * min(1, Tuning.validated_rows / len(self.data)))
         terms, block_width = len(self.model.terms.groups), self.samplers[network].block_width
         if terms <= Tuning.terms_with_moves:
             return [Block(block_width, terms, proposals)] * blocks

@@ -75,7 +75,8 @@ class Effort(NamedTuple):
             usual = 2 * Tuning.draws // Tuning.chains
             longest = Tuning.stated_sweeps * min(draws, Tuning.piece_sweeps) // usual
             first = max(longest // 4 if halves else longest, 2 * Tuning.records)
-        fraction = min(1.0, Tuning.full_sweep_rows / rows) ** Tuning.thrift_power
+        sampled = min(rows, Tuning.validated_rows)
+        fraction = min(1.0, Tuning.full_sweep_rows / sampled) ** Tuning.thrift_power
         # A small table supports few units, and so needs as few as half of the proposals.
         wanted = np.clip(rows * inputs, Tuning.proposals, 2 * Tuning.proposals) / 2
         proposals = round(fraction * wanted)
@@ -131,7 +132,7 @@ def stride(rows: int, stage: Stage, sweep: int, grows: bool) -> int:
 
     A network that `grows` from nothing first sees a thinned table, where moves are cheap.
     """
-    if stage.kind == Kind.FINAL:
+    if stage.kind == Kind.FINAL and sweep >= stage.search:
         return 1
     early = max(0.0, 1 - sweep / max(stage.search, 1)) * (grows and stage.kind == Kind.FIRST)
     halvings = max(0, math.floor(early * math.log2(rows / Tuning.full_sweep_rows)))

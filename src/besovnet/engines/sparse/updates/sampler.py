@@ -97,6 +97,11 @@ class NetworkSampler:
         self.linear = linear
         self.refresh()
 
+    def move_to(self, units: np.ndarray, edges: np.ndarray) -> None:
+        """Go on from this graph, in a new workspace."""
+        del self.rows, self.fitted  # Otherwise both workspaces would take memory at once.
+        self._allocate(units, edges, self.linear)
+
     @property
     def linear(self) -> Linear:
         """Its slopes are kept in the graph, where the blocks draw them."""
@@ -166,8 +171,7 @@ class NetworkSampler:
             except OutOfRoom:  # The block begins again in a larger workspace.
                 self._restore(saved)
                 rng.bit_generator.state, edges = random_state, self.graph.edges
-                del self.rows, self.fitted  # Otherwise both workspaces would take memory at once.
-                self._allocate(self.graph.units[: len(edges)], edges, self.linear)
+                self.move_to(self.graph.units[: len(edges)], edges)
                 self.rows.linear[:] = linear
         log_ratio += correction(self.fitted) - before if correction else 0.0
         if log_ratio >= 0 or -rng.standard_exponential() < log_ratio:
