@@ -8,6 +8,7 @@ from scipy import stats
 
 import besovnet
 from besovnet import InputError
+from besovnet.posterior import subsets
 
 pytestmark = pytest.mark.filterwarnings("ignore::besovnet.BesovWarning")
 slow = pytest.mark.slow
@@ -186,9 +187,28 @@ def test_a_trend_with_independent_noise_gets_none(seed):
 
 
 @pytest.mark.slow
+def test_nor_does_a_rare_class_that_rises_with_age():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(20, 80, 1500), "dose": rng.normal(size=1500)})
+    y = rng.random(1500) < stats.logistic.cdf(X["age"] / 15 - 6.5)
+    assert "depend on each other" not in said(classifier().fit(X, y))
+
+
+@pytest.mark.slow
 def test_nor_does_a_season_that_grows_with_the_trend():
     weeks, X = np.arange(150), pd.DataFrame({"week": pd.date_range("2020", periods=150, freq="W")})
     y = np.random.default_rng(0).normal((1 + weeks / 50) * (2 + np.sin(weeks / 8.3)), 0.2)
     model = regressor().fit(X, y)
     assert model.draws_.networks.process_groups
     assert "depend on each other" not in said(model)
+
+
+@pytest.mark.slow
+def test_skill_at_a_rare_class_is_judged_on_more_rows_than_the_other_checks(monkeypatch):
+    monkeypatch.setattr(subsets, "_MOST_ROWS", 60)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (2400, 2)), columns=["dose", "noise"])
+    model = classifier().fit(X, rng.random(2400) < stats.logistic.cdf(2 * X["dose"] - 3.5))
+    assert len(model.diagnose().rows) == 60
+    assert model.diagnose().has_skill
+    assert model.importance()["needed"].to_dict() == {"dose": True, "noise": False}

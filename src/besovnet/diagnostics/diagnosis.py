@@ -124,7 +124,7 @@ def _diagnose(held: HeldOutRows) -> Diagnosis:
         linear_rmse=skill.rmse("linear"),
         explained=skill.explained,
         log_score=float(held.shares @ log_scores),
-        log_score_se=skill.standard_error(log_scores, held.shares),
+        log_score_se=held.standard_error(log_scores),
         coverage={level: held.coverage(level) for level in (0.5, 0.8, 0.95)},
         high_pareto_k=float(high_k.mean()),
         rows=pd.DataFrame(table, index),

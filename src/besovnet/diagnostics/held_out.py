@@ -26,6 +26,7 @@ from besovnet.posterior.subsets import rows_to_check, some_rows
 from besovnet.posterior.unknown import as_new
 
 _FOLDS = 10  # The baselines use this many where the fit has no folds of its own.
+_MOST_SCORED = 50_000  # rows
 _MOST_GAIN = 5.0  # A row's gain in log density is capped, so that a few rows decide nothing.
 
 
@@ -55,14 +56,15 @@ class Part(NamedTuple):
 class HeldOutRows:
     """The rows that are checked, in the likelihood's units. Predictions are computed when read."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, most: int | None = None) -> None:
         self.fit, self.outcome = fit, fit.outcome
         self.is_cross_validated = fit.held_out is not None
         rows = np.arange(len(fit.data))
         if fit.held_out is not None:
             rows = rows[fit.held_out.any(axis=0)]
-        most = rows_to_check(len(fit.draws), fit.likelihood.outputs)
+        most = most or rows_to_check(len(fit.draws), fit.likelihood.outputs)
         self.rows = rows[some_rows(len(rows), most)]  # their positions in `fit.data`
+        self._has_more = self.is_cross_validated and len(rows) > most
         self.numbers = np.flatnonzero(~fit.set_aside)[self.rows]  # and in `fit.observations`
         self.data = data = fit.posterior.standard(fit.data[self.rows])
         self.targets = fit.outcome.scoring.targets(data)
@@ -76,6 +78,13 @@ class HeldOutRows:
         # Losses are averaged by `weights`. Densities allow for a precision already, so they are
         # averaged by `shares` of the cases.
         self.weights, self.shares = weights / weights.sum(), cases / cases.sum()
+
+    def widened(self) -> "HeldOutRows":
+        """More rows, for what needs only the few cross-validation draws.
+
+        A rare class has too few cases among the checked rows to show what a large table has taught.
+        """
+        return HeldOutRows(self.fit, _MOST_SCORED) if self._has_more else self
 
     @cached_property
     def in_sample(self) -> InSample:
@@ -189,10 +198,17 @@ class HeldOutRows:
     def coverage(self, level: float) -> float:
         return float(self.shares @ coverage_of(self.cdf_limits, level))
 
+    def standard_error(self, values: np.ndarray) -> float:
+        """That of the mean of `values` over the checked cases."""
+        return self._scored({}).standard_error(values, self.shares)
+
     @cached_property
     def skill(self) -> Skill:
-        constant, linear = self.fit.kept("baselines", self._baseline_figures)
-        figures = {"model": self.figures, "linear": linear, "constant": constant}
+        held = self.widened()
+        constant, linear = self.fit.kept("baselines", held._baseline_figures)
+        return held._scored({"model": held.figures, "linear": linear, "constant": constant})
+
+    def _scored(self, figures: dict[str, np.ndarray]) -> Skill:
         data, scale, ids = self.data, self.fit.posterior.scale, self.data.cluster_ids
         clusters = ids if ids.max() + 1 < len(ids) else None
         skill = Skill(self.outcome, data, figures, self.weights, self.repeats, scale, clusters)

@@ -38,7 +38,7 @@ class Permutations:
     """
 
     def __init__(self, fit: Fit, within: bool = False) -> None:
-        held, columns = HeldOutRows(fit.usual), len(fit.encoder.columns)
+        held, columns = HeldOutRows(fit.usual).widened(), len(fit.encoder.columns)
         usual, posterior = np.flatnonzero(~held.is_outlier), held.parts[0].posterior
         cost = columns * sum(costs(each).mean() for each in posterior.draws.outputs)
         draws = int(np.clip(_SHUFFLING_BUDGET / (cost * len(usual)), *_DRAWS_A_ROW))

@@ -188,7 +188,8 @@ def on_dependence(held: HeldOutRows) -> list[Verdict]:
     Held-out rows then lie between neighbours that give them away, and any column that trends along
     with the errors can take the credit for them.
     """
-    fit, errors = held.fit, held.outcome.scoring.overall(held.targets - held.means)
+    # Plain errors would not do: where most y are 0, their ranks only follow the predictions.
+    fit, errors = held.fit, held.cdf
     # Copies are next to each other in time, and their errors are one and the same.
     cases = numbered([held.cells, held.data.y])
     if not fit.grouped:

@@ -200,7 +200,7 @@ def on_probabilities(held: HeldOutRows) -> list[Verdict]:
 def on_total(held: HeldOutRows) -> list[Verdict]:
     """Whether the predictions of the training rows add up to the total of y."""
     errors = (held.in_sample.predictions - held.data.y) / (held.shares @ held.data.y)
-    noise = held.skill.standard_error(errors, held.shares)
+    noise = held.standard_error(errors)
     if abs(excess := held.shares @ errors) < max(0.05, 2 * noise):
         return []
     text = f"The predictions add up to {1 + excess:.0%} of the total of {plain(held.fit.target)}"
